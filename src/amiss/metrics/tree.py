@@ -1,0 +1,188 @@
+"""BIRCH's CF-tree: a summary of any number of rows in a bounded number of micro-clusters."""
+
+import math
+from numbers import Integral, Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from amiss.arrays import Floats
+from amiss.errors import AmissError, counted
+from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_gaps
+
+_LARGEST = 1e300  # beyond this, a radius might not fit in a float
+_FIRST_ROOM = 1024  # the clusters that a new tree has room for; the room doubles as it fills
+_GAP_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
+
+
+class CFTree:
+    """A height-balanced tree of micro-clusters, which stores no rows.
+
+    A row walks down by nearest centres. The nearest cluster of its leaf absorbs it if their distance is at
+    most `threshold`; otherwise it starts a cluster. One cluster more than `max_clusters` raises the
+    threshold and rebuilds the tree from its own clusters. A node holds up to `branching` entries.
+
+    Zhang, Ramakrishnan and Livny, "BIRCH: An Efficient Data Clustering Method for Very Large Databases"
+    (SIGMOD 1996), phase 1.
+
+    >>> tree = CFTree(threshold=3.0).partial_fit([[0.0], [2.0], [10.0]])
+    >>> tree.centers.tolist(), tree.radii.tolist(), tree.weights.tolist()
+    ([[1.0], [10.0]], [1.0, 0.0], [2.0, 1.0])
+    """
+
+    def __init__(self, max_clusters: int = 1000, threshold: float = 0.0, branching: int = 50) -> None:
+        self.max_clusters = _whole_number("max_clusters", max_clusters, least=1)
+        self.branching = _whole_number("branching", branching, least=3)
+        if not isinstance(threshold, Real) or not 0 <= threshold < math.inf:
+            raise AmissError(f"threshold must be a finite distance of 0 or more, not {threshold!r}")
+        self.threshold = float(threshold)
+        self._room = min(self.max_clusters + 1, _FIRST_ROOM)
+        self._tree = self._empty(columns=0)
+
+    @property
+    def centers(self) -> Floats:
+        """Each cluster's mean, (clusters, columns)."""
+        return self._of_clusters(self._tree.means)
+
+    @property
+    def radii(self) -> Floats:
+        """The root-mean-square distance from each cluster's rows to its centre, (clusters,)."""
+        return self._of_clusters(self._tree.radii)
+
+    @property
+    def weights(self) -> Floats:
+        """How many rows each cluster stands for, (clusters,)."""
+        return self._of_clusters(self._tree.weights)
+
+    def partial_fit(self, X: ArrayLike) -> Self:
+        """Insert the rows of `X`, (rows, columns). How rows are cut into calls makes no difference."""
+        rows = self._table("X", X)
+        self._insert(rows, np.zeros(len(rows)), np.ones(len(rows)))
+        return self
+
+    def add_clusters(self, centers: ArrayLike, radii: ArrayLike, weights: ArrayLike) -> Self:
+        """Insert clusters in order. Like a row, each is absorbed if a centre is within the threshold."""
+        centers = self._table("centers", centers)
+        radii, weights = _numbers("radii", radii), _numbers("weights", weights)
+        if not radii.shape == weights.shape == (len(centers),):
+            raise AmissError(
+                f"radii and weights need one value for each of {counted(len(centers), 'center')}, "
+                f"but their shapes are {radii.shape} and {weights.shape}"
+            )
+        if (radii < 0).any() or (weights <= 0).any():
+            raise AmissError("radii must be 0 or more, and weights more than 0")
+        self._insert(centers, radii.copy(), weights.copy())  # copies are writable, as the kernel expects
+        return self
+
+    def merge(self, other: "CFTree") -> Self:
+        """Insert the clusters of `other`, which stays as it is, under the larger of the two thresholds."""
+        if not isinstance(other, CFTree):
+            raise AmissError(f"merge takes a CFTree, not {type(other).__name__}; add rows with partial_fit")
+        if other._size:
+            self._check_width("the other tree", other._columns)
+            self.threshold = max(self.threshold, other.threshold)
+            self._insert(*other._heaviest_first())
+        return self
+
+    def __repr__(self) -> str:
+        return f"<CFTree of {counted(self._size, 'cluster')}, threshold {self.threshold:.3g}>"
+
+    @property
+    def _size(self) -> int:
+        return int(self._tree.counts[CLUSTERS])
+
+    @property
+    def _columns(self) -> int:
+        return int(self._tree.means.shape[1])
+
+    def _empty(self, columns: int) -> Tree:
+        branching = min(self.branching, self.max_clusters + 1)  # no node can hold more anyway
+        return empty_tree(self._room, columns, branching)
+
+    def _of_clusters(self, values: Floats) -> Floats:
+        used = self._tree.counts[ENTRIES]
+        return values[:used][self._tree.below[:used] == CLUSTER]
+
+    def _heaviest_first(self) -> tuple[Floats, Floats, Floats]:
+        weights = self.weights
+        order = np.argsort(-weights, kind="stable")
+        return self.centers[order], self.radii[order], weights[order]
+
+    def _insert(self, centers: Floats, radii: Floats, weights: Floats) -> None:
+        if len(centers) and not self._size:
+            self._tree = self._empty(centers.shape[1])
+        while len(centers):
+            done = insert(self._tree, centers, radii, weights, self.threshold, self._room)
+            centers, radii, weights = centers[done:], radii[done:], weights[done:]
+            if self._size > self.max_clusters:
+                self._rebuild()
+            elif self._size == self._room:
+                self._grow()
+
+    def _grow(self) -> None:
+        self._room = min(self.max_clusters + 1, 2 * self._room)
+        larger = self._empty(self._columns)
+        for old, new in zip(self._tree, larger, strict=True):
+            new[: len(old)] = old
+        self._tree = larger
+
+    def _rebuild(self) -> None:
+        """Raise the threshold and reinsert the clusters, until a tenth of the cap is free.
+
+        This ends, since the threshold grows geometrically and no distance is infinite.
+        """
+        while self._size > max(1, 0.9 * self.max_clusters):
+            centers, radii, weights = self._heaviest_first()
+            a_little_more = math.nextafter(math.sqrt(1.1) * self.threshold, math.inf)
+            self.threshold = max(a_little_more, _close_gap(centers))
+            self._tree = self._empty(self._columns)
+            insert(self._tree, centers, radii, weights, self.threshold, self._room)
+
+    def _table(self, name: str, values: ArrayLike) -> Floats:
+        table = _numbers(name, values)
+        if table.ndim != 2 or table.shape[1] == 0:
+            raise AmissError(
+                f"{name} must have the shape (rows, columns) with at least one column, not {table.shape}"
+            )
+        self._check_width(name, table.shape[1])
+        return table
+
+    def _check_width(self, name: str, columns: int) -> None:
+        if self._size and columns != self._columns:
+            raise AmissError(
+                f"{name} has {counted(columns, 'column')}, but this tree has {self._columns}; "
+                "give the same columns every time"
+            )
+
+
+def _close_gap(centers: Floats) -> float:
+    """The 33rd percentile of the distance to the nearest other centre, from an even sample if many."""
+    count = min(len(centers), _GAP_SAMPLE)
+    gaps = np.empty(count)
+    neighbor_gaps(centers, np.arange(count) * len(centers) // count, gaps)
+    return float(np.sort(gaps)[count // 3])
+
+
+def _whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise AmissError(f"{name} must be a whole number of {least} or more, not {value!r}")
+    return int(value)
+
+
+def _numbers(name: str, values: ArrayLike) -> Floats:
+    """`values` as contiguous floats, if all are real and finite."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        numbers = np.asarray(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise AmissError(f"{name} must be a rectangular array of real numbers: {error}") from error
+    if numbers.size and not -_LARGEST <= numbers.min() <= numbers.max() <= _LARGEST:
+        place = np.argwhere(~(np.abs(np.atleast_1d(numbers)) <= _LARGEST))[0]
+        raise AmissError(
+            f"{name}{place.tolist()} is {np.atleast_1d(numbers)[tuple(place)]}; "
+            f"drop or replace values that are missing, infinite or beyond ±{_LARGEST:g}"
+        )
+    return numbers
