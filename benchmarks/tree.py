@@ -31,8 +31,8 @@ def amiss_centers(rows):
     return CFTree(max_clusters=CAP).partial_fit(rows).centers
 
 
-def betulars_centers(rows):
-    return np.array([cluster.centroid for cluster in Betula(rows, maxleaves=CAP).leaf_clusters])
+def betulars_centers(rows, cap):
+    return np.array([cluster.centroid for cluster in Betula(rows, maxleaves=cap).leaf_clusters])
 
 
 def sklearn_centers(rows, threshold):
@@ -44,15 +44,21 @@ def bare_birch(threshold):
     return Birch(threshold=threshold, n_clusters=None, compute_labels=False)
 
 
+def matching_cap(rows, clusters):
+    """Rebuilds leave betulars at another share of its cap, so find the cap that gives as many clusters."""
+    caps = range(clusters, 2 * clusters, clusters // 10)
+    return min(caps, key=lambda cap: abs(len(betulars_centers(rows, cap)) - clusters))
+
+
 def matching_threshold(rows, clusters):
-    """scikit-learn has no cap, so bisect for a threshold that gives about as many clusters, within ours."""
+    """scikit-learn has no cap, so bisect for a threshold that gives about as many clusters."""
     low, high = 0.0, np.sqrt(rows.var(axis=0).sum())
     for _ in range(12):
         birch = bare_birch((low + high) / 2)
         pieces = np.array_split(rows, 100)
-        if any(len(birch.partial_fit(piece).subcluster_centers_) > CAP for piece in pieces):
+        if any(len(birch.partial_fit(piece).subcluster_centers_) > 1.15 * clusters for piece in pieces):
             low = birch.threshold
-        elif len(birch.subcluster_centers_) < 0.8 * clusters:
+        elif len(birch.subcluster_centers_) < 0.85 * clusters:
             high = birch.threshold
         else:
             return birch.threshold
@@ -60,11 +66,11 @@ def matching_threshold(rows, clusters):
 
 
 def compare(name, rows):
-    threshold = matching_threshold(rows, len(amiss_centers(rows)))
+    clusters = len(amiss_centers(rows))
     builders = {
         "amiss": partial(amiss_centers, rows),
-        "betulars": partial(betulars_centers, rows),
-        "scikit-learn": partial(sklearn_centers, rows, threshold),
+        "betulars": partial(betulars_centers, rows, matching_cap(rows, clusters)),
+        "scikit-learn": partial(sklearn_centers, rows, matching_threshold(rows, clusters)),
     }
     *quick, slow = builders.values()
     times = [*best_times(quick, repeats=15), best_time(slow, repeats=2)]

@@ -34,9 +34,7 @@ class CFTree:
     def __init__(self, max_clusters: int = 1000, threshold: float = 0.0, branching: int = 50) -> None:
         self.max_clusters = _whole_number("max_clusters", max_clusters, least=1)
         self.branching = _whole_number("branching", branching, least=3)
-        if not isinstance(threshold, Real) or not 0 <= threshold < math.inf:
-            raise AmissError(f"threshold must be a finite distance of 0 or more, not {threshold!r}")
-        self.threshold = float(threshold)
+        self.threshold = _length("threshold", threshold)
         self._room = min(self.max_clusters + 1, _FIRST_ROOM)
         self._tree = self._empty(columns=0)
 
@@ -102,7 +100,7 @@ class CFTree:
 
     def _of_clusters(self, values: Floats) -> Floats:
         used = self._tree.counts[ENTRIES]
-        return values[:used][self._tree.below[:used] == CLUSTER]
+        return values[np.flatnonzero(self._tree.below[:used] == CLUSTER)]
 
     def _heaviest_first(self) -> tuple[Floats, Floats, Floats]:
         weights = self.weights
@@ -168,6 +166,12 @@ def _whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise AmissError(f"{name} must be a whole number of {least} or more, not {value!r}")
     return int(value)
+
+
+def _length(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise AmissError(f"{name} must be a finite distance of 0 or more, not {value!r}")
+    return float(value)
 
 
 def _numbers(name: str, values: ArrayLike) -> Floats:
