@@ -216,6 +216,8 @@ def neighbor_gaps(means: Floats, chosen: Ints, gaps: Floats) -> None:
     for place in range(len(chosen)):
         least = math.inf
         for other in range(len(means)):
+            if _squared_distance(means, chosen[place], other) > least * least:
+                continue  # most are ruled out without a square root
             gap = _distance(means, chosen[place], other)
             if 0 < gap < least:
                 least = gap
