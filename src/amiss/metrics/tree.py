@@ -11,7 +11,6 @@ from amiss.arrays import Floats
 from amiss.errors import AmissError
 from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_gaps
 from amiss.phrases import counted
-from amiss.phrases import counted
 
 _LARGEST = 1e300  # beyond this, a radius might not fit in a float
 _FIRST_ROOM = 1024  # the clusters that a new tree has room for; the room doubles as it fills
