@@ -1,0 +1,104 @@
+"""P-values as ranks among the scores of held-out normal items, with a fitted tail beyond the largest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.compiled import kernel
+
+MOST_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
+RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
+SMALLEST_P = 1e-300
+
+
+def folds(count: int, ordered: bool, parts: int = 5) -> Ints:
+    """Each item's fold: stretches of a stream, whose neighbours would give it away, or else every fifth."""
+    positions = np.arange(count)
+    return positions * parts // count if ordered else positions % parts
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """`p = (1 + #{calibration scores ≥ s}) / (n + 1)`, in bounded memory.
+
+    Beyond the largest score, `p = (s / largest)^(−1/ξ) / (n + 1)`, with ξ Hill's estimate of the tail.
+    """
+
+    scores: Floats  # distinct, ascending
+    counts: Floats
+    slack: float  # scores this close are tied
+
+    @classmethod
+    def of(cls, scores: Floats, counts: Floats | None = None, slack: float = 1e-6) -> Self:
+        """Calibrate on held-out scores, each seen `counts` times."""
+        distinct, positions = np.unique(np.asarray(scores, dtype=float), return_inverse=True)
+        totals = np.bincount(positions, counts).astype(float)
+        if len(distinct) > MOST_EXACT:
+            bands = (np.log(np.cumsum(totals[::-1])[::-1]) / np.log(RANK_STEP)).astype(np.int64)
+            starts = np.flatnonzero(np.diff(bands, prepend=-1))
+            distinct, totals = np.maximum.reduceat(distinct, starts), np.add.reduceat(totals, starts)
+        return cls(distinct, totals, slack)
+
+    def extended(self, scores: Floats) -> Self:
+        """The calibration with more held-out scores."""
+        return self.of(np.r_[self.scores, scores], np.r_[self.counts, np.ones(len(scores))], self.slack)
+
+    def p_values(self, scores: Floats) -> Floats:
+        return _p_values(scores, self.scores, self._at_least, self.slack, self.origin, self.tail)
+
+    def threshold(self, rate: float) -> float:
+        places = rate * (self.size + 1)
+        if places < 1:
+            return float(self.origin + (self.scores[-1] + self.slack - self.origin) * places**-self.tail)
+        too_common = int(np.count_nonzero(self._at_least + 1 > places))
+        return float(self.scores[too_common - 1] + self.slack)
+
+    @property
+    def size(self) -> float:
+        """How many scores were seen."""
+        return float(self._at_least[0])
+
+    @cached_property
+    def origin(self) -> float:
+        """The point from which ratios of scores are taken: 0, unless the method's scores can be negative."""
+        return min(0.0, float(self.scores[0]))
+
+    @cached_property
+    def tail(self) -> float:
+        """Hill's ξ: the mean log ratio of the top 5% of the scores to the next one, within 0.02 to 1."""
+        heights = self.scores - self.origin
+        top = (self._at_least <= max(5, self.size / 20)) & (heights > self.slack)
+        if not top.any():
+            return 0.02
+        below = heights[~top][-1:]
+        base = below[0] if len(below) and below[0] > self.slack else heights[top][0]
+        return float(np.clip(np.average(np.log(heights[top] / base), weights=self.counts[top]), 0.02, 1))
+
+    @cached_property
+    def _at_least(self) -> Floats:
+        return np.cumsum(self.counts[::-1])[::-1].copy()
+
+
+@kernel
+def _p_values(
+    scores: Floats, known: Floats, at_least: Floats, slack: float, origin: float, tail: float
+) -> Floats:
+    """Rank each score by bisection, or follow the tail beyond the last known score."""
+    p_values = np.empty(len(scores))
+    for row, score in enumerate(scores):
+        low, high = 0, len(known)
+        while low < high:
+            middle = (low + high) // 2
+            if known[middle] + slack < score:
+                low = middle + 1
+            else:
+                high = middle
+        if low < len(known):
+            places = 1 + at_least[low]
+        else:
+            places = ((score - origin) / (known[-1] + slack - origin)) ** (-1 / tail)
+        p_values[row] = max(places / (at_least[0] + 1), SMALLEST_P)
+    return p_values

@@ -1,0 +1,202 @@
+"""Follow a stream: hold the false-alarm rate as normal drifts, without taking a failure for normal.
+
+Two scores run side by side. The *baseline* score knows only what was fitted; when it stays high, the
+stream has `shifted`. The *reported* score also knows clusters of recent points, so that a second fault
+still stands out during a shift, and is divided by a gain that steers its alarms towards the rate.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from amiss.arrays import Bools, Floats
+from amiss.compiled import kernel
+from amiss.detector import Calibration, Pace
+from amiss.nearest import nearest_centre
+
+LEAST_RATE = 0.01  # alarms rarer than this are too few to steer by
+PLAIN = 1.5  # a score this many times its threshold is plainly a fault
+PATIENCE = 30  # rows of high scores that make a shift, and rows that a point waits to be learnt
+GAIN_STEP = 0.02
+LEAST_LOG_GAIN = -0.7
+RECENT_CLUSTERS = 128
+FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
+
+# The places in `Memory.dials`.
+BASELINE, REPORTED, LOG_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_SEAT = range(8)
+# What a seat in the waiting room holds.
+EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
+
+
+@dataclass
+class Memory:
+    """All that is remembered of one stream. Its size never changes."""
+
+    dials: Floats
+    recent: Floats  # (dimensions, RECENT_CLUSTERS) centres
+    weights: Floats
+    waiting: Floats  # (PATIENCE, dimensions) points, a ring
+    seats: Floats
+
+    @classmethod
+    def start(cls, pace: Pace) -> Self:
+        dials = np.zeros(NEXT_SEAT + 1)
+        dials[[BASELINE, REPORTED]] = np.nan
+        recent, waiting = np.zeros((pace.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, pace.dimensions))
+        return cls(dials, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE))
+
+
+class Rules(NamedTuple):
+    """The settings for one detector at one rate. Heights are scores less `origin`."""
+
+    adapt: bool
+    smooth: bool
+    reach: float
+    origin: float
+    rate: float
+    usual: float  # the height that normal rows pass at `rate`
+    rare: float  # ... and at 1%
+    least_log_gain: float
+
+    @classmethod
+    def of(cls, calibration: Calibration, pace: Pace, rate: float, frozen: bool) -> "Rules":
+        rate = max(rate, LEAST_RATE)
+        lowest = calibration.threshold(1 - 1e-9)
+        origin = 0.0 if lowest > 0 else 2 * lowest
+        usual, rare, median = (calibration.threshold(share) - origin for share in (rate, LEAST_RATE, 0.5))
+        # The gain never brings the threshold under the median, or tied scores would all alarm together.
+        least = max(LEAST_LOG_GAIN, min(0.0, math.log(median / usual)))
+        return cls(not frozen, pace.smooth, float(pace.reach), origin, rate, usual, rare, least)
+
+
+class Followed(NamedTuple):
+    scores: Floats
+    steered: Floats  # the scores over the gain: these get the p-values
+    shifted: Bools
+    calm: Bools  # (rows, 2): the row itself is unremarkable beside the baseline, and beside all that is known
+    recent: Floats  # for a high row, the recent centre that it was compared with, or NaN
+
+
+def follow(scores: Floats, points: Floats | None, rules: Rules, memory: Memory) -> Followed:
+    """Take the next rows of a stream, and advance `memory`."""
+    points = np.empty((len(scores), 0)) if points is None else points
+    arguments = memory.dials, memory.recent, memory.weights, memory.waiting, memory.seats, *rules
+    return Followed(*_follow(scores, points, *arguments))
+
+
+@kernel
+def smoothed(scores: Floats) -> Floats:
+    """The baseline score of a stream that starts afresh, for calibrating a detector that smooths."""
+    result = np.empty(len(scores))
+    last = np.nan
+    for row, score in enumerate(scores):
+        last = result[row] = _blend(score, last)
+    return result
+
+
+@kernel
+def _blend(score: float, last: float) -> float:
+    """Average with the last score, but cap that, so that a huge spike leaves no long tail."""
+    return score if math.isnan(last) else (score + min(last, 3 * score)) / 2
+
+
+@kernel
+def _count_run(run: float, high: bool) -> float:
+    """A persistence counter: up 1 on a high row, down 2 on any other."""
+    return min(run + 1, float(PATIENCE)) if high else max(run - 2, 0.0)
+
+
+@kernel
+def _follow(
+    scores: Floats, points: Floats,
+    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats,
+    adapt: bool, smooth: bool, reach: float, origin: float, rate: float, usual: float, rare: float,
+    least_log_gain: float,
+) -> tuple[Floats, Floats, Bools, Bools, Floats]:  # fmt: skip
+    """Score each row against the baseline and the recent clusters, then steer and learn."""
+    count, dimensions = points.shape
+    reported, steered, compared = np.empty(count), np.empty(count), np.empty((count, dimensions))
+    shifted, calm = np.empty(count, np.bool_), np.empty((count, 2), np.bool_)
+    squares = np.empty(RECENT_CLUSTERS)
+    for row in range(count):
+        height = scores[row] - origin
+        dials[BASELINE] = _blend(height, dials[BASELINE]) if smooth else height
+        dials[BASELINE_RUN] = _count_run(dials[BASELINE_RUN], dials[BASELINE] > PLAIN * rare)
+        calm[row, 0] = height <= rare
+
+        nearest, distance = nearest_centre(points[row], recent, int(dials[CLUSTERS]) if adapt else 0, squares)
+        for axis in range(dimensions):
+            compared[row, axis] = recent[axis, nearest] if distance < height else np.nan
+        height = min(height, distance)
+        score = dials[REPORTED] = _blend(height, dials[REPORTED]) if smooth else height
+        gain = math.exp(dials[LOG_GAIN]) if adapt else 1.0
+        reported[row], steered[row] = score + origin, score / gain + origin
+        calm[row, 1] = height <= gain * usual
+
+        if adapt:
+            high = score > gain * usual
+            if score < PLAIN * gain * usual:  # plain faults must not raise the threshold
+                dials[LOG_GAIN] = max(least_log_gain, dials[LOG_GAIN] + GAIN_STEP * (high - rate))
+            dials[REPORTED_RUN] = _count_run(dials[REPORTED_RUN], high)
+            if dimensions:
+                _admit(points[row], high, dials, recent, weights, waiting, seats, reach, squares)
+
+        if dials[BASELINE_RUN] == PATIENCE:
+            dials[SHIFTED] = 1
+        elif dials[BASELINE_RUN] == 0 and dials[SHIFTED]:
+            dials[SHIFTED] = dials[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
+            for seat in range(PATIENCE):
+                seats[seat] = EMPTY
+        shifted[row] = dials[SHIFTED] == 1
+    return reported, steered, shifted, calm, compared
+
+
+@kernel
+def _admit(
+    point: Floats, high: bool,
+    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats,
+    reach: float, squares: Floats,
+) -> None:  # fmt: skip
+    """Seat a point in the waiting room. The one that leaves is learnt if it was usual; in a long run, all."""
+    for cluster in range(int(dials[CLUSTERS])):
+        weights[cluster] *= FADE
+    seat = int(dials[NEXT_SEAT])
+    if seats[seat] == USUAL:
+        _learn(waiting[seat], dials, recent, weights, reach, squares)
+    for axis in range(len(point)):
+        waiting[seat, axis] = point[axis]
+    seats[seat] = HIGH if high else USUAL
+    dials[NEXT_SEAT] = (seat + 1) % PATIENCE
+    if dials[REPORTED_RUN] == PATIENCE:
+        for later in range(1, PATIENCE + 1):
+            other = (seat + later) % PATIENCE
+            if seats[other] != EMPTY:
+                _learn(waiting[other], dials, recent, weights, reach, squares)
+                seats[other] = EMPTY
+
+
+@kernel
+def _learn(
+    point: Floats, dials: Floats, recent: Floats, weights: Floats, reach: float, squares: Floats
+) -> None:
+    """Add a point to the nearest recent cluster within reach, or start one in place of the lightest."""
+    used = int(dials[CLUSTERS])
+    cluster, distance = nearest_centre(point, recent, used, squares)
+    if distance <= reach:
+        weights[cluster] += 1
+        for axis in range(len(point)):
+            recent[axis, cluster] += (point[axis] - recent[axis, cluster]) / weights[cluster]
+        return
+    if used < RECENT_CLUSTERS:
+        cluster = used
+        dials[CLUSTERS] += 1
+    else:
+        cluster = 0
+        for other in range(used):
+            if weights[other] < weights[cluster]:
+                cluster = other
+    weights[cluster] = 1
+    for axis in range(len(point)):
+        recent[axis, cluster] = point[axis]

@@ -1,0 +1,117 @@
+"""The contract that every detector meets, whatever its kind of data.
+
+A detector is a frozen dataclass of arrays and plain values, fitted to one group's normal items. It
+gives each new item a score. The core does the rest: p-values, following a stream, incidents, saving.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss.arrays import Floats, Ints
+
+ENOUGH = 40
+"""The fewest normal items that make a baseline."""
+
+
+class Items(Protocol):
+    """A batch of rows, texts, vectors, graphs or samples."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Ints, /) -> Self: ...
+
+
+class Calibration(Protocol):
+    """What the scores of normal items look like."""
+
+    def p_values(self, scores: Floats) -> Floats:
+        """How often normal items score at least this high."""
+
+    def threshold(self, rate: float) -> float:
+        """The score above which the p-value is at most `rate`."""
+
+
+class Parts(NamedTuple):
+    """The blame in long form: one entry for each part of each item."""
+
+    item: Ints  # position among the items explained
+    part: Sequence[str] | NDArray[Any]
+    value: Sequence[Any] | NDArray[Any]
+    expected: Sequence[Any] | NDArray[Any]
+    share: Floats  # an item's shares add up to 1
+
+
+class Explanation(NamedTuple):
+    """For each item, the part most to blame and a phrase in the user's units; and all the parts."""
+
+    causes: list[str]
+    reasons: list[str]
+    parts: Parts
+
+
+class Reading(NamedTuple):
+    """A detector's view of a batch.
+
+    `explain(rows, recent)` explains the items at those positions. A stream detector may give each item
+    a point, in a space where its score is a distance from normal. The core then learns recent points,
+    and `recent` holds the one that each row was compared with, or NaN where that was the baseline.
+    """
+
+    scores: Floats
+    explain: Callable[[Ints, Floats | None], Explanation]
+    points: Floats | None = None
+
+
+class Pace(NamedTuple):
+    """How the core follows a detector's stream."""
+
+    smooth: bool = False  # average each score with the one before
+    dimensions: int = 0  # of a reading's points
+    reach: float = 0.0  # a recent cluster absorbs the points within this distance
+
+
+Batch = TypeVar("Batch", bound=Items)
+
+
+class Detector(ABC, Generic[Batch]):
+    """One group's idea of normal. Nothing changes a detector once it is made."""
+
+    method: ClassVar[str]
+    calibration: Calibration
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, items: Batch, /) -> "Detector[Batch]":
+        """Learn from normal items, and calibrate on scores of items that were held out.
+
+        Further keyword parameters are the method's options.
+        """
+
+    @abstractmethod
+    def read(self, items: Batch, memory: Floats) -> Reading:
+        """Score items: higher is stranger, and always finite. A stream detector advances `memory`."""
+
+    @abstractmethod
+    def updated(self, items: Batch) -> "Detector[Batch]":
+        """A detector for which these items are normal too."""
+
+    @property
+    def pace(self) -> Pace | None:
+        """How to follow the stream, or None if items are independent."""
+        return None
+
+    def start(self) -> Floats:
+        """The memory with which a stream begins. `updated` never changes its meaning."""
+        return np.empty(0)
+
+    def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
+        """Result columns that only this method has."""
+        return {}
+
+    def facts(self) -> list[str]:
+        """Short phrases on what was learnt, for `fit` and `info`."""
+        return []

@@ -1,0 +1,69 @@
+"""Numbers, spans of time and lists, as a person would write them."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from datetime import datetime
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Join names for a message, and count those beyond `most`."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Point to the known name nearest to a mistaken one, or else list them."""
+    names = list(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {listing(names)}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Say `1 row` or `2,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Say `1%`, `0.93%` or `100%`."""
+    return f"{figure(100 * share, digits=2)}%"
+
+
+def figure(number: float, beside: float = math.nan, digits: int = 3) -> str:
+    """Round a number for reading, but keep the digits that tell it from `beside`.
+
+    >>> figure(412.3456), figure(49.8512, beside=50.0), figure(1e12)
+    ('412', '49.85', '1e+12')
+    """
+    if math.isnan(number):
+        return "missing"
+    if math.isinf(number):
+        return "infinite" if number > 0 else "minus infinite"
+    gap = abs(number - beside)
+    if abs(number) < 1e-9 * gap < math.inf and gap < 1e6:
+        number = 0.0  # rounding noise
+    if number == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(number)))
+    if 0 < gap < math.inf:
+        digits = min(15, max(digits, magnitude - math.floor(math.log10(gap)) + 2))
+    if not -5 < magnitude < max(9, digits):
+        return f"{number:.{digits}g}"
+    text = f"{number:,.{max(0, digits - 1 - magnitude)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def duration(seconds: float) -> str:
+    """Say `20 s`, `35 min`, `4.5 h` or `14 days`."""
+    for unit, size, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2)):
+        if seconds >= least * size:
+            return f"{figure(seconds / size, digits=2)} {unit}"
+    return f"{figure(seconds, digits=2)} s"
+
+
+def moment(stamp: object) -> str:
+    """A time to the second, with its zone if it has one; or a plain number as it is."""
+    if isinstance(stamp, datetime):
+        return stamp.strftime("%Y-%m-%d %H:%M:%S %Z").strip()
+    return str(stamp)
