@@ -1,0 +1,177 @@
+"""The default for metrics: the whitened distance to the nearest BIRCH micro-cluster."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from amiss.arrays import Bools, Floats, Ints
+from amiss.calibration import Conformal, folds
+from amiss.calibration.following import smoothed
+from amiss.compiled import vector_kernel
+from amiss.detector import Explanation, Pace, Reading
+from amiss.metrics import blame
+from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest
+from amiss.metrics.encoding import LARGEST, LAST_VALUE, LEVEL, Encoder
+from amiss.rows import Rows
+
+LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
+SHRINKAGE = 0.1
+LEAST_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
+COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
+OUTAGE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Birch(ClusterDetector):
+    """Scores `min ‖W(x − c)‖` over the centres c, where W whitens the training rows' residuals."""
+
+    method: ClassVar[str] = "birch"
+    whitener: Floats  # symmetric
+    reach: float
+
+    @classmethod
+    def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
+        encoder = Encoder.fit(rows)
+        points = encoder.encode_training(rows)
+        wild = encoder.is_wild(points)
+        if wild.mean() > 0.5:
+            wild[:] = False
+
+        distances, scores = np.empty((2, len(points)))
+        fold = folds(len(points), rows.ordered)
+        for held in (fold == k for k in range(5)):
+            clusters, whitener = _learn(points[~held & ~wild], max_clusters)
+            centres = _as_columns(clusters.centres, whitener)
+            distances[held] = nearest(_whiten(points[held], whitener), centres)[1]
+            scores[held] = smoothed(distances[held]) if rows.ordered else distances[held]
+        unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(wild) & rows.ordered)
+        calibration = Conformal.of(scores if unfit.all() else scores[~unfit])
+
+        clusters, whitener = _learn(points[~wild], max_clusters)
+        sample = points[~wild][:: 1 + len(points) // 5000]
+        reach = np.quantile(
+            nearest(_whiten(sample, whitener), _as_columns(clusters.centres, whitener))[1], 0.1
+        )
+        names = tuple(column.name for column in rows.columns)
+        return cls(
+            names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(reach)
+        )
+
+    @property
+    def pace(self) -> Pace | None:
+        return (
+            Pace(smooth=True, dimensions=len(self.whitener), reach=self.reach)
+            if self.encoder.ordered
+            else None
+        )
+
+    def read(self, rows: Rows, memory: Floats) -> Reading:
+        if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
+            self._settle(rows[np.arange(1)], memory)
+        points, shown = self.encoder.encode(rows, memory)
+        white = _whiten(points, self.whitener)
+        return Reading(
+            nearest(white, self._white_centres)[1], partial(self._explain, rows, points, shown), white
+        )
+
+    def scores_of(self, points: Floats) -> Floats:
+        distances = nearest(_whiten(points, self.whitener), self._white_centres)[1]
+        return smoothed(distances) if self.encoder.ordered else distances
+
+    def _settle(self, first: Rows, memory: Floats) -> None:
+        """Begin a stream with the levels, and the unknown values, that best fit its first row.
+
+        With covariance Σ, the free coordinates f that minimise the distance to a centre have the residual
+        Σ_fk Σ_kk⁻¹ e_k, and leave the squared distance e_kᵀ Σ_kk⁻¹ e_k, where k are the known coordinates.
+        """
+        width = self.encoder.width
+        trial = memory.copy()
+        trial[LAST_VALUE] = np.nan  # so that unknown values show
+        point = self.encoder.encode(first, trial)[0][0]
+        point[width : 2 * width] = np.nan
+        known = ~np.isnan(point)
+        covariance, centres = self._colourer @ self._colourer, self.centres
+        residuals = (point - centres)[:, known].clip(
+            -6, 6
+        )  # a fault in the first row must not drag the levels
+        pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
+        best = np.argmin((residuals * pulls).sum(axis=1))
+        likely = centres[best] + covariance[:, known] @ pulls[best]
+        memory[LAST_VALUE], memory[LEVEL] = likely[:width], likely[width : 2 * width]
+
+    def _explain(
+        self, rows: Rows, points: Floats, shown: Floats, which: Ints, recent: Floats | None
+    ) -> Explanation:
+        points, centres, clock_size = points[which], self.centres, self.encoder.clock_size
+        allowed = blame.same_time(points, centres, clock_size)
+        compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
+        if recent is not None and (rows_with := ~np.isnan(recent[:, 0])).any():
+            # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
+            latest = recent[rows_with] @ self._colourer
+            moved[rows_with] = latest - self._nearest_allowed(
+                latest, blame.same_time(latest, centres, clock_size)
+            )
+            moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
+            compared = self._nearest_allowed(points - moved, allowed)
+        residuals = points - moved - compared
+        terms = residuals * (residuals @ self.whitener @ self.whitener)
+        expected = moved + blame.expected_points(self.encoder, points - moved, centres, allowed, terms)
+        return blame.explain(self.encoder, rows.columns, shown[which], points, expected, terms)
+
+    def _nearest_allowed(self, points: Floats, allowed: Bools) -> Floats:
+        white = points @ self.whitener
+        squares = blame.squared_distances(white, self._white_centres, allowed, np.ones_like(white))
+        return np.asarray(self.centres[squares.argmin(axis=1)])
+
+    @cached_property
+    def _white_centres(self) -> Floats:
+        return _as_columns(self.centres, self.whitener)
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """Three standard deviations of each coordinate's residual."""
+        return np.asarray(3 * np.linalg.norm(self._colourer, axis=0))
+
+    @cached_property
+    def _colourer(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.whitener), dtype=float)
+
+
+def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
+    """Cluster the points, and whiten their residuals from the nearest centre."""
+    clusters = Clusters.fit(points, max_clusters).without_lightest(LIGHT_SHARE)
+    most = max(COVARIANCE_VALUES // points.shape[1], 20 * points.shape[1])
+    if len(points) > most:
+        points = points[np.random.default_rng(0).choice(len(points), most, replace=False)]
+    residuals = points - clusters.centres[nearest(points, np.ascontiguousarray(clusters.centres.T))[0]]
+    variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    varying = max(1, np.count_nonzero(np.ptp(points, axis=0) > 1e-9))
+    mean = max(variances.sum() / varying, LEAST_VARIANCE)
+    variances = (1 - SHRINKAGE) * variances.clip(min=0) + SHRINKAGE * mean
+    return clusters, (axes / np.sqrt(variances)) @ axes.T
+
+
+def _outages(wild: Bools) -> Bools:
+    """Runs of wild rows and their echo. Left in the calibration, they would hide every smaller fault."""
+    ends = np.convolve(wild, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
+    return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(wild) + 1] > 0
+
+
+def _as_columns(centres: Floats, whitener: Floats) -> Floats:
+    return np.ascontiguousarray(_whiten(centres, whitener).T)
+
+
+@vector_kernel
+def _whiten(points: Floats, whitener: Floats) -> Floats:
+    """`points @ whitener`, summed in one order whatever the batch, so that a row's score is its own."""
+    white = np.zeros(points.shape)
+    for row in range(len(points)):
+        result = white[row]
+        for axis in range(len(whitener)):
+            value, along = points[row, axis], whitener[axis]
+            for other in range(len(whitener)):
+                result[other] += value * along[other]
+    return white

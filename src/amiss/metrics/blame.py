@@ -1,0 +1,143 @@
+"""Say which column makes a row strange, and what was expected there, in the user's units."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from amiss.arrays import Bools, Floats, Ints
+from amiss.compiled import vector_kernel
+from amiss.detector import Explanation, Parts
+from amiss.metrics.encoding import CATEGORY, CENTRE, CONSTANT, COUNTER, HIGH, LOW, UNIT, UNKNOWN, Encoder
+from amiss.phrases import figure
+from amiss.rows import Column
+
+SAME_TIME = 0.6  # on the clock's circle: a little over an hour
+
+
+def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
+    """(points, centres): the centres from about the same time of day and week as each point.
+
+    Among all centres, a weekend's load on a weekday would match a weekend, and leave no column to blame.
+    """
+    if not clock_size:
+        return np.ones((len(points), len(centres)), dtype=bool)
+    apart = np.sqrt(sum((points[:, [-k]] - centres[:, -k]) ** 2 for k in range(1, clock_size + 1)))
+    return np.asarray(apart <= apart.min(axis=1, keepdims=True) + SAME_TIME)
+
+
+def expected_points(
+    encoder: Encoder, points: Floats, centres: Floats, allowed: Bools, terms: Floats
+) -> Floats:
+    """The mean of the centres nearest in all but the blamed column, which would pull it towards the fault."""
+    weights = np.ones_like(points)
+    weights[:, : len(encoder.owners)] = encoder.owners != _shares(encoder, terms).argmax(axis=1)[:, None]
+    squares = squared_distances(points, np.ascontiguousarray(centres.T), allowed, weights)
+    nearest = np.sort(squares, axis=1)[:, :8]
+    close = squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1])  # one centre alone is too noisy
+    return np.asarray(close @ centres / close.sum(axis=1, keepdims=True))
+
+
+def explain(
+    encoder: Encoder,
+    columns: tuple[Column, ...],
+    shown: Floats,
+    points: Floats,
+    expected: Floats,
+    terms: Floats,
+) -> Explanation:
+    """Blame by `terms`, each coordinate's part in the squared distance. `shown` holds the user's values."""
+    shares = _shares(encoder, terms)
+    values: Any = shown
+    usual: Any = _in_units(encoder, expected)
+    for j in np.flatnonzero(encoder.roles == CONSTANT):
+        low, high = encoder.scales[[LOW, HIGH], j]
+        usual[:, j] = (
+            np.where(np.isnan(shown[:, j]), low, shown[:, j].clip(low, high)) if low <= high else np.nan
+        )
+    if (encoder.roles == CATEGORY).any():
+        values, usual = values.astype(object), usual.astype(object)
+    for j in np.flatnonzero(encoder.roles == CATEGORY):
+        levels, placed = np.array(columns[j].levels, dtype=object), np.flatnonzero(encoder.places[j] >= 0)
+        values[:, j] = levels[shown[:, j].astype(np.int64)]
+        usual[:, j] = levels[
+            placed[expected[:, encoder.starts[j] + encoder.places[j, placed]].argmax(axis=1)]
+        ]
+
+    blamed, reasons = shares.argmax(axis=1), []
+    lately = _lately(encoder, blamed, points, expected)
+    for row, j in enumerate(blamed):
+        name, value = columns[j].name, values[row, j]
+        if encoder.roles[j] == CATEGORY:
+            code = int(shown[row, j])
+            is_new = code >= encoder.places.shape[1] or encoder.places[j, code] == UNKNOWN
+            reasons.append(_category_reason(name, value, usual[row, j], is_new))
+        else:
+            reasons.append(_number_reason(name, encoder.roles[j], value, usual[row, j], *lately[row]))
+
+    names = np.array([column.name for column in columns], dtype=object)
+    item = np.repeat(np.arange(len(shown)), len(columns))
+    parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
+    return Explanation(list(names[blamed]), reasons, parts)
+
+
+def _shares(encoder: Encoder, terms: Floats) -> Floats:
+    """(rows, columns): each column's share, over its values and their levels."""
+    own = (
+        terms[:, : len(encoder.owners)].reshape(len(terms), 1 + encoder.has_levels, encoder.width).sum(axis=1)
+    )
+    blame = np.add.reduceat(own, encoder.starts[:-1], axis=1).clip(min=0) + 1e-100
+    return np.asarray(blame / blame.sum(axis=1, keepdims=True))
+
+
+def _in_units(encoder: Encoder, points: Floats) -> Floats:
+    """(rows, columns): the numeric values of points, in the user's units."""
+    coded = points[:, encoder.starts[:-1]]
+    values = encoder.scales[CENTRE] + encoder.scales[UNIT] * coded
+    return np.where(np.abs(values) < 1e-9 * encoder.scales[UNIT], 0.0, values)
+
+
+def _lately(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Floats:
+    """(rows, 2): the blamed column's level and expected level where they differ more than its value does."""
+    if not encoder.has_levels:
+        return np.full((len(points), 2), np.nan)
+    rows, at, residuals = np.arange(len(points)), encoder.starts[blamed], np.abs(points - expected)
+    levels = np.stack(
+        [_in_units(encoder, side[:, encoder.width :])[rows, blamed] for side in (points, expected)]
+    )
+    return np.where(residuals[rows, encoder.width + at] > 1.2 * residuals[rows, at], levels, np.nan).T
+
+
+def _number_reason(name: str, role: int, value: float, usual: float, level: float, usual_level: float) -> str:
+    if role == CONSTANT:
+        return f"{name} {figure(value, usual)}, expected {'no value' if math.isnan(usual) else figure(usual, value)}"
+    if not math.isnan(level):
+        verb = "rising by about" if role == COUNTER else "about"
+        return (
+            f"{name} {verb} {figure(level, usual_level)} lately, expected about {figure(usual_level, level)}"
+        )
+    verb = " rose by" if role == COUNTER and math.isfinite(value) else ""
+    return f"{name}{verb} {figure(value, usual)}, expected about {figure(usual, value)}"
+
+
+def _category_reason(name: str, level: str, usual: str, is_new: bool) -> str:
+    if is_new:
+        return f"{name} {level or 'missing'}, never seen before"
+    if level == usual:
+        return f"{name} {level or 'missing'}, in an unusual mix lately"
+    return f"{name} {level or 'missing'}, expected {usual or 'no value'}"
+
+
+@vector_kernel
+def squared_distances(points: Floats, centres: Floats, allowed: Bools, weights: Floats) -> Floats:
+    """From each point to each column of `centres`, by the point's own weights; infinite if not allowed."""
+    squares = np.empty(allowed.shape)
+    for row in range(len(points)):
+        sums = squares[row]
+        for centre in range(len(sums)):
+            sums[centre] = 0.0 if allowed[row, centre] else np.inf
+        for axis in range(len(centres)):
+            value, weight, along = points[row, axis], weights[row, axis], centres[axis]
+            for centre in range(len(sums)):
+                sums[centre] += weight * (value - along[centre]) ** 2
+    return squares

@@ -1,0 +1,121 @@
+"""Micro-clusters as a detector keeps them, and what `birch` and `radius` do alike."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.calibration import Conformal, folds
+from amiss.compiled import kernel
+from amiss.detector import ENOUGH, Detector
+from amiss.errors import AmissError
+from amiss.metrics.encoding import COUNTER, IGNORED, LARGEST, Encoder
+from amiss.metrics.tree import CFTree
+from amiss.nearest import nearest_centre
+from amiss.phrases import counted, listing
+from amiss.rows import Rows
+
+MAX_CLUSTERS = 256
+ROWS_PER_CLUSTER = 8
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The leaves of a CF-tree: enough to score by, and to grow the tree again."""
+
+    centres: Floats
+    radii: Floats
+    weights: Floats
+    threshold: float
+
+    @classmethod
+    def none(cls, dimensions: int) -> Self:
+        return cls(np.empty((0, dimensions)), np.empty(0), np.empty(0), 0.0)
+
+    @classmethod
+    def fit(cls, points: Floats, most: int) -> Self:
+        if not isinstance(most, int | np.integer) or most < 1:
+            raise AmissError(f"max_clusters must be a whole number of at least 1, not {most!r}")
+        return cls.none(points.shape[1]).grown(points, max(1, min(most, len(points) // ROWS_PER_CLUSTER)))
+
+    def grown(self, points: Floats, most: int) -> Self:
+        """These clusters with more points inserted."""
+        tree = CFTree(most)
+        if len(self.weights):
+            tree.add_clusters(self.centres, self.radii, self.weights).threshold = self.threshold
+        tree.partial_fit(points)
+        return type(self)(tree.centers, tree.radii, tree.weights, tree.threshold)
+
+    def without_lightest(self, share: float) -> Self:
+        """Drop the lightest clusters, up to a share of the rows."""
+        order = np.argsort(self.weights, kind="stable")
+        kept = np.sort(order[np.cumsum(self.weights[order]) > share * self.weights.sum()])
+        return type(self)(self.centres[kept], self.radii[kept], self.weights[kept], self.threshold)
+
+
+@dataclass(frozen=True)
+class ClusterDetector(Detector[Rows]):
+    """Rows accepted later get clusters of their own, so that even a few count and nothing fitted moves."""
+
+    names: tuple[str, ...]
+    encoder: Encoder
+    fitted: Clusters
+    accepted: Clusters
+    calibration: Conformal
+
+    @abstractmethod
+    def scores_of(self, points: Floats) -> Floats:
+        """The baseline scores of encoded rows, as the calibration holds them."""
+
+    @cached_property
+    def centres(self) -> Floats:
+        return np.vstack([self.fitted.centres, self.accepted.centres])
+
+    def start(self) -> Floats:
+        return self.encoder.start()
+
+    def updated(self, rows: Rows) -> Self:
+        encoder = self.encoder.widened(rows)
+        points = encoder.encode_training(rows)
+        points = points[(np.abs(points) < LARGEST).all(axis=1)]  # an infinite value is never normal
+        if not len(points):
+            return self
+
+        accepting = replace(self, encoder=encoder)._accepting
+        if len(points) < ENOUGH:  # too few to say how new rows like them will score
+            return accepting(points)
+        fold = folds(len(points), rows.ordered)
+        scores = np.concatenate([accepting(points[fold != k]).scores_of(points[fold == k]) for k in range(5)])
+        # A one-off event scores high only while it is held out, and would blunt the alarms for good.
+        usual = scores <= max(self.calibration.scores[-1], 3 * float(np.median(np.abs(scores))))
+        return replace(accepting(points), calibration=self.calibration.extended(scores[usual]))
+
+    def _accepting(self, points: Floats) -> Self:
+        return replace(self, accepted=self.accepted.grown(points, 2 * MAX_CLUSTERS))
+
+    def facts(self) -> list[str]:
+        facts = [counted(len(self.centres), "micro-cluster")]
+        if self.encoder.clock_size:
+            facts.append("knows the time of day" + " and weekends" * (self.encoder.clock_size == 3))
+        for role, phrase in (
+            (COUNTER, "counters, judged by their rise"),
+            (IGNORED, "left out, as they only count rows"),
+        ):
+            if names := [
+                name for name, own in zip(self.names, self.encoder.roles, strict=True) if own == role
+            ]:
+                facts.append(f"{phrase}: {listing(names)}")
+        return facts
+
+
+@kernel
+def nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
+    """For each point, the nearest column of `centres` and its distance."""
+    which, distances = np.empty(len(points), np.int64), np.empty(len(points))
+    squares = np.empty(centres.shape[1])
+    for row in range(len(points)):
+        which[row], distances[row] = nearest_centre(points[row], centres, centres.shape[1], squares)
+    return which, distances

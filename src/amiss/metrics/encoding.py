@@ -1,0 +1,265 @@
+"""Turn rows of metrics into points, in units that make the columns comparable.
+
+A point is `[values | levels | clock]`. Each numeric column has one value, and a category one for each of
+its levels and one for any other. In a stream each value also has a level, its recent mean. The clock
+is the time of day and the weekend, once training has covered them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from amiss.arrays import Bools, Floats, Ints
+from amiss.compiled import kernel
+from amiss.metrics import ranges
+from amiss.rows import Rows
+
+DAY = 86400.0
+PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
+NEVER_SEEN = 12.0
+LARGEST = 1e12
+JUMP = 6.0  # units: a value this far from its level always restarts that
+LEVEL_ROWS = 10.0
+
+# A column's role.
+IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
+# In `places`, a level without a place of its own.
+UNKNOWN, ACCEPTED = -1, -2
+# The rows of `scales`. A constant's accepted values run from LOW to HIGH.
+CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)
+# The rows of a stream's memory, which has a column for each value.
+LAST_VALUE, LEVEL, SINCE_RESTART, LEVEL_BEFORE, LAST_COUNT, LAST_TIME = range(6)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """How each column of one group is coded."""
+
+    roles: Ints
+    starts: Ints  # column j has the values starts[j] to starts[j + 1]
+    scales: Floats  # (5, columns)
+    places: Ints  # (columns, levels): the place of each level among its category's values
+    jumps: Floats  # for each value, how far from its level it must lie to restart that
+    step: float  # the usual seconds between rows, or NaN
+    ordered: bool
+    has_levels: bool
+    clock_size: int  # 0, 2 with the time of day, 3 with the weekend
+
+    @classmethod
+    def fit(cls, rows: Rows, plain: bool = False) -> Self:
+        """Learn the units. `plain` only standardises: no levels, no clock and no recurring range."""
+        gaps = np.diff(rows.seconds)
+        step = float(np.median(gaps[gaps > 0])) if rows.ordered and (gaps > 0).any() else math.nan
+        count = len(rows.columns)
+        roles, widths, scales = np.zeros(count, np.int64), np.ones(count, np.int64), np.zeros((5, count))
+        places = np.full((count, _most_levels(rows)), UNKNOWN)
+        for j, column in enumerate(rows.columns):
+            values = np.ascontiguousarray(rows.values[:, j])
+            if column.levels is None:
+                roles[j], scales[:GAPLESS, j] = _scale(values, column.name, rows, step, plain)
+                scales[GAPLESS, j] = not np.isnan(values).any()
+            else:
+                seen = np.unique(values).astype(np.int64)
+                roles[j], widths[j], places[j, seen] = CATEGORY, len(seen) + 1, np.arange(len(seen))
+        starts, has_levels = np.r_[0, np.cumsum(widths)], rows.ordered and not plain
+        clock_size = 0 if plain else _clock_size(rows.clock)
+        encoder = cls(
+            roles,
+            starts,
+            scales,
+            places,
+            np.full(starts[-1], JUMP),
+            step,
+            rows.ordered,
+            has_levels,
+            clock_size,
+        )
+        return encoder._with_own_jumps(rows) if has_levels else encoder
+
+    def _with_own_jumps(self, rows: Rows) -> Self:
+        """A smooth column restarts its level at a smaller jump, or a mild fault would leave a long tail."""
+        points = self.encode_training(rows)
+        surprises = np.abs(points[1:, : self.width] - points[:-1, self.width : 2 * self.width])
+        return replace(self, jumps=(1.5 * np.quantile(surprises, 0.999, axis=0)).clip(JUMP / 3, JUMP))
+
+    def widened(self, rows: Rows) -> Self:
+        """Accept the gaps, the levels and the values of constants that these rows show, and no others."""
+        scales = self.scales.copy()
+        scales[GAPLESS, np.isnan(rows.values).any(axis=0)] = 0
+        places = np.full((len(self.roles), max(_most_levels(rows), self.places.shape[1])), UNKNOWN)
+        places[:, : self.places.shape[1]] = self.places
+        for j, values in enumerate(rows.values.T):
+            values = values[np.isfinite(values)]
+            if self.roles[j] == CATEGORY:
+                seen = values.astype(np.int64)
+                places[j, seen[places[j, seen] == UNKNOWN]] = ACCEPTED
+            elif self.roles[j] == CONSTANT and len(values):
+                scales[LOW, j] = min(scales[LOW, j], values.min())
+                scales[HIGH, j] = max(scales[HIGH, j], values.max())
+        return replace(self, scales=scales, places=places)
+
+    @cached_property
+    def width(self) -> int:
+        """How many values a point has, before its levels and its clock."""
+        return int(self.starts[-1])
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The column behind each value and each level."""
+        return np.tile(np.repeat(np.arange(len(self.roles)), np.diff(self.starts)), 1 + self.has_levels)
+
+    def start(self) -> Floats:
+        """The memory of a stream before its first row. Its levels are yet to be chosen."""
+        memory = np.full((6, self.width), np.nan)
+        memory[LAST_VALUE], memory[SINCE_RESTART] = 0, LEVEL_ROWS
+        return memory
+
+    def encode(self, rows: Rows, memory: Floats) -> tuple[Floats, Floats]:
+        """The rows' points, and their values with each counter as a rise per step. Advances `memory`."""
+        return _encode(
+            rows.values, rows.seconds, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
+            self.jumps, self.step, self.ordered, self.has_levels, self.clock_size,
+        )  # fmt: skip
+
+    def encode_training(self, rows: Rows) -> Floats:
+        """The points of a whole recording, with levels that begin at the median of its first 20 rows."""
+        memory = self.start()
+        if self.has_levels:
+            first, _ = self.encode(rows[np.arange(min(20, len(rows)))], self.start())
+            memory[LEVEL] = np.median(first[:, : self.width], axis=0)
+        return self.encode(rows, memory)[0]
+
+    def is_wild(self, points: Floats) -> Bools:
+        """Whether each point lies far outside some column's recurring range."""
+        varying = np.flatnonzero((self.roles == GAUGE) | (self.roles == COUNTER))
+        centre, unit, low, high, _ = self.scales[:, varying]
+        values = points[:, self.starts[varying]]
+        outside = (values < (low - centre) / unit - JUMP) | (values > (high - centre) / unit + JUMP)
+        return np.asarray(outside.any(axis=1) | (np.abs(points) >= LARGEST).any(axis=1))
+
+
+def _most_levels(rows: Rows) -> int:
+    return max(len(column.levels or ()) for column in rows.columns)
+
+
+def _clock_size(clock: Floats) -> int:
+    """Days count only if they hold rows, so that one stray date cannot switch the clock on."""
+    days = np.unique(clock[np.isfinite(clock)] // DAY)
+    if len(days) < 3 or np.ptp(clock) < 2.95 * DAY:
+        return 0
+    return 3 if len(days) >= 10 and np.ptp(clock) >= 12.95 * DAY else 2
+
+
+def _scale(values: Floats, name: str, rows: Rows, step: float, plain: bool) -> tuple[int, list[float]]:
+    """A numeric column's role, and its centre, unit and range."""
+    role, known = GAUGE, np.isfinite(values)
+    values = values[known]
+    if rows.ordered:
+        steps, elapsed = np.diff(values), np.diff(rows.seconds[known]) / step
+        rises = steps / np.where(elapsed > 0, elapsed, np.diff(np.flatnonzero(known)))
+        if ranges.rises_evenly(steps) or ranges.rises_evenly(rises):
+            return IGNORED, [0, 1, 0, 0]
+        if ranges.is_counter(steps, name):
+            role, values = COUNTER, rises[rises >= 0]
+    if not len(values):
+        return CONSTANT, [0, 1, math.inf, -math.inf]
+    if ranges.is_flat(values):
+        unit = abs(values[0]) / 100 or 1
+        return (COUNTER if role == COUNTER else CONSTANT), [values[0], unit, values.min(), values.max()]
+    low, high = ranges.recurring_range(values)
+    centre = float(values.clip(low, high).mean())
+    unit = float(values.std()) if plain else ranges.unit_of(values, low, high, rows.ordered)
+    return role, [centre, unit, low, high]
+
+
+@kernel
+def _encode(
+    values: Floats, seconds: Floats, clock: Floats, memory: Floats,
+    roles: Ints, starts: Ints, scales: Floats, places: Ints, jumps: Floats,
+    step: float, ordered: bool, has_levels: bool, clock_size: int,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Code each row's values, then follow their levels, then add the clock."""
+    width = starts[-1]
+    points = np.zeros((len(values), width * (1 + has_levels) + clock_size))
+    shown = np.empty(values.shape)
+    for row in range(len(values)):
+        point = points[row]
+        for j, role in enumerate(roles):
+            value, at = values[row, j], starts[j]
+            gap = math.isnan(value)
+            if role == COUNTER and not math.isinf(value):
+                value = _rise(value, seconds[row] / step, memory, at)
+            shown[row, j] = value
+            if role == CATEGORY:
+                place = places[j, int(value)] if value < places.shape[1] else UNKNOWN
+                if place >= 0:
+                    point[at + place] = PRESENT
+                elif place == UNKNOWN:
+                    point[starts[j + 1] - 1] = NEVER_SEEN
+            elif math.isinf(value):
+                point[at] = math.copysign(LARGEST, value)
+            elif role == IGNORED:
+                continue
+            elif gap and scales[GAPLESS, j]:
+                point[at] = NEVER_SEEN
+            elif math.isnan(value):
+                point[at] = memory[LAST_VALUE, at]
+            elif role == CONSTANT:
+                rounding = 1e-9 * abs(value)
+                point[at] = (
+                    0 if scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding else NEVER_SEEN
+                )
+            else:
+                point[at] = min(max((value - scales[CENTRE, j]) / scales[UNIT, j], -LARGEST), LARGEST)
+                # A gap after a spike takes the value before it, or the spike would last through the gap.
+                if ordered and not abs(point[at] - memory[LEVEL, at]) > JUMP:
+                    memory[LAST_VALUE, at] = point[at]
+        if has_levels:
+            _follow_levels(point, memory, jumps)
+        if clock_size:
+            _add_clock(point[-clock_size:], clock[row])
+    return points, shown
+
+
+@kernel
+def _rise(count: float, now: float, memory: Floats, at: int) -> float:
+    """A counter's rise per step, or NaN after a fall. `now` is in steps; without times, a row is a step."""
+    if math.isnan(now):
+        memory[LAST_TIME, at] -= 1
+        now = 0.0
+    if math.isnan(count):
+        return np.nan
+    elapsed = now - memory[LAST_TIME, at]
+    rise = (count - memory[LAST_COUNT, at]) / (elapsed if elapsed > 0 else 1.0)
+    memory[LAST_COUNT, at], memory[LAST_TIME, at] = count, now
+    return rise if rise >= 0 else np.nan
+
+
+@kernel
+def _follow_levels(point: Floats, memory: Floats, jumps: Floats) -> None:
+    """Move each level towards its value: a plain mean just after a restart, then an exponential one.
+
+    A value that jumps back within a few rows takes up its old level, so that a spike leaves no trace.
+    """
+    for at, jump in enumerate(jumps):
+        value, level, count = point[at], memory[LEVEL, at], memory[SINCE_RESTART, at]
+        if not abs(value - level) <= jump:
+            if count == LEVEL_ROWS:
+                memory[LEVEL_BEFORE, at] = level
+            level, count = value, 0.0
+            if abs(value - memory[LEVEL_BEFORE, at]) <= jump:
+                level, count = memory[LEVEL_BEFORE, at], LEVEL_ROWS
+        memory[SINCE_RESTART, at] = count = min(count + 1, LEVEL_ROWS)
+        point[len(jumps) + at] = memory[LEVEL, at] = level + (value - level) / count
+
+
+@kernel
+def _add_clock(hands: Floats, clock: float) -> None:
+    """The time of day as a point on a circle, and the weekend. 1 January 1970 was a Thursday."""
+    angle = 2 * math.pi * (clock % DAY) / DAY
+    hands[0], hands[1] = PRESENT * math.sin(angle), PRESENT * math.cos(angle)
+    if len(hands) == 3:
+        hands[2] = PRESENT if (clock // DAY + 3) % 7 >= 5 else 0.0

@@ -1,0 +1,87 @@
+"""The published rule: a row is normal when some micro-cluster holds it within its radius.
+
+Gulenko et al., "Detecting Anomalous Behavior of Black-Box Services Modeled with Distance-Based Online
+Clustering", IEEE CLOUD 2018.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss.arrays import Floats, Ints
+from amiss.calibration import Conformal, folds
+from amiss.compiled import kernel
+from amiss.detector import Explanation, Pace, Reading
+from amiss.metrics import blame
+from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
+from amiss.metrics.encoding import LARGEST, Encoder
+from amiss.nearest import nearest_centre
+from amiss.rows import Rows
+
+
+@dataclass(frozen=True)
+class Radius(ClusterDetector):
+    """Scores `min(‖x − c‖ − r)` over all micro-clusters, on standardised columns."""
+
+    method: ClassVar[str] = "radius"
+
+    @classmethod
+    def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
+        encoder = Encoder.fit(rows, plain=True)
+        points = encoder.encode_training(rows)
+        finite = (np.abs(points) < LARGEST).all(axis=1)
+        points = points[finite] if finite.mean() > 0.5 else points
+        scores, fold = np.empty(len(points)), folds(len(points), rows.ordered)
+        for held in (fold == k for k in range(5)):
+            clusters = Clusters.fit(points[~held], max_clusters)
+            scores[held] = _margins(points[held], np.ascontiguousarray(clusters.centres.T), clusters.radii)[1]
+        names = tuple(column.name for column in rows.columns)
+        fitted, accepted = Clusters.fit(points, max_clusters), Clusters.none(points.shape[1])
+        return cls(names, encoder, fitted, accepted, Conformal.of(scores))
+
+    @property
+    def pace(self) -> Pace | None:
+        return Pace() if self.encoder.ordered else None
+
+    def read(self, rows: Rows, memory: Floats) -> Reading:
+        points, shown = self.encoder.encode(rows, memory)
+        return Reading(self.scores_of(points), partial(self._explain, rows, points, shown))
+
+    def scores_of(self, points: Floats) -> Floats:
+        return _margins(points, *self._balls)[1]
+
+    def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
+        return {"outside": scores > 0}
+
+    def _explain(
+        self, rows: Rows, points: Floats, shown: Floats, which: Ints, _: Floats | None
+    ) -> Explanation:
+        points, centres = points[which], self.centres
+        terms = (points - centres[_margins(points, *self._balls)[0]]) ** 2
+        expected = blame.expected_points(
+            self.encoder, points, centres, blame.same_time(points, centres, 0), terms
+        )
+        return blame.explain(self.encoder, rows.columns, shown[which], points, expected, terms)
+
+    @cached_property
+    def _balls(self) -> tuple[Floats, Floats]:
+        return np.ascontiguousarray(self.centres.T), np.r_[self.fitted.radii, self.accepted.radii]
+
+
+@kernel
+def _margins(points: Floats, centres: Floats, radii: Floats) -> tuple[Ints, Floats]:
+    """For each point, the cluster that comes closest to holding it, and how far outside that one it lies."""
+    which, margins = np.zeros(len(points), np.int64), np.empty(len(points))
+    squares = np.empty(len(radii))
+    for row in range(len(points)):
+        nearest_centre(points[row], centres, len(radii), squares)  # leaves every squared distance
+        margins[row] = np.inf
+        for cluster, radius in enumerate(radii):
+            margin = math.sqrt(squares[cluster]) - radius
+            if margin < margins[row]:
+                which[row], margins[row] = cluster, margin
+    return which, margins

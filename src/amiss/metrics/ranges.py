@@ -1,0 +1,56 @@
+"""What training shows of one numeric column: whether it counts up, and how far it usually moves."""
+
+import numpy as np
+
+from amiss.arrays import Floats
+
+BLOCKS = 16
+UNITS_IN_RANGE = 6
+
+
+def blocks(values: Floats) -> list[Floats]:
+    """Cut a column into contiguous stretches."""
+    return np.array_split(values, min(BLOCKS, len(values)))
+
+
+def is_flat(values: Floats, tolerance: float = 1e-12) -> bool:
+    """Whether the values differ by rounding alone."""
+    low, high = float(values.min()), float(values.max())
+    return high - low <= tolerance * max(abs(low), abs(high))
+
+
+def rises_evenly(steps: Floats) -> bool:
+    """Whether a column with these steps is only a row number or an uptime."""
+    return len(steps) > 1 and steps[0] > 0 and is_flat(steps, 1e-6)
+
+
+def is_counter(steps: Floats, name: str) -> bool:
+    """Whether a column hardly ever falls and keeps on rising, if only now and then."""
+    if len(steps) < BLOCKS:
+        return False
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if falls > len(steps) / 100 or rises <= 10 * falls:
+        return False
+    rising_blocks = sum(block.max() > 0 for block in blocks(steps))
+    return bool(rises >= len(steps) / 2 or rising_blocks >= BLOCKS * 3 / 4 or name.endswith("_total"))
+
+
+def recurring_range(values: Floats) -> tuple[float, float]:
+    """The range that at least three stretches reach on each side, so that one outage cannot widen it."""
+    parts = blocks(values)
+    third = min(2, len(parts) - 1)
+    low = sorted(float(part.min()) for part in parts)[third]
+    high = sorted(float(part.max()) for part in parts)[-1 - third]
+    if low < high and not is_flat(np.array([low, high])):
+        return low, high
+    return float(values.min()), float(values.max())
+
+
+def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
+    """A sixth of the recurring range. A stream's column that wanders has not shown its range: it gets more."""
+    unit = (high - low) / UNITS_IN_RANGE
+    if not ordered:
+        return unit
+    clipped = (values.clip(low, high) - low) / unit
+    wander = np.var([part.mean() for part in blocks(clipped)]) / clipped.var()
+    return max(unit, float(0.01 * abs(low + unit * clipped.mean()) * wander))
