@@ -1,0 +1,37 @@
+"""Learn what normal looks like from normal data, then say what is amiss, and why.
+
+Everything is loaded on first use, so that importing the package, and `amiss --help`, cost nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from amiss.errors import AmissError
+
+if TYPE_CHECKING:
+    from amiss.model.fitting import fit as fit
+    from amiss.model.model import Model as Model
+    from amiss.model.model import load as load
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "fit": "model.fitting",
+    "Model": "model.model",
+    "load": "model.model",
+}
+_PACKAGES = ("calibration", "io", "metrics")
+
+__all__ = ["AmissError", "Model", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"amiss.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return import_module(f"amiss.{name}")
+    raise AttributeError(f"module 'amiss' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

@@ -1,0 +1,5 @@
+import sys
+
+from amiss.cli import main
+
+sys.exit(main())

@@ -1,0 +1,31 @@
+"""The `amiss` command: arguments and terminal output, nothing else."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from amiss.cli import terminal
+from amiss.cli.arguments import parser
+from amiss.errors import AmissError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    try:
+        with terminal.notices():
+            return run(arguments)
+    except AmissError as error:
+        terminal.note(f"amiss: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `amiss check -o - | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    given = parser().parse_args(arguments)
+    module, name = given.handler.split(":")  # imported only now, so that --help is instant
+    return getattr(import_module(f"amiss.cli.{module}"), name)(given) or 0

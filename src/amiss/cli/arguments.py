@@ -1,0 +1,124 @@
+"""The commands and their options."""
+
+import argparse
+import json
+from typing import Any, NoReturn
+
+import amiss
+from amiss.errors import AmissError
+
+ABOUT = "Learn what normal looks like, then say what is amiss and why, at a false-alarm rate you choose."
+START = "Start with `amiss demo`. Exit status: 0 done, 2 the input or the call is wrong."
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AmissError(f"{message}; see {self.prog} --help")
+
+
+def parser() -> Parser:
+    top = Parser(prog="amiss", description=ABOUT, epilog=START)
+    top.add_argument("--version", action="version", version=f"amiss {amiss.__version__}")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, about: str, *files: str, module: str = "commands") -> Parser:
+        sub = commands.add_parser(
+            name, help=about, description=about[0].upper() + about[1:] + ".", allow_abbrev=False
+        )
+        sub.set_defaults(handler=f"{module}:{name}")
+        for file in files:
+            sub.add_argument(file.lower(), metavar=file, help=FILES[file])
+        return sub
+
+    demo = command("demo", "fit and check generated sample data", module="demo")
+    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics"])
+    demo.add_argument("--folder", help="where to put the files (default: a new temporary folder)")
+
+    fit = command("fit", "learn what normal looks like", "NORMAL")
+    fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the model file to write")
+    _fit_options(fit)
+
+    _check_options(command("check", "say what is amiss, and why", "MODEL", "DATA"))
+
+    update = command("update", "accept more data as normal", "MODEL", "DATA")
+    update.add_argument(
+        "-o",
+        "--output",
+        metavar="MODEL",
+        help="write here; without it the old model is kept as MODEL.previous",
+    )
+
+    command("info", "show what a model learnt, and from what", "MODEL")
+    return top
+
+
+FILES = {
+    "NORMAL": "data from a healthy period",
+    "MODEL": "a file that amiss fit wrote",
+    "DATA": "the data to judge or learn",
+}
+
+
+def _fit_options(command: Parser) -> None:
+    add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
+    columns: dict[str, Any] = {"metavar": "COLUMNS", "action": "extend", "type": _names}
+    add("--kind", help="metrics")
+    add("--method", help="a method of that kind, in place of the default")
+    add("--by", **columns, help="give each group, such as a service, a baseline of its own")
+    add("--time", metavar="COLUMN", help="the time column")
+    add(
+        "--timezone", metavar="ZONE", default="UTC", help="of the time of day, and of times without an offset"
+    )
+    add(
+        "--ordered",
+        action=argparse.BooleanOptionalAction,
+        help="rows are a stream (default: if they have times)",
+    )
+    add("--columns", **columns, help="learn from these alone, separated by commas")
+    add("--ignore", **columns, help="leave these out")
+    add("--categories", **columns, help="their numbers are codes, not amounts")
+    add("--label", metavar="COLUMN", help="marks abnormal rows; never a feature")
+    _method_options(command)
+
+
+def _method_options(command: Parser) -> None:
+    command.add_argument(
+        "--option", dest="options", metavar="NAME=VALUE", action="append", type=_option, default=[],
+        help="one of the method's own options",
+    )  # fmt: skip
+
+
+def _check_options(command: Parser) -> None:
+    add = command.add_argument
+    add("--rate", type=_rate, default=0.01, help="the share of normal items that may alarm (default: 0.01)")
+    add("--frozen", action="store_true", help="judge a stream by the fitted baseline alone")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write every row: .csv, .jsonl, .parquet, or - for CSV on stdout",
+    )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _rate(text: str) -> float:
+    try:
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        rate = 0
+    if not 0 < rate < 1:
+        raise argparse.ArgumentTypeError(f"must lie between 0 and 1, not {text}; 0.01 means 1% false alarms")
+    return rate
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write it as NAME=VALUE, not {text}")
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except ValueError:
+        return name.replace("-", "_"), value

@@ -1,0 +1,83 @@
+"""What each command does with its arguments."""
+
+import sys
+from argparse import Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from amiss.cli import summaries, terminal
+from amiss.errors import AmissError
+from amiss.io import files, results
+from amiss.model import checking, fitting
+from amiss.model.deciding import Choices
+from amiss.model.model import load
+from amiss.model.summary import Summary
+
+
+def fit(given: Namespace) -> None:
+    files.check_writable(given.output)
+    _keep_apart([given.output], [given.normal])
+    with terminal.working():
+        model = fitting.fit(given.normal, method=given.method, **_choices(given), **_options(given))
+        model.save(given.output)
+    for line in model.baselines.describe():
+        terminal.say(line)
+    terminal.say(f"Wrote {given.output}.")
+
+
+def check(given: Namespace) -> None:
+    if given.output:
+        results.check_destination(given.output)
+    _keep_apart([given.output], [given.model, given.data])
+    with terminal.working():
+        baselines = load(given.model).baselines
+        checked = checking.check(baselines, baselines.schema.read(given.data), given.rate, given.frozen)
+        if given.output:
+            results.write(checked.result, given.output)
+    for line in summaries.of_check(Summary(baselines.schema, given.rate).add(checked)):
+        terminal.say(line, sys.stderr if given.output == results.STANDARD_OUTPUT else sys.stdout)
+
+
+def update(given: Namespace) -> None:
+    output, previous = given.output or given.model, f"{given.model}.previous"
+    files.check_writable(output)
+    _keep_apart([output], [given.data])
+    with terminal.working():
+        model = load(given.model)
+        before = len(model.baselines.groups)
+        model.update(given.data)
+        if not given.output:
+            with files.replacing(previous, private=True) as handle:
+                handle.write(Path(given.model).expanduser().read_bytes())
+        model.save(output)
+    terminal.say(f"Accepted as normal: {model.baselines.history[-1]}.")
+    for group in model.baselines.groups[before:]:
+        terminal.say(f"New baseline: {'/'.join(group.name)}")
+    terminal.say(f"Wrote {output}." + ("" if given.output else f" The old model is kept as {previous}."))
+
+
+def info(given: Namespace) -> None:
+    for line in load(given.model).baselines.describe():
+        terminal.say(line)
+
+
+def _choices(given: Namespace) -> dict[str, Any]:
+    return {field.name: getattr(given, field.name) for field in fields(Choices)}
+
+
+def _options(given: Namespace) -> dict[str, Any]:
+    if taken := [name for name, _ in given.options if hasattr(given, name)]:
+        raise AmissError(f"{taken[0]} is not an option of a method; write --{taken[0]} instead")
+    return dict(given.options)
+
+
+def _keep_apart(outputs: list[str | None], inputs: list[str]) -> None:
+    """Refuse to write over an input, or to write two things to one file."""
+    taken = {Path(name).expanduser().resolve() for name in inputs}
+    for name in filter(None, outputs):
+        if (path := Path(name).expanduser().resolve()) in taken and name != results.STANDARD_OUTPUT:
+            raise AmissError(
+                f"{name} would be overwritten, and this command also uses it; choose another name"
+            )
+        taken.add(path)

@@ -1,0 +1,36 @@
+"""Run the real commands on generated data."""
+
+import shlex
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from amiss import samples
+from amiss.cli import run, terminal
+from amiss.errors import AmissError
+from amiss.io import results
+
+
+def demo(given: Namespace) -> None:
+    folder = _empty_folder(given.folder)
+    normal, today, model = (str(folder / name) for name in ("normal.csv", "today.csv", "demo.amiss"))
+    for frame, path in zip(samples.metrics(), (normal, today), strict=True):
+        results.write(frame, path)
+    terminal.say(f"{samples.metrics.__doc__} The files are in {folder}.")
+    for command in (["fit", normal, "--by", "service", "-o", model], ["check", model, today]):
+        terminal.say()
+        terminal.say(f"$ amiss {shlex.join(command)}")
+        run(command)
+
+
+def _empty_folder(name: str | None) -> Path:
+    if name is None:
+        return Path(tempfile.mkdtemp(prefix="amiss-demo-"))
+    folder = Path(name).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise AmissError(f"cannot make the folder {name}: {error.strerror}; choose another place") from error
+    if any(folder.iterdir()):
+        raise AmissError(f"{name} is not empty, and the demo overwrites nothing; name a new folder")
+    return folder

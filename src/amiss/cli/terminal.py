@@ -1,0 +1,102 @@
+"""Put text on the terminal. Results go to standard output; progress and notices to standard error."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
+
+from amiss import progress
+from amiss.errors import log
+
+# Control codes, and the marks that reorder or break a line.
+UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+PATIENCE = 5.0  # seconds between lines of progress in a log
+
+
+def harmless(text: str) -> str:
+    """Spell out what a terminal would obey, so that users' text stays text."""
+    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(line: str = "", file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    encoding = file.encoding or "utf-8"
+    print(harmless(line).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+
+
+def note(line: str) -> None:
+    say(line, sys.stderr)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Line up cells, by their width on the screen. The last column runs on."""
+    from rich.cells import cell_len
+
+    cells = [[harmless(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextmanager
+def notices() -> Iterator[None]:
+    """Show what the library has to say."""
+    handler, level = _Notices(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Show the progress of long work: a spinner on a terminal, and now and then a line in a log."""
+    with _spinner() if sys.stderr.isatty() else _lines() as tell:
+        token = progress.listener.set(tell)
+        try:
+            yield
+        finally:
+            progress.listener.reset(token)
+
+
+@contextmanager
+def _spinner() -> Iterator[Callable[[str, int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    parts = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*parts, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task("Reading", total=None)
+        yield lambda *step: display.update(task, description=_step(*step))
+
+
+@contextmanager
+def _lines() -> Iterator[Callable[[str, int, int], None]]:
+    last = time.monotonic()
+
+    def tell(doing: str, done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > PATIENCE:
+            last = time.monotonic()
+            note(_step(doing, done, total))
+
+    yield tell
+
+
+def _step(doing: str, done: int, total: int) -> str:
+    return f"{doing}, {done + 1:,} of {total:,}" if total > 1 else doing

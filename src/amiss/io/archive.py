@@ -1,0 +1,143 @@
+"""The container of models and states: an npz archive with a JSON header, a version and a digest.
+
+Nothing is pickled, and the file names no class: the reader says which type it expects. Arrays of one
+dtype lie end to end in one member, so that a thousand groups make no more members than one.
+"""
+
+import hashlib
+import json
+import math
+import tokenize
+import zipfile
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss.errors import AmissError
+from amiss.io.files import PathLike, replacing, unreadable
+
+Content = TypeVar("Content")
+Pools = dict[str, list[NDArray[Any]]]
+
+MOST_BYTES = 16 * 2**30
+SIGNS_OF_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError),  # in the zip
+    *(ValueError, SyntaxError, tokenize.TokenError, MemoryError),  # in an array's header
+    *(KeyError, TypeError),  # in the JSON
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str  # "model" or "state"
+    version: int
+    remedy: str  # what to do about a damaged file
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A file that was read and found whole."""
+
+    path: PathLike
+    format: Format
+    content: Any
+    pools: dict[str, NDArray[Any]]
+
+    def build(self, tree: Any, expected: type[Content]) -> Content:
+        """Turn part of the content into the expected type."""
+        try:
+            return msgspec.convert(tree, expected, dec_hook=self._array)
+        except msgspec.ValidationError as error:
+            raise _damaged(self.path, self.format) from error
+
+    def _array(self, _: type, entry: dict[str, Any]) -> NDArray[Any]:
+        start, shape = entry["start"], entry["shape"]
+        return self.pools[entry["pool"]][start : start + math.prod(shape)].reshape(shape)
+
+
+def write(path: PathLike, format: Format, content: Any) -> None:
+    """Store dataclasses, containers and arrays atomically, for the owner's eyes only."""
+    pools: Pools = defaultdict(list)
+    sizes: dict[str, int] = defaultdict(int)
+
+    def pooled(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        name = value.dtype.name
+        pools[name].append(np.ascontiguousarray(value).reshape(-1))
+        sizes[name] += value.size
+        return {"pool": name, "start": sizes[name] - value.size, "shape": list(value.shape)}
+
+    tree = msgspec.to_builtins(content, enc_hook=pooled)
+    header = json.dumps({"format": f"amiss {format.name}", "version": format.version, "content": tree})
+    pools["header"] = [np.frombuffer(header.encode(), np.uint8)]
+    pools["digest"] = [np.frombuffer(_digest(pools), np.uint8)]
+    with replacing(path, private=True) as handle, zipfile.ZipFile(handle, "w") as archive:
+        for name, arrays in pools.items():
+            layout = {"descr": arrays[0].dtype.str, "fortran_order": False, "shape": (sum(map(len, arrays)),)}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, layout)
+                for array in arrays:
+                    member.write(array.data)
+
+
+def read(path: PathLike, format: Format) -> Archive:
+    """Open a file of this format, or say why it is not one."""
+    foreign = AmissError(
+        f"{path} is not an amiss {format.name} file; check the path and the order of the arguments"
+    )
+    try:
+        handle = Path(path).expanduser().open("rb")
+    except OSError as error:
+        raise unreadable(path, error) from error
+    with handle:
+        if not b"PK".startswith(handle.read(2)):
+            raise foreign
+        try:
+            with zipfile.ZipFile(handle) as archive:
+                if "header.npy" not in archive.namelist():
+                    raise foreign
+                if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                    raise AmissError(
+                        f"{path} unpacks to more than the limit of {MOST_BYTES >> 30} GB; {format.remedy}"
+                    )
+                header = json.loads(_member(archive, "header.npy").tobytes())
+                if not isinstance(header, dict) or header.get("format") != f"amiss {format.name}":
+                    raise foreign
+                if header["version"] > format.version:
+                    raise AmissError(
+                        f"{path} has format version {header['version']}, and this amiss reads up to "
+                        f"{format.version}; upgrade amiss"
+                    )
+                pools = {name.removesuffix(".npy"): _member(archive, name) for name in archive.namelist()}
+            if pools.pop("digest").tobytes() != _digest({name: [pool] for name, pool in pools.items()}):
+                raise _damaged(path, format)
+            return Archive(path, format, header["content"], pools)
+        except AmissError:
+            raise
+        except SIGNS_OF_DAMAGE as error:
+            raise _damaged(path, format) from error
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _digest(pools: Pools) -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(pools):
+        digest.update(name.encode())
+        for array in pools[name]:
+            digest.update(array.data)
+    return digest.digest()
+
+
+def _damaged(path: PathLike, format: Format) -> AmissError:
+    return AmissError(f"{path} is damaged: it was cut short or altered; {format.remedy}")

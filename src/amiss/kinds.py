@@ -1,0 +1,34 @@
+"""The table of kinds and their methods. A new method is one file, and one line here."""
+
+from importlib import import_module
+from typing import Any
+
+from amiss.detector import Detector
+from amiss.errors import AmissError
+from amiss.phrases import suggestion
+
+# The first method of a kind is its default. A class is imported only when it is used.
+METHODS = {
+    "metrics": {
+        "birch": "amiss.metrics.birch:Birch",
+        "radius": "amiss.metrics.radius:Radius",
+    },
+}
+
+NOUNS = {"metrics": "row"}
+
+
+def check_kind(kind: str) -> None:
+    if kind not in METHODS:
+        raise AmissError(f"unknown kind {kind!r}; {suggestion(str(kind), METHODS)}")
+
+
+def detector_class(kind: str, method: str | None = None) -> type[Detector[Any]]:
+    """The class behind a method's name, or behind the kind's default."""
+    check_kind(kind)
+    methods = METHODS[kind]
+    if method is not None and method not in methods:
+        raise AmissError(f"{kind} has no method {method!r}; {suggestion(str(method), methods)}")
+    module, name = methods[method or next(iter(methods))].split(":")
+    found: type[Detector[Any]] = getattr(import_module(module), name)
+    return found

@@ -1,0 +1,145 @@
+"""All that a model knows, as one value that never changes: learning makes a new one."""
+
+import inspect
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from amiss import kinds
+from amiss.detector import ENOUGH, Detector
+from amiss.errors import AmissError, log
+from amiss.io import archive
+from amiss.io.files import PathLike
+from amiss.io.table import Table
+from amiss.model import labels
+from amiss.model.schema import Data, Key, Schema, key_of, title_of
+from amiss.phrases import counted, listing, suggestion
+from amiss.progress import steps
+
+FORMAT = archive.Format("model", 1, "restore it from a copy, or fit it again")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """One group's detector, and how many items it has learnt."""
+
+    name: Key
+    count: int
+    method: str
+    detector: Any  # a Detector, of the class that `method` names
+
+
+@dataclass(frozen=True)
+class Baselines:
+    schema: Schema
+    method: str | None  # as the user chose it
+    options: dict[str, Any]
+    groups: tuple[Baseline, ...] = ()
+    too_small: tuple[Key, ...] = ()
+    history: tuple[str, ...] = ()  # what was learnt, from where
+    identity: str = field(default_factory=lambda: secrets.token_hex(16))  # ties states to this model
+
+    def __post_init__(self) -> None:
+        detector = kinds.detector_class(self.schema.kind, self.method)
+        known = list(inspect.signature(detector.fit).parameters)[1:]
+        for option in self.options.keys() - known:
+            way_out = suggestion(option, known) if known else "it has none"
+            raise AmissError(f"the method {detector.method} has no option {option!r}; {way_out}")
+
+    def detectors(self) -> dict[Key, Detector[Any]]:
+        return {key_of(group.name): group.detector for group in self.groups}
+
+    def normal_part(self, table: Table) -> tuple[Data, str]:
+        """Read the rows that no label marks, and say what they are."""
+        schema, note = self.schema, ""
+        label = (
+            schema.label if schema.label in table.frame else next(iter(labels.found_in(table.frame)), None)
+        )
+        if label is not None and label not in {column.name for column in schema.columns}:
+            marked = labels.marked(table.frame[label], schema.normal_label)
+            if marked.all():
+                raise AmissError(
+                    f"{label!r} marks every {schema.noun} of {table.name} as abnormal; "
+                    "to learn them all the same, remove that column"
+                )
+            if marked.any():
+                note = f", without {marked.sum():,} that {label} marks"
+                log.warning(f"Left out {counted(int(marked.sum()), schema.noun)} that {label!r} marks.")
+                table = table.take(np.flatnonzero(~marked))
+        return schema.read(table), f"{counted(len(table), schema.noun)} of {table.name}{note}"
+
+    def learning(self, data: Data, source: str) -> Self:
+        """These baselines with more normal data: known groups are updated, and new ones fitted."""
+        schema = replace(self.schema, columns=data.items.columns)
+        groups = {key_of(group.name): group for group in self.groups}
+        small = {
+            key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < ENOUGH
+        }
+        if len(small) == len(data.groups):
+            raise self._too_little(data)
+        if small:
+            log.warning(
+                f"No baseline for {listing(f'{title_of(g.name)} ({len(g.rows)})' for g in small.values())}: "
+                f"a group needs {counted(ENOUGH, schema.noun)}. Give it one with amiss update."
+            )
+        for key in steps([key for key in data.groups if key not in small], "Learning"):
+            name, rows = data.groups[key]
+            if known := groups.get(key):
+                detector, count = known.detector.updated(data.items[rows]), known.count + len(rows)
+            else:
+                detector, count = self.fitted(data.items[rows]), len(rows)
+            groups[key] = Baseline(known.name if known else name, count, detector.method, detector)
+        waiting = {
+            key_of(name): name for name in (*self.too_small, *(group.name for group in small.values()))
+        }
+        too_small = tuple(name for key, name in waiting.items() if key not in groups)
+        history = (*self.history, source)
+        return replace(
+            self, schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history
+        )
+
+    def fitted(self, items: Any) -> Detector[Any]:
+        """A new detector, by this model's method and options."""
+        return kinds.detector_class(self.schema.kind, self.method).fit(items, **self.options)
+
+    def describe(self) -> Iterator[str]:
+        """Every decision and what was learnt, a line each."""
+        schema = self.schema
+        options = "".join(f", {name}={value}" for name, value in self.options.items())
+        yield f"learnt from: {'; then '.join(self.history[:1] + self.history[1:][-3:])}"
+        yield from schema.describe()
+        yield f"method: {listing(dict.fromkeys(group.method for group in self.groups))}{options}"
+        if schema.by:
+            yield f"groups: {len(self.groups):,}, by {listing(schema.by)}"
+        for group in self.groups[:10]:
+            facts = "; ".join([counted(group.count, schema.noun), *group.detector.facts()])
+            yield f"  {title_of(group.name)}: {facts}" if schema.by else f"baseline: {facts}"
+        if self.groups[10:]:
+            yield f"  and {len(self.groups) - 10:,} more"
+        if self.too_small:
+            yield f"no baseline, with under {counted(ENOUGH, schema.noun)}: {listing(map(title_of, self.too_small))}"
+
+    def save(self, path: PathLike) -> None:
+        archive.write(path, FORMAT, self)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        file = archive.read(path, FORMAT)
+        saved = file.build(file.content, cls)
+        groups = [
+            replace(
+                group,
+                detector=file.build(group.detector, kinds.detector_class(saved.schema.kind, group.method)),
+            )
+            for group in saved.groups
+        ]
+        return replace(saved, groups=tuple(groups))
+
+    def _too_little(self, data: Data) -> AmissError:
+        name, rows = max(data.groups.values(), key=lambda group: len(group.rows))
+        have = counted(len(rows), f"normal {self.schema.noun}")
+        where = f" in its largest group, {title_of(name)}" if self.schema.by else ""
+        return AmissError(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}")

@@ -1,0 +1,74 @@
+"""Learn a model from normal data."""
+
+from typing import Any
+
+import numpy as np
+
+from amiss.errors import log
+from amiss.io import reading
+from amiss.io.table import Table
+from amiss.model.baselines import Baselines
+from amiss.model.deciding import Choices, Names, decide, names
+from amiss.model.model import Model
+from amiss.model.schema import Data
+
+
+def fit(
+    data: Any,
+    *,
+    kind: str | None = None,
+    method: str | None = None,
+    by: Names = None,
+    time: str | None = None,
+    timezone: str = "UTC",
+    ordered: bool | None = None,
+    columns: Names = None,
+    ignore: Names = None,
+    categories: Names = None,
+    label: str | None = None,
+    **options: Any,
+) -> Model:
+    """Learn what normal looks like. The model's `repr` lists every decision that was made.
+
+    Args:
+        data: A path, a pandas or polars frame, an Arrow table, an array or a list.
+        kind: The kind of data, if its content should not decide.
+        method: A method of that kind, in place of the default.
+        by: Columns that name a group, such as a service. Each group gets a baseline of its own.
+        time: The time column, if the wrong one is found.
+        timezone: The zone of the time of day, and of times without an offset.
+        ordered: Whether the rows are a stream. By default they are if they have times.
+        columns: The only columns to learn from.
+        ignore: Columns to leave out.
+        categories: Columns whose numbers are codes, not amounts.
+        label: A column that marks abnormal rows, which are left out.
+        options: The method's own options.
+    """
+    choices = Choices(kind, by, time, timezone, ordered, columns, ignore, categories, label)
+    table, untrained = prepare(data, choices, method, options)
+    normal, source = untrained.normal_part(table)
+    hint_at_groups(normal, untrained)
+    return Model(untrained.learning(normal, source))
+
+
+def prepare(
+    data: Any, choices: Choices, method: str | None, options: dict[str, Any]
+) -> tuple[Table, Baselines]:
+    """Read the data and decide what it means, but learn nothing yet."""
+    table = reading.read(data, [*names(choices.by), *names(choices.categories)])
+    return table, Baselines(decide(table, choices), method, options)
+
+
+def hint_at_groups(data: Data, baselines: Baselines) -> None:
+    """Say so if several series seem to share one stream."""
+    schema, frame = baselines.schema, data.table.frame
+    if schema.by or not schema.ordered or data.times is None:
+        return
+    if len(np.unique(data.times.seconds)) > 0.6 * len(frame):
+        return
+    for column in schema.columns:
+        if column.levels is not None and not frame.duplicated([schema.time, column.name]).any():
+            log.warning(
+                f"Each {column.name} has its own row at each time: you probably want --by {column.name}."
+            )
+            return

@@ -1,0 +1,62 @@
+"""The model: what `fit` returns and `load` restores."""
+
+from typing import Any
+
+import pandas as pd
+
+from amiss.io.files import PathLike
+from amiss.model import checking
+from amiss.model.baselines import Baselines
+from amiss.model.stream import Stream
+
+
+class Model:
+    """What normal looks like, for each group. Only `update` changes it, so threads may share it."""
+
+    def __init__(self, baselines: Baselines) -> None:
+        self.baselines = baselines
+
+    @property
+    def kind(self) -> str:
+        return self.baselines.schema.kind
+
+    @property
+    def method(self) -> str:
+        return self.baselines.groups[0].method
+
+    def check(self, data: Any, rate: float = 0.01, *, frozen: bool = False) -> pd.DataFrame:
+        """Say which items are amiss, and why: one row for each item, in the input's order.
+
+        Args:
+            data: Anything that `fit` takes, with the columns that were fitted.
+            rate: The share of normal items that may alarm.
+            frozen: Judge a stream by the fitted baseline alone, and adapt nothing.
+        """
+        baselines = self.baselines
+        return checking.check(baselines, baselines.schema.read(data), rate, frozen).result
+
+    def explain(self, data: Any, rate: float = 0.01, *, frozen: bool = False) -> pd.DataFrame:
+        """Split each item's strangeness among its parts: `row`, `part`, `value`, `expected`, `share`."""
+        baselines = self.baselines
+        return checking.explain(baselines, baselines.schema.read(data), rate, frozen)
+
+    def update(self, data: Any) -> None:
+        """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
+        baselines = self.baselines
+        self.baselines = baselines.learning(*baselines.normal_part(baselines.schema.table(data)))
+
+    def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
+        """Begin to check items one at a time, with `push`."""
+        return Stream(lambda: self.baselines, rate, frozen)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model atomically, readable by its owner alone: it is as sensitive as its data."""
+        self.baselines.save(path)
+
+    def __repr__(self) -> str:
+        return "\n  ".join(["amiss model", *self.baselines.describe()])
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` or `amiss fit` wrote. The file can run no code."""
+    return Model(Baselines.load(path))

@@ -1,0 +1,136 @@
+"""Check items one at a time, as they arrive."""
+
+import math
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from amiss.calibration import incidents
+from amiss.io import cells, times
+from amiss.model.baselines import Baselines
+from amiss.model.checking import NO_BASELINE, UNJUDGED_SCORE, carried_name
+from amiss.model.judge import Judge, check_rate
+from amiss.model.schema import Key, key_of
+from amiss.rows import Rows
+
+NO_BLAME = (None, None)
+
+
+class Verdict(dict[str, Any]):
+    """One row of a result. Its fields are both keys and attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class Stream:
+    """Gives each pushed item the result that `check` would give it. It follows updates of its model."""
+
+    def __init__(self, current: Callable[[], Baselines], rate: float, frozen: bool) -> None:
+        self._current, self._rate, self._frozen = current, check_rate(rate), frozen
+        self._judges: dict[Key, Judge] = {}
+        self._count = self._incidents = 0
+        self._bind(current())
+
+    def push(self, item: Any) -> Verdict:
+        """Judge the next item: a mapping of column names to values, or the values alone.
+
+        A row that is older than the last of its group is judged against the baseline, and is not learnt.
+        """
+        if (baselines := self._current()) is not self._baselines:
+            self._bind(baselines)
+        try:
+            items, key, seconds, carried = self._read_quickly(item)
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError):
+            items, key, seconds, carried = self._read_as_table(item)
+        verdict = Verdict(row=self._count, **carried)
+        self._count += 1
+        if (judge := self._judges.get(key)) is None:
+            verdict.update(amiss=True, cause=baselines.schema.by[0], reason=NO_BASELINE, score=UNJUDGED_SCORE)
+            verdict.update(p_value=0.0, alarm=True, shifted=False, incident=None)
+            return verdict
+
+        track, incident = judge.track, None
+        is_late = track is not None and seconds < track.time
+        scores, p_values, shifted, marks, blame = judge.aside(items) if is_late else judge(items)
+        mark, p_value = marks.item(), p_values.item()
+        if track is not None and not is_late:
+            track.time = seconds
+            if mark == incidents.OPENS:
+                track.incident = self._incidents = self._incidents + 1
+            if mark >= incidents.INSIDE:
+                incident = track.incident
+        cause, reason = blame.get(0, NO_BLAME)
+        verdict.update(
+            amiss=mark != incidents.FINE, cause=cause, reason=reason, score=scores.item(), p_value=p_value,
+            alarm=p_value <= self._rate, shifted=shifted.item(), incident=incident,
+        )  # fmt: skip
+        for name, column in judge.detector.extra_columns(scores).items():
+            verdict[name] = column.item()
+        return verdict
+
+    def _bind(self, baselines: Baselines) -> None:
+        self._baselines, schema = baselines, baselines.schema
+        tracks = {key: judge.track for key, judge in self._judges.items()}
+        self._judges = {
+            key: Judge(detector, self._rate, self._frozen, tracks.get(key))
+            for key, detector in baselines.detectors().items()
+        }
+        self._zone = times.zone(schema.timezone)
+        self._names = [column.name for column in schema.columns]
+        self._codes = [
+            (j, {level: code for code, level in enumerate(column.levels)})
+            for j, column in enumerate(schema.columns)
+            if column.levels is not None
+        ]
+        self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
+
+    def _read_quickly(self, row: Mapping[str, Any]) -> tuple[Any, Key, float, dict[str, Any]]:
+        """Read a tidy row of a table without pandas. Anything else raises, and is read as a table."""
+        schema = self._baselines.schema
+        values = [row[name] for name in self._names]
+        for j, codes in self._codes:
+            values[j] = codes[cells.spelling(values[j])]
+        seconds = clock = math.nan
+        carried = {}
+        if schema.time is not None:
+            carried[carried_name(schema.time)], seconds, clock = self._time(row[schema.time])
+        for name, title in self._carried:
+            if name in row:
+                carried[title] = row[name]
+        key = key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
+        block = np.array([seconds, clock, *values], dtype=float)
+        return (
+            Rows(block[None, 2:], schema.columns, schema.ordered, block[:1], block[1:2]),
+            key,
+            seconds,
+            carried,
+        )
+
+    def _time(self, stamp: Any) -> tuple[Any, float, float]:
+        """A time as it is shown, in seconds, and by the local clock."""
+        if isinstance(stamp, str):
+            stamp = datetime.fromisoformat(stamp)
+        elif isinstance(stamp, int | float) and math.isfinite(stamp):
+            if (ticks := times.ticks_per_second(stamp)) is None:
+                return stamp, float(stamp), math.nan
+            stamp = datetime.fromtimestamp(stamp / ticks, UTC)
+        moment = stamp.to_pydatetime(warn=False) if isinstance(stamp, pd.Timestamp) else stamp
+        local = moment.replace(tzinfo=self._zone) if moment.tzinfo is None else moment.astimezone(self._zone)
+        seconds = local.timestamp()
+        return stamp, seconds, seconds + local.utcoffset().total_seconds()
+
+    def _read_as_table(self, item: Any) -> tuple[Any, Key, float, dict[str, Any]]:
+        schema = self._baselines.schema
+        data = schema.read([item.to_dict() if isinstance(item, pd.Series) else item])
+        frame, carried, seconds = data.table.frame, {}, math.nan
+        if schema.time is not None and data.times is not None:
+            carried[carried_name(schema.time)], seconds = data.times.shown.iloc[0], data.times.seconds.item()
+        carried |= {title: frame[name].iloc[0] for name, title in self._carried if name in frame}
+        return data.items, next(iter(data.groups)), seconds, carried

@@ -1,0 +1,157 @@
+"""Boil a result down to what a person should know: the worst episodes, and alarms against chance."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from amiss.arrays import Ints
+from amiss.calibration import incidents
+from amiss.model.checking import Checked
+from amiss.model.judge import SETTLING
+from amiss.model.schema import Schema, title_of
+from amiss.phrases import counted, figure, listing, percent
+
+FAR_BEYOND_CHANCE = 0.01  # how often a clean input of this length holds such an alarm
+MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
+
+
+@dataclass
+class Episode:
+    """An incident, or an alarm outside any."""
+
+    group: str
+    number: int | None  # the incident's
+    first: int  # positions in the input
+    last: int
+    start: Any  # the times of those rows, or None
+    end: Any
+    seconds: float  # from start to end, or NaN
+    is_new: bool = True  # False if it opened in an earlier check
+    rows: int = 0
+    shifted: bool = False
+    p_value: float = 1.0  # the smallest
+    weight: float = 0.0  # the sum of −ln p over its rows: long and strong episodes come first
+    causes: Counter[str] = field(default_factory=Counter)
+    worst: dict[str, tuple[float, int, str]] = field(default_factory=dict)  # cause: score, row, reason
+
+    @property
+    def cause(self) -> str:
+        return self.causes.most_common(1)[0][0]
+
+    @property
+    def peak(self) -> int:
+        """The strangest row that blames the main cause."""
+        return self.worst[self.cause][1]
+
+    @property
+    def reason(self) -> str:
+        return self.worst[self.cause][2]
+
+
+class Summary:
+    """Gathers one result, or the pieces of a long one."""
+
+    def __init__(self, schema: Schema, rate: float) -> None:
+        self.schema, self.rate, self.source = schema, rate, ""
+        self.rows = self.alarms = self.shifted = 0
+        self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
+        self._incidents: dict[int, Episode] = {}
+        self._lone: list[Episode] = []
+
+    def add(self, checked: Checked) -> "Summary":
+        sheet, self.source = checked.sheet, checked.data.table.name
+        for name, rows in checked.data.groups.values():
+            group = title_of(name)
+            for reason, count in Counter(sheet.reasons[rows[sheet.unjudged[rows]]]).items():
+                self.unjudged[reason][group] += count
+            rows = rows[~sheet.unjudged[rows]]
+            self.rows += len(rows)
+            self.alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate))
+            self.shifted += int(np.count_nonzero(sheet.shifted[rows]))
+            self._add_episodes(checked, group, rows)
+        self._lone = sorted(self._lone, key=_badness)[:MOST_LONE]
+        return self
+
+    @property
+    def incidents(self) -> list[Episode]:
+        """Worst first."""
+        return sorted(self._incidents.values(), key=_badness)
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """Worst first: a stream's incidents and lone alarms far beyond chance, or else every alarm."""
+        if not self.schema.ordered:
+            return self._lone
+        striking = [episode for episode in self._lone if self.is_striking(episode)]
+        return sorted([*self._incidents.values(), *striking], key=_badness)
+
+    def is_striking(self, episode: Episode) -> bool:
+        return episode.shifted or episode.p_value * self.rows <= FAR_BEYOND_CHANCE
+
+    def against_chance(self) -> str:
+        shifted = (
+            f" {counted(self.shifted, self.schema.noun)} shifted from the baseline." if self.shifted else ""
+        )
+        return (
+            f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}; chance alone would give "
+            f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{shifted}"
+        )
+
+    def not_judged(self) -> list[str]:
+        """A line for each reason why items could not be judged."""
+        return [
+            f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' * bool(self.schema.by)}: {reason}"
+            for reason, groups in self.unjudged.items()
+        ]
+
+    def _add_episodes(self, checked: Checked, group: str, rows: Ints) -> None:
+        sheet = checked.sheet
+        marks, numbers = sheet.marks[rows], sheet.incidents[rows]
+        for opening in np.flatnonzero(marks == incidents.OPENS):  # the alarms that led up to it belong to it
+            before = slice(max(0, opening - incidents.WINDOW + 1), opening)
+            numbers[before][marks[before] == incidents.LONE] = numbers[opening]
+
+        inside = np.flatnonzero(numbers)
+        for members in np.split(inside, np.flatnonzero(np.diff(numbers[inside])) + 1) if len(inside) else ():
+            number = int(numbers[members[0]])
+            if number not in self._incidents:
+                self._incidents[number] = _begin(checked, group, number, int(rows[members[0]]))
+                self._incidents[number].is_new = bool((marks[members] == incidents.OPENS).any())
+            _extend(self._incidents[number], checked, rows[members])
+
+        lone = rows[(marks == incidents.LONE) & (numbers == 0)]
+        for row in lone[np.argsort(sheet.p_values[lone], kind="stable")[:MOST_LONE]].tolist():
+            if not sheet.reasons[row].startswith(SETTLING):
+                self._lone.append(_extend(_begin(checked, group, None, row), checked, np.array([row])))
+
+
+def _badness(episode: Episode) -> tuple[float, float, int]:
+    return -episode.weight, -episode.worst[episode.cause][0], episode.first
+
+
+def _begin(checked: Checked, group: str, number: int | None, row: int) -> Episode:
+    when = checked.data.times
+    start = None if when is None else when.shown.iloc[row]
+    return Episode(group, number, row, row, start, start, np.nan)
+
+
+def _extend(episode: Episode, checked: Checked, rows: Ints) -> Episode:
+    sheet, when = checked.sheet, checked.data.times
+    episode.last, episode.rows = int(rows[-1]), episode.rows + len(rows)
+    if when is not None:
+        episode.end = when.shown.iloc[episode.last]
+        if hasattr(span := episode.end - episode.start, "total_seconds"):
+            episode.seconds = span.total_seconds()
+    episode.shifted |= bool(sheet.shifted[rows].any())
+    episode.p_value = min(episode.p_value, float(sheet.p_values[rows].min()))
+    # A shifted row that no longer alarms still counts as one that just did.
+    episode.weight += float(-np.log(np.minimum(sheet.p_values[rows], checked.rate)).sum())
+    for row, cause, reason in zip(rows.tolist(), sheet.causes[rows], sheet.reasons[rows], strict=True):
+        settling = reason.startswith(SETTLING)
+        episode.causes[cause] += not settling
+        score = -np.inf if settling else float(sheet.scores[row])
+        if cause not in episode.worst or score > episode.worst[cause][0]:
+            episode.worst[cause] = score, row, reason
+    return episode

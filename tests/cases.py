@@ -1,0 +1,46 @@
+"""Generated data for the contract suite: for each kind, normal items and plainly strange ones."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Case(NamedTuple):
+    kind: str
+    normal: Callable  # (rng, count) -> data
+    strange: Callable
+    options: dict
+    size: int = 600  # enough to train on
+
+
+def table(rng, count, shift=0.0):
+    load = rng.normal(100, 10, count)
+    return pd.DataFrame({
+        "load": load,
+        "cpu": load / 2 + rng.normal(0, 1, count),
+        "wait": rng.normal(20 + shift, 2, count),
+        "zone": rng.choice(["NA", "EU"], count),
+    })  # fmt: skip
+
+
+def slow_table(rng, count):
+    return table(rng, count, shift=60)
+
+
+CASES = {
+    "rows": Case("metrics", table, slow_table, {}),
+    "stream": Case("metrics", table, slow_table, {"ordered": True}, 1500),
+}
+
+
+def each(data):
+    """The items, as `push` takes them."""
+    return data.to_dict("records") if isinstance(data, pd.DataFrame) else list(data)
+
+
+def joined(first, second):
+    if isinstance(first, pd.DataFrame):
+        return pd.concat([first, second], ignore_index=True)
+    return np.concatenate([first, second]) if isinstance(first, np.ndarray) else first + second

@@ -1,0 +1,48 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import amiss
+from amiss import samples
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def service(rng):
+    """A healthy week of one service, and the healthy week after it."""
+    frame = samples.service(rng, 14)
+    return frame[: 7 * samples.DAY].copy(), frame[7 * samples.DAY :].reset_index(drop=True)
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """A folder with the demo's normal.csv and today.csv, and shop.amiss fitted on the first."""
+    folder = tmp_path_factory.mktemp("shop")
+    for name, frame in zip(("normal", "today"), samples.metrics(), strict=True):
+        frame.to_csv(folder / f"{name}.csv", index=False)
+    amiss.fit(folder / "normal.csv", by="service").save(folder / "shop.amiss")
+    return folder
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run the command as a process in an empty folder, and insist on its exit status."""
+
+    def run(*arguments, status=0, **options):
+        call = [sys.executable, "-m", "amiss", *map(str, arguments)]
+        done = subprocess.run(call, cwd=tmp_path, capture_output=True, text=True, check=False, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

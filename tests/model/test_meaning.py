@@ -1,0 +1,151 @@
+"""What `fit` takes each column for, and how `check` reads later input."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import amiss
+from amiss import samples
+
+
+def schema_of(data, **choices):
+    return amiss.fit(data, **choices).baselines.schema
+
+
+def features(schema):
+    return [column.name for column in schema.columns]
+
+
+def test_ids_times_and_labels_are_never_features(service, rng):
+    normal, count = service[0], len(service[0])
+    frame = normal.assign(
+        trace=[rng.bytes(6).hex() for _ in range(count)],
+        seq=10 * np.arange(count),
+        user_id=rng.integers(500, size=count),
+        rack_id=rng.integers(3, size=count),
+        stored_at=normal["timestamp"].astype("int64") // 10**6,
+        label=0,
+        nothing=np.nan,
+    )
+    model = amiss.fit(frame.sample(frac=1, random_state=0))
+    schema = model.baselines.schema
+    assert features(schema) == [*normal.columns[1:], "rack_id"]
+    assert (schema.time, schema.ids, schema.label) == ("timestamp", ("trace", "seq", "user_id"), "label")
+    assert "left out: stored_at (another time), nothing (empty)" in repr(model)
+    assert list(model.check(frame).columns[:5]) == ["row", "timestamp", "trace", "seq", "user_id"]
+
+
+def test_a_duration_named_time_is_a_feature(rng):
+    assert features(schema_of({"time": rng.random(100), "size": rng.random(100)})) == ["time", "size"]
+    assert schema_of({"time": np.arange(100) / 10, "size": rng.random(100)}).time == "time"
+
+
+@pytest.mark.parametrize(
+    ("normal", "mark"), [(0, 1), (False, True), ("ok", "broken"), (1, -1), ("up", "down")]
+)
+def test_marked_rows_are_left_out_and_counted(rng, caplog, normal, mark):
+    frame = pd.DataFrame(
+        {"x": np.r_[rng.normal(size=300), rng.normal(9, 1, 50)], "label": [normal] * 300 + [mark] * 50}
+    )
+    assert amiss.fit(frame).check(frame)["alarm"][300:].all()
+    assert "Left out 50 rows" in caplog.text
+
+
+def test_rows_may_come_in_any_order_and_keep_their_index():
+    normal, today = samples.metrics()
+    expected = amiss.fit(normal, by="service").check(today)
+    shuffled = today.sample(frac=1, random_state=0)
+    result = amiss.fit(normal.sample(frac=1, random_state=1), by="service").check(shuffled)
+    assert result.index.equals(shuffled.index)
+    pd.testing.assert_frame_equal(result.sort_index().drop(columns="row"), expected.drop(columns="row"))
+
+
+def test_incidents_are_numbered_across_groups_in_order_of_time():
+    normal, today = samples.metrics()
+    opened = (
+        amiss.fit(normal, by="service").check(today).dropna(subset="incident").drop_duplicates("incident")
+    )
+    assert list(opened["incident"]) == list(range(1, len(opened) + 1))
+    assert set(opened["service"]) == {"cart", "checkout", "search"}
+
+
+def test_every_form_of_input_gives_one_result(service, tmp_path):
+    normal, later = service
+    model = amiss.fit(normal)
+    later.to_csv(tmp_path / "a.csv.gz", index=False)
+    later.to_parquet(tmp_path / "b")
+    forms = [
+        tmp_path / "a.csv.gz",
+        tmp_path / "b",
+        later.set_index("timestamp").rename_axis(None),
+        later.iloc[:, ::-1].assign(note="x").rename(columns={"errors": "Errors"}),
+        later.to_dict("records"),
+        pl.from_pandas(later),
+    ]
+    for form in forms:
+        assert model.check(form)["score"].to_numpy() == pytest.approx(model.check(later)["score"].to_numpy())
+
+
+def test_the_time_of_day_is_taken_in_the_models_zone(service):
+    normal, later = service
+    model = amiss.fit(normal, timezone="Asia/Tokyo")
+    stamps = later["timestamp"].dt.tz_localize("Asia/Tokyo").dt.tz_convert("America/Lima")
+    expected = model.check(later)["score"]
+    assert model.check(later.assign(timestamp=stamps.astype(str)))["score"].equals(expected)
+    stream = model.stream()
+    pushed = [stream.push(row).score for row in later.assign(timestamp=stamps)[:20].to_dict("records")]
+    assert pushed == list(expected[:20])
+
+
+def test_a_small_or_unknown_group_has_no_baseline_until_it_is_given_one(service, caplog):
+    normal, later = service
+    model = amiss.fit(pd.concat([normal.assign(host="big"), normal[:39].assign(host="small")]), by="host")
+    assert "small (39)" in caplog.text
+    stream = model.stream()
+    for host in ("small", "new"):
+        result = model.check(later.assign(host=host))
+        assert result["alarm"].all()
+        assert set(zip(result["cause"], result["reason"], strict=True)) == {
+            ("host", "no baseline; run amiss update")
+        }
+        assert stream.push({**later.iloc[0], "host": host}).alarm
+    model.update(normal.assign(host="small"))
+    assert model.check(later.assign(host="small"))["alarm"].mean() < 0.03
+    assert not stream.push({**later.iloc[1], "host": "small"}).alarm
+
+
+def test_a_carried_column_whose_name_is_taken_is_renamed(rng):
+    frame = pd.DataFrame({"x": rng.random(100), "cause": "a"})
+    assert list(amiss.fit(frame, by="cause").check(frame)["input_cause"]) == ["a"] * 100
+
+
+def test_a_late_row_does_not_disturb_a_stream(service):
+    normal, later = service
+    model, rows = amiss.fit(normal), later[:50].to_dict("records")
+    stream = model.stream()
+    scores = [stream.push(row).score for row in rows[:40]]
+    assert stream.push({**rows[3], "latency_ms": 900}).alarm
+    assert scores + [stream.push(row).score for row in rows[40:]] == list(model.check(rows)["score"])
+
+
+def test_series_that_share_a_stream_get_a_hint(caplog):
+    amiss.fit(samples.metrics()[0])
+    assert "--by service" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"by": "servce"}, "no column 'servce'"),
+        ({"method": "brich"}, "did you mean 'birch'"),
+        ({"kind": "metric"}, "did you mean 'metrics'"),
+        ({"max_cluster": 3}, "did you mean 'max_clusters'"),
+        ({"max_clusters": 0}, "at least 1"),
+        ({"timezone": "Mars/Olympus"}, "unknown timezone"),
+        ({"columns": ["errors"], "ignore": ["errors"]}, "no column to learn from"),
+    ],
+)
+def test_a_wrong_choice_is_named(service, choices, message):
+    with pytest.raises(amiss.AmissError, match=message):
+        amiss.fit(service[0], **choices)
