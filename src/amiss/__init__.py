@@ -11,18 +11,22 @@ from amiss.errors import AmissError
 if TYPE_CHECKING:
     from amiss.model.fitting import fit as fit
     from amiss.model.model import Model as Model
+    from amiss.model.model import evaluate as evaluate
     from amiss.model.model import load as load
+    from amiss.model.scanning import scan as scan
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "fit": "model.fitting",
+    "scan": "model.scanning",
+    "evaluate": "model.model",
     "Model": "model.model",
     "load": "model.model",
 }
 _PACKAGES = ("calibration", "io", "metrics")
 
-__all__ = ["AmissError", "Model", "fit", "load"]
+__all__ = ["AmissError", "Model", "evaluate", "fit", "load", "scan"]
 
 
 def __getattr__(name: str) -> Any:

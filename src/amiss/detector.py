@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss.arrays import Floats, Ints
+from amiss.arrays import Bools, Floats, Ints
 
 ENOUGH = 40
 """The fewest normal items that make a baseline."""
@@ -107,6 +107,18 @@ class Detector(ABC, Generic[Batch]):
     def start(self) -> Floats:
         """The memory with which a stream begins. `updated` never changes its meaning."""
         return np.empty(0)
+
+    @property
+    def far(self) -> float:
+        """The score above which `scan` takes an item for plainly amiss, and does not learn from it."""
+        median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
+        # A long tail is no fault. But in a stream one failure can fill a fifth of the rows, and make it.
+        return 3 * median if self.pace else max(3 * median, median + 6 * (high - median))
+
+    @classmethod
+    def suspects(cls, items: Batch) -> Bools:
+        """The items that `scan` should distrust from the start, since they could vouch for each other."""
+        return np.zeros(len(items), dtype=bool)
 
     def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
         """Result columns that only this method has."""

@@ -2,8 +2,24 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from amiss.errors import AmissError
+
+SECONDS = {
+    unit: size
+    for units, size in {
+        "ms": 1e-3,
+        "s sec second": 1,
+        "m min minute": 60,
+        "h hour": 3600,
+        "d day": 86400,
+        "w week": 604800,
+    }.items()
+    for unit in units.split()
+}
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -67,3 +83,18 @@ def moment(stamp: object) -> str:
     if isinstance(stamp, datetime):
         return stamp.strftime("%Y-%m-%d %H:%M:%S %Z").strip()
     return str(stamp)
+
+
+def seconds_in(span: str | float | timedelta) -> float:
+    """Read a duration.
+
+    >>> seconds_in("1h30m"), seconds_in("2 days"), seconds_in(15)
+    (5400.0, 172800.0, 15.0)
+    """
+    if not isinstance(span, str):
+        return span.total_seconds() if isinstance(span, timedelta) else float(span)
+    pieces = re.findall(r"(\d+\.?\d*) *([a-z]+)|\S", span.lower())
+    units = [unit if unit in SECONDS else unit.removesuffix("s") for _, unit in pieces]
+    if not pieces or not all(unit in SECONDS for unit in units):
+        raise AmissError(f"cannot read the duration {span!r}; write it like 90s, 15m, 2h or 3d")
+    return sum(float(number) * SECONDS[unit] for (number, _), unit in zip(pieces, units, strict=True))

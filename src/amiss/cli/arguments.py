@@ -8,7 +8,9 @@ import amiss
 from amiss.errors import AmissError
 
 ABOUT = "Learn what normal looks like, then say what is amiss and why, at a false-alarm rate you choose."
-START = "Start with `amiss demo`. Exit status: 0 done, 2 the input or the call is wrong."
+START = (
+    "Start with `amiss demo`. Exit status: 0 done, 1 amiss (with --fail-if-amiss), 2 a wrong input or call."
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,7 +40,21 @@ def parser() -> Parser:
     fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the model file to write")
     _fit_options(fit)
 
-    _check_options(command("check", "say what is amiss, and why", "MODEL", "DATA"))
+    check = command("check", "say what is amiss, and why", "MODEL", "DATA")
+    _check_options(check)
+    check.add_argument("--state", metavar="FILE", help="carry streams on from the last check with this file")
+
+    scan = command("scan", "say what is amiss in one file, with no separate normal data", "DATA")
+    _check_options(scan)
+    scan.add_argument(
+        "--baseline", metavar="ROWS|DURATION", help="trust the start as normal, such as 500 or 2h"
+    )
+    _fit_options(scan)
+
+    for judging in (check, scan):
+        judging.add_argument(
+            "--fail-if-amiss", action="store_true", help="exit 1 if the input as a whole is amiss"
+        )
 
     update = command("update", "accept more data as normal", "MODEL", "DATA")
     update.add_argument(
@@ -47,6 +63,10 @@ def parser() -> Parser:
         metavar="MODEL",
         help="write here; without it the old model is kept as MODEL.previous",
     )
+
+    evaluate = command("evaluate", "score a model on labelled data", "MODEL", "DATA")
+    evaluate.add_argument("--label", metavar="COLUMN", help="the column that marks abnormal rows")
+    _check_options(evaluate)
 
     command("info", "show what a model learnt, and from what", "MODEL")
     return top

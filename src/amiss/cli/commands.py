@@ -2,16 +2,21 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from amiss.cli import summaries, terminal
 from amiss.errors import AmissError
 from amiss.io import files, results
-from amiss.model import checking, fitting
+from amiss.model import checking, evaluation, fitting, scanning
 from amiss.model.deciding import Choices
 from amiss.model.model import load
+from amiss.model.sheet import Checked
+from amiss.model.state import kept_in
 from amiss.model.summary import Summary
 
 
@@ -26,17 +31,32 @@ def fit(given: Namespace) -> None:
     terminal.say(f"Wrote {given.output}.")
 
 
-def check(given: Namespace) -> None:
-    if given.output:
-        results.check_destination(given.output)
-    _keep_apart([given.output], [given.model, given.data])
+def check(given: Namespace) -> int:
+    _check_outputs(given, [given.model, given.data, given.state])
+    baselines = load(given.model).baselines
+    with kept_in(given.state, baselines) as state:  # written last: a check that fails can be run again
+        with terminal.working():
+            checked = checking.check(
+                baselines, baselines.schema.read(given.data), given.rate, given.frozen, state
+            )
+        return _show(given, checked)
+
+
+def scan(given: Namespace) -> int:
+    _check_outputs(given, [given.data])
+    choices = {"method": given.method, **_choices(given), **_options(given)}
     with terminal.working():
-        baselines = load(given.model).baselines
-        checked = checking.check(baselines, baselines.schema.read(given.data), given.rate, given.frozen)
-        if given.output:
-            results.write(checked.result, given.output)
-    for line in summaries.of_check(Summary(baselines.schema, given.rate).add(checked)):
-        terminal.say(line, sys.stderr if given.output == results.STANDARD_OUTPUT else sys.stdout)
+        checked = scanning.scanned(given.data, given.rate, given.baseline, given.frozen, choices)
+    return _show(given, checked)
+
+
+def evaluate(given: Namespace) -> None:
+    _check_outputs(given, [given.model, given.data])
+    with terminal.working():
+        found = evaluation.evaluate(
+            load(given.model).baselines, given.data, given.label, given.rate, given.frozen
+        )
+    _write(given, found.checked.result, found.figures.describe())
 
 
 def update(given: Namespace) -> None:
@@ -62,6 +82,25 @@ def info(given: Namespace) -> None:
         terminal.say(line)
 
 
+def _show(given: Namespace, checked: Checked) -> int:
+    summary = Summary(checked.baselines.schema, checked.rate).add(checked)
+    _write(given, checked.result, summaries.of_check(summary))
+    return int(given.fail_if_amiss and bool(summary.grounds()))
+
+
+def _write(given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterable[str]) -> None:
+    if given.output:
+        results.write(result(), given.output)
+    for line in summary:
+        terminal.say(line, sys.stderr if given.output == results.STANDARD_OUTPUT else sys.stdout)
+
+
+def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
+    if given.output:
+        results.check_destination(given.output)
+    _keep_apart([given.output], inputs)
+
+
 def _choices(given: Namespace) -> dict[str, Any]:
     return {field.name: getattr(given, field.name) for field in fields(Choices)}
 
@@ -72,9 +111,9 @@ def _options(given: Namespace) -> dict[str, Any]:
     return dict(given.options)
 
 
-def _keep_apart(outputs: list[str | None], inputs: list[str]) -> None:
+def _keep_apart(outputs: list[str | None], inputs: list[str | None]) -> None:
     """Refuse to write over an input, or to write two things to one file."""
-    taken = {Path(name).expanduser().resolve() for name in inputs}
+    taken = {Path(name).expanduser().resolve() for name in inputs if name}
     for name in filter(None, outputs):
         if (path := Path(name).expanduser().resolve()) in taken and name != results.STANDARD_OUTPUT:
             raise AmissError(

@@ -9,7 +9,7 @@ MOST_ITEMS = 10
 
 
 def of_check(summary: Summary) -> list[str]:
-    lines = [summary.against_chance()]
+    lines = [summary.verdict(), summary.against_chance()]
     episodes, most = summary.episodes, MOST_INCIDENTS if summary.schema.ordered else MOST_ITEMS
     if episodes:
         rows = [_cells(summary, episode) for episode in episodes[:most]]

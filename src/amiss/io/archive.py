@@ -52,7 +52,7 @@ class Archive:
     def build(self, tree: Any, expected: type[Content]) -> Content:
         """Turn part of the content into the expected type."""
         try:
-            return msgspec.convert(tree, expected, dec_hook=self._array)
+            return msgspec.convert(tree, expected, dec_hook=self._array, str_keys=True)
         except msgspec.ValidationError as error:
             raise _damaged(self.path, self.format) from error
 

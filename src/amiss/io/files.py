@@ -57,6 +57,24 @@ def check_writable(path: PathLike) -> None:
         raise AmissError(f"cannot write {path}: permission denied; choose another place")
 
 
+@contextmanager
+def locked(path: PathLike, holder: str) -> Iterator[None]:
+    """Keep other processes and threads from `path`. The system frees the lock of one that is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(f"{Path(path).expanduser().resolve()}.lock", mode=0o600)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout as error:
+        raise AmissError(f"{path} is in use by {holder}") from error
+    except OSError as error:
+        raise AmissError(f"cannot lock {path}: {error.strerror}; choose another place") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def unreadable(path: PathLike, error: OSError) -> AmissError:
     """The error for a file that cannot be opened."""
     return AmissError(f"cannot read {path}: {error.strerror or error}; check the path")

@@ -68,6 +68,11 @@ class Birch(ClusterDetector):
             else None
         )
 
+    @property
+    def far(self) -> float:
+        """At least one unit: in few dimensions the centres lie so close that the median says little."""
+        return max(super().far, float(len(self.whitener) / np.sum(self._colourer**2)) ** 0.5)
+
     def read(self, rows: Rows, memory: Floats) -> Reading:
         if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
             self._settle(rows[np.arange(1)], memory)

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
+from amiss.arrays import Bools, Floats, Ints
 from amiss.calibration import Conformal, folds
 from amiss.compiled import kernel
 from amiss.detector import ENOUGH, Detector
 from amiss.errors import AmissError
+from amiss.metrics import ranges
 from amiss.metrics.encoding import COUNTER, IGNORED, LARGEST, Encoder
 from amiss.metrics.tree import CFTree
 from amiss.nearest import nearest_centre
@@ -73,6 +74,15 @@ class ClusterDetector(Detector[Rows]):
     @cached_property
     def centres(self) -> Floats:
         return np.vstack([self.fitted.centres, self.accepted.centres])
+
+    @classmethod
+    def suspects(cls, rows: Rows) -> Bools:
+        """Independent rows with a value cut off from the rest: one fault, repeated, makes a cluster of its own."""
+        found = np.zeros(len(rows), dtype=bool)
+        for column, values in zip(rows.columns, rows.values.T, strict=True):
+            if column.levels is None and not rows.ordered:
+                found |= ranges.is_cut_off(values)
+        return found
 
     def start(self) -> Floats:
         return self.encoder.start()

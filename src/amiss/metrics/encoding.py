@@ -83,7 +83,7 @@ class Encoder:
         """A smooth column restarts its level at a smaller jump, or a mild fault would leave a long tail."""
         points = self.encode_training(rows)
         surprises = np.abs(points[1:, : self.width] - points[:-1, self.width : 2 * self.width])
-        return replace(self, jumps=(1.5 * np.quantile(surprises, 0.999, axis=0)).clip(JUMP / 3, JUMP))
+        return replace(self, jumps=(2 * np.quantile(surprises, 0.999, axis=0)).clip(JUMP / 3, JUMP))
 
     def widened(self, rows: Rows) -> Self:
         """Accept the gaps, the levels and the values of constants that these rows show, and no others."""

@@ -47,6 +47,10 @@ class Radius(ClusterDetector):
     def pace(self) -> Pace | None:
         return Pace() if self.encoder.ordered else None
 
+    @property
+    def far(self) -> float:
+        return max(1.0, 2 * float(np.average(self.fitted.radii, weights=self.fitted.weights)))
+
     def read(self, rows: Rows, memory: Floats) -> Reading:
         points, shown = self.encoder.encode(rows, memory)
         return Reading(self.scores_of(points), partial(self._explain, rows, points, shown))

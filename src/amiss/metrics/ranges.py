@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss.arrays import Floats
+from amiss.arrays import Bools, Floats
 
 BLOCKS = 16
 UNITS_IN_RANGE = 6
@@ -54,3 +54,17 @@ def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
     clipped = (values.clip(low, high) - low) / unit
     wander = np.var([part.mean() for part in blocks(clipped)]) / clipped.var()
     return max(unit, float(0.01 * abs(low + unit * clipped.mean()) * wander))
+
+
+def is_cut_off(values: Floats) -> Bools:
+    """Whether each value lies beyond an empty stretch as wide as the middle 90% of the column."""
+    distinct = np.unique(finite := values[np.isfinite(values)])
+    if len(distinct) < BLOCKS:
+        return np.zeros(len(values), dtype=bool)
+    low, high = np.quantile(finite, [0.05, 0.95])
+    wide = np.flatnonzero(np.diff(distinct) > (high - low or np.inf))
+    below, above = distinct[wide], distinct[wide + 1]
+    return np.asarray(
+        (values <= below[above <= low].max(initial=-np.inf))
+        | (values >= above[below >= high].min(initial=np.inf))
+    )

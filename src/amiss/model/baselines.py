@@ -43,11 +43,15 @@ class Baselines:
     identity: str = field(default_factory=lambda: secrets.token_hex(16))  # ties states to this model
 
     def __post_init__(self) -> None:
-        detector = kinds.detector_class(self.schema.kind, self.method)
+        detector = self.detector_class
         known = list(inspect.signature(detector.fit).parameters)[1:]
         for option in self.options.keys() - known:
             way_out = suggestion(option, known) if known else "it has none"
             raise AmissError(f"the method {detector.method} has no option {option!r}; {way_out}")
+
+    @property
+    def detector_class(self) -> type[Detector[Any]]:
+        return kinds.detector_class(self.schema.kind, self.method)
 
     def detectors(self) -> dict[Key, Detector[Any]]:
         return {key_of(group.name): group.detector for group in self.groups}
@@ -55,10 +59,8 @@ class Baselines:
     def normal_part(self, table: Table) -> tuple[Data, str]:
         """Read the rows that no label marks, and say what they are."""
         schema, note = self.schema, ""
-        label = (
-            schema.label if schema.label in table.frame else next(iter(labels.found_in(table.frame)), None)
-        )
-        if label is not None and label not in {column.name for column in schema.columns}:
+        label = labels.column_of(table.frame, schema)
+        if label is not None:
             marked = labels.marked(table.frame[label], schema.normal_label)
             if marked.all():
                 raise AmissError(
@@ -71,9 +73,13 @@ class Baselines:
                 table = table.take(np.flatnonzero(~marked))
         return schema.read(table), f"{counted(len(table), schema.noun)} of {table.name}{note}"
 
+    def knowing(self, data: Data) -> Self:
+        """These baselines with the levels of categories that the data adds."""
+        return replace(self, schema=replace(self.schema, columns=data.items.columns))
+
     def learning(self, data: Data, source: str) -> Self:
         """These baselines with more normal data: known groups are updated, and new ones fitted."""
-        schema = replace(self.schema, columns=data.items.columns)
+        schema = self.knowing(data).schema
         groups = {key_of(group.name): group for group in self.groups}
         small = {
             key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < ENOUGH
@@ -103,7 +109,7 @@ class Baselines:
 
     def fitted(self, items: Any) -> Detector[Any]:
         """A new detector, by this model's method and options."""
-        return kinds.detector_class(self.schema.kind, self.method).fit(items, **self.options)
+        return self.detector_class.fit(items, **self.options)
 
     def describe(self) -> Iterator[str]:
         """Every decision and what was learnt, a line each."""

@@ -1,8 +1,6 @@
-"""Check data group by group, and gather the findings into the result."""
+"""Check data against a model, group by group."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,60 +8,20 @@ import pandas as pd
 from amiss.arrays import Ints
 from amiss.calibration import incidents
 from amiss.model.baselines import Baselines
-from amiss.model.judge import Findings, Judge, Track, check_rate
-from amiss.model.schema import Data, Key, Schema
+from amiss.model.judge import Judge, check_rate
+from amiss.model.ledger import Ledger
+from amiss.model.schema import Data
+from amiss.model.sheet import NO_BASELINE, Checked, Sheet
+from amiss.model.state import State
 from amiss.progress import steps
 
 BATCH = 16384  # items at a time, which bounds the memory that scoring takes
-NO_BASELINE = "no baseline; run amiss update"
-UNJUDGED_SCORE = 1e12
-FIELDS = ("row", "amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident", "outside")
-
-
-@dataclass
-class State:
-    """Where each group's stream stands, and how many incidents there have been."""
-
-    tracks: dict[Key, Track] = field(default_factory=dict)
-    incidents: int = 0
-
-
-class Sheet:
-    """The result's columns while they are being filled in."""
-
-    def __init__(self, count: int) -> None:
-        self.scores, self.p_values = np.zeros(count), np.ones(count)
-        self.shifted, self.unjudged = np.zeros((2, count), dtype=bool)
-        self.marks, self.incidents = np.zeros((2, count), dtype=np.int64)
-        self.causes, self.reasons = np.full((2, count), None, dtype=object)
-        self.extra: dict[str, Any] = {}
-
-    def fill(self, rows: Ints, findings: Findings) -> None:
-        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], blame = findings
-        for row, (cause, reason) in blame.items():
-            self.causes[rows[row]], self.reasons[rows[row]] = cause, reason
-
-    def refuse(self, rows: Ints, cause: str, reason: str) -> None:
-        """Rows that cannot be judged alarm: they must not pass for normal."""
-        self.scores[rows], self.p_values[rows], self.marks[rows] = UNJUDGED_SCORE, 0.0, incidents.LONE
-        self.causes[rows], self.reasons[rows], self.unjudged[rows] = cause, reason, True
-
-
-@dataclass(frozen=True)
-class Checked:
-    """A result, with what a summary or a report needs beside it."""
-
-    result: pd.DataFrame
-    sheet: Sheet
-    data: Data
-    baselines: Baselines
-    rate: float
 
 
 def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: State | None = None) -> Checked:
     """Judge every item, and advance `state`."""
     rate, state, sheet = check_rate(rate), state or State(), Sheet(len(data.table))
-    detectors = baselines.detectors()
+    detectors, arrivals = baselines.detectors(), {}
     for key, (_, rows) in steps(list(data.groups.items()), "Checking"):
         if key not in detectors:
             sheet.refuse(rows, baselines.schema.by[0], NO_BASELINE)
@@ -71,11 +29,17 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
         judge = Judge(detectors[key], rate, frozen, state.tracks.get(key))
         if judge.track is not None:
             state.tracks[key] = judge.track
+        if state.ledger_rows and data.times is not None:
+            arrivals[key] = state.ledgers.setdefault(key, Ledger.empty()).sort(data.items, rows, sheet)
+            rows, late = arrivals[key].new, arrivals[key].late
+            if len(late):
+                sheet.fill(late, judge.aside(data.items[late]))
         for batch in batches(rows):
             sheet.fill(batch, judge(data.items[batch]))
     number_incidents(sheet, data, state)
-    sheet.extra = baselines.groups[0].detector.extra_columns(sheet.scores)
-    return Checked(result_of(sheet, data, baselines.schema, rate), sheet, data, baselines, rate)
+    for key, arrived in arrivals.items():
+        state.ledgers[key] = state.ledgers[key].extended(arrived, data.items, sheet, state.ledger_rows)
+    return Checked(sheet, data, baselines, rate)
 
 
 def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.DataFrame:
@@ -99,38 +63,14 @@ def batches(rows: Ints) -> Iterator[Ints]:
 
 def number_incidents(sheet: Sheet, data: Data, state: State) -> None:
     """Number the incidents of all groups in the order in which they opened."""
-    opened = np.flatnonzero(sheet.marks == incidents.OPENS)
+    marks = np.where(sheet.repeated, incidents.FINE, sheet.marks)
+    opened = np.flatnonzero(marks == incidents.OPENS)
     if data.times is not None:
         opened = opened[np.argsort(data.times.seconds[opened], kind="stable")]
     sheet.incidents[opened] = state.incidents + 1 + np.arange(len(opened))
     state.incidents += len(opened)
     for key, (_, rows) in data.groups.items():
-        if (track := state.tracks.get(key)) and len(inside := rows[sheet.marks[rows] >= incidents.INSIDE]):
-            sheet.incidents[inside] = np.maximum.accumulate(sheet.incidents[inside]).clip(min=track.incident)
-            track.incident = int(sheet.incidents[inside[-1]])
-
-
-def carried_name(name: str) -> str:
-    """An input column's name in the result."""
-    return f"input_{name}" if name in FIELDS else name
-
-
-def result_of(sheet: Sheet, data: Data, schema: Schema, rate: float) -> pd.DataFrame:
-    table, alarms = data.table, sheet.p_values <= rate
-    carried = {name: table.frame[name] for name in (*schema.by, *schema.ids) if name in table.frame}
-    if schema.time is not None and data.times is not None:
-        carried = {schema.time: data.times.shown} | carried
-    result = pd.DataFrame({
-        "row": np.arange(len(table)),
-        **{carried_name(name): column for name, column in carried.items()},
-        "amiss": alarms | sheet.shifted,
-        "cause": pd.array(sheet.causes, dtype=pd.StringDtype(na_value=np.nan)),
-        "reason": pd.array(sheet.reasons, dtype=pd.StringDtype(na_value=np.nan)),
-        "score": sheet.scores,
-        "p_value": sheet.p_values,
-        "alarm": alarms,
-        "shifted": sheet.shifted,
-        "incident": pd.arrays.IntegerArray(sheet.incidents, sheet.incidents == 0),
-        **sheet.extra,
-    })  # fmt: skip
-    return result if table.index is None else result.set_axis(table.index)
+        if len(inside := rows[marks[rows] >= incidents.INSIDE]):
+            carried = state.last_incidents.get(key, 0)
+            sheet.incidents[inside] = np.maximum.accumulate(sheet.incidents[inside]).clip(min=carried)
+            state.last_incidents[key] = int(sheet.incidents[inside[-1]])

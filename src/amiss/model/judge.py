@@ -1,7 +1,6 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
 import copy
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -28,10 +27,8 @@ class Track:
     detector: Floats
     follower: following.Memory
     incidents: Ints
-    incident: int = 0  # the number of the last one opened
     cause: str = ""  # of the last row that was itself strange
     reason: str = ""
-    time: float = -math.inf
 
     @classmethod
     def start(cls, detector: Detector[Any]) -> Self | None:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from amiss.arrays import Bools
 from amiss.io import cells
-from amiss.model.schema import plain_name
+from amiss.model.schema import Schema, plain_name
 
 NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}
@@ -30,6 +30,13 @@ def found_in(frame: pd.DataFrame) -> list[str]:
     """The columns that are labels. A healthy file's label has just one value, and is one all the same."""
     named = [name for name in frame if plain_name(name) in NAMES]
     return [name for name in named if len(set(cells.levels(frame[name])[1]) - {""}) <= 2]
+
+
+def column_of(frame: pd.DataFrame, schema: Schema) -> str | None:
+    """The label of later input: the fitted one, or else one that training did not have."""
+    if schema.label is not None and schema.label in frame:
+        return schema.label
+    return next((name for name in found_in(frame) if name not in schema.header), None)
 
 
 def normal_value(column: pd.Series) -> str:

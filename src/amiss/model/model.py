@@ -5,8 +5,10 @@ from typing import Any
 import pandas as pd
 
 from amiss.io.files import PathLike
-from amiss.model import checking
+from amiss.model import checking, evaluation
 from amiss.model.baselines import Baselines
+from amiss.model.evaluation import Evaluation
+from amiss.model.state import kept_in
 from amiss.model.stream import Stream
 
 
@@ -24,21 +26,31 @@ class Model:
     def method(self) -> str:
         return self.baselines.groups[0].method
 
-    def check(self, data: Any, rate: float = 0.01, *, frozen: bool = False) -> pd.DataFrame:
+    def check(
+        self, data: Any, rate: float = 0.01, *, frozen: bool = False, state: PathLike | None = None
+    ) -> pd.DataFrame:
         """Say which items are amiss, and why: one row for each item, in the input's order.
 
         Args:
             data: Anything that `fit` takes, with the columns that were fitted.
             rate: The share of normal items that may alarm.
             frozen: Judge a stream by the fitted baseline alone, and adapt nothing.
+            state: A file that carries streams on from the last check, so that many small checks equal one.
         """
         baselines = self.baselines
-        return checking.check(baselines, baselines.schema.read(data), rate, frozen).result
+        with kept_in(state, baselines) as carried:
+            return checking.check(baselines, baselines.schema.read(data), rate, frozen, carried).result()
 
     def explain(self, data: Any, rate: float = 0.01, *, frozen: bool = False) -> pd.DataFrame:
         """Split each item's strangeness among its parts: `row`, `part`, `value`, `expected`, `share`."""
         baselines = self.baselines
         return checking.explain(baselines, baselines.schema.read(data), rate, frozen)
+
+    def evaluate(
+        self, data: Any, label: str | None = None, rate: float = 0.01, *, frozen: bool = False
+    ) -> Evaluation:
+        """Score the model on data whose column `label` marks the abnormal items."""
+        return evaluation.evaluate(self.baselines, data, label, rate, frozen).figures
 
     def update(self, data: Any) -> None:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
@@ -60,3 +72,10 @@ class Model:
 def load(path: PathLike) -> Model:
     """Read a model that `Model.save` or `amiss fit` wrote. The file can run no code."""
     return Model(Baselines.load(path))
+
+
+def evaluate(
+    model: Model, data: Any, label: str | None = None, rate: float = 0.01, *, frozen: bool = False
+) -> Evaluation:
+    """`Model.evaluate`, as a function."""
+    return model.evaluate(data, label, rate, frozen=frozen)

@@ -11,9 +11,9 @@ import pandas as pd
 from amiss.calibration import incidents
 from amiss.io import cells, times
 from amiss.model.baselines import Baselines
-from amiss.model.checking import NO_BASELINE, UNJUDGED_SCORE, carried_name
 from amiss.model.judge import Judge, check_rate
 from amiss.model.schema import Key, key_of
+from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, carried_name
 from amiss.rows import Rows
 
 NO_BLAME = (None, None)
@@ -35,6 +35,8 @@ class Stream:
     def __init__(self, current: Callable[[], Baselines], rate: float, frozen: bool) -> None:
         self._current, self._rate, self._frozen = current, check_rate(rate), frozen
         self._judges: dict[Key, Judge] = {}
+        self._last_times: dict[Key, float] = {}
+        self._last_incidents: dict[Key, int] = {}
         self._count = self._incidents = 0
         self._bind(current())
 
@@ -56,16 +58,14 @@ class Stream:
             verdict.update(p_value=0.0, alarm=True, shifted=False, incident=None)
             return verdict
 
-        track, incident = judge.track, None
-        is_late = track is not None and seconds < track.time
+        is_late = judge.track is not None and seconds < self._last_times.get(key, seconds)
         scores, p_values, shifted, marks, blame = judge.aside(items) if is_late else judge(items)
         mark, p_value = marks.item(), p_values.item()
-        if track is not None and not is_late:
-            track.time = seconds
-            if mark == incidents.OPENS:
-                track.incident = self._incidents = self._incidents + 1
-            if mark >= incidents.INSIDE:
-                incident = track.incident
+        if not is_late:
+            self._last_times[key] = seconds
+        if mark == incidents.OPENS:
+            self._last_incidents[key] = self._incidents = self._incidents + 1
+        incident = self._last_incidents[key] if mark >= incidents.INSIDE else None
         cause, reason = blame.get(0, NO_BLAME)
         verdict.update(
             amiss=mark != incidents.FINE, cause=cause, reason=reason, score=scores.item(), p_value=p_value,

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from amiss.arrays import Ints
-from amiss.calibration import incidents
-from amiss.model.checking import Checked
+from amiss.calibration import chance, incidents
 from amiss.model.judge import SETTLING
-from amiss.model.schema import Schema, title_of
+from amiss.model.schema import Schema, key_of, title_of
+from amiss.model.sheet import Checked
 from amiss.phrases import counted, figure, listing, percent
 
-FAR_BEYOND_CHANCE = 0.01  # how often a clean input of this length holds such an alarm
+FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
+RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
 MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
 
 
@@ -55,18 +56,23 @@ class Summary:
 
     def __init__(self, schema: Schema, rate: float) -> None:
         self.schema, self.rate, self.source = schema, rate, ""
-        self.rows = self.alarms = self.shifted = 0
+        self.rows = self.alarms = self.shifted = self.repeated = 0
+        self._groups: dict[str, tuple[int, int]] = {}  # items judged, and learnt
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self._incidents: dict[int, Episode] = {}
         self._lone: list[Episode] = []
 
     def add(self, checked: Checked) -> "Summary":
         sheet, self.source = checked.sheet, checked.data.table.name
-        for name, rows in checked.data.groups.values():
+        learnt = {key_of(group.name): group.count for group in checked.baselines.groups}
+        self.repeated += int(sheet.repeated.sum())
+        for key, (name, rows) in checked.data.groups.items():
             group = title_of(name)
             for reason, count in Counter(sheet.reasons[rows[sheet.unjudged[rows]]]).items():
                 self.unjudged[reason][group] += count
-            rows = rows[~sheet.unjudged[rows]]
+            rows = rows[~sheet.unjudged[rows] & ~sheet.repeated[rows]]
+            if len(rows):
+                self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), learnt[key]
             self.rows += len(rows)
             self.alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate))
             self.shifted += int(np.count_nonzero(sheet.shifted[rows]))
@@ -90,13 +96,40 @@ class Summary:
     def is_striking(self, episode: Episode) -> bool:
         return episode.shifted or episode.p_value * self.rows <= FAR_BEYOND_CHANCE
 
-    def against_chance(self) -> str:
-        shifted = (
-            f" {counted(self.shifted, self.schema.noun)} shifted from the baseline." if self.shifted else ""
+    def grounds(self) -> list[str]:
+        """Why the input as a whole is amiss: nothing, for a clean input of any length."""
+        run = RUN if self.schema.ordered else 1
+        variance = sum(
+            chance.spread(count, self.rate, learnt, run) for count, learnt in self._groups.values()
         )
+        strongest = min((episode.p_value for episode in (*self._incidents.values(), *self._lone)), default=1)
+        too_strong = self.rows and strongest * self.rows <= FAR_BEYOND_CHANCE
+        too_many = chance.of_so_many(self.alarms, self.rate * self.rows, variance) <= FAR_BEYOND_CHANCE
+        how = " and ".join(["stronger"] * bool(too_strong) + ["more numerous"] * too_many)
+        unjudged = sum(groups.total() for groups in self.unjudged.values())
+        found = (
+            (self.shifted, "it has shifted from the baseline"),
+            (how, f"its alarms are {how} than chance gives"),
+            (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
+        )
+        return [ground for holds, ground in found if holds]
+
+    def verdict(self) -> str:
+        if grounds := self.grounds():
+            return f"Something is amiss in {self.source}: {', and '.join(grounds)}."
+        if not self.rows:
+            return f"Nothing new in {self.source}."
+        return f"Nothing is amiss in {self.source} as a whole" + (
+            ": its alarms are within chance." if self.alarms else "."
+        )
+
+    def against_chance(self) -> str:
+        rest = f" {counted(self.shifted, self.schema.noun)} shifted." if self.shifted else ""
+        if self.repeated:
+            rest += f" Not counted: {counted(self.repeated, self.schema.noun)} that earlier checks covered."
         return (
             f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}; chance alone would give "
-            f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{shifted}"
+            f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{rest}"
         )
 
     def not_judged(self) -> list[str]:

@@ -1,0 +1,21 @@
+"""Are there more alarms than chance gives?"""
+
+FIT_TO_FIT = 0.2  # how much the rate differs between fits, relatively, beyond what counting explains
+
+
+def spread(count: int, rate: float, learnt: int, run: float) -> float:
+    """The variance of the number of alarms among `count` normal items.
+
+    Alarms come in runs of about `run` items, and a threshold set on `learnt` items is itself uncertain.
+    """
+    mean = count * rate
+    return run * mean + mean**2 * (run / (rate * learnt + 1) + FIT_TO_FIT**2)
+
+
+def of_so_many(alarms: int, mean: float, variance: float) -> float:
+    """The chance of at least this many alarms, by the negative binomial with that mean and variance."""
+    if alarms <= mean:
+        return 1.0
+    from scipy.special import betainc
+
+    return float(betainc(alarms, mean**2 / (variance - mean), 1 - mean / variance))

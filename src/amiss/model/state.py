@@ -1,0 +1,77 @@
+"""What streams carry from one check to the next, and the file that holds it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from amiss.errors import AmissError
+from amiss.io import archive, files
+from amiss.model.baselines import Baselines
+from amiss.model.judge import Track
+from amiss.model.ledger import Ledger
+from amiss.model.schema import Key
+
+FORMAT = archive.Format("state", 1, "delete it to start afresh from the model's baseline")
+LEDGER_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A state as its file holds it: JSON has no tuples for keys."""
+
+    model: str
+    incidents: int
+    tracks: list[tuple[Key, Track]]
+    ledgers: list[tuple[Key, Ledger]]
+    last_incidents: list[tuple[Key, int]]
+
+
+@dataclass
+class State:
+    ledger_rows: int = 0  # how many of each group's rows to know again, at least
+    incidents: int = 0  # how many there have been
+    tracks: dict[Key, Track] = field(default_factory=dict)
+    ledgers: dict[Key, Ledger] = field(default_factory=dict)
+    last_incidents: dict[Key, int] = field(default_factory=dict)
+
+    def saved(self, model: str) -> Saved:
+        return Saved(
+            model,
+            self.incidents,
+            [*self.tracks.items()],
+            [*self.ledgers.items()],
+            [*self.last_incidents.items()],
+        )
+
+    @classmethod
+    def restored(cls, saved: Saved, ledger_rows: int) -> Self:
+        return cls(
+            ledger_rows, saved.incidents, dict(saved.tracks), dict(saved.ledgers), dict(saved.last_incidents)
+        )
+
+
+@contextmanager
+def kept_in(path: files.PathLike | None, baselines: Baselines) -> Iterator[State]:
+    """Hold a state file for one check. It is written only if the block ends well."""
+    if path is None:
+        yield State()
+        return
+    if not baselines.schema.ordered:
+        raise AmissError(
+            f"this model judges each {baselines.schema.noun} alone, so it has no state; drop --state"
+        )
+    files.check_writable(path)
+    with files.locked(path, "another check; wait for that one, or give each its own state file"):
+        state = State(LEDGER_ROWS)
+        if Path(path).expanduser().exists():
+            file = archive.read(path, FORMAT)
+            saved = file.build(file.content, Saved)
+            if saved.model != baselines.identity:
+                raise AmissError(
+                    f"{path} belongs to another model; {FORMAT.remedy}, or name another state file"
+                )
+            state = State.restored(saved, LEDGER_ROWS)
+        yield state
+        archive.write(path, FORMAT, state.saved(baselines.identity))

@@ -1,0 +1,100 @@
+import json
+import shutil
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import amiss
+from amiss import samples
+from amiss.io import files
+
+FIXTURES = Path(__file__).parent.parent / "fixtures" / "v1"
+
+
+@pytest.fixture
+def model(shop):
+    return amiss.load(shop / "shop.amiss")
+
+
+@pytest.fixture
+def today():
+    return samples.metrics()[1]
+
+
+def assert_same(found, expected):
+    pd.testing.assert_frame_equal(found.drop(columns="row"), expected.drop(columns="row"))
+
+
+@pytest.mark.parametrize("overlap", [0, 40, 10_000])
+def test_many_small_checks_equal_one_long_one(model, today, tmp_path, rng, overlap):
+    whole, edges = (
+        model.check(today),
+        np.r_[0, np.sort(rng.choice(range(1, len(today)), 25, replace=False)), len(today)],
+    )
+    assert whole["shifted"].any()
+    for start, stop in pairwise(edges):
+        rows = slice(max(0, start - overlap), stop)
+        assert_same(model.check(today[rows], state=tmp_path / "state"), whole[rows])
+    assert (tmp_path / "state").stat().st_mode & 0o777 == 0o600
+
+
+def test_repeated_stamps_and_equal_rows_are_not_mistaken_for_rows_sent_again(model, today, tmp_path):
+    today = pd.concat([today[:90], today[:90]]).sort_values("timestamp", kind="stable", ignore_index=True)
+    today["timestamp"] = today["timestamp"].dt.floor("15min")
+    pieces = [model.check(today[start : start + 6], state=tmp_path / "state") for start in range(0, 180, 6)]
+    assert_same(pd.concat(pieces), model.check(today))
+
+
+def test_a_late_row_is_judged_and_disturbs_nothing(model, today, tmp_path):
+    model.check(today[:60].drop(30), state=tmp_path / "state")
+    assert model.check(today[30:31].assign(latency_ms=900), state=tmp_path / "state")["alarm"].all()
+    assert_same(model.check(today[60:], state=tmp_path / "state"), model.check(today.drop(30))[59:])
+
+
+def test_nothing_is_announced_twice(command, shop):
+    call = "check", shop / "shop.amiss", shop / "today.csv", "--state", "s", "--fail-if-amiss"
+    assert "latency_ms" in command(*call, status=1).stdout
+    again = command(*call).stdout
+    assert again.startswith("Nothing new")
+    assert "latency_ms" not in again
+
+
+def test_an_update_keeps_the_state_and_another_model_is_refused(model, today, tmp_path):
+    first = model.check(today[:800], state=tmp_path / "state")
+    model.update(today[700:].drop(columns="label"))
+    second = model.check(today[800:], state=tmp_path / "state")
+    assert second["incident"].dropna().iloc[0] == first["incident"].max()
+    assert not second["shifted"].iloc[-3:].any()
+    with pytest.raises(amiss.AmissError, match="another model"):
+        amiss.fit(today, by="service").check(today, state=tmp_path / "state")
+
+
+def test_a_failed_check_leaves_the_state_as_it_was(model, today, tmp_path):
+    model.check(today[:100], state=tmp_path / "state")
+    before = (tmp_path / "state").read_bytes()
+    with pytest.raises(amiss.AmissError):
+        model.check(today[100:].assign(errors="many"), state=tmp_path / "state")
+    assert (tmp_path / "state").read_bytes() == before
+
+
+def test_a_second_check_is_locked_out(command, shop, tmp_path):
+    with files.locked(tmp_path / "s", "this test"):
+        assert (
+            "in use"
+            in command("check", shop / "shop.amiss", shop / "today.csv", "--state", "s", status=2).stderr
+        )
+
+
+def test_a_file_that_is_no_state_is_not_overwritten(model, today, shop):
+    with pytest.raises(amiss.AmissError, match="not an amiss state"):
+        model.check(today, state=shop / "shop.amiss")
+
+
+def test_a_version_1_state_carries_on(tmp_path):
+    expected = json.loads((FIXTURES / "metrics-birch.json").read_text())
+    state = shutil.copy(FIXTURES / "metrics-birch.state", tmp_path)
+    result = amiss.load(FIXTURES / "metrics-birch.amiss").check(expected["input"][7:], state=state)
+    assert list(result["p_value"]) == pytest.approx(expected["p_value"][7:], rel=1e-4)
