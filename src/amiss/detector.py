@@ -101,7 +101,7 @@ class Detector(ABC, Generic[Batch]):
 
     @property
     def pace(self) -> Pace | None:
-        """How to follow the stream, or None if items are independent."""
+        """How to follow the stream, or None if items are independent. A stream's calibration is conformal."""
         return None
 
     def start(self) -> Floats:

@@ -58,29 +58,26 @@ def test_the_kernel_matches_a_naive_version(rng):
         np.linalg.norm(points, axis=1),
         following.Rules.of(calibration, pace, 0.02, frozen=False),
     )
-    found = following.follow(distances, points, rules, following.Memory.start(pace))
-    assert np.array(found[:3]) == pytest.approx(naive_follow(distances, points, rules))
-    assert found.shifted[340:500].all()
-    assert not found.shifted[530:].any()
+    found = following.follow(distances, points, calibration.ranks, rules, following.Memory.start(pace))[0]
+    scores, steered, shifted = naive_follow(distances, points, rules)
+    assert found[:, :3] == pytest.approx(np.c_[scores, calibration.p_values(steered.copy()), shifted])
+    assert shifted[340:500].all()
+    assert not shifted[530:].any()
+
+
+def p_values(calibration, scores, frozen=False):
+    rules, memory = following.Rules.of(calibration, Pace(), 0.01, frozen), following.Memory.start(Pace())
+    return following.follow(scores, None, calibration.ranks, rules, memory)[0][:, following.P_VALUE]
 
 
 def test_the_gain_steers_a_drifted_stream_back_to_the_rate(rng):
     calibration, later = Conformal.of(rng.gamma(20, size=5000)), 1.15 * rng.gamma(20, size=20_000)
-
-    def share(frozen):
-        rules = following.Rules.of(calibration, Pace(), 0.01, frozen)
-        steered = following.follow(later, None, rules, following.Memory.start(Pace())).steered
-        return np.mean(calibration.p_values(steered) <= 0.01)
-
-    assert share(frozen=True) > 0.04
-    assert share(frozen=False) == pytest.approx(0.01, abs=0.002)
+    assert np.mean(p_values(calibration, later, frozen=True) <= 0.01) > 0.04
+    assert np.mean(p_values(calibration, later) <= 0.01) == pytest.approx(0.01, abs=0.002)
 
 
 def test_tied_scores_never_start_to_alarm():
-    calibration = Conformal.of(np.full(100, 2.0))
-    rules = following.Rules.of(calibration, Pace(), 0.01, frozen=False)
-    steered = following.follow(np.full(10_000, 2.0), None, rules, following.Memory.start(Pace())).steered
-    assert (calibration.p_values(steered) == 1).all()
+    assert (p_values(Conformal.of(np.full(100, 2.0)), np.full(10_000, 2.0)) == 1).all()
 
 
 @pytest.mark.parametrize(
@@ -97,11 +94,5 @@ def test_tied_scores_never_start_to_alarm():
 )
 def test_incidents(rows, expected):
     """In: (a)larm, (s)hifted or (b)oth. Out: (l)one, (O)pens or (i)nside."""
-    p_values, shifted = (
-        np.array([float(row in ".s") for row in rows]),
-        np.array([row in "sb" for row in rows]),
-    )
-    assert (
-        "".join(".liO"[mark] for mark in incidents.mark(p_values, 0.01, shifted, incidents.start()))
-        == expected
-    )
+    alarms, shifted = np.array([row in "ab" for row in rows]), np.array([row in "sb" for row in rows])
+    assert "".join(".liO"[mark] for mark in incidents.marks(alarms, shifted, incidents.start())) == expected

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,16 @@ def folds(count: int, ordered: bool, parts: int = 5) -> Ints:
     """Each item's fold: stretches of a stream, whose neighbours would give it away, or else every fifth."""
     positions = np.arange(count)
     return positions * parts // count if ordered else positions % parts
+
+
+class Ranks(NamedTuple):
+    """A calibration as `p_value` takes it."""
+
+    known: Floats
+    at_least: Floats  # how many scores are at least each known one
+    slack: float
+    origin: float
+    tail: float
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Conformal:
         return self.of(np.r_[self.scores, scores], np.r_[self.counts, np.ones(len(scores))], self.slack)
 
     def p_values(self, scores: Floats) -> Floats:
-        return _p_values(scores, self.scores, self._at_least, self.slack, self.origin, self.tail)
+        return _p_values(scores, *self.ranks)
 
     def threshold(self, rate: float) -> float:
         places = rate * (self.size + 1)
@@ -60,6 +70,10 @@ class Conformal:
     def size(self) -> float:
         """How many scores were seen."""
         return float(self._at_least[0])
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        return Ranks(self.scores, self._at_least, self.slack, self.origin, self.tail)
 
     @cached_property
     def origin(self) -> float:
@@ -83,22 +97,29 @@ class Conformal:
 
 
 @kernel
+def p_value(score: float, known: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> float:
+    """Rank a score by bisection, or follow the tail beyond the last known score."""
+    low, high = 0, len(known)
+    while low < high:
+        middle = (low + high) // 2
+        if known[middle] + slack < score:
+            low = middle + 1
+        else:
+            high = middle
+    places = (
+        1 + at_least[low]
+        if low < len(known)
+        else ((score - origin) / (known[-1] + slack - origin)) ** (-1 / tail)
+    )
+    return float(max(places / (at_least[0] + 1), SMALLEST_P))
+
+
+@kernel
 def _p_values(
     scores: Floats, known: Floats, at_least: Floats, slack: float, origin: float, tail: float
 ) -> Floats:
-    """Rank each score by bisection, or follow the tail beyond the last known score."""
+    """`p_value` of each score."""
     p_values = np.empty(len(scores))
     for row, score in enumerate(scores):
-        low, high = 0, len(known)
-        while low < high:
-            middle = (low + high) // 2
-            if known[middle] + slack < score:
-                low = middle + 1
-            else:
-                high = middle
-        if low < len(known):
-            places = 1 + at_least[low]
-        else:
-            places = ((score - origin) / (known[-1] + slack - origin)) ** (-1 / tail)
-        p_values[row] = max(places / (at_least[0] + 1), SMALLEST_P)
+        p_values[row] = p_value(score, known, at_least, slack, origin, tail)
     return p_values

@@ -11,9 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats
+from amiss.arrays import Floats, Ints
+from amiss.calibration import incidents
+from amiss.calibration.conformal import Conformal, Ranks, p_value
 from amiss.compiled import kernel
-from amiss.detector import Calibration, Pace
+from amiss.detector import Pace
 from amiss.nearest import nearest_centre
 
 LEAST_RATE = 0.01  # alarms rarer than this are too few to steer by
@@ -26,6 +28,8 @@ FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
 
 # The places in `Memory.dials`.
 BASELINE, REPORTED, LOG_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_SEAT = range(8)
+# The columns of the findings. A calm row is itself unremarkable, whatever the rows before it were.
+SCORE, P_VALUE, IS_SHIFTED, MARK, IS_CALM = range(5)
 # What a seat in the waiting room holds.
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
 
@@ -39,51 +43,56 @@ class Memory:
     weights: Floats
     waiting: Floats  # (PATIENCE, dimensions) points, a ring
     seats: Floats
+    incidents: Ints
 
     @classmethod
     def start(cls, pace: Pace) -> Self:
         dials = np.zeros(NEXT_SEAT + 1)
         dials[[BASELINE, REPORTED]] = np.nan
         recent, waiting = np.zeros((pace.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, pace.dimensions))
-        return cls(dials, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE))
+        return cls(dials, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), incidents.start())
 
 
 class Rules(NamedTuple):
-    """The settings for one detector at one rate. Heights are scores less `origin`."""
+    """The settings for one detector at one rate. Heights are scores less the calibration's origin."""
 
     adapt: bool
     smooth: bool
     reach: float
-    origin: float
     rate: float
-    usual: float  # the height that normal rows pass at `rate`
+    usual: float  # the height that normal rows pass at the rate, or at 1% if that is more
     rare: float  # ... and at 1%
     least_log_gain: float
 
     @classmethod
-    def of(cls, calibration: Calibration, pace: Pace, rate: float, frozen: bool) -> "Rules":
-        rate = max(rate, LEAST_RATE)
-        lowest = calibration.threshold(1 - 1e-9)
-        origin = 0.0 if lowest > 0 else 2 * lowest
-        usual, rare, median = (calibration.threshold(share) - origin for share in (rate, LEAST_RATE, 0.5))
+    def of(cls, calibration: Conformal, pace: Pace, rate: float, frozen: bool) -> "Rules":
+        shares = max(rate, LEAST_RATE), LEAST_RATE, 0.5
+        usual, rare, median = (calibration.threshold(share) - calibration.origin for share in shares)
         # The gain never brings the threshold under the median, or tied scores would all alarm together.
         least = max(LEAST_LOG_GAIN, min(0.0, math.log(median / usual)))
-        return cls(not frozen, pace.smooth, float(pace.reach), origin, rate, usual, rare, least)
+        return cls(not frozen, pace.smooth, float(pace.reach), rate, usual, rare, least)
 
 
-class Followed(NamedTuple):
-    scores: Floats
-    steered: Floats  # the scores over the gain: these get the p-values
-    shifted: Bools
-    calm: Bools  # (rows, 2): the row itself is unremarkable beside the baseline, and beside all that is known
-    recent: Floats  # for a high row, the recent centre that it was compared with, or NaN
+def follow(
+    scores: Floats, points: Floats | None, ranks: Ranks, rules: Rules, memory: Memory
+) -> tuple[Floats, Floats, int]:
+    """Take the next rows of a stream, and advance `memory`.
 
-
-def follow(scores: Floats, points: Floats | None, rules: Rules, memory: Memory) -> Followed:
-    """Take the next rows of a stream, and advance `memory`."""
+    Returns the findings, (rows, 5); the recent centre that each alarm was compared with, or NaN where
+    that was the baseline or the row is no alarm; and how many rows are amiss.
+    """
     points = np.empty((len(scores), 0)) if points is None else points
-    arguments = memory.dials, memory.recent, memory.weights, memory.waiting, memory.seats, *rules
-    return Followed(*_follow(scores, points, *arguments))
+    arguments = (
+        memory.dials,
+        memory.recent,
+        memory.weights,
+        memory.waiting,
+        memory.seats,
+        memory.incidents,
+        *ranks,
+        *rules,
+    )
+    return _follow(scores, points, *arguments)
 
 
 @kernel
@@ -111,34 +120,36 @@ def _count_run(run: float, high: bool) -> float:
 @kernel
 def _follow(
     scores: Floats, points: Floats,
-    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats,
-    adapt: bool, smooth: bool, reach: float, origin: float, rate: float, usual: float, rare: float,
-    least_log_gain: float,
-) -> tuple[Floats, Floats, Bools, Bools, Floats]:  # fmt: skip
-    """Score each row against the baseline and the recent clusters, then steer and learn."""
+    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats, episode: Ints,
+    known: Floats, at_least: Floats, slack: float, origin: float, tail: float,
+    adapt: bool, smooth: bool, reach: float, rate: float, usual: float, rare: float, least_log_gain: float,
+) -> tuple[Floats, Floats, int]:  # fmt: skip
+    """Score each row against the baseline and the recent clusters, then steer and learn.
+
+    It is one kernel with flat arguments because `push` calls it for every row.
+    """
     count, dimensions = points.shape
-    reported, steered, compared = np.empty(count), np.empty(count), np.empty((count, dimensions))
-    shifted, calm = np.empty(count, np.bool_), np.empty((count, 2), np.bool_)
+    findings, compared, amiss = np.empty((count, 5)), np.empty((count, dimensions)), 0
     squares = np.empty(RECENT_CLUSTERS)
     for row in range(count):
-        height = scores[row] - origin
-        dials[BASELINE] = _blend(height, dials[BASELINE]) if smooth else height
+        fitted = scores[row] - origin
+        dials[BASELINE] = _blend(fitted, dials[BASELINE]) if smooth else fitted
         dials[BASELINE_RUN] = _count_run(dials[BASELINE_RUN], dials[BASELINE] > PLAIN * rare)
-        calm[row, 0] = height <= rare
 
         nearest, distance = nearest_centre(points[row], recent, int(dials[CLUSTERS]) if adapt else 0, squares)
-        for axis in range(dimensions):
-            compared[row, axis] = recent[axis, nearest] if distance < height else np.nan
-        height = min(height, distance)
+        height = min(fitted, distance)
         score = dials[REPORTED] = _blend(height, dials[REPORTED]) if smooth else height
         gain = math.exp(dials[LOG_GAIN]) if adapt else 1.0
-        reported[row], steered[row] = score + origin, score / gain + origin
-        calm[row, 1] = height <= gain * usual
+        p = p_value(score / gain + origin, known, at_least, slack, origin, tail)
+        for axis in range(dimensions):
+            compared[row, axis] = recent[axis, nearest] if p <= rate and distance < fitted else np.nan
 
         if adapt:
             high = score > gain * usual
             if score < PLAIN * gain * usual:  # plain faults must not raise the threshold
-                dials[LOG_GAIN] = max(least_log_gain, dials[LOG_GAIN] + GAIN_STEP * (high - rate))
+                dials[LOG_GAIN] = max(
+                    least_log_gain, dials[LOG_GAIN] + GAIN_STEP * (high - max(rate, LEAST_RATE))
+                )
             dials[REPORTED_RUN] = _count_run(dials[REPORTED_RUN], high)
             if dimensions:
                 _admit(points[row], high, dials, recent, weights, waiting, seats, reach, squares)
@@ -149,8 +160,13 @@ def _follow(
             dials[SHIFTED] = dials[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
             for seat in range(PATIENCE):
                 seats[seat] = EMPTY
-        shifted[row] = dials[SHIFTED] == 1
-    return reported, steered, shifted, calm, compared
+
+        found = findings[row]
+        found[SCORE], found[P_VALUE], found[IS_SHIFTED] = score + origin, p, dials[SHIFTED]
+        found[MARK] = incidents.mark(p <= rate, dials[SHIFTED] == 1, episode)
+        found[IS_CALM] = height <= gain * usual if p <= rate else fitted <= rare
+        amiss += found[MARK] != incidents.FINE
+    return findings, compared, amiss
 
 
 @kernel

@@ -7,7 +7,7 @@ a long shift would swallow new faults.
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
+from amiss.arrays import Bools, Ints
 from amiss.compiled import kernel
 
 BURST, WINDOW, QUIET = 3, 5, 10
@@ -24,29 +24,33 @@ def start() -> Ints:
 
 
 @kernel
-def mark(p_values: Floats, rate: float, shifted: Bools, memory: Ints) -> Ints:
-    """Mark each row as fine, a lone alarm, or amiss inside or at the opening of an incident."""
-    marks = np.empty(len(p_values), np.int64)
-    for row, p_value in enumerate(p_values):
-        alarm = p_value <= rate
-        amiss = alarm or shifted[row]
-        memory[LAST_ALARMS] = (2 * memory[LAST_ALARMS] + alarm) % 2**WINDOW  # one bit a row
-        memory[SINCE_ALARM] = 0 if alarm else memory[SINCE_ALARM] + 1
-        memory[SINCE_AMISS] = 0 if amiss else memory[SINCE_AMISS] + 1
-        if memory[SINCE_ALARM] >= QUIET:
-            memory[RESTED] = 1
-        if memory[SINCE_AMISS] >= QUIET:
-            memory[OPEN] = 0
+def mark(alarm: bool, shifted: bool, memory: Ints) -> int:
+    """Mark the next row as fine, a lone alarm, or amiss inside or at the opening of an incident."""
+    amiss = alarm or shifted
+    memory[LAST_ALARMS] = (2 * memory[LAST_ALARMS] + alarm) % 2**WINDOW  # one bit a row
+    memory[SINCE_ALARM] = 0 if alarm else memory[SINCE_ALARM] + 1
+    memory[SINCE_AMISS] = 0 if amiss else memory[SINCE_AMISS] + 1
+    if memory[SINCE_ALARM] >= QUIET:
+        memory[RESTED] = 1
+    if memory[SINCE_AMISS] >= QUIET:
+        memory[OPEN] = 0
 
-        alarms = 0
-        for back in range(WINDOW):
-            alarms += (memory[LAST_ALARMS] >> back) & 1
-        burst = alarm and alarms >= BURST
-        if (burst and memory[RESTED]) or ((burst or shifted[row]) and not memory[OPEN]):
-            memory[OPEN], memory[RESTED] = 1, 0
-            marks[row] = OPENS
-        elif amiss:
-            marks[row] = INSIDE if memory[OPEN] else LONE
-        else:
-            marks[row] = FINE
-    return marks
+    alarms = 0
+    for back in range(WINDOW):
+        alarms += (memory[LAST_ALARMS] >> back) & 1
+    burst = alarm and alarms >= BURST
+    if (burst and memory[RESTED]) or ((burst or shifted) and not memory[OPEN]):
+        memory[OPEN], memory[RESTED] = 1, 0
+        return OPENS
+    if not amiss:
+        return FINE
+    return INSIDE if memory[OPEN] else LONE
+
+
+@kernel
+def marks(alarms: Bools, shifted: Bools, memory: Ints) -> Ints:
+    """`mark` for each row."""
+    found = np.empty(len(alarms), np.int64)
+    for row, alarm in enumerate(alarms):
+        found[row] = mark(alarm, shifted[row], memory)
+    return found

@@ -10,7 +10,7 @@ import numpy as np
 from amiss.arrays import Bools, Floats, Ints
 from amiss.calibration import Conformal, folds
 from amiss.calibration.following import smoothed
-from amiss.compiled import vector_kernel
+from amiss.compiled import kernel, vector_kernel
 from amiss.detector import Explanation, Pace, Reading
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest
@@ -45,16 +45,14 @@ class Birch(ClusterDetector):
         for held in (fold == k for k in range(5)):
             clusters, whitener = _learn(points[~held & ~wild], max_clusters)
             centres = _as_columns(clusters.centres, whitener)
-            distances[held] = nearest(_whiten(points[held], whitener), centres)[1]
+            distances[held] = _measure(points[held], whitener, centres)[1]
             scores[held] = smoothed(distances[held]) if rows.ordered else distances[held]
         unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(wild) & rows.ordered)
         calibration = Conformal.of(scores if unfit.all() else scores[~unfit])
 
         clusters, whitener = _learn(points[~wild], max_clusters)
         sample = points[~wild][:: 1 + len(points) // 5000]
-        reach = np.quantile(
-            nearest(_whiten(sample, whitener), _as_columns(clusters.centres, whitener))[1], 0.1
-        )
+        reach = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
         names = tuple(column.name for column in rows.columns)
         return cls(
             names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(reach)
@@ -77,13 +75,11 @@ class Birch(ClusterDetector):
         if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
             self._settle(rows[np.arange(1)], memory)
         points, shown = self.encoder.encode(rows, memory)
-        white = _whiten(points, self.whitener)
-        return Reading(
-            nearest(white, self._white_centres)[1], partial(self._explain, rows, points, shown), white
-        )
+        white, distances = _measure(points, self.whitener, self._white_centres)
+        return Reading(distances, partial(self._explain, rows, points, shown), white)
 
     def scores_of(self, points: Floats) -> Floats:
-        distances = nearest(_whiten(points, self.whitener), self._white_centres)[1]
+        distances = _measure(points, self.whitener, self._white_centres)[1]
         return smoothed(distances) if self.encoder.ordered else distances
 
     def _settle(self, first: Rows, memory: Floats) -> None:
@@ -167,6 +163,13 @@ def _outages(wild: Bools) -> Bools:
 
 def _as_columns(centres: Floats, whitener: Floats) -> Floats:
     return np.ascontiguousarray(_whiten(centres, whitener).T)
+
+
+@kernel
+def _measure(points: Floats, whitener: Floats, centres: Floats) -> tuple[Floats, Floats]:
+    """The whitened points, and their distances from the nearest whitened centre."""
+    white = _whiten(points, whitener)
+    return white, nearest(white, centres)[1]
 
 
 @vector_kernel

@@ -90,12 +90,14 @@ def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, 
     )
     alarms = sheet.p_values <= rate
     amiss = alarms | sheet.shifted
-    over_time = *_episodes(checked, abnormal, alarms), *_false_incidents(checked, abnormal)
+    auroc, average_precision = _areas(abnormal, ranking)
+    episodes, caught, delay_rows, delay_seconds = _episodes(checked, abnormal, alarms)
+    false_incidents, daily = _false_incidents(checked, abnormal)
     figures = Evaluation(
-        rate, int((~abnormal).sum()), int(abnormal.sum()), *_areas(abnormal, ranking),
+        rate, int((~abnormal).sum()), int(abnormal.sum()), auroc, average_precision,
         _mean(alarms[~abnormal]), _mean(sheet.shifted[~abnormal]), _mean(amiss[~abnormal]),
         _mean(alarms[abnormal]), _mean(amiss[abnormal]),
-        ordered, *over_time,
+        ordered, episodes, caught, delay_rows, delay_seconds, false_incidents, daily,
     )  # fmt: skip
     return Evaluated(figures, checked, abnormal, ranking)
 

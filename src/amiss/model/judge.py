@@ -1,13 +1,13 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
-import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
-from amiss.calibration import following, incidents
+from amiss.arrays import Floats
+from amiss.calibration import Conformal, following, incidents
+from amiss.calibration.following import IS_CALM, IS_SHIFTED, MARK, P_VALUE, SCORE
 from amiss.detector import Detector, Explanation, Reading
 from amiss.errors import AmissError
 
@@ -26,24 +26,18 @@ class Track:
 
     detector: Floats
     follower: following.Memory
-    incidents: Ints
     cause: str = ""  # of the last row that was itself strange
     reason: str = ""
 
     @classmethod
     def start(cls, detector: Detector[Any]) -> Self | None:
         pace = detector.pace
-        return (
-            None if pace is None else cls(detector.start(), following.Memory.start(pace), incidents.start())
-        )
+        return None if pace is None else cls(detector.start(), following.Memory.start(pace))
 
 
 class Findings(NamedTuple):
-    scores: Floats
-    p_values: Floats
-    shifted: Bools
-    marks: Ints  # see `calibration.incidents`
-    blame: dict[int, tuple[str, str]]  # the cause and the reason of each row that is amiss
+    numbers: Floats  # (items, 5), in the columns that `calibration.following` names
+    blame: dict[int, tuple[str, str]]  # the cause and the reason of each item that is amiss
 
 
 class Judge:
@@ -55,58 +49,51 @@ class Judge:
         self.detector, self.rate = detector, rate
         self.track = track or Track.start(detector)
         if pace := detector.pace:
-            self.rules = following.Rules.of(detector.calibration, pace, rate, frozen)
+            calibration = cast(Conformal, detector.calibration)
+            self.ranks, self.rules = calibration.ranks, following.Rules.of(calibration, pace, rate, frozen)
 
     def __call__(self, items: Any) -> Findings:
-        if self.track is None:
+        if (track := self.track) is None:
             return self._alone(self.detector.read(items, self.detector.start()))
-        return self._in_stream(self.detector.read(items, self.track.detector), self.track)[0]
-
-    def explain(self, items: Any) -> Explanation:
-        """Explain every item, by the same comparison that gives an amiss one its reason."""
-        every = np.arange(len(items))
-        if self.track is None:
-            return self.detector.read(items, self.detector.start()).explain(every, None)
-        reading = self.detector.read(items, self.track.detector)
-        findings, followed = self._in_stream(reading, self.track)
-        return reading.explain(every, self._compared(followed, findings.p_values, every))
-
-    def aside(self, items: Any) -> Findings:
-        """Judge rows that come too late for the stream, against the baseline, and remember nothing of them."""
-        judge = copy.copy(self)
-        judge.track, judge.rules = Track.start(self.detector), self.rules._replace(adapt=False)
-        findings = judge(items)
-        alarms = findings.p_values <= self.rate
-        blame = {row: why for row, why in findings.blame.items() if alarms[row]}
-        return findings._replace(
-            shifted=np.zeros(len(items), bool), marks=alarms * incidents.LONE, blame=blame
-        )
-
-    def _alone(self, reading: Reading) -> Findings:
-        p_values = self.detector.calibration.p_values(reading.scores)
-        alarms, blame = p_values <= self.rate, {}
-        if len(rows := alarms.nonzero()[0]):
-            causes, reasons, _ = reading.explain(rows, None)
-            blame = dict(zip(rows.tolist(), zip(causes, reasons, strict=True), strict=True))
-        return Findings(reading.scores, p_values, np.zeros(len(alarms), bool), alarms * incidents.LONE, blame)
-
-    def _in_stream(self, reading: Reading, track: Track) -> tuple[Findings, following.Followed]:
-        followed = following.follow(reading.scores, reading.points, self.rules, track.follower)
-        p_values = self.detector.calibration.p_values(followed.steered)
-        marks = incidents.mark(p_values, self.rate, followed.shifted, track.incidents)
+        scores, explain, points = self.detector.read(items, track.detector)
+        numbers, recent, amiss = following.follow(scores, points, self.ranks, self.rules, track.follower)
         blame = {}
-        if len(rows := marks.nonzero()[0]):
-            causes, reasons, _ = reading.explain(rows, self._compared(followed, p_values, rows))
-            calm = followed.calm[rows, (p_values[rows] <= self.rate).astype(np.int64)]
-            for row, cause, reason, is_calm in zip(rows.tolist(), causes, reasons, calm, strict=True):
+        if amiss:
+            rows = np.flatnonzero(numbers[:, MARK])
+            causes, reasons, _ = explain(rows, recent[rows])
+            for row, cause, reason, is_calm in zip(
+                rows.tolist(), causes, reasons, numbers[rows, IS_CALM], strict=True
+            ):
                 if (
                     is_calm and track.cause
-                ):  # amiss only for the rows before it: none of its own parts is to blame
+                ):  # amiss only for the rows before it: none of its parts is to blame
                     blame[row] = track.cause, SETTLING + track.reason
                 else:
                     track.cause, track.reason = blame[row] = cause, reason
-        return Findings(followed.scores, p_values, followed.shifted, marks, blame), followed
+        return Findings(numbers, blame)
 
-    def _compared(self, followed: following.Followed, p_values: Floats, rows: Ints) -> Floats:
-        """An alarm is explained against all that is known, and any other row against the baseline."""
-        return np.where((p_values[rows] <= self.rate)[:, None], followed.recent[rows], np.nan)
+    def explain(self, items: Any) -> Explanation:
+        """Explain every item, by the same comparison that gives an amiss one its reason."""
+        if (track := self.track) is None:
+            return self.detector.read(items, self.detector.start()).explain(np.arange(len(items)), None)
+        scores, explain, points = self.detector.read(items, track.detector)
+        return explain(
+            np.arange(len(items)), following.follow(scores, points, self.ranks, self.rules, track.follower)[1]
+        )
+
+    def aside(self, items: Any) -> Findings:
+        """Judge rows that come too late for the stream, against the baseline, and remember nothing of them."""
+        numbers, blame = Judge(self.detector, self.rate, frozen=True)(items)
+        alarms = numbers[:, P_VALUE] <= self.rate
+        numbers[:, IS_SHIFTED], numbers[:, MARK] = False, alarms * incidents.LONE
+        return Findings(numbers, {row: why for row, why in blame.items() if alarms[row]})
+
+    def _alone(self, reading: Reading) -> Findings:
+        numbers, blame = np.zeros((len(reading.scores), 5)), {}
+        numbers[:, SCORE] = reading.scores
+        numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(reading.scores)
+        if len(rows := (p_values <= self.rate).nonzero()[0]):
+            numbers[rows, MARK] = incidents.LONE
+            causes, reasons, _ = reading.explain(rows, None)
+            blame = dict(zip(rows.tolist(), zip(causes, reasons, strict=True), strict=True))
+        return Findings(numbers, blame)

@@ -199,8 +199,8 @@ class Scanner:
         """Mark incidents afresh, across the edges of the folds."""
         if detector.pace is not None:
             sheet = self.sheet
-            sheet.marks[rows] = incidents.mark(
-                sheet.p_values[rows], self.rate, sheet.shifted[rows], incidents.start()
+            sheet.marks[rows] = incidents.marks(
+                sheet.p_values[rows] <= self.rate, sheet.shifted[rows], incidents.start()
             )
         return detector
 

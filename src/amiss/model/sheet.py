@@ -28,9 +28,9 @@ class Sheet:
         self.causes, self.reasons = np.full((2, count), None, dtype=object)
 
     def fill(self, rows: Ints, findings: Findings) -> None:
-        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], blame = findings
+        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], _ = findings.numbers.T
         self.causes[rows] = self.reasons[rows] = None
-        for row, (cause, reason) in blame.items():
+        for row, (cause, reason) in findings.blame.items():
             self.causes[rows[row]], self.reasons[rows[row]] = cause, reason
 
     def refuse(self, rows: Ints, cause: str, reason: Any) -> None:

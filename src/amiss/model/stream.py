@@ -1,8 +1,10 @@
 """Check items one at a time, as they arrive."""
 
 import math
+import struct
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -48,31 +50,33 @@ class Stream:
         if (baselines := self._current()) is not self._baselines:
             self._bind(baselines)
         try:
-            items, key, seconds, carried = self._read_quickly(item)
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError):
-            items, key, seconds, carried = self._read_as_table(item)
-        verdict = Verdict(row=self._count, **carried)
+            items, key, seconds, verdict = self._read_quickly(item)
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, struct.error):
+            items, key, seconds, verdict = self._read_as_table(item)
+        verdict["row"] = self._count
         self._count += 1
         if (judge := self._judges.get(key)) is None:
             verdict.update(amiss=True, cause=baselines.schema.by[0], reason=NO_BASELINE, score=UNJUDGED_SCORE)
             verdict.update(p_value=0.0, alarm=True, shifted=False, incident=None)
             return verdict
 
-        is_late = judge.track is not None and seconds < self._last_times.get(key, seconds)
-        scores, p_values, shifted, marks, blame = judge.aside(items) if is_late else judge(items)
-        mark, p_value = marks.item(), p_values.item()
-        if not is_late:
+        if seconds < self._last_times.get(key, seconds) and judge.track is not None:
+            numbers, blame = judge.aside(items)
+        else:
+            numbers, blame = judge(items)
             self._last_times[key] = seconds
+        [(score, p_value, shifted, mark, _)] = numbers.tolist()
         if mark == incidents.OPENS:
             self._last_incidents[key] = self._incidents = self._incidents + 1
-        incident = self._last_incidents[key] if mark >= incidents.INSIDE else None
-        cause, reason = blame.get(0, NO_BLAME)
-        verdict.update(
-            amiss=mark != incidents.FINE, cause=cause, reason=reason, score=scores.item(), p_value=p_value,
-            alarm=p_value <= self._rate, shifted=shifted.item(), incident=incident,
-        )  # fmt: skip
-        for name, column in judge.detector.extra_columns(scores).items():
-            verdict[name] = column.item()
+        verdict["amiss"] = mark != incidents.FINE
+        verdict["cause"], verdict["reason"] = blame.get(0, NO_BLAME)
+        verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
+        verdict["shifted"] = shifted == 1
+        verdict["incident"] = self._last_incidents[key] if mark >= incidents.INSIDE else None
+        if self._has_extra:
+            verdict.update(
+                {name: column.item() for name, column in judge.detector.extra_columns(numbers[:, 0]).items()}
+            )
         return verdict
 
     def _bind(self, baselines: Baselines) -> None:
@@ -82,8 +86,16 @@ class Stream:
             key: Judge(detector, self._rate, self._frozen, tracks.get(key))
             for key, detector in baselines.detectors().items()
         }
-        self._zone = times.zone(schema.timezone)
-        self._names = [column.name for column in schema.columns]
+        self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
+        self._zone, self._is_utc = times.zone(schema.timezone), schema.timezone == "UTC"
+        self._values = itemgetter(*(column.name for column in schema.columns), schema.columns[0].name)
+        self._block = np.empty(
+            2 + len(schema.columns)
+        )  # the time, the clock and the values of the row in hand
+        self._row = Rows(
+            self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2]
+        )
+        self._pack = struct.Struct(f"{len(self._block)}d").pack_into
         self._codes = [
             (j, {level: code for code, level in enumerate(column.levels)})
             for j, column in enumerate(schema.columns)
@@ -91,30 +103,26 @@ class Stream:
         ]
         self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
 
-    def _read_quickly(self, row: Mapping[str, Any]) -> tuple[Any, Key, float, dict[str, Any]]:
+    def _read_quickly(self, row: Mapping[str, Any]) -> tuple[Any, Key, float, Verdict]:
         """Read a tidy row of a table without pandas. Anything else raises, and is read as a table."""
-        schema = self._baselines.schema
-        values = [row[name] for name in self._names]
+        schema, verdict = self._baselines.schema, Verdict(row=0)
+        *values, _ = self._values(row)  # the spare one makes even a single value a tuple
         for j, codes in self._codes:
             values[j] = codes[cells.spelling(values[j])]
         seconds = clock = math.nan
-        carried = {}
         if schema.time is not None:
-            carried[carried_name(schema.time)], seconds, clock = self._time(row[schema.time])
+            verdict[carried_name(schema.time)], seconds, clock = self._time(row[schema.time])
         for name, title in self._carried:
             if name in row:
-                carried[title] = row[name]
+                verdict[title] = row[name]
         key = key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
-        block = np.array([seconds, clock, *values], dtype=float)
-        return (
-            Rows(block[None, 2:], schema.columns, schema.ordered, block[:1], block[1:2]),
-            key,
-            seconds,
-            carried,
-        )
+        self._pack(self._block.data, 0, seconds, clock, *values)
+        return self._row, key, seconds, verdict
 
     def _time(self, stamp: Any) -> tuple[Any, float, float]:
         """A time as it is shown, in seconds, and by the local clock."""
+        if isinstance(stamp, pd.Timestamp) and self._is_utc:
+            return stamp, (seconds := stamp.value // 1000 / 1e6), seconds
         if isinstance(stamp, str):
             stamp = datetime.fromisoformat(stamp)
         elif isinstance(stamp, int | float) and math.isfinite(stamp):
@@ -126,11 +134,11 @@ class Stream:
         seconds = local.timestamp()
         return stamp, seconds, seconds + local.utcoffset().total_seconds()
 
-    def _read_as_table(self, item: Any) -> tuple[Any, Key, float, dict[str, Any]]:
+    def _read_as_table(self, item: Any) -> tuple[Any, Key, float, Verdict]:
         schema = self._baselines.schema
         data = schema.read([item.to_dict() if isinstance(item, pd.Series) else item])
-        frame, carried, seconds = data.table.frame, {}, math.nan
+        frame, verdict, seconds = data.table.frame, Verdict(row=0), math.nan
         if schema.time is not None and data.times is not None:
-            carried[carried_name(schema.time)], seconds = data.times.shown.iloc[0], data.times.seconds.item()
-        carried |= {title: frame[name].iloc[0] for name, title in self._carried if name in frame}
-        return data.items, next(iter(data.groups)), seconds, carried
+            verdict[carried_name(schema.time)], seconds = data.times.shown.iloc[0], data.times.seconds.item()
+        verdict.update({title: frame[name].iloc[0] for name, title in self._carried if name in frame})
+        return data.items, next(iter(data.groups)), seconds, verdict
