@@ -1,15 +1,31 @@
+import importlib.util
 import subprocess
 import sys
 
 import numpy as np
+import parts
 import pytest
 from hypothesis import settings
 
 import amiss
 from amiss import samples
+from amiss.io import embedding
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if line := parts.summary(terminalreporter.stats.get("skipped", [])):
+        terminalreporter.write_line(line)
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The name of a real embedding model that is already in the local hub cache."""
+    name = "Xenova/all-MiniLM-L6-v2"
+    parts.need(name, importlib.util.find_spec("huggingface_hub") and embedding.cached(name))
+    return name
 
 
 @pytest.fixture
