@@ -29,7 +29,30 @@ def slow_table(rng, count):
     return table(rng, count, shift=60)
 
 
+def directions(rng, count, width=24, turn=0):
+    return rng.normal(np.roll(np.arange(width) < width // 2, turn), 0.35, (count, width))
+
+
+def turned(rng, count):
+    return directions(rng, count, turn=8)
+
+
+def phrases(words):
+    def draw(rng, count):
+        return [" ".join(rng.choice(words.split(), rng.integers(5, 10))) for _ in range(count)]
+
+    return draw
+
+
+HOME = phrases("""shall we meet for lunch today or tomorrow I am running late see you soon at home the train is slow
+    call me when back please bring some bread and milk thanks sorry that was good night love mum dinner ready""")
+OFFERS = phrases(
+    "WINNER!! jackpot £££ FREEPHONE voucher exclusively www.prizz.biz QUIZ unsubscribe bonus-pack"
+)
+
 CASES = {
+    "vectors": Case("vectors", directions, turned, {}),
+    "text": Case("text", HOME, OFFERS, {}),
     "rows": Case("metrics", table, slow_table, {}),
     "stream": Case("metrics", table, slow_table, {"ordered": True}, 1500),
 }

@@ -24,7 +24,7 @@ _HOMES = {
     "Model": "model.model",
     "load": "model.model",
 }
-_PACKAGES = ("calibration", "io", "metrics")
+_PACKAGES = ("calibration", "directions", "io", "metrics")
 
 __all__ = ["AmissError", "Model", "evaluate", "fit", "load", "scan"]
 

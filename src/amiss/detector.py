@@ -99,6 +99,11 @@ class Detector(ABC, Generic[Batch]):
     def updated(self, items: Batch) -> "Detector[Batch]":
         """A detector for which these items are normal too."""
 
+    @classmethod
+    def is_large(cls, items: Batch) -> bool:
+        """Whether there are so many items that a default should give way to the kind's method for large data."""
+        return False
+
     @property
     def pace(self) -> Pace | None:
         """How to follow the stream, or None if items are independent. A stream's calibration is conformal."""

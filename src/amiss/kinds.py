@@ -13,9 +13,20 @@ METHODS = {
         "birch": "amiss.metrics.birch:Birch",
         "radius": "amiss.metrics.radius:Radius",
     },
+    "vectors": {
+        "neighbors": "amiss.directions.neighbors:Neighbors",
+        "mixture": "amiss.directions.mixture:Mixture",
+        "vmf": "amiss.directions.vmf:Vmf",
+    },
+    "text": {
+        "neighbors": "amiss.directions.text_neighbors:TextNeighbors",
+        "mixture": "amiss.directions.text_centres:TextMixture",
+        "vmf": "amiss.directions.text_centres:TextVmf",
+    },
 }
 
-NOUNS = {"metrics": "row"}
+WHEN_LARGE = {"vectors": "mixture"}
+NOUNS = {"metrics": "row", "vectors": "vector", "text": "text"}
 
 
 def check_kind(kind: str) -> None:

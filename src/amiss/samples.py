@@ -45,3 +45,59 @@ def metrics(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     both = pd.concat(frames).sort_values("timestamp", kind="stable", ignore_index=True)
     cut = 7 * DAY * len(faults)
     return both[:cut].drop(columns="label"), both[cut:].reset_index(drop=True)
+
+
+USUAL_LINES = (
+    "INFO GET /api/orders/{id} from {address} status 200 in {small} ms",
+    "INFO cache hit for key {id}",
+    "INFO user u{count} signed in from {address}",
+    "DEBUG pool has {small} idle connections",
+    "INFO payment {id} settled after {small} ms",
+    "INFO GET /api/orders/{id} from {address} status 404 in {small} ms",
+    "WARN retrying delivery {count} to {address}",
+)
+ODD_LINES = (
+    "ERROR disk quota exceeded while writing segment {id}",
+    "INFO GET /api/orders/{id} from {address} status 500 in {small} ms",
+    "WARN certificate of {address} expires in {small} hours",
+)
+
+
+def log(
+    rng: np.random.Generator, count: int, lines: tuple[str, ...] = USUAL_LINES, start: str = "2026-03-02"
+) -> list[str]:
+    """Log lines, each with its own time, ids and addresses."""
+    shares = 1 / np.arange(1, len(lines) + 1)
+    return [
+        f"{stamp:%Y-%m-%dT%H:%M:%S} "
+        + str(line).format(
+            id=rng.bytes(8).hex(),
+            count=rng.integers(10_000, 99_999),
+            small=int(rng.lognormal(4, 1)),
+            address=f"10.{rng.integers(256)}.{rng.integers(256)}.{rng.integers(256)}",
+        )
+        for stamp, line in zip(
+            pd.date_range(start, periods=count, freq="17s"),
+            rng.choice(lines, count, p=shares / shares.sum()),
+            strict=True,
+        )
+    ]
+
+
+def text(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A healthy log, and a later one with three kinds of odd line, marked by `label`."""
+    rng = np.random.default_rng(seed)
+    normal, today = log(rng, 3000), pd.DataFrame({"text": log(rng, 1000, start="2027-01-12"), "label": 0})
+    odd = np.sort(rng.choice(len(today), 24, replace=False))
+    today.loc[odd, "text"], today.loc[odd, "label"] = log(rng, len(odd), ODD_LINES, "2027-01-12"), 1
+    return pd.DataFrame({"text": normal}), today
+
+
+def vectors(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Unit vectors around one direction, and later ones of which six point elsewhere, marked by `label`."""
+    rng = np.random.default_rng(seed)
+    points = rng.normal([1.0, 1.0, 1.5], 0.25, (2000, 3))
+    strays = np.arange(1550, 2000, 75)
+    points[strays] = rng.normal([1.0, -0.6, 0.6], 0.3, (len(strays), 3))
+    frame = pd.DataFrame(points / np.linalg.norm(points, axis=1, keepdims=True), columns=["x", "y", "z"])
+    return frame[:1500], frame.assign(label=frame.index.isin(strays) * 1)[1500:].reset_index(drop=True)

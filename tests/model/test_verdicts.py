@@ -8,13 +8,16 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import amiss
 from amiss import samples
 from amiss.model import checking
+from amiss.model.data import data_of
 from amiss.model.summary import Summary
 
 
 def grounds(model, data):
     schema = model.baselines.schema
     return (
-        Summary(schema, 0.01).add(checking.check(model.baselines, schema.read(data), 0.01, False)).grounds()
+        Summary(schema, 0.01)
+        .add(checking.check(model.baselines, data_of(data, schema), 0.01, False))
+        .grounds()
     )
 
 

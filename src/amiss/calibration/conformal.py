@@ -42,7 +42,7 @@ class Conformal:
     slack: float  # scores this close are tied
 
     @classmethod
-    def of(cls, scores: Floats, counts: Floats | None = None, slack: float = 1e-6) -> Self:
+    def of(cls, scores: Floats, counts: Floats | Ints | None = None, slack: float = 1e-6) -> Self:
         """Calibrate on held-out scores, each seen `counts` times."""
         distinct, positions = np.unique(np.asarray(scores, dtype=float), return_inverse=True)
         totals = np.bincount(positions, counts).astype(float)

@@ -33,7 +33,7 @@ def parser() -> Parser:
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
-    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics"])
+    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors"])
     demo.add_argument("--folder", help="where to put the files (default: a new temporary folder)")
 
     fit = command("fit", "learn what normal looks like", "NORMAL")
@@ -82,7 +82,7 @@ FILES = {
 def _fit_options(command: Parser) -> None:
     add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
     columns: dict[str, Any] = {"metavar": "COLUMNS", "action": "extend", "type": _names}
-    add("--kind", help="metrics")
+    add("--kind", help="metrics, text or vectors")
     add("--method", help="a method of that kind, in place of the default")
     add("--by", **columns, help="give each group, such as a service, a baseline of its own")
     add("--time", metavar="COLUMN", help="the time column")
@@ -98,6 +98,7 @@ def _fit_options(command: Parser) -> None:
     add("--ignore", **columns, help="leave these out")
     add("--categories", **columns, help="their numbers are codes, not amounts")
     add("--label", metavar="COLUMN", help="marks abnormal rows; never a feature")
+    add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")
     _method_options(command)
 
 

@@ -13,6 +13,7 @@ from amiss.cli import summaries, terminal
 from amiss.errors import AmissError
 from amiss.io import files, results
 from amiss.model import checking, evaluation, fitting, scanning
+from amiss.model.data import data_of
 from amiss.model.deciding import Choices
 from amiss.model.model import load
 from amiss.model.sheet import Checked
@@ -37,7 +38,7 @@ def check(given: Namespace) -> int:
     with kept_in(given.state, baselines) as state:  # written last: a check that fails can be run again
         with terminal.working():
             checked = checking.check(
-                baselines, baselines.schema.read(given.data), given.rate, given.frozen, state
+                baselines, data_of(given.data, baselines.schema), given.rate, given.frozen, state
             )
         return _show(given, checked)
 

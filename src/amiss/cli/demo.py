@@ -10,14 +10,16 @@ from amiss.cli import run, terminal
 from amiss.errors import AmissError
 from amiss.io import results
 
+OPTIONS = {"metrics": ("--by", "service")}
+
 
 def demo(given: Namespace) -> None:
-    folder = _empty_folder(given.folder)
+    folder, sample = _empty_folder(given.folder), getattr(samples, given.kind)
     normal, today, model = (str(folder / name) for name in ("normal.csv", "today.csv", "demo.amiss"))
-    for frame, path in zip(samples.metrics(), (normal, today), strict=True):
+    for frame, path in zip(sample(), (normal, today), strict=True):
         results.write(frame, path)
-    terminal.say(f"{samples.metrics.__doc__} The files are in {folder}.")
-    for command in (["fit", normal, "--by", "service", "-o", model], ["check", model, today]):
+    terminal.say(f"{sample.__doc__} The files are in {folder}.")
+    for command in (["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model], ["check", model, today]):
         terminal.say()
         terminal.say(f"$ amiss {shlex.join(command)}")
         run(command)

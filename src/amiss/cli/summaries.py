@@ -40,4 +40,16 @@ def _cells(summary: Summary, episode: Episode) -> dict[str, str]:
         cells["length"] = f"{duration(episode.seconds)}, {length}" if episode.seconds > 0 else length
     else:
         cells["p-value"] = f"{episode.p_value:.2g}"
+    if schema.kind == "text":
+        return cells | {
+            "count": f"{episode.rows:,}",
+            "reason": episode.reason,
+            "text": _shortened(episode.subject),
+        }
+    if schema.ids and not schema.ordered:
+        cells["id"] = _shortened(episode.subject)
     return cells | {"reason": episode.reason + " (shifted)" * episode.shifted}
+
+
+def _shortened(text: str, most: int = 90) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,5 +1,6 @@
 """Read a column's cells as numbers, or as words."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,29 @@ from amiss.arrays import Bools, Floats, Ints
 from amiss.io.table import Table
 
 MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "-nan", "none", "null", "nil", "<na>", "missing"}
+PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
 SYNONYMS = {"yes": "true", "no": "false"}
 
 
 def holds_numbers(column: pd.Series) -> bool:
     """Whether the column has a numeric type. Truth values are words."""
     return bool(column.dtype.kind in "iuf")
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether most cells that hold anything hold a number. A stray word does not make a category."""
+    if holds_numbers(column):
+        return True
+    if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    values, stray = parse_numbers(column.iloc[:: 1 + len(column) // 20_000])
+    return bool(np.count_nonzero(~np.isnan(values)) > stray.sum())
+
+
+def is_free_text(column: pd.Series) -> bool:
+    """Whether the cells are phrases, rather than names or codes."""
+    sample = [cell for cell in column.iloc[:: 1 + len(column) // 200] if isinstance(cell, str) and cell]
+    return bool(sample) and bool(np.mean([bool(PHRASE.search(cell)) for cell in sample]) > 0.4)
 
 
 def parse_numbers(column: pd.Series) -> tuple[Floats, Bools]:

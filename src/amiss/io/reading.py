@@ -1,7 +1,11 @@
 """The one way in: a path, a frame, an array or a list becomes a `Table`."""
 
+import csv
+import gzip
+import io
 import os
-from collections.abc import Collection, Mapping
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,37 +13,47 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
+from amiss.io import memory
 from amiss.io.files import unreadable
 from amiss.io.table import Table
 
-IN_MEMORY = "the data"
+
+@dataclass(frozen=True)
+class Hints:
+    """What is already known of an input."""
+
+    kind: str | None = None
+    verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
 
 
-def read(source: Any, verbatim: Collection[str] = ()) -> Table:
-    """Read any input. A file's `verbatim` columns stay as they were written: `007` does not become 7."""
+def read(source: Any, hints: Hints) -> Table:
     if isinstance(source, Table):
         return source
-    table = _read_file(source, verbatim) if isinstance(source, str | os.PathLike) else _from_memory(source)
+    table = _read_file(source, hints) if isinstance(source, str | os.PathLike) else memory.from_memory(source)
     if not len(table):
         raise AmissError(f"{table.name} has no rows; check the export that made it")
     return table
 
 
-def _read_file(path: Any, verbatim: Collection[str]) -> Table:
+def _read_file(path: Any, hints: Hints) -> Table:
     try:
-        with Path(path).expanduser().open("rb") as handle:
-            start = handle.read(4)
-            handle.seek(0)
-            if start == b"PAR1":
-                return from_frame(pd.read_parquet(handle), str(path), keep_index=False)
-            frame = pd.read_csv(
-                handle,
-                compression="gzip" if start[:2] == b"\x1f\x8b" else None,
-                dtype=dict.fromkeys(verbatim, str),
-                keep_default_na=False,
-                na_values=[""],
-                low_memory=False,
-            )
+        data = Path(path).expanduser().read_bytes()
+        data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+        if data[:4] == b"PAR1":
+            return memory.from_frame(pd.read_parquet(io.BytesIO(data)), str(path), keep_index=False)
+        if data[:6] == b"\x93NUMPY":
+            return memory.from_memory(np.load(io.BytesIO(data), allow_pickle=False), str(path))
+        text = data.decode()
+        if hints.kind in (None, "text") and not _has_header(text):
+            lines = re.split(r"\r\n?|\n", text.rstrip("\r\n"))
+            return replace(memory.from_texts(lines, str(path)), lines=np.arange(len(lines)) + 1)
+        frame = pd.read_csv(
+            io.StringIO(text),
+            dtype=dict.fromkeys(hints.verbatim, str),
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )
     except OSError as error:
         raise unreadable(path, error) from error
     except (ValueError, EOFError) as error:
@@ -47,37 +61,13 @@ def _read_file(path: Any, verbatim: Collection[str]) -> Table:
     return Table(frame, str(path), lines=np.arange(len(frame)) + 2)
 
 
-def _from_memory(source: Any) -> Table:
-    if isinstance(source, pd.Series | pd.DataFrame):
-        return from_frame(pd.DataFrame(source), IN_MEMORY)
-    if hasattr(source, "to_pandas"):  # polars and Arrow
-        return from_frame(pd.DataFrame(source.to_pandas()), IN_MEMORY, keep_index=False)
-    if isinstance(source, np.ndarray) and source.ndim not in (1, 2):
-        raise AmissError(f"the array has {source.ndim} dimensions; pass one of shape (rows, columns)")
-    if not isinstance(source, np.ndarray | list | tuple | Mapping):
-        raise AmissError(f"cannot read a {type(source).__name__}; pass a path, a frame, an array or a list")
-    try:
-        return from_frame(pd.DataFrame(source, copy=False), IN_MEMORY, keep_index=False)
-    except (ValueError, TypeError) as error:
-        raise AmissError(f"cannot make a table of the data: {error}") from error
-
-
-def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table:
-    """Wrap a frame without changing it. Named levels of its index, and a DatetimeIndex, become columns."""
-    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    names = [str(column) if named else f"x{column}" for column in frame.columns]
-    if len(set(names)) < len(names):
-        twice = next(column for column in names if names.count(column) > 1)
-        raise AmissError(f"{name} has two columns named {twice!r}; rename one")
-    plain = frame.set_axis(names, axis=1).reset_index(drop=True)
-    for level in range(frame.index.nlevels):
-        values = frame.index.get_level_values(level)
-        is_time = isinstance(values, pd.DatetimeIndex | pd.PeriodIndex)
-        title = "time" if values.name is None else str(values.name)
-        if is_time and title in plain and not pd.api.types.is_datetime64_any_dtype(plain[title]):
-            title = f"index_{title}"
-        if (
-            is_time or (values.name is not None and not pd.api.types.is_integer_dtype(values))
-        ) and title not in plain:
-            plain = pd.concat([plain, pd.DataFrame({title: values})], axis=1)
-    return Table(plain, name, named, frame.index if keep_index else None)
+def _has_header(text: str) -> bool:
+    """Whether the first line names columns that the next lines fill. If not, the lines are free text."""
+    first, *rest = list(csv.reader(text[:100_000].splitlines()[:50])) or [[]]
+    if len(first) == 1:
+        return first[0].lower() in ("text", "message") or all(
+            re.fullmatch(r"[-+\d.eE]*", "".join(row)) for row in rest
+        )
+    return all(len(name) < 200 for name in first) and bool(
+        np.mean([len(row) == len(first) for row in rest or [first]]) > 0.9
+    )

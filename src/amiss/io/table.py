@@ -1,13 +1,19 @@
 """An input, whatever it came from, and where each of its rows stood."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from amiss.arrays import Ints
+from amiss.arrays import Bools, Ints
 from amiss.errors import AmissError
+from amiss.phrases import suggestion
+
+
+def plain_name(name: str) -> str:
+    """What two spellings of one column's name share."""
+    return "_".join(name.casefold().split())
 
 
 @dataclass(frozen=True)
@@ -19,20 +25,47 @@ class Table:
     named: bool = True  # False if the names of the columns were made up
     index: pd.Index | None = None  # a pandas input's, for the result
     lines: Ints | None = None  # each row's line in its file
+    rows: Ints | None = None  # each row's position in the whole input, if this is a part
+    matrix: Any = None  # an array or a sparse matrix, whole. The frame of a sparse one has no columns.
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def take(self, rows: Ints) -> Self:
-        frame = self.frame.iloc[rows].reset_index(drop=True)
-        index = None if self.index is None else self.index[rows]
-        return replace(self, frame=frame, index=index, lines=None if self.lines is None else self.lines[rows])
+        parts = {name: getattr(self, name) for name in ("index", "lines", "matrix")}
+        taken = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(
+            self, frame=self.frame.iloc[rows].reset_index(drop=True), rows=self.positions()[rows], **taken
+        )
+
+    def positions(self) -> Ints:
+        return np.arange(len(self)) if self.rows is None else self.rows
+
+    def renamed(self, names: dict[str, str]) -> Self:
+        return replace(self, frame=self.frame.rename(columns=names)) if names else self
+
+    def spelling(self, name: str) -> str | None:
+        """The column of this name, or the one that differs from it in case or spacing alone."""
+        if name in self.frame:
+            return name
+        alike = [column for column in self.frame if plain_name(column) == plain_name(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def find(self, name: str) -> str:
+        """The table's own spelling of a column that the user named."""
+        if (found := self.spelling(str(name))) is None:
+            raise AmissError(f"{self.name} has no column {name!r}; {suggestion(str(name), self.frame)}")
+        return found
 
     def place(self, row: int) -> str:
         """Where the user finds a row."""
-        return f"{self.name}, row {row}" if self.lines is None else f"{self.name}, line {self.lines[row]}"
+        return (
+            f"{self.name}, row {self.positions()[row]}"
+            if self.lines is None
+            else f"{self.name}, line {self.lines[row]}"
+        )
 
-    def refuse(self, column: str, bad: np.ndarray, problem: str) -> AmissError:
+    def refuse(self, column: str, bad: Bools, problem: str) -> AmissError:
         """The error for the first of a column's bad cells."""
         row = int(np.argmax(bad))
         cell = self.frame[column].iloc[row]

@@ -11,7 +11,7 @@ from amiss.arrays import Bools, Floats, Ints
 from amiss.calibration import Conformal, folds
 from amiss.compiled import kernel
 from amiss.detector import ENOUGH, Detector
-from amiss.errors import AmissError
+from amiss.errors import check_count
 from amiss.metrics import ranges
 from amiss.metrics.encoding import COUNTER, IGNORED, LARGEST, Encoder
 from amiss.metrics.tree import CFTree
@@ -38,8 +38,7 @@ class Clusters:
 
     @classmethod
     def fit(cls, points: Floats, most: int) -> Self:
-        if not isinstance(most, int | np.integer) or most < 1:
-            raise AmissError(f"max_clusters must be a whole number of at least 1, not {most!r}")
+        most = check_count("max_clusters", most)
         return cls.none(points.shape[1]).grown(points, max(1, min(most, len(points) // ROWS_PER_CLUSTER)))
 
     def grown(self, points: Floats, most: int) -> Self:

@@ -15,7 +15,8 @@ from amiss.io import archive
 from amiss.io.files import PathLike
 from amiss.io.table import Table
 from amiss.model import labels
-from amiss.model.schema import Data, Key, Schema, key_of, title_of
+from amiss.model.data import Data, data_of
+from amiss.model.schema import Key, Schema, key_of, title_of
 from amiss.phrases import counted, listing, suggestion
 from amiss.progress import steps
 
@@ -71,11 +72,13 @@ class Baselines:
                 note = f", without {marked.sum():,} that {label} marks"
                 log.warning(f"Left out {counted(int(marked.sum()), schema.noun)} that {label!r} marks.")
                 table = table.take(np.flatnonzero(~marked))
-        return schema.read(table), f"{counted(len(table), schema.noun)} of {table.name}{note}"
+        return data_of(table, schema), f"{counted(len(table), schema.noun)} of {table.name}{note}"
 
     def knowing(self, data: Data) -> Self:
         """These baselines with the levels of categories that the data adds."""
-        return replace(self, schema=replace(self.schema, columns=data.items.columns))
+        return replace(
+            self, schema=replace(self.schema, columns=getattr(data.items, "columns", self.schema.columns))
+        )
 
     def learning(self, data: Data, source: str) -> Self:
         """These baselines with more normal data: known groups are updated, and new ones fitted."""
@@ -109,6 +112,8 @@ class Baselines:
 
     def fitted(self, items: Any) -> Detector[Any]:
         """A new detector, by this model's method and options."""
+        if self.method is None and self.detector_class.is_large(items):
+            return kinds.detector_class(self.schema.kind, kinds.WHEN_LARGE[self.schema.kind]).fit(items)
         return self.detector_class.fit(items, **self.options)
 
     def describe(self) -> Iterator[str]:
@@ -117,7 +122,9 @@ class Baselines:
         options = "".join(f", {name}={value}" for name, value in self.options.items())
         yield f"learnt from: {'; then '.join(self.history[:1] + self.history[1:][-3:])}"
         yield from schema.describe()
-        yield f"method: {listing(dict.fromkeys(group.method for group in self.groups))}{options}"
+        methods = dict.fromkeys(group.method for group in self.groups)
+        large = ", as the data is large" * (methods.keys() != {self.detector_class.method})
+        yield f"method: {listing(methods)}{large}{options}"
         if schema.by:
             yield f"groups: {len(self.groups):,}, by {listing(schema.by)}"
         for group in self.groups[:10]:

@@ -8,9 +8,9 @@ import pandas as pd
 from amiss.arrays import Ints
 from amiss.calibration import incidents
 from amiss.model.baselines import Baselines
+from amiss.model.data import Data
 from amiss.model.judge import Judge, check_rate
 from amiss.model.ledger import Ledger
-from amiss.model.schema import Data
 from amiss.model.sheet import NO_BASELINE, Checked, Sheet
 from amiss.model.state import State
 from amiss.progress import steps

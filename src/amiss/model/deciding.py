@@ -1,17 +1,19 @@
-"""Decide what each column of the normal data means, where the user has not said."""
+"""Decide what the normal data means, where the user has not said."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from amiss import kinds
 from amiss.errors import AmissError
-from amiss.io import cells, times
-from amiss.io.table import Table
+from amiss.io import cells, embedding, times
+from amiss.io.table import Table, plain_name
 from amiss.model import labels
-from amiss.model.schema import Schema, find_column, plain_name
+from amiss.model.schema import Schema
+from amiss.phrases import listing
 from amiss.rows import Column
 
 Names = str | Iterable[str] | None
@@ -33,6 +35,7 @@ class Choices:
     ignore: Names = None
     categories: Names = None
     label: str | None = None
+    embed: str | None = None
 
 
 def names(given: Names) -> list[str]:
@@ -46,9 +49,57 @@ def names(given: Names) -> list[str]:
 
 
 def decide(table: Table, choices: Choices) -> Schema:
+    times.zone(choices.timezone)
+    if choices.kind is not None:
+        kinds.check_kind(choices.kind)
+    if _is_bare_vectors(table, choices):
+        schema = Schema(
+            "vectors", (), (), None, choices.timezone, False, (), None, None, {}, (), table.matrix.shape[1]
+        )
+    else:
+        schema, candidates = _roles(table, choices)
+        schema = _with_features(table, schema, candidates, choices)
+    if choices.embed is not None and schema.kind != "text":
+        raise AmissError(
+            f"an embedding model is for text, and {table.name} holds {schema.kind}; drop --embed"
+        )
+    if choices.ordered and not schema.ordered:
+        raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
+    return schema if choices.embed is None else replace(schema, embed=embedding.resolve(str(choices.embed)))
+
+
+def _is_bare_vectors(table: Table, choices: Choices) -> bool:
+    """Whether the input is a matrix whose every column is a dimension."""
+    if table.matrix is None:
+        return False
+    picks_columns = any(
+        map(names, (choices.by, choices.time, choices.columns, choices.ignore, choices.label))
+    )
+    if not table.frame.shape[1] and (picks_columns or choices.kind not in (None, "vectors")):
+        raise AmissError(
+            "a sparse matrix is read as vectors, and has no named columns; make it a frame first"
+        )
+    if picks_columns or choices.kind is not None:
+        return choices.kind == "vectors" and not picks_columns
+    return not table.frame.shape[1] or (not choices.ordered and _has_unit_rows(table.matrix))
+
+
+def _has_unit_rows(matrix: Any) -> bool:
+    """Broken and zero rows do not count against it: as vectors they get an error, or a reason."""
+    for rows in (matrix[:200], matrix):
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.einsum("ij,ij->i", rows, rows, dtype=float, casting="unsafe")
+        unit = np.abs(squares - 1) < 0.004
+        if (~unit & np.isfinite(squares) & (squares > 0)).any():
+            return False
+    return bool(matrix.shape[1] > 1 and unit.mean() > 0.9)
+
+
+def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
+    """Find the groups, the time and the label. Returns a schema without features, and the columns left."""
     frame = table.frame
     by, chosen, ignored, categories, given_time, given_label = (
-        list(dict.fromkeys(find_column(table, name) for name in names(given)))
+        list(dict.fromkeys(map(table.find, names(given))))
         for given in (
             choices.by,
             choices.columns,
@@ -58,71 +109,93 @@ def decide(table: Table, choices: Choices) -> Schema:
             choices.label,
         )
     )
-    times.zone(choices.timezone)
-    kinds.check_kind(kind := choices.kind or "metrics")
-    left_out = dict.fromkeys(ignored, "ignored")
     free = [name for name in frame if name not in {*by, *ignored, *given_time, *given_label}]
-    unclaimed = [name for name in free if name not in {*chosen, *categories}]
-
+    unclaimed = [name for name in free if name not in {*chosen, *categories} and table.named]
     stamps = [name for name in unclaimed if times.is_time(name, frame[name])]
     stamps.sort(key=lambda name: not times.SURELY_TIME.match(name) and not times.PLAIN_TIME.match(name))
     marks = [name for name in labels.found_in(frame) if name in unclaimed]
     time, label = next(iter(given_time + stamps), None), next(iter(given_label + marks), None)
+    left_out = dict.fromkeys(ignored, "ignored")
     left_out |= {name: "another time" for name in stamps if name != time}
     left_out |= {name: "another label" for name in marks if name != label}
-    ids = [name for name in unclaimed if name not in {*stamps, *marks} and _is_id(name, frame, by)]
+    rest = [name for name in free if name not in {*stamps, *marks}]
+    left_out |= {name: "empty" for name in rest if frame[name].isna().all()}
+    normal = None if label is None else labels.normal_value(frame[label])
+    schema = Schema(
+        "metrics", (), tuple(by), time, choices.timezone, False, (), label, normal, left_out, tuple(frame)
+    )
+    return schema, [name for name in rest if name not in left_out]
 
-    features = []
-    for name in free:
-        if name in {*stamps, *marks, *ids}:
-            continue
-        if chosen and name not in chosen:
-            left_out[name] = "not chosen"
-        elif _is_empty(frame[name]):
-            left_out[name] = "empty"
-        else:
-            features.append(_feature(table, name, name in categories))
-    if not features:
+
+def _with_features(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:
+    """Settle the kind, and sort the columns that are left into features, ids and the rest."""
+    frame = table.frame
+    chosen, categories = (
+        {table.find(name) for name in names(given)} for given in (choices.columns, choices.categories)
+    )
+    ids = [name for name in candidates if name not in chosen | categories and _is_id(name, frame, schema.by)]
+    usable = [name for name in candidates if name in chosen or not chosen]
+    numeric = [name for name in usable if name not in {*ids, *categories} and cells.is_numeric(frame[name])]
+    words = [
+        name for name in usable if name not in {*categories, *numeric} and not cells.is_numeric(frame[name])
+    ]
+    prose = [name for name in words if cells.is_free_text(frame[name]) and not _is_named_id(name)]
+    if not prose and len(words) == 1 and not categories and frame[words[0]].dtype.kind != "b":
+        prose = words
+
+    kind = choices.kind or _kind_of(
+        table, numeric, prose, [name for name in usable if name not in ids], choices
+    )
+    if kind == "text":
+        used = prose or usable
+        if len(used) != 1:
+            raise AmissError(
+                f"{table.name} has several columns that may hold the text ({listing(used)}); name one with --columns"
+            )
+    else:
+        used = [name for name in usable if name not in ids] if kind == "metrics" else numeric
+    if not used:
         raise AmissError(
             f"{table.name} has no column to learn from: each is a time, an id, a label, a group, empty or "
             "ignored; name the ones to use with --columns"
         )
-    return Schema(
+    why = "not chosen" if chosen else "not the text" if kind == "text" else "not numbers"
+    is_stream = schema.time is not None if choices.ordered is None else bool(choices.ordered)
+    return replace(
+        schema,
         kind=kind,
-        columns=tuple(features),
-        by=tuple(by),
-        time=time,
-        timezone=choices.timezone,
-        ordered=time is not None if choices.ordered is None else bool(choices.ordered),
-        ids=tuple(ids),
-        label=label,
-        normal_label=None if label is None else labels.normal_value(frame[label]),
-        left_out=left_out,
-        header=tuple(frame),
+        columns=tuple(
+            _feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used
+        ),
+        ordered=kind == "metrics" and is_stream,
+        ids=tuple(name for name in ids if name not in used),
+        left_out=schema.left_out | {name: why for name in candidates if name not in {*used, *ids}},
+        width=len(used) if kind == "vectors" else 0,
     )
 
 
-def _is_empty(column: pd.Series) -> bool:
-    return bool(column.isna().all())
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    """Whether most cells that hold anything hold a number. A stray word does not make a category."""
-    if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
-        return False
-    values, stray = cells.parse_numbers(column)
-    return bool(np.count_nonzero(~np.isnan(values)) > stray.sum())
+def _kind_of(
+    table: Table, numeric: list[str], prose: list[str], features: list[str], choices: Choices
+) -> str:
+    if prose and not numeric:
+        return "text"
+    if len(numeric) > 1 and numeric == features and not choices.ordered:
+        for part in (table.frame[:200], table.frame):
+            if not _has_unit_rows(np.column_stack([cells.parse_numbers(part[name])[0] for name in numeric])):
+                return "metrics"
+        return "vectors"
+    return "metrics"
 
 
 def _is_named_id(name: str) -> bool:
     return plain_name(name) == "id" or plain_name(name).endswith("_id")
 
 
-def _is_id(name: str, frame: pd.DataFrame, by: list[str]) -> bool:
+def _is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     column = frame[name]
     if _is_named_id(name) and len(cells.words(column)[1]) > min(MANY_VALUES, NEARLY_ALL * len(column)):
         return True
-    if not _is_numeric(column):
+    if not cells.is_numeric(column):
         codes, spellings = cells.words(column)
         present = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
         return bool(present > 2 and len(spellings) >= NEARLY_ALL * present)
@@ -135,21 +208,14 @@ def _is_id(name: str, frame: pd.DataFrame, by: list[str]) -> bool:
         return False
     steps = np.diff(np.sort(values))  # rows may come in any order
     if by and not steps.all():  # it may count within each group
-        keys = [cells.levels(frame[group])[0] for group in by]
-        steps = (
-            pd.Series(values)
-            .sort_values()
-            .groupby([pd.Series(key) for key in keys])
-            .diff()
-            .dropna()
-            .to_numpy()
-        )
+        keys = [pd.Series(cells.levels(frame[group])[0]) for group in by]
+        steps = pd.Series(values).sort_values().groupby(keys).diff().dropna().to_numpy()
     return bool(len(steps) and steps[0] > 0 and (steps == steps[0]).all())
 
 
 def _feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
-    if is_category or _is_named_id(name) or not _is_numeric(column):
+    if is_category or _is_named_id(name) or not cells.is_numeric(column):
         return Column(name, ())
     if (stray := cells.parse_numbers(column)[1]).any():
         problem = (

@@ -12,7 +12,7 @@ from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.model import checking, labels
 from amiss.model.baselines import Baselines
-from amiss.model.schema import find_column
+from amiss.model.data import data_of
 from amiss.model.sheet import Checked
 from amiss.phrases import counted, duration, figure, percent
 
@@ -79,7 +79,7 @@ class Evaluated:
 
 
 def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, frozen: bool) -> Evaluated:
-    data = baselines.schema.read(source)
+    data = data_of(source, baselines.schema)
     abnormal = _abnormal(baselines, data.table, label)
     checked = checking.check(baselines, data, rate, frozen)
     sheet, ordered = checked.sheet, baselines.schema.ordered
@@ -104,7 +104,7 @@ def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, 
 
 def _abnormal(baselines: Baselines, table: Table, label: str | None) -> Bools:
     schema = baselines.schema
-    name = labels.column_of(table.frame, schema) if label is None else find_column(table, label)
+    name = labels.column_of(table.frame, schema) if label is None else table.find(label)
     if name is None:
         raise AmissError(
             f"{table.name} has no label column; name the one that marks abnormal rows with --label"

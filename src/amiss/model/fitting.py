@@ -8,9 +8,9 @@ from amiss.errors import log
 from amiss.io import reading
 from amiss.io.table import Table
 from amiss.model.baselines import Baselines
+from amiss.model.data import Data
 from amiss.model.deciding import Choices, Names, decide, names
 from amiss.model.model import Model
-from amiss.model.schema import Data
 
 
 def fit(
@@ -26,6 +26,7 @@ def fit(
     ignore: Names = None,
     categories: Names = None,
     label: str | None = None,
+    embed: str | None = None,
     **options: Any,
 ) -> Model:
     """Learn what normal looks like. The model's `repr` lists every decision that was made.
@@ -42,9 +43,10 @@ def fit(
         ignore: Columns to leave out.
         categories: Columns whose numbers are codes, not amounts.
         label: A column that marks abnormal rows, which are left out.
+        embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
         options: The method's own options.
     """
-    choices = Choices(kind, by, time, timezone, ordered, columns, ignore, categories, label)
+    choices = Choices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
     table, untrained = prepare(data, choices, method, options)
     normal, source = untrained.normal_part(table)
     hint_at_groups(normal, untrained)
@@ -55,7 +57,7 @@ def prepare(
     data: Any, choices: Choices, method: str | None, options: dict[str, Any]
 ) -> tuple[Table, Baselines]:
     """Read the data and decide what it means, but learn nothing yet."""
-    table = reading.read(data, [*names(choices.by), *names(choices.categories)])
+    table = reading.read(data, reading.Hints(choices.kind, (*names(choices.by), *names(choices.categories))))
     return table, Baselines(decide(table, choices), method, options)
 
 

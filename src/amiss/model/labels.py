@@ -5,7 +5,8 @@ import pandas as pd
 
 from amiss.arrays import Bools
 from amiss.io import cells
-from amiss.model.schema import Schema, plain_name
+from amiss.io.table import plain_name
+from amiss.model.schema import Schema
 
 NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}

@@ -7,6 +7,7 @@ import pandas as pd
 from amiss.io.files import PathLike
 from amiss.model import checking, evaluation
 from amiss.model.baselines import Baselines
+from amiss.model.data import data_of, table_of
 from amiss.model.evaluation import Evaluation
 from amiss.model.state import kept_in
 from amiss.model.stream import Stream
@@ -39,12 +40,12 @@ class Model:
         """
         baselines = self.baselines
         with kept_in(state, baselines) as carried:
-            return checking.check(baselines, baselines.schema.read(data), rate, frozen, carried).result()
+            return checking.check(baselines, data_of(data, baselines.schema), rate, frozen, carried).result()
 
     def explain(self, data: Any, rate: float = 0.01, *, frozen: bool = False) -> pd.DataFrame:
         """Split each item's strangeness among its parts: `row`, `part`, `value`, `expected`, `share`."""
         baselines = self.baselines
-        return checking.explain(baselines, baselines.schema.read(data), rate, frozen)
+        return checking.explain(baselines, data_of(data, baselines.schema), rate, frozen)
 
     def evaluate(
         self, data: Any, label: str | None = None, rate: float = 0.01, *, frozen: bool = False
@@ -55,7 +56,7 @@ class Model:
     def update(self, data: Any) -> None:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
         baselines = self.baselines
-        self.baselines = baselines.learning(*baselines.normal_part(baselines.schema.table(data)))
+        self.baselines = baselines.learning(*baselines.normal_part(table_of(data, baselines.schema)))
 
     def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
         """Begin to check items one at a time, with `push`."""

@@ -16,9 +16,9 @@ from amiss.detector import ENOUGH, Detector
 from amiss.errors import AmissError, log
 from amiss.model import checking, fitting
 from amiss.model.baselines import Baseline, Baselines
+from amiss.model.data import Data, data_of
 from amiss.model.deciding import Choices
 from amiss.model.judge import Judge, check_rate
-from amiss.model.schema import Data
 from amiss.model.sheet import Checked, Sheet
 from amiss.model.state import State
 from amiss.phrases import counted, seconds_in
@@ -51,7 +51,7 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
         **{field.name: options.pop(field.name) for field in fields(Choices) if field.name in options}
     )
     table, untrained = fitting.prepare(source, choices, options.pop("method", None), options)
-    data = untrained.schema.read(table)
+    data = data_of(table, untrained.schema)
     untrained = untrained.knowing(data)
     fitting.hint_at_groups(data, untrained)
     for line in untrained.schema.describe():

@@ -9,8 +9,8 @@ import pandas as pd
 from amiss.arrays import Ints
 from amiss.calibration import incidents
 from amiss.model.baselines import Baselines
+from amiss.model.data import Data
 from amiss.model.judge import Findings
-from amiss.model.schema import Data
 
 NO_BASELINE = "no baseline; run amiss update"
 UNJUDGED_SCORE = 1e12

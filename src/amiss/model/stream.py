@@ -13,6 +13,7 @@ import pandas as pd
 from amiss.calibration import incidents
 from amiss.io import cells, times
 from amiss.model.baselines import Baselines
+from amiss.model.data import data_of
 from amiss.model.judge import Judge, check_rate
 from amiss.model.schema import Key, key_of
 from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, carried_name
@@ -88,7 +89,8 @@ class Stream:
         }
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
         self._zone, self._is_utc = times.zone(schema.timezone), schema.timezone == "UTC"
-        self._values = itemgetter(*(column.name for column in schema.columns), schema.columns[0].name)
+        names = [column.name for column in schema.columns]
+        self._values: Any = itemgetter(*names, names[0]) if schema.kind in ("metrics", "signal") else None
         self._block = np.empty(
             2 + len(schema.columns)
         )  # the time, the clock and the values of the row in hand
@@ -136,7 +138,10 @@ class Stream:
 
     def _read_as_table(self, item: Any) -> tuple[Any, Key, float, Verdict]:
         schema = self._baselines.schema
-        data = schema.read([item.to_dict() if isinstance(item, pd.Series) else item])
+        data = data_of(
+            item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item],
+            schema,
+        )
         frame, verdict, seconds = data.table.frame, Verdict(row=0), math.nan
         if schema.time is not None and data.times is not None:
             verdict[carried_name(schema.time)], seconds = data.times.shown.iloc[0], data.times.seconds.item()

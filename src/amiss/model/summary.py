@@ -31,6 +31,7 @@ class Episode:
     seconds: float  # from start to end, or NaN
     is_new: bool = True  # False if it opened in an earlier check
     rows: int = 0
+    subject: str = ""  # a text, or an item's id
     shifted: bool = False
     p_value: float = 1.0  # the smallest
     weight: float = 0.0  # the sum of −ln p over its rows: long and strong episodes come first
@@ -56,11 +57,11 @@ class Summary:
 
     def __init__(self, schema: Schema, rate: float) -> None:
         self.schema, self.rate, self.source = schema, rate, ""
-        self.rows = self.alarms = self.shifted = self.repeated = 0
+        self.rows = self.alarms = self.strong_alarms = self.shifted = self.repeated = 0
         self._groups: dict[str, tuple[int, int]] = {}  # items judged, and learnt
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self._incidents: dict[int, Episode] = {}
-        self._lone: list[Episode] = []
+        self._lone: dict[object, Episode] = {}  # by row, or by message
 
     def add(self, checked: Checked) -> "Summary":
         sheet, self.source = checked.sheet, checked.data.table.name
@@ -75,9 +76,10 @@ class Summary:
                 self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), learnt[key]
             self.rows += len(rows)
             self.alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate))
+            self.strong_alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(sheet.shifted[rows]))
             self._add_episodes(checked, group, rows)
-        self._lone = sorted(self._lone, key=_badness)[:MOST_LONE]
+        self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1]))[:MOST_LONE])
         return self
 
     @property
@@ -89,8 +91,8 @@ class Summary:
     def episodes(self) -> list[Episode]:
         """Worst first: a stream's incidents and lone alarms far beyond chance, or else every alarm."""
         if not self.schema.ordered:
-            return self._lone
-        striking = [episode for episode in self._lone if self.is_striking(episode)]
+            return list(self._lone.values())
+        striking = [episode for episode in self._lone.values() if self.is_striking(episode)]
         return sorted([*self._incidents.values(), *striking], key=_badness)
 
     def is_striking(self, episode: Episode) -> bool:
@@ -98,14 +100,12 @@ class Summary:
 
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss: nothing, for a clean input of any length."""
-        run = RUN if self.schema.ordered else 1
-        variance = sum(
-            chance.spread(count, self.rate, learnt, run) for count, learnt in self._groups.values()
+        episodes = *self._incidents.values(), *self._lone.values()
+        too_strong = any(episode.p_value * self.rows <= FAR_BEYOND_CHANCE for episode in episodes)
+        too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
+        how = " and ".join(
+            ["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate)
         )
-        strongest = min((episode.p_value for episode in (*self._incidents.values(), *self._lone)), default=1)
-        too_strong = self.rows and strongest * self.rows <= FAR_BEYOND_CHANCE
-        too_many = chance.of_so_many(self.alarms, self.rate * self.rows, variance) <= FAR_BEYOND_CHANCE
-        how = " and ".join(["stronger"] * bool(too_strong) + ["more numerous"] * too_many)
         unjudged = sum(groups.total() for groups in self.unjudged.values())
         found = (
             (self.shifted, "it has shifted from the baseline"),
@@ -139,6 +139,11 @@ class Summary:
             for reason, groups in self.unjudged.items()
         ]
 
+    def _are_too_many(self, alarms: int, rate: float) -> bool:
+        run = RUN if self.schema.ordered else 1
+        variance = sum(chance.spread(count, rate, learnt, run) for count, learnt in self._groups.values())
+        return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
+
     def _add_episodes(self, checked: Checked, group: str, rows: Ints) -> None:
         sheet = checked.sheet
         marks, numbers = sheet.marks[rows], sheet.incidents[rows]
@@ -155,9 +160,33 @@ class Summary:
             _extend(self._incidents[number], checked, rows[members])
 
         lone = rows[(marks == incidents.LONE) & (numbers == 0)]
-        for row in lone[np.argsort(sheet.p_values[lone], kind="stable")[:MOST_LONE]].tolist():
-            if not sheet.reasons[row].startswith(SETTLING):
-                self._lone.append(_extend(_begin(checked, group, None, row), checked, np.array([row])))
+        lone = lone[np.lexsort((-sheet.scores[lone], sheet.p_values[lone]))]
+        for row in (lone if self.schema.kind == "text" else lone[:MOST_LONE]).tolist():
+            subject = _subject(checked, row)
+            key = (
+                (group, _message(subject))
+                if self.schema.kind == "text"
+                else checked.data.table.positions()[row]
+            )
+            if key in self._lone:  # the same message again
+                self._lone[key].rows += 1
+            elif not sheet.reasons[row].startswith(SETTLING):
+                self._lone[key] = _extend(_begin(checked, group, None, row), checked, np.array([row]))
+                self._lone[key].subject = subject
+
+
+def _subject(checked: Checked, row: int) -> str:
+    schema, frame = checked.baselines.schema, checked.data.table.frame
+    if schema.kind == "text":
+        return str(checked.data.items.texts[row])
+    return next((str(frame[name].iloc[row]) for name in schema.ids if name in frame), "")
+
+
+def _message(text: str) -> str:
+    """What repeats of one message share."""
+    from amiss.directions.masking import VARIABLE, tidy
+
+    return VARIABLE.sub("0", tidy(text))
 
 
 def _badness(episode: Episode) -> tuple[float, float, int]:

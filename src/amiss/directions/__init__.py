@@ -1,0 +1,5 @@
+"""Embeddings and text, both as directions: points on a sphere."""
+
+from amiss.directions.distribution import VonMisesFisher
+
+__all__ = ["VonMisesFisher"]

@@ -1,0 +1,98 @@
+"""For large sets: a mixture of von Mises-Fisher distributions of one concentration, which is spherical k-means."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.calibration import Conformal
+from amiss.detector import ENOUGH
+from amiss.directions.search import Index
+from amiss.directions.units import Units
+from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
+from amiss.errors import check_count
+from amiss.phrases import counted
+from amiss.tally import Tally
+
+COMPONENTS = 256
+ROUNDS = 8
+MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Mixture(VectorDetector):
+    """Scores `1 − the best cosine` among the centres. A fifth of the rows are kept out of them, to calibrate."""
+
+    method: ClassVar[str] = "mixture"
+    components: int
+    calibration: Conformal
+
+    @classmethod
+    def fit(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
+        return cls.learn(_thinned(vectors.with_direction()), components)
+
+    @classmethod
+    def learn(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
+        """Like `fit`, for vectors whose copies are already thinned."""
+        learnt, held = _split(vectors)
+        centres, rows = _cluster(learnt, check_count("components", components))
+        scores = Index(centres).nearest(held.units, 1)[1][:, 0]
+        return cls(centres, origins_of(rows), components, Conformal.of(scores, slack=SLACK))
+
+    def updated(self, vectors: Vectors) -> Self:
+        return self.with_more(_thinned(vectors.with_direction()))
+
+    def with_more(self, vectors: Vectors) -> Self:
+        """New rows get centres of their own. Each of a few rows is one."""
+        if len(vectors) < ENOUGH:
+            return type(self)(
+                self.stored.joined(vectors.units),
+                self.origins_with(vectors.rows),
+                self.components,
+                self.calibration,
+            )
+        learnt, held = _split(vectors)
+        centres, rows = _cluster(learnt, self.components)
+        stored = self.stored.joined(centres)
+        scores = Index(stored).nearest(held.units, 1)[1][:, 0]
+        return type(self)(stored, self.origins_with(rows), self.components, self.calibration.extended(scores))
+
+    def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
+        nearest, gaps = self.index.nearest(units, 1)
+        return gaps.ravel(), nearest.ravel(), gaps.ravel()
+
+    def phrase(self, row: str, cosine: str) -> str:
+        return f"nearest the cluster of normal {row}, at a cosine of {cosine}"
+
+    def facts(self) -> list[str]:
+        return [counted(len(self.stored), "component")]
+
+
+def _thinned(vectors: Vectors) -> Vectors:
+    tally, new = Tally.empty().added(prints := vectors.units.prints(), prints, MOST_ROWS)
+    return vectors[np.repeat(new, tally.counts)]
+
+
+def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
+    """Shuffled rows to cluster, and a fifth to calibrate on."""
+    order = np.random.default_rng(0).permutation(len(vectors))
+    cut = max(1, len(order) // 5)
+    return vectors[order[min(cut, len(order) - 1) :]], vectors[order[:cut]]
+
+
+def _cluster(vectors: Vectors, most: int) -> tuple[Units, Ints]:
+    """Spherical k-means from the first distinct rows. Returns the centres, and the row nearest each."""
+    units = vectors.units
+    distinct = np.sort(np.unique(units[: 20 * most].prints(), return_index=True)[1])
+    centres, last = units[distinct[: max(1, min(most, len(units) // 4))]], None
+    for _ in range(ROUNDS):
+        members = Index(centres).nearest(units, 1)[0].ravel()
+        if last is not None and (members == last).all():
+            break
+        means, lengths = Units.scaled(units.sums(members, len(centres)))
+        centres, last = means[np.flatnonzero(lengths > 0)] if lengths.any() else centres, members
+    members, gaps = Index(centres).nearest(units, 1)
+    order = np.argsort(gaps.ravel(), kind="stable")
+    used, closest = np.unique(members.ravel()[order], return_index=True)
+    return centres[used], vectors.rows[order[closest]]

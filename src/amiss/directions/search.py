@@ -1,0 +1,133 @@
+"""Exact nearest neighbours by cosine, in blocks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from amiss.arrays import Floats, Ints
+from amiss.compiled import kernel, vector_kernel
+from amiss.directions.units import Units
+
+BLOCK = 2**23  # cosines at a time
+MOST_DENSE = 1024  # columns of a sparse matrix that go through BLAS
+ROUNDING = 1e-6
+
+
+class Index:
+    """Stored unit rows. Of sparse ones, the common columns go through BLAS, and the rest an inverted index."""
+
+    def __init__(self, stored: Units) -> None:
+        self.stored = stored
+        if stored.columns is not None:
+            self.used, columns, counts = np.unique(stored.columns, return_inverse=True, return_counts=True)
+            shape = len(stored), len(self.used) + 1  # the last column stands for all that no stored row has
+            self.rows = sparse.csr_array((stored.values, columns, stored.starts), shape=shape)
+            common = np.argsort(-counts, kind="stable")[:MOST_DENSE]
+            common = common[counts[common] > max(20, len(stored) / 12)]
+            self.places = np.full(shape[1], -1)
+            self.places[common] = np.arange(len(common))
+            self.dense, self.postings = self.rows[:, common].toarray(), self.rows.tocsc()
+
+    def nearest(self, queries: Units, count: int) -> tuple[Ints, Floats]:
+        """(queries, count): the nearest stored rows, or −1 where there are too few; and `1 − cosine`.
+
+        BLAS only chooses the neighbours. Their gaps are then summed afresh, so that no batch can change them.
+        """
+        queries, step = queries.like(self.stored), max(1, min(2048, BLOCK // len(self.stored)))
+        which, gaps = np.empty((len(queries), count), np.int64), np.empty((len(queries), count))
+        for start in range(0, len(queries), step):
+            block = slice(start, start + step)
+            search = self._sparse if self.stored.is_sparse else self._dense
+            search(queries[block], which[block], gaps[block])
+        return which, gaps
+
+    def _dense(self, queries: Units, which: Ints, gaps: Floats) -> None:
+        _choose(queries.values @ self.stored.values.T, which)
+        _dense_gaps(queries.values, self.stored.values, which, gaps)
+
+    def _sparse(self, queries: Any, which: Ints, gaps: Floats) -> None:
+        columns = np.searchsorted(self.used, queries.columns)
+        columns[np.r_[self.used, -1][columns] != queries.columns] = len(self.used)
+        places, owners = self.places[columns], np.repeat(np.arange(len(queries)), np.diff(queries.starts))
+        common = np.zeros((len(queries), self.dense.shape[1] + 1), np.float32)
+        common[owners, places] = queries.values  # the rare ones land in the spare last column
+        cosines, rare, postings = common[:, :-1] @ self.dense.T, places < 0, self.postings
+        _add_rare(
+            cosines,
+            owners[rare],
+            columns[rare],
+            queries.values[rare],
+            postings.indptr,
+            postings.indices,
+            postings.data,
+        )
+        _choose(cosines, which)
+        stored = self.rows.indptr, self.rows.indices, self.rows.data
+        _sparse_gaps(
+            queries.starts, columns, queries.values, *stored, which, gaps, np.zeros(len(self.places))
+        )
+
+
+@kernel
+def _add_rare(
+    cosines: NDArray[Any], owners: Ints, columns: Ints, values: NDArray[Any],
+    starts: NDArray[Any], holders: NDArray[Any], weights: NDArray[Any],
+) -> None:  # fmt: skip
+    """Add each of the queries' rare entries to the cosines of the stored rows that hold its column."""
+    for entry, column in enumerate(columns):
+        sums, value = cosines[owners[entry]], values[entry]
+        for at in range(starts[column], starts[column + 1]):
+            sums[np.uint32(holders[at])] += value * weights[at]
+
+
+@kernel
+def _choose(cosines: NDArray[Any], which: Ints) -> None:
+    """The columns of each row's largest cosines, largest first, by insertion."""
+    last = which.shape[1] - 1
+    best = np.empty(last + 1, cosines.dtype)
+    for row in range(len(cosines)):
+        chosen, sums = which[row], cosines[row]
+        for place in range(last + 1):
+            best[place], chosen[place] = -np.inf, -1
+        bar = best[last]
+        for column in range(len(sums)):
+            if sums[column] > bar:
+                place = last
+                while place > 0 and best[place - 1] < sums[column]:
+                    best[place], chosen[place] = best[place - 1], chosen[place - 1]
+                    place -= 1
+                best[place], chosen[place] = sums[column], column
+                bar = best[last]
+
+
+@vector_kernel
+def _dense_gaps(queries: NDArray[Any], stored: NDArray[Any], which: Ints, gaps: Floats) -> None:
+    """`1 − cosine` as half the squared distance, which stays exact for close neighbours; 1 for a zero query."""
+    for row in range(len(queries)):
+        for place in range(which.shape[1]):
+            query, other, square, length = queries[row], stored[which[row, place]], 0.0, 0.0
+            for axis in range(len(query)):
+                square += (np.float64(query[axis]) - other[axis]) ** 2
+                length += abs(query[axis])
+            gaps[row, place] = square / 2 if length else 1.0
+
+
+@kernel
+def _sparse_gaps(
+    starts: Ints, columns: Ints, values: NDArray[Any],
+    stored_starts: NDArray[Any], stored_columns: NDArray[Any], stored_values: NDArray[Any],
+    which: Ints, gaps: Floats, spread: Floats,
+) -> None:  # fmt: skip
+    """Spread each query over a dense row, and take its dot product with each neighbour."""
+    for row in range(len(which)):
+        for at in range(starts[row], starts[row + 1]):
+            spread[columns[at]] = values[at]
+        for place in range(which.shape[1]):
+            other, gap = max(which[row, place], 0), 1.0
+            for at in range(stored_starts[other], stored_starts[other + 1]):
+                gap -= spread[stored_columns[at]] * stored_values[at]
+            gaps[row, place] = gap if gap > ROUNDING else 0.0
+        for at in range(starts[row], starts[row + 1]):
+            spread[columns[at]] = 0.0

@@ -1,0 +1,138 @@
+"""Rows scaled to unit length, dense or sparse, in a form that a model file can hold."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from amiss.arrays import Bools, Floats, Ints
+from amiss.compiled import vector_kernel
+
+NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
+
+
+@dataclass(frozen=True)
+class Units:
+    """Dense `values` of shape (rows, width), or the three arrays of a CSR matrix. A zero row stays zero."""
+
+    values: NDArray[Any]
+    columns: NDArray[Any] | None
+    starts: NDArray[Any] | None
+    width: int
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """Wrap rows that are already scaled."""
+        if not sparse.issparse(matrix):
+            return cls(matrix, None, None, matrix.shape[1])
+        rows = sparse.csr_array(matrix)
+        values, columns = rows.data.astype(np.float32, copy=False), rows.indices.astype(np.int32, copy=False)
+        return cls(values, columns, rows.indptr.astype(np.int64, copy=False), rows.shape[1])
+
+    @classmethod
+    def scaled(cls, matrix: Any) -> tuple[Self, Floats]:
+        """Scale any rows. Also returns their lengths: NaN for a row that is not finite."""
+        if sparse.issparse(matrix):
+            rows = sparse.csr_array(matrix, dtype=float, copy=True)
+            rows.sum_duplicates()
+            rows.eliminate_zeros()
+            owners, largest = (
+                np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)),
+                np.zeros(rows.shape[0]),
+            )
+            with np.errstate(invalid="ignore"):
+                np.maximum.at(largest, owners, np.abs(rows.data))
+                rows.data /= largest[owners]
+                lengths = np.sqrt(np.bincount(owners, rows.data**2, rows.shape[0]))
+                rows.data /= lengths[owners]
+            return cls.of(rows), lengths * largest
+        matrix = np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else float)
+        units = np.empty(matrix.shape, float if matrix.shape[1] <= NARROW else np.float32)
+        return cls.of(units), _scale(matrix, units)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.starts is not None
+
+    @cached_property
+    def matrix(self) -> Any:
+        if self.starts is None:
+            return self.values
+        return sparse.csr_array((self.values, self.columns, self.starts), shape=(len(self), self.width))
+
+    def __len__(self) -> int:
+        return len(self.values) if self.starts is None else len(self.starts) - 1
+
+    def __getitem__(self, rows: Ints | slice) -> Self:
+        return self.of(self.matrix[rows])
+
+    def like(self, other: "Units") -> Self:
+        """These rows, dense or sparse as the others are."""
+        if self.is_sparse == other.is_sparse:
+            return self
+        return (
+            self.of(sparse.csr_array(self.values))
+            if other.is_sparse
+            else self.scaled(self.matrix.toarray())[0]
+        )
+
+    def joined(self, other: "Units") -> Self:
+        both = [self.matrix, other.like(self).matrix]
+        return self.of(sparse.vstack(both, format="csr") if self.is_sparse else np.vstack(both))
+
+    def sums(self, groups: Ints, count: int) -> Any:
+        """(count, width): the sum of the rows in each group."""
+        members = sparse.csr_array(
+            (np.ones(len(self)), (groups, np.arange(len(self)))), shape=(count, len(self))
+        )
+        return members @ self.matrix
+
+    def squares(self) -> Floats:
+        """Each row's squared length."""
+        if self.is_sparse:
+            return np.asarray(self.matrix.power(2).sum(axis=1), dtype=float)
+        return np.asarray(np.einsum("ij,ij->i", self.values, self.values), dtype=float)
+
+    def is_zero(self) -> Bools:
+        return np.asarray(self.squares() == 0)
+
+    def prints(self) -> Ints:
+        """A number for each row, which equal rows share."""
+        bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)
+        if self.starts is None or self.columns is None:
+            factors = _mixed(np.arange(self.width))
+            return np.concatenate(
+                [block @ factors for block in np.array_split(bits, 1 + bits.size // 2**22)]
+            ).view(np.int64)
+        totals = np.r_[np.uint64(0), np.cumsum(bits * _mixed(self.columns), dtype=np.uint64)]
+        return np.asarray(np.diff(totals[self.starts]).view(np.int64))
+
+
+def _mixed(numbers: NDArray[Any]) -> NDArray[np.uint64]:
+    spread = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray((spread ^ (spread >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1))
+
+
+@vector_kernel
+def _scale(rows: NDArray[Any], units: NDArray[Any]) -> Floats:
+    """Fill `units`, and return the lengths. A row whose squares overflow or vanish is first brought near 1."""
+    lengths = np.empty(len(rows))
+    for row in range(len(rows)):
+        given, unit, size, square = rows[row], units[row], 1.0, 0.0
+        for axis in range(len(given)):
+            square += np.float64(given[axis]) ** 2
+        if not 1e-280 < square < 1e280 and not math.isnan(square):
+            size, square = 1e-300, 0.0
+            for axis in range(len(given)):
+                size = max(size, abs(given[axis]))
+            for axis in range(len(given)):
+                square += (given[axis] / size) ** 2
+        lengths[row] = size * math.sqrt(square)
+        factor = 1 / lengths[row] if square > 0 else 0.0
+        for axis in range(len(given)):
+            unit[axis] = given[axis] * factor
+    return lengths

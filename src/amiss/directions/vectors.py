@@ -1,0 +1,117 @@
+"""The items of the kind `vectors`, and what its detectors do alike."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from amiss.arrays import Floats, Ints
+from amiss.detector import Detector, Explanation, Parts, Reading
+from amiss.directions.search import Index
+from amiss.directions.units import Units
+from amiss.errors import AmissError
+from amiss.phrases import figure
+
+MOST_PARTS = 10
+SLACK = 1e-12
+
+
+@dataclass(frozen=True)
+class Vectors:
+    units: Units
+    rows: Ints  # each one's position in the user's input
+    names: tuple[str, ...] = ()  # of the dimensions, if they have any
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def __getitem__(self, rows: Ints) -> "Vectors":
+        return Vectors(self.units[rows], self.rows[rows], self.names)
+
+    def with_direction(self) -> "Vectors":
+        """Without the zero vectors, from which there is nothing to learn."""
+        zero = self.units.is_zero()
+        if zero.all():
+            raise AmissError("every vector is zero, and so has no direction; check what made them")
+        return self[np.flatnonzero(~zero)] if zero.any() else self
+
+
+@dataclass(frozen=True)
+class VectorDetector(Detector[Vectors]):
+    """Scores a vector by its gaps, `1 − cosine`, to the nearest of some stored directions."""
+
+    stored: Units
+    origins: Ints  # (stored, 2): the normal row that each stands for, and the update that brought it, or 0
+
+    @abstractmethod
+    def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
+        """The scores; and the nearest stored direction, with its gap."""
+
+    def read(self, vectors: Vectors, memory: Floats) -> Reading:
+        scores, nearest, gaps = self.measure(vectors.units)
+        return Reading(scores, partial(self._explain, vectors, nearest, gaps))
+
+    @property
+    def far(self) -> float:
+        """Far out among the roots of the gaps, which are distances; and far beside the set's own spread."""
+        median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
+        spread = 1 - Units.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(
+            self.stored
+        )
+        return float(max((median + 7 * (high - median)) ** 2, spread / 2))
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.stored)
+
+    def origins_with(self, rows: Ints) -> Ints:
+        return np.vstack([self.origins, origins_of(rows, self.origins[:, 1].max() + 1)])
+
+    def phrase(self, row: str, cosine: str) -> str:
+        return f"nearest normal {row}, at a cosine of {cosine}"
+
+    def _explain(
+        self, vectors: Vectors, nearest: Ints, gaps: Floats, which: Ints, _: Floats | None
+    ) -> Explanation:
+        """Blame the dimensions in which a vector differs most from its nearest direction."""
+        units = vectors.units[which].like(self.stored)
+        given, usual = units.matrix, self.stored.matrix[nearest[which]]
+        item, axes = _largest(abs(given - usual))
+        values, expected = (np.asarray(side[item, axes], dtype=float) for side in (given, usual))
+        blame = (values - expected) ** 2 + 1e-100
+        parts = [vectors.names[axis] if vectors.names else f"x{axis}" for axis in axes]
+        reasons = [
+            "a zero vector, which has no direction"
+            if is_zero
+            else self.phrase(f"row {row}" + f" of update {update}" * bool(update), figure(1 - gap, beside=1))
+            for (row, update), gap, is_zero in zip(
+                self.origins[nearest[which]], gaps[which], units.is_zero(), strict=True
+            )
+        ]
+        causes = [parts[first] for first in np.flatnonzero(np.diff(item, prepend=-1))]
+        return Explanation(
+            causes, reasons, Parts(item, parts, values, expected, blame / np.bincount(item, blame)[item])
+        )
+
+
+def origins_of(rows: Ints, update: int = 0) -> Ints:
+    return np.column_stack([rows, np.full(len(rows), update)])
+
+
+def _largest(differences: Floats) -> tuple[Ints, Ints]:
+    """The rows and columns of each row's largest entries, largest first: at least one."""
+    if not sparse.issparse(differences):
+        most = min(MOST_PARTS, differences.shape[1])
+        axes = np.argpartition(-differences, most - 1, axis=1)[:, :most]
+        order = np.argsort(-np.take_along_axis(differences, axes, axis=1), axis=1, kind="stable")
+        return np.repeat(np.arange(len(axes)), most), np.take_along_axis(axes, order, axis=1).ravel()
+    rows = sparse.csr_array(differences)
+    chosen = [
+        rows.indices[start:stop][np.argsort(-rows.data[start:stop], kind="stable")[:MOST_PARTS]]
+        if stop > start
+        else [0]
+        for start, stop in zip(rows.indptr, rows.indptr[1:], strict=False)
+    ]
+    return np.repeat(np.arange(len(chosen)), list(map(len, chosen))), np.concatenate(chosen)

@@ -1,0 +1,84 @@
+"""The published method: one von Mises-Fisher distribution, with a χ² for its scores.
+
+Idé and Sugiyama, *Anomaly Detection and Change Detection* (2015), chapter 7.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.calibration.chi_squared import ChiSquared
+from amiss.directions.search import Index
+from amiss.directions.units import Units
+from amiss.directions.vectors import VectorDetector, Vectors, origins_of
+from amiss.errors import AmissError
+from amiss.phrases import figure
+
+
+@dataclass(frozen=True)
+class Vmf(VectorDetector):
+    """Scores `1 − μᵀx`, where μ is the mean direction."""
+
+    method: ClassVar[str] = "vmf"
+    count: int
+    length: float  # of the sum of the normal vectors
+    calibration: ChiSquared
+
+    @classmethod
+    def fit(cls, vectors: Vectors) -> Self:
+        return cls.learn(vectors.with_direction())
+
+    @classmethod
+    def learn(cls, vectors: Vectors) -> Self:
+        units = vectors.units
+        mean, length = _direction(units.sums(np.zeros(len(units), np.int64), 1))
+        gaps = Index(mean).nearest(units, 1)[1].ravel()
+        # With S the sum, leaving x out gives the cosine (xᵀS − ‖x‖²) / ‖S − x‖. Short text vectors need that.
+        along, squares = length * (1 - gaps), units.squares()
+        rest = np.sqrt(np.maximum(length**2 - 2 * along + squares, 1e-12))
+        scores = gaps if units.width < len(units) / 100 else (1 - (along - squares) / rest).clip(gaps, 2)
+        calibration = ChiSquared.of(scores.mean(), scores.var())
+        return cls(mean, origins_of(vectors.rows[[gaps.argmin()]]), len(units), length, calibration)
+
+    def updated(self, vectors: Vectors) -> Self:
+        return self.with_more(vectors.with_direction())
+
+    def with_more(self, vectors: Vectors) -> Self:
+        """The old rows are gone, but their moments turn with the mean, if they lay evenly around it."""
+        units, old = vectors.units.like(self.stored), self.calibration
+        mean, length = _direction(
+            self.length * self.stored.matrix + units.sums(np.zeros(len(units), np.int64), 1)
+        )
+        index = Index(mean)
+        gaps, turn = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
+        sideways = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
+        old_mean = 1 - (1 - old.mean) * turn
+        old_square = old_mean**2 + old.variance * turn**2 + sideways * (1 - turn**2)
+        count = self.count + len(units)
+        first, second = (
+            (self.count * old_mean + gaps.sum()) / count,
+            (self.count * old_square + gaps @ gaps) / count,
+        )
+        return type(self)(mean, self.origins, count, length, ChiSquared.of(first, second - first**2))
+
+    def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
+        nearest, gaps = self.index.nearest(units, 1)
+        return gaps.ravel(), nearest.ravel(), gaps.ravel()
+
+    def phrase(self, row: str, cosine: str) -> str:
+        return f"a cosine of {cosine} with the mean direction, whose nearest normal is {row}"
+
+    def facts(self) -> list[str]:
+        fitted = self.calibration
+        return [f"χ² with {figure(fitted.degrees)} degrees of freedom and scale {figure(fitted.scale)}"]
+
+
+def _direction(total: Floats) -> tuple[Units, float]:
+    mean, lengths = Units.scaled(total)
+    if lengths[0] < 1e-9:
+        raise AmissError(
+            "the normal items cancel out, so they have no mean direction; use the method neighbors"
+        )
+    return mean, float(lengths[0])

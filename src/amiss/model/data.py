@@ -1,0 +1,117 @@
+"""Read later input by a model's decisions: match its columns, build its items and find its groups."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from amiss.arrays import Ints
+from amiss.errors import AmissError
+from amiss.io import cells, reading, times
+from amiss.io.table import Table, plain_name
+from amiss.model import items
+from amiss.model.schema import Key, Schema, key_of
+from amiss.phrases import listing, suggestion
+
+
+class Group(NamedTuple):
+    name: Key  # as the user spelt it
+    rows: Ints  # oldest first in a stream
+
+
+class Data(NamedTuple):
+    """Input as a model sees it."""
+
+    table: Table
+    items: Any
+    times: times.Times | None
+    groups: dict[Key, Group]
+
+
+def data_of(source: Any, schema: Schema) -> Data:
+    table = table_of(source, schema)
+    when = (
+        times.read(table, schema.time, schema.timezone)
+        if schema.time in table.frame and schema.time
+        else None
+    )
+    groups = _groups(table, schema.by, when if schema.ordered else None)
+    return Data(table, items.BUILDERS[schema.kind](table, schema, when), when, groups)
+
+
+def table_of(source: Any, schema: Schema) -> Table:
+    """Read input, and give its columns the names that they had in training."""
+    features = [column.name for column in schema.columns]
+    words = [column.name for column in schema.columns if column.levels is not None or schema.kind == "text"]
+    table = reading.read(source, reading.Hints(schema.kind, (*schema.by, *words)))
+    if schema.kind == "vectors" and table.matrix is not None:
+        features = []
+    elif schema.kind == "text":
+        table = _with_text_named(table, features[0], schema)
+    elif not table.named and features and set(table.frame) != set(schema.header):
+        table = _named_by_position(table, schema.header, features)
+    if schema.time is not None and schema.time not in table.frame:
+        others = [name for name in table.frame if name not in schema.header]
+        if len(found := [name for name in others if times.is_time(name, table.frame[name])]) == 1:
+            table = table.renamed({found[0]: schema.time})
+    carried = [*schema.ids, *filter(None, [schema.label, schema.time])]
+    needs_time = schema.time is not None and schema.kind in ("metrics", "signal")
+    return _matched(table, [*schema.by, *features, *filter(None, [schema.time] * needs_time)], carried)
+
+
+def _matched(table: Table, needed: list[str], optional: list[str]) -> Table:
+    """Rename columns that differ from the fitted names in case or spacing alone."""
+    absent = [name for name in (*needed, *optional) if name not in table.frame]
+    renames = {found: name for name in absent if (found := table.spelling(name)) and found not in needed}
+    if missing := [name for name in needed if name in absent and name not in renames.values()]:
+        spare = [name for name in table.frame if name not in needed and name not in renames]
+        close = suggestion(missing[0], spare)
+        way_out = close if close.endswith("?") else "add it, or fit again without it"
+        others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
+        raise AmissError(
+            f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}"
+        )
+    return table.renamed(renames)
+
+
+def _named_by_position(table: Table, header: tuple[str, ...], features: list[str]) -> Table:
+    for names in (header, features):
+        if len(names) == table.frame.shape[1]:
+            return replace(table, frame=table.frame.set_axis(list(names), axis=1), named=True)
+    raise AmissError(
+        f"{table.name} has {table.frame.shape[1]} unnamed columns, and the model was fitted on "
+        f"{len(header)}: {listing(header)}; give the same columns, or name them"
+    )
+
+
+def _with_text_named(table: Table, name: str, schema: Schema) -> Table:
+    """Texts may come as bare lines at one time and as a table at another."""
+    if table.named and table.spelling(name):
+        return table
+    known = set(map(plain_name, schema.header)) if table.named else set()
+    spare = [
+        column
+        for column in table.frame
+        if plain_name(column) not in known and not cells.holds_numbers(table.frame[column])
+    ]
+    found = (
+        spare if len(spare) == 1 else [column for column in spare if cells.is_free_text(table.frame[column])]
+    )
+    return table.renamed({found[0]: name}) if len(found) == 1 else table
+
+
+def _groups(table: Table, by: tuple[str, ...], when: times.Times | None) -> dict[Key, Group]:
+    codes, parts = np.zeros(len(table), dtype=np.int64), [cells.levels(table.frame[name]) for name in by]
+    for part, levels in parts:
+        codes = pd.factorize(codes * len(levels) + part, sort=True)[0]
+    order = np.argsort(codes, kind="stable")
+    groups = {}
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        if when is not None:
+            seconds = when.seconds[rows]
+            rows = rows[::-1] if seconds[0] > seconds[-1] else rows  # newest first: so are repeated stamps
+            rows = rows[np.argsort(when.seconds[rows], kind="stable")]
+        name = tuple(levels[part[rows[0]]] for part, levels in parts)
+        groups[key_of(name)] = Group(name, rows)
+    return groups

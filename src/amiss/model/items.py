@@ -1,0 +1,70 @@
+"""Turn a table into the items of a kind. A kind's package is imported only when it is used."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from amiss.errors import AmissError
+from amiss.io import cells, embedding, times
+from amiss.io.table import Table
+from amiss.model.schema import Schema
+from amiss.rows import Rows
+
+
+def rows(table: Table, schema: Schema, when: times.Times | None) -> Rows:
+    values, columns = np.empty((len(schema.columns), len(table))), list(schema.columns)
+    for j, column in enumerate(columns):
+        if column.levels is None:
+            values[j] = cells.numbers(table, column.name)
+        else:
+            values[j], levels = cells.levels(table.frame[column.name], column.levels)
+            columns[j] = replace(column, levels=levels)
+    seconds, clock = when[:2] if when else np.full((2, len(table)), np.nan)
+    return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock)
+
+
+def texts(table: Table, schema: Schema, _: times.Times | None) -> Any:
+    from amiss.directions.corpus import Texts
+
+    column = table.frame[schema.columns[0].name].to_numpy(dtype=object)
+    # Half a surrogate pair, as from a message cut short, could not be written to any result.
+    found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in column]
+    return Texts(
+        np.array(found, dtype=object), None if schema.embed is None else embedding.load(schema.embed)
+    )
+
+
+def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
+    from amiss.directions.units import Units
+    from amiss.directions.vectors import Vectors
+
+    names = tuple(column.name for column in schema.columns)
+    matrix = table.matrix
+    if matrix is None:
+        chosen = names or [
+            name for name in table.frame if cells.is_numeric(table.frame[name]) and name not in schema.header
+        ]
+        matrix = np.column_stack(
+            [np.empty((len(table), 0)), *(cells.numbers(table, name) for name in chosen)]
+        )
+    if matrix.shape[1] != schema.width:
+        raise AmissError(
+            f"{table.place(0)} has {matrix.shape[1]:,} dimensions, and the model's vectors have {schema.width:,}; "
+            "make them the same way as the normal ones"
+        )
+    units, lengths = Units.scaled(matrix)
+    if (broken := np.isnan(lengths)).any():
+        raise AmissError(
+            f"{table.place(int(broken.argmax()))} holds a gap, a NaN or an infinity; correct or remove it"
+        )
+    return Vectors(units, table.positions(), names)
+
+
+BUILDERS: dict[str, Callable[[Table, Schema, times.Times | None], Any]] = {
+    "metrics": rows,
+    "text": texts,
+    "vectors": vectors,
+}
