@@ -1,0 +1,1 @@
+"""Waveforms: where their behaviour changes, and whether they still look like a normal recording."""

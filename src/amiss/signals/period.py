@@ -1,0 +1,29 @@
+"""Choose a window from the data."""
+
+import numpy as np
+
+from amiss.arrays import Floats
+
+LEAST_CORRELATION = 0.3
+NO_PERIOD = 32
+LONGEST = 1024
+
+
+def period_of(values: Floats) -> int | None:
+    """The first strong peak of the autocorrelation after it turns negative, among lags under n/4."""
+    centred = values - values.mean()
+    if len(values) < 16 or not centred.any():
+        return None
+    size = 2 ** int(2 * len(values)).bit_length()
+    sums = np.fft.irfft(np.abs(np.fft.rfft(centred / np.abs(centred).max(), size)) ** 2)[: len(values) // 4]
+    correlations = np.where(np.minimum.accumulate(sums) < 0, sums / sums[0], -1)
+    if correlations.max() < LEAST_CORRELATION:
+        return None
+    first = int(np.argmax(correlations >= 0.8 * correlations.max()))
+    return first + int(np.argmax(np.diff(correlations[first:], append=-1) < 0))
+
+
+def window_for(values: Floats) -> int:
+    """One period of the slowest channel of (samples, channels): at least 16, and at most a twentieth of them."""
+    periods = [period for channel in values.T if (period := period_of(channel))]
+    return min(max(16, *periods) if periods else NO_PERIOD, max(8, len(values) // 20), LONGEST)
