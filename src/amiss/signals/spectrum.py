@@ -1,0 +1,154 @@
+"""Singular spectrum transformation: how far the main patterns of a series have turned since `lag` samples ago.
+
+Idé and Sugiyama, *Anomaly Detection and Change Detection* (2015), chapter 9.
+"""
+
+from collections import deque
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from amiss.arrays import Floats
+from amiss.errors import AmissError, check_count
+from amiss.signals.hankel import twiddles_for
+from amiss.signals.subspace import NEGLIGIBLE, UNIT, track
+
+Score = Literal["book", "frobenius"]
+
+SPARE_VECTORS = 3  # tracked beyond the rank, so that a rising pattern is known before it counts
+LEAST_SPREAD = 1e-4  # as a share of the level; under it, the cut by eigenvalue starts to remove the variation
+
+
+def sst(
+    x: ArrayLike,
+    window: int = 50,
+    columns: int = 50,
+    lag: int = 25,
+    rank: int = 5,
+    exact: bool = False,
+    score: Score = "book",
+) -> Floats:
+    """One change score between 0 and 1 for each sample of `x` (n,); NaN before `window + columns + lag - 2`.
+
+    The present matrix holds the last `columns` windows of length `window`, and the past matrix is that of `lag`
+    samples before. With U and Q their `rank` leading left singular vectors, the `"book"` score is
+    1 − σ_max(UᵀQ)², and the `"frobenius"` score 1 − ‖UᵀQ‖² / rank. Vectors with no energy are left out.
+    `exact` takes an SVD at every sample; otherwise the subspace is tracked.
+    """
+    check_options(window, columns, lag, rank, score)
+    values, needed = _as_series(x), window + columns + lag - 1
+    if len(values) < needed:
+        raise AmissError(
+            f"sst needs window + columns + lag - 1 = {needed} samples, and has {len(values)}: "
+            "give a longer series, or lower those options"
+        )
+    frobenius = score == "frobenius"
+    if frobenius and 0 < np.ptp(values) < LEAST_SPREAD * np.abs(values).max():
+        raise AmissError("the series varies too little beside its level to be scored: subtract its mean")
+    if exact:
+        return _by_definition(values, window, columns, lag, rank, frobenius)
+    return advance(values, start(window, columns, lag, rank), window, columns, lag, rank, frobenius)
+
+
+class SstStream:
+    """`sst` for a sample at a time, in constant memory."""
+
+    def __init__(
+        self, window: int = 50, columns: int = 50, lag: int = 25, rank: int = 5, score: Score = "book"
+    ) -> None:
+        check_options(window, columns, lag, rank, score)
+        self._options = window, columns, lag, rank, score == "frobenius"
+        self._memory = start(window, columns, lag, rank)
+
+    def push(self, sample: float) -> float:
+        """The score that `sst` gives this sample. A refused sample leaves the stream as it was."""
+        return float(advance(_as_series([sample]), self._memory, *self._options)[0])
+
+
+def check_options(window: int, columns: int, lag: int, rank: int, score: str = "book") -> None:
+    """Refuse options that define no score."""
+    check_count("window", window, least=2)
+    check_count("columns", columns)
+    check_count("lag", lag)
+    if check_count("rank", rank) > (most := min(window - 1, columns)):
+        raise AmissError(f"rank must be under window and at most columns, so {most} at most, not {rank}")
+    if score not in ("book", "frobenius"):
+        raise AmissError(f"score must be 'book' or 'frobenius', not {score!r}")
+
+
+def start(window: int, columns: int, lag: int, rank: int) -> Floats:
+    """The whole state of a tracker that has seen nothing, as one flat array."""
+    check_options(window, columns, lag, rank)
+    memory = np.zeros(_layout(window, columns, lag, rank)[-1])
+    counters, _, basis, _ = _parts(memory, window, columns, lag, rank)
+    counters[UNIT] = 1e-300  # so the first sample that is not 0 sets the scale
+    basis[:, 0] = np.eye(len(basis), window)
+    return memory
+
+
+def advance(
+    x: Floats, memory: Floats, window: int, columns: int, lag: int, rank: int, frobenius: bool
+) -> Floats:
+    """Score the next finite samples (n,), and update `memory` in place. How a series is cut makes no difference."""
+    samples = np.require(x, np.float64, ["C", "W", "E"])  # one array type, so one compilation
+    state = _parts(memory, window, columns, lag, rank)
+    return track(samples, *state, twiddles_for(int(window + columns - 1)), bool(frobenius))
+
+
+def _layout(window: int, columns: int, lag: int, rank: int) -> tuple[int, int, int, int]:
+    """Where each part of the memory ends."""
+    counters = 3
+    recent = counters + window + columns
+    basis = recent + (min(rank + SPARE_VECTORS, window) + 2) * 2 * window
+    return counters, recent, basis, basis + lag * rank * window
+
+
+def _parts(
+    memory: Floats, window: int, columns: int, lag: int, rank: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The memory as the four arrays that `track` updates."""
+    counters, recent, basis, history = _layout(window, columns, lag, rank)
+    if memory.shape != (history,):
+        raise AmissError("this SST state was made with another window, columns, lag or rank: start a new one")
+    return (
+        memory[:counters],
+        memory[counters:recent],
+        memory[recent:basis].reshape(-1, 2, window),
+        memory[basis:].reshape(lag, rank, window),
+    )
+
+
+def _as_series(x: ArrayLike) -> Floats:
+    try:
+        values = np.asarray(x).astype(np.float64, casting="unsafe" if np.isrealobj(x) else "safe")
+    except (TypeError, ValueError) as error:
+        raise AmissError(f"sst takes real numbers: {error}") from error
+    if values.ndim != 1:
+        raise AmissError(f"sst takes one channel, not an array of shape {values.shape}: pass one column")
+    if not (finite := np.isfinite(values)).all():
+        row = int(finite.argmin())
+        raise AmissError(f"sample {row} is {values[row]}: sst needs finite values, so fill or drop it")
+    return values
+
+
+def _by_definition(x: Floats, window: int, columns: int, lag: int, rank: int, frobenius: bool) -> Floats:
+    scores = np.full(len(x), np.nan)
+    subspaces: deque[Floats] = deque(maxlen=int(lag) + 1)
+    matrices = sliding_window_view(sliding_window_view(x, window), columns, axis=0)
+    for row, matrix in enumerate(matrices, start=window + columns - 2):
+        vectors, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
+        subspaces.append(vectors[:, np.flatnonzero(sizes[:rank] > NEGLIGIBLE**0.5 * sizes[0])])
+        if len(subspaces) > lag:
+            scores[row] = _distance(subspaces[0], subspaces[-1], frobenius)
+    return scores
+
+
+def _distance(past: Floats, present: Floats, frobenius: bool) -> float:
+    """The score of two orthonormal bases (window, up to rank). Silence matches only silence."""
+    cosines = past.T @ present
+    if not cosines.size:
+        return float(any(cosines.shape))
+    shared = np.sum(cosines**2) / max(cosines.shape) if frobenius else np.linalg.norm(cosines, 2) ** 2
+    return float(1 - shared) if 1 - shared > NEGLIGIBLE else 0.0
