@@ -35,8 +35,20 @@ def _search(values: Floats, roughness: Floats, lenient: bool, searches: int, que
     """Shape and spread first, then level between them. Where both see one event, it is a change of level."""
     shapes = shape_changes(values, roughness, searches, queries)
     levels = level_changes(values, [change.row for change in shapes], searches, lenient)
-    near = 2 * block_edges(len(values))[1]
-    return sorted(levels + [shape for shape in shapes if all(abs(shape.row - x.row) > near for x in levels)])
+    near = 2 * int(block_edges(len(values))[1])
+    apart = [shape for shape in shapes if all(abs(shape.row - level.row) > near for level in levels)]
+    return sorted(levels + [_as_step(change, values, near, searches) for change in apart])
+
+
+def _as_step(change: Change, values: Floats, near: int, searches: int) -> Change:
+    """A cut at a change of spread hides any step that came with it. Look across the cut."""
+    if change.sort != "spread":
+        return change
+    start = max(0, change.row - 3 * near)
+    for step in level_changes(values[start : change.row + 3 * near], [], searches, lenient=False):
+        if abs(start + step.row - change.row) <= near // 2:
+            return step._replace(row=start + step.row)
+    return change
 
 
 def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:

@@ -1,0 +1,142 @@
+"""The `auto` method: plain events, series where nothing changes, long series, and its parts against naive ones."""
+
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from amiss.signals import auto, block_scan, blocks, level_changes
+
+
+def find(values, lenient=False):
+    values = values.reshape(len(values), -1)
+    return auto.find((values - values.mean(axis=0)) / values.std(axis=0), lenient)
+
+
+def noise(length, seed=0):
+    return np.random.default_rng(seed).normal(size=length)
+
+
+def wave(periods):
+    return np.sin(2 * np.pi * np.cumsum(1 / periods))
+
+
+def assert_changes(found, expected, within):
+    assert [change.sort for change in found] == list(expected.values())
+    assert [change.row for change in found] == pytest.approx(list(expected), abs=within)
+    assert all(change.strength >= 1 for change in found)
+
+
+AFTER = np.arange(1500) >= 637
+EVENTS = {
+    "a step": (noise(1500) + 3 * AFTER, "level", 2),
+    "a clean step": (1.0 * AFTER, "level", 0),
+    "a step under a wave": (wave(np.full(1500, 38)) + AFTER + 0.2 * noise(1500), "level", 10),
+    "louder noise": (noise(1500) * (1 + 2 * AFTER), "spread", 10),
+    "a step and louder noise": (noise(1500) * (1 + 2 * AFTER) + 10 * AFTER, "level", 2),
+    "another period": (wave(50 - 20 * AFTER) + 0.2 * noise(1500), "shape", 25),
+}
+STEADY = {
+    "white noise": noise(1500),
+    "AR(0.9)": lfilter([1], [1, -0.9], noise(1500)),
+    "a random walk": noise(1500).cumsum(),
+    "a clean wave": wave(np.full(1500, 41.3)),
+    "a ramp": np.arange(1500.0),
+    "sparse counts": 1.0 * np.random.default_rng(0).poisson(0.1, 1500),
+    "one spike": noise(1500) + 50 * (np.arange(1500) == 700),
+}
+
+
+@pytest.mark.parametrize("name", EVENTS)
+def test_one_event_gives_one_change_of_its_sort(name):
+    values, sort, within = EVENTS[name]
+    assert_changes(find(values), {637: sort}, within)
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_a_steady_series_gives_nothing(name):
+    assert find(STEADY[name]) == []
+
+
+def test_each_change_names_its_channel():
+    values = np.column_stack([noise(1500, 1), EVENTS["another period"][0], noise(1500, 2)])
+    values[1100:, 2] += 4
+    found = find(values)
+    assert_changes(found, {637: "shape", 1100: "level"}, 25)
+    assert [change.channel for change in found] == [1, 2]
+    assert find(values) == found
+
+
+@pytest.mark.parametrize("length", [*range(2, 14), 199, 200])
+def test_short_noise_gives_nothing(length):
+    assert find(noise(length)) == []
+
+
+def test_lenient_keeps_what_wandering_explains():
+    assert len(find(STEADY["a random walk"], lenient=True)) > 0
+    assert_changes(find(EVENTS["a step"][0], lenient=True), {637: "level"}, 2)
+
+
+def test_a_long_series_gives_each_change_once_even_where_tiles_meet():
+    time = np.arange(62_500)
+    values = (wave(np.where(time < 25_000, 40, 28)) + 0.3 * noise(len(time))) + 2 * (time >= 37_510)
+    values[50_000:] = values[50_000]  # a stuck sensor: the last tile is flat
+    found = find(values)
+    assert [change.row for change in found] == pytest.approx([25_000, 37_510, 50_000], abs=100)
+    assert [change.sort for change in found[:2]] == ["shape", "level"]
+
+
+def test_a_long_series_shows_a_step_too_faint_for_a_tile():
+    assert_changes(find(noise(60_000) + 0.15 * (np.arange(60_000) >= 31_000)), {31_000: "level"}, 2000)
+
+
+def test_links_lead_to_the_best_correlated_blocks():
+    channel, width = noise(240), 8
+    edges = blocks.block_edges(240)
+    matches = blocks.match(channel, edges, width, queries=40)
+    correlations = np.corrcoef(np.lib.stride_tricks.sliding_window_view(channel, width))
+    centres = np.arange(len(correlations)) + width // 2
+    queries, links = matches.links(3, 17, split=9)
+    assert len(links) > 20
+    for centre, linked in zip(matches.centres[queries], links, strict=True):
+        row = np.where(abs(centres - centre) >= width, correlations[centre - width // 2], -1)
+        best = {block: row[centres // 12 == block].max() for block in {*range(3, 17)} - {8, 9, centre // 12}}
+        assert [best[block] for block in linked] == pytest.approx(sorted(best.values())[:-4:-1], abs=0.0011)
+
+
+def test_split_scores_are_standard_over_all_orders_of_the_blocks():
+    square = noise((8, 8))
+    likeness = block_scan.centred(square + square.T)
+    orders = [[*left, *sorted({*range(8)} - {*left})] for left in combinations(range(8), 4)]
+    scores = [block_scan.split_scores(likeness[np.ix_(order, order)])[4] for order in orders]
+    assert (np.mean(scores), np.var(scores)) == pytest.approx((0, 1))
+
+
+def squared_error(terms, target):
+    terms = np.column_stack(terms)
+    return np.sum((target - terms @ np.linalg.lstsq(terms, target)[0]) ** 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_partition_is_the_cheapest_of_all(seed):
+    values, cost = noise((14, 2), seed).cumsum(axis=0), 3.0
+
+    def piece(channel):
+        flat, time = np.ones(len(channel)), np.arange(len(channel))
+        return min(squared_error([flat], channel), squared_error([flat, time], channel) + 0.3 * cost)
+
+    def total(joints):
+        return sum(cost + sum(map(piece, values[a:b].T)) for a, b in pairwise([0, *joints, 14]))
+
+    every = (list(joints) for count in range(4) for joints in combinations(range(14), count))
+    allowed = [joints for joints in every if np.diff([0, *joints, 14]).min() >= 3]
+    assert level_changes.partition(values, cost) == min(allowed, key=total)
+
+
+def test_the_break_ratio_compares_two_regressions():
+    channel, time = noise(100).cumsum() + 5 * (np.arange(100) >= 40), np.arange(2, 100)
+    plain = [np.ones(98), time, channel[1:-1], channel[:-2]]
+    broken = [*plain, time >= 40, np.maximum(time - 40, 0), time == 40]
+    expected = (98 - 5 - 2) * np.log(squared_error(plain, channel[2:]) / squared_error(broken, channel[2:]))
+    assert level_changes.break_ratio(channel, 40, 2) == pytest.approx(expected, rel=1e-5)
