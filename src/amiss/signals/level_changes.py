@@ -14,6 +14,8 @@ LEAST_PIECE = 3
 GRID = 700
 SLOPE_COST = 0.3  # of a piece's cost
 MOST_LAGS = 24
+CURVE_DEGREE = 5
+LEAST_CURVE = 100  # samples
 
 
 def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool) -> list[Change]:
@@ -126,7 +128,28 @@ def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
         if weakest.strength >= 1:
             break
         bounds.remove(weakest.row)
-    return changes
+    return [
+        change
+        for start, change, stop in zip(bounds, changes, bounds[2:], strict=False)
+        if not _is_curve(values[start:stop, change.channel], change.row - start, bar)
+    ]
+
+
+def _is_curve(channel: Floats, row: int, bar: float) -> bool:
+    """Whether, at some scale, a smooth curve fits far better than a break at `row`, and leaves it nothing to add.
+
+    Straight pieces need joints to follow a slow wave, though nothing happens there.
+    """
+    for zoom in (1, 2, 4, 8):
+        left, right = row // zoom, (len(channel) - row) // zoom
+        if left + right < LEAST_CURVE:
+            break
+        near = channel[row - left : row + right]
+        _, broken = _errors(near, left, lags=1, degree=1)
+        curved, both = _errors(near, left, lags=1, degree=CURVE_DEGREE)
+        if len(near) * np.log(broken / curved) > bar / 2 and len(near) * np.log(curved / both) < bar:
+            return True
+    return False
 
 
 def _unconfirmed(values: Floats, joints: list[int], cost: float) -> list[Change]:
@@ -151,17 +174,23 @@ def _misfit(piece: Floats, cost: float) -> Floats:
 
 def break_ratio(channel: Floats, row: int, lags: int) -> float:
     """The likelihood ratio for a step, a bend and a pulse at `row`, in an autoregression with a trend."""
-    time = np.arange(lags, len(channel)) - row
-    count = len(time)
+    count = len(channel) - lags
     if count < 9:
         return 0.0
-    history = sliding_window_view(channel - channel.mean(), lags + 1).T
-    trend, after = time / count, time >= 0
-    terms = np.vstack([np.ones(count), trend, history[:-1], after, trend * after, time == 0, history[-1]])
+    plain, broken = _errors(channel, row, lags, degree=1)
+    return float((count - 5 - lags) * np.log(plain / broken))
+
+
+def _errors(channel: Floats, row: int, lags: int, degree: int) -> tuple[float, float]:
+    """The squared error of an autoregression with a polynomial trend, without and with a break at `row`."""
+    time = np.arange(lags, len(channel)) - row
+    history, after = sliding_window_view(channel - channel.mean(), lags + 1).T, time >= 0
+    trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(time)), degree).T
+    terms = np.vstack([trend, history[:-1], after, after * time / len(time), time == 0, history[-1]])
     products = terms @ terms.T
     products += (
         1e-11 * np.trace(products) * np.eye(len(terms))
-    )  # a perfect fit must not compare rounding errors
+    )  # or a perfect fit would compare rounding errors
     # The last row of the Cholesky factor splits the target's sum of squares among the terms, then the residual.
     shares = np.linalg.cholesky(products)[-1] ** 2
-    return float((count - 5 - lags) * np.log(shares[-4:].sum() / shares[-1]))
+    return float(shares[-4:].sum()), float(shares[-1])
