@@ -28,12 +28,8 @@ def transform(data: Floats, spare: Floats, twiddles: Floats) -> tuple[Floats, Fl
     """The FFT of `data` (2, size). Both buffers are overwritten; the one with the result is returned first."""
     half = twiddles.shape[2]
     for stage in range(len(twiddles)):
-        upper_real, upper_imag = data[0, half:], data[1, half:]
-        for i in range(half):
-            a, b, c, d = data[0, i], data[1, i], upper_real[i], upper_imag[i]
-            cos, sin = twiddles[stage, 0, i], twiddles[stage, 1, i]
-            spare[0, 2 * i], spare[0, 2 * i + 1] = a + c, (a - c) * cos - (b - d) * sin
-            spare[1, 2 * i], spare[1, 2 * i + 1] = b + d, (a - c) * sin + (b - d) * cos
+        cos, sin = twiddles[stage, 0], twiddles[stage, 1]
+        _split(data[0], data[1], data[0, half:], data[1, half:], cos, sin, spare[0], spare[1])
         data, spare = spare, data
     return data, spare
 
@@ -43,17 +39,36 @@ def correlate(data: Floats, spare: Floats, spectrum: Floats, twiddles: Floats) -
     """Replace each row v of `data` by Σ_j x[i + j] v[j], given the transform of x over its size."""
     half = twiddles.shape[2]
     data, spare = transform(data, spare, twiddles)
+    real, imag = data[0], data[1]
     for i in range(2 * half):  # with the conjugate spectrum, a second forward transform correlates
-        a, b, c, d = data[0, i], data[1, i], spectrum[0, i], spectrum[1, i]
-        data[0, i], data[1, i] = a * c + b * d, b * c - a * d
-    for stage in range(len(twiddles) - 1, -1, -1):  # the transposed stages, which take bit-reversed input
-        upper_real, upper_imag = spare[0, half:], spare[1, half:]
-        for i in range(half):
-            a, b, c, d = data[0, 2 * i], data[1, 2 * i], data[0, 2 * i + 1], data[1, 2 * i + 1]
-            cos, sin = twiddles[stage, 0, i], twiddles[stage, 1, i]
-            c, d = c * cos - d * sin, c * sin + d * cos
-            spare[0, i], spare[1, i], upper_real[i], upper_imag[i] = a + c, b + d, a - c, b - d
+        a, b, c, d = real[i], imag[i], spectrum[0, i], spectrum[1, i]
+        real[i], imag[i] = a * c + b * d, b * c - a * d
+    for stage in range(len(twiddles) - 1, -1, -1):
+        cos, sin = twiddles[stage, 0], twiddles[stage, 1]
+        _join(spare[0], spare[1], spare[0, half:], spare[1, half:], cos, sin, data[0], data[1])
         data, spare = spare, data
+
+
+@vector_kernel
+def _split(
+    a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats
+) -> None:
+    """One stage: interleave the sums and the turned differences of the halves a + ib and c + id."""
+    for i in range(len(cos)):
+        p, q, r, s, x, y = a[i], b[i], c[i], d[i], cos[i], sin[i]
+        real[2 * i], real[2 * i + 1] = p + r, (p - r) * x - (q - s) * y
+        imag[2 * i], imag[2 * i + 1] = q + s, (p - r) * y + (q - s) * x
+
+
+@vector_kernel
+def _join(
+    a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats
+) -> None:
+    """The transpose of `_split`. These stages, last first, are the FFT of bit-reversed input."""
+    for i in range(len(cos)):
+        p, q, r, s = real[2 * i], imag[2 * i], real[2 * i + 1], imag[2 * i + 1]
+        r, s = r * cos[i] - s * sin[i], r * sin[i] + s * cos[i]
+        a[i], b[i], c[i], d[i] = p + r, q + s, p - r, q - s
 
 
 @vector_kernel

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from amiss.arrays import Floats
 from amiss.errors import AmissError, check_count
 from amiss.signals.hankel import twiddles_for
-from amiss.signals.subspace import NEGLIGIBLE, UNIT, track
+from amiss.signals.subspace import CUT, NEGLIGIBLE, UNIT, track
 
 Score = Literal["book", "frobenius"]
 
-SPARE_VECTORS = 3  # tracked beyond the rank, so that a rising pattern is known before it counts
+SPARE_VECTORS = 5  # tracked beyond the rank, so that a rising pattern is known before it counts
 LEAST_SPREAD = 1e-4  # as a share of the level; under it, the cut by eigenvalue starts to remove the variation
 
 
@@ -78,12 +78,16 @@ def check_options(window: int, columns: int, lag: int, rank: int, score: str = "
         raise AmissError(f"score must be 'book' or 'frobenius', not {score!r}")
 
 
-def start(window: int, columns: int, lag: int, rank: int) -> Floats:
-    """The whole state of a tracker that has seen nothing, as one flat array."""
+def start(window: int, columns: int, lag: int, rank: int, cut: float = NEGLIGIBLE) -> Floats:
+    """The whole state of a tracker that has seen nothing, as one flat array.
+
+    Its scores will leave out the vectors whose eigenvalue is under `cut` times the largest.
+    """
     check_options(window, columns, lag, rank)
     memory = np.zeros(_layout(window, columns, lag, rank)[-1])
     counters, _, basis, _ = _parts(memory, window, columns, lag, rank)
     counters[UNIT] = 1e-300  # so the first sample that is not 0 sets the scale
+    counters[CUT] = cut
     basis[:, 0] = np.eye(len(basis), window)
     return memory
 
@@ -99,7 +103,7 @@ def advance(
 
 def _layout(window: int, columns: int, lag: int, rank: int) -> tuple[int, int, int, int]:
     """Where each part of the memory ends."""
-    counters = 3
+    counters = 5
     recent = counters + window + columns
     basis = recent + (min(rank + SPARE_VECTORS, window) + 2) * 2 * window
     return counters, recent, basis, basis + lag * rank * window

@@ -12,11 +12,14 @@ from amiss.compiled import vector_kernel
 from amiss.signals.hankel import multiply, transform
 
 NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score under it, is rounding error
-TOLERANCE = 0.02  # of a residual over its eigengap, which bounds the sine of the vector's error
+TIGHTEST, LOOSEST = 0.005, 0.03  # limits on a residual over its eigengap, which bounds the vector's error
 LEAST_GAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
 MOST_ROUNDS = 30
 REFRESH_EVERY = 256
-SEEN, UNIT, PEAK = range(3)  # the counters: samples so far, their scale, the most energy since a refresh
+
+# The counters: samples so far, their scale, the most energy since the scale was set, the last score,
+# and the share of the largest eigenvalue under which a vector is cut.
+SEEN, UNIT, PEAK, SCORE, CUT = range(5)
 
 
 @vector_kernel
@@ -48,15 +51,15 @@ def track(
             for first in range(0, kept, 2):
                 stop = _orthonormalise(basis, first, min(first + 2, kept))
                 multiply(basis, first, stop, columns, spectrum, work, twiddles)
+        tolerance = min(max(np.sqrt(counters[SCORE]) / 2, TIGHTEST), LOOSEST)  # a score is a squared sine
         for _ in range(MOST_ROUNDS):
             stop = _orthonormalise(basis, kept, kept + 2)
             multiply(basis, kept, stop, columns, spectrum, work, twiddles)
             _keep_best(basis, stop, values, turned)
-            if not _offer_residuals(basis, values, rank):
+            if not _offer_residuals(basis, values, rank, tolerance):
                 break
-        scores[t] = _score(basis, values, history[seen % lag], frobenius)
-        if seen < window + columns + lag - 2:
-            scores[t] = np.nan
+        counters[SCORE] = _score(basis, values, history[seen % lag], counters[CUT], frobenius)
+        scores[t] = counters[SCORE] if seen >= window + columns + lag - 2 else np.nan
     return scores
 
 
@@ -202,25 +205,23 @@ def _diagonalise(matrix: Floats, values: Floats) -> Floats:
 
 
 @vector_kernel
-def _offer_residuals(basis: Floats, values: Floats, rank: int) -> bool:
+def _offer_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
     """Offer the two worst residuals C v − λ v to the basis. False if every one is small enough."""
     kept, window = len(basis) - 2, basis.shape[2]
-    if rank == kept:  # the basis spans every direction
-        return False
     worst = second = rank
     worst_error = second_error = 0.0
-    for row in range(rank + 1):
+    for row in range(rank):
         value, squares = values[row], 0.0
         for i in range(window):
             residual = basis[row, 1, i] - value * basis[row, 0, i]
             squares += residual * residual
-        gap = value - values[rank] if row < rank else values[rank - 1] - value
-        error = np.sqrt(squares) / (max(gap, LEAST_GAP * value) + NEGLIGIBLE * values[0] + 1e-100)
+        gap = max(value - values[rank], LEAST_GAP * value)
+        error = np.sqrt(squares) / (gap + NEGLIGIBLE * values[0] + 1e-100)
         if error > worst_error:
             worst, worst_error, second, second_error = row, error, worst, worst_error
         elif error > second_error:
             second, second_error = row, error
-    if worst_error < TOLERANCE:
+    if worst_error < tolerance:
         return False
     for place, row in ((kept, worst), (kept + 1, second)):
         for i in range(window):
@@ -229,11 +230,11 @@ def _offer_residuals(basis: Floats, values: Floats, rank: int) -> bool:
 
 
 @vector_kernel
-def _score(basis: Floats, values: Floats, past: Floats, frobenius: bool) -> float:
+def _score(basis: Floats, values: Floats, past: Floats, cut: float, frobenius: bool) -> float:
     """Compare the present subspace with `past` (rank, window), and leave it there. Cut vectors are stored as 0."""
     rank, window = past.shape
     cosines, present_rank, past_rank, shared = np.zeros((rank, rank)), 0, 0.0, 0.0
-    while present_rank < rank and values[present_rank] > NEGLIGIBLE * values[0]:
+    while present_rank < rank and values[present_rank] > cut * values[0]:
         present_rank += 1
     for a in range(rank):
         for b in range(present_rank):
