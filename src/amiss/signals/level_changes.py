@@ -108,9 +108,13 @@ def _step_gains(values: Floats) -> Floats:
 
 
 def _best_step(values: Floats) -> int:
-    """A wave inflates the noise, and so can hide from the partition a step that regression will confirm."""
+    """A wave inflates the noise, and so can hide from the partition a step that regression will confirm.
+
+    The outer tenths are left out: there a few odd samples would pass for a step.
+    """
+    edge = max(LEAST_PIECE, len(values) // 10)
     gains = _step_gains(values).sum(axis=1)
-    return LEAST_PIECE + int(gains[LEAST_PIECE - 1 : len(values) - LEAST_PIECE].argmax())
+    return edge + int(gains[edge - 1 : len(values) - edge].argmax())
 
 
 def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
