@@ -48,7 +48,9 @@ METHODS = {
     "amiss `vmf` on words": partial(own, method="vmf", words=True),
     "PyOD KNN on word TF-IDF": peer,
     "PyOD KNN on character TF-IDF": partial(peer, analyzer="char", ngram_range=(1, 3)),
-    "amiss `mixture` on the embeddings alone": partial(on_meanings, partial(own, method="mixture")),
+    "amiss `mixture` of 256 on the embeddings alone": partial(
+        on_meanings, partial(own, method="mixture", components=256)
+    ),
     "PyOD KNN on the embeddings alone": partial(on_meanings, lambda a, b: KNN().fit(a).decision_function(b)),
 }
 

@@ -50,7 +50,19 @@ OFFERS = phrases(
     "WINNER!! jackpot £££ FREEPHONE voucher exclusively www.prizz.biz QUIZ unsubscribe bonus-pack"
 )
 
+
+def wave(rng, count):
+    """Whole periods, so that two draws join smoothly."""
+    phase = 2 * np.pi * np.arange(count) / 25
+    return np.sin(phase) + 0.5 * np.sin(2 * phase) + rng.normal(0, 0.15, count)
+
+
+def rattle(rng, count):
+    return rng.normal(2.5, 1, count)
+
+
 CASES = {
+    "signal": Case("signal", wave, rattle, {}, 3000),
     "vectors": Case("vectors", directions, turned, {}),
     "text": Case("text", HOME, OFFERS, {}),
     "rows": Case("metrics", table, slow_table, {}),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from amiss.errors import AmissError
 
 if TYPE_CHECKING:
+    from amiss.model.changes import changes as changes
     from amiss.model.fitting import fit as fit
     from amiss.model.model import Model as Model
     from amiss.model.model import evaluate as evaluate
@@ -21,12 +22,13 @@ _HOMES = {
     "fit": "model.fitting",
     "scan": "model.scanning",
     "evaluate": "model.model",
+    "changes": "model.changes",
     "Model": "model.model",
     "load": "model.model",
 }
-_PACKAGES = ("calibration", "directions", "io", "metrics")
+_PACKAGES = ("calibration", "directions", "io", "metrics", "signals")
 
-__all__ = ["AmissError", "Model", "evaluate", "fit", "load", "scan"]
+__all__ = ["AmissError", "Model", "changes", "evaluate", "fit", "load", "scan"]
 
 
 def __getattr__(name: str) -> Any:

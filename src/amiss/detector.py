@@ -71,6 +71,7 @@ class Pace(NamedTuple):
 
     smooth: bool = False  # average each score with the one before
     dimensions: int = 0  # of a reading's points
+    span: int = 1  # how many items one score rests on: alarms come in runs of about that length
     reach: float = 0.0  # a recent cluster absorbs the points within this distance
 
 
@@ -93,7 +94,10 @@ class Detector(ABC, Generic[Batch]):
 
     @abstractmethod
     def read(self, items: Batch, memory: Floats) -> Reading:
-        """Score items: higher is stranger, and always finite. A stream detector advances `memory`."""
+        """Score items: higher is stranger, and never infinite.
+
+        A stream detector advances `memory`, and gives NaN while it has too little to go on.
+        """
 
     @abstractmethod
     def updated(self, items: Batch) -> "Detector[Batch]":

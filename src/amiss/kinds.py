@@ -13,6 +13,11 @@ METHODS = {
         "birch": "amiss.metrics.birch:Birch",
         "radius": "amiss.metrics.radius:Radius",
     },
+    "signal": {
+        "neighbors": "amiss.signals.neighbors:SignalNeighbors",
+        "sst": "amiss.signals.sst_detector:Sst",
+        "cusum": "amiss.signals.cusum:Cusum",
+    },
     "vectors": {
         "neighbors": "amiss.directions.neighbors:Neighbors",
         "mixture": "amiss.directions.mixture:Mixture",
@@ -26,7 +31,7 @@ METHODS = {
 }
 
 WHEN_LARGE = {"vectors": "mixture"}
-NOUNS = {"metrics": "row", "vectors": "vector", "text": "text"}
+NOUNS = {"metrics": "row", "vectors": "vector", "text": "text", "signal": "sample"}
 
 
 def check_kind(kind: str) -> None:

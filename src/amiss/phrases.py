@@ -82,7 +82,7 @@ def moment(stamp: object) -> str:
     """A time to the second, with its zone if it has one; or a plain number as it is."""
     if isinstance(stamp, datetime):
         return stamp.strftime("%Y-%m-%d %H:%M:%S %Z").strip()
-    return str(stamp)
+    return f"{stamp:.12g}" if isinstance(stamp, float) else str(stamp)
 
 
 def seconds_in(span: str | float | timedelta) -> float:
@@ -98,3 +98,18 @@ def seconds_in(span: str | float | timedelta) -> float:
     if not pieces or not all(unit in SECONDS for unit in units):
         raise AmissError(f"cannot read the duration {span!r}; write it like 90s, 15m, 2h or 3d")
     return sum(float(number) * SECONDS[unit] for (number, _), unit in zip(pieces, units, strict=True))
+
+
+def before_and_after(change: str, before: float, after: float) -> str:
+    """Describe a change of level, spread or shape."""
+    measure = {"level": "mean", "spread": "standard deviation", "shape": "period"}[change]
+    if (
+        change == "shape"
+        and not abs(before - after) > 0.05 * before
+        and math.isnan(before) == math.isnan(after)
+    ):
+        return "a different pattern"
+    old, new = (
+        "none" if math.isnan(one) else figure(one, other) for one, other in ((before, after), (after, before))
+    )
+    return f"{measure} {old}, then {new}"

@@ -101,3 +101,19 @@ def vectors(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     points[strays] = rng.normal([1.0, -0.6, 0.6], 0.3, (len(strays), 3))
     frame = pd.DataFrame(points / np.linalg.norm(points, axis=1, keepdims=True), columns=["x", "y", "z"])
     return frame[:1500], frame.assign(label=frame.index.isin(strays) * 1)[1500:].reset_index(drop=True)
+
+
+def heartbeat(rng: np.random.Generator, cycles: np.ndarray) -> np.ndarray:
+    """A noisy pulse with an echo, read at these phases."""
+    phase = cycles % 1
+    pulse = np.exp(-(((phase - 0.3) / 0.05) ** 2)) + 0.4 * np.exp(-(((phase - 0.6) / 0.1) ** 2))
+    return np.asarray(pulse + rng.normal(0, 0.03, len(cycles)))
+
+
+def signal(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A steady pulse, and a later recording that skips a beat and then speeds up, marked by `label`."""
+    rng, rows = np.random.default_rng(seed), np.arange(14_000)
+    skipped, fast = (rows >= 9600) & (rows < 9660), rows >= 12_000
+    pulse = heartbeat(rng, np.cumsum(np.where(fast, 1 / 42, 1 / 60)) * ~skipped)
+    frame = pd.DataFrame({"time": rows / 50, "pulse": pulse.round(3), "label": (skipped | fast) * 1})
+    return frame[:8000].drop(columns="label"), frame[8000:].reset_index(drop=True)

@@ -32,7 +32,7 @@ def naive_follow(distances, points, rules):
         gain = np.exp(log_gain)
         high = score > gain * rules.usual
         if score < 1.5 * gain * rules.usual:
-            log_gain = max(rules.least_log_gain, log_gain + 0.02 * (high - rules.rate))
+            log_gain = max(-0.7, np.log(rules.median / rules.usual), log_gain + 0.02 * (high - rules.rate))
         run = min(30, run + 1) if high else max(0, run - 2)
         for cluster in clusters:
             cluster[1] *= 0.5 ** (1 / 2000)
@@ -95,4 +95,6 @@ def test_tied_scores_never_start_to_alarm():
 def test_incidents(rows, expected):
     """In: (a)larm, (s)hifted or (b)oth. Out: (l)one, (O)pens or (i)nside."""
     alarms, shifted = np.array([row in "ab" for row in rows]), np.array([row in "sb" for row in rows])
-    assert "".join(".liO"[mark] for mark in incidents.marks(alarms, shifted, incidents.start())) == expected
+    assert (
+        "".join(".liO"[mark] for mark in incidents.marks(alarms, shifted, 1, incidents.start())) == expected
+    )

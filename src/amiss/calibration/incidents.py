@@ -2,7 +2,7 @@
 
 An incident opens at 3 alarms in 5 rows, or when `shifted` turns on, and closes after 10 rows with
 neither. While a shift holds one open, 3 in 5 after 10 rows without an alarm opens the next: otherwise
-a long shift would swallow new faults.
+a long shift would swallow new faults. Where a score rests on a longer span of rows, that replaces the 10.
 """
 
 import numpy as np
@@ -24,15 +24,15 @@ def start() -> Ints:
 
 
 @kernel
-def mark(alarm: bool, shifted: bool, memory: Ints) -> int:
+def mark(alarm: bool, shifted: bool, span: int, memory: Ints) -> int:
     """Mark the next row as fine, a lone alarm, or amiss inside or at the opening of an incident."""
     amiss = alarm or shifted
     memory[LAST_ALARMS] = (2 * memory[LAST_ALARMS] + alarm) % 2**WINDOW  # one bit a row
     memory[SINCE_ALARM] = 0 if alarm else memory[SINCE_ALARM] + 1
     memory[SINCE_AMISS] = 0 if amiss else memory[SINCE_AMISS] + 1
-    if memory[SINCE_ALARM] >= QUIET:
+    if memory[SINCE_ALARM] >= max(QUIET, span):
         memory[RESTED] = 1
-    if memory[SINCE_AMISS] >= QUIET:
+    if memory[SINCE_AMISS] >= max(QUIET, span):
         memory[OPEN] = 0
 
     alarms = 0
@@ -48,9 +48,9 @@ def mark(alarm: bool, shifted: bool, memory: Ints) -> int:
 
 
 @kernel
-def marks(alarms: Bools, shifted: Bools, memory: Ints) -> Ints:
+def marks(alarms: Bools, shifted: Bools, span: int, memory: Ints) -> Ints:
     """`mark` for each row."""
     found = np.empty(len(alarms), np.int64)
     for row, alarm in enumerate(alarms):
-        found[row] = mark(alarm, shifted[row], memory)
+        found[row] = mark(alarm, shifted[row], span, memory)
     return found

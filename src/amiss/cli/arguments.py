@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import amiss
@@ -33,7 +34,7 @@ def parser() -> Parser:
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
-    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors"])
+    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors", "signal"])
     demo.add_argument("--folder", help="where to put the files (default: a new temporary folder)")
 
     fit = command("fit", "learn what normal looks like", "NORMAL")
@@ -68,6 +69,13 @@ def parser() -> Parser:
     evaluate.add_argument("--label", metavar="COLUMN", help="the column that marks abnormal rows")
     _check_options(evaluate)
 
+    changes = command("changes", "say when a series' behaviour changed", "DATA")
+    changes.add_argument("--method", default="auto", help="auto (the default), sst or cusum")
+    changes.add_argument("--lenient", action="store_true", help="also give doubtful changes")
+    changes.add_argument("--window", type=int, help="for sst and cusum (default: chosen from the data)")
+    _output_options(changes)
+    _column_options(changes.add_argument)
+
     command("info", "show what a model learnt, and from what", "MODEL")
     return top
 
@@ -79,24 +87,27 @@ FILES = {
 }
 
 
-def _fit_options(command: Parser) -> None:
-    add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
-    columns: dict[str, Any] = {"metavar": "COLUMNS", "action": "extend", "type": _names}
-    add("--kind", help="metrics, text or vectors")
-    add("--method", help="a method of that kind, in place of the default")
-    add("--by", **columns, help="give each group, such as a service, a baseline of its own")
+def _column_options(add: Callable[..., object]) -> None:
+    add("--by", **COLUMNS, help="treat each group, such as a service, on its own")
     add("--time", metavar="COLUMN", help="the time column")
     add(
         "--timezone", metavar="ZONE", default="UTC", help="of the time of day, and of times without an offset"
     )
+    add("--columns", **COLUMNS, help="use these alone, separated by commas")
+    add("--ignore", **COLUMNS, help="leave these out")
+
+
+def _fit_options(command: Parser) -> None:
+    add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
+    add("--kind", help="metrics, text, vectors or signal")
+    add("--method", help="a method of that kind, in place of the default")
+    _column_options(add)
     add(
         "--ordered",
         action=argparse.BooleanOptionalAction,
         help="rows are a stream (default: if they have times)",
     )
-    add("--columns", **columns, help="learn from these alone, separated by commas")
-    add("--ignore", **columns, help="leave these out")
-    add("--categories", **columns, help="their numbers are codes, not amounts")
+    add("--categories", **COLUMNS, help="their numbers are codes, not amounts")
     add("--label", metavar="COLUMN", help="marks abnormal rows; never a feature")
     add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")
     _method_options(command)
@@ -113,6 +124,11 @@ def _check_options(command: Parser) -> None:
     add = command.add_argument
     add("--rate", type=_rate, default=0.01, help="the share of normal items that may alarm (default: 0.01)")
     add("--frozen", action="store_true", help="judge a stream by the fitted baseline alone")
+    _output_options(command)
+
+
+def _output_options(command: Parser) -> None:
+    add = command.add_argument
     add(
         "-o",
         "--output",
@@ -143,3 +159,6 @@ def _option(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), json.loads(value)
     except ValueError:
         return name.replace("-", "_"), value
+
+
+COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "action": "extend", "type": _names}

@@ -60,6 +60,17 @@ def evaluate(given: Namespace) -> None:
     _write(given, found.checked.result, found.figures.describe())
 
 
+def changes(given: Namespace) -> None:
+    from amiss.model import changes
+
+    _check_outputs(given, [given.data])
+    with terminal.working():
+        found = changes.found(
+            given.data, given.method, given.lenient, given.window, Choices("signal", **_choices(given))
+        )
+    _write(given, lambda: found.result, summaries.of_changes(found))
+
+
 def update(given: Namespace) -> None:
     output, previous = given.output or given.model, f"{given.model}.previous"
     files.check_writable(output)
@@ -103,7 +114,7 @@ def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
 
 
 def _choices(given: Namespace) -> dict[str, Any]:
-    return {field.name: getattr(given, field.name) for field in fields(Choices)}
+    return {field.name: getattr(given, field.name) for field in fields(Choices) if hasattr(given, field.name)}
 
 
 def _options(given: Namespace) -> dict[str, Any]:

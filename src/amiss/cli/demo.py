@@ -10,7 +10,7 @@ from amiss.cli import run, terminal
 from amiss.errors import AmissError
 from amiss.io import results
 
-OPTIONS = {"metrics": ("--by", "service")}
+OPTIONS = {"metrics": ("--by", "service"), "signal": ("--kind", "signal")}
 
 
 def demo(given: Namespace) -> None:
@@ -19,7 +19,8 @@ def demo(given: Namespace) -> None:
     for frame, path in zip(sample(), (normal, today), strict=True):
         results.write(frame, path)
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
-    for command in (["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model], ["check", model, today]):
+    commands = [["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model], ["check", model, today]]
+    for command in commands + [["changes", today]] * (given.kind == "signal"):
         terminal.say()
         terminal.say(f"$ amiss {shlex.join(command)}")
         run(command)

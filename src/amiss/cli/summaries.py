@@ -1,8 +1,13 @@
 """Lay out summaries for the terminal."""
 
+from typing import TYPE_CHECKING
+
 from amiss.cli import terminal
 from amiss.model.summary import Episode, Summary
-from amiss.phrases import counted, duration, moment
+from amiss.phrases import before_and_after, counted, duration, figure, listing, moment
+
+if TYPE_CHECKING:
+    from amiss.model.changes import Changes
 
 MOST_INCIDENTS = 30
 MOST_ITEMS = 10
@@ -19,6 +24,32 @@ def of_check(summary: Summary) -> list[str]:
     if unjudged := summary.not_judged():
         lines += ["", *unjudged]
     return lines
+
+
+def of_changes(found: "Changes") -> list[str]:
+    result, table = found.result, found.data.table
+    where = (
+        f"{counted(len(table), 'sample')} of {listing(c.name for c in found.schema.columns)} in {table.name}"
+    )
+    if not len(result):
+        return [f"No change in {where}."]
+    shown = result.loc[result["strength"].nlargest(MOST_INCIDENTS).index].sort_index()
+    places = list(
+        result.columns[: result.columns.get_loc("change")].drop(["time"] * bool(result["time"].isna().all()))
+    )
+    rows = [
+        [
+            *(moment(change[name]) for name in (*places, "change", "channel")),
+            figure(change["strength"], digits=2),
+            before_and_after(change["change"], change["before"], change["after"]),
+        ]
+        for change in shown.to_dict("records")
+    ]
+    lines = terminal.columns([[*places, "change", "channel", "strength", "before and after"], *rows])
+    more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] * (
+        len(shown) < len(result)
+    )
+    return [f"{counted(len(result), 'change')} in {where}.", "", *lines, *more]
 
 
 def _cells(summary: Summary, episode: Episode) -> dict[str, str]:

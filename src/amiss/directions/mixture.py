@@ -15,7 +15,7 @@ from amiss.errors import check_count
 from amiss.phrases import counted
 from amiss.tally import Tally
 
-COMPONENTS = 256
+COMPONENTS = 512
 ROUNDS = 8
 MOST_ROWS = 100_000
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
-from amiss.io import memory
+from amiss.io import memory, sound
 from amiss.io.files import unreadable
 from amiss.io.table import Table
 
@@ -43,6 +43,8 @@ def _read_file(path: Any, hints: Hints) -> Table:
             return memory.from_frame(pd.read_parquet(io.BytesIO(data)), str(path), keep_index=False)
         if data[:6] == b"\x93NUMPY":
             return memory.from_memory(np.load(io.BytesIO(data), allow_pickle=False), str(path))
+        if sound.is_wav(data):
+            return sound.read(data, str(path))
         text = data.decode()
         if hints.kind in (None, "text") and not _has_header(text):
             lines = re.split(r"\r\n?|\n", text.rstrip("\r\n"))
@@ -56,6 +58,8 @@ def _read_file(path: Any, hints: Hints) -> Table:
         )
     except OSError as error:
         raise unreadable(path, error) from error
+    except AmissError:
+        raise
     except (ValueError, EOFError) as error:
         raise AmissError(f"cannot read {path} as a table: {str(error).strip()}") from error
     return Table(frame, str(path), lines=np.arange(len(frame)) + 2)

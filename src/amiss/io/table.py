@@ -27,6 +27,7 @@ class Table:
     lines: Ints | None = None  # each row's line in its file
     rows: Ints | None = None  # each row's position in the whole input, if this is a part
     matrix: Any = None  # an array or a sparse matrix, whole. The frame of a sparse one has no columns.
+    kind: str | None = None  # if the file's format tells
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -29,7 +29,7 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
         judge = Judge(detectors[key], rate, frozen, state.tracks.get(key))
         if judge.track is not None:
             state.tracks[key] = judge.track
-        if state.ledger_rows and data.times is not None:
+        if state.ledger_rows and data.times is not None and data.table.kind is None:  # every WAV starts at 0
             arrivals[key] = state.ledgers.setdefault(key, Ledger.empty()).sort(data.items, rows, sheet)
             rows, late = arrivals[key].new, arrivals[key].late
             if len(late):

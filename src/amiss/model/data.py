@@ -49,14 +49,14 @@ def table_of(source: Any, schema: Schema) -> Table:
         features = []
     elif schema.kind == "text":
         table = _with_text_named(table, features[0], schema)
-    elif not table.named and features and set(table.frame) != set(schema.header):
+    elif not table.named and features and set(table.frame) not in (set(schema.header), set(features)):
         table = _named_by_position(table, schema.header, features)
     if schema.time is not None and schema.time not in table.frame:
         others = [name for name in table.frame if name not in schema.header]
         if len(found := [name for name in others if times.is_time(name, table.frame[name])]) == 1:
             table = table.renamed({found[0]: schema.time})
     carried = [*schema.ids, *filter(None, [schema.label, schema.time])]
-    needs_time = schema.time is not None and schema.kind in ("metrics", "signal")
+    needs_time = schema.time is not None and schema.kind == "metrics"
     return _matched(table, [*schema.by, *features, *filter(None, [schema.time] * needs_time)], carried)
 
 

@@ -63,6 +63,8 @@ def decide(table: Table, choices: Choices) -> Schema:
         raise AmissError(
             f"an embedding model is for text, and {table.name} holds {schema.kind}; drop --embed"
         )
+    if choices.ordered is False and schema.ordered:
+        raise AmissError("the samples of a signal always have an order; drop --no-ordered")
     if choices.ordered and not schema.ordered:
         raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
     return schema if choices.embed is None else replace(schema, embed=embedding.resolve(str(choices.embed)))
@@ -134,6 +136,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         {table.find(name) for name in names(given)} for given in (choices.columns, choices.categories)
     )
     ids = [name for name in candidates if name not in chosen | categories and _is_id(name, frame, schema.by)]
+    ids = ids if table.named or choices.kind in (None, "metrics") else []  # a bare array is all numbers
     usable = [name for name in candidates if name in chosen or not chosen]
     numeric = [name for name in usable if name not in {*ids, *categories} and cells.is_numeric(frame[name])]
     words = [
@@ -143,8 +146,10 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     if not prose and len(words) == 1 and not categories and frame[words[0]].dtype.kind != "b":
         prose = words
 
-    kind = choices.kind or _kind_of(
-        table, numeric, prose, [name for name in usable if name not in ids], choices
+    kind = (
+        choices.kind
+        or table.kind
+        or _kind_of(table, numeric, prose, [name for name in usable if name not in ids], choices)
     )
     if kind == "text":
         used = prose or usable
@@ -167,7 +172,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         columns=tuple(
             _feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used
         ),
-        ordered=kind == "metrics" and is_stream,
+        ordered=kind == "signal" or (kind == "metrics" and is_stream),
         ids=tuple(name for name in ids if name not in used),
         left_out=schema.left_out | {name: why for name in candidates if name not in {*used, *ids}},
         width=len(used) if kind == "vectors" else 0,

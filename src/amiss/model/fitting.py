@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from amiss.errors import log
 from amiss.io import reading
@@ -66,11 +67,13 @@ def hint_at_groups(data: Data, baselines: Baselines) -> None:
     schema, frame = baselines.schema, data.table.frame
     if schema.by or not schema.ordered or data.times is None:
         return
-    if len(np.unique(data.times.seconds)) > 0.6 * len(frame):
-        return
-    for column in schema.columns:
-        if column.levels is not None and not frame.duplicated([schema.time, column.name]).any():
-            log.warning(
-                f"Each {column.name} has its own row at each time: you probably want --by {column.name}."
-            )
-            return
+    categories = [column.name for column in schema.columns if column.levels is not None]
+    if len(np.unique(data.times.seconds)) < 0.6 * len(frame) and (
+        name := splitting_column(frame, schema.time, categories)
+    ):
+        log.warning(f"Each {name} has its own row at each time: you probably want --by {name}.")
+
+
+def splitting_column(frame: pd.DataFrame, time: str | None, candidates: list[str]) -> str | None:
+    """The first column that tells apart the rows of each time."""
+    return next((name for name in candidates if time and not frame.duplicated([time, name]).any()), None)

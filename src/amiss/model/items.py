@@ -26,6 +26,12 @@ def rows(table: Table, schema: Schema, when: times.Times | None) -> Rows:
     return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock)
 
 
+def samples(table: Table, schema: Schema, when: times.Times | None) -> Rows:
+    """Without times, a sample's position is its time, so that rows left out show as gaps."""
+    found = rows(table, schema, when)
+    return found if schema.time is not None else replace(found, seconds=table.positions().astype(float))
+
+
 def texts(table: Table, schema: Schema, _: times.Times | None) -> Any:
     from amiss.directions.corpus import Texts
 
@@ -65,6 +71,7 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
 
 BUILDERS: dict[str, Callable[[Table, Schema, times.Times | None], Any]] = {
     "metrics": rows,
+    "signal": samples,
     "text": texts,
     "vectors": vectors,
 }

@@ -58,12 +58,13 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
         log.info(line)
 
     trusted = np.ones(len(table), dtype=bool) if baseline is None else _start_of(data, baseline)
-    scanner, groups = Scanner(untrained, data, Sheet(len(table)), check_rate(rate), frozen), []
+    sheet, groups = Sheet(len(table)), []
     for name, rows in steps(list(data.groups.values()), "Scanning"):
         if trusted[rows].sum() < ENOUGH:
             reason = f"no baseline; under {counted(ENOUGH, untrained.schema.noun)} to learn from"
-            scanner.sheet.refuse(rows, "".join(untrained.schema.by[:1]), reason)
+            sheet.refuse(rows, "".join(untrained.schema.by[:1]), reason)
             continue
+        scanner = Scanner(untrained, data, sheet, check_rate(rate), frozen, rows)
         detector = (
             scanner.alone(rows)
             if baseline is None
@@ -78,11 +79,11 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
         raise AmissError(
             f"{table.name} has {counted(most, untrained.schema.noun)}{where}; a scan needs at least {ENOUGH}"
         )
-    checking.number_incidents(scanner.sheet, data, State())
+    checking.number_incidents(sheet, data, State())
     history = (
         f"{table.name} itself" if baseline is None else f"the first {trusted.sum():,} rows of {table.name}"
     )
-    return Checked(scanner.sheet, data, replace(untrained, groups=tuple(groups), history=(history,)), rate)
+    return Checked(sheet, data, replace(untrained, groups=tuple(groups), history=(history,)), rate)
 
 
 class Trial(NamedTuple):
@@ -96,13 +97,14 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Scanner:
-    """Fills in the sheet, a group at a time. Each way returns a detector that is typical of those it used."""
+    """Fills in the sheet for one group. Each way returns a detector that is typical of those it used."""
 
     baselines: Baselines
     data: Data
     sheet: Sheet
     rate: float
     frozen: bool
+    rows: Ints  # the group's
 
     def after(self, trusted: Ints, rest: Ints) -> Detector[Any]:
         """Judge the rest by a model of the trusted rows, and those by models of each other."""
@@ -142,9 +144,10 @@ class Scanner:
         judged, third = np.zeros(len(rows), dtype=bool), max(ENOUGH, len(rows) // 3)
         if len(rows) < third + following.PATIENCE:
             return judged
-        self._judge(self._fit(rows[:third]), rows[third:])
+        self._judge(first := self._fit(rows[:third]), rows[third:])
+        lead = 2 * following.patience_for(first.pace.span if first.pace else 1)
         for stretch in _stretches(
-            np.r_[np.zeros(third, dtype=bool), self.sheet.shifted[rows[third:]]], third
+            np.r_[np.zeros(third, dtype=bool), self.sheet.shifted[rows[third:]]], third, lead
         ):
             others = ~judged
             others[stretch] = False
@@ -159,7 +162,7 @@ class Scanner:
         hours = np.ptp(self.data.items.clock[rows]) / 3600
         if not 2 < hours < 48:
             return False
-        scores = self._try(self._fit(np.delete(rows, stretch)), rows[stretch]).scores
+        scores = np.nan_to_num(self._try(self._fit(np.delete(rows, stretch)), rows[stretch]).scores)
         levels = np.median(sliding_window_view(scores, 5), axis=1)
         half = np.ptp(levels) / 2
         is_sudden = np.abs(levels[5:] - levels[:-5]).max() > half
@@ -174,7 +177,7 @@ class Scanner:
         return self.baselines.fitted(self.data.items[rows])
 
     def _try(self, detector: Detector[Any], rows: Ints) -> Trial:
-        memory = detector.start()
+        memory = self._led_in(detector, rows, detector.start())
         pieces = [detector.read(self.data.items[batch], memory).scores for batch in checking.batches(rows)]
         scores = np.concatenate([np.empty(0), *pieces])
         return Trial(detector, rows, scores, scores > detector.far)
@@ -182,9 +185,11 @@ class Scanner:
     def _judge_trials(self, trials: list[Trial], rows: Ints) -> Detector[Any]:
         """A stream is calibrated on all the folds together: a detector's own folds, of a fold, lie too far apart."""
         detectors: list[Any] = [trial.detector for trial in trials]
-        usual = np.concatenate([trial.scores[~trial.far] for trial in trials])
+        usual = np.concatenate([trial.scores[~trial.far & ~np.isnan(trial.scores)] for trial in trials])
         if (pace := detectors[0].pace) and len(usual) >= ENOUGH:
-            calibration = Conformal.of(following.smoothed(usual) if pace.smooth else usual)
+            calibration = Conformal.of(
+                following.smoothed(usual) if pace.smooth else usual, slack=detectors[0].calibration.slack
+            )
             detectors = [replace(detector, calibration=calibration) for detector in detectors]
         for detector, trial in zip(detectors, trials, strict=True):
             self._judge(detector, trial.rows)
@@ -192,24 +197,34 @@ class Scanner:
 
     def _judge(self, detector: Detector[Any], rows: Ints) -> None:
         judge = Judge(detector, self.rate, self.frozen)
+        if judge.track is not None:
+            self._led_in(detector, rows, judge.track.detector)
         for batch in checking.batches(rows):
             self.sheet.fill(batch, judge(self.data.items[batch]))
 
+    def _led_in(self, detector: Detector[Any], rows: Ints, memory: Floats) -> Floats:
+        """Fill a detector's window with the rows before a fold, or the fold's start would go unjudged."""
+        if (pace := detector.pace) and pace.span > 1 and len(rows):
+            first = int(np.argmax(self.rows == rows[0]))
+            if first:
+                detector.read(self.data.items[self.rows[max(0, first - pace.span) : first]], memory)
+        return memory
+
     def _with_incidents(self, rows: Ints, detector: Detector[Any]) -> Detector[Any]:
         """Mark incidents afresh, across the edges of the folds."""
-        if detector.pace is not None:
+        if pace := detector.pace:
             sheet = self.sheet
             sheet.marks[rows] = incidents.marks(
-                sheet.p_values[rows] <= self.rate, sheet.shifted[rows], incidents.start()
+                sheet.p_values[rows] <= self.rate, sheet.shifted[rows], pace.span, incidents.start()
             )
         return detector
 
 
-def _stretches(shifted: Bools, earliest: int) -> list[slice]:
+def _stretches(shifted: Bools, earliest: int, lead: int) -> list[slice]:
     """The longest runs of shifted rows, each with its lead-up. Runs with a short pause between them are one."""
     joined: list[list[int]] = []
     for start, stop in runs(shifted):
-        start = max(earliest, start - 2 * following.PATIENCE)
+        start = max(earliest, start - lead)
         if joined and start - joined[-1][1] < len(shifted) / 20:
             joined[-1][1] = stop
         else:

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
@@ -89,7 +89,8 @@ class Stream:
         }
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
         self._zone, self._is_utc = times.zone(schema.timezone), schema.timezone == "UTC"
-        names = [column.name for column in schema.columns]
+        self._names = names = [column.name for column in schema.columns]
+        self._is_bare = names == [f"x{j}" for j in range(len(schema.header))]  # fitted on an array
         self._values: Any = itemgetter(*names, names[0]) if schema.kind in ("metrics", "signal") else None
         self._block = np.empty(
             2 + len(schema.columns)
@@ -105,9 +106,11 @@ class Stream:
         ]
         self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
 
-    def _read_quickly(self, row: Mapping[str, Any]) -> tuple[Any, Key, float, Verdict]:
+    def _read_quickly(self, row: Any) -> tuple[Any, Key, float, Verdict]:
         """Read a tidy row of a table without pandas. Anything else raises, and is read as a table."""
         schema, verdict = self._baselines.schema, Verdict(row=0)
+        if self._is_bare and not isinstance(row, dict):
+            row = dict(zip(self._names, np.ravel(row).tolist(), strict=True))
         *values, _ = self._values(row)  # the spare one makes even a single value a tuple
         for j, codes in self._codes:
             values[j] = codes[cells.spelling(values[j])]

@@ -8,6 +8,7 @@ import numpy as np
 
 from amiss.arrays import Ints
 from amiss.calibration import chance, incidents
+from amiss.detector import Pace
 from amiss.model.judge import SETTLING
 from amiss.model.schema import Schema, key_of, title_of
 from amiss.model.sheet import Checked
@@ -58,14 +59,18 @@ class Summary:
     def __init__(self, schema: Schema, rate: float) -> None:
         self.schema, self.rate, self.source = schema, rate, ""
         self.rows = self.alarms = self.strong_alarms = self.shifted = self.repeated = 0
-        self._groups: dict[str, tuple[int, int]] = {}  # items judged, and learnt
+        self._groups: dict[
+            str, tuple[int, int, float]
+        ] = {}  # items judged and learnt, and the length of runs
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self._incidents: dict[int, Episode] = {}
         self._lone: dict[object, Episode] = {}  # by row, or by message
 
     def add(self, checked: Checked) -> "Summary":
         sheet, self.source = checked.sheet, checked.data.table.name
-        learnt = {key_of(group.name): group.count for group in checked.baselines.groups}
+        learnt = {
+            key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups
+        }
         self.repeated += int(sheet.repeated.sum())
         for key, (name, rows) in checked.data.groups.items():
             group = title_of(name)
@@ -73,7 +78,7 @@ class Summary:
                 self.unjudged[reason][group] += count
             rows = rows[~sheet.unjudged[rows] & ~sheet.repeated[rows]]
             if len(rows):
-                self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), learnt[key]
+                self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), *learnt[key]
             self.rows += len(rows)
             self.alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate))
             self.strong_alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate / 10))
@@ -140,8 +145,9 @@ class Summary:
         ]
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
-        run = RUN if self.schema.ordered else 1
-        variance = sum(chance.spread(count, rate, learnt, run) for count, learnt in self._groups.values())
+        variance = sum(
+            chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values()
+        )
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
 
     def _add_episodes(self, checked: Checked, group: str, rows: Ints) -> None:
@@ -173,6 +179,10 @@ class Summary:
             elif not sheet.reasons[row].startswith(SETTLING):
                 self._lone[key] = _extend(_begin(checked, group, None, row), checked, np.array([row]))
                 self._lone[key].subject = subject
+
+
+def _run(pace: Pace | None) -> float:
+    return 1 if pace is None else max(RUN, pace.span)
 
 
 def _subject(checked: Checked, row: int) -> str:

@@ -1,0 +1,138 @@
+"""Cumulative sums, for changes of level: as a detector, and as a way to find change points.
+
+Page (1954), as in Idé and Sugiyama, *Anomaly Detection and Change Detection* (2015), chapter 9. With a
+shift of 2a standard deviations, the log-likelihood ratio of a sample is proportional to `x − a`.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from amiss.arrays import Floats
+from amiss.compiled import kernel
+from amiss.errors import check_count
+from amiss.rows import Rows
+from amiss.signals.change import Change
+from amiss.signals.period import window_for
+from amiss.signals.watching import EXPECTED, LEVEL, SCORE, SORT, VALUE, SignalDetector, Watcher
+
+ALLOWANCE = 1.0  # for watching: a smaller one does not hold the rate on correlated noise
+SEARCH_ALLOWANCE = 0.5
+OUTLIER = 4.0
+
+
+@dataclass(frozen=True)
+class Sums(Watcher):
+    """Scores the larger of the sums above and below the normal levels."""
+
+    window: int
+    low: float  # the accepted levels
+    high: float
+    top: float  # of the sums in training
+
+    @classmethod
+    def fit(cls, pieces: list[Floats], window: int) -> tuple[Self, Floats]:
+        sums = np.concatenate([_sums(piece, np.zeros(3), 0.0, 0.0, math.inf)[:, SCORE] for piece in pieces])
+        return cls(window, 0.0, 0.0, top := float(sums.max(initial=1.0))), sums / top
+
+    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+        values = np.concatenate(pieces or [np.zeros(1)])
+        level, wider = float(values.mean()), max(0.0, float(values.std()) - 1)
+        watcher = replace(self, low=min(self.low, level - wider), high=max(self.high, level + wider))
+        return watcher, watcher.scores_of(pieces)
+
+    def start(self) -> Floats:
+        return np.zeros(3)
+
+    def advance(self, values: Floats, memory: Floats) -> Floats:
+        # Without a cap, alarms would outlast a long shift by more than its length.
+        findings = _sums(values, memory, self.low, self.high, 2 * self.top)
+        findings[:, SCORE] /= self.top
+        return findings
+
+
+@dataclass(frozen=True)
+class Cusum(SignalDetector):
+    method: ClassVar[str] = "cusum"
+    watchers: tuple[Sums, ...]
+
+    @classmethod
+    def fit(cls, rows: Rows) -> Self:
+        return cls.learnt(rows, None, Sums.fit)
+
+    def facts(self) -> list[str]:
+        return []
+
+
+def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
+    """The changes of level in standardised (samples, channels). After each, `window` samples set the new level."""
+    window = window_for(values) if window is None else check_count("window", window, least=2)
+    bar = (math.log(values.size) + 5) * (0.6 if lenient else 1)
+    found = [
+        Change(int(row), "level", j, strength)
+        for j, channel in enumerate(values.T)
+        for row, strength in _search(channel / _noise(channel, window), window, bar)
+    ]
+    kept: list[Change] = []
+    for change in sorted(found, key=lambda change: -change.strength):
+        if all(abs(change.row - other.row) >= window for other in kept):
+            kept.append(change)
+    return sorted(kept)
+
+
+def _noise(values: Floats, window: int) -> float:
+    """The noise as sums feel it, which is more if it is correlated: from the differences of adjacent blocks."""
+    totals, variances = np.r_[0, values.cumsum()], [np.mean(np.diff(values) ** 2) / 2]
+    for size in {window // 4, window // 2, window, 2 * window} - {0}:
+        if 20 * size <= len(values):
+            differences = totals[2 * size :] - 2 * totals[size:-size] + totals[: -2 * size]
+            variances.append(np.median(differences**2) / (0.455 * 2 * size))
+    return math.sqrt(max(variances))
+
+
+@kernel
+def _sums(values: Floats, memory: Floats, low: float, high: float, cap: float) -> Floats:
+    """The memory is the two sums and a recent mean, which is only for reasons."""
+    findings = np.empty((len(values), 4))
+    for row, value in enumerate(values):
+        memory[0] = min(max(0.0, memory[0] + value - high - ALLOWANCE), cap)
+        memory[1] = min(max(0.0, memory[1] + low - value - ALLOWANCE), cap)
+        memory[2] += (value - memory[2]) / 8
+        found = findings[row]
+        found[SCORE], found[SORT] = max(memory[0], memory[1]), LEVEL
+        found[VALUE], found[EXPECTED] = memory[2], min(max(memory[2], low), high)
+    return findings
+
+
+@kernel
+def _search(values: Floats, window: int, bar: float) -> list[tuple[int, float]]:
+    """When a sum passes the bar, the change is where it last stood at 0. The level is the mean up to there."""
+    totals = np.zeros(len(values) + 1)
+    for row, value in enumerate(values):
+        totals[row + 1] = totals[row] + value
+    found = [(0, 0.0)][:0]  # empty, but typed
+    first, sums, zeros = 0, np.zeros(2), np.full(2, window)
+    row = window
+    while row < len(values):
+        for side in range(2):
+            level = (totals[zeros[side]] - totals[first]) / (zeros[side] - first)
+            surprise = min((1 - 2 * side) * (values[row] - level), OUTLIER)
+            sums[side] = max(
+                0.0, sums[side] + surprise - SEARCH_ALLOWANCE - 1 / math.sqrt(zeros[side] - first)
+            )
+            if sums[side] == 0:
+                zeros[side] = row + 1
+            elif sums[side] > bar:
+                first, stop = zeros[side], min(len(values), max(row + 1, zeros[side] + window))
+                evidence = abs(totals[stop] - totals[first] - level * (stop - first)) - SEARCH_ALLOWANCE * (
+                    stop - first
+                )
+                found.append((first, max(sums[side], evidence) / bar))
+                sums[0] = sums[1] = 0.0
+                zeros[0] = zeros[1] = stop
+                row = stop - 1
+                break
+        row += 1
+    return found

@@ -1,0 +1,76 @@
+"""Make an even series of a channel that has gaps, or uneven times, from the past alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from amiss.arrays import Bools, Floats, Ints
+from amiss.compiled import kernel
+from amiss.errors import AmissError
+from amiss.phrases import figure
+
+# The places in the memory.
+LAST_VALUE, LAST_TIME, MISSING = range(3)
+
+
+class Even(NamedTuple):
+    values: Floats
+    restarts: Bools  # a gap too long to bridge ends here
+    places: Ints  # each given sample's position in `values`, or −1 if it is missing
+    missing: Floats  # for how many steps each given sample has been missing
+
+    def pieces(self) -> list[Floats]:
+        """The unbroken stretches."""
+        return np.split(self.values, np.flatnonzero(self.restarts[1:]) + 1) if len(self.values) else []
+
+
+def start() -> Floats:
+    return np.array([np.nan, np.nan, 0.0])
+
+
+def step_of(seconds: Floats) -> float:
+    """The time between samples. Where it varies much, a short one, so that filling in can even it out."""
+    steps = np.diff(seconds)
+    if not len(steps := steps[steps > 0]):
+        return math.nan
+    short, usual = np.quantile(steps, [0.2, 0.5])
+    return float(usual if short > 0.6 * usual else short)
+
+
+def check_step(seconds: Floats, step: float) -> None:
+    if len(seconds) >= 200 and abs(math.log((found := step_of(seconds)) / step)) > 0.55:
+        raise AmissError(
+            f"the samples are {figure(found)} apart in time, and the model's were {figure(step)}; "
+            "resample them, or fit on a recording of this rate"
+        )
+
+
+def evened(values: Floats, seconds: Floats, step: float, bridge: int, memory: Floats) -> Even:
+    """Bridge gaps of up to `bridge` steps with a line, once they end. Advances `memory`."""
+    return Even(*_evened(np.ascontiguousarray(values), seconds / step, bridge, memory))
+
+
+@kernel
+def _evened(values: Floats, times: Floats, bridge: int, memory: Floats) -> tuple[Floats, Bools, Ints, Floats]:
+    """First count the steps that each sample fills, then fill them. `times` are in steps."""
+    places, missing, fills = np.full(len(values), -1), np.zeros(len(values)), np.zeros(len(values), np.int64)
+    total = 0
+    for row, value in enumerate(values):
+        elapsed = times[row] - memory[LAST_TIME]
+        memory[LAST_TIME] = times[row]
+        memory[MISSING] += math.floor(min(elapsed, 1e9) + 0.5) if elapsed > 1.5 else 1
+        if math.isnan(value):
+            missing[row] = memory[MISSING]
+        else:
+            fills[row] = memory[MISSING] if memory[MISSING] <= bridge + 1 else 0
+            total += max(fills[row], 1)
+            places[row], memory[MISSING] = total - 1, 0
+    even, restarts = np.empty(total), np.zeros(total, np.bool_)
+    for row, value in enumerate(values):
+        if places[row] >= 0:
+            last = value if math.isnan(memory[LAST_VALUE]) else memory[LAST_VALUE]
+            for back in range(max(fills[row], 1)):
+                even[places[row] - back] = value + (last - value) * back / max(fills[row], 1)
+            restarts[places[row]], memory[LAST_VALUE] = fills[row] == 0, value
+    return even, restarts, places, missing

@@ -1,0 +1,71 @@
+"""Watch a signal by its singular spectrum transformation: it alarms while the pattern changes."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from amiss.arrays import Floats
+from amiss.errors import check_count
+from amiss.rows import Rows
+from amiss.signals import spectrum
+from amiss.signals.watching import CHANGING, SignalDetector, Watcher
+
+MOST_RANK = 5
+ENERGY = 0.9
+LEAST_TOP = 0.001
+
+
+@dataclass(frozen=True)
+class Subspaces(Watcher):
+    """Scores the Frobenius form, with as many columns as the window is long and a lag of half that."""
+
+    window: int
+    rank: int
+    top: float  # the 99th percentile in training
+
+    @classmethod
+    def fit(cls, pieces: list[Floats], window: int, rank: int | None) -> tuple[Self, Floats]:
+        watcher = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
+        spectrum.check_options(window, window, window // 2, watcher.rank, "frobenius")
+        scores = watcher.scores_of(pieces)
+        top = max(float(np.nanquantile(scores, 0.99)), LEAST_TOP) if np.isfinite(scores).any() else 1.0
+        return replace(watcher, top=top), scores / top
+
+    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+        return self, self.scores_of(pieces)
+
+    @property
+    def span(self) -> int:
+        return 2 * self.window + self.window // 2
+
+    def start(self) -> Floats:
+        return spectrum.start(self.window, self.window, self.window // 2, self.rank)
+
+    def advance(self, values: Floats, memory: Floats) -> Floats:
+        scores = spectrum.advance(values, memory, self.window, self.window, self.window // 2, self.rank, True)
+        return np.column_stack(
+            [scores / self.top, np.full(len(values), CHANGING), values, np.full(len(values), np.nan)]
+        )
+
+
+@dataclass(frozen=True)
+class Sst(SignalDetector):
+    method: ClassVar[str] = "sst"
+    watchers: tuple[Subspaces, ...]
+
+    @classmethod
+    def fit(cls, rows: Rows, window: int | None = None, rank: int | None = None) -> Self:
+        return cls.learnt(rows, window, partial(Subspaces.fit, rank=rank))
+
+
+def _rank(pieces: list[Floats], window: int) -> int:
+    """How many directions hold 90% of the normal windows' energy. More would only follow the noise."""
+    longest = max(pieces, key=len)
+    if len(longest) < window:
+        return 1
+    windows = sliding_window_view(longest, window)
+    energies = np.cumsum(np.linalg.svd(windows[:: 1 + len(windows) // 499], compute_uv=False) ** 2)
+    return min(1 + int(np.searchsorted(energies, ENERGY * energies[-1])), MOST_RANK, window // 2)

@@ -1,0 +1,217 @@
+"""What the detectors for signals do alike: standardise each channel, even it out, and take the worst."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.calibration import Conformal
+from amiss.detector import Detector, Explanation, Pace, Parts, Reading
+from amiss.errors import AmissError, check_count
+from amiss.phrases import counted, figure, listing
+from amiss.rows import Rows
+from amiss.signals import pacing
+from amiss.signals.period import window_for
+
+LARGEST = 1000.0  # standard deviations: running sums would not recover from more
+BROKEN = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
+SLACK = 0.01  # the root of a rounding error, on a wave without noise
+
+# The columns of a watcher's findings, and what it can find.
+SCORE, SORT, VALUE, EXPECTED = range(4)
+SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
+
+
+class Watcher(ABC):
+    """One method's view of one even, standardised channel. A frozen dataclass."""
+
+    window: int
+
+    @abstractmethod
+    def start(self) -> Floats:
+        """The memory before the first sample."""
+
+    @abstractmethod
+    def advance(self, values: Floats, memory: Floats) -> Floats:
+        """(samples, 4) findings. A score is NaN until there are samples enough, and about 1 at its usual top."""
+
+    @abstractmethod
+    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+        """The watcher with more normal stretches, and the scores of their samples."""
+
+    @property
+    def span(self) -> int:
+        """How many samples one score rests on."""
+        return self.window
+
+    def scores_of(self, pieces: list[Floats]) -> Floats:
+        return np.concatenate(
+            [np.empty(0), *(self.advance(piece, self.start())[:, SCORE] for piece in pieces)]
+        )
+
+
+Learn = Callable[..., tuple[Any, Floats]]
+"""From a channel's normal stretches and its window, to a watcher and the scores of their samples."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    centre: float
+    unit: float
+    window: int
+    silence: float  # it alarms when missing for more steps than this
+
+    def evened(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Even:
+        with np.errstate(over="ignore"):
+            values = ((rows.values[:, j] - self.centre) / self.unit).clip(-LARGEST, LARGEST)
+        values[np.isinf(rows.values[:, j])] = np.nan
+        return pacing.evened(values, rows.seconds, step, max(2, self.window // 4), memory)
+
+
+@dataclass(frozen=True)
+class SignalDetector(Detector[Rows]):
+    channels: tuple[Channel, ...]
+    watchers: Sequence[Watcher]
+    step: float
+    calibration: Conformal
+
+    @classmethod
+    def learnt(cls, rows: Rows, window: int | None, learn: Learn) -> Self:
+        step = pacing.step_of(rows.seconds)
+        channels = [_channel(rows, j, step, window) for j in range(len(rows.columns))]
+        lessons = [partial(learn, window=channel.window) for channel in channels]
+        channels, watchers, scores = _taught(rows, step, channels, lessons)
+        if len(scores) < 10:
+            raise AmissError(
+                f"{counted(len(rows), 'sample')} hold too few unbroken windows of {max(c.window for c in channels)} "
+                f"for the method {cls.method}; give a longer recording, or a smaller window"
+            )
+        return cls(tuple(channels), tuple(watchers), step, Conformal.of(scores, slack=SLACK))
+
+    def updated(self, rows: Rows) -> Self:
+        pacing.check_step(rows.seconds, self.step)
+        channels, watchers, scores = _taught(
+            rows, self.step, self.channels, [w.updated for w in self.watchers]
+        )
+        # A one-off event scores high only while it is held out, and would blunt the alarms for good.
+        usual = (
+            scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))]
+            if len(scores)
+            else scores
+        )
+        return replace(
+            self,
+            channels=tuple(channels),
+            watchers=tuple(watchers),
+            calibration=self.calibration.extended(usual),
+        )
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(span=max(watcher.span for watcher in self.watchers))
+
+    @property
+    def far(self) -> float:
+        return max(super().far, 2 * self.calibration.threshold(0.2), 2.0)
+
+    def start(self) -> Floats:
+        return np.concatenate(
+            [part for watcher in self.watchers for part in (pacing.start(), watcher.start())]
+        )
+
+    def read(self, rows: Rows, memory: Floats) -> Reading:
+        pacing.check_step(rows.seconds, self.step)
+        memories = np.split(memory, self._edges)
+        findings = np.stack(
+            [self._watch(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))], axis=1
+        )
+        return Reading(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
+
+    def facts(self) -> list[str]:
+        return [f"window of {listing(dict.fromkeys(channel.window for channel in self.channels))} samples"]
+
+    @cached_property
+    def _edges(self) -> Ints:
+        return np.cumsum(
+            [len(part) for watcher in self.watchers for part in (pacing.start(), watcher.start())]
+        )
+
+    def _watch(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
+        channel, watcher = self.channels[j], self.watchers[j]
+        even, found = channel.evened(rows, j, self.step, spacing), []
+        for number, piece in enumerate(even.pieces()):
+            if number or even.restarts[0]:
+                memory[:] = watcher.start()
+            found.append(watcher.advance(piece, memory))
+        findings = np.vstack([*found, np.full(4, np.nan)])[even.places]
+        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + channel.centre * (
+            findings[:, [SORT]] != SPREAD
+        )
+        findings[even.missing > channel.silence] = BROKEN, SILENT, np.nan, channel.centre
+        findings[np.isinf(rows.values[:, j])] = BROKEN, INFINITE, np.inf, channel.centre
+        return findings
+
+    def _explain(self, findings: Floats, which: Ints, _: Floats | None) -> Explanation:
+        findings, names = findings[which], np.array([channel.name for channel in self.channels], dtype=object)
+        blame = np.nan_to_num(findings[:, :, SCORE]) ** 2 + 1e-100
+        blamed = blame.argmax(axis=1)
+        reasons = [
+            _reason(self.channels[j], *found[SORT:])
+            for j, found in zip(blamed, findings[np.arange(len(which)), blamed].tolist(), strict=True)
+        ]
+        item, shares = np.repeat(np.arange(len(which)), len(names)), blame / blame.sum(axis=1, keepdims=True)
+        values, expected = findings[:, :, VALUE].ravel(), findings[:, :, EXPECTED].ravel()
+        return Explanation(
+            list(names[blamed]),
+            reasons,
+            Parts(item, np.tile(names, len(which)), values, expected, shares.ravel()),
+        )
+
+
+def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
+    name, values = rows.columns[j].name, rows.values[:, j]
+    if not len(known := values[np.isfinite(values)]):
+        raise AmissError(f"the channel {name!r} has no samples; leave it out with --ignore")
+    size = float(np.abs(known).max()) or 1.0
+    centre, spread = float(np.mean(known / size)) * size, float(np.std(known / size)) * size
+    channel = Channel(name, centre, spread if spread > 1e-12 * size else size / 1000, 32, 0)
+    if window is None:
+        window = window_for(channel.evened(rows, j, step, pacing.start()).values[:, None])
+    return replace(channel, window=check_count("window", window, least=4), silence=window)
+
+
+def _taught(
+    rows: Rows,
+    step: float,
+    channels: Sequence[Channel],
+    lessons: Sequence[Callable[[list[Floats]], tuple[Any, Floats]]],
+) -> tuple[list[Channel], list[Any], Floats]:
+    """Give each channel's stretches to its lesson. Returns the channels, the watchers and the samples' scores."""
+    taught, watchers, worst = [], [], np.full(len(rows), np.nan)
+    for j, (channel, lesson) in enumerate(zip(channels, lessons, strict=True)):
+        even = channel.evened(rows, j, step, pacing.start())
+        watcher, scores = lesson(even.pieces())
+        taught.append(replace(channel, silence=max(channel.silence, 2 * float(even.missing.max()))))
+        watchers.append(watcher)
+        worst = np.fmax(worst, np.r_[scores, np.nan][even.places])
+    return taught, watchers, worst[~np.isnan(worst)]
+
+
+def _reason(channel: Channel, sort: float, value: float, expected: float) -> str:
+    name, last = channel.name, f"over the last {channel.window:,} samples"
+    numbers = f"{figure(value, expected)}, expected about {figure(expected, value)}"
+    phrases = {
+        SHAPE: f"{name} has an unfamiliar shape {last}",
+        LEVEL: f"{name} averages {numbers}",
+        SPREAD: f"{name} varies by {numbers}",
+        CHANGING: f"{name} is changing its pattern",
+        SILENT: f"{name} has gone missing",
+        INFINITE: f"{name} is infinite",
+    }
+    return f"{name} has too few samples to judge" if math.isnan(sort) else phrases[int(sort)]

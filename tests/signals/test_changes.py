@@ -1,0 +1,90 @@
+"""`amiss.changes` and its command, on recordings as they come."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import amiss
+
+
+def step(rng, count=1000):
+    return rng.normal(size=count) + 10 + 3 * (np.arange(count) >= 600)
+
+
+@pytest.mark.parametrize("method", ["auto", "cusum"])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-9, 0), (1, 1e9)])
+def test_a_step_is_told_in_the_users_rows_times_and_units(rng, method, scale, offset):
+    stamps = pd.date_range("2026-03-02", periods=1000, freq="min")
+    frame = pd.DataFrame({"flat": 1, "kpi": step(rng) * scale + offset}, index=stamps)
+    frame.iloc[rng.choice(590, 30), 1] = np.nan
+    frame = frame.drop(stamps[100:250])[::-1]
+    [change] = amiss.changes(frame, method).itertuples()
+    assert abs(change.time - stamps[600]) <= pd.Timedelta("4min")
+    assert (frame.index[change.row], change.change, change.channel) == (change.time, "level", "kpi")
+    assert [(value - offset) / scale for value in (change.before, change.after)] == pytest.approx(
+        [10, 13], abs=0.2
+    )
+
+
+@pytest.mark.parametrize("method", ["auto", "sst"])
+def test_a_change_of_period(rng, method):
+    values = np.sin(2 * np.pi * np.cumsum(np.repeat([1 / 50, 1 / 30], 1500))) + rng.normal(0, 0.1, 3000)
+    [change] = amiss.changes(values, method).itertuples()
+    assert (change.change, change.before, change.after) == ("shape", 50, 30)
+    assert abs(change.row - 1500) < 60
+
+
+def test_a_long_gap_in_one_channel_is_no_change(rng):
+    values = rng.normal(size=(2000, 2))
+    values[700:1200, 0] = np.nan
+    assert amiss.changes(values).empty
+
+
+@pytest.mark.parametrize("pole", [0, 0.9])
+def test_cusum_rarely_finds_a_change_in_noise(rng, pole):
+    assert (
+        np.mean(
+            [
+                len(amiss.changes(lfilter([1], [1, -pole], rng.normal(size=2000)), "cusum")) > 0
+                for _ in range(60)
+            ]
+        )
+        < 0.1
+    )
+
+
+@pytest.mark.parametrize("method", ["auto", "sst", "cusum"])
+def test_a_constant_has_no_changes_but_all_the_columns(method):
+    result = amiss.changes([7] * 500, method)
+    assert result.empty
+    assert list(result.columns) == ["row", "time", "change", "channel", "before", "after", "strength"]
+
+
+def test_several_series_in_one_table_need_their_groups(rng):
+    stamps = pd.date_range("2026-03-02", periods=1000, freq="min")
+    frame = pd.DataFrame({"time": stamps.append(stamps), "site": np.repeat(["a", "b"], 1000)})
+    frame["x"] = np.r_[rng.normal(size=1000), step(rng)]
+    with pytest.raises(amiss.AmissError, match="--by site"):
+        amiss.changes(frame)
+    assert list(amiss.changes(frame, by="site")["site"]) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        ([1.0, 2.0, 5.0], {}, "at least 10 samples"),
+        ([0.5, 1, np.inf] * 9, {}, "row 2: 'inf'"),
+        ([0.5, 1] * 20, {"method": "pelt"}, "auto, sst, cusum"),
+        ([0.5, 1] * 20, {"window": 5}, "drop the window"),
+    ],
+)
+def test_what_cannot_be_answered_is_refused(values, options, message):
+    with pytest.raises(amiss.AmissError, match=message):
+        amiss.changes(values, **options)
+
+
+def test_the_demo_watches_and_finds_the_change(command):
+    said = command("demo", "signal", "--folder", "demo").stdout
+    assert "pulse has an unfamiliar shape" in said
+    assert "period 60, then 42" in said
