@@ -26,5 +26,5 @@ clean:
 # The benchmarks' peers stay out of the development environment.
 .peers/ready: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .peers
-	.peers/bin/pip install --quiet --editable ".[embed]" --requirement benchmarks/peers.txt
+	.peers/bin/pip install --quiet --editable ".[chem,embed]" --requirement benchmarks/peers.txt
 	touch $@

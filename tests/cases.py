@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -61,7 +62,21 @@ def rattle(rng, count):
     return rng.normal(2.5, 1, count)
 
 
+def trees(rng, count, labels="aaab", sizes=(8, 16)):
+    graphs = [
+        nx.random_labeled_tree(int(rng.integers(*sizes)), seed=int(rng.integers(2**31))) for _ in range(count)
+    ]
+    for graph in graphs:
+        nx.set_node_attributes(graph, {node: rng.choice(list(labels)) for node in graph}, "label")
+    return graphs
+
+
+def tangles(rng, count):
+    return [nx.compose(nx.cycle_graph(len(tree)), tree) for tree in trees(rng, count, "bbbcd", (30, 40))]
+
+
 CASES = {
+    "graphs": Case("graphs", trees, tangles, {}, 300),
     "signal": Case("signal", wave, rattle, {}, 3000),
     "vectors": Case("vectors", directions, turned, {}),
     "text": Case("text", HOME, OFFERS, {}),

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from amiss.errors import AmissError
 
 if TYPE_CHECKING:
+    from amiss.graphs.batch import GraphBatch as GraphBatch
     from amiss.model.changes import changes as changes
+    from amiss.model.data import read_graphs as read_graphs
     from amiss.model.fitting import fit as fit
     from amiss.model.model import Model as Model
     from amiss.model.model import evaluate as evaluate
@@ -23,12 +25,14 @@ _HOMES = {
     "scan": "model.scanning",
     "evaluate": "model.model",
     "changes": "model.changes",
+    "read_graphs": "model.data",
+    "GraphBatch": "graphs.batch",
     "Model": "model.model",
     "load": "model.model",
 }
-_PACKAGES = ("calibration", "directions", "io", "metrics", "signals")
+_PACKAGES = ("calibration", "directions", "graphs", "io", "metrics", "signals")
 
-__all__ = ["AmissError", "Model", "changes", "evaluate", "fit", "load", "scan"]
+__all__ = ["AmissError", "GraphBatch", "Model", "changes", "evaluate", "fit", "load", "read_graphs", "scan"]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,3 +14,9 @@ def runs(mask: Bools) -> list[list[int]]:
     """The start and the stop of each run of true values."""
     edges: list[list[int]] = np.flatnonzero(np.diff(np.r_[False, mask, False])).reshape(-1, 2).tolist()
     return edges
+
+
+def ranges(starts: Ints, stops: Ints) -> Ints:
+    """The numbers from each start up to its stop, end to end."""
+    sizes = stops - starts
+    return np.asarray(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))

@@ -13,6 +13,11 @@ METHODS = {
         "birch": "amiss.metrics.birch:Birch",
         "radius": "amiss.metrics.radius:Radius",
     },
+    "graphs": {
+        "residual": "amiss.graphs.residual:Residual",
+        "neighbors": "amiss.graphs.neighbors:GraphNeighbors",
+        "kpca-svm": "amiss.graphs.kpca_svm:KpcaSvm",
+    },
     "signal": {
         "neighbors": "amiss.signals.neighbors:SignalNeighbors",
         "sst": "amiss.signals.sst_detector:Sst",
@@ -30,8 +35,8 @@ METHODS = {
     },
 }
 
-WHEN_LARGE = {"vectors": "mixture"}
-NOUNS = {"metrics": "row", "vectors": "vector", "text": "text", "signal": "sample"}
+WHEN_LARGE = {"vectors": "mixture", "graphs": "neighbors"}
+NOUNS = {"metrics": "row", "vectors": "vector", "text": "text", "signal": "sample", "graphs": "graph"}
 
 
 def check_kind(kind: str) -> None:

@@ -117,3 +117,34 @@ def signal(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     pulse = heartbeat(rng, np.cumsum(np.where(fast, 1 / 42, 1 / 60)) * ~skipped)
     frame = pd.DataFrame({"time": rows / 50, "pulse": pulse.round(3), "label": (skipped | fast) * 1})
     return frame[:8000].drop(columns="label"), frame[8000:].reset_index(drop=True)
+
+
+def call_graph(rng: np.random.Generator, fault: str | None = None) -> list[tuple[str, str, str, str]]:
+    """One request's calls, as (source, target, source's role, target's role)."""
+    calls = []
+    for number in range(rng.integers(2, 7)):
+        api = f"api{number}"
+        calls.append(("gateway", api, "gateway", "api"))
+        for role, most in (("cache", 2), ("db", 3), ("queue", 2)):
+            calls += [(api, f"{role}{number}.{k}", "api", role) for k in range(rng.integers(most))]
+    if fault == "bypass":  # straight to the databases
+        calls = [("gateway", f"db{k}", "gateway", "db") for k in range(rng.integers(2, 5))] + calls[:1]
+    if fault == "stranger":  # everything calls out
+        calls += [(target, "outside", role, "external") for _, target, _, role in calls]
+    return calls
+
+
+def graphs(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The call graphs of healthy requests, and later ones of which four take odd paths, marked by `label`."""
+    rng, faults = (
+        np.random.default_rng(seed),
+        {420: "bypass", 455: "stranger", 510: "bypass", 580: "stranger"},
+    )
+    rows = [
+        (f"request{k}", *call, int(k in faults))
+        for k in range(600)
+        for call in call_graph(rng, faults.get(k))
+    ]
+    frame = pd.DataFrame(rows, columns=["graph", "source", "target", "source_label", "target_label", "label"])
+    cut = int(np.argmax(frame["graph"] == "request400"))
+    return frame[:cut].drop(columns="label"), frame[cut:].reset_index(drop=True)

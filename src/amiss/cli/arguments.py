@@ -34,7 +34,9 @@ def parser() -> Parser:
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
-    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors", "signal"])
+    demo.add_argument(
+        "kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors", "signal", "graphs"]
+    )
     demo.add_argument("--folder", help="where to put the files (default: a new temporary folder)")
 
     fit = command("fit", "learn what normal looks like", "NORMAL")
@@ -99,7 +101,7 @@ def _column_options(add: Callable[..., object]) -> None:
 
 def _fit_options(command: Parser) -> None:
     add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
-    add("--kind", help="metrics, text, vectors or signal")
+    add("--kind", help="metrics, text, vectors, signal or graphs")
     add("--method", help="a method of that kind, in place of the default")
     _column_options(add)
     add(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss.errors import AmissError, log
-from amiss.io.extras import require
+from amiss.extras import require
 
 Singles: TypeAlias = NDArray[np.float32]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
+from amiss.io import graphs
 from amiss.io.table import Table
 
 IN_MEMORY = "the data"
@@ -15,6 +16,8 @@ TEXT = "text"
 
 
 def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
+    if graphs.are_graphs([source]):
+        return graphs.from_objects([source], name)
     if isinstance(source, pd.Series | pd.DataFrame):
         return from_frame(pd.DataFrame(source), name)
     if hasattr(source, "to_pandas"):  # polars and Arrow
@@ -30,6 +33,8 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         raise AmissError(f"cannot read a {type(source).__name__}; pass a path, a frame, an array or a list")
     if not isinstance(source, Mapping):
         source = list(source)
+        if graphs.are_graphs(source):
+            return graphs.from_objects(source, name)
         if source and all(isinstance(item, list | tuple | np.ndarray) for item in source):
             return _from_lists(source, name)
         if any(isinstance(item, str) for item in source):

@@ -27,13 +27,14 @@ class Table:
     lines: Ints | None = None  # each row's line in its file
     rows: Ints | None = None  # each row's position in the whole input, if this is a part
     matrix: Any = None  # an array or a sparse matrix, whole. The frame of a sparse one has no columns.
+    graphs: Any = None  # a GraphBatch, with a graph for each row
     kind: str | None = None  # if the file's format tells
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def take(self, rows: Ints) -> Self:
-        parts = {name: getattr(self, name) for name in ("index", "lines", "matrix")}
+        parts = {name: getattr(self, name) for name in ("index", "lines", "matrix", "graphs")}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(
             self, frame=self.frame.iloc[rows].reset_index(drop=True), rows=self.positions()[rows], **taken

@@ -72,7 +72,11 @@ class Baselines:
                 note = f", without {marked.sum():,} that {label} marks"
                 log.warning(f"Left out {counted(int(marked.sum()), schema.noun)} that {label!r} marks.")
                 table = table.take(np.flatnonzero(~marked))
-        return data_of(table, schema), f"{counted(len(table), schema.noun)} of {table.name}{note}"
+        data = data_of(table, schema)
+        if data.unreadable:
+            note += f", without {len(data.unreadable):,} that could not be read"
+            log.warning(f"Left out what could not be read: {data.unreadable_places()}.")
+        return data, f"{counted(len(table) - len(data.unreadable), schema.noun)} of {table.name}{note}"
 
     def knowing(self, data: Data) -> Self:
         """These baselines with the levels of categories that the data adds."""
@@ -152,7 +156,7 @@ class Baselines:
         return replace(saved, groups=tuple(groups))
 
     def _too_little(self, data: Data) -> AmissError:
-        name, rows = max(data.groups.values(), key=lambda group: len(group.rows))
+        name, rows = max(data.groups.values(), key=lambda group: len(group.rows), default=((), ()))
         have = counted(len(rows), f"normal {self.schema.noun}")
         where = f" in its largest group, {title_of(name)}" if self.schema.by else ""
         return AmissError(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}")

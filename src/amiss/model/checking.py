@@ -11,7 +11,7 @@ from amiss.model.baselines import Baselines
 from amiss.model.data import Data
 from amiss.model.judge import Judge, check_rate
 from amiss.model.ledger import Ledger
-from amiss.model.sheet import NO_BASELINE, Checked, Sheet
+from amiss.model.sheet import NO_BASELINE, UNREADABLE, Checked, Sheet
 from amiss.model.state import State
 from amiss.progress import steps
 
@@ -20,7 +20,7 @@ BATCH = 16384  # items at a time, which bounds the memory that scoring takes
 
 def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: State | None = None) -> Checked:
     """Judge every item, and advance `state`."""
-    rate, state, sheet = check_rate(rate), state or State(), Sheet(len(data.table))
+    rate, state, sheet = check_rate(rate), state or State(), Sheet(data)
     detectors, arrivals = baselines.detectors(), {}
     for key, (_, rows) in steps(list(data.groups.items()), "Checking"):
         if key not in detectors:
@@ -45,6 +45,18 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
 def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.DataFrame:
     """Every part of every item, in the input's order, each item's largest share first."""
     rate, detectors, pieces = check_rate(rate), baselines.detectors(), []
+    if data.unreadable:
+        pieces.append(
+            pd.DataFrame(
+                {
+                    "row": list(data.unreadable),
+                    "part": UNREADABLE,
+                    "value": None,
+                    "expected": None,
+                    "share": 1.0,
+                }
+            )
+        )
     for key, (name, rows) in data.groups.items():
         if key not in detectors:
             unknown = {"part": baselines.schema.by[0], "value": name[0], "expected": None, "share": 1.0}

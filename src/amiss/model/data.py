@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss.arrays import Ints
-from amiss.errors import AmissError
+from amiss.arrays import Bools, Ints
+from amiss.errors import AmissError, log
+from amiss.graphs.batch import GraphBatch
 from amiss.io import cells, reading, times
 from amiss.io.table import Table, plain_name
 from amiss.model import items
+from amiss.model.deciding import Choices, decide
 from amiss.model.schema import Key, Schema, key_of
-from amiss.phrases import listing, suggestion
+from amiss.phrases import counted, listing, suggestion
 
 
 class Group(NamedTuple):
@@ -26,7 +28,17 @@ class Data(NamedTuple):
     table: Table
     items: Any
     times: times.Times | None
-    groups: dict[Key, Group]
+    groups: dict[Key, Group]  # of the items that could be read
+    unreadable: dict[int, str]  # row: why
+
+    def unreadable_places(self) -> str:
+        """Name the records that could not be read."""
+        lines, word = (
+            (self.table.positions(), "row") if self.table.lines is None else (self.table.lines, "line")
+        )
+        places = listing((lines[row] for row in self.unreadable), 50)
+        count = len(self.unreadable)
+        return f"{counted(count, 'record')} of {self.table.name}, at {word}{'s' * (count > 1)} {places}"
 
 
 def data_of(source: Any, schema: Schema) -> Data:
@@ -36,8 +48,13 @@ def data_of(source: Any, schema: Schema) -> Data:
         if schema.time in table.frame and schema.time
         else None
     )
-    groups = _groups(table, schema.by, when if schema.ordered else None)
-    return Data(table, items.BUILDERS[schema.kind](table, schema, when), when, groups)
+    found = items.BUILDERS[schema.kind](table, schema, when)
+    problems = getattr(found, "problems", None)
+    readable = np.ones(len(table), dtype=bool) if problems is None else pd.isna(problems)
+    unreadable = {row: str(found.problems[row]) for row in np.flatnonzero(~readable).tolist()}
+    return Data(
+        table, found, when, _groups(table, schema.by, when if schema.ordered else None, readable), unreadable
+    )
 
 
 def table_of(source: Any, schema: Schema) -> Table:
@@ -45,9 +62,12 @@ def table_of(source: Any, schema: Schema) -> Table:
     features = [column.name for column in schema.columns]
     words = [column.name for column in schema.columns if column.levels is not None or schema.kind == "text"]
     table = reading.read(source, reading.Hints(schema.kind, (*schema.by, *words)))
-    if schema.kind == "vectors" and table.matrix is not None:
+    if table.graphs is not None and schema.kind != "graphs":
+        raise AmissError(f"{table.name} holds graphs, and the model is of {schema.kind}; check the path")
+    if table.graphs is not None or (schema.kind == "vectors" and table.matrix is not None):
         features = []
-    elif schema.kind == "text":
+    elif schema.kind in ("text", "graphs"):
+        features = features or [items.SMILES]
         table = _with_text_named(table, features[0], schema)
     elif not table.named and features and set(table.frame) not in (set(schema.header), set(features)):
         table = _named_by_position(table, schema.header, features)
@@ -86,7 +106,7 @@ def _named_by_position(table: Table, header: tuple[str, ...], features: list[str
 
 
 def _with_text_named(table: Table, name: str, schema: Schema) -> Table:
-    """Texts may come as bare lines at one time and as a table at another."""
+    """Texts and SMILES may come as bare lines at one time and as a table at another."""
     if table.named and table.spelling(name):
         return table
     known = set(map(plain_name, schema.header)) if table.named else set()
@@ -95,19 +115,24 @@ def _with_text_named(table: Table, name: str, schema: Schema) -> Table:
         for column in table.frame
         if plain_name(column) not in known and not cells.holds_numbers(table.frame[column])
     ]
-    found = (
-        spare if len(spare) == 1 else [column for column in spare if cells.is_free_text(table.frame[column])]
-    )
+    is_smiles = schema.kind == "graphs"
+    fitting = [
+        each
+        for each in spare
+        if ("smiles" in plain_name(each) if is_smiles else cells.is_free_text(table.frame[each]))
+    ]
+    found = spare if len(spare) == 1 else fitting
     return table.renamed({found[0]: name}) if len(found) == 1 else table
 
 
-def _groups(table: Table, by: tuple[str, ...], when: times.Times | None) -> dict[Key, Group]:
+def _groups(table: Table, by: tuple[str, ...], when: times.Times | None, readable: Bools) -> dict[Key, Group]:
     codes, parts = np.zeros(len(table), dtype=np.int64), [cells.levels(table.frame[name]) for name in by]
     for part, levels in parts:
         codes = pd.factorize(codes * len(levels) + part, sort=True)[0]
     order = np.argsort(codes, kind="stable")
+    order = order[readable[order]]
     groups = {}
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else ():
         if when is not None:
             seconds = when.seconds[rows]
             rows = rows[::-1] if seconds[0] > seconds[-1] else rows  # newest first: so are repeated stamps
@@ -115,3 +140,23 @@ def _groups(table: Table, by: tuple[str, ...], when: times.Times | None) -> dict
         name = tuple(levels[part[rows[0]]] for part, levels in parts)
         groups[key_of(name)] = Group(name, rows)
     return groups
+
+
+def read_graphs(source: Any) -> GraphBatch:
+    """Read a TU folder or zip, SMILES, SDF, GraphML, a table of edges, networkx graphs or RDKit molecules.
+
+    A record that cannot be read keeps its place, as an empty graph with its reason in `problems`.
+    `labels` holds the graphs' classes: the source's own, a label column, or a table's one two-valued column.
+    """
+    table = reading.read(source, reading.Hints("graphs"))
+    data = data_of(table, schema := decide(table, Choices("graphs")))
+    if data.unreadable:
+        log.warning(f"Could not read {data.unreadable_places()}.")
+    two_valued = [name for name in schema.left_out if table.frame[name].nunique() == 2]
+    label = schema.label or (two_valued[0] if len(two_valued) == 1 else None)
+    batch: GraphBatch = data.items
+    return (
+        batch
+        if label is None or batch.labels is not None
+        else replace(batch, labels=table.frame[label].to_numpy())
+    )

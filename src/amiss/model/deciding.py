@@ -1,5 +1,6 @@
 """Decide what the normal data means, where the user has not said."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -58,7 +59,12 @@ def decide(table: Table, choices: Choices) -> Schema:
         )
     else:
         schema, candidates = _roles(table, choices)
-        schema = _with_features(table, schema, candidates, choices)
+        is_graphs = (choices.kind or table.kind) == "graphs" or (
+            choices.kind is None and _smiles_column(table, candidates, choices)
+        )
+        schema = (_with_graphs if is_graphs else _with_features)(table, schema, candidates, choices)
+    if table.graphs is not None and schema.kind != "graphs":
+        raise AmissError(f"{table.name} holds graphs, not {schema.kind}; drop --kind")
     if choices.embed is not None and schema.kind != "text":
         raise AmissError(
             f"an embedding model is for text, and {table.name} holds {schema.kind}; drop --embed"
@@ -127,6 +133,35 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
         "metrics", (), tuple(by), time, choices.timezone, False, (), label, normal, left_out, tuple(frame)
     )
     return schema, [name for name in rest if name not in left_out]
+
+
+def _smiles_column(table: Table, candidates: list[str], choices: Choices) -> str | None:
+    chosen = list(map(table.find, names(choices.columns)))
+    found = [name for name in chosen or candidates if "smiles" in re.split(r"[\W_]", plain_name(name))]
+    return next(iter(found), None)
+
+
+def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:
+    """The graphs came whole, or one column holds their SMILES. The others can only be ids."""
+    used = []
+    if table.graphs is None:
+        used = (
+            [*filter(None, [_smiles_column(table, candidates, choices)])]
+            or list(map(table.find, names(choices.columns)))
+            or candidates
+        )
+        if len(used) != 1 or cells.holds_numbers(table.frame[used[0]]):
+            raise AmissError(
+                f"{table.name} has no column named smiles, nor graph, source and target; name the SMILES with --columns"
+            )
+    others = [name for name in candidates if name not in used]
+    ids = [
+        name
+        for name in others
+        if plain_name(name) in ("graph", "name") or (name != "class" and _is_id(name, table.frame, ()))
+    ]
+    left_out = schema.left_out | {name: "not a graph" for name in others if name not in ids}
+    return replace(schema, kind="graphs", columns=tuple(map(Column, used)), ids=tuple(ids), left_out=left_out)
 
 
 def _with_features(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
+from amiss.graphs.batch import GraphBatch
 from amiss.io import cells, embedding, times
+from amiss.io.graphs import from_smiles
 from amiss.io.table import Table
 from amiss.model.schema import Schema
 from amiss.rows import Rows
+
+SMILES = "smiles"
 
 
 def rows(table: Table, schema: Schema, when: times.Times | None) -> Rows:
@@ -69,8 +73,19 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
     return Vectors(units, table.positions(), names)
 
 
+def graphs(table: Table, schema: Schema, _: times.Times | None) -> GraphBatch:
+    if table.graphs is not None:
+        return cast(GraphBatch, table.graphs)
+    ids = next((table.frame[name].to_numpy() for name in (*schema.ids, "name") if name in table.frame), None)
+    batch = from_smiles(table, schema.columns[0].name if schema.columns else SMILES)
+    return replace(
+        batch, ids=np.array([f"row {row}" for row in table.positions()], dtype=object) if ids is None else ids
+    )
+
+
 BUILDERS: dict[str, Callable[[Table, Schema, times.Times | None], Any]] = {
     "metrics": rows,
+    "graphs": graphs,
     "signal": samples,
     "text": texts,
     "vectors": vectors,

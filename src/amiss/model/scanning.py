@@ -58,7 +58,7 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
         log.info(line)
 
     trusted = np.ones(len(table), dtype=bool) if baseline is None else _start_of(data, baseline)
-    sheet, groups = Sheet(len(table)), []
+    sheet, groups = Sheet(data), []
     for name, rows in steps(list(data.groups.values()), "Scanning"):
         if trusted[rows].sum() < ENOUGH:
             reason = f"no baseline; under {counted(ENOUGH, untrained.schema.noun)} to learn from"
@@ -72,7 +72,7 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
         )
         groups.append(Baseline(name, int(trusted[rows].sum()), detector.method, detector))
     if not groups:
-        most = max(int(trusted[rows].sum()) for _, rows in data.groups.values())
+        most = max(int(trusted[rows].sum()) for _, rows in data.groups.values()) if data.groups else 0
         where = ("" if baseline is None else " in its baseline") + " for its largest group" * bool(
             untrained.schema.by
         )

@@ -13,6 +13,7 @@ from amiss.model.data import Data
 from amiss.model.judge import Findings
 
 NO_BASELINE = "no baseline; run amiss update"
+UNREADABLE = "(unreadable)"
 UNJUDGED_SCORE = 1e12
 FIELDS = ("row", "amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident", "outside")
 TEXT = pd.StringDtype(na_value=np.nan)
@@ -21,11 +22,17 @@ TEXT = pd.StringDtype(na_value=np.nan)
 class Sheet:
     """One entry for each item of the input."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, data: Data) -> None:
+        count = len(data.table)
         self.scores, self.p_values = np.zeros(count), np.ones(count)
         self.shifted, self.unjudged, self.repeated = np.zeros((3, count), dtype=bool)
         self.marks, self.incidents = np.zeros((2, count), dtype=np.int64)
         self.causes, self.reasons = np.full((2, count), None, dtype=object)
+        self.refuse(
+            np.array(list(data.unreadable), np.int64),
+            UNREADABLE,
+            [f"could not be read: {why}" for why in data.unreadable.values()],
+        )
 
     def fill(self, rows: Ints, findings: Findings) -> None:
         self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], _ = findings.numbers.T

@@ -16,7 +16,7 @@ from amiss.model.baselines import Baselines
 from amiss.model.data import data_of
 from amiss.model.judge import Judge, check_rate
 from amiss.model.schema import Key, key_of
-from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, carried_name
+from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, UNREADABLE, carried_name
 from amiss.rows import Rows
 
 NO_BLAME = (None, None)
@@ -56,10 +56,10 @@ class Stream:
             items, key, seconds, verdict = self._read_as_table(item)
         verdict["row"] = self._count
         self._count += 1
-        if (judge := self._judges.get(key)) is None:
-            verdict.update(amiss=True, cause=baselines.schema.by[0], reason=NO_BASELINE, score=UNJUDGED_SCORE)
-            verdict.update(p_value=0.0, alarm=True, shifted=False, incident=None)
-            return verdict
+        if key is None or (judge := self._judges.get(key)) is None:
+            return (
+                verdict if key is None else Verdict(verdict, **_refusal(baselines.schema.by[0], NO_BASELINE))
+            )
 
         if seconds < self._last_times.get(key, seconds) and judge.track is not None:
             numbers, blame = judge.aside(items)
@@ -106,7 +106,7 @@ class Stream:
         ]
         self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
 
-    def _read_quickly(self, row: Any) -> tuple[Any, Key, float, Verdict]:
+    def _read_quickly(self, row: Any) -> tuple[Any, Key | None, float, Verdict]:
         """Read a tidy row of a table without pandas. Anything else raises, and is read as a table."""
         schema, verdict = self._baselines.schema, Verdict(row=0)
         if self._is_bare and not isinstance(row, dict):
@@ -139,7 +139,7 @@ class Stream:
         seconds = local.timestamp()
         return stamp, seconds, seconds + local.utcoffset().total_seconds()
 
-    def _read_as_table(self, item: Any) -> tuple[Any, Key, float, Verdict]:
+    def _read_as_table(self, item: Any) -> tuple[Any, Key | None, float, Verdict]:
         schema = self._baselines.schema
         data = data_of(
             item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item],
@@ -149,4 +149,17 @@ class Stream:
         if schema.time is not None and data.times is not None:
             verdict[carried_name(schema.time)], seconds = data.times.shown.iloc[0], data.times.seconds.item()
         verdict.update({title: frame[name].iloc[0] for name, title in self._carried if name in frame})
-        return data.items, next(iter(data.groups)), seconds, verdict
+        if data.unreadable:
+            verdict.update(_refusal(UNREADABLE, f"could not be read: {data.unreadable[0]}"))
+        return data.items, next(iter(data.groups), None), seconds, verdict
+
+
+def _refusal(cause: str, reason: str) -> dict[str, Any]:
+    blame = {"amiss": True, "cause": cause, "reason": reason}
+    return blame | {
+        "score": UNJUDGED_SCORE,
+        "p_value": 0.0,
+        "alarm": True,
+        "shifted": False,
+        "incident": None,
+    }

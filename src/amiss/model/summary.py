@@ -16,6 +16,7 @@ from amiss.phrases import counted, figure, listing, percent
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
+MOST_UNREADABLE = 20  # named in a summary
 MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
 
 
@@ -63,6 +64,7 @@ class Summary:
             str, tuple[int, int, float]
         ] = {}  # items judged and learnt, and the length of runs
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
+        self.unreadable: list[str] = []
         self._incidents: dict[int, Episode] = {}
         self._lone: dict[object, Episode] = {}  # by row, or by message
 
@@ -71,6 +73,9 @@ class Summary:
         learnt = {
             key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups
         }
+        self.unreadable += [
+            f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable
+        ]
         self.repeated += int(sheet.repeated.sum())
         for key, (name, rows) in checked.data.groups.items():
             group = title_of(name)
@@ -111,7 +116,7 @@ class Summary:
         how = " and ".join(
             ["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate)
         )
-        unjudged = sum(groups.total() for groups in self.unjudged.values())
+        unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         found = (
             (self.shifted, "it has shifted from the baseline"),
             (how, f"its alarms are {how} than chance gives"),
@@ -138,11 +143,17 @@ class Summary:
         )
 
     def not_judged(self) -> list[str]:
-        """A line for each reason why items could not be judged."""
-        return [
+        """A line for each reason why groups could not be judged, and for each record that could not be read."""
+        lines = [
             f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' * bool(self.schema.by)}: {reason}"
             for reason, groups in self.unjudged.items()
         ]
+        more = len(self.unreadable) - MOST_UNREADABLE
+        return (
+            lines
+            + self.unreadable[:MOST_UNREADABLE]
+            + [f"and {more:,} more that could not be read"] * (more > 0)
+        )
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(

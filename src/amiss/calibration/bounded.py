@@ -1,0 +1,30 @@
+"""Conformal p-values for scores that end at 1."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.calibration.conformal import Conformal
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """Ranks the odds `s / (1 − s)`. The ranks are the same, but the tail has room for a wholly alien item."""
+
+    odds: Conformal
+
+    @classmethod
+    def of(cls, scores: Floats, counts: Ints) -> Self:
+        return cls(Conformal.of(_odds(scores), counts, slack=1e-7))
+
+    def p_values(self, scores: Floats) -> Floats:
+        return self.odds.p_values(_odds(scores))
+
+    def threshold(self, rate: float) -> float:
+        return 1 - 1 / (1 + self.odds.threshold(rate))
+
+
+def _odds(scores: Floats) -> Floats:
+    return np.asarray(scores / np.maximum(1 - scores, 1e-6))

@@ -1,0 +1,82 @@
+"""What the detectors for graphs do alike: name the unfamiliar nodes, and the most similar normal graph."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.detector import Detector, Explanation, Parts, Reading
+from amiss.graphs import molecules
+from amiss.graphs.batch import GraphBatch, Shapes
+from amiss.graphs.colours import ROUNDS, colours_of
+from amiss.graphs.library import Library, query_of
+from amiss.phrases import counted, listing
+
+BLOCK = 1024  # graphs at a time
+NO_NODES = "(no nodes)"
+
+
+@dataclass(frozen=True)
+class GraphDetector(Detector[GraphBatch]):
+    library: Library
+
+    @abstractmethod
+    def measure(self, shapes: Shapes) -> Floats:
+        """The scores of some graphs."""
+
+    def read(self, batch: GraphBatch, memory: Floats) -> Reading:
+        blocks = np.array_split(np.arange(len(batch)), 1 + len(batch) // BLOCK)
+        return Reading(
+            np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks]),
+            partial(self._explain, batch),
+        )
+
+    @property
+    def far(self) -> float:
+        median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
+        return max(0.5, median + 6 * (high - median))
+
+    def facts(self) -> list[str]:
+        return [counted(len(self.library), "distinct graph")]
+
+    def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
+        """A node is to blame for each round in which its colour was never seen; rarity breaks the ties."""
+        batch, library = batch[which], self.library
+        holders = library.holders(colours_of(batch.shapes, ROUNDS, edge_labels=True))
+        unseen, rarity = (
+            (holders == 0).sum(axis=1),
+            -np.log((holders + 0.5) / (len(library) + 1)).mean(axis=1),
+        )
+        blame = 4.0 ** (unseen + rarity / np.log(2 * len(library) + 3))
+        nearest, similarities = library.nearest(*query_of(batch.shapes), 1)
+
+        causes, reasons, item, parts, values, shares = [], [], [], [], [], []
+        for row in range(len(batch)):
+            own = slice(*batch.shapes.node_starts[row : row + 2])
+            names, labels = batch.nodes(row)
+            order = np.argsort(-blame[own], kind="stable")
+            like = f"most like {library.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%})"
+            causes.append(names[order[0]] if names else NO_NODES)
+            reasons.append(
+                f"{_what(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes"
+            )
+            item += [row] * max(1, len(names))
+            parts += [names[node] for node in order] or [NO_NODES]
+            values += [labels[node] for node in order] or [""]
+            shares += list(blame[own][order] / blame[own].sum()) or [1.0]
+        return Explanation(
+            causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares))
+        )
+
+
+def _what(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> str:
+    """The worst nodes; for a molecule, the fragment around the very worst."""
+    most, names = int(unseen[order[0]]), batch.nodes(row)[0]
+    worst = [int(node) for node in order if unseen[node] == most] if most else order[:1].tolist()
+    word, nodes = "unfamiliar" if most else "rare", listing([names[node] for node in worst], 4)
+    if batch.molecules is None or batch.molecules[row] is None:
+        return f"{word} around node{'s' * (len(worst) > 1)} {nodes}"
+    reach = ROUNDS + 1 - most if most else 1
+    return f"{word} fragment {molecules.fragment(batch.molecules[row], worst, max(1, reach))} at {nodes}"

@@ -1,0 +1,90 @@
+"""Weisfeiler-Lehman colours, as hashes: there is no fitted vocabulary, so a graph's colours are its own.
+
+Shervashidze et al., "Weisfeiler-Lehman Graph Kernels", JMLR 2011.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss.arrays import Ints
+from amiss.compiled import kernel
+from amiss.graphs.batch import Codes, Shapes
+
+Hashes = NDArray[np.uint64]
+
+ROUNDS = 3
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def colours_of(shapes: Shapes, rounds: int, edge_labels: bool) -> Hashes:
+    """(nodes, rounds + 1). After round r, a node's colour stands for all that lies within r steps of it."""
+    edge_codes = shapes.edge_codes if edge_labels else np.zeros_like(shapes.edge_codes)
+    return _colours(
+        shapes.node_starts, shapes.edge_starts, shapes.neighbors, shapes.node_codes, edge_codes, rounds
+    )
+
+
+def tokens_of(shapes: Shapes, rounds: int = ROUNDS) -> Hashes:
+    """The colours, with a graph's second and later uses of each told apart; the first use keeps the colour.
+
+    The tokens that two graphs share then number `Σ min(counts)`.
+    """
+    tokens = colours_of(shapes, rounds, edge_labels=True)
+    _number_repeats(tokens.reshape(-1), shapes.node_starts * (rounds + 1))
+    return tokens
+
+
+@kernel
+def mix(value: Any) -> Any:
+    """The finaliser of splitmix64."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@kernel
+def _colours(
+    node_starts: Ints,
+    edge_starts: Ints,
+    neighbors: NDArray[np.int32],
+    node_codes: Codes,
+    edge_codes: Codes,
+    rounds: int,
+) -> Hashes:
+    """A sum of the neighbours' hashes does not depend on their order, so nothing needs sorting."""
+    colours = np.empty((len(node_codes), rounds + 1), np.uint64)
+    for graph in range(len(node_starts) - 1):
+        first, last = node_starts[graph], node_starts[graph + 1]
+        for node in range(first, last):
+            colours[node, 0] = mix(np.uint64(node_codes[node]) + GOLDEN)
+        for step in range(rounds):
+            for node in range(first, last):
+                total = colours[node, step] * GOLDEN + np.uint64(step + 1)
+                for edge in range(edge_starts[node], edge_starts[node + 1]):
+                    total += mix(
+                        colours[first + neighbors[edge], step] + np.uint64(edge_codes[edge] + 1) * GOLDEN
+                    )
+                colours[node, step + 1] = mix(total)
+    return colours
+
+
+@kernel
+def _number_repeats(colours: Hashes, starts: Ints) -> None:
+    """Count each graph's colours in an open hash table, and hash the count into every repeat."""
+    size = 256
+    for graph in range(len(starts) - 1):
+        while size < 2 * (starts[graph + 1] - starts[graph]):
+            size *= 2
+    firsts, uses = np.full(size, -1), np.zeros(size, np.uint64)
+    for graph in range(len(starts) - 1):
+        for at in range(starts[graph], starts[graph + 1]):
+            slot = np.int64(colours[at] >> np.uint64(32)) & (size - 1)
+            while firsts[slot] >= starts[graph] and colours[firsts[slot]] != colours[at]:
+                slot = (slot + 1) & (size - 1)
+            if firsts[slot] < starts[graph]:
+                firsts[slot], uses[slot] = at, 0
+            else:
+                uses[slot] += np.uint64(1)
+                colours[at] = mix(colours[at] + uses[slot] * GOLDEN)

@@ -1,0 +1,144 @@
+"""Kernels that count features. Each gives the Gram matrix of one batch, or between two."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from amiss.arrays import Floats, Ints
+from amiss.compiled import kernel
+from amiss.errors import AmissError, check_count
+from amiss.graphs.batch import Codes, GraphBatch, Shapes
+from amiss.graphs.colours import GOLDEN, ROUNDS, Hashes, colours_of, mix, tokens_of
+
+Graphs = GraphBatch | Shapes
+Counts = tuple[Any, Hashes]
+"""A sparse (graphs, features) matrix, and the hash that each column stands for."""
+
+PAIRS = 2**23  # of nodes, at a time
+COMMON = 0.006  # a feature goes through BLAS if this share of the pairs of graphs have it
+
+
+def wl_features(batch: Graphs, rounds: int = ROUNDS, edge_labels: bool = False) -> Counts:
+    """How often each Weisfeiler-Lehman colour occurs in each graph. A colour's hash is the same in every batch."""
+    shapes, rounds = shapes_of(batch), check_count("rounds", rounds, least=0)
+    return _counted(colours_of(shapes, rounds, edge_labels).ravel(), shapes.sizes * (rounds + 1))
+
+
+def wl_kernel(
+    batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS, edge_labels: bool = False
+) -> Floats:
+    """The subtree kernel of Shervashidze et al. (2011): the dot product of colour counts, not normalised."""
+    return _gram(lambda graphs: wl_features(graphs, rounds, edge_labels), batch, other)
+
+
+def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS) -> Floats:
+    """`Σ min(counts) / Σ max(counts)` over the colours, with edge labels: 1 for graphs that look alike."""
+    each = check_count("rounds", rounds, least=0) + 1
+    shared = _gram(
+        lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other
+    )
+    either = (
+        each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes)
+        - shared
+    )
+    return np.asarray(np.divide(shared, either, out=np.ones_like(shared), where=either > 0))
+
+
+def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
+    """How many pairs of shortest paths agree in length and end labels (Borgwardt and Kriegel 2005)."""
+    return _gram(_path_features, batch, other)
+
+
+def shapes_of(graphs: Graphs) -> Shapes:
+    if not isinstance(graphs, Graphs):
+        raise AmissError(
+            f"a kernel takes a GraphBatch, not a {type(graphs).__name__}; make one with amiss.read_graphs"
+        )
+    return graphs.shapes if isinstance(graphs, GraphBatch) else graphs
+
+
+def _counted(keys: Hashes, sizes: Ints, counts: Floats | None = None) -> Counts:
+    from scipy import sparse  # every command imports this package, to recognise graphs
+
+    columns, distinct = pd.factorize(keys)
+    values = np.ones(len(keys)) if counts is None else counts
+    matrix = sparse.csr_array(
+        (values, columns, np.r_[0, np.cumsum(sizes)]), shape=(len(sizes), len(distinct))
+    )
+    matrix.sum_duplicates()
+    return matrix, distinct
+
+
+def _path_features(shapes: Shapes) -> Counts:
+    blocks, parts = np.cumsum(shapes.sizes**2) // PAIRS, []
+    for rows in np.split(np.arange(len(shapes)), np.flatnonzero(np.diff(blocks)) + 1):
+        part = shapes.take(rows)
+        matrix, keys = _counted(*_paths(part.node_starts, part.edge_starts, part.neighbors, part.node_codes))
+        parts.append((keys[matrix.indices], np.diff(matrix.indptr), matrix.data))
+    return _counted(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None) -> Floats:
+    """The common features go through BLAS, and the rest through an inverted index."""
+    first = shapes_of(batch)
+    left = right = count(first if other is None else Shapes.joined([first, shapes_of(other)]))[0]
+    if other is not None:
+        left, right = left[: len(first)], left[len(first) :]
+    holders = [
+        np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)
+    ]
+    common = holders[0] * holders[1] > COMMON
+    dense = left[:, common].toarray()
+    gram = dense @ (dense if other is None else right[:, common].toarray()).T.copy()
+    rare, postings = left[:, ~common], right[:, ~common].tocsc()
+    _add_products(
+        gram, rare.indptr, rare.indices, rare.data, postings.indptr, postings.indices, postings.data
+    )
+    return np.asarray(gram)
+
+
+@kernel
+def _add_products(
+    gram: Floats, starts: NDArray[Any], columns: NDArray[Any], values: Floats,
+    holder_starts: NDArray[Any], holders: NDArray[Any], counts: Floats,
+) -> None:  # fmt: skip
+    """Add the product of a CSR matrix and the transpose of a CSC one."""
+    for row in range(len(gram)):
+        sums = gram[row]
+        for entry in range(starts[row], starts[row + 1]):
+            for at in range(holder_starts[columns[entry]], holder_starts[columns[entry] + 1]):
+                sums[np.uint32(holders[at])] += values[entry] * counts[at]
+
+
+@kernel
+def _paths(
+    node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], codes: Codes
+) -> tuple[Hashes, Ints]:
+    """A hash for each ordered pair of connected nodes, by breadth-first search; and how many each graph has."""
+    sizes = node_starts[1:] - node_starts[:-1]
+    keys, counts, used = np.empty((sizes * sizes).sum(), np.uint64), np.zeros(len(sizes), np.int64), 0
+    for graph, size in enumerate(sizes):
+        first, queue, steps, seen_from = (
+            node_starts[graph],
+            np.empty(size, np.int64),
+            np.empty(size, np.int64),
+            np.full(size, -1),
+        )
+        for source in range(size):
+            queue[0], steps[source], seen_from[source], done, waiting = source, 0, source, 0, 1
+            while done < waiting:
+                node = queue[done]
+                done += 1
+                for other in neighbors[edge_starts[first + node] : edge_starts[first + node + 1]]:
+                    if seen_from[other] != source:
+                        queue[waiting], steps[other], seen_from[other] = other, steps[node] + 1, source
+                        ends = np.uint64(codes[first + source]) << np.uint64(32) | np.uint64(
+                            codes[first + other]
+                        )
+                        keys[used] = mix(ends) + np.uint64(steps[other]) * GOLDEN
+                        waiting, used = waiting + 1, used + 1
+            counts[graph] += waiting - 1
+    return keys[:used], counts

@@ -1,0 +1,128 @@
+"""The published method: a graph kernel, kernel PCA to a few dimensions, then a one-class SVM.
+
+Ye and Zhang, "An anomaly detection algorithm for complex data" (2015), doi:10.13274/j.cnki.hdzj.2015.05.047.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.linalg import eigh
+
+from amiss.arrays import Floats
+from amiss.calibration import Conformal, folds
+from amiss.errors import AmissError, check_count
+from amiss.graphs import kernels
+from amiss.graphs.batch import GraphBatch, Shapes
+from amiss.graphs.blame import GraphDetector
+from amiss.graphs.library import Library
+from amiss.graphs.random_walk import random_walk_kernel
+from amiss.phrases import suggestion
+
+KERNELS: dict[str, Callable[..., Floats]] = {
+    "wl": kernels.wl_kernel,
+    "minmax": kernels.minmax_kernel,
+    "shortest-path": kernels.shortest_path_kernel,
+    "random-walk": random_walk_kernel,
+}
+MOST = 10_000  # distinct graphs
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Centred kernel PCA."""
+
+    means: Floats  # of the training kernel's columns
+    axes: Floats  # (training graphs, dimensions)
+
+    @classmethod
+    def fit(cls, gram: Floats, dimensions: int) -> Self:
+        means = gram.mean(axis=0)
+        top = max(0, len(gram) - dimensions), len(gram) - 1
+        values, vectors = eigh(gram - means - means[:, None] + means.mean(), subset_by_index=top)
+        real = values > 1e-10 * max(gram.max(), 1e-300)
+        return cls(means, vectors[:, real] / np.sqrt(values[real]))
+
+    def __call__(self, similarities: Floats) -> Floats:
+        centred = similarities - self.means - similarities.mean(axis=1, keepdims=True) + self.means.mean()
+        return np.asarray(centred @ self.axes)
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """A one-class SVM with a Gaussian kernel, as plain arrays."""
+
+    supports: Floats
+    weights: Floats  # over the SVM's offset, so that they sum the kernel to 1 on the boundary
+    gamma: float
+
+    @classmethod
+    def fit(cls, points: Floats, nu: float) -> Self:
+        from sklearn.svm import OneClassSVM
+
+        if not points.shape[1]:  # the graphs are all alike
+            return cls(points[:1], np.ones(1), 1.0)
+        gamma = float(1 / (points.shape[1] * points.var()))
+        svm = OneClassSVM(nu=nu, gamma=gamma).fit(points)
+        return cls(svm.support_vectors_, svm.dual_coef_[0] / svm.offset_[0], gamma)
+
+    def __call__(self, points: Floats) -> Floats:
+        """`−ln(Σ αk / ρ)`: it ranks as the SVM does and is positive outside, but does not level off far away."""
+        exponents = np.log(self.weights) - self.gamma * ((points[:, None] - self.supports) ** 2).sum(axis=2)
+        return np.asarray(-np.logaddexp.reduce(exponents, axis=1))
+
+
+@dataclass(frozen=True)
+class KpcaSvm(GraphDetector):
+    method: ClassVar[str] = "kpca-svm"
+    shapes: Shapes  # the library's graphs
+    kernel: str
+    dimensions: int
+    nu: float
+    projection: Projection
+    boundary: Boundary
+    calibration: Conformal
+
+    @classmethod
+    def fit(cls, batch: GraphBatch, kernel: str = "wl", dimensions: int = 10, nu: float = 0.1) -> Self:
+        if (name := str(kernel).replace("_", "-")) not in KERNELS:
+            raise AmissError(f"there is no kernel {kernel!r}; {suggestion(name, KERNELS)}")
+        if not isinstance(nu, float) or not 0 < nu < 1:
+            raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
+        library, new = Library.empty().added(batch)
+        return cls._learnt(library, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
+
+    def updated(self, batch: GraphBatch) -> Self:
+        library, new = self.library.added(batch)
+        shapes = Shapes.joined([self.shapes, batch.shapes.take(new)])
+        return self._learnt(library, shapes, self.kernel, self.dimensions, self.nu)
+
+    def measure(self, shapes: Shapes) -> Floats:
+        return self.boundary(self.projection(KERNELS[self.kernel](shapes, self.shapes)))
+
+    def facts(self) -> list[str]:
+        return [*super().facts(), f"{self.kernel} kernel, {self.projection.axes.shape[1]} dimensions"]
+
+    @classmethod
+    def _learnt(cls, library: Library, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
+        """ν is no false-alarm rate, so the scores are calibrated in five folds."""
+        if not 5 <= len(library) <= MOST:
+            raise AmissError(
+                f"kpca-svm takes 5 to {MOST:,} distinct graphs, not {len(library):,}; use the default method"
+            )
+
+        def learn(gram: Floats) -> tuple[Projection, Boundary]:
+            projection = Projection.fit(gram, dimensions)
+            return projection, Boundary.fit(projection(gram), nu)
+
+        gram, scores, fold = (
+            KERNELS[kernel](shapes),
+            np.empty(len(library)),
+            folds(len(library), ordered=False),
+        )
+        for held in (fold == k for k in range(5)):
+            projection, boundary = learn(gram[np.ix_(~held, ~held)])
+            scores[held] = boundary(projection(gram[np.ix_(held, ~held)]))
+        calibration = Conformal.of(scores[library.tally.held_out(MOST)])
+        return cls(library, shapes, kernel, dimensions, nu, *learn(gram), calibration)

@@ -1,0 +1,178 @@
+"""The normal graphs as an inverted index of their tokens, and their min-max similarity to any graph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from amiss.arrays import Floats, Ints
+from amiss.compiled import kernel
+from amiss.errors import AmissError
+from amiss.graphs.batch import GraphBatch, Shapes
+from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
+from amiss.tally import Tally
+
+OWNER_BITS = 24
+OWNER = np.uint64(2**OWNER_BITS - 1)
+WORDS = 8  # of 64 bits: so many of the commonest tokens are compared by popcount
+BLOCK = 20_000  # graphs at a time
+
+
+@dataclass(frozen=True)
+class Library:
+    """A posting is a token's top 40 bits, then the number of a graph that has it. One sort makes the index."""
+
+    postings: Hashes
+    sizes: Ints  # each graph's count of tokens
+    ids: list[str]
+    tally: Tally
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.uint64), np.empty(0, np.int64), [], Tally.empty())
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
+        """The library with more graphs, and the positions of those that are new to it."""
+        prints = prints_of(batch.shapes)
+        tally, new = self.tally.added(prints, prints)
+        if len(tally) > OWNER:
+            raise AmissError(f"a model holds at most {int(OWNER):,} distinct graphs; fit on a sample")
+        sizes = batch.shapes.sizes[new] * (ROUNDS + 1)
+        postings, filled = np.empty(len(self.postings) + sizes.sum(), np.uint64), len(self.postings)
+        postings[:filled] = self.postings
+        for rows, tokens in _blocks(batch.shapes, new):
+            owners = np.repeat((len(self) + rows).astype(np.uint64), sizes[rows])
+            postings[filled : filled + len(tokens)] = tokens & ~OWNER | owners
+            filled += len(tokens)
+        postings.sort()
+        return type(self)(
+            postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], tally
+        ), new
+
+    def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
+        """Some of its own graphs, in rising order, as `similarities` takes them."""
+        wanted = np.zeros(len(self), dtype=bool)
+        wanted[rows] = True
+        pieces = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
+        found = np.concatenate([piece[wanted[(piece & OWNER).view(np.int64)]] for piece in pieces])
+        return found[np.argsort(found & OWNER, kind="stable")], self.sizes[rows]
+
+    def holders(self, colours: Hashes) -> Ints:
+        """How many graphs have each colour."""
+        return np.searchsorted(self.postings, colours | OWNER, "right") - np.searchsorted(
+            self.postings, colours & ~OWNER
+        )
+
+    def similarities(self, tokens: Hashes, sizes: Ints) -> Floats:
+        """(graphs, library): the min-max kernel. Tokens never seen count in its denominator."""
+        return self._compare(tokens, sizes, 0)[1]
+
+    def nearest(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
+        """(graphs, count): the most similar graphs, or −1 where there are too few; and their similarities."""
+        return self._compare(tokens, sizes, count)
+
+    def _compare(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
+        common, bits = self._common
+        starts, stops = (
+            np.searchsorted(self.postings, tokens & ~OWNER),
+            np.searchsorted(self.postings, tokens | OWNER, "right"),
+        )
+        places = np.searchsorted(common, starts)
+        places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
+        return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
+
+    @cached_property
+    def _sizes(self) -> NDArray[np.int32]:
+        return self.sizes.astype(np.int32)
+
+    @cached_property
+    def _common(self) -> tuple[Ints, Hashes]:
+        """Where the commonest tokens' postings start, and each graph's bits for them."""
+        starts, stops = (
+            np.array(_long_runs(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
+        )
+        chosen = np.sort(np.argsort(starts - stops, kind="stable")[: 64 * WORDS])
+        bits = np.zeros((WORDS, len(self)), np.uint64)
+        for place, run in enumerate(chosen):
+            bits[place // 64, (self.postings[starts[run] : stops[run]] & OWNER).view(np.int64)] |= np.uint64(
+                1 << place % 64
+            )
+        return starts[chosen], np.ascontiguousarray(bits.T)
+
+
+def query_of(shapes: Shapes) -> tuple[Hashes, Ints]:
+    return tokens_of(shapes).ravel(), shapes.sizes * (ROUNDS + 1)
+
+
+def prints_of(shapes: Shapes) -> Ints:
+    """A number for each graph, which graphs with equal counts of colours share."""
+    ends, prints = shapes.sizes * (ROUNDS + 1), []
+    for rows, tokens in _blocks(shapes, np.arange(len(shapes))):
+        totals = np.r_[np.uint64(0), np.cumsum(tokens)]
+        prints.append(np.diff(totals[np.r_[0, np.cumsum(ends[rows])]]))
+    return np.concatenate(prints).view(np.int64)
+
+
+def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
+    for start in range(0, len(chosen), BLOCK):
+        rows = np.arange(start, min(start + BLOCK, len(chosen)))
+        yield rows, tokens_of(shapes.take(chosen[rows])).ravel()
+
+
+@kernel
+def _long_runs(postings: Hashes, least: int) -> list[tuple[int, int]]:
+    """The start and the stop of each token that so many graphs have."""
+    found, start = [(0, 0)][:0], 0
+    for at in range(1, len(postings) + 1):
+        if at == len(postings) or postings[at] ^ postings[start] > OWNER:
+            if at - start >= least:
+                found.append((start, at))
+            start = at
+    return found
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _popcount(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@kernel
+def _compare(
+    starts: Ints, stops: Ints, places: Ints, sizes: Ints,
+    postings: Hashes, bits: Hashes, known_sizes: NDArray[np.int32], count: int,
+) -> tuple[Ints, Floats]:  # fmt: skip
+    """Count shared tokens: rare ones along their postings, common ones by popcount. Keep the best, or with 0 all."""
+    which, found = np.full((len(sizes), count), -1), np.full((len(sizes), count or len(bits)), -1.0)
+    rare, first = np.zeros(len(bits), np.int32), 0
+    for row, size in enumerate(sizes):
+        own, best, chosen = np.zeros(WORDS, np.uint64), found[row], which[row]
+        for token in range(first, first + size):
+            if places[token] >= 0:
+                own[places[token] // 64] |= np.uint64(1) << np.uint64(places[token] % 64)
+            else:
+                for at in range(starts[token], stops[token]):
+                    rare[postings[at] & OWNER] += 1
+        first += size
+        bar = -1.0
+        for other in range(len(bits)):
+            shared, rare[other] = np.int64(rare[other]), 0
+            for word in range(WORDS):
+                shared += np.int64(_popcount(own[word] & bits[other, word]))
+            either = size + known_sizes[other] - shared
+            if not count:
+                best[other] = shared / either if either else 1.0
+            elif shared > bar * either or not either:
+                similarity, place = shared / either if either else 1.0, count - 1
+                while place > 0 and best[place - 1] < similarity:
+                    best[place], chosen[place] = best[place - 1], chosen[place - 1]
+                    place -= 1
+                best[place], chosen[place] = similarity, other
+                bar = best[count - 1]
+    return which, found

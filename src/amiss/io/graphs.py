@@ -1,0 +1,120 @@
+"""Recognise graphs in files and in memory, and make a table with one row for each."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from amiss.arrays import Ints
+from amiss.errors import AmissError
+from amiss.graphs import molecules
+from amiss.graphs.batch import GraphBatch
+from amiss.io import networks, tu
+from amiss.io.networks import from_edge_table as from_edge_table
+from amiss.io.table import Table
+
+SMILES = re.compile(
+    r"(?=.*[CcNOn\[])(?:Cl|Br|[BCNOPSFIbcnops*]|\[[^\]\s]+\])(?:Cl|Br|[BCNOPSFIbcnops*\d%=#$:/\\().+@-]|\[[^\]\s]+\])*"
+)
+FIELD = re.compile(r"^>.*?<(.+?)>.*\n((?:.+\n?)*)", re.MULTILINE)
+
+
+def table_of(batch: GraphBatch, name: str) -> Table:
+    """The graphs' classes become the column `class`, which is no label unless the user says so."""
+    columns = {"graph": batch.ids} | ({} if batch.labels is None else {"class": batch.labels})
+    return Table(pd.DataFrame(columns), name, kind="graphs", graphs=batch)
+
+
+def are_graphs(items: list[Any]) -> bool:
+    return any(
+        isinstance(item, GraphBatch) or hasattr(item, "GetAtoms") or hasattr(item, "is_directed")
+        for item in items[:100]
+    )
+
+
+def from_objects(items: list[Any], name: str) -> Table:
+    """Batches, networkx graphs or RDKit molecules."""
+    if all(isinstance(item, GraphBatch) for item in items):
+        return table_of(GraphBatch.concatenate(items) if items[1:] else items[0], name)
+    if any(hasattr(item, "GetAtoms") for item in items):
+        batch = molecules.batch_of(item if hasattr(item, "GetAtoms") else None for item in items)
+        titles = [
+            item.GetProp("_Name") if hasattr(item, "GetAtoms") and item.HasProp("_Name") else ""
+            for item in items
+        ]
+        return table_of(replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch, name)
+    return table_of(networks.from_networkx(items), name)
+
+
+def from_files(files: Mapping[str, Callable[[], bytes]], name: str) -> Table:
+    """A TU set, or GraphML files. `files` gives the content of each by its name."""
+    files = {file: content for file, content in files.items() if not Path(file).name.startswith(".")}
+    if any(file.endswith(tu.EDGES) for file in files):
+        return table_of(tu.read(files, name), name)
+    found = [
+        each for file, content in files.items() for each in networks.from_graphml(content(), Path(file).stem)
+    ]
+    if found and all(network.problem for network in found):
+        raise AmissError(f"cannot read {name} as graphs: {found[0].problem}")
+    return table_of(networks.batch_of(found), name)
+
+
+def is_graphml(data: bytes) -> bool:
+    return bool(re.match(rb"[^\w<]*(<[?!].*?)?<graphml", data[:4000].replace(b"\0", b""), re.DOTALL))
+
+
+def is_sdf(text: str) -> bool:
+    return bool(re.search(r"^M  END\s*$", text[:200_000], re.MULTILINE))
+
+
+def from_sdf(text: str, name: str) -> Table:
+    """Each record is parsed alone, so that a broken one cannot swallow the next."""
+    records = re.split(
+        r"^\$\$\$\$[^\n]*\n?", text.replace("\r\n", "\n").replace("\r", "\n"), flags=re.MULTILINE
+    )
+    records = records if records[-1].strip() else records[:-1]
+    fields = pd.DataFrame(
+        [{key: value.strip() for key, value in FIELD.findall(record)} for record in records]
+    )
+    titles = [record.partition("\n")[0].strip() for record in records]
+    batch = molecules.batch_of(molecules.parsed(records, "MolFromMolBlock"))
+    table = table_of(replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch, name)
+    lines: Ints = np.cumsum([1, *(record.count("\n") + 1 for record in records[:-1])])
+    return replace(table, frame=table.frame.join(fields.drop(columns="graph", errors="ignore")), lines=lines)
+
+
+def are_smiles(lines: list[str]) -> bool:
+    """Whether nearly every line starts with something that only a molecule would."""
+    starts = [line.split()[0] for line in lines[:200] if line.split()]
+    fitting = [start for start in starts if SMILES.fullmatch(start)]
+    return (
+        len(fitting) > 0.8 * len(starts)
+        and len(set(fitting)) > 0.3 * len(starts)
+        and max(map(len, fitting)) > 3
+    )
+
+
+def from_smiles_lines(lines: list[str], name: str) -> Table:
+    """A SMILES string on each line, and perhaps a name after it. Blank lines, comments and a header are no records."""
+    parts = {
+        at + 1: [*line.split(None, 1), ""][:2]
+        for at, line in enumerate(lines)
+        if line.strip() and line[0] != "#"
+    }
+    frame = pd.DataFrame.from_dict(parts, orient="index", columns=["smiles", "name"])
+    frame = frame[frame["smiles"].str.casefold() != "smiles"].assign(
+        name=lambda each: each["name"].str.strip()
+    )
+    frame = frame if (frame["name"] != "").any() else frame[["smiles"]]
+    return Table(frame.reset_index(drop=True), name, lines=frame.index.to_numpy(), kind="graphs")
+
+
+def from_smiles(table: Table, column: str) -> GraphBatch:
+    texts = ["" if pd.isna(cell) is True else cell for cell in table.frame[column]]
+    if any(hasattr(cell, "GetAtoms") for cell in texts):
+        return molecules.batch_of(cell if hasattr(cell, "GetAtoms") else None for cell in texts)
+    return molecules.batch_of(molecules.parsed((str(text).strip() for text in texts), "MolFromSmiles"))
