@@ -11,6 +11,7 @@ class Column:
 
     name: str
     levels: tuple[str, ...] | None = None
+    unit: str = ""  # if its cells were written with one
 
 
 @dataclass(slots=True)

@@ -148,7 +148,7 @@ def test_scan_finds_a_few_odd_lines_but_not_a_common_one(rng):
 
 
 def test_lists_lines_and_tables_are_one_input(rng, tmp_path):
-    normal, new = HOME(rng, 100), ["hello, you", "", 'a "quoted" word', *OFFERS(rng, 3)]
+    normal, new = HOME(rng, 100), ["hello, you", "so long", 'a "quoted" word', *OFFERS(rng, 3)]
     (tmp_path / "new.log").write_text("\n".join(new) + "\n")
     table = pd.DataFrame({"msg_id": range(100), "level": "info", "message": normal})
     table[:6].assign(message=new).to_csv(tmp_path / "new.csv", index=False)

@@ -30,7 +30,10 @@ def parser() -> Parser:
         )
         sub.set_defaults(handler=f"{module}:{name}")
         for file in files:
-            sub.add_argument(file.lower(), metavar=file, help=FILES[file])
+            many: dict[str, Any] = {} if file == "MODEL" else {"nargs": "+"}
+            sub.add_argument("model" if file == "MODEL" else "data", metavar=file, help=FILES[file], **many)
+        if set(files) - {"MODEL"}:
+            _form_options(sub)
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
@@ -83,10 +86,25 @@ def parser() -> Parser:
 
 
 FILES = {
-    "NORMAL": "data from a healthy period",
+    "NORMAL": "data from a healthy period: files, a folder, a glob, or - for standard input",
     "MODEL": "a file that amiss fit wrote",
-    "DATA": "the data to judge or learn",
+    "DATA": "files, a folder, a glob, or - for standard input",
 }
+
+
+def _form_options(command: Parser) -> None:
+    add = command.add_argument_group("how the file is written (only needed when a message asks)").add_argument
+    add("--encoding", help="such as utf-8 or cp1252")
+    add(
+        "--delimiter",
+        type=lambda text: "\t" if text in ("tab", "\\t") else text,
+        help="between cells: a character, or tab",
+    )
+    add("--header", action=argparse.BooleanOptionalAction, help="the first row names the columns")
+    add("--decimal", metavar="MARK", help=". or ,")
+    add("--day-first", action="store_const", const=True, help="01/02/2026 is in February")
+    add("--month-first", dest="day_first", action="store_const", const=False, help="01/02/2026 is in January")
+    add("--sheet", help="of a workbook")
 
 
 def _column_options(add: Callable[..., object]) -> None:

@@ -12,6 +12,7 @@ import pandas as pd
 from amiss.cli import summaries, terminal
 from amiss.errors import AmissError
 from amiss.io import files, results
+from amiss.io.form import Form, Source
 from amiss.model import checking, evaluation, fitting, scanning
 from amiss.model.data import data_of
 from amiss.model.deciding import Choices
@@ -23,9 +24,9 @@ from amiss.model.summary import Summary
 
 def fit(given: Namespace) -> None:
     files.check_writable(given.output)
-    _keep_apart([given.output], [given.normal])
+    _keep_apart([given.output], given.data)
     with terminal.working():
-        model = fitting.fit(given.normal, method=given.method, **_choices(given), **_options(given))
+        model = fitting.fit(_source(given), method=given.method, **_choices(given), **_options(given))
         model.save(given.output)
     for line in model.baselines.describe():
         terminal.say(line)
@@ -33,29 +34,29 @@ def fit(given: Namespace) -> None:
 
 
 def check(given: Namespace) -> int:
-    _check_outputs(given, [given.model, given.data, given.state])
+    _check_outputs(given, [given.model, *given.data, given.state])
     baselines = load(given.model).baselines
     with kept_in(given.state, baselines) as state:  # written last: a check that fails can be run again
         with terminal.working():
             checked = checking.check(
-                baselines, data_of(given.data, baselines.schema), given.rate, given.frozen, state
+                baselines, data_of(_source(given), baselines.schema), given.rate, given.frozen, state
             )
         return _show(given, checked)
 
 
 def scan(given: Namespace) -> int:
-    _check_outputs(given, [given.data])
+    _check_outputs(given, given.data)
     choices = {"method": given.method, **_choices(given), **_options(given)}
     with terminal.working():
-        checked = scanning.scanned(given.data, given.rate, given.baseline, given.frozen, choices)
+        checked = scanning.scanned(_source(given), given.rate, given.baseline, given.frozen, choices)
     return _show(given, checked)
 
 
 def evaluate(given: Namespace) -> None:
-    _check_outputs(given, [given.model, given.data])
+    _check_outputs(given, [given.model, *given.data])
     with terminal.working():
         found = evaluation.evaluate(
-            load(given.model).baselines, given.data, given.label, given.rate, given.frozen
+            load(given.model).baselines, _source(given), given.label, given.rate, given.frozen
         )
     _write(given, found.checked.result, found.figures.describe())
 
@@ -63,10 +64,10 @@ def evaluate(given: Namespace) -> None:
 def changes(given: Namespace) -> None:
     from amiss.model import changes
 
-    _check_outputs(given, [given.data])
+    _check_outputs(given, given.data)
     with terminal.working():
         found = changes.found(
-            given.data, given.method, given.lenient, given.window, Choices("signal", **_choices(given))
+            _source(given), given.method, given.lenient, given.window, Choices("signal", **_choices(given))
         )
     _write(given, lambda: found.result, summaries.of_changes(found))
 
@@ -74,11 +75,11 @@ def changes(given: Namespace) -> None:
 def update(given: Namespace) -> None:
     output, previous = given.output or given.model, f"{given.model}.previous"
     files.check_writable(output)
-    _keep_apart([output], [given.data])
+    _keep_apart([output], given.data)
     with terminal.working():
         model = load(given.model)
         before = len(model.baselines.groups)
-        model.update(given.data)
+        model.update(_source(given))
         if not given.output:
             with files.replacing(previous, private=True) as handle:
                 handle.write(Path(given.model).expanduser().read_bytes())
@@ -111,6 +112,11 @@ def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
     if given.output:
         results.check_destination(given.output)
     _keep_apart([given.output], inputs)
+
+
+def _source(given: Namespace) -> Source:
+    form = Form(**{field.name: getattr(given, field.name) for field in fields(Form)})
+    return Source([Path(name) for name in given.data] if given.data[1:] else given.data[0], form)
 
 
 def _choices(given: Namespace) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from amiss.tally import Tally
 
 OWNER_BITS = 24
 OWNER = np.uint64(2**OWNER_BITS - 1)
-WORDS = 8  # of 64 bits: so many of the commonest tokens are compared by popcount
+WORDS = 4  # of 64 bits: so many of the commonest tokens are compared by popcount
 BLOCK = 20_000  # graphs at a time
 
 

@@ -19,13 +19,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from amiss import limits
 from amiss.errors import AmissError
 from amiss.io.files import PathLike, replacing, unreadable
 
 Content = TypeVar("Content")
 Pools = dict[str, list[NDArray[Any]]]
 
-MOST_BYTES = 16 * 2**30
 SIGNS_OF_DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError),  # in the zip
     *(ValueError, SyntaxError, tokenize.TokenError, MemoryError),  # in an array's header
@@ -103,10 +103,9 @@ def read(path: PathLike, format: Format) -> Archive:
             with zipfile.ZipFile(handle) as archive:
                 if "header.npy" not in archive.namelist():
                     raise foreign
-                if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                    raise AmissError(
-                        f"{path} unpacks to more than the limit of {MOST_BYTES >> 30} GB; {format.remedy}"
-                    )
+                limits.check_unpacked(
+                    path, handle.seek(0, 2), sum(member.file_size for member in archive.infolist())
+                )
                 header = json.loads(_member(archive, "header.npy").tobytes())
                 if not isinstance(header, dict) or header.get("format") != f"amiss {format.name}":
                     raise foreign

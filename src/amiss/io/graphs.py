@@ -1,7 +1,7 @@
 """Recognise graphs in files and in memory, and make a table with one row for each."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -58,9 +58,16 @@ def from_files(files: Mapping[str, Callable[[], bytes]], name: str) -> Table:
     found = [
         each for file, content in files.items() for each in networks.from_graphml(content(), Path(file).stem)
     ]
-    if found and all(network.problem for network in found):
-        raise AmissError(f"cannot read {name} as graphs: {found[0].problem}")
     return table_of(networks.batch_of(found), name)
+
+
+def joined(tables: Sequence[Table]) -> GraphBatch | None:
+    batches = [table.graphs for table in tables if table.graphs is not None]
+    if 0 < len(batches) < len(tables):
+        raise AmissError(
+            f"{next(t.name for t in tables if t.graphs is None)} holds no graphs, unlike the files beside it"
+        )
+    return GraphBatch.concatenate(batches) if batches else None
 
 
 def is_graphml(data: bytes) -> bool:
@@ -73,9 +80,7 @@ def is_sdf(text: str) -> bool:
 
 def from_sdf(text: str, name: str) -> Table:
     """Each record is parsed alone, so that a broken one cannot swallow the next."""
-    records = re.split(
-        r"^\$\$\$\$[^\n]*\n?", text.replace("\r\n", "\n").replace("\r", "\n"), flags=re.MULTILINE
-    )
+    records = re.split(r"^\$\$\$\$[^\n]*\n?", text, flags=re.MULTILINE)
     records = records if records[-1].strip() else records[:-1]
     fields = pd.DataFrame(
         [{key: value.strip() for key, value in FIELD.findall(record)} for record in records]
@@ -98,12 +103,12 @@ def are_smiles(lines: list[str]) -> bool:
     )
 
 
-def from_smiles_lines(lines: list[str], name: str) -> Table:
+def from_smiles_lines(lines: list[str], name: str, first_line: int) -> Table:
     """A SMILES string on each line, and perhaps a name after it. Blank lines, comments and a header are no records."""
     parts = {
-        at + 1: [*line.split(None, 1), ""][:2]
+        at + first_line: [*line.split(None, 1), ""][:2]
         for at, line in enumerate(lines)
-        if line.strip() and line[0] != "#"
+        if line.strip() and line[0] not in "#`"
     }
     frame = pd.DataFrame.from_dict(parts, orient="index", columns=["smiles", "name"])
     frame = frame[frame["smiles"].str.casefold() != "smiles"].assign(

@@ -1,101 +1,197 @@
-"""The one way in: a path, a frame, an array or a list becomes a `Table`."""
+"""The one way in: a path, a frame, an array or a list becomes a `Table`. Content decides, not the extension."""
 
-import csv
-import gzip
 import io
-import os
 import re
 import zipfile
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from amiss.errors import AmissError
-from amiss.io import graphs, memory, sound
+from amiss import limits
+from amiss.errors import AmissError, log
+from amiss.io import delimited, graphs, layout, memory, records, sound, sources, tidying, tu
 from amiss.io.files import unreadable
-from amiss.io.table import Table
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What is already known of an input."""
-
-    kind: str | None = None
-    verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
+from amiss.io.form import Form, Hints, Source
+from amiss.io.table import Table, plain_name
+from amiss.phrases import listing
 
 
 def read(source: Any, hints: Hints) -> Table:
     if isinstance(source, Table):
         return source
-    table = _read_path(source, hints) if isinstance(source, str | os.PathLike) else memory.from_memory(source)
+    source, form = (source.data, source.form) if isinstance(source, Source) else (source, Form())
+    if sources.is_path(source):
+        return finished(_read_files(source, form, hints), form, hints)
+    table = memory.from_memory(source)
+    return finished(tidying.with_points(table, form, hints) if _is_plain(table) else table, form, hints)
+
+
+def finished(table: Table, form: Form, hints: Hints) -> Table:
+    """Reshape a whole table, if its rows are not yet its items."""
     if not len(table):
         raise AmissError(f"{table.name} has no rows; check the export that made it")
     if hints.kind in (None, "graphs") and all(map(table.spelling, ("graph", "source", "target"))):
         return graphs.from_edge_table(table)
-    return table
+    if _is_plain(table):
+        table = tidying.with_one_time(table)
+    if _is_plain(table) and hints.kind in (None, "metrics", "signal"):
+        table = tidying.widened(table, hints)
+    return replace(table, day_first=form.day_first)
 
 
-def _read_path(path: Any, hints: Hints) -> Table:
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    """Turn a library's complaint about a file into an error that names the file."""
     try:
-        if (place := Path(path).expanduser()).is_dir():
-            return graphs.from_files(
-                {file.name: file.read_bytes for file in sorted(place.iterdir())}, str(path)
-            )
-        return _read_file(place.read_bytes(), str(path), hints)
-    except OSError as error:
-        raise unreadable(path, error) from error
+        yield
     except AmissError:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise AmissError(f"cannot read {path}: {str(error).strip()}") from error
+    except (ValueError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, pa.ArrowException) as error:
+        raise AmissError(
+            f"{name} is damaged or cut short ({str(error).strip()[:200]}); save it again"
+        ) from error
+    except OSError as error:
+        raise unreadable(name, error) from error
 
 
-def _read_file(data: bytes, name: str, hints: Hints) -> Table:
-    data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+def _is_plain(table: Table) -> bool:
+    return table.matrix is None and table.graphs is None and table.kind is None
+
+
+def _read_files(source: Any, form: Form, hints: Hints) -> Table:
+    name = sources.title(source)
+    with blamed_on(name):
+        files = sources.files_of(source)
+        if any(file.name.endswith(tu.EDGES) for file in files):
+            return graphs.from_files({file.name: file.read_bytes for file in files}, name)
+    return joined([read_file(file, form, hints) for file in files], name)
+
+
+def read_file(path: Path, form: Form, hints: Hints) -> Table:
+    name = sources.title(path)
+    with blamed_on(name), sources.opened(path) as file:
+        return with_partitions(_from_bytes(sources.unpacked(file, name).read(), name, form, hints), path)
+
+
+def with_partitions(table: Table, path: Path) -> Table:
+    """Folders named `service=api`, as Spark and Arrow write them, are columns."""
+    pairs = (found.groups() for part in path.parts[:-1] if (found := re.fullmatch(r"(\w+)=(.+)", part)))
+    return replace(
+        table, frame=table.frame.assign(**{key: value for key, value in pairs if key not in table.frame})
+    )
+
+
+def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     if data[:4] == b"PAR1":
-        return memory.from_frame(pd.read_parquet(io.BytesIO(data)), name, keep_index=False)
+        return from_frame(pd.read_parquet(io.BytesIO(data)), name, form, hints)
     if data[:6] == b"\x93NUMPY":
         return memory.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
     if data[:4] == b"PK\3\4":
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        return graphs.from_files(
-            {member: partial(archive.read, member) for member in archive.namelist()}, name
-        )
+        return _from_zip(data, name, form, hints)
+    if data[:4] == b"\xd0\xcf\x11\xe0":
+        raise AmissError(f"{name} is an old or encrypted Excel file; save it as .xlsx or .csv")
     if sound.is_wav(data):
         return sound.read(data, name)
     if graphs.is_graphml(data):
         return graphs.from_files({name: lambda: data}, name)
-    text = data.decode()
+    return _from_text(
+        delimited.with_line_feeds(sources.decoded(data, name, form.encoding)[0], name), name, form, hints
+    )
+
+
+def from_frame(frame: pd.DataFrame, name: str, form: Form, hints: Hints) -> Table:
+    return tidied(memory.from_frame(frame, name, keep_index=False), form, hints)
+
+
+def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    limits.check_unpacked(name, len(data), sum(member.file_size for member in archive.infolist()))
+    if records.is_workbook(archive):
+        return tidied(records.from_workbook(data, name, form, hints), form, hints)
+    if "header.npy" in archive.namelist():
+        raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
+    members = sorted(
+        each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._"
+    )
+    if any(member.endswith(tu.EDGES) for member in members):
+        return graphs.from_files({member: partial(archive.read, member) for member in members}, name)
+    if not members or any(archive.open(member).read(2) == b"PK" for member in members):
+        raise AmissError(f"{name} is empty, or holds more archives; unpack it first")
+    return joined(
+        [_from_bytes(archive.read(member), f"{name}/{member}", form, hints) for member in members], name
+    )
+
+
+def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
+    if not text or text.isspace():
+        return Table(pd.DataFrame(), name)
+    if records.is_json(text) and form.header is None:
+        return tidied(records.from_json(text, name), form, hints)
     if graphs.is_sdf(text):
         return graphs.from_sdf(text, name)
-    if hints.kind in (None, "text", "graphs") and not _has_header(text):
-        lines = re.split(r"\r\n?|\n", text.rstrip("\r\n"))
-        if hints.kind == "graphs" or (
-            hints.kind is None and (name.endswith(".smi") or graphs.are_smiles(lines))
-        ):
-            return graphs.from_smiles_lines(lines, name)
-        return replace(memory.from_texts(lines, name), lines=np.arange(len(lines)) + 1)
-    frame = pd.read_csv(
-        io.StringIO(text),
-        dtype=dict.fromkeys(hints.verbatim, str),
-        keep_default_na=False,
-        na_values=[""],
-        low_memory=False,
+    if (found := layout.of_text(text, name, form, hints)) is None:
+        return from_lines(text, 1, name, hints)
+    if found.skip > 1:
+        log.info(f"The rows of {name} begin on line {found.skip + 1}.")
+    table = delimited.of_text(text, 1, found, name, hints)
+    return tidied(table, form, hints)
+
+
+def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
+    """Free lines: texts, or SMILES. Blank ones are no items."""
+    lines = text.split("\n")
+    is_smiles = hints.kind == "graphs" or (
+        hints.kind is None and (name.lower().endswith(".smi") or graphs.are_smiles(lines))
     )
-    return Table(frame, name, lines=np.arange(len(frame)) + 2)
+    if is_smiles:
+        return graphs.from_smiles_lines(lines, name, first_line)
+    kept = [at for at, line in enumerate(lines) if not layout.is_filler([line])]
+    return replace(
+        memory.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line
+    )
 
 
-def _has_header(text: str) -> bool:
-    """Whether the first line names columns that the next lines fill. If not, the lines are free text."""
-    first, *rest = list(csv.reader(text[:100_000].splitlines()[:50])) or [[]]
-    if len(first) == 1:
-        return first[0].lower() in ("text", "message", "smiles") or all(
-            re.fullmatch(r"[-+\d.eE]*", "".join(row)) for row in rest
-        )
-    return all(len(name) < 200 for name in first) and bool(
-        np.mean([len(row) == len(first) for row in rest or [first]]) > 0.9
+def tidied(table: Table, form: Form, hints: Hints) -> Table:
+    if not _is_plain(table):
+        return table
+    return tidying.with_points(tidying.tidy_file(table), form, hints)
+
+
+def joined(tables: Sequence[Table], name: str) -> Table:
+    """Files with the same columns, in any order and letter case, are one table."""
+    tables = [table for table in tables if len(table)] or tables[:1]
+    first, frames = tables[0], []
+    if len(tables) == 1:
+        return first
+    if first.kind == "signal":
+        raise AmissError(f"{name} holds several recordings; give them one at a time")
+    names = {plain_name(column): column for column in first.frame}
+    for table in tables:
+        own = set(map(plain_name, table.frame))
+        if own != set(names) and first.graphs is None:
+            raise AmissError(
+                f"{table.name} and {first.name} differ in their columns ({listing(sorted(own ^ set(names)))}); "
+                "give only files of one table"
+            )
+        frames.append(table.frame.rename(columns=lambda column: names.get(plain_name(column), column)))
+    return replace(
+        first,
+        frame=pd.concat(frames, ignore_index=True),
+        name=name,
+        lines=np.concatenate(
+            [-np.arange(len(table)) if table.lines is None else table.lines for table in tables]
+        ),
+        files=np.repeat(np.array([table.name for table in tables], dtype=object), list(map(len, tables))),
+        matrix=None
+        if any(table.matrix is None for table in tables)
+        else np.vstack([table.matrix for table in tables]),
+        graphs=graphs.joined(tables),
     )

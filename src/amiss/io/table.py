@@ -1,5 +1,6 @@
 """An input, whatever it came from, and where each of its rows stood."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from amiss.phrases import suggestion
 
 def plain_name(name: str) -> str:
     """What two spellings of one column's name share."""
-    return "_".join(name.casefold().split())
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,22 @@ class Table:
     named: bool = True  # False if the names of the columns were made up
     index: pd.Index | None = None  # a pandas input's, for the result
     lines: Ints | None = None  # each row's line in its file
+    files: Any = None  # each row's file, if there were several. A line of 0 or less is then minus a position.
     rows: Ints | None = None  # each row's position in the whole input, if this is a part
     matrix: Any = None  # an array or a sparse matrix, whole. The frame of a sparse one has no columns.
     graphs: Any = None  # a GraphBatch, with a graph for each row
     kind: str | None = None  # if the file's format tells
+    day_first: bool | None = None  # if the user told
 
     def __len__(self) -> int:
         return len(self.frame)
 
-    def take(self, rows: Ints) -> Self:
-        parts = {name: getattr(self, name) for name in ("index", "lines", "matrix", "graphs")}
+    def take(self, rows: Ints, anew: bool = False) -> Self:
+        """Some of the rows. They keep their positions in the input, unless the others were never part of it."""
+        parts = {name: getattr(self, name) for name in ("index", "lines", "files", "matrix", "graphs")}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
-        return replace(
-            self, frame=self.frame.iloc[rows].reset_index(drop=True), rows=self.positions()[rows], **taken
-        )
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        return replace(self, frame=frame, rows=None if anew else self.positions()[rows], **taken)
 
     def positions(self) -> Ints:
         return np.arange(len(self)) if self.rows is None else self.rows
@@ -61,11 +64,9 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where the user finds a row."""
-        return (
-            f"{self.name}, row {self.positions()[row]}"
-            if self.lines is None
-            else f"{self.name}, line {self.lines[row]}"
-        )
+        name = self.name if self.files is None else self.files[row]
+        line = -self.positions()[row] if self.lines is None else self.lines[row]
+        return f"{name}, line {line}" if line > 0 else f"{name}, row {-line}"
 
     def refuse(self, column: str, bad: Bools, problem: str) -> AmissError:
         """The error for the first of a column's bad cells."""

@@ -6,24 +6,36 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from amiss.arrays import Floats
+from amiss.arrays import Floats, Ints
 from amiss.errors import AmissError
-from amiss.io import cells
+from amiss.io import cells, dates
 from amiss.io.table import Table
 
-SURELY_TIME = re.compile(r"(?i)^(@?time_?stamps?|ts|date_?time|epoch.*|unix.*)$")
-MAYBE_TIME = re.compile(r"(?i)(^|[^a-z])(t|ts|time|timestamp|date|datetime|at|ds)($|[^a-z])")
+SURELY_TIME = re.compile(r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time|epoch.*|unix.*)$")
+MAYBE_TIME = re.compile(r"(?i)(^|[^a-z])(t|ts|time|timestamp|date|datetime|at|ds|x0)($|[^a-z\d])")
 PLAIN_TIME = re.compile(r"(?i)^(t|time|seconds|elapsed)([ _]?[(\[]?(s|sec|ms)[)\]]?)?$")
-DATE = re.compile(r"^\s*\d{4}-\d\d(-\d\d([T ]\d\d:\d\d[\d:.]* ?(Z|[+-][\d:]+)?)?)?\s*$")
-OFFSET = r"\d:\d\d(?:[.,]\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+MAYBE_HOUR = re.compile(r"(?i)time|hour|clock|zeit|heure|hora|时|時")
+HOUR, MIDNIGHT = re.compile(rf"\s*{dates.HOUR}\s*"), r"[T ]00:00:00$"
+OFFSET = r"\d:\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 EPOCH_RANGE = (3e8, 5e9)  # in seconds: 1979 to 2128
+SERIAL_RANGE, SERIAL_1970 = (32_874, 73_051), 25_569  # a spreadsheet's days: 1990 to 2100
 
 
 class Times(NamedTuple):
     seconds: Floats  # since 1970 in UTC, or as given if the times are plain numbers
     clock: Floats  # the same by the local wall clock; NaN for plain numbers
     shown: pd.Series  # for the result
+    day_first: bool | None = None  # if the dates were written in a way that tells
+
+
+class Style(NamedTuple):
+    """What is known of a time column before it is read."""
+
+    timezone: str
+    dated: bool | None = None  # whether it holds dates rather than plain numbers
+    day_first: bool | None = None
 
 
 def zone(name: str) -> ZoneInfo:
@@ -33,24 +45,45 @@ def zone(name: str) -> ZoneInfo:
         raise AmissError(f"unknown timezone {name!r}; give a name such as UTC or Europe/Paris") from error
 
 
+def is_date(cell: str) -> bool:
+    return bool(dates.STAMP.fullmatch(cell.strip()))
+
+
+def is_day(cell: str) -> bool:
+    found = dates.STAMP.fullmatch(re.sub(MIDNIGHT, "", cell.strip()))
+    return found is not None and not found["hour"]
+
+
 def is_time(name: str, column: pd.Series) -> bool:
     """Whether a column holds dates, Unix times under a fitting name, or a running time."""
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
-    present = column.dropna()
-    if not len(present):
+    if not (
+        cells.holds_numbers(column)
+        and (MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name))
+    ):
+        sample = column.iloc[:: 1 + len(column) // 50].dropna() if column.dtype.kind == "O" else ()
+        if sum(is_date(str(cell)) for cell in sample) > len(sample) / 2:
+            return True
+        if not len(sample) or not SURELY_TIME.match(name) or not cells.is_numeric(column):
+            return False
+    values = cells.parse_numbers(column).values
+    if not len(values := values[np.isfinite(values)]):
         return False
-    if not cells.holds_numbers(column):
-        sample = present.iloc[:: 1 + len(present) // 50]
-        return bool(np.mean([bool(DATE.match(str(cell))) for cell in sample]) > 0.5)
-    values = present.to_numpy(dtype=float)
-    if SURELY_TIME.match(name) or (MAYBE_TIME.search(name) and ticks_per_second(float(np.median(values)))):
-        return True
-    if not PLAIN_TIME.match(name) or len(distinct := np.unique(values)) < 10:
+    is_sorted = (
+        max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
+    )
+    if SURELY_TIME.match(name) or (
+        ticks_per_second(float(np.median(values))) and (name != "x0" or is_sorted)
+    ):
+        return name != "x0" or np.ptp(values) < 0.02 * values[0]
+    if not PLAIN_TIME.match(name) or len(distinct := np.unique_counts(values).values) < 10:
         return False
-    return bool((np.diff(values) >= 0).mean() > 0.9 or (np.diff(values) <= 0).mean() > 0.9 or (
-        np.ptp(np.diff(distinct)) < 1e-6 * np.ptp(distinct) and np.ptp(np.unique_counts(values).counts) <= 1
-    ))  # fmt: skip
+    is_grid = (
+        np.ptp(np.diff(np.sort(distinct))) < 1e-6 * np.ptp(distinct)
+        and np.ptp(np.unique_counts(values).counts) <= 1
+    )
+    return bool(is_sorted or is_grid)
 
 
 def ticks_per_second(stamp: float) -> float | None:
@@ -60,49 +93,112 @@ def ticks_per_second(stamp: float) -> float | None:
     )
 
 
-def read(table: Table, name: str, timezone: str) -> Times:
-    """Read a time column. Times without an offset are in `timezone`."""
-    column = table.frame[name]
+def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
+    """Read a time column. Times without an offset are in the style's zone; `groups` tells their series apart."""
+    column, day_first = table.frame[name], None
     if column.isna().any():
         raise table.refuse(name, column.isna().to_numpy(), "is no time; fill it in or remove the row")
-    if cells.holds_numbers(column):
-        values = column.to_numpy(dtype=float)
-        if not np.isfinite(values).all():
-            raise table.refuse(name, ~np.isfinite(values), "is no time; correct it or remove the row")
-        ticks = ticks_per_second(float(np.median(values)))
-        if ticks is None:
-            return Times(values, np.full(len(values), np.nan), column)
-        if (odd := (values / ticks < 0) | (values / ticks > EPOCH_RANGE[1])).any():
+    if isinstance(column.dtype, pd.PeriodDtype):
+        stamps = column.dt.to_timestamp()
+    elif column.dtype.kind == "M":
+        stamps = (
+            column
+            if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype)
+            else pd.to_datetime(column.astype(object))
+        )
+    elif cells.is_numeric(column):
+        values = cells.numbers(table, name)
+        if (stamps := _from_numbers(table, name, values, style.dated)) is None:
+            return Times(
+                values,
+                np.full(len(values), np.nan),
+                column if cells.holds_numbers(column) else pd.Series(values),
+            )
+    else:
+        stamps, day_first = _from_texts(table, name, style, groups)
+    if style.dated is False:
+        raise AmissError(
+            f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too"
+        )
+    local = (
+        _localised(stamps, style.timezone, groups)
+        if stamps.dt.tz is None
+        else stamps.dt.tz_convert(zone(style.timezone))
+    )
+    shown = stamps if column.dtype.kind == "M" or stamps.dt.tz is None else local
+    return Times(_seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, day_first)
+
+
+def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -> pd.Series | None:
+    """Unix times, a spreadsheet's days, or dates such as 20260302; or None for plain numbers."""
+    if not np.isfinite(values).all():
+        raise table.refuse(name, ~np.isfinite(values), "is no time; correct it or remove the row")
+    if dated is False:
+        return None
+    if ticks := ticks_per_second(float(np.median(values))):
+        if (odd := (values / ticks < EPOCH_RANGE[0] / 10) | (values / ticks > EPOCH_RANGE[1])).any():
             raise table.refuse(name, odd, "is not a Unix time in the unit of the others; correct it")
-        stamps = pd.Series(
+        return pd.Series(
             pd.to_datetime(np.round(values * (1e6 / ticks)).astype(np.int64), unit="us", utc=True)
         )
-    elif isinstance(column.dtype, pd.PeriodDtype):
-        stamps = column.dt.to_timestamp()
-    else:
-        stamps = column if column.dtype.kind == "M" else _parse(table, name, timezone)
-    local = _localised(stamps, timezone) if stamps.dt.tz is None else stamps.dt.tz_convert(zone(timezone))
-    shown = stamps if column.dtype.kind == "M" or stamps.dt.tz is None else local
-    return Times(_seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown)
+    if (
+        (dated or SURELY_TIME.match(name))
+        and SERIAL_RANGE[0] < values.min()
+        and values.max() < SERIAL_RANGE[1]
+    ):
+        seconds = (values - SERIAL_1970) * 86400
+        digits = 0 if np.abs(seconds - seconds.round()).max() < 0.1 else 3  # the days were themselves rounded
+        return pd.Series(pd.to_datetime(np.round(seconds.round(digits) * 1e6).astype(np.int64), unit="us"))
+    for least, form in ((19e6, "%Y%m%d"), (19e12, "%Y%m%d%H%M%S")):
+        if least < values.min() and values.max() < least / 19 * 22 and (values % 1 == 0).all():
+            stamps = pd.to_datetime(
+                pd.Series(values.astype(np.int64).astype(str)), format=form, errors="coerce"
+            )
+            if stamps.notna().all():
+                return stamps
+    if dated:
+        raise table.refuse(
+            name, np.ones(len(values), bool), "is not a date, and the model's times were; give dates"
+        )
+    return None
 
 
-def _parse(table: Table, name: str, timezone: str) -> pd.Series:
-    texts = table.frame[name].astype(str).str.strip()
+def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, bool | None]:
+    texts = table.frame[name].astype(str)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
+        try:
+            pa.array(texts[:1]).cast(kind)
+            return pa.array(texts).cast(kind).to_pandas(), None
+        except pa.ArrowInvalid:
+            pass
+    texts, day_first = dates.as_iso(table, name, style.day_first)
     stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     if stamps.isna().any():
         raise table.refuse(
             name, stamps.isna().to_numpy(), "is not a time; write it like 2026-03-02T14:30:00Z"
         )
-    aware = texts.str.contains(OFFSET)
+    aware, plain = texts.str.contains(OFFSET), stamps.dt.tz_localize(None)
     if not aware.any():
-        return stamps.dt.tz_localize(None)
-    return stamps.where(aware, _localised(stamps.dt.tz_localize(None), timezone).dt.tz_convert("UTC"))
+        return plain, day_first
+    return stamps.where(aware, _localised(plain, style.timezone, groups).dt.tz_convert("UTC")), day_first
 
 
-def _localised(stamps: pd.Series, timezone: str) -> pd.Series:
-    return stamps.dt.tz_localize(
-        zone(timezone), ambiguous=np.ones(len(stamps), bool), nonexistent="shift_forward"
+def _localised(stamps: pd.Series, timezone: str, groups: Ints) -> pd.Series:
+    """In the hour that daylight saving repeats, a series' second pass begins where its clock steps back."""
+    local = stamps.dt.tz_localize(zone(timezone), ambiguous="NaT", nonexistent="shift_forward")
+    if not len(twice := np.flatnonzero(local.isna())):
+        return local
+    twice, summer = (
+        twice[::-1] if stamps.iloc[0] > stamps.iloc[-1] else twice,
+        np.ones(len(stamps), dtype=bool),
     )
+    hour = pd.Series(stamps.iloc[twice].to_numpy(), twice)
+    for _, series in hour.groupby([groups[twice], hour.dt.date]):
+        second = (series < series.cummax()).cummax()
+        if not second.any():  # hourly rows, or rows that were sorted by the clock
+            second = series.groupby(series).cumcount() >= series.groupby(series).transform("size") / 2
+        summer[series.index[second]] = False
+    return stamps.dt.tz_localize(zone(timezone), ambiguous=summer, nonexistent="shift_forward")
 
 
 def _seconds(stamps: pd.Series) -> Floats:

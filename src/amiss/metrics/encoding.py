@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from amiss import limits
 from amiss.arrays import Bools, Floats, Ints
 from amiss.compiled import kernel
 from amiss.metrics import ranges
@@ -64,6 +65,12 @@ class Encoder:
             else:
                 seen = np.unique(values).astype(np.int64)
                 roles[j], widths[j], places[j, seen] = CATEGORY, len(seen) + 1, np.arange(len(seen))
+        limits.check(
+            int(widths.sum()),
+            2 * limits.METRICS,
+            "the columns and the levels of categories make {} values",
+            "ignore some",
+        )
         starts, has_levels = np.r_[0, np.cumsum(widths)], rows.ordered and not plain
         clock_size = 0 if plain else _clock_size(rows.clock)
         encoder = cls(

@@ -79,10 +79,11 @@ class Baselines:
         return data, f"{counted(len(table) - len(data.unreadable), schema.noun)} of {table.name}{note}"
 
     def knowing(self, data: Data) -> Self:
-        """These baselines with the levels of categories that the data adds."""
-        return replace(
-            self, schema=replace(self.schema, columns=getattr(data.items, "columns", self.schema.columns))
-        )
+        """These baselines with what the data adds: levels of categories, and how its times are written."""
+        schema = replace(self.schema, columns=getattr(data.items, "columns", self.schema.columns))
+        if data.times is not None and schema.dated is None:
+            schema = replace(schema, dated=not np.isnan(data.times.clock[0]), day_first=data.times.day_first)
+        return replace(self, schema=schema)
 
     def learning(self, data: Data, source: str) -> Self:
         """These baselines with more normal data: known groups are updated, and new ones fitted."""

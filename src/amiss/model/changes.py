@@ -1,12 +1,13 @@
 """Say when a series' behaviour changed."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
+from amiss.io.form import FormOptions, Source
 from amiss.model import fitting
 from amiss.model.data import Data, data_of
 from amiss.model.deciding import Choices, Names
@@ -45,6 +46,7 @@ def changes(
     timezone: str = "UTC",
     columns: Names = None,
     ignore: Names = None,
+    **form: Unpack[FormOptions],
 ) -> pd.DataFrame:
     """Find the changes in one channel or many: `row`, `time`, `change`, `channel`, `before`, `after`, `strength`.
 
@@ -59,7 +61,11 @@ def changes(
         by, time, timezone, columns, ignore: As for `fit`.
     """
     return found(
-        values, method, lenient, window, Choices("signal", by, time, timezone, None, columns, ignore)
+        Source.of(values, form),
+        method,
+        lenient,
+        window,
+        Choices("signal", by, time, timezone, None, columns, ignore),
     ).result
 
 

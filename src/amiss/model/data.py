@@ -1,15 +1,17 @@
 """Read later input by a model's decisions: match its columns, build its items and find its groups."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
+from amiss import limits
 from amiss.arrays import Bools, Ints
 from amiss.errors import AmissError, log
 from amiss.graphs.batch import GraphBatch
 from amiss.io import cells, reading, times
+from amiss.io.form import FormOptions, Hints, Source
 from amiss.io.table import Table, plain_name
 from amiss.model import items
 from amiss.model.deciding import Choices, decide
@@ -43,25 +45,42 @@ class Data(NamedTuple):
 
 def data_of(source: Any, schema: Schema) -> Data:
     table = table_of(source, schema)
+    codes, parts = (
+        np.zeros(len(table), dtype=np.int64),
+        [cells.levels(table.frame[name]) for name in schema.by],
+    )
+    for part, levels in parts:
+        codes = pd.factorize(codes * len(levels) + part, sort=True)[0]
+    limits.check(
+        int(codes.max()) + 1,
+        limits.GROUPS,
+        f"{table.name} has {{}} groups",
+        "group by a column with fewer values",
+    )
+    style = times.Style(schema.timezone, schema.dated, schema.day_first)
     when = (
-        times.read(table, schema.time, schema.timezone)
-        if schema.time in table.frame and schema.time
-        else None
+        times.read(table, schema.time, style, codes) if schema.time and schema.time in table.frame else None
     )
     found = items.BUILDERS[schema.kind](table, schema, when)
     problems = getattr(found, "problems", None)
     readable = np.ones(len(table), dtype=bool) if problems is None else pd.isna(problems)
     unreadable = {row: str(found.problems[row]) for row in np.flatnonzero(~readable).tolist()}
     return Data(
-        table, found, when, _groups(table, schema.by, when if schema.ordered else None, readable), unreadable
+        table, found, when, _groups(codes, parts, when if schema.ordered else None, readable), unreadable
     )
 
 
 def table_of(source: Any, schema: Schema) -> Table:
     """Read input, and give its columns the names that they had in training."""
     features = [column.name for column in schema.columns]
-    words = [column.name for column in schema.columns if column.levels is not None or schema.kind == "text"]
-    table = reading.read(source, reading.Hints(schema.kind, (*schema.by, *words)))
+    words = [
+        column.name
+        for column in schema.columns
+        if column.levels is not None or schema.kind in ("text", "graphs")
+    ]
+    table = reading.read(
+        source, Hints(schema.kind, (*schema.by, *words), (*features, *filter(None, [schema.time])))
+    )
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, and the model is of {schema.kind}; check the path")
     if table.graphs is not None or (schema.kind == "vectors" and table.matrix is not None):
@@ -125,10 +144,9 @@ def _with_text_named(table: Table, name: str, schema: Schema) -> Table:
     return table.renamed({found[0]: name}) if len(found) == 1 else table
 
 
-def _groups(table: Table, by: tuple[str, ...], when: times.Times | None, readable: Bools) -> dict[Key, Group]:
-    codes, parts = np.zeros(len(table), dtype=np.int64), [cells.levels(table.frame[name]) for name in by]
-    for part, levels in parts:
-        codes = pd.factorize(codes * len(levels) + part, sort=True)[0]
+def _groups(
+    codes: Ints, parts: list[tuple[Ints, Key]], when: times.Times | None, readable: Bools
+) -> dict[Key, Group]:
     order = np.argsort(codes, kind="stable")
     order = order[readable[order]]
     groups = {}
@@ -142,13 +160,13 @@ def _groups(table: Table, by: tuple[str, ...], when: times.Times | None, readabl
     return groups
 
 
-def read_graphs(source: Any) -> GraphBatch:
+def read_graphs(source: Any, **form: Unpack[FormOptions]) -> GraphBatch:
     """Read a TU folder or zip, SMILES, SDF, GraphML, a table of edges, networkx graphs or RDKit molecules.
 
     A record that cannot be read keeps its place, as an empty graph with its reason in `problems`.
     `labels` holds the graphs' classes: the source's own, a label column, or a table's one two-valued column.
     """
-    table = reading.read(source, reading.Hints("graphs"))
+    table = reading.read(Source.of(source, form), Hints("graphs"))
     data = data_of(table, schema := decide(table, Choices("graphs")))
     if data.unreadable:
         log.warning(f"Could not read {data.unreadable_places()}.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from amiss import kinds
+from amiss import kinds, limits
 from amiss.errors import AmissError
 from amiss.io import cells, embedding, times
 from amiss.io.table import Table, plain_name
@@ -55,7 +55,18 @@ def decide(table: Table, choices: Choices) -> Schema:
         kinds.check_kind(choices.kind)
     if _is_bare_vectors(table, choices):
         schema = Schema(
-            "vectors", (), (), None, choices.timezone, False, (), None, None, {}, (), table.matrix.shape[1]
+            "vectors",
+            (),
+            (),
+            None,
+            choices.timezone,
+            False,
+            (),
+            None,
+            None,
+            {},
+            (),
+            width=table.matrix.shape[1],
         )
     else:
         schema, candidates = _roles(table, choices)
@@ -118,8 +129,8 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
         )
     )
     free = [name for name in frame if name not in {*by, *ignored, *given_time, *given_label}]
-    unclaimed = [name for name in free if name not in {*chosen, *categories} and table.named]
-    stamps = [name for name in unclaimed if times.is_time(name, frame[name])]
+    unclaimed = [name for name in free if name not in {*chosen, *categories}]
+    stamps = [name for name in unclaimed if table.matrix is None and times.is_time(name, frame[name])]
     stamps.sort(key=lambda name: not times.SURELY_TIME.match(name) and not times.PLAIN_TIME.match(name))
     marks = [name for name in labels.found_in(frame) if name in unclaimed]
     time, label = next(iter(given_time + stamps), None), next(iter(given_label + marks), None)
@@ -178,6 +189,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         name for name in usable if name not in {*categories, *numeric} and not cells.is_numeric(frame[name])
     ]
     prose = [name for name in words if cells.is_free_text(frame[name]) and not _is_named_id(name)]
+    prose = [name for name in prose if frame[name].count() > len(frame) / 20] or prose  # not what spilt over
     if not prose and len(words) == 1 and not categories and frame[words[0]].dtype.kind != "b":
         prose = words
 
@@ -198,6 +210,13 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         raise AmissError(
             f"{table.name} has no column to learn from: each is a time, an id, a label, a group, empty or "
             "ignored; name the ones to use with --columns"
+        )
+    if kind != "vectors":
+        limits.check(
+            len(used),
+            limits.METRICS,
+            f"{table.name} has {{}} columns",
+            "choose some with --columns, or give --kind vectors",
         )
     why = "not chosen" if chosen else "not the text" if kind == "text" else "not numbers"
     is_stream = schema.time is not None if choices.ordered is None else bool(choices.ordered)
@@ -238,7 +257,7 @@ def _is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     if not cells.is_numeric(column):
         codes, spellings = cells.words(column)
         present = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
-        return bool(present > 2 and len(spellings) >= NEARLY_ALL * present)
+        return bool(present > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * present)
     values = cells.parse_numbers(column)[0]
     if (
         len(values) < 3
@@ -256,10 +275,12 @@ def _is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
 def _feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
     if is_category or _is_named_id(name) or not cells.is_numeric(column):
-        return Column(name, ())
-    if (stray := cells.parse_numbers(column)[1]).any():
-        problem = (
-            "is not a number, unlike most there; correct it, or name the column in --ignore or --categories"
+        way_out = "name it in --ignore, or in --by if it names groups"
+        limits.check(
+            len(cells.levels(column)[1]), limits.LEVELS, f"the category {name!r} has {{}} levels", way_out
         )
-        raise table.refuse(name, stray, problem)
-    return Column(name)
+        return Column(name, ())
+    cells.numbers(
+        table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories"
+    )
+    return Column(name, unit=unit)

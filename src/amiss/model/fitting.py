@@ -7,6 +7,7 @@ import pandas as pd
 
 from amiss.errors import log
 from amiss.io import reading
+from amiss.io.form import Hints, Source
 from amiss.io.table import Table
 from amiss.model.baselines import Baselines
 from amiss.model.data import Data
@@ -45,7 +46,7 @@ def fit(
         categories: Columns whose numbers are codes, not amounts.
         label: A column that marks abnormal rows, which are left out.
         embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
-        options: The method's own options.
+        options: The method's own options, and those of `amiss.io.form.FormOptions`, such as `encoding`.
     """
     choices = Choices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
     table, untrained = prepare(data, choices, method, options)
@@ -58,7 +59,11 @@ def prepare(
     data: Any, choices: Choices, method: str | None, options: dict[str, Any]
 ) -> tuple[Table, Baselines]:
     """Read the data and decide what it means, but learn nothing yet."""
-    table = reading.read(data, reading.Hints(choices.kind, (*names(choices.by), *names(choices.categories))))
+    options = dict(options)
+    hints = Hints(
+        choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns))
+    )
+    table = reading.read(Source.taken(data, options), hints)
     return table, Baselines(decide(table, choices), method, options)
 
 

@@ -22,7 +22,7 @@ def rows(table: Table, schema: Schema, when: times.Times | None) -> Rows:
     values, columns = np.empty((len(schema.columns), len(table))), list(schema.columns)
     for j, column in enumerate(columns):
         if column.levels is None:
-            values[j] = cells.numbers(table, column.name)
+            values[j] = cells.numbers(table, column.name, column.unit)
         else:
             values[j], levels = cells.levels(table.frame[column.name], column.levels)
             columns[j] = replace(column, levels=levels)

@@ -8,7 +8,6 @@ from amiss.io import cells
 from amiss.io.table import plain_name
 from amiss.model.schema import Schema
 
-NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}
 MARKS = {
     "1",
@@ -29,7 +28,7 @@ MARKS = {
 
 def found_in(frame: pd.DataFrame) -> list[str]:
     """The columns that are labels. A healthy file's label has just one value, and is one all the same."""
-    named = [name for name in frame if plain_name(name) in NAMES]
+    named = [name for name in frame if plain_name(name) in cells.LABEL_NAMES]
     return [name for name in named if len(set(cells.levels(frame[name])[1]) - {""}) <= 2]
 
 

@@ -1,10 +1,11 @@
 """The model: what `fit` returns and `load` restores."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from amiss.io.files import PathLike
+from amiss.io.form import FormOptions, Source
 from amiss.model import checking, evaluation
 from amiss.model.baselines import Baselines
 from amiss.model.data import data_of, table_of
@@ -28,7 +29,13 @@ class Model:
         return self.baselines.groups[0].method
 
     def check(
-        self, data: Any, rate: float = 0.01, *, frozen: bool = False, state: PathLike | None = None
+        self,
+        data: Any,
+        rate: float = 0.01,
+        *,
+        frozen: bool = False,
+        state: PathLike | None = None,
+        **form: Unpack[FormOptions],
     ) -> pd.DataFrame:
         """Say which items are amiss, and why: one row for each item, in the input's order.
 
@@ -37,26 +44,39 @@ class Model:
             rate: The share of normal items that may alarm.
             frozen: Judge a stream by the fitted baseline alone, and adapt nothing.
             state: A file that carries streams on from the last check, so that many small checks equal one.
+            form: What a file leaves ambiguous, such as its `encoding`.
         """
         baselines = self.baselines
         with kept_in(state, baselines) as carried:
-            return checking.check(baselines, data_of(data, baselines.schema), rate, frozen, carried).result()
+            return checking.check(
+                baselines, data_of(Source.of(data, form), baselines.schema), rate, frozen, carried
+            ).result()
 
-    def explain(self, data: Any, rate: float = 0.01, *, frozen: bool = False) -> pd.DataFrame:
+    def explain(
+        self, data: Any, rate: float = 0.01, *, frozen: bool = False, **form: Unpack[FormOptions]
+    ) -> pd.DataFrame:
         """Split each item's strangeness among its parts: `row`, `part`, `value`, `expected`, `share`."""
         baselines = self.baselines
-        return checking.explain(baselines, data_of(data, baselines.schema), rate, frozen)
+        return checking.explain(baselines, data_of(Source.of(data, form), baselines.schema), rate, frozen)
 
     def evaluate(
-        self, data: Any, label: str | None = None, rate: float = 0.01, *, frozen: bool = False
+        self,
+        data: Any,
+        label: str | None = None,
+        rate: float = 0.01,
+        *,
+        frozen: bool = False,
+        **form: Unpack[FormOptions],
     ) -> Evaluation:
         """Score the model on data whose column `label` marks the abnormal items."""
-        return evaluation.evaluate(self.baselines, data, label, rate, frozen).figures
+        return evaluation.evaluate(self.baselines, Source.of(data, form), label, rate, frozen).figures
 
-    def update(self, data: Any) -> None:
+    def update(self, data: Any, **form: Unpack[FormOptions]) -> None:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
         baselines = self.baselines
-        self.baselines = baselines.learning(*baselines.normal_part(table_of(data, baselines.schema)))
+        self.baselines = baselines.learning(
+            *baselines.normal_part(table_of(Source.of(data, form), baselines.schema))
+        )
 
     def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
         """Begin to check items one at a time, with `push`."""
@@ -76,7 +96,13 @@ def load(path: PathLike) -> Model:
 
 
 def evaluate(
-    model: Model, data: Any, label: str | None = None, rate: float = 0.01, *, frozen: bool = False
+    model: Model,
+    data: Any,
+    label: str | None = None,
+    rate: float = 0.01,
+    *,
+    frozen: bool = False,
+    **form: Unpack[FormOptions],
 ) -> Evaluation:
     """`Model.evaluate`, as a function."""
-    return model.evaluate(data, label, rate, frozen=frozen)
+    return model.evaluate(data, label, rate, frozen=frozen, **form)

@@ -25,6 +25,8 @@ class Schema:
     normal_label: str | None
     left_out: dict[str, str]  # column: why
     header: tuple[str, ...]  # every column of the training table, for input that has no names
+    dated: bool | None = None  # whether the times are dates, rather than plain numbers
+    day_first: bool | None = None  # how training wrote its dates, for later ones that cannot tell
     width: int = 0  # of vectors
     embed: str | None = None  # the embedding model for text
 
@@ -40,10 +42,13 @@ class Schema:
         else:
             yield f"kind: {self.kind}, each {self.noun} judged alone"
         if self.time is not None:
-            yield f"time: {self.time}, in the zone {self.timezone}"
+            order = {True: ", day first", False: ", month first", None: ""}[self.day_first]
+            yield f"time: {self.time}, " + (
+                "plain numbers" if self.dated is False else f"in the zone {self.timezone}{order}"
+            )
         if self.width:
             yield f"dimensions: {self.width:,}"
-        if numbers := [column.name for column in self.columns if column.levels is None]:
+        if numbers := [c.name + f" (in {c.unit})" * bool(c.unit) for c in self.columns if c.levels is None]:
             yield f"columns: {listing(numbers, 30)}"
         if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:
             yield f"categories: {listing(categories, 12)}"

@@ -72,6 +72,7 @@ class Checked:
             "alarm": alarms,
             "shifted": sheet.shifted,
             "incident": pd.arrays.IntegerArray(sheet.incidents, sheet.incidents == 0),
+            **({carried_name(schema.columns[0].name): self.data.items.texts} if schema.kind == "text" else {}),
             **self.baselines.groups[0].detector.extra_columns(sheet.scores),
         })  # fmt: skip
         return result if table.index is None else result.set_axis(table.index)

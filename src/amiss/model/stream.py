@@ -74,6 +74,8 @@ class Stream:
         verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
         verdict["shifted"] = shifted == 1
         verdict["incident"] = self._last_incidents[key] if mark >= incidents.INSIDE else None
+        if baselines.schema.kind == "text":
+            verdict[carried_name(self._names[0])] = items.texts[0]
         if self._has_extra:
             verdict.update(
                 {name: column.item() for name, column in judge.detector.extra_columns(numbers[:, 0]).items()}
@@ -131,9 +133,9 @@ class Stream:
         if isinstance(stamp, str):
             stamp = datetime.fromisoformat(stamp)
         elif isinstance(stamp, int | float) and math.isfinite(stamp):
-            if (ticks := times.ticks_per_second(stamp)) is None:
+            if not self._baselines.schema.dated:
                 return stamp, float(stamp), math.nan
-            stamp = datetime.fromtimestamp(stamp / ticks, UTC)
+            stamp = datetime.fromtimestamp(stamp / times.ticks_per_second(stamp), UTC)  # type: ignore[operator]
         moment = stamp.to_pydatetime(warn=False) if isinstance(stamp, pd.Timestamp) else stamp
         local = moment.replace(tzinfo=self._zone) if moment.tzinfo is None else moment.astimezone(self._zone)
         seconds = local.timestamp()

@@ -1,0 +1,153 @@
+"""Numbers as people write them: with decimal commas, thousands separators, units, or a word for a gap."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = {
+    *(
+        "",
+        "-",
+        "--",
+        "–",
+        "—",
+        "?",
+        ".",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "-nan",
+        "none",
+        "null",
+        "nil",
+        "<na>",
+        "missing",
+    ),
+    *("undefined", "no data", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
+SECONDS = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "μs": 1e-6,
+    "ms": 1e-3,
+    "s": 1.0,
+    "sec": 1.0,
+    "min": 60.0,
+    "mins": 60.0,
+    "h": 3600.0,
+    "hour": 3600.0,
+    "hours": 3600.0,
+}
+UNITS = "|".join(
+    [
+        *SECONDS,
+        "%",
+        "‰",
+        "[kKMGTP]?i?[Bb](?:ps|it)?",
+        "°?[CF]",
+        "[kmM]?(?:V|A|W|Wh|Hz|Pa|g|m)",
+        "K|bar|rpm|dBm?|req|ops|[$€£¥]",
+    ]
+)
+EXPONENT, INFINITY = r"(?:[eE][-+]?\d+)?", "(?i:inf(?:inity)?)"
+DIGITS = rf"(?:\d(?:[\d.,]|[ '’](?=\d{{3}}))*|[.,]\d+){EXPONENT}|{INFINITY}|∞"
+AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?)(?P<money>[$€£¥]?) ?(?P<digits>{DIGITS}) ?(?P<unit>(?:{UNITS})(?:/\w+)?)?"
+)
+PLAIN = re.compile(rf"(?:\d+\.?\d*|\.\d+){EXPONENT}|{INFINITY}")
+WRITTEN = {  # by decimal mark: groups of three, or the Indian twos and a three
+    mark: re.compile(
+        rf"(?:[1-9]\d{{0,2}}(?:(?:[{other} '’]\d{{3}})+|(?:[{other}]\d\d)+[{other}]\d{{3}})|\d*)"
+        rf"(?:[{mark}]\d*)?{EXPONENT}"
+    )
+    for mark, other in (".,", ",.")
+}
+TEXT = pd.StringDtype(na_value=np.nan)
+
+
+class Amount(NamedTuple):
+    sign: str
+    digits: str
+    unit: str
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().casefold() in MISSING
+
+
+def amount_of(cell: str) -> Amount | None:
+    plain = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
+    found = AMOUNT.fullmatch(plain.strip()) if len(plain) < 400 else None
+    return found and Amount(
+        found["sign"], found["digits"].replace("∞", "inf"), found["unit"] or found["money"]
+    )
+
+
+def is_amount(cell: str) -> bool:
+    found = amount_of(cell)
+    return found is not None and bool(PLAIN.fullmatch(found.digits) or _marks(found.digits))
+
+
+def value_of(found: Amount | None) -> float | None:
+    """The number, if it is written with a decimal point and nothing else."""
+    return float(found.sign + found.digits) if found and PLAIN.fullmatch(found.digits) else None
+
+
+def type_of(head: list[str], points_are_decimal: bool) -> Any:
+    """The Arrow type for a column that begins with these cells. Zeros in front mark a code.
+
+    Where `1.234` may be thousands, it stays a string until the rest of the file can tell.
+    """
+    cells = [cell.strip().lstrip("+-") for cell in head if not is_missing(cell)]
+    pointed = [cell for cell in cells if "." in cell]
+    is_unclear = pointed and not points_are_decimal and all(len(_marks(cell)) == 2 for cell in pointed)
+    if is_unclear or not all(PLAIN.fullmatch(cell) and not re.match(r"0\d|\d{20}", cell) for cell in cells):
+        return pa.large_string()
+    return pa.int64() if all(map(str.isdigit, cells)) else pa.float64()
+
+
+def typed(column: Any, wanted: Any) -> Any:
+    """An Arrow column as numbers, if those are wanted and every cell is one or a gap."""
+    if column.type == wanted:
+        return column
+    trimmed = pc.utf8_trim_whitespace(column)
+    gaps = pc.is_in(pc.utf8_lower(trimmed), pa.array(sorted(MISSING), pa.large_string()))
+    if column.null_count < len(column) == column.null_count + pc.sum(gaps, min_count=0).as_py():
+        return column  # the region NA is no gap
+    for kind in (wanted, pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            return pc.if_else(gaps, None, trimmed).cast(kind)
+    return column
+
+
+def mark_of(cells: Iterable[str]) -> str | None:
+    """The decimal mark that most cells demand. Without any, `1,234` beside `987` has a thousands separator."""
+    digits = [found.digits for cell in cells if (found := amount_of(cell))]
+    votes = "".join(marks for each in digits if len(marks := _marks(each)) == 1)
+    if votes:
+        return max(".,", key=votes.count)
+    for mark, other in (".,", ",."):
+        if sum(other in each for each in digits) >= 10 and any(each.isdigit() for each in digits):
+            return mark
+    return None
+
+
+def with_point(cell: str, mark: str) -> str:
+    """The cell with a decimal point and no separators, or as it is if it does not fit the mark."""
+    if (found := amount_of(cell)) is None or mark not in _marks(found.digits):
+        return cell
+    whole = re.sub(rf"[^\d{mark}eE+-]", "", found.digits).replace(",", ".")
+    return f"{found.sign}{whole} {found.unit}".rstrip()
+
+
+def _marks(digits: str) -> str:
+    """The decimal marks with which these digits are a number."""
+    return "".join(mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(digits))

@@ -1,0 +1,72 @@
+"""What the user, and a model, can say about how an input is written."""
+
+import codecs
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict
+
+from amiss.errors import AmissError
+
+
+class FormOptions(TypedDict, total=False):
+    """Keywords that every reading function takes. Each settles what a file leaves ambiguous."""
+
+    encoding: str
+    delimiter: str
+    header: bool
+    decimal: str
+    day_first: bool
+    sheet: str
+
+
+@dataclass(frozen=True)
+class Form:
+    """None leaves it to the content."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise AmissError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
+            raise AmissError(f"the delimiter must be one plain character, not {self.delimiter!r}")
+        try:
+            codecs.decode(b"", self.encoding or "utf-8").encode()
+        except (LookupError, AttributeError, TypeError, ValueError) as error:
+            raise AmissError(
+                f"unknown encoding {self.encoding!r}; give a name such as utf-8 or cp1252"
+            ) from error
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input, with its form."""
+
+    data: Any
+    form: Form
+
+    @classmethod
+    def of(cls, data: Any, form: FormOptions) -> Any:
+        """The input alone if nothing is said of its form."""
+        if unknown := form.keys() - FormOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        return cls(data, Form(**form)) if form else data
+
+    @classmethod
+    def taken(cls, data: Any, options: dict[str, Any]) -> Any:
+        """Join an input to the options that describe its form, and remove those from `options`."""
+        form = {field.name: options.pop(field.name) for field in fields(Form) if field.name in options}
+        return cls(data, Form(**form)) if form else data
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a model, or the user's choices, already tell of an input."""
+
+    kind: str | None = None
+    verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
+    columns: tuple[str, ...] = ()  # other names that should be there

@@ -1,0 +1,148 @@
+"""Read JSON Lines, a JSON array of records, and Excel workbooks."""
+
+import io
+import json
+import re
+import warnings
+import zipfile
+from dataclasses import replace
+from datetime import date, time
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from amiss import limits
+from amiss.errors import AmissError
+from amiss.io import delimited, layout, memory
+from amiss.io.form import Form, Hints
+from amiss.io.table import Table, plain_name
+from amiss.phrases import listing, suggestion
+
+NOTE = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # a fence or a comment
+LAST_COMMA = re.compile(r"(?m),(?=[ \t]*[}\]],?[ \t]*$|[ \t]*\n\s*[}\]])")
+JSON_START = re.compile(
+    r'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$|"[^\n]*?"\s*[,\]]|\[\s*[-\d"]|-?[\d.e+-]+\s*,|-?\d+\.\d+\s*\]\s*$))'
+)
+
+
+def is_json(text: str) -> bool:
+    return bool(JSON_START.match(NOTE.sub("", text[:10_000])))
+
+
+def from_json(text: str, name: str, first_line: int = 1) -> Table:
+    """One document, or many one after another. Nested records give columns such as `disk.used`."""
+    text, decoder, skip = (
+        LAST_COMMA.sub("", NOTE.sub("", text)),
+        json.JSONDecoder(strict=False),
+        re.compile(r"[\s,]*"),
+    )
+    values, lines, at, line = [], [], 0, first_line
+    while (start := skip.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", at, start)
+        try:
+            value, at = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            where = (
+                line if text[start] == "{" and "\n{" in text else first_line - 1 + getattr(error, "lineno", 1)
+            )
+            raise AmissError(
+                f"{name}, line {where} is not whole JSON; if the file was cut there, remove that line"
+            ) from error
+        values.append(value)
+        lines.append(line)
+        line += text.count("\n", start, at)
+    if len(values) == 1 and (inner := _listed(values[0])) is not None:
+        return _table(inner, name)
+    return replace(_table(values, name), lines=np.array(lines))
+
+
+def _listed(document: Any) -> Any:
+    """The records of a document that is an array, or wraps one."""
+    if isinstance(document, dict):
+        arrays = [
+            value
+            for value in document.values()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        return arrays[0] if len(arrays) == 1 else None
+    return document if isinstance(document, list) else None
+
+
+def _table(values: list[Any], name: str) -> Table:
+    if not any(isinstance(value, dict) for value in values):
+        return memory.from_memory(values, name)
+    if (
+        odd := next((row for row, value in enumerate(values) if not isinstance(value, dict)), None)
+    ) is not None:
+        raise AmissError(f"{name}: item {odd + 1} is not a record like the others; correct or remove it")
+    spellings: dict[str, str] = {}
+    keys = dict.fromkeys(key for record in values for key in record)
+    limits.check(
+        len(keys) * len(values) // 1000, limits.COLUMNS * 5, f"{name} makes {{}} thousand cells", "split it"
+    )
+    names = {key: spellings.setdefault(plain_name(key), key) for key in keys}
+    if len(spellings) < len(names):
+        values = [{names[key]: cell for key, cell in record.items()} for record in values]
+    is_nested = any(isinstance(cell, dict) for record in values[:1000] for cell in record.values())
+    try:
+        return memory.from_frame(
+            pd.json_normalize(values) if is_nested else pd.DataFrame(values), name, keep_index=False
+        )
+    except UnicodeError as error:
+        raise AmissError(f"{name} holds half of an escaped character; remove it") from error
+
+
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    return "xl/workbook.xml" in archive.namelist()
+
+
+def from_workbook(data: bytes, name: str, form: Form, hints: Hints) -> Table:
+    """The cells become text, so that titles, headers and numbers are found as they are in a CSV file."""
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            rows = _rows(_sheet(book, name, form.sheet))
+            head = list(islice(rows, layout.SAMPLE_ROWS))
+            width = max((len(row) for _, row in head), default=0)
+            head = [(line, row + [""] * (width - len(row))) for line, row in head]
+            found = layout.of_records(head, layout.UNSPLIT, name, form, hints)
+            body = (
+                (line, row + [""] * (width - len(row)))
+                for line, row in chain(head, rows)
+                if line > found.skip and any(row)
+            )
+            return delimited.of_records(body, found, name, hints)
+    except (KeyError, SyntaxError, TypeError, IndexError) as error:
+        raise AmissError(f"{name} is a damaged workbook ({error}); save it again") from error
+
+
+def _sheet(book: Any, name: str, wanted: str | None) -> Any:
+    """The sheet that was asked for, or the only one that holds more than a few notes."""
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if wanted is not None:
+        if wanted not in sheets:
+            raise AmissError(f"{name} has no sheet {wanted!r}; {suggestion(wanted, sheets)}")
+        return sheets[wanted]
+    sizes = {
+        title: sum(any(row) for _, row in islice(_rows(sheet), 40))
+        for title, sheet in sheets.items()
+        if sheet.sheet_state == "visible"
+    }
+    if len(full := [title for title, size in sizes.items() if 2 * size > max(sizes.values())]) > 1:
+        raise AmissError(f"{name} has several sheets of data ({listing(full)}); name one with --sheet")
+    return sheets[full[0]] if full else book.worksheets[0]
+
+
+def _rows(sheet: Any) -> Any:
+    sheet.reset_dimensions()  # some programs write wrong ones
+    return enumerate(([_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True)), start=1)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float) and len(str(cell).partition(".")[2]) == 3 and "e" not in str(cell):
+        return f"{cell}0"  # so that it cannot pass for thousands, beside numbers that were typed as text
+    return "" if cell is None else cell.isoformat() if isinstance(cell, date | time) else str(cell)

@@ -1,0 +1,169 @@
+"""Clear away what exports add around a table, whatever its format."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from amiss import limits
+from amiss.errors import AmissError, log
+from amiss.io import amounts, cells, times
+from amiss.io.form import Form, Hints
+from amiss.io.table import Table, plain_name
+
+UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|summe|gesamt|合计|合計):?")
+METRIC_NAMES = (
+    "metric",
+    "metric_name",
+    "__name__",
+    "_field",
+    "variable",
+    "measurement",
+    "sensor",
+    "tag",
+    "name",
+)
+VALUE_NAMES = ("value", "_value", "metric_value")
+
+
+def tidy_file(table: Table) -> Table:
+    """Without empty rows and columns, a saved index, repeats of the header, or a row of totals."""
+    frame, names, kept = table.frame, [str(name).strip() for name in table.frame.columns], list[int]()
+    for j, name in enumerate(names):
+        column = frame.iloc[:, j]
+        if UNNAMED.fullmatch(name):
+            if column.isna().all() or (not kept and column.dtype.kind in "iu" and len(names) > 1):
+                continue
+            names[j] = (
+                "time"
+                if not kept and times.is_time("", column) and "time" not in names
+                else f"column {j + 1}"
+            )
+        kept.append(j)
+    titles = pd.Index([names[j] for j in kept], dtype=object)
+    if titles.has_duplicates:
+        raise AmissError(f"{table.name} has two columns named {titles[titles.duplicated()][0]!r}; rename one")
+    table = replace(table, frame=frame.iloc[:, kept].set_axis(titles, axis=1))
+    if len(kept) < 2 or not len(table):
+        return table
+
+    first = table.frame.iloc[:, 0]
+    rows = np.flatnonzero(
+        first.isna() if cells.holds_numbers(first) else first.isna() | first.isin([titles[0]])
+    )
+    part = table.frame.iloc[rows]
+    surplus = list(rows[(part.isna() | (part.astype(object) == titles)).all(axis=1).to_numpy()])
+    last = next((row for row in range(len(table) - 1, 0, -1) if row not in surplus), 0)
+    if last and _is_total(table.frame, last):
+        log.warning(f"Left out {table.place(last)}, which holds totals.")
+        surplus.append(last)
+    return table.take(np.delete(np.arange(len(table)), surplus), anew=True) if surplus else table
+
+
+def _is_total(frame: pd.DataFrame, row: int) -> bool:
+    words = [
+        (name, cell)
+        for name, cell in frame.iloc[row].items()
+        if isinstance(cell, str) and cell.strip() and not amounts.is_amount(cell)
+    ]
+    return (
+        len(words) == 1
+        and bool(TOTAL.fullmatch(words[0][1].strip()))
+        and frame[words[0][0]].isin([words[0][1]]).sum() == 1
+    )
+
+
+def with_points(table: Table, form: Form, hints: Hints) -> Table:
+    """Rewrite decimal commas and thousands separators. A column's own cells decide, and then the others'.
+
+    Cells that nothing settles stay as they are, and are refused if they are ever used as numbers.
+    """
+    verbatim = set(map(plain_name, hints.verbatim))
+    texts = {
+        name: column
+        for name, column in table.frame.items()
+        if column.dtype.kind == "O" and plain_name(name) not in verbatim
+    }
+    spelt = {name: cells.words(column) for name, column in texts.items() if cells.is_numeric(column)}
+    marks = {
+        name: form.decimal or amounts.mark_of(spellings[:5000]) for name, (_, spellings) in spelt.items()
+    }
+    floats = [column for _, column in table.frame.items() if column.dtype.kind == "f"]
+    found = {mark for mark in marks.values() if mark} | (
+        {"."} if any((column[:200] % 1 > 0).any() for column in floats) else set()
+    )
+    shared, frame = found.pop() if len(found) == 1 else None, table.frame.copy(deep=False)
+    for name, (codes, spellings) in spelt.items():
+        if (mark := marks[name] or shared) and any(
+            re.search("[, '’\xa0\u202f]" if mark == "." else "[., '’\xa0\u202f]", each) for each in spellings
+        ):
+            frame[name] = np.array(
+                [amounts.with_point(each, mark) or None for each in spellings], dtype=object
+            )[codes]
+    return replace(table, frame=frame)
+
+
+def with_one_time(table: Table) -> Table:
+    """Join a column of dates to a column of times of day, under the name of the first."""
+    frame = table.frame
+    samples = {name: list(map(str, column[:50].dropna())) for name, column in frame.items() if column.dtype.kind in "OM"}
+    hours = [name for name, sample in samples.items() if sample and all(map(times.HOUR.fullmatch, sample))]
+    days = [name for name, sample in samples.items() if sample and all(map(times.is_day, sample))]
+    hours = hours if len(hours) == 1 else [name for name in hours if plain_name(name) == "time"]
+    if len(hours) != 1 or not days or (table.named and not times.MAYBE_HOUR.search(hours[0])):
+        return table
+    dates = frame[days[0]].astype(str).str.replace(times.MIDNIGHT, "", regex=True)
+    return replace(
+        table,
+        frame=frame.assign(**{days[0]: dates + " " + frame[hours[0]].astype(str).str.strip()}).drop(
+            columns=hours[0]
+        ),
+    )
+
+
+def widened(table: Table, hints: Hints) -> Table:
+    """Pivot the long form, `time, service, metric, value`, to one row for each time and service."""
+    frame, asked = table.frame, set(map(plain_name, hints.verbatim + hints.columns))
+    metric, value = (
+        next(filter(None, map(table.spelling, names)), None) for names in (METRIC_NAMES, VALUE_NAMES)
+    )
+    if (
+        metric is None
+        or value is None
+        or asked & {plain_name(metric), plain_name(value)}
+        or cells.is_numeric(frame[metric])
+    ):
+        return table
+    others = [name for name in frame if name not in (metric, value)]
+    if not (stamps := [name for name in others if times.is_time(name, frame[name])]) or not cells.is_numeric(
+        frame[value]
+    ):
+        return table
+    columns, names = cells.levels(frame[metric])
+    limits.check(len(names), limits.METRICS, f"{table.name} has {{}} metrics", "export fewer")
+    labels = [name for name in others if plain_name(name) in cells.LABEL_NAMES]
+    spare = {*labels, *filter(None, map(table.spelling, ("unit", "units")))}
+    repeating = [
+        name for name in others if name not in spare and frame[name].nunique() <= len(frame) / len(names)
+    ]
+    keys = [
+        name
+        for name in others
+        if name in {stamps[0], *repeating} or (plain_name(name) in asked and name not in spare)
+    ]
+    if taken := set(names) & {*keys, *labels}:
+        raise AmissError(f"{table.name} has a metric and a column named {taken.pop()!r}; rename one")
+    parts = pd.DataFrame({j: cells.levels(frame[name])[0] for j, name in enumerate(keys)})
+    parts["again"] = parts.assign(metric=columns).groupby([*parts, "metric"]).cumcount()  # repeated stamps
+    rows = parts.groupby(list(parts), sort=False).ngroup().to_numpy()
+    wide = table.take(np.unique(rows, return_index=True)[1], anew=True)
+    grid = np.full(
+        (len(names), len(wide)), np.nan, dtype=float if cells.holds_numbers(frame[value]) else object
+    )
+    grid[columns, rows] = frame[value].to_numpy(grid.dtype, na_value=np.nan)
+    marks = {name: frame[name].groupby(rows).max() for name in labels}
+    log.info(f"{table.name} is in long form: each {metric} becomes a column.")
+    metrics = pd.DataFrame({name or "(empty)": row for name, row in zip(names, grid, strict=True)} | marks)
+    return replace(wide, frame=pd.concat([wide.frame[keys], metrics], axis=1), index=None)

@@ -1,0 +1,29 @@
+"""How much amiss takes. Each limit is far above ordinary use, and keeps a mistake from filling the memory."""
+
+from amiss.errors import AmissError
+
+COLUMNS = 200_000  # of a table in a file
+METRICS = 2_500  # columns of metrics, with a category counted once for each level
+LEVELS = 1_000  # of a category
+GROUPS = 100_000
+LINE_BYTES = 2**24
+ANY_UNPACKED = 2**28  # bytes that any packed file may hold
+PACKING = 250  # beyond that, how many times its own size
+
+
+def most_unpacked(packed: int) -> int:
+    return max(ANY_UNPACKED, PACKING * packed)
+
+
+def check_unpacked(name: object, packed: int, unpacked: int) -> None:
+    if unpacked > most_unpacked(packed):
+        raise AmissError(
+            f"{name} unpacks to more than {most_unpacked(packed) >> 20:,} MB, which is the limit for a file "
+            "of its size; if you trust it, unpack it first"
+        )
+
+
+def check(count: int, most: int, what: str, way_out: str) -> None:
+    """`what` has a `{}` for the count."""
+    if count > most:
+        raise AmissError(f"{what.replace('{}', f'{count:,}')}, and the limit is {most:,}; {way_out}")
