@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from amiss.model.model import evaluate as evaluate
     from amiss.model.model import load as load
     from amiss.model.scanning import scan as scan
+    from amiss.pictures.report import report as report
 
 __version__ = "0.1.0"
 
@@ -27,12 +28,24 @@ _HOMES = {
     "changes": "model.changes",
     "read_graphs": "model.data",
     "GraphBatch": "graphs.batch",
+    "report": "pictures.report",
     "Model": "model.model",
     "load": "model.model",
 }
 _PACKAGES = ("calibration", "directions", "graphs", "io", "metrics", "signals")
 
-__all__ = ["AmissError", "GraphBatch", "Model", "changes", "evaluate", "fit", "load", "read_graphs", "scan"]
+__all__ = [
+    "AmissError",
+    "GraphBatch",
+    "Model",
+    "changes",
+    "evaluate",
+    "fit",
+    "load",
+    "read_graphs",
+    "report",
+    "scan",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -113,3 +113,12 @@ def before_and_after(change: str, before: float, after: float) -> str:
         "none" if math.isnan(one) else figure(one, other) for one, other in ((before, after), (after, before))
     )
     return f"{measure} {old}, then {new}"
+
+
+def rarity(p_value: float) -> str:
+    """A p-value in words.
+
+    >>> rarity(0.00043), rarity(1e-30)
+    ('1 in 2,300', 'under 1 in a million')
+    """
+    return "under 1 in a million" if p_value < 1e-6 else f"1 in {float(f'{1 / p_value:.2g}'):,.0f}"

@@ -155,6 +155,7 @@ def _output_options(command: Parser) -> None:
         metavar="FILE",
         help="write every row: .csv, .jsonl, .parquet, or - for CSV on stdout",
     )
+    add("--report", metavar="FILE.html", help="write a page with charts, which opens offline")
 
 
 def _names(text: str) -> list[str]:

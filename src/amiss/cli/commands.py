@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def evaluate(given: Namespace) -> None:
         found = evaluation.evaluate(
             load(given.model).baselines, _source(given), given.label, given.rate, given.frozen
         )
-    _write(given, found.checked.result, found.figures.describe())
+    _write(given, found.checked.result, found.figures.describe(), lambda pages: pages.of_evaluation(found))
 
 
 def changes(given: Namespace) -> None:
@@ -69,7 +70,7 @@ def changes(given: Namespace) -> None:
         found = changes.found(
             _source(given), given.method, given.lenient, given.window, Choices("signal", **_choices(given))
         )
-    _write(given, lambda: found.result, summaries.of_changes(found))
+    _write(given, lambda: found.result, summaries.of_changes(found), lambda pages: pages.of_changes(found))
 
 
 def update(given: Namespace) -> None:
@@ -97,11 +98,18 @@ def info(given: Namespace) -> None:
 
 def _show(given: Namespace, checked: Checked) -> int:
     summary = Summary(checked.baselines.schema, checked.rate).add(checked)
-    _write(given, checked.result, summaries.of_check(summary))
+    _write(given, checked.result, summaries.of_check(summary), lambda pages: pages.of_check(checked))
     return int(given.fail_if_amiss and bool(summary.grounds()))
 
 
-def _write(given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterable[str]) -> None:
+def _write(
+    given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterable[str], page: Callable[[Any], Any]
+) -> None:
+    if given.report:
+        page(import_module("amiss.pictures.report")).save(
+            given.report
+        )  # imported only now: it is slow to load
+        terminal.note(f"Wrote the report {given.report}")
     if given.output:
         results.write(result(), given.output)
     for line in summary:
@@ -111,7 +119,9 @@ def _write(given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterab
 def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
     if given.output:
         results.check_destination(given.output)
-    _keep_apart([given.output], inputs)
+    if given.report:
+        files.check_writable(given.report)
+    _keep_apart([given.output, given.report], inputs)
 
 
 def _source(given: Namespace) -> Source:

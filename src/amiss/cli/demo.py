@@ -15,15 +15,22 @@ OPTIONS = {"metrics": ("--by", "service"), "signal": ("--kind", "signal")}
 
 def demo(given: Namespace) -> None:
     folder, sample = _empty_folder(given.folder), getattr(samples, given.kind)
-    normal, today, model = (str(folder / name) for name in ("normal.csv", "today.csv", "demo.amiss"))
+    normal, today, model, page = (
+        str(folder / name) for name in ("normal.csv", "today.csv", "demo.amiss", "report.html")
+    )
     for frame, path in zip(sample(), (normal, today), strict=True):
         results.write(frame, path)
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
-    commands = [["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model], ["check", model, today]]
+    commands = [
+        ["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model],
+        ["check", model, today, "--report", page],
+    ]
     for command in commands + [["changes", today]] * (given.kind == "signal"):
         terminal.say()
         terminal.say(f"$ amiss {shlex.join(command)}")
         run(command)
+    terminal.say()
+    terminal.say(f"Open the report: {page}")
 
 
 def _empty_folder(name: str | None) -> Path:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from amiss.cli import terminal
 from amiss.model.summary import Episode, Summary
-from amiss.phrases import before_and_after, counted, duration, figure, listing, moment
+from amiss.phrases import before_and_after, figure, moment, rarity
 
 if TYPE_CHECKING:
     from amiss.model.changes import Changes
@@ -27,12 +27,8 @@ def of_check(summary: Summary) -> list[str]:
 
 
 def of_changes(found: "Changes") -> list[str]:
-    result, table = found.result, found.data.table
-    where = (
-        f"{counted(len(table), 'sample')} of {listing(c.name for c in found.schema.columns)} in {table.name}"
-    )
-    if not len(result):
-        return [f"No change in {where}."]
+    if not len(result := found.result):
+        return [found.verdict()]
     shown = result.loc[result["strength"].nlargest(MOST_INCIDENTS).index].sort_index()
     places = list(
         result.columns[: result.columns.get_loc("change")].drop(["time"] * bool(result["time"].isna().all()))
@@ -49,16 +45,14 @@ def of_changes(found: "Changes") -> list[str]:
     more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] * (
         len(shown) < len(result)
     )
-    return [f"{counted(len(result), 'change')} in {where}.", "", *lines, *more]
+    return [found.verdict(), "", *lines, *more]
 
 
 def _cells(summary: Summary, episode: Episode) -> dict[str, str]:
     """One line of the table, under its headings."""
     schema, cells = summary.schema, {}
     if schema.ordered:
-        cells["incident"] = (
-            "alarm" if episode.number is None else str(episode.number) + " (goes on)" * (not episode.is_new)
-        )
+        cells["incident"] = episode.title
     else:
         cells["row"] = str(episode.first)
     if schema.by:
@@ -66,11 +60,9 @@ def _cells(summary: Summary, episode: Episode) -> dict[str, str]:
             episode.group
         )
     if schema.ordered:
-        cells["start"] = f"row {episode.first}" if episode.start is None else moment(episode.start)
-        length = counted(episode.rows, schema.noun)
-        cells["length"] = f"{duration(episode.seconds)}, {length}" if episode.seconds > 0 else length
+        cells["start"], cells["length"] = episode.beginning, episode.length(schema.noun)
     else:
-        cells["p-value"] = f"{episode.p_value:.2g}"
+        cells["how rare"] = rarity(episode.p_value)
     if schema.kind == "text":
         return cells | {
             "count": f"{episode.rows:,}",

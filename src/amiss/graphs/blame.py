@@ -57,7 +57,7 @@ class GraphDetector(Detector[GraphBatch]):
             own = slice(*batch.shapes.node_starts[row : row + 2])
             names, labels = batch.nodes(row)
             order = np.argsort(-blame[own], kind="stable")
-            like = f"most like {library.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%})"
+            like = f"most like {library.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
             causes.append(names[order[0]] if names else NO_NODES)
             reasons.append(
                 f"{_what(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes"

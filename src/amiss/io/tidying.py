@@ -108,7 +108,11 @@ def with_points(table: Table, form: Form, hints: Hints) -> Table:
 def with_one_time(table: Table) -> Table:
     """Join a column of dates to a column of times of day, under the name of the first."""
     frame = table.frame
-    samples = {name: list(map(str, column[:50].dropna())) for name, column in frame.items() if column.dtype.kind in "OM"}
+    samples = {
+        name: list(map(str, column[:50].dropna()))
+        for name, column in frame.items()
+        if column.dtype.kind in "OM"
+    }
     hours = [name for name, sample in samples.items() if sample and all(map(times.HOUR.fullmatch, sample))]
     days = [name for name, sample in samples.items() if sample and all(map(times.is_day, sample))]
     hours = hours if len(hours) == 1 else [name for name in hours if plain_name(name) == "time"]

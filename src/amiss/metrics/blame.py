@@ -49,7 +49,7 @@ def explain(
     """Blame by `terms`, each coordinate's part in the squared distance. `shown` holds the user's values."""
     shares = _shares(encoder, terms)
     values: Any = shown
-    usual: Any = _in_units(encoder, expected)
+    usual: Any = in_units(encoder, expected)
     for j in np.flatnonzero(encoder.roles == CONSTANT):
         low, high = encoder.scales[[LOW, HIGH], j]
         usual[:, j] = (
@@ -90,7 +90,7 @@ def _shares(encoder: Encoder, terms: Floats) -> Floats:
     return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
 
-def _in_units(encoder: Encoder, points: Floats) -> Floats:
+def in_units(encoder: Encoder, points: Floats) -> Floats:
     """(rows, columns): the numeric values of points, in the user's units."""
     coded = points[:, encoder.starts[:-1]]
     values = encoder.scales[CENTRE] + encoder.scales[UNIT] * coded
@@ -103,7 +103,7 @@ def _lately(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) ->
         return np.full((len(points), 2), np.nan)
     rows, at, residuals = np.arange(len(points)), encoder.starts[blamed], np.abs(points - expected)
     levels = np.stack(
-        [_in_units(encoder, side[:, encoder.width :])[rows, blamed] for side in (points, expected)]
+        [in_units(encoder, side[:, encoder.width :])[rows, blamed] for side in (points, expected)]
     )
     return np.where(residuals[rows, encoder.width + at] > 1.2 * residuals[rows, at], levels, np.nan).T
 

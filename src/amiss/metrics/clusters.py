@@ -12,7 +12,7 @@ from amiss.calibration import Conformal, folds
 from amiss.compiled import kernel
 from amiss.detector import ENOUGH, Detector
 from amiss.errors import check_count
-from amiss.metrics import ranges
+from amiss.metrics import blame, ranges
 from amiss.metrics.encoding import COUNTER, IGNORED, LARGEST, Encoder
 from amiss.metrics.tree import CFTree
 from amiss.nearest import nearest_centre
@@ -82,6 +82,10 @@ class ClusterDetector(Detector[Rows]):
             if column.levels is None and not rows.ordered:
                 found |= ranges.is_cut_off(values)
         return found
+
+    def centres_in_units(self) -> tuple[Floats, Floats]:
+        """(clusters, columns): the centres as the user's numbers; and how many rows each holds."""
+        return blame.in_units(self.encoder, self.centres), np.r_[self.fitted.weights, self.accepted.weights]
 
     def start(self) -> Floats:
         return self.encoder.start()

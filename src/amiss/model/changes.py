@@ -13,6 +13,7 @@ from amiss.model.data import Data, data_of
 from amiss.model.deciding import Choices, Names
 from amiss.model.schema import Schema
 from amiss.model.sheet import TEXT
+from amiss.phrases import counted, listing
 from amiss.signals import segmenting
 
 COLUMNS = {
@@ -33,6 +34,11 @@ class Changes:
     data: Data
     schema: Schema
     method: str
+
+    def verdict(self) -> str:
+        table, channels = self.data.table, listing(column.name for column in self.schema.columns)
+        count = counted(len(self.result), "change") if len(self.result) else "No change"
+        return f"{count} in {counted(len(table), 'sample')} of {channels} in {table.name}."
 
 
 def changes(

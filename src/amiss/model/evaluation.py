@@ -76,6 +76,7 @@ class Evaluated:
     checked: Checked
     abnormal: Bools
     ranking: Floats
+    frozen: bool
 
 
 def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, frozen: bool) -> Evaluated:
@@ -99,7 +100,7 @@ def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, 
         _mean(alarms[abnormal]), _mean(amiss[abnormal]),
         ordered, episodes, caught, delay_rows, delay_seconds, false_incidents, daily,
     )  # fmt: skip
-    return Evaluated(figures, checked, abnormal, ranking)
+    return Evaluated(figures, checked, abnormal, ranking, frozen)
 
 
 def _abnormal(baselines: Baselines, table: Table, label: str | None) -> Bools:

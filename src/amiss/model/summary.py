@@ -12,7 +12,7 @@ from amiss.detector import Pace
 from amiss.model.judge import SETTLING
 from amiss.model.schema import Schema, key_of, title_of
 from amiss.model.sheet import Checked
-from amiss.phrases import counted, figure, listing, percent
+from amiss.phrases import counted, duration, figure, listing, moment, percent
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
@@ -52,6 +52,17 @@ class Episode:
     @property
     def reason(self) -> str:
         return self.worst[self.cause][2]
+
+    @property
+    def title(self) -> str:
+        return "alarm" if self.number is None else str(self.number) + " (goes on)" * (not self.is_new)
+
+    @property
+    def beginning(self) -> str:
+        return f"row {self.first}" if self.start is None else moment(self.start)
+
+    def length(self, noun: str) -> str:
+        return (f"{duration(self.seconds)}, " if self.seconds > 0 else "") + counted(self.rows, noun)
 
 
 class Summary:

@@ -1,0 +1,1 @@
+"""The HTML report: one page that opens offline, and says whether anything is wrong, where and why."""
