@@ -51,6 +51,7 @@ class Explanation(NamedTuple):
     causes: list[str]
     reasons: list[str]
     parts: Parts
+    changes: Floats | None = None  # how far each cause lies above its expected value, if it is a number
 
 
 class Reading(NamedTuple):

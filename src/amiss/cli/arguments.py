@@ -34,6 +34,11 @@ def parser() -> Parser:
             sub.add_argument("model" if file == "MODEL" else "data", metavar=file, help=FILES[file], **many)
         if set(files) - {"MODEL"}:
             _form_options(sub)
+            _range_options(
+                sub.add_argument_group(
+                    "to read from a monitor's source, give its TOML file as the data"
+                ).add_argument
+            )
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
@@ -81,6 +86,22 @@ def parser() -> Parser:
     _output_options(changes)
     _column_options(changes.add_argument)
 
+    watch = command(
+        "watch", "monitor this machine, Prometheus, a database or standard input", module="watching"
+    )
+    watch.add_argument("--once", action="store_true", help="catch up and stop, as for cron")
+    watch.add_argument("--learn", metavar="DURATION", help="how long a new group learns before it is judged")
+
+    accept = command("accept", "tell a monitor that a range of time was normal", module="watching")
+    accept.add_argument(
+        "--group", action="append", default=[], metavar="VALUE", help="once for each `by` column"
+    )
+    _range_options(accept.add_argument, required=True)
+    for live in (watch, accept):
+        live.add_argument(
+            "config", metavar="CONFIG", nargs="?", help="a TOML file (default: watch this machine)"
+        )
+
     command("info", "show what a model learnt, and from what", "MODEL")
     return top
 
@@ -105,6 +126,17 @@ def _form_options(command: Parser) -> None:
     add("--day-first", action="store_const", const=True, help="01/02/2026 is in February")
     add("--month-first", dest="day_first", action="store_const", const=False, help="01/02/2026 is in January")
     add("--sheet", help="of a workbook")
+
+
+def _range_options(add: Callable[..., object], required: bool = False) -> None:
+    add(
+        "--from",
+        dest="start",
+        metavar="TIME",
+        required=required,
+        help="such as 2026-03-02T14:00Z, or 7d for so long ago",
+    )
+    add("--to", dest="end", metavar="TIME", default="now", help="(default: now)")
 
 
 def _column_options(add: Callable[..., object]) -> None:

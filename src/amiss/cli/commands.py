@@ -47,9 +47,10 @@ def check(given: Namespace) -> int:
 
 def scan(given: Namespace) -> int:
     _check_outputs(given, given.data)
+    source = _source(given)  # before the choices, which a monitor's file fills in
     choices = {"method": given.method, **_choices(given), **_options(given)}
     with terminal.working():
-        checked = scanning.scanned(_source(given), given.rate, given.baseline, given.frozen, choices)
+        checked = scanning.scanned(source, given.rate, given.baseline, given.frozen, choices)
     return _show(given, checked)
 
 
@@ -124,7 +125,13 @@ def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
     _keep_apart([given.output, given.report], inputs)
 
 
-def _source(given: Namespace) -> Source:
+def _source(given: Namespace) -> Any:
+    if given.start is not None:
+        return import_module("amiss.cli.watching").history(given)
+    if given.data[0].endswith(".toml"):
+        raise AmissError(
+            f"{given.data[0]} names a source; say which of its rows to read with --from, such as --from 7d"
+        )
     form = Form(**{field.name: getattr(given, field.name) for field in fields(Form)})
     return Source([Path(name) for name in given.data] if given.data[1:] else given.data[0], form)
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,9 @@ from amiss.errors import log
 # Control codes, and the marks that reorder or break a line.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 PATIENCE = 5.0  # seconds between lines of progress in a log
+CLEAR_LINE = "\r\x1b[K"
+
+_status: list[str] = []
 
 
 def harmless(text: str) -> str:
@@ -24,7 +28,24 @@ def harmless(text: str) -> str:
 def say(line: str = "", file: TextIO | None = None) -> None:
     file = file or sys.stdout
     encoding = file.encoding or "utf-8"
-    print(harmless(line).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+    if _status:
+        print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+    file.write(harmless(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    file.flush()
+    if _status:
+        set_status(_status[0])
+
+
+def set_status(line: str) -> None:
+    """Keep a line at the foot of the terminal, below all that is said."""
+    if line or _status:
+        print(
+            CLEAR_LINE + harmless(line)[: shutil.get_terminal_size().columns - 1],
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
+    _status[:] = filter(None, [line])
 
 
 def note(line: str) -> None:

@@ -78,7 +78,11 @@ def explain(
     names = np.array([column.name for column in columns], dtype=object)
     item = np.repeat(np.arange(len(shown)), len(columns))
     parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
-    return Explanation(list(names[blamed]), reasons, parts)
+    own = (shown - in_units(encoder, expected))[np.arange(len(shown)), blamed]
+    changes = np.where(np.isnan(lately[:, 0]), own, lately[:, 0] - lately[:, 1])
+    return Explanation(
+        list(names[blamed]), reasons, parts, np.where(encoder.roles[blamed] == CATEGORY, np.nan, changes)
+    )
 
 
 def _shares(encoder: Encoder, terms: Floats) -> Floats:

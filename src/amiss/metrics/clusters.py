@@ -72,7 +72,11 @@ class ClusterDetector(Detector[Rows]):
 
     @cached_property
     def centres(self) -> Floats:
-        return np.vstack([self.fitted.centres, self.accepted.centres])
+        return (
+            np.vstack([self.fitted.centres, self.accepted.centres])
+            if len(self.accepted.weights)
+            else self.fitted.centres
+        )
 
     @classmethod
     def suspects(cls, rows: Rows) -> Bools:

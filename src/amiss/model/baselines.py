@@ -4,6 +4,7 @@ import inspect
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,7 @@ class Baselines:
     def detector_class(self) -> type[Detector[Any]]:
         return kinds.detector_class(self.schema.kind, self.method)
 
+    @cached_property
     def detectors(self) -> dict[Key, Detector[Any]]:
         return {key_of(group.name): group.detector for group in self.groups}
 

@@ -21,14 +21,12 @@ BATCH = 16384  # items at a time, which bounds the memory that scoring takes
 def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: State | None = None) -> Checked:
     """Judge every item, and advance `state`."""
     rate, state, sheet = check_rate(rate), state or State(), Sheet(data)
-    detectors, arrivals = baselines.detectors(), {}
+    detectors, arrivals = baselines.detectors, {}
     for key, (_, rows) in steps(list(data.groups.items()), "Checking"):
         if key not in detectors:
             sheet.refuse(rows, baselines.schema.by[0], NO_BASELINE)
             continue
-        judge = Judge(detectors[key], rate, frozen, state.tracks.get(key))
-        if judge.track is not None:
-            state.tracks[key] = judge.track
+        judge = state.judge(key, detectors[key], rate, frozen)
         if state.ledger_rows and data.times is not None and data.table.kind is None:  # every WAV starts at 0
             arrivals[key] = state.ledgers.setdefault(key, Ledger.empty()).sort(data.items, rows, sheet)
             rows, late = arrivals[key].new, arrivals[key].late
@@ -44,7 +42,7 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
 
 def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.DataFrame:
     """Every part of every item, in the input's order, each item's largest share first."""
-    rate, detectors, pieces = check_rate(rate), baselines.detectors(), []
+    rate, detectors, pieces = check_rate(rate), baselines.detectors, []
     if data.unreadable:
         pieces.append(
             pd.DataFrame(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from amiss.arrays import Floats
+from amiss.arrays import Floats, Ints
 from amiss.calibration import Conformal, following, incidents
 from amiss.calibration.following import IS_CALM, IS_SHIFTED, MARK, P_VALUE, SCORE
 from amiss.detector import Detector, Explanation, Reading
@@ -37,7 +37,9 @@ class Track:
 
 class Findings(NamedTuple):
     numbers: Floats  # (items, 5), in the columns that `calibration.following` names
-    blame: dict[int, tuple[str, str]]  # the cause and the reason of each item that is amiss
+    blame: dict[
+        int, tuple[str, str, float]
+    ]  # the cause, the reason and the size of the change, for each item that is amiss
 
 
 class Judge:
@@ -46,7 +48,7 @@ class Judge:
     def __init__(
         self, detector: Detector[Any], rate: float, frozen: bool, track: Track | None = None
     ) -> None:
-        self.detector, self.rate = detector, rate
+        self.detector, self.rate, self.frozen = detector, rate, frozen
         self.track = track or Track.start(detector)
         if pace := detector.pace:
             calibration = cast(Conformal, detector.calibration)
@@ -60,16 +62,13 @@ class Judge:
         blame = {}
         if amiss:
             rows = np.flatnonzero(numbers[:, MARK])
-            causes, reasons, _ = explain(rows, recent[rows])
-            for row, cause, reason, is_calm in zip(
-                rows.tolist(), causes, reasons, numbers[rows, IS_CALM], strict=True
-            ):
+            for row, why in _blame(rows, explain(rows, recent[rows])).items():
                 if (
-                    is_calm and track.cause
-                ):  # amiss only for the rows before it: none of its parts is to blame
-                    blame[row] = track.cause, SETTLING + track.reason
+                    numbers[row, IS_CALM] and track.cause
+                ):  # amiss only for the rows before it: no part of it is to blame
+                    blame[row] = track.cause, SETTLING + track.reason, np.nan
                 else:
-                    track.cause, track.reason = blame[row] = cause, reason
+                    track.cause, track.reason, _ = blame[row] = why
         return Findings(numbers, blame)
 
     def explain(self, items: Any) -> Explanation:
@@ -94,6 +93,10 @@ class Judge:
         numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(reading.scores)
         if len(rows := (p_values <= self.rate).nonzero()[0]):
             numbers[rows, MARK] = incidents.LONE
-            causes, reasons, _ = reading.explain(rows, None)
-            blame = dict(zip(rows.tolist(), zip(causes, reasons, strict=True), strict=True))
+            blame = _blame(rows, reading.explain(rows, None))
         return Findings(numbers, blame)
+
+
+def _blame(rows: Ints, found: Explanation) -> dict[int, tuple[str, str, float]]:
+    changes = [np.nan] * len(rows) if found.changes is None else found.changes.tolist()
+    return dict(zip(rows.tolist(), zip(found.causes, found.reasons, changes, strict=True), strict=True))

@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from amiss.errors import AmissError
 from amiss.io.files import PathLike
 from amiss.io.form import FormOptions, Source
 from amiss.model import checking, evaluation
@@ -92,7 +93,9 @@ class Model:
 
 def load(path: PathLike) -> Model:
     """Read a model that `Model.save` or `amiss fit` wrote. The file can run no code."""
-    return Model(Baselines.load(path))
+    if not (baselines := Baselines.load(path)).groups:
+        raise AmissError(f"{path} is a monitor's model that has learnt nothing yet; wait until it has")
+    return Model(baselines)
 
 
 def evaluate(

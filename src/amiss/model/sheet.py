@@ -24,7 +24,7 @@ class Sheet:
 
     def __init__(self, data: Data) -> None:
         count = len(data.table)
-        self.scores, self.p_values = np.zeros(count), np.ones(count)
+        self.scores, self.p_values, self.changes = np.zeros(count), np.ones(count), np.zeros(count)
         self.shifted, self.unjudged, self.repeated = np.zeros((3, count), dtype=bool)
         self.marks, self.incidents = np.zeros((2, count), dtype=np.int64)
         self.causes, self.reasons = np.full((2, count), None, dtype=object)
@@ -37,8 +37,8 @@ class Sheet:
     def fill(self, rows: Ints, findings: Findings) -> None:
         self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], _ = findings.numbers.T
         self.causes[rows] = self.reasons[rows] = None
-        for row, (cause, reason) in findings.blame.items():
-            self.causes[rows[row]], self.reasons[rows[row]] = cause, reason
+        for row, why in findings.blame.items():
+            self.causes[rows[row]], self.reasons[rows[row]], self.changes[rows[row]] = why
 
     def refuse(self, rows: Ints, cause: str, reason: Any) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from amiss.detector import Detector
 from amiss.errors import AmissError
 from amiss.io import archive, files
 from amiss.model.baselines import Baselines
-from amiss.model.judge import Track
+from amiss.model.judge import Judge, Track
 from amiss.model.ledger import Ledger
 from amiss.model.schema import Key
 
@@ -35,6 +36,21 @@ class State:
     tracks: dict[Key, Track] = field(default_factory=dict)
     ledgers: dict[Key, Ledger] = field(default_factory=dict)
     last_incidents: dict[Key, int] = field(default_factory=dict)
+    _judges: dict[Key, Judge] = field(default_factory=dict)
+
+    def judge(self, key: Key, detector: Detector[Any], rate: float, frozen: bool) -> Judge:
+        """The judge that carries a group's stream on. It is kept, since a monitor asks at every tick."""
+        judge = self._judges.get(key)
+        if judge is None or judge.detector is not detector or (judge.rate, judge.frozen) != (rate, frozen):
+            judge = self._judges[key] = Judge(detector, rate, frozen, self.tracks.get(key))
+            if judge.track is not None:
+                self.tracks[key] = judge.track
+        return judge
+
+    def forget(self, key: Key) -> None:
+        """Let a group's stream start afresh."""
+        for known in (self.tracks, self.ledgers, self.last_incidents, self._judges):
+            known.pop(key, None)
 
     def saved(self, model: str) -> Saved:
         return Saved(

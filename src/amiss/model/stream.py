@@ -19,7 +19,7 @@ from amiss.model.schema import Key, key_of
 from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, UNREADABLE, carried_name
 from amiss.rows import Rows
 
-NO_BLAME = (None, None)
+NO_BLAME = (None, None, None)
 
 
 class Verdict(dict[str, Any]):
@@ -70,7 +70,7 @@ class Stream:
         if mark == incidents.OPENS:
             self._last_incidents[key] = self._incidents = self._incidents + 1
         verdict["amiss"] = mark != incidents.FINE
-        verdict["cause"], verdict["reason"] = blame.get(0, NO_BLAME)
+        verdict["cause"], verdict["reason"], _ = blame.get(0, NO_BLAME)
         verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
         verdict["shifted"] = shifted == 1
         verdict["incident"] = self._last_incidents[key] if mark >= incidents.INSIDE else None
@@ -87,7 +87,7 @@ class Stream:
         tracks = {key: judge.track for key, judge in self._judges.items()}
         self._judges = {
             key: Judge(detector, self._rate, self._frozen, tracks.get(key))
-            for key, detector in baselines.detectors().items()
+            for key, detector in baselines.detectors.items()
         }
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
         self._zone, self._is_utc = times.zone(schema.timezone), schema.timezone == "UTC"

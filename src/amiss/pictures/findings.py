@@ -30,7 +30,7 @@ class Findings:
     @cached_property
     def groups(self) -> dict[str, Group]:
         """Those with a baseline, worst first."""
-        detectors, episodes = self.checked.baselines.detectors(), defaultdict(list)
+        detectors, episodes = self.checked.baselines.detectors, defaultdict(list)
         for episode in self.summary.episodes:
             episodes[episode.group].append(episode)
         known = {

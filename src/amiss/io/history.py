@@ -1,0 +1,40 @@
+"""What the stores of metrics have in common: rows for any range of time."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import pandas as pd
+
+TIME = "timestamp"
+PARTIAL = "(partial)"  # a column: some metric was absent from the answer, which is not the same as NaN
+
+
+class History(ABC):
+    """Times are seconds since 1970, and a range holds its start but not its end."""
+
+    page: float  # seconds to ask for at a time
+
+    @abstractmethod
+    def window(self, start: float, end: float) -> pd.DataFrame:
+        """The rows of at most a page, with their times in UTC under `TIME`. Raises `Unavailable`."""
+
+    @abstractmethod
+    def settled(self, now: float) -> float:
+        """The time before which no more rows are expected."""
+
+    def fetch(self, start: float, end: float) -> pd.DataFrame:
+        edges = [start, *np.arange((start // self.page + 1) * self.page, end, self.page).tolist(), end]
+        frames = [frame for at in range(len(edges) - 1) if len(frame := self.window(*edges[at : at + 2]))]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+
+def seconds_of(frame: pd.DataFrame) -> np.ndarray:
+    return np.asarray(frame[TIME].to_numpy("datetime64[us]").astype(np.int64) / 1e6)
+
+
+def stamps_of(seconds: np.ndarray) -> pd.DatetimeIndex:
+    return pd.to_datetime(np.round(seconds * 1e6).astype(np.int64), unit="us", utc=True)
+
+
+def within(frame: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
+    return frame[((seconds := seconds_of(frame)) >= start) & (seconds < end)] if len(frame) else frame

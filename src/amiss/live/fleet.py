@@ -1,0 +1,232 @@
+"""The groups under watch: they appear, learn, are judged, fall silent, and are forgotten. No I/O but the source's."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from amiss import limits
+from amiss.detector import ENOUGH
+from amiss.errors import AmissError, log
+from amiss.io import cells
+from amiss.io.history import PARTIAL, TIME, History
+from amiss.io.table import Table
+from amiss.live import incidents
+from amiss.live.config import Config
+from amiss.live.incidents import Event, Incident, Notice, Watched
+from amiss.model import checking
+from amiss.model.baselines import Baselines
+from amiss.model.data import Data, Group, data_of
+from amiss.model.deciding import Choices, decide
+from amiss.model.schema import Key, Schema, key_of, title_of
+from amiss.model.state import State
+from amiss.phrases import counted, duration, listing
+
+SOURCE = "the source"
+
+
+def untrained(config: Config) -> Baselines:
+    """Until there are rows enough to say what the columns mean, only groups and times are read."""
+    schema = Schema(
+        "metrics", (), tuple(config.by), TIME, config.timezone, True, (), None, None, {}, (), dated=True
+    )
+    return Baselines(schema, None, {})
+
+
+@dataclass
+class Fleet:
+    config: Config
+    source: History
+    baselines: Baselines
+    state: State = field(default_factory=State)
+    groups: dict[Key, Watched] = field(default_factory=dict)
+    outage: Incident | None = None  # of the source
+    serial: int = 0  # of the last notice
+    notices: list[Notice] = field(default_factory=list)  # not yet handed on
+
+    def take(self, frame: pd.DataFrame, now: float) -> None:
+        """Learn or judge new rows. Rows that are not later than their group's last are passed over."""
+        if not len(frame):
+            return
+        data = self._read(frame)
+        self._greet(data, now)
+        if self._learn_those_due(data):
+            data = self._read(frame)
+        known, fresh = self.baselines.detectors, {}
+        for key, (name, rows) in data.groups.items():
+            if (group := self.groups.get(key)) is None:
+                continue
+            if len(rows := rows[data.items.seconds[rows] > group.last]):
+                group.last = float(data.items.seconds[rows[-1]])
+                if key in known:
+                    fresh[key] = Group(name, rows)
+                else:
+                    group.rows += len(rows)
+        checked = checking.check(
+            self.baselines, data._replace(groups=fresh), self.config.rate, False, self.state
+        )
+        for event, incident in incidents.followed(checked, self.groups, self.state, self.config):
+            self.tell(event, incident)
+
+    def learn_history(self, frame: pd.DataFrame, now: float) -> None:
+        if len(frame):
+            self._greet(data := self._read(frame), now, quietly=True)
+            self._learn(frame, {key: rows for key, (_, rows) in data.groups.items()})
+        if not self.baselines.groups:
+            log.warning(
+                f"The source has under {ENOUGH} rows a group for that time, so the monitor learns as they come."
+            )
+
+    def accept(self, name: Key, start: float, end: float) -> str:
+        """Take a group's rows in a range of time for normal. If that reaches its open incident, end that."""
+        if (group := self.groups.get(key := key_of(name))) is None:
+            raise AmissError(
+                f"there is no group {title_of(name)!r}; choose from {listing(title_of(g.name) for g in self.groups.values())}"
+            )
+        frame = self.source.fetch(start, end)
+        rows = (
+            self._read(frame).groups.get(key, Group(name, np.empty(0, np.int64))).rows
+            if len(frame)
+            else np.empty(0, np.int64)
+        )
+        if not self._learn(frame, {key: rows}):
+            needed = 1 if key in self.baselines.detectors else ENOUGH
+            raise AmissError(
+                f"the source has {counted(len(rows), 'row')} for that range, and this needs {needed}; widen it"
+            )
+        if group.incident is not None and end > group.incident.start and start <= group.incident.end:
+            self.tell("resolved", group.incident, "accepted as normal")
+            group.incident = None
+            self.state.forget(key)
+        return f"Accepted {counted(len(rows), 'row')}{f' of {title_of(group.name)}' * bool(name)} as normal."
+
+    def sweep(self, now: float) -> None:
+        """Open an incident for each group that has gone silent, and forget those long gone."""
+        known, gone = self.baselines.detectors, set()
+        for key, group in self.groups.items():
+            if now - group.heard > self.config.forget_after:
+                gone.add(key)
+            elif now - group.heard > self.config.silence and group.silence is None and key in known:
+                reason = f"no rows since {incidents.iso(group.heard)}"
+                group.silence = self.raised("silent", group.name, group.heard, now, reason)
+        for key in gone:
+            group = self.groups.pop(key)
+            for incident in filter(None, (group.incident, group.silence)):
+                self.tell("resolved", incident, "the group is forgotten")
+            self.state.forget(key)
+            log.info(
+                f"Forgot {title_of(group.name)}, which has had no rows for {duration(self.config.forget_after)}."
+            )
+        if gone & known.keys():
+            kept = tuple(each for each in self.baselines.groups if key_of(each.name) not in gone)
+            self.baselines = replace(self.baselines, groups=kept)
+
+    def raised(self, cause: str, name: Key, start: float, now: float, reason: str) -> Incident:
+        """An incident that is not about the rows' values. It always pages."""
+        incident = Incident(
+            f"{cause}-{self.serial + 1}", name, start, now, cause, reason, 0.0, paged_as=cause
+        )
+        self.tell("opened", replace(incident))
+        return incident
+
+    def tell(self, event: Event, incident: Incident, note: str = "") -> None:
+        self.serial += 1
+        self.notices.append(Notice(event, incident, self.serial, note))
+
+    def open_incidents(self) -> list[Incident]:
+        return [
+            *filter(
+                None, [self.outage, *(each for g in self.groups.values() for each in (g.incident, g.silence))]
+            )
+        ]
+
+    def learners(self) -> list[Watched]:
+        known = self.baselines.detectors
+        return [group for key, group in self.groups.items() if key not in known]
+
+    def _read(self, frame: pd.DataFrame) -> Data:
+        """A monitor must go on: a missing column, or a word among numbers, is a gap, and so alarms."""
+        schema, columns = self.baselines.schema, {}
+        table = Table(frame.reset_index(drop=True), SOURCE)
+        for column in schema.columns:
+            if (name := table.spelling(column.name)) is None:
+                columns[column.name] = np.nan
+            elif column.levels is None and not cells.holds_numbers(table.frame[name]):
+                columns[name] = cells.parse_numbers(table.frame[name]).values
+        return data_of(replace(table, frame=table.frame.assign(**columns)), schema)
+
+    def _greet(self, data: Data, now: float, quietly: bool = False) -> None:
+        known, new = self.baselines.detectors, []
+        for key, (name, rows) in data.groups.items():
+            if key not in self.groups and len(self.groups) < limits.GROUPS:
+                self.groups[key] = Watched(name, float(data.items.seconds[rows[0]]))
+                new += [title_of(name) or "the metrics"] * (key not in known)
+            if (group := self.groups.get(key)) is not None:
+                group.heard = now if quietly else max(group.heard, float(data.items.seconds[rows[-1]]))
+                if group.silence is not None:
+                    self.tell("resolved", replace(group.silence, end=group.heard), "rows are coming again")
+                    group.silence = None
+        if new and not quietly:
+            log.info(f"Learning {listing(new)} for {duration(self.config.learning_time)}, before judging.")
+
+    def _learn_those_due(self, data: Data) -> bool:
+        """A new group learns from its first `learn` of time, or its first 40 rows if that is more."""
+        known, span, seconds = self.baselines.detectors, self.config.learning_time, data.items.seconds
+        due = {
+            key: group
+            for key, (_, rows) in data.groups.items()
+            if key not in known and (group := self.groups.get(key))
+            if seconds[rows[-1]] >= group.first + span and group.rows + len(rows) >= ENOUGH
+        }
+        if not due or not len(
+            frame := self.source.fetch(min(each.first for each in due.values()), seconds.max() + 1e-3)
+        ):
+            return False
+        past, chosen = self._read(frame), {}
+        for key in due.keys() & past.groups.keys():
+            rows = past.groups[key].rows
+            chosen[key] = rows[
+                : max(ENOUGH, np.count_nonzero(past.items.seconds[rows] < due[key].first + span))
+            ]
+        learnt = self._learn(frame, chosen)
+        for key in due:
+            if key in learnt:
+                due[key].last = float(past.items.seconds[chosen[key][-1]])
+            else:  # too few whole rows: start again
+                due[key].first, due[key].rows = due[key].heard, 0
+        return bool(learnt)
+
+    def _learn(self, frame: pd.DataFrame, chosen: dict[Key, np.ndarray]) -> Collection[Key]:
+        """Learn these rows of each group that has enough. Rows from a partial answer are not normal."""
+        known, partial = (
+            self.baselines.detectors,
+            frame.get(PARTIAL, pd.Series(False, frame.index)).eq(True).to_numpy(),
+        )
+        # Unless they are most rows: then the group just does not have that metric.
+        whole = {
+            key: rows[~partial[rows]] if partial[rows].sum() < len(rows) / 2 else rows
+            for key, rows in chosen.items()
+        }
+        if not (
+            whole := {
+                key: rows for key, rows in whole.items() if len(rows) >= (1 if key in known else ENOUGH)
+            }
+        ):
+            return ()
+        frame = frame.iloc[np.sort(np.concatenate(list(whole.values())))].drop(
+            columns=PARTIAL, errors="ignore"
+        )
+        baselines = self.baselines
+        if not baselines.schema.columns:
+            config, table = self.config, Table(frame.reset_index(drop=True), SOURCE)
+            named = config.prometheus and [
+                name for name in config.prometheus.queries if name not in config.ignore
+            ]
+            choices = Choices("metrics", config.by, TIME, config.timezone, True, named, config.ignore)
+            baselines = self.baselines = replace(baselines, schema=decide(table, choices))
+        learnt = baselines.learning(*baselines.normal_part(self._read(frame).table))
+        self.baselines = replace(learnt, history=learnt.history[:1] + learnt.history[1:][-3:])
+        if new := [title_of(self.groups[key].name) or "the metrics" for key in whole.keys() - known.keys()]:
+            log.info(f"Learnt {listing(sorted(new))}, and now judging.")
+        return whole.keys()
