@@ -200,3 +200,90 @@ def test_the_model_does_not_grow_with_the_data(rng, tmp_path):
     for count in (20_000, 80_000):
         amiss.fit(rng.normal(size=(count, 4))).save(tmp_path / str(count))
     assert (tmp_path / "80000").stat().st_size < 1.3 * (tmp_path / "20000").stat().st_size
+
+
+@pytest.mark.parametrize("copies", [5, 10])
+@pytest.mark.parametrize("method", ["birch", "radius"])
+def test_copied_rows_keep_the_rate(rng, method, copies):
+    normal, more = np.repeat(rng.normal(size=(2, 120, 4)), copies, axis=1)
+    new = rng.normal(size=(1000, 4))
+    model = amiss.fit(normal, method=method)
+    assert model.check(new)["alarm"].mean() < 0.04
+    assert model.check(new + 6)["alarm"].mean() > 0.95
+    model.update(more + 6)
+    assert model.check(new + 6)["alarm"].mean() < 0.04
+    normal[:copies] = 8
+    alarms = amiss.scan(normal, method=method)["alarm"]
+    assert alarms[:copies].all()
+    assert alarms[copies:].mean() < 0.05
+
+
+def test_a_stream_given_twice_keeps_the_rate(service):
+    normal, later = service
+    model = amiss.fit(pd.concat([normal, normal]))
+    assert model.check(later)["alarm"].mean() < 0.03
+    assert model.check(pd.concat([later, later]))["alarm"].mean() < 0.03
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("method", ["birch", "radius"])
+@pytest.mark.parametrize("tail", ["zipf", "even"])
+def test_a_long_tail_keeps_the_rate_and_blinds_no_number(rng, tail, method, ordered):
+    codes = rng.zipf(1.5, 2300) if tail == "zipf" else rng.integers(300, size=2300)
+    frame = pd.DataFrame({"x": rng.normal(size=2300), "u": [f"/p{code}" for code in codes]})
+    frame.loc[2295:, "x"] = 8
+    result = amiss.fit(frame[:300], method=method, ordered=ordered).check(frame[300:])
+    assert result["alarm"][:-5].mean() < 0.04
+    assert blamed(result, slice(-5, None), "x") == 1
+
+
+def test_one_old_outage_makes_no_novelty_ordinary(service):
+    normal, later = (frame.assign(state="ok") for frame in service)
+    normal.loc[100:129, "state"], normal.loc[100:129, "cpu_percent"] = ["down", "slow"] * 15, np.nan
+    later.loc[500, "state"], later.loc[900, "memory_mb"] = "lost", np.nan
+    reasons = amiss.fit(normal).check(later)["reason"]
+    assert reasons[500] == "state lost, never seen before"
+    assert reasons[900].startswith("memory_mb missing")
+
+
+def test_gaps_that_roam_over_the_columns_keep_the_rate(rng):
+    values = np.where(rng.random((2300, 60)) < 0.002, np.nan, rng.normal(size=(2300, 60)))
+    assert amiss.fit(values[:300]).check(values[300:])["alarm"].mean() < 0.03
+
+
+@pytest.mark.parametrize("method", ["birch", "radius"])
+def test_a_counter_that_falls_is_not_called_missing(rng, method):
+    rises = rng.normal(100, 5, 700)
+    rises[600:] = -100
+    rises[599] = 125
+    frame = pd.DataFrame({"a": rng.normal(size=700), "b": rises.cumsum()})
+    reasons = amiss.fit(frame[:500], ordered=True, method=method).check(frame[500:], frozen=True)["reason"]
+    assert reasons.str.contains("b fell or restarted").any()
+    assert not reasons.str.contains("missing").any()
+
+
+@pytest.mark.parametrize("method", ["birch", "radius"])
+def test_an_expected_value_comes_from_one_regime(rng, method):
+    frame = pd.DataFrame(rng.normal([45, 100], [3, 5], (1610, 2)), columns=["cpu", "lat"])
+    frame.loc[1000:1309, "lat"] += 100
+    frame.loc[1020::20, "lat"] -= 25
+    model = amiss.fit(frame[:1000], ordered=True, method=method)
+    model.update(frame[1000:1010])
+    reasons = model.check(frame[1010:])["reason"]
+    expected = reasons.str.extract(r"^lat .*expected about ([\d.]+)")[0].dropna().astype(float)
+    assert len(expected) > 10
+    assert not expected.between(120, 180).any()
+    assert method == "radius" or reasons.str.startswith("cpu").mean() < 0.02
+
+
+def test_an_accepted_level_is_normal_at_any_time_of_the_week(rng):
+    frame = amiss.samples.service(rng, 21)
+    model = amiss.fit(frame[: 14 * DAY])
+    later = frame[14 * DAY :].reset_index(drop=True)
+    later["memory_mb"] += 300
+    model.update(later[100:106])
+    assert model.check(later[106:])["amiss"].mean() < 0.03
+    for column, change in (("memory_mb", 300), ("memory_mb", -150), ("latency_ms", 100)):
+        faulty = later.copy()
+        faulty.loc[NOON, column] += change
+        assert blamed(model.check(faulty), NOON, column) == 1

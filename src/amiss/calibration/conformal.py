@@ -12,12 +12,45 @@ from amiss.compiled import kernel
 MOST_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
 RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
 SMALLEST_P = 1e-300
+COMMON_SHARE = 1 / 30
+FEW_VALUES = 40
 
 
-def folds(count: int, ordered: bool, parts: int = 5) -> Ints:
-    """Each item's fold: stretches of a stream, whose neighbours would give it away, or else every fifth."""
-    positions = np.arange(count)
-    return positions * parts // count if ordered else positions % parts
+def folds(count: int, ordered: bool, parts: int = 5, originals: Ints | None = None) -> Ints:
+    """Each item's fold: stretches of a stream, whose neighbours would give it away, or else every fifth.
+
+    A copy would give its item away too, so it goes where the item that `originals` names does.
+    """
+    positions = np.arange(count) if originals is None else np.unique(originals, return_inverse=True)[1]
+    return positions * parts // (positions.max(initial=0) + 1) if ordered else positions % parts
+
+
+def originals_of(values: Floats, ordered: bool) -> Ints:
+    """For each row, the first that it is a copy of, or itself. A stream's folds keep its copies together.
+
+    Equal rows are no copies if new data will hold them too: if they are common, or if the columns have
+    few values and most of their combinations occur.
+    """
+    own = np.arange(len(values))
+    if ordered or len(np.unique(values[:, 0])) == len(values):
+        return own
+    whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
+    _, first, which, counts = np.unique(
+        whole_rows, return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(first) == len(values) or _is_discrete(values, len(first)):
+        return own
+    return np.where(counts[which] > max(5, COMMON_SHARE * len(values)), own, first[which])
+
+
+def _is_discrete(values: Floats, distinct: int) -> bool:
+    combinations = 1
+    for column in values.T:
+        count = len(np.unique(column))
+        combinations *= count
+        if count >= FEW_VALUES or combinations > 2 * distinct:
+            return False
+    return True
 
 
 class Ranks(NamedTuple):

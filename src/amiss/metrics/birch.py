@@ -8,12 +8,12 @@ from typing import ClassVar, Self
 import numpy as np
 
 from amiss.arrays import Bools, Floats, Ints
-from amiss.calibration import Conformal, folds
+from amiss.calibration import Conformal
 from amiss.calibration.following import smoothed
 from amiss.compiled import kernel, vector_kernel
 from amiss.detector import Explanation, Pace, Reading
 from amiss.metrics import blame
-from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest
+from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
 from amiss.metrics.encoding import LARGEST, LAST_VALUE, LEVEL, Encoder
 from amiss.rows import Rows
 
@@ -22,6 +22,7 @@ SHRINKAGE = 0.1
 LEAST_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
 OUTAGE_ROWS = 3
+NEW_LEVEL_ROWS = 5  # fewer accepted rows than this are an event, not a new level
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,19 @@ class Birch(ClusterDetector):
             wild[:] = False
 
         distances, scores = np.empty((2, len(points)))
-        fold = folds(len(points), rows.ordered)
+        fold, original = split(points, rows.ordered)
+        learnt = original & ~wild
         for held in (fold == k for k in range(5)):
-            clusters, whitener = _learn(points[~held & ~wild], max_clusters)
+            clusters, whitener = _learn(points[~held & learnt], max_clusters)
             centres = _as_columns(clusters.centres, whitener)
             distances[held] = _measure(points[held], whitener, centres)[1]
             scores[held] = smoothed(distances[held]) if rows.ordered else distances[held]
         unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(wild) & rows.ordered)
-        calibration = Conformal.of(scores if unfit.all() else scores[~unfit])
+        scores = scores if unfit.all() else scores[~unfit]
+        calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
-        clusters, whitener = _learn(points[~wild], max_clusters)
-        sample = points[~wild][:: 1 + len(points) // 5000]
+        clusters, whitener = _learn(points[learnt], max_clusters)
+        sample = points[learnt][:: 1 + len(points) // 5000]
         reach = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
         names = tuple(column.name for column in rows.columns)
         return cls(
@@ -81,6 +84,38 @@ class Birch(ClusterDetector):
     def scores_of(self, points: Floats) -> Floats:
         distances = _measure(points, self.whitener, self._white_centres)[1]
         return smoothed(distances) if self.encoder.ordered else distances
+
+    def _generalising(self, points: Floats) -> Self:
+        """If the points end on a new level, accept the whole baseline at that level, at any time of day."""
+        distances = _measure(points, self.whitener, self._white_centres)[1]
+        known = np.flatnonzero(distances <= self.calibration.threshold(0.01))
+        points = points[known.max(initial=-1) + 1 :][-1000:]
+        if len(points) < NEW_LEVEL_ROWS:
+            return self
+        offset = self._offset_of(points)
+        return self._accepting(self.fitted.centres + offset) if offset.any() else self
+
+    def _offset_of(self, points: Floats) -> Floats:
+        """How far the points lie from the baseline, in the values that moved; nothing if they do not agree.
+
+        The centres are chosen by the other values, or they would lean towards the offset.
+        """
+        width, centres, copies = self.encoder.width, self.fitted.centres, 1 + self.encoder.has_levels
+        allowed = blame.same_time(points, centres, self.encoder.clock_size)
+        noise, moved = self._noise[:width].clip(min=1.5), np.zeros(width, dtype=bool)
+        weights = np.ones_like(points)
+        weights[:, width : copies * width] = 0  # the levels of a few rows are only a guess
+        while True:
+            weights[:, :width] = ~moved
+            close = blame.close_centres(points, centres, allowed, weights)
+            residuals = (points - close @ centres / close.sum(axis=1, keepdims=True))[:, :width]
+            shift = np.median(residuals, axis=0)
+            sizes = np.abs(shift) / noise * ~moved
+            if sizes.max() <= 1:
+                break
+            moved |= sizes > max(1, sizes.max() / 2)
+        agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
+        return np.r_[np.tile(shift * moved * agree, copies), np.zeros(self.encoder.clock_size)]
 
     def _settle(self, first: Rows, memory: Floats) -> None:
         """Begin a stream with the levels, and the unknown values, that best fit its first row.
@@ -112,20 +147,21 @@ class Birch(ClusterDetector):
         if recent is not None and (rows_with := ~np.isnan(recent[:, 0])).any():
             # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
             latest = recent[rows_with] @ self._colourer
-            moved[rows_with] = latest - self._nearest_allowed(
-                latest, blame.same_time(latest, centres, clock_size)
+            moved[rows_with] = (
+                latest - centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
             )
             moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
             compared = self._nearest_allowed(points - moved, allowed)
-        residuals = points - moved - compared
+        residuals = points - moved - centres[compared]
         terms = residuals * (residuals @ self.whitener @ self.whitener)
+        allowed = self._own_regime(allowed, compared)
         expected = moved + blame.expected_points(self.encoder, points - moved, centres, allowed, terms)
-        return blame.explain(self.encoder, rows.columns, shown[which], points, expected, terms)
+        return blame.explain(self.encoder, rows[which], shown[which], points, expected, terms)
 
-    def _nearest_allowed(self, points: Floats, allowed: Bools) -> Floats:
+    def _nearest_allowed(self, points: Floats, allowed: Bools) -> Ints:
         white = points @ self.whitener
         squares = blame.squared_distances(white, self._white_centres, allowed, np.ones_like(white))
-        return np.asarray(self.centres[squares.argmin(axis=1)])
+        return np.asarray(squares.argmin(axis=1))
 
     @cached_property
     def _white_centres(self) -> Floats:

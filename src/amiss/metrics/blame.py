@@ -8,11 +8,24 @@ import numpy as np
 from amiss.arrays import Bools, Floats, Ints
 from amiss.compiled import vector_kernel
 from amiss.detector import Explanation, Parts
-from amiss.metrics.encoding import CATEGORY, CENTRE, CONSTANT, COUNTER, HIGH, LOW, UNIT, UNKNOWN, Encoder
+from amiss.metrics.encoding import (
+    CATEGORY,
+    CENTRE,
+    CONSTANT,
+    COUNTER,
+    HIGH,
+    LONG_TAIL,
+    LOW,
+    UNIT,
+    UNKNOWN,
+    Encoder,
+)
 from amiss.phrases import figure
-from amiss.rows import Column
+from amiss.rows import Rows
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
+SAME_MODE = 2.0  # units
+RARE = "a rare value"
 
 
 def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
@@ -26,28 +39,40 @@ def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
     return np.asarray(apart <= apart.min(axis=1, keepdims=True) + SAME_TIME)
 
 
+def close_centres(points: Floats, centres: Floats, allowed: Bools, weights: Floats) -> Bools:
+    """(points, centres): up to eight that are nearly as close as the nearest, which alone is too noisy."""
+    squares = squared_distances(points, np.ascontiguousarray(centres.T), allowed, weights)
+    nearest = np.sort(squares, axis=1)[:, :8]
+    return np.asarray(squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1]))
+
+
 def expected_points(
     encoder: Encoder, points: Floats, centres: Floats, allowed: Bools, terms: Floats
 ) -> Floats:
-    """The mean of the centres nearest in all but the blamed column, which would pull it towards the fault."""
-    weights = np.ones_like(points)
-    weights[:, : len(encoder.owners)] = encoder.owners != _shares(encoder, terms).argmax(axis=1)[:, None]
-    squares = squared_distances(points, np.ascontiguousarray(centres.T), allowed, weights)
-    nearest = np.sort(squares, axis=1)[:, :8]
-    close = squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1])  # one centre alone is too noisy
+    """The mean of the centres nearest in all but the blamed column, which would pull it towards the fault.
+
+    If they disagree on that column, only the mode nearest the point counts: their mean may never have occurred.
+    """
+    weights, blamed = np.ones_like(points), _shares(encoder, terms).argmax(axis=1)
+    weights[:, : len(encoder.owners)] = encoder.owners != blamed[:, None]
+    close = close_centres(points, centres, allowed, weights)
+    at = encoder.starts[blamed]
+    theirs, own = centres.T[at], np.take_along_axis(points, at[:, None], axis=1)
+    best = np.where(close, np.abs(theirs - own), np.inf).argmin(axis=1, keepdims=True)
+    close &= np.abs(theirs - np.take_along_axis(theirs, best, axis=1)) <= SAME_MODE
     return np.asarray(close @ centres / close.sum(axis=1, keepdims=True))
 
 
 def explain(
     encoder: Encoder,
-    columns: tuple[Column, ...],
+    rows: Rows,
     shown: Floats,
     points: Floats,
     expected: Floats,
     terms: Floats,
 ) -> Explanation:
     """Blame by `terms`, each coordinate's part in the squared distance. `shown` holds the user's values."""
-    shares = _shares(encoder, terms)
+    columns, shares = rows.columns, _shares(encoder, terms)
     values: Any = shown
     usual: Any = in_units(encoder, expected)
     for j in np.flatnonzero(encoder.roles == CONSTANT):
@@ -60,9 +85,8 @@ def explain(
     for j in np.flatnonzero(encoder.roles == CATEGORY):
         levels, placed = np.array(columns[j].levels, dtype=object), np.flatnonzero(encoder.places[j] >= 0)
         values[:, j] = levels[shown[:, j].astype(np.int64)]
-        usual[:, j] = levels[
-            placed[expected[:, encoder.starts[j] + encoder.places[j, placed]].argmax(axis=1)]
-        ]
+        choices = np.array([*levels[placed], *[RARE] * int(encoder.scales[LONG_TAIL, j])], dtype=object)
+        usual[:, j] = choices[expected[:, encoder.starts[j] + np.arange(len(choices))].argmax(axis=1)]
 
     blamed, reasons = shares.argmax(axis=1), []
     lately = _lately(encoder, blamed, points, expected)
@@ -71,7 +95,11 @@ def explain(
         if encoder.roles[j] == CATEGORY:
             code = int(shown[row, j])
             is_new = code >= encoder.places.shape[1] or encoder.places[j, code] == UNKNOWN
-            reasons.append(_category_reason(name, value, usual[row, j], is_new))
+            novelty = RARE if encoder.scales[LONG_TAIL, j] else "never seen before"
+            reasons.append(_category_reason(name, value, usual[row, j], novelty * bool(is_new)))
+        elif encoder.roles[j] == COUNTER and np.isfinite(rows.values[row, j]) and not value >= 0:
+            event = "fell or restarted" if value < 0 else "has no earlier value"
+            reasons.append(f"{name} {event}, expected a rise of about {figure(usual[row, j])}")
         else:
             reasons.append(_number_reason(name, encoder.roles[j], value, usual[row, j], *lately[row]))
 
@@ -124,9 +152,9 @@ def _number_reason(name: str, role: int, value: float, usual: float, level: floa
     return f"{name}{verb} {figure(value, usual)}, expected about {figure(usual, value)}"
 
 
-def _category_reason(name: str, level: str, usual: str, is_new: bool) -> str:
-    if is_new:
-        return f"{name} {level or 'missing'}, never seen before"
+def _category_reason(name: str, level: str, usual: str, novelty: str) -> str:
+    if novelty:
+        return f"{name} {level or 'missing'}, {novelty}"
     if level == usual:
         return f"{name} {level or 'missing'}, in an unusual mix lately"
     return f"{name} {level or 'missing'}, expected {usual or 'no value'}"

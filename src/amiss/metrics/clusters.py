@@ -9,6 +9,7 @@ import numpy as np
 
 from amiss.arrays import Bools, Floats, Ints
 from amiss.calibration import Conformal, folds
+from amiss.calibration.conformal import originals_of
 from amiss.compiled import kernel
 from amiss.detector import ENOUGH, Detector
 from amiss.errors import check_count
@@ -56,6 +57,12 @@ class Clusters:
         return type(self)(self.centres[kept], self.radii[kept], self.weights[kept], self.threshold)
 
 
+def split(points: Floats, ordered: bool) -> tuple[Ints, Bools]:
+    """Each point's fold, and whether to learn from it: a copy is held out with its original, and adds nothing."""
+    originals = originals_of(points, ordered)
+    return folds(len(points), ordered, originals=originals), originals == np.arange(len(points))
+
+
 @dataclass(frozen=True)
 class ClusterDetector(Detector[Rows]):
     """Rows accepted later get clusters of their own, so that even a few count and nothing fitted moves."""
@@ -101,14 +108,24 @@ class ClusterDetector(Detector[Rows]):
         if not len(points):
             return self
 
-        accepting = replace(self, encoder=encoder)._accepting
-        if len(points) < ENOUGH:  # too few to say how new rows like them will score
+        accepting = replace(self, encoder=encoder)._generalising(points)._accepting
+        fold, original = split(points, rows.ordered)
+        if original.sum() < ENOUGH:  # too few to say how new rows like them will score
             return accepting(points)
-        fold = folds(len(points), rows.ordered)
+        points, fold = points[original], fold[original]
         scores = np.concatenate([accepting(points[fold != k]).scores_of(points[fold == k]) for k in range(5)])
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores <= max(self.calibration.scores[-1], 3 * float(np.median(np.abs(scores))))
         return replace(accepting(points), calibration=self.calibration.extended(scores[usual]))
+
+    def _generalising(self, points: Floats) -> Self:
+        """This detector, having accepted whatever the points imply beyond themselves."""
+        return self
+
+    def _own_regime(self, allowed: Bools, compared: Ints) -> Bools:
+        """Of the allowed centres, the fitted or the accepted ones, whichever each row was compared with."""
+        accepted = np.arange(len(self.centres)) >= len(self.fitted.weights)
+        return np.asarray(allowed & (accepted == accepted[compared, None]))
 
     def _accepting(self, points: Floats) -> Self:
         return replace(self, accepted=self.accepted.grown(points, 2 * MAX_CLUSTERS))

@@ -14,6 +14,8 @@ import numpy as np
 
 from amiss import limits
 from amiss.arrays import Bools, Floats, Ints
+from amiss.calibration import folds
+from amiss.calibration.conformal import originals_of
 from amiss.compiled import kernel
 from amiss.metrics import ranges
 from amiss.rows import Rows
@@ -24,6 +26,7 @@ NEVER_SEEN = 12.0
 LARGEST = 1e12
 JUMP = 6.0  # units: a value this far from its level always restarts that
 LEVEL_ROWS = 10.0
+RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
 # A column's role.
 IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
@@ -31,6 +34,7 @@ IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
 UNKNOWN, ACCEPTED = -1, -2
 # The rows of `scales`. A constant's accepted values run from LOW to HIGH.
 CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)
+LONG_TAIL = HIGH  # a category has no range. Here it says whether rare and new levels are one ordinary level.
 # The rows of a stream's memory, which has a column for each value.
 LAST_VALUE, LEVEL, SINCE_RESTART, LEVEL_BEFORE, LAST_COUNT, LAST_TIME = range(6)
 
@@ -57,14 +61,17 @@ class Encoder:
         count = len(rows.columns)
         roles, widths, scales = np.zeros(count, np.int64), np.ones(count, np.int64), np.zeros((5, count))
         places = np.full((count, _most_levels(rows)), UNKNOWN)
+        fold = folds(len(rows), rows.ordered, originals=originals_of(rows.values, rows.ordered))
         for j, column in enumerate(rows.columns):
             values = np.ascontiguousarray(rows.values[:, j])
             if column.levels is None:
                 roles[j], scales[:GAPLESS, j] = _scale(values, column.name, rows, step, plain)
                 scales[GAPLESS, j] = not np.isnan(values).any()
             else:
-                seen = np.unique(values).astype(np.int64)
+                seen, scales[LONG_TAIL, j] = _own_levels(values.astype(np.int64), fold, rows.ordered)
                 roles[j], widths[j], places[j, seen] = CATEGORY, len(seen) + 1, np.arange(len(seen))
+        if _gaps_roam(rows, fold):
+            scales[GAPLESS] = 0
         limits.check(
             int(widths.sum()),
             2 * limits.METRICS,
@@ -100,7 +107,7 @@ class Encoder:
         places[:, : self.places.shape[1]] = self.places
         for j, values in enumerate(rows.values.T):
             values = values[np.isfinite(values)]
-            if self.roles[j] == CATEGORY:
+            if self.roles[j] == CATEGORY and not scales[LONG_TAIL, j]:
                 seen = values.astype(np.int64)
                 places[j, seen[places[j, seen] == UNKNOWN]] = ACCEPTED
             elif self.roles[j] == CONSTANT and len(values):
@@ -150,6 +157,22 @@ class Encoder:
 
 def _most_levels(rows: Rows) -> int:
     return max(len(column.levels or ()) for column in rows.columns)
+
+
+def _own_levels(codes: Ints, fold: Ints, ordered: bool) -> tuple[Ints, bool]:
+    """The levels that get a place of their own, and whether the category has a long tail."""
+    novel = ranges.in_one_fold(codes, fold)
+    if not ranges.keeps_coming(novel, fold, ordered):
+        return np.unique(codes), False
+    return np.flatnonzero(np.bincount(codes[~novel]) >= max(RARE_ROWS, RARE_SHARE * len(codes))), True
+
+
+def _gaps_roam(rows: Rows, fold: Ints) -> bool:
+    """Whether one column after another has its first gap, so that the next one's will be no news."""
+    at, columns = np.nonzero(np.isnan(rows.values))
+    novel = np.zeros(len(rows), dtype=bool)
+    novel[at[ranges.in_one_fold(columns, fold[at])]] = True
+    return ranges.keeps_coming(novel, fold, rows.ordered)
 
 
 def _clock_size(clock: Floats) -> int:
@@ -205,14 +228,14 @@ def _encode(
                 if place >= 0:
                     point[at + place] = PRESENT
                 elif place == UNKNOWN:
-                    point[starts[j + 1] - 1] = NEVER_SEEN
+                    point[starts[j + 1] - 1] = PRESENT if scales[LONG_TAIL, j] else NEVER_SEEN
             elif math.isinf(value):
                 point[at] = math.copysign(LARGEST, value)
             elif role == IGNORED:
                 continue
             elif gap and scales[GAPLESS, j]:
                 point[at] = NEVER_SEEN
-            elif math.isnan(value):
+            elif math.isnan(value) or (role == COUNTER and value < 0):
                 point[at] = memory[LAST_VALUE, at]
             elif role == CONSTANT:
                 rounding = 1e-9 * abs(value)
@@ -233,7 +256,7 @@ def _encode(
 
 @kernel
 def _rise(count: float, now: float, memory: Floats, at: int) -> float:
-    """A counter's rise per step, or NaN after a fall. `now` is in steps; without times, a row is a step."""
+    """A counter's rise per step, negative after a fall. `now` is in steps; without times, a row is a step."""
     if math.isnan(now):
         memory[LAST_TIME, at] -= 1
         now = 0.0
@@ -242,7 +265,7 @@ def _rise(count: float, now: float, memory: Floats, at: int) -> float:
     elapsed = now - memory[LAST_TIME, at]
     rise = (count - memory[LAST_COUNT, at]) / (elapsed if elapsed > 0 else 1.0)
     memory[LAST_COUNT, at], memory[LAST_TIME, at] = count, now
-    return rise if rise >= 0 else np.nan
+    return rise
 
 
 @kernel

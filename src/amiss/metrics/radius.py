@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss.arrays import Floats, Ints
-from amiss.calibration import Conformal, folds
+from amiss.calibration import Conformal
 from amiss.compiled import kernel
 from amiss.detector import Explanation, Pace, Reading
 from amiss.metrics import blame
-from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
+from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import LARGEST, Encoder
 from amiss.nearest import nearest_centre
 from amiss.rows import Rows
@@ -35,13 +35,15 @@ class Radius(ClusterDetector):
         points = encoder.encode_training(rows)
         finite = (np.abs(points) < LARGEST).all(axis=1)
         points = points[finite] if finite.mean() > 0.5 else points
-        scores, fold = np.empty(len(points)), folds(len(points), rows.ordered)
+        scores, (fold, original) = np.empty(len(points)), split(points, rows.ordered)
         for held in (fold == k for k in range(5)):
-            clusters = Clusters.fit(points[~held], max_clusters)
+            clusters = Clusters.fit(points[~held & original], max_clusters)
             scores[held] = _margins(points[held], np.ascontiguousarray(clusters.centres.T), clusters.radii)[1]
         names = tuple(column.name for column in rows.columns)
-        fitted, accepted = Clusters.fit(points, max_clusters), Clusters.none(points.shape[1])
-        return cls(names, encoder, fitted, accepted, Conformal.of(scores))
+        fitted, accepted = Clusters.fit(points[original], max_clusters), Clusters.none(points.shape[1])
+        return cls(
+            names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean()))
+        )
 
     @property
     def pace(self) -> Pace | None:
@@ -65,11 +67,11 @@ class Radius(ClusterDetector):
         self, rows: Rows, points: Floats, shown: Floats, which: Ints, _: Floats | None
     ) -> Explanation:
         points, centres = points[which], self.centres
-        terms = (points - centres[_margins(points, *self._balls)[0]]) ** 2
-        expected = blame.expected_points(
-            self.encoder, points, centres, blame.same_time(points, centres, 0), terms
-        )
-        return blame.explain(self.encoder, rows.columns, shown[which], points, expected, terms)
+        compared = _margins(points, *self._balls)[0]
+        terms = (points - centres[compared]) ** 2
+        allowed = self._own_regime(blame.same_time(points, centres, 0), compared)
+        expected = blame.expected_points(self.encoder, points, centres, allowed, terms)
+        return blame.explain(self.encoder, rows[which], shown[which], points, expected, terms)
 
     @cached_property
     def _balls(self) -> tuple[Floats, Floats]:

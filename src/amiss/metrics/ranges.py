@@ -1,11 +1,12 @@
-"""What training shows of one numeric column: whether it counts up, and how far it usually moves."""
+"""What training shows of a column: whether it counts up, how far it moves, and whether novelty is usual."""
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats
+from amiss.arrays import Bools, Floats, Ints
 
 BLOCKS = 16
 UNITS_IN_RANGE = 6
+NOVEL_SHARE = 0.001  # of the rows: fewer novelties than this may all alarm
 
 
 def blocks(values: Floats) -> list[Floats]:
@@ -54,6 +55,18 @@ def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
     clipped = (values.clip(low, high) - low) / unit
     wander = np.var([part.mean() for part in blocks(clipped)]) / clipped.var()
     return max(unit, float(0.01 * abs(low + unit * clipped.mean()) * wander))
+
+
+def in_one_fold(codes: Ints, fold: Ints) -> Bools:
+    """Whether each code occurs in its own fold alone, and so would be new if that were held out."""
+    seen = np.zeros((codes.max(initial=0) + 1, fold.max(initial=0) + 1), dtype=bool)
+    seen[codes, fold] = True
+    return np.asarray(seen.sum(axis=1)[codes] == 1)
+
+
+def keeps_coming(novel: Bools, fold: Ints, ordered: bool) -> bool:
+    """Whether the novel rows are a part of normal life, and not an old outage or two."""
+    return bool(novel.mean() >= NOVEL_SHARE and len(np.unique(fold[novel])) >= (3 if ordered else 2))
 
 
 def is_cut_off(values: Floats) -> Bools:

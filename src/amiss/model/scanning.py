@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss.arrays import Bools, Floats, Ints, runs
 from amiss.calibration import Conformal, folds, following, incidents
+from amiss.calibration.conformal import originals_of
 from amiss.detector import ENOUGH, Detector
 from amiss.errors import AmissError, log
 from amiss.model import checking, fitting
@@ -23,6 +24,7 @@ from amiss.model.sheet import Checked, Sheet
 from amiss.model.state import State
 from amiss.phrases import counted, seconds_in
 from amiss.progress import steps
+from amiss.rows import Rows
 
 Start = int | str | timedelta | None
 
@@ -109,7 +111,7 @@ class Scanner:
     def after(self, trusted: Ints, rest: Ints) -> Detector[Any]:
         """Judge the rest by a model of the trusted rows, and those by models of each other."""
         self._judge_trials(
-            [self._try(self._fit(trusted[~held]), trusted[held]) for held in self._folds(len(trusted))],
+            [self._try(self._fit(trusted[~held]), trusted[held]) for held in self._folds(trusted)],
             trusted,
         )
         self._judge(detector := self._fit(trusted), rest)
@@ -125,7 +127,7 @@ class Scanner:
         aside = judged | self.baselines.detector_class.suspects(self.data.items[rows])
         for _ in range(MOST_ROUNDS):
             found, trials = judged.copy(), []
-            for held in self._folds(len(rows)):
+            for held in self._folds(rows):
                 learnt = ~held & ~aside if np.count_nonzero(~held & ~aside) >= ENOUGH / 2 else ~held
                 trials.append(self._try(self._fit(rows[learnt]), rows[held & ~judged]))
                 found[held & ~judged] = trials[-1].far
@@ -169,8 +171,10 @@ class Scanner:
         stays = hours > 23 and levels[-1] > levels.min() + half  # a whole day would come full circle
         return not (is_sudden or stays)
 
-    def _folds(self, count: int) -> Iterator[Bools]:
-        fold = folds(count, self.baselines.schema.ordered)
+    def _folds(self, rows: Ints) -> Iterator[Bools]:
+        items, ordered = self.data.items, self.baselines.schema.ordered
+        originals = originals_of(items.values[rows], ordered) if isinstance(items, Rows) else None
+        fold = folds(len(rows), ordered, originals=originals)
         return (fold == k for k in range(5))
 
     def _fit(self, rows: Ints) -> Detector[Any]:
