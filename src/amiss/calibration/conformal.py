@@ -32,7 +32,7 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     few values and most of their combinations occur.
     """
     own = np.arange(len(values))
-    if ordered or len(np.unique(values[:, 0])) == len(values):
+    if ordered or len(np.unique(_hashes(values))) == len(values):
         return own
     whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
     _, first, which, counts = np.unique(
@@ -41,6 +41,12 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     if len(first) == len(values) or _is_discrete(values, len(first)):
         return own
     return np.where(counts[which] > max(5, COMMON_SHARE * len(values)), own, first[which])
+
+
+def _hashes(values: Floats) -> Ints:
+    """A number for each row, the same for equal rows: far quicker to sort than the rows are."""
+    bits = np.ascontiguousarray(values).view(np.int64)
+    return np.asarray((bits ^ (bits >> 32)) @ np.random.default_rng(0).integers(2**62, size=bits.shape[1]))
 
 
 def _is_discrete(values: Floats, distinct: int) -> bool:

@@ -115,7 +115,7 @@ class Birch(ClusterDetector):
                 break
             moved |= sizes > max(1, sizes.max() / 2)
         agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
-        return np.r_[np.tile(shift * moved * agree, copies), np.zeros(self.encoder.clock_size)]
+        return np.pad(np.tile(shift * moved * agree, copies), (0, self.encoder.clock_size))
 
     def _settle(self, first: Rows, memory: Floats) -> None:
         """Begin a stream with the levels, and the unknown values, that best fit its first row.

@@ -265,7 +265,7 @@ def _rise(count: float, now: float, memory: Floats, at: int) -> float:
     elapsed = now - memory[LAST_TIME, at]
     rise = (count - memory[LAST_COUNT, at]) / (elapsed if elapsed > 0 else 1.0)
     memory[LAST_COUNT, at], memory[LAST_TIME, at] = count, now
-    return rise
+    return float(rise)
 
 
 @kernel
