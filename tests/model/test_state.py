@@ -54,6 +54,19 @@ def test_a_late_row_is_judged_and_disturbs_nothing(model, today, tmp_path):
     assert_same(model.check(today[60:], state=tmp_path / "state"), model.check(today.drop(30))[59:])
 
 
+def test_a_stamp_from_the_future_does_not_make_every_later_row_late(model, today, tmp_path):
+    wrong, stream = today[:3].assign(timestamp=pd.Timestamp("2099-03-09")), model.stream()
+    model.check(wrong, state=tmp_path / "state")
+    assert model.check(today, state=tmp_path / "state")["shifted"].any()
+    assert any([stream.push(row).shifted for row in pd.concat([wrong, today]).to_dict("records")])  # noqa: C419
+
+
+def test_a_row_pushed_again_is_not_learnt_again(model, today):
+    stream, row = model.stream(), {**today.iloc[0], "latency_ms": 900}
+    verdicts = [stream.push(row) for _ in range(50)]
+    assert (verdicts[-1].row, verdicts[-1].alarm, verdicts[-1].incident) == (49, True, None)
+
+
 def test_nothing_is_announced_twice(command, shop):
     call = "check", shop / "shop.amiss", shop / "today.csv", "--state", "s", "--fail-if-amiss"
     assert "latency_ms" in command(*call, status=1).stdout

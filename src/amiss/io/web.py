@@ -26,7 +26,7 @@ class Refused(Unavailable):
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
     """A redirect would carry the credentials to another host."""
 
-    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: Any) -> None:
         return None
 
 

@@ -149,12 +149,12 @@ class StandardInput(Feed):
     def take(self, wait: float) -> pd.DataFrame:
         if self._reader.ident is None:
             self._reader.start()
-        records = []
+        records: list[tuple[int, float, dict[str, Any]]] = []
         with suppress(queue.Empty):
             while len(records) < MOST_LINES and not self.is_finished:
                 line = self._lines.get(timeout=0.002 if records else wait)
                 self.is_finished = line is None
-                records += filter(None, [line and self._record(*line)])
+                records += filter(None, [self._record(*line)] if line else [])
         return self._frame(records) if records else pd.DataFrame()
 
     def _read(self) -> None:

@@ -1,7 +1,9 @@
 """The groups under watch: they appear, learn, are judged, fall silent, and are forgotten. No I/O but the source's."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from amiss.model import checking
 from amiss.model.baselines import Baselines
 from amiss.model.data import Data, Group, data_of
 from amiss.model.deciding import Choices, decide
+from amiss.model.ledger import is_from_the_future
 from amiss.model.schema import Key, Schema, key_of, title_of
 from amiss.model.state import State
 from amiss.phrases import counted, duration, listing
@@ -57,6 +60,8 @@ class Fleet:
         for key, (name, rows) in data.groups.items():
             if (group := self.groups.get(key)) is None:
                 continue
+            if is_from_the_future(group.last, data.items.seconds[rows[-1]]):
+                group.last, group.heard = -math.inf, float(data.items.seconds[rows[-1]])
             if len(rows := rows[data.items.seconds[rows] > group.last]):
                 group.last = float(data.items.seconds[rows[-1]])
                 if key in known:
@@ -66,7 +71,8 @@ class Fleet:
         checked = checking.check(
             self.baselines, data._replace(groups=fresh), self.config.rate, False, self.state
         )
-        for event, incident in incidents.followed(checked, self.groups, self.state, self.config):
+        events = incidents.followed(checked, self.groups, self.state, self.config)
+        for event, incident in sorted(events, key=lambda each: each[1].end):
             self.tell(event, incident)
 
     def learn_history(self, frame: pd.DataFrame, now: float) -> None:
@@ -81,9 +87,8 @@ class Fleet:
     def accept(self, name: Key, start: float, end: float) -> str:
         """Take a group's rows in a range of time for normal. If that reaches its open incident, end that."""
         if (group := self.groups.get(key := key_of(name))) is None:
-            raise AmissError(
-                f"there is no group {title_of(name)!r}; choose from {listing(title_of(g.name) for g in self.groups.values())}"
-            )
+            known = listing(title_of(each.name) for each in self.groups.values())
+            raise AmissError(f"there is no group {title_of(name)!r}; choose from {known}")
         frame = self.source.fetch(start, end)
         rows = (
             self._read(frame).groups.get(key, Group(name, np.empty(0, np.int64))).rows
@@ -147,7 +152,7 @@ class Fleet:
 
     def _read(self, frame: pd.DataFrame) -> Data:
         """A monitor must go on: a missing column, or a word among numbers, is a gap, and so alarms."""
-        schema, columns = self.baselines.schema, {}
+        schema, columns = self.baselines.schema, dict[str, Any]()
         table = Table(frame.reset_index(drop=True), SOURCE)
         for column in schema.columns:
             if (name := table.spelling(column.name)) is None:
@@ -220,9 +225,8 @@ class Fleet:
         baselines = self.baselines
         if not baselines.schema.columns:
             config, table = self.config, Table(frame.reset_index(drop=True), SOURCE)
-            named = config.prometheus and [
-                name for name in config.prometheus.queries if name not in config.ignore
-            ]
+            queries = config.prometheus.queries if config.prometheus else ()
+            named = [name for name in queries if name not in config.ignore]  # whatever their names suggest
             choices = Choices("metrics", config.by, TIME, config.timezone, True, named, config.ignore)
             baselines = self.baselines = replace(baselines, schema=decide(table, choices))
         learnt = baselines.learning(*baselines.normal_part(self._read(frame).table))

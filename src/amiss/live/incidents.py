@@ -53,11 +53,17 @@ class Notice:
 
     def record(self, by: tuple[str, ...]) -> dict[str, Any]:
         incident = self.incident
+        told = {name: getattr(incident, name) for name in ("cause", "reason", "p_value", "shifted")}
         return {
-            "event": self.event, "incident": incident.name, "group": dict(zip(by, incident.group, strict=False)),
-            "start": iso(incident.start), "end": iso(incident.end), "cause": incident.cause, "reason": incident.reason,
-            "p_value": incident.p_value, "shifted": incident.shifted, "paged": incident.paged_as is not None, "note": self.note,
-        }  # fmt: skip
+            "event": self.event,
+            "incident": incident.name,
+            "group": dict(zip(by, incident.group, strict=False)),
+            "start": iso(incident.start),
+            "end": iso(incident.end),
+            **told,
+            "paged": incident.paged_as is not None,
+            "note": self.note,
+        }
 
 
 def iso(seconds: float) -> str:

@@ -118,9 +118,8 @@ class Monitor:
         ] * (len(fleet.groups) > len(learners))
         if learners:
             left = max(each.first + self.config.learning_time - each.heard for each in learners)
-            parts.append(
-                f"learning {counted(len(learners), 'group') + ' ' if self.config.by else ''}for another {duration(max(left, self.config.step))}"
-            )
+            who = f" {counted(len(learners), 'group')}" * bool(self.config.by)
+            parts.append(f"learning{who} for another {duration(max(left, self.config.step))}")
         parts += [counted(len(fleet.open_incidents()), "open incident") if parts else "waiting for rows"]
         parts += ["the source is failing"] * (self.failing_since is not None) + ["the state is not saved"] * (
             not self.is_saved

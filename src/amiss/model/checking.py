@@ -7,12 +7,14 @@ import pandas as pd
 
 from amiss.arrays import Ints
 from amiss.calibration import incidents
+from amiss.errors import log
 from amiss.model.baselines import Baselines
 from amiss.model.data import Data
 from amiss.model.judge import Judge, check_rate
 from amiss.model.ledger import Ledger
 from amiss.model.sheet import NO_BASELINE, UNREADABLE, Checked, Sheet
 from amiss.model.state import State
+from amiss.phrases import counted
 from amiss.progress import steps
 
 BATCH = 16384  # items at a time, which bounds the memory that scoring takes
@@ -31,6 +33,9 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
             arrivals[key] = state.ledgers.setdefault(key, Ledger.empty()).sort(data.items, rows, sheet)
             rows, late = arrivals[key].new, arrivals[key].late
             if len(late):
+                log.info(
+                    f"{counted(len(late), 'row')} came later than newer ones, and got the baseline's verdict alone."
+                )
                 sheet.fill(late, judge.aside(data.items[late]))
         for batch in batches(rows):
             sheet.fill(batch, judge(data.items[batch]))

@@ -1,8 +1,9 @@
 """Remember a stream's latest rows and their results, so that a row sent again counts only once."""
 
+import time
 import zlib
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from amiss.model.sheet import Sheet
 from amiss.rows import Rows
 
 MOST_ROWS = 100_000
+AHEAD = 86400.0  # seconds: more than any time zone explains
 
 
 class Arrivals(NamedTuple):
@@ -49,7 +51,8 @@ class Ledger:
         for row, known_print in zip(again.tolist(), prints[known].tolist(), strict=True):
             sheet.causes[row], sheet.reasons[row] = self.blame.get(known_print, (None, None))
         sheet.repeated[rows] = known | (seconds <= self.horizon)
-        late = ~known & (seconds < self.seconds.max(initial=-np.inf))
+        before = self.seconds[~is_from_the_future(self.seconds, seconds.max())]
+        late = ~known & (seconds < before.max(initial=-np.inf))
         return Arrivals(rows[~known & ~late], rows[late], prints[~known], len(rows))
 
     def extended(self, arrivals: Arrivals, items: Rows, sheet: Sheet, least: int) -> Self:
@@ -70,6 +73,11 @@ class Ledger:
             blame.pop(old_print, None)
         horizon = float(seconds[dropped].max(initial=self.horizon))
         return type(self)(prints[kept], seconds[kept], numbers[kept], blame, horizon)
+
+
+def is_from_the_future(last: Any, seconds: float) -> Any:
+    """Whether an earlier row's time is a clock's mistake. If it counted, every row after it would be late."""
+    return last > max(time.time(), seconds) + AHEAD
 
 
 def fingerprints(rows: Rows) -> Ints:

@@ -15,10 +15,12 @@ from amiss.io import cells, times
 from amiss.model.baselines import Baselines
 from amiss.model.data import data_of
 from amiss.model.judge import Judge, check_rate
+from amiss.model.ledger import is_from_the_future
 from amiss.model.schema import Key, key_of
 from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, UNREADABLE, carried_name
 from amiss.rows import Rows
 
+NO_ROW = (-math.inf, b"", None)
 NO_BLAME = (None, None, None)
 
 
@@ -38,7 +40,9 @@ class Stream:
     def __init__(self, current: Callable[[], Baselines], rate: float, frozen: bool) -> None:
         self._current, self._rate, self._frozen = current, check_rate(rate), frozen
         self._judges: dict[Key, Judge] = {}
-        self._last_times: dict[Key, float] = {}
+        self._last: dict[
+            Key, tuple[float, bytes, Verdict]
+        ] = {}  # each stream's last time, values and verdict
         self._last_incidents: dict[Key, int] = {}
         self._count = self._incidents = 0
         self._bind(current())
@@ -47,6 +51,7 @@ class Stream:
         """Judge the next item: a mapping of column names to values, or the values alone.
 
         A row that is older than the last of its group is judged against the baseline, and is not learnt.
+        The last row sent again gets the same verdict.
         """
         if (baselines := self._current()) is not self._baselines:
             self._bind(baselines)
@@ -61,11 +66,15 @@ class Stream:
                 verdict if key is None else Verdict(verdict, **_refusal(baselines.schema.by[0], NO_BASELINE))
             )
 
-        if seconds < self._last_times.get(key, seconds) and judge.track is not None:
+        last, values, earlier = self._last.get(key, NO_ROW)
+        if seconds == last and judge.track is not None and items.values.tobytes() == values:
+            return Verdict(earlier or {}, row=verdict["row"])
+        if seconds < last and not is_from_the_future(last, seconds) and judge.track is not None:
             numbers, blame = judge.aside(items)
         else:
             numbers, blame = judge(items)
-            self._last_times[key] = seconds
+            if judge.track is not None:
+                self._last[key] = seconds, items.values.tobytes(), verdict
         [(score, p_value, shifted, mark, _)] = numbers.tolist()
         if mark == incidents.OPENS:
             self._last_incidents[key] = self._incidents = self._incidents + 1

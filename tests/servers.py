@@ -1,0 +1,209 @@
+"""Real servers and the monitor itself, as processes on 127.0.0.1."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import parts
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(found, seconds=90):
+    """The first true result. A server that is not up yet gives none."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if result := found():
+                return result
+        time.sleep(0.1)
+    raise AssertionError("it did not happen in time")
+
+
+def get(port, path):
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
+        return response.read().decode()
+
+
+class Process:
+    def __init__(self, arguments, log, is_ready=lambda: True, **options):
+        self.arguments, self.log, self.is_ready, self.options = (
+            list(map(str, arguments)),
+            log,
+            is_ready,
+            options,
+        )
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.running = subprocess.Popen(self.arguments, stdout=log, stderr=log, **self.options)
+        until(self.is_ready)
+        return self
+
+    def stop(self, how="terminate"):
+        getattr(self.running, how)()
+        return self.running.wait(30)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop("kill")
+        print(self.log.read_text()[-3000:])
+
+
+def monitor(folder, *arguments, **options):
+    return Process(
+        [sys.executable, "-m", "amiss", "watch", *arguments], folder / "monitor.log", cwd=folder, **options
+    )
+
+
+def prometheus(folder, port, scrape=(), more=()):
+    parts.need("prometheus", shutil.which("prometheus"))
+    targets = [
+        {"job_name": "test", "static_configs": [{"targets": [f"127.0.0.1:{each}" for each in scrape]}]}
+    ]
+    (folder / "prometheus.yml").write_text(
+        json.dumps({"global": {"scrape_interval": "100ms"}, "scrape_configs": targets})
+    )
+    flags = (
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/tsdb",
+        f"--web.listen-address=127.0.0.1:{port}",
+    )
+    is_ready = (
+        (
+            lambda: (
+                socket.create_connection(("127.0.0.1", port)).close() or "Server is ready" in log.read_text()
+            )
+        )
+        if more
+        else (lambda: get(port, "/-/ready"))
+    )
+    return Process(
+        ["prometheus", *flags, "--storage.tsdb.retention.time=30y", *more],
+        log := folder / "prometheus.log",
+        is_ready,
+    )
+
+
+def backfill(folder, frame):
+    """Give Prometheus a past: each numeric column is a gauge, labelled by service."""
+    parts.need("prometheus", shutil.which("promtool"))
+    lines = [
+        f'{name}{{service="{service}"}} {value} {stamp.timestamp()}\n'
+        for name in frame.select_dtypes("number")
+        for service, rows in frame.groupby("service")
+        for stamp, value in zip(rows["timestamp"], rows[name], strict=True)
+    ]
+    (folder / "past").write_text("".join(lines) + "# EOF\n")
+    call = [
+        "promtool",
+        "tsdb",
+        "create-blocks-from",
+        "openmetrics",
+        "--max-block-duration=9000h",
+        folder / "past",
+        folder / "tsdb",
+    ]
+    subprocess.run(call, check=True, capture_output=True)
+
+
+def alertmanager(folder, port, receiver):
+    parts.need("alertmanager", shutil.which("prometheus-alertmanager"))
+    route = {"receiver": "test", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
+    receivers = [{"name": "test", "webhook_configs": [{"url": f"http://127.0.0.1:{receiver}"}]}]
+    (folder / "alertmanager.yml").write_text(json.dumps({"route": route, "receivers": receivers}))
+    flags = (
+        f"--config.file={folder}/alertmanager.yml",
+        f"--storage.path={folder}/alerts",
+        f"--web.listen-address=127.0.0.1:{port}",
+    )
+    return Process(
+        ["prometheus-alertmanager", *flags, "--cluster.listen-address="],
+        folder / "alertmanager.log",
+        lambda: get(port, "/-/ready"),
+    )
+
+
+@contextmanager
+def postgres():
+    """Yields its address. Its sessions are not in UTC, and it will not run as root."""
+    programs = [
+        *Path("/usr/lib/postgresql").glob("*/bin"),
+        *(Path(each).parent for each in [shutil.which("initdb")] if each),
+    ]
+    parts.need("postgresql", programs)
+    user, port = {"user": "postgres"} if os.geteuid() == 0 else {}, free_port()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if user:
+            shutil.chown(folder, "postgres")
+        subprocess.run(
+            [programs[0] / "initdb", "-N", "-U", "test", folder / "data"],
+            check=True,
+            capture_output=True,
+            cwd=folder,
+            **user,
+        )
+        call = [
+            programs[0] / "postgres",
+            "-D",
+            folder / "data",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            port,
+            "-k",
+            folder,
+            "--timezone=Asia/Tokyo",
+        ]
+        with Process(
+            call, log := folder / "log", lambda: "ready to accept" in log.read_text(), cwd=folder, **user
+        ) as server:
+            yield f"postgresql://test@127.0.0.1:{port}/postgres"
+            server.stop()
+
+
+@contextmanager
+def web(answer):
+    """Yields the port of a server that replies with `answer(request, body)`: a status and a text."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, text = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            with suppress(OSError):
+                self.send_response(status)
+                self.send_header("Content-Type", "text/plain; version=0.0.4")
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def notices(folder):
+    path = folder / "notices.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
