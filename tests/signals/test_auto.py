@@ -43,6 +43,7 @@ STEADY = {
     "a random walk": noise(1500).cumsum(),
     "a clean wave": wave(np.full(1500, 41.3)),
     "a ramp": np.arange(1500.0),
+    "a square wave": np.arange(1000) // 50 % 2 + 0.05 * noise(1000),
     "a slow wave": wave(np.full(1500, 630)) + 0.3 * noise(1500),
     "sparse counts": 1.0 * np.random.default_rng(0).poisson(0.1, 1500),
     "one spike": noise(1500) + 50 * (np.arange(1500) == 700),

@@ -31,7 +31,7 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
         if len(segment) < 2 * LEAST_PIECE:
             continue
         joints = partition(segment, cost)
-        found = _confirmed(segment, joints, bar) or _confirmed(segment, [_best_step(segment)], bar)
+        found = _confirmed(segment, joints, bar) or _confirmed(segment, _best_step(segment), bar)
         if lenient and joints:
             found = _unconfirmed(segment, joints, cost)
         changes += [change._replace(row=start + change.row) for change in found]
@@ -107,14 +107,18 @@ def _step_gains(values: Floats) -> Floats:
     return np.asarray(sums**2 * len(values) / (left * (len(values) - left)))
 
 
-def _best_step(values: Floats) -> int:
+def _best_step(values: Floats) -> list[int]:
     """A wave inflates the noise, and so can hide from the partition a step that regression will confirm.
 
-    The outer tenths are left out: there a few odd samples would pass for a step.
+    The outer tenths are left out: there a few odd samples would pass for a step. And a step must last:
+    its running sum keeps half its peak for half the way to each end, where a square wave's returns to zero.
     """
     edge = max(LEAST_PIECE, len(values) // 10)
     gains = _step_gains(values).sum(axis=1)
-    return edge + int(gains[edge - 1 : len(values) - edge].argmax())
+    row = edge + int(gains[edge - 1 : len(values) - edge].argmax())
+    sums = (values - values.mean(axis=0)).cumsum(axis=0)
+    along = sums @ sums[row - 1]
+    return [row] if along[row // 2 : (row + len(values)) // 2].min() > 0.1 * along[row - 1] else []
 
 
 def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
