@@ -149,3 +149,51 @@ def test_series_that_share_a_stream_get_a_hint(caplog):
 def test_a_wrong_choice_is_named(service, choices, message):
     with pytest.raises(amiss.AmissError, match=message):
         amiss.fit(service[0], **choices)
+
+
+def test_a_log_with_a_constant_number_is_text_and_unused_text_is_told(rng, caplog):
+    log = pd.DataFrame({"pid": 12, "level": "info", "msg": [f"served request ok {n}" for n in range(60)]})
+    assert (schema_of(log).kind, caplog.text) == ("text", "")
+    assert schema_of(log.assign(took=rng.random(60))).kind == "metrics"
+    assert "--columns msg" in caplog.text
+
+
+def test_a_column_of_lists_is_vectors(rng, tmp_path):
+    matrix = rng.normal(1, 1, (100, 20))
+    frame = pd.DataFrame({"emb": list(matrix), "id": range(100), "shop": ["a", "b"] * 50, "label": 0})
+    frame.to_parquet(tmp_path / "t")
+    schema = schema_of(tmp_path / "t", by="shop")
+    assert (schema.kind, schema.width, schema.ids, schema.label) == ("vectors", 20, ("id",), "label")
+    models = amiss.fit(frame), amiss.fit(matrix, kind="vectors")
+    scores = [
+        list(m.check(x)["score"]) for m in models for x in (-matrix, frame.assign(emb=(-matrix).tolist()))
+    ]
+    assert scores[1:] == scores[:-1]
+    with pytest.raises(amiss.AmissError, match=r"row 1: .* not a list of 20 numbers"):
+        models[0].check(frame[:2].assign(emb=[matrix[0], matrix[1, :5]]))
+
+
+def test_records_are_flattened_and_other_nested_cells_left_out(rng):
+    schema = schema_of(
+        pd.DataFrame({"disk": [{"used": x} for x in rng.random(60)], "tags": [["a"], []] * 30})
+    )
+    assert (features(schema), schema.left_out) == (["disk.used"], {"tags": "nested"})
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("response_time_ns", 5e8),
+        ("cpu_time", 1e9),
+        ("build_time", 1e9),
+        ("unix_sockets", 100),
+        ("epoch_loss", 1),
+    ],
+)
+def test_a_metric_with_a_name_like_a_time_is_a_feature(rng, name, size):
+    assert features(schema_of({name: rng.normal(size, size / 100, 60)})) == [name]
+
+
+def test_id_names_in_any_style(rng):
+    names = ["OrderID", "userId", "Order ID", "paid", "GRID"]
+    assert schema_of({name: rng.integers(500, size=60) for name in names}).ids == tuple(names[:3])

@@ -38,13 +38,10 @@ SECONDS = {
     "us": 1e-6,
     "μs": 1e-6,
     "ms": 1e-3,
-    "s": 1.0,
-    "sec": 1.0,
-    "min": 60.0,
-    "mins": 60.0,
-    "h": 3600.0,
-    "hour": 3600.0,
-    "hours": 3600.0,
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("day", "days"), 86400.0),
 }
 UNITS = "|".join(
     [
@@ -60,8 +57,10 @@ UNITS = "|".join(
 EXPONENT, INFINITY = r"(?:[eE][-+]?\d+)?", "(?i:inf(?:inity)?)"
 DIGITS = rf"(?:\d(?:[\d.,]|[ '’](?=\d{{3}}))*|[.,]\d+){EXPONENT}|{INFINITY}|∞"
 AMOUNT = re.compile(
-    rf"(?P<sign>[-+]?)(?P<money>[$€£¥]?) ?(?P<digits>{DIGITS}) ?(?P<unit>(?:{UNITS})(?:/\w+)?)?"
+    rf"(?P<sign>[-+]?)(?P<money>[$€£¥]?) ?(?P<digits>{DIGITS})"
+    rf"(?: ?(?P<unit>(?:{UNITS})(?:/\w+)?)|(?<=\d) ?(?P<suffix>°?[^\W\d_]{{1,12}}[23]?(?:/\w{{1,8}})?))?"
 )
+OWED = re.compile(r"([$€£¥]?) ?\(([^-+()]+)\)")  # an accountant's minus
 PLAIN = re.compile(rf"(?:\d+\.?\d*|\.\d+){EXPONENT}|{INFINITY}")
 WRITTEN = {  # by decimal mark: groups of three, or the Indian twos and a three
     mark: re.compile(
@@ -77,6 +76,7 @@ class Amount(NamedTuple):
     sign: str
     digits: str
     unit: str
+    is_listed: bool = True  # False for a suffix that only the rest of its column can show to be a unit
 
 
 def is_missing(cell: str) -> bool:
@@ -85,15 +85,29 @@ def is_missing(cell: str) -> bool:
 
 def amount_of(cell: str) -> Amount | None:
     plain = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
-    found = AMOUNT.fullmatch(plain.strip()) if len(plain) < 400 else None
-    return found and Amount(
-        found["sign"], found["digits"].replace("∞", "inf"), found["unit"] or found["money"]
-    )
+    if "(" in plain and (owed := OWED.fullmatch(plain.strip())):
+        plain = f"-{owed[1]}{owed[2]}"
+    if len(plain) >= 400 or not (found := AMOUNT.fullmatch(plain.strip())):
+        return None
+    unit = found["unit"] or found["suffix"] or found["money"]
+    return Amount(found["sign"], found["digits"].replace("∞", "inf"), unit, not found["suffix"])
 
 
-def is_amount(cell: str) -> bool:
-    found = amount_of(cell)
-    return found is not None and bool(PLAIN.fullmatch(found.digits) or _marks(found.digits))
+def is_amount(cell: str, suffix: str = "") -> bool:
+    """Whether the cell is a number: bare, in a listed unit, or with this suffix."""
+    if (found := amount_of(cell)) is None or not (found.is_listed or found.unit == suffix):
+        return False
+    return bool(PLAIN.fullmatch(found.digits) or _marks(found.digits))
+
+
+def shared_suffix(spellings: list[str]) -> str:
+    """The unlisted unit of a column with these distinct cells. Codes such as `2xx` or `200 OK` have none."""
+    cells = [cell for cell in spellings[:300] if not is_missing(cell) and cell != "0"]
+    found = [(cell, each) for cell in cells if (each := amount_of(cell)) and not each.is_listed]
+    if len(found) <= 0.9 * len(cells) or len({each.unit for _, each in found}) > 1:
+        return ""
+    has_fractions = any(not each.digits.isdigit() for _, each in found)
+    return found[0][1].unit if has_fractions or len(found) > (1 if " " in found[0][0] else 12) else ""
 
 
 def value_of(found: Amount | None) -> float | None:

@@ -30,16 +30,50 @@ def holds_numbers(column: pd.Series) -> bool:
     return bool(column.dtype.kind in "iuf")
 
 
+def is_nested(column: pd.Series) -> bool:
+    """Whether the cells are lists or records."""
+    may_be = column.dtype.kind == "O" and not isinstance(column.dtype, pd.StringDtype)
+    first = next((cell for cell in column if pd.isna(cell) is not True), None) if may_be else None
+    return isinstance(first, list | tuple | set | dict | np.ndarray)
+
+
+def vector_width(column: pd.Series) -> int:
+    """The length of a column's lists, if they hold numbers and nearly all are as long. Otherwise 0."""
+    sample = list(column.dropna()[:100]) if is_nested(column) else []
+    lengths = Counter(len(cell) for cell in sample if _is_vector(cell)).most_common(1)
+    return lengths[0][0] if lengths and lengths[0][1] > 0.9 * len(sample) else 0
+
+
+def vectors(table: Table, name: str, width: int) -> Any:
+    """A column of lists as (rows, width)."""
+    found = list(table.frame[name])
+    if (odd := np.array([not _is_vector(cell) or len(cell) != width for cell in found])).any():
+        raise table.refuse(name, odd, f"is not a list of {width:,} numbers; correct or remove it")
+    return np.array(found)
+
+
+def _is_vector(cell: Any) -> bool:
+    if isinstance(cell, np.ndarray):
+        return cell.ndim == 1 and cell.dtype.kind in "iuf"
+    return isinstance(cell, list | tuple) and all(
+        issubclass(each, int | float | np.number) for each in set(map(type, cell))
+    )
+
+
 def is_numeric(column: pd.Series) -> bool:
     """Whether most cells that hold anything hold a number. A stray word does not make a category."""
     if holds_numbers(column) or column.dtype.kind == "m":
         return True
-    if column.dtype.kind in "bM" or isinstance(column.dtype, pd.CategoricalDtype):
+    if column.dtype.kind in "bM" or isinstance(column.dtype, pd.CategoricalDtype) or is_nested(column):
         return False
     sample = column.iloc[:: 1 + len(column) // 300]
     codes, spellings = words(sample if sample.count() > len(sample) / 10 else column.dropna()[:300])
+    suffix = amounts.shared_suffix(spellings)
     votes = np.array(
-        [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word) else -1 for word in spellings]
+        [
+            0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1
+            for word in spellings
+        ]
     )
     return bool(len(codes) and votes[codes].sum() > 0)
 
@@ -50,13 +84,16 @@ def is_free_text(column: pd.Series) -> bool:
     return bool(sample) and bool(np.mean([bool(PHRASE.search(cell)) for cell in sample]) > 0.4)
 
 
-def parse_numbers(column: pd.Series) -> Numbers:
+def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
+    """An unlisted unit counts if it is the given one, or if the column shares it."""
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     if column.dtype.kind in "iufb":
         return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
     codes, spellings = words(column)
     found = [amounts.amount_of(TRUTHS.get(key(word), word) if word.isalpha() else word) for word in spellings]
+    suffix = unit or amounts.shared_suffix(spellings)
+    found = [each if each and (each.is_listed or each.unit == suffix) else None for each in found]
     values = np.array(list(map(amounts.value_of, found)), dtype=float)
     stray = np.isnan(values) & ~np.array(list(map(amounts.is_missing, spellings)), dtype=bool)
     units = np.array([each.unit if each else "" for each in found], dtype=object)
@@ -74,11 +111,12 @@ def numbers(
     table: Table, name: str, unit: str = "", way_out: str = "or empty the cell to mark a gap"
 ) -> Floats:
     """A column that must be numeric, in the unit that was fitted. Times convert; other units must agree."""
-    values, stray, units = parse_numbers(table.frame[name])
+    values, stray, units = parse_numbers(table.frame[name], unit)
     if stray.any():
-        unclear = amounts.is_amount(spelling(table.frame[name].iloc[int(stray.argmax())]))
+        unclear = amounts.is_amount(spelling(table.frame[name].iloc[int(stray.argmax())]), unit)
+        wanted = f"a number in {unit}" if unit else "a number"
         problem = "may have a decimal mark or a thousands separator; give --decimal . or --decimal ,"
-        raise table.refuse(name, stray, problem if unclear else f"is not a number; correct it, {way_out}")
+        raise table.refuse(name, stray, problem if unclear else f"is not {wanted}; correct it, {way_out}")
     if units is None:
         return values
     written = set(units) - {""}

@@ -17,14 +17,26 @@ DAY = (
 HOUR = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?"
 STAMP = re.compile(
     rf"(?i)(?:[a-z]{{3,9}},? )??(?P<day>{DAY})(?:(?:T|,? +(?:@ )?|:)(?P<hour>{HOUR}))?"
-    r" ?(?:UTC|GMT|(?P<other>(?!Z$)[a-z]{3,5}))??(?P<offset>Z|[+-]\d\d(?::?\d\d)?|UTC|GMT)?(?: UTC)?"
+    r" ?(?:UTC|GMT|(?P<other>(?!Z$)[a-z]{3,5}))??(?P<offset>Z|[+-]\d\d(?::?\d\d)?|UTC|GMT)?(?: UTC)?(?: \([^()]+\))?"
 )
+YEAR_LAST = re.compile(rf"(?i)({MONTH}) +(\d\d?) ({HOUR}(?: \S+)?) (\d{{4}})$")  # as `date` and ctime write
+NO_TIME = "is not a time; write it like 2026-03-02T14:30:00Z, or name the column in --ignore"
+
+
+def stamp_of(cell: str) -> re.Match[str] | None:
+    return STAMP.fullmatch(cell) or STAMP.fullmatch(YEAR_LAST.sub(r"\1 \2 \4 \3", cell))
+
+
+def seconds_of_day(cell: str) -> float:
+    """The seconds since midnight of a cell that matches `HOUR`."""
+    parts = _hour(cell.strip()).split(":")
+    return sum(float(part) * size for part, size in zip(parts, (3600, 60, 1), strict=False))
 
 
 def as_iso(table: Table, name: str, usual: bool | None) -> tuple[pd.Series, bool | None]:
     """The column in ISO form, with NaN where it is no time; and whether its days come first, if that arose."""
     places, texts = pd.factorize(table.frame[name].astype(str).str.strip())
-    found = [STAMP.fullmatch(text) for text in texts]
+    found = list(map(stamp_of, texts))
     days = {each["day"] for each in found if each}
     unsure = [day for day in days if re.fullmatch(r"\d\d?\D\d\d?\D\d+", day)]
     day_first = _day_first(table, name, unsure, usual, len(days) < len(texts)) if unsure else None

@@ -70,3 +70,4 @@ class Hints:
     kind: str | None = None
     verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
     columns: tuple[str, ...] = ()  # other names that should be there
+    decimal: str | None = None  # training's mark, for numbers that cannot tell

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from amiss import limits
-from amiss.errors import AmissError
+from amiss.errors import AmissError, log
 from amiss.io import amounts, cells, times
 from amiss.io.form import Form, Hints
 from amiss.io.table import plain_name
@@ -17,6 +17,9 @@ from amiss.io.table import plain_name
 DELIMITERS = "\t;|,"
 SPACES, UNSPLIT = " ", "\x1f"  # the delimiters of aligned numbers, and of a single column
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 200, 2**18
+MANY_ROWS = 20
+TABLE_FILE = r"(?i)\.[ct]sv(\.gz)?$"
+DECIMAL_COMMA = re.compile(r"-?\d+(\.\d{3})*(,\d+)?")
 ONE_COLUMN = {"text", "message", "msg", "line", "smiles"}
 UNIT = re.compile(rf"(?i)[(\[].*[)\]]|(?:{amounts.UNITS})(?:/\w+)?|units?|count|-|n/?a|1/s|utc|")
 
@@ -44,20 +47,25 @@ def of_text(text: str, name: str, form: Form, hints: Hints) -> Layout | None:
         return of_records(_records(head, delimiter), delimiter, name, form, hints)
 
     must_be_table = hints.kind in ("metrics", "signal", "vectors") or form.header
+    wants_lines = hints.kind == "text" and not form.header
     tried = [(delimiter, _records(head, delimiter)) for delimiter in (*DELIMITERS, SPACES)]
     for delimiter, records in sorted(tried, key=lambda each: -round(_evenness(each[1]), 1)):
-        if _evenness(records) > (0.5 if must_be_table else 0.7) and not _splits_numbers(delimiter, records):
+        is_even = _evenness(records) > (0.5 if must_be_table else 0.7)
+        if is_even and not (delimiter == "," and _splits_numbers(records, name, form, hints)):
             layout = of_records(records, delimiter, name, form, hints)
+            if wants_lines and not _is_surely_table(layout, records, name, hints):
+                continue
             if _is_table(layout, records) or (must_be_table and delimiter != SPACES):
                 return layout
 
     records = _records(head, UNSPLIT)
     first = plain_name(next((row[0] for _, row in records if not is_filler(row)), ""))
     is_titled = first in {*ONE_COLUMN, *map(plain_name, hints.verbatim + hints.columns)} or (
-        re.search(r"(?i)\.[ct]sv(\.gz)?$", name)
+        re.search(TABLE_FILE, name)
         and re.fullmatch(r"[^\W\d]\w*", records[0][1][0].strip() if records[0][1] else "")
     )
-    if must_be_table or _typed_columns(_body(records)) or (is_titled and form.header is None):
+    is_typed = not wants_lines and _typed_columns(_body(records))
+    if must_be_table or is_typed or (is_titled and form.header is None):
         return of_records(records, UNSPLIT, name, form, hints)
     return None
 
@@ -69,7 +77,8 @@ def of_records(records: list[Record], delimiter: str, name: str, form: Form, hin
     limits.check(width, limits.COLUMNS, f"{name} has {{}} columns", "give it as .npy or Parquet")
     rows = [(line, [cell.strip() for cell in row]) for line, row in records]
     used = [j for j in range(width) if sum(bool(row[j].strip()) for row in body) > len(body) / 2]
-    first = next((at for at in range(len(rows)) if _begins_data(rows[at : at + 3], width, typed)), len(rows))
+    starts = (at for at in range(len(rows)) if _begins_data(rows[at : at + 3], width, typed))
+    first = next((at for at in starts if not _is_header(rows[at][1], body[-1], typed, hints)), len(rows))
 
     at = (
         None
@@ -119,9 +128,19 @@ def _records(head: str, delimiter: str) -> list[Record]:
     return [(rows.line_num, row) for row in islice(rows, SAMPLE_ROWS)]
 
 
+def _is_note(row: list[str]) -> bool:
+    return row[0].startswith("# " if len(row) > 1 else "#")
+
+
+def _filled(records: list[Record]) -> list[list[str]]:
+    """The rows without blanks, and without comments below the first."""
+    rows = [row for _, row in records if not is_filler(row)]
+    return rows[:1] + ([row for row in rows[1:] if not _is_note(row)] or rows[1:])
+
+
 def _body(records: list[Record]) -> list[list[str]]:
     """The later rows, of the usual width."""
-    rows = [row for _, row in records if not is_filler(row)]
+    rows = _filled(records)
     later = rows[len(rows) // 2 :] if len(rows) > 4 else rows[1:] or rows
     widths = Counter(map(len, later))
     width = max(widths, key=lambda each: (widths[each], each == len(rows[0])), default=0)
@@ -130,19 +149,33 @@ def _body(records: list[Record]) -> list[list[str]]:
 
 def _evenness(records: list[Record]) -> float:
     """The share of the later rows that have the usual width, if that is more than one cell."""
-    rows, body = [row for _, row in records if not is_filler(row)], _body(records)
+    rows, body = _filled(records), _body(records)
     later = rows[len(rows) // 2 :] if len(rows) > 12 else rows[-max(1, len(body)) :]
     return sum(len(row) == len(body[0]) for row in later) / len(later) if body and len(body[0]) > 1 else 0
 
 
-def _splits_numbers(delimiter: str, records: list[Record]) -> bool:
-    """Whether the commas are decimal ones, under the name of a single column."""
-    rows = [row for _, row in records if not is_filler(row)]
-    return (
-        delimiter == ","
-        and len(rows[0]) == 1
-        and all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in rows[1:])
-    )
+def _splits_numbers(records: list[Record], name: str, form: Form, hints: Hints) -> bool:
+    """Whether the commas are decimal ones, in a single column. Without a name, `40,38` may be two integers."""
+    lines = [",".join(row) for row in _filled(records)]
+    if not all(map(DECIMAL_COMMA.fullmatch, lines[1:])):
+        return False
+    if "," not in lines[0] or not DECIMAL_COMMA.fullmatch(lines[0]):
+        return "," not in lines[0]
+    if form.decimal or hints.decimal or hints.columns:
+        return (form.decimal or hints.decimal) == "," and len(hints.columns) < 2
+    if any(re.search(r",0\d|^[^,]*$", line) for line in lines):
+        return True
+    log.warning(f"Read {name} as two columns. If {lines[0]} is one number, give --decimal ,")
+    return False
+
+
+def _is_surely_table(layout: Layout, records: list[Record], name: str, hints: Hints) -> bool:
+    """Where texts are expected, a few lines that split alike prove nothing. A known name does, or enough rows."""
+    names, count = set(map(plain_name, layout.names)), len(_filled(records)) - 1
+    if names & set(map(plain_name, hints.verbatim + hints.columns)):
+        return True
+    has_signs = names & ONE_COLUMN or _typed_columns(_body(records)) or re.search(TABLE_FILE, name)
+    return layout.named and count >= (3 if has_signs else MANY_ROWS)
 
 
 def _is_table(layout: Layout, records: list[Record]) -> bool:
@@ -185,12 +218,25 @@ def _begins_data(rows: list[Record], width: int, typed: list[int]) -> bool:
         and bool(next_rows)
         and "." in "".join(next_rows[0])
     )
-    following = [row for row in next_rows if not is_filler(row)]
+    following = [row for row in next_rows if not is_filler(row) and not _is_note(row)]
     return (
         is_data(first)
         and not is_numbering
         and not first[0].endswith(":")
         and (not following or is_data(following[0]) or not _is_full(following[0], typed))
+    )
+
+
+def _is_header(row: list[str], sample: list[str], typed: list[int], hints: Hints) -> bool:
+    """Whether a row of mostly numbers, such as `Time,200,404`, names the columns: it has a name above the times."""
+    known = set(map(plain_name, hints.verbatim + hints.columns))
+    return 2 * len(known & set(map(plain_name, row))) > max(2, len(known)) or any(
+        _is_name(row[j])
+        and not _is_typed(row[j])
+        and (j == 0 or not amounts.is_missing(row[j]))
+        and (times.is_date(sample[j]) or times.MAYBE_TIME.search(row[j]))
+        for j in typed
+        if j < len(row)
     )
 
 

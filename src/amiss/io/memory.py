@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
-from amiss.io import graphs
+from amiss.io import cells, graphs
 from amiss.io.table import Table
 
 IN_MEMORY = "the data"
@@ -31,7 +31,11 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         )
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise AmissError(f"cannot read a {type(source).__name__}; pass a path, a frame, an array or a list")
-    if not isinstance(source, Mapping):
+    if isinstance(source, Mapping):
+        source = (
+            [dict(source)] if source and not any(map(pd.api.types.is_list_like, source.values())) else source
+        )
+    else:
         source = list(source)
         if graphs.are_graphs(source):
             return graphs.from_objects(source, name)
@@ -50,12 +54,12 @@ def from_texts(texts: Iterable[Any], name: str) -> Table:
 
 
 def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table:
-    """A DatetimeIndex, and named levels of an index that are not integers, become columns."""
+    """A DatetimeIndex, and named levels of an index that are not integers, become columns. So do records' fields."""
     named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     names = pd.Index([str(column) if named else f"x{column}" for column in frame.columns], dtype=object)
     if names.has_duplicates:
         raise AmissError(f"{name} has two columns named {names[names.duplicated()][0]!r}; rename one")
-    plain = frame.set_axis(names, axis=1).reset_index(drop=True)
+    plain = _flattened(frame.set_axis(names, axis=1).reset_index(drop=True))
     for level in range(frame.index.nlevels):
         values = frame.index.get_level_values(level)
         is_time = isinstance(values, pd.DatetimeIndex | pd.PeriodIndex)
@@ -65,6 +69,17 @@ def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table
         if (is_time or (values.name is not None and values.dtype.kind not in "iu")) and title not in plain:
             plain, named = pd.concat([plain, pd.DataFrame({title: values})], axis=1), True
     return Table(plain, name, named, frame.index if keep_index else None)
+
+
+def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
+    """A column `disk` of records gives `disk.used` and `disk.free`."""
+    for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+        if cells.is_nested(frame[name]) and all(isinstance(cell, dict) for cell in frame[name].dropna()):
+            fields = pd.json_normalize([cell if isinstance(cell, dict) else {} for cell in frame[name]])
+            fields = fields.add_prefix(f"{name}.")
+            if not fields.columns.isin(frame.columns).any():
+                frame = pd.concat([frame.drop(columns=name), fields], axis=1)
+    return frame
 
 
 def _from_array(array: np.ndarray, name: str) -> Table:

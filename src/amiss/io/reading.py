@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from amiss import limits
 from amiss.errors import AmissError, log
-from amiss.io import delimited, graphs, layout, memory, records, sound, sources, tidying, tu
+from amiss.io import delimited, graphs, layout, long_form, memory, records, sound, sources, tidying, tu
 from amiss.io.files import unreadable
 from amiss.io.form import Form, Hints, Source
 from amiss.io.table import Table, plain_name
@@ -30,6 +30,10 @@ def read(source: Any, hints: Hints) -> Table:
     source, form = (source.data, source.form) if isinstance(source, Source) else (source, Form())
     if sources.is_path(source):
         return finished(_read_files(source, form, hints), form, hints)
+    if callable(getattr(source, "read", None)):
+        return finished(_read_open_file(source, form, hints), form, hints)
+    if isinstance(source, pd.Series) and _is_row(source, hints):
+        source = source.to_frame().T.infer_objects()
     table = memory.from_memory(source)
     return finished(tidying.with_points(table, form, hints) if _is_plain(table) else table, form, hints)
 
@@ -43,7 +47,7 @@ def finished(table: Table, form: Form, hints: Hints) -> Table:
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and hints.kind in (None, "metrics", "signal"):
-        table = tidying.widened(table, hints)
+        table = long_form.widened(table, hints)
     return replace(table, day_first=form.day_first)
 
 
@@ -64,6 +68,22 @@ def blamed_on(name: str) -> Iterator[None]:
 
 def _is_plain(table: Table) -> bool:
     return table.matrix is None and table.graphs is None and table.kind is None
+
+
+def _is_row(series: pd.Series, hints: Hints) -> bool:
+    """Whether a series is one row of a frame, with a wanted column's name in its index."""
+    wanted = set(map(plain_name, hints.columns))
+    return series.index.dtype.kind == "O" and any(plain_name(str(name)) in wanted for name in series.index)
+
+
+def _read_open_file(file: Any, form: Form, hints: Hints) -> Table:
+    name = file.name if isinstance(getattr(file, "name", None), str) else memory.IN_MEMORY
+    with blamed_on(name):
+        if isinstance(content := file.read(), str):
+            return _from_text(
+                delimited.with_line_feeds(content.removeprefix("\ufeff"), name), name, form, hints
+            )
+        return _from_bytes(sources.unpacked(io.BytesIO(content), name).read(), name, form, hints)
 
 
 def _read_files(source: Any, form: Form, hints: Hints) -> Table:
@@ -133,6 +153,8 @@ def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
 def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
+    if hints.kind == "text" and form.header is None and (mixed := records.from_log(text, name, hints)):
+        return mixed
     if records.is_json(text) and form.header is None:
         return tidied(records.from_json(text, name), form, hints)
     if graphs.is_sdf(text):

@@ -15,13 +15,14 @@ import pandas as pd
 
 from amiss import limits
 from amiss.errors import AmissError
-from amiss.io import delimited, layout, memory
+from amiss.io import delimited, layout, memory, times
 from amiss.io.form import Form, Hints
 from amiss.io.table import Table, plain_name
 from amiss.phrases import listing, suggestion
 
 NOTE = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # a fence or a comment
 LAST_COMMA = re.compile(r"(?m),(?=[ \t]*[}\]],?[ \t]*$|[ \t]*\n\s*[}\]])")
+RECORD_LINE = re.compile(r"(?m)^\{.*\}[ \t]*$")
 JSON_START = re.compile(
     r'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$|"[^\n]*?"\s*[,\]]|\[\s*[-\d"]|-?[\d.e+-]+\s*,|-?\d+\.\d+\s*\]\s*$))'
 )
@@ -53,9 +54,78 @@ def from_json(text: str, name: str, first_line: int = 1) -> Table:
         values.append(value)
         lines.append(line)
         line += text.count("\n", start, at)
+    if len(values) == 1 and (series := _from_prometheus(values[0], name)) is not None:
+        return series
     if len(values) == 1 and (inner := _listed(values[0])) is not None:
         return _table(inner, name)
     return replace(_table(values, name), lines=np.array(lines))
+
+
+def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table | None:
+    """JSON Lines of texts with plain lines among them, such as a traceback; or None for anything else.
+
+    A plain line is a text too, with the time and the group of the record before it.
+    """
+    if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
+        return None
+    lines = {
+        at: line
+        for at, line in enumerate(text.split("\n"), first_line)
+        if line.strip() and not NOTE.match(line)
+    }
+    found = {at: record for at, line in lines.items() if (record := _record_of(line)) is not None}
+    if len(found) in (0, len(lines)):
+        return None
+    frame = (table := _table(list(found.values()), name)).frame.set_axis(list(found))
+    sizes = {
+        title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame
+    }
+    stamps = [title for title in frame if times.is_time(title, frame[title])]
+    known = next(filter(None, map(table.spelling, hints.columns[:1])), None)
+    wordiest = max(
+        (title for title in frame if sizes[title] and title not in stamps),
+        key=sizes.__getitem__,
+        default=None,
+    )
+    if (column := known or (wordiest if 2 * len(found) >= len(lines) else None)) is None:
+        plain = replace(memory.from_texts(lines.values(), name), lines=np.array(list(lines)))
+        return plain if is_json(text) else None
+    nearest = np.maximum(np.searchsorted(list(found), list(lines), side="right") - 1, 0)
+    carried = [*stamps, *filter(None, map(table.spelling, hints.verbatim))]
+    whole = frame.reindex(list(lines)).assign(**{title: frame[title].array[nearest] for title in carried})
+    whole[column] = whole[column].astype(object).where(whole.index.isin(frame.index), pd.Series(lines))
+    return replace(table, frame=whole.reset_index(drop=True), lines=np.array(list(lines)))
+
+
+def _record_of(line: str) -> Any:
+    try:
+        return (
+            json.loads(LAST_COMMA.sub("", line.strip().rstrip(",")), strict=False)
+            if line.lstrip()[0] == "{"
+            else None
+        )
+    except (ValueError, RecursionError):
+        return None
+
+
+def _from_prometheus(document: Any, name: str) -> Table | None:
+    """A saved answer to `query` or `query_range`, in long form."""
+    match document:
+        case {"status": "error", "errorType": _, "error": cause}:
+            raise AmissError(f"{name} holds an error from Prometheus ({cause}); correct the query")
+        case {"data": {"resultType": "matrix" | "vector", "result": list(result)}}:
+            try:
+                rows = [
+                    {"timestamp": stamp, **series["metric"], "value": float(value)}
+                    for series in result
+                    for stamp, value in (series["values"] if "values" in series else [series["value"]])
+                ]
+            except (KeyError, TypeError, ValueError) as error:
+                raise AmissError(
+                    f"{name} holds series that are not plain samples; query for numbers"
+                ) from error
+            return memory.from_frame(pd.DataFrame(rows), name, keep_index=False)
+    return None
 
 
 def _listed(document: Any) -> Any:

@@ -32,6 +32,7 @@ class Table:
     graphs: Any = None  # a GraphBatch, with a graph for each row
     kind: str | None = None  # if the file's format tells
     day_first: bool | None = None  # if the user told
+    decimal: str | None = None  # the mark, if numbers that were written as text showed one
 
     def __len__(self) -> int:
         return len(self.frame)

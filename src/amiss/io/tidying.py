@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss import limits
 from amiss.errors import AmissError, log
 from amiss.io import amounts, cells, times
 from amiss.io.form import Form, Hints
@@ -14,18 +13,6 @@ from amiss.io.table import Table, plain_name
 
 UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|summe|gesamt|合计|合計):?")
-METRIC_NAMES = (
-    "metric",
-    "metric_name",
-    "__name__",
-    "_field",
-    "variable",
-    "measurement",
-    "sensor",
-    "tag",
-    "name",
-)
-VALUE_NAMES = ("value", "_value", "metric_value")
 
 
 def tidy_file(table: Table) -> Table:
@@ -76,7 +63,7 @@ def _is_total(frame: pd.DataFrame, row: int) -> bool:
 
 
 def with_points(table: Table, form: Form, hints: Hints) -> Table:
-    """Rewrite decimal commas and thousands separators. A column's own cells decide, and then the others'.
+    """Rewrite decimal commas and thousands separators. A column's own cells decide, then the others', then the model.
 
     Cells that nothing settles stay as they are, and are refused if they are ever used as numbers.
     """
@@ -91,10 +78,9 @@ def with_points(table: Table, form: Form, hints: Hints) -> Table:
         name: form.decimal or amounts.mark_of(spellings[:5000]) for name, (_, spellings) in spelt.items()
     }
     floats = [column for _, column in table.frame.items() if column.dtype.kind == "f"]
-    found = {mark for mark in marks.values() if mark} | (
-        {"."} if any((column[:200] % 1 > 0).any() for column in floats) else set()
-    )
-    shared, frame = found.pop() if len(found) == 1 else None, table.frame.copy(deep=False)
+    written = {mark for mark in marks.values() if mark}
+    found = written | ({"."} if any((column[:200] % 1 > 0).any() for column in floats) else set())
+    shared, frame = found.pop() if len(found) == 1 else hints.decimal, table.frame.copy(deep=False)
     for name, (codes, spellings) in spelt.items():
         if (mark := marks[name] or shared) and any(
             re.search("[, '’\xa0\u202f]" if mark == "." else "[., '’\xa0\u202f]", each) for each in spellings
@@ -102,7 +88,7 @@ def with_points(table: Table, form: Form, hints: Hints) -> Table:
             frame[name] = np.array(
                 [amounts.with_point(each, mark) or None for each in spellings], dtype=object
             )[codes]
-    return replace(table, frame=frame)
+    return replace(table, frame=frame, decimal=written.pop() if len(written) == 1 else form.decimal)
 
 
 def with_one_time(table: Table) -> Table:
@@ -125,49 +111,3 @@ def with_one_time(table: Table) -> Table:
             columns=hours[0]
         ),
     )
-
-
-def widened(table: Table, hints: Hints) -> Table:
-    """Pivot the long form, `time, service, metric, value`, to one row for each time and service."""
-    frame, asked = table.frame, set(map(plain_name, hints.verbatim + hints.columns))
-    metric, value = (
-        next(filter(None, map(table.spelling, names)), None) for names in (METRIC_NAMES, VALUE_NAMES)
-    )
-    if (
-        metric is None
-        or value is None
-        or asked & {plain_name(metric), plain_name(value)}
-        or cells.is_numeric(frame[metric])
-    ):
-        return table
-    others = [name for name in frame if name not in (metric, value)]
-    if not (stamps := [name for name in others if times.is_time(name, frame[name])]) or not cells.is_numeric(
-        frame[value]
-    ):
-        return table
-    columns, names = cells.levels(frame[metric])
-    limits.check(len(names), limits.METRICS, f"{table.name} has {{}} metrics", "export fewer")
-    labels = [name for name in others if plain_name(name) in cells.LABEL_NAMES]
-    spare = {*labels, *filter(None, map(table.spelling, ("unit", "units")))}
-    repeating = [
-        name for name in others if name not in spare and frame[name].nunique() <= len(frame) / len(names)
-    ]
-    keys = [
-        name
-        for name in others
-        if name in {stamps[0], *repeating} or (plain_name(name) in asked and name not in spare)
-    ]
-    if taken := set(names) & {*keys, *labels}:
-        raise AmissError(f"{table.name} has a metric and a column named {taken.pop()!r}; rename one")
-    parts = pd.DataFrame({j: cells.levels(frame[name])[0] for j, name in enumerate(keys)})
-    parts["again"] = parts.assign(metric=columns).groupby([*parts, "metric"]).cumcount()  # repeated stamps
-    rows = parts.groupby(list(parts), sort=False).ngroup().to_numpy()
-    wide = table.take(np.unique(rows, return_index=True)[1], anew=True)
-    grid = np.full(
-        (len(names), len(wide)), np.nan, dtype=float if cells.holds_numbers(frame[value]) else object
-    )
-    grid[columns, rows] = frame[value].to_numpy(grid.dtype, na_value=np.nan)
-    marks = {name: frame[name].groupby(rows).max() for name in labels}
-    log.info(f"{table.name} is in long form: each {metric} becomes a column.")
-    metrics = pd.DataFrame({name or "(empty)": row for name, row in zip(names, grid, strict=True)} | marks)
-    return replace(wide, frame=pd.concat([wide.frame[keys], metrics], axis=1), index=None)

@@ -13,13 +13,21 @@ from amiss.errors import AmissError
 from amiss.io import cells, dates
 from amiss.io.table import Table
 
-SURELY_TIME = re.compile(r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time|epoch.*|unix.*)$")
+SURELY_TIME = re.compile(
+    r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time"
+    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]?s|(milli|micro|nano)?(s|secs?|seconds)))*\W?)$"
+)
+DURATION = re.compile(
+    r"(?i)(^|[^a-z])(response|cpu|gc|io|wait|idle|busy|run|exec|execution|processing|elapsed|pause|total|avg|mean)"
+    r"[\W_]+time"
+)
 MAYBE_TIME = re.compile(r"(?i)(^|[^a-z])(t|ts|time|timestamp|date|datetime|at|ds|x0)($|[^a-z\d])")
 PLAIN_TIME = re.compile(r"(?i)^(t|time|seconds|elapsed)([ _]?[(\[]?(s|sec|ms)[)\]]?)?$")
 MAYBE_HOUR = re.compile(r"(?i)time|hour|clock|zeit|heure|hora|时|時")
 HOUR, MIDNIGHT = re.compile(rf"\s*{dates.HOUR}\s*"), r"[T ]00:00:00$"
 OFFSET = r"\d:\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 EPOCH_RANGE = (3e8, 5e9)  # in seconds: 1979 to 2128
+RECENT = (1.26e9, 2.2e9)  # 2010 to 2039
 SERIAL_RANGE, SERIAL_1970 = (32_874, 73_051), 25_569  # a spreadsheet's days: 1990 to 2100
 
 
@@ -46,7 +54,7 @@ def zone(name: str) -> ZoneInfo:
 
 
 def is_date(cell: str) -> bool:
-    return bool(dates.STAMP.fullmatch(cell.strip()))
+    return bool(dates.stamp_of(cell.strip()))
 
 
 def is_day(cell: str) -> bool:
@@ -73,9 +81,7 @@ def is_time(name: str, column: pd.Series) -> bool:
     is_sorted = (
         max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
     )
-    if SURELY_TIME.match(name) or (
-        ticks_per_second(float(np.median(values))) and (name != "x0" or is_sorted)
-    ):
+    if SURELY_TIME.match(name) or _is_unix_time(name, float(np.median(values)), bool(is_sorted)):
         return name != "x0" or np.ptp(values) < 0.02 * values[0]
     if not PLAIN_TIME.match(name) or len(distinct := np.unique_counts(values).values) < 10:
         return False
@@ -84,6 +90,27 @@ def is_time(name: str, column: pd.Series) -> bool:
         and np.ptp(np.unique_counts(values).counts) <= 1
     )
     return bool(is_sorted or is_grid)
+
+
+def _is_unix_time(name: str, typical: float, is_sorted: bool) -> bool:
+    """A duration in nanoseconds is as large as a Unix time. So a `…_time` out of order must be a recent one."""
+    if (ticks := ticks_per_second(typical)) is None:
+        return False
+    is_recent = RECENT[0] < typical / ticks < RECENT[1]
+    if DURATION.search(name):
+        return is_sorted and is_recent
+    if is_sorted or name == "x0":
+        return is_sorted
+    may_be_duration = re.search(r"(?i)[\W_]time(?!stamp)|time[\W_]", name)
+    is_other_unit = name.lower().endswith("ns") and ticks != 1e9
+    return not may_be_duration or (is_recent and not is_other_unit)
+
+
+def is_meant_as_time(name: str, column: pd.Series) -> bool:
+    """Whether a column of words is named as the time and holds digits, whether or not they can be read."""
+    if not (SURELY_TIME.match(name) or PLAIN_TIME.match(name)) or cells.is_numeric(column):
+        return False
+    return bool(column.dropna()[:50].astype(str).str.contains(r"\d").mean() > 0.5)
 
 
 def ticks_per_second(stamp: float) -> float | None:
@@ -114,6 +141,9 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
                 np.full(len(values), np.nan),
                 column if cells.holds_numbers(column) else pd.Series(values),
             )
+    elif not style.dated and all(HOUR.fullmatch(str(cell)) for cell in column):
+        values = _from_hours(table, name, groups)
+        return Times(values, np.full(len(values), np.nan), pd.Series(values))
     else:
         stamps, day_first = _from_texts(table, name, style, groups)
     if style.dated is False:
@@ -163,6 +193,17 @@ def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -
     return None
 
 
+def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
+    """Times of day alone are plain seconds, as long as each series runs one way and so keeps to one day."""
+    seconds = pd.Series([dates.seconds_of_day(str(cell)) for cell in table.frame[name]])
+    steps = seconds.groupby(groups).diff().to_numpy()
+    back = min(steps > 0, steps < 0, key=np.count_nonzero) | (steps < -12 * 3600)
+    if back.any():
+        problem = "is out of order, and has no date; add the dates, or name the column in --ignore and give --ordered"
+        raise table.refuse(name, back, problem)
+    return np.asarray(seconds)
+
+
 def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, bool | None]:
     texts = table.frame[name].astype(str)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
@@ -174,9 +215,7 @@ def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd
     texts, day_first = dates.as_iso(table, name, style.day_first)
     stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     if stamps.isna().any():
-        raise table.refuse(
-            name, stamps.isna().to_numpy(), "is not a time; write it like 2026-03-02T14:30:00Z"
-        )
+        raise table.refuse(name, stamps.isna().to_numpy(), dates.NO_TIME)
     aware, plain = texts.str.contains(OFFSET), stamps.dt.tz_localize(None)
     if not aware.any():
         return plain, day_first

@@ -78,9 +78,8 @@ def table_of(source: Any, schema: Schema) -> Table:
         for column in schema.columns
         if column.levels is not None or schema.kind in ("text", "graphs")
     ]
-    table = reading.read(
-        source, Hints(schema.kind, (*schema.by, *words), (*features, *filter(None, [schema.time])))
-    )
+    wanted = (*features, *filter(None, [schema.time]))
+    table = reading.read(source, Hints(schema.kind, (*schema.by, *words), wanted, schema.decimal))
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, and the model is of {schema.kind}; check the path")
     if table.graphs is not None or (schema.kind == "vectors" and table.matrix is not None):
@@ -129,19 +128,22 @@ def _with_text_named(table: Table, name: str, schema: Schema) -> Table:
     if table.named and table.spelling(name):
         return table
     known = set(map(plain_name, schema.header)) if table.named else set()
-    spare = [
-        column
-        for column in table.frame
-        if plain_name(column) not in known and not cells.holds_numbers(table.frame[column])
-    ]
-    is_smiles = schema.kind == "graphs"
-    fitting = [
-        each
-        for each in spare
-        if ("smiles" in plain_name(each) if is_smiles else cells.is_free_text(table.frame[each]))
-    ]
-    found = spare if len(spare) == 1 else fitting
+    unknown = [column for column in table.frame if plain_name(column) not in known]
+    spare = [column for column in unknown if not cells.holds_numbers(table.frame[column])]
+    if schema.kind == "graphs":
+        found = spare if len(spare) == 1 else [each for each in spare if "smiles" in plain_name(each)]
+    elif not table.named and len(unknown) == 1:
+        found = spare
+    else:
+        found = [each for each in spare if _may_be_text(each, table.frame[each], len(unknown) == 1)]
     return table.renamed({found[0]: name}) if len(found) == 1 else table
+
+
+def _may_be_text(name: str, column: pd.Series, is_alone: bool) -> bool:
+    """Times and amounts are never the text. Among other new columns, it must hold phrases."""
+    if times.is_time(name, column) or times.is_meant_as_time(name, column) or cells.is_numeric(column):
+        return False
+    return cells.is_free_text(column) or (is_alone and not cells.is_nested(column))
 
 
 def _groups(

@@ -3,24 +3,22 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from amiss import kinds, limits
-from amiss.errors import AmissError
+from amiss.errors import AmissError, log
 from amiss.io import cells, embedding, times
 from amiss.io.table import Table, plain_name
 from amiss.model import labels
+from amiss.model.columns import feature, has_unit_rows, is_id, is_named_id, varies
 from amiss.model.schema import Schema
 from amiss.phrases import listing
 from amiss.rows import Column
 
 Names = str | Iterable[str] | None
 
-MANY_VALUES = 20
-NEARLY_ALL = 0.9
+EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand beside them
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,15 @@ def decide(table: Table, choices: Choices) -> Schema:
         is_graphs = (choices.kind or table.kind) == "graphs" or (
             choices.kind is None and _smiles_column(table, candidates, choices)
         )
-        schema = (_with_graphs if is_graphs else _with_features)(table, schema, candidates, choices)
+        if is_graphs:
+            schema = _with_graphs(table, schema, candidates, choices)
+        elif lists := _vector_column(table, schema, candidates, choices):
+            schema = _with_vectors(table, schema, candidates, lists)
+        else:
+            schema = _with_features(table, schema, candidates, choices)
+        if time := _missed_time(table, schema, choices):
+            return decide(table, replace(choices, time=time))
+        _warn_of_unused_text(table, schema, choices)
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, not {schema.kind}; drop --kind")
     if choices.embed is not None and schema.kind != "text":
@@ -84,7 +90,26 @@ def decide(table: Table, choices: Choices) -> Schema:
         raise AmissError("the samples of a signal always have an order; drop --no-ordered")
     if choices.ordered and not schema.ordered:
         raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
-    return schema if choices.embed is None else replace(schema, embed=embedding.resolve(str(choices.embed)))
+    embed = None if choices.embed is None else embedding.resolve(str(choices.embed))
+    return replace(schema, embed=embed, decimal=table.decimal)
+
+
+def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
+    """A column that is named as the time must be read as one or refused, and never pass for a category or an id."""
+    if schema.time is not None or schema.kind not in ("metrics", "signal"):
+        return None
+    claimed = set(map(table.find, names(choices.columns) + names(choices.categories)))
+    found = [name for name in (*schema.ids, *(c.name for c in schema.columns)) if name not in claimed]
+    return next((name for name in found if times.is_meant_as_time(name, table.frame[name])), None)
+
+
+def _warn_of_unused_text(table: Table, schema: Schema, choices: Choices) -> None:
+    if schema.kind == "metrics" and not names(choices.columns):
+        for name in schema.ids:
+            if cells.is_free_text(table.frame[name]) and not is_named_id(name):
+                log.warning(
+                    f"The text in {name!r} is not judged. To judge it in place of the metrics, give --columns {name}."
+                )
 
 
 def _is_bare_vectors(table: Table, choices: Choices) -> bool:
@@ -100,18 +125,7 @@ def _is_bare_vectors(table: Table, choices: Choices) -> bool:
         )
     if picks_columns or choices.kind is not None:
         return choices.kind == "vectors" and not picks_columns
-    return not table.frame.shape[1] or (not choices.ordered and _has_unit_rows(table.matrix))
-
-
-def _has_unit_rows(matrix: Any) -> bool:
-    """Broken and zero rows do not count against it: as vectors they get an error, or a reason."""
-    for rows in (matrix[:200], matrix):
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = np.einsum("ij,ij->i", rows, rows, dtype=float, casting="unsafe")
-        unit = np.abs(squares - 1) < 0.004
-        if (~unit & np.isfinite(squares) & (squares > 0)).any():
-            return False
-    return bool(matrix.shape[1] > 1 and unit.mean() > 0.9)
+    return not table.frame.shape[1] or (not choices.ordered and has_unit_rows(table.matrix))
 
 
 def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
@@ -139,6 +153,7 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
     left_out |= {name: "another label" for name in marks if name != label}
     rest = [name for name in free if name not in {*stamps, *marks}]
     left_out |= {name: "empty" for name in rest if frame[name].isna().all()}
+    left_out |= {name: "nested" for name in rest if cells.is_nested(frame[name])}
     normal = None if label is None else labels.normal_value(frame[label])
     schema = Schema(
         "metrics", (), tuple(by), time, choices.timezone, False, (), label, normal, left_out, tuple(frame)
@@ -169,10 +184,42 @@ def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: C
     ids = [
         name
         for name in others
-        if plain_name(name) in ("graph", "name") or (name != "class" and _is_id(name, table.frame, ()))
+        if plain_name(name) in ("graph", "name") or (name != "class" and is_id(name, table.frame, ()))
     ]
     left_out = schema.left_out | {name: "not a graph" for name in others if name not in ids}
     return replace(schema, kind="graphs", columns=tuple(map(Column, used)), ids=tuple(ids), left_out=left_out)
+
+
+def _vector_column(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> str | None:
+    """The column of numeric lists that holds the items, if there is one."""
+    frame, chosen = table.frame, set(map(table.find, names(choices.columns)))
+    nested = [
+        name for name, why in schema.left_out.items() if why == "nested" and (name in chosen or not chosen)
+    ]
+    if not nested or choices.kind not in (None, "vectors"):
+        return None
+    is_told = chosen or choices.kind
+    has_rivals = not is_told and any(
+        (cells.is_numeric(frame[name]) and not is_id(name, frame, schema.by))
+        or cells.is_free_text(frame[name])
+        for name in candidates
+    )
+    found = [
+        name for name in nested if cells.vector_width(frame[name]) >= (EMBEDDING_WIDTH if has_rivals else 2)
+    ]
+    if len(found) > 1:
+        raise AmissError(
+            f"{table.name} has several columns of vectors ({listing(found)}); name one with --columns"
+        )
+    return next(iter(found), None)
+
+
+def _with_vectors(table: Table, schema: Schema, candidates: list[str], lists: str) -> Schema:
+    ids = tuple(name for name in candidates if is_id(name, table.frame, schema.by))
+    left_out = {name: why for name, why in schema.left_out.items() if name != lists}
+    left_out |= {name: "not the vector" for name in candidates if name not in ids}
+    width = cells.vector_width(table.frame[lists])
+    return replace(schema, kind="vectors", columns=(Column(lists),), ids=ids, left_out=left_out, width=width)
 
 
 def _with_features(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:
@@ -181,14 +228,14 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     chosen, categories = (
         {table.find(name) for name in names(given)} for given in (choices.columns, choices.categories)
     )
-    ids = [name for name in candidates if name not in chosen | categories and _is_id(name, frame, schema.by)]
+    ids = [name for name in candidates if name not in chosen | categories and is_id(name, frame, schema.by)]
     ids = ids if table.named or choices.kind in (None, "metrics") else []  # a bare array is all numbers
     usable = [name for name in candidates if name in chosen or not chosen]
     numeric = [name for name in usable if name not in {*ids, *categories} and cells.is_numeric(frame[name])]
     words = [
         name for name in usable if name not in {*categories, *numeric} and not cells.is_numeric(frame[name])
     ]
-    prose = [name for name in words if cells.is_free_text(frame[name]) and not _is_named_id(name)]
+    prose = [name for name in words if cells.is_free_text(frame[name]) and not is_named_id(name)]
     prose = [name for name in prose if frame[name].count() > len(frame) / 20] or prose  # not what spilt over
     if not prose and len(words) == 1 and not categories and frame[words[0]].dtype.kind != "b":
         prose = words
@@ -208,7 +255,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         used = [name for name in usable if name not in ids] if kind == "metrics" else numeric
     if not used:
         raise AmissError(
-            f"{table.name} has no column to learn from: each is a time, an id, a label, a group, empty or "
+            f"{table.name} has no column to learn from: each is a time, an id, a label, a group, empty, nested or "
             "ignored; name the ones to use with --columns"
         )
     if kind != "vectors":
@@ -224,7 +271,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         schema,
         kind=kind,
         columns=tuple(
-            _feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used
+            feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used
         ),
         ordered=kind == "signal" or (kind == "metrics" and is_stream),
         ids=tuple(name for name in ids if name not in used),
@@ -236,51 +283,12 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
 def _kind_of(
     table: Table, numeric: list[str], prose: list[str], features: list[str], choices: Choices
 ) -> str:
-    if prose and not numeric:
+    has_phrases = any(cells.is_free_text(table.frame[name]) for name in prose)
+    if prose and not any(not has_phrases or varies(table.frame[name]) for name in numeric):
         return "text"
     if len(numeric) > 1 and numeric == features and not choices.ordered:
         for part in (table.frame[:200], table.frame):
-            if not _has_unit_rows(np.column_stack([cells.parse_numbers(part[name])[0] for name in numeric])):
+            if not has_unit_rows(np.column_stack([cells.parse_numbers(part[name])[0] for name in numeric])):
                 return "metrics"
         return "vectors"
     return "metrics"
-
-
-def _is_named_id(name: str) -> bool:
-    return plain_name(name) == "id" or plain_name(name).endswith("_id")
-
-
-def _is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
-    column = frame[name]
-    if _is_named_id(name) and len(cells.words(column)[1]) > min(MANY_VALUES, NEARLY_ALL * len(column)):
-        return True
-    if not cells.is_numeric(column):
-        codes, spellings = cells.words(column)
-        present = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
-        return bool(present > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * present)
-    values = cells.parse_numbers(column)[0]
-    if (
-        len(values) < 3
-        or (values[:100] != np.floor(values[:100])).any()
-        or (values != np.floor(values)).any()
-    ):
-        return False
-    steps = np.diff(np.sort(values))  # rows may come in any order
-    if by and not steps.all():  # it may count within each group
-        keys = [pd.Series(cells.levels(frame[group])[0]) for group in by]
-        steps = pd.Series(values).sort_values().groupby(keys).diff().dropna().to_numpy()
-    return bool(len(steps) and steps[0] > 0 and (steps == steps[0]).all())
-
-
-def _feature(table: Table, name: str, is_category: bool) -> Column:
-    column = table.frame[name]
-    if is_category or _is_named_id(name) or not cells.is_numeric(column):
-        way_out = "name it in --ignore, or in --by if it names groups"
-        limits.check(
-            len(cells.levels(column)[1]), limits.LEVELS, f"the category {name!r} has {{}} levels", way_out
-        )
-        return Column(name, ())
-    cells.numbers(
-        table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories"
-    )
-    return Column(name, unit=unit)

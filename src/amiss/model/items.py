@@ -53,6 +53,11 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
 
     names = tuple(column.name for column in schema.columns)
     matrix = table.matrix
+    lists = [
+        name for name in names or table.frame if name in table.frame and cells.is_nested(table.frame[name])
+    ]
+    if matrix is None and len(lists) == 1:
+        matrix = cells.vectors(table, lists[0], schema.width)
     if matrix is None:
         chosen = names or [
             name for name in table.frame if cells.is_numeric(table.frame[name]) and name not in schema.header
@@ -70,7 +75,7 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
         raise AmissError(
             f"{table.place(int(broken.argmax()))} holds a gap, a NaN or an infinity; correct or remove it"
         )
-    return Vectors(units, table.positions(), names)
+    return Vectors(units, table.positions(), names if len(names) == schema.width else ())
 
 
 def graphs(table: Table, schema: Schema, _: times.Times | None) -> GraphBatch:

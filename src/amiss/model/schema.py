@@ -29,6 +29,7 @@ class Schema:
     day_first: bool | None = None  # how training wrote its dates, for later ones that cannot tell
     width: int = 0  # of vectors
     embed: str | None = None  # the embedding model for text
+    decimal: str | None = None  # how training wrote its numbers, for later ones that cannot tell
 
     @property
     def noun(self) -> str:
