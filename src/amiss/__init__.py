@@ -32,7 +32,7 @@ _HOMES = {
     "Model": "model.model",
     "load": "model.model",
 }
-_PACKAGES = ("calibration", "directions", "graphs", "io", "metrics", "signals")
+_PACKAGES = ("calibration", "dask", "directions", "graphs", "io", "metrics", "signals", "sklearn")
 
 __all__ = [
     "AmissError",

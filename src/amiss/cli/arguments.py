@@ -62,6 +62,10 @@ def parser() -> Parser:
     )
     _fit_options(scan)
 
+    for shared in (fit, check):
+        shared.add_argument(
+            "--dask", metavar="local|ADDRESS", help="work on a Dask cluster; check's -o is then a folder"
+        )
     for judging in (check, scan):
         judging.add_argument(
             "--fail-if-amiss", action="store_true", help="exit 1 if the input as a whole is amiss"

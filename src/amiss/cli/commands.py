@@ -3,7 +3,9 @@
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import fields
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -27,7 +29,8 @@ def fit(given: Namespace) -> None:
     files.check_writable(given.output)
     _keep_apart([given.output], given.data)
     with terminal.working():
-        model = fitting.fit(_source(given), method=given.method, **_choices(given), **_options(given))
+        learn = partial(_dask().fit, client=given.dask) if given.dask else fitting.fit
+        model = learn(_source(given), method=given.method, **_choices(given), **_options(given))
         model.save(given.output)
     for line in model.baselines.describe():
         terminal.say(line)
@@ -36,13 +39,34 @@ def fit(given: Namespace) -> None:
 
 def check(given: Namespace) -> int:
     _check_outputs(given, [given.model, *given.data, given.state])
-    baselines = load(given.model).baselines
-    with kept_in(given.state, baselines) as state:  # written last: a check that fails can be run again
-        with terminal.working():
-            checked = checking.check(
-                baselines, data_of(_source(given), baselines.schema), given.rate, given.frozen, state
+    model, source = load(given.model), _source(given)
+    if given.dask and (given.state or given.report):
+        raise AmissError("--dask goes with neither --state nor --report; drop one")
+    if given.report:  # it needs every row at once
+        with kept_in(given.state, model.baselines) as state:
+            with terminal.working():
+                data = data_of(source, model.baselines.schema)
+                checked = checking.check(model.baselines, data, given.rate, given.frozen, state)
+            return _show(given, checked)
+
+    with ExitStack() as progress:
+
+        def tell(summary: Summary) -> None:
+            progress.close()
+            _say(given, summaries.of_check(summary))
+
+        progress.enter_context(terminal.working())
+        if given.dask:
+            tell(
+                summary := _dask().check(
+                    model, source, given.output, given.dask, given.rate, frozen=given.frozen
+                )
             )
-        return _show(given, checked)
+        else:
+            summary = model.check_into(
+                source, given.output, given.rate, frozen=given.frozen, state=given.state, tell=tell
+            )
+    return int(given.fail_if_amiss and bool(summary.grounds()))
 
 
 def scan(given: Namespace) -> int:
@@ -107,12 +131,18 @@ def _write(
     given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterable[str], page: Callable[[Any], Any]
 ) -> None:
     if given.report:
-        page(import_module("amiss.pictures.report")).save(
-            given.report
-        )  # imported only now: it is slow to load
+        page(import_module("amiss.pictures.report")).save(given.report)
         terminal.note(f"Wrote the report {given.report}")
     if given.output:
         results.write(result(), given.output)
+    _say(given, summary)
+
+
+def _dask() -> Any:
+    return import_module("amiss.dask")
+
+
+def _say(given: Namespace, summary: Iterable[str]) -> None:
     for line in summary:
         terminal.say(line, sys.stderr if given.output == results.STANDARD_OUTPUT else sys.stdout)
 

@@ -84,7 +84,9 @@ class Corpus:
 
     def weigh(self, masked: Sequence[str]) -> Weighted:
         terms = terms_of(masked, self.words)
-        columns = self._places.get_indexer(terms.keys)
+        places, distinct = pd.factorize(terms.keys)
+        found = np.searchsorted(self.vocabulary, distinct)
+        columns = np.where(np.r_[self.vocabulary, 0][found] == distinct, found, -1)[places]
         return self._weigh(terms, columns, self._frequencies[columns], len(self.tally))
 
     def stored(self, left_out: Bools | None = None) -> Weighted:
@@ -107,10 +109,6 @@ class Corpus:
             weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, len(self.vocabulary) + 1
         )
         return Weighted(terms, columns, weights, units, (sizes - known) / np.maximum(sizes, 1))
-
-    @cached_property
-    def _places(self) -> pd.Index:
-        return pd.Index(self.vocabulary)
 
     @cached_property
     def _frequencies(self) -> Ints:

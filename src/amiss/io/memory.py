@@ -20,6 +20,8 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         return graphs.from_objects([source], name)
     if isinstance(source, pd.Series | pd.DataFrame):
         return from_frame(pd.DataFrame(source), name)
+    if hasattr(source, "collect_schema") and hasattr(source, "collect"):  # a lazy polars frame
+        source = source.collect()
     if hasattr(source, "to_pandas"):  # polars and Arrow
         return from_frame(pd.DataFrame(source.to_pandas()), name, keep_index=False)
     if hasattr(source, "tocsr"):

@@ -79,7 +79,11 @@ def with_points(table: Table, form: Form, hints: Hints) -> Table:
     }
     floats = [column for _, column in table.frame.items() if column.dtype.kind == "f"]
     written = {mark for mark in marks.values() if mark}
-    found = written | ({"."} if any((column[:200] % 1 > 0).any() for column in floats) else set())
+    found = written | (
+        {"."}
+        if any((np.modf(cells.parse_numbers(column[:200]).values)[0] > 0).any() for column in floats)
+        else set()
+    )
     shared, frame = found.pop() if len(found) == 1 else hints.decimal, table.frame.copy(deep=False)
     for name, (codes, spellings) in spelt.items():
         if (mark := marks[name] or shared) and any(

@@ -52,6 +52,7 @@ class Fleet:
         """Learn or judge new rows. Rows that are not later than their group's last are passed over."""
         if not len(frame):
             return
+        frame = frame.sort_values(TIME, kind="stable")  # incidents are numbered in the rows' order
         data = self._read(frame)
         self._greet(data, now)
         if self._learn_those_due(data):

@@ -30,6 +30,7 @@ class Birch(ClusterDetector):
     """Scores `min ‖W(x − c)‖` over the centres c, where W whitens the training rows' residuals."""
 
     method: ClassVar[str] = "birch"
+    light_share: ClassVar[float] = LIGHT_SHARE
     whitener: Floats  # symmetric
     reach: float
 

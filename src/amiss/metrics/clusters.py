@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -67,6 +67,7 @@ def split(points: Floats, ordered: bool) -> tuple[Ints, Bools]:
 class ClusterDetector(Detector[Rows]):
     """Rows accepted later get clusters of their own, so that even a few count and nothing fitted moves."""
 
+    light_share: ClassVar[float] = 0.0  # of the rows: their clusters are more likely old faults than normal
     names: tuple[str, ...]
     encoder: Encoder
     fitted: Clusters

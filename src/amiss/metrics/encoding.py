@@ -115,6 +115,15 @@ class Encoder:
                 scales[HIGH, j] = max(scales[HIGH, j], values.max())
         return replace(self, scales=scales, places=places)
 
+    def recoded(self, codes: list[list[int]]) -> Self:
+        """The same encoder for rows whose levels have other codes: `codes[column][old]` is the new one."""
+        places = np.full(
+            (len(codes), 1 + max((code for column in codes for code in column), default=-1)), UNKNOWN
+        )
+        for j, column in enumerate(codes):
+            places[j, column] = self.places[j, : len(column)]
+        return replace(self, places=places)
+
     @cached_property
     def width(self) -> int:
         """How many values a point has, before its levels and its clock."""
@@ -186,6 +195,8 @@ def _clock_size(clock: Floats) -> int:
 def _scale(values: Floats, name: str, rows: Rows, step: float, plain: bool) -> tuple[int, list[float]]:
     """A numeric column's role, and its centre, unit and range."""
     role, known = GAUGE, np.isfinite(values)
+    if rows.ordered:
+        known[1:] &= (np.diff(rows.seconds) != 0) | (values[1:] != values[:-1])  # not the same reading again
     values = values[known]
     if rows.ordered:
         steps, elapsed = np.diff(values), np.diff(rows.seconds[known]) / step
@@ -263,6 +274,8 @@ def _rise(count: float, now: float, memory: Floats, at: int) -> float:
     if math.isnan(count):
         return np.nan
     elapsed = now - memory[LAST_TIME, at]
+    if elapsed == 0 and count == memory[LAST_COUNT, at]:  # the same reading again
+        return np.nan
     rise = (count - memory[LAST_COUNT, at]) / (elapsed if elapsed > 0 else 1.0)
     memory[LAST_COUNT, at], memory[LAST_TIME, at] = count, now
     return float(rise)

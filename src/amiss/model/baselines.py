@@ -2,7 +2,7 @@
 
 import inspect
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -22,6 +22,10 @@ from amiss.phrases import counted, listing, suggestion
 from amiss.progress import steps
 
 FORMAT = archive.Format("model", 1, "restore it from a copy, or fit it again")
+
+
+class TooLittle(AmissError):
+    """No group has normal items enough."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,10 @@ class Baselines:
             self, schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history
         )
 
+    def holding(self, groups: Iterable[Baseline], source: str) -> Self:
+        """These decisions, with detectors that were fitted elsewhere."""
+        return replace(self, groups=tuple(groups), history=(source,))
+
     def fitted(self, items: Any) -> Detector[Any]:
         """A new detector, by this model's method and options."""
         if self.method is None and self.detector_class.is_large(items):
@@ -158,8 +166,8 @@ class Baselines:
         ]
         return replace(saved, groups=tuple(groups))
 
-    def _too_little(self, data: Data) -> AmissError:
+    def _too_little(self, data: Data) -> TooLittle:
         name, rows = max(data.groups.values(), key=lambda group: len(group.rows), default=((), ()))
         have = counted(len(rows), f"normal {self.schema.noun}")
         where = f" in its largest group, {title_of(name)}" if self.schema.by else ""
-        return AmissError(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}")
+        return TooLittle(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}")

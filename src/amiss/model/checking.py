@@ -77,13 +77,15 @@ def batches(rows: Ints) -> Iterator[Ints]:
 
 
 def number_incidents(sheet: Sheet, data: Data, state: State) -> None:
-    """Number the incidents of all groups in the order in which they opened."""
+    """Number the incidents of all groups as they opened: in the input's order if that is each group's, else by time."""
     marks = np.where(sheet.repeated, incidents.FINE, sheet.marks)
     opened = np.flatnonzero(marks == incidents.OPENS)
-    if data.times is not None:
+    if data.times is not None and not all(
+        (np.diff(rows) > 0).all() for _, rows in data.groups.values() if opened[1:].size
+    ):
         opened = opened[np.argsort(data.times.seconds[opened], kind="stable")]
-    sheet.incidents[opened] = state.incidents + 1 + np.arange(len(opened))
-    state.incidents += len(opened)
+    sheet.incidents[opened] = state.incidents + state.stride * np.arange(1, len(opened) + 1)
+    state.incidents += state.stride * len(opened)
     for key, (_, rows) in data.groups.items():
         if len(inside := rows[marks[rows] >= incidents.INSIDE]):
             carried = state.last_incidents.get(key, 0)

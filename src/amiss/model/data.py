@@ -70,16 +70,19 @@ def data_of(source: Any, schema: Schema) -> Data:
     )
 
 
-def table_of(source: Any, schema: Schema) -> Table:
-    """Read input, and give its columns the names that they had in training."""
+def hints_of(schema: Schema) -> Hints:
     features = [column.name for column in schema.columns]
     words = [
         column.name
         for column in schema.columns
         if column.levels is not None or schema.kind in ("text", "graphs")
     ]
-    wanted = (*features, *filter(None, [schema.time]))
-    table = reading.read(source, Hints(schema.kind, (*schema.by, *words), wanted, schema.decimal))
+    return Hints(schema.kind, (*schema.by, *words), (*features, *filter(None, [schema.time])), schema.decimal)
+
+
+def table_of(source: Any, schema: Schema) -> Table:
+    """Read input, and give its columns the names that they had in training."""
+    table, features = reading.read(source, hints_of(schema)), [column.name for column in schema.columns]
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, and the model is of {schema.kind}; check the path")
     if table.graphs is not None or (schema.kind == "vectors" and table.matrix is not None):

@@ -1,18 +1,22 @@
 """Learn a model from normal data."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from amiss.errors import log
+from amiss.errors import AmissError, log
 from amiss.io import reading
 from amiss.io.form import Hints, Source
+from amiss.io.pieces import Plan
 from amiss.io.table import Table
+from amiss.model import large
 from amiss.model.baselines import Baselines
-from amiss.model.data import Data
+from amiss.model.data import Data, hints_of
 from amiss.model.deciding import Choices, Names, decide, names
 from amiss.model.model import Model
+from amiss.model.piecewise import in_pieces_or_whole
 
 
 def fit(
@@ -49,10 +53,29 @@ def fit(
         options: The method's own options, and those of `amiss.io.form.FormOptions`, such as `encoding`.
     """
     choices = Choices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
-    table, untrained = prepare(data, choices, method, options)
-    normal, source = untrained.normal_part(table)
-    hint_at_groups(normal, untrained)
-    return Model(untrained.learning(normal, source))
+    source = Source.taken(data, options)
+
+    def learn(plan: Plan | None) -> Baselines:
+        if (
+            plan is not None
+            and (untrained := prepare_in_pieces(plan, choices, method, options)).schema.kind == "metrics"
+        ):
+            return large.fitted(lambda: plan.pieces(hints_of(untrained.schema)), untrained)
+        table, untrained = prepare(source, choices, method, options)
+        normal, history = untrained.normal_part(table)
+        hint_at_groups(normal, untrained)
+        return untrained.learning(normal, history)
+
+    return Model(in_pieces_or_whole(source, learn))
+
+
+def sorted_out(keywords: dict[str, Any]) -> tuple[Choices, str | None, dict[str, Any]]:
+    """The keywords of `fit` as the choices, the method, and the other options."""
+    options = dict(keywords)
+    choices = Choices(
+        **{field.name: options.pop(field.name) for field in fields(Choices) if field.name in options}
+    )
+    return choices, options.pop("method", None), options
 
 
 def prepare(
@@ -60,11 +83,21 @@ def prepare(
 ) -> tuple[Table, Baselines]:
     """Read the data and decide what it means, but learn nothing yet."""
     options = dict(options)
-    hints = Hints(
+    table = reading.read(Source.taken(data, options), _hints(choices))
+    return table, Baselines(decide(table, choices), method, options)
+
+
+def prepare_in_pieces(plan: Plan, choices: Choices, method: str | None, options: dict[str, Any]) -> Baselines:
+    """Decide by the first piece."""
+    if (first := next(plan.pieces(_hints(choices)), None)) is None:
+        raise AmissError(f"{plan.name} has no rows; check the export that made it")
+    return prepare(first, choices, method, options)[1]
+
+
+def _hints(choices: Choices) -> Hints:
+    return Hints(
         choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns))
     )
-    table = reading.read(Source.taken(data, options), hints)
-    return table, Baselines(decide(table, choices), method, options)
 
 
 def hint_at_groups(data: Data, baselines: Baselines) -> None:

@@ -1,18 +1,23 @@
 """The model: what `fit` returns and `load` restores."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Unpack
 
 import pandas as pd
 
 from amiss.errors import AmissError
+from amiss.io import results
 from amiss.io.files import PathLike
 from amiss.io.form import FormOptions, Source
-from amiss.model import checking, evaluation
+from amiss.io.pieces import Plan
+from amiss.model import checking, evaluation, piecewise
 from amiss.model.baselines import Baselines
 from amiss.model.data import data_of, table_of
 from amiss.model.evaluation import Evaluation
 from amiss.model.state import kept_in
 from amiss.model.stream import Stream
+from amiss.model.summary import Summary
 
 
 class Model:
@@ -47,11 +52,41 @@ class Model:
             state: A file that carries streams on from the last check, so that many small checks equal one.
             form: What a file leaves ambiguous, such as its `encoding`.
         """
-        baselines = self.baselines
-        with kept_in(state, baselines) as carried:
-            return checking.check(
-                baselines, data_of(Source.of(data, form), baselines.schema), rate, frozen, carried
-            ).result()
+        baselines, source = self.baselines, Source.of(data, form)
+
+        def work(plan: Plan | None) -> pd.DataFrame:
+            with kept_in(state, baselines) as carried:
+                pieces = [
+                    each.result() for each in piecewise.checks(baselines, source, plan, rate, frozen, carried)
+                ]
+                return pieces[0] if plan is None else pd.concat(pieces, ignore_index=True)
+
+        return piecewise.in_pieces_or_whole(source, work)
+
+    def check_into(
+        self, data: Any, output: PathLike | None, rate: float = 0.01,
+        *, frozen: bool = False, state: PathLike | None = None, tell: Callable[[Summary], None] | None = None,
+        **form: Unpack[FormOptions],
+    ) -> Summary:  # fmt: skip
+        """Like `check`, but write the rows to a file as they come, so that memory does not grow with the input.
+
+        `tell` gets the summary before the state is saved: if it fails, the check can be run again.
+        """
+        baselines, source = self.baselines, Source.of(data, form)
+
+        def work(plan: Plan | None) -> Summary:
+            summary = Summary(baselines.schema, rate)
+            with kept_in(state, baselines) as carried:
+                with nullcontext() if output is None else results.writing(output) as take:
+                    for checked in piecewise.checks(baselines, source, plan, rate, frozen, carried):
+                        summary.add(checked)
+                        if take is not None:
+                            take(checked.result())
+                if tell is not None:
+                    tell(summary)
+            return summary
+
+        return piecewise.in_pieces_or_whole(source, work, can_repeat=output != results.STANDARD_OUTPUT)
 
     def explain(
         self, data: Any, rate: float = 0.01, *, frozen: bool = False, **form: Unpack[FormOptions]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -18,7 +18,6 @@ from amiss.errors import AmissError, log
 from amiss.model import checking, fitting
 from amiss.model.baselines import Baseline, Baselines
 from amiss.model.data import Data, data_of
-from amiss.model.deciding import Choices
 from amiss.model.judge import Judge, check_rate
 from amiss.model.sheet import Checked, Sheet
 from amiss.model.state import State
@@ -48,11 +47,7 @@ def scan(
 
 
 def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict[str, Any]) -> Checked:
-    options = dict(given)
-    choices = Choices(
-        **{field.name: options.pop(field.name) for field in fields(Choices) if field.name in options}
-    )
-    table, untrained = fitting.prepare(source, choices, options.pop("method", None), options)
+    table, untrained = fitting.prepare(source, *fitting.sorted_out(given))
     data = data_of(table, untrained.schema)
     untrained = untrained.knowing(data)
     fitting.hint_at_groups(data, untrained)
@@ -85,7 +80,7 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
     history = (
         f"{table.name} itself" if baseline is None else f"the first {trusted.sum():,} rows of {table.name}"
     )
-    return Checked(sheet, data, replace(untrained, groups=tuple(groups), history=(history,)), rate)
+    return Checked(sheet, data, untrained.holding(groups, history), rate)
 
 
 class Trial(NamedTuple):

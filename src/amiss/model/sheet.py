@@ -62,7 +62,7 @@ class Checked:
             carried = {schema.time: self.data.times.shown} | carried
         alarms = sheet.p_values <= self.rate
         result = pd.DataFrame({
-            "row": np.arange(len(table)),
+            "row": table.positions(),
             **{carried_name(name): column for name, column in carried.items()},
             "amiss": alarms | sheet.shifted,
             "cause": pd.array(sheet.causes, dtype=TEXT),

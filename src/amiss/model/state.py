@@ -33,6 +33,7 @@ class Saved:
 class State:
     ledger_rows: int = 0  # how many of each group's rows to know again, at least
     incidents: int = 0  # how many there have been
+    stride: int = 1  # between their numbers: workers that share an input each take their own
     tracks: dict[Key, Track] = field(default_factory=dict)
     ledgers: dict[Key, Ledger] = field(default_factory=dict)
     last_incidents: dict[Key, int] = field(default_factory=dict)
@@ -63,9 +64,8 @@ class State:
 
     @classmethod
     def restored(cls, saved: Saved, ledger_rows: int) -> Self:
-        return cls(
-            ledger_rows, saved.incidents, dict(saved.tracks), dict(saved.ledgers), dict(saved.last_incidents)
-        )
+        known = dict(saved.tracks), dict(saved.ledgers), dict(saved.last_incidents)
+        return cls(ledger_rows, saved.incidents, 1, *known)
 
 
 @contextmanager

@@ -100,6 +100,23 @@ class Summary:
             self.strong_alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(sheet.shifted[rows]))
             self._add_episodes(checked, group, rows)
+        return self._trimmed()
+
+    def merged(self, other: "Summary") -> "Summary":
+        """Take in the summary of another part of the input."""
+        for count in ("rows", "alarms", "strong_alarms", "shifted", "repeated"):
+            setattr(self, count, getattr(self, count) + getattr(other, count))
+        for group, (judged, learnt, run) in other._groups.items():
+            self._groups[group] = self._groups.get(group, (0, 0))[0] + judged, learnt, run
+        for reason, groups in other.unjudged.items():
+            self.unjudged[reason] += groups
+        for key in self._lone.keys() & other._lone.keys():
+            self._lone[key].rows += other._lone[key].rows
+        self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
+        self.source, self.unreadable = self.source or other.source, self.unreadable + other.unreadable
+        return self._trimmed()
+
+    def _trimmed(self) -> "Summary":
         self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1]))[:MOST_LONE])
         return self
 
@@ -153,6 +170,9 @@ class Summary:
             f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{rest}"
         )
 
+    def __repr__(self) -> str:
+        return f"{self.verdict()}\n{self.against_chance()}"
+
     def not_judged(self) -> list[str]:
         """A line for each reason why groups could not be judged, and for each record that could not be read."""
         lines = [
@@ -189,13 +209,16 @@ class Summary:
 
         lone = rows[(marks == incidents.LONE) & (numbers == 0)]
         lone = lone[np.lexsort((-sheet.scores[lone], sheet.p_values[lone]))]
-        for row in (lone if self.schema.kind == "text" else lone[:MOST_LONE]).tolist():
+        if self.schema.ordered:  # only those far beyond chance are ever listed
+            lone = lone[sheet.p_values[lone] * self.rows <= FAR_BEYOND_CHANCE]
+        elif self.schema.kind != "text":
+            is_full = len(self._lone) >= MOST_LONE
+            lone = lone[
+                sheet.p_values[lone] <= (max(each.p_value for each in self._lone.values()) if is_full else 1)
+            ][:MOST_LONE]
+        for row in lone.tolist():
             subject = _subject(checked, row)
-            key = (
-                (group, _message(subject))
-                if self.schema.kind == "text"
-                else checked.data.table.positions()[row]
-            )
+            key = (group, _message(subject)) if self.schema.kind == "text" else _position(checked, row)
             if key in self._lone:  # the same message again
                 self._lone[key].rows += 1
             elif not sheet.reasons[row].startswith(SETTLING):
@@ -221,6 +244,11 @@ def _message(text: str) -> str:
     return VARIABLE.sub("0", tidy(text))
 
 
+def _position(checked: Checked, row: int) -> int:
+    positions = checked.data.table.rows
+    return int(row if positions is None else positions[row])
+
+
 def _badness(episode: Episode) -> tuple[float, float, int]:
     return -episode.weight, -episode.worst[episode.cause][0], episode.first
 
@@ -228,14 +256,15 @@ def _badness(episode: Episode) -> tuple[float, float, int]:
 def _begin(checked: Checked, group: str, number: int | None, row: int) -> Episode:
     when = checked.data.times
     start = None if when is None else when.shown.iloc[row]
-    return Episode(group, number, row, row, start, start, np.nan)
+    position = _position(checked, row)
+    return Episode(group, number, position, position, start, start, np.nan)
 
 
 def _extend(episode: Episode, checked: Checked, rows: Ints) -> Episode:
     sheet, when = checked.sheet, checked.data.times
-    episode.last, episode.rows = int(rows[-1]), episode.rows + len(rows)
+    episode.last, episode.rows = _position(checked, rows[-1]), episode.rows + len(rows)
     if when is not None:
-        episode.end = when.shown.iloc[episode.last]
+        episode.end = when.shown.iloc[rows[-1]]
         if hasattr(span := episode.end - episode.start, "total_seconds"):
             episode.seconds = span.total_seconds()
     episode.shifted |= bool(sheet.shifted[rows].any())

@@ -1,0 +1,139 @@
+"""amiss as scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from amiss.arrays import Floats, Ints
+from amiss.directions.corpus import Corpus, Texts
+from amiss.graphs.kernels import wl_features
+from amiss.model import fitting
+from amiss.model.baselines import Baseline
+from amiss.model.data import read_graphs
+from amiss.model.deciding import Choices
+from amiss.model.judge import check_rate
+from amiss.model.model import Model
+
+LEAST_SAMPLES = 5
+
+
+class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
+    """A novelty detector with scikit-learn's signs: `predict` gives −1 for an alarm, and lower scores are stranger.
+
+    Each sample is judged alone. It takes what `amiss.fit` takes but paths. As scikit-learn expects, it fits
+    on as few as 5 samples, though a rate means little with under 40. `model_` is the fitted `amiss.Model`.
+
+    Args:
+        rate: The share of normal samples that may alarm.
+        kind, method: As for `amiss.fit`.
+        options: The method's own options, as a dict.
+    """
+
+    def __init__(
+        self, rate: float = 0.01, kind: str | None = None, method: str | None = None, options: Any = None
+    ) -> None:
+        self.rate, self.kind, self.method, self.options = rate, kind, method, options
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = self._validated(X, reset=True)
+        every = [f"x{j}" for j in range(X.shape[1])] if isinstance(X, np.ndarray) and X.ndim == 2 else None
+        choices = Choices(self.kind, ordered=False, columns=every)
+        table, untrained = fitting.prepare(X, choices, self.method, dict(self.options or {}))
+        data, source = untrained.normal_part(table)
+        detector = untrained.fitted(data.items[next(iter(data.groups.values())).rows])
+        group = Baseline((), len(data.table), detector.method, detector)
+        self.model_ = Model(untrained.knowing(data).holding((group,), source))
+        self.offset_ = -detector.calibration.threshold(check_rate(self.rate))
+        return self
+
+    def score_samples(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return np.asarray(-self.model_.check(self._validated(X, reset=False), rate=1e-300)["score"])
+
+    def decision_function(self, X: Any) -> Floats:
+        """Negative for an alarm."""
+        return np.asarray(self.score_samples(X) - self.offset_)
+
+    def predict(self, X: Any) -> Ints:
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        """Numbers go by scikit-learn's rules. Texts, graphs and frames with categories go as they are."""
+        if isinstance(X, pd.DataFrame):
+            is_numeric = all(dtype.kind in "iuf" for dtype in X.dtypes)
+        else:
+            first = (
+                next(iter(X), None)
+                if isinstance(X, list | tuple | pd.Series) or getattr(X, "ndim", 0) == 1
+                else None
+            )
+            is_numeric = (
+                self.kind not in ("text", "graphs")
+                and not isinstance(first, str)
+                and not hasattr(first, "nodes")
+            )
+        if not is_numeric or hasattr(X, "shapes"):
+            return X
+        rules = {"accept_sparse": "csr", "dtype": float, "ensure_all_finite": "allow-nan"}
+        return validate_data(self, X, reset=reset, ensure_min_samples=LEAST_SAMPLES if reset else 1, **rules)
+
+
+class TextEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Texts as sparse TF-IDF of character 1- to 3-grams, or of words, with a log's ids masked.
+
+    Terms are hashed to columns, so those that `fit` never saw are kept: they are what makes a text new.
+    """
+
+    def __init__(self, words: bool = False, log: bool | None = None, n_features: int = 2**20) -> None:
+        self.words, self.log, self.n_features = words, log, n_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.corpus_ = Corpus.fit(_texts(X), self.words, self.log)[0]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        weighted = self.corpus_.weigh(self.corpus_.masked(_texts(X)))
+        return _hashed(weighted.weights, weighted.terms.keys, weighted.terms.starts, self.n_features)
+
+
+class WlFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Graphs as sparse counts of their Weisfeiler-Lehman colours, hashed to columns. There is nothing to fit."""
+
+    def __init__(self, rounds: int = 3, edge_labels: bool = True, n_features: int = 2**20) -> None:
+        self.rounds, self.edge_labels, self.n_features = rounds, edge_labels, n_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> Any:
+        counts, colours = wl_features(read_graphs(X), self.rounds, self.edge_labels)
+        return _hashed(counts.data, colours[counts.indices], counts.indptr, self.n_features)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+
+def _hashed(values: Floats, keys: Any, starts: Ints, width: int) -> Any:
+    columns = (pd.util.hash_array(keys) % np.uint64(width)).astype(np.int32)
+    matrix = sparse.csr_array((values, columns, starts.astype(np.int32)), shape=(len(starts) - 1, width))
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _texts(given: Any) -> Texts:
+    return Texts(
+        np.array(
+            [str(text).encode(errors="replace").decode() for text in np.ravel(np.asarray(given, object))],
+            dtype=object,
+        )
+    )
