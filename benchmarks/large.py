@@ -86,7 +86,7 @@ if __name__ == "__main__":
             header,
             (
                 alone(Path(folder), rows)
-                for folder, rows in ((first, 2_000_000), (second, 20_000_000))[: int([*sys.argv, 2][1])]
+                for folder, rows in ((first, 2_000_000), (second, 20_000_000))
             ),
         )
         print()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from amiss.calibration import Conformal
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
 from amiss.metrics.encoding import LARGEST
 from amiss.metrics.tree import CFTree
@@ -27,23 +28,12 @@ def with_clusters(
 ) -> ClusterDetector:
     """The detector of a sample, with the clusters of all the rows.
 
-    The sample is too small a part of those to flatter itself, so it calibrates independent rows. A stream's
-    calibration must keep what its far-apart folds showed, and is stretched as the sample's scores are.
+    A cluster then holds so many rows that none can flatter itself, so the sample's own scores calibrate.
     """
     new = replace(detector, fitted=_rebuilt(most, pooled).without_lightest(detector.light_share))
-    points, calibration = detector.encoder.encode_training(sample), detector.calibration
-    if not sample.ordered:
-        return replace(
-            new, calibration=calibration.of(new.scores_of(points[np.abs(points).max(axis=1) < LARGEST]))
-        )
-    (low, high), (new_low, new_high) = (
-        np.quantile(each.scores_of(points), [0.5, 0.98]) for each in (detector, new)
-    )
-    stretch = (new_high - new_low) / (high - low) if min(high - low, new_high - new_low) > 1e-3 else 1.0
-    scores = new_low + stretch * (calibration.scores - low)
-    return replace(
-        new, calibration=calibration.of(np.maximum(scores, 2 * calibration.origin), calibration.counts)
-    )
+    points = detector.encoder.encode_training(sample)
+    unfit = detector.encoder.is_wild(points) if sample.ordered else np.abs(points).max(axis=1) >= LARGEST
+    return replace(new, calibration=Conformal.of(new.scores_of(points if unfit.all() else points[~unfit])))
 
 
 def _rebuilt(most: int, *parts: Clusters) -> Clusters:
