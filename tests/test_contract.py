@@ -1,9 +1,12 @@
 """What every method of every kind promises. A method listed in `amiss.kinds` is tested here unasked."""
 
 import copy
+import html
 import pickle
+from contextlib import nullcontext
 from types import SimpleNamespace
 
+import manual
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,12 +17,21 @@ from amiss import kinds
 
 COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident"]
 PAIRS = [(name, method) for name, case in CASES.items() for method in kinds.METHODS[case.kind]]
+EXAMPLE = "example"  # the method that docs/contributing.md adds
 
 
-@pytest.fixture(scope="module", params=PAIRS, ids="-".join)
-def given(request):
+@pytest.fixture(scope="module", params=[*PAIRS, ("vectors", EXAMPLE)], ids="-".join)
+def given(request, tmp_path_factory):
     name, method = request.param
-    case, rng = CASES[name], np.random.default_rng(1)
+    listed = (
+        manual.example_method(tmp_path_factory.mktemp(EXAMPLE)) if method == EXAMPLE else nullcontext(method)
+    )
+    with listed as method:
+        yield fitted(CASES[name], method)
+
+
+def fitted(case, method):
+    rng = np.random.default_rng(1)
 
     def fit(data):
         return amiss.fit(data, kind=case.kind, method=method, **case.options)
@@ -110,6 +122,11 @@ def test_shares_of_the_blame_add_up(given):
     assert (parts["share"] >= 0).all()
     worst = given.result["score"].idxmax()
     assert parts[parts["row"] == worst]["part"].iloc[0] == given.result["cause"][worst]
+
+
+def test_the_report_gives_a_reason(given):
+    page = html.unescape(amiss.report(given.model, given.mixed, rate=0.05).html)
+    assert any(reason in page for reason in given.result["reason"].dropna())
 
 
 def test_update_accepts_and_does_not_forget(given, tmp_path):
