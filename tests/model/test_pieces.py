@@ -1,5 +1,7 @@
 """Inputs too large for memory. The limits are lowered, so that small ones count."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from cases import HOME, OFFERS, directions
 import amiss
 from amiss import samples
 from amiss.io import pieces
+from amiss.metrics import pooling
+from amiss.metrics.clusters import Clusters
 from amiss.model import large, piecewise
 
 
@@ -103,3 +107,11 @@ def test_a_fit_in_pieces_holds_its_rate_and_finds_faults(rng, tmp_path, small, m
     assert "48,000 rows" in repr(model)
     assert alarms[::1000].all()
     assert 0.003 < alarms.mean() < 0.02
+
+
+def test_pooled_clusters_do_not_collapse_in_many_dimensions(rng):
+    pieces = [Clusters.none(32).grown(rng.normal(size=(4000, 32)), 400) for _ in range(30)]
+    pooled = reduce(lambda first, second: pooling.merged(first, second, 100), pieces)
+    assert pooled.weights.sum() == 120_000
+    assert len(pooled.weights) <= 400
+    assert pooled.weights.max() <= 4000  # no piece swallows the others

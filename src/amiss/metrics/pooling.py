@@ -37,8 +37,21 @@ def with_clusters(
 
 
 def _rebuilt(most: int, *parts: Clusters) -> Clusters:
-    tree = CFTree(most)
-    for part in parts:
-        order = np.argsort(-part.weights, kind="stable")
-        tree.add_clusters(part.centres[order], part.radii[order], part.weights[order])
-    return Clusters(tree.centers, tree.radii, tree.weights, tree.threshold)
+    """At most `most` clusters. The heaviest half stay as they are, and a CF-tree merges the others.
+
+    Noise averages out of a heavy cluster's centre, so those lie close together: a threshold wide enough for
+    the light clusters would merge them all into one.
+    """
+    centres, radii, weights = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("centres", "radii", "weights")
+    )
+    if len(weights) <= most:
+        return Clusters(centres, radii, weights, max(part.threshold for part in parts))
+    heavy, light = np.split(np.argsort(-weights, kind="stable"), [most // 2])
+    tree = CFTree(most - len(heavy)).add_clusters(centres[light], radii[light], weights[light])
+    return Clusters(
+        np.r_[centres[heavy], tree.centers],
+        np.r_[radii[heavy], tree.radii],
+        np.r_[weights[heavy], tree.weights],
+        tree.threshold,
+    )
