@@ -129,9 +129,26 @@ def test_a_late_row_does_not_disturb_a_stream(service):
     assert scores + [stream.push(row).score for row in rows[40:]] == list(model.check(rows)["score"])
 
 
-def test_series_that_share_a_stream_get_a_hint(caplog):
-    amiss.fit(samples.metrics()[0])
-    assert "--by service" in caplog.text
+def test_series_that_share_their_times_get_a_baseline_each():
+    normal, today = samples.metrics()[:2]
+    found = amiss.fit(normal)
+    assert "by service" in repr(found)
+    pd.testing.assert_frame_equal(found.check(today), amiss.fit(normal, by="service").check(today))
+    for choices in ({"by": []}, {"categories": "service"}, {"ordered": False}):
+        assert amiss.fit(normal, **choices).baselines.schema.by == ()
+
+
+def test_series_may_be_named_by_numbers_or_by_two_columns_but_events_are_not_series(rng):
+    stamps = pd.date_range("2026-03-02", periods=200, freq="min").repeat(4)
+    frame = pd.DataFrame({"time": stamps, "load": rng.normal(size=800), "errors": rng.integers(3, size=800)})
+
+    def groups(**more):
+        return amiss.fit(frame.assign(**more)).baselines.schema.by
+
+    assert groups(machine=[1, 2, 3, 4] * 200) == ("machine",)
+    assert groups(zone=list("eeww") * 200, app=list("abab") * 200) == ("zone", "app")
+    assert groups(route=rng.choice(list("abcd"), 800)) == ()
+    assert groups(route=rng.choice(list("abcdefghijklmnopq"), 800)) == ()
 
 
 @pytest.mark.parametrize(

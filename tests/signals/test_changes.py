@@ -61,13 +61,11 @@ def test_a_constant_has_no_changes_but_all_the_columns(method):
     assert list(result.columns) == ["row", "time", "change", "channel", "before", "after", "strength"]
 
 
-def test_several_series_in_one_table_need_their_groups(rng):
+def test_several_series_in_one_table_are_searched_apart(rng):
     stamps = pd.date_range("2026-03-02", periods=1000, freq="min")
     frame = pd.DataFrame({"time": stamps.append(stamps), "site": np.repeat(["a", "b"], 1000)})
     frame["x"] = np.r_[rng.normal(size=1000), step(rng)]
-    with pytest.raises(amiss.AmissError, match="--by site"):
-        amiss.changes(frame)
-    assert list(amiss.changes(frame, by="site")["site"]) == ["b"]
+    assert list(amiss.changes(frame)["site"]) == list(amiss.changes(frame, by="site")["site"]) == ["b"]
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,11 @@ def _range_options(add: Callable[..., object], required: bool = False) -> None:
 
 
 def _column_options(add: Callable[..., object]) -> None:
-    add("--by", **COLUMNS, help="treat each group, such as a service, on its own")
+    add(
+        "--by",
+        **COLUMNS,
+        help="treat each group, such as a service, on its own (default: what tells series apart)",
+    )
     add("--time", metavar="COLUMN", help="the time column")
     add(
         "--timezone", metavar="ZONE", default="UTC", help="of the time of day, and of times without an offset"

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from amiss.errors import AmissError
 from amiss.io.form import FormOptions, Source
 from amiss.model import fitting
 from amiss.model.data import Data, data_of
@@ -86,12 +85,6 @@ def found(source: Any, method: str, lenient: bool, window: int | None, choices: 
             )
     for _, rows in data.groups.values():
         part = data.items[rows]
-        if (
-            not schema.by
-            and len(np.unique(part.seconds)) < 0.6 * len(rows)
-            and (series := fitting.splitting_column(table.frame, schema.time, [*schema.left_out]))
-        ):
-            raise AmissError(f"{table.name} holds a series for each {series}; add --by {series}")
         for change, before, after in segmenting.find(part.values, part.seconds, method, window, lenient):
             name = schema.columns[change.channel].name
             records.append((rows[change.row], change.sort, name, before, after, change.strength))

@@ -11,13 +11,14 @@ from amiss.errors import AmissError, log
 from amiss.io import cells, embedding, times
 from amiss.io.table import Table, plain_name
 from amiss.model import labels
-from amiss.model.columns import feature, has_unit_rows, is_id, is_named_id, varies
+from amiss.model.columns import feature, has_unit_rows, is_id, is_named_id, series_names, varies
 from amiss.model.schema import Schema
 from amiss.phrases import listing
 from amiss.rows import Column
 
 Names = str | Iterable[str] | None
 
+UNUSABLE = ("ignored", "another time", "another label", "empty", "nested")
 EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand beside them
 
 
@@ -79,6 +80,8 @@ def decide(table: Table, choices: Choices) -> Schema:
             schema = _with_features(table, schema, candidates, choices)
         if time := _missed_time(table, schema, choices):
             return decide(table, replace(choices, time=time))
+        if by := _missed_groups(table, schema, choices):
+            return decide(table, replace(choices, by=by))
         _warn_of_unused_text(table, schema, choices)
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, not {schema.kind}; drop --kind")
@@ -101,6 +104,19 @@ def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
     claimed = set(map(table.find, names(choices.columns) + names(choices.categories)))
     found = [name for name in (*schema.ids, *(c.name for c in schema.columns)) if name not in claimed]
     return next((name for name in found if times.is_meant_as_time(name, table.frame[name])), None)
+
+
+def _missed_groups(table: Table, schema: Schema, choices: Choices) -> tuple[str, ...]:
+    """Several series that share their times must not pass for one stream."""
+    if choices.by is not None or schema.time is None or not schema.ordered:
+        return ()
+    claimed = {
+        schema.time,
+        schema.label,
+        *map(table.find, names(choices.columns) + names(choices.categories)),
+    }
+    free = [name for name in table.frame if name not in claimed and schema.left_out.get(name) not in UNUSABLE]
+    return series_names(table.frame, schema.time, free)
 
 
 def _warn_of_unused_text(table: Table, schema: Schema, choices: Choices) -> None:

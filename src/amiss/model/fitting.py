@@ -3,17 +3,14 @@
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from amiss.errors import AmissError, log
+from amiss.errors import AmissError
 from amiss.io import reading
 from amiss.io.form import Hints, Source
 from amiss.io.pieces import Plan
 from amiss.io.table import Table
 from amiss.model import large
 from amiss.model.baselines import Baselines
-from amiss.model.data import Data, hints_of
+from amiss.model.data import hints_of
 from amiss.model.deciding import Choices, Names, decide, names
 from amiss.model.model import Model
 from amiss.model.piecewise import in_pieces_or_whole
@@ -41,7 +38,8 @@ def fit(
         data: A path, a pandas or polars frame, an Arrow table, an array or a list.
         kind: The kind of data, if its content should not decide.
         method: A method of that kind, in place of the default.
-        by: Columns that name a group, such as a service. Each group gets a baseline of its own.
+        by: Columns that name a group, such as a service. Each group gets a baseline of its own. By default,
+            those that tell apart several series with the same times; `[]` keeps one group.
         time: The time column, if the wrong one is found.
         timezone: The zone of the time of day, and of times without an offset.
         ordered: Whether the rows are a stream. By default they are if they have times.
@@ -62,9 +60,7 @@ def fit(
         ):
             return large.fitted(lambda: plan.pieces(hints_of(untrained.schema)), untrained)
         table, untrained = prepare(source, choices, method, options)
-        normal, history = untrained.normal_part(table)
-        hint_at_groups(normal, untrained)
-        return untrained.learning(normal, history)
+        return untrained.learning(*untrained.normal_part(table))
 
     return Model(in_pieces_or_whole(source, learn))
 
@@ -98,20 +94,3 @@ def _hints(choices: Choices) -> Hints:
     return Hints(
         choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns))
     )
-
-
-def hint_at_groups(data: Data, baselines: Baselines) -> None:
-    """Say so if several series seem to share one stream."""
-    schema, frame = baselines.schema, data.table.frame
-    if schema.by or not schema.ordered or data.times is None:
-        return
-    categories = [column.name for column in schema.columns if column.levels is not None]
-    if len(np.unique(data.times.seconds)) < 0.6 * len(frame) and (
-        name := splitting_column(frame, schema.time, categories)
-    ):
-        log.warning(f"Each {name} has its own row at each time: you probably want --by {name}.")
-
-
-def splitting_column(frame: pd.DataFrame, time: str | None, candidates: list[str]) -> str | None:
-    """The first column that tells apart the rows of each time."""
-    return next((name for name in candidates if time and not frame.duplicated([time, name]).any()), None)

@@ -50,7 +50,6 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
     table, untrained = fitting.prepare(source, *fitting.sorted_out(given))
     data = data_of(table, untrained.schema)
     untrained = untrained.knowing(data)
-    fitting.hint_at_groups(data, untrained)
     for line in untrained.schema.describe():
         log.info(line)
 
