@@ -5,9 +5,11 @@ import sys
 import time
 from argparse import Namespace
 
+import numpy as np
+
 from amiss.cli import terminal
 from amiss.errors import AmissError
-from amiss.io.history import PARTIAL
+from amiss.io.history import PARTIAL, learnable
 from amiss.io.table import Table
 from amiss.live import config, feeds, monitor
 from amiss.phrases import seconds_in
@@ -55,11 +57,11 @@ def history(given: Namespace) -> Table:
     if hasattr(given, "by"):
         given.by, given.ignore = given.by or settings.by, given.ignore or settings.ignore
         given.timezone = settings.timezone if given.timezone == "UTC" else given.timezone
-    if PARTIAL in frame and given.handler.endswith(("fit", "update")):
-        share = (
-            frame.groupby(settings.by)[PARTIAL].transform("mean") if settings.by else frame[PARTIAL].mean()
+    if given.handler.endswith(("fit", "update")):
+        groups = (
+            frame.groupby(settings.by, dropna=False).indices if settings.by else {(): np.arange(len(frame))}
         )
-        frame = frame[~frame[PARTIAL] | (share >= 0.5)]
+        frame = frame.iloc[np.sort(np.concatenate([learnable(frame, rows) for rows in groups.values()]))]
     return Table(frame.drop(columns=PARTIAL, errors="ignore").reset_index(drop=True), given.data[0])
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
+from amiss.arrays import Ints
 from amiss.calibration import Conformal
 from amiss.detector import ENOUGH
 from amiss.directions.search import Index
@@ -57,10 +57,6 @@ class Mixture(VectorDetector):
         stored = self.stored.joined(centres)
         scores = Index(stored).nearest(held.units, 1)[1][:, 0]
         return type(self)(stored, self.origins_with(rows), self.components, self.calibration.extended(scores))
-
-    def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
-        nearest, gaps = self.index.nearest(units, 1)
-        return gaps.ravel(), nearest.ravel(), gaps.ravel()
 
     def phrase(self, row: str, cosine: str) -> str:
         return f"nearest the cluster of normal {row}, at a cosine of {cosine}"

@@ -1,6 +1,5 @@
 """The items of the kind `vectors`, and what its detectors do alike."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -45,9 +44,10 @@ class VectorDetector(Detector[Vectors]):
     stored: Units
     origins: Ints  # (stored, 2): the normal row that each stands for, and the update that brought it, or 0
 
-    @abstractmethod
     def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
-        """The scores; and the nearest stored direction, with its gap."""
+        """The scores; and the nearest stored direction, with its gap. By default the gap is the score."""
+        nearest, gaps = self.index.nearest(units, 1)
+        return gaps.ravel(), nearest.ravel(), gaps.ravel()
 
     def read(self, vectors: Vectors, memory: Floats) -> Reading:
         scores, nearest, gaps = self.measure(vectors.units)

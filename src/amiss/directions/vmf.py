@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
+from amiss.arrays import Floats
 from amiss.calibration.chi_squared import ChiSquared
 from amiss.directions.search import Index
 from amiss.directions.units import Units
@@ -62,10 +62,6 @@ class Vmf(VectorDetector):
             (self.count * old_square + gaps @ gaps) / count,
         )
         return type(self)(mean, self.origins, count, length, ChiSquared.of(first, second - first**2))
-
-    def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
-        nearest, gaps = self.index.nearest(units, 1)
-        return gaps.ravel(), nearest.ravel(), gaps.ravel()
 
     def phrase(self, row: str, cosine: str) -> str:
         return f"a cosine of {cosine} with the mean direction, whose nearest normal is {row}"

@@ -28,6 +28,12 @@ class History(ABC):
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
+def learnable(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """A group's rows without those from a partial answer. If those are most rows, the group just lacks a metric."""
+    partial = frame[PARTIAL].iloc[rows].eq(True).to_numpy() if PARTIAL in frame else np.zeros(len(rows), bool)
+    return rows[~partial] if partial.sum() < len(rows) / 2 else rows
+
+
 def seconds_of(frame: pd.DataFrame) -> np.ndarray:
     return np.asarray(frame[TIME].to_numpy("datetime64[us]").astype(np.int64) / 1e6)
 

@@ -12,7 +12,7 @@ from amiss import limits
 from amiss.detector import ENOUGH
 from amiss.errors import AmissError, log
 from amiss.io import cells
-from amiss.io.history import PARTIAL, TIME, History
+from amiss.io.history import PARTIAL, TIME, History, learnable
 from amiss.io.table import Table
 from amiss.live import incidents
 from amiss.live.config import Config
@@ -205,15 +205,7 @@ class Fleet:
 
     def _learn(self, frame: pd.DataFrame, chosen: dict[Key, np.ndarray]) -> Collection[Key]:
         """Learn these rows of each group that has enough. Rows from a partial answer are not normal."""
-        known, partial = (
-            self.baselines.detectors,
-            frame.get(PARTIAL, pd.Series(False, frame.index)).eq(True).to_numpy(),
-        )
-        # Unless they are most rows: then the group just does not have that metric.
-        whole = {
-            key: rows[~partial[rows]] if partial[rows].sum() < len(rows) / 2 else rows
-            for key, rows in chosen.items()
-        }
+        known, whole = self.baselines.detectors, {key: learnable(frame, rows) for key, rows in chosen.items()}
         if not (
             whole := {
                 key: rows for key, rows in whole.items() if len(rows) >= (1 if key in known else ENOUGH)

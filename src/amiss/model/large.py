@@ -13,7 +13,7 @@ from amiss.io import cells, reading
 from amiss.io.pieces import ahead
 from amiss.io.table import Table
 from amiss.metrics import pooling
-from amiss.metrics.clusters import MAX_CLUSTERS, Clusters
+from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
 from amiss.model import labels
 from amiss.model.baselines import Baselines, TooLittle
 from amiss.model.data import data_of, table_of
@@ -126,9 +126,9 @@ def pools_of(tables: Iterable[Table], draft: Baselines) -> Pools:
     pools: Pools = {}
     for data in (data_of(table, draft.schema) for table in tables):
         found = {
-            key: (pooling.clusters_of(draft.detectors[key], data.items[rows], _most(draft)), len(rows))  # type: ignore[arg-type]
+            key: (pooling.clusters_of(detector, data.items[rows], _most(draft)), len(rows))
             for key, (_, rows) in data.groups.items()
-            if key in draft.detectors
+            if isinstance(detector := draft.detectors.get(key), ClusterDetector)
         }
         pools = joined_pools(pools, found, draft)
     return pools
@@ -143,11 +143,11 @@ def joined_pools(first: Pools, second: Pools, draft: Baselines) -> Pools:
 
 
 def finished(draft: Baselines, sample: Any, pools: Pools) -> Baselines:
-    """A group whose sample was all of it keeps its draft."""
+    """A group keeps its draft if the sample was all of it, or if the method has no clusters to pool."""
     data, groups = data_of(sample.table, draft.schema), []
     for group in draft.groups:
-        (clusters, count), rows = pools[key := key_of(group.name)], data.groups[key].rows
-        if count > len(rows):
+        (clusters, count), rows = pools.get(key := key_of(group.name), (None, 0)), data.groups[key].rows
+        if clusters is not None and count > len(rows):
             detector = pooling.with_clusters(group.detector, clusters, data.items[rows], _most(draft))
             group = replace(group, detector=detector, count=count)
         groups.append(group)

@@ -8,6 +8,7 @@ import numpy as np
 from amiss.arrays import Floats, Ints
 from amiss.directions.masking import LONGEST
 from amiss.directions.units import Units
+from amiss.directions.vectors import VectorDetector
 from amiss.directions.word_blame import MOST_NAMED
 from amiss.model.summary import Episode
 from amiss.pictures.figures import BLUE, GREY, PALE, RED, Chart, Detail, Section, Trace, axes, dots, numbers
@@ -32,7 +33,8 @@ def vector_sections(findings: Findings) -> list[Section]:
         group.rows[:: 1 + len(group.rows) // POINTS], findings.alarms(group, len(group.rows))
     )
     labels = [f"row {row}: {findings.checked.sheet.reasons[row]}" for row in alarms]
-    if units.width == 3 and not units.is_sparse and not group.detector.stored.is_sparse:
+    has_region = isinstance(group.detector, VectorDetector) and not group.detector.stored.is_sparse
+    if units.width == 3 and not units.is_sparse and has_region:
         note = "Vectors outside the pale region alarm. Drag the sphere to see its far side."
         return [
             Section(

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from amiss.arrays import Ints
+from amiss.metrics.clusters import ClusterDetector
 from amiss.model.summary import Episode
 from amiss.phrases import figure, percent
 from amiss.pictures import timelines
@@ -105,6 +106,8 @@ def _around(group: Group, episode: Episode, least: int) -> Ints:
 
 def _map(findings: Findings, group: Group) -> Chart | None:
     sheet, items, detector = findings.checked.sheet, findings.checked.data.items, group.detector
+    if not isinstance(detector, ClusterDetector):
+        return None
     names, alarms = [column.name for column in items.columns], findings.alarms(group, 600)
     (centres, weights), blamed = detector.centres_in_units(), Counter(sheet.causes[alarms])
     numeric = [j for j, column in enumerate(items.columns) if column.levels is None]
