@@ -1,19 +1,41 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench clean
 
 demo: .venv/ready
 	$(BIN)/amiss demo
 
 test: .venv/ready
-	$(BIN)/pytest -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Those that need public data run if DATA names its folder. docs/benchmarks.md says where each set is published.
+bench: .venv/ready .peers/ready
+	.peers/bin/python benchmarks/tree.py
+	.peers/bin/python benchmarks/metrics_speed.py
+	.peers/bin/python benchmarks/directions_speed.py
+	$(BIN)/python benchmarks/changes_scale.py
+	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/large.py
+	$(BIN)/python benchmarks/report_size.py
+	$(BIN)/python benchmarks/watch.py
+ifdef DATA
+	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
+	.peers/bin/python benchmarks/text_accuracy.py "$(DATA)/text"
+	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
+	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"
+	$(BIN)/python benchmarks/signal_drift.py "$(DATA)/signals/utsa"
+	.peers/bin/python benchmarks/graphs_speed.py "$(DATA)/graphs"
+	.peers/bin/python benchmarks/graphs_paper.py "$(DATA)/graphs" docs/images
+else
+	@echo "Skipped the benchmarks on public data: give DATA=folder."
+endif
 
 clean:
 	find src tests -name __pycache__ -prune -exec rm -r {} +

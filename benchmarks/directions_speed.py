@@ -29,9 +29,7 @@ def vectors(title, strength):
 
     rng, known = np.random.default_rng(0), np.arange(100)
     normal = embeddings(rng, 20_000, known, strength)
-    new = np.vstack(
-        [embeddings(rng, 99_000, known, strength), embeddings(rng, 1000, np.arange(100, 400), strength)]
-    )
+    new = np.vstack([embeddings(rng, 99_000, known, strength), embeddings(rng, 1000, np.arange(100, 400), strength)])
     model, peer, scores, rows = amiss.fit(normal), KNN().fit(normal), {}, []
     own = best_time(lambda: scores.update(amiss=model.check(new)["score"]), repeats=3)
     theirs = best_time(lambda: scores.update(peer=peer.decision_function(new)), repeats=1)

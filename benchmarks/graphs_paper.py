@@ -47,9 +47,7 @@ def one_class(batch, dimensions):
         for train, test in folds(batch):
             known = train[normal[train]]
             project = Projection.fit(gram[np.ix_(known, known)], dimensions)
-            scores = Boundary.fit(project(gram[np.ix_(known, known)]), 0.1)(
-                project(gram[np.ix_(test, known)])
-            )
+            scores = Boundary.fit(project(gram[np.ix_(known, known)]), 0.1)(project(gram[np.ix_(test, known)]))
             found.append((np.mean((scores <= 0) == normal[test]), roc_auc_score(~normal[test], scores)))
     return np.mean(found, axis=0)
 
@@ -66,8 +64,7 @@ def draw(table, path, title, **style):
     table.plot(title=title, figsize=(5.5, 3.4), rot=0, **style)
     plt.savefig(path, dpi=90, bbox_inches="tight")
     print_table(
-        [table.index.name or "", *table],
-        [(name, *(f"{v:.3g}" for v in row)) for name, row in table.iterrows()],
+        [table.index.name or "", *table], [(name, *(f"{v:.3g}" for v in row)) for name, row in table.iterrows()]
     )
 
 
@@ -84,15 +81,11 @@ if __name__ == "__main__":
     )
     sweep = {name: [one_class(batch, each) for each in DIMENSIONS] for name, batch in sets.items()}
     accuracy = pd.DataFrame(
-        {name: np.array(found)[:, 0] for name, found in sweep.items()},
-        pd.Index(DIMENSIONS, name="dimensions"),
+        {name: np.array(found)[:, 0] for name, found in sweep.items()}, pd.Index(DIMENSIONS, name="dimensions")
     )
     draw(accuracy, output / "graph-pca-dimensions.png", "One-class accuracy", marker="o", ylim=(0.4, 1))
     both = pd.DataFrame(
         {"one-class": accuracy.loc[10], "two-class": {name: two_class(batch) for name, batch in sets.items()}}
     )
     draw(both, output / "graph-one-or-two-classes.png", "Accuracy of the SVMs", kind="bar", ylim=(0, 1))
-    print(
-        "One-class AUROC at 10 dimensions:",
-        {name: round(float(found[2][1]), 2) for name, found in sweep.items()},
-    )
+    print("One-class AUROC at 10 dimensions:", {name: round(float(found[2][1]), 2) for name, found in sweep.items()})

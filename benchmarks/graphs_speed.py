@@ -41,22 +41,15 @@ def kernels(folder):
         batch = amiss.read_graphs(folder / f"{name}.zip")
         given = for_grakel(batch)
         equal = np.array_equal(own(batch), peer(given))
-        ours, theirs = (
-            best_time(lambda f=own, b=batch: f(b)),
-            best_time(lambda f=peer, g=given: f(g), repeats=2),
-        )
-        rows.append(
-            (title, name, "yes" if equal else "no", f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.1f}")
-        )
+        ours, theirs = (best_time(lambda f=own, b=batch: f(b)), best_time(lambda f=peer, g=given: f(g), repeats=2))
+        rows.append((title, name, "yes" if equal else "no", f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"))
     print_table(["Kernel", "Set", "Equal", "Seconds", "GraKeL's", "Times faster"], rows)
 
 
 def nitro(folder):
     table, pattern = pd.read_csv(folder / "BBBP.csv")[["smiles"]], Chem.MolFromSmarts("[N+](=O)[O-]")
     binaries = amiss.read_graphs(table).molecules
-    atoms = [
-        set().union(*Chem.Mol(each).GetSubstructMatches(pattern)) if each else set() for each in binaries
-    ]
+    atoms = [set().union(*Chem.Mol(each).GetSubstructMatches(pattern)) if each else set() for each in binaries]
     has = np.array([bool(each) for each in atoms])
     worst = amiss.fit(table[~has]).explain(table[has]).groupby("row")["part"].first().str.extract(r"(\d+)")[0]
     hits = [int(atom) in group for atom, group in zip(worst, filter(None, atoms), strict=True)]
@@ -82,15 +75,10 @@ def million(folder):
     model = amiss.fit(normal)
     fitted = time.process_time()
     share = model.check(new, rate=0.05)["alarm"].mean()
-    each, peak = (
-        (time.process_time() - fitted) / len(new),
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
-    )
+    each, peak = ((time.process_time() - fitted) / len(new), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
     distinct = len(model.baselines.groups[0].detector.library)
     row = f"{distinct:,}", f"{fitted - start:.0f}", f"{peak:.1f}", f"{1000 * each:.1f}", f"{share:.1%}"
-    print_table(
-        ["Distinct of 1,000,000", "Seconds to fit", "Peak GB", "ms a graph checked", "Alarms at 5%"], [row]
-    )
+    print_table(["Distinct of 1,000,000", "Seconds to fit", "Peak GB", "ms a graph checked", "Alarms at 5%"], [row])
 
 
 if __name__ == "__main__":

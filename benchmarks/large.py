@@ -42,14 +42,7 @@ def alone(folder, rows):
         pq.read_table(folder / "result.parquet", columns=["alarm"])["alarm"].to_numpy(),
     )
     false, found = alarms.reshape(-1, EVERY)[:, 10:].mean(), alarms[::EVERY].mean()
-    return (
-        f"{rows:,}",
-        f"{seconds:.0f}",
-        f"{rows / seconds:,.0f}",
-        f"{peak:.0f}",
-        f"{false:.2%}",
-        f"{found:.0%}",
-    )
+    return (f"{rows:,}", f"{seconds:.0f}", f"{rows / seconds:,.0f}", f"{peak:.0f}", f"{false:.2%}", f"{found:.0%}")
 
 
 def on_dask(folder):
@@ -71,9 +64,7 @@ def on_dask(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        subprocess.run(
-            [*COMMAND, "demo", "--folder", f"{first}/demo"], check=True, capture_output=True
-        )  # compile
+        subprocess.run([*COMMAND, "demo", "--folder", f"{first}/demo"], check=True, capture_output=True)  # compile
         header = [
             "Rows fitted, and as many checked",
             "Seconds",
@@ -82,12 +73,6 @@ if __name__ == "__main__":
             "False alarms",
             "Faults found",
         ]
-        print_table(
-            header,
-            (
-                alone(Path(folder), rows)
-                for folder, rows in ((first, 2_000_000), (second, 20_000_000))
-            ),
-        )
+        print_table(header, (alone(Path(folder), rows) for folder, rows in ((first, 2_000_000), (second, 20_000_000))))
         print()
         on_dask(Path(first))

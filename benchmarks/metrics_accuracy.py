@@ -76,7 +76,5 @@ if __name__ == "__main__":
     for name, method in METHODS.items():
         areas, alarms = zip(*(figures(method, data / each) for each in SETS), strict=True)
         rows.append((name, *areas, *alarms))
-    print_table(
-        ["Method", *(f"AUROC {each}" for each in SETS), *(f"False alarms {each}" for each in SETS)], rows
-    )
+    print_table(["Method", *(f"AUROC {each}" for each in SETS), *(f"False alarms {each}" for each in SETS)], rows)
     print("\nskab:", scans(data / "skab"))

@@ -29,8 +29,5 @@ if __name__ == "__main__":
             "amiss, with times parsed and groups sorted": lambda: data_of(path, schema),
         }
         times = best_times(list(works.values()), repeats=3)
-    rows = [
-        (name, f"{seconds:.2f}", f"{seconds / times[0]:.2f}")
-        for name, seconds in zip(works, times, strict=True)
-    ]
+    rows = [(name, f"{seconds:.2f}", f"{seconds / times[0]:.2f}") for name, seconds in zip(works, times, strict=True)]
     print_table(["Reader", "Seconds", "Times pandas's"], rows)

@@ -19,10 +19,7 @@ def shares(path, changes):
     values = pd.read_csv(path)
     first, second, *_ = *changes, len(values)
     model, half = amiss.fit(values[: first // 2], kind="signal"), first - first // 2
-    results = [
-        model.check(values[first // 2 : second], frozen=frozen)[["alarm", "amiss"]]
-        for frozen in (False, True)
-    ]
+    results = [model.check(values[first // 2 : second], frozen=frozen)[["alarm", "amiss"]] for frozen in (False, True)]
     return [[*result[:half].mean(), *result[half:].mean()] for result in results]
 
 
@@ -30,11 +27,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     marks = json.loads((folder / "annotations.json").read_text())
     means = np.mean(
-        [shares(folder / f"{name}.csv.gz", entry["changes"]["truth"]) for name, entry in marks.items()],
-        axis=0,
+        [shares(folder / f"{name}.csv.gz", entry["changes"]["truth"]) for name, entry in marks.items()], axis=0
     )
-    rows = [
-        (name, *(f"{share:.1%}" for share in row))
-        for name, row in zip(("Followed", "Frozen"), means, strict=True)
-    ]
+    rows = [(name, *(f"{share:.1%}" for share in row)) for name, row in zip(("Followed", "Frozen"), means, strict=True)]
     print_table(["Stream", "Alarms before", "Amiss before", "Alarms after", "Amiss after"], rows)

@@ -57,17 +57,12 @@ METHODS = {
 
 def area(method, folder):
     train, test = (
-        pd.read_csv(folder / f"{part}.csv.gz", dtype={"text": str}, na_filter=False)
-        for part in ("train", "test")
+        pd.read_csv(folder / f"{part}.csv.gz", dtype={"text": str}, na_filter=False) for part in ("train", "test")
     )
     return roc_auc_score(test["label"], method(list(train["text"]), list(test["text"])))
 
 
 if __name__ == "__main__":
-    areas = {
-        name: [area(method, Path(sys.argv[1]) / each) for each in SETS] for name, method in METHODS.items()
-    }
-    rows = [
-        (name, *(f"{value:.3f}" for value in [*values, np.mean(values)])) for name, values in areas.items()
-    ]
+    areas = {name: [area(method, Path(sys.argv[1]) / each) for each in SETS] for name, method in METHODS.items()}
+    rows = [(name, *(f"{value:.3f}" for value in [*values, np.mean(values)])) for name, values in areas.items()]
     print_table(["Method", *SETS, "Mean"], rows)

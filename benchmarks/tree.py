@@ -21,10 +21,7 @@ def tables():
     random = np.random.default_rng(0)
     noise = random.normal(size=(ROWS, COLUMNS))
     yield "Blobs", random.normal(0, 5, (100, COLUMNS))[random.integers(100, size=ROWS)] + noise
-    yield (
-        "Sheet",
-        5 * np.tanh(random.normal(size=(ROWS, 3)) @ random.normal(0, 0.5, (3, COLUMNS))) + noise / 4,
-    )
+    yield ("Sheet", 5 * np.tanh(random.normal(size=(ROWS, 3)) @ random.normal(0, 0.5, (3, COLUMNS))) + noise / 4)
 
 
 def amiss_centers(rows):

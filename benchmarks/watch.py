@@ -32,21 +32,15 @@ class Generated(History):
 
     def window(self, start, end, names=None):
         seconds, names = np.arange(start, end, 60), names or self.names
-        values = pd.DataFrame(self.rng.normal(100, 5, (len(seconds) * len(names), METRICS))).add_prefix(
-            "metric"
-        )
-        return values.assign(
-            **{TIME: stamps_of(np.repeat(seconds, len(names))), "service": names * len(seconds)}
-        )
+        values = pd.DataFrame(self.rng.normal(100, 5, (len(seconds) * len(names), METRICS))).add_prefix("metric")
+        return values.assign(**{TIME: stamps_of(np.repeat(seconds, len(names))), "service": names * len(seconds)})
 
 
 def fleet_of(services, folder):
     config, source = Config(by=["service"], state=folder, silent_after=1e9), Generated(services)
     fleet = Fleet(config, source, untrained(config))
     for first in range(0, services, 20):
-        fleet.learn_history(
-            source.window(START - 60 * LEARNT, START, source.names[first : first + 20]), START
-        )
+        fleet.learn_history(source.window(START - 60 * LEARNT, START, source.names[first : first + 20]), START)
     return fleet
 
 
@@ -112,8 +106,5 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[sys.argv[1]](scratch)
     else:
-        rows = [
-            (name, subprocess.check_output([sys.executable, __file__, name], text=True).strip())
-            for name in PARTS
-        ]
+        rows = [(name, subprocess.check_output([sys.executable, __file__, name], text=True).strip()) for name in PARTS]
         print_table(["Watching", "Costs"], rows)

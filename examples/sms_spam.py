@@ -31,6 +31,4 @@ for title, options in {
     "the default": {},
 }.items():
     found = amiss.fit(normal, **options).evaluate(rest, rate=0.05)
-    print(
-        f"{title:18} AUROC {found.auroc:.3f}; alarms: {found.caught:.0%} of spam, {found.false_alarms:.1%} of ham"
-    )
+    print(f"{title:18} AUROC {found.auroc:.3f}; alarms: {found.caught:.0%} of spam, {found.false_alarms:.1%} of ham")

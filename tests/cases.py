@@ -47,9 +47,7 @@ def phrases(words):
 
 HOME = phrases("""shall we meet for lunch today or tomorrow I am running late see you soon at home the train is slow
     call me when back please bring some bread and milk thanks sorry that was good night love mum dinner ready""")
-OFFERS = phrases(
-    "WINNER!! jackpot £££ FREEPHONE voucher exclusively www.prizz.biz QUIZ unsubscribe bonus-pack"
-)
+OFFERS = phrases("WINNER!! jackpot £££ FREEPHONE voucher exclusively www.prizz.biz QUIZ unsubscribe bonus-pack")
 
 
 def wave(rng, count):
@@ -63,9 +61,7 @@ def rattle(rng, count):
 
 
 def trees(rng, count, labels="aaab", sizes=(8, 16)):
-    graphs = [
-        nx.random_labeled_tree(int(rng.integers(*sizes)), seed=int(rng.integers(2**31))) for _ in range(count)
-    ]
+    graphs = [nx.random_labeled_tree(int(rng.integers(*sizes)), seed=int(rng.integers(2**31))) for _ in range(count)]
     for graph in graphs:
         nx.set_node_attributes(graph, {node: rng.choice(list(labels)) for node in graph}, "label")
     return graphs

@@ -41,12 +41,7 @@ def get(port, path):
 
 class Process:
     def __init__(self, arguments, log, is_ready=lambda: True, **options):
-        self.arguments, self.log, self.is_ready, self.options = (
-            list(map(str, arguments)),
-            log,
-            is_ready,
-            options,
-        )
+        self.arguments, self.log, self.is_ready, self.options = (list(map(str, arguments)), log, is_ready, options)
 
     def start(self):
         with self.log.open("a") as log:
@@ -67,16 +62,12 @@ class Process:
 
 
 def monitor(folder, *arguments, **options):
-    return Process(
-        [sys.executable, "-m", "amiss", "watch", *arguments], folder / "monitor.log", cwd=folder, **options
-    )
+    return Process([sys.executable, "-m", "amiss", "watch", *arguments], folder / "monitor.log", cwd=folder, **options)
 
 
 def prometheus(folder, port, scrape=(), more=()):
     parts.need("prometheus", shutil.which("prometheus"))
-    targets = [
-        {"job_name": "test", "static_configs": [{"targets": [f"127.0.0.1:{each}" for each in scrape]}]}
-    ]
+    targets = [{"job_name": "test", "static_configs": [{"targets": [f"127.0.0.1:{each}" for each in scrape]}]}]
     (folder / "prometheus.yml").write_text(
         json.dumps({"global": {"scrape_interval": "100ms"}, "scrape_configs": targets})
     )
@@ -86,18 +77,12 @@ def prometheus(folder, port, scrape=(), more=()):
         f"--web.listen-address=127.0.0.1:{port}",
     )
     is_ready = (
-        (
-            lambda: (
-                socket.create_connection(("127.0.0.1", port)).close() or "Server is ready" in log.read_text()
-            )
-        )
+        (lambda: socket.create_connection(("127.0.0.1", port)).close() or "Server is ready" in log.read_text())
         if more
         else (lambda: get(port, "/-/ready"))
     )
     return Process(
-        ["prometheus", *flags, "--storage.tsdb.retention.time=30y", *more],
-        log := folder / "prometheus.log",
-        is_ready,
+        ["prometheus", *flags, "--storage.tsdb.retention.time=30y", *more], log := folder / "prometheus.log", is_ready
     )
 
 

@@ -23,9 +23,7 @@ EXAMPLE = "example"  # the method that docs/contributing.md adds
 @pytest.fixture(scope="module", params=[*PAIRS, ("vectors", EXAMPLE)], ids="-".join)
 def given(request, tmp_path_factory):
     name, method = request.param
-    listed = (
-        manual.example_method(tmp_path_factory.mktemp(EXAMPLE)) if method == EXAMPLE else nullcontext(method)
-    )
+    listed = manual.example_method(tmp_path_factory.mktemp(EXAMPLE)) if method == EXAMPLE else nullcontext(method)
     with listed as method:
         yield fitted(CASES[name], method)
 
@@ -41,13 +39,7 @@ def fitted(case, method):
     mixed = joined(case.normal(rng, quiet), case.strange(rng, quiet // 2))
     model = fit(normal)
     return SimpleNamespace(
-        case=case,
-        fit=fit,
-        normal=normal,
-        mixed=mixed,
-        quiet=quiet,
-        model=model,
-        result=model.check(mixed, 0.05),
+        case=case, fit=fit, normal=normal, mixed=mixed, quiet=quiet, model=model, result=model.check(mixed, 0.05)
     )
 
 

@@ -37,25 +37,19 @@ def in_parts(frame, folder, count, suffix="parquet"):
 
 def test_groups_on_workers_score_as_on_one_machine(client, tmp_path, rng):
     normal, today = (
-        each.assign(zone=each["service"].str[:2] + rng.choice(["1", "2"], len(each)))
-        for each in samples.metrics()
+        each.assign(zone=each["service"].str[:2] + rng.choice(["1", "2"], len(each))) for each in samples.metrics()
     )
     model = amiss.dask.fit(in_parts(normal, tmp_path / "normal", 3, "csv"), client, by="service")
     expected = amiss.fit(normal, by="service").check(today)
     pd.testing.assert_frame_equal(model.check(today), expected)
-    summary = amiss.dask.check(
-        model, in_parts(today, tmp_path / "today", 3), tmp_path / "result.parquet", client
-    )
+    summary = amiss.dask.check(model, in_parts(today, tmp_path / "today", 3), tmp_path / "result.parquet", client)
     found = pd.read_parquet(tmp_path / "result.parquet").sort_values("row", ignore_index=True)
     pd.testing.assert_frame_equal(found.drop(columns="incident"), expected.drop(columns="incident"))
     assert len(summary.incidents) == found["incident"].nunique() == expected["incident"].nunique()
 
 
 def test_one_group_is_fitted_by_merging_trees(client, tmp_path, rng):
-    normal, new = (
-        table(rng, 160_000),
-        pd.concat([table(rng, 20_000), table(rng, 3000, shift=5)], ignore_index=True),
-    )
+    normal, new = (table(rng, 160_000), pd.concat([table(rng, 20_000), table(rng, 3000, shift=5)], ignore_index=True))
     models = amiss.dask.fit(in_parts(normal, tmp_path / "normal", 5), client), amiss.fit(normal)
     merged, local = (model.check(new) for model in models)
     areas = [roc_auc_score(new.index >= 20_000, result["score"]) for result in (merged, local)]

@@ -177,9 +177,7 @@ def test_the_reference_has_the_python_interface():
     members = [name for name in vars(amiss.Model) if not name.startswith("_")]
     packages = (amiss, amiss.metrics, amiss.directions, amiss.signals, amiss.graphs)
     assert not missing([*members, *(name for package in packages for name in package.__all__)])
-    calls = [getattr(amiss, name) for name in amiss.__all__] + [
-        getattr(amiss.Model, name) for name in members
-    ]
+    calls = [getattr(amiss, name) for name in amiss.__all__] + [getattr(amiss.Model, name) for name in members]
     for call in filter(inspect.isfunction, calls):
         assert not missing(inspect.signature(call).parameters.keys() - {"self"}), call
 
@@ -199,9 +197,7 @@ def test_the_reference_has_every_column(files):
 
 
 def test_the_monitors_page_has_every_key():
-    sections = [
-        each for each in vars(config).values() if inspect.isclass(each) and issubclass(each, config.Section)
-    ]
+    sections = [each for each in vars(config).values() if inspect.isclass(each) and issubclass(each, config.Section)]
     keys = [key for section in sections for key in section.__struct_fields__]
     assert not missing(keys, (ROOT / "docs" / "watch.md").read_text("utf-8"))
 

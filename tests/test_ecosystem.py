@@ -57,9 +57,7 @@ def test_predict_is_the_models_alarm(rng):
     ],
 )
 def test_every_frame_gives_one_result(service, convert):
-    normal, later = (
-        each.assign(service="api", zone=np.resize(["NA", "EU", None], len(each))) for each in service
-    )
+    normal, later = (each.assign(service="api", zone=np.resize(["NA", "EU", None], len(each))) for each in service)
     normal.loc[::50, "errors"] = later.loc[::70, "errors"] = None
     expected = amiss.fit(normal, by="service").check(later)
     found = amiss.fit(convert(normal), by="service").check(convert(later))
@@ -69,10 +67,7 @@ def test_every_frame_gives_one_result(service, convert):
 @pytest.mark.parametrize("name", CASES)
 def test_threads_may_share_a_model_that_was_just_loaded(rng, tmp_path, name):
     case = CASES[name]
-    model, new = (
-        amiss.fit(case.normal(rng, case.size), kind=case.kind, **case.options),
-        case.strange(rng, 100),
-    )
+    model, new = (amiss.fit(case.normal(rng, case.size), kind=case.kind, **case.options), case.strange(rng, 100))
     model.save(tmp_path / "model")
     with ThreadPoolExecutor(6) as pool:
         for found in pool.map(amiss.load(tmp_path / "model").check, [new] * 6):

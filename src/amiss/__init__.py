@@ -34,18 +34,7 @@ _HOMES = {
 }
 _PACKAGES = ("calibration", "dask", "directions", "graphs", "io", "metrics", "signals", "sklearn")
 
-__all__ = [
-    "AmissError",
-    "GraphBatch",
-    "Model",
-    "changes",
-    "evaluate",
-    "fit",
-    "load",
-    "read_graphs",
-    "report",
-    "scan",
-]
+__all__ = ["AmissError", "GraphBatch", "Model", "changes", "evaluate", "fit", "load", "read_graphs", "report", "scan"]
 
 
 def __getattr__(name: str) -> Any:

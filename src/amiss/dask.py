@@ -13,20 +13,15 @@ import numpy as np
 
 from amiss.errors import AmissError
 from amiss.extras import require
-from amiss.io import cells, files, results
+from amiss.io import files, results
 from amiss.io.form import FormOptions, Source
 from amiss.io.pieces import Part, Plan
-from amiss.io.table import Table
-from amiss.model import fitting, large, piecewise
-from amiss.model.baselines import Baselines, TooLittle
-from amiss.model.data import hints_of, table_of
+from amiss.model import fitting, large
+from amiss.model.baselines import Baselines
 from amiss.model.judge import check_rate
 from amiss.model.model import Model
-from amiss.model.schema import key_of
-from amiss.model.state import State
+from amiss.model.shares import check_share, count_rows, fit_share, pool_part, sample_part, united
 from amiss.model.summary import Summary
-from amiss.phrases import counted
-from amiss.rows import Column
 
 Submit = Callable[..., Any]
 
@@ -40,20 +35,14 @@ def fit(data: Any, client: Any = "local", **choices: Any) -> Model:
     with _cluster(client) as (submit, workers):
         untrained = submit(fitting.prepare_in_pieces, plan, *fitting.sorted_out(choices)).result()
         if untrained.schema.kind != "metrics":
-            raise AmissError(
-                f"a cluster fits metrics alone; fit {untrained.schema.kind} without it, and check with it"
-            )
+            raise AmissError(f"a cluster fits metrics alone; fit {untrained.schema.kind} without it, and check with it")
         if untrained.schema.by:
-            shares = [submit(_fit_share, plan, untrained, share, workers) for share in range(workers)]
-            return Model(_united([each.result() for each in shares], plan))
+            shares = [submit(fit_share, plan, untrained, share, workers) for share in range(workers)]
+            return Model(united([each.result() for each in shares], plan))
         starts = _starts(plan, untrained, submit)
-        sample = _folded(
-            submit, large.Sample.joined, [submit(_sample, plan, untrained, *each) for each in starts]
-        )
+        sample = _folded(submit, large.Sample.joined, [submit(sample_part, plan, untrained, *each) for each in starts])
         draft = submit(large.drafted, sample, untrained)
-        pools = _folded(
-            submit, large.joined_pools, [submit(_pools, plan, draft, *each) for each in starts], draft
-        )
+        pools = _folded(submit, large.joined_pools, [submit(pool_part, plan, draft, *each) for each in starts], draft)
         return Model(submit(large.finished, draft, sample, pools).result())
 
 
@@ -76,11 +65,10 @@ def check(
             else [(*each, 0) for each in _starts(plan, baselines, submit)]
         )
         paths = [
-            folder and folder / f"part-{number:05}{results.format_of(output or '-')}"
-            for number in range(len(jobs))
+            folder and folder / f"part-{number:05}{results.format_of(output or '-')}" for number in range(len(jobs))
         ]
         summaries = [
-            submit(_check, shared, plan, *job, shares, path, rate, frozen)
+            submit(check_share, shared, plan, *job, shares, path, rate, frozen)
             for job, path in zip(jobs, paths, strict=True)
         ]
         summary: Summary = reduce(Summary.merged, (each.result() for each in summaries))
@@ -103,22 +91,16 @@ def _cluster(given: Any) -> Iterator[tuple[Submit, int]]:
         client, futures = given, []
         if given == "local":
             quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-            given = stack.enter_context(
-                distributed.LocalCluster(host="127.0.0.1", threads_per_worker=1, **quiet)
-            )
+            given = stack.enter_context(distributed.LocalCluster(host="127.0.0.1", threads_per_worker=1, **quiet))
         try:
             if not isinstance(client, distributed.Client):
                 client = stack.enter_context(distributed.Client(given, timeout=20, set_as_default=False))
             client.wait_for_workers(1, timeout=60)
         except (OSError, ValueError) as error:
-            raise AmissError(
-                f"there is no Dask scheduler with workers at {given}; check the address"
-            ) from error
+            raise AmissError(f"there is no Dask scheduler with workers at {given}; check the address") from error
 
         def submit(work: Callable[..., Any], *arguments: Any) -> Any:
-            futures.append(
-                client.submit(work, *arguments, pure=False)
-            )  # or a changed file gives its old result
+            futures.append(client.submit(work, *arguments, pure=False))  # or a changed file gives its old result
             return futures[-1]
 
         stack.callback(client.cancel, futures)
@@ -135,9 +117,7 @@ def _folder(output: files.PathLike | None) -> Iterator[Path | None]:
         yield None
         return
     if (target := Path(output).expanduser().resolve()).exists() or output == results.STANDARD_OUTPUT:
-        raise AmissError(
-            f"{output} is there already, or is no folder; workers write their parts in a new one"
-        )
+        raise AmissError(f"{output} is there already, or is no folder; workers write their parts in a new one")
     results.check_destination(output)
     (draft := target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")).mkdir()
     try:
@@ -151,7 +131,7 @@ def _folder(output: files.PathLike | None) -> Iterator[Path | None]:
 
 def _starts(plan: Plan, baselines: Baselines, submit: Submit) -> list[tuple[Part, int]]:
     """Each part, with the position of its first row in the whole input."""
-    counts = [submit(_count, plan, baselines.schema, part) for part in plan.parts[:-1]]
+    counts = [submit(count_rows, plan, baselines.schema, part) for part in plan.parts[:-1]]
     return list(zip(plan.parts, np.cumsum([0, *(each.result() for each in counts)]).tolist(), strict=True))
 
 
@@ -159,111 +139,3 @@ def _folded(submit: Submit, join: Callable[..., Any], futures: list[Any], *more:
     while len(futures) > 1:
         futures = [*futures[2:], submit(join, *futures[:2], *more)]
     return futures[0]
-
-
-def _count(plan: Plan, schema: Any, part: Part) -> int:
-    return sum(map(len, plan.pieces(hints_of(schema), [part])))
-
-
-def _sample(plan: Plan, untrained: Baselines, part: Part, first: int) -> large.Sample | None:
-    return large.Sample.of(
-        large.normal_rows(plan.pieces(hints_of(untrained.schema), [part], first), untrained), untrained
-    )
-
-
-def _pools(plan: Plan, draft: Baselines, part: Part, first: int) -> large.Pools:
-    return large.pools_of(large.normal_rows(plan.pieces(hints_of(draft.schema), [part], first), draft), draft)
-
-
-def _share(pieces: Iterator[Table], baselines: Baselines, share: int, shares: int) -> Iterator[Table]:
-    """The rows of one worker's groups. Known groups are dealt out in turn, and any others by their hash."""
-    schema = baselines.schema
-    turns = {large.group_number(group.name): at for at, group in enumerate(baselines.groups)}
-    for table in (table_of(piece, schema) for piece in pieces):
-        numbers, places = np.unique(large.group_numbers(table, schema.by), return_inverse=True)
-        is_own = np.array([turns.get(number, number) % shares == share for number in numbers.tolist()])[
-            places
-        ]
-        if is_own.any():
-            yield table if is_own.all() else table.take(np.flatnonzero(is_own))
-
-
-def _fit_share(plan: Plan, untrained: Baselines, share: int, shares: int) -> Baselines | TooLittle:
-    """Some of the groups, fitted just as one machine would."""
-
-    def pieces() -> Iterator[Table]:
-        return _share(plan.pieces(hints_of(untrained.schema)), untrained, share, shares)
-
-    try:
-        if plan.is_large or not (tables := list(pieces())):
-            return large.fitted(pieces, untrained)
-        return untrained.learning(*untrained.normal_part(large.whole(tables)))
-    except TooLittle as error:  # other workers' groups may have enough
-        return error
-
-
-def _united(shares: list[Baselines | TooLittle], plan: Plan) -> Baselines:
-    """One model of the workers' groups. Each saw some levels of the categories, and numbered them its own way."""
-    if not (parts := [share for share in shares if isinstance(share, Baselines)]):
-        raise max(shares, key=lambda error: len(str(error)))  # type: ignore[misc]
-    columns = []
-    for alike in zip(*(part.schema.columns for part in parts), strict=True):
-        levels = tuple(
-            {cells.key(level): level for column in alike for level in column.levels or ()}.values()
-        )
-        columns.append(alike[0] if alike[0].levels is None else replace(alike[0], levels=levels))
-    groups = [
-        replace(
-            group,
-            detector=replace(group.detector, encoder=group.detector.encoder.recoded(_codes(part, columns))),
-        )
-        for part in parts
-        for group in part.groups
-    ]
-    first = replace(
-        parts[0],
-        schema=replace(parts[0].schema, columns=tuple(columns)),
-        too_small=sum((part.too_small for part in parts), ()),
-    )
-    history = f"{counted(sum(group.count for group in groups), 'row')} of {plan.name}"
-    return first.holding(sorted(groups, key=lambda group: key_of(group.name)), history)
-
-
-def _codes(part: Baselines, columns: list[Column]) -> list[list[int]]:
-    """For each column, the new code of each of a worker's levels."""
-    keys = [key_of(column.levels or ()) for column in columns]
-    return [
-        list(map(new.index, key_of(old.levels or ())))
-        for old, new in zip(part.schema.columns, keys, strict=True)
-    ]
-
-
-def _check(
-    model: Model,
-    plan: Plan,
-    part: Part | None,
-    first: int,
-    share: int,
-    shares: int,
-    path: Path | None,
-    rate: float,
-    frozen: bool,
-) -> Summary:
-    baselines = model.baselines
-    pieces = _share(
-        plan.pieces(hints_of(baselines.schema), None if part is None else [part], first),
-        baselines,
-        share,
-        shares,
-    )
-    if baselines.schema.ordered and not plan.is_large:  # its rows may come in any order
-        pieces = iter([large.whole(tables)] if (tables := list(pieces)) else [])
-    summary, state = Summary(baselines.schema, rate), State(incidents=share - shares + 1, stride=shares)
-    with ExitStack() as stack:
-        take = None
-        for checked in piecewise.checked(baselines, pieces, rate, frozen, state):
-            summary.add(checked)
-            if path is not None:
-                take = take or stack.enter_context(results.writing(path))
-                take(checked.result())
-    return summary

@@ -9,10 +9,7 @@ from amiss.phrases import suggestion
 
 # The first method of a kind is its default. A class is imported only when it is used.
 METHODS = {
-    "metrics": {
-        "birch": "amiss.metrics.birch:Birch",
-        "radius": "amiss.metrics.radius:Radius",
-    },
+    "metrics": {"birch": "amiss.metrics.birch:Birch", "radius": "amiss.metrics.radius:Radius"},
     "graphs": {
         "residual": "amiss.graphs.residual:Residual",
         "neighbors": "amiss.graphs.neighbors:GraphNeighbors",

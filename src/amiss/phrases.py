@@ -103,15 +103,9 @@ def seconds_in(span: str | float | timedelta) -> float:
 def before_and_after(change: str, before: float, after: float) -> str:
     """Describe a change of level, spread or shape."""
     measure = {"level": "mean", "spread": "standard deviation", "shape": "period"}[change]
-    if (
-        change == "shape"
-        and not abs(before - after) > 0.05 * before
-        and math.isnan(before) == math.isnan(after)
-    ):
+    if change == "shape" and not abs(before - after) > 0.05 * before and math.isnan(before) == math.isnan(after):
         return "a different pattern"
-    old, new = (
-        "none" if math.isnan(one) else figure(one, other) for one, other in ((before, after), (after, before))
-    )
+    old, new = ("none" if math.isnan(one) else figure(one, other) for one, other in ((before, after), (after, before)))
     return f"{measure} {old}, then {new}"
 
 

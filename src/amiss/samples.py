@@ -6,16 +6,12 @@ import pandas as pd
 DAY = 288  # rows, at five minutes each
 
 
-def service(
-    rng: np.random.Generator, days: float, size: float = 1.0, start: str = "2026-03-02"
-) -> pd.DataFrame:
+def service(rng: np.random.Generator, days: float, size: float = 1.0, start: str = "2026-03-02") -> pd.DataFrame:
     """A healthy web service whose load follows the day."""
     count = round(days * DAY)
     stamps = pd.date_range(start, periods=count, freq="5min")
     drift = np.convolve(rng.normal(size=count + 11), np.full(12, 12**-0.5), mode="valid")
-    requests = size * (
-        900 + 500 * np.sin(2 * np.pi * ((stamps.hour + stamps.minute / 60) - 8) / 24) + 30 * drift
-    )
+    requests = size * (900 + 500 * np.sin(2 * np.pi * ((stamps.hour + stamps.minute / 60) - 8) / 24) + 30 * drift)
     return pd.DataFrame({
         "timestamp": stamps,
         "requests": np.round(requests),
@@ -136,15 +132,8 @@ def call_graph(rng: np.random.Generator, fault: str | None = None) -> list[tuple
 
 def graphs(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The call graphs of healthy requests, and later ones of which four take odd paths, marked by `label`."""
-    rng, faults = (
-        np.random.default_rng(seed),
-        {420: "bypass", 455: "stranger", 510: "bypass", 580: "stranger"},
-    )
-    rows = [
-        (f"request{k}", *call, int(k in faults))
-        for k in range(600)
-        for call in call_graph(rng, faults.get(k))
-    ]
+    rng, faults = (np.random.default_rng(seed), {420: "bypass", 455: "stranger", 510: "bypass", 580: "stranger"})
+    rows = [(f"request{k}", *call, int(k in faults)) for k in range(600) for call in call_graph(rng, faults.get(k))]
     frame = pd.DataFrame(rows, columns=["graph", "source", "target", "source_label", "target_label", "label"])
     cut = int(np.argmax(frame["graph"] == "request400"))
     return frame[:cut].drop(columns="label"), frame[cut:].reset_index(drop=True)

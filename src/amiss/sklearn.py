@@ -72,14 +72,10 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             is_numeric = all(dtype.kind in "iuf" for dtype in X.dtypes)
         else:
             first = (
-                next(iter(X), None)
-                if isinstance(X, list | tuple | pd.Series) or getattr(X, "ndim", 0) == 1
-                else None
+                next(iter(X), None) if isinstance(X, list | tuple | pd.Series) or getattr(X, "ndim", 0) == 1 else None
             )
             is_numeric = (
-                self.kind not in ("text", "graphs")
-                and not isinstance(first, str)
-                and not hasattr(first, "nodes")
+                self.kind not in ("text", "graphs") and not isinstance(first, str) and not hasattr(first, "nodes")
             )
         if not is_numeric or hasattr(X, "shapes"):
             return X
@@ -133,7 +129,6 @@ def _hashed(values: Floats, keys: Any, starts: Ints, width: int) -> Any:
 def _texts(given: Any) -> Texts:
     return Texts(
         np.array(
-            [str(text).encode(errors="replace").decode() for text in np.ravel(np.asarray(given, object))],
-            dtype=object,
+            [str(text).encode(errors="replace").decode() for text in np.ravel(np.asarray(given, object))], dtype=object
         )
     )

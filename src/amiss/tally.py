@@ -44,9 +44,7 @@ class Tally:
         later = (_once(copies) - 1) * LATER_COPY
         weights = later + np.where(np.isin(forms[rows], self.forms), LATER_COPY, 1)
         if most is not None and len(np.unique(keys[rows])) > most:
-            drawn = np.random.default_rng(0).multivariate_hypergeometric(
-                np.maximum(weights, 1).astype(np.int64), most
-            )
+            drawn = np.random.default_rng(0).multivariate_hypergeometric(np.maximum(weights, 1).astype(np.int64), most)
             rows, weights = rows[drawn > 0], drawn[drawn > 0].astype(float)
         order = np.argsort(rows)
         rows, weights = rows[order], weights[order]
@@ -71,9 +69,7 @@ class Tally:
     def held_out(self, most: int) -> Ints:
         """The items to calibrate on."""
         rows = np.flatnonzero(self.calibrating)
-        return (
-            np.sort(np.random.default_rng(0).permutation(rows)[:most]) if len(rows) else np.arange(len(self))
-        )
+        return np.sort(np.random.default_rng(0).permutation(rows)[:most]) if len(rows) else np.arange(len(self))
 
     @property
     def calibrating(self) -> Bools:

@@ -5,9 +5,7 @@ from hypothesis import strategies as st
 
 from amiss.calibration import Conformal
 
-SCORES = st.lists(st.integers(-20, 50).map(lambda tenths: tenths / 10), min_size=1, max_size=200).map(
-    np.array
-)
+SCORES = st.lists(st.integers(-20, 50).map(lambda tenths: tenths / 10), min_size=1, max_size=200).map(np.array)
 
 
 @given(SCORES, SCORES)

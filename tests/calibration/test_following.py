@@ -54,10 +54,7 @@ def test_the_kernel_matches_a_naive_version(rng):
     points = rng.normal(size=(900, 4))
     points[300:500] += 8
     points[700:710] += 8
-    distances, rules = (
-        np.linalg.norm(points, axis=1),
-        following.Rules.of(calibration, pace, 0.02, frozen=False),
-    )
+    distances, rules = (np.linalg.norm(points, axis=1), following.Rules.of(calibration, pace, 0.02, frozen=False))
     found = following.follow(distances, points, calibration.ranks, rules, following.Memory.start(pace))[0]
     scores, steered, shifted = naive_follow(distances, points, rules)
     assert found[:, :3] == pytest.approx(np.c_[scores, calibration.p_values(steered.copy()), shifted])
@@ -95,6 +92,4 @@ def test_tied_scores_never_start_to_alarm():
 def test_incidents(rows, expected):
     """In: (a)larm, (s)hifted or (b)oth. Out: (l)one, (O)pens or (i)nside."""
     alarms, shifted = np.array([row in "ab" for row in rows]), np.array([row in "sb" for row in rows])
-    assert (
-        "".join(".liO"[mark] for mark in incidents.marks(alarms, shifted, 1, incidents.start())) == expected
-    )
+    assert "".join(".liO"[mark] for mark in incidents.marks(alarms, shifted, 1, incidents.start())) == expected

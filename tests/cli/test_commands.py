@@ -38,11 +38,7 @@ def test_csv_on_standard_output_moves_the_summary_aside(command, shop):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [
-        ("r.csv", pd.read_csv),
-        ("r.parquet", pd.read_parquet),
-        ("r.jsonl", lambda path: pd.read_json(path, lines=True)),
-    ],
+    [("r.csv", pd.read_csv), ("r.parquet", pd.read_parquet), ("r.jsonl", lambda path: pd.read_json(path, lines=True))],
 )
 def test_every_row_is_written(shop, tmp_path, name, read):
     assert main(["check", str(shop / "shop.amiss"), str(shop / "today.csv"), "-o", str(tmp_path / name)]) == 0
@@ -88,20 +84,12 @@ def test_a_lone_wild_row_and_an_unknown_group_are_in_the_summary(shop, tmp_path,
         ("update m word.csv", "line 7: 'oops'"),
     ],
 )
-def test_bad_input_gets_one_line_and_leaves_files_whole(
-    shop, tmp_path, monkeypatch, capsys, arguments, message
-):
+def test_bad_input_gets_one_line_and_leaves_files_whole(shop, tmp_path, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(tmp_path)
     shutil.copy(shop / "shop.amiss", "m")
     today = pd.read_csv(shop / "today.csv").drop(columns="label")
     word = today.assign(errors=today["errors"].astype(object).mask(today.index == 5, "oops"))
-    frames = {
-        "today": today,
-        "old": today,
-        "short": today.drop(columns="errors"),
-        "header": today[:0],
-        "word": word,
-    }
+    frames = {"today": today, "old": today, "short": today.drop(columns="errors"), "header": today[:0], "word": word}
     for name, frame in frames.items():
         frame.to_csv(f"{name}.csv", index=False)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

@@ -31,9 +31,7 @@ def vector(text, texts):
         for gram, count in grams(text).items()
     }
     length = math.hypot(*weights.values())
-    return {gram: weight / length for gram, weight in weights.items()}, np.mean(
-        [not frequency[g] for g in weights]
-    )
+    return {gram: weight / length for gram, weight in weights.items()}, np.mean([not frequency[g] for g in weights])
 
 
 def naive_score(text, texts, vectors):
@@ -54,20 +52,15 @@ def test_n_grams_match_a_naive_count(texts):
 def test_scores_and_their_calibration_match_the_definition(rng):
     normal, new = [text.lower() for text in HOME(rng, 45)], ["see you for dinner", "zebra crossing"]
     vectors, model = [vector(text, normal)[0] for text in normal], amiss.fit(normal)
-    assert list(model.check(new)["score"]) == pytest.approx(
-        [naive_score(t, normal, vectors) for t in new], abs=1e-6
-    )
+    assert list(model.check(new)["score"]) == pytest.approx([naive_score(t, normal, vectors) for t in new], abs=1e-6)
     held_out = [
-        naive_score(t, normal[:i] + normal[i + 1 :], vectors[:i] + vectors[i + 1 :])
-        for i, t in enumerate(normal)
+        naive_score(t, normal[:i] + normal[i + 1 :], vectors[:i] + vectors[i + 1 :]) for i, t in enumerate(normal)
     ]
     assert model.baselines.groups[0].detector.calibration.scores == pytest.approx(sorted(held_out), abs=1e-6)
 
 
 def test_the_odd_words_are_blamed_as_they_were_written(rng):
-    result = amiss.fit(HOME(rng, 300)).check(
-        ["See you soon, XYLOPHONE!", "see you 今天天气很好我们去公园"], rate=0.05
-    )
+    result = amiss.fit(HOME(rng, 300)).check(["See you soon, XYLOPHONE!", "see you 今天天气很好我们去公园"], rate=0.05)
     assert result["reason"][0] == "unusual: XYLOPHONE"
     assert len(result["cause"][1]) == 4
     assert result["cause"][1] in "今天天气很好我们去公园"
@@ -112,11 +105,7 @@ def test_a_sample_of_a_large_set_keeps_the_common_lines(rng, monkeypatch):
         ('10.0.0.{n} - - [10/Oct/2025:13:55:36 +0000] "GET /a HTTP/1.1" {code} {n}', True, None),
         ("Tue Nov 25 10:00:0{n} UTC 2025 job {n} done", False, "Mon Jan 9 11:00:00 UTC 2026 job 5 done"),
         ("{t} web01 sshd[812]: opened {n}", False, "2031-05-06 web02 sshd[77]: opened 4"),
-        (
-            "{t} from 10.0.0.1 id {n}",
-            False,
-            "2031-05-06 from 172.16.3.9 id deadbeef-aaaa-bbbb-cccc-abcdefabcdef",
-        ),
+        ("{t} from 10.0.0.1 id {n}", False, "2031-05-06 from 172.16.3.9 id deadbeef-aaaa-bbbb-cccc-abcdefabcdef"),
     ],
 )
 def test_a_log_masks_what_moves_and_keeps_what_is_steady(line, steady, changed):
@@ -159,9 +148,7 @@ def test_lists_lines_and_tables_are_one_input(rng, tmp_path):
 
 
 def test_repeats_of_a_message_are_one_line_of_the_summary(command):
-    lines = [
-        line for line in command("demo", "text", "--folder", "demo").stdout.splitlines() if "unusual:" in line
-    ]
+    lines = [line for line in command("demo", "text", "--folder", "demo").stdout.splitlines() if "unusual:" in line]
     assert len(lines) == 3
     assert sum(int(line.split()[2]) for line in lines) == 24
 

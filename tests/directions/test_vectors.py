@@ -19,9 +19,7 @@ def test_neighbors_score_and_name_the_nearest_row_by_its_place_in_the_input(rng)
     frame = pd.DataFrame(normal).add_prefix("d").assign(label=(np.arange(300) < 50) * 1)
     result, cosines = amiss.fit(frame).check(new), new @ normal[50:].T
     assert result["score"].to_numpy() == pytest.approx(1 - np.sort(cosines)[:, -3:].mean(axis=1))
-    assert list(result["reason"].str.extract(r"row (\d+)")[0].astype(int)) == list(
-        50 + cosines.argmax(axis=1)
-    )
+    assert list(result["reason"].str.extract(r"row (\d+)")[0].astype(int)) == list(50 + cosines.argmax(axis=1))
 
 
 def test_vmf_is_the_published_method(rng):
@@ -29,21 +27,15 @@ def test_vmf_is_the_published_method(rng):
     mean = unit(normal.mean(axis=0))
     model, scores = amiss.fit(normal, method="vmf"), 1 - normal @ mean
     degrees, scale = 2 * scores.mean() ** 2 / scores.var(), scores.var() / (2 * scores.mean())
-    assert model.check(new)["p_value"].to_numpy() == pytest.approx(
-        stats.chi2.sf((1 - new @ mean) / scale, degrees)
-    )
+    assert model.check(new)["p_value"].to_numpy() == pytest.approx(stats.chi2.sf((1 - new @ mean) / scale, degrees))
     assert f"χ² with {degrees:.3g} degrees of freedom" in repr(model)
 
 
 def test_updating_vmf_is_close_to_fitting_on_everything(rng):
     first, second = directions(rng, 3000), directions(rng, 2000, turn=3)
-    updated, whole = (
-        amiss.fit(data, kind="vectors", method="vmf") for data in (first, np.vstack([first, second]))
-    )
+    updated, whole = (amiss.fit(data, kind="vectors", method="vmf") for data in (first, np.vstack([first, second])))
     updated.update(second)
-    assert updated.check(first)["p_value"].to_numpy() == pytest.approx(
-        whole.check(first)["p_value"], abs=0.03
-    )
+    assert updated.check(first)["p_value"].to_numpy() == pytest.approx(whole.check(first)["p_value"], abs=0.03)
 
 
 def test_a_large_set_gets_the_mixture_and_says_so(rng, monkeypatch):
@@ -89,11 +81,7 @@ def test_a_broken_vector_is_named(rng, tmp_path):
     model, rows = amiss.fit(tmp_path / "normal.npy"), normal.tolist()
     rows[7].pop()
     normal[5, 2] = np.nan
-    for data, message in (
-        (normal, "row 5 holds .* NaN"),
-        (rows, "row 7 has 23"),
-        (normal[:, 1:], "row 0 has 23 dim"),
-    ):
+    for data, message in ((normal, "row 5 holds .* NaN"), (rows, "row 7 has 23"), (normal[:, 1:], "row 0 has 23 dim")):
         with pytest.raises(amiss.AmissError, match=message):
             model.check(data)
     with pytest.raises(amiss.AmissError, match="row 5"):

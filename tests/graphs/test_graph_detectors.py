@@ -19,9 +19,7 @@ def normal(rng):
 def test_the_residual_and_its_held_out_scores_match_the_definition(normal, rng):
     def naive(new, known):
         between = graphs.minmax_kernel(new, known)
-        return 1 - np.diag(
-            between @ np.linalg.solve(graphs.minmax_kernel(known) + 0.1 * np.eye(len(known)), between.T)
-        )
+        return 1 - np.diag(between @ np.linalg.solve(graphs.minmax_kernel(known) + 0.1 * np.eye(len(known)), between.T))
 
     model, new = amiss.fit(normal), amiss.read_graphs(trees(rng, 30, sizes=(14, 20)))
     held_out, scores = (
@@ -39,9 +37,7 @@ def test_kpca_svm_agrees_with_scikit_learn(normal, rng):
     new, pca = amiss.read_graphs(trees(rng, 30)), KernelPCA(10, kernel="precomputed")
     svm = OneClassSVM(nu=0.1).fit(pca.fit_transform(graphs.wl_kernel(normal)))
     expected = -np.log(svm.score_samples(pca.transform(graphs.wl_kernel(new, normal))) / svm.offset_)
-    assert amiss.fit(normal, method="kpca-svm").check(new)["score"].to_numpy() == pytest.approx(
-        expected, abs=0.01
-    )
+    assert amiss.fit(normal, method="kpca-svm").check(new)["score"].to_numpy() == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("kernel", ["minmax", "shortest_path", "random-walk"])

@@ -41,9 +41,9 @@ def tu_set(networks, tmp_path):
 
 
 def assert_same(source, expected):
-    assert np.diag(graphs.minmax_kernel(amiss.read_graphs(source), amiss.read_graphs(expected))).tolist() == [
-        1
-    ] * len(expected)
+    assert np.diag(graphs.minmax_kernel(amiss.read_graphs(source), amiss.read_graphs(expected))).tolist() == [1] * len(
+        expected
+    )
 
 
 def test_every_form_of_network_is_the_same_batch(networks, tu_set, tmp_path):
@@ -81,10 +81,7 @@ def test_an_unreadable_record_is_named_and_keeps_its_row(tmp_path, caplog):
     (tmp_path / "set.sdf").write_text("\n$$$$\n".join(block.rstrip() for block in blocks))
     expected = amiss.fit(tmp_path / "set.sdf").check(chains[4:])["score"].to_numpy()
     assert "Left out what could not be read: 1 record" in caplog.text
-    for data in (
-        tmp_path / "set.sdf",
-        *([*chains[:3], bad, *chains[4:]] for bad in ("C(", "N(C)(C)(C)C", "", "CCé")),
-    ):
+    for data in (tmp_path / "set.sdf", *([*chains[:3], bad, *chains[4:]] for bad in ("C(", "N(C)(C)(C)C", "", "CCé"))):
         model = amiss.fit(data, kind="graphs")
         result = model.check(data)
         assert result["alarm"][3]

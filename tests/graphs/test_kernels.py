@@ -12,8 +12,7 @@ from amiss.graphs.library import Library, query_of
 def random_graphs(rng, count, most=9):
     """With single nodes, isolated nodes, loops and several parts."""
     found = [
-        nx.gnp_random_graph(rng.integers(1, most), rng.random() / 2, int(rng.integers(2**31)))
-        for _ in range(count)
+        nx.gnp_random_graph(rng.integers(1, most), rng.random() / 2, int(rng.integers(2**31))) for _ in range(count)
     ]
     found[0].add_edge(0, 0)
     for graph in found:
@@ -27,17 +26,14 @@ def colours(graph, edge_labels):
     for step in range(4):
         counts.update((step, colour) for colour in now.values())
         now = {
-            v: (now[v], *sorted(repr((now[u], edge_labels and e["label"])) for u, e in graph[v].items()))
-            for v in graph
+            v: (now[v], *sorted(repr((now[u], edge_labels and e["label"])) for u, e in graph[v].items())) for v in graph
         }
     return counts
 
 
 def paths(graph):
     label = graph.nodes(data="label")
-    return Counter(
-        (label[u], label[v], d) for u, far in nx.shortest_path_length(graph) for v, d in far.items() if d
-    )
+    return Counter((label[u], label[v], d) for u, far in nx.shortest_path_length(graph) for v, d in far.items() if d)
 
 
 def dot(first, second):
@@ -55,9 +51,7 @@ def walks(first, second):
         scale = edges.sum(axis=1).clip(min=1) ** -0.5
         return scale[:, None] * edges * scale
 
-    match = np.array(
-        [a == b for _, a in first.nodes(data="label") for _, b in second.nodes(data="label")], dtype=bool
-    )
+    match = np.array([a == b for _, a in first.nodes(data="label") for _, b in second.nodes(data="label")], dtype=bool)
     product = np.kron(steps(first), steps(second))[np.ix_(match, match)]
     return np.linalg.inv(np.eye(len(product)) - 0.3 * product).sum()
 

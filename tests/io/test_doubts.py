@@ -63,11 +63,7 @@ def test_codes_stay_categories(frame, codes):
 
 @pytest.mark.parametrize(
     "form",
-    [
-        "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)",
-        "%a %b %d %H:%M:%S %Y",
-        "%a %b %d %H:%M:%S UTC %Y",
-    ],
+    ["%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S UTC %Y"],
 )
 def test_dates_as_javascript_and_c_write_them(frame, form):
     written = frame.assign(time=frame["time"].dt.strftime(form))
@@ -158,15 +154,10 @@ def test_a_text_model_finds_the_text_of_a_table_or_refuses_it(text_model, frame)
 
 @pytest.mark.parametrize("at", [0, 30, 60])
 def test_a_plain_line_in_a_json_log_is_an_item(at):
-    lines = [
-        json.dumps({"ts": 1.7e9 + n, "level": "info", "msg": f"served request ok {n}"}) for n in range(60)
-    ]
+    lines = [json.dumps({"ts": 1.7e9 + n, "level": "info", "msg": f"served request ok {n}"}) for n in range(60)]
     model = amiss.fit(io.StringIO("\n".join(lines)))
     lines.insert(at, "Traceback (most recent call last):")
-    for result in (
-        model.check(io.StringIO("\n".join(lines))),
-        amiss.scan(io.StringIO("\n".join(lines)), kind="text"),
-    ):
+    for result in (model.check(io.StringIO("\n".join(lines))), amiss.scan(io.StringIO("\n".join(lines)), kind="text")):
         assert (len(result), result.iloc[at, -1], result["score"].argmax()) == (61, lines[at], at)
 
 
@@ -178,6 +169,4 @@ def test_open_files_and_single_rows(frame):
         np.testing.assert_allclose(values(row, schema), expected[50:51])
     head, first, second, *_ = text.split("\n")
     for note in ("# note", "# note, with a comma"):
-        np.testing.assert_allclose(
-            values(io.StringIO(f"{head}\n{first}\n{note}\n{second}\n"), schema), expected[:2]
-        )
+        np.testing.assert_allclose(values(io.StringIO(f"{head}\n{first}\n{note}\n{second}\n"), schema), expected[:2])

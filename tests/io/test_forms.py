@@ -90,9 +90,7 @@ def test_a_table_in_any_form_reads_back_equal(tmp_path, model, data):
 
     def cells(row):
         latency = (
-            f"{number(round(row.latency_ms / 1000, 5))} s"
-            if row.latency_ms > 1000
-            else f"{number(row.latency_ms)} ms"
+            f"{number(round(row.latency_ms / 1000, 5))} s" if row.latency_ms > 1000 else f"{number(row.latency_ms)} ms"
         )
         cpu = number(row.cpu) + percent * (not np.isnan(row.cpu))
         when = stamp(row.timestamp).split(" ", 1) if split else [stamp(row.timestamp)]
@@ -128,9 +126,7 @@ def test_a_table_in_any_form_reads_back_equal(tmp_path, model, data):
         text, delimiter=delimiter, quoting=pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), lineterminator="\n"
     ).writerows(rows)
     content = (
-        text.getvalue()
-        .replace("\n", pick("\n", "\r\n", "\r"))
-        .encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))
+        text.getvalue().replace("\n", pick("\n", "\r\n", "\r")).encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))
     )
     (tmp_path / "table").write_bytes(pick(bytes, gzip.compress)(content))
     assert_reads_as(tmp_path / "table", frame, model)
@@ -163,16 +159,10 @@ def folder(frame, path):
         lambda frame, path: frame.to_csv(path, index=False, compression="zip"),
         lambda frame, path: frame.to_csv(path, index=False, header=False),
         lambda frame, path: path.write_text(frame.to_csv(index=False) + "Total,,5,5,5,\n", "utf-8"),
-        lambda frame, path: path.write_text(
-            frame.to_csv(index=False).replace("\n", "\n,,B,ms,%,\n", 1), "utf-8"
-        ),
-        lambda frame, path: path.write_text(
-            frame[:9].to_csv(index=False) + frame[9:].to_csv(index=False), "utf-8"
-        ),
+        lambda frame, path: path.write_text(frame.to_csv(index=False).replace("\n", "\n,,B,ms,%,\n", 1), "utf-8"),
+        lambda frame, path: path.write_text(frame[:9].to_csv(index=False) + frame[9:].to_csv(index=False), "utf-8"),
         workbook,
-        lambda frame, path: frame.assign(bytes=[f"{n:,}".replace(",", ".") for n in frame["bytes"]]).to_excel(
-            path
-        ),
+        lambda frame, path: frame.assign(bytes=[f"{n:,}".replace(",", ".") for n in frame["bytes"]]).to_excel(path),
         lambda frame, path: path.write_text(
             "// export\n" + frame.to_json(orient="records", lines=True, date_format="iso").replace("}", ",}")
         ),
@@ -205,9 +195,9 @@ def test_a_glob_several_files_and_standard_input(tmp_path, model, command):
     folder(clean(), tmp_path / "parts")
     model.save(tmp_path / "model")
     expected = command("check", "model", "-", "-o", "-", input=clean().to_csv()).stdout
-    assert command("check", "model", "parts/a.csv", "parts/b.parquet", "-o", "-").stdout.count(
+    assert command("check", "model", "parts/a.csv", "parts/b.parquet", "-o", "-").stdout.count("\n") == expected.count(
         "\n"
-    ) == expected.count("\n")
+    )
     assert model.check(str(tmp_path / "parts" / "[ab].*"))["score"].equals(model.check(clean())["score"])
     clean().drop(columns="cpu").to_csv(tmp_path / "parts" / "c.csv")
     with pytest.raises(amiss.AmissError, match=r"c\.csv and .* differ in their columns \(cpu\)"):
@@ -335,10 +325,6 @@ def test_users_text_stays_text_in_a_spreadsheet_and_on_the_terminal(tmp_path, co
     (tmp_path / "new").write_text(json.dumps(frame.assign(**{"-cpu": -50})[::40].to_dict("records")))
     said = command("check", "model", "new", "-o", "out.csv").stdout
     header, *rows = csv.reader(io.StringIO((tmp_path / "out.csv").read_text()))
-    assert [header[1], *(row[1] for row in rows)] == [
-        "'=host",
-        *("'" + name for name in names[:4]),
-        *names[4:],
-    ]
+    assert [header[1], *(row[1] for row in rows)] == ["'=host", *("'" + name for name in names[:4]), *names[4:]]
     assert rows[0][3] == "'-cpu"
     assert "\\x1b[31m[bold]red" in said

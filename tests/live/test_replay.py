@@ -39,9 +39,7 @@ def assert_as_check(folder):
     summary = Summary(baselines.schema, 0.01).add(
         checking.check(baselines, data_of(TODAY, baselines.schema), 0.01, False)
     )
-    expected = {
-        (str(each.number), each.group, f"{each.start:%Y-%m-%dT%H:%M:%SZ}") for each in summary.incidents
-    }
+    expected = {(str(each.number), each.group, f"{each.start:%Y-%m-%dT%H:%M:%SZ}") for each in summary.incidents}
     opened = [
         (each["incident"], each["group"]["service"], each["start"])
         for each in servers.notices(folder)
@@ -61,9 +59,7 @@ def test_standard_input_in_two_runs_that_overlap(tmp_path, command):
     (tmp_path / "watch.toml").write_text(COMMON + 'learn = "7d"\n[stdin]')
     lines = BOTH.to_json(orient="records", lines=True, date_format="iso").splitlines(keepends=True)
     first = command(
-        "watch",
-        "watch.toml",
-        input="".join([*lines[:3000], "not json\n", '{"service": "a", "timestamp": "x"}\n']),
+        "watch", "watch.toml", input="".join([*lines[:3000], "not json\n", '{"service": "a", "timestamp": "x"}\n'])
     )
     assert "Learning cart, checkout, search for 7 days" in first.stderr
     assert "line 3001" in first.stderr
@@ -84,10 +80,7 @@ def test_standard_input_in_two_runs_that_overlap(tmp_path, command):
 def test_sqlite_however_it_stores_times(tmp_path, written):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
         BOTH.assign(timestamp=written(BOTH["timestamp"])).to_sql("metrics", connection, index=False)
-    settings = (
-        PAST
-        + '[sql]\nurl = "shop.db"\nquery = "select * from metrics where timestamp between :start and :end"'
-    )
+    settings = PAST + '[sql]\nurl = "shop.db"\nquery = "select * from metrics where timestamp between :start and :end"'
     assert watch_once(tmp_path, settings) == watch_once(tmp_path, settings) == 0
     assert_as_check(tmp_path)
 
@@ -102,9 +95,7 @@ def test_postgresql(tmp_path, capsys):
             )
             with connection.cursor().copy("copy metrics from stdin (format csv)") as copy:
                 copy.write(
-                    BOTH.assign(timestamp=BOTH["timestamp"].dt.tz_localize("UTC")).to_csv(
-                        index=False, header=False
-                    )
+                    BOTH.assign(timestamp=BOTH["timestamp"].dt.tz_localize("UTC")).to_csv(index=False, header=False)
                 )
         assert watch_once(tmp_path, f'ignore = ["note"]\n{PAST}[sql]\nurl = "{url}"\nquery = "{query}"') == 0
         assert_as_check(tmp_path)
@@ -124,9 +115,7 @@ def test_prometheus_with_its_own_authority_and_a_password(tmp_path, monkeypatch,
         json.dumps({"tls_server_config": {"cert_file": "ca", "key_file": "key"}, "basic_auth_users": users})
     )
     servers.backfill(tmp_path, BOTH)
-    with servers.prometheus(
-        tmp_path, port := servers.free_port(), more=[f"--web.config.file={tmp_path}/web.yml"]
-    ):
+    with servers.prometheus(tmp_path, port := servers.free_port(), more=[f"--web.config.file={tmp_path}/web.yml"]):
         access = 'ca_file = "ca"\nuser = "ops"\npassword_env = "WORD"'
         settings = f'{PAST}[prometheus]\nurl = "https://127.0.0.1:{port}"\n{access}\n{QUERIES}'
         monkeypatch.setenv("WORD", "wrongfish")
@@ -142,8 +131,6 @@ def test_prometheus_with_its_own_authority_and_a_password(tmp_path, monkeypatch,
         assert main(["check", model, config, "--from", "2026-03-09", "--to", "2026-03-10", "-o", result]) == 0
     assert pd.read_csv(result)["alarm"].sum() == amiss.fit(NORMAL, by="service").check(TODAY)["alarm"].sum()
     said = "".join(capsys.readouterr())
-    assert all(
-        cause in said for cause in ("answered 401", "CERTIFICATE_VERIFY_FAILED", "prometheus.queries.errors")
-    )
+    assert all(cause in said for cause in ("answered 401", "CERTIFICATE_VERIFY_FAILED", "prometheus.queries.errors"))
     assert "fish" not in said
     assert not any(b"fish" in path.read_bytes() for path in (tmp_path / "state").glob("*.*"))

@@ -19,7 +19,7 @@ from amiss.cli import main
 from amiss.io.history import PARTIAL, TIME, stamps_of
 from amiss.io.prometheus import Prometheus
 from amiss.io.web import Service, Unavailable
-from amiss.live import checkpoint, config, exporter, feeds, outputs
+from amiss.live import checkpoint, config, courier, exporter, feeds, outputs
 from amiss.live.fleet import Fleet, untrained
 from amiss.live.incidents import Incident, Notice
 
@@ -39,23 +39,14 @@ class Bench:
         seconds, self.now = np.repeat(self.now + np.arange(rows), len(services)), self.now + rows
         noise = self.rng.normal(50, 1, (2, len(seconds)))
         frame = pd.DataFrame(
-            {
-                TIME: stamps_of(seconds),
-                "service": services * rows,
-                "latency": noise[0] + latency,
-                "cpu": noise[1],
-            }
+            {TIME: stamps_of(seconds), "service": services * rows, "latency": noise[0] + latency, "cpu": noise[1]}
             | columns
         )
         self.fleet.source.keep(frame)
         self.fleet.take(frame, self.now)
         self.fleet.sweep(self.now)
         told, self.fleet.notices = self.fleet.notices, []
-        return [
-            (each.event, each.incident.group, each.incident.paged_as)
-            for each in told
-            if each.incident.paged_as
-        ]
+        return [(each.event, each.incident.group, each.incident.paged_as) for each in told if each.incident.paged_as]
 
 
 @pytest.mark.parametrize(
@@ -115,26 +106,20 @@ def test_a_partial_answer_or_a_redirect_is_a_failure():
         (401, "bad token s3cret"),
     ]
     with servers.web(
-        lambda request, _: (
-            answers.pop(0) if request.headers["Authorization"] == "Bearer s3cret" else (500, "")
-        )
+        lambda request, _: answers.pop(0) if request.headers["Authorization"] == "Bearer s3cret" else (500, "")
     ) as port:
-        source = Prometheus(
-            Service("it", f"http://127.0.0.1:{port}", 5, token="s3cret"), {"up": "up"}, (), 60, 0
-        )
+        source = Prometheus(Service("it", f"http://127.0.0.1:{port}", 5, token="s3cret"), {"up": "up"}, (), 60, 0)
         for message in ("partial answer: remote store down", "302", "401 bad token …$"):
             with pytest.raises(Unavailable, match=message):
                 source.window(START, START + 600)
 
 
 def notice(serial, group="api"):
-    return Notice(
-        "opened", Incident(str(serial), (group,), START, START, "cpu", "cpu 9", paged_as="cpu"), serial
-    )
+    return Notice("opened", Incident(str(serial), (group,), START, START, "cpu", "cpu 9", paged_as="cpu"), serial)
 
 
 def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(outputs, "MOST_WAITING", 5)
+    monkeypatch.setattr(courier, "MOST_WAITING", 5)
     received, released = [], threading.Event()
 
     def answer(_, body):
@@ -144,13 +129,13 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
 
     with servers.web(answer) as port:
         hook = outputs.Webhook(Service("it", f"http://127.0.0.1:{port}", 30))
-        courier = outputs.Courier(hook, tmp_path / "receipt")
-        courier.post([notice(serial, "<!channel>") for serial in range(1, 9)], [])
-        assert (len(courier.pending()), courier.dropped) == (5, 3)
+        carrier = courier.Courier(hook, tmp_path / "receipt")
+        carrier.post([notice(serial, "<!channel>") for serial in range(1, 9)], [])
+        assert (len(carrier.pending()), carrier.dropped) == (5, 3)
         released.set()
-        courier.finish(time.monotonic() + 30)
+        carrier.finish(time.monotonic() + 30)
     assert [re.search(r"incident (\d) in &lt;!channel&gt;", text)[1] for text in received] == list("45678")
-    again = outputs.Courier(hook, tmp_path / "receipt")
+    again = courier.Courier(hook, tmp_path / "receipt")
     assert not again.wants(notice(8))
     again.finish(0)
 
@@ -162,14 +147,9 @@ def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
         bench.fleet, [], {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
     ).decode()
     assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
-    assert outputs.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == [
-        "k8s_pod_name",
-        "_9",
-        "metric_3",
-    ]
+    assert outputs.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
     assert all(
-        f"# TYPE {name} " in page
-        for name in re.findall(r"amiss_\w+", (ROOT / "deploy" / "grafana.json").read_text())
+        f"# TYPE {name} " in page for name in re.findall(r"amiss_\w+", (ROOT / "deploy" / "grafana.json").read_text())
     )
 
 
@@ -184,10 +164,7 @@ SOURCE = '[prometheus]\nurl = "http://127.0.0.1:1"\nqueries.up = "up"\n'
         ('interval = "soon"', "interval: cannot read the duration"),
         ("rate = ", "Invalid value"),
         (SOURCE + 'tiemout = "5s"', "prometheus.tiemout is not a key; did you mean 'timeout'"),
-        (
-            SOURCE + 'bearer_token_env = "NOT_SET"',
-            "prometheus.bearer_token_env: the environment variable NOT_SET",
-        ),
+        (SOURCE + 'bearer_token_env = "NOT_SET"', "prometheus.bearer_token_env: the environment variable NOT_SET"),
         (SOURCE + 'ca_file = "absent"', "prometheus.ca_file"),
         (SOURCE.replace("//", "//me:s3cret@"), "hold no password"),
         (SOURCE + "[metrics.upp]", "metrics.upp is not one of the metrics"),
@@ -220,9 +197,7 @@ def test_with_no_configuration_it_learns_this_machine_and_opens_no_port(tmp_path
 
 
 def test_a_version_1_state_carries_its_incident_on(tmp_path):
-    bench = Bench(
-        state=str(shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "monitor", tmp_path / "state"))
-    )
+    bench = Bench(state=str(shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "monitor", tmp_path / "state")))
     bench.fleet, bench.now, _ = checkpoint.restore(bench.config, bench.fleet.source)
     assert bench.feed(40) == [("resolved", ("api",), "latency")]
     assert amiss.load(tmp_path / "state" / checkpoint.MODEL).kind == "metrics"

@@ -33,10 +33,7 @@ queries = {{latency = "avg by (service) (latency)", cpu = "avg by (service) (cpu
 def world(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("world"), np.random.default_rng(0)
     world = SimpleNamespace(
-        folder=folder,
-        fault=0,
-        delivered=[],
-        ports={name: servers.free_port() for name in ("store", "manager", "own")},
+        folder=folder, fault=0, delivered=[], ports={name: servers.free_port() for name in ("store", "manager", "own")}
     )
 
     def export(*_):
@@ -49,9 +46,7 @@ def world(tmp_path_factory):
         world.delivered += json.loads(body)["alerts"]
         return 200, ""
 
-    normal = pd.DataFrame(rng.normal(50, 3, (2000, 2)), columns=["latency", "cpu"]).assign(
-        service=["api", "db"] * 1000
-    )
+    normal = pd.DataFrame(rng.normal(50, 3, (2000, 2)), columns=["latency", "cpu"]).assign(service=["api", "db"] * 1000)
     amiss.fit(normal, by="service", ordered=True).save(folder / "shop.amiss")
     (folder / "watch.toml").write_text(SETTINGS.format(**world.ports))
     with (
@@ -115,9 +110,7 @@ def fill_the_disk(world):
 
 
 @pytest.mark.xdist_group("world")
-@pytest.mark.parametrize(
-    "break_something", [kill_the_monitor, stop_prometheus, stop_alertmanager, fill_the_disk]
-)
+@pytest.mark.parametrize("break_something", [kill_the_monitor, stop_prometheus, stop_alertmanager, fill_the_disk])
 def test_a_fault_fires_once_and_resolves(world, break_something):
     earlier, world.fault = len(servers.notices(world.folder)), 400
     [labels] = until(lambda: firing(world))
@@ -143,10 +136,6 @@ def test_accepting_a_second_monitor_scraping_and_stopping(world, command):
     assert "Accepted" in command("accept", config, "--group", "api", "--from", start.isoformat()).stdout
     until(lambda: not firing(world))
     assert servers.notices(world.folder)[-1]["note"] == "accepted as normal"
-    until(
-        lambda: (
-            '"service":"api"' in servers.get(world.ports["store"], "/api/v1/query?query=amiss_p_value%3E0.01")
-        )
-    )
+    until(lambda: '"service":"api"' in servers.get(world.ports["store"], "/api/v1/query?query=amiss_p_value%3E0.01"))
     assert world.monitor.stop() == 0
     assert (world.folder / "state").stat().st_mode & 0o777 == 0o700

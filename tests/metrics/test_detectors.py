@@ -175,10 +175,7 @@ def test_units_do_not_matter(rng, scale, offset):
 @pytest.mark.parametrize("method", ["birch", "radius"])
 def test_a_few_accepted_rows_count_and_blunt_nothing(service, method, count):
     normal, later = service
-    accepted, other = (
-        later[:count].assign(latency_ms=later["latency_ms"] + 200),
-        later[:30].assign(memory_mb=1700),
-    )
+    accepted, other = (later[:count].assign(latency_ms=later["latency_ms"] + 200), later[:30].assign(memory_mb=1700))
     model = amiss.fit(normal, method=method)
     model.update(accepted)
     assert not model.check(accepted)["amiss"].any()

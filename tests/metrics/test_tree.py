@@ -114,9 +114,7 @@ def assert_sound(tree, rows):
 
 def blobs(rows, columns=3, seed=0):
     random = np.random.default_rng(seed)
-    return random.normal(0, 6, (8, columns))[random.integers(8, size=rows)] + random.normal(
-        size=(rows, columns)
-    )
+    return random.normal(0, 6, (8, columns))[random.integers(8, size=rows)] + random.normal(size=(rows, columns))
 
 
 @st.composite
@@ -135,8 +133,7 @@ many = settings(derandomize=True, deadline=None, max_examples=150, database=None
 
 
 @pytest.mark.parametrize(
-    ("cap", "threshold", "branching"),
-    [(999, 0, 3), (999, 1, 4), (999, 1, 20), (40, 0, 50), (30, 0, 5), (1, 0, 3)],
+    ("cap", "threshold", "branching"), [(999, 0, 3), (999, 1, 4), (999, 1, 20), (40, 0, 50), (30, 0, 5), (1, 0, 3)]
 )
 def test_matches_the_naive_tree(cap, threshold, branching):
     rows = blobs(250)
@@ -182,9 +179,7 @@ def test_merge_with_nothing_and_with_itself():
 
 def test_saved_clusters_come_back_exactly():
     tree = CFTree(100).partial_fit(blobs(2000))
-    assert_array_equal(
-        features(CFTree(100).add_clusters(tree.centers, tree.radii, tree.weights)), features(tree)
-    )
+    assert_array_equal(features(CFTree(100).add_clusters(tree.centers, tree.radii, tree.weights)), features(tree))
 
 
 def test_a_light_cluster_is_not_lost_in_a_heavy_one():
@@ -202,10 +197,7 @@ def test_small_spread_survives_far_from_the_origin():
 @pytest.mark.parametrize("scale", [2.0**-900, 2.0**900])
 def test_extreme_scales_give_the_same_clusters(scale):
     rows = blobs(500, columns=1)
-    plain, scaled = (
-        CFTree(40, branching=6).partial_fit(rows),
-        CFTree(40, branching=6).partial_fit(rows * scale),
-    )
+    plain, scaled = (CFTree(40, branching=6).partial_fit(rows), CFTree(40, branching=6).partial_fit(rows * scale))
     assert_allclose(features(scaled) / [1, scale, scale], features(plain))
 
 

@@ -41,9 +41,7 @@ def test_a_duration_named_time_is_a_feature(rng):
     assert schema_of({"time": np.arange(100) / 10, "size": rng.random(100)}).time == "time"
 
 
-@pytest.mark.parametrize(
-    ("normal", "mark"), [(0, 1), (False, True), ("ok", "broken"), (1, -1), ("up", "down")]
-)
+@pytest.mark.parametrize(("normal", "mark"), [(0, 1), (False, True), ("ok", "broken"), (1, -1), ("up", "down")])
 def test_marked_rows_are_left_out_and_counted(rng, caplog, normal, mark):
     frame = pd.DataFrame(
         {"x": np.r_[rng.normal(size=300), rng.normal(9, 1, 50)], "label": [normal] * 300 + [mark] * 50}
@@ -63,9 +61,7 @@ def test_rows_may_come_in_any_order_and_keep_their_index():
 
 def test_incidents_are_numbered_across_groups_in_order_of_time():
     normal, today = samples.metrics()
-    opened = (
-        amiss.fit(normal, by="service").check(today).dropna(subset="incident").drop_duplicates("incident")
-    )
+    opened = amiss.fit(normal, by="service").check(today).dropna(subset="incident").drop_duplicates("incident")
     assert list(opened["incident"]) == list(range(1, len(opened) + 1))
     assert set(opened["service"]) == {"cart", "checkout", "search"}
 
@@ -106,9 +102,7 @@ def test_a_small_or_unknown_group_has_no_baseline_until_it_is_given_one(service,
     for host in ("small", "new"):
         result = model.check(later.assign(host=host))
         assert result["alarm"].all()
-        assert set(zip(result["cause"], result["reason"], strict=True)) == {
-            ("host", "no baseline; run amiss update")
-        }
+        assert set(zip(result["cause"], result["reason"], strict=True)) == {("host", "no baseline; run amiss update")}
         assert stream.push({**later.iloc[0], "host": host}).alarm
     model.update(normal.assign(host="small"))
     assert model.check(later.assign(host="small"))["alarm"].mean() < 0.03
@@ -182,30 +176,20 @@ def test_a_column_of_lists_is_vectors(rng, tmp_path):
     schema = schema_of(tmp_path / "t", by="shop")
     assert (schema.kind, schema.width, schema.ids, schema.label) == ("vectors", 20, ("id",), "label")
     models = amiss.fit(frame), amiss.fit(matrix, kind="vectors")
-    scores = [
-        list(m.check(x)["score"]) for m in models for x in (-matrix, frame.assign(emb=(-matrix).tolist()))
-    ]
+    scores = [list(m.check(x)["score"]) for m in models for x in (-matrix, frame.assign(emb=(-matrix).tolist()))]
     assert scores[1:] == scores[:-1]
     with pytest.raises(amiss.AmissError, match=r"row 1: .* not a list of 20 numbers"):
         models[0].check(frame[:2].assign(emb=[matrix[0], matrix[1, :5]]))
 
 
 def test_records_are_flattened_and_other_nested_cells_left_out(rng):
-    schema = schema_of(
-        pd.DataFrame({"disk": [{"used": x} for x in rng.random(60)], "tags": [["a"], []] * 30})
-    )
+    schema = schema_of(pd.DataFrame({"disk": [{"used": x} for x in rng.random(60)], "tags": [["a"], []] * 30}))
     assert (features(schema), schema.left_out) == (["disk.used"], {"tags": "nested"})
 
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [
-        ("response_time_ns", 5e8),
-        ("cpu_time", 1e9),
-        ("build_time", 1e9),
-        ("unix_sockets", 100),
-        ("epoch_loss", 1),
-    ],
+    [("response_time_ns", 5e8), ("cpu_time", 1e9), ("build_time", 1e9), ("unix_sockets", 100), ("epoch_loss", 1)],
 )
 def test_a_metric_with_a_name_like_a_time_is_a_feature(rng, name, size):
     assert features(schema_of({name: rng.normal(size, size / 100, 60)})) == [name]

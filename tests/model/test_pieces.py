@@ -36,9 +36,7 @@ def by_day_part(frame, path):
     [
         lambda frame, path: frame.to_parquet(path, row_group_size=200),
         lambda frame, path: frame.assign(note='a "long"\nnote').to_csv(path, index=False),
-        lambda frame, path: frame.sort_values("service", kind="stable").to_csv(
-            path, index=False, sep=";", decimal=","
-        ),
+        lambda frame, path: frame.sort_values("service", kind="stable").to_csv(path, index=False, sep=";", decimal=","),
         lambda frame, path: frame.to_json(path, orient="records", lines=True, date_format="iso"),
         by_day_part,
     ],
@@ -60,10 +58,7 @@ def test_a_check_in_pieces_equals_one_in_memory(shop, tmp_path, small, write):
 def test_text_and_vectors_in_pieces(rng, tmp_path, small):
     (tmp_path / "texts").write_text("\n".join(HOME(rng, 500) + OFFERS(rng, 5)), "utf-8")
     np.save(tmp_path / "vectors.npy", directions(rng, 500))
-    models = {
-        "texts": amiss.fit(HOME(rng, 200)),
-        "vectors.npy": amiss.fit(directions(rng, 200), kind="vectors"),
-    }
+    models = {"texts": amiss.fit(HOME(rng, 200)), "vectors.npy": amiss.fit(directions(rng, 200), kind="vectors")}
     expected = {name: model.check(tmp_path / name) for name, model in models.items()}
     small()
     for name, model in models.items():

@@ -85,9 +85,7 @@ def test_a_baseline_trusts_the_start(service, baseline):
     assert result["amiss"][: 2 * DAY].mean() < 0.03
 
 
-@pytest.mark.parametrize(
-    ("baseline", "message"), [(10, "at least 40"), ("1y", "like 90s"), ("9d", "is all of")]
-)
+@pytest.mark.parametrize(("baseline", "message"), [(10, "at least 40"), ("1y", "like 90s"), ("9d", "is all of")])
 def test_a_useless_baseline_is_refused(service, baseline, message):
     with pytest.raises(amiss.AmissError, match=message):
         amiss.scan(service[0], baseline=baseline)

@@ -95,10 +95,7 @@ def test_a_failed_check_leaves_the_state_as_it_was(model, today, tmp_path):
 
 def test_a_second_check_is_locked_out(command, shop, tmp_path):
     with files.locked(tmp_path / "s", "this test"):
-        assert (
-            "in use"
-            in command("check", shop / "shop.amiss", shop / "today.csv", "--state", "s", status=2).stderr
-        )
+        assert "in use" in command("check", shop / "shop.amiss", shop / "today.csv", "--state", "s", status=2).stderr
 
 
 def test_a_file_that_is_no_state_is_not_overwritten(model, today, shop):

@@ -14,11 +14,7 @@ from amiss.model.summary import Summary
 
 def grounds(model, data):
     schema = model.baselines.schema
-    return (
-        Summary(schema, 0.01)
-        .add(checking.check(model.baselines, data_of(data, schema), 0.01, False))
-        .grounds()
-    )
+    return Summary(schema, 0.01).add(checking.check(model.baselines, data_of(data, schema), 0.01, False)).grounds()
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -36,9 +36,7 @@ def opened(browser, tmp_path):
     page.on("pageerror", complaints.append)
     page.on(
         "request",
-        lambda request: (
-            request.url == address or request.url.startswith("data:") or complaints.append(request)
-        ),
+        lambda request: request.url == address or request.url.startswith("data:") or complaints.append(request),
     )
 
     def open_it():
@@ -71,32 +69,17 @@ def test_every_kind_says_what_is_wrong_and_why(opened, tmp_path, kind):
     assert "Something is amiss" in page.inner_text("h1")
     assert page.locator(".reason").first.bounding_box()["y"] < 800
     assert "learnt from" in page.inner_text("body")
-    drawn = {
-        "metrics": ".shapelayer path",
-        "signal": ".subplot.xy2",
-        "text": "mark",
-        "vectors": ".scattergeo .point",
-    }
+    drawn = {"metrics": ".shapelayer path", "signal": ".subplot.xy2", "text": "mark", "vectors": ".scattergeo .point"}
     assert page.locator(drawn.get(kind, ".episode .point")).count() > 0
 
 
 def test_choosing_an_incident_shows_its_metric_beside_the_expected(opened, shop, tmp_path):
-    main(
-        [
-            "check",
-            str(shop / "shop.amiss"),
-            str(shop / "today.csv"),
-            "--report",
-            str(tmp_path / "report.html"),
-        ]
-    )
+    main(["check", str(shop / "shop.amiss"), str(shop / "today.csv"), "--report", str(tmp_path / "report.html")])
     incident = opened().locator(".episode", has_text="latency_ms")
     assert incident.locator(".trace").count() == 0
     incident.locator("summary").click()
     incident.locator(".trace").first.wait_for()
-    expected, observed = incident.locator(".chart").evaluate(
-        "chart => chart.data.map(trace => Math.max(...trace.y))"
-    )
+    expected, observed = incident.locator(".chart").evaluate("chart => chart.data.map(trace => Math.max(...trace.y))")
     assert expected < 130 < 400 < observed
 
 
@@ -111,31 +94,22 @@ def test_choosing_an_incident_shows_its_metric_beside_the_expected(opened, shop,
     ],
 )
 def test_each_command_writes_a_report(opened, shop, tmp_path, arguments, shown):
-    assert (
-        main([*(part.format(shop) for part in arguments.split()), "--report", str(tmp_path / "report.html")])
-        == 0
-    )
+    assert main([*(part.format(shop) for part in arguments.split()), "--report", str(tmp_path / "report.html")]) == 0
     assert shown in opened().text_content("body")
 
 
 def test_molecules_and_many_dimensions(opened, tmp_path, rng):
     known = ["C" * size + end for size in range(1, 16) for end in "CNO"]
-    amiss.report(
-        amiss.fit(known, kind="graphs"), ["c1ccccc1[N+](=O)[O-]", "C("], tmp_path / "report.html", rate=0.05
-    )
+    amiss.report(amiss.fit(known, kind="graphs"), ["c1ccccc1[N+](=O)[O-]", "C("], tmp_path / "report.html", rate=0.05)
     assert opened().locator("img").first.evaluate("image => image.naturalWidth") > 0
     amiss.report(
-        amiss.fit(directions(rng, 200), kind="vectors", method="vmf"),
-        turned(rng, 5),
-        tmp_path / "report.html",
+        amiss.fit(directions(rng, 200), kind="vectors", method="vmf"), turned(rng, 5), tmp_path / "report.html"
     )
     assert "fitted χ²" in opened().inner_text("body")
 
 
 def test_markup_in_a_service_a_column_or_a_level_is_text(opened, service, tmp_path):
-    normal, later = (
-        frame.rename(columns={"latency_ms": MARKUP}).assign(service=MARKUP, zone="a") for frame in service
-    )
+    normal, later = (frame.rename(columns={"latency_ms": MARKUP}).assign(service=MARKUP, zone="a") for frame in service)
     later = later[:200]
     later.loc[190:, MARKUP] += 300
     later.loc[50:60, "zone"] = MARKUP
@@ -153,13 +127,7 @@ def test_markup_in_a_message_or_a_node_is_text(opened, tmp_path, rng):
     assert opened().text_content(".message") == MARKUP
     assert "<script" not in page._repr_html_()
     edges = pd.DataFrame(
-        {
-            "graph": [MARKUP],
-            "source": "b",
-            "target": "<i>a</i>",
-            "source_label": "gateway",
-            "target_label": MARKUP,
-        }
+        {"graph": [MARKUP], "source": "b", "target": "<i>a</i>", "source_label": "gateway", "target_label": MARKUP}
     )
     amiss.report(amiss.fit(samples.graphs()[0]), edges, tmp_path / "report.html")
     page = opened()

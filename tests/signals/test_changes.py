@@ -22,9 +22,7 @@ def test_a_step_is_told_in_the_users_rows_times_and_units(rng, method, scale, of
     [change] = amiss.changes(frame, method).itertuples()
     assert abs(change.time - stamps[600]) <= pd.Timedelta("4min")
     assert (frame.index[change.row], change.change, change.channel) == (change.time, "level", "kpi")
-    assert [(value - offset) / scale for value in (change.before, change.after)] == pytest.approx(
-        [10, 13], abs=0.2
-    )
+    assert [(value - offset) / scale for value in (change.before, change.after)] == pytest.approx([10, 13], abs=0.2)
 
 
 @pytest.mark.parametrize("method", ["auto", "sst"])
@@ -44,12 +42,7 @@ def test_a_long_gap_in_one_channel_is_no_change(rng):
 @pytest.mark.parametrize("pole", [0, 0.9])
 def test_cusum_rarely_finds_a_change_in_noise(rng, pole):
     assert (
-        np.mean(
-            [
-                len(amiss.changes(lfilter([1], [1, -pole], rng.normal(size=2000)), "cusum")) > 0
-                for _ in range(60)
-            ]
-        )
+        np.mean([len(amiss.changes(lfilter([1], [1, -pole], rng.normal(size=2000)), "cusum")) > 0 for _ in range(60)])
         < 0.1
     )
 

@@ -43,9 +43,7 @@ def test_fft_products_match_the_matrix(window, columns):
 @either_form
 @either_score
 @pytest.mark.parametrize("make", [wave, noise])
-@pytest.mark.parametrize(
-    "options", [(20, 14, 9, 3), (12, 40, 5, 1), (40, 30, 50, 5), (4, 6, 1, 2), (9, 2, 3, 2)]
-)
+@pytest.mark.parametrize("options", [(20, 14, 9, 3), (12, 40, 5, 1), (40, 30, 50, 5), (4, 6, 1, 2), (9, 2, 3, 2)])
 def test_scores_match_the_definition(make, options, score, exact):
     scores, expected = sst(make(), *options, exact=exact, score=score), naive(make(), *options, score)
     first = sum(options[:3]) - 2

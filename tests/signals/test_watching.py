@@ -19,13 +19,9 @@ def model(rng):
 
 def naive_distances(queries, known):
     def shapes(windows):
-        return (windows - windows.mean(axis=1, keepdims=True)) / windows.std(axis=1, keepdims=True).clip(
-            min=0.01
-        )
+        return (windows - windows.mean(axis=1, keepdims=True)) / windows.std(axis=1, keepdims=True).clip(min=0.01)
 
-    return [
-        np.sqrt(((form(queries)[:, None] - form(known)) ** 2).mean(axis=2)) for form in (shapes, np.asarray)
-    ]
+    return [np.sqrt(((form(queries)[:, None] - form(known)) ** 2).mean(axis=2)) for form in (shapes, np.asarray)]
 
 
 def test_window_distances_match_a_naive_version(rng):
@@ -114,14 +110,9 @@ def test_a_wave_without_noise_and_a_constant_channel(method):
 
 
 def test_missing_samples_and_uneven_times_raise_no_alarms_but_silence_does(rng):
-    times = pd.Timestamp("2026-03-02") + pd.to_timedelta(
-        np.arange(6000) + rng.uniform(-0.2, 0.2, 6000), unit="s"
-    )
+    times = pd.Timestamp("2026-03-02") + pd.to_timedelta(np.arange(6000) + rng.uniform(-0.2, 0.2, 6000), unit="s")
     frame = pd.DataFrame({"when": times, "x": wave(rng, 6000)})
-    model, later = (
-        amiss.fit(frame[:3000], kind="signal"),
-        frame[3000:].drop([*range(3500, 3503), *range(4000, 4211)]),
-    )
+    model, later = (amiss.fit(frame[:3000], kind="signal"), frame[3000:].drop([*range(3500, 3503), *range(4000, 4211)]))
     later.loc[[3300, 3700, 3701], "x"] = np.nan
     later.loc[5000:5199, "x"], later.loc[5600, "x"] = np.nan, np.inf
     result = model.check(later)
@@ -136,9 +127,7 @@ def test_missing_samples_and_uneven_times_raise_no_alarms_but_silence_does(rng):
 def test_small_checks_with_a_state_equal_one(rng, tmp_path, method):
     model, new = amiss.fit(wave(rng, 1500), kind="signal", method=method), wave(rng, 600)
     new[300:] += 2
-    pieces = pd.concat(
-        [model.check(piece, state=tmp_path / "state") for piece in np.split(new, 30)], ignore_index=True
-    )
+    pieces = pd.concat([model.check(piece, state=tmp_path / "state") for piece in np.split(new, 30)], ignore_index=True)
     pd.testing.assert_frame_equal(pieces.drop(columns="row"), model.check(new).drop(columns="row"), atol=1e-4)
 
 

@@ -35,9 +35,7 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     if ordered or len(np.unique(_hashes(values))) == len(values):
         return own
     whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
-    _, first, which, counts = np.unique(
-        whole_rows, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, which, counts = np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)
     if len(first) == len(values) or _is_discrete(values, len(first)):
         return own
     return np.where(counts[which] > max(5, COMMON_SHARE * len(values)), own, first[which])
@@ -145,18 +143,12 @@ def p_value(score: float, known: Floats, at_least: Floats, slack: float, origin:
             low = middle + 1
         else:
             high = middle
-    places = (
-        1 + at_least[low]
-        if low < len(known)
-        else ((score - origin) / (known[-1] + slack - origin)) ** (-1 / tail)
-    )
+    places = 1 + at_least[low] if low < len(known) else ((score - origin) / (known[-1] + slack - origin)) ** (-1 / tail)
     return float(max(places / (at_least[0] + 1), SMALLEST_P))
 
 
 @kernel
-def _p_values(
-    scores: Floats, known: Floats, at_least: Floats, slack: float, origin: float, tail: float
-) -> Floats:
+def _p_values(scores: Floats, known: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> Floats:
     """`p_value` of each score."""
     p_values = np.empty(len(scores))
     for row, score in enumerate(scores):

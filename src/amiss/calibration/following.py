@@ -28,9 +28,7 @@ RECENT_CLUSTERS = 128
 FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
 
 # The places in `Memory.dials`.
-BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_SEAT = range(
-    9
-)
+BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_SEAT = range(9)
 # The columns of the findings. A calm row is itself unremarkable, whatever the rows before it were.
 SCORE, P_VALUE, IS_SHIFTED, MARK, IS_CALM = range(5)
 # What a seat in the waiting room holds.
@@ -150,12 +148,7 @@ def _follow(
     for row in range(count):
         found, fitted = findings[row], scores[row] - origin
         if math.isnan(fitted):  # too little to go on: a typical score, and nothing learnt
-            found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (
-                median + origin,
-                1,
-                dials[SHIFTED],
-                1,
-            )
+            found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (median + origin, 1, dials[SHIFTED], 1)
             found[MARK] = incidents.mark(False, dials[SHIFTED] == 1, span, episode)
             amiss += found[MARK] != incidents.FINE
             continue
@@ -238,9 +231,7 @@ def _admit(
 
 
 @kernel
-def _learn(
-    point: Floats, dials: Floats, recent: Floats, weights: Floats, reach: float, squares: Floats
-) -> None:
+def _learn(point: Floats, dials: Floats, recent: Floats, weights: Floats, reach: float, squares: Floats) -> None:
     """Add a point to the nearest recent cluster within reach, or start one in place of the lightest."""
     used = int(dials[CLUSTERS])
     cluster, distance = nearest_centre(point, recent, used, squares)

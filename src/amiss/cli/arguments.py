@@ -9,9 +9,7 @@ import amiss
 from amiss.errors import AmissError
 
 ABOUT = "Learn what normal looks like, then say what is amiss and why, at a false-alarm rate you choose."
-START = (
-    "Start with `amiss demo`. Exit status: 0 done, 1 amiss (with --fail-if-amiss), 2 a wrong input or call."
-)
+START = "Start with `amiss demo`. Exit status: 0 done, 1 amiss (with --fail-if-amiss), 2 a wrong input or call."
 
 
 class Parser(argparse.ArgumentParser):
@@ -25,9 +23,7 @@ def parser() -> Parser:
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, about: str, *files: str, module: str = "commands") -> Parser:
-        sub = commands.add_parser(
-            name, help=about, description=about[0].upper() + about[1:] + ".", allow_abbrev=False
-        )
+        sub = commands.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".", allow_abbrev=False)
         sub.set_defaults(handler=f"{module}:{name}")
         for file in files:
             many: dict[str, Any] = {} if file == "MODEL" else {"nargs": "+"}
@@ -35,16 +31,12 @@ def parser() -> Parser:
         if set(files) - {"MODEL"}:
             _form_options(sub)
             _range_options(
-                sub.add_argument_group(
-                    "to read from a monitor's source, give its TOML file as the data"
-                ).add_argument
+                sub.add_argument_group("to read from a monitor's source, give its TOML file as the data").add_argument
             )
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
-    demo.add_argument(
-        "kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors", "signal", "graphs"]
-    )
+    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors", "signal", "graphs"])
     demo.add_argument("--folder", help="where to put the files (default: a new temporary folder)")
 
     fit = command("fit", "learn what normal looks like", "NORMAL")
@@ -57,9 +49,7 @@ def parser() -> Parser:
 
     scan = command("scan", "say what is amiss in one file, with no separate normal data", "DATA")
     _check_options(scan)
-    scan.add_argument(
-        "--baseline", metavar="ROWS|DURATION", help="trust the start as normal, such as 500 or 2h"
-    )
+    scan.add_argument("--baseline", metavar="ROWS|DURATION", help="trust the start as normal, such as 500 or 2h")
     _fit_options(scan)
 
     for shared in (fit, check):
@@ -67,16 +57,11 @@ def parser() -> Parser:
             "--dask", metavar="local|ADDRESS", help="work on a Dask cluster; check's -o is then a folder"
         )
     for judging in (check, scan):
-        judging.add_argument(
-            "--fail-if-amiss", action="store_true", help="exit 1 if the input as a whole is amiss"
-        )
+        judging.add_argument("--fail-if-amiss", action="store_true", help="exit 1 if the input as a whole is amiss")
 
     update = command("update", "accept more data as normal", "MODEL", "DATA")
     update.add_argument(
-        "-o",
-        "--output",
-        metavar="MODEL",
-        help="write here; without it the old model is kept as MODEL.previous",
+        "-o", "--output", metavar="MODEL", help="write here; without it the old model is kept as MODEL.previous"
     )
 
     evaluate = command("evaluate", "score a model on labelled data", "MODEL", "DATA")
@@ -90,21 +75,15 @@ def parser() -> Parser:
     _output_options(changes)
     _column_options(changes.add_argument)
 
-    watch = command(
-        "watch", "monitor this machine, Prometheus, a database or standard input", module="watching"
-    )
+    watch = command("watch", "monitor this machine, Prometheus, a database or standard input", module="watching")
     watch.add_argument("--once", action="store_true", help="catch up and stop, as for cron")
     watch.add_argument("--learn", metavar="DURATION", help="how long a new group learns before it is judged")
 
     accept = command("accept", "tell a monitor that a range of time was normal", module="watching")
-    accept.add_argument(
-        "--group", action="append", default=[], metavar="VALUE", help="once for each `by` column"
-    )
+    accept.add_argument("--group", action="append", default=[], metavar="VALUE", help="once for each `by` column")
     _range_options(accept.add_argument, required=True)
     for live in (watch, accept):
-        live.add_argument(
-            "config", metavar="CONFIG", nargs="?", help="a TOML file (default: watch this machine)"
-        )
+        live.add_argument("config", metavar="CONFIG", nargs="?", help="a TOML file (default: watch this machine)")
 
     command("info", "show what a model learnt, and from what", "MODEL")
     return top
@@ -144,15 +123,9 @@ def _range_options(add: Callable[..., object], required: bool = False) -> None:
 
 
 def _column_options(add: Callable[..., object]) -> None:
-    add(
-        "--by",
-        **COLUMNS,
-        help="treat each group, such as a service, on its own (default: what tells series apart)",
-    )
+    add("--by", **COLUMNS, help="treat each group, such as a service, on its own (default: what tells series apart)")
     add("--time", metavar="COLUMN", help="the time column")
-    add(
-        "--timezone", metavar="ZONE", default="UTC", help="of the time of day, and of times without an offset"
-    )
+    add("--timezone", metavar="ZONE", default="UTC", help="of the time of day, and of times without an offset")
     add("--columns", **COLUMNS, help="use these alone, separated by commas")
     add("--ignore", **COLUMNS, help="leave these out")
 
@@ -162,11 +135,7 @@ def _fit_options(command: Parser) -> None:
     add("--kind", help="metrics, text, vectors, signal or graphs")
     add("--method", help="a method of that kind, in place of the default")
     _column_options(add)
-    add(
-        "--ordered",
-        action=argparse.BooleanOptionalAction,
-        help="rows are a stream (default: if they have times)",
-    )
+    add("--ordered", action=argparse.BooleanOptionalAction, help="rows are a stream (default: if they have times)")
     add("--categories", **COLUMNS, help="their numbers are codes, not amounts")
     add("--label", metavar="COLUMN", help="marks abnormal rows; never a feature")
     add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")
@@ -189,12 +158,7 @@ def _check_options(command: Parser) -> None:
 
 def _output_options(command: Parser) -> None:
     add = command.add_argument
-    add(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="write every row: .csv, .jsonl, .parquet, or - for CSV on stdout",
-    )
+    add("-o", "--output", metavar="FILE", help="write every row: .csv, .jsonl, .parquet, or - for CSV on stdout")
     add("--report", metavar="FILE.html", help="write a page with charts, which opens offline")
 
 

@@ -57,11 +57,7 @@ def check(given: Namespace) -> int:
 
         progress.enter_context(terminal.working())
         if given.dask:
-            tell(
-                summary := _dask().check(
-                    model, source, given.output, given.dask, given.rate, frozen=given.frozen
-                )
-            )
+            tell(summary := _dask().check(model, source, given.output, given.dask, given.rate, frozen=given.frozen))
         else:
             summary = model.check_into(
                 source, given.output, given.rate, frozen=given.frozen, state=given.state, tell=tell
@@ -81,9 +77,7 @@ def scan(given: Namespace) -> int:
 def evaluate(given: Namespace) -> None:
     _check_outputs(given, [given.model, *given.data])
     with terminal.working():
-        found = evaluation.evaluate(
-            load(given.model).baselines, _source(given), given.label, given.rate, given.frozen
-        )
+        found = evaluation.evaluate(load(given.model).baselines, _source(given), given.label, given.rate, given.frozen)
     _write(given, found.checked.result, found.figures.describe(), lambda pages: pages.of_evaluation(found))
 
 
@@ -181,7 +175,5 @@ def _keep_apart(outputs: list[str | None], inputs: list[str | None]) -> None:
     taken = {Path(name).expanduser().resolve() for name in inputs if name}
     for name in filter(None, outputs):
         if (path := Path(name).expanduser().resolve()) in taken and name != results.STANDARD_OUTPUT:
-            raise AmissError(
-                f"{name} would be overwritten, and this command also uses it; choose another name"
-            )
+            raise AmissError(f"{name} would be overwritten, and this command also uses it; choose another name")
         taken.add(path)

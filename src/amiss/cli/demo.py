@@ -21,10 +21,7 @@ def demo(given: Namespace) -> None:
     for frame, path in zip(sample(), (normal, today), strict=True):
         results.write(frame, path)
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
-    commands = [
-        ["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model],
-        ["check", model, today, "--report", page],
-    ]
+    commands = [["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model], ["check", model, today, "--report", page]]
     for command in commands + [["changes", today]] * (given.kind == "signal"):
         terminal.say()
         terminal.say(f"$ amiss {shlex.join(command)}")

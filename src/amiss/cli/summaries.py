@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from amiss.cli import terminal
-from amiss.model.summary import Episode, Summary
+from amiss.model.episodes import Episode
+from amiss.model.summary import Summary
 from amiss.phrases import before_and_after, figure, moment, rarity
 
 if TYPE_CHECKING:
@@ -30,9 +31,7 @@ def of_changes(found: "Changes") -> list[str]:
     if not len(result := found.result):
         return [found.verdict()]
     shown = result.loc[result["strength"].nlargest(MOST_INCIDENTS).index].sort_index()
-    places = list(
-        result.columns[: result.columns.get_loc("change")].drop(["time"] * bool(result["time"].isna().all()))
-    )
+    places = list(result.columns[: result.columns.get_loc("change")].drop(["time"] * bool(result["time"].isna().all())))
     rows = [
         [
             *(moment(change[name]) for name in (*places, "change", "channel")),
@@ -42,9 +41,7 @@ def of_changes(found: "Changes") -> list[str]:
         for change in shown.to_dict("records")
     ]
     lines = terminal.columns([[*places, "change", "channel", "strength", "before and after"], *rows])
-    more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] * (
-        len(shown) < len(result)
-    )
+    more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] * (len(shown) < len(result))
     return [found.verdict(), "", *lines, *more]
 
 
@@ -56,19 +53,13 @@ def _cells(summary: Summary, episode: Episode) -> dict[str, str]:
     else:
         cells["row"] = str(episode.first)
     if schema.by:
-        cells[" / ".join(schema.by) + " " * (schema.by[0] in {*cells, "start", "length", "reason"})] = (
-            episode.group
-        )
+        cells[" / ".join(schema.by) + " " * (schema.by[0] in {*cells, "start", "length", "reason"})] = episode.group
     if schema.ordered:
         cells["start"], cells["length"] = episode.beginning, episode.length(schema.noun)
     else:
         cells["how rare"] = rarity(episode.p_value)
     if schema.kind == "text":
-        return cells | {
-            "count": f"{episode.rows:,}",
-            "reason": episode.reason,
-            "text": _shortened(episode.subject),
-        }
+        return cells | {"count": f"{episode.rows:,}", "reason": episode.reason, "text": _shortened(episode.subject)}
     if schema.ids and not schema.ordered:
         cells["id"] = _shortened(episode.subject)
     return cells | {"reason": episode.reason + " (shifted)" * episode.shifted}

@@ -40,10 +40,7 @@ def set_status(line: str) -> None:
     """Keep a line at the foot of the terminal, below all that is said."""
     if line or _status:
         print(
-            CLEAR_LINE + harmless(line)[: shutil.get_terminal_size().columns - 1],
-            end="",
-            file=sys.stderr,
-            flush=True,
+            CLEAR_LINE + harmless(line)[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True
         )
     _status[:] = filter(None, [line])
 
@@ -59,9 +56,7 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[harmless(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return [
-        "  ".join(
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
+        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
         for row in cells
     ]
 

@@ -11,7 +11,7 @@ from amiss.cli import terminal
 from amiss.errors import AmissError
 from amiss.io.history import PARTIAL, learnable
 from amiss.io.table import Table
-from amiss.live import config, feeds, monitor
+from amiss.live import config, feeds, running
 from amiss.phrases import seconds_in
 
 
@@ -32,23 +32,21 @@ def watch(given: Namespace) -> None:
         last = gist
 
     try:
-        monitor.watch(settings, given.once, terminal.say, show_status)
+        running.watch(settings, given.once, terminal.say, show_status)
     finally:
         terminal.set_status("")
 
 
 def accept(given: Namespace) -> None:
     settings = config.load(given.config)
-    terminal.say(monitor.accept(settings, given.group, *_range(given, settings), terminal.say))
+    terminal.say(running.accept(settings, given.group, *_range(given, settings), terminal.say))
 
 
 def history(given: Namespace) -> Table:
     """The rows that a configuration's source has for --from and --to. Its choices fill in for the user's."""
     settings = config.load(given.data[0])
     if settings.prometheus is None and settings.sql is None:
-        raise AmissError(
-            f"--from needs a source with history, and {given.data[0]} has no [prometheus] or [sql]"
-        )
+        raise AmissError(f"--from needs a source with history, and {given.data[0]} has no [prometheus] or [sql]")
     source, (start, end) = feeds.source_of(settings), _range(given, settings)
     if not len(frame := source.fetch(start, min(end, source.settled(time.time())))):
         raise AmissError(
@@ -58,9 +56,7 @@ def history(given: Namespace) -> Table:
         given.by, given.ignore = given.by or settings.by, given.ignore or settings.ignore
         given.timezone = settings.timezone if given.timezone == "UTC" else given.timezone
     if given.handler.endswith(("fit", "update")):
-        groups = (
-            frame.groupby(settings.by, dropna=False).indices if settings.by else {(): np.arange(len(frame))}
-        )
+        groups = frame.groupby(settings.by, dropna=False).indices if settings.by else {(): np.arange(len(frame))}
         frame = frame.iloc[np.sort(np.concatenate([learnable(frame, rows) for rows in groups.values()]))]
     return Table(frame.drop(columns=PARTIAL, errors="ignore").reset_index(drop=True), given.data[0])
 

@@ -69,13 +69,8 @@ class Corpus:
         new = [masked[row] for row in rows]
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
-        starts, counts = (
-            np.r_[self.starts, self.starts[-1] + terms.starts[1:]],
-            np.r_[self.counts, terms.counts],
-        )
-        order = np.argsort(
-            _owners(starts) * len(vocabulary) + columns
-        )  # the order of n-grams would spell the text
+        starts, counts = (np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts])
+        order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # the order of n-grams would spell the text
         bags = starts, columns[order].astype(np.int32), counts[order]
         return type(self)(self.masking, self.words, tally, vocabulary, *bags), new
 
@@ -94,9 +89,7 @@ class Corpus:
         terms = Terms(self.starts, self.vocabulary[self.columns], self.counts)
         lost = 0 if left_out is None else left_out[_owners(self.starts)]
         frequencies = self._frequencies[self.columns] - lost
-        return self._weigh(
-            terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.tally) - lost
-        )
+        return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.tally) - lost)
 
     def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: Any) -> Weighted:
         """Terms never seen stay in the length, or a text made of them would look like its few known ones."""

@@ -24,11 +24,7 @@ class VonMisesFisher:
 
     def __init__(self, mean_direction: ArrayLike, concentration: float) -> None:
         direction = _numbers(mean_direction)
-        if (
-            direction.ndim != 1
-            or len(direction) < 2
-            or not (np.isfinite(direction).all() and direction.any())
-        ):
+        if direction.ndim != 1 or len(direction) < 2 or not (np.isfinite(direction).all() and direction.any()):
             raise AmissError("mean_direction must be one vector of 2 or more finite numbers, not all zero")
         kappa = _numbers(concentration)
         if kappa.ndim or not 0 <= kappa <= MAX_CONCENTRATION:
@@ -55,9 +51,7 @@ class VonMisesFisher:
         mean = rows.sum(axis=0) / rows.shape[0]
         length, spread = float(np.linalg.norm(mean)), _spread(rows, mean)
         if spread < ROUNDING:
-            raise AmissError(
-                "all rows point the same way, so the concentration is infinite; give rows that vary"
-            )
+            raise AmissError("all rows point the same way, so the concentration is infinite; give rows that vary")
         if length == 0:
             return cls(np.eye(1, len(mean))[0], 0)
         return cls(mean, _concentration(len(mean), length, spread))

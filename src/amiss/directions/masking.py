@@ -24,9 +24,7 @@ CALENDAR = (
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 VARIABLE = re.compile(rf"(?<![a-z0-9])(?:{UUID}|[a-z]*[0-9][a-z0-9]*|(?:{CALENDAR})(?![a-z0-9]))")
 # In a masked line: a word, or variables joined into a number, an address or a time.
-PIECE = re.compile(
-    r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0)*|\[0\])|(?P<number>0(?:[.,]0)*)"
-)
+PIECE = re.compile(r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0)*|\[0\])|(?P<number>0(?:[.,]0)*)")
 CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, and no year
 PROCESS = {"pid", "ppid", "tid", "process", "thread"}  # steady only until the next restart
 
@@ -83,9 +81,7 @@ class Masking:
         for text in tidied:
             shape = VARIABLE.sub("0", text)
             if shape not in kept:
-                kept[shape] = [
-                    which for slot, which in _slots(shape) if print_of(_slot_name(slot)) in self._steady
-                ]
+                kept[shape] = [which for slot, which in _slots(shape) if print_of(_slot_name(slot)) in self._steady]
             masked.append(_unmasked(shape, VARIABLE.findall(text), kept[shape]) if kept[shape] else shape)
         return masked
 
@@ -113,6 +109,4 @@ def _slot_name(slot: Slot) -> str:
 
 def _unmasked(shape: str, variables: list[str], kept: list[int]) -> str:
     first, *rest = shape.split("0")
-    return first + "".join(
-        (variables[which] if which in kept else "0") + after for which, after in enumerate(rest)
-    )
+    return first + "".join((variables[which] if which in kept else "0") + after for which, after in enumerate(rest))

@@ -47,10 +47,7 @@ class Mixture(VectorDetector):
         """New rows get centres of their own. Each of a few rows is one."""
         if len(vectors) < ENOUGH:
             return type(self)(
-                self.stored.joined(vectors.units),
-                self.origins_with(vectors.rows),
-                self.components,
-                self.calibration,
+                self.stored.joined(vectors.units), self.origins_with(vectors.rows), self.components, self.calibration
             )
         learnt, held = _split(vectors)
         centres, rows = _cluster(learnt, self.components)

@@ -55,19 +55,11 @@ class Index:
         common[owners, places] = queries.values  # the rare ones land in the spare last column
         cosines, rare, postings = common[:, :-1] @ self.dense.T, places < 0, self.postings
         _add_rare(
-            cosines,
-            owners[rare],
-            columns[rare],
-            queries.values[rare],
-            postings.indptr,
-            postings.indices,
-            postings.data,
+            cosines, owners[rare], columns[rare], queries.values[rare], postings.indptr, postings.indices, postings.data
         )
         _choose(cosines, which)
         stored = self.rows.indptr, self.rows.indices, self.rows.data
-        _sparse_gaps(
-            queries.starts, columns, queries.values, *stored, which, gaps, np.zeros(len(self.places))
-        )
+        _sparse_gaps(queries.starts, columns, queries.values, *stored, which, gaps, np.zeros(len(self.places)))
 
 
 @kernel

@@ -35,10 +35,7 @@ class TextDetector(Detector[Texts]):
     def read(self, texts: Texts, memory: Floats) -> Reading:
         places, distinct = pd.factorize(np.array(self.corpus.masked(texts), dtype=object))
         blocks = np.cumsum([len(text) for text in distinct]) // CHARACTERS
-        found = [
-            self.measure(list(block), texts)
-            for block in np.split(distinct, np.flatnonzero(np.diff(blocks)) + 1)
-        ]
+        found = [self.measure(list(block), texts) for block in np.split(distinct, np.flatnonzero(np.diff(blocks)) + 1)]
         scores, nearest = (np.concatenate(side)[places] for side in zip(*found, strict=True))
         return Reading(scores, partial(self._explain, texts, distinct[places], nearest))
 
@@ -62,10 +59,6 @@ class TextDetector(Detector[Texts]):
             )
         return facts
 
-    def _explain(
-        self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None
-    ) -> Explanation:
+    def _explain(self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None) -> Explanation:
         forms, usual = list(masked[which]), self.directions[nearest[which]]
-        return word_blame.explain(
-            list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.words
-        )
+        return word_blame.explain(list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.words)

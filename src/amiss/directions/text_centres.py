@@ -62,13 +62,8 @@ class TextMixture(TextByVectors):
     inner: Mixture
 
     @classmethod
-    def fit(
-        cls, texts: Texts, components: int = COMPONENTS, words: bool = False, log: bool | None = None
-    ) -> Self:
-        return cls(
-            corpus := _corpus(texts, words, log),
-            _learn(corpus, partial(Mixture.learn, components=components)),
-        )
+    def fit(cls, texts: Texts, components: int = COMPONENTS, words: bool = False, log: bool | None = None) -> Self:
+        return cls(corpus := _corpus(texts, words, log), _learn(corpus, partial(Mixture.learn, components=components)))
 
     def updated(self, texts: Texts) -> Self:
         corpus = self.corpus.added(texts)[0]
@@ -85,9 +80,7 @@ def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
     """Learn from each text as it looks when left out: new texts, too, hold terms that were never seen."""
     tally = corpus.tally
     accepted = (tally.accepted > 0) & (tally.counts == 1)
-    vectors = Vectors(
-        corpus.stored(left_out=(tally.counts == 1) & tally.calibrating).units, np.arange(len(tally))
-    )
+    vectors = Vectors(corpus.stored(left_out=(tally.counts == 1) & tally.calibrating).units, np.arange(len(tally)))
     copies = np.repeat(np.arange(len(tally)), np.where(accepted, 0, tally.counts))
     if not len(copies):
         return learn(vectors)

@@ -53,9 +53,7 @@ class TextNeighbors(TextDetector):
         nearest, gaps = self._index.nearest(weighted.units, NEIGHBORS)
         scores = tally.mean_gap(nearest, gaps) + weighted.unseen
         if self.meanings is not None and texts.embed is not None:
-            topics = tally.mean_gap(
-                *Index(self.meanings).nearest(Units.scaled(texts.embed(masked))[0], NEIGHBORS)
-            )
+            topics = tally.mean_gap(*Index(self.meanings).nearest(Units.scaled(texts.embed(masked))[0], NEIGHBORS))
             scores = _larger(np.c_[scores, topics], self.norms)
         return scores, nearest[:, 0]
 
@@ -68,15 +66,10 @@ class TextNeighbors(TextDetector):
         tally = corpus.tally
         held, alone = tally.held_out(MOST_TEXTS), corpus.stored(left_out=tally.counts == 1)
         nearest, gaps = Index(corpus.stored().units).nearest(alone.units[held], NEIGHBORS + 1)
-        scores, counts = (
-            tally.mean_gap(nearest, gaps, own=held) + alone.unseen[held],
-            tally.counts[held],
-        )
+        scores, counts = (tally.mean_gap(nearest, gaps, own=held) + alone.unseen[held], tally.counts[held])
         if meanings is None:
             return cls(corpus, None, np.empty((2, 0)), Conformal.of(scores, counts))
-        both = np.c_[
-            scores, tally.mean_gap(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)
-        ]
+        both = np.c_[scores, tally.mean_gap(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)]
         mean = np.average(both, axis=0, weights=counts)
         spread = np.sqrt(np.average((both - mean) ** 2, axis=0, weights=counts))
         norms = np.array([mean, np.maximum(spread, LEAST_SPREAD)])

@@ -40,10 +40,7 @@ class Units:
             rows = sparse.csr_array(matrix, dtype=float, copy=True)
             rows.sum_duplicates()
             rows.eliminate_zeros()
-            owners, largest = (
-                np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)),
-                np.zeros(rows.shape[0]),
-            )
+            owners, largest = (np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), np.zeros(rows.shape[0]))
             with np.errstate(invalid="ignore"):
                 np.maximum.at(largest, owners, np.abs(rows.data))
                 rows.data /= largest[owners]
@@ -74,11 +71,7 @@ class Units:
         """These rows, dense or sparse as the others are."""
         if self.is_sparse == other.is_sparse:
             return self
-        return (
-            self.of(sparse.csr_array(self.values))
-            if other.is_sparse
-            else self.scaled(self.matrix.toarray())[0]
-        )
+        return self.of(sparse.csr_array(self.values)) if other.is_sparse else self.scaled(self.matrix.toarray())[0]
 
     def joined(self, other: "Units") -> Self:
         both = [self.matrix, other.like(self).matrix]
@@ -86,9 +79,7 @@ class Units:
 
     def sums(self, groups: Ints, count: int) -> Any:
         """(count, width): the sum of the rows in each group."""
-        members = sparse.csr_array(
-            (np.ones(len(self)), (groups, np.arange(len(self)))), shape=(count, len(self))
-        )
+        members = sparse.csr_array((np.ones(len(self)), (groups, np.arange(len(self)))), shape=(count, len(self)))
         return members @ self.matrix
 
     def squares(self) -> Floats:
@@ -105,9 +96,9 @@ class Units:
         bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)
         if self.starts is None or self.columns is None:
             factors = _mixed(np.arange(self.width))
-            return np.concatenate(
-                [block @ factors for block in np.array_split(bits, 1 + bits.size // 2**22)]
-            ).view(np.int64)
+            return np.concatenate([block @ factors for block in np.array_split(bits, 1 + bits.size // 2**22)]).view(
+                np.int64
+            )
         totals = np.r_[np.uint64(0), np.cumsum(bits * _mixed(self.columns), dtype=np.uint64)]
         return np.asarray(np.diff(totals[self.starts]).view(np.int64))
 

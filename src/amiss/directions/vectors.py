@@ -57,9 +57,7 @@ class VectorDetector(Detector[Vectors]):
     def far(self) -> float:
         """Far out among the roots of the gaps, which are distances; and far beside the set's own spread."""
         median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
-        spread = 1 - Units.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(
-            self.stored
-        )
+        spread = 1 - Units.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(self.stored)
         return float(max((median + 7 * (high - median)) ** 2, spread / 2))
 
     @cached_property
@@ -72,9 +70,7 @@ class VectorDetector(Detector[Vectors]):
     def phrase(self, row: str, cosine: str) -> str:
         return f"nearest normal {row}, at a cosine of {cosine}"
 
-    def _explain(
-        self, vectors: Vectors, nearest: Ints, gaps: Floats, which: Ints, _: Floats | None
-    ) -> Explanation:
+    def _explain(self, vectors: Vectors, nearest: Ints, gaps: Floats, which: Ints, _: Floats | None) -> Explanation:
         """Blame the dimensions in which a vector differs most from its nearest direction."""
         units = vectors.units[which].like(self.stored)
         given, usual = units.matrix, self.stored.matrix[nearest[which]]

@@ -48,19 +48,14 @@ class Vmf(VectorDetector):
     def with_more(self, vectors: Vectors) -> Self:
         """The old rows are gone, but their moments turn with the mean, if they lay evenly around it."""
         units, old = vectors.units.like(self.stored), self.calibration
-        mean, length = _direction(
-            self.length * self.stored.matrix + units.sums(np.zeros(len(units), np.int64), 1)
-        )
+        mean, length = _direction(self.length * self.stored.matrix + units.sums(np.zeros(len(units), np.int64), 1))
         index = Index(mean)
         gaps, turn = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
         sideways = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
         old_mean = 1 - (1 - old.mean) * turn
         old_square = old_mean**2 + old.variance * turn**2 + sideways * (1 - turn**2)
         count = self.count + len(units)
-        first, second = (
-            (self.count * old_mean + gaps.sum()) / count,
-            (self.count * old_square + gaps @ gaps) / count,
-        )
+        first, second = ((self.count * old_mean + gaps.sum()) / count, (self.count * old_square + gaps @ gaps) / count)
         return type(self)(mean, self.origins, count, length, ChiSquared.of(first, second - first**2))
 
     def phrase(self, row: str, cosine: str) -> str:
@@ -74,7 +69,5 @@ class Vmf(VectorDetector):
 def _direction(total: Floats) -> tuple[Units, float]:
     mean, lengths = Units.scaled(total)
     if lengths[0] < 1e-9:
-        raise AmissError(
-            "the normal items cancel out, so they have no mean direction; use the method neighbors"
-        )
+        raise AmissError("the normal items cancel out, so they have no mean direction; use the method neighbors")
     return mean, float(lengths[0])

@@ -21,9 +21,7 @@ UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u34
 PHRASE = 4  # characters: what stands for a word in a script without spaces
 
 
-def explain(
-    texts: Sequence[str], masked: Sequence[str], weighted: Weighted, usual: Units, words: bool
-) -> Explanation:
+def explain(texts: Sequence[str], masked: Sequence[str], weighted: Weighted, usual: Units, words: bool) -> Explanation:
     """Blame each term by how far its weight passes the one in `usual`, the direction it was compared with."""
     terms, sizes = weighted.terms, np.diff(weighted.terms.starts)
     owners, unseen = np.repeat(np.arange(len(texts)), sizes), weighted.columns < 0
@@ -48,9 +46,7 @@ def explain(
         item += [row] * len(ranked)
         parts += [word for word, _ in ranked]
         shares += [amount / (found.total() or 1) for _, amount in ranked]
-    return Explanation(
-        causes, reasons, Parts(np.array(item), parts, parts, [None] * len(parts), np.array(shares))
-    )
+    return Explanation(causes, reasons, Parts(np.array(item), parts, parts, [None] * len(parts), np.array(shares)))
 
 
 def _words(text: str, form: str, blame: Floats) -> Iterator[tuple[str, float]]:

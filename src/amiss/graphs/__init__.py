@@ -4,11 +4,4 @@ from amiss.graphs.batch import GraphBatch
 from amiss.graphs.kernels import minmax_kernel, shortest_path_kernel, wl_features, wl_kernel
 from amiss.graphs.random_walk import random_walk_kernel
 
-__all__ = [
-    "GraphBatch",
-    "minmax_kernel",
-    "random_walk_kernel",
-    "shortest_path_kernel",
-    "wl_features",
-    "wl_kernel",
-]
+__all__ = ["GraphBatch", "minmax_kernel", "random_walk_kernel", "shortest_path_kernel", "wl_features", "wl_kernel"]

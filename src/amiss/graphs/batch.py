@@ -83,23 +83,17 @@ class GraphBatch:
         node_starts = _starts(np.asarray(sizes, dtype=np.int64))
         count, owners = int(node_starts[-1]), np.repeat(np.arange(len(node_starts) - 1), np.diff(node_starts))
         ends = np.array([sources, targets], dtype=np.int64)
-        if ends.size and (
-            ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()
-        ):
+        if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
         (node_codes, texts), (edge_codes, _) = _coded(node_labels, count), _coded(edge_labels, ends.shape[1])
         if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
             raise AmissError("give one label for each node, or for each edge, or none")
         pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
         order = np.lexsort((codes, pairs))
-        order = order[
-            (np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)
-        ]
+        order = order[(np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)]
         here, there = np.divmod(pairs[order], max(count, 1))
         neighbors = (there - node_starts[owners[there]]).astype(np.int32)
-        shapes = Shapes(
-            node_starts, _starts(np.bincount(here, minlength=count)), neighbors, node_codes, codes[order]
-        )
+        shapes = Shapes(node_starts, _starts(np.bincount(here, minlength=count)), neighbors, node_codes, codes[order])
         return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, **known})
 
     @classmethod
@@ -115,9 +109,7 @@ class GraphBatch:
         names = joined("node_names", lambda batch: batch.shapes.node_starts[-1])
         texts = {code: text for batch in batches for code, text in batch.node_texts.items()}
         shapes = Shapes.joined([batch.shapes for batch in batches])
-        return cls(
-            shapes, joined("ids"), joined("labels"), joined("problems"), joined("molecules"), names, texts
-        )
+        return cls(shapes, joined("ids"), joined("labels"), joined("problems"), joined("molecules"), names, texts)
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -130,9 +122,7 @@ class GraphBatch:
             None if each is None else each[rows] for each in (self.labels, self.problems, self.molecules)
         )
         names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
-        return GraphBatch(
-            self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, self.node_texts
-        )
+        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, self.node_texts)
 
     def __iter__(self) -> Iterator["GraphBatch"]:
         return (self[row] for row in range(len(self)))
@@ -151,8 +141,7 @@ class GraphBatch:
         """(edges, 2): one graph's edges, each once, by the positions of their nodes."""
         starts = self.shapes.edge_starts[self.shapes.node_starts[row] : self.shapes.node_starts[row + 1] + 1]
         both = np.c_[
-            np.repeat(np.arange(len(starts) - 1), np.diff(starts)),
-            self.shapes.neighbors[starts[0] : starts[-1]],
+            np.repeat(np.arange(len(starts) - 1), np.diff(starts)), self.shapes.neighbors[starts[0] : starts[-1]]
         ]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
 
@@ -164,9 +153,7 @@ def _starts(sizes: Ints) -> Ints:
 def _coded(labels: Any, count: int) -> tuple[Codes, dict[int, str]]:
     if labels is None:
         return np.zeros(count, np.uint32), {}
-    places, distinct = pd.factorize(
-        pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object)
-    )
+    places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))
     texts = [str(label).strip().removesuffix(".0") for label in distinct]
     codes = [zlib.crc32(text.encode(errors="replace")) for text in texts]
     return np.array([*codes, 0], np.uint32)[places], dict(zip(codes, texts, strict=True))

@@ -29,8 +29,7 @@ class GraphDetector(Detector[GraphBatch]):
     def read(self, batch: GraphBatch, memory: Floats) -> Reading:
         blocks = np.array_split(np.arange(len(batch)), 1 + len(batch) // BLOCK)
         return Reading(
-            np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks]),
-            partial(self._explain, batch),
+            np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks]), partial(self._explain, batch)
         )
 
     @property
@@ -45,10 +44,7 @@ class GraphDetector(Detector[GraphBatch]):
         """A node is to blame for each round in which its colour was never seen; rarity breaks the ties."""
         batch, library = batch[which], self.library
         holders = library.holders(colours_of(batch.shapes, ROUNDS, edge_labels=True))
-        unseen, rarity = (
-            (holders == 0).sum(axis=1),
-            -np.log((holders + 0.5) / (len(library) + 1)).mean(axis=1),
-        )
+        unseen, rarity = ((holders == 0).sum(axis=1), -np.log((holders + 0.5) / (len(library) + 1)).mean(axis=1))
         blame = 4.0 ** (unseen + rarity / np.log(2 * len(library) + 3))
         nearest, similarities = library.nearest(*query_of(batch.shapes), 1)
 
@@ -59,16 +55,12 @@ class GraphDetector(Detector[GraphBatch]):
             order = np.argsort(-blame[own], kind="stable")
             like = f"most like {library.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
             causes.append(names[order[0]] if names else NO_NODES)
-            reasons.append(
-                f"{_what(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes"
-            )
+            reasons.append(f"{_what(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes")
             item += [row] * max(1, len(names))
             parts += [names[node] for node in order] or [NO_NODES]
             values += [labels[node] for node in order] or [""]
             shares += list(blame[own][order] / blame[own].sum()) or [1.0]
-        return Explanation(
-            causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares))
-        )
+        return Explanation(causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares)))
 
 
 def _what(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> str:

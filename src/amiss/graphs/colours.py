@@ -21,9 +21,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 def colours_of(shapes: Shapes, rounds: int, edge_labels: bool) -> Hashes:
     """(nodes, rounds + 1). After round r, a node's colour stands for all that lies within r steps of it."""
     edge_codes = shapes.edge_codes if edge_labels else np.zeros_like(shapes.edge_codes)
-    return _colours(
-        shapes.node_starts, shapes.edge_starts, shapes.neighbors, shapes.node_codes, edge_codes, rounds
-    )
+    return _colours(shapes.node_starts, shapes.edge_starts, shapes.neighbors, shapes.node_codes, edge_codes, rounds)
 
 
 def tokens_of(shapes: Shapes, rounds: int = ROUNDS) -> Hashes:
@@ -63,9 +61,7 @@ def _colours(
             for node in range(first, last):
                 total = colours[node, step] * GOLDEN + np.uint64(step + 1)
                 for edge in range(edge_starts[node], edge_starts[node + 1]):
-                    total += mix(
-                        colours[first + neighbors[edge], step] + np.uint64(edge_codes[edge] + 1) * GOLDEN
-                    )
+                    total += mix(colours[first + neighbors[edge], step] + np.uint64(edge_codes[edge] + 1) * GOLDEN)
                 colours[node, step + 1] = mix(total)
     return colours
 

@@ -27,9 +27,7 @@ def wl_features(batch: Graphs, rounds: int = ROUNDS, edge_labels: bool = False) 
     return _counted(colours_of(shapes, rounds, edge_labels).ravel(), shapes.sizes * (rounds + 1))
 
 
-def wl_kernel(
-    batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS, edge_labels: bool = False
-) -> Floats:
+def wl_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS, edge_labels: bool = False) -> Floats:
     """The subtree kernel of Shervashidze et al. (2011): the dot product of colour counts, not normalised."""
     return _gram(lambda graphs: wl_features(graphs, rounds, edge_labels), batch, other)
 
@@ -37,13 +35,8 @@ def wl_kernel(
 def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS) -> Floats:
     """`Σ min(counts) / Σ max(counts)` over the colours, with edge labels: 1 for graphs that look alike."""
     each = check_count("rounds", rounds, least=0) + 1
-    shared = _gram(
-        lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other
-    )
-    either = (
-        each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes)
-        - shared
-    )
+    shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other)
+    either = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
     return np.asarray(np.divide(shared, either, out=np.ones_like(shared), where=either > 0))
 
 
@@ -54,9 +47,7 @@ def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
 
 def shapes_of(graphs: Graphs) -> Shapes:
     if not isinstance(graphs, Graphs):
-        raise AmissError(
-            f"a kernel takes a GraphBatch, not a {type(graphs).__name__}; make one with amiss.read_graphs"
-        )
+        raise AmissError(f"a kernel takes a GraphBatch, not a {type(graphs).__name__}; make one with amiss.read_graphs")
     return graphs.shapes if isinstance(graphs, GraphBatch) else graphs
 
 
@@ -65,9 +56,7 @@ def _counted(keys: Hashes, sizes: Ints, counts: Floats | None = None) -> Counts:
 
     columns, distinct = pd.factorize(keys)
     values = np.ones(len(keys)) if counts is None else counts
-    matrix = sparse.csr_array(
-        (values, columns, np.r_[0, np.cumsum(sizes)]), shape=(len(sizes), len(distinct))
-    )
+    matrix = sparse.csr_array((values, columns, np.r_[0, np.cumsum(sizes)]), shape=(len(sizes), len(distinct)))
     matrix.sum_duplicates()
     return matrix, distinct
 
@@ -87,16 +76,12 @@ def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None
     left = right = count(first if other is None else Shapes.joined([first, shapes_of(other)]))[0]
     if other is not None:
         left, right = left[: len(first)], left[len(first) :]
-    holders = [
-        np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)
-    ]
+    holders = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
     common = holders[0] * holders[1] > COMMON
     dense = left[:, common].toarray()
     gram = dense @ (dense if other is None else right[:, common].toarray()).T.copy()
     rare, postings = left[:, ~common], right[:, ~common].tocsc()
-    _add_products(
-        gram, rare.indptr, rare.indices, rare.data, postings.indptr, postings.indices, postings.data
-    )
+    _add_products(gram, rare.indptr, rare.indices, rare.data, postings.indptr, postings.indices, postings.data)
     return np.asarray(gram)
 
 
@@ -114,9 +99,7 @@ def _add_products(
 
 
 @kernel
-def _paths(
-    node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], codes: Codes
-) -> tuple[Hashes, Ints]:
+def _paths(node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], codes: Codes) -> tuple[Hashes, Ints]:
     """A hash for each ordered pair of connected nodes, by breadth-first search; and how many each graph has."""
     sizes = node_starts[1:] - node_starts[:-1]
     keys, counts, used = np.empty((sizes * sizes).sum(), np.uint64), np.zeros(len(sizes), np.int64), 0
@@ -135,9 +118,7 @@ def _paths(
                 for other in neighbors[edge_starts[first + node] : edge_starts[first + node + 1]]:
                     if seen_from[other] != source:
                         queue[waiting], steps[other], seen_from[other] = other, steps[node] + 1, source
-                        ends = np.uint64(codes[first + source]) << np.uint64(32) | np.uint64(
-                            codes[first + other]
-                        )
+                        ends = np.uint64(codes[first + source]) << np.uint64(32) | np.uint64(codes[first + other])
                         keys[used] = mix(ends) + np.uint64(steps[other]) * GOLDEN
                         waiting, used = waiting + 1, used + 1
             counts[graph] += waiting - 1

@@ -52,9 +52,7 @@ class Library:
             postings[filled : filled + len(tokens)] = tokens & ~OWNER | owners
             filled += len(tokens)
         postings.sort()
-        return type(self)(
-            postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], tally
-        ), new
+        return type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], tally), new
 
     def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
         """Some of its own graphs, in rising order, as `similarities` takes them."""
@@ -95,9 +93,7 @@ class Library:
     @cached_property
     def _common(self) -> tuple[Ints, Hashes]:
         """Where the commonest tokens' postings start, and each graph's bits for them."""
-        starts, stops = (
-            np.array(_long_runs(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
-        )
+        starts, stops = np.array(_long_runs(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
         chosen = np.sort(np.argsort(starts - stops, kind="stable")[: 64 * WORDS])
         bits = np.zeros((WORDS, len(self)), np.uint64)
         for place, run in enumerate(chosen):

@@ -87,9 +87,7 @@ def fragment(binary: bytes, worst: list[int], reach: int) -> str:
     molecule = chem.Mol(binary)
 
     def around(atoms: set[int]) -> set[int]:
-        return atoms | {
-            other.GetIdx() for atom in atoms for other in molecule.GetAtomWithIdx(atom).GetNeighbors()
-        }
+        return atoms | {other.GetIdx() for atom in atoms for other in molecule.GetAtomWithIdx(atom).GetNeighbors()}
 
     atoms = around(set(worst[:1])) & set(worst)
     for _ in range(reach):

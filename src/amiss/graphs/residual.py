@@ -36,9 +36,7 @@ class Residual(GraphDetector):
     def fit(cls, batch: GraphBatch) -> Self:
         library = Library.empty().added(batch)[0]
         if len(library) > MOST:
-            raise AmissError(
-                f"the method residual takes up to {MOST:,} distinct graphs; use the method neighbors"
-            )
+            raise AmissError(f"the method residual takes up to {MOST:,} distinct graphs; use the method neighbors")
         return cls._calibrated(library)
 
     def updated(self, batch: GraphBatch) -> GraphDetector:

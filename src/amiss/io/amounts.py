@@ -12,25 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = {
-    *(
-        "",
-        "-",
-        "--",
-        "–",
-        "—",
-        "?",
-        ".",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "-nan",
-        "none",
-        "null",
-        "nil",
-        "<na>",
-        "missing",
-    ),
+    *("", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "none", "null", "nil", "<na>", "missing"),
     *("undefined", "no data", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
 SECONDS = {

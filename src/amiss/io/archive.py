@@ -89,9 +89,7 @@ def write(path: PathLike, format: Format, content: Any) -> None:
 
 def read(path: PathLike, format: Format) -> Archive:
     """Open a file of this format, or say why it is not one."""
-    foreign = AmissError(
-        f"{path} is not an amiss {format.name} file; check the path and the order of the arguments"
-    )
+    foreign = AmissError(f"{path} is not an amiss {format.name} file; check the path and the order of the arguments")
     try:
         handle = Path(path).expanduser().open("rb")
     except OSError as error:
@@ -103,9 +101,7 @@ def read(path: PathLike, format: Format) -> Archive:
             with zipfile.ZipFile(handle) as archive:
                 if "header.npy" not in archive.namelist():
                     raise foreign
-                limits.check_unpacked(
-                    path, handle.seek(0, 2), sum(member.file_size for member in archive.infolist())
-                )
+                limits.check_unpacked(path, handle.seek(0, 2), sum(member.file_size for member in archive.infolist()))
                 header = json.loads(_member(archive, "header.npy").tobytes())
                 if not isinstance(header, dict) or header.get("format") != f"amiss {format.name}":
                     raise foreign

@@ -70,10 +70,7 @@ def is_numeric(column: pd.Series) -> bool:
     codes, spellings = words(sample if sample.count() > len(sample) / 10 else column.dropna()[:300])
     suffix = amounts.shared_suffix(spellings)
     votes = np.array(
-        [
-            0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1
-            for word in spellings
-        ]
+        [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1 for word in spellings]
     )
     return bool(len(codes) and votes[codes].sum() > 0)
 
@@ -107,9 +104,7 @@ def unit_of(table: Table, name: str) -> str:
     return named if named and commonest in amounts.SECONDS else commonest
 
 
-def numbers(
-    table: Table, name: str, unit: str = "", way_out: str = "or empty the cell to mark a gap"
-) -> Floats:
+def numbers(table: Table, name: str, unit: str = "", way_out: str = "or empty the cell to mark a gap") -> Floats:
     """A column that must be numeric, in the unit that was fitted. Times convert; other units must agree."""
     values, stray, units = parse_numbers(table.frame[name], unit)
     if stray.any():
@@ -133,9 +128,7 @@ def numbers(
     converted = values * np.array([factors.get(each, np.nan) for each in units])
     if (odd := np.isnan(converted) & np.isfinite(values) & (values != 0)).any() or not unit:
         fitting = f"is not in {unit}, as the column is" if unit else "is in another unit than others there"
-        raise table.refuse(
-            name, odd if unit else (units != "") & (units != min(written)), f"{fitting}; use one unit"
-        )
+        raise table.refuse(name, odd if unit else (units != "") & (units != min(written)), f"{fitting}; use one unit")
     return np.where(np.isnan(converted), values, converted)
 
 

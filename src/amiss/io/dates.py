@@ -68,12 +68,8 @@ def _day_first(table: Table, name: str, days: list[str], usual: bool | None, has
         return gaps[True] < gaps[False]
     if usual is not None or "." in days[0]:  # nobody writes the month first with dots
         return usual is not False
-    odd = next(
-        day for day, one, other in zip(days, readings[True], readings[False], strict=True) if one != other
-    )
-    problem = (
-        "may have the day or the month first, and no other date tells; give --day-first or --month-first"
-    )
+    odd = next(day for day, one, other in zip(days, readings[True], readings[False], strict=True) if one != other)
+    problem = "may have the day or the month first, and no other date tells; give --day-first or --month-first"
     raise table.refuse(name, table.frame[name].astype(str).str.contains(odd, regex=False).to_numpy(), problem)
 
 

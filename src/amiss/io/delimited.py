@@ -28,9 +28,7 @@ def with_line_feeds(text: str, name: str, first_line: int = 1) -> str:
     while len(text) - at > limits.LINE_BYTES:
         if (end := text.rfind("\n", at, at + limits.LINE_BYTES)) < 0:
             line = first_line + text.count("\n", 0, at)
-            raise AmissError(
-                f"{name}, line {line} is over the limit of {limits.LINE_BYTES >> 20} MB; split it"
-            )
+            raise AmissError(f"{name}, line {line} is over the limit of {limits.LINE_BYTES >> 20} MB; split it")
         at = end + 1
     return text
 
@@ -50,14 +48,10 @@ def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) 
     try:
         records = [(first_line - 1 + rows.line_num, row) for row in rows]
     except csv.Error as error:
-        raise AmissError(
-            f"{name}, line {first_line - 1 + rows.line_num}: {error}; correct its quotes"
-        ) from error
+        raise AmissError(f"{name}, line {first_line - 1 + rows.line_num}: {error}; correct its quotes") from error
     starts = [first_line, *(line + 1 for line, _ in records)]
     if records and "".join(records[-1][1][-1:]).endswith("\n") and not body.rstrip().endswith('"'):
-        raise AmissError(
-            f"{name}, line {starts[-2]} opens a quote that never closes; correct or remove that row"
-        )
+        raise AmissError(f"{name}, line {starts[-2]} opens a quote that never closes; correct or remove that row")
     return of_records(zip(starts, (row for _, row in records), strict=False), found, name, hints)
 
 
@@ -70,13 +64,9 @@ def of_records(records: Iterable[Record], found: Layout, name: str, hints: Hints
             continue
         if len(row) < needed or "".join(row[width:]).strip():
             way_out = (
-                "if the file was cut, remove it"
-                if len(row) < width
-                else "quote any cell that holds the delimiter"
+                "if the file was cut, remove it" if len(row) < width else "quote any cell that holds the delimiter"
             )
-            raise AmissError(
-                f"{name}, line {line} has {len(row)} cells, and the table has {width}; {way_out}"
-            )
+            raise AmissError(f"{name}, line {line} has {len(row)} cells, and the table has {width}; {way_out}")
         lines.append(line)
         rows.append(row if len(row) == width else [*row, *[""] * width][:width])
     columns = [pa.array([row[j] or None for row in rows], STRING) for j in range(width)]
@@ -89,9 +79,7 @@ def _types(rows: list[list[str]], found: Layout, hints: Hints) -> list[Any]:
     verbatim = set(map(plain_name, hints.verbatim))
     head = [row for row in rows[: layout.SAMPLE_ROWS] if len(row) == len(found.names)]
     return [
-        STRING
-        if plain_name(title) in verbatim
-        else amounts.type_of([row[j] for row in head], found.delimiter == ",")
+        STRING if plain_name(title) in verbatim else amounts.type_of([row[j] for row in head], found.delimiter == ",")
         for j, title in enumerate(found.names)
     ]
 
@@ -126,10 +114,6 @@ def _by_arrow(data: Any, delimiter: str, has_quotes: bool, types: list[Any]) -> 
 
 
 def _table(columns: list[Any], lines: Ints, found: Layout, name: str) -> Table:
-    series = [
-        amounts.TEXT.__from_arrow__(each) if each.type == STRING else each.to_pandas() for each in columns
-    ]
-    frame = pd.DataFrame(dict(enumerate(series)), copy=False).set_axis(
-        pd.Index(found.names, dtype=object), axis=1
-    )
+    series = [amounts.TEXT.__from_arrow__(each) if each.type == STRING else each.to_pandas() for each in columns]
+    frame = pd.DataFrame(dict(enumerate(series)), copy=False).set_axis(pd.Index(found.names, dtype=object), axis=1)
     return Table(frame, name, found.named, lines=lines)

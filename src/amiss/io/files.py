@@ -50,9 +50,7 @@ def check_writable(path: PathLike) -> None:
     if given.exists() and not given.is_file():
         return
     if not folder.is_dir():
-        raise AmissError(
-            f"cannot write {path}: there is no folder {folder}; make it, or choose another place"
-        )
+        raise AmissError(f"cannot write {path}: there is no folder {folder}; make it, or choose another place")
     if not os.access(folder, os.W_OK) or (given.exists() and not os.access(given, os.W_OK)):
         raise AmissError(f"cannot write {path}: permission denied; choose another place")
 

@@ -37,9 +37,7 @@ class Form:
         try:
             codecs.decode(b"", self.encoding or "utf-8").encode()
         except (LookupError, AttributeError, TypeError, ValueError) as error:
-            raise AmissError(
-                f"unknown encoding {self.encoding!r}; give a name such as utf-8 or cp1252"
-            ) from error
+            raise AmissError(f"unknown encoding {self.encoding!r}; give a name such as utf-8 or cp1252") from error
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,7 @@ def from_objects(items: list[Any], name: str) -> Table:
     if any(hasattr(item, "GetAtoms") for item in items):
         batch = molecules.batch_of(item if hasattr(item, "GetAtoms") else None for item in items)
         titles = [
-            item.GetProp("_Name") if hasattr(item, "GetAtoms") and item.HasProp("_Name") else ""
-            for item in items
+            item.GetProp("_Name") if hasattr(item, "GetAtoms") and item.HasProp("_Name") else "" for item in items
         ]
         return table_of(replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch, name)
     return table_of(networks.from_networkx(items), name)
@@ -55,9 +54,7 @@ def from_files(files: Mapping[str, Callable[[], bytes]], name: str) -> Table:
     files = {file: content for file, content in files.items() if not Path(file).name.startswith(".")}
     if any(file.endswith(tu.EDGES) for file in files):
         return table_of(tu.read(files, name), name)
-    found = [
-        each for file, content in files.items() for each in networks.from_graphml(content(), Path(file).stem)
-    ]
+    found = [each for file, content in files.items() for each in networks.from_graphml(content(), Path(file).stem)]
     return table_of(networks.batch_of(found), name)
 
 
@@ -82,9 +79,7 @@ def from_sdf(text: str, name: str) -> Table:
     """Each record is parsed alone, so that a broken one cannot swallow the next."""
     records = re.split(r"^\$\$\$\$[^\n]*\n?", text, flags=re.MULTILINE)
     records = records if records[-1].strip() else records[:-1]
-    fields = pd.DataFrame(
-        [{key: value.strip() for key, value in FIELD.findall(record)} for record in records]
-    )
+    fields = pd.DataFrame([{key: value.strip() for key, value in FIELD.findall(record)} for record in records])
     titles = [record.partition("\n")[0].strip() for record in records]
     batch = molecules.batch_of(molecules.parsed(records, "MolFromMolBlock"))
     table = table_of(replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch, name)
@@ -96,11 +91,7 @@ def are_smiles(lines: list[str]) -> bool:
     """Whether nearly every line starts with something that only a molecule would."""
     starts = [line.split()[0] for line in lines[:200] if line.split()]
     fitting = [start for start in starts if SMILES.fullmatch(start)]
-    return (
-        len(fitting) > 0.8 * len(starts)
-        and len(set(fitting)) > 0.3 * len(starts)
-        and max(map(len, fitting)) > 3
-    )
+    return len(fitting) > 0.8 * len(starts) and len(set(fitting)) > 0.3 * len(starts) and max(map(len, fitting)) > 3
 
 
 def from_smiles_lines(lines: list[str], name: str, first_line: int) -> Table:
@@ -111,9 +102,7 @@ def from_smiles_lines(lines: list[str], name: str, first_line: int) -> Table:
         if line.strip() and line[0] not in "#`"
     }
     frame = pd.DataFrame.from_dict(parts, orient="index", columns=["smiles", "name"])
-    frame = frame[frame["smiles"].str.casefold() != "smiles"].assign(
-        name=lambda each: each["name"].str.strip()
-    )
+    frame = frame[frame["smiles"].str.casefold() != "smiles"].assign(name=lambda each: each["name"].str.strip())
     frame = frame if (frame["name"] != "").any() else frame[["smiles"]]
     return Table(frame.reset_index(drop=True), name, lines=frame.index.to_numpy(), kind="graphs")
 

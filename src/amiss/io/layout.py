@@ -61,8 +61,7 @@ def of_text(text: str, name: str, form: Form, hints: Hints) -> Layout | None:
     records = _records(head, UNSPLIT)
     first = plain_name(next((row[0] for _, row in records if not is_filler(row)), ""))
     is_titled = first in {*ONE_COLUMN, *map(plain_name, hints.verbatim + hints.columns)} or (
-        re.search(TABLE_FILE, name)
-        and re.fullmatch(r"[^\W\d]\w*", records[0][1][0].strip() if records[0][1] else "")
+        re.search(TABLE_FILE, name) and re.fullmatch(r"[^\W\d]\w*", records[0][1][0].strip() if records[0][1] else "")
     )
     is_typed = not wants_lines and _typed_columns(_body(records))
     if must_be_table or is_typed or (is_titled and form.header is None):
@@ -80,18 +79,12 @@ def of_records(records: list[Record], delimiter: str, name: str, form: Form, hin
     starts = (at for at in range(len(rows)) if _begins_data(rows[at : at + 3], width, typed))
     first = next((at for at in starts if not _is_header(rows[at][1], body[-1], typed, hints)), len(rows))
 
-    at = (
-        None
-        if form.header is False
-        else _header_row(rows, first, width, used, hints, bool(typed), form.header)
-    )
+    at = None if form.header is False else _header_row(rows, first, width, used, hints, bool(typed), form.header)
     if at is None and form.header is not False and (stack := _stacked(rows[:first], width, used)):
         return Layout(delimiter, stack, True, rows[first - 1][0])
     if at is None:
         start = next((k for k, (_, row) in enumerate(rows) if len(row) == width and not is_filler(row)), 0)
-        return Layout(
-            delimiter, tuple(f"x{j}" for j in range(width)), False, rows[start - 1][0] if start else 0
-        )
+        return Layout(delimiter, tuple(f"x{j}" for j in range(width)), False, rows[start - 1][0] if start else 0)
 
     names = [rows[at][1][0].lstrip("#").strip() or rows[at][1][0], *rows[at][1][1:]]
     if len(names) == width - 1:  # the rows end in a delimiter, or begin with an index
@@ -186,9 +179,7 @@ def _is_table(layout: Layout, records: list[Record]) -> bool:
         return len(typed) == len(body[0])
     if layout.named:
         return bool(typed) or all(map(_is_name, filter(None, layout.names)))
-    has_phrases = any(
-        cells.PHRASE.search(cell) for row in body for j, cell in enumerate(row) if j not in typed
-    )
+    has_phrases = any(cells.PHRASE.search(cell) for row in body for j, cell in enumerate(row) if j not in typed)
     return bool(typed) and not has_phrases
 
 
@@ -280,11 +271,7 @@ def _header_row(
         full = [at for at in plain if at == plain[0] or not _are_units(above[at][1])] or full[-1:]
         if (
             not full
-            and len(
-                filled := [
-                    at for at in fitting if all(above[at][1][j] for j in used[1:] if j < len(above[at][1]))
-                ]
-            )
+            and len(filled := [at for at in fitting if all(above[at][1][j] for j in used[1:] if j < len(above[at][1]))])
             == 1
         ):
             return filled[0]  # it repeats a name, which is refused later

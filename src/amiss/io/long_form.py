@@ -12,17 +12,7 @@ from amiss.io import cells, times
 from amiss.io.form import Hints
 from amiss.io.table import Table, plain_name
 
-METRIC_NAMES = (
-    "metric",
-    "metric_name",
-    "__name__",
-    "_field",
-    "variable",
-    "measurement",
-    "sensor",
-    "tag",
-    "name",
-)
+METRIC_NAMES = ("metric", "metric_name", "__name__", "_field", "variable", "measurement", "sensor", "tag", "name")
 VALUE_NAMES = ("value", "_value", "metric_value")
 SAME_MOMENT = 0.25  # of the step between a series' stamps
 
@@ -30,9 +20,7 @@ SAME_MOMENT = 0.25  # of the step between a series' stamps
 def widened(table: Table, hints: Hints) -> Table:
     """The table with a column for each metric, or as it is if it is not in long form."""
     frame, asked = table.frame, set(map(plain_name, hints.verbatim + hints.columns))
-    metric, value = (
-        next(filter(None, map(table.spelling, names)), None) for names in (METRIC_NAMES, VALUE_NAMES)
-    )
+    metric, value = (next(filter(None, map(table.spelling, names)), None) for names in (METRIC_NAMES, VALUE_NAMES))
     if metric is None or value is None or asked & {plain_name(metric), plain_name(value)}:
         return table
     others = [name for name in frame if name not in (metric, value)]
@@ -45,8 +33,7 @@ def widened(table: Table, hints: Hints) -> Table:
     tags = [
         name
         for name in others
-        if name not in spare
-        and (plain_name(name) in asked or frame[name].nunique() <= len(frame) / len(names))
+        if name not in spare and (plain_name(name) in asked or frame[name].nunique() <= len(frame) / len(names))
     ]
     own = [name for name in tags if plain_name(name) not in asked and _is_own_tag(frame[name], columns)]
     if own:
@@ -58,9 +45,7 @@ def widened(table: Table, hints: Hints) -> Table:
 
     rows = _rows(table, time, shared, columns)
     wide = table.take(np.unique(rows, return_index=True)[1], anew=True)
-    grid = np.full(
-        (len(names), len(wide)), np.nan, dtype=float if cells.holds_numbers(frame[value]) else object
-    )
+    grid = np.full((len(names), len(wide)), np.nan, dtype=float if cells.holds_numbers(frame[value]) else object)
     grid[columns, rows] = frame[value].to_numpy(grid.dtype, na_value=np.nan)
     marks = {name: frame[name].groupby(rows).max() for name in labels}
     log.info(f"{table.name} is in long form: each {metric} becomes a column.")

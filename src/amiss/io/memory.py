@@ -34,9 +34,7 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise AmissError(f"cannot read a {type(source).__name__}; pass a path, a frame, an array or a list")
     if isinstance(source, Mapping):
-        source = (
-            [dict(source)] if source and not any(map(pd.api.types.is_list_like, source.values())) else source
-        )
+        source = [dict(source)] if source and not any(map(pd.api.types.is_list_like, source.values())) else source
     else:
         source = list(source)
         if graphs.are_graphs(source):
@@ -86,9 +84,7 @@ def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _from_array(array: np.ndarray, name: str) -> Table:
     if array.ndim not in (1, 2) or array.dtype.kind == "c":
-        raise AmissError(
-            f"{name} is an array of {array.dtype} and shape {array.shape}; pass real (rows, columns)"
-        )
+        raise AmissError(f"{name} is an array of {array.dtype} and shape {array.shape}; pass real (rows, columns)")
     if array.ndim == 1 and array.dtype.kind in "OUT":
         return from_memory(array.tolist(), name)
     if array.dtype.kind == "f" and array.dtype.itemsize < 4:
@@ -102,8 +98,6 @@ def _from_lists(rows: list[Any], name: str) -> Table:
     usual = np.bincount(lengths).argmax()
     if (odd := lengths != usual).any():
         row = int(odd.argmax())
-        raise AmissError(
-            f"{name}, row {row} has {lengths[row]} values, and most have {usual}; correct or remove it"
-        )
+        raise AmissError(f"{name}, row {row} has {lengths[row]} values, and most have {usual}; correct or remove it")
     array = np.array(rows)
     return _from_array(array if array.dtype.kind in "iuf" else np.array(rows, dtype=object), name)

@@ -134,20 +134,14 @@ def from_edge_table(table: Table) -> Table:
 
     ends = pd.DataFrame({"graph": np.repeat(places, 2), "node": np.c_[sources, targets].ravel()})
     ends["label"] = pd.Series(np.c_[column("source_label"), column("target_label")].ravel()).replace("", None)
-    nodes = (
-        ends[ends["node"] != ""]
-        .sort_values("graph", kind="stable")
-        .groupby(["graph", "node"], sort=False)["label"]
-    )
+    nodes = ends[ends["node"] != ""].sort_values("graph", kind="stable").groupby(["graph", "node"], sort=False)["label"]
     if (twice := nodes.nunique() > 1).any():
         graph, node = twice.idxmax()
         raise AmissError(
             f"{table.name}: node {node!r} of graph {owners[places == graph][0]!r} has two labels; give it one"
         )
     labels, whole = nodes.first(), (sources != "") & (targets != "")
-    numbers = labels.index.get_indexer(pd.MultiIndex.from_frame(ends[["graph", "node"]])).reshape(-1, 2)[
-        whole
-    ]
+    numbers = labels.index.get_indexer(pd.MultiIndex.from_frame(ends[["graph", "node"]])).reshape(-1, 2)[whole]
     firsts = table.take(np.unique(places, return_index=True)[1])
     batch = GraphBatch.from_edges(
         np.bincount(labels.index.get_level_values("graph"), minlength=len(firsts)),

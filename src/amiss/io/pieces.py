@@ -75,9 +75,7 @@ class Plan:
             for raw in filter(len, _tables(part, self.form, hints)):
                 table = reading.finished(raw, self.form, hints)
                 if len(table) != len(raw) or table.kind == "signal":
-                    raise NotInPieces(
-                        f"{raw.name} is too large for its form; give a table with one row for each item"
-                    )
+                    raise NotInPieces(f"{raw.name} is too large for its form; give a table with one row for each item")
                 own = set(map(plain_name, table.frame))
                 if own != (columns := columns or own) and table.graphs is None:
                     raise NotInPieces(
@@ -85,9 +83,7 @@ class Plan:
                     )
                 lines = -table.positions() if table.lines is None else table.lines
                 files = np.broadcast_to(np.array(raw.name, dtype=object), len(table))
-                yield replace(
-                    table, name=self.name, rows=first + np.arange(len(table)), lines=lines, files=files
-                )
+                yield replace(table, name=self.name, rows=first + np.arange(len(table)), lines=lines, files=files)
                 first += len(table)
 
 
@@ -111,10 +107,7 @@ def _parts(path: Path) -> Iterator[Part]:
     for number in range(facts.num_row_groups):
         group = facts.row_group(number)
         groups.append(number)
-        rows, size = (
-            rows + group.num_rows,
-            size + max(group.total_byte_size, 8 * group.num_rows * facts.num_columns),
-        )
+        rows, size = (rows + group.num_rows, size + max(group.total_byte_size, 8 * group.num_rows * facts.num_columns))
         if size >= PART or number == facts.num_row_groups - 1:
             yield Part(path, size, tuple(groups), first, rows)
             groups, first, rows, size = [], first + rows, 0, 0

@@ -47,9 +47,7 @@ class Prometheus(History):
         """The server aligns nothing, so ask for whole multiples of the step."""
         first, last = math.ceil(start / self.step - 1e-6), math.ceil(end / self.step - 1e-6) - 1
         found = {name: self._query(name, first, last) for name in self.queries} if first <= last else {}
-        groups = {
-            key: place for place, key in enumerate(sorted({key for each in found.values() for key in each}))
-        }
+        groups = {key: place for place, key in enumerate(sorted({key for each in found.values() for key in each}))}
         values = np.full((max(0, last - first + 1), len(groups), len(found)), np.nan)
         present = np.zeros(values.shape, dtype=bool)
         for j, answer in enumerate(found.values()):
@@ -77,8 +75,7 @@ class Prometheus(History):
         form = urlencode({"query": self.queries[name], **span}).encode()
         try:
             answer = msgspec.json.decode(
-                self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded"),
-                type=Answer,
+                self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded"), type=Answer
             )
         except Refused as error:
             raise Refused(f"prometheus.queries.{name}: {error}") from None

@@ -59,9 +59,7 @@ def blamed_on(name: str) -> Iterator[None]:
     except AmissError:
         raise
     except (ValueError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, pa.ArrowException) as error:
-        raise AmissError(
-            f"{name} is damaged or cut short ({str(error).strip()[:200]}); save it again"
-        ) from error
+        raise AmissError(f"{name} is damaged or cut short ({str(error).strip()[:200]}); save it again") from error
     except OSError as error:
         raise unreadable(name, error) from error
 
@@ -80,9 +78,7 @@ def _read_open_file(file: Any, form: Form, hints: Hints) -> Table:
     name = file.name if isinstance(getattr(file, "name", None), str) else memory.IN_MEMORY
     with blamed_on(name):
         if isinstance(content := file.read(), str):
-            return _from_text(
-                delimited.with_line_feeds(content.removeprefix("\ufeff"), name), name, form, hints
-            )
+            return _from_text(delimited.with_line_feeds(content.removeprefix("\ufeff"), name), name, form, hints)
         return _from_bytes(sources.unpacked(io.BytesIO(content), name).read(), name, form, hints)
 
 
@@ -104,9 +100,7 @@ def read_file(path: Path, form: Form, hints: Hints) -> Table:
 def with_partitions(table: Table, path: Path) -> Table:
     """Folders named `service=api`, as Spark and Arrow write them, are columns."""
     pairs = (found.groups() for part in path.parts[:-1] if (found := re.fullmatch(r"(\w+)=(.+)", part)))
-    return replace(
-        table, frame=table.frame.assign(**{key: value for key, value in pairs if key not in table.frame})
-    )
+    return replace(table, frame=table.frame.assign(**{key: value for key, value in pairs if key not in table.frame}))
 
 
 def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
@@ -122,9 +116,7 @@ def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
         return sound.read(data, name)
     if graphs.is_graphml(data):
         return graphs.from_files({name: lambda: data}, name)
-    return _from_text(
-        delimited.with_line_feeds(sources.decoded(data, name, form.encoding)[0], name), name, form, hints
-    )
+    return _from_text(delimited.with_line_feeds(sources.decoded(data, name, form.encoding)[0], name), name, form, hints)
 
 
 def from_frame(frame: pd.DataFrame, name: str, form: Form, hints: Hints) -> Table:
@@ -138,16 +130,12 @@ def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
         return tidied(records.from_workbook(data, name, form, hints), form, hints)
     if "header.npy" in archive.namelist():
         raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
-    members = sorted(
-        each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._"
-    )
+    members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._")
     if any(member.endswith(tu.EDGES) for member in members):
         return graphs.from_files({member: partial(archive.read, member) for member in members}, name)
     if not members or any(archive.open(member).read(2) == b"PK" for member in members):
         raise AmissError(f"{name} is empty, or holds more archives; unpack it first")
-    return joined(
-        [_from_bytes(archive.read(member), f"{name}/{member}", form, hints) for member in members], name
-    )
+    return joined([_from_bytes(archive.read(member), f"{name}/{member}", form, hints) for member in members], name)
 
 
 def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
@@ -176,9 +164,7 @@ def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
     if is_smiles:
         return graphs.from_smiles_lines(lines, name, first_line)
     kept = [at for at, line in enumerate(lines) if not layout.is_filler([line])]
-    return replace(
-        memory.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line
-    )
+    return replace(memory.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
 
 
 def tidied(table: Table, form: Form, hints: Hints) -> Table:
@@ -208,12 +194,8 @@ def joined(tables: Sequence[Table], name: str) -> Table:
         first,
         frame=pd.concat(frames, ignore_index=True),
         name=name,
-        lines=np.concatenate(
-            [-np.arange(len(table)) if table.lines is None else table.lines for table in tables]
-        ),
+        lines=np.concatenate([-np.arange(len(table)) if table.lines is None else table.lines for table in tables]),
         files=np.repeat(np.array([table.name for table in tables], dtype=object), list(map(len, tables))),
-        matrix=None
-        if any(table.matrix is None for table in tables)
-        else np.vstack([table.matrix for table in tables]),
+        matrix=None if any(table.matrix is None for table in tables) else np.vstack([table.matrix for table in tables]),
         graphs=graphs.joined(tables),
     )

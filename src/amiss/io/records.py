@@ -45,9 +45,7 @@ def from_json(text: str, name: str, first_line: int = 1) -> Table:
         try:
             value, at = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            where = (
-                line if text[start] == "{" and "\n{" in text else first_line - 1 + getattr(error, "lineno", 1)
-            )
+            where = line if text[start] == "{" and "\n{" in text else first_line - 1 + getattr(error, "lineno", 1)
             raise AmissError(
                 f"{name}, line {where} is not whole JSON; if the file was cut there, remove that line"
             ) from error
@@ -68,24 +66,16 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
     """
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
         return None
-    lines = {
-        at: line
-        for at, line in enumerate(text.split("\n"), first_line)
-        if line.strip() and not NOTE.match(line)
-    }
+    lines = {at: line for at, line in enumerate(text.split("\n"), first_line) if line.strip() and not NOTE.match(line)}
     found = {at: record for at, line in lines.items() if (record := _record_of(line)) is not None}
     if len(found) in (0, len(lines)):
         return None
     frame = (table := _table(list(found.values()), name)).frame.set_axis(list(found))
-    sizes = {
-        title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame
-    }
+    sizes = {title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame}
     stamps = [title for title in frame if times.is_time(title, frame[title])]
     known = next(filter(None, map(table.spelling, hints.columns[:1])), None)
     wordiest = max(
-        (title for title in frame if sizes[title] and title not in stamps),
-        key=sizes.__getitem__,
-        default=None,
+        (title for title in frame if sizes[title] and title not in stamps), key=sizes.__getitem__, default=None
     )
     if (column := known or (wordiest if 2 * len(found) >= len(lines) else None)) is None:
         plain = replace(memory.from_texts(lines.values(), name), lines=np.array(list(lines)))
@@ -100,9 +90,7 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
 def _record_of(line: str) -> Any:
     try:
         return (
-            json.loads(LAST_COMMA.sub("", line.strip().rstrip(",")), strict=False)
-            if line.lstrip()[0] == "{"
-            else None
+            json.loads(LAST_COMMA.sub("", line.strip().rstrip(",")), strict=False) if line.lstrip()[0] == "{" else None
         )
     except (ValueError, RecursionError):
         return None
@@ -121,9 +109,7 @@ def _from_prometheus(document: Any, name: str) -> Table | None:
                     for stamp, value in (series["values"] if "values" in series else [series["value"]])
                 ]
             except (KeyError, TypeError, ValueError) as error:
-                raise AmissError(
-                    f"{name} holds series that are not plain samples; query for numbers"
-                ) from error
+                raise AmissError(f"{name} holds series that are not plain samples; query for numbers") from error
             return memory.from_frame(pd.DataFrame(rows), name, keep_index=False)
     return None
 
@@ -132,9 +118,7 @@ def _listed(document: Any) -> Any:
     """The records of a document that is an array, or wraps one."""
     if isinstance(document, dict):
         arrays = [
-            value
-            for value in document.values()
-            if isinstance(value, list) and value and isinstance(value[0], dict)
+            value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)
         ]
         return arrays[0] if len(arrays) == 1 else None
     return document if isinstance(document, list) else None
@@ -143,15 +127,11 @@ def _listed(document: Any) -> Any:
 def _table(values: list[Any], name: str) -> Table:
     if not any(isinstance(value, dict) for value in values):
         return memory.from_memory(values, name)
-    if (
-        odd := next((row for row, value in enumerate(values) if not isinstance(value, dict)), None)
-    ) is not None:
+    if (odd := next((row for row, value in enumerate(values) if not isinstance(value, dict)), None)) is not None:
         raise AmissError(f"{name}: item {odd + 1} is not a record like the others; correct or remove it")
     spellings: dict[str, str] = {}
     keys = dict.fromkeys(key for record in values for key in record)
-    limits.check(
-        len(keys) * len(values) // 1000, limits.COLUMNS * 5, f"{name} makes {{}} thousand cells", "split it"
-    )
+    limits.check(len(keys) * len(values) // 1000, limits.COLUMNS * 5, f"{name} makes {{}} thousand cells", "split it")
     names = {key: spellings.setdefault(plain_name(key), key) for key in keys}
     if len(spellings) < len(names):
         values = [{names[key]: cell for key, cell in record.items()} for record in values]

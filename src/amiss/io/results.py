@@ -61,9 +61,7 @@ def _json_lines(handle: BinaryIO, _: ExitStack) -> Callable[[pd.DataFrame], None
     )
 
     def take(result: pd.DataFrame) -> None:
-        handle.write(
-            encoder.encode_lines(result.astype(object).where(result.notna(), None).to_dict("records"))
-        )
+        handle.write(encoder.encode_lines(result.astype(object).where(result.notna(), None).to_dict("records")))
 
     return take
 
@@ -81,9 +79,7 @@ def _parquet(handle: BinaryIO, stack: ExitStack) -> Callable[[pd.DataFrame], Non
         try:
             writer.write_table(table.cast(writer.schema))
         except (ValueError, pa.ArrowNotImplementedError) as error:
-            raise AmissError(
-                f"a column changes its type along the input ({error}); write CSV instead"
-            ) from error
+            raise AmissError(f"a column changes its type along the input ({error}); write CSV instead") from error
 
     return take
 
@@ -97,7 +93,5 @@ def _as_text(result: pd.DataFrame) -> pd.DataFrame:
     def guarded(texts: pd.Series) -> pd.Series:
         return texts.astype(object).replace(FORMULA, "'", regex=True)
 
-    columns = {
-        name: guarded(column) if column.dtype.kind in "OU" else column for name, column in result.items()
-    }
+    columns = {name: guarded(column) if column.dtype.kind in "OU" else column for name, column in result.items()}
     return pd.DataFrame(columns).set_axis(guarded(pd.Series(result.columns)), axis=1)

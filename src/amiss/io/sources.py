@@ -21,9 +21,7 @@ BLOCK = 2**24
 def is_path(source: Any) -> bool:
     """A list of strings is texts, so several files are a list of `Path`s."""
     many = (
-        isinstance(source, list | tuple)
-        and len(source) > 0
-        and all(isinstance(each, os.PathLike) for each in source)
+        isinstance(source, list | tuple) and len(source) > 0 and all(isinstance(each, os.PathLike) for each in source)
     )
     return many or isinstance(source, str | os.PathLike)
 
@@ -40,11 +38,7 @@ def files_of(source: Any) -> list[Path]:
         return [file for each in source for file in files_of(each)]
     path = Path(os.path.expanduser(source))  # noqa: PTH111, since Path's raises on an unknown user
     if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if not any(part[0] in "._~" for part in file.relative_to(path).parts)
-        ]
+        found = [file for file in path.rglob("*") if not any(part[0] in "._~" for part in file.relative_to(path).parts)]
     elif not path.exists() and glob.has_magic(str(path)):
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207, since it may be absolute
     else:
@@ -85,9 +79,7 @@ def decoded(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
         except UnicodeError as error:
             raise AmissError(f"{name} is not {encoding} text ({error}); give another --encoding") from error
     if (found := from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
-        raise AmissError(
-            f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding"
-        )
+        raise AmissError(f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding")
     if found.encoding not in ("ascii", "utf_8"):
         log.warning(f"Read {name} as {found.encoding}. If its letters look wrong, give its --encoding.")
     return str(found), found.encoding

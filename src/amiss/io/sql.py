@@ -63,9 +63,7 @@ class Sql(History):
     def time_column(self, frame: pd.DataFrame) -> str:
         name = self.time or next((name for name in frame if times.is_time(name, frame[name])), None)
         if name is None or name not in frame:
-            raise Refused(
-                "sql.query gives no time column that amiss knows; select one, and name it in `time`"
-            )
+            raise Refused("sql.query gives no time column that amiss knows; select one, and name it in `time`")
         return name
 
 
@@ -77,20 +75,14 @@ class Postgres(Sql):
     def window(self, start: float, end: float) -> pd.DataFrame:
         """Times go as ISO text in UTC: datetime objects of the wrong awareness silently match nothing."""
         psycopg = require("psycopg", "sql")
-        query = PIECE.sub(
-            lambda found: f"%({found[1]})s" if found[1] else found[0], self.query.replace("%", "%%")
-        )
-        margin = (
-            1 if self.timezone == "UTC" else 15 * HOUR
-        )  # a column without a zone is compared as it stands
+        query = PIECE.sub(lambda found: f"%({found[1]})s" if found[1] else found[0], self.query.replace("%", "%%"))
+        margin = 1 if self.timezone == "UTC" else 15 * HOUR  # a column without a zone is compared as it stands
         bounds = {"start": _iso(start - margin, UTC) + "Z", "end": _iso(end + margin, UTC) + "Z"}
         options = {"connect_timeout": max(2, round(self.timeout))} | (
             {"password": self.password} if self.password else {}
         )
         try:
-            with closing(
-                psycopg.connect(self.url, autocommit=True, prepare_threshold=None, **options)
-            ) as connection:
+            with closing(psycopg.connect(self.url, autocommit=True, prepare_threshold=None, **options)) as connection:
                 watchdog = threading.Timer(self.timeout, _cut_off, [connection])
                 watchdog.daemon = True
                 watchdog.start()
@@ -100,21 +92,15 @@ class Postgres(Sql):
                     watchdog.cancel()
         except psycopg.Error as error:
             is_wrong = isinstance(error, psycopg.ProgrammingError | psycopg.DataError) and error.sqlstate
-            raise (Refused if is_wrong else Unavailable)(
-                f"the database says: {self._without_secrets(error)}"
-            ) from None
+            raise (Refused if is_wrong else Unavailable)(f"the database says: {self._without_secrets(error)}") from None
         return self.timed(rows, start, end)
 
     def _without_secrets(self, error: Any) -> str:
         """The complaint about a malformed address quotes pieces of it."""
         text = " ".join(str(error).split())
-        if error.sqlstate is None and not re.match(
-            "connection|consuming|server|failed to resolve|\\[Errno", text
-        ):
+        if error.sqlstate is None and not re.match("connection|consuming|server|failed to resolve|\\[Errno", text):
             return "its address is malformed"
-        for secret in filter(
-            None, (self.password, *re.findall(r"(?:://[^:/]*:|password=)([^@&\s]+)", self.url))
-        ):
+        for secret in filter(None, (self.password, *re.findall(r"(?:://[^:/]*:|password=)([^@&\s]+)", self.url))):
             text = text.replace(secret, "…")
         return text
 
@@ -137,17 +123,12 @@ class Sqlite(Sql):
                 bounds = {"start": write(start - self._margin), "end": write(end + self._margin)}
                 return self.timed(_frame(connection.execute(self.query, bounds)), start, end)
         except sqlite3.Error as error:
-            is_wrong = isinstance(error, sqlite3.ProgrammingError) or re.match(
-                "no such column|near ", str(error)
-            )
+            is_wrong = isinstance(error, sqlite3.ProgrammingError) or re.match("no such column|near ", str(error))
             raise (Refused if is_wrong else Unavailable)(f"{self.path}: {error}") from None
 
     def _style(self, connection: sqlite3.Connection) -> Callable[[float], Any] | None:
         """SQLite compares times as they are stored, so look at one row, and write the bounds the same way."""
-        for bounds in (
-            {"start": "1000-01-01T00:00:00Z", "end": "9000-01-01T00:00:00Z"},
-            {"start": 0, "end": 9e18},
-        ):
+        for bounds in ({"start": "1000-01-01T00:00:00Z", "end": "9000-01-01T00:00:00Z"}, {"start": 0, "end": 9e18}):
             if not len(row := _frame(connection.execute(self.query, bounds), 1)):
                 continue
             stored = row[self.time_column(row)].iloc[0]
@@ -177,17 +158,12 @@ def _frame(cursor: Any, most: int | None = None) -> pd.DataFrame:
     if cursor.description is None:
         raise Refused("sql.query gives no rows; it must be a SELECT")
     rows = cursor.fetchall() if most is None else cursor.fetchmany(most)
-    return pd.DataFrame.from_records(
-        rows, columns=[column[0] for column in cursor.description], coerce_float=True
-    )
+    return pd.DataFrame.from_records(rows, columns=[column[0] for column in cursor.description], coerce_float=True)
 
 
 def _cut_off(connection: Any) -> None:
     """Ask the server to stop, and then stop waiting for it, whether or not it is there to ask."""
     with suppress(require("psycopg", "sql").Error, OSError):
         connection.cancel_safe(timeout=1)
-    with (
-        suppress(require("psycopg", "sql").Error, OSError),
-        socket.socket(fileno=os.dup(connection.fileno())) as line,
-    ):
+    with suppress(require("psycopg", "sql").Error, OSError), socket.socket(fileno=os.dup(connection.fileno())) as line:
         line.shutdown(socket.SHUT_RDWR)

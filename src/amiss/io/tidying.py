@@ -23,11 +23,7 @@ def tidy_file(table: Table) -> Table:
         if UNNAMED.fullmatch(name):
             if column.isna().all() or (not kept and column.dtype.kind in "iu" and len(names) > 1):
                 continue
-            names[j] = (
-                "time"
-                if not kept and times.is_time("", column) and "time" not in names
-                else f"column {j + 1}"
-            )
+            names[j] = "time" if not kept and times.is_time("", column) and "time" not in names else f"column {j + 1}"
         kept.append(j)
     titles = pd.Index([names[j] for j in kept], dtype=object)
     if titles.has_duplicates:
@@ -37,9 +33,7 @@ def tidy_file(table: Table) -> Table:
         return table
 
     first = table.frame.iloc[:, 0]
-    rows = np.flatnonzero(
-        first.isna() if cells.holds_numbers(first) else first.isna() | first.isin([titles[0]])
-    )
+    rows = np.flatnonzero(first.isna() if cells.holds_numbers(first) else first.isna() | first.isin([titles[0]]))
     part = table.frame.iloc[rows]
     surplus = list(rows[(part.isna() | (part.astype(object) == titles)).all(axis=1).to_numpy()])
     last = next((row for row in range(len(table) - 1, 0, -1) if row not in surplus), 0)
@@ -74,24 +68,18 @@ def with_points(table: Table, form: Form, hints: Hints) -> Table:
         if column.dtype.kind == "O" and plain_name(name) not in verbatim
     }
     spelt = {name: cells.words(column) for name, column in texts.items() if cells.is_numeric(column)}
-    marks = {
-        name: form.decimal or amounts.mark_of(spellings[:5000]) for name, (_, spellings) in spelt.items()
-    }
+    marks = {name: form.decimal or amounts.mark_of(spellings[:5000]) for name, (_, spellings) in spelt.items()}
     floats = [column for _, column in table.frame.items() if column.dtype.kind == "f"]
     written = {mark for mark in marks.values() if mark}
     found = written | (
-        {"."}
-        if any((np.modf(cells.parse_numbers(column[:200]).values)[0] > 0).any() for column in floats)
-        else set()
+        {"."} if any((np.modf(cells.parse_numbers(column[:200]).values)[0] > 0).any() for column in floats) else set()
     )
     shared, frame = found.pop() if len(found) == 1 else hints.decimal, table.frame.copy(deep=False)
     for name, (codes, spellings) in spelt.items():
         if (mark := marks[name] or shared) and any(
             re.search("[, '’\xa0\u202f]" if mark == "." else "[., '’\xa0\u202f]", each) for each in spellings
         ):
-            frame[name] = np.array(
-                [amounts.with_point(each, mark) or None for each in spellings], dtype=object
-            )[codes]
+            frame[name] = np.array([amounts.with_point(each, mark) or None for each in spellings], dtype=object)[codes]
     return replace(table, frame=frame, decimal=written.pop() if len(written) == 1 else form.decimal)
 
 
@@ -99,9 +87,7 @@ def with_one_time(table: Table) -> Table:
     """Join a column of dates to a column of times of day, under the name of the first."""
     frame = table.frame
     samples = {
-        name: list(map(str, column[:50].dropna()))
-        for name, column in frame.items()
-        if column.dtype.kind in "OM"
+        name: list(map(str, column[:50].dropna())) for name, column in frame.items() if column.dtype.kind in "OM"
     }
     hours = [name for name, sample in samples.items() if sample and all(map(times.HOUR.fullmatch, sample))]
     days = [name for name, sample in samples.items() if sample and all(map(times.is_day, sample))]
@@ -111,7 +97,5 @@ def with_one_time(table: Table) -> Table:
     dates = frame[days[0]].astype(str).str.replace(times.MIDNIGHT, "", regex=True)
     return replace(
         table,
-        frame=frame.assign(**{days[0]: dates + " " + frame[hours[0]].astype(str).str.strip()}).drop(
-            columns=hours[0]
-        ),
+        frame=frame.assign(**{days[0]: dates + " " + frame[hours[0]].astype(str).str.strip()}).drop(columns=hours[0]),
     )

@@ -67,8 +67,7 @@ def is_time(name: str, column: pd.Series) -> bool:
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
     if not (
-        cells.holds_numbers(column)
-        and (MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name))
+        cells.holds_numbers(column) and (MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name))
     ):
         sample = column.iloc[:: 1 + len(column) // 50].dropna() if column.dtype.kind == "O" else ()
         if sum(is_date(str(cell)) for cell in sample) > len(sample) / 2:
@@ -78,16 +77,13 @@ def is_time(name: str, column: pd.Series) -> bool:
     values = cells.parse_numbers(column).values
     if not len(values := values[np.isfinite(values)]):
         return False
-    is_sorted = (
-        max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
-    )
+    is_sorted = max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
     if SURELY_TIME.match(name) or _is_unix_time(name, float(np.median(values)), bool(is_sorted)):
         return name != "x0" or np.ptp(values) < 0.02 * values[0]
     if not PLAIN_TIME.match(name) or len(distinct := np.unique_counts(values).values) < 10:
         return False
     is_grid = (
-        np.ptp(np.diff(np.sort(distinct))) < 1e-6 * np.ptp(distinct)
-        and np.ptp(np.unique_counts(values).counts) <= 1
+        np.ptp(np.diff(np.sort(distinct))) < 1e-6 * np.ptp(distinct) and np.ptp(np.unique_counts(values).counts) <= 1
     )
     return bool(is_sorted or is_grid)
 
@@ -115,9 +111,7 @@ def is_meant_as_time(name: str, column: pd.Series) -> bool:
 
 def ticks_per_second(stamp: float) -> float | None:
     """The unit in which a number is a plausible Unix time: seconds to nanoseconds."""
-    return next(
-        (ticks for ticks in (1.0, 1e3, 1e6, 1e9) if EPOCH_RANGE[0] < stamp / ticks < EPOCH_RANGE[1]), None
-    )
+    return next((ticks for ticks in (1.0, 1e3, 1e6, 1e9) if EPOCH_RANGE[0] < stamp / ticks < EPOCH_RANGE[1]), None)
 
 
 def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
@@ -129,17 +123,13 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
         stamps = column.dt.to_timestamp()
     elif column.dtype.kind == "M":
         stamps = (
-            column
-            if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype)
-            else pd.to_datetime(column.astype(object))
+            column if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) else pd.to_datetime(column.astype(object))
         )
     elif cells.is_numeric(column):
         values = cells.numbers(table, name)
         if (stamps := _from_numbers(table, name, values, style.dated)) is None:
             return Times(
-                values,
-                np.full(len(values), np.nan),
-                column if cells.holds_numbers(column) else pd.Series(values),
+                values, np.full(len(values), np.nan), column if cells.holds_numbers(column) else pd.Series(values)
             )
     elif not style.dated and all(HOUR.fullmatch(str(cell)) for cell in column):
         values = _from_hours(table, name, groups)
@@ -147,9 +137,7 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
     else:
         stamps, day_first = _from_texts(table, name, style, groups)
     if style.dated is False:
-        raise AmissError(
-            f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too"
-        )
+        raise AmissError(f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too")
     local = (
         _localised(stamps, style.timezone, groups)
         if stamps.dt.tz is None
@@ -168,28 +156,18 @@ def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -
     if ticks := ticks_per_second(float(np.median(values))):
         if (odd := (values / ticks < EPOCH_RANGE[0] / 10) | (values / ticks > EPOCH_RANGE[1])).any():
             raise table.refuse(name, odd, "is not a Unix time in the unit of the others; correct it")
-        return pd.Series(
-            pd.to_datetime(np.round(values * (1e6 / ticks)).astype(np.int64), unit="us", utc=True)
-        )
-    if (
-        (dated or SURELY_TIME.match(name))
-        and SERIAL_RANGE[0] < values.min()
-        and values.max() < SERIAL_RANGE[1]
-    ):
+        return pd.Series(pd.to_datetime(np.round(values * (1e6 / ticks)).astype(np.int64), unit="us", utc=True))
+    if (dated or SURELY_TIME.match(name)) and SERIAL_RANGE[0] < values.min() and values.max() < SERIAL_RANGE[1]:
         seconds = (values - SERIAL_1970) * 86400
         digits = 0 if np.abs(seconds - seconds.round()).max() < 0.1 else 3  # the days were themselves rounded
         return pd.Series(pd.to_datetime(np.round(seconds.round(digits) * 1e6).astype(np.int64), unit="us"))
     for least, form in ((19e6, "%Y%m%d"), (19e12, "%Y%m%d%H%M%S")):
         if least < values.min() and values.max() < least / 19 * 22 and (values % 1 == 0).all():
-            stamps = pd.to_datetime(
-                pd.Series(values.astype(np.int64).astype(str)), format=form, errors="coerce"
-            )
+            stamps = pd.to_datetime(pd.Series(values.astype(np.int64).astype(str)), format=form, errors="coerce")
             if stamps.notna().all():
                 return stamps
     if dated:
-        raise table.refuse(
-            name, np.ones(len(values), bool), "is not a date, and the model's times were; give dates"
-        )
+        raise table.refuse(name, np.ones(len(values), bool), "is not a date, and the model's times were; give dates")
     return None
 
 
@@ -227,10 +205,7 @@ def _localised(stamps: pd.Series, timezone: str, groups: Ints) -> pd.Series:
     local = stamps.dt.tz_localize(zone(timezone), ambiguous="NaT", nonexistent="shift_forward")
     if not len(twice := np.flatnonzero(local.isna())):
         return local
-    twice, summer = (
-        twice[::-1] if stamps.iloc[0] > stamps.iloc[-1] else twice,
-        np.ones(len(stamps), dtype=bool),
-    )
+    twice, summer = (twice[::-1] if stamps.iloc[0] > stamps.iloc[-1] else twice, np.ones(len(stamps), dtype=bool))
     hour = pd.Series(stamps.iloc[twice].to_numpy(), twice)
     for _, series in hour.groupby([groups[twice], hour.dt.date]):
         second = (series < series.cummax()).cummax()

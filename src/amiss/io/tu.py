@@ -28,9 +28,7 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
         try:
             data = content()
             found = (
-                pd.read_csv(io.BytesIO(data), header=None, dtype=float).to_numpy()
-                if data.strip()
-                else np.empty((0, 2))
+                pd.read_csv(io.BytesIO(data), header=None, dtype=float).to_numpy() if data.strip() else np.empty((0, 2))
             )
         except ValueError as error:
             raise wrong(part, f"holds something other than numbers ({str(error).strip()})") from error
@@ -48,8 +46,7 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
     if ends.shape[1] != 2 or (outside := ((ends < 0) | (ends >= len(owners))).any(axis=1)).any():
         line = 1 if ends.shape[1] != 2 else outside.argmax() + 1
         raise wrong(
-            "A",
-            f"does not name two of the {len(owners):,} nodes of {sets[0]}_graph_indicator.txt on line {line}",
+            "A", f"does not name two of the {len(owners):,} nodes of {sets[0]}_graph_indicator.txt on line {line}"
         )
     if (across := owners[ends[:, 0]] != owners[ends[:, 1]]).any():
         raise wrong("A", f"joins two graphs of {sets[0]}_graph_indicator.txt on line {across.argmax() + 1}")
@@ -57,9 +54,7 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
     nodes, edges = table("node_labels", len(owners), "nodes"), table("edge_labels", len(ends), "edges")
     classes = table("graph_labels", len(sizes), "graphs")
     if any(name.endswith("_attributes.txt") for name in files):
-        log.info(
-            f"The continuous attributes in {place} are not used: graphs are compared by their labels and edges."
-        )
+        log.info(f"The continuous attributes in {place} are not used: graphs are compared by their labels and edges.")
     sources, targets = np.argsort(order)[ends].T
     return GraphBatch.from_edges(
         sizes, sources, targets, _labels(None if nodes is None else nodes[order]), _labels(edges),

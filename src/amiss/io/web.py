@@ -57,9 +57,7 @@ class Service:
                     raise Unavailable(f"{self.title} broke off its answer")
         except urllib.error.HTTPError as error:
             with error:
-                said = (
-                    self._without_secrets(error.read(1000).decode(errors="replace").strip()) if path else ""
-                )
+                said = self._without_secrets(error.read(1000).decode(errors="replace").strip()) if path else ""
             raise (Refused if error.code in (400, 422) else Unavailable)(
                 f"{self.title} answered {error.code} {said}"
             ) from None

@@ -16,14 +16,10 @@ from amiss.live.fleet import Fleet
 def ask(folder: Path, group: list[str], start: float, end: float) -> Path:
     """Leave a request, and return the place of its answer."""
     if not (inbox := folder / "inbox").is_dir() or not os.access(inbox, os.W_OK):
-        raise AmissError(
-            f"there is no monitor's state that you may write in {folder}; run this as the monitor's user"
-        )
+        raise AmissError(f"there is no monitor's state that you may write in {folder}; run this as the monitor's user")
     request = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
     with files.replacing(request) as handle:
-        os.fchmod(
-            handle.fileno(), 0o644
-        )  # the folder is the guard, and the monitor must read what root leaves
+        os.fchmod(handle.fileno(), 0o644)  # the folder is the guard, and the monitor must read what root leaves
         handle.write(json.dumps({"group": group, "start": start, "end": end}).encode())
     return request.with_suffix(".answer")
 
@@ -33,9 +29,7 @@ def wait(answer: Path, seconds: float) -> str:
     while not answer.exists():
         if time.monotonic() > deadline:
             answer.with_suffix(".request").unlink(missing_ok=True)
-            raise AmissError(
-                "the monitor did not answer, and the request is withdrawn; see its log, and ask again"
-            )
+            raise AmissError("the monitor did not answer, and the request is withdrawn; see its log, and ask again")
         time.sleep(0.05)
     said = json.loads(answer.read_text("utf-8"))
     answer.unlink()

@@ -41,9 +41,7 @@ def held(folder: Path) -> Iterator[None]:
         for each in (folder, folder / "inbox"):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise AmissError(
-            f"cannot use the state folder {folder}: {error.strerror}; set `state` to another"
-        ) from None
+        raise AmissError(f"cannot use the state folder {folder}: {error.strerror}; set `state` to another") from None
     with files.locked(folder / STATE, "another monitor; stop that one, or give each its own `state`"):
         for draft in folder.glob(".*.part"):  # left by a monitor that was killed
             draft.unlink()
@@ -99,9 +97,7 @@ def _baselines(config: Config, folder: Path) -> Baselines:
     if own and given and own.identity != given.identity:
         raise AmissError(f"model: the monitor started from another model than {config.model}; {afresh}")
     if schema.kind != "metrics" or not schema.ordered:
-        raise AmissError(
-            "model: the monitor needs a model of a stream of metrics; fit one on rows with times"
-        )
+        raise AmissError("model: the monitor needs a model of a stream of metrics; fit one on rows with times")
     if schema.by != tuple(config.by):
         raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same, or {afresh}")
     names = [column.name for column in schema.columns]
@@ -110,9 +106,7 @@ def _baselines(config: Config, folder: Path) -> Baselines:
         and config.prometheus
         and (odd := {*names} ^ (config.prometheus.queries.keys() - {*schema.left_out, *config.ignore}))
     ):
-        raise AmissError(
-            f"prometheus.queries and the model differ in {sorted(odd)}; make them agree, or {afresh}"
-        )
+        raise AmissError(f"prometheus.queries and the model differ in {sorted(odd)}; make them agree, or {afresh}")
     if names:
         check_metrics(config, names)
     return replace(baselines, schema=replace(schema, time=TIME, dated=True))

@@ -160,9 +160,7 @@ def moment_in(given: Any, timezone: str, now: float) -> float:
         ) from None
     return float(
         (
-            stamp
-            if stamp.tz
-            else stamp.tz_localize(times.zone(timezone), ambiguous=True, nonexistent="shift_forward")
+            stamp if stamp.tz else stamp.tz_localize(times.zone(timezone), ambiguous=True, nonexistent="shift_forward")
         ).timestamp()
     )
 
@@ -172,9 +170,7 @@ def secret(key: str, variable: str | None) -> str | None:
         return None
     if not (value := os.environ.get(variable, "").strip()) or not value.isprintable():
         shown = variable if re.fullmatch("[A-Z][A-Z_0-9]*", variable) else "that it names"
-        raise AmissError(
-            f"{key}: the environment variable {shown} is not set to one line; export the secret there"
-        )
+        raise AmissError(f"{key}: the environment variable {shown} is not set to one line; export the secret there")
     return value
 
 
@@ -197,11 +193,7 @@ def service(key: str, url: str, access: Access) -> Service:
 
 
 def _duration(_: type, given: Any) -> Seconds:
-    if (
-        isinstance(given, bool)
-        or not isinstance(given, str | int | float)
-        or not 0 <= seconds_in(given) < 1e10
-    ):
+    if isinstance(given, bool) or not isinstance(given, str | int | float) or not 0 <= seconds_in(given) < 1e10:
         raise ValueError('expected a duration such as "90s", "15m" or "2h"')
     return Seconds(seconds_in(given))
 
@@ -212,9 +204,7 @@ def _by_key(message: str) -> str:
     path = where.rstrip("`").replace("[...]", ".NAME")
     if found := re.match("Object (contains unknown|missing required) field `(.*)`", problem):
         hint = get_type_hints(Config).get(path.partition(".")[0])
-        section = (
-            Config if hint is None else next(each for each in hint.__args__ if issubclass(each, Section))
-        )
+        section = Config if hint is None else next(each for each in hint.__args__ if issubclass(each, Section))
         way_out = (
             f"is not a key; {suggestion(found[2], section.__struct_fields__)}"
             if "unknown" in found[1]
@@ -225,16 +215,9 @@ def _by_key(message: str) -> str:
 
 
 def _place(config: Config, file: Path) -> None:
-    config.state = config.state or str(
-        default_folder(f"{file.stem}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
-    )
+    config.state = config.state or str(default_folder(f"{file.stem}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}"))
     is_file = config.sql is not None and not is_postgres(config.sql.url or "")
-    paths = [
-        (config, "state"),
-        (config, "model"),
-        (config.prometheus, "ca_file"),
-        (config.alertmanager, "ca_file"),
-    ]
+    paths = [(config, "state"), (config, "model"), (config.prometheus, "ca_file"), (config.alertmanager, "ca_file")]
     for section, key in [*paths, (config.jsonl, "path"), *[(config.sql, "url")] * is_file]:
         if (given := getattr(section, key, None)) not in (None, "-"):
             setattr(section, key, str(file.parent / Path(str(given).removeprefix("sqlite:///")).expanduser()))
@@ -251,16 +234,11 @@ def _check(config: Config) -> None:
 
     times.zone(config.timezone)
     sources = [name for name in ("prometheus", "sql", "stdin") if getattr(config, name) is not None]
-    refuse(
-        sources[1:], f"[{'] and ['.join(sources)}] are each a source; keep one, and run a monitor for each"
-    )
+    refuse(sources[1:], f"[{'] and ['.join(sources)}] are each a source; keep one, and run a monitor for each")
     refuse(config.is_host and config.by, "by: this machine's own metrics have no groups; name a source")
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
-    for key, moments in (
-        ("normal", config.normal or ()),
-        ("since", [config.since] * (config.since is not None)),
-    ):
+    for key, moments in (("normal", config.normal or ()), ("since", [config.since] * (config.since is not None))):
         refuse(
             moments and not (config.prometheus or config.sql),
             f"{key} needs a source with history: [prometheus] or [sql]",
@@ -279,14 +257,12 @@ def _check(config: Config) -> None:
     if store := config.sql:
         refuse((store.url is None) == (store.url_env is None), "sql: give url, or else url_env")
         refuse(
-            re.search("://[^/]*:[^/]*@|password=", store.url or ""),
-            "sql.url holds a password; name it in password_env",
+            re.search("://[^/]*:[^/]*@|password=", store.url or ""), "sql.url holds a password; name it in password_env"
         )
         refuse(sql.parameters(store.query) != {"start", "end"}, "sql.query must use both :start and :end")
     for name in config.alertmanager.labels if config.alertmanager else ():
         refuse(
-            not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII),
-            f"alertmanager.labels.{name}: use letters, digits and _",
+            not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII), f"alertmanager.labels.{name}: use letters, digits and _"
         )
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from amiss.errors import AmissError
 from amiss.live.config import ExporterSection
+from amiss.live.courier import Courier
 from amiss.live.fleet import Fleet
-from amiss.live.outputs import Courier, label_names
+from amiss.live.outputs import label_names
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -20,48 +21,22 @@ Samples = Iterable[tuple[dict[str, str], float]]
 
 def page(fleet: Fleet, couriers: list[Courier], health: dict[str, tuple[str, float]]) -> bytes:
     names, known = label_names(fleet.baselines.schema.by), fleet.baselines.detectors
-    groups = [
-        (dict(zip(names, group.name, strict=True)), group, key in known)
-        for key, group in fleet.groups.items()
-    ]
+    groups = [(dict(zip(names, group.name, strict=True)), group, key in known) for key, group in fleet.groups.items()]
     outputs = [({"output": courier.output.name}, courier) for courier in couriers]
     families: dict[str, tuple[str, Samples]] = {
-        "score": (
-            "The last row's score",
-            ((labels, group.score) for labels, group, judged in groups if judged),
-        ),
-        "p_value": (
-            "The last row's p-value",
-            ((labels, group.p_value) for labels, group, judged in groups if judged),
-        ),
+        "score": ("The last row's score", ((labels, group.score) for labels, group, judged in groups if judged)),
+        "p_value": ("The last row's p-value", ((labels, group.p_value) for labels, group, judged in groups if judged)),
         "incident_open": (
             "Whether an incident is open",
             ((labels, bool(group.incident)) for labels, group, _ in groups),
         ),
-        "silent": (
-            "Whether the group has gone silent",
-            ((labels, bool(group.silence)) for labels, group, _ in groups),
-        ),
-        "learning": (
-            "Whether the group is still learning",
-            ((labels, not judged) for labels, _, judged in groups),
-        ),
-        "output_up": (
-            "Whether the last delivery worked",
-            ((labels, not each.is_failing) for labels, each in outputs),
-        ),
-        "notices_waiting": (
-            "Notices not yet delivered",
-            ((labels, len(each.waiting)) for labels, each in outputs),
-        ),
-        "notices_dropped_total": (
-            "Notices that were given up",
-            ((labels, each.dropped) for labels, each in outputs),
-        ),
+        "silent": ("Whether the group has gone silent", ((labels, bool(group.silence)) for labels, group, _ in groups)),
+        "learning": ("Whether the group is still learning", ((labels, not judged) for labels, _, judged in groups)),
+        "output_up": ("Whether the last delivery worked", ((labels, not each.is_failing) for labels, each in outputs)),
+        "notices_waiting": ("Notices not yet delivered", ((labels, len(each.waiting)) for labels, each in outputs)),
+        "notices_dropped_total": ("Notices that were given up", ((labels, each.dropped) for labels, each in outputs)),
     } | {name: (about, [({}, value)]) for name, (about, value) in health.items()}
-    return "".join(_family(f"amiss_{name}", *family) for name, family in families.items()).encode(
-        errors="replace"
-    )
+    return "".join(_family(f"amiss_{name}", *family) for name, family in families.items()).encode(errors="replace")
 
 
 def _family(name: str, about: str, samples: Samples) -> str:

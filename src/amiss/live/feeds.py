@@ -34,16 +34,12 @@ MOST_LINES = 20_000  # at a time
 def source_of(config: Config) -> History:
     by = tuple(config.by)
     if (server := config.prometheus) is not None:
-        return Prometheus(
-            service("prometheus", server.url, server), server.queries, by, config.step, server.delay
-        )
+        return Prometheus(service("prometheus", server.url, server), server.queries, by, config.step, server.delay)
     if (store := config.sql) is not None:
         common = store.query, config.time, by, config.timezone, config.step, store.delay, store.timeout
         if not is_postgres(url := store.url or secret("sql.url_env", store.url_env) or ""):
             if "://" in url:
-                raise AmissError(
-                    "sql.url_env must hold a postgresql:// address, or the path of an SQLite file"
-                )
+                raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
             return Sqlite(*common, Path(url))
         require("psycopg", "sql")
         return Postgres(*common, url, secret("sql.password_env", store.password_env))
@@ -114,21 +110,13 @@ class Host(Feed):
             "swap_percent": psutil.swap_memory().percent,
             "disk_percent": psutil.disk_usage(Path.home().anchor).percent,
             "processes": len(psutil.pids()),
-        } | {
-            name: max(0, count - before.get(name, count)) / 1000 / (now - then)
-            for name, count in counters.items()
-        }
+        } | {name: max(0, count - before.get(name, count)) / 1000 / (now - then) for name, count in counters.items()}
         return pd.DataFrame({TIME: stamps_of(np.array([time.time()])), **row})
 
     @staticmethod
     def _counters() -> dict[str, int]:
-        disk, network = (
-            psutil.disk_io_counters(),
-            psutil.net_io_counters(),
-        )  # None where there is no such device
-        return (
-            {"disk_read_kb_per_s": disk.read_bytes, "disk_write_kb_per_s": disk.write_bytes} if disk else {}
-        ) | (
+        disk, network = (psutil.disk_io_counters(), psutil.net_io_counters())  # None where there is no such device
+        return ({"disk_read_kb_per_s": disk.read_bytes, "disk_write_kb_per_s": disk.write_bytes} if disk else {}) | (
             {"received_kb_per_s": network.bytes_recv, "sent_kb_per_s": network.bytes_sent} if network else {}
         )
 
@@ -184,9 +172,7 @@ class StandardInput(Feed):
     def _frame(self, records: list[tuple[int, float, dict[str, Any]]]) -> pd.DataFrame:
         numbers, arrived, cells = zip(*records, strict=True)
         table = Table(pd.DataFrame(list(cells)), "standard input", lines=np.array(numbers))
-        self._time = self._time or next(
-            (name for name in table.frame if times.is_time(name, table.frame[name])), None
-        )
+        self._time = self._time or next((name for name in table.frame if times.is_time(name, table.frame[name])), None)
         seconds = np.array(arrived)
         if self._time in table.frame and self._time:
             try:

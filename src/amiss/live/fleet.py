@@ -31,9 +31,7 @@ SOURCE = "the source"
 
 def untrained(config: Config) -> Baselines:
     """Until there are rows enough to say what the columns mean, only groups and times are read."""
-    schema = Schema(
-        "metrics", (), tuple(config.by), TIME, config.timezone, True, (), None, None, {}, (), dated=True
-    )
+    schema = Schema("metrics", (), tuple(config.by), TIME, config.timezone, True, (), None, None, {}, (), dated=True)
     return Baselines(schema, None, {})
 
 
@@ -69,9 +67,7 @@ class Fleet:
                     fresh[key] = Group(name, rows)
                 else:
                     group.rows += len(rows)
-        checked = checking.check(
-            self.baselines, data._replace(groups=fresh), self.config.rate, False, self.state
-        )
+        checked = checking.check(self.baselines, data._replace(groups=fresh), self.config.rate, False, self.state)
         events = incidents.followed(checked, self.groups, self.state, self.config)
         for event, incident in sorted(events, key=lambda each: each[1].end):
             self.tell(event, incident)
@@ -121,18 +117,14 @@ class Fleet:
             for incident in filter(None, (group.incident, group.silence)):
                 self.tell("resolved", incident, "the group is forgotten")
             self.state.forget(key)
-            log.info(
-                f"Forgot {title_of(group.name)}, which has had no rows for {duration(self.config.forget_after)}."
-            )
+            log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(self.config.forget_after)}.")
         if gone & known.keys():
             kept = tuple(each for each in self.baselines.groups if key_of(each.name) not in gone)
             self.baselines = replace(self.baselines, groups=kept)
 
     def raised(self, cause: str, name: Key, start: float, now: float, reason: str) -> Incident:
         """An incident that is not about the rows' values. It always pages."""
-        incident = Incident(
-            f"{cause}-{self.serial + 1}", name, start, now, cause, reason, 0.0, paged_as=cause
-        )
+        incident = Incident(f"{cause}-{self.serial + 1}", name, start, now, cause, reason, 0.0, paged_as=cause)
         self.tell("opened", replace(incident))
         return incident
 
@@ -141,11 +133,7 @@ class Fleet:
         self.notices.append(Notice(event, incident, self.serial, note))
 
     def open_incidents(self) -> list[Incident]:
-        return [
-            *filter(
-                None, [self.outage, *(each for g in self.groups.values() for each in (g.incident, g.silence))]
-            )
-        ]
+        return [*filter(None, [self.outage, *(each for g in self.groups.values() for each in (g.incident, g.silence))])]
 
     def learners(self) -> list[Watched]:
         known = self.baselines.detectors
@@ -192,9 +180,7 @@ class Fleet:
         past, chosen = self._read(frame), {}
         for key in due.keys() & past.groups.keys():
             rows = past.groups[key].rows
-            chosen[key] = rows[
-                : max(ENOUGH, np.count_nonzero(past.items.seconds[rows] < due[key].first + span))
-            ]
+            chosen[key] = rows[: max(ENOUGH, np.count_nonzero(past.items.seconds[rows] < due[key].first + span))]
         learnt = self._learn(frame, chosen)
         for key in due:
             if key in learnt:
@@ -206,15 +192,9 @@ class Fleet:
     def _learn(self, frame: pd.DataFrame, chosen: dict[Key, np.ndarray]) -> Collection[Key]:
         """Learn these rows of each group that has enough. Rows from a partial answer are not normal."""
         known, whole = self.baselines.detectors, {key: learnable(frame, rows) for key, rows in chosen.items()}
-        if not (
-            whole := {
-                key: rows for key, rows in whole.items() if len(rows) >= (1 if key in known else ENOUGH)
-            }
-        ):
+        if not (whole := {key: rows for key, rows in whole.items() if len(rows) >= (1 if key in known else ENOUGH)}):
             return ()
-        frame = frame.iloc[np.sort(np.concatenate(list(whole.values())))].drop(
-            columns=PARTIAL, errors="ignore"
-        )
+        frame = frame.iloc[np.sort(np.concatenate(list(whole.values())))].drop(columns=PARTIAL, errors="ignore")
         baselines = self.baselines
         if not baselines.schema.columns:
             config, table = self.config, Table(frame.reset_index(drop=True), SOURCE)

@@ -43,13 +43,9 @@ class Notice:
     def text(self) -> str:
         incident = self.incident
         where = f" in {title_of(incident.group)}" * bool(incident.group)
-        state = (
-            "resolved" if self.event == "resolved" else "AMISS" if incident.paged_as is not None else "weak"
-        )
+        state = "resolved" if self.event == "resolved" else "AMISS" if incident.paged_as is not None else "weak"
         note = f" ({self.note})" * bool(self.note) + " (shifted)" * incident.shifted
-        return (
-            f"{state}: incident {incident.name}{where}, from {iso(incident.start)}: {incident.reason}{note}"
-        )
+        return f"{state}: incident {incident.name}{where}, from {iso(incident.start)}: {incident.reason}{note}"
 
     def record(self, by: tuple[str, ...]) -> dict[str, Any]:
         incident = self.incident
@@ -114,11 +110,7 @@ def followed(
             row = rows[at]
             blame = sheet.causes[row], sheet.reasons[row], float(sheet.changes[row])
             alarm = Alarm(
-                group.rows + at,
-                float(seconds[row]),
-                float(sheet.p_values[row]),
-                bool(sheet.shifted[row]),
-                *blame,
+                group.rows + at, float(seconds[row]), float(sheet.p_values[row]), bool(sheet.shifted[row]), *blame
             )
             yield from _with_alarm(group, alarm, sheet.marks[row], str(sheet.incidents[row]), config)
         group.rows, group.score, group.p_value = (
@@ -153,10 +145,7 @@ def _add(incident: Incident, alarm: Alarm, config: Config) -> bool:
     is_own = not alarm.reason.startswith(SETTLING)
     is_strong = alarm.p_value < config.rate / 10 or alarm.shifted or config.page_weak
     pages = (
-        incident.paged_as is None
-        and is_strong
-        and is_own
-        and _matters(config.metrics.get(alarm.cause), alarm.change)
+        incident.paged_as is None and is_strong and is_own and _matters(config.metrics.get(alarm.cause), alarm.change)
     )
     if pages or not incident.cause or (is_own and alarm.p_value < incident.p_value):
         incident.cause, incident.reason = alarm.cause, alarm.reason
@@ -171,6 +160,4 @@ def _matters(rule: Matters | None, change: float) -> bool:
     """A gap or a new level has no size, and always matters."""
     if rule is None or math.isnan(change):
         return True
-    return {"up": change, "down": -change, "both": abs(change)}[rule.direction] >= max(
-        rule.least_change, 1e-300
-    )
+    return {"up": change, "down": -change, "both": abs(change)}[rule.direction] >= max(rule.least_change, 1e-300)

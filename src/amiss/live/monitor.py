@@ -4,24 +4,24 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from amiss.errors import AmissError, log
 from amiss.io.history import History
 from amiss.io.web import Refused, Unavailable
-from amiss.live import accepting, checkpoint, exporter
+from amiss.live import accepting, checkpoint
 from amiss.live.config import Config, check_metrics, moment_in
-from amiss.live.feeds import Feed, StandardInput, source_of
+from amiss.live.courier import Courier
+from amiss.live.feeds import Feed, StandardInput
 from amiss.live.incidents import iso
-from amiss.live.outputs import Courier, Output, outputs_of
+from amiss.live.outputs import Output
 from amiss.model.baselines import Baselines
 from amiss.phrases import counted, duration
 
 SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
 LONGEST_PAUSE = 60.0
-LAST_DELIVERIES = 5.0
 NAP = 0.5  # between looks at the inbox
 
 
@@ -52,9 +52,7 @@ class Monitor:
                 if self.is_done(once):
                     break
                 with self._waiting():
-                    time.sleep(
-                        0 if isinstance(self.source, Feed) else min(NAP, max(0, self.due - time.monotonic()))
-                    )
+                    time.sleep(0 if isinstance(self.source, Feed) else min(NAP, max(0, self.due - time.monotonic())))
         if self.fleet.baselines.groups or self.fleet.groups:
             self.hand_on()
 
@@ -71,9 +69,7 @@ class Monitor:
             self._read_feed(self.source) if isinstance(self.source, Feed) else self._read_store()
         except AmissError as error:
             # At the start a wrong query stops the monitor. Later, nothing does.
-            if once or (
-                not self.has_read and (isinstance(error, Refused) or not isinstance(error, Unavailable))
-            ):
+            if once or (not self.has_read and (isinstance(error, Refused) or not isinstance(error, Unavailable))):
                 raise
             self._fail(error)
         if (
@@ -87,15 +83,11 @@ class Monitor:
         """Save, then post the notices, so that a restart repeats none. A full disk does not hold them back."""
         fleet = self.fleet
         waiting = {
-            each.serial: each
-            for each in (*(n for courier in self.couriers for n in courier.pending()), *fleet.notices)
+            each.serial: each for each in (*(n for courier in self.couriers for n in courier.pending()), *fleet.notices)
         }
         try:
             checkpoint.save(
-                fleet,
-                self.cursor,
-                [waiting[k] for k in sorted(waiting)],
-                fleet.baselines is not self._saved_model,
+                fleet, self.cursor, [waiting[k] for k in sorted(waiting)], fleet.baselines is not self._saved_model
             )
             self._saved_model, self.is_saved = fleet.baselines, True
         except AmissError as error:
@@ -112,9 +104,7 @@ class Monitor:
     def status(self) -> str:
         fleet, learners = self.fleet, self.fleet.learners()
         parts = [
-            f"watching {counted(len(fleet.groups) - len(learners), 'group')}"
-            if self.config.by
-            else "watching"
+            f"watching {counted(len(fleet.groups) - len(learners), 'group')}" if self.config.by else "watching"
         ] * (len(fleet.groups) > len(learners))
         if learners:
             left = max(each.first + self.config.learning_time - each.heard for each in learners)
@@ -180,9 +170,7 @@ class Monitor:
         if self.failing_since is not None:
             log.info("The source answers again.")
         if self.fleet.outage is not None:
-            self.fleet.tell(
-                "resolved", replace(self.fleet.outage, end=time.time()), "the source answers again"
-            )
+            self.fleet.tell("resolved", replace(self.fleet.outage, end=time.time()), "the source answers again")
         self.fleet.outage, self.failing_since, self.pause = None, None, 0.0
         if not had_columns and (columns := self.fleet.baselines.schema.columns):
             check_metrics(self.config, [column.name for column in columns])
@@ -213,9 +201,7 @@ class Monitor:
     def _stopping_on_signals(self) -> Iterator[None]:
         def stop(*_: object) -> None:
             self.is_stopping = True
-            if self.is_waiting and not isinstance(
-                self.source, Feed
-            ):  # a feed's wait is short, and may hold rows
+            if self.is_waiting and not isinstance(self.source, Feed):  # a feed's wait is short, and may hold rows
                 raise Stop
 
         before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
@@ -224,65 +210,3 @@ class Monitor:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
-
-
-@contextmanager
-def started(config: Config, say: Callable[[str], None]) -> Iterator[Monitor]:
-    """A monitor that holds its state folder. When it is done, its outputs get a moment to finish."""
-    source, outputs = source_of(config), outputs_of(config, tuple(config.by), say)
-    with checkpoint.held(config.folder):
-        monitor = Monitor(config, source, outputs)
-        try:
-            yield monitor
-        finally:
-            deadline = time.monotonic() + LAST_DELIVERIES
-            for courier in monitor.couriers:
-                courier.finish(deadline)
-
-
-def watch(config: Config, once: bool, say: Callable[[str], None], show_status: Callable[[str], None]) -> None:
-    with ExitStack() as stack:
-        monitor = stack.enter_context(started(config, say))
-        server = (
-            stack.enter_context(exporter.serving(config.exporter)) if config.exporter and not once else None
-        )
-        shown: object = None
-
-        def show(monitor: Monitor) -> None:
-            nonlocal shown
-            if shown == (
-                moment := (
-                    monitor.cursor,
-                    monitor.fleet.serial,
-                    monitor.failing_since,
-                    monitor.is_saved,
-                    time.time() // 10,
-                )
-            ):
-                return
-            shown = moment
-            show_status(monitor.status())
-            if server is not None:
-                server.page = exporter.page(monitor.fleet, monitor.couriers, monitor.health())
-
-        log.info(f"{'Watching this machine. ' * config.is_host}The state is in {config.folder}.")
-        monitor.run(once, show)
-    if not monitor.is_saved:
-        raise AmissError(f"the state in {config.folder} could not be saved; free its disk")
-
-
-def accept(config: Config, group: list[str], start: float, end: float, say: Callable[[str], None]) -> str:
-    """Ask the running monitor; or, if none runs, do it for the next."""
-    if len(group) != len(config.by):
-        raise AmissError(
-            f"name the group by its {', '.join(config.by)}"
-            if config.by
-            else "this monitor has no groups; drop --group"
-        )
-    answer = accepting.ask(config.folder, group, start, end)
-    if not checkpoint.is_held(config.folder):
-        with ExitStack() as stack:
-            stack.callback(answer.with_suffix(".request").unlink, missing_ok=True)
-            monitor = stack.enter_context(started(config, say))
-            accepting.serve(monitor.fleet, monitor.hand_on)
-    return accepting.wait(answer, 120)

@@ -14,7 +14,8 @@ from amiss.compiled import kernel, vector_kernel
 from amiss.detector import Explanation, Pace, Reading
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
-from amiss.metrics.encoding import LARGEST, LAST_VALUE, LEVEL, Encoder
+from amiss.metrics.encoding import Encoder
+from amiss.metrics.encoding_kernels import LARGEST, LAST_VALUE, LEVEL
 from amiss.rows import Rows
 
 LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
@@ -58,17 +59,11 @@ class Birch(ClusterDetector):
         sample = points[learnt][:: 1 + len(points) // 5000]
         reach = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
         names = tuple(column.name for column in rows.columns)
-        return cls(
-            names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(reach)
-        )
+        return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(reach))
 
     @property
     def pace(self) -> Pace | None:
-        return (
-            Pace(smooth=True, dimensions=len(self.whitener), reach=self.reach)
-            if self.encoder.ordered
-            else None
-        )
+        return Pace(smooth=True, dimensions=len(self.whitener), reach=self.reach) if self.encoder.ordered else None
 
     @property
     def far(self) -> float:
@@ -131,17 +126,13 @@ class Birch(ClusterDetector):
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
         covariance, centres = self._colourer @ self._colourer, self.centres
-        residuals = (point - centres)[:, known].clip(
-            -6, 6
-        )  # a fault in the first row must not drag the levels
+        residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
         pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
         best = np.argmin((residuals * pulls).sum(axis=1))
         likely = centres[best] + covariance[:, known] @ pulls[best]
         memory[LAST_VALUE], memory[LEVEL] = likely[:width], likely[width : 2 * width]
 
-    def _explain(
-        self, rows: Rows, points: Floats, shown: Floats, which: Ints, recent: Floats | None
-    ) -> Explanation:
+    def _explain(self, rows: Rows, points: Floats, shown: Floats, which: Ints, recent: Floats | None) -> Explanation:
         points, centres, clock_size = points[which], self.centres, self.encoder.clock_size
         allowed = blame.same_time(points, centres, clock_size)
         compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)

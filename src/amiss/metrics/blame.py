@@ -8,18 +8,8 @@ import numpy as np
 from amiss.arrays import Bools, Floats, Ints
 from amiss.compiled import vector_kernel
 from amiss.detector import Explanation, Parts
-from amiss.metrics.encoding import (
-    CATEGORY,
-    CENTRE,
-    CONSTANT,
-    COUNTER,
-    HIGH,
-    LONG_TAIL,
-    LOW,
-    UNIT,
-    UNKNOWN,
-    Encoder,
-)
+from amiss.metrics.encoding import Encoder
+from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, COUNTER, HIGH, LONG_TAIL, LOW, UNIT, UNKNOWN
 from amiss.phrases import figure
 from amiss.rows import Rows
 
@@ -46,9 +36,7 @@ def close_centres(points: Floats, centres: Floats, allowed: Bools, weights: Floa
     return np.asarray(squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1]))
 
 
-def expected_points(
-    encoder: Encoder, points: Floats, centres: Floats, allowed: Bools, terms: Floats
-) -> Floats:
+def expected_points(encoder: Encoder, points: Floats, centres: Floats, allowed: Bools, terms: Floats) -> Floats:
     """The mean of the centres nearest in all but the blamed column, which would pull it towards the fault.
 
     If they disagree on that column, only the mode nearest the point counts: their mean may never have occurred.
@@ -64,12 +52,7 @@ def expected_points(
 
 
 def explain(
-    encoder: Encoder,
-    rows: Rows,
-    shown: Floats,
-    points: Floats,
-    expected: Floats,
-    terms: Floats,
+    encoder: Encoder, rows: Rows, shown: Floats, points: Floats, expected: Floats, terms: Floats
 ) -> Explanation:
     """Blame by `terms`, each coordinate's part in the squared distance. `shown` holds the user's values."""
     columns, shares = rows.columns, _shares(encoder, terms)
@@ -77,9 +60,7 @@ def explain(
     usual: Any = in_units(encoder, expected)
     for j in np.flatnonzero(encoder.roles == CONSTANT):
         low, high = encoder.scales[[LOW, HIGH], j]
-        usual[:, j] = (
-            np.where(np.isnan(shown[:, j]), low, shown[:, j].clip(low, high)) if low <= high else np.nan
-        )
+        usual[:, j] = np.where(np.isnan(shown[:, j]), low, shown[:, j].clip(low, high)) if low <= high else np.nan
     if (encoder.roles == CATEGORY).any():
         values, usual = values.astype(object), usual.astype(object)
     for j in np.flatnonzero(encoder.roles == CATEGORY):
@@ -115,9 +96,7 @@ def explain(
 
 def _shares(encoder: Encoder, terms: Floats) -> Floats:
     """(rows, columns): each column's share, over its values and their levels."""
-    own = (
-        terms[:, : len(encoder.owners)].reshape(len(terms), 1 + encoder.has_levels, encoder.width).sum(axis=1)
-    )
+    own = terms[:, : len(encoder.owners)].reshape(len(terms), 1 + encoder.has_levels, encoder.width).sum(axis=1)
     blame = np.add.reduceat(own, encoder.starts[:-1], axis=1).clip(min=0) + 1e-100
     return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
@@ -134,9 +113,7 @@ def _lately(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) ->
     if not encoder.has_levels:
         return np.full((len(points), 2), np.nan)
     rows, at, residuals = np.arange(len(points)), encoder.starts[blamed], np.abs(points - expected)
-    levels = np.stack(
-        [in_units(encoder, side[:, encoder.width :])[rows, blamed] for side in (points, expected)]
-    )
+    levels = np.stack([in_units(encoder, side[:, encoder.width :])[rows, blamed] for side in (points, expected)])
     return np.where(residuals[rows, encoder.width + at] > 1.2 * residuals[rows, at], levels, np.nan).T
 
 
@@ -145,9 +122,7 @@ def _number_reason(name: str, role: int, value: float, usual: float, level: floa
         return f"{name} {figure(value, usual)}, expected {'no value' if math.isnan(usual) else figure(usual, value)}"
     if not math.isnan(level):
         verb = "rising by about" if role == COUNTER else "about"
-        return (
-            f"{name} {verb} {figure(level, usual_level)} lately, expected about {figure(usual_level, level)}"
-        )
+        return f"{name} {verb} {figure(level, usual_level)} lately, expected about {figure(usual_level, level)}"
     verb = " rose by" if role == COUNTER and math.isfinite(value) else ""
     return f"{name}{verb} {figure(value, usual)}, expected about {figure(usual, value)}"
 

@@ -14,7 +14,8 @@ from amiss.compiled import kernel
 from amiss.detector import ENOUGH, Detector
 from amiss.errors import check_count
 from amiss.metrics import blame, ranges
-from amiss.metrics.encoding import COUNTER, IGNORED, LARGEST, Encoder
+from amiss.metrics.encoding import Encoder
+from amiss.metrics.encoding_kernels import COUNTER, IGNORED, LARGEST
 from amiss.metrics.tree import CFTree
 from amiss.nearest import nearest_centre
 from amiss.phrases import counted, listing
@@ -139,9 +140,7 @@ class ClusterDetector(Detector[Rows]):
             (COUNTER, "counters, judged by their rise"),
             (IGNORED, "left out, as they only count rows"),
         ):
-            if names := [
-                name for name, own in zip(self.names, self.encoder.roles, strict=True) if own == role
-            ]:
+            if names := [name for name, own in zip(self.names, self.encoder.roles, strict=True) if own == role]:
                 facts.append(f"{phrase}: {listing(names)}")
         return facts
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from amiss.calibration import Conformal
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
-from amiss.metrics.encoding import LARGEST
+from amiss.metrics.encoding_kernels import LARGEST
 from amiss.metrics.tree import CFTree
 from amiss.rows import Rows
 

@@ -18,7 +18,8 @@ from amiss.compiled import kernel
 from amiss.detector import Explanation, Pace, Reading
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
-from amiss.metrics.encoding import LARGEST, Encoder
+from amiss.metrics.encoding import Encoder
+from amiss.metrics.encoding_kernels import LARGEST
 from amiss.nearest import nearest_centre
 from amiss.rows import Rows
 
@@ -41,9 +42,7 @@ class Radius(ClusterDetector):
             scores[held] = _margins(points[held], np.ascontiguousarray(clusters.centres.T), clusters.radii)[1]
         names = tuple(column.name for column in rows.columns)
         fitted, accepted = Clusters.fit(points[original], max_clusters), Clusters.none(points.shape[1])
-        return cls(
-            names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean()))
-        )
+        return cls(names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean())))
 
     @property
     def pace(self) -> Pace | None:
@@ -63,9 +62,7 @@ class Radius(ClusterDetector):
     def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
         return {"outside": scores > 0}
 
-    def _explain(
-        self, rows: Rows, points: Floats, shown: Floats, which: Ints, _: Floats | None
-    ) -> Explanation:
+    def _explain(self, rows: Rows, points: Floats, shown: Floats, which: Ints, _: Floats | None) -> Explanation:
         points, centres = points[which], self.centres
         compared = _margins(points, *self._balls)[0]
         terms = (points - centres[compared]) ** 2

@@ -78,6 +78,5 @@ def is_cut_off(values: Floats) -> Bools:
     wide = np.flatnonzero(np.diff(distinct) > (high - low or np.inf))
     below, above = distinct[wide], distinct[wide + 1]
     return np.asarray(
-        (values <= below[above <= low].max(initial=-np.inf))
-        | (values >= above[below >= high].min(initial=np.inf))
+        (values <= below[above <= low].max(initial=-np.inf)) | (values >= above[below >= high].min(initial=np.inf))
     )

@@ -141,9 +141,7 @@ class CFTree:
     def _table(self, name: str, values: ArrayLike) -> Floats:
         table = _numbers(name, values)
         if table.ndim != 2 or table.shape[1] == 0:
-            raise AmissError(
-                f"{name} must have the shape (rows, columns) with at least one column, not {table.shape}"
-            )
+            raise AmissError(f"{name} must have the shape (rows, columns) with at least one column, not {table.shape}")
         self._check_width(name, table.shape[1])
         return table
 

@@ -131,9 +131,7 @@ def _claim(counts: Ints, kind: int) -> int:
 
 
 @kernel
-def _split(
-    means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, fill: int, leanings: Floats
-) -> None:
+def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, fill: int, leanings: Floats) -> None:
     """Share a node's entries with an empty sibling, by the nearer of two entries that lie far apart."""
     size = sizes[node]
     near = far = members[node, 0]

@@ -95,9 +95,7 @@ class Baselines:
         """These baselines with more normal data: known groups are updated, and new ones fitted."""
         schema = self.knowing(data).schema
         groups = {key_of(group.name): group for group in self.groups}
-        small = {
-            key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < ENOUGH
-        }
+        small = {key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < ENOUGH}
         if len(small) == len(data.groups):
             raise self._too_little(data)
         if small:
@@ -112,14 +110,10 @@ class Baselines:
             else:
                 detector, count = self.fitted(data.items[rows]), len(rows)
             groups[key] = Baseline(known.name if known else name, count, detector.method, detector)
-        waiting = {
-            key_of(name): name for name in (*self.too_small, *(group.name for group in small.values()))
-        }
+        waiting = {key_of(name): name for name in (*self.too_small, *(group.name for group in small.values()))}
         too_small = tuple(name for key, name in waiting.items() if key not in groups)
         history = (*self.history, source)
-        return replace(
-            self, schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history
-        )
+        return replace(self, schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history)
 
     def holding(self, groups: Iterable[Baseline], source: str) -> Self:
         """These decisions, with detectors that were fitted elsewhere."""
@@ -158,10 +152,7 @@ class Baselines:
         file = archive.read(path, FORMAT)
         saved = file.build(file.content, cls)
         groups = [
-            replace(
-                group,
-                detector=file.build(group.detector, kinds.detector_class(saved.schema.kind, group.method)),
-            )
+            replace(group, detector=file.build(group.detector, kinds.detector_class(saved.schema.kind, group.method)))
             for group in saved.groups
         ]
         return replace(saved, groups=tuple(groups))

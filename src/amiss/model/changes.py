@@ -15,14 +15,7 @@ from amiss.model.sheet import TEXT
 from amiss.phrases import counted, listing
 from amiss.signals import segmenting
 
-COLUMNS = {
-    "row": np.int64,
-    "change": TEXT,
-    "channel": TEXT,
-    "before": float,
-    "after": float,
-    "strength": float,
-}
+COLUMNS = {"row": np.int64, "change": TEXT, "channel": TEXT, "before": float, "after": float, "strength": float}
 
 
 @dataclass(frozen=True)
@@ -66,11 +59,7 @@ def changes(
         by, time, timezone, columns, ignore: As for `fit`.
     """
     return found(
-        Source.of(values, form),
-        method,
-        lenient,
-        window,
-        Choices("signal", by, time, timezone, None, columns, ignore),
+        Source.of(values, form), method, lenient, window, Choices("signal", by, time, timezone, None, columns, ignore)
     ).result
 
 
@@ -80,9 +69,7 @@ def found(source: Any, method: str, lenient: bool, window: int | None, choices: 
     data, records = data_of(table, schema), []
     for j, column in enumerate(schema.columns):
         if (infinite := np.isinf(data.items.values[:, j])).any():
-            raise table.refuse(
-                column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap"
-            )
+            raise table.refuse(column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap")
     for _, rows in data.groups.values():
         part = data.items[rows]
         for change, before, after in segmenting.find(part.values, part.seconds, method, window, lenient):
@@ -94,9 +81,7 @@ def found(source: Any, method: str, lenient: bool, window: int | None, choices: 
         times = pd.Series(list(table.index))
     for name in reversed(schema.by):
         result.insert(
-            1,
-            f"input_{name}" if name in {*COLUMNS, "time"} else name,
-            table.frame[name].iloc[result["row"]].array,
+            1, f"input_{name}" if name in {*COLUMNS, "time"} else name, table.frame[name].iloc[result["row"]].array
         )
     result.insert(1, "time", times.iloc[result["row"]].array)
     return Changes(result, data, schema, method)

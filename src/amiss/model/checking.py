@@ -51,13 +51,7 @@ def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.D
     if data.unreadable:
         pieces.append(
             pd.DataFrame(
-                {
-                    "row": list(data.unreadable),
-                    "part": UNREADABLE,
-                    "value": None,
-                    "expected": None,
-                    "share": 1.0,
-                }
+                {"row": list(data.unreadable), "part": UNREADABLE, "value": None, "expected": None, "share": 1.0}
             )
         )
     for key, (name, rows) in data.groups.items():

@@ -32,11 +32,7 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
         present = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
         return bool(present > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * present)
     values = cells.parse_numbers(column)[0]
-    if (
-        len(values) < 3
-        or (values[:100] != np.floor(values[:100])).any()
-        or (values != np.floor(values)).any()
-    ):
+    if len(values) < 3 or (values[:100] != np.floor(values[:100])).any() or (values != np.floor(values)).any():
         return False
     steps = np.diff(np.sort(values))  # rows may come in any order
     if by and not steps.all():  # it may count within each group
@@ -50,9 +46,7 @@ def series_names(frame: pd.DataFrame, time: str, candidates: list[str]) -> tuple
     moments, distinct = pd.factorize(frame[time])
     if len(distinct) < ENOUGH or len(distinct) > 0.6 * len(frame):
         return ()
-    most = (
-        2 * len(frame) / len(distinct)
-    )  # more series than this would mostly be absent: these rows are events
+    most = 2 * len(frame) / len(distinct)  # more series than this would mostly be absent: these rows are events
     words_first = sorted(candidates, key=lambda name: cells.is_numeric(frame[name]))
     codes = {name: cells.levels(frame[name])[0] for name in words_first if frame[name].dtype.kind != "f"}
     few = [name for name in codes if 1 < len(pd.unique(codes[name])) <= most][:MOST_NAMING]
@@ -70,13 +64,9 @@ def feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
     if is_category or is_named_id(name) or not cells.is_numeric(column):
         way_out = "name it in --ignore, or in --by if it names groups"
-        limits.check(
-            len(cells.levels(column)[1]), limits.LEVELS, f"the category {name!r} has {{}} levels", way_out
-        )
+        limits.check(len(cells.levels(column)[1]), limits.LEVELS, f"the category {name!r} has {{}} levels", way_out)
         return Column(name, ())
-    cells.numbers(
-        table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories"
-    )
+    cells.numbers(table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories")
     return Column(name, unit=unit)
 
 

@@ -35,9 +35,7 @@ class Data(NamedTuple):
 
     def unreadable_places(self) -> str:
         """Name the records that could not be read."""
-        lines, word = (
-            (self.table.positions(), "row") if self.table.lines is None else (self.table.lines, "line")
-        )
+        lines, word = (self.table.positions(), "row") if self.table.lines is None else (self.table.lines, "line")
         places = listing((lines[row] for row in self.unreadable), 50)
         count = len(self.unreadable)
         return f"{counted(count, 'record')} of {self.table.name}, at {word}{'s' * (count > 1)} {places}"
@@ -45,38 +43,24 @@ class Data(NamedTuple):
 
 def data_of(source: Any, schema: Schema) -> Data:
     table = table_of(source, schema)
-    codes, parts = (
-        np.zeros(len(table), dtype=np.int64),
-        [cells.levels(table.frame[name]) for name in schema.by],
-    )
+    codes, parts = (np.zeros(len(table), dtype=np.int64), [cells.levels(table.frame[name]) for name in schema.by])
     for part, levels in parts:
         codes = pd.factorize(codes * len(levels) + part, sort=True)[0]
     limits.check(
-        int(codes.max()) + 1,
-        limits.GROUPS,
-        f"{table.name} has {{}} groups",
-        "group by a column with fewer values",
+        int(codes.max()) + 1, limits.GROUPS, f"{table.name} has {{}} groups", "group by a column with fewer values"
     )
     style = times.Style(schema.timezone, schema.dated, schema.day_first)
-    when = (
-        times.read(table, schema.time, style, codes) if schema.time and schema.time in table.frame else None
-    )
+    when = times.read(table, schema.time, style, codes) if schema.time and schema.time in table.frame else None
     found = items.BUILDERS[schema.kind](table, schema, when)
     problems = getattr(found, "problems", None)
     readable = np.ones(len(table), dtype=bool) if problems is None else pd.isna(problems)
     unreadable = {row: str(found.problems[row]) for row in np.flatnonzero(~readable).tolist()}
-    return Data(
-        table, found, when, _groups(codes, parts, when if schema.ordered else None, readable), unreadable
-    )
+    return Data(table, found, when, _groups(codes, parts, when if schema.ordered else None, readable), unreadable)
 
 
 def hints_of(schema: Schema) -> Hints:
     features = [column.name for column in schema.columns]
-    words = [
-        column.name
-        for column in schema.columns
-        if column.levels is not None or schema.kind in ("text", "graphs")
-    ]
+    words = [column.name for column in schema.columns if column.levels is not None or schema.kind in ("text", "graphs")]
     return Hints(schema.kind, (*schema.by, *words), (*features, *filter(None, [schema.time])), schema.decimal)
 
 
@@ -110,9 +94,7 @@ def _matched(table: Table, needed: list[str], optional: list[str]) -> Table:
         close = suggestion(missing[0], spare)
         way_out = close if close.endswith("?") else "add it, or fit again without it"
         others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
-        raise AmissError(
-            f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}"
-        )
+        raise AmissError(f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}")
     return table.renamed(renames)
 
 
@@ -149,9 +131,7 @@ def _may_be_text(name: str, column: pd.Series, is_alone: bool) -> bool:
     return cells.is_free_text(column) or (is_alone and not cells.is_nested(column))
 
 
-def _groups(
-    codes: Ints, parts: list[tuple[Ints, Key]], when: times.Times | None, readable: Bools
-) -> dict[Key, Group]:
+def _groups(codes: Ints, parts: list[tuple[Ints, Key]], when: times.Times | None, readable: Bools) -> dict[Key, Group]:
     order = np.argsort(codes, kind="stable")
     order = order[readable[order]]
     groups = {}
@@ -178,8 +158,4 @@ def read_graphs(source: Any, **form: Unpack[FormOptions]) -> GraphBatch:
     two_valued = [name for name in schema.left_out if table.frame[name].nunique() == 2]
     label = schema.label or (two_valued[0] if len(two_valued) == 1 else None)
     batch: GraphBatch = data.items
-    return (
-        batch
-        if label is None or batch.labels is not None
-        else replace(batch, labels=table.frame[label].to_numpy())
-    )
+    return batch if label is None or batch.labels is not None else replace(batch, labels=table.frame[label].to_numpy())

@@ -41,11 +41,7 @@ class Choices:
 def names(given: Names) -> list[str]:
     if given is None:
         return []
-    return (
-        [str(name) for name in given]
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else [str(given)]
-    )
+    return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
 
 
 def decide(table: Table, choices: Choices) -> Schema:
@@ -54,18 +50,7 @@ def decide(table: Table, choices: Choices) -> Schema:
         kinds.check_kind(choices.kind)
     if _is_bare_vectors(table, choices):
         schema = Schema(
-            "vectors",
-            (),
-            (),
-            None,
-            choices.timezone,
-            False,
-            (),
-            None,
-            None,
-            {},
-            (),
-            width=table.matrix.shape[1],
+            "vectors", (), (), None, choices.timezone, False, (), None, None, {}, (), width=table.matrix.shape[1]
         )
     else:
         schema, candidates = _roles(table, choices)
@@ -86,9 +71,7 @@ def decide(table: Table, choices: Choices) -> Schema:
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, not {schema.kind}; drop --kind")
     if choices.embed is not None and schema.kind != "text":
-        raise AmissError(
-            f"an embedding model is for text, and {table.name} holds {schema.kind}; drop --embed"
-        )
+        raise AmissError(f"an embedding model is for text, and {table.name} holds {schema.kind}; drop --embed")
     if choices.ordered is False and schema.ordered:
         raise AmissError("the samples of a signal always have an order; drop --no-ordered")
     if choices.ordered and not schema.ordered:
@@ -110,11 +93,7 @@ def _missed_groups(table: Table, schema: Schema, choices: Choices) -> tuple[str,
     """Several series that share their times must not pass for one stream."""
     if choices.by is not None or schema.time is None or not schema.ordered:
         return ()
-    claimed = {
-        schema.time,
-        schema.label,
-        *map(table.find, names(choices.columns) + names(choices.categories)),
-    }
+    claimed = {schema.time, schema.label, *map(table.find, names(choices.columns) + names(choices.categories))}
     free = [name for name in table.frame if name not in claimed and schema.left_out.get(name) not in UNUSABLE]
     return series_names(table.frame, schema.time, free)
 
@@ -132,13 +111,9 @@ def _is_bare_vectors(table: Table, choices: Choices) -> bool:
     """Whether the input is a matrix whose every column is a dimension."""
     if table.matrix is None:
         return False
-    picks_columns = any(
-        map(names, (choices.by, choices.time, choices.columns, choices.ignore, choices.label))
-    )
+    picks_columns = any(map(names, (choices.by, choices.time, choices.columns, choices.ignore, choices.label)))
     if not table.frame.shape[1] and (picks_columns or choices.kind not in (None, "vectors")):
-        raise AmissError(
-            "a sparse matrix is read as vectors, and has no named columns; make it a frame first"
-        )
+        raise AmissError("a sparse matrix is read as vectors, and has no named columns; make it a frame first")
     if picks_columns or choices.kind is not None:
         return choices.kind == "vectors" and not picks_columns
     return not table.frame.shape[1] or (not choices.ordered and has_unit_rows(table.matrix))
@@ -149,14 +124,7 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
     frame = table.frame
     by, chosen, ignored, categories, given_time, given_label = (
         list(dict.fromkeys(map(table.find, names(given))))
-        for given in (
-            choices.by,
-            choices.columns,
-            choices.ignore,
-            choices.categories,
-            choices.time,
-            choices.label,
-        )
+        for given in (choices.by, choices.columns, choices.ignore, choices.categories, choices.time, choices.label)
     )
     free = [name for name in frame if name not in {*by, *ignored, *given_time, *given_label}]
     unclaimed = [name for name in free if name not in {*chosen, *categories}]
@@ -171,9 +139,7 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
     left_out |= {name: "empty" for name in rest if frame[name].isna().all()}
     left_out |= {name: "nested" for name in rest if cells.is_nested(frame[name])}
     normal = None if label is None else labels.normal_value(frame[label])
-    schema = Schema(
-        "metrics", (), tuple(by), time, choices.timezone, False, (), label, normal, left_out, tuple(frame)
-    )
+    schema = Schema("metrics", (), tuple(by), time, choices.timezone, False, (), label, normal, left_out, tuple(frame))
     return schema, [name for name in rest if name not in left_out]
 
 
@@ -209,24 +175,17 @@ def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: C
 def _vector_column(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> str | None:
     """The column of numeric lists that holds the items, if there is one."""
     frame, chosen = table.frame, set(map(table.find, names(choices.columns)))
-    nested = [
-        name for name, why in schema.left_out.items() if why == "nested" and (name in chosen or not chosen)
-    ]
+    nested = [name for name, why in schema.left_out.items() if why == "nested" and (name in chosen or not chosen)]
     if not nested or choices.kind not in (None, "vectors"):
         return None
     is_told = chosen or choices.kind
     has_rivals = not is_told and any(
-        (cells.is_numeric(frame[name]) and not is_id(name, frame, schema.by))
-        or cells.is_free_text(frame[name])
+        (cells.is_numeric(frame[name]) and not is_id(name, frame, schema.by)) or cells.is_free_text(frame[name])
         for name in candidates
     )
-    found = [
-        name for name in nested if cells.vector_width(frame[name]) >= (EMBEDDING_WIDTH if has_rivals else 2)
-    ]
+    found = [name for name in nested if cells.vector_width(frame[name]) >= (EMBEDDING_WIDTH if has_rivals else 2)]
     if len(found) > 1:
-        raise AmissError(
-            f"{table.name} has several columns of vectors ({listing(found)}); name one with --columns"
-        )
+        raise AmissError(f"{table.name} has several columns of vectors ({listing(found)}); name one with --columns")
     return next(iter(found), None)
 
 
@@ -248,9 +207,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     ids = ids if table.named or choices.kind in (None, "metrics") else []  # a bare array is all numbers
     usable = [name for name in candidates if name in chosen or not chosen]
     numeric = [name for name in usable if name not in {*ids, *categories} and cells.is_numeric(frame[name])]
-    words = [
-        name for name in usable if name not in {*categories, *numeric} and not cells.is_numeric(frame[name])
-    ]
+    words = [name for name in usable if name not in {*categories, *numeric} and not cells.is_numeric(frame[name])]
     prose = [name for name in words if cells.is_free_text(frame[name]) and not is_named_id(name)]
     prose = [name for name in prose if frame[name].count() > len(frame) / 20] or prose  # not what spilt over
     if not prose and len(words) == 1 and not categories and frame[words[0]].dtype.kind != "b":
@@ -286,9 +243,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     return replace(
         schema,
         kind=kind,
-        columns=tuple(
-            feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used
-        ),
+        columns=tuple(feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used),
         ordered=kind == "signal" or (kind == "metrics" and is_stream),
         ids=tuple(name for name in ids if name not in used),
         left_out=schema.left_out | {name: why for name in candidates if name not in {*used, *ids}},
@@ -296,9 +251,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     )
 
 
-def _kind_of(
-    table: Table, numeric: list[str], prose: list[str], features: list[str], choices: Choices
-) -> str:
+def _kind_of(table: Table, numeric: list[str], prose: list[str], features: list[str], choices: Choices) -> str:
     has_phrases = any(cells.is_free_text(table.frame[name]) for name in prose)
     if prose and not any(not has_phrases or varies(table.frame[name]) for name in numeric):
         return "text"

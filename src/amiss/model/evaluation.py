@@ -57,11 +57,7 @@ class Evaluation:
             span = "" if np.isnan(self.delay_seconds) else f" ({duration(self.delay_seconds)})"
             yield f"median delay to the first alarm: {counted(round(self.delay_rows), 'row')}{span}"
         if self.is_stream:
-            daily = (
-                ""
-                if np.isnan(self.false_incidents_a_day)
-                else f", or {figure(self.false_incidents_a_day)} a day"
-            )
+            daily = "" if np.isnan(self.false_incidents_a_day) else f", or {figure(self.false_incidents_a_day)} a day"
             yield f"false incidents: {self.false_incidents:,}{daily}"
 
     def __repr__(self) -> str:
@@ -86,9 +82,7 @@ def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, 
     sheet, ordered = checked.sheet, baselines.schema.ordered
     baseline = checking.check(baselines, data, rate, frozen=True).sheet if ordered and not frozen else sheet
     # Scores of different groups do not compare, but their p-values do.
-    ranking = np.unique(np.c_[-baseline.p_values, baseline.scores], axis=0, return_inverse=True)[1].astype(
-        float
-    )
+    ranking = np.unique(np.c_[-baseline.p_values, baseline.scores], axis=0, return_inverse=True)[1].astype(float)
     alarms = sheet.p_values <= rate
     amiss = alarms | sheet.shifted
     auroc, average_precision = _areas(abnormal, ranking)
@@ -107,13 +101,9 @@ def _abnormal(baselines: Baselines, table: Table, label: str | None) -> Bools:
     schema = baselines.schema
     name = labels.column_of(table.frame, schema) if label is None else table.find(label)
     if name is None:
-        raise AmissError(
-            f"{table.name} has no label column; name the one that marks abnormal rows with --label"
-        )
+        raise AmissError(f"{table.name} has no label column; name the one that marks abnormal rows with --label")
     if name in {column.name for column in schema.columns}:
-        raise AmissError(
-            f"the model learnt from {name!r}, so that cannot be the label; fit again with --label {name}"
-        )
+        raise AmissError(f"the model learnt from {name!r}, so that cannot be the label; fit again with --label {name}")
     return labels.marked(table.frame[name], schema.normal_label if name == schema.label else None)
 
 
@@ -148,9 +138,7 @@ def _false_incidents(checked: Checked, abnormal: Bools) -> tuple[int, float]:
     numbers, true = checked.sheet.incidents, set()
     for _, rows in checked.data.groups.values():
         just_abnormal = np.convolve(abnormal[rows], np.ones(incidents.WINDOW))[: len(rows)] > 0
-        true |= set(
-            numbers[rows[abnormal[rows] | (just_abnormal & (checked.sheet.marks[rows] == incidents.OPENS))]]
-        )
+        true |= set(numbers[rows[abnormal[rows] | (just_abnormal & (checked.sheet.marks[rows] == incidents.OPENS))]])
     count, when = len(set(numbers[numbers > 0]) - true), checked.data.times
     days = np.nan if when is None else np.ptp(when.clock) / 86400
     return count, count / days if days > 0 else np.nan

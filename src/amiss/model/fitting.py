@@ -68,15 +68,11 @@ def fit(
 def sorted_out(keywords: dict[str, Any]) -> tuple[Choices, str | None, dict[str, Any]]:
     """The keywords of `fit` as the choices, the method, and the other options."""
     options = dict(keywords)
-    choices = Choices(
-        **{field.name: options.pop(field.name) for field in fields(Choices) if field.name in options}
-    )
+    choices = Choices(**{field.name: options.pop(field.name) for field in fields(Choices) if field.name in options})
     return choices, options.pop("method", None), options
 
 
-def prepare(
-    data: Any, choices: Choices, method: str | None, options: dict[str, Any]
-) -> tuple[Table, Baselines]:
+def prepare(data: Any, choices: Choices, method: str | None, options: dict[str, Any]) -> tuple[Table, Baselines]:
     """Read the data and decide what it means, but learn nothing yet."""
     options = dict(options)
     table = reading.read(Source.taken(data, options), _hints(choices))
@@ -91,6 +87,4 @@ def prepare_in_pieces(plan: Plan, choices: Choices, method: str | None, options:
 
 
 def _hints(choices: Choices) -> Hints:
-    return Hints(
-        choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns))
-    )
+    return Hints(choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns)))

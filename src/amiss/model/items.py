@@ -42,9 +42,7 @@ def texts(table: Table, schema: Schema, _: times.Times | None) -> Any:
     column = table.frame[schema.columns[0].name].to_numpy(dtype=object)
     # Half a surrogate pair, as from a message cut short, could not be written to any result.
     found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in column]
-    return Texts(
-        np.array(found, dtype=object), None if schema.embed is None else embedding.load(schema.embed)
-    )
+    return Texts(np.array(found, dtype=object), None if schema.embed is None else embedding.load(schema.embed))
 
 
 def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
@@ -53,18 +51,14 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
 
     names = tuple(column.name for column in schema.columns)
     matrix = table.matrix
-    lists = [
-        name for name in names or table.frame if name in table.frame and cells.is_nested(table.frame[name])
-    ]
+    lists = [name for name in names or table.frame if name in table.frame and cells.is_nested(table.frame[name])]
     if matrix is None and len(lists) == 1:
         matrix = cells.vectors(table, lists[0], schema.width)
     if matrix is None:
         chosen = names or [
             name for name in table.frame if cells.is_numeric(table.frame[name]) and name not in schema.header
         ]
-        matrix = np.column_stack(
-            [np.empty((len(table), 0)), *(cells.numbers(table, name) for name in chosen)]
-        )
+        matrix = np.column_stack([np.empty((len(table), 0)), *(cells.numbers(table, name) for name in chosen)])
     if matrix.shape[1] != schema.width:
         raise AmissError(
             f"{table.place(0)} has {matrix.shape[1]:,} dimensions, and the model's vectors have {schema.width:,}; "
@@ -72,9 +66,7 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
         )
     units, lengths = Units.scaled(matrix)
     if (broken := np.isnan(lengths)).any():
-        raise AmissError(
-            f"{table.place(int(broken.argmax()))} holds a gap, a NaN or an infinity; correct or remove it"
-        )
+        raise AmissError(f"{table.place(int(broken.argmax()))} holds a gap, a NaN or an infinity; correct or remove it")
     return Vectors(units, table.positions(), names if len(names) == schema.width else ())
 
 

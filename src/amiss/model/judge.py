@@ -45,9 +45,7 @@ class Findings(NamedTuple):
 class Judge:
     """One detector at one rate. Each call carries the stream on from the last."""
 
-    def __init__(
-        self, detector: Detector[Any], rate: float, frozen: bool, track: Track | None = None
-    ) -> None:
+    def __init__(self, detector: Detector[Any], rate: float, frozen: bool, track: Track | None = None) -> None:
         self.detector, self.rate, self.frozen = detector, rate, frozen
         self.track = track or Track.start(detector)
         if pace := detector.pace:

@@ -9,21 +9,7 @@ from amiss.io.table import plain_name
 from amiss.model.schema import Schema
 
 NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}
-MARKS = {
-    "1",
-    "-1",
-    "true",
-    "y",
-    "t",
-    "anomaly",
-    "anomalous",
-    "abnormal",
-    "outlier",
-    "fault",
-    "bad",
-    "spam",
-    "attack",
-}
+MARKS = {"1", "-1", "true", "y", "t", "anomaly", "anomalous", "abnormal", "outlier", "fault", "bad", "spam", "attack"}
 
 
 def found_in(frame: pd.DataFrame) -> list[str]:

@@ -47,9 +47,7 @@ def group_numbers(table: Table, by: tuple[str, ...]) -> Ints:
 
 def group_number(name: Key) -> int:
     return int(
-        reduce(
-            lambda number, word: _chained(number, (word,), np.zeros(1, np.int64)), name, np.zeros(1, np.int64)
-        )[0]
+        reduce(lambda number, word: _chained(number, (word,), np.zeros(1, np.int64)), name, np.zeros(1, np.int64))[0]
     )
 
 
@@ -109,9 +107,7 @@ def fitted(pieces: Callable[[], Iterable[Table]], untrained: Baselines) -> Basel
     """Both passes, in this process."""
     sample = Sample.of(normal_rows(ticking(ahead(pieces()), "Sampling piece"), untrained), untrained)
     draft = drafted(sample, untrained)
-    return finished(
-        draft, sample, pools_of(normal_rows(ticking(ahead(pieces()), "Learning piece"), draft), draft)
-    )
+    return finished(draft, sample, pools_of(normal_rows(ticking(ahead(pieces()), "Learning piece"), draft), draft))
 
 
 def drafted(sample: Sample | None, untrained: Baselines) -> Baselines:

@@ -56,9 +56,7 @@ class Model:
 
         def work(plan: Plan | None) -> pd.DataFrame:
             with kept_in(state, baselines) as carried:
-                pieces = [
-                    each.result() for each in piecewise.checks(baselines, source, plan, rate, frozen, carried)
-                ]
+                pieces = [each.result() for each in piecewise.checks(baselines, source, plan, rate, frozen, carried)]
                 return pieces[0] if plan is None else pd.concat(pieces, ignore_index=True)
 
         return piecewise.in_pieces_or_whole(source, work)
@@ -110,9 +108,7 @@ class Model:
     def update(self, data: Any, **form: Unpack[FormOptions]) -> None:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
         baselines = self.baselines
-        self.baselines = baselines.learning(
-            *baselines.normal_part(table_of(Source.of(data, form), baselines.schema))
-        )
+        self.baselines = baselines.learning(*baselines.normal_part(table_of(Source.of(data, form), baselines.schema)))
 
     def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
         """Begin to check items one at a time, with `push`."""

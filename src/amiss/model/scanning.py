@@ -61,24 +61,16 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
             sheet.refuse(rows, "".join(untrained.schema.by[:1]), reason)
             continue
         scanner = Scanner(untrained, data, sheet, check_rate(rate), frozen, rows)
-        detector = (
-            scanner.alone(rows)
-            if baseline is None
-            else scanner.after(rows[trusted[rows]], rows[~trusted[rows]])
-        )
+        detector = scanner.alone(rows) if baseline is None else scanner.after(rows[trusted[rows]], rows[~trusted[rows]])
         groups.append(Baseline(name, int(trusted[rows].sum()), detector.method, detector))
     if not groups:
         most = max(int(trusted[rows].sum()) for _, rows in data.groups.values()) if data.groups else 0
-        where = ("" if baseline is None else " in its baseline") + " for its largest group" * bool(
-            untrained.schema.by
-        )
+        where = ("" if baseline is None else " in its baseline") + " for its largest group" * bool(untrained.schema.by)
         raise AmissError(
             f"{table.name} has {counted(most, untrained.schema.noun)}{where}; a scan needs at least {ENOUGH}"
         )
     checking.number_incidents(sheet, data, State())
-    history = (
-        f"{table.name} itself" if baseline is None else f"the first {trusted.sum():,} rows of {table.name}"
-    )
+    history = f"{table.name} itself" if baseline is None else f"the first {trusted.sum():,} rows of {table.name}"
     return Checked(sheet, data, untrained.holding(groups, history), rate)
 
 
@@ -105,19 +97,14 @@ class Scanner:
     def after(self, trusted: Ints, rest: Ints) -> Detector[Any]:
         """Judge the rest by a model of the trusted rows, and those by models of each other."""
         self._judge_trials(
-            [self._try(self._fit(trusted[~held]), trusted[held]) for held in self._folds(trusted)],
-            trusted,
+            [self._try(self._fit(trusted[~held]), trusted[held]) for held in self._folds(trusted)], trusted
         )
         self._judge(detector := self._fit(trusted), rest)
         return self._with_incidents(np.r_[trusted, rest], detector)
 
     def alone(self, rows: Ints) -> Detector[Any]:
         """Judge each fold by a model of the others, which learn without the items that are plainly amiss."""
-        judged = (
-            self._judge_long_failures(rows)
-            if self.baselines.schema.ordered
-            else np.zeros(len(rows), dtype=bool)
-        )
+        judged = self._judge_long_failures(rows) if self.baselines.schema.ordered else np.zeros(len(rows), dtype=bool)
         aside = judged | self.baselines.detector_class.suspects(self.data.items[rows])
         for _ in range(MOST_ROUNDS):
             found, trials = judged.copy(), []
@@ -142,15 +129,11 @@ class Scanner:
             return judged
         self._judge(first := self._fit(rows[:third]), rows[third:])
         lead = 2 * following.patience_for(first.pace.span if first.pace else 1)
-        for stretch in _stretches(
-            np.r_[np.zeros(third, dtype=bool), self.sheet.shifted[rows[third:]]], third, lead
-        ):
+        for stretch in _stretches(np.r_[np.zeros(third, dtype=bool), self.sheet.shifted[rows[third:]]], third, lead):
             others = ~judged
             others[stretch] = False
             self._judge(self._fit(rows[others]), rows[stretch])
-            judged[stretch] = self.sheet.shifted[rows[stretch]].any() and not self._may_be_daily(
-                rows, stretch
-            )
+            judged[stretch] = self.sheet.shifted[rows[stretch]].any() and not self._may_be_daily(rows, stretch)
         return judged
 
     def _may_be_daily(self, rows: Ints, stretch: slice) -> bool:
@@ -241,7 +224,5 @@ def _start_of(data: Data, baseline: int | str | timedelta) -> Bools:
     else:
         trusted = when.seconds < when.seconds.min() + seconds_in(baseline)
     if trusted.all():
-        raise AmissError(
-            f"a baseline of {baseline} is all of {data.table.name}; make it shorter, or leave it out"
-        )
+        raise AmissError(f"a baseline of {baseline} is all of {data.table.name}; make it shorter, or leave it out")
     return trusted

@@ -55,11 +55,7 @@ class State:
 
     def saved(self, model: str) -> Saved:
         return Saved(
-            model,
-            self.incidents,
-            [*self.tracks.items()],
-            [*self.ledgers.items()],
-            [*self.last_incidents.items()],
+            model, self.incidents, [*self.tracks.items()], [*self.ledgers.items()], [*self.last_incidents.items()]
         )
 
     @classmethod
@@ -75,9 +71,7 @@ def kept_in(path: files.PathLike | None, baselines: Baselines) -> Iterator[State
         yield State()
         return
     if not baselines.schema.ordered:
-        raise AmissError(
-            f"this model judges each {baselines.schema.noun} alone, so it has no state; drop --state"
-        )
+        raise AmissError(f"this model judges each {baselines.schema.noun} alone, so it has no state; drop --state")
     files.check_writable(path)
     with files.locked(path, "another check; wait for that one, or give each its own state file"):
         state = State(LEDGER_ROWS)
@@ -85,9 +79,7 @@ def kept_in(path: files.PathLike | None, baselines: Baselines) -> Iterator[State
             file = archive.read(path, FORMAT)
             saved = file.build(file.content, Saved)
             if saved.model != baselines.identity:
-                raise AmissError(
-                    f"{path} belongs to another model; {FORMAT.remedy}, or name another state file"
-                )
+                raise AmissError(f"{path} belongs to another model; {FORMAT.remedy}, or name another state file")
             state = State.restored(saved, LEDGER_ROWS)
         yield state
         archive.write(path, FORMAT, state.saved(baselines.identity))

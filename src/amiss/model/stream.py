@@ -40,9 +40,7 @@ class Stream:
     def __init__(self, current: Callable[[], Baselines], rate: float, frozen: bool) -> None:
         self._current, self._rate, self._frozen = current, check_rate(rate), frozen
         self._judges: dict[Key, Judge] = {}
-        self._last: dict[
-            Key, tuple[float, bytes, Verdict]
-        ] = {}  # each stream's last time, values and verdict
+        self._last: dict[Key, tuple[float, bytes, Verdict]] = {}  # each stream's last time, values and verdict
         self._last_incidents: dict[Key, int] = {}
         self._count = self._incidents = 0
         self._bind(current())
@@ -62,9 +60,7 @@ class Stream:
         verdict["row"] = self._count
         self._count += 1
         if key is None or (judge := self._judges.get(key)) is None:
-            return (
-                verdict if key is None else Verdict(verdict, **_refusal(baselines.schema.by[0], NO_BASELINE))
-            )
+            return verdict if key is None else Verdict(verdict, **_refusal(baselines.schema.by[0], NO_BASELINE))
 
         last, values, earlier = self._last.get(key, NO_ROW)
         if seconds == last and judge.track is not None and items.values.tobytes() == values:
@@ -103,12 +99,8 @@ class Stream:
         self._names = names = [column.name for column in schema.columns]
         self._is_bare = names == [f"x{j}" for j in range(len(schema.header))]  # fitted on an array
         self._values: Any = itemgetter(*names, names[0]) if schema.kind in ("metrics", "signal") else None
-        self._block = np.empty(
-            2 + len(schema.columns)
-        )  # the time, the clock and the values of the row in hand
-        self._row = Rows(
-            self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2]
-        )
+        self._block = np.empty(2 + len(schema.columns))  # the time, the clock and the values of the row in hand
+        self._row = Rows(self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2])
         self._pack = struct.Struct(f"{len(self._block)}d").pack_into
         self._codes = [
             (j, {level: code for code, level in enumerate(column.levels)})
@@ -153,8 +145,7 @@ class Stream:
     def _read_as_table(self, item: Any) -> tuple[Any, Key | None, float, Verdict]:
         schema = self._baselines.schema
         data = data_of(
-            item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item],
-            schema,
+            item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item], schema
         )
         frame, verdict, seconds = data.table.frame, Verdict(row=0), math.nan
         if schema.time is not None and data.times is not None:
@@ -167,10 +158,4 @@ class Stream:
 
 def _refusal(cause: str, reason: str) -> dict[str, Any]:
     blame = {"amiss": True, "cause": cause, "reason": reason}
-    return blame | {
-        "score": UNJUDGED_SCORE,
-        "p_value": 0.0,
-        "alarm": True,
-        "shifted": False,
-        "incident": None,
-    }
+    return blame | {"score": UNJUDGED_SCORE, "p_value": 0.0, "alarm": True, "shifted": False, "incident": None}

@@ -1,68 +1,22 @@
 """Boil a result down to what a person should know: the worst episodes, and alarms against chance."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from amiss.arrays import Ints
 from amiss.calibration import chance, incidents
 from amiss.detector import Pace
+from amiss.model.episodes import Episode, badness, begun, extended, position_of
 from amiss.model.judge import SETTLING
 from amiss.model.schema import Schema, key_of, title_of
 from amiss.model.sheet import Checked
-from amiss.phrases import counted, duration, figure, listing, moment, percent
+from amiss.phrases import counted, figure, listing, percent
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
 MOST_UNREADABLE = 20  # named in a summary
 MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
-
-
-@dataclass
-class Episode:
-    """An incident, or an alarm outside any."""
-
-    group: str
-    number: int | None  # the incident's
-    first: int  # positions in the input
-    last: int
-    start: Any  # the times of those rows, or None
-    end: Any
-    seconds: float  # from start to end, or NaN
-    is_new: bool = True  # False if it opened in an earlier check
-    rows: int = 0
-    subject: str = ""  # a text, or an item's id
-    shifted: bool = False
-    p_value: float = 1.0  # the smallest
-    weight: float = 0.0  # the sum of −ln p over its rows: long and strong episodes come first
-    causes: Counter[str] = field(default_factory=Counter)
-    worst: dict[str, tuple[float, int, str]] = field(default_factory=dict)  # cause: score, row, reason
-
-    @property
-    def cause(self) -> str:
-        return self.causes.most_common(1)[0][0]
-
-    @property
-    def peak(self) -> int:
-        """The strangest row that blames the main cause."""
-        return self.worst[self.cause][1]
-
-    @property
-    def reason(self) -> str:
-        return self.worst[self.cause][2]
-
-    @property
-    def title(self) -> str:
-        return "alarm" if self.number is None else str(self.number) + " (goes on)" * (not self.is_new)
-
-    @property
-    def beginning(self) -> str:
-        return f"row {self.first}" if self.start is None else moment(self.start)
-
-    def length(self, noun: str) -> str:
-        return (f"{duration(self.seconds)}, " if self.seconds > 0 else "") + counted(self.rows, noun)
 
 
 class Summary:
@@ -71,9 +25,7 @@ class Summary:
     def __init__(self, schema: Schema, rate: float) -> None:
         self.schema, self.rate, self.source = schema, rate, ""
         self.rows = self.alarms = self.strong_alarms = self.shifted = self.repeated = 0
-        self._groups: dict[
-            str, tuple[int, int, float]
-        ] = {}  # items judged and learnt, and the length of runs
+        self._groups: dict[str, tuple[int, int, float]] = {}  # items judged and learnt, and the length of runs
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
         self._incidents: dict[int, Episode] = {}
@@ -81,12 +33,8 @@ class Summary:
 
     def add(self, checked: Checked) -> "Summary":
         sheet, self.source = checked.sheet, checked.data.table.name
-        learnt = {
-            key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups
-        }
-        self.unreadable += [
-            f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable
-        ]
+        learnt = {key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups}
+        self.unreadable += [f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable]
         self.repeated += int(sheet.repeated.sum())
         for key, (name, rows) in checked.data.groups.items():
             group = title_of(name)
@@ -117,13 +65,13 @@ class Summary:
         return self._trimmed()
 
     def _trimmed(self) -> "Summary":
-        self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1]))[:MOST_LONE])
+        self._lone = dict(sorted(self._lone.items(), key=lambda entry: badness(entry[1]))[:MOST_LONE])
         return self
 
     @property
     def incidents(self) -> list[Episode]:
         """Worst first."""
-        return sorted(self._incidents.values(), key=_badness)
+        return sorted(self._incidents.values(), key=badness)
 
     @property
     def episodes(self) -> list[Episode]:
@@ -131,7 +79,7 @@ class Summary:
         if not self.schema.ordered:
             return list(self._lone.values())
         striking = [episode for episode in self._lone.values() if self.is_striking(episode)]
-        return sorted([*self._incidents.values(), *striking], key=_badness)
+        return sorted([*self._incidents.values(), *striking], key=badness)
 
     def is_striking(self, episode: Episode) -> bool:
         return episode.shifted or episode.p_value * self.rows <= FAR_BEYOND_CHANCE
@@ -141,9 +89,7 @@ class Summary:
         episodes = *self._incidents.values(), *self._lone.values()
         too_strong = any(episode.p_value * self.rows <= FAR_BEYOND_CHANCE for episode in episodes)
         too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
-        how = " and ".join(
-            ["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate)
-        )
+        how = " and ".join(["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate))
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         found = (
             (self.shifted, "it has shifted from the baseline"),
@@ -180,16 +126,10 @@ class Summary:
             for reason, groups in self.unjudged.items()
         ]
         more = len(self.unreadable) - MOST_UNREADABLE
-        return (
-            lines
-            + self.unreadable[:MOST_UNREADABLE]
-            + [f"and {more:,} more that could not be read"] * (more > 0)
-        )
+        return lines + self.unreadable[:MOST_UNREADABLE] + [f"and {more:,} more that could not be read"] * (more > 0)
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
-        variance = sum(
-            chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values()
-        )
+        variance = sum(chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
 
     def _add_episodes(self, checked: Checked, group: str, rows: Ints) -> None:
@@ -203,9 +143,9 @@ class Summary:
         for members in np.split(inside, np.flatnonzero(np.diff(numbers[inside])) + 1) if len(inside) else ():
             number = int(numbers[members[0]])
             if number not in self._incidents:
-                self._incidents[number] = _begin(checked, group, number, int(rows[members[0]]))
+                self._incidents[number] = begun(checked, group, number, int(rows[members[0]]))
                 self._incidents[number].is_new = bool((marks[members] == incidents.OPENS).any())
-            _extend(self._incidents[number], checked, rows[members])
+            extended(self._incidents[number], checked, rows[members])
 
         lone = rows[(marks == incidents.LONE) & (numbers == 0)]
         lone = lone[np.lexsort((-sheet.scores[lone], sheet.p_values[lone]))]
@@ -213,16 +153,16 @@ class Summary:
             lone = lone[sheet.p_values[lone] * self.rows <= FAR_BEYOND_CHANCE]
         elif self.schema.kind != "text":
             is_full = len(self._lone) >= MOST_LONE
-            lone = lone[
-                sheet.p_values[lone] <= (max(each.p_value for each in self._lone.values()) if is_full else 1)
-            ][:MOST_LONE]
+            lone = lone[sheet.p_values[lone] <= (max(each.p_value for each in self._lone.values()) if is_full else 1)][
+                :MOST_LONE
+            ]
         for row in lone.tolist():
             subject = _subject(checked, row)
-            key = (group, _message(subject)) if self.schema.kind == "text" else _position(checked, row)
+            key = (group, _message(subject)) if self.schema.kind == "text" else position_of(checked, row)
             if key in self._lone:  # the same message again
                 self._lone[key].rows += 1
             elif not sheet.reasons[row].startswith(SETTLING):
-                self._lone[key] = _extend(_begin(checked, group, None, row), checked, np.array([row]))
+                self._lone[key] = extended(begun(checked, group, None, row), checked, np.array([row]))
                 self._lone[key].subject = subject
 
 
@@ -242,39 +182,3 @@ def _message(text: str) -> str:
     from amiss.directions.masking import VARIABLE, tidy
 
     return VARIABLE.sub("0", tidy(text))
-
-
-def _position(checked: Checked, row: int) -> int:
-    positions = checked.data.table.rows
-    return int(row if positions is None else positions[row])
-
-
-def _badness(episode: Episode) -> tuple[float, float, int]:
-    return -episode.weight, -episode.worst[episode.cause][0], episode.first
-
-
-def _begin(checked: Checked, group: str, number: int | None, row: int) -> Episode:
-    when = checked.data.times
-    start = None if when is None else when.shown.iloc[row]
-    position = _position(checked, row)
-    return Episode(group, number, position, position, start, start, np.nan)
-
-
-def _extend(episode: Episode, checked: Checked, rows: Ints) -> Episode:
-    sheet, when = checked.sheet, checked.data.times
-    episode.last, episode.rows = _position(checked, rows[-1]), episode.rows + len(rows)
-    if when is not None:
-        episode.end = when.shown.iloc[rows[-1]]
-        if hasattr(span := episode.end - episode.start, "total_seconds"):
-            episode.seconds = span.total_seconds()
-    episode.shifted |= bool(sheet.shifted[rows].any())
-    episode.p_value = min(episode.p_value, float(sheet.p_values[rows].min()))
-    # A shifted row that no longer alarms still counts as one that just did.
-    episode.weight += float(-np.log(np.minimum(sheet.p_values[rows], checked.rate)).sum())
-    for row, cause, reason in zip(rows.tolist(), sheet.causes[rows], sheet.reasons[rows], strict=True):
-        settling = reason.startswith(SETTLING)
-        episode.causes[cause] += not settling
-        score = -np.inf if settling else float(sheet.scores[row])
-        if cause not in episode.worst or score > episode.worst[cause][0]:
-            episode.worst[cause] = score, row, reason
-    return episode

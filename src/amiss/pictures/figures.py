@@ -53,9 +53,7 @@ def literal(text: object) -> str:
 
 def numbers(values: Any) -> list[float | None]:
     """Short in JSON, which has no NaN or infinity."""
-    return [
-        float(f"{value:.7g}") if np.isfinite(value) else None for value in np.asarray(values, dtype=float)
-    ]
+    return [float(f"{value:.7g}") if np.isfinite(value) else None for value in np.asarray(values, dtype=float)]
 
 
 def thinned(values: Floats, most: int) -> Ints:
@@ -69,9 +67,7 @@ def thinned(values: Floats, most: int) -> Ints:
         np.where(np.isnan(grid), -np.inf, grid).argmax(axis=1),
     )
     return np.unique(
-        np.r_[0, len(values) - 1, (np.array(ends) + size * np.arange(len(grid))).ravel()].clip(
-            max=len(values) - 1
-        )
+        np.r_[0, len(values) - 1, (np.array(ends) + size * np.arange(len(grid))).ravel()].clip(max=len(values) - 1)
     )
 
 
@@ -82,9 +78,7 @@ def when(data: Data, rows: Ints) -> list[Any]:
     if np.isnan(data.times.clock[0]):
         return list(data.times.seconds[rows].tolist())
     return list(
-        np.datetime_as_string(
-            (data.times.clock[rows] * 1000).round().astype("datetime64[ms]"), unit="auto"
-        ).tolist()
+        np.datetime_as_string((data.times.clock[rows] * 1000).round().astype("datetime64[ms]"), unit="auto").tolist()
     )
 
 
@@ -126,11 +120,7 @@ def dots(
 
 def band(start: Any, stop: Any) -> dict[str, Any]:
     """Shading over a stretch of time. Its outline keeps a short one visible."""
-    shade = {
-        "fillcolor": "rgba(213,94,0,0.13)",
-        "line": {"width": 1, "color": "rgba(213,94,0,0.25)"},
-        "layer": "below",
-    }
+    shade = {"fillcolor": "rgba(213,94,0,0.13)", "line": {"width": 1, "color": "rgba(213,94,0,0.25)"}, "layer": "below"}
     return {"type": "rect", "x0": start, "x1": stop, "yref": "paper", "y0": 0, "y1": 1, **shade}
 
 

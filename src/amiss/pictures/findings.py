@@ -10,9 +10,10 @@ import pandas as pd
 
 from amiss.arrays import Ints
 from amiss.detector import Detector
+from amiss.model.episodes import Episode
 from amiss.model.schema import title_of
 from amiss.model.sheet import Checked
-from amiss.model.summary import Episode, Summary
+from amiss.model.summary import Summary
 
 
 class Group(NamedTuple):
@@ -38,10 +39,7 @@ class Findings:
             for key, (name, rows) in self.checked.data.groups.items()
             if key in detectors
         }
-        return {
-            title: Group(title, *known[title], episodes[title])
-            for title in dict.fromkeys([*episodes, *known])
-        }
+        return {title: Group(title, *known[title], episodes[title]) for title in dict.fromkeys([*episodes, *known])}
 
     def alarms(self, group: Group, most: int) -> Ints:
         """A group's strongest alarms, and others from all through it."""

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array, csgraph
 from amiss.arrays import Floats, Ints
 from amiss.extras import require
 from amiss.graphs.molecules import chemistry
-from amiss.model.summary import Episode
+from amiss.model.episodes import Episode
 from amiss.pictures.figures import BLUE, RED, Chart, Detail, dots, line, literal, numbers
 from amiss.pictures.findings import Findings, Group
 
@@ -33,9 +33,9 @@ def graph_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
     )[:MOST_NODES]
     joins = joins[kept][:, kept]
     places = _laid_out(csgraph.shortest_path(joins, directed=False))
-    strokes = np.pad(
-        places[np.array(joins.nonzero()).T], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan
-    ).reshape(-1, 2)
+    strokes = np.pad(places[np.array(joins.nonzero()).T], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(
+        -1, 2
+    )
     traces = [line(numbers(strokes[:, 0]), strokes[:, 1], "", "#b8bec7", showlegend=False, hoverinfo="skip")]
     for chosen, name, colour, symbol in (
         (~blamed[kept], "node", BLUE, "circle"),
@@ -51,11 +51,7 @@ def graph_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
             13,
             (f"{names[k]} {labels[k]}" for k in nodes),
         )
-        texts = {
-            "mode": "markers+text",
-            "text": [literal(names[k][:24]) for k in nodes],
-            "textposition": "top center",
-        }
+        texts = {"mode": "markers+text", "text": [literal(names[k][:24]) for k in nodes], "textposition": "top center"}
         traces.append(trace | texts if len(kept) <= MOST_LABELLED or len(nodes) <= 10 else trace)
     note = f"The {len(kept)} nodes nearest the blame, of {len(names):,}." * (len(kept) < len(names))
     return Detail([Chart("", traces, {"xaxis": {"visible": False}, "yaxis": {"visible": False}}, 320, note)])

@@ -15,10 +15,11 @@ from amiss.io.form import FormOptions, Source
 from amiss.model import checking, evaluation
 from amiss.model.changes import Changes
 from amiss.model.data import data_of
+from amiss.model.episodes import Episode
 from amiss.model.evaluation import Evaluated
 from amiss.model.model import Model
 from amiss.model.sheet import Checked
-from amiss.model.summary import Episode, Summary
+from amiss.model.summary import Summary
 from amiss.phrases import before_and_after, counted, figure, moment, rarity
 from amiss.pictures import directions, graphs, scores, tables, timelines
 from amiss.pictures.figures import Detail, Section
@@ -27,9 +28,7 @@ from amiss.pictures.findings import Findings, Group
 MOST_LISTED, MOST_DETAILED = 200, 30
 
 # For each kind: what shows one episode, and what shows the whole input.
-PICTURES: dict[
-    str, tuple[Callable[[Findings, Group, Episode], Detail], Callable[[Findings], list[Section]]]
-] = {
+PICTURES: dict[str, tuple[Callable[[Findings, Group, Episode], Detail], Callable[[Findings], list[Section]]]] = {
     "metrics": (tables.metrics_detail, tables.metrics_sections),
     "signal": (tables.signal_detail, tables.signal_sections),
     "text": (directions.text_detail, lambda _: []),
@@ -88,11 +87,7 @@ def of_check(checked: Checked, first: list[Section] | None = None) -> Report:
     findings = Findings(checked, summary := Summary(schema, checked.rate).add(checked))
     (detail, overview), episodes = PICTURES[schema.kind], summary.episodes
     entries = [
-        _entry(
-            summary,
-            each,
-            detail(findings, findings.groups[each.group], each) if at < MOST_DETAILED else Detail(),
-        )
+        _entry(summary, each, detail(findings, findings.groups[each.group], each) if at < MOST_DETAILED else Detail())
         for at, each in enumerate(episodes[:MOST_LISTED])
     ]
     return _page(
@@ -138,10 +133,7 @@ def of_changes(found: Changes) -> Report:
 def _entry(summary: Summary, episode: Episode, detail: Detail) -> Entry:
     schema = summary.schema
     if schema.ordered:
-        tag, where = (
-            episode.title,
-            [episode.beginning, episode.length(schema.noun), *["shifted"] * episode.shifted],
-        )
+        tag, where = (episode.title, [episode.beginning, episode.length(schema.noun), *["shifted"] * episode.shifted])
     else:
         tag, where = (
             f"row {episode.first}",
@@ -158,10 +150,7 @@ def _entry(summary: Summary, episode: Episode, detail: Detail) -> Entry:
 
 def _page(**content: Any) -> Report:
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("amiss.pictures", "page"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=jinja2.PackageLoader("amiss.pictures", "page"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     plotly = (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")

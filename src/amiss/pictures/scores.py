@@ -19,9 +19,7 @@ def histogram(findings: Findings) -> Section:
     low, threshold = min(calibration.threshold(0.999), scores.min()), calibration.threshold(rate)
     reach = max(calibration.threshold(min(rate, 0.005)) - low, 1e-3)
     high = low + (
-        float(np.clip(scores.max() - low, 1.2 * reach, 2 * reach))
-        if reach > 1e-3
-        else max(scores.max() - low, reach)
+        float(np.clip(scores.max() - low, 1.2 * reach, 2 * reach)) if reach > 1e-3 else max(scores.max() - low, reach)
     )
     edges = np.linspace(low, high, BINS + 1)
     middles, found = (
@@ -40,9 +38,7 @@ def histogram(findings: Findings) -> Section:
             "opacity": 0.7,
         },
         line(middles, normal, name, "black"),
-        line(
-            [threshold] * 2, [0, max(found.max(), normal.max())], f"threshold at {percent(rate)}", RED, "dash"
-        ),
+        line([threshold] * 2, [0, max(found.max(), normal.max())], f"threshold at {percent(rate)}", RED, "dash"),
     ]
     layout = axes("score", "share", bargap=0.05)
     layout["yaxis"]["tickformat"] = ".0%"
@@ -57,9 +53,7 @@ def curves(found: Evaluated) -> Section:
     abnormal, charts = found.abnormal, []
     if abnormal.any() and not abnormal.all():
         false, true, _ = (each[_spread(len(each))] for each in roc_curve(abnormal, found.ranking))
-        precision, recall = (
-            each[_spread(len(each))] for each in precision_recall_curve(abnormal, found.ranking)[:2]
-        )
+        precision, recall = (each[_spread(len(each))] for each in precision_recall_curve(abnormal, found.ranking)[:2])
         roc = [line(numbers(false), true, "the model"), line([0, 1], [0, 1], "chance", GREY, "dot")]
         gains = [
             line(numbers(recall), precision, "the model"),
@@ -68,10 +62,7 @@ def curves(found: Evaluated) -> Section:
         charts += [
             Chart("ROC", roc, axes("share of normal that alarm", "share of abnormal caught"), 290),
             Chart(
-                "Precision and recall",
-                gains,
-                axes("share of abnormal caught", "share of alarms that are right"),
-                290,
+                "Precision and recall", gains, axes("share of abnormal caught", "share of alarms that are right"), 290
             ),
         ]
     if not abnormal.all():
@@ -79,10 +70,7 @@ def curves(found: Evaluated) -> Section:
         asked, layout = [100 * rate for rate in RATES], axes("rate asked for", "false alarms observed")
         for axis in layout.values():
             axis |= {"type": "log", "ticksuffix": "%", "dtick": 1}
-        traces = [
-            line(asked, observed, "the model", mode="lines+markers"),
-            line(asked, asked, "as asked", GREY, "dot"),
-        ]
+        traces = [line(asked, observed, "the model", mode="lines+markers"), line(asked, asked, "as asked", GREY, "dot")]
         charts.append(Chart("Does the rate hold?", traces, layout, 290))
     return Section("Against the labels", "\n".join(found.figures.describe()), charts, side_by_side=True)
 
@@ -90,12 +78,8 @@ def curves(found: Evaluated) -> Section:
 def _p_values(found: Evaluated, rate: float) -> np.ndarray:
     """A stream steers towards the rate that it is given, so it is checked again."""
     checked = found.checked
-    is_steered = (
-        checked.baselines.schema.ordered and not found.frozen and max(rate, 0.01) != max(checked.rate, 0.01)
-    )
-    return (
-        checking.check(checked.baselines, checked.data, rate, False) if is_steered else checked
-    ).sheet.p_values
+    is_steered = checked.baselines.schema.ordered and not found.frozen and max(rate, 0.01) != max(checked.rate, 0.01)
+    return (checking.check(checked.baselines, checked.data, rate, False) if is_steered else checked).sheet.p_values
 
 
 def _spread(count: int) -> np.ndarray:

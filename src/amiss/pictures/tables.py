@@ -6,7 +6,7 @@ import numpy as np
 
 from amiss.arrays import Ints
 from amiss.metrics.clusters import ClusterDetector
-from amiss.model.summary import Episode
+from amiss.model.episodes import Episode
 from amiss.phrases import figure, percent
 from amiss.pictures import timelines
 from amiss.pictures.figures import (
@@ -39,9 +39,7 @@ def metrics_detail(findings: Findings, group: Group, episode: Episode) -> Detail
     rows, data = _around(group, episode, 30), findings.checked.data
     names = [column.name for column in data.items.columns]
     causes = [
-        cause
-        for cause, count in episode.causes.most_common(MOST_COLUMNS)
-        if count >= episode.causes[episode.cause] / 5
+        cause for cause, count in episode.causes.most_common(MOST_COLUMNS) if count >= episode.causes[episode.cause] / 5
     ]
     shown = np.unique(
         np.concatenate([thinned(data.items.values[rows, names.index(cause)], POINTS) for cause in causes])
@@ -50,17 +48,12 @@ def metrics_detail(findings: Findings, group: Group, episode: Episode) -> Detail
     for cause in causes:
         own, layout = (
             parts[parts["part"] == cause],
-            {
-                "xaxis": time_axis(data),
-                "shapes": [band(*when(data, np.array([episode.first, episode.last])))],
-            },
+            {"xaxis": time_axis(data), "shapes": [band(*when(data, np.array([episode.first, episode.last])))]},
         )
         if data.items.columns[names.index(cause)].levels is None:
             traces = [line(x, own["expected"], "expected", GREY, "dot"), line(x, own["value"], "observed")]
         else:
-            traces = [
-                dots(x, [], "observed", BLUE) | {"y": [literal(level or "(empty)") for level in own["value"]]}
-            ]
+            traces = [dots(x, [], "observed", BLUE) | {"y": [literal(level or "(empty)") for level in own["value"]]}]
             layout["yaxis"] = {"type": "category"}
         charts.append(Chart(cause, traces, layout, 190))
     return Detail(charts)

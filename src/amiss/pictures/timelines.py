@@ -41,15 +41,12 @@ def section(findings: Findings) -> Section:
     note += "Those above the dashed line alarm, and incidents are shaded."
     note += f" The worst {MOST:,} of {len(groups):,} groups are drawn." * (len(groups) > MOST)
     charts = [
-        timeline(findings, group, group.rows, POINTS if at < OPEN else few)
-        for at, group in enumerate(groups[:MOST])
+        timeline(findings, group, group.rows, POINTS if at < OPEN else few) for at, group in enumerate(groups[:MOST])
     ]
     return Section("Timeline", note, charts[:OPEN], charts[OPEN:])
 
 
-def timeline(
-    findings: Findings, group: Group, rows: Ints, points: int, channels: list[str] | None = None
-) -> Chart:
+def timeline(findings: Findings, group: Group, rows: Ints, points: int, channels: list[str] | None = None) -> Chart:
     sheet, data, schema = findings.checked.sheet, findings.checked.data, findings.summary.schema
     strangeness = -np.log10(sheet.p_values[rows].clip(10.0**-STRANGEST, 1))
     shown = thinned(strangeness, points)
@@ -73,31 +70,21 @@ def timeline(
             | {"line": {"color": ORANGE, "width": 7}}
         )
     is_whole = len(rows) == len(group.rows)
-    incidents = [
-        each for each in group.episodes if each.number is not None and (is_whole or each.first in rows)
-    ]
+    incidents = [each for each in group.episodes if each.number is not None and (is_whole or each.first in rows)]
     ticks = {"tickvals": [0, 3, 6, 9, 12], "ticktext": ["usual", "1 in 10³", "1 in 10⁶", "1 in 10⁹", "rarer"]}
     layout = {
         "xaxis": time_axis(data),
         "yaxis": {"range": [-1.2, STRANGEST + 0.5], "fixedrange": True, **ticks},
-        "shapes": [
-            band(*when(data, np.array([each.first, each.last]))) for each in incidents[: points // 10]
-        ],
+        "shapes": [band(*when(data, np.array([each.first, each.last]))) for each in incidents[: points // 10]],
     }
     count = sum(each.number is not None for each in group.episodes)
-    chart = Chart(
-        group.title, traces, layout, 170, counted(count, "incident") if schema.ordered and schema.by else ""
-    )
+    chart = Chart(group.title, traces, layout, 170, counted(count, "incident") if schema.ordered and schema.by else "")
     if schema.kind != "signal":
         return chart
     names = [column.name for column in schema.columns]
     blamed = channels or list(dict.fromkeys([*(each.cause for each in group.episodes), *names]))
     return _under_series(
-        chart,
-        data,
-        rows,
-        {name: data.items.values[rows, names.index(name)] for name in blamed[:MOST_CHANNELS]},
-        points,
+        chart, data, rows, {name: data.items.values[rows, names.index(name)] for name in blamed[:MOST_CHANNELS]}, points
     )
 
 
@@ -117,27 +104,14 @@ def of_changes(found: Changes) -> Section:
             9,
             own["change"] + " of " + own["channel"],
         )
-        bar = line(
-            when(data, rows[[0, -1]]),
-            [1, 1],
-            "the bar that a change must pass",
-            GREY,
-            "dot",
-            hoverinfo="skip",
-        )
-        layout = {
-            "xaxis": time_axis(data),
-            "yaxis": {"rangemode": "tozero"},
-            "shapes": list(map(upright, places)),
-        }
+        bar = line(when(data, rows[[0, -1]]), [1, 1], "the bar that a change must pass", GREY, "dot", hoverinfo="skip")
+        layout = {"xaxis": time_axis(data), "yaxis": {"rangemode": "tozero"}, "shapes": list(map(upright, places))}
         channels = {
             each: data.items.values[rows, names.index(each)]
             for each in list(dict.fromkeys([*own["channel"], *names]))[:MOST_CHANNELS]
         }
         points = 2 * POINTS if at < OPEN else max(30, FOLDED_POINTS // len(groups))
-        charts.append(
-            _under_series(Chart(title_of(name), [marks, bar], layout), data, rows, channels, points)
-        )
+        charts.append(_under_series(Chart(title_of(name), [marks, bar], layout), data, rows, channels, points))
     return Section(
         "The series", "A dashed line marks the first sample after each change.", charts[:OPEN], charts[OPEN:]
     )
@@ -152,17 +126,8 @@ def _under_series(chart: Chart, data: Data, rows: Ints, channels: dict[str, Floa
         shown = thinned(values, points)
         traces.append(
             line(
-                when(data, rows[shown]),
-                values[shown],
-                "",
-                BLUE,
-                yaxis=f"y{at + 1}",
-                showlegend=False,
-                hoverinfo="x+y",
+                when(data, rows[shown]), values[shown], "", BLUE, yaxis=f"y{at + 1}", showlegend=False, hoverinfo="x+y"
             )
         )
-        layout[f"yaxis{at + 1}"] = {
-            "domain": [at * share, (at + 0.92) * share],
-            "title": {"text": literal(name)},
-        }
+        layout[f"yaxis{at + 1}"] = {"domain": [at * share, (at + 0.92) * share], "title": {"text": literal(name)}}
     return replace(chart, traces=chart.traces + traces, layout=layout, height=60 + 130 * (len(channels) + 1))

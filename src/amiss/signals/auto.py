@@ -61,9 +61,7 @@ def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
         known = [change.row for change in changes if change.row > seen.start]
         for change in found:
             row = seen.start + change.row
-            if start - SAME_EVENT <= row < stop + SAME_EVENT and all(
-                abs(row - x) > SAME_EVENT for x in known
-            ):
+            if start - SAME_EVENT <= row < stop + SAME_EVENT and all(abs(row - x) > SAME_EVENT for x in known):
                 changes.append(change._replace(row=row))
     return sorted(changes)
 

@@ -14,9 +14,7 @@ MOST_BLOCKS = 160
 LEAST_BLOCK = 12
 LINKS = 3
 NO_BLOCK = 255
-TIE = (
-    0.001  # correlations this close are ordered at random, or ramps and clean waves would favour near blocks
-)
+TIE = 0.001  # correlations this close are ordered at random, or ramps and clean waves would favour near blocks
 FLAT = 1e-7
 
 

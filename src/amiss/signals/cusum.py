@@ -119,9 +119,7 @@ def _search(values: Floats, window: int, bar: float) -> list[tuple[int, float]]:
         for side in range(2):
             level = (totals[zeros[side]] - totals[first]) / (zeros[side] - first)
             surprise = min((1 - 2 * side) * (values[row] - level), OUTLIER)
-            sums[side] = max(
-                0.0, sums[side] + surprise - SEARCH_ALLOWANCE - 1 / math.sqrt(zeros[side] - first)
-            )
+            sums[side] = max(0.0, sums[side] + surprise - SEARCH_ALLOWANCE - 1 / math.sqrt(zeros[side] - first))
             if sums[side] == 0:
                 zeros[side] = row + 1
             elif sums[side] > bar:

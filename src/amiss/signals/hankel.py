@@ -50,9 +50,7 @@ def correlate(data: Floats, spare: Floats, spectrum: Floats, twiddles: Floats) -
 
 
 @vector_kernel
-def _split(
-    a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats
-) -> None:
+def _split(a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats) -> None:
     """One stage: interleave the sums and the turned differences of the halves a + ib and c + id."""
     for i in range(len(cos)):
         p, q, r, s, x, y = a[i], b[i], c[i], d[i], cos[i], sin[i]
@@ -61,9 +59,7 @@ def _split(
 
 
 @vector_kernel
-def _join(
-    a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats
-) -> None:
+def _join(a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats) -> None:
     """The transpose of `_split`. These stages, last first, are the FFT of bit-reversed input."""
     for i in range(len(cos)):
         p, q, r, s = real[2 * i], imag[2 * i], real[2 * i + 1], imag[2 * i + 1]

@@ -80,9 +80,7 @@ def partition(values: Floats, cost: float) -> list[int]:
 
 
 @kernel
-def _best_pieces(
-    points: Ints, sums: Floats, moments: Floats, cost: float, totals: Floats, previous: Ints
-) -> None:
+def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, totals: Floats, previous: Ints) -> None:
     """Optimal partitioning: for each point, the cheapest way to end a piece there, and where that piece starts."""
     for end in range(1, len(points)):
         totals[end] = np.inf
@@ -164,11 +162,7 @@ def _unconfirmed(values: Floats, joints: list[int], cost: float) -> list[Change]
     """Every joint, with the squared error that it saves over the cost that it had to earn."""
     bounds, changes = [0, *joints, len(values)], []
     for start, row, stop in zip(bounds, joints, bounds[2:], strict=False):
-        saved = (
-            _misfit(values[start:stop], cost)
-            - _misfit(values[start:row], cost)
-            - _misfit(values[row:stop], cost)
-        )
+        saved = _misfit(values[start:stop], cost) - _misfit(values[start:row], cost) - _misfit(values[row:stop], cost)
         changes.append(Change(row, "level", int(saved.argmax()), float(saved.sum() / cost)))
     return changes
 
@@ -196,9 +190,7 @@ def _errors(channel: Floats, row: int, lags: int, degree: int) -> tuple[float, f
     trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(time)), degree).T
     terms = np.vstack([trend, history[:-1], after, after * time / len(time), time == 0, history[-1]])
     products = terms @ terms.T
-    products += (
-        1e-11 * np.trace(products) * np.eye(len(terms))
-    )  # or a perfect fit would compare rounding errors
+    products += 1e-11 * np.trace(products) * np.eye(len(terms))  # or a perfect fit would compare rounding errors
     # The last row of the Cholesky factor splits the target's sum of squares among the terms, then the residual.
     shares = np.linalg.cholesky(products)[-1] ** 2
     return float(shares[-4:].sum()), float(shares[-1])

@@ -57,15 +57,11 @@ class Windows(Watcher):
         off = np.abs(own[:SQUARE] - usual[:SQUARE])
         is_raw = matches[:, 1] / self.tops[1] / 2 > matches[:, 0] / self.tops[0]
         sorts = np.where(
-            is_raw & (off.max(axis=0) > matches[:, 1] / 2),
-            np.where(off[MEAN] > off[SPREAD_OF], LEVEL, SPREAD),
-            SHAPE,
+            is_raw & (off.max(axis=0) > matches[:, 1] / 2), np.where(off[MEAN] > off[SPREAD_OF], LEVEL, SPREAD), SHAPE
         )
         chosen = [sorts == LEVEL, sorts == SPREAD]
         shown = np.select(chosen, own[:SQUARE], series[self.window - 1 :])
-        expected = np.select(
-            chosen, usual[:SQUARE], self.samples[matches[:, 2].astype(np.int64) + self.window - 1]
-        )
+        expected = np.select(chosen, usual[:SQUARE], self.samples[matches[:, 2].astype(np.int64) + self.window - 1])
         findings[-len(matches) :] = np.column_stack([self._score(matches), sorts, shown, expected])
         return findings
 
@@ -123,9 +119,7 @@ def _facts(series: Floats, window: int) -> Floats:
 
 
 @vector_kernel
-def _nearest(
-    series: Floats, own_facts: Floats, samples: Floats, facts: Floats, first: Floats, own: int
-) -> Floats:
+def _nearest(series: Floats, own_facts: Floats, samples: Floats, facts: Floats, first: Floats, own: int) -> Floats:
     """(windows, 3): the least z-normalised and raw RMS distance to a normal window, and the first one's match.
 
     Moving both windows on by a sample changes their dot product by two terms (STOMP; Zhu et al. 2016).
@@ -147,24 +141,16 @@ def _nearest(
             dots[0] = 0.0
             for k in range(window):
                 dots[0] += series[row + k] * samples[k] / window
-        mean, square, twice = (
-            own_facts[MEAN, row],
-            own_facts[SQUARE, row],
-            2 / max(own_facts[SPREAD_OF, row], FLAT),
-        )
+        mean, square, twice = (own_facts[MEAN, row], own_facts[SQUARE, row], 2 / max(own_facts[SPREAD_OF, row], FLAT))
         norm = (own_facts[SPREAD_OF, row] * twice / 2) ** 2
         shape = raw = np.int64(np.float32(NO_WINDOW).view(np.int32)) << 32
-        skipped = (
-            (count, count) if own < 0 else (max(0, own + row - window + 1), min(count, own + row + window))
-        )
+        skipped = (count, count) if own < 0 else (max(0, own + row - window + 1), min(count, own + row + window))
         for low, high in ((0, skipped[0]), (skipped[1], count)):
             # Positive floats sort as their bits do, and minima of integers run in SIMD lanes.
             for j in range(np.uint64(low), np.uint64(high)):
                 z = abs(norm + norms[j] - twice * inverses[j] * (dots[j] - mean * means[j]))
                 shape = min(shape, np.int64(np.float32(z).view(np.int32)) << 32 | np.int64(j))
-                raw = min(
-                    raw, np.int64(np.float32(abs(square + squares[j] - 2 * dots[j])).view(np.int32)) << 32
-                )
+                raw = min(raw, np.int64(np.float32(abs(square + squares[j] - 2 * dots[j])).view(np.int32)) << 32)
         matches[row, 0] = math.sqrt(np.int32(shape >> 32).view(np.float32))
         matches[row, 1] = math.sqrt(np.int32(raw >> 32).view(np.float32))
         matches[row, 2] = shape & 0xFFFFFFFF

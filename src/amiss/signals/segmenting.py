@@ -27,9 +27,7 @@ def find(values: Floats, seconds: Floats, method: str, window: int | None, lenie
     if method not in METHODS:
         raise AmissError(f"there is no method {method!r} for changes; {suggestion(str(method), METHODS)}")
     if method == "auto" and window is not None:
-        raise AmissError(
-            "the method auto tries several windows itself; drop the window, or choose sst or cusum"
-        )
+        raise AmissError("the method auto tries several windows itself; drop the window, or choose sst or cusum")
     if (count := int(np.isfinite(values).any(axis=1).sum())) < LEAST_SAMPLES:
         raise AmissError(f"finding changes takes at least {LEAST_SAMPLES} samples, and there are {count}")
     filled, rows = _mended(values, seconds)
@@ -73,14 +71,8 @@ def _mended(values: Floats, seconds: Floats) -> tuple[Floats, Ints]:
             channel[:] = np.interp(np.arange(len(channel)), places[known], given[known])
             for start, stop in runs(~np.isin(np.arange(len(channel)), places[known])):
                 if stop - start > BRIDGE:
-                    source = (
-                        channel[max(0, 2 * start - stop) : start]
-                        if start > BRIDGE
-                        else channel[stop : 2 * stop]
-                    )
-                    channel[start:stop] = (
-                        np.resize(source, stop - start) if len(source) else channel[start:stop]
-                    )
+                    source = channel[max(0, 2 * start - stop) : start] if start > BRIDGE else channel[stop : 2 * stop]
+                    channel[start:stop] = np.resize(source, stop - start) if len(source) else channel[start:stop]
     return filled, present[np.searchsorted(places, np.arange(len(filled)))]
 
 

@@ -51,9 +51,7 @@ class _Scan:
     def __init__(self, values: Floats, roughness: Floats, searches: int, queries: int) -> None:
         self.edges = block_edges(len(values))
         widths = [width for width in WIDTHS if 12 * width <= len(values)]
-        self.matches = [
-            [match(channel, self.edges, width, queries) for width in widths] for channel in values.T
-        ]
+        self.matches = [[match(channel, self.edges, width, queries) for width in widths] for channel in values.T]
         self.roughness = roughness
         self.spreads = np.add.reduceat(roughness, self.edges[:-1]) / np.diff(self.edges)[:, None]
         self.allowance = float(np.log(searches * values.shape[1]))
@@ -89,10 +87,7 @@ class _Scan:
     def _usable(self, channel: int, first: int, stop: int) -> list[Matches]:
         """The widths that fit into the interval often enough."""
         narrowest, *wider = self.matches[channel]
-        return [
-            narrowest,
-            *(each for each in wider if 20 * each.width <= self.edges[stop] - self.edges[first]),
-        ]
+        return [narrowest, *(each for each in wider if 20 * each.width <= self.edges[stop] - self.edges[first])]
 
     def _test_shape(self, channel: int, first: int, stop: int) -> Split | None:
         likeness = [centred(_link_counts(each, first, stop)) for each in self._usable(channel, first, stop)]

@@ -92,9 +92,7 @@ def start(window: int, columns: int, lag: int, rank: int, cut: float = NEGLIGIBL
     return memory
 
 
-def advance(
-    x: Floats, memory: Floats, window: int, columns: int, lag: int, rank: int, frobenius: bool
-) -> Floats:
+def advance(x: Floats, memory: Floats, window: int, columns: int, lag: int, rank: int, frobenius: bool) -> Floats:
     """Score the next finite samples (n,), and update `memory` in place. How a series is cut makes no difference."""
     samples = np.require(x, np.float64, ["C", "W", "E"])  # one array type, so one compilation
     state = _parts(memory, window, columns, lag, rank)
@@ -109,9 +107,7 @@ def _layout(window: int, columns: int, lag: int, rank: int) -> tuple[int, int, i
     return counters, recent, basis, basis + lag * rank * window
 
 
-def _parts(
-    memory: Floats, window: int, columns: int, lag: int, rank: int
-) -> tuple[Floats, Floats, Floats, Floats]:
+def _parts(memory: Floats, window: int, columns: int, lag: int, rank: int) -> tuple[Floats, Floats, Floats, Floats]:
     """The memory as the four arrays that `track` updates."""
     counters, recent, basis, history = _layout(window, columns, lag, rank)
     if memory.shape != (history,):

@@ -42,9 +42,7 @@ def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]
     """The row and the strength of each peak that passes `share` of its bar."""
     options = window, window, window, RANK
     span = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
-    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[
-        span - 1 :
-    ]
+    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[span - 1 :]
     smooth = np.convolve(scores, np.full(window, 1 / window), "valid")
     first_row, reach = (span + window) // 2, NEAR * window
     summits = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))

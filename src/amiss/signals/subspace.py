@@ -24,13 +24,7 @@ SEEN, UNIT, PEAK, SCORE, CUT = range(5)
 
 @vector_kernel
 def track(
-    x: Floats,
-    counters: Floats,
-    recent: Floats,
-    basis: Floats,
-    history: Floats,
-    twiddles: Floats,
-    frobenius: bool,
+    x: Floats, counters: Floats, recent: Floats, basis: Floats, history: Floats, twiddles: Floats, frobenius: bool
 ) -> Floats:
     """Score each sample of `x`, updating the state in place.
 

@@ -50,9 +50,7 @@ class Watcher(ABC):
         return self.window
 
     def scores_of(self, pieces: list[Floats]) -> Floats:
-        return np.concatenate(
-            [np.empty(0), *(self.advance(piece, self.start())[:, SCORE] for piece in pieces)]
-        )
+        return np.concatenate([np.empty(0), *(self.advance(piece, self.start())[:, SCORE] for piece in pieces)])
 
 
 Learn = Callable[..., tuple[Any, Floats]]
@@ -96,20 +94,11 @@ class SignalDetector(Detector[Rows]):
 
     def updated(self, rows: Rows) -> Self:
         pacing.check_step(rows.seconds, self.step)
-        channels, watchers, scores = _taught(
-            rows, self.step, self.channels, [w.updated for w in self.watchers]
-        )
+        channels, watchers, scores = _taught(rows, self.step, self.channels, [w.updated for w in self.watchers])
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
-        usual = (
-            scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))]
-            if len(scores)
-            else scores
-        )
+        usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
         return replace(
-            self,
-            channels=tuple(channels),
-            watchers=tuple(watchers),
-            calibration=self.calibration.extended(usual),
+            self, channels=tuple(channels), watchers=tuple(watchers), calibration=self.calibration.extended(usual)
         )
 
     @property
@@ -121,9 +110,7 @@ class SignalDetector(Detector[Rows]):
         return max(super().far, 2 * self.calibration.threshold(0.2), 2.0)
 
     def start(self) -> Floats:
-        return np.concatenate(
-            [part for watcher in self.watchers for part in (pacing.start(), watcher.start())]
-        )
+        return np.concatenate([part for watcher in self.watchers for part in (pacing.start(), watcher.start())])
 
     def read(self, rows: Rows, memory: Floats) -> Reading:
         pacing.check_step(rows.seconds, self.step)
@@ -138,9 +125,7 @@ class SignalDetector(Detector[Rows]):
 
     @cached_property
     def _edges(self) -> Ints:
-        return np.cumsum(
-            [len(part) for watcher in self.watchers for part in (pacing.start(), watcher.start())]
-        )
+        return np.cumsum([len(part) for watcher in self.watchers for part in (pacing.start(), watcher.start())])
 
     def _watch(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
         channel, watcher = self.channels[j], self.watchers[j]
@@ -150,9 +135,7 @@ class SignalDetector(Detector[Rows]):
                 memory[:] = watcher.start()
             found.append(watcher.advance(piece, memory))
         findings = np.vstack([*found, np.full(4, np.nan)])[even.places]
-        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + channel.centre * (
-            findings[:, [SORT]] != SPREAD
-        )
+        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + channel.centre * (findings[:, [SORT]] != SPREAD)
         findings[even.missing > channel.silence] = BROKEN, SILENT, np.nan, channel.centre
         findings[np.isinf(rows.values[:, j])] = BROKEN, INFINITE, np.inf, channel.centre
         return findings
@@ -168,9 +151,7 @@ class SignalDetector(Detector[Rows]):
         item, shares = np.repeat(np.arange(len(which)), len(names)), blame / blame.sum(axis=1, keepdims=True)
         values, expected = findings[:, :, VALUE].ravel(), findings[:, :, EXPECTED].ravel()
         return Explanation(
-            list(names[blamed]),
-            reasons,
-            Parts(item, np.tile(names, len(which)), values, expected, shares.ravel()),
+            list(names[blamed]), reasons, Parts(item, np.tile(names, len(which)), values, expected, shares.ravel())
         )
 
 

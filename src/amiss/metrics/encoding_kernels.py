@@ -1,0 +1,114 @@
+"""The compiled loop that encodes rows, and the layout of the arrays that it reads."""
+
+import math
+
+import numpy as np
+
+from amiss.arrays import Floats, Ints
+from amiss.compiled import kernel
+
+DAY = 86400.0
+PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
+NEVER_SEEN = 12.0
+LARGEST = 1e12
+JUMP = 6.0  # units: a value this far from its level always restarts that
+LEVEL_ROWS = 10.0
+# A column's role.
+IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
+# In `places`, a level without a place of its own.
+UNKNOWN, ACCEPTED = -1, -2
+# The rows of `scales`. A constant's accepted values run from LOW to HIGH.
+CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)
+LONG_TAIL = HIGH  # a category has no range. Here it says whether rare and new levels are one ordinary level.
+# The rows of a stream's memory, which has a column for each value.
+LAST_VALUE, LEVEL, SINCE_RESTART, LEVEL_BEFORE, LAST_COUNT, LAST_TIME = range(6)
+
+
+@kernel
+def encode_rows(
+    values: Floats, seconds: Floats, clock: Floats, memory: Floats,
+    roles: Ints, starts: Ints, scales: Floats, places: Ints, jumps: Floats,
+    step: float, ordered: bool, has_levels: bool, clock_size: int,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Code each row's values, then follow their levels, then add the clock."""
+    width = starts[-1]
+    points = np.zeros((len(values), width * (1 + has_levels) + clock_size))
+    shown = np.empty(values.shape)
+    for row in range(len(values)):
+        point = points[row]
+        for j, role in enumerate(roles):
+            value, at = values[row, j], starts[j]
+            gap = math.isnan(value)
+            if role == COUNTER and not math.isinf(value):
+                value = _rise(value, seconds[row] / step, memory, at)
+            shown[row, j] = value
+            if role == CATEGORY:
+                place = places[j, int(value)] if value < places.shape[1] else UNKNOWN
+                if place >= 0:
+                    point[at + place] = PRESENT
+                elif place == UNKNOWN:
+                    point[starts[j + 1] - 1] = PRESENT if scales[LONG_TAIL, j] else NEVER_SEEN
+            elif math.isinf(value):
+                point[at] = math.copysign(LARGEST, value)
+            elif role == IGNORED:
+                continue
+            elif gap and scales[GAPLESS, j]:
+                point[at] = NEVER_SEEN
+            elif math.isnan(value) or (role == COUNTER and value < 0):
+                point[at] = memory[LAST_VALUE, at]
+            elif role == CONSTANT:
+                rounding = 1e-9 * abs(value)
+                point[at] = 0 if scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding else NEVER_SEEN
+            else:
+                point[at] = min(max((value - scales[CENTRE, j]) / scales[UNIT, j], -LARGEST), LARGEST)
+                # A gap after a spike takes the value before it, or the spike would last through the gap.
+                if ordered and not abs(point[at] - memory[LEVEL, at]) > JUMP:
+                    memory[LAST_VALUE, at] = point[at]
+        if has_levels:
+            _follow_levels(point, memory, jumps)
+        if clock_size:
+            _add_clock(point[-clock_size:], clock[row])
+    return points, shown
+
+
+@kernel
+def _rise(count: float, now: float, memory: Floats, at: int) -> float:
+    """A counter's rise per step, negative after a fall. `now` is in steps; without times, a row is a step."""
+    if math.isnan(now):
+        memory[LAST_TIME, at] -= 1
+        now = 0.0
+    if math.isnan(count):
+        return np.nan
+    elapsed = now - memory[LAST_TIME, at]
+    if elapsed == 0 and count == memory[LAST_COUNT, at]:  # the same reading again
+        return np.nan
+    rise = (count - memory[LAST_COUNT, at]) / (elapsed if elapsed > 0 else 1.0)
+    memory[LAST_COUNT, at], memory[LAST_TIME, at] = count, now
+    return float(rise)
+
+
+@kernel
+def _follow_levels(point: Floats, memory: Floats, jumps: Floats) -> None:
+    """Move each level towards its value: a plain mean just after a restart, then an exponential one.
+
+    A value that jumps back within a few rows takes up its old level, so that a spike leaves no trace.
+    """
+    for at, jump in enumerate(jumps):
+        value, level, count = point[at], memory[LEVEL, at], memory[SINCE_RESTART, at]
+        if not abs(value - level) <= jump:
+            if count == LEVEL_ROWS:
+                memory[LEVEL_BEFORE, at] = level
+            level, count = value, 0.0
+            if abs(value - memory[LEVEL_BEFORE, at]) <= jump:
+                level, count = memory[LEVEL_BEFORE, at], LEVEL_ROWS
+        memory[SINCE_RESTART, at] = count = min(count + 1, LEVEL_ROWS)
+        point[len(jumps) + at] = memory[LEVEL, at] = level + (value - level) / count
+
+
+@kernel
+def _add_clock(hands: Floats, clock: float) -> None:
+    """The time of day as a point on a circle, and the weekend. 1 January 1970 was a Thursday."""
+    angle = 2 * math.pi * (clock % DAY) / DAY
+    hands[0], hands[1] = PRESENT * math.sin(angle), PRESENT * math.cos(angle)
+    if len(hands) == 3:
+        hands[2] = PRESENT if (clock // DAY + 3) % 7 >= 5 else 0.0
