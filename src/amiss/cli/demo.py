@@ -3,6 +3,7 @@
 import shlex
 import tempfile
 from argparse import Namespace
+from contextlib import chdir
 from pathlib import Path
 
 from amiss import samples
@@ -15,19 +16,21 @@ OPTIONS = {"metrics": ("--by", "service"), "signal": ("--kind", "signal")}
 
 def demo(given: Namespace) -> None:
     folder, sample = _empty_folder(given.folder), getattr(samples, given.kind)
-    normal, today, model, page = (
-        str(folder / name) for name in ("normal.csv", "today.csv", "demo.amiss", "report.html")
-    )
-    for frame, path in zip(sample(), (normal, today), strict=True):
-        results.write(frame, path)
+    commands = [
+        ["fit", "normal.csv", *OPTIONS.get(given.kind, ()), "-o", "demo.amiss"],
+        ["check", "demo.amiss", "today.csv", "--report", "report.html"],
+        *[["changes", "today.csv"]] * (given.kind == "signal"),
+    ]
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
-    commands = [["fit", normal, *OPTIONS.get(given.kind, ()), "-o", model], ["check", model, today, "--report", page]]
-    for command in commands + [["changes", today]] * (given.kind == "signal"):
-        terminal.say()
-        terminal.say(f"$ amiss {shlex.join(command)}")
-        run(command)
+    with chdir(folder):
+        for frame, path in zip(sample(), ("normal.csv", "today.csv"), strict=True):
+            results.write(frame, path)
+        for command in commands:
+            terminal.say()
+            terminal.say(f"$ amiss {shlex.join(command)}")
+            run(command)
     terminal.say()
-    terminal.say(f"Open the report: {page}")
+    terminal.say(f"Open the report: {folder / 'report.html'}")
 
 
 def _empty_folder(name: str | None) -> Path:
