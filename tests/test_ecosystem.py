@@ -19,7 +19,8 @@ from amiss.sklearn import Detector, TextEncoder, WlFeatures
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([Detector()])
-def test_scikit_learns_own_checks(estimator, check):
+def test_scikit_learns_own_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or that check skips itself
     check(estimator)
 
 

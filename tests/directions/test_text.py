@@ -150,7 +150,7 @@ def test_lists_lines_and_tables_are_one_input(rng, tmp_path):
 def test_repeats_of_a_message_are_one_line_of_the_summary(command):
     lines = [line for line in command("demo", "text", "--folder", "demo").stdout.splitlines() if "unusual:" in line]
     assert len(lines) == 3
-    assert sum(int(line.split()[2]) for line in lines) == 24
+    assert sum(int(line.split("unusual:")[0].split()[-1]) for line in lines) == 24
 
 
 def test_meaning_joins_the_characters_by_the_larger_z_score(minilm, tmp_path):

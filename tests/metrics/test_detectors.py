@@ -143,6 +143,14 @@ def test_counters_are_judged_by_their_rise_across_resets_and_gaps(service, rng):
     assert result["amiss"].mean() < 0.03
 
 
+def test_a_repeated_reading_of_a_counter_is_not_a_rise_of_nothing(service, rng):
+    both = pd.concat(service, ignore_index=True)
+    both["sent"] = rng.normal(1000, 20, len(both)).cumsum()
+    normal, later = both[: 7 * DAY], both[7 * DAY :]
+    twice = pd.concat([later, later[5::10]]).sort_index()
+    assert amiss.fit(normal).check(twice, frozen=True)["alarm"].mean() < 0.03
+
+
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("method", ["birch", "radius"])
 @pytest.mark.parametrize("values", [[7.0], [0.0], [0.0, 1.0]])
