@@ -165,8 +165,8 @@ def test_a_wrong_choice_is_named(service, choices, message):
 def test_a_log_with_a_constant_number_is_text_and_unused_text_is_told(rng, caplog):
     log = pd.DataFrame({"pid": 12, "level": "info", "msg": [f"served request ok {n}" for n in range(60)]})
     assert (schema_of(log).kind, caplog.text) == ("text", "")
-    assert schema_of(log.assign(took=rng.random(60))).kind == "metrics"
-    assert "--columns msg" in caplog.text
+    assert schema_of(log.assign(took=rng.random(60)).rename(columns={"msg": "note"})).kind == "metrics"
+    assert "--columns note" in caplog.text
 
 
 def test_a_column_of_lists_is_vectors(rng, tmp_path):
@@ -198,3 +198,35 @@ def test_a_metric_with_a_name_like_a_time_is_a_feature(rng, name, size):
 def test_id_names_in_any_style(rng):
     names = ["OrderID", "userId", "Order ID", "paid", "GRID"]
     assert schema_of({name: rng.integers(500, size=60) for name in names}).ids == tuple(names[:3])
+
+
+def test_series_that_are_polled_in_turn_are_groups_too(rng):
+    normal = samples.metrics()[0]
+    normal["timestamp"] += pd.to_timedelta(rng.uniform(0, 3, len(normal)), unit="s")
+    assert amiss.fit(normal).baselines.schema.by == ("service",)
+    alone = normal[normal["service"] == "cart"].drop(columns="service")
+    modes = {"day": alone["timestamp"].dt.day_name(), "mode": rng.choice(["a", "b"], len(alone))}
+    assert amiss.fit(alone.assign(**modes)).baselines.schema.by == ()
+
+
+def test_records_with_a_message_are_a_log_unless_they_have_many_metrics(rng, caplog):
+    frame = pd.DataFrame(
+        {"ms": rng.normal(size=1500), "message": [f"cache miss for key {n // 3}" for n in range(1500)]}
+    )
+    assert amiss.fit(frame).baselines.schema.kind == "text"
+    schema = amiss.fit(frame.assign(**dict(zip("abc", rng.normal(size=(3, 1500)), strict=True)))).baselines.schema
+    assert (schema.kind, schema.ids) == ("metrics", ("message",))
+    assert "--columns message" in caplog.text
+
+
+def test_arguments_in_the_wrong_place_are_named(service, rng):
+    model, vectors = amiss.fit(service[0]), amiss.fit(rng.normal(size=(100, 8)), kind="vectors")
+    for call, message in (
+        (lambda: amiss.evaluate(service[1], model), "model first"),
+        (lambda: amiss.report(service[1], model), "model first"),
+        (lambda: model.evaluate(service[1], np.zeros(len(service[1]), bool)), "name of a column"),
+        (lambda: vectors.check(np.ones(8)), "for one vector"),
+        (lambda: amiss.fit(samples.text()[0]).check(service[1]), "model is of text"),
+    ):
+        with pytest.raises(amiss.AmissError, match=message):
+            call()

@@ -95,3 +95,17 @@ def test_the_command(command, shop):
     done = command("scan", shop / "today.csv", "--by", "service", "--fail-if-amiss", status=1)
     assert done.stdout.startswith("Something is amiss")
     assert "label, never a feature: label" in done.stderr
+
+
+@pytest.mark.parametrize("copies", [5, 20, 80])
+def test_a_burst_of_one_message_cannot_vouch_for_itself(copies):
+    lines = list(samples.text()[0].iloc[:400, 0])
+    lines[150 : 150 + copies] = [f"2027-01-12T00:01:00 ERROR db connection refused on port {n}" for n in range(copies)]
+    alarms = amiss.scan(lines)["alarm"]
+    assert alarms[150 : 150 + copies].all()
+    assert alarms.sum() - copies < 12
+
+
+def test_a_sorted_file_of_messages_is_not_all_bursts(rng):
+    words = ["apples", "bread", "cheese", "dates", "eggs", "flour", "grapes", "honey"]
+    assert amiss.scan(sorted(f"please buy {word} today" for word in rng.choice(words, 400)))["alarm"].mean() < 0.03

@@ -79,3 +79,11 @@ def test_the_demo_watches_and_finds_the_change(command):
     said = command("demo", "signal", "--folder", "demo").stdout
     assert "pulse has an unfamiliar shape" in said
     assert "period 60, then 42" in said
+
+
+def test_a_wave_that_goes_flat_changes_its_spread_not_its_level(rng):
+    wave = np.sin(np.arange(2000) * np.pi / 25)
+    wave[1000:1100] = 0
+    found = amiss.changes(wave + rng.normal(0, 0.02, 2000))
+    assert len(found) == 2
+    assert "level" not in set(found["change"])

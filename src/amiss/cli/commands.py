@@ -26,8 +26,7 @@ from amiss.model.summary import Summary
 
 
 def fit(given: Namespace) -> None:
-    files.check_writable(given.output)
-    _keep_apart([given.output], given.data)
+    _check_model_output(given.output, given.data)
     with terminal.working():
         learn = partial(_dask().fit, client=given.dask) if given.dask else fitting.fit
         model = learn(_source(given), method=given.method, **_choices(given), **_options(given))
@@ -94,8 +93,10 @@ def changes(given: Namespace) -> None:
 
 def update(given: Namespace) -> None:
     output, previous = given.output or given.model, f"{given.model}.previous"
-    files.check_writable(output)
-    _keep_apart([output], given.data)
+    if given.output:
+        _check_model_output(output, given.data)
+    else:
+        files.check_writable(output)
     with terminal.working():
         model = load(given.model)
         before = len(model.baselines.groups)
@@ -147,6 +148,23 @@ def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
     if given.report:
         files.check_writable(given.report)
     _keep_apart([given.output, given.report], inputs)
+    if given.report and _holds_something(given.report) and Path(given.report).suffix.lower() not in (".html", ".htm"):
+        raise AmissError(f"{given.report} is there already, and is no report; name one such as report.html")
+
+
+def _check_model_output(output: str, inputs: list[str | None]) -> None:
+    """A model replaces nothing but a model: `-o *.csv`, with the name forgotten, must not cost a data file."""
+    files.check_writable(output)
+    _keep_apart([output], inputs)
+    if _holds_something(output) and Path(output).suffix != ".amiss":
+        try:
+            load(output)
+        except AmissError:
+            raise AmissError(f"{output} is there already, and is no model; name one such as normal.amiss") from None
+
+
+def _holds_something(name: str) -> bool:
+    return (path := Path(name).expanduser()).is_file() and path.stat().st_size > 0
 
 
 def _source(given: Namespace) -> Any:

@@ -41,6 +41,11 @@ def tidy(text: str) -> str:
     return " ".join(words_of(text)).casefold()
 
 
+def template(text: str) -> str:
+    """What repeats of one message share."""
+    return VARIABLE.sub("0", tidy(text))
+
+
 def print_of(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 

@@ -64,6 +64,8 @@ def restore(config: Config, source: History) -> tuple[Fleet, float | None, list[
         return fleet, None, []
     file = archive.read(folder / STATE, FORMAT)
     saved = file.build(file.content, Checkpoint)
+    if not fleet.baselines.groups and any(len(group.name) != len(config.by) for group in saved.groups):
+        return fleet, None, []  # `by` was put right before anything was learnt
     if saved.streams.model != fleet.baselines.identity:
         raise AmissError(f"{folder / STATE} belongs to another model; delete it to start afresh from {MODEL}")
     fleet.state, fleet.outage, fleet.serial = State.restored(saved.streams, 0), saved.outage, saved.serial
@@ -92,6 +94,8 @@ def _baselines(config: Config, folder: Path) -> Baselines:
     """The folder's own model, which has learnt since; or else the one to start from."""
     given = None if config.model is None else Baselines.load(config.model)
     own = Baselines.load(folder / MODEL) if (folder / MODEL).exists() else None
+    if own and not own.groups and own.schema.by != tuple(config.by):
+        own = replace(own, schema=untrained(config).schema)
     baselines, afresh = own or given or untrained(config), f"move {folder} away to start afresh"
     schema = baselines.schema
     if own and given and own.identity != given.identity:
@@ -99,7 +103,7 @@ def _baselines(config: Config, folder: Path) -> Baselines:
     if schema.kind != "metrics" or not schema.ordered:
         raise AmissError("model: the monitor needs a model of a stream of metrics; fit one on rows with times")
     if schema.by != tuple(config.by):
-        raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same, or {afresh}")
+        raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same{f', or {afresh}' * bool(own)}")
     names = [column.name for column in schema.columns]
     if (
         names

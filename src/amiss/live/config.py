@@ -19,7 +19,12 @@ from amiss.io import sql, times
 from amiss.io.files import unreadable
 from amiss.io.history import TIME
 from amiss.io.web import Service
+from amiss.model.baselines import Baselines
 from amiss.phrases import seconds_in, suggestion
+
+
+class Mismatch(AmissError):
+    """The rows do not suit the configuration. Waiting will not mend that, so the monitor stops."""
 
 
 class Seconds(float):
@@ -136,11 +141,15 @@ def load(path: str | None) -> Config:
     try:
         config = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), Config, dec_hook=_duration)
         _place(config, file.resolve())
+        if config.model is not None and not config.by and Path(config.model).is_file():
+            config.by = list(Baselines.load(config.model).schema.by)
         _check(config)
     except OSError as error:
         raise unreadable(path, error) from error
     except msgspec.ValidationError as error:
         raise AmissError(f"{path}: {_by_key(str(error))}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise AmissError(f"{path} must be the monitor's configuration, in TOML: {error}") from None
     except ValueError as error:
         raise AmissError(f"{path}: {error}") from None
     return config

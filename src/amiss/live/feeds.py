@@ -25,9 +25,11 @@ from amiss.io.history import PARTIAL, TIME, History, seconds_of, stamps_of, with
 from amiss.io.prometheus import Prometheus
 from amiss.io.sql import Postgres, Sqlite
 from amiss.io.table import Table
-from amiss.live.config import Config, is_postgres, secret, service
+from amiss.live.config import Config, Mismatch, is_postgres, secret, service
+from amiss.phrases import listing
 
 KEPT_SECONDS, KEPT_CELLS = 86400.0, 4_000_000
+HOPELESS = 20  # broken lines before any good one
 MOST_LINES = 20_000  # at a time
 
 
@@ -129,6 +131,8 @@ class StandardInput(Feed):
         self._lines: queue.Queue[tuple[int, float, bytes] | None] = queue.Queue(MOST_LINES)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._time, self._clock = config.time, (-np.inf, 0.0)
+        self._wanted = f"JSON record with {listing(config.by or ['metrics'])}"
+        self._good = self._bad = 0  # lines
 
     def settled(self, now: float) -> float:
         """The input's own time, which runs on while no line comes."""
@@ -143,6 +147,8 @@ class StandardInput(Feed):
                 line = self._lines.get(timeout=0.002 if records else wait)
                 self.is_finished = line is None
                 records += filter(None, [self._record(*line)] if line else [])
+                if self._bad and not self._good and (self.is_finished or self._bad >= HOPELESS):
+                    raise Mismatch(f"no line of standard input is a {self._wanted}; send JSON Lines, or mend `by`")
         return self._frame(records) if records else pd.DataFrame()
 
     def _read(self) -> None:
@@ -159,14 +165,11 @@ class StandardInput(Feed):
                 self.config.by
             ):
                 json.dumps(record, ensure_ascii=False).encode()  # refuses half of an escaped character
-                return (
-                    number,
-                    arrived,
-                    {key: cell for key, cell in record.items() if not isinstance(cell, list | dict)},
-                )
-        log.warning(
-            f"Passed over line {number} of standard input: it is no JSON record with {self.config.by or 'metrics'}."
-        )
+                self._good += 1
+                flat = {key: cell for key, cell in record.items() if not isinstance(cell, list | dict)}
+                return number, arrived, flat
+        self._bad += 1
+        log.warning(f"Passed over line {number} of standard input: it is no {self._wanted}.")
         return None
 
     def _frame(self, records: list[tuple[int, float, dict[str, Any]]]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The groups under watch: they appear, learn, are judged, fall silent, and are forgotten. No I/O but the source's."""
 
+import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from amiss.io import cells
 from amiss.io.history import PARTIAL, TIME, History, learnable
 from amiss.io.table import Table
 from amiss.live import incidents
-from amiss.live.config import Config
+from amiss.live.config import Config, Mismatch
 from amiss.live.incidents import Event, Incident, Notice, Watched
 from amiss.model import checking
 from amiss.model.baselines import Baselines
@@ -200,8 +201,13 @@ class Fleet:
             config, table = self.config, Table(frame.reset_index(drop=True), SOURCE)
             queries = config.prometheus.queries if config.prometheus else ()
             named = [name for name in queries if name not in config.ignore]  # whatever their names suggest
-            choices = Choices("metrics", config.by, TIME, config.timezone, True, named, config.ignore)
-            baselines = self.baselines = replace(baselines, schema=decide(table, choices))
+            choices = Choices("metrics", config.by or None, TIME, config.timezone, True, named, config.ignore)
+            if (schema := decide(table, choices)).by and not config.by:
+                raise Mismatch(
+                    f"the rows hold a series for each {listing(schema.by)}; "
+                    f"add by = {json.dumps(schema.by, ensure_ascii=False)} to the configuration"
+                )
+            baselines = self.baselines = replace(baselines, schema=schema)
         learnt = baselines.learning(*baselines.normal_part(self._read(frame).table))
         self.baselines = replace(learnt, history=learnt.history[:1] + learnt.history[1:][-3:])
         if new := [title_of(self.groups[key].name) or "the metrics" for key in whole.keys() - known.keys()]:

@@ -12,7 +12,7 @@ from amiss.errors import AmissError, log
 from amiss.io.history import History
 from amiss.io.web import Refused, Unavailable
 from amiss.live import accepting, checkpoint
-from amiss.live.config import Config, check_metrics, moment_in
+from amiss.live.config import Config, Mismatch, check_metrics, moment_in
 from amiss.live.courier import Courier
 from amiss.live.feeds import Feed, StandardInput
 from amiss.live.incidents import iso
@@ -67,6 +67,8 @@ class Monitor:
             return
         try:
             self._read_feed(self.source) if isinstance(self.source, Feed) else self._read_store()
+        except Mismatch:
+            raise
         except AmissError as error:
             # At the start a wrong query stops the monitor. Later, nothing does.
             if once or (not self.has_read and (isinstance(error, Refused) or not isinstance(error, Unavailable))):
@@ -131,7 +133,7 @@ class Monitor:
         if len(frame):
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))
-        if isinstance(feed, StandardInput) and not feed.is_finished and not len(frame):
+        if isinstance(feed, StandardInput) and (feed.is_finished or not len(frame)):
             self.fleet.sweep(feed.settled(time.time()))
 
     def _read_store(self) -> None:

@@ -1,21 +1,19 @@
 """What a column's name and cells say it is."""
 
 import re
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from amiss import limits
-from amiss.detector import ENOUGH
 from amiss.io import cells
-from amiss.io.table import Table
+from amiss.io.table import Table, plain_name
 from amiss.rows import Column
 
 MANY_VALUES = 20
+MANY_PHRASES = 100
 NEARLY_ALL = 0.9
-MOST_NAMING = 6  # columns tried as the names of series
 ID_NAME = re.compile(r"(?:^|[\s_.-])(?i:id)$|[a-z\d]I[Dd]$")
 
 
@@ -41,23 +39,13 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     return bool(len(steps) and steps[0] > 0 and (steps == steps[0]).all())
 
 
-def series_names(frame: pd.DataFrame, time: str, candidates: list[str]) -> tuple[str, ...]:
-    """The fewest columns that split a table into long series, each with one row at most of the times."""
-    moments, distinct = pd.factorize(frame[time])
-    if len(distinct) < ENOUGH or len(distinct) > 0.6 * len(frame):
-        return ()
-    most = 2 * len(frame) / len(distinct)  # more series than this would mostly be absent: these rows are events
-    words_first = sorted(candidates, key=lambda name: cells.is_numeric(frame[name]))
-    codes = {name: cells.levels(frame[name])[0] for name in words_first if frame[name].dtype.kind != "f"}
-    few = [name for name in codes if 1 < len(pd.unique(codes[name])) <= most][:MOST_NAMING]
-    for chosen in (each for size in (1, 2, 3) for each in combinations(few, size)):
-        keys = pd.DataFrame({name: codes[name] for name in chosen})
-        sizes = keys.value_counts()
-        keys[time] = moments
-        are_long = len(sizes) <= most and sizes[sizes >= ENOUGH].sum() > NEARLY_ALL * len(frame)
-        if are_long and keys.duplicated().mean() < 0.05:  # an export may repeat some rows
-            return chosen
-    return ()
+def is_unbounded_text(column: pd.Series) -> bool:
+    """Phrases too various to be the levels of a category."""
+    return cells.is_free_text(column) and len(cells.words(column)[1]) > MANY_PHRASES
+
+
+def is_message(name: str, column: pd.Series) -> bool:
+    return plain_name(name) in ("message", "msg") and cells.is_free_text(column)
 
 
 def feature(table: Table, name: str, is_category: bool) -> Column:

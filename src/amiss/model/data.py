@@ -82,10 +82,10 @@ def table_of(source: Any, schema: Schema) -> Table:
             table = table.renamed({found[0]: schema.time})
     carried = [*schema.ids, *filter(None, [schema.label, schema.time])]
     needs_time = schema.time is not None and schema.kind == "metrics"
-    return _matched(table, [*schema.by, *features, *filter(None, [schema.time] * needs_time)], carried)
+    return _matched(table, [*schema.by, *features, *filter(None, [schema.time] * needs_time)], carried, schema.kind)
 
 
-def _matched(table: Table, needed: list[str], optional: list[str]) -> Table:
+def _matched(table: Table, needed: list[str], optional: list[str], kind: str) -> Table:
     """Rename columns that differ from the fitted names in case or spacing alone."""
     absent = [name for name in (*needed, *optional) if name not in table.frame]
     renames = {found: name for name in absent if (found := table.spelling(name)) and found not in needed}
@@ -93,6 +93,8 @@ def _matched(table: Table, needed: list[str], optional: list[str]) -> Table:
         spare = [name for name in table.frame if name not in needed and name not in renames]
         close = suggestion(missing[0], spare)
         way_out = close if close.endswith("?") else "add it, or fit again without it"
+        if missing == needed and way_out != close:
+            way_out = f"check the path, since the model is of {kind}"
         others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
         raise AmissError(f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}")
     return table.renamed(renames)

@@ -11,14 +11,16 @@ from amiss.errors import AmissError, log
 from amiss.io import cells, embedding, times
 from amiss.io.table import Table, plain_name
 from amiss.model import labels
-from amiss.model.columns import feature, has_unit_rows, is_id, is_named_id, series_names, varies
+from amiss.model.columns import feature, has_unit_rows, is_id, is_message, is_named_id, is_unbounded_text, varies
 from amiss.model.schema import Schema
+from amiss.model.series import series_names
 from amiss.phrases import listing
 from amiss.rows import Column
 
 Names = str | Iterable[str] | None
 
 UNUSABLE = ("ignored", "another time", "another label", "empty", "nested")
+LOG_NUMBERS = 3  # beside a message, such as a status and a duration: more make a table of metrics
 EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand beside them
 
 
@@ -90,12 +92,12 @@ def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
 
 
 def _missed_groups(table: Table, schema: Schema, choices: Choices) -> tuple[str, ...]:
-    """Several series that share their times must not pass for one stream."""
+    """Several series that run side by side must not pass for one stream."""
     if choices.by is not None or schema.time is None or not schema.ordered:
         return ()
     claimed = {schema.time, schema.label, *map(table.find, names(choices.columns) + names(choices.categories))}
     free = [name for name in table.frame if name not in claimed and schema.left_out.get(name) not in UNUSABLE]
-    return series_names(table.frame, schema.time, free)
+    return series_names(table, schema.time, free)
 
 
 def _warn_of_unused_text(table: Table, schema: Schema, choices: Choices) -> None:
@@ -219,12 +221,13 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         or _kind_of(table, numeric, prose, [name for name in usable if name not in ids], choices)
     )
     if kind == "text":
-        used = prose or usable
+        used = [name for name in prose if is_message(name, frame[name])] or prose or usable
         if len(used) != 1:
             raise AmissError(
                 f"{table.name} has several columns that may hold the text ({listing(used)}); name one with --columns"
             )
     else:
+        ids += [name for name in prose if name not in {*ids, *chosen} and is_unbounded_text(frame[name])]
         used = [name for name in usable if name not in ids] if kind == "metrics" else numeric
     if not used:
         raise AmissError(
@@ -253,6 +256,9 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
 
 def _kind_of(table: Table, numeric: list[str], prose: list[str], features: list[str], choices: Choices) -> str:
     has_phrases = any(cells.is_free_text(table.frame[name]) for name in prose)
+    is_log = len(numeric) <= LOG_NUMBERS and any(is_message(name, table.frame[name]) for name in prose)
+    if is_log and not names(choices.columns):
+        return "text"
     if prose and not any(not has_phrases or varies(table.frame[name]) for name in numeric):
         return "text"
     if len(numeric) > 1 and numeric == features and not choices.ordered:

@@ -76,6 +76,8 @@ class Evaluated:
 
 
 def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, frozen: bool) -> Evaluated:
+    if label is not None and np.ndim(label):
+        raise AmissError("label is the name of a column; put the labels in the data, and give that name")
     data = data_of(source, baselines.schema)
     abnormal = _abnormal(baselines, data.table, label)
     checked = checking.check(baselines, data, rate, frozen)

@@ -39,7 +39,7 @@ def fit(
         kind: The kind of data, if its content should not decide.
         method: A method of that kind, in place of the default.
         by: Columns that name a group, such as a service. Each group gets a baseline of its own. By default,
-            those that tell apart several series with the same times; `[]` keeps one group.
+            those that tell apart series that run side by side; `[]` keeps one group.
         time: The time column, if the wrong one is found.
         timezone: The zone of the time of day, and of times without an offset.
         ordered: Whether the rows are a stream. By default they are if they have times.

@@ -59,6 +59,8 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
             name for name in table.frame if cells.is_numeric(table.frame[name]) and name not in schema.header
         ]
         matrix = np.column_stack([np.empty((len(table), 0)), *(cells.numbers(table, name) for name in chosen)])
+    if matrix.shape == (schema.width, 1):
+        raise AmissError("each row must be a vector, and this is one column of numbers; for one vector, give [vector]")
     if matrix.shape[1] != schema.width:
         raise AmissError(
             f"{table.place(0)} has {matrix.shape[1]:,} dimensions, and the model's vectors have {schema.width:,}; "

@@ -129,6 +129,12 @@ def load(path: PathLike) -> Model:
     return Model(baselines)
 
 
+def as_model(given: object) -> Model:
+    if not isinstance(given, Model):
+        raise AmissError(f"the first argument is a {type(given).__name__}; give the model first, and then the data")
+    return given
+
+
 def evaluate(
     model: Model,
     data: Any,
@@ -139,4 +145,4 @@ def evaluate(
     **form: Unpack[FormOptions],
 ) -> Evaluation:
     """`Model.evaluate`, as a function."""
-    return model.evaluate(data, label, rate, frozen=frozen, **form)
+    return as_model(model).evaluate(data, label, rate, frozen=frozen, **form)

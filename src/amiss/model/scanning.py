@@ -29,6 +29,7 @@ Start = int | str | timedelta | None
 
 MOST_ROUNDS = 3
 MOST_STRETCHES = 8
+BURST_SHARE = 0.25  # of a file, at most
 
 
 def scan(
@@ -151,6 +152,8 @@ class Scanner:
     def _folds(self, rows: Ints) -> Iterator[Bools]:
         items, ordered = self.data.items, self.baselines.schema.ordered
         originals = originals_of(items.values[rows], ordered) if isinstance(items, Rows) else None
+        if self.baselines.schema.kind == "text":
+            originals = _burst_starts(items.texts[rows])
         fold = folds(len(rows), ordered, originals=originals)
         return (fold == k for k in range(5))
 
@@ -199,6 +202,22 @@ class Scanner:
                 sheet.p_values[rows] <= self.rate, sheet.shifted[rows], pace.span, incidents.start()
             )
         return detector
+
+
+def _burst_starts(texts: Any) -> Ints:
+    """For a text in a burst of one message, the place of the first; for any other, its own.
+
+    Held out together, its repeats cannot vouch for each other. A file that is mostly bursts is just sorted.
+    """
+    from amiss.directions.masking import template
+
+    codes, distinct = pd.factorize(texts)
+    places = pd.Series(np.arange(len(texts)))
+    repeats = places.groupby(pd.factorize(np.array(list(map(template, distinct)), dtype=object))[0][codes])
+    first, last, count = (repeats.transform(how) for how in ("min", "max", "size"))
+    share = (last - first + 1) / len(texts)
+    is_burst = (share <= BURST_SHARE) & (count * share ** (count - 1) < 0.01)  # the chance of lying so close
+    return np.asarray(places.mask(is_burst, first) if is_burst.mean() <= BURST_SHARE else places)
 
 
 def _stretches(shifted: Bools, earliest: int, lead: int) -> list[slice]:

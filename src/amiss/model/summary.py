@@ -1,6 +1,7 @@
 """Boil a result down to what a person should know: the worst episodes, and alarms against chance."""
 
 from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,21 @@ from amiss.model.episodes import Episode, badness, begun, extended, position_of
 from amiss.model.judge import SETTLING
 from amiss.model.schema import Schema, key_of, title_of
 from amiss.model.sheet import Checked
-from amiss.phrases import counted, figure, listing, percent
+from amiss.phrases import counted, figure, listing, moment, percent
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
 MOST_UNREADABLE = 20  # named in a summary
+SILENT_STEPS = 10
 MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
+
+
+class Heard(NamedTuple):
+    """The times of one group's rows."""
+
+    first: float
+    last: float
+    shown: Any  # the last, as the input has it
 
 
 class Summary:
@@ -28,6 +38,8 @@ class Summary:
         self._groups: dict[str, tuple[int, int, float]] = {}  # items judged and learnt, and the length of runs
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
+        self._heard: dict[str, Heard] = {}
+        self._known: list[str] = []  # the model's groups
         self._incidents: dict[int, Episode] = {}
         self._lone: dict[object, Episode] = {}  # by row, or by message
 
@@ -36,8 +48,12 @@ class Summary:
         learnt = {key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups}
         self.unreadable += [f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable]
         self.repeated += int(sheet.repeated.sum())
+        self._known = [title_of(group.name) for group in checked.baselines.groups]
         for key, (name, rows) in checked.data.groups.items():
             group = title_of(name)
+            if self.schema.ordered and (when := checked.data.times) is not None and len(rows):
+                first = self._heard[group].first if group in self._heard else when.seconds[rows[0]]
+                self._heard[group] = Heard(first, when.seconds[rows[-1]], when.shown.iloc[rows[-1]])
             for reason, count in Counter(sheet.reasons[rows[sheet.unjudged[rows]]]).items():
                 self.unjudged[reason][group] += count
             rows = rows[~sheet.unjudged[rows] & ~sheet.repeated[rows]]
@@ -61,6 +77,7 @@ class Summary:
         for key in self._lone.keys() & other._lone.keys():
             self._lone[key].rows += other._lone[key].rows
         self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
+        self._heard, self._known = self._heard | other._heard, self._known or other._known
         self.source, self.unreadable = self.source or other.source, self.unreadable + other.unreadable
         return self._trimmed()
 
@@ -120,13 +137,27 @@ class Summary:
         return f"{self.verdict()}\n{self.against_chance()}"
 
     def not_judged(self) -> list[str]:
-        """A line for each reason why groups could not be judged, and for each record that could not be read."""
+        """A line for each reason why groups could not be judged, each unreadable record, and silent groups."""
         lines = [
             f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' * bool(self.schema.by)}: {reason}"
             for reason, groups in self.unjudged.items()
         ]
         more = len(self.unreadable) - MOST_UNREADABLE
-        return lines + self.unreadable[:MOST_UNREADABLE] + [f"and {more:,} more that could not be read"] * (more > 0)
+        lines += self.unreadable[:MOST_UNREADABLE] + [f"and {more:,} more that could not be read"] * (more > 0)
+        return lines + self._silences()
+
+    def _silences(self) -> list[str]:
+        """The model's groups that a stream lacks, or that stop well before the others."""
+        if not self._heard:
+            return []
+        end, stopped = max(each.last for each in self._heard.values()), []
+        for group, (first, last, shown) in self._heard.items():
+            steps = self._groups.get(group, (0,))[0] - 1
+            if steps > 0 and end - last > SILENT_STEPS * (last - first) / steps:
+                stopped.append(f"{group} (after {moment(shown)})")
+        absent = [group for group in self._known if group not in self._heard]
+        found = {"Stopped before the others": stopped, "No rows at all": absent}
+        return [f"{what}: {listing(groups)}" for what, groups in found.items() if groups]
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values())
@@ -158,7 +189,7 @@ class Summary:
             ]
         for row in lone.tolist():
             subject = _subject(checked, row)
-            key = (group, _message(subject)) if self.schema.kind == "text" else position_of(checked, row)
+            key = _message(checked, group, row) if self.schema.kind == "text" else position_of(checked, row)
             if key in self._lone:  # the same message again
                 self._lone[key].rows += 1
             elif not sheet.reasons[row].startswith(SETTLING):
@@ -177,8 +208,8 @@ def _subject(checked: Checked, row: int) -> str:
     return next((str(frame[name].iloc[row]) for name in schema.ids if name in frame), "")
 
 
-def _message(text: str) -> str:
-    """What repeats of one message share."""
-    from amiss.directions.masking import VARIABLE, tidy
+def _message(checked: Checked, group: str, row: int) -> tuple[str, str, str]:
+    """What repeats of one message share. A masked number may be the reason, so that counts too."""
+    from amiss.directions.masking import template
 
-    return VARIABLE.sub("0", tidy(text))
+    return group, template(_subject(checked, row)), checked.sheet.reasons[row]

@@ -17,7 +17,7 @@ from amiss.model.changes import Changes
 from amiss.model.data import data_of
 from amiss.model.episodes import Episode
 from amiss.model.evaluation import Evaluated
-from amiss.model.model import Model
+from amiss.model.model import Model, as_model
 from amiss.model.sheet import Checked
 from amiss.model.summary import Summary
 from amiss.phrases import before_and_after, counted, figure, moment, rarity
@@ -72,7 +72,7 @@ def report(
 
     The page shows parts of the data, and is written to `path` if one is given.
     """
-    baselines, source = model.baselines, Source.of(data, form)
+    baselines, source = as_model(model).baselines, Source.of(data, form)
     if label is None:
         page = of_check(checking.check(baselines, data_of(source, baselines.schema), rate, frozen))
     else:

@@ -39,13 +39,14 @@ def find(values: Floats, seconds: Floats, method: str, window: int | None, lenie
     standard = (standard - standard.mean(axis=0)) / standard.std(axis=0)
     changes = _run(np.ascontiguousarray(standard), method, window, lenient)
     edges = [0, *(change.row for change in changes), len(filled)]
-    return [
-        Described(
-            change._replace(row=int(rows[change.row]), channel=int(live[change.channel])),
-            *_sides(change.sort, *np.split(filled[start:stop, live[change.channel]], [change.row - start])),
-        )
-        for change, start, stop in zip(changes, edges, edges[2:], strict=False)
-    ]
+    described = []
+    for change, start, stop in zip(changes, edges, edges[2:], strict=False):
+        before, after = np.split(filled[start:stop, live[change.channel]], [change.row - start])
+        is_spread = change.sort == "level" and abs(before.mean() - after.mean()) < abs(before.std() - after.std()) / 4
+        sort = "spread" if is_spread else change.sort
+        placed = change._replace(row=int(rows[change.row]), channel=int(live[change.channel]), sort=sort)
+        described.append(Described(placed, *_sides(sort, before, after)))
+    return described
 
 
 def _run(values: Floats, method: str, window: int | None, lenient: bool) -> list[Change]:
