@@ -87,3 +87,10 @@ def test_a_wave_that_goes_flat_changes_its_spread_not_its_level(rng):
     found = amiss.changes(wave + rng.normal(0, 0.02, 2000))
     assert len(found) == 2
     assert "level" not in set(found["change"])
+
+
+def test_one_smooth_day_seldom_changes(rng):
+    def day():
+        return 6 * np.sin(np.arange(288) * 2 * np.pi / 288 + rng.uniform(0, 6.3)) + rng.normal(size=288)
+
+    assert sum(len(amiss.changes(day())) for _ in range(40)) <= 12

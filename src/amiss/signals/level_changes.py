@@ -138,6 +138,7 @@ def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
         change
         for start, change, stop in zip(bounds, changes, bounds[2:], strict=False)
         if not _is_curve(values[start:stop, change.channel], change.row - start, bar)
+        and not _is_one_curve(values[:, change.channel], bounds[1:-1], change.row, bar)
     ]
 
 
@@ -156,6 +157,20 @@ def _is_curve(channel: Floats, row: int, bar: float) -> bool:
         if len(near) * np.log(broken / curved) > bar / 2 and len(near) * np.log(curved / both) < bar:
             return True
     return False
+
+
+def _is_one_curve(channel: Floats, joints: list[int], row: int, bar: float) -> bool:
+    """Whether one smooth curve fits the whole stretch better than all its straight pieces, and needs no break.
+
+    In a short series, such as one day, the pieces are too short for `_is_curve`.
+    """
+    if len(channel) < LEAST_CURVE or len(joints) > CURVE_DEGREE:
+        return False
+    time = np.linspace(-1, 1, len(channel))
+    curved = np.sum((channel - np.polynomial.Legendre.fit(time, channel, CURVE_DEGREE)(time)) ** 2)
+    straight = sum(_misfit(piece[:, None], 0.0)[0] for piece in np.split(channel, joints))
+    plain, broken = _errors(channel, row, lags=0, degree=CURVE_DEGREE)
+    return bool(curved < straight and len(channel) * np.log(plain / broken) < bar)
 
 
 def _unconfirmed(values: Floats, joints: list[int], cost: float) -> list[Change]:
