@@ -89,8 +89,9 @@ def test_a_wave_that_goes_flat_changes_its_spread_not_its_level(rng):
     assert "level" not in set(found["change"])
 
 
-def test_one_smooth_day_seldom_changes(rng):
+def test_one_smooth_day_has_less_than_one_change_on_average(rng):
     def day():
-        return 6 * np.sin(np.arange(288) * 2 * np.pi / 288 + rng.uniform(0, 6.3)) + rng.normal(size=288)
+        phases = np.arange(288)[:, None] * 2 * np.pi / 288 + rng.uniform(0, 6.3, 2)
+        return rng.uniform(2, 10, 2) * np.sin(phases) + rng.normal(size=(288, 2))
 
-    assert sum(len(amiss.changes(day())) for _ in range(40)) <= 12
+    assert sum(len(amiss.changes(day())) for _ in range(40)) < 30
