@@ -1,7 +1,8 @@
-"""A first run of the monitor, on rows that do not suit its file."""
+"""Starting the monitor: on rows that do not suit its file, and again after a stop."""
 
 import pandas as pd
 import pytest
+import servers
 
 from amiss import samples
 
@@ -32,3 +33,18 @@ def test_a_model_gives_the_groups_and_one_that_stops_is_silent_at_the_end(watch,
 
 def test_input_without_one_record_is_an_error(watch):
     assert "send JSON Lines" in watch("", samples.metrics()[1].to_csv(), status=2)
+
+
+def test_notices_that_could_not_be_delivered_go_out_after_a_restart(watch, shop):
+    received, status = [], 503
+
+    def answer(request, body):
+        received.extend([body] * (status == 200))
+        return status, ""
+
+    with servers.web(answer) as port:
+        settings = f"model = '{shop / 'shop.amiss'}'\n[webhook]\nurl = 'http://127.0.0.1:{port}'"
+        watch(settings, samples.metrics()[1])
+        status = 200
+        watch(settings, "")
+    assert any("latency_ms" in str(body) for body in received)
