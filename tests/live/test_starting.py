@@ -35,7 +35,7 @@ def test_input_without_one_record_is_an_error(watch):
     assert "send JSON Lines" in watch("", samples.metrics()[1].to_csv(), status=2)
 
 
-def test_notices_that_could_not_be_delivered_go_out_after_a_restart(watch, shop):
+def test_notices_that_could_not_be_delivered_go_out_after_a_restart(watch, shop, monkeypatch):
     received, status = [], 503
 
     def answer(request, body):
@@ -43,7 +43,8 @@ def test_notices_that_could_not_be_delivered_go_out_after_a_restart(watch, shop)
         return status, ""
 
     with servers.web(answer) as port:
-        settings = f"model = '{shop / 'shop.amiss'}'\n[webhook]\nurl = 'http://127.0.0.1:{port}'"
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{port}")
+        settings = f"model = '{shop / 'shop.amiss'}'\n[webhook]\nurl_env = 'HOOK'"
         watch(settings, samples.metrics()[1])
         status = 200
         watch(settings, "")
