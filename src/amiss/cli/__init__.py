@@ -1,9 +1,12 @@
 """The `amiss` command: arguments and terminal output, nothing else."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from amiss.cli import terminal
 from amiss.cli.arguments import parser
@@ -28,4 +31,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run(arguments: Sequence[str] | None) -> int:
     given = parser().parse_args(arguments)
     module, name = given.handler.split(":")  # imported only now, so that --help is instant
-    return getattr(import_module(f"amiss.cli.{module}"), name)(given) or 0
+    return getattr(_imported(f"amiss.cli.{module}"), name)(given) or 0
+
+
+def _imported(name: str) -> ModuleType:
+    """The libraries' objects last until the end, and searching them for garbage would take much of a short run."""
+    if name not in sys.modules:
+        gc.disable()
+        import_module(name)
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+    return sys.modules[name]
