@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss.arrays import Ints
+from amiss.arrays import Floats, Ints
 from amiss.calibration import chance, incidents
 from amiss.detector import Pace
 from amiss.model.episodes import Episode, badness, begun, extended, position_of
@@ -99,12 +99,12 @@ class Summary:
         return sorted([*self._incidents.values(), *striking], key=badness)
 
     def is_striking(self, episode: Episode) -> bool:
-        return episode.shifted or episode.p_value * self.rows <= FAR_BEYOND_CHANCE
+        return episode.shifted or bool(self._is_beyond_chance(episode.p_value))
 
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss: nothing, for a clean input of any length."""
         episodes = *self._incidents.values(), *self._lone.values()
-        too_strong = any(episode.p_value * self.rows <= FAR_BEYOND_CHANCE for episode in episodes)
+        too_strong = any(self._is_beyond_chance(episode.p_value) for episode in episodes)
         too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
         how = " and ".join(["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate))
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
@@ -159,6 +159,9 @@ class Summary:
         found = {"Stopped before the others": stopped, "No rows at all": absent}
         return [f"{what}: {listing(groups)}" for what, groups in found.items() if groups]
 
+    def _is_beyond_chance(self, p_values: float | Floats) -> Any:
+        return p_values * self.rows <= FAR_BEYOND_CHANCE
+
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
@@ -181,20 +184,18 @@ class Summary:
         lone = rows[(marks == incidents.LONE) & (numbers == 0)]
         lone = lone[np.lexsort((-sheet.scores[lone], sheet.p_values[lone]))]
         if self.schema.ordered:  # only those far beyond chance are ever listed
-            lone = lone[sheet.p_values[lone] * self.rows <= FAR_BEYOND_CHANCE]
+            lone = lone[self._is_beyond_chance(sheet.p_values[lone])]
         elif self.schema.kind != "text":
             is_full = len(self._lone) >= MOST_LONE
-            lone = lone[sheet.p_values[lone] <= (max(each.p_value for each in self._lone.values()) if is_full else 1)][
-                :MOST_LONE
-            ]
+            weakest = max(each.p_value for each in self._lone.values()) if is_full else 1
+            lone = lone[sheet.p_values[lone] <= weakest][:MOST_LONE]
         for row in lone.tolist():
-            subject = _subject(checked, row)
             key = _message(checked, group, row) if self.schema.kind == "text" else position_of(checked, row)
             if key in self._lone:  # the same message again
                 self._lone[key].rows += 1
             elif not sheet.reasons[row].startswith(SETTLING):
                 self._lone[key] = extended(begun(checked, group, None, row), checked, np.array([row]))
-                self._lone[key].subject = subject
+                self._lone[key].subject = _subject(checked, row)
 
 
 def _run(pace: Pace | None) -> float:
