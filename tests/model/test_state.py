@@ -1,7 +1,4 @@
-import json
-import shutil
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +7,6 @@ import pytest
 import amiss
 from amiss import samples
 from amiss.io import files
-
-FIXTURES = Path(__file__).parent.parent / "fixtures" / "v1"
 
 
 @pytest.fixture
@@ -101,10 +96,3 @@ def test_a_second_check_is_locked_out(command, shop, tmp_path):
 def test_a_file_that_is_no_state_is_not_overwritten(model, today, shop):
     with pytest.raises(amiss.AmissError, match="not an amiss state"):
         model.check(today, state=shop / "shop.amiss")
-
-
-def test_a_version_1_state_carries_on(tmp_path):
-    expected = json.loads((FIXTURES / "metrics-birch.json").read_text())
-    state = shutil.copy(FIXTURES / "metrics-birch.state", tmp_path)
-    result = amiss.load(FIXTURES / "metrics-birch.amiss").check(expected["input"][7:], state=state)
-    assert list(result["p_value"]) == pytest.approx(expected["p_value"][7:], rel=1e-4)

@@ -1,14 +1,11 @@
 import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import amiss
 from amiss.io import files
-
-FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 @pytest.fixture
@@ -24,16 +21,6 @@ def rewrite(path, change):
     members["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with path.open("wb") as handle:
         np.savez(handle, **members)
-
-
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("v*/*.amiss")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_every_released_model_file_opens_and_scores_as_it_did(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
-    model = amiss.load(path)
-    assert model.check(expected["input"])["p_value"].tolist() == pytest.approx(expected["p_value"], rel=1e-4)
-    model.update(expected["input"])
 
 
 def test_a_model_is_private(saved):

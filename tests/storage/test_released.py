@@ -1,0 +1,61 @@
+"""What a release stored opens in every later one, and answers as it did. `fixtures/make.py` wrote the files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from fixtures import make
+
+import amiss
+
+FIXTURES = Path(make.__file__).parent
+
+
+def released(pattern):
+    paths = sorted(FIXTURES.glob(f"v*/{pattern}"))
+    return pytest.mark.parametrize("path", paths, ids=[f"{path.parent.name}-{path.stem}" for path in paths])
+
+
+def input_of(path):
+    """A file; or, for the models of one method each, items in JSON."""
+    items = path.with_suffix(".json")
+    return json.loads(items.read_text()) if items.exists() else path.with_suffix(".input")
+
+
+def assert_same(found, expected):
+    assert list(found) == list(expected)
+    for name, column in expected.items():
+        tolerance = {"score": {"abs": 1e-6}, "p_value": {"abs": 0}}.get(name)
+        assert found[name] == (column if tolerance is None else pytest.approx(column, rel=1e-4, **tolerance)), name
+
+
+@released("*.amiss")
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_and_its_state_give_every_column_as_they_did(path, saved_again, tmp_path, request):
+    if path.stem == "meaning":
+        request.getfixturevalue("minilm")
+    model, expected = amiss.load(path), json.loads(path.with_suffix(".answers").read_text())
+    if saved_again:
+        model.save(tmp_path / "model")
+        model = amiss.load(tmp_path / "model")
+    has_state = path.with_suffix(".state").exists() and path.with_suffix(".input").exists()
+    state = shutil.copy(path.with_suffix(".state"), tmp_path) if has_state else None
+    for way, found in make.answers(model, input_of(path), state).items():
+        assert_same(found, expected[way])
+    model.update(input_of(path))
+
+
+def test_a_state_of_rows_without_times_carries_on(tmp_path):
+    path = FIXTURES / "v1" / "metrics-birch.amiss"
+    state = shutil.copy(path.with_suffix(".state"), tmp_path)
+    expected = json.loads(path.with_suffix(".answers").read_text())["followed"]["p_value"]
+    assert list(amiss.load(path).check(input_of(path)[7:], state=state)["p_value"]) == pytest.approx(expected[7:])
+
+
+@released("fleet")
+def test_a_monitor_tells_what_it_would_have_told(path, tmp_path):
+    shutil.copytree(path / "state", tmp_path / "state")
+    told, expected = make.watch(tmp_path, (path / "input.jsonl").read_text()), (path / "told.json").read_text()
+    assert told == [each | {"p_value": pytest.approx(each["p_value"], rel=1e-4)} for each in json.loads(expected)]
+    assert "groups: 4" in repr(amiss.load(tmp_path / "state" / "model.amiss"))
