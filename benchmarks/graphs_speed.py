@@ -6,7 +6,6 @@ Usage: graphs_speed.py FOLDER, which holds MUTAG.zip, NCI109.zip and BBBP.csv.
 import resource
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import grakel
@@ -64,7 +63,7 @@ def mutated(batch, count, rng):
         codes = np.where(
             rng.random(len(shapes.node_codes)) < 0.4, rng.permutation(shapes.node_codes), shapes.node_codes
         )
-        parts.append(replace(shapes, node_codes=codes))
+        parts.append(shapes.replace(node_codes=codes))
     return amiss.GraphBatch(Shapes.joined(parts), np.arange(count))
 
 

@@ -33,7 +33,7 @@ def peer(train, test, **options):
 
 @cache
 def meanings(texts):
-    return embedding.load(MODEL)(texts)
+    return embedding.load(embedding.resolve(MODEL))(texts)
 
 
 def on_meanings(score, train, test):

@@ -1,17 +1,19 @@
 """The contract that every detector meets, whatever its kind of data.
 
-A detector is a frozen dataclass of arrays and plain values, fitted to one group's normal items. It
+A detector is a `Record` of arrays and plain values, fitted to one group's normal items. It
 gives each new item a score. The core does the rest: p-values, following a stream, incidents, saving.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from amiss.arrays import Bools, Floats, Ints
+from amiss.record import Record
+from amiss.rows import Column
 
 ENOUGH = 40
 """The fewest normal items that make a baseline."""
@@ -79,11 +81,16 @@ class Pace(NamedTuple):
 Batch = TypeVar("Batch", bound=Items)
 
 
-class Detector(ABC, Generic[Batch]):
+class Detector(Record, Generic[Batch]):
     """One group's idea of normal. Nothing changes a detector once it is made."""
 
     method: ClassVar[str]
-    calibration: Calibration
+
+    if TYPE_CHECKING:
+
+        @property
+        def calibration(self) -> Calibration:
+            """Each detector has this field, with the class of its own calibration."""
 
     @classmethod
     @abstractmethod
@@ -103,6 +110,10 @@ class Detector(ABC, Generic[Batch]):
     @abstractmethod
     def updated(self, items: Batch) -> "Detector[Batch]":
         """A detector for which these items are normal too."""
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        """Whether it was fitted to items with these columns, or to vectors of this width. Asked on loading."""
+        return True
 
     @classmethod
     def is_large(cls, items: Batch) -> bool:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from amiss.arrays import Floats, Ints
+from amiss.record import Record
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Record):
     """A feature. A category lists its levels, and its values are positions in that list."""
 
     name: str

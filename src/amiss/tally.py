@@ -5,28 +5,27 @@ of a file that was given twice. Counting none would leave a dozen distinct lines
 first copy counts in full, and each later one a fifth.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
 
 from amiss.arrays import Bools, Floats, Ints
 from amiss.detector import ENOUGH
+from amiss.record import Record, Shape
 
 LATER_COPY = 1 / 5
 NEIGHBORS = 3
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Record):
     """One entry for each stored item. Items that differ only in what is masked share a key, not a form."""
 
-    keys: Ints
-    forms: Ints  # of the first item with that key
-    weights: Floats
-    accepted: Ints  # how many items the update had that last accepted it, or 0
+    keys: Annotated[Ints, Shape("items")]
+    forms: Annotated[Ints, Shape("items")]  # of the first item with that key
+    weights: Annotated[Floats, Shape("items")]
+    accepted: Annotated[Ints, Shape("items")]  # how many items the update had that last accepted it, or 0
 
     @classmethod
     def empty(cls) -> Self:

@@ -165,7 +165,7 @@ def test_meaning_joins_the_characters_by_the_larger_z_score(minilm, tmp_path):
         *normal[::7],
     ]
     amiss.fit(normal, embed=minilm).save(tmp_path / "model")
-    model, embed = amiss.load(tmp_path / "model"), embedding.load(minilm)
+    model, embed = amiss.load(tmp_path / "model"), embedding.load(embedding.resolve(minilm))
     meanings = 1 - np.sort(embed(new) @ embed(normal).T)[:, -3:].mean(axis=1)
     mean, spread = model.baselines.groups[0].detector.norms
     z_scores = (np.c_[amiss.fit(normal).check(new)["score"], meanings] - mean) / spread

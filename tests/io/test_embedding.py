@@ -31,7 +31,7 @@ def folder(minilm, tmp_path):
 
 def test_unit_rows_carry_meaning_whatever_their_batch(minilm, monkeypatch):
     monkeypatch.setattr(embedding, "TEXTS_AT_ONCE", 9)
-    embed = embedding.load(minilm)
+    embed = embedding.load(embedding.resolve(minilm))
     vectors = embed(TEXTS * 2)
     assert (vectors.shape, vectors.dtype, embed([]).shape) == ((14, 384), np.float32, (0, 384))
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-6)
@@ -41,7 +41,7 @@ def test_unit_rows_carry_meaning_whatever_their_batch(minilm, monkeypatch):
 
 def test_threads_share_one_model(minilm):
     with ThreadPoolExecutor(4) as pool:
-        (embed,) = set(pool.map(embedding.load, [minilm] * 4))
+        (embed,) = set(pool.map(embedding.load, [embedding.resolve(minilm)] * 4))
         vectors = np.vstack(list(pool.map(embed, [[text] for text in TEXTS])))
     np.testing.assert_allclose(vectors, embed(TEXTS), atol=1e-5)
 
@@ -53,7 +53,7 @@ def test_threads_share_one_model(minilm):
 def test_a_folders_pooling_and_length_are_honoured(folder, pooling, tokens):
     (folder / "1_Pooling/config.json").write_text(json.dumps(pooling))
     (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 4}')
-    found = embedding.load(str(folder))(["Hello world, and more"])[0]
+    found = embedding.load(embedding.resolve(str(folder)))(["Hello world, and more"])[0]
     onnxruntime = sys.modules["onnxruntime"]  # as load imported it, with telemetry off
     ids = np.array([[101, 7592, 2088, 102]])  # [CLS] hello world [SEP]
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
@@ -75,14 +75,14 @@ def test_a_file_that_cannot_be_used_is_named(folder, file, content, message):
     (folder / file).unlink(missing_ok=True)
     (folder / file).write_text(content)
     with pytest.raises(AmissError, match=message):
-        embedding.load(str(folder))
+        embedding.load(embedding.resolve(str(folder)))
 
 
 def test_a_folder_is_stored_by_its_absolute_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine").mkdir()
-    assert embedding.resolve("mine") == str(tmp_path.resolve() / "mine")
-    assert embedding.resolve("owner/model") == "owner/model"
+    assert embedding.resolve("mine").name == str(tmp_path.resolve() / "mine")
+    assert embedding.resolve("owner/model").name == "owner/model"
 
 
 def test_what_is_missing_is_named(tmp_path, monkeypatch):
@@ -94,7 +94,7 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
         ("owner/model", "check the name and the connection"),
     ]:
         with pytest.raises(AmissError, match=message):
-            embedding.load(name)
+            embedding.load(embedding.resolve(name))
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(AmissError, match=r'pip install "\.\[embed\]"'):
-        embedding.load("owner/model")
+        embedding.load(embedding.resolve("owner/model"))

@@ -1,16 +1,15 @@
 """Conformal p-values for scores that end at 1."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from amiss.arrays import Floats, Ints
 from amiss.calibration.conformal import Conformal
+from amiss.record import Record
 
 
-@dataclass(frozen=True)
-class Bounded:
+class Bounded(Record):
     """Ranks the odds `s / (1 − s)`. The ranks are the same, but the tail has room for a wholly alien item."""
 
     odds: Conformal

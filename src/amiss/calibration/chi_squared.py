@@ -1,16 +1,14 @@
 """P-values from a scaled χ², fitted to the scores by their moments."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from amiss.arrays import Floats
 from amiss.calibration.conformal import SMALLEST_P
+from amiss.record import Record
 
 
-@dataclass(frozen=True)
-class ChiSquared:
+class ChiSquared(Record):
     """`score / scale` has a χ² distribution, with the scores' own mean and variance."""
 
     mean: float

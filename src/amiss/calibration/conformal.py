@@ -1,13 +1,13 @@
 """P-values as ranks among the scores of held-out normal items, with a fitted tail beyond the largest."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from amiss.arrays import Floats, Ints
 from amiss.compiled import kernel
+from amiss.record import Record, Shape
 
 MOST_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
 RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
@@ -67,15 +67,14 @@ class Ranks(NamedTuple):
     tail: float
 
 
-@dataclass(frozen=True)
-class Conformal:
+class Conformal(Record):
     """`p = (1 + #{calibration scores ≥ s}) / (n + 1)`, in bounded memory.
 
     Beyond the largest score, `p = (s / largest)^(−1/ξ) / (n + 1)`, with ξ Hill's estimate of the tail.
     """
 
-    scores: Floats  # distinct, ascending
-    counts: Floats
+    scores: Annotated[Floats, Shape("scores")]  # distinct, ascending
+    counts: Annotated[Floats, Shape("scores")]
     slack: float  # scores this close are tied
 
     @classmethod
@@ -88,6 +87,9 @@ class Conformal:
             starts = np.flatnonzero(np.diff(bands, prepend=-1))
             distinct, totals = np.maximum.reduceat(distinct, starts), np.add.reduceat(totals, starts)
         return cls(distinct, totals, slack)
+
+    def is_consistent(self) -> bool:
+        return len(self.scores) > 0
 
     def extended(self, scores: Floats) -> Self:
         """The calibration with more held-out scores."""

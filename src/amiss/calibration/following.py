@@ -6,17 +6,18 @@ still stands out during a shift, and is divided by a gain that steers its alarms
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from amiss.arrays import Floats, Ints
 from amiss.calibration import incidents
 from amiss.calibration.conformal import Conformal, Ranks, p_value
+from amiss.calibration.incidents import RESTED
 from amiss.compiled import kernel
 from amiss.detector import Pace
 from amiss.nearest import nearest_centre
+from amiss.record import MutableRecord, Shape
 
 LEAST_RATE = 0.01  # alarms rarer than this are too few to steer by
 PLAIN = 1.5  # a score this many times its threshold is plainly a fault
@@ -35,16 +36,15 @@ SCORE, P_VALUE, IS_SHIFTED, MARK, IS_CALM = range(5)
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
 
 
-@dataclass
-class Memory:
+class Memory(MutableRecord):
     """All that is remembered of one stream. Its size never changes."""
 
-    dials: Floats
-    recent: Floats  # (dimensions, RECENT_CLUSTERS) centres
-    weights: Floats
-    waiting: Floats  # (PATIENCE, dimensions) points, a ring
-    seats: Floats
-    incidents: Ints
+    dials: Annotated[Floats, Shape(NEXT_SEAT + 1)]
+    recent: Annotated[Floats, Shape("dimensions", RECENT_CLUSTERS)]  # centres
+    weights: Annotated[Floats, Shape(RECENT_CLUSTERS)]
+    waiting: Annotated[Floats, Shape(PATIENCE, "dimensions")]  # points, a ring
+    seats: Annotated[Floats, Shape(PATIENCE)]
+    incidents: Annotated[Ints, Shape(RESTED + 1)]
 
     @classmethod
     def start(cls, pace: Pace) -> Self:
@@ -52,6 +52,9 @@ class Memory:
         dials[[BASELINE, REPORTED]] = np.nan
         recent, waiting = np.zeros((pace.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, pace.dimensions))
         return cls(dials, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), incidents.start())
+
+    def is_consistent(self) -> bool:
+        return bool(0 <= self.dials[CLUSTERS] <= RECENT_CLUSTERS and 0 <= self.dials[NEXT_SEAT] < PATIENCE)
 
 
 class Rules(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from amiss.arrays import Bools, Floats, Ints
 from amiss.directions.masking import Masking, prints_of, tidy
 from amiss.directions.terms import Terms, terms_of
 from amiss.directions.units import Units
+from amiss.record import Record, Shape, are_indices, are_offsets
 from amiss.tally import Tally
 
 MOST_TEXTS = 20_000  # calibrating is quadratic
@@ -42,17 +43,16 @@ class Weighted(NamedTuple):
     unseen: Floats  # the share of each text's terms that were never seen
 
 
-@dataclass(frozen=True)
-class Corpus:
+class Corpus(Record):
     """Each distinct text is a bag of terms, in no order: text i has `columns[starts[i]:starts[i + 1]]`."""
 
     masking: Masking
     words: bool
     tally: Tally
-    vocabulary: Ints
-    starts: Ints
-    columns: NDArray[np.int32]
-    counts: NDArray[np.int16]
+    vocabulary: Annotated[Ints, Shape("terms")]
+    starts: Annotated[Ints, Shape("starts")]
+    columns: Annotated[NDArray[np.int32], Shape("entries")]
+    counts: Annotated[NDArray[np.int16], Shape("entries")]
 
     @classmethod
     def fit(cls, texts: Texts, words: bool, log: bool | None) -> tuple[Self, list[str]]:
@@ -60,6 +60,13 @@ class Corpus:
         masking = Masking.fit([tidy(text) for text in texts.texts], log)
         none = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int16)
         return cls(masking, bool(words), Tally.empty(), *none).added(texts)
+
+    def is_consistent(self) -> bool:
+        return (
+            len(self.starts) == len(self.tally) + 1
+            and are_offsets(self.starts, len(self.columns))
+            and are_indices(self.columns, len(self.vocabulary))
+        )
 
     def added(self, texts: Texts) -> tuple[Self, list[str]]:
         """The corpus with more texts, and the masked forms of those that are new to it."""

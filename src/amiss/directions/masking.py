@@ -5,13 +5,13 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from amiss.arrays import Ints
+from amiss.record import Record, Shape
 
 LONGEST = 2000
 LOG_SHARE = 0.75  # of the distinct texts hold a digit
@@ -54,10 +54,10 @@ def prints_of(texts: Sequence[str]) -> Ints:
     return np.array([print_of(text) for text in texts], dtype=np.int64)
 
 
-@dataclass(frozen=True)
-class Masking:
+class Masking(Record):
     is_log: bool
-    steady: Ints  # prints of the slots whose numbers are kept: `status 500` must not hide among `status 200`
+    # Prints of the slots whose numbers are kept: `status 500` must not hide among `status 200`.
+    steady: Annotated[Ints, Shape("slots")]
 
     @classmethod
     def fit(cls, tidied: Sequence[str], is_log: bool | None) -> Self:

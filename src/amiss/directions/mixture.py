@@ -1,6 +1,5 @@
 """For large sets: a mixture of von Mises-Fisher distributions of one concentration, which is spherical k-means."""
 
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -20,7 +19,6 @@ ROUNDS = 8
 MOST_ROWS = 100_000
 
 
-@dataclass(frozen=True)
 class Mixture(VectorDetector):
     """Scores `1 − the best cosine` among the centres. A fifth of the rows are kept out of them, to calibrate."""
 

@@ -1,6 +1,5 @@
 """The default for vectors: the mean gap to the three nearest normal ones."""
 
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -17,7 +16,6 @@ LARGE = 10_000
 MOST_HELD_OUT = 20_000
 
 
-@dataclass(frozen=True)
 class Neighbors(VectorDetector):
     """Scores `1 − mean of the 3 best cosines`, and calibrates by leaving one out."""
 
@@ -34,6 +32,9 @@ class Neighbors(VectorDetector):
         vectors = vectors.with_direction()
         tally, new = Tally.empty().added(prints := vectors.units.prints(), prints)
         return cls._calibrated(vectors.units[new], origins_of(vectors.rows[new]), tally)
+
+    def is_consistent(self) -> bool:
+        return super().is_consistent() and len(self.tally) == len(self.stored)
 
     def updated(self, vectors: Vectors) -> Self:
         vectors = vectors.with_direction()

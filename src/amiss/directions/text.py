@@ -1,7 +1,6 @@
 """What the detectors for text do alike."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -19,7 +18,6 @@ CHARACTERS = 1_000_000  # at a time, which bounds the memory that terms take
 RARE_SHARE = 0.01
 
 
-@dataclass(frozen=True)
 class TextDetector(Detector[Texts]):
     corpus: Corpus
 

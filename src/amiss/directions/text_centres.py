@@ -1,7 +1,6 @@
 """`vmf` and `mixture` for text: the methods for vectors, on TF-IDF."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Self, TypeVar
 
@@ -20,12 +19,14 @@ from amiss.errors import AmissError
 Inner = TypeVar("Inner", Vmf, Mixture)
 
 
-@dataclass(frozen=True)
 class TextByVectors(TextDetector):
     inner: VectorDetector
 
+    def is_consistent(self) -> bool:
+        return self.inner.stored.width == len(self.corpus.vocabulary) + 1
+
     @property
-    def calibration(self) -> Calibration:  # type: ignore[override]
+    def calibration(self) -> Calibration:
         return self.inner.calibration
 
     @property
@@ -43,7 +44,6 @@ class TextByVectors(TextDetector):
         return [*super().facts(), *self.inner.facts()]
 
 
-@dataclass(frozen=True)
 class TextVmf(TextByVectors):
     method: ClassVar[str] = "vmf"
     inner: Vmf
@@ -56,7 +56,6 @@ class TextVmf(TextByVectors):
         return type(self)(corpus := self.corpus.added(texts)[0], _learn(corpus, Vmf.learn))
 
 
-@dataclass(frozen=True)
 class TextMixture(TextByVectors):
     method: ClassVar[str] = "mixture"
     inner: Mixture

@@ -1,8 +1,7 @@
 """The default for text: the gap to the three nearest normal texts, plus the share of n-grams never seen."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -12,25 +11,28 @@ from amiss.directions.corpus import MOST_TEXTS, Corpus, Texts
 from amiss.directions.search import Index
 from amiss.directions.text import TextDetector
 from amiss.directions.units import Units
+from amiss.record import Shape
 from amiss.tally import NEIGHBORS
 
 LEAST_SPREAD = 0.01
 NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a known one less
 
 
-@dataclass(frozen=True)
 class TextNeighbors(TextDetector):
     """With an embedding model, the score is the larger z-score of the characters' and the meaning's."""
 
     method: ClassVar[str] = "neighbors"
     meanings: Units | None
-    norms: Floats  # the held-out scores' mean and spread: (2, 2), for characters and meanings
+    norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and spread, for characters and meanings
     calibration: Conformal
 
     @classmethod
     def fit(cls, texts: Texts, log: bool | None = None) -> Self:
         corpus, stored = Corpus.fit(texts, words=False, log=log)
         return cls._calibrated(corpus, None if texts.embed is None else Units.scaled(texts.embed(stored))[0])
+
+    def is_consistent(self) -> bool:
+        return self.meanings is None or (len(self.meanings) == len(self.corpus.tally) and self.norms.shape == (2, 2))
 
     def updated(self, texts: Texts) -> Self:
         (corpus, new), meanings = self.corpus.added(texts), self.meanings

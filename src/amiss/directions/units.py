@@ -1,9 +1,8 @@
 """Rows scaled to unit length, dense or sparse, in a form that a model file can hold."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +10,17 @@ from scipy import sparse
 
 from amiss.arrays import Bools, Floats, Ints
 from amiss.compiled import vector_kernel
+from amiss.record import Record, Shape, are_indices, are_offsets
 
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
 
 
-@dataclass(frozen=True)
-class Units:
+class Units(Record):
     """Dense `values` of shape (rows, width), or the three arrays of a CSR matrix. A zero row stays zero."""
 
-    values: NDArray[Any]
-    columns: NDArray[Any] | None
-    starts: NDArray[Any] | None
+    values: Annotated[NDArray[np.floating[Any]], Shape()]
+    columns: Annotated[NDArray[np.int32], Shape("values")] | None
+    starts: Annotated[Ints, Shape("starts")] | None
     width: int
 
     @classmethod
@@ -50,6 +49,15 @@ class Units:
         matrix = np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else float)
         units = np.empty(matrix.shape, float if matrix.shape[1] <= NARROW else np.float32)
         return cls.of(units), _scale(matrix, units)
+
+    def is_consistent(self) -> bool:
+        if self.columns is None or self.starts is None:
+            return self.columns is None and self.starts is None and self.values.shape[1:] == (self.width,)
+        return (
+            self.values.shape == self.columns.shape
+            and are_offsets(self.starts, len(self.values))
+            and are_indices(self.columns, self.width)
+        )
 
     @property
     def is_sparse(self) -> bool:

@@ -1,7 +1,9 @@
 """The items of the kind `vectors`, and what its detectors do alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Annotated
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +14,8 @@ from amiss.directions.search import Index
 from amiss.directions.units import Units
 from amiss.errors import AmissError
 from amiss.phrases import figure
+from amiss.record import Shape
+from amiss.rows import Column
 
 MOST_PARTS = 10
 SLACK = 1e-12
@@ -37,12 +41,17 @@ class Vectors:
         return self[np.flatnonzero(~zero)] if zero.any() else self
 
 
-@dataclass(frozen=True)
 class VectorDetector(Detector[Vectors]):
     """Scores a vector by its gaps, `1 − cosine`, to the nearest of some stored directions."""
 
     stored: Units
-    origins: Ints  # (stored, 2): the normal row that each stands for, and the update that brought it, or 0
+    origins: Annotated[Ints, Shape("stored", 2)]  # the normal row that each stands for, and its update or 0
+
+    def is_consistent(self) -> bool:
+        return len(self.origins) == len(self.stored) > 0
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        return width == self.stored.width
 
     def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
         """The scores; and the nearest stored direction, with its gap. By default the gap is the score."""

@@ -3,7 +3,6 @@
 Idé and Sugiyama, *Anomaly Detection and Change Detection* (2015), chapter 7.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -17,7 +16,6 @@ from amiss.errors import AmissError
 from amiss.phrases import figure
 
 
-@dataclass(frozen=True)
 class Vmf(VectorDetector):
     """Scores `1 − μᵀx`, where μ is the mean direction."""
 

@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,27 +11,35 @@ from numpy.typing import ArrayLike, NDArray
 
 from amiss.arrays import Ints, ranges
 from amiss.errors import AmissError
+from amiss.record import Record, Shape, are_indices, are_offsets
 
 Objects = NDArray[np.object_]
 Codes = NDArray[np.uint32]
 
 
-@dataclass(frozen=True)
-class Shapes:
+class Shapes(Record):
     """Graph g has the nodes `node_starts[g]:node_starts[g + 1]`, and node v the edges `edge_starts[v]:…`.
 
     Each edge stands at both its ends, and `neighbors` counts from its graph's first node. A label's code
     is a checksum of its text, and so is the same in every batch; no label has the code 0.
     """
 
-    node_starts: Ints
-    edge_starts: Ints
-    neighbors: NDArray[np.int32]
-    node_codes: Codes
-    edge_codes: Codes
+    node_starts: Annotated[Ints, Shape("node_starts")]
+    edge_starts: Annotated[Ints, Shape("edge_starts")]
+    neighbors: Annotated[NDArray[np.int32], Shape("edges")]
+    node_codes: Annotated[Codes, Shape("nodes")]
+    edge_codes: Annotated[Codes, Shape("edges")]
 
     def __len__(self) -> int:
         return len(self.node_starts) - 1
+
+    def is_consistent(self) -> bool:
+        return (
+            len(self.edge_starts) == len(self.node_codes) + 1
+            and are_offsets(self.node_starts, len(self.node_codes))
+            and are_offsets(self.edge_starts, len(self.neighbors))
+            and are_indices(self.neighbors, np.repeat(self.sizes, np.diff(self.edge_starts[self.node_starts])))
+        )
 
     @property
     def sizes(self) -> Ints:
@@ -55,7 +63,7 @@ class Shapes:
     @staticmethod
     def joined(parts: Sequence["Shapes"]) -> "Shapes":
         sizes, degrees = [part.sizes for part in parts], [np.diff(part.edge_starts) for part in parts]
-        flat = (np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Shapes)[2:])
+        flat = (np.concatenate([getattr(part, name) for part in parts]) for name in Shapes.__struct_fields__[2:])
         return Shapes(_starts(np.concatenate(sizes)), _starts(np.concatenate(degrees)), *flat)
 
 

@@ -1,7 +1,6 @@
 """What the detectors for graphs do alike: name the unfamiliar nodes, and the most similar normal graph."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,7 +17,6 @@ BLOCK = 1024  # graphs at a time
 NO_NODES = "(no nodes)"
 
 
-@dataclass(frozen=True)
 class GraphDetector(Detector[GraphBatch]):
     library: Library
 

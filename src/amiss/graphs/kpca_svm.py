@@ -4,8 +4,7 @@ Ye and Zhang, "An anomaly detection algorithm for complex data" (2015), doi:10.1
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import eigh
@@ -19,6 +18,7 @@ from amiss.graphs.blame import GraphDetector
 from amiss.graphs.library import Library
 from amiss.graphs.random_walk import random_walk_kernel
 from amiss.phrases import suggestion
+from amiss.record import Record, Shape
 
 KERNELS: dict[str, Callable[..., Floats]] = {
     "wl": kernels.wl_kernel,
@@ -29,12 +29,11 @@ KERNELS: dict[str, Callable[..., Floats]] = {
 MOST = 10_000  # distinct graphs
 
 
-@dataclass(frozen=True)
-class Projection:
+class Projection(Record):
     """Centred kernel PCA."""
 
-    means: Floats  # of the training kernel's columns
-    axes: Floats  # (training graphs, dimensions)
+    means: Annotated[Floats, Shape("graphs")]  # of the training kernel's columns
+    axes: Annotated[Floats, Shape("graphs", "dimensions")]
 
     @classmethod
     def fit(cls, gram: Floats, dimensions: int) -> Self:
@@ -49,12 +48,11 @@ class Projection:
         return np.asarray(centred @ self.axes)
 
 
-@dataclass(frozen=True)
-class Boundary:
+class Boundary(Record):
     """A one-class SVM with a Gaussian kernel, as plain arrays."""
 
-    supports: Floats
-    weights: Floats  # over the SVM's offset, so that they sum the kernel to 1 on the boundary
+    supports: Annotated[Floats, Shape("supports", "dimensions")]
+    weights: Annotated[Floats, Shape("supports")]  # scaled so that the kernel sums to 1 on the boundary
     gamma: float
 
     @classmethod
@@ -73,7 +71,6 @@ class Boundary:
         return np.asarray(-np.logaddexp.reduce(exponents, axis=1))
 
 
-@dataclass(frozen=True)
 class KpcaSvm(GraphDetector):
     method: ClassVar[str] = "kpca-svm"
     shapes: Shapes  # the library's graphs
@@ -92,6 +89,10 @@ class KpcaSvm(GraphDetector):
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
         library, new = Library.empty().added(batch)
         return cls._learnt(library, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
+
+    def is_consistent(self) -> bool:
+        shape = len(self.shapes), self.boundary.supports.shape[1]
+        return self.kernel in KERNELS and len(self.shapes) == len(self.library) and self.projection.axes.shape == shape
 
     def updated(self, batch: GraphBatch) -> Self:
         library, new = self.library.added(batch)

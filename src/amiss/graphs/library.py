@@ -1,9 +1,8 @@
 """The normal graphs as an inverted index of their tokens, and their min-max similarity to any graph."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numba.extending import intrinsic
@@ -14,6 +13,7 @@ from amiss.compiled import kernel
 from amiss.errors import AmissError
 from amiss.graphs.batch import GraphBatch, Shapes
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
+from amiss.record import Record, Shape, are_indices
 from amiss.tally import Tally
 
 OWNER_BITS = 24
@@ -22,12 +22,11 @@ WORDS = 4  # of 64 bits: so many of the commonest tokens are compared by popcoun
 BLOCK = 20_000  # graphs at a time
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(Record):
     """A posting is a token's top 40 bits, then the number of a graph that has it. One sort makes the index."""
 
-    postings: Hashes
-    sizes: Ints  # each graph's count of tokens
+    postings: Annotated[Hashes, Shape("postings")]
+    sizes: Annotated[Ints, Shape("graphs")]  # each graph's count of tokens
     ids: list[str]
     tally: Tally
 
@@ -37,6 +36,14 @@ class Library:
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def is_consistent(self) -> bool:
+        blocks = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
+        return (
+            len(self.ids) == len(self.tally) == len(self) > 0
+            and len(self.postings) == self.sizes.sum()
+            and all(are_indices(block & OWNER, len(self)) for block in blocks)
+        )
 
     def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
         """The library with more graphs, and the positions of those that are new to it."""

@@ -1,6 +1,5 @@
 """For large sets of graphs: the distance to the three most similar normal ones."""
 
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,6 @@ from amiss.tally import NEIGHBORS
 COMPARISONS = 3 * 10**9  # for calibrating: 3,000 graphs of a million, and all of 50,000
 
 
-@dataclass(frozen=True)
 class GraphNeighbors(GraphDetector):
     """Scores the mean of `√(1 − k)` over the exact 3 nearest by the min-max kernel k."""
 

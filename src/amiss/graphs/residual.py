@@ -1,6 +1,5 @@
 """The default for graphs: how much of a graph the normal ones cannot account for."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -21,7 +20,6 @@ LARGE = 5000
 MOST = 15_000  # distinct graphs: the kernel matrix then takes 1.8 GB
 
 
-@dataclass(frozen=True)
 class Residual(GraphDetector):
     """Scores `1 − kᵀ(K + λI)⁻¹k`: a soft kernel-PCA residual, with no dimension to choose."""
 

@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,14 +22,16 @@ from numpy.typing import NDArray
 
 from amiss import limits
 from amiss.errors import AmissError
+from amiss.io import migrations
 from amiss.io.files import PathLike, replacing, unreadable
+from amiss.record import validate
 
 Content = TypeVar("Content")
 Pools = dict[str, list[NDArray[Any]]]
 
 SIGNS_OF_DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError),  # in the zip
-    *(ValueError, SyntaxError, tokenize.TokenError, MemoryError),  # in an array's header
+    *(ValueError, SyntaxError, tokenize.TokenError),  # in an array's header
     *(KeyError, TypeError),  # in the JSON
 )
 
@@ -36,7 +39,6 @@ SIGNS_OF_DAMAGE = (
 @dataclass(frozen=True)
 class Format:
     name: str  # "model" or "state"
-    version: int
     remedy: str  # what to do about a damaged file
 
 
@@ -46,23 +48,23 @@ class Archive:
 
     path: PathLike
     format: Format
-    content: Any
-    pools: dict[str, NDArray[Any]]
+    content: Any  # dicts, lists and arrays, in the current version's terms
 
     def build(self, tree: Any, expected: type[Content]) -> Content:
-        """Turn part of the content into the expected type."""
+        """Turn part of the content into the expected record, with every array checked."""
         try:
-            return msgspec.convert(tree, expected, dec_hook=self._array, str_keys=True)
-        except msgspec.ValidationError as error:
-            raise _damaged(self.path, self.format) from error
+            record = msgspec.convert(tree, expected, dec_hook=lambda _, array: array, str_keys=True)
+            validate(record)
+        except (msgspec.ValidationError, ValueError) as error:
+            raise self.damaged() from error
+        return record
 
-    def _array(self, _: type, entry: dict[str, Any]) -> NDArray[Any]:
-        start, shape = entry["start"], entry["shape"]
-        return self.pools[entry["pool"]][start : start + math.prod(shape)].reshape(shape)
+    def damaged(self) -> AmissError:
+        return _damaged(self.path, self.format)
 
 
 def write(path: PathLike, format: Format, content: Any) -> None:
-    """Store dataclasses, containers and arrays atomically, for the owner's eyes only."""
+    """Store records, containers and arrays atomically, for the owner's eyes only."""
     pools: Pools = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
 
@@ -75,7 +77,7 @@ def write(path: PathLike, format: Format, content: Any) -> None:
         return {"pool": name, "start": sizes[name] - value.size, "shape": list(value.shape)}
 
     tree = msgspec.to_builtins(content, enc_hook=pooled)
-    header = json.dumps({"format": f"amiss {format.name}", "version": format.version, "content": tree})
+    header = json.dumps({"format": f"amiss {format.name}", "version": migrations.VERSION, "content": tree})
     pools["header"] = [np.frombuffer(header.encode(), np.uint8)]
     pools["digest"] = [np.frombuffer(_digest(pools), np.uint8)]
     with replacing(path, private=True) as handle, zipfile.ZipFile(handle, "w") as archive:
@@ -102,18 +104,19 @@ def read(path: PathLike, format: Format) -> Archive:
                 if "header.npy" not in archive.namelist():
                     raise foreign
                 limits.check_unpacked(path, handle.seek(0, 2), sum(member.file_size for member in archive.infolist()))
-                header = json.loads(_member(archive, "header.npy").tobytes())
+                header = json.loads(text := _member(archive, "header.npy").tobytes())
                 if not isinstance(header, dict) or header.get("format") != f"amiss {format.name}":
                     raise foreign
-                if header["version"] > format.version:
+                if header["version"] > migrations.VERSION:
                     raise AmissError(
                         f"{path} has format version {header['version']}, and this amiss reads up to "
-                        f"{format.version}; upgrade amiss"
+                        f"{migrations.VERSION}; upgrade amiss"
                     )
                 pools = {name.removesuffix(".npy"): _member(archive, name) for name in archive.namelist()}
             if pools.pop("digest").tobytes() != _digest({name: [pool] for name, pool in pools.items()}):
                 raise _damaged(path, format)
-            return Archive(path, format, header["content"], pools)
+            content = json.loads(text, object_hook=partial(_with_array, pools))["content"]
+            return Archive(path, format, migrations.migrated(content, format.name, header["version"]))
         except AmissError:
             raise
         except SIGNS_OF_DAMAGE as error:
@@ -121,8 +124,21 @@ def read(path: PathLike, format: Format) -> Archive:
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """The length that the array's header states is checked before any memory is taken for it."""
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size - member.tell():
+            raise ValueError(f"{name} has another length than it states")
     with archive.open(name) as member:
         return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _with_array(pools: dict[str, NDArray[Any]], entry: dict[str, Any]) -> Any:
+    """The array that a JSON object refers to, or else the object."""
+    if len(entry) == 3 and "pool" in entry and isinstance(shape := entry.get("shape"), list):
+        return pools[entry["pool"]][entry["start"] : entry["start"] + math.prod(shape)].reshape(shape)
+    return entry
 
 
 def _digest(pools: Pools) -> bytes:

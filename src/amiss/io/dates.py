@@ -3,10 +3,13 @@
 import re
 from datetime import date
 from itertools import pairwise
+from typing import Literal
 
 import pandas as pd
 
 from amiss.io.table import Table
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from amiss.errors import AmissError, log
 from amiss.extras import require
+from amiss.record import Record
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -42,24 +43,33 @@ POOLINGS: dict[str, Callable[[Singles], Any]] = {
     "lasttoken": lambda tokens: tokens[:, -1],
 }
 
-_loaded: dict[str, "Embedder"] = {}
+_loaded: dict["EmbeddingModel", "Embedder"] = {}
 _loading = threading.Lock()
 
 
-def resolve(name: str) -> str:
-    """What a model file should store: a folder's absolute path, or else the hub name."""
+class EmbeddingModel(Record):
+    """What a model file stores of its embedding model. The settings apply where that model's own folder is silent."""
+
+    name: str  # a folder's absolute path, or else the hub name
+    pooling: tuple[str, ...]
+    max_tokens: int | None  # None for the tokenizer's limit
+
+    def describe(self) -> str:
+        return self.name
+
+
+def resolve(name: str) -> EmbeddingModel:
     path = Path(name).expanduser()
-    return str(path.resolve()) if name and path.is_dir() else name
+    return EmbeddingModel(str(path.resolve()) if name and path.is_dir() else name, ("mean",), None)
 
 
-def load(name: str) -> "Embedder":
-    """The model with this hub name or in this folder, loaded once a process."""
-    name = resolve(name)
+def load(model: EmbeddingModel) -> "Embedder":
+    """The model, loaded once a process."""
     with _loading:
-        if name not in _loaded:
+        if model not in _loaded:
             _runtime()  # before a download that would be of no use
-            _loaded[name] = Embedder(_folder(name))
-        return _loaded[name]
+            _loaded[model] = Embedder(_folder(model.name))
+        return _loaded[model]
 
 
 class Embedder:

@@ -88,7 +88,7 @@ def _rows(table: Table, time: str, tags: list[str], columns: Ints) -> Ints:
 def _near_moments(table: Table, time: str, groups: Ints, columns: Ints, exact: Ints) -> Ints:
     """Metrics are scraped one after another, so stamps that are close beside the usual step are one moment."""
     try:
-        when = times.read(table, time, times.Style("UTC", day_first=True), groups)
+        when = times.read(table, time, times.Style("UTC", date_order="dmy"), groups)
     except AmissError:  # it is raised again when the model reads the times
         return exact
     order = np.lexsort((when.seconds, groups))

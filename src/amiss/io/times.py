@@ -35,7 +35,7 @@ class Times(NamedTuple):
     seconds: Floats  # since 1970 in UTC, or as given if the times are plain numbers
     clock: Floats  # the same by the local wall clock; NaN for plain numbers
     shown: pd.Series  # for the result
-    day_first: bool | None = None  # if the dates were written in a way that tells
+    date_order: dates.DateOrder | None = None  # if the dates were written in a way that tells
 
 
 class Style(NamedTuple):
@@ -43,7 +43,7 @@ class Style(NamedTuple):
 
     timezone: str
     dated: bool | None = None  # whether it holds dates rather than plain numbers
-    day_first: bool | None = None
+    date_order: dates.DateOrder | None = None
 
 
 def zone(name: str) -> ZoneInfo:
@@ -116,7 +116,7 @@ def ticks_per_second(stamp: float) -> float | None:
 
 def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
     """Read a time column. Times without an offset are in the style's zone; `groups` tells their series apart."""
-    column, day_first = table.frame[name], None
+    column, order = table.frame[name], None
     if column.isna().any():
         raise table.refuse(name, column.isna().to_numpy(), "is no time; fill it in or remove the row")
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -135,7 +135,7 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
         values = _from_hours(table, name, groups)
         return Times(values, np.full(len(values), np.nan), pd.Series(values))
     else:
-        stamps, day_first = _from_texts(table, name, style, groups)
+        stamps, order = _from_texts(table, name, style, groups)
     if style.dated is False:
         raise AmissError(f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too")
     local = (
@@ -144,7 +144,7 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
         else stamps.dt.tz_convert(zone(style.timezone))
     )
     shown = stamps if column.dtype.kind == "M" or stamps.dt.tz is None else local
-    return Times(_seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, day_first)
+    return Times(_seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, order)
 
 
 def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -> pd.Series | None:
@@ -182,7 +182,7 @@ def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
     return np.asarray(seconds)
 
 
-def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, bool | None]:
+def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, dates.DateOrder | None]:
     texts = table.frame[name].astype(str)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
         try:
@@ -190,14 +190,15 @@ def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd
             return pa.array(texts).cast(kind).to_pandas(), None
         except pa.ArrowInvalid:
             pass
-    texts, day_first = dates.as_iso(table, name, style.day_first)
+    texts, day_first = dates.as_iso(table, name, None if style.date_order is None else style.date_order == "dmy")
+    order: dates.DateOrder | None = None if day_first is None else "dmy" if day_first else "mdy"
     stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     if stamps.isna().any():
         raise table.refuse(name, stamps.isna().to_numpy(), dates.NO_TIME)
     aware, plain = texts.str.contains(OFFSET), stamps.dt.tz_localize(None)
     if not aware.any():
-        return plain, day_first
-    return stamps.where(aware, _localised(plain, style.timezone, groups).dt.tz_convert("UTC")), day_first
+        return plain, order
+    return stamps.where(aware, _localised(plain, style.timezone, groups).dt.tz_convert("UTC")), order
 
 
 def _localised(stamps: pd.Series, timezone: str, groups: Ints) -> pd.Series:

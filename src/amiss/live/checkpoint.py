@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,20 +18,20 @@ from amiss.live.incidents import Incident, Notice, Watched
 from amiss.model.baselines import Baselines
 from amiss.model.schema import key_of
 from amiss.model.state import Saved, State
+from amiss.record import Record, Shape
 
-FORMAT = archive.Format("monitor", 1, "delete it: the monitor keeps its model, and starts afresh from that")
+FORMAT = archive.Format("monitor", "delete it: the monitor keeps its model, and starts afresh from that")
 MODEL, STATE = "model.amiss", "monitor.state"
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Record):
     streams: Saved  # as `check --state` keeps them
     groups: list[Watched]
     outage: Incident | None
     serial: int
     waiting: list[Notice]
     cursor: float | None  # the source has been read up to here
-    recording: NDArray[np.uint8]  # the latest rows of a source without history
+    recording: Annotated[NDArray[np.uint8], Shape("bytes")]  # the latest rows of a source without history
 
 
 @contextmanager
@@ -68,10 +68,9 @@ def restore(config: Config, source: History) -> tuple[Fleet, float | None, list[
         return fleet, None, []  # `by` was put right before anything was learnt
     if saved.streams.model != fleet.baselines.identity:
         raise AmissError(f"{folder / STATE} belongs to another model; delete it to start afresh from {MODEL}")
-    fleet.state, fleet.outage, fleet.serial = State.restored(saved.streams, 0), saved.outage, saved.serial
+    fleet.state = State.restored(saved.streams, fleet.baselines, 0)
+    fleet.outage, fleet.serial = saved.outage, saved.serial
     fleet.groups = {key_of(group.name): group for group in saved.groups}
-    for key in fleet.state.tracks.keys() - fleet.baselines.detectors.keys():  # forgotten just before a kill
-        fleet.state.forget(key)
     if isinstance(source, Feed):
         source.restore(saved.recording)
     return fleet, saved.cursor, saved.waiting
@@ -82,7 +81,7 @@ def save(fleet: Fleet, cursor: float | None, waiting: list[Notice], with_model: 
     if with_model:
         fleet.baselines.save(fleet.config.folder / MODEL)
     recording = fleet.source.packed() if isinstance(fleet.source, Feed) else np.empty(0, np.uint8)
-    streams, groups = fleet.state.saved(fleet.baselines.identity), list(fleet.groups.values())
+    streams, groups = fleet.state.saved(fleet.baselines), list(fleet.groups.values())
     archive.write(
         fleet.config.folder / STATE,
         FORMAT,
@@ -95,7 +94,7 @@ def _baselines(config: Config, folder: Path) -> Baselines:
     given = None if config.model is None else Baselines.load(config.model)
     own = Baselines.load(folder / MODEL) if (folder / MODEL).exists() else None
     if own and not own.groups and own.schema.by != tuple(config.by):
-        own = replace(own, schema=untrained(config).schema)
+        own = own.replace(schema=untrained(config).schema)
     baselines, afresh = own or given or untrained(config), f"move {folder} away to start afresh"
     schema = baselines.schema
     if own and given and own.identity != given.identity:
@@ -113,4 +112,4 @@ def _baselines(config: Config, folder: Path) -> Baselines:
         raise AmissError(f"prometheus.queries and the model differ in {sorted(odd)}; make them agree, or {afresh}")
     if names:
         check_metrics(config, names)
-    return replace(baselines, schema=replace(schema, time=TIME, dated=True))
+    return baselines.replace(schema=schema.replace(time=TIME, dated=True))

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -121,12 +121,12 @@ class Fleet:
             log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(self.config.forget_after)}.")
         if gone & known.keys():
             kept = tuple(each for each in self.baselines.groups if key_of(each.name) not in gone)
-            self.baselines = replace(self.baselines, groups=kept)
+            self.baselines = self.baselines.replace(groups=kept)
 
     def raised(self, cause: str, name: Key, start: float, now: float, reason: str) -> Incident:
         """An incident that is not about the rows' values. It always pages."""
         incident = Incident(f"{cause}-{self.serial + 1}", name, start, now, cause, reason, 0.0, paged_as=cause)
-        self.tell("opened", replace(incident))
+        self.tell("opened", incident.replace())
         return incident
 
     def tell(self, event: Event, incident: Incident, note: str = "") -> None:
@@ -149,7 +149,7 @@ class Fleet:
                 columns[column.name] = np.nan
             elif column.levels is None and not cells.holds_numbers(table.frame[name]):
                 columns[name] = cells.parse_numbers(table.frame[name]).values
-        return data_of(replace(table, frame=table.frame.assign(**columns)), schema)
+        return data_of(Table(table.frame.assign(**columns), SOURCE), schema)
 
     def _greet(self, data: Data, now: float, quietly: bool = False) -> None:
         known, new = self.baselines.detectors, []
@@ -160,7 +160,7 @@ class Fleet:
             if (group := self.groups.get(key)) is not None:
                 group.heard = now if quietly else max(group.heard, float(data.items.seconds[rows[-1]]))
                 if group.silence is not None:
-                    self.tell("resolved", replace(group.silence, end=group.heard), "rows are coming again")
+                    self.tell("resolved", group.silence.replace(end=group.heard), "rows are coming again")
                     group.silence = None
         if new and not quietly:
             log.info(f"Learning {listing(new)} for {duration(self.config.learning_time)}, before judging.")
@@ -207,9 +207,9 @@ class Fleet:
                     f"the rows hold a series for each {listing(schema.by)}; "
                     f"add by = {json.dumps(schema.by, ensure_ascii=False)} to the configuration"
                 )
-            baselines = self.baselines = replace(baselines, schema=schema)
+            baselines = self.baselines = baselines.replace(schema=schema)
         learnt = baselines.learning(*baselines.normal_part(self._read(frame).table))
-        self.baselines = replace(learnt, history=learnt.history[:1] + learnt.history[1:][-3:])
+        self.baselines = learnt.replace(history=learnt.history[:1] + learnt.history[1:][-3:])
         if new := [title_of(self.groups[key].name) or "the metrics" for key in whole.keys() - known.keys()]:
             log.info(f"Learnt {listing(sorted(new))}, and now judging.")
         return whole.keys()

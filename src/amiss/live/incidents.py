@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import field
 
 from amiss.calibration import incidents
 from amiss.live.config import Config, Matters
-from amiss.model.judge import SETTLING
 from amiss.model.schema import Key, title_of
 from amiss.model.sheet import Checked
 from amiss.model.state import State
+from amiss.record import MutableRecord, Record
 
 Event = Literal["opened", "paged", "resolved"]
 
 
-@dataclass
-class Incident:
+class Incident(MutableRecord):
     name: str  # its number, as `check` gives it; or silent-N, or source-N
     group: Key
     start: float
@@ -31,8 +30,7 @@ class Incident:
     paged_as: str | None = None  # its cause when it paged: an alert's labels must not change
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Record):
     """An incident opens, later deserves a page, or ends. One that deserves a page at once opens with `paged_as` set."""
 
     event: Event
@@ -70,8 +68,7 @@ def iso(seconds: float) -> str:
     )
 
 
-@dataclass(frozen=True)
-class Alarm:
+class Alarm(Record):
     """A row that is amiss."""
 
     row: int  # counted in its group
@@ -81,10 +78,10 @@ class Alarm:
     cause: str
     reason: str
     change: float  # from the expected value of the cause, or NaN
+    settling: bool  # it is amiss only because of the rows before it
 
 
-@dataclass
-class Watched:
+class Watched(MutableRecord):
     """What the monitor knows of one group, beside its baseline."""
 
     name: Key
@@ -108,7 +105,7 @@ def followed(
         group = groups[key]
         for at in np.flatnonzero(sheet.marks[rows]).tolist():
             row = rows[at]
-            blame = sheet.causes[row], sheet.reasons[row], float(sheet.changes[row])
+            blame = sheet.causes[row], sheet.reasons[row], float(sheet.changes[row]), bool(sheet.settling[row])
             alarm = Alarm(
                 group.rows + at, float(seconds[row]), float(sheet.p_values[row]), bool(sheet.shifted[row]), *blame
             )
@@ -135,14 +132,14 @@ def _with_alarm(
         group.incident = Incident(number, group.name, [*lead, alarm][0].time, alarm.time)
         for each in (*lead, alarm):
             _add(group.incident, each, config)
-        yield "opened", replace(group.incident)
+        yield "opened", group.incident.replace()
     elif group.incident is not None and _add(group.incident, alarm, config):
-        yield "paged", replace(group.incident)
+        yield "paged", group.incident.replace()
 
 
 def _add(incident: Incident, alarm: Alarm, config: Config) -> bool:
     """Take a row into an incident, and say whether that makes it page."""
-    is_own = not alarm.reason.startswith(SETTLING)
+    is_own = not alarm.settling
     is_strong = alarm.p_value < config.rate / 10 or alarm.shifted or config.page_weak
     pages = (
         incident.paged_as is None and is_strong and is_own and _matters(config.metrics.get(alarm.cause), alarm.change)

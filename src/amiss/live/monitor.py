@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from amiss.errors import AmissError, log
@@ -97,7 +96,7 @@ class Monitor:
                 log.warning(f"The state is not being saved, but watching goes on: {error}")
             self.is_saved = False
         self._saved_at = time.monotonic() - (0 if self.is_saved else SAVE_EVERY - 1)
-        firing = [replace(each) for each in fleet.open_incidents() if each.paged_as is not None]
+        firing = [each.replace() for each in fleet.open_incidents() if each.paged_as is not None]
         for courier in self.couriers:
             courier.post(fleet.notices, firing)
         fleet.notices = []
@@ -172,7 +171,7 @@ class Monitor:
         if self.failing_since is not None:
             log.info("The source answers again.")
         if self.fleet.outage is not None:
-            self.fleet.tell("resolved", replace(self.fleet.outage, end=time.time()), "the source answers again")
+            self.fleet.tell("resolved", self.fleet.outage.replace(end=time.time()), "the source answers again")
         self.fleet.outage, self.failing_since, self.pause = None, None, 0.0
         if not had_columns and (columns := self.fleet.baselines.schema.columns):
             check_metrics(self.config, [column.name for column in columns])

@@ -1,9 +1,8 @@
 """The default for metrics: the whitened distance to the nearest BIRCH micro-cluster."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import LARGEST, LAST_VALUE, LEVEL
+from amiss.record import Shape
 from amiss.rows import Rows
 
 LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
@@ -26,13 +26,12 @@ OUTAGE_ROWS = 3
 NEW_LEVEL_ROWS = 5  # fewer accepted rows than this are an event, not a new level
 
 
-@dataclass(frozen=True)
 class Birch(ClusterDetector):
     """Scores `min ‖W(x − c)‖` over the centres c, where W whitens the training rows' residuals."""
 
     method: ClassVar[str] = "birch"
     light_share: ClassVar[float] = LIGHT_SHARE
-    whitener: Floats  # symmetric
+    whitener: Annotated[Floats, Shape("dimensions", "dimensions")]  # symmetric
     reach: float
 
     @classmethod
@@ -60,6 +59,9 @@ class Birch(ClusterDetector):
         reach = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
         names = tuple(column.name for column in rows.columns)
         return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(reach))
+
+    def is_consistent(self) -> bool:
+        return super().is_consistent() and len(self.whitener) == self.encoder.dimensions
 
     @property
     def pace(self) -> Pace | None:

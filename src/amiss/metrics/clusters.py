@@ -1,9 +1,9 @@
 """Micro-clusters as a detector keeps them, and what `birch` and `radius` do alike."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -15,23 +15,23 @@ from amiss.detector import ENOUGH, Detector
 from amiss.errors import check_count
 from amiss.metrics import blame, ranges
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import COUNTER, IGNORED, LARGEST
+from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, IGNORED, LARGEST
 from amiss.metrics.tree import CFTree
 from amiss.nearest import nearest_centre
 from amiss.phrases import counted, listing
-from amiss.rows import Rows
+from amiss.record import Record, Shape
+from amiss.rows import Column, Rows
 
 MAX_CLUSTERS = 256
 ROWS_PER_CLUSTER = 8
 
 
-@dataclass(frozen=True)
-class Clusters:
+class Clusters(Record):
     """The leaves of a CF-tree: enough to score by, and to grow the tree again."""
 
-    centres: Floats
-    radii: Floats
-    weights: Floats
+    centres: Annotated[Floats, Shape("clusters", "dimensions")]
+    radii: Annotated[Floats, Shape("clusters")]
+    weights: Annotated[Floats, Shape("clusters")]
     threshold: float
 
     @classmethod
@@ -64,7 +64,6 @@ def split(points: Floats, ordered: bool) -> tuple[Ints, Bools]:
     return folds(len(points), ordered, originals=originals), originals == np.arange(len(points))
 
 
-@dataclass(frozen=True)
 class ClusterDetector(Detector[Rows]):
     """Rows accepted later get clusters of their own, so that even a few count and nothing fitted moves."""
 
@@ -74,6 +73,13 @@ class ClusterDetector(Detector[Rows]):
     fitted: Clusters
     accepted: Clusters
     calibration: Conformal
+
+    def is_consistent(self) -> bool:
+        dimensions = {self.fitted.centres.shape[1], self.accepted.centres.shape[1], self.encoder.dimensions}
+        return len(dimensions) == 1 and len(self.fitted.weights) > 0 and len(self.names) == len(self.encoder.roles)
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        return [column.levels is not None for column in columns] == list(self.encoder.roles == CATEGORY)
 
     @abstractmethod
     def scores_of(self, points: Floats) -> Floats:
@@ -110,7 +116,7 @@ class ClusterDetector(Detector[Rows]):
         if not len(points):
             return self
 
-        accepting = replace(self, encoder=encoder)._generalising(points)._accepting
+        accepting = self.replace(encoder=encoder)._generalising(points)._accepting
         fold, original = split(points, rows.ordered)
         if original.sum() < ENOUGH:  # too few to say how new rows like them will score
             return accepting(points)
@@ -118,7 +124,7 @@ class ClusterDetector(Detector[Rows]):
         scores = np.concatenate([accepting(points[fold != k]).scores_of(points[fold == k]) for k in range(5)])
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores <= max(self.calibration.scores[-1], 3 * float(np.median(np.abs(scores))))
-        return replace(accepting(points), calibration=self.calibration.extended(scores[usual]))
+        return accepting(points).replace(calibration=self.calibration.extended(scores[usual]))
 
     def _generalising(self, points: Floats) -> Self:
         """This detector, having accepted whatever the points imply beyond themselves."""
@@ -130,7 +136,7 @@ class ClusterDetector(Detector[Rows]):
         return np.asarray(allowed & (accepted == accepted[compared, None]))
 
     def _accepting(self, points: Floats) -> Self:
-        return replace(self, accepted=self.accepted.grown(points, 2 * MAX_CLUSTERS))
+        return self.replace(accepted=self.accepted.grown(points, 2 * MAX_CLUSTERS))
 
     def facts(self) -> list[str]:
         facts = [counted(len(self.centres), "micro-cluster")]

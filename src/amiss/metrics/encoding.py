@@ -6,9 +6,8 @@ is the time of day and the weekend, once training has covered them.
 """
 
 import math
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -38,20 +37,20 @@ from amiss.metrics.encoding_kernels import (
     UNKNOWN,
     encode_rows,
 )
+from amiss.record import Record, Shape, are_indices, are_offsets
 from amiss.rows import Rows
 
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(Record):
     """How each column of one group is coded."""
 
-    roles: Ints
-    starts: Ints  # column j has the values starts[j] to starts[j + 1]
-    scales: Floats  # (5, columns)
-    places: Ints  # (columns, levels): the place of each level among its category's values
-    jumps: Floats  # for each value, how far from its level it must lie to restart that
+    roles: Annotated[Ints, Shape("columns")]
+    starts: Annotated[Ints, Shape("starts")]  # column j has the values starts[j] to starts[j + 1]
+    scales: Annotated[Floats, Shape(5, "columns")]
+    places: Annotated[Ints, Shape("columns", "levels")]  # the place of each level among its category's values
+    jumps: Annotated[Floats, Shape("values")]  # for each value, how far from its level it must lie to restart that
     step: float  # the usual seconds between rows, or NaN
     ordered: bool
     has_levels: bool
@@ -89,11 +88,21 @@ class Encoder:
         )
         return encoder._with_own_jumps(rows) if has_levels else encoder
 
+    def is_consistent(self) -> bool:
+        widths = np.diff(self.starts)
+        return (
+            len(widths) == len(self.roles)
+            and are_offsets(self.starts, len(self.jumps))
+            and bool((widths > 0).all())
+            and are_indices(self.places, widths[:, None], least=ACCEPTED)
+            and self.clock_size in (0, 2, 3)
+        )
+
     def _with_own_jumps(self, rows: Rows) -> Self:
         """A smooth column restarts its level at a smaller jump, or a mild fault would leave a long tail."""
         points = self.encode_training(rows)
         surprises = np.abs(points[1:, : self.width] - points[:-1, self.width : 2 * self.width])
-        return replace(self, jumps=(2 * np.quantile(surprises, 0.999, axis=0)).clip(JUMP / 3, JUMP))
+        return self.replace(jumps=(2 * np.quantile(surprises, 0.999, axis=0)).clip(JUMP / 3, JUMP))
 
     def widened(self, rows: Rows) -> Self:
         """Accept the gaps, the levels and the values of constants that these rows show, and no others."""
@@ -109,19 +118,24 @@ class Encoder:
             elif self.roles[j] == CONSTANT and len(values):
                 scales[LOW, j] = min(scales[LOW, j], values.min())
                 scales[HIGH, j] = max(scales[HIGH, j], values.max())
-        return replace(self, scales=scales, places=places)
+        return self.replace(scales=scales, places=places)
 
     def recoded(self, codes: list[list[int]]) -> Self:
         """The same encoder for rows whose levels have other codes: `codes[column][old]` is the new one."""
         places = np.full((len(codes), 1 + max((code for column in codes for code in column), default=-1)), UNKNOWN)
         for j, column in enumerate(codes):
             places[j, column] = self.places[j, : len(column)]
-        return replace(self, places=places)
+        return self.replace(places=places)
 
     @cached_property
     def width(self) -> int:
         """How many values a point has, before its levels and its clock."""
         return int(self.starts[-1])
+
+    @property
+    def dimensions(self) -> int:
+        """Of a whole point."""
+        return self.width * (1 + self.has_levels) + self.clock_size
 
     @cached_property
     def owners(self) -> Ints:

@@ -1,7 +1,5 @@
 """Fit on more rows than memory holds: a sample sets the units, and CF-trees of all the pieces are merged."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from amiss.calibration import Conformal
@@ -30,10 +28,10 @@ def with_clusters(
 
     A cluster then holds so many rows that none can flatter itself, so the sample's own scores calibrate.
     """
-    new = replace(detector, fitted=_rebuilt(most, pooled).without_lightest(detector.light_share))
+    new = detector.replace(fitted=_rebuilt(most, pooled).without_lightest(detector.light_share))
     points = detector.encoder.encode_training(sample)
     unfit = detector.encoder.is_wild(points) if sample.ordered else np.abs(points).max(axis=1) >= LARGEST
-    return replace(new, calibration=Conformal.of(new.scores_of(points if unfit.all() else points[~unfit])))
+    return new.replace(calibration=Conformal.of(new.scores_of(points if unfit.all() else points[~unfit])))
 
 
 def _rebuilt(most: int, *parts: Clusters) -> Clusters:

@@ -5,7 +5,6 @@ Clustering", IEEE CLOUD 2018.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -24,7 +23,6 @@ from amiss.nearest import nearest_centre
 from amiss.rows import Rows
 
 
-@dataclass(frozen=True)
 class Radius(ClusterDetector):
     """Scores `min(‖x − c‖ − r)` over all micro-clusters, on standardised columns."""
 

@@ -3,11 +3,11 @@
 import inspect
 import secrets
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from msgspec import field
 
 from amiss import kinds
 from amiss.detector import ENOUGH, Detector
@@ -15,38 +15,44 @@ from amiss.errors import AmissError, log
 from amiss.io import archive
 from amiss.io.files import PathLike
 from amiss.io.table import Table
-from amiss.model import labels
+from amiss.model import cadence, labels
+from amiss.model.cadence import Cadence
 from amiss.model.data import Data, data_of
 from amiss.model.schema import Key, Schema, key_of, title_of
 from amiss.phrases import counted, listing, suggestion
 from amiss.progress import steps
+from amiss.record import Record
 
-FORMAT = archive.Format("model", 1, "restore it from a copy, or fit it again")
+FORMAT = archive.Format("model", "restore it from a copy, or fit it again")
 
 
 class TooLittle(AmissError):
     """No group has normal items enough."""
 
 
-@dataclass(frozen=True)
-class Baseline:
+def new_identity() -> str:
+    return secrets.token_hex(16)
+
+
+class Baseline(Record):
     """One group's detector, and how many items it has learnt."""
 
     name: Key
     count: int
     method: str
     detector: Any  # a Detector, of the class that `method` names
+    cadence: Cadence | None = None  # of a stream with times
+    identity: str = field(default_factory=new_identity)  # ties states to this fit; `update` keeps it
 
 
-@dataclass(frozen=True)
-class Baselines:
+class Baselines(Record):
     schema: Schema
     method: str | None  # as the user chose it
     options: dict[str, Any]
     groups: tuple[Baseline, ...] = ()
     too_small: tuple[Key, ...] = ()
     history: tuple[str, ...] = ()  # what was learnt, from where
-    identity: str = field(default_factory=lambda: secrets.token_hex(16))  # ties states to this model
+    identity: str = field(default_factory=new_identity)  # ties states to this model
 
     def __post_init__(self) -> None:
         detector = self.detector_class
@@ -61,7 +67,11 @@ class Baselines:
 
     @cached_property
     def detectors(self) -> dict[Key, Detector[Any]]:
-        return {key_of(group.name): group.detector for group in self.groups}
+        return {key: group.detector for key, group in self.by_key.items()}
+
+    @cached_property
+    def by_key(self) -> dict[Key, Baseline]:
+        return {key_of(group.name): group for group in self.groups}
 
     def normal_part(self, table: Table) -> tuple[Data, str]:
         """Read the rows that no label marks, and say what they are."""
@@ -86,15 +96,15 @@ class Baselines:
 
     def knowing(self, data: Data) -> Self:
         """These baselines with what the data adds: levels of categories, and how its times are written."""
-        schema = replace(self.schema, columns=getattr(data.items, "columns", self.schema.columns))
+        schema = self.schema.replace(columns=getattr(data.items, "columns", self.schema.columns))
         if data.times is not None and schema.dated is None:
-            schema = replace(schema, dated=not np.isnan(data.times.clock[0]), day_first=data.times.day_first)
-        return replace(self, schema=schema)
+            schema = schema.replace(dated=not np.isnan(data.times.clock[0]), date_order=data.times.date_order)
+        return self.replace(schema=schema)
 
     def learning(self, data: Data, source: str) -> Self:
         """These baselines with more normal data: known groups are updated, and new ones fitted."""
         schema = self.knowing(data).schema
-        groups = {key_of(group.name): group for group in self.groups}
+        groups = dict(self.by_key)
         small = {key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < ENOUGH}
         if len(small) == len(data.groups):
             raise self._too_little(data)
@@ -105,19 +115,21 @@ class Baselines:
             )
         for key in steps([key for key in data.groups if key not in small], "Learning"):
             name, rows = data.groups[key]
-            if known := groups.get(key):
-                detector, count = known.detector.updated(data.items[rows]), known.count + len(rows)
-            else:
-                detector, count = self.fitted(data.items[rows]), len(rows)
-            groups[key] = Baseline(known.name if known else name, count, detector.method, detector)
+            items, known = data.items[rows], groups.get(key)
+            detector = known.detector.updated(items) if known else self.fitted(items)
+            group = known or Baseline(name, 0, detector.method, detector)
+            group = group.replace(count=group.count + len(rows), method=detector.method, detector=detector)
+            if schema.ordered and data.times is not None:
+                group = group.replace(cadence=cadence.updated(group.cadence, data.times.seconds[rows]))
+            groups[key] = group
         waiting = {key_of(name): name for name in (*self.too_small, *(group.name for group in small.values()))}
         too_small = tuple(name for key, name in waiting.items() if key not in groups)
         history = (*self.history, source)
-        return replace(self, schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history)
+        return self.replace(schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history)
 
     def holding(self, groups: Iterable[Baseline], source: str) -> Self:
         """These decisions, with detectors that were fitted elsewhere."""
-        return replace(self, groups=tuple(groups), history=(source,))
+        return self.replace(groups=tuple(groups), history=(source,))
 
     def fitted(self, items: Any) -> Detector[Any]:
         """A new detector, by this model's method and options."""
@@ -152,10 +164,12 @@ class Baselines:
         file = archive.read(path, FORMAT)
         saved = file.build(file.content, cls)
         groups = [
-            replace(group, detector=file.build(group.detector, kinds.detector_class(saved.schema.kind, group.method)))
+            group.replace(detector=file.build(group.detector, kinds.detector_class(saved.schema.kind, group.method)))
             for group in saved.groups
         ]
-        return replace(saved, groups=tuple(groups))
+        if not all(group.detector.takes(saved.schema.columns, saved.schema.width) for group in groups):
+            raise file.damaged()
+        return saved.replace(groups=tuple(groups))
 
     def _too_little(self, data: Data) -> TooLittle:
         name, rows = max(data.groups.values(), key=lambda group: len(group.rows), default=((), ()))

@@ -49,7 +49,7 @@ def data_of(source: Any, schema: Schema) -> Data:
     limits.check(
         int(codes.max()) + 1, limits.GROUPS, f"{table.name} has {{}} groups", "group by a column with fewer values"
     )
-    style = times.Style(schema.timezone, schema.dated, schema.day_first)
+    style = times.Style(schema.timezone, schema.dated, schema.date_order)
     when = times.read(table, schema.time, style, codes) if schema.time and schema.time in table.frame else None
     found = items.BUILDERS[schema.kind](table, schema, when)
     problems = getattr(found, "problems", None)

@@ -79,7 +79,7 @@ def decide(table: Table, choices: Choices) -> Schema:
     if choices.ordered and not schema.ordered:
         raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
     embed = None if choices.embed is None else embedding.resolve(str(choices.embed))
-    return replace(schema, embed=embed, decimal=table.decimal)
+    return schema.replace(embed=embed, decimal=table.decimal)
 
 
 def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
@@ -171,7 +171,7 @@ def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: C
         if plain_name(name) in ("graph", "name") or (name != "class" and is_id(name, table.frame, ()))
     ]
     left_out = schema.left_out | {name: "not a graph" for name in others if name not in ids}
-    return replace(schema, kind="graphs", columns=tuple(map(Column, used)), ids=tuple(ids), left_out=left_out)
+    return schema.replace(kind="graphs", columns=tuple(map(Column, used)), ids=tuple(ids), left_out=left_out)
 
 
 def _vector_column(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> str | None:
@@ -196,7 +196,7 @@ def _with_vectors(table: Table, schema: Schema, candidates: list[str], lists: st
     left_out = {name: why for name, why in schema.left_out.items() if name != lists}
     left_out |= {name: "not the vector" for name in candidates if name not in ids}
     width = cells.vector_width(table.frame[lists])
-    return replace(schema, kind="vectors", columns=(Column(lists),), ids=ids, left_out=left_out, width=width)
+    return schema.replace(kind="vectors", columns=(Column(lists),), ids=ids, left_out=left_out, width=width)
 
 
 def _with_features(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:
@@ -243,8 +243,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
         )
     why = "not chosen" if chosen else "not the text" if kind == "text" else "not numbers"
     is_stream = schema.time is not None if choices.ordered is None else bool(choices.ordered)
-    return replace(
-        schema,
+    return schema.replace(
         kind=kind,
         columns=tuple(feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used),
         ordered=kind == "signal" or (kind == "metrics" and is_stream),

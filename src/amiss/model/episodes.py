@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from amiss.arrays import Ints
-from amiss.model.judge import SETTLING
 from amiss.model.sheet import Checked
 from amiss.phrases import counted, duration, moment
 
@@ -85,7 +84,7 @@ def extended(episode: Episode, checked: Checked, rows: Ints) -> Episode:
     # A shifted row that no longer alarms still counts as one that just did.
     episode.weight += float(-np.log(np.minimum(sheet.p_values[rows], checked.rate)).sum())
     for row, cause, reason in zip(rows.tolist(), sheet.causes[rows], sheet.reasons[rows], strict=True):
-        settling = reason.startswith(SETTLING)
+        settling = bool(sheet.settling[row])
         episode.causes[cause] += not settling
         score = -np.inf if settling else float(sheet.scores[row])
         if cause not in episode.worst or score > episode.worst[cause][0]:

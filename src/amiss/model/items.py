@@ -25,7 +25,7 @@ def rows(table: Table, schema: Schema, when: times.Times | None) -> Rows:
             values[j] = cells.numbers(table, column.name, column.unit)
         else:
             values[j], levels = cells.levels(table.frame[column.name], column.levels)
-            columns[j] = replace(column, levels=levels)
+            columns[j] = column.replace(levels=levels)
     seconds, clock = when[:2] if when else np.full((2, len(table)), np.nan)
     return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock)
 

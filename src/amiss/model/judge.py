@@ -1,7 +1,6 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, cast
+from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from amiss.calibration import Conformal, following, incidents
 from amiss.calibration.following import IS_CALM, IS_SHIFTED, MARK, P_VALUE, SCORE
 from amiss.detector import Detector, Explanation, Reading
 from amiss.errors import AmissError
-
-SETTLING = "settling after "
+from amiss.record import MutableRecord, Shape
 
 
 def check_rate(rate: float) -> float:
@@ -20,11 +18,10 @@ def check_rate(rate: float) -> float:
     return float(rate)
 
 
-@dataclass
-class Track:
+class Track(MutableRecord):
     """All that a stream carries from one row to the next."""
 
-    detector: Floats
+    detector: Annotated[Floats, Shape()]
     follower: following.Memory
     cause: str = ""  # of the last row that was itself strange
     reason: str = ""
@@ -34,12 +31,27 @@ class Track:
         pace = detector.pace
         return None if pace is None else cls(detector.start(), following.Memory.start(pace))
 
+    def suits(self, detector: Detector[Any]) -> bool:
+        """Whether its arrays have the shapes that the detector's kernels will index."""
+        return (
+            detector.pace is not None
+            and self.detector.shape == detector.start().shape
+            and len(self.follower.recent) == detector.pace.dimensions
+        )
+
+
+class Blame(NamedTuple):
+    """Why an item is amiss."""
+
+    cause: str
+    reason: str
+    change: float  # from the cause's expected value, or NaN
+    settling: bool = False  # the row is amiss only because of the rows before it, and has their cause
+
 
 class Findings(NamedTuple):
     numbers: Floats  # (items, 5), in the columns that `calibration.following` names
-    blame: dict[
-        int, tuple[str, str, float]
-    ]  # the cause, the reason and the size of the change, for each item that is amiss
+    blame: dict[int, Blame]  # for each item that is amiss
 
 
 class Judge:
@@ -61,12 +73,10 @@ class Judge:
         if amiss:
             rows = np.flatnonzero(numbers[:, MARK])
             for row, why in _blame(rows, explain(rows, recent[rows])).items():
-                if (
-                    numbers[row, IS_CALM] and track.cause
-                ):  # amiss only for the rows before it: no part of it is to blame
-                    blame[row] = track.cause, SETTLING + track.reason, np.nan
+                if numbers[row, IS_CALM] and track.cause:
+                    blame[row] = Blame(track.cause, f"settling after {track.reason}", np.nan, settling=True)
                 else:
-                    track.cause, track.reason, _ = blame[row] = why
+                    blame[row], track.cause, track.reason = why, why.cause, why.reason
         return Findings(numbers, blame)
 
     def explain(self, items: Any) -> Explanation:
@@ -95,6 +105,6 @@ class Judge:
         return Findings(numbers, blame)
 
 
-def _blame(rows: Ints, found: Explanation) -> dict[int, tuple[str, str, float]]:
+def _blame(rows: Ints, found: Explanation) -> dict[int, Blame]:
     changes = [np.nan] * len(rows) if found.changes is None else found.changes.tolist()
-    return dict(zip(rows.tolist(), zip(found.causes, found.reasons, changes, strict=True), strict=True))
+    return dict(zip(rows.tolist(), map(Blame, found.causes, found.reasons, changes), strict=True))

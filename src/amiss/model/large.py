@@ -145,9 +145,9 @@ def finished(draft: Baselines, sample: Any, pools: Pools) -> Baselines:
         (clusters, count), rows = pools.get(key := key_of(group.name), (None, 0)), data.groups[key].rows
         if clusters is not None and count > len(rows):
             detector = pooling.with_clusters(group.detector, clusters, data.items[rows], _most(draft))
-            group = replace(group, detector=detector, count=count)
+            group = group.replace(detector=detector, count=count)
         groups.append(group)
-    return replace(draft, groups=tuple(groups))
+    return draft.replace(groups=tuple(groups))
 
 
 def _most(draft: Baselines) -> int:

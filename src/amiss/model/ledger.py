@@ -2,8 +2,7 @@
 
 import time
 import zlib
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pandas as pd
 from amiss.arrays import Floats, Ints
 from amiss.io import cells
 from amiss.model.sheet import Sheet
+from amiss.record import Record, Shape
 from amiss.rows import Rows
 
 MOST_ROWS = 100_000
@@ -26,13 +26,12 @@ class Arrivals(NamedTuple):
     sent: int  # how many rows came, known ones too
 
 
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(Record):
     """Oldest first."""
 
-    prints: Ints
-    seconds: Floats
-    numbers: Floats  # (rows, 5): score, p-value, shifted, mark, incident
+    prints: Annotated[Ints, Shape("rows")]
+    seconds: Annotated[Floats, Shape("rows")]
+    numbers: Annotated[Floats, Shape("rows", 5)]  # score, p-value, shifted, mark, incident
     blame: dict[int, tuple[str, str]]  # by print
     horizon: float  # rows up to this time are forgotten
 

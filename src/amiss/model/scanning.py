@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -174,7 +174,7 @@ class Scanner:
             calibration = Conformal.of(
                 following.smoothed(usual) if pace.smooth else usual, slack=detectors[0].calibration.slack
             )
-            detectors = [replace(detector, calibration=calibration) for detector in detectors]
+            detectors = [detector.replace(calibration=calibration) for detector in detectors]
         for detector, trial in zip(detectors, trials, strict=True):
             self._judge(detector, trial.rows)
         return self._with_incidents(rows, detectors[0])

@@ -1,19 +1,20 @@
 """What each column of the input means."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from amiss import kinds
 from amiss.io import cells
+from amiss.io.dates import DateOrder
+from amiss.io.embedding import EmbeddingModel
 from amiss.phrases import listing
+from amiss.record import Record
 from amiss.rows import Column
 
 Key = tuple[str, ...]
 """What identifies a group: one word for each `by` column."""
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(Record):
     kind: str
     columns: tuple[Column, ...]  # the features; none if they came as a bare matrix
     by: tuple[str, ...]
@@ -26,9 +27,9 @@ class Schema:
     left_out: dict[str, str]  # column: why
     header: tuple[str, ...]  # every column of the training table, for input that has no names
     dated: bool | None = None  # whether the times are dates, rather than plain numbers
-    day_first: bool | None = None  # how training wrote its dates, for later ones that cannot tell
+    date_order: DateOrder | None = None  # how training wrote its dates, if not with the whole year first
     width: int = 0  # of vectors
-    embed: str | None = None  # the embedding model for text
+    embed: EmbeddingModel | None = None  # the embedding model for text
     decimal: str | None = None  # how training wrote its numbers, for later ones that cannot tell
 
     @property
@@ -43,7 +44,7 @@ class Schema:
         else:
             yield f"kind: {self.kind}, each {self.noun} judged alone"
         if self.time is not None:
-            order = {True: ", day first", False: ", month first", None: ""}[self.day_first]
+            order = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first", None: ""}[self.date_order]
             yield f"time: {self.time}, " + (
                 "plain numbers" if self.dated is False else f"in the zone {self.timezone}{order}"
             )
@@ -54,7 +55,7 @@ class Schema:
         if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:
             yield f"categories: {listing(categories, 12)}"
         if self.embed is not None:
-            yield f"embedding model: {self.embed}"
+            yield f"embedding model: {self.embed.describe()}"
         if self.ids:
             yield f"ids, carried to the result: {listing(self.ids)}"
         if self.label is not None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,15 +67,14 @@ def united(shares: list[Baselines | TooLittle], plan: Plan) -> Baselines:
     columns = []
     for alike in zip(*(part.schema.columns for part in parts), strict=True):
         levels = tuple({cells.key(level): level for column in alike for level in column.levels or ()}.values())
-        columns.append(alike[0] if alike[0].levels is None else replace(alike[0], levels=levels))
+        columns.append(alike[0] if alike[0].levels is None else alike[0].replace(levels=levels))
     groups = [
-        replace(group, detector=replace(group.detector, encoder=group.detector.encoder.recoded(_codes(part, columns))))
+        group.replace(detector=group.detector.replace(encoder=group.detector.encoder.recoded(_codes(part, columns))))
         for part in parts
         for group in part.groups
     ]
-    first = replace(
-        parts[0],
-        schema=replace(parts[0].schema, columns=tuple(columns)),
+    first = parts[0].replace(
+        schema=parts[0].schema.replace(columns=tuple(columns)),
         too_small=sum((part.too_small for part in parts), ()),
     )
     history = f"{counted(sum(group.count for group in groups), 'row')} of {plan.name}"

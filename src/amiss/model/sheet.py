@@ -25,7 +25,7 @@ class Sheet:
     def __init__(self, data: Data) -> None:
         count = len(data.table)
         self.scores, self.p_values, self.changes = np.zeros(count), np.ones(count), np.zeros(count)
-        self.shifted, self.unjudged, self.repeated = np.zeros((3, count), dtype=bool)
+        self.shifted, self.unjudged, self.repeated, self.settling = np.zeros((4, count), dtype=bool)
         self.marks, self.incidents = np.zeros((2, count), dtype=np.int64)
         self.causes, self.reasons = np.full((2, count), None, dtype=object)
         self.refuse(
@@ -37,8 +37,8 @@ class Sheet:
     def fill(self, rows: Ints, findings: Findings) -> None:
         self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], _ = findings.numbers.T
         self.causes[rows] = self.reasons[rows] = None
-        for row, why in findings.blame.items():
-            self.causes[rows[row]], self.reasons[rows[row]], self.changes[rows[row]] = why
+        for row, why in zip(rows[list(findings.blame)], findings.blame.values(), strict=True):
+            self.causes[row], self.reasons[row], self.changes[row], self.settling[row] = why
 
     def refuse(self, rows: Ints, cause: str, reason: Any) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""

@@ -7,22 +7,23 @@ from pathlib import Path
 from typing import Any, Self
 
 from amiss.detector import Detector
-from amiss.errors import AmissError
+from amiss.errors import AmissError, log
 from amiss.io import archive, files
 from amiss.model.baselines import Baselines
 from amiss.model.judge import Judge, Track
 from amiss.model.ledger import Ledger
-from amiss.model.schema import Key
+from amiss.model.schema import Key, title_of
+from amiss.record import Record
 
-FORMAT = archive.Format("state", 1, "delete it to start afresh from the model's baseline")
+FORMAT = archive.Format("state", "delete it to start afresh from the model's baseline")
 LEDGER_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(Record):
     """A state as its file holds it: JSON has no tuples for keys."""
 
-    model: str
+    model: str  # its identity
+    baselines: list[tuple[Key, str]]  # the identity of the baseline that each track followed
     incidents: int
     tracks: list[tuple[Key, Track]]
     ledgers: list[tuple[Key, Ledger]]
@@ -53,15 +54,25 @@ class State:
         for known in (self.tracks, self.ledgers, self.last_incidents, self._judges):
             known.pop(key, None)
 
-    def saved(self, model: str) -> Saved:
-        return Saved(
-            model, self.incidents, [*self.tracks.items()], [*self.ledgers.items()], [*self.last_incidents.items()]
-        )
+    def saved(self, baselines: Baselines) -> Saved:
+        identities = [(key, baselines.by_key[key].identity) for key in self.tracks]
+        known = [*self.tracks.items()], [*self.ledgers.items()], [*self.last_incidents.items()]
+        return Saved(baselines.identity, identities, self.incidents, *known)
 
     @classmethod
-    def restored(cls, saved: Saved, ledger_rows: int) -> Self:
-        known = dict(saved.tracks), dict(saved.ledgers), dict(saved.last_incidents)
-        return cls(ledger_rows, saved.incidents, 1, *known)
+    def restored(cls, saved: Saved, baselines: Baselines, ledger_rows: int) -> Self:
+        """A group starts afresh if its baseline is gone, or was fitted anew: its track is in the old one's units."""
+        state = cls(
+            ledger_rows, saved.incidents, 1, dict(saved.tracks), dict(saved.ledgers), dict(saved.last_incidents)
+        )
+        identities = dict(saved.baselines)
+        for key, track in saved.tracks:
+            if (group := baselines.by_key.get(key)) is None:
+                state.forget(key)
+            elif identities.get(key) != group.identity or not track.suits(group.detector):
+                log.warning(f"The state followed another baseline of {title_of(group.name)}, which starts afresh.")
+                state.forget(key)
+        return state
 
 
 @contextmanager
@@ -80,6 +91,6 @@ def kept_in(path: files.PathLike | None, baselines: Baselines) -> Iterator[State
             saved = file.build(file.content, Saved)
             if saved.model != baselines.identity:
                 raise AmissError(f"{path} belongs to another model; {FORMAT.remedy}, or name another state file")
-            state = State.restored(saved, LEDGER_ROWS)
+            state = State.restored(saved, baselines, LEDGER_ROWS)
         yield state
-        archive.write(path, FORMAT, state.saved(baselines.identity))
+        archive.write(path, FORMAT, state.saved(baselines))

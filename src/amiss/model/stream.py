@@ -21,7 +21,7 @@ from amiss.model.sheet import NO_BASELINE, UNJUDGED_SCORE, UNREADABLE, carried_n
 from amiss.rows import Rows
 
 NO_ROW = (-math.inf, b"", None)
-NO_BLAME = (None, None, None)
+NO_BLAME = (None, None)
 
 
 class Verdict(dict[str, Any]):
@@ -75,7 +75,7 @@ class Stream:
         if mark == incidents.OPENS:
             self._last_incidents[key] = self._incidents = self._incidents + 1
         verdict["amiss"] = mark != incidents.FINE
-        verdict["cause"], verdict["reason"], _ = blame.get(0, NO_BLAME)
+        verdict["cause"], verdict["reason"] = blame[0][:2] if blame else NO_BLAME
         verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
         verdict["shifted"] = shifted == 1
         verdict["incident"] = self._last_incidents[key] if mark >= incidents.INSIDE else None

@@ -9,7 +9,6 @@ from amiss.arrays import Floats, Ints
 from amiss.calibration import chance, incidents
 from amiss.detector import Pace
 from amiss.model.episodes import Episode, badness, begun, extended, position_of
-from amiss.model.judge import SETTLING
 from amiss.model.schema import Schema, key_of, title_of
 from amiss.model.sheet import Checked
 from amiss.phrases import counted, figure, listing, moment, percent
@@ -193,7 +192,7 @@ class Summary:
             key = _message(checked, group, row) if self.schema.kind == "text" else position_of(checked, row)
             if key in self._lone:  # the same message again
                 self._lone[key].rows += 1
-            elif not sheet.reasons[row].startswith(SETTLING):
+            elif not sheet.settling[row]:
                 self._lone[key] = extended(begun(checked, group, None, row), checked, np.array([row]))
                 self._lone[key].subject = _subject(checked, row)
 

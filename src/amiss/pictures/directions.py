@@ -72,7 +72,7 @@ def _sphere(findings: Findings, group: Group, quiet: Floats, alarms: Floats, lab
     traces = [
         _on_globe(grid[inside], "normal region", PALE, size=8, hoverinfo="skip"),
         _on_globe(quiet, "fine", BLUE, size=3, hoverinfo="skip"),
-        _on_globe(mean, "mean direction", "black", symbol="star", size=13, hoverinfo="name"),
+        _on_globe(mean.astype(float), "mean direction", "black", symbol="star", size=13, hoverinfo="name"),
         _on_globe(alarms, "alarm", RED, symbol="x", size=9, hover=labels),
     ]
     lines = {"showgrid": True, "gridcolor": "#dde1e6"}

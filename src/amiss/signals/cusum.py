@@ -5,7 +5,6 @@ shift of 2a standard deviations, the log-likelihood ratio of a sample is proport
 """
 
 import math
-from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,7 +22,6 @@ SEARCH_ALLOWANCE = 0.5
 OUTLIER = 4.0
 
 
-@dataclass(frozen=True)
 class Sums(Watcher):
     """Scores the larger of the sums above and below the normal levels."""
 
@@ -40,7 +38,7 @@ class Sums(Watcher):
     def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         values = np.concatenate(pieces or [np.zeros(1)])
         level, wider = float(values.mean()), max(0.0, float(values.std()) - 1)
-        watcher = replace(self, low=min(self.low, level - wider), high=max(self.high, level + wider))
+        watcher = self.replace(low=min(self.low, level - wider), high=max(self.high, level + wider))
         return watcher, watcher.scores_of(pieces)
 
     def start(self) -> Floats:
@@ -53,7 +51,6 @@ class Sums(Watcher):
         return findings
 
 
-@dataclass(frozen=True)
 class Cusum(SignalDetector):
     method: ClassVar[str] = "cusum"
     watchers: tuple[Sums, ...]

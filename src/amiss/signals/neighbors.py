@@ -1,16 +1,16 @@
 """The default for signals: the distance from the latest window to the nearest normal one."""
 
 import math
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss.arrays import Floats, Ints
 from amiss.compiled import vector_kernel
+from amiss.record import Shape, are_offsets
 from amiss.rows import Rows
 from amiss.signals.watching import LEVEL, SHAPE, SPREAD, SignalDetector, Watcher
 
@@ -23,21 +23,23 @@ NO_WINDOW = 1e30
 MEAN, SPREAD_OF, SQUARE, BAR = range(4)
 
 
-@dataclass(frozen=True)
 class Windows(Watcher):
     """Scores `max(z, raw / 2)`. The z-normalised distance alone would be blind to level and gain."""
 
     window: int
-    samples: Floats  # the normal stretches, end to end
-    ends: Ints  # of the stretches
-    tops: Floats  # the 99th percentile of each distance in training
+    samples: Annotated[Floats, Shape("samples")]  # the normal stretches, end to end
+    ends: Annotated[Ints, Shape("stretches")]  # of the stretches
+    tops: Annotated[Floats, Shape(2)]  # the 99th percentile of each distance in training
 
     @classmethod
     def fit(cls, pieces: list[Floats], window: int) -> tuple[Self, Floats]:
         watcher, matches = cls(window, np.empty(0), np.empty(0, np.int64), np.ones(2))._joined(pieces)
         if len(found := matches[~np.isnan(matches[:, 0]), :2]):
-            watcher = replace(watcher, tops=np.quantile(found, 0.99, axis=0).clip(min=LEAST_TOP))
+            watcher = watcher.replace(tops=np.quantile(found, 0.99, axis=0).clip(min=LEAST_TOP))
         return watcher, watcher._score(matches)
+
+    def is_consistent(self) -> bool:
+        return are_offsets(np.r_[0, self.ends], len(self.samples))
 
     def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         watcher, matches = self._joined(pieces)
@@ -72,7 +74,7 @@ class Windows(Watcher):
         series, matches = np.concatenate([np.empty(0), *pieces]), np.full((starts[-1], 3), np.nan)
         offsets = len(self.samples) + np.cumsum([0, *(b - a for a, b in kept)])
         samples = np.concatenate([self.samples, *(series[a:b] for a, b in kept)])
-        watcher = replace(self, samples=samples, ends=np.r_[self.ends, offsets[1:]].astype(np.int64))
+        watcher = self.replace(samples=samples, ends=np.r_[self.ends, offsets[1:]].astype(np.int64))
         for (a, b), offset in zip(kept, offsets, strict=False):
             matches[a + self.window - 1 : b] = watcher._match(series[a:b], int(offset))
         matches[matches[:, 0] > 1e9] = np.nan  # every other window overlaps it
@@ -93,7 +95,6 @@ class Windows(Watcher):
         return facts
 
 
-@dataclass(frozen=True)
 class SignalNeighbors(SignalDetector):
     method: ClassVar[str] = "neighbors"
     watchers: tuple[Windows, ...]

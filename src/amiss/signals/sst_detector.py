@@ -1,6 +1,5 @@
 """Watch a signal by its singular spectrum transformation: it alarms while the pattern changes."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
 
@@ -18,7 +17,6 @@ ENERGY = 0.9
 LEAST_TOP = 0.001
 
 
-@dataclass(frozen=True)
 class Subspaces(Watcher):
     """Scores the Frobenius form, with as many columns as the window is long and a lag of half that."""
 
@@ -32,7 +30,10 @@ class Subspaces(Watcher):
         spectrum.check_options(window, window, window // 2, watcher.rank, "frobenius")
         scores = watcher.scores_of(pieces)
         top = max(float(np.nanquantile(scores, 0.99)), LEAST_TOP) if np.isfinite(scores).any() else 1.0
-        return replace(watcher, top=top), scores / top
+        return watcher.replace(top=top), scores / top
+
+    def is_consistent(self) -> bool:
+        return 1 <= self.rank <= self.window
 
     def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         return self, self.scores_of(pieces)
@@ -51,7 +52,6 @@ class Subspaces(Watcher):
         )
 
 
-@dataclass(frozen=True)
 class Sst(SignalDetector):
     method: ClassVar[str] = "sst"
     watchers: tuple[Subspaces, ...]

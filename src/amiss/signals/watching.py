@@ -1,9 +1,8 @@
 """What the detectors for signals do alike: standardise each channel, even it out, and take the worst."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -14,7 +13,8 @@ from amiss.calibration import Conformal
 from amiss.detector import Detector, Explanation, Pace, Parts, Reading
 from amiss.errors import AmissError, check_count
 from amiss.phrases import counted, figure, listing
-from amiss.rows import Rows
+from amiss.record import Record
+from amiss.rows import Column, Rows
 from amiss.signals import pacing
 from amiss.signals.period import window_for
 
@@ -27,8 +27,8 @@ SCORE, SORT, VALUE, EXPECTED = range(4)
 SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
 
 
-class Watcher(ABC):
-    """One method's view of one even, standardised channel. A frozen dataclass."""
+class Watcher(Record):
+    """One method's view of one even, standardised channel."""
 
     window: int
 
@@ -57,8 +57,7 @@ Learn = Callable[..., tuple[Any, Floats]]
 """From a channel's normal stretches and its window, to a watcher and the scores of their samples."""
 
 
-@dataclass(frozen=True)
-class Channel:
+class Channel(Record):
     name: str
     centre: float
     unit: float
@@ -72,7 +71,6 @@ class Channel:
         return pacing.evened(values, rows.seconds, step, max(2, self.window // 4), memory)
 
 
-@dataclass(frozen=True)
 class SignalDetector(Detector[Rows]):
     channels: tuple[Channel, ...]
     watchers: Sequence[Watcher]
@@ -92,13 +90,20 @@ class SignalDetector(Detector[Rows]):
             )
         return cls(tuple(channels), tuple(watchers), step, Conformal.of(scores, slack=SLACK))
 
+    def is_consistent(self) -> bool:
+        windows = [channel.window for channel in self.channels]
+        return windows == [watcher.window for watcher in self.watchers] and min(windows, default=0) >= 4
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        return len(columns) == len(self.channels)
+
     def updated(self, rows: Rows) -> Self:
         pacing.check_step(rows.seconds, self.step)
         channels, watchers, scores = _taught(rows, self.step, self.channels, [w.updated for w in self.watchers])
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
-        return replace(
-            self, channels=tuple(channels), watchers=tuple(watchers), calibration=self.calibration.extended(usual)
+        return self.replace(
+            channels=tuple(channels), watchers=tuple(watchers), calibration=self.calibration.extended(usual)
         )
 
     @property
@@ -164,7 +169,7 @@ def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
     channel = Channel(name, centre, spread if spread > 1e-12 * size else size / 1000, 32, 0)
     if window is None:
         window = window_for(channel.evened(rows, j, step, pacing.start()).values[:, None])
-    return replace(channel, window=check_count("window", window, least=4), silence=window)
+    return channel.replace(window=check_count("window", window, least=4), silence=window)
 
 
 def _taught(
@@ -178,7 +183,7 @@ def _taught(
     for j, (channel, lesson) in enumerate(zip(channels, lessons, strict=True)):
         even = channel.evened(rows, j, step, pacing.start())
         watcher, scores = lesson(even.pieces())
-        taught.append(replace(channel, silence=max(channel.silence, 2 * float(even.missing.max()))))
+        taught.append(channel.replace(silence=max(channel.silence, 2 * float(even.missing.max()))))
         watchers.append(watcher)
         worst = np.fmax(worst, np.r_[scores, np.nan][even.places])
     return taught, watchers, worst[~np.isnan(worst)]
