@@ -14,14 +14,15 @@ import numpy as np
 from amiss.errors import AmissError
 from amiss.extras import require
 from amiss.io import files, results
-from amiss.io.form import FormOptions, Source
+from amiss.io.form import FormOptions, Hints, Source
 from amiss.io.pieces import Part, Plan
 from amiss.model import fitting, large
-from amiss.model.baselines import Baselines
+from amiss.model.data import hints_of
 from amiss.model.judge import check_rate
 from amiss.model.model import Model
-from amiss.model.shares import check_share, count_rows, fit_share, pool_part, sample_part, united
+from amiss.model.shares import check_share, count_rows, fit_share, pool_part, sample_part, survey_part, united
 from amiss.model.summary import Summary
+from amiss.model.survey import Survey
 
 Submit = Callable[..., Any]
 
@@ -33,13 +34,16 @@ def fit(data: Any, client: Any = "local", **choices: Any) -> Model:
     """
     plan = _plan(Source.taken(data, choices))
     with _cluster(client) as (submit, workers):
-        untrained = submit(fitting.prepare_in_pieces, plan, *fitting.sorted_out(choices)).result()
+        given, method, options = fitting.sorted_out(choices)
+        guess, hints = submit(fitting.first_guess, plan, given).result(), fitting.hints_for(given)
+        starts = _starts(plan, hints, submit)
+        survey = _folded(submit, Survey.merged, [submit(survey_part, plan, hints, guess, *each) for each in starts])
+        untrained = submit(fitting.prepare_by_survey, survey, given, method, options).result()
         if untrained.schema.kind != "metrics":
             raise AmissError(f"a cluster fits metrics alone; fit {untrained.schema.kind} without it, and check with it")
         if untrained.schema.by:
             shares = [submit(fit_share, plan, untrained, share, workers) for share in range(workers)]
             return Model(united([each.result() for each in shares], plan))
-        starts = _starts(plan, untrained, submit)
         sample = _folded(submit, large.Sample.joined, [submit(sample_part, plan, untrained, *each) for each in starts])
         draft = submit(large.drafted, sample, untrained)
         pools = _folded(submit, large.joined_pools, [submit(pool_part, plan, draft, *each) for each in starts], draft)
@@ -62,7 +66,7 @@ def check(
         jobs = (
             [(None, 0, share) for share in range(shares)]
             if is_stream
-            else [(*each, 0) for each in _starts(plan, baselines, submit)]
+            else [(*each, 0) for each in _starts(plan, hints_of(baselines.schema), submit)]
         )
         paths = [
             folder and folder / f"part-{number:05}{results.format_of(output or '-')}" for number in range(len(jobs))
@@ -120,18 +124,19 @@ def _folder(output: files.PathLike | None) -> Iterator[Path | None]:
         raise AmissError(f"{output} is there already, or is no folder; workers write their parts in a new one")
     results.check_destination(output)
     (draft := target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")).mkdir()
-    try:
-        yield draft
-        for lost in draft.glob(".*.part"):  # a killed worker's
-            lost.unlink()
-        draft.rename(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with files.unwinding_on_termination():
+        try:
+            yield draft
+            for lost in draft.glob(".*.part"):  # a killed worker's
+                lost.unlink()
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
-def _starts(plan: Plan, baselines: Baselines, submit: Submit) -> list[tuple[Part, int]]:
+def _starts(plan: Plan, hints: Hints, submit: Submit) -> list[tuple[Part, int]]:
     """Each part, with the position of its first row in the whole input."""
-    counts = [submit(count_rows, plan, baselines.schema, part) for part in plan.parts[:-1]]
+    counts = [submit(count_rows, plan, hints, part) for part in plan.parts[:-1]]
     return list(zip(plan.parts, np.cumsum([0, *(each.result() for each in counts)]).tolist(), strict=True))
 
 

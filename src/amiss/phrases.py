@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 
 from amiss.errors import AmissError
 
+# Control codes, and the marks that reorder or break a line.
+UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 SECONDS = {
     unit: size
     for units, size in {
@@ -20,6 +22,11 @@ SECONDS = {
     }.items()
     for unit in units.split()
 }
+
+
+def harmless(text: str) -> str:
+    """Spell out what a terminal would obey, so that users' text stays text."""
+    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

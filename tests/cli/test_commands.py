@@ -89,7 +89,13 @@ def test_bad_input_gets_one_line_and_leaves_files_whole(shop, tmp_path, monkeypa
     shutil.copy(shop / "shop.amiss", "m")
     today = pd.read_csv(shop / "today.csv").drop(columns="label")
     word = today.assign(errors=today["errors"].astype(object).mask(today.index == 5, "oops"))
-    frames = {"today": today, "old": today, "short": today.drop(columns="errors"), "header": today[:0], "word": word}
+    frames = {
+        "today": today,
+        "old": amiss.load("m").check(today),
+        "short": today.drop(columns="errors"),
+        "header": today[:0],
+        "word": word,
+    }
     for name, frame in frames.items():
         frame.to_csv(f"{name}.csv", index=False)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -98,14 +104,3 @@ def test_bad_input_gets_one_line_and_leaves_files_whole(shop, tmp_path, monkeypa
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
-@pytest.mark.parametrize(
-    "call", ["fit normal.csv -o {}", "update shop.amiss today.csv -o {}", "check shop.amiss today.csv --report {}"]
-)
-def test_a_model_or_a_report_replaces_no_data_file(call, shop, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(shop)
-    (data := tmp_path / "data.csv").write_text("a,b\n1,2\n")
-    assert main([word.format(data) for word in call.split()]) == 2
-    assert "is there already" in capsys.readouterr().err
-    assert data.read_text() == "a,b\n1,2\n"

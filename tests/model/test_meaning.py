@@ -230,3 +230,22 @@ def test_arguments_in_the_wrong_place_are_named(service, rng):
     ):
         with pytest.raises(amiss.AmissError, match=message):
             call()
+
+
+def test_only_the_rows_own_time_stands_in_for_the_fitted_one(service):
+    normal, later = service
+    model, bare = amiss.fit(normal), later.drop(columns="timestamp")
+    assert model.check(bare.assign(Time=later["timestamp"]))["score"].equals(model.check(later)["score"])
+    for other in ({"deployed_at": "2026-01-01 10:00"}, {"deployed_at": later["timestamp"]}, {"date": "2026-03-09"}):
+        with pytest.raises(amiss.AmissError, match="no column 'timestamp'"):
+            model.check(bare.assign(**other))
+
+
+@pytest.mark.parametrize("label", ["label", "broken"])
+def test_a_label_is_no_dimension_of_vectors(rng, label):
+    model = amiss.fit(rng.normal(1, 0.2, (200, 6)), kind="vectors")
+    frame = pd.DataFrame(np.r_[rng.normal(1, 0.2, (90, 6)), rng.normal(0, 1, (10, 6))], columns=list("abcdef"))
+    frame[label] = [0] * 90 + [1] * 10
+    assert model.evaluate(frame.assign(doc_id=range(100)), label).auroc > 0.99
+    with pytest.raises(amiss.AmissError, match="has 5 dimensions"):
+        model.evaluate(frame.drop(columns="f"), label)

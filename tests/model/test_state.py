@@ -94,5 +94,17 @@ def test_a_second_check_is_locked_out(command, shop, tmp_path):
 
 
 def test_a_file_that_is_no_state_is_not_overwritten(model, today, shop):
-    with pytest.raises(amiss.AmissError, match="not an amiss state"):
+    with pytest.raises(amiss.AmissError, match="is no state of amiss"):
         model.check(today, state=shop / "shop.amiss")
+
+
+@pytest.mark.parametrize("rows", [50, 1000])  # with as many dimensions as the first baseline, and with more
+def test_a_group_that_was_fitted_anew_starts_afresh(shop, today, tmp_path, rng, caplog, rows):
+    first, second = amiss.load(shop / "shop.amiss"), amiss.load(shop / "shop.amiss")
+    new = samples.service(rng, 5).assign(service="new")
+    first.update(new[:60])
+    first.check(pd.concat([today[:400], new[60:120].assign(errors=50)]), state=tmp_path / "state")
+    second.update(new[:rows])
+    assert second.check(new[1000:], state=tmp_path / "state")["score"].equals(second.check(new[1000:])["score"])
+    assert "another baseline of new" in caplog.text
+    assert second.check(today[400:], state=tmp_path / "state")["score"].equals(second.check(today)["score"][400:])

@@ -70,20 +70,17 @@ def test_the_evaluate_command(command, shop):
     assert "episodes caught: 3 of 3" in command("evaluate", shop / "shop.amiss", shop / "today.csv").stdout
 
 
-def test_a_group_that_stops_or_is_absent_is_named():
-    normal, today = samples.metrics()
-    model, late = amiss.fit(normal), today["timestamp"].dt.hour >= 10
-    assert model.check_into(today, None).not_judged() == []
-    silent = today[(today["service"] != "cart") & ~(late & (today["service"] == "search"))]
-    assert model.check_into(silent, None).not_judged() == [
-        "Stopped before the others: search (after 2026-03-09 09:55:00)",
-        "No rows at all: cart",
-    ]
-
-
 def test_messages_that_alarm_for_different_numbers_are_listed_apart():
     def log(statuses):
         return [f"2026-03-02T00:00:{n % 60:02}Z INFO GET /users/{n} status {each}" for n, each in enumerate(statuses)]
 
     episodes = amiss.fit(log([200] * 500)).check_into(log([304] * 30 + [500]), None).episodes
     assert {each.reason: each.rows for each in episodes} == {"unusual: 304": 30, "unusual: 500": 1}
+
+
+def test_a_columns_name_does_not_change_the_verdict(service):
+    normal, later = (part.rename(columns={"errors": "settling after 30 min"}) for part in service)
+    later.loc[50, "settling after 30 min"] = 5000
+    summary = amiss.fit(normal).check_into(later[:100], None)
+    assert summary.grounds() == ["its alarms are stronger than chance gives"]
+    assert summary.episodes[0].reason.startswith("settling after 30 min 5,000")

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
@@ -26,6 +27,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `amiss check -o - | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except MemoryError:
+        terminal.note("amiss: out of memory; give less data at a time, or run it where there is more memory")
+        return 2
+    except OSError as error:  # as when standard output is a full disk
+        terminal.note(f"amiss: {error}")
+        return 2
+    except Exception:  # noqa: BLE001, since Python's own status would be 1, which means "amiss"
+        traceback.print_exc()
+        return 3
 
 
 def run(arguments: Sequence[str] | None) -> int:

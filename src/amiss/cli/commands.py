@@ -16,17 +16,18 @@ from amiss.cli import summaries, terminal
 from amiss.errors import AmissError
 from amiss.io import files, results
 from amiss.io.form import Form, Source
-from amiss.model import checking, evaluation, fitting, scanning
+from amiss.io.inputs import input_files
+from amiss.model import baselines, checking, evaluation, fitting, scanning
 from amiss.model.data import data_of
 from amiss.model.deciding import Choices
-from amiss.model.model import load
+from amiss.model.model import load, update_file
 from amiss.model.sheet import Checked
 from amiss.model.state import kept_in
 from amiss.model.summary import Summary
 
 
 def fit(given: Namespace) -> None:
-    _check_model_output(given.output, given.data)
+    files.check_destination(given.output, baselines.FORMAT.file_type, _inputs(given))
     with terminal.working():
         learn = partial(_dask().fit, client=given.dask) if given.dask else fitting.fit
         model = learn(_source(given), method=given.method, **_choices(given), **_options(given))
@@ -37,7 +38,7 @@ def fit(given: Namespace) -> None:
 
 
 def check(given: Namespace) -> int:
-    _check_outputs(given, [given.model, *given.data, given.state])
+    _check_outputs(given)
     model, source = load(given.model), _source(given)
     if given.dask and (given.state or given.report):
         raise AmissError("--dask goes with neither --state nor --report; drop one")
@@ -65,7 +66,7 @@ def check(given: Namespace) -> int:
 
 
 def scan(given: Namespace) -> int:
-    _check_outputs(given, given.data)
+    _check_outputs(given)
     source = _source(given)  # before the choices, which a monitor's file fills in
     choices = {"method": given.method, **_choices(given), **_options(given)}
     with terminal.working():
@@ -74,7 +75,7 @@ def scan(given: Namespace) -> int:
 
 
 def evaluate(given: Namespace) -> None:
-    _check_outputs(given, [given.model, *given.data])
+    _check_outputs(given)
     with terminal.working():
         found = evaluation.evaluate(load(given.model).baselines, _source(given), given.label, given.rate, given.frozen)
     _write(given, found.checked.result, found.figures.describe(), lambda pages: pages.of_evaluation(found))
@@ -83,7 +84,7 @@ def evaluate(given: Namespace) -> None:
 def changes(given: Namespace) -> None:
     from amiss.model import changes
 
-    _check_outputs(given, given.data)
+    _check_outputs(given)
     with terminal.working():
         found = changes.found(
             _source(given), given.method, given.lenient, given.window, Choices("signal", **_choices(given))
@@ -92,23 +93,14 @@ def changes(given: Namespace) -> None:
 
 
 def update(given: Namespace) -> None:
-    output, previous = given.output or given.model, f"{given.model}.previous"
-    if given.output:
-        _check_model_output(output, given.data)
-    else:
-        files.check_writable(output)
+    _refuse_a_watched_model(Path(given.output or given.model).expanduser())
     with terminal.working():
-        model = load(given.model)
-        before = len(model.baselines.groups)
-        model.update(_source(given))
-        if not given.output:
-            with files.replacing(previous, private=True) as handle:
-                handle.write(Path(given.model).expanduser().read_bytes())
-        model.save(output)
-    terminal.say(f"Accepted as normal: {model.baselines.history[-1]}.")
-    for group in model.baselines.groups[before:]:
+        before, after = update_file(given.model, _source(given), given.output)
+    terminal.say(f"Accepted as normal: {after.history[-1]}.")
+    for group in after.groups[len(before.groups) :]:
         terminal.say(f"New baseline: {'/'.join(group.name)}")
-    terminal.say(f"Wrote {output}." + ("" if given.output else f" The old model is kept as {previous}."))
+    kept = "" if given.output else f" The old model is kept as {given.model}.previous."
+    terminal.say(f"Wrote {given.output or given.model}.{kept}")
 
 
 def info(given: Namespace) -> None:
@@ -142,29 +134,28 @@ def _say(given: Namespace, summary: Iterable[str]) -> None:
         terminal.say(line, sys.stderr if given.output == results.STANDARD_OUTPUT else sys.stdout)
 
 
-def _check_outputs(given: Namespace, inputs: list[str | None]) -> None:
+def _check_outputs(given: Namespace) -> None:
+    """Refuse a wrong output before any work is done."""
+    in_use = _inputs(given)
     if given.output:
-        results.check_destination(given.output)
+        results.check_destination(given.output, in_use)
     if given.report:
-        files.check_writable(given.report)
-    _keep_apart([given.output, given.report], inputs)
-    if given.report and _holds_something(given.report) and Path(given.report).suffix.lower() not in (".html", ".htm"):
-        raise AmissError(f"{given.report} is there already, and is no report; name one such as report.html")
+        report = import_module("amiss.pictures.report").REPORT
+        files.check_destination(given.report, report, [*in_use, *filter(None, [given.output])])
 
 
-def _check_model_output(output: str, inputs: list[str | None]) -> None:
-    """A model replaces nothing but a model: `-o *.csv`, with the name forgotten, must not cost a data file."""
-    files.check_writable(output)
-    _keep_apart([output], inputs)
-    if _holds_something(output) and Path(output).suffix != ".amiss":
-        try:
-            load(output)
-        except AmissError:
-            raise AmissError(f"{output} is there already, and is no model; name one such as normal.amiss") from None
+def _inputs(given: Namespace) -> list[files.PathLike]:
+    named = (getattr(given, name, None) for name in ("model", "state"))
+    return [*input_files([Path(name) for name in given.data]), *filter(None, named)]
 
 
-def _holds_something(name: str) -> bool:
-    return (path := Path(name).expanduser()).is_file() and path.stat().st_size > 0
+def _refuse_a_watched_model(path: Path) -> None:
+    """A running monitor would write its own model over the update."""
+    if path.name == "model.amiss" and path.with_name("monitor.state").exists():
+        from amiss.live import checkpoint
+
+        if checkpoint.is_held(path.parent):
+            raise AmissError(f"{path} belongs to a running monitor; use amiss accept, or stop the monitor first")
 
 
 def _source(given: Namespace) -> Any:
@@ -186,12 +177,3 @@ def _options(given: Namespace) -> dict[str, Any]:
     if taken := [name for name, _ in given.options if hasattr(given, name)]:
         raise AmissError(f"{taken[0]} is not an option of a method; write --{taken[0]} instead")
     return dict(given.options)
-
-
-def _keep_apart(outputs: list[str | None], inputs: list[str | None]) -> None:
-    """Refuse to write over an input, or to write two things to one file."""
-    taken = {Path(name).expanduser().resolve() for name in inputs if name}
-    for name in filter(None, outputs):
-        if (path := Path(name).expanduser().resolve()) in taken and name != results.STANDARD_OUTPUT:
-            raise AmissError(f"{name} would be overwritten, and this command also uses it; choose another name")
-        taken.add(path)

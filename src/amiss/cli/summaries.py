@@ -16,6 +16,8 @@ MOST_ITEMS = 10
 
 def of_check(summary: Summary) -> list[str]:
     lines = [summary.verdict(), summary.against_chance()]
+    if silences := summary.more_silences():
+        lines += ["", *silences]
     episodes, most = summary.episodes, MOST_INCIDENTS if summary.schema.ordered else MOST_ITEMS
     if episodes:
         rows = [_cells(summary, episode) for episode in episodes[:most]]

@@ -1,7 +1,6 @@
 """Put text on the terminal. Results go to standard output; progress and notices to standard error."""
 
 import logging
-import re
 import shutil
 import sys
 import time
@@ -11,18 +10,12 @@ from typing import TextIO
 
 from amiss import progress
 from amiss.errors import log
+from amiss.phrases import harmless
 
-# Control codes, and the marks that reorder or break a line.
-UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 PATIENCE = 5.0  # seconds between lines of progress in a log
 CLEAR_LINE = "\r\x1b[K"
 
 _status: list[str] = []
-
-
-def harmless(text: str) -> str:
-    """Spell out what a terminal would obey, so that users' text stays text."""
-    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def say(line: str = "", file: TextIO | None = None) -> None:

@@ -1,6 +1,5 @@
 """The monitor's commands, and reading a range of time from its source."""
 
-import re
 import sys
 import time
 from argparse import Namespace
@@ -21,10 +20,9 @@ def watch(given: Namespace) -> None:
         settings.learn = config.Seconds(seconds_in(given.learn))
     last = ""
 
-    def show_status(status: str) -> None:
+    def show_status(status: str, gist: str) -> None:
         """A terminal gets a live line. A log gets a line whenever more than the time has changed."""
         nonlocal last
-        gist = re.sub(r" for another [^;]*|; last row .*", "", status)
         if sys.stderr.isatty():
             terminal.set_status(status)
         elif gist != last:

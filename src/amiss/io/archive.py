@@ -7,6 +7,7 @@ dtype lie end to end in one member, so that a thousand groups make no more membe
 import hashlib
 import json
 import math
+import re
 import tokenize
 import zipfile
 import zlib
@@ -23,12 +24,13 @@ from numpy.typing import NDArray
 from amiss import limits
 from amiss.errors import AmissError
 from amiss.io import migrations
-from amiss.io.files import PathLike, replacing, unreadable
+from amiss.io.files import FileType, PathLike, replacing, unreadable
 from amiss.record import validate
 
 Content = TypeVar("Content")
 Pools = dict[str, list[NDArray[Any]]]
 
+FIRST_MEMBER = re.compile(rb"PK\x03\x04.{26}(header|(float|u?int)\d+)\.npy", re.DOTALL)
 SIGNS_OF_DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError),  # in the zip
     *(ValueError, SyntaxError, tokenize.TokenError),  # in an array's header
@@ -41,6 +43,19 @@ class Format:
     name: str  # "model" or "state"
     remedy: str  # what to do about a damaged file
 
+    @property
+    def file_type(self) -> FileType:
+        return FileType(self.name, self._recognises, private=True)
+
+    def _recognises(self, path: Path) -> bool:
+        """Of any version. One that is cut short is known by its first member, and is of no use to keep."""
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return bool(json.loads(_member(archive, "header.npy").tobytes())["format"] == f"amiss {self.name}")
+        except SIGNS_OF_DAMAGE:
+            with path.open("rb") as file:
+                return bool(FIRST_MEMBER.match(file.read(64)))
+
 
 @dataclass(frozen=True)
 class Archive:
@@ -49,6 +64,7 @@ class Archive:
     path: PathLike
     format: Format
     content: Any  # dicts, lists and arrays, in the current version's terms
+    digest: bytes
 
     def build(self, tree: Any, expected: type[Content]) -> Content:
         """Turn part of the content into the expected record, with every array checked."""
@@ -63,8 +79,8 @@ class Archive:
         return _damaged(self.path, self.format)
 
 
-def write(path: PathLike, format: Format, content: Any) -> None:
-    """Store records, containers and arrays atomically, for the owner's eyes only."""
+def write(path: PathLike, format: Format, content: Any, keep_as: PathLike | None = None) -> bytes:
+    """Store records, containers and arrays atomically, for the owner's eyes only. Returns the file's digest."""
     pools: Pools = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
 
@@ -80,13 +96,14 @@ def write(path: PathLike, format: Format, content: Any) -> None:
     header = json.dumps({"format": f"amiss {format.name}", "version": migrations.VERSION, "content": tree})
     pools["header"] = [np.frombuffer(header.encode(), np.uint8)]
     pools["digest"] = [np.frombuffer(_digest(pools), np.uint8)]
-    with replacing(path, private=True) as handle, zipfile.ZipFile(handle, "w") as archive:
+    with replacing(path, format.file_type, keep_as) as handle, zipfile.ZipFile(handle, "w") as archive:
         for name, arrays in pools.items():
             layout = {"descr": arrays[0].dtype.str, "fortran_order": False, "shape": (sum(map(len, arrays)),)}
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, layout)
                 for array in arrays:
                     member.write(array.data)
+    return pools["digest"][0].tobytes()
 
 
 def read(path: PathLike, format: Format) -> Archive:
@@ -113,10 +130,10 @@ def read(path: PathLike, format: Format) -> Archive:
                         f"{migrations.VERSION}; upgrade amiss"
                     )
                 pools = {name.removesuffix(".npy"): _member(archive, name) for name in archive.namelist()}
-            if pools.pop("digest").tobytes() != _digest({name: [pool] for name, pool in pools.items()}):
+            if (digest := pools.pop("digest").tobytes()) != _digest({name: [pool] for name, pool in pools.items()}):
                 raise _damaged(path, format)
             content = json.loads(text, object_hook=partial(_with_array, pools))["content"]
-            return Archive(path, format, migrations.migrated(content, format.name, header["version"]))
+            return Archive(path, format, migrations.migrated(content, format.name, header["version"]), digest)
         except AmissError:
             raise
         except SIGNS_OF_DAMAGE as error:

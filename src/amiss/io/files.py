@@ -1,44 +1,135 @@
-"""Write files whole or not at all."""
+"""Write files whole or not at all, and never in the place of data."""
 
+import glob
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from amiss.errors import AmissError
+from amiss.errors import AmissError, log
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+@dataclass(frozen=True)
+class FileType:
+    """Something that amiss writes. It may replace only another of its type."""
+
+    noun: str
+    recognises: Callable[[Path], bool]
+    private: bool = False  # readable by its owner alone; otherwise it keeps the permissions of the file it replaces
+
+
+def check_destination(path: PathLike, file_type: FileType, in_use: Iterable[PathLike] = ()) -> None:
+    """Refuse a path that cannot be written, is one of the files `in_use`, or holds anything but this type of file.
+
+    `replacing` always checks. Call this as well before long work, and to name that work's inputs.
+    """
+    check_writable(path)
+    target = Path(path).expanduser()
+    if target.exists() and not target.is_file():  # a pipe or a device holds nothing to lose
+        return
+    if any(_is_same_file(target, Path(other).expanduser()) for other in in_use):
+        raise AmissError(f"{path} would be overwritten, and this call also uses it; choose another name")
+    if target.exists() and target.stat().st_size and not (os.access(target, os.R_OK) and file_type.recognises(target)):
+        raise AmissError(
+            f"{path} is there already, and is no {file_type.noun} of amiss; choose another name, or delete it first"
+        )
+
+
 @contextmanager
-def replacing(path: PathLike, private: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = None) -> Iterator[BinaryIO]:
     """Open a draft that takes the place of `path` once the block ends well.
 
-    A private file is readable by its owner alone. Any other keeps the permissions of the file it replaces.
+    With `keep_as`, the old file is kept there. Neither changes until both are safely on disk.
     """
+    check_destination(path, file_type)
     try:
-        given = Path(path).expanduser()
-        if given.exists() and not given.is_file():  # a pipe or a device cannot be replaced
+        if (given := Path(path).expanduser()).exists() and not given.is_file():
             with given.open("wb") as handle:
                 yield handle
             return
         target = given.resolve()
-        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
-        mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else 0o666
-        try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as handle:
-                yield handle
-                handle.flush()
-                os.fsync(handle.fileno())
+        mode = 0o600 if file_type.private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+        with _drafting(target, mode) as (draft, handle):
+            yield handle
+            handle.flush()
+            os.fsync(handle.fileno())
+            check_destination(path, file_type)  # something else may have come there meanwhile
+            if keep_as is not None:
+                with replacing(keep_as, file_type) as copy, target.open("rb") as old:
+                    shutil.copyfileobj(old, copy)
+            os.utime(draft)
+            handle.close()
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise AmissError(f"cannot write {path}: {error.strerror or error}; choose another place") from error
+
+
+@contextmanager
+def _drafting(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
+    """A hidden file beside the target. It is locked while open, which tells it from one that a killed writer left."""
+    from filelock import lock_descriptor
+
+    prefix = f".{target.name[:100]}."
+    for old in target.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.part"):
+        with suppress(OSError), old.open("r+b") as handle:
+            is_settled = time.time() - old.stat().st_mtime > 1  # not just about to be locked, or renamed
+            if is_settled and lock_descriptor(handle.fileno(), blocking=False):
+                old.unlink()
+    draft = target.with_name(f"{prefix}{secrets.token_hex(4)}.part")
+    with unwinding_on_termination():
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as handle:
+                with suppress(OSError):  # a file system without locks; then no draft is ever taken for abandoned
+                    lock_descriptor(handle.fileno())
+                yield draft, handle
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+class _Terminated(BaseException):
+    """Carries the number of a signal that would have ended the process at once."""
+
+
+@contextmanager
+def unwinding_on_termination() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP run the block's `finally` clauses before they end the process.
+
+    A program's own handlers are left alone.
+    """
+
+    def unwind(number: int, _: object) -> None:
+        raise _Terminated(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    ending = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")] if is_main else []
+    taken, received = [number for number in ending if signal.getsignal(number) is signal.SIG_DFL], None
+    try:
+        for number in taken:
+            signal.signal(number, unwind)
+        yield
+    except _Terminated as termination:
+        received = termination.args[0]
+        raise
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+        if received in taken:
+            signal.raise_signal(received)
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
 
 
 def check_writable(path: PathLike) -> None:
@@ -56,20 +147,28 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def locked(path: PathLike, holder: str) -> Iterator[None]:
-    """Keep other processes and threads from `path`. The system frees the lock of one that is killed."""
+def locked(path: PathLike, holder: str, wait: bool = False) -> Iterator[None]:
+    """Keep other processes and threads from `path`. The system frees the lock of one that is killed.
+
+    If `holder` has the lock, either wait for it or raise.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(f"{Path(path).expanduser().resolve()}.lock", mode=0o600)
     try:
         lock.acquire(timeout=1)
     except Timeout as error:
-        raise AmissError(f"{path} is in use by {holder}") from error
+        if not wait:
+            raise AmissError(f"{path} is in use by {holder}") from error
+        log.info(f"Waiting, since {path} is in use by {holder}.")
+        lock.acquire()
     except OSError as error:
         raise AmissError(f"cannot lock {path}: {error.strerror}; choose another place") from error
     try:
         yield
     finally:
+        with suppress(OSError):  # while it is held: a waiter notices, and makes a new one
+            Path(lock.lock_file).unlink()
         lock.release()
 
 

@@ -1,8 +1,10 @@
 """Write every row of a result, as CSV, JSON Lines or Parquet."""
 
+import csv
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,10 +12,15 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
+from amiss import limits
 from amiss.errors import AmissError
-from amiss.io.files import PathLike, check_writable, replacing
+from amiss.io import files
+from amiss.io.files import PathLike
+from amiss.phrases import harmless
 
 STANDARD_OUTPUT = "-"
+CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident")
+CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
 FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)"
 
 
@@ -23,18 +30,37 @@ def format_of(path: PathLike) -> str:
     return suffix
 
 
-def check_destination(path: PathLike) -> None:
+def check_destination(path: PathLike, in_use: Iterable[PathLike] = ()) -> None:
     """Refuse a destination before the work that would fill it."""
     format_of(path)
     if path != STANDARD_OUTPUT:
-        check_writable(path)
+        files.check_destination(path, RESULT, in_use)
+
+
+def _is_result(path: Path) -> bool:
+    """Whether a file has the columns of a check or of `changes`, and no others behind them but an item's own."""
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == b"PAR1":
+                names = import_module("pyarrow.parquet").read_schema(path).names
+            else:
+                file.seek(0)
+                line = file.readline(limits.LINE_BYTES).decode()
+                names = list(msgspec.json.decode(line)) if line.startswith("{") else next(csv.reader([line]))
+    except (ValueError, OSError, csv.Error, msgspec.DecodeError):
+        return False
+    endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
+    return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
+
+
+RESULT = files.FileType("result", _is_result)
 
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Yields a function that takes the result piece by piece. The file appears when the block ends well."""
     with ExitStack() as stack:
-        handle = sys.stdout.buffer if path == STANDARD_OUTPUT else stack.enter_context(replacing(path))
+        handle = sys.stdout.buffer if path == STANDARD_OUTPUT else stack.enter_context(files.replacing(path, RESULT))
         yield WRITERS[format_of(path)](handle, stack)
 
 
@@ -48,7 +74,12 @@ def _csv(handle: BinaryIO, _: ExitStack) -> Callable[[pd.DataFrame], None]:
 
     def take(result: pd.DataFrame) -> None:
         nonlocal is_first
-        _as_text(result).to_csv(handle, index=False, header=is_first)
+        shown = _with_texts(result, _harmless) if handle.isatty() else result
+        shown = _with_texts(shown, _without_formulas)
+        text = shown.to_csv(index=False, header=is_first, lineterminator="\n")
+        if "\r" in text:  # the csv module quotes only the line ending that it writes itself
+            text = shown.to_csv(index=False, header=is_first, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        handle.write(text.encode())
         is_first = False
 
     return take
@@ -87,11 +118,16 @@ def _parquet(handle: BinaryIO, stack: ExitStack) -> Callable[[pd.DataFrame], Non
 WRITERS = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}
 
 
-def _as_text(result: pd.DataFrame) -> pd.DataFrame:
+def _with_texts(result: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """The frame with its names and its columns of text changed."""
+    columns = {name: change(column) if column.dtype.kind in "OU" else column for name, column in result.items()}
+    return pd.DataFrame(columns).set_axis(change(pd.Series(result.columns)), axis=1)
+
+
+def _without_formulas(texts: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers stay numbers."""
+    return texts.astype(object).replace(FORMULA, "'", regex=True)
 
-    def guarded(texts: pd.Series) -> pd.Series:
-        return texts.astype(object).replace(FORMULA, "'", regex=True)
 
-    columns = {name: guarded(column) if column.dtype.kind in "OU" else column for name, column in result.items()}
-    return pd.DataFrame(columns).set_axis(guarded(pd.Series(result.columns)), axis=1)
+def _harmless(texts: pd.Series) -> pd.Series:
+    return texts.astype(object).map(lambda cell: harmless(cell) if isinstance(cell, str) else cell)

@@ -12,13 +12,15 @@ from amiss.errors import AmissError
 from amiss.io import files
 from amiss.live.fleet import Fleet
 
+MESSAGE = files.FileType("request or answer", lambda _: False)  # each has a new name
+
 
 def ask(folder: Path, group: list[str], start: float, end: float) -> Path:
     """Leave a request, and return the place of its answer."""
     if not (inbox := folder / "inbox").is_dir() or not os.access(inbox, os.W_OK):
         raise AmissError(f"there is no monitor's state that you may write in {folder}; run this as the monitor's user")
     request = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
-    with files.replacing(request) as handle:
+    with files.replacing(request, MESSAGE) as handle:
         os.fchmod(handle.fileno(), 0o644)  # the folder is the guard, and the monitor must read what root leaves
         handle.write(json.dumps({"group": group, "start": start, "end": end}).encode())
     return request.with_suffix(".answer")
@@ -50,5 +52,5 @@ def serve(fleet: Fleet, save: Callable[[], bool]) -> None:
         except (ValueError, KeyError, TypeError, OSError) as error:
             answer = {"done": False, "text": str(error)}
         request.unlink(missing_ok=True)
-        with suppress(AmissError), files.replacing(request.with_suffix(".answer")) as handle:
+        with suppress(AmissError), files.replacing(request.with_suffix(".answer"), MESSAGE) as handle:
             handle.write(json.dumps(answer).encode())

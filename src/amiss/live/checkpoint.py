@@ -43,8 +43,6 @@ def held(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise AmissError(f"cannot use the state folder {folder}: {error.strerror}; set `state` to another") from None
     with files.locked(folder / STATE, "another monitor; stop that one, or give each its own `state`"):
-        for draft in folder.glob(".*.part"):  # left by a monitor that was killed
-            draft.unlink()
         yield
 
 
@@ -73,6 +71,7 @@ def restore(config: Config, source: History) -> tuple[Fleet, float | None, list[
     fleet.groups = {key_of(group.name): group for group in saved.groups}
     if isinstance(source, Feed):
         source.restore(saved.recording)
+        fleet.clock = saved.cursor
     return fleet, saved.cursor, saved.waiting
 
 

@@ -65,7 +65,9 @@ class Feed(History):
         self._frames.append(frame)
         if len(self._frames) > 50 or sum(each.size for each in self._frames) > 1.2 * KEPT_CELLS:
             older = pd.concat(self._frames[:-1] or [frame[:0]], ignore_index=True)
-            since = seconds_of(frame).min() - max(KEPT_SECONDS, 1.5 * self.config.learning_time)
+            # By many rows, so that one wrong date cannot make all the others seem old.
+            latest = min(seconds_of(each).min() for each in self._frames[1:] or [frame])
+            since = latest - max(KEPT_SECONDS, 1.5 * self.config.learning_time)
             self._frames = [within(older, since, np.inf)[-(KEPT_CELLS // older.shape[1]) :].copy(), frame]
 
     def window(self, start: float, end: float) -> pd.DataFrame:
@@ -130,13 +132,13 @@ class StandardInput(Feed):
         super().__init__(config)
         self._lines: queue.Queue[tuple[int, float, bytes] | None] = queue.Queue(MOST_LINES)
         self._reader = threading.Thread(target=self._read, daemon=True)
-        self._time, self._clock = config.time, (-np.inf, 0.0)
+        self._time, self._heard_at = config.time, time.monotonic()
         self._wanted = f"JSON record with {listing(config.by or ['metrics'])}"
         self._good = self._bad = 0  # lines
 
-    def settled(self, now: float) -> float:
-        """The input's own time, which runs on while no line comes."""
-        return self._clock[0] + time.monotonic() - self._clock[1]
+    def idle_seconds(self) -> float:
+        """Since the last line came."""
+        return time.monotonic() - self._heard_at
 
     def take(self, wait: float) -> pd.DataFrame:
         if self._reader.ident is None:
@@ -187,7 +189,7 @@ class StandardInput(Feed):
                     return pd.DataFrame()
                 halves = records[: len(records) // 2], records[len(records) // 2 :]
                 return pd.concat(map(self._frame, halves), ignore_index=True)
-        self._clock = float(seconds[-1]), time.monotonic()
+        self._heard_at = time.monotonic()
         fields = table.frame.drop(columns=self._time or [], errors="ignore")
         return fields.assign(
             **{TIME: stamps_of(seconds), PARTIAL: [len(each) < table.frame.shape[1] for each in cells]}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from amiss import limits
+from amiss.arrays import Floats
 from amiss.detector import ENOUGH
 from amiss.errors import AmissError, log
 from amiss.io import cells
@@ -46,6 +48,7 @@ class Fleet:
     outage: Incident | None = None  # of the source
     serial: int = 0  # of the last notice
     notices: list[Notice] = field(default_factory=list)  # not yet handed on
+    clock: float | None = None  # of standard input: see `_hear_lines`
 
     def take(self, frame: pd.DataFrame, now: float) -> None:
         """Learn or judge new rows. Rows that are not later than their group's last are passed over."""
@@ -54,14 +57,16 @@ class Fleet:
         frame = frame.sort_values(TIME, kind="stable")  # incidents are numbered in the rows' order
         data = self._read(frame)
         self._greet(data, now)
+        if self.config.stdin is not None:
+            self._hear_lines(data, frame.index.tolist())
         if self._learn_those_due(data):
             data = self._read(frame)
         known, fresh = self.baselines.detectors, {}
         for key, (name, rows) in data.groups.items():
             if (group := self.groups.get(key)) is None:
                 continue
-            if is_from_the_future(group.last, data.items.seconds[rows[-1]]):
-                group.last, group.heard = -math.inf, float(data.items.seconds[rows[-1]])
+            if is_from_the_future(group.last, data.items.seconds[rows[0]]):
+                group.last = -math.inf
             if len(rows := rows[data.items.seconds[rows] > group.last]):
                 group.last = float(data.items.seconds[rows[-1]])
                 if key in known:
@@ -111,8 +116,8 @@ class Fleet:
             if now - group.heard > self.config.forget_after:
                 gone.add(key)
             elif now - group.heard > self.config.silence and group.silence is None and key in known:
-                reason = f"no rows since {incidents.iso(group.heard)}"
-                group.silence = self.raised("silent", group.name, group.heard, now, reason)
+                reason, end = f"no rows since {incidents.iso(group.latest)}", group.latest + now - group.heard
+                group.silence = self.raised("silent", group.name, group.latest, end, reason)
         for key in gone:
             group = self.groups.pop(key)
             for incident in filter(None, (group.incident, group.silence)):
@@ -158,12 +163,33 @@ class Fleet:
                 self.groups[key] = Watched(name, float(data.items.seconds[rows[0]]))
                 new += [title_of(name) or "the metrics"] * (key not in known)
             if (group := self.groups.get(key)) is not None:
-                group.heard = now if quietly else max(group.heard, float(data.items.seconds[rows[-1]]))
+                latest = float(data.items.seconds[rows[-1]])
+                if self.config.stdin is None:
+                    group.heard = now if quietly else max(group.heard, latest)
+                if is_from_the_future(group.first, data.items.seconds[rows[0]]):
+                    group.first = float(data.items.seconds[rows[0]])
                 if group.silence is not None:
-                    self.tell("resolved", group.silence.replace(end=group.heard), "rows are coming again")
+                    self.tell("resolved", group.silence.replace(end=latest), "rows are coming again")
                     group.silence = None
         if new and not quietly:
             log.info(f"Learning {listing(new)} for {duration(self.config.learning_time)}, before judging.")
+
+    def _hear_lines(self, data: Data, arrival: list[int]) -> None:
+        """Standard input has no clock but its lines' times, and any line may be dated wrongly.
+
+        So time passes by the steps that each group takes from its own last row, and no step counts for more than
+        half of `silent_after`. A wrong date, a host with a wrong clock, or a pause of the whole input then makes
+        no other group seem long gone. While every line is on time, this clock equals the latest time.
+        """
+        seconds, longest_step = data.items.seconds, max(self.config.step, self.config.silence / 2)
+        last = {key: self.groups[key].last for key in data.groups if key in self.groups}
+        clock = min(float(seconds.min()), time.time()) if self.clock is None else self.clock
+        lines = ((arrival[row], row, each) for each in last for row in data.groups[each].rows.tolist())
+        for _, row, key in sorted(lines):
+            group, stamp = self.groups[key], float(seconds[row])
+            clock = max(clock, min(group.heard + min(stamp - last[key], longest_step), stamp))
+            group.heard, last[key] = clock, stamp
+        self.clock = clock
 
     def _learn_those_due(self, data: Data) -> bool:
         """A new group learns from its first `learn` of time, or its first 40 rows if that is more."""
@@ -172,7 +198,7 @@ class Fleet:
             key: group
             for key, (_, rows) in data.groups.items()
             if key not in known and (group := self.groups.get(key))
-            if seconds[rows[-1]] >= group.first + span and group.rows + len(rows) >= ENOUGH
+            if _trusted_end(group, seconds[rows]) >= group.first + span and group.rows + len(rows) >= ENOUGH
         }
         if not due or not len(
             frame := self.source.fetch(min(each.first for each in due.values()), seconds.max() + 1e-3)
@@ -187,7 +213,7 @@ class Fleet:
             if key in learnt:
                 due[key].last = float(past.items.seconds[chosen[key][-1]])
             else:  # too few whole rows: start again
-                due[key].first, due[key].rows = due[key].heard, 0
+                due[key].first, due[key].rows = float(seconds[data.groups[key].rows[-1]]), 0
         return bool(learnt)
 
     def _learn(self, frame: pd.DataFrame, chosen: dict[Key, np.ndarray]) -> Collection[Key]:
@@ -213,3 +239,9 @@ class Fleet:
         if new := [title_of(self.groups[key].name) or "the metrics" for key in whole.keys() - known.keys()]:
             log.info(f"Learnt {listing(sorted(new))}, and now judging.")
         return whole.keys()
+
+
+def _trusted_end(group: Watched, seconds: Floats) -> float:
+    """The last of a group's new times, unless that one is a clock's mistake."""
+    before = max(group.last, seconds[-2]) if len(seconds) > 1 else group.last
+    return float(before if is_from_the_future(seconds[-1], before) else seconds[-1])

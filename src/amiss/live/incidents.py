@@ -95,6 +95,11 @@ class Watched(MutableRecord):
     incident: Incident | None = None
     silence: Incident | None = None
 
+    @property
+    def latest(self) -> float:
+        """The time of its last row. Of a group that was only learnt from history, the time when judging began."""
+        return self.last if math.isfinite(self.last) else self.heard
+
 
 def followed(
     checked: Checked, groups: dict[Key, Watched], state: State, config: Config

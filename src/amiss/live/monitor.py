@@ -102,21 +102,23 @@ class Monitor:
         fleet.notices = []
         return self.is_saved
 
-    def status(self) -> str:
+    def status(self, with_times: bool = True) -> str:
+        """One line. Without its times, it changes only when something has happened."""
         fleet, learners = self.fleet, self.fleet.learners()
         parts = [
             f"watching {counted(len(fleet.groups) - len(learners), 'group')}" if self.config.by else "watching"
         ] * (len(fleet.groups) > len(learners))
         if learners:
-            left = max(each.first + self.config.learning_time - each.heard for each in learners)
+            left = max(each.first + self.config.learning_time - each.latest for each in learners)
             who = f" {counted(len(learners), 'group')}" * bool(self.config.by)
-            parts.append(f"learning{who} for another {duration(max(left, self.config.step))}")
+            how_long = f" for another {duration(max(left, self.config.step))}" if with_times else ""
+            parts.append(f"learning{who}{how_long}")
         parts += [counted(len(fleet.open_incidents()), "open incident") if parts else "waiting for rows"]
         parts += ["the source is failing"] * (self.failing_since is not None) + ["the state is not saved"] * (
             not self.is_saved
         )
-        latest = max((each.heard for each in fleet.groups.values()), default=-math.inf)
-        return "; ".join(parts) + (f"; last row {iso(latest // 1)}" if math.isfinite(latest) else "")
+        latest = max((each.latest for each in fleet.groups.values()), default=-math.inf)
+        return "; ".join(parts) + (f"; last row {iso(latest // 1)}" if with_times and math.isfinite(latest) else "")
 
     def health(self) -> dict[str, tuple[str, float]]:
         return {
@@ -132,8 +134,10 @@ class Monitor:
         if len(frame):
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))
-        if isinstance(feed, StandardInput) and (feed.is_finished or not len(frame)):
-            self.fleet.sweep(feed.settled(time.time()))
+        if isinstance(feed, StandardInput):
+            self.cursor = self.fleet.clock
+            if self.cursor is not None and (feed.is_finished or not len(frame)):
+                self.fleet.sweep(self.cursor + feed.idle_seconds())
 
     def _read_store(self) -> None:
         """A page at a time, so that catching up on a long gap takes no more memory than keeping up."""

@@ -28,7 +28,7 @@ def started(config: Config, say: Callable[[str], None]) -> Iterator[Monitor]:
                 courier.finish(deadline)
 
 
-def watch(config: Config, once: bool, say: Callable[[str], None], show_status: Callable[[str], None]) -> None:
+def watch(config: Config, once: bool, say: Callable[[str], None], show_status: Callable[[str, str], None]) -> None:
     with ExitStack() as stack:
         monitor = stack.enter_context(started(config, say))
         server = stack.enter_context(exporter.serving(config.exporter)) if config.exporter and not once else None
@@ -47,7 +47,7 @@ def watch(config: Config, once: bool, say: Callable[[str], None], show_status: C
             ):
                 return
             shown = moment
-            show_status(monitor.status())
+            show_status(monitor.status(), monitor.status(with_times=False))
             if server is not None:
                 server.page = exporter.page(monitor.fleet, monitor.couriers, monitor.health())
 

@@ -17,7 +17,7 @@ from amiss.io.files import PathLike
 from amiss.io.table import Table
 from amiss.model import cadence, labels
 from amiss.model.cadence import Cadence
-from amiss.model.data import Data, data_of
+from amiss.model.data import Data, learnable
 from amiss.model.schema import Key, Schema, key_of, title_of
 from amiss.phrases import counted, listing, suggestion
 from amiss.progress import steps
@@ -27,7 +27,11 @@ FORMAT = archive.Format("model", "restore it from a copy, or fit it again")
 
 
 class TooLittle(AmissError):
-    """No group has normal items enough."""
+    """No group has normal items enough. `count` is the most that any has."""
+
+    def __init__(self, message: str, count: int = 0) -> None:
+        super().__init__(message)
+        self.count = count
 
 
 def new_identity() -> str:
@@ -88,11 +92,13 @@ class Baselines(Record):
                 note = f", without {marked.sum():,} that {label} marks"
                 log.warning(f"Left out {counted(int(marked.sum()), schema.noun)} that {label!r} marks.")
                 table = table.take(np.flatnonzero(~marked))
-        data = data_of(table, schema)
+        data = learnable(table, schema)
+        if repeated := len(table) - len(data.unreadable) - sum(len(group.rows) for group in data.groups.values()):
+            note += f", without {repeated:,} that came twice"
         if data.unreadable:
             note += f", without {len(data.unreadable):,} that could not be read"
             log.warning(f"Left out what could not be read: {data.unreadable_places()}.")
-        return data, f"{counted(len(table) - len(data.unreadable), schema.noun)} of {table.name}{note}"
+        return data, f"{counted(len(table) - len(data.unreadable) - repeated, schema.noun)} of {table.name}{note}"
 
     def knowing(self, data: Data) -> Self:
         """These baselines with what the data adds: levels of categories, and how its times are written."""
@@ -161,7 +167,10 @@ class Baselines(Record):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        file = archive.read(path, FORMAT)
+        return cls.of_archive(archive.read(path, FORMAT))
+
+    @classmethod
+    def of_archive(cls, file: archive.Archive) -> Self:
         saved = file.build(file.content, cls)
         groups = [
             group.replace(detector=file.build(group.detector, kinds.detector_class(saved.schema.kind, group.method)))
@@ -175,4 +184,5 @@ class Baselines(Record):
         name, rows = max(data.groups.values(), key=lambda group: len(group.rows), default=((), ()))
         have = counted(len(rows), f"normal {self.schema.noun}")
         where = f" in its largest group, {title_of(name)}" if self.schema.by else ""
-        return TooLittle(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}")
+        way_out = f". For one baseline of all groups, give --categories {','.join(self.schema.by)}" if where else ""
+        return TooLittle(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}{way_out}", len(rows))

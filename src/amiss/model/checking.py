@@ -42,7 +42,7 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
     number_incidents(sheet, data, state)
     for key, arrived in arrivals.items():
         state.ledgers[key] = state.ledgers[key].extended(arrived, data.items, sheet, state.ledger_rows)
-    return Checked(sheet, data, baselines, rate)
+    return Checked(sheet, data, baselines, rate, {key: arrived.after for key, arrived in arrivals.items()})
 
 
 def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.DataFrame:

@@ -36,7 +36,8 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     if by and not steps.all():  # it may count within each group
         keys = [pd.Series(cells.levels(frame[group])[0]) for group in by]
         steps = pd.Series(values).sort_values().groupby(keys).diff().dropna().to_numpy()
-    return bool(len(steps) and steps[0] > 0 and (steps == steps[0]).all())
+    step = steps.min() if len(steps) else 0
+    return bool(step > 0 and np.mean(steps == step) > NEARLY_ALL and not (steps % step).any())  # rows may be missing
 
 
 def is_unbounded_text(column: pd.Series) -> bool:

@@ -15,6 +15,7 @@ from amiss.io.form import FormOptions, Hints, Source
 from amiss.io.table import Table, plain_name
 from amiss.model import items
 from amiss.model.deciding import Choices, decide
+from amiss.model.repeats import distinct_rows
 from amiss.model.schema import Key, Schema, key_of
 from amiss.phrases import counted, listing, suggestion
 
@@ -58,6 +59,15 @@ def data_of(source: Any, schema: Schema) -> Data:
     return Data(table, found, when, _groups(codes, parts, when if schema.ordered else None, readable), unreadable)
 
 
+def learnable(table: Table, schema: Schema) -> Data:
+    """Like `data_of`, but a reading that overlapping exports both hold counts once."""
+    data = data_of(table, schema)
+    if not schema.ordered or data.times is None:
+        return data
+    groups = {key: Group(name, distinct_rows(data.items, rows)) for key, (name, rows) in data.groups.items()}
+    return data._replace(groups=groups)
+
+
 def hints_of(schema: Schema) -> Hints:
     features = [column.name for column in schema.columns]
     words = [column.name for column in schema.columns if column.levels is not None or schema.kind in ("text", "graphs")]
@@ -78,11 +88,23 @@ def table_of(source: Any, schema: Schema) -> Table:
         table = _named_by_position(table, schema.header, features)
     if schema.time is not None and schema.time not in table.frame:
         others = [name for name in table.frame if name not in schema.header]
-        if len(found := [name for name in others if times.is_time(name, table.frame[name])]) == 1:
+        if len(found := [name for name in others if _may_be_the_time(table, name, schema)]) == 1:
             table = table.renamed({found[0]: schema.time})
     carried = [*schema.ids, *filter(None, [schema.label, schema.time])]
     needs_time = schema.time is not None and schema.kind == "metrics"
     return _matched(table, [*schema.by, *features, *filter(None, [schema.time] * needs_time)], carried, schema.kind)
+
+
+def _may_be_the_time(table: Table, name: str, schema: Schema) -> bool:
+    """Whether a column can stand in for the fitted time: its name says so, and it tells a group's rows apart.
+
+    `deployed_at` is a time too, but not the row's own.
+    """
+    is_named_so = not table.named or times.SURELY_TIME.match(name) or times.PLAIN_TIME.match(name)
+    if not (is_named_so and times.is_time(name, table.frame[name])):
+        return False
+    keys = [name, *filter(None, map(table.spelling, schema.by))]
+    return not schema.ordered or bool(table.frame[keys].duplicated().mean() < 0.9)
 
 
 def _matched(table: Table, needed: list[str], optional: list[str], kind: str) -> Table:

@@ -12,6 +12,7 @@ from amiss.io import cells, embedding, times
 from amiss.io.table import Table, plain_name
 from amiss.model import labels
 from amiss.model.columns import feature, has_unit_rows, is_id, is_message, is_named_id, is_unbounded_text, varies
+from amiss.model.repeats import without_repeats
 from amiss.model.schema import Schema
 from amiss.model.series import series_names
 from amiss.phrases import listing
@@ -47,29 +48,11 @@ def names(given: Names) -> list[str]:
 
 
 def decide(table: Table, choices: Choices) -> Schema:
-    times.zone(choices.timezone)
-    if choices.kind is not None:
-        kinds.check_kind(choices.kind)
-    if _is_bare_vectors(table, choices):
-        schema = Schema(
-            "vectors", (), (), None, choices.timezone, False, (), None, None, {}, (), width=table.matrix.shape[1]
-        )
-    else:
-        schema, candidates = _roles(table, choices)
-        is_graphs = (choices.kind or table.kind) == "graphs" or (
-            choices.kind is None and _smiles_column(table, candidates, choices)
-        )
-        if is_graphs:
-            schema = _with_graphs(table, schema, candidates, choices)
-        elif lists := _vector_column(table, schema, candidates, choices):
-            schema = _with_vectors(table, schema, candidates, lists)
-        else:
-            schema = _with_features(table, schema, candidates, choices)
-        if time := _missed_time(table, schema, choices):
-            return decide(table, replace(choices, time=time))
-        if by := _missed_groups(table, schema, choices):
-            return decide(table, replace(choices, by=by))
-        _warn_of_unused_text(table, schema, choices)
+    schema = layout_of(table := without_repeats(table), choices)
+    if by := _missed_groups(table, schema, choices):
+        schema = layout_of(table, replace(choices, by=by))
+    schema = _with_columns_checked(table, schema, choices)
+    _warn_of_unused_text(table, schema, choices)
     if table.graphs is not None and schema.kind != "graphs":
         raise AmissError(f"{table.name} holds graphs, not {schema.kind}; drop --kind")
     if choices.embed is not None and schema.kind != "text":
@@ -80,6 +63,38 @@ def decide(table: Table, choices: Choices) -> Schema:
         raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
     embed = None if choices.embed is None else embedding.resolve(str(choices.embed))
     return schema.replace(embed=embed, decimal=table.decimal)
+
+
+def layout_of(table: Table, choices: Choices) -> Schema:
+    """The kind, and each column's role. It looks for no groups, and checks no feature's cells."""
+    times.zone(choices.timezone)
+    if choices.kind is not None:
+        kinds.check_kind(choices.kind)
+    schema = _layout(table, choices)
+    time = _missed_time(table, schema, choices)
+    return schema if time is None else _layout(table, replace(choices, time=time))
+
+
+def _layout(table: Table, choices: Choices) -> Schema:
+    if _is_bare_vectors(table, choices):
+        width = table.matrix.shape[1]
+        return Schema("vectors", (), (), None, choices.timezone, False, (), None, None, {}, (), width=width)
+    schema, candidates = _roles(table, choices)
+    if (choices.kind or table.kind) == "graphs" or (
+        choices.kind is None and _smiles_column(table, candidates, choices)
+    ):
+        return _with_graphs(table, schema, candidates, choices)
+    if lists := _vector_column(table, schema, candidates, choices):
+        return _with_vectors(table, schema, candidates, lists)
+    return _with_features(table, schema, candidates, choices)
+
+
+def _with_columns_checked(table: Table, schema: Schema, choices: Choices) -> Schema:
+    """Only once the groups are known: until then, a column that names them passes for a category."""
+    if schema.kind != "metrics":
+        return schema
+    categories = set(map(table.find, names(choices.categories)))
+    return schema.replace(columns=tuple(feature(table, each.name, each.name in categories) for each in schema.columns))
 
 
 def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
@@ -245,7 +260,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     is_stream = schema.time is not None if choices.ordered is None else bool(choices.ordered)
     return schema.replace(
         kind=kind,
-        columns=tuple(feature(table, name, name in categories) if kind == "metrics" else Column(name) for name in used),
+        columns=tuple(map(Column, used)),
         ordered=kind == "signal" or (kind == "metrics" and is_stream),
         ids=tuple(name for name in ids if name not in used),
         left_out=schema.left_out | {name: why for name in candidates if name not in {*used, *ids}},

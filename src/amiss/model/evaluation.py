@@ -12,7 +12,7 @@ from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.model import checking, labels
 from amiss.model.baselines import Baselines
-from amiss.model.data import data_of
+from amiss.model.data import data_of, table_of
 from amiss.model.sheet import Checked
 from amiss.phrases import counted, duration, figure, percent
 
@@ -78,8 +78,9 @@ class Evaluated:
 def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, frozen: bool) -> Evaluated:
     if label is not None and np.ndim(label):
         raise AmissError("label is the name of a column; put the labels in the data, and give that name")
-    data = data_of(source, baselines.schema)
-    abnormal = _abnormal(baselines, data.table, label)
+    table = table_of(source, baselines.schema)
+    label, abnormal = _abnormal(baselines, table, label)
+    data = data_of(table, baselines.schema.replace(label=label))
     checked = checking.check(baselines, data, rate, frozen)
     sheet, ordered = checked.sheet, baselines.schema.ordered
     baseline = checking.check(baselines, data, rate, frozen=True).sheet if ordered and not frozen else sheet
@@ -99,14 +100,15 @@ def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, 
     return Evaluated(figures, checked, abnormal, ranking, frozen)
 
 
-def _abnormal(baselines: Baselines, table: Table, label: str | None) -> Bools:
+def _abnormal(baselines: Baselines, table: Table, label: str | None) -> tuple[str, Bools]:
+    """The label's column, and the rows that it marks."""
     schema = baselines.schema
     name = labels.column_of(table.frame, schema) if label is None else table.find(label)
     if name is None:
         raise AmissError(f"{table.name} has no label column; name the one that marks abnormal rows with --label")
     if name in {column.name for column in schema.columns}:
         raise AmissError(f"the model learnt from {name!r}, so that cannot be the label; fit again with --label {name}")
-    return labels.marked(table.frame[name], schema.normal_label if name == schema.label else None)
+    return name, labels.marked(table.frame[name], schema.normal_label if name == schema.label else None)
 
 
 def _mean(values: Any) -> float:

@@ -6,14 +6,17 @@ from typing import Any
 from amiss.errors import AmissError
 from amiss.io import reading
 from amiss.io.form import Hints, Source
-from amiss.io.pieces import Plan
+from amiss.io.pieces import Plan, ahead
 from amiss.io.table import Table
 from amiss.model import large
 from amiss.model.baselines import Baselines
 from amiss.model.data import hints_of
-from amiss.model.deciding import Choices, Names, decide, names
+from amiss.model.deciding import Choices, Names, decide, layout_of, names
 from amiss.model.model import Model
 from amiss.model.piecewise import in_pieces_or_whole
+from amiss.model.schema import Schema
+from amiss.model.survey import Survey
+from amiss.progress import ticking
 
 
 def fit(
@@ -54,11 +57,11 @@ def fit(
     source = Source.taken(data, options)
 
     def learn(plan: Plan | None) -> Baselines:
-        if (
-            plan is not None
-            and (untrained := prepare_in_pieces(plan, choices, method, options)).schema.kind == "metrics"
-        ):
-            return large.fitted(lambda: plan.pieces(hints_of(untrained.schema)), untrained)
+        if plan is not None and (guess := first_guess(plan, choices)).kind == "metrics":
+            survey = Survey.of(ticking(ahead(plan.pieces(hints_for(choices))), "Surveying piece"), guess)
+            untrained = prepare_by_survey(survey, choices, method, options)
+            if untrained.schema.kind == "metrics":
+                return large.fitted(lambda: plan.pieces(hints_of(untrained.schema)), untrained)
         table, untrained = prepare(source, choices, method, options)
         return untrained.learning(*untrained.normal_part(table))
 
@@ -75,16 +78,20 @@ def sorted_out(keywords: dict[str, Any]) -> tuple[Choices, str | None, dict[str,
 def prepare(data: Any, choices: Choices, method: str | None, options: dict[str, Any]) -> tuple[Table, Baselines]:
     """Read the data and decide what it means, but learn nothing yet."""
     options = dict(options)
-    table = reading.read(Source.taken(data, options), _hints(choices))
+    table = reading.read(Source.taken(data, options), hints_for(choices))
     return table, Baselines(decide(table, choices), method, options)
 
 
-def prepare_in_pieces(plan: Plan, choices: Choices, method: str | None, options: dict[str, Any]) -> Baselines:
-    """Decide by the first piece."""
-    if (first := next(plan.pieces(_hints(choices)), None)) is None:
+def first_guess(plan: Plan, choices: Choices) -> Schema:
+    """The kind and the time column, by the first piece."""
+    if (first := next(plan.pieces(hints_for(choices)), None)) is None:
         raise AmissError(f"{plan.name} has no rows; check the export that made it")
-    return prepare(first, choices, method, options)[1]
+    return layout_of(first, choices)
 
 
-def _hints(choices: Choices) -> Hints:
+def prepare_by_survey(survey: Any, choices: Choices, method: str | None, options: dict[str, Any]) -> Baselines:
+    return Baselines(decide(survey.table, choices), method, options)
+
+
+def hints_for(choices: Choices) -> Hints:
     return Hints(choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns)))

@@ -12,6 +12,8 @@ from amiss.graphs.batch import GraphBatch
 from amiss.io import cells, embedding, times
 from amiss.io.graphs import from_smiles
 from amiss.io.table import Table
+from amiss.model import labels
+from amiss.model.columns import is_named_id
 from amiss.model.schema import Schema
 from amiss.rows import Rows
 
@@ -55,9 +57,7 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
     if matrix is None and len(lists) == 1:
         matrix = cells.vectors(table, lists[0], schema.width)
     if matrix is None:
-        chosen = names or [
-            name for name in table.frame if cells.is_numeric(table.frame[name]) and name not in schema.header
-        ]
+        chosen = names or _dimensions(table, schema)
         matrix = np.column_stack([np.empty((len(table), 0)), *(cells.numbers(table, name) for name in chosen)])
     if matrix.shape == (schema.width, 1):
         raise AmissError("each row must be a vector, and this is one column of numbers; for one vector, give [vector]")
@@ -70,6 +70,20 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
     if (broken := np.isnan(lengths)).any():
         raise AmissError(f"{table.place(int(broken.argmax()))} holds a gap, a NaN or an infinity; correct or remove it")
     return Vectors(units, table.positions(), names if len(names) == schema.width else ())
+
+
+def _dimensions(table: Table, schema: Schema) -> list[str]:
+    """For a model of bare vectors, the numeric columns of a table that `fit` would not have set aside."""
+    frame = table.frame
+    others = {*schema.header, schema.label, *labels.found_in(frame)}
+    return [
+        name
+        for name in frame
+        if name not in others and cells.is_numeric(frame[name])
+        if not (
+            table.named and (is_named_id(name) or (times.SURELY_TIME.match(name) and times.is_time(name, frame[name])))
+        )
+    ]
 
 
 def graphs(table: Table, schema: Schema, _: times.Times | None) -> GraphBatch:

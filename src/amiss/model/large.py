@@ -3,20 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from amiss.arrays import Ints
+from amiss.arrays import Floats, Ints
 from amiss.io import cells, reading
 from amiss.io.pieces import ahead
 from amiss.io.table import Table
 from amiss.metrics import pooling
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
-from amiss.model import labels
+from amiss.model import cadence, labels
 from amiss.model.baselines import Baselines, TooLittle
-from amiss.model.data import data_of, table_of
+from amiss.model.cadence import Cadence, pauses_between
+from amiss.model.data import learnable, table_of
 from amiss.model.schema import Key, key_of
 from amiss.phrases import counted
 from amiss.progress import ticking
@@ -24,8 +25,16 @@ from amiss.progress import ticking
 SAMPLE_ROWS, GROUP_SAMPLE_ROWS = 100_000, 20_000  # without groups, and of each
 STRETCH = 2000  # rows of a stream that are sampled together
 
-Pools = dict[Key, tuple[Clusters, int]]
-"""Each group's micro-clusters, and how many rows they hold."""
+
+class Pool(NamedTuple):
+    """What some pieces hold of one group."""
+
+    clusters: Clusters
+    rows: int
+    spans: Floats  # of time, as `cadence.spans_of` gives them
+
+
+Pools = dict[Key, Pool]
 
 
 def normal_rows(pieces: Iterable[Table], baselines: Baselines) -> Iterator[Table]:
@@ -114,15 +123,19 @@ def drafted(sample: Sample | None, untrained: Baselines) -> Baselines:
     """Baselines of the sample, which settle each group's units."""
     if sample is None:
         raise TooLittle("there is no normal row to learn from; check the export, and its label")
-    data = data_of(sample.table, untrained.schema)
+    data = learnable(sample.table, untrained.schema)
     return untrained.learning(data, f"{counted(sample.seen, 'normal row')} of {sample.table.name}")
 
 
 def pools_of(tables: Iterable[Table], draft: Baselines) -> Pools:
     pools: Pools = {}
-    for data in (data_of(table, draft.schema) for table in tables):
+    for data in (learnable(table, draft.schema) for table in tables):
         found = {
-            key: (pooling.clusters_of(detector, data.items[rows], _most(draft)), len(rows))
+            key: Pool(
+                pooling.clusters_of(detector, data.items[rows], _most(draft)),
+                len(rows),
+                cadence.spans_of(data.items.seconds[rows]),
+            )
             for key, (_, rows) in data.groups.items()
             if isinstance(detector := draft.detectors.get(key), ClusterDetector)
         }
@@ -132,7 +145,11 @@ def pools_of(tables: Iterable[Table], draft: Baselines) -> Pools:
 
 def joined_pools(first: Pools, second: Pools, draft: Baselines) -> Pools:
     both = {
-        key: (pooling.merged(first[key][0], second[key][0], _most(draft)), first[key][1] + second[key][1])
+        key: Pool(
+            pooling.merged(first[key].clusters, second[key].clusters, _most(draft)),
+            first[key].rows + second[key].rows,
+            np.r_[first[key].spans, second[key].spans],
+        )
         for key in first.keys() & second.keys()
     }
     return first | second | both
@@ -140,12 +157,14 @@ def joined_pools(first: Pools, second: Pools, draft: Baselines) -> Pools:
 
 def finished(draft: Baselines, sample: Any, pools: Pools) -> Baselines:
     """A group keeps its draft if the sample was all of it, or if the method has no clusters to pool."""
-    data, groups = data_of(sample.table, draft.schema), []
+    data, groups = learnable(sample.table, draft.schema), []
     for group in draft.groups:
-        (clusters, count), rows = pools.get(key := key_of(group.name), (None, 0)), data.groups[key].rows
-        if clusters is not None and count > len(rows):
-            detector = pooling.with_clusters(group.detector, clusters, data.items[rows], _most(draft))
-            group = group.replace(detector=detector, count=count)
+        pool, rows = pools.get(key := key_of(group.name)), data.groups[key].rows
+        if pool is not None and pool.rows > len(rows):
+            detector = pooling.with_clusters(group.detector, pool.clusters, data.items[rows], _most(draft))
+            # The sample's own pauses are the stretches that it left out.
+            usual = group.cadence and Cadence(group.cadence.interval, 0, 0).with_pauses(pauses_between(pool.spans))
+            group = group.replace(detector=detector, count=pool.rows, cadence=usual)
         groups.append(group)
     return draft.replace(groups=tuple(groups))
 

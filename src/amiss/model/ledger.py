@@ -24,6 +24,7 @@ class Arrivals(NamedTuple):
     late: Ints  # older than its last row
     prints: Ints  # of the late rows, then the new
     sent: int  # how many rows came, known ones too
+    after: float  # the time of the stream's last row before these, or minus infinity
 
 
 class Ledger(Record):
@@ -51,8 +52,8 @@ class Ledger(Record):
             sheet.causes[row], sheet.reasons[row] = self.blame.get(known_print, (None, None))
         sheet.repeated[rows] = known | (seconds <= self.horizon)
         before = self.seconds[~is_from_the_future(self.seconds, seconds.max())]
-        late = ~known & (seconds < before.max(initial=-np.inf))
-        return Arrivals(rows[~known & ~late], rows[late], prints[~known], len(rows))
+        late = ~known & (seconds < (last := float(before.max(initial=-np.inf))))
+        return Arrivals(rows[~known & ~late], rows[late], prints[~known], len(rows), last)
 
     def extended(self, arrivals: Arrivals, items: Rows, sheet: Sheet, least: int) -> Self:
         """With the rows just judged. The next export may overlap all of this one, so a long one is kept."""

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
 
 from amiss.errors import AmissError
-from amiss.io import results
+from amiss.io import archive, files, results
 from amiss.io.files import PathLike
 from amiss.io.form import FormOptions, Source
+from amiss.io.inputs import input_files
 from amiss.io.pieces import Plan
 from amiss.model import checking, evaluation, piecewise
-from amiss.model.baselines import Baselines
+from amiss.model.baselines import FORMAT, Baselines
 from amiss.model.data import data_of, table_of
 from amiss.model.evaluation import Evaluation
 from amiss.model.state import kept_in
@@ -25,6 +27,8 @@ class Model:
 
     def __init__(self, baselines: Baselines) -> None:
         self.baselines = baselines
+        self._stored: dict[Path, tuple[bytes, int]] = {}  # each file's digest, and how many updates it held
+        self._updates = 0
 
     @property
     def kind(self) -> str:
@@ -71,6 +75,8 @@ class Model:
         `tell` gets the summary before the state is saved: if it fails, the check can be run again.
         """
         baselines, source = self.baselines, Source.of(data, form)
+        if output is not None:
+            results.check_destination(output, [*input_files(source), *filter(None, [state])])
 
         def work(plan: Plan | None) -> Summary:
             summary = Summary(baselines.schema, rate)
@@ -109,14 +115,28 @@ class Model:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
         baselines = self.baselines
         self.baselines = baselines.learning(*baselines.normal_part(table_of(Source.of(data, form), baselines.schema)))
+        self._updates += 1
 
     def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
         """Begin to check items one at a time, with `push`."""
         return Stream(lambda: self.baselines, rate, frozen)
 
     def save(self, path: PathLike) -> None:
-        """Write the model atomically, readable by its owner alone: it is as sensitive as its data."""
-        self.baselines.save(path)
+        """Write the model atomically, readable by its owner alone: it is as sensitive as its data.
+
+        It replaces no file but a model. Nor does an updated model replace the file that it was loaded from, if
+        that has changed since: the other writer's update would be lost.
+        """
+        target = Path(path).expanduser().resolve()
+        digest, updates = self._stored.get(target, (None, self._updates))
+        is_update = updates != self._updates and target.exists()
+        with files.locked(path, "another update", wait=True) if is_update else nullcontext():
+            if is_update and archive.read(path, FORMAT).digest != digest:
+                raise AmissError(
+                    f"{path} has changed since this model was loaded from it, and saving would undo that; "
+                    "load it again and repeat the update, or save under another name"
+                )
+            self._stored[target] = archive.write(path, FORMAT, self.baselines), self._updates
 
     def __repr__(self) -> str:
         return "\n  ".join(["amiss model", *self.baselines.describe()])
@@ -124,9 +144,28 @@ class Model:
 
 def load(path: PathLike) -> Model:
     """Read a model that `Model.save` or `amiss fit` wrote. The file can run no code."""
-    if not (baselines := Baselines.load(path)).groups:
+    file = archive.read(path, FORMAT)
+    if not (model := Model(Baselines.of_archive(file))).baselines.groups:
         raise AmissError(f"{path} is a monitor's model that has learnt nothing yet; wait until it has")
-    return Model(baselines)
+    model._stored[Path(path).expanduser().resolve()] = file.digest, 0
+    return model
+
+
+def update_file(path: PathLike, data: Any, output: PathLike | None) -> tuple[Baselines, Baselines]:
+    """Update a stored model, and return what it knew before and after. Updates of one file take turns.
+
+    Without an `output` the file is replaced, and the old model is kept as `PATH.previous`.
+    """
+    target, previous = (path, f"{path}.previous") if output is None else (output, None)
+    archive.read(path, FORMAT)  # so that a wrong path is named, and gets no lock file
+    for each in filter(None, (target, previous)):
+        files.check_destination(each, FORMAT.file_type, input_files(data))
+    is_in_place = Path(target).expanduser().resolve() == Path(path).expanduser().resolve()
+    with files.locked(target, "another update", wait=True) if is_in_place else nullcontext():
+        before = (model := load(path)).baselines
+        model.update(data)
+        archive.write(target, FORMAT, model.baselines, keep_as=previous)
+    return before, model.baselines
 
 
 def as_model(given: object) -> Model:

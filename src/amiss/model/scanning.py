@@ -17,6 +17,7 @@ from amiss.detector import ENOUGH, Detector
 from amiss.errors import AmissError, log
 from amiss.model import checking, fitting
 from amiss.model.baselines import Baseline, Baselines
+from amiss.model.cadence import Cadence
 from amiss.model.data import Data, data_of
 from amiss.model.judge import Judge, check_rate
 from amiss.model.sheet import Checked, Sheet
@@ -63,7 +64,11 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
             continue
         scanner = Scanner(untrained, data, sheet, check_rate(rate), frozen, rows)
         detector = scanner.alone(rows) if baseline is None else scanner.after(rows[trusted[rows]], rows[~trusted[rows]])
-        groups.append(Baseline(name, int(trusted[rows].sum()), detector.method, detector))
+        is_timed = untrained.schema.ordered and data.times is not None
+        cadence = Cadence.of(data.items.seconds[rows[trusted[rows]]]) if is_timed else None
+        if cadence is not None and baseline is None:  # its longest pause must not excuse itself
+            cadence = cadence.replace(longest_pause=cadence.second_pause)
+        groups.append(Baseline(name, int(trusted[rows].sum()), detector.method, detector, cadence))
     if not groups:
         most = max(int(trusted[rows].sum()) for _, rows in data.groups.values()) if data.groups else 0
         where = ("" if baseline is None else " in its baseline") + " for its largest group" * bool(untrained.schema.by)

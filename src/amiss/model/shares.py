@@ -3,26 +3,31 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from amiss.io import cells, results
+from amiss.io.form import Hints
 from amiss.io.pieces import Part, Plan
 from amiss.io.table import Table
 from amiss.model import large, piecewise
 from amiss.model.baselines import Baselines, TooLittle
 from amiss.model.data import hints_of, table_of
 from amiss.model.model import Model
-from amiss.model.schema import key_of
+from amiss.model.schema import Schema, key_of
 from amiss.model.state import State
 from amiss.model.summary import Summary
+from amiss.model.survey import Survey
 from amiss.phrases import counted
 from amiss.rows import Column
 
 
-def count_rows(plan: Plan, schema: Any, part: Part) -> int:
-    return sum(map(len, plan.pieces(hints_of(schema), [part])))
+def count_rows(plan: Plan, hints: Hints, part: Part) -> int:
+    return sum(map(len, plan.pieces(hints, [part])))
+
+
+def survey_part(plan: Plan, hints: Hints, guess: Schema, part: Part, first: int) -> Survey | None:
+    return Survey.of(plan.pieces(hints, [part], first), guess)
 
 
 def sample_part(plan: Plan, untrained: Baselines, part: Part, first: int) -> large.Sample | None:
@@ -63,7 +68,7 @@ def fit_share(plan: Plan, untrained: Baselines, share: int, shares: int) -> Base
 def united(shares: list[Baselines | TooLittle], plan: Plan) -> Baselines:
     """One model of the workers' groups. Each saw some levels of the categories, and numbered them its own way."""
     if not (parts := [share for share in shares if isinstance(share, Baselines)]):
-        raise max(shares, key=lambda error: len(str(error)))  # type: ignore[misc]
+        raise max((each for each in shares if isinstance(each, TooLittle)), key=lambda error: error.count)
     columns = []
     for alike in zip(*(part.schema.columns for part in parts), strict=True):
         levels = tuple({cells.key(level): level for column in alike for level in column.levels or ()}.values())

@@ -1,6 +1,6 @@
 """The result: its columns while they are being filled in, and the frame that users get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,16 @@ import pandas as pd
 
 from amiss.arrays import Ints
 from amiss.calibration import incidents
+from amiss.io.results import CHECK_COLUMNS
 from amiss.model.baselines import Baselines
 from amiss.model.data import Data
 from amiss.model.judge import Findings
+from amiss.model.schema import Key
 
 NO_BASELINE = "no baseline; run amiss update"
 UNREADABLE = "(unreadable)"
 UNJUDGED_SCORE = 1e12
-FIELDS = ("row", "amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident", "outside")
+FIELDS = ("row", *CHECK_COLUMNS, "outside")
 TEXT = pd.StringDtype(na_value=np.nan)
 
 
@@ -54,6 +56,7 @@ class Checked:
     data: Data
     baselines: Baselines
     rate: float
+    resumed: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row in an earlier check
 
     def result(self) -> pd.DataFrame:
         sheet, schema, table = self.sheet, self.baselines.schema, self.data.table

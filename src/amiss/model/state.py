@@ -83,7 +83,7 @@ def kept_in(path: files.PathLike | None, baselines: Baselines) -> Iterator[State
         return
     if not baselines.schema.ordered:
         raise AmissError(f"this model judges each {baselines.schema.noun} alone, so it has no state; drop --state")
-    files.check_writable(path)
+    files.check_destination(path, FORMAT.file_type)
     with files.locked(path, "another check; wait for that one, or give each its own state file"):
         state = State(LEDGER_ROWS)
         if Path(path).expanduser().exists():

@@ -1,7 +1,7 @@
 """Boil a result down to what a person should know: the worst episodes, and alarms against chance."""
 
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +11,14 @@ from amiss.detector import Pace
 from amiss.model.episodes import Episode, badness, begun, extended, position_of
 from amiss.model.schema import Schema, key_of, title_of
 from amiss.model.sheet import Checked
-from amiss.phrases import counted, figure, listing, moment, percent
+from amiss.model.silence import Attendance, Silence
+from amiss.phrases import counted, figure, listing, percent
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
-MOST_UNREADABLE = 20  # named in a summary
-SILENT_STEPS = 10
+MOST_LISTED = 20  # unreadable records, or silences
+MOST_SILENCES = 3  # named in the verdict
 MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
-
-
-class Heard(NamedTuple):
-    """The times of one group's rows."""
-
-    first: float
-    last: float
-    shown: Any  # the last, as the input has it
 
 
 class Summary:
@@ -37,8 +30,7 @@ class Summary:
         self._groups: dict[str, tuple[int, int, float]] = {}  # items judged and learnt, and the length of runs
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
-        self._heard: dict[str, Heard] = {}
-        self._known: list[str] = []  # the model's groups
+        self._attendance = Attendance()
         self._incidents: dict[int, Episode] = {}
         self._lone: dict[object, Episode] = {}  # by row, or by message
 
@@ -47,12 +39,9 @@ class Summary:
         learnt = {key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups}
         self.unreadable += [f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable]
         self.repeated += int(sheet.repeated.sum())
-        self._known = [title_of(group.name) for group in checked.baselines.groups]
+        self._attendance.add(checked)
         for key, (name, rows) in checked.data.groups.items():
             group = title_of(name)
-            if self.schema.ordered and (when := checked.data.times) is not None and len(rows):
-                first = self._heard[group].first if group in self._heard else when.seconds[rows[0]]
-                self._heard[group] = Heard(first, when.seconds[rows[-1]], when.shown.iloc[rows[-1]])
             for reason, count in Counter(sheet.reasons[rows[sheet.unjudged[rows]]]).items():
                 self.unjudged[reason][group] += count
             rows = rows[~sheet.unjudged[rows] & ~sheet.repeated[rows]]
@@ -76,7 +65,7 @@ class Summary:
         for key in self._lone.keys() & other._lone.keys():
             self._lone[key].rows += other._lone[key].rows
         self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
-        self._heard, self._known = self._heard | other._heard, self._known or other._known
+        self._attendance.merge(other._attendance)
         self.source, self.unreadable = self.source or other.source, self.unreadable + other.unreadable
         return self._trimmed()
 
@@ -97,6 +86,16 @@ class Summary:
         striking = [episode for episode in self._lone.values() if self.is_striking(episode)]
         return sorted([*self._incidents.values(), *striking], key=badness)
 
+    @property
+    def silences(self) -> list[Silence]:
+        """The stretches in which a group should have had rows, longest first."""
+        return self._attendance.silences()
+
+    def more_silences(self) -> list[str]:
+        """A line for each of the longest silences, if the verdict cannot name them all."""
+        silences = self.silences
+        return [each.describe() for each in silences[:MOST_LISTED]] if silences[MOST_SILENCES:] else []
+
     def is_striking(self, episode: Episode) -> bool:
         return episode.shifted or bool(self._is_beyond_chance(episode.p_value))
 
@@ -107,7 +106,9 @@ class Summary:
         too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
         how = " and ".join(["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate))
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
+        silences = self.silences
         found = (
+            (silences, listing((each.describe() for each in silences), MOST_SILENCES)),
             (self.shifted, "it has shifted from the baseline"),
             (how, f"its alarms are {how} than chance gives"),
             (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
@@ -136,27 +137,15 @@ class Summary:
         return f"{self.verdict()}\n{self.against_chance()}"
 
     def not_judged(self) -> list[str]:
-        """A line for each reason why groups could not be judged, each unreadable record, and silent groups."""
+        """A line for each reason why groups could not be judged, each unreadable record, and absent groups."""
         lines = [
             f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' * bool(self.schema.by)}: {reason}"
             for reason, groups in self.unjudged.items()
         ]
-        more = len(self.unreadable) - MOST_UNREADABLE
-        lines += self.unreadable[:MOST_UNREADABLE] + [f"and {more:,} more that could not be read"] * (more > 0)
-        return lines + self._silences()
-
-    def _silences(self) -> list[str]:
-        """The model's groups that a stream lacks, or that stop well before the others."""
-        if not self._heard:
-            return []
-        end, stopped = max(each.last for each in self._heard.values()), []
-        for group, (first, last, shown) in self._heard.items():
-            steps = self._groups.get(group, (0,))[0] - 1
-            if steps > 0 and end - last > SILENT_STEPS * (last - first) / steps:
-                stopped.append(f"{group} (after {moment(shown)})")
-        absent = [group for group in self._known if group not in self._heard]
-        found = {"Stopped before the others": stopped, "No rows at all": absent}
-        return [f"{what}: {listing(groups)}" for what, groups in found.items() if groups]
+        more = len(self.unreadable) - MOST_LISTED
+        lines += self.unreadable[:MOST_LISTED] + [f"and {more:,} more that could not be read"] * (more > 0)
+        absent = self._attendance.absent()
+        return [*lines, f"No rows at all: {listing(absent)}"] if absent else lines
 
     def _is_beyond_chance(self, p_values: float | Floats) -> Any:
         return p_values * self.rows <= FAR_BEYOND_CHANCE

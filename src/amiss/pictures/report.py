@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import jinja2
@@ -12,6 +13,7 @@ from markupsafe import Markup
 
 from amiss.io import files
 from amiss.io.form import FormOptions, Source
+from amiss.io.inputs import input_files
 from amiss.model import checking, evaluation
 from amiss.model.changes import Changes
 from amiss.model.data import data_of
@@ -37,6 +39,14 @@ PICTURES: dict[str, tuple[Callable[[Findings, Group, Episode], Detail], Callable
 }
 
 
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(100).strip().lower().startswith(b"<!doctype html>") and b"<footer>amiss " in file.read()
+
+
+REPORT = files.FileType("report", _is_report)
+
+
 class Entry(NamedTuple):
     """One line of the ranked list."""
 
@@ -53,7 +63,7 @@ class Report:
     html: str
 
     def save(self, path: files.PathLike) -> None:
-        with files.replacing(path) as handle:
+        with files.replacing(path, REPORT) as handle:
             handle.write(self.html.encode(errors="replace"))
 
     def _repr_html_(self) -> str:
@@ -73,6 +83,8 @@ def report(
     The page shows parts of the data, and is written to `path` if one is given.
     """
     baselines, source = as_model(model).baselines, Source.of(data, form)
+    if path is not None:
+        files.check_destination(path, REPORT, input_files(source))
     if label is None:
         page = of_check(checking.check(baselines, data_of(source, baselines.schema), rate, frozen))
     else:
@@ -94,7 +106,7 @@ def of_check(checked: Checked, first: list[Section] | None = None) -> Report:
         is_amiss=bool(summary.grounds()),
         verdict=summary.verdict(),
         chance=summary.against_chance(),
-        unjudged=summary.not_judged(),
+        unjudged=summary.more_silences() + summary.not_judged(),
         bars={"found": summary.alarms, "by chance": summary.rate * summary.rows},
         first=first or [],
         heading="Incidents, worst first" if schema.ordered else "Alarms, strangest first",
@@ -141,7 +153,7 @@ def _entry(summary: Summary, episode: Episode, detail: Detail) -> Entry:
         )
     subject = [episode.subject[:200]] * bool(episode.subject and not detail.marked)
     return Entry(
-        tag if not tag[0].isdigit() else f"incident {tag}",
+        tag if episode.number is None else f"incident {tag}",
         [episode.group] * bool(schema.by) + subject + where,
         episode.reason,
         detail,
