@@ -1,6 +1,7 @@
 """Read a WAV file as a table of channels, with its time in seconds."""
 
 import io
+import re
 import struct
 import warnings
 
@@ -9,6 +10,13 @@ import pandas as pd
 
 from amiss.errors import AmissError
 from amiss.io.table import Table
+
+# A program that writes to a pipe cannot go back to fill in the sizes. It states 0 (flac), or about the largest
+# signed or unsigned 32-bit number: 0x7FFF0000 (GStreamer), 0x7FFFF000 (sox, espeak), 0x80000000 (arecord) or
+# 0xFFFFFFFF (ffmpeg).
+PLACEHOLDER_MARGIN = 2**17  # bytes: how far from 2³¹ or 2³² a placeholder may lie
+TRAILER_BYTES = 2**16  # how far from the end of a stream its tags are looked for
+RF64_SIZES = 20  # where an RF64 file states the sizes of the whole and of the samples, in 64 bits each
 
 
 def is_wav(data: bytes) -> bool:
@@ -22,7 +30,7 @@ def read(data: bytes, name: str) -> Table:
     try:
         with warnings.catch_warnings(action="ignore"):  # of chunks that hold no sound
             warnings.filterwarnings("error", "Reached EOF prematurely")
-            rate, samples = wavfile.read(io.BytesIO(data))
+            rate, samples = wavfile.read(io.BytesIO(_with_true_sizes(data, name)))
     except (ValueError, ZeroDivisionError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
         raise AmissError(f"cannot read {name}: {error}; save it again as an uncompressed WAV") from error
     values = samples.astype(float)
@@ -30,3 +38,57 @@ def read(data: bytes, name: str) -> Table:
         values = values / 2 ** (8 * samples.dtype.itemsize - 1) - (samples.dtype.kind == "u")
     frame = pd.DataFrame(values).rename(columns=lambda channel: f"x{channel}")
     return Table(frame.assign(time=np.arange(len(frame)) / max(rate, 1)), name, kind="signal")
+
+
+def _with_true_sizes(data: bytes, name: str) -> bytes:
+    """The file as its writer would have left it on a disk: with the true sizes in place of any placeholders."""
+    order = ">" if data[:4] == b"RIFX" else "<"
+    start, frame_bytes = _find_samples(data, order)
+    size_format, places = ("<Q", (RF64_SIZES, RF64_SIZES + 8)) if data[:4] == b"RF64" else (order + "I", (4, start - 4))
+    riff_size, data_size = (struct.unpack_from(size_format, data, place)[0] for place in places)
+
+    if _is_placeholder(data_size) and riff_size + 8 != len(data):
+        data_size = _streamed_size(data, start, frame_bytes, order)
+    elif start + data_size > len(data):
+        raise AmissError(
+            f"{name} is cut short: it holds {len(data) - start:,} of the {data_size:,} bytes of sound "
+            "that its header states; copy or record it again"
+        )
+    elif not _is_placeholder(riff_size):
+        return data
+    header = bytearray(data[:start])
+    for place, size in zip(places, (start + data_size - 8, data_size), strict=True):
+        struct.pack_into(size_format, header, place, size)
+    return b"".join([header, memoryview(data)[start : start + data_size]])
+
+
+def _find_samples(data: bytes, order: str) -> tuple[int, int]:
+    """The position of the first sample, and the bytes in a frame, which is one sample of every channel."""
+    position, frame_bytes = 12, 0
+    while position + 8 <= len(data):
+        chunk, size = struct.unpack_from(order + "4sI", data, position)
+        position += 8
+        if chunk == b"fmt " and position + size <= len(data):
+            (frame_bytes,) = struct.unpack_from(order + "H", data, position + 12)
+        elif chunk == b"data" and frame_bytes:
+            return position, frame_bytes
+        position += size + size % 2
+    raise ValueError("its header is incomplete")
+
+
+def _is_placeholder(size: int) -> bool:
+    return size == 0 or any(abs(size - limit) <= PLACEHOLDER_MARGIN for limit in (2**31, 2**32))
+
+
+def _streamed_size(data: bytes, start: int, frame_bytes: int, order: str) -> int:
+    """The bytes of whole frames in a stream of unknown length, without what its writer put after them."""
+    end = len(data)
+    trailers = re.compile(rb"LIST|cue |id3 ").finditer(data, max(start, end - TRAILER_BYTES), end - 4)
+    for trailer in reversed(list(trailers)):  # a chunk of tags is told from sound by a size that leads to the end
+        (size,) = struct.unpack_from(order + "I", data, trailer.end())
+        if end - (trailer.end() + 4 + size) in (0, size % 2):
+            end = trailer.start()
+    size = end - start
+    # A zero byte pads an odd size. In 8-bit mono it would pass for a frame, and read as a click at full scale.
+    is_padded = frame_bytes == 1 and size > 0 and size % 2 == 0 and data[end - 1] == 0
+    return size - 1 if is_padded else size - size % frame_bytes
