@@ -114,3 +114,116 @@ def test_molecules_without_rdkit_name_the_extra(monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(amiss.AmissError, match=r"\[chem\]"):
         amiss.read_graphs(SMILES)
+
+
+def test_a_cxsmiles_extension_belongs_to_the_molecule_and_not_to_its_name(tmp_path):
+    records = {
+        "racemic": "C[C@H](N)O |&1:1|",
+        "two words": "*CO |$R 1;;$|",
+        "a|b": "N[Pt]N\t|C:0.0,2.1|",
+        "accented": "CCO |$é;;$|",
+        "plain": "CCN",
+    }
+    (tmp_path / "set.smi").write_text("".join(f"{text} {name}\n" for name, text in records.items()), "utf-8")
+    pd.DataFrame({"smiles": records.values(), "name": list(records)}).to_csv(tmp_path / "set.csv", index=False)
+    for file in ("set.smi", "set.csv"):
+        assert list(amiss.read_graphs(tmp_path / file).ids) == list(records)
+        assert_same(tmp_path / file, ["CC(N)O", "*CO", "[NH3]->[Pt]<-[NH3]", "CCO", "CCN"])
+
+
+@pytest.mark.parametrize("extension", ["|unknown|", "|&1:1"])
+def test_a_cxsmiles_extension_that_cannot_be_read_is_named(extension):
+    batch = amiss.read_graphs(["CCN", f"C[C@H](N)O {extension}"])
+    assert list(batch.problems) == [None, "RDKit cannot read its CXSMILES extension"]
+
+
+@pytest.fixture
+def graphml(tmp_path):
+    """Read a GraphML file that has these keys, and this content in its one graph."""
+
+    def read(keys, content):
+        (tmp_path / "g.graphml").write_text(
+            '<graphml xmlns="http://graphml.graphdrawing.org/xmlns" xmlns:y="http://www.yworks.com/xml/graphml">'
+            f'{keys}<graph edgedefault="undirected">{content}</graph></graphml>'
+        )
+        return amiss.read_graphs(tmp_path / "g.graphml")
+
+    return read
+
+
+def assert_is_web_calls_db(batch):
+    expected = nx.Graph([("a", "b", {"label": "calls"})])
+    nx.set_node_attributes(expected, {"a": "web", "b": "db"}, "label")
+    assert batch.nodes(0) == (["a", "b"], ["web", "db"])
+    assert graphs.minmax_kernel(batch, amiss.read_graphs([expected])).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "node", "edge"),
+    [
+        ('<key id="k" attr.name="label"/>', "\n  {}\n", "{}"),
+        (
+            '<key id="k" yfiles.type="nodegraphics"/>',
+            '<y:ShapeNode><y:NodeLabel hasText="false"/><y:NodeLabel>{}<y:LabelModel/></y:NodeLabel></y:ShapeNode>',
+            "<y:PolyLineEdge><y:EdgeLabel>{}<y:PreferredPlacementDescriptor/>\n</y:EdgeLabel></y:PolyLineEdge>",
+        ),
+        (
+            '<key id="k" attr.name="NodeLabels"/>',
+            "<y:Label>\n<y:Label.Text><![CDATA[{}]]></y:Label.Text></y:Label>",
+            '<y:Label Text="{}"/>',
+        ),
+    ],
+    ids=["indented", "yEd", "yEd Live"],
+)
+def test_graphml_labels_are_found_wherever_they_are_written(graphml, key, node, edge):
+    content = (
+        f'<node id="a"><data key="k">{node.format("web")}</data></node>'
+        f'<node id="b"><data key="k">{node.format("db")}</data></node>'
+        f'<edge source="a" target="b"><data key="k">{edge.format("calls")}</data></edge>'
+    )
+    assert_is_web_calls_db(graphml(key, content))
+
+
+@pytest.mark.parametrize(
+    "key", ['<key id="kind" for="node">', '<key id="kind" attr.name="kind">', '<key id="kind" for="all">']
+)
+def test_a_graphml_key_needs_no_name_and_no_domain(graphml, key):
+    keys = f'{key}<default>db</default></key><key id="label" for="edge"><default>calls</default></key>'
+    content = '<node id="a"><data key="kind">web</data></node><node id="b"/><edge source="a" target="b"/>'
+    assert_is_web_calls_db(graphml(keys, content))
+
+
+def test_a_drawn_label_yields_to_an_attribute_and_stays_with_its_own_node(graphml):
+    drawn = '<data key="g"><y:NodeLabel>{}</y:NodeLabel></data>'
+    inner = f'<node id="b">{drawn.format("host 7")}<data key="type">db</data></node>'
+    inner += f'<node id="c">{drawn.format("web")}</node>'
+    batch = graphml(
+        '<key id="g" yfiles.type="nodegraphics"/><key id="type"/>', f'<node id="a"><graph>{inner}</graph></node>'
+    )
+    assert batch.nodes(0) == (["a", "b", "c"], ["", "db", "web"])
+
+
+def test_a_hyperedge_is_a_node_joined_to_its_members(graphml, caplog):
+    caplog.set_level("INFO", "amiss")
+    batch = graphml(
+        '<key id="label"/>',
+        '<node id="a"/><node id="b"/><node id="c"/>'
+        '<hyperedge><endpoint node="a"/><endpoint node="b"/><endpoint node="c"/></hyperedge>'
+        '<hyperedge id="a"><data key="label">bus</data><endpoint node="a"/><endpoint node="c"/></hyperedge>',
+    )
+    assert batch.nodes(0) == (["a", "b", "c", "hyperedge 0", "hyperedge a"], ["", "", "", "hyperedge", "hyperedge bus"])
+    assert sorted(map(sorted, batch.edges(0).tolist())) == [[0, 3], [0, 4], [1, 3], [2, 3], [2, 4]]
+    assert "Each hyperedge is read as one more node" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ('<node id="a"/><node id="a"/>', "two nodes have the id 'a'"),
+        ("<node/>", "a node has no id"),
+        ('<locator href="other.graphml"/>', "a locator puts its content in another file"),
+        ('<node id="a"/><hyperedge><endpoint node="z"/></hyperedge>', "an edge names the unknown node 'z'"),
+    ],
+)
+def test_a_graphml_graph_that_would_lose_nodes_is_named(graphml, content, problem):
+    assert list(graphml("", content).problems) == [problem]

@@ -26,13 +26,17 @@ def parsed(texts: Iterable[str], parser: str) -> Iterator[Any]:
     with quietly() as chem:
         parse = getattr(chem, parser)
         for text in texts:
+            smiles, bar, _ = text.partition("|") if parser == "MolFromSmiles" else ("", "", "")
             if not text.strip():
                 yield "it is empty"
-            elif text.isascii() or parser != "MolFromSmiles":
-                molecule = parse(text)
-                yield molecule if molecule is not None else _problem(chem, parse(text, sanitize=False))
-            else:  # RDKit would stop at the first such character, and return what came before
+            elif not smiles.isascii():  # RDKit would stop at the first such character, and return what came before
                 yield "it holds characters that SMILES does not"
+            elif (molecule := parse(text)) is not None:
+                yield molecule
+            elif bar and parse(smiles) is not None:
+                yield "RDKit cannot read its CXSMILES extension"
+            else:
+                yield _problem(chem, parse(text, sanitize=False))
 
 
 def _problem(chem: Any, rough: Any) -> str:

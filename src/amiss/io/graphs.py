@@ -13,13 +13,15 @@ from amiss.arrays import Ints
 from amiss.errors import AmissError
 from amiss.graphs import molecules
 from amiss.graphs.batch import GraphBatch
-from amiss.io import networks, tu
+from amiss.io import graphml, networks, tu
 from amiss.io.networks import from_edge_table as from_edge_table
 from amiss.io.table import Table
 
 SMILES = re.compile(
     r"(?=.*[CcNOn\[])(?:Cl|Br|[BCNOPSFIbcnops*]|\[[^\]\s]+\])(?:Cl|Br|[BCNOPSFIbcnops*\d%=#$:/\\().+@-]|\[[^\]\s]+\])*"
 )
+# A line holds a SMILES string, perhaps with a CXSMILES extension between bars, and then perhaps a name.
+SMILES_LINE = re.compile(r"(\S+(?:\s+\|[^|]*\|?)?)\s*(.*)", re.DOTALL)
 FIELD = re.compile(r"^>.*?<(.+?)>.*\n((?:.+\n?)*)", re.MULTILINE)
 
 
@@ -54,7 +56,7 @@ def from_files(files: Mapping[str, Callable[[], bytes]], name: str) -> Table:
     files = {file: content for file, content in files.items() if not Path(file).name.startswith(".")}
     if any(file.endswith(tu.EDGES) for file in files):
         return table_of(tu.read(files, name), name)
-    found = [each for file, content in files.items() for each in networks.from_graphml(content(), Path(file).stem)]
+    found = [each for file, content in files.items() for each in graphml.read(content(), Path(file).stem)]
     return table_of(networks.batch_of(found), name)
 
 
@@ -97,12 +99,12 @@ def are_smiles(lines: list[str]) -> bool:
 def from_smiles_lines(lines: list[str], name: str, first_line: int) -> Table:
     """A SMILES string on each line, and perhaps a name after it. Blank lines, comments and a header are no records."""
     parts = {
-        at + first_line: [*line.split(None, 1), ""][:2]
+        at + first_line: found.groups()
         for at, line in enumerate(lines)
-        if line.strip() and line[0] not in "#`"
+        if (found := SMILES_LINE.match(line.strip())) and found[1][0] not in "#`"
     }
     frame = pd.DataFrame.from_dict(parts, orient="index", columns=["smiles", "name"])
-    frame = frame[frame["smiles"].str.casefold() != "smiles"].assign(name=lambda each: each["name"].str.strip())
+    frame = frame[~frame["smiles"].str.casefold().isin(("smiles", "cxsmiles"))]
     frame = frame if (frame["name"] != "").any() else frame[["smiles"]]
     return Table(frame.reset_index(drop=True), name, lines=frame.index.to_numpy(), kind="graphs")
 

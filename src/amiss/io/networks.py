@@ -1,8 +1,7 @@
-"""Read networks: networkx graphs, GraphML, and tables of edges."""
+"""Read networks: networkx graphs, and tables of edges."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -38,40 +37,6 @@ def from_networkx(graphs: list[Any]) -> GraphBatch:
     ])  # fmt: skip
 
 
-def from_graphml(data: bytes, name: str) -> list[Network]:
-    """Each top-level graph of a file, named by its id if there are several."""
-    try:
-        root = ElementTree.fromstring(data)
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        return [Network(name, {}, (), problem=f"its XML is broken ({error})")]
-    keys = {key.get("id"): key.get("attr.name") for key in root.findall("{*}key")}
-
-    def attributes(element: ElementTree.Element, sort: str) -> Attributes:
-        own = (
-            [key for key in root.findall("{*}key[{*}default]") if key.get("for") in (sort, "all")]
-            if has_defaults
-            else []
-        )
-        defaults = {key.get("attr.name"): key.findtext("{*}default") for key in own}
-        return defaults | {keys.get(each.get("key")): each.text for each in element.findall("{*}data")}
-
-    has_defaults, graphs = root.find("{*}key/{*}default") is not None, root.findall("{*}graph")
-    if any(graph.get("edgedefault") == "directed" for graph in graphs):
-        log.info(UNDIRECTED)
-    return [
-        Network(
-            graph.get("id", row) if len(graphs) > 1 else name,
-            {node.get("id"): attributes(node, "node") for node in graph.iterfind(".//{*}node")},
-            [
-                (edge.get("source"), edge.get("target"), attributes(edge, "edge"))
-                for edge in graph.iterfind(".//{*}edge")
-            ],
-            attributes(graph, "graph").get("label"),
-        )
-        for row, graph in enumerate(graphs)
-    ] or [Network(name, {}, (), problem="it holds no graph")]
-
-
 def batch_of(networks: list[Network]) -> GraphBatch:
     names: list[str] = []
     sizes, node_labels, edge_labels, ends, problems, unused = [], [], [], [], [], set[Any]()
@@ -100,8 +65,13 @@ def batch_of(networks: list[Network]) -> GraphBatch:
     )  # fmt: skip
 
 
+def label_name(attributes: Attributes) -> str | None:
+    """The name of the attribute that serves as the label of a node or an edge, if any does."""
+    return next((name for name in LABEL_NAMES if attributes.get(name) is not None), None)
+
+
 def _label(attributes: Attributes, unused: set[Any]) -> str | None:
-    name = next((name for name in LABEL_NAMES if attributes.get(name) is not None), None)
+    name = label_name(attributes)
     unused.update(key for key in attributes if key != name and key is not None)
     return None if name is None else str(attributes[name])
 
