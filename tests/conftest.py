@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import amiss
 from amiss import samples
-from amiss.io import embedding
+from amiss.io import embedding_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,9 +27,10 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session")
 def minilm():
-    """The name of a real embedding model that is already in the local hub cache."""
+    """The name of a real embedding model that is already in the local hub cache, with the settings of its source."""
     name = "Xenova/all-MiniLM-L6-v2"
-    parts.need(name, importlib.util.find_spec("huggingface_hub") and embedding.cached(name))
+    parts.need(name, importlib.util.find_spec("huggingface_hub") and embedding_files.cached(name))
+    parts.need(name, embedding_files.cached("sentence-transformers/all-MiniLM-L6-v2", embedding_files.SETTINGS))
     return name
 
 

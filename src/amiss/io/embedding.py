@@ -1,6 +1,5 @@
 """Sentence-embedding models, from a folder or the Hugging Face hub, run on ONNX Runtime."""
 
-import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,28 +11,16 @@ from numpy.typing import NDArray
 
 from amiss.errors import AmissError, log
 from amiss.extras import require
+from amiss.io import embedding_files as files
+from amiss.io.embedding_files import EXAMPLE, Settings
 from amiss.record import Record
 
 Singles: TypeAlias = NDArray[np.float32]
 
-NETWORKS = ("onnx/model.onnx", "model.onnx")
-TOKENIZER = "tokenizer.json"
-# All that is ever downloaded: weights and settings, no code. Large networks keep their weights beside them.
-FILES = (
-    *(network + weights for network in NETWORKS for weights in ("", "_data", ".data")),
-    TOKENIZER,
-    "config.json",
-    "tokenizer_config.json",
-    "sentence_bert_config.json",
-    "modules.json",
-    "1_Pooling/config.json",
-)
-EXAMPLE = "Xenova/all-MiniLM-L6-v2"
-USUAL_LENGTH = 512  # tokens, for a model that states no limit
 BATCH_TOKENS = 1024
 TEXTS_AT_ONCE = 8192  # bounds the memory that tokens take
 
-# From (texts, tokens, d) to (texts, d), by sentence-transformers' names, in the order that it joins them.
+# From (texts, tokens, d) to (texts, d), by sentence-transformers' names.
 POOLINGS: dict[str, Callable[[Singles], Any]] = {
     "cls": lambda tokens: tokens[:, 0],
     "max": lambda tokens: tokens.max(axis=1),
@@ -51,47 +38,92 @@ class EmbeddingModel(Record):
     """What a model file stores of its embedding model. The settings apply where that model's own folder is silent."""
 
     name: str  # a folder's absolute path, or else the hub name
-    pooling: tuple[str, ...]
+    pooling: tuple[str, ...]  # empty for a network that gives sentence vectors itself
     max_tokens: int | None  # None for the tokenizer's limit
 
     def describe(self) -> str:
-        return self.name
+        pooling = f"{' and '.join(self.pooling)} pooling" if self.pooling else "pooled by its own network"
+        if self.max_tokens is None:
+            return f"{self.name} ({pooling}, texts cut at the tokenizer's limit, unless its folder says otherwise)"
+        return f"{self.name} ({pooling}, texts cut at {self.max_tokens:,} tokens)"
+
+    def is_consistent(self) -> bool:
+        return POOLINGS.keys() >= set(self.pooling) and (self.max_tokens is None or self.max_tokens > 0)
 
 
 def resolve(name: str) -> EmbeddingModel:
+    """Find the pooling and the length that the model's makers chose, so that `load` need never ask again.
+
+    An ONNX export often leaves them out, but names the model that it was exported from, whose settings tell.
+    """
     path = Path(name).expanduser()
-    return EmbeddingModel(str(path.resolve()) if name and path.is_dir() else name, ("mean",), None)
+    name = str(path.resolve()) if name and path.is_dir() else name
+    folder = _folder(name)
+    own = files.settings_of(folder)
+    if own.pooling:  # the makers' own folder, whose source is only the model that they began training from
+        return EmbeddingModel(name, own.pooling, own.max_tokens())
+
+    source = files.source_settings(own.source) if own.source else None
+    max_tokens = own.max_tokens(source.max_tokens() if source else None)
+    if source and source.pooling and not source.has_dense_layer:
+        return EmbeddingModel(name, source.pooling, max_tokens)
+    if not Network(folder).is_pooled:
+        raise _lacks_dense_layer(name) if source and source.has_dense_layer else _lacks_pooling(name, own, source)
+    if own.source and not source and not own.trained_tokens:
+        log.warning(f"Could not fetch the settings of {own.source}, so texts are cut at {max_tokens:,} tokens.")
+    return EmbeddingModel(name, (), max_tokens)
 
 
 def load(model: EmbeddingModel) -> "Embedder":
     """The model, loaded once a process."""
     with _loading:
         if model not in _loaded:
-            _runtime()  # before a download that would be of no use
-            _loaded[model] = Embedder(_folder(model.name))
+            _loaded[model] = Embedder(model)
         return _loaded[model]
+
+
+class Network:
+    """A model's ONNX file. It gives either a vector for each text, or one for each token, which must be pooled."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._session = _session(folder)
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        outputs = [each.name for each in self._session.get_outputs()]
+        self._output = next(name for name in ("sentence_embedding", "last_hidden_state", *outputs) if name in outputs)
+        self.is_pooled = self(np.zeros((1, 3), np.int64)).ndim == 2
+
+    def __call__(self, ids: NDArray[np.int64]) -> Singles:
+        """From token ids, shape (texts, tokens), to (texts, d) if the network pools, else to (texts, tokens, d)."""
+        known = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.indices(ids.shape, np.int64)[1],
+        }
+        if unknown := [name for name in self._inputs if name not in known]:
+            raise AmissError(
+                f"the network in {self._folder} wants the input {unknown[0]!r}; "
+                f"choose a sentence encoder, such as {EXAMPLE}"
+            )
+        output: Singles = self._session.run([self._output], {name: known[name] for name in self._inputs})[0]
+        return output
 
 
 class Embedder:
     """Turns texts into unit vectors. Several threads may call it at once."""
 
-    def __init__(self, folder: Path) -> None:
-        if not _is_complete(folder):
-            raise AmissError(
-                f"{folder} lacks {TOKENIZER} or {' / '.join(NETWORKS)}; "
-                f"choose a model that is exported to ONNX, such as {EXAMPLE}"
-            )
-        self._poolings = _poolings(folder)
-        self._tokenizer = _tokenizer(folder)
-        self._session = _session(folder)
-        self._inputs = [each.name for each in self._session.get_inputs()]
-        self._output = _output(folder, [each.name for each in self._session.get_outputs()])
-        try:
-            self.dimension: int = self._embed(self._tokenize(["a"])).shape[1]
-        except KeyError as error:
-            raise AmissError(
-                f"the network in {folder} wants the input {error}; choose a sentence encoder, such as {EXAMPLE}"
-            ) from error
+    def __init__(self, model: EmbeddingModel) -> None:
+        folder = _folder(model.name)
+        own = files.settings_of(folder)
+        self._poolings = [POOLINGS[mode] for mode in own.pooling or model.pooling]
+        self._tokenizer = _tokenizer(folder, own.max_tokens(model.max_tokens))
+        self._network = Network(folder)
+        if not self._network.is_pooled and own.has_dense_layer:
+            raise _lacks_dense_layer(model.name)
+        if not self._network.is_pooled and not self._poolings:
+            raise AmissError(f"the network in {folder} no longer gives sentence vectors; restore it, or fit again")
+        self.dimension: int = self._embed(self._tokenize(["a"])).shape[1]
 
     def __call__(self, texts: Sequence[str]) -> Singles:
         """One unit row a text, shape (n, d). A text is cut at the model's maximum length."""
@@ -110,15 +142,8 @@ class Embedder:
 
     def _embed(self, tokens: list[list[int]]) -> Singles:
         """The pooled vectors of texts that have the same number of tokens."""
-        ids = np.array(tokens, np.int64)
-        known = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-            "position_ids": np.indices(ids.shape, np.int64)[1],
-        }
-        output: Singles = self._session.run([self._output], {name: known[name] for name in self._inputs})[0]
-        return output if output.ndim == 2 else np.hstack([pool(output) for pool in self._poolings])
+        output = self._network(np.array(tokens, np.int64))
+        return output if self._network.is_pooled else np.hstack([pool(output) for pool in self._poolings])
 
 
 def _batches(lengths: list[int]) -> Iterator[NDArray[np.intp]]:
@@ -130,100 +155,36 @@ def _batches(lengths: list[int]) -> Iterator[NDArray[np.intp]]:
 
 
 def _folder(name: str) -> Path:
-    """Where the model's files are, after a download if they are not yet on this machine."""
-    if Path(name).is_absolute() and Path(name).is_dir():
-        return Path(name)
-    hub = require("huggingface_hub", "embed")
-    errors = require("huggingface_hub.errors", "embed")
-    try:
-        return cached(name) or _download(hub, name)
-    except errors.HFValidationError as error:
-        raise AmissError(
-            f"the embedding model {name!r} is not a folder; give a folder or a hub name, such as {EXAMPLE}"
-        ) from error
+    _runtime()  # before a download that would be of no use
+    return files.model_folder(name)
 
 
-def cached(name: str) -> Path | None:
-    """The model's folder in the local hub cache, if all of it is there. Makes no network call."""
-    hub = require("huggingface_hub", "embed")
-    try:
-        folder = Path(hub.snapshot_download(name, allow_patterns=list(FILES), local_files_only=True))
-    except FileNotFoundError:
-        return None
-    return folder if _is_complete(folder) else None
+def _lacks_pooling(name: str, own: Settings, source: Settings | None) -> AmissError:
+    of_source = ", nor does" if source else ", and the hub did not supply the settings of"
+    return AmissError(
+        f"the embedding model {name} does not say how its token vectors are pooled"
+        + (f"{of_source} its source, {own.source}" if own.source else "")
+        + f"; give a folder with the model and its makers' {files.POOLING}, "
+        + 'such as {"pooling_mode": "cls"} or {"pooling_mode": "mean"}'
+        + (", or check the connection" if own.source and not source else "")
+    )
 
 
-def _download(hub: Any, name: str) -> Path:
-    log.info("downloading the embedding model %s", name)
-    try:
-        return Path(hub.snapshot_download(name, allow_patterns=list(FILES)))
-    except (OSError, hub.utils.httpx.HTTPError) as error:
-        raise AmissError(
-            f"the embedding model {name!r} is not a folder, and the hub did not supply it "
-            f"({type(error).__name__}); check the name and the connection, or give the model's folder"
-        ) from error
+def _lacks_dense_layer(name: str) -> AmissError:
+    return AmissError(
+        f"the embedding model {name} ends in a dense layer that its ONNX file leaves out; "
+        f"export it with the output sentence_embedding, or choose another, such as {EXAMPLE}"
+    )
 
 
-def _is_complete(folder: Path) -> bool:
-    return (folder / TOKENIZER).is_file() and any((folder / network).is_file() for network in NETWORKS)
-
-
-def _damaged(path: Path, error: Exception) -> AmissError:
-    return AmissError(f"cannot read {path} ({' '.join(str(error).split())}); download or export it again")
-
-
-def _settings(path: Path) -> Any:
-    """The content of an optional JSON file."""
-    try:
-        return json.loads(path.read_bytes()) if path.is_file() else {}
-    except (OSError, ValueError) as error:
-        raise _damaged(path, error) from error
-
-
-def _maximum_length(folder: Path) -> int:
-    """The most tokens that the model takes. A tokenizer with no limit states a huge one."""
-    trained = _settings(folder / "sentence_bert_config.json").get("max_seq_length")
-    stated = _settings(folder / "tokenizer_config.json").get("model_max_length")
-    positions = _settings(folder / "config.json").get("max_position_embeddings")
-    length = trained or (stated if stated and stated < 1e6 else USUAL_LENGTH)
-    return int(min(length, positions or length))
-
-
-def _poolings(folder: Path) -> list[Callable[[Singles], Any]]:
-    """The poolings that the model names, as `pooling_mode` or as flags like `pooling_mode_cls_token`."""
-    path = folder / "1_Pooling/config.json"
-    settings = _settings(path)
-    flagged = [
-        mode
-        for mode in POOLINGS
-        if any(settings.get(f"pooling_mode_{mode}{ending}") for ending in ("", "_token", "_tokens"))
-    ]
-    modes = np.atleast_1d(settings.get("pooling_mode") or flagged or "mean").tolist()
-    if not POOLINGS.keys() >= set(modes):
-        raise AmissError(f"{path} asks for the pooling {modes}; choose a model with {', '.join(POOLINGS)}")
-    return [POOLINGS[mode] for mode in modes]
-
-
-def _output(folder: Path, outputs: list[str]) -> str:
-    """The network's finished sentence vector if it has one, else its token vectors."""
-    if "sentence_embedding" in outputs:
-        return "sentence_embedding"
-    if any(module["type"].endswith("Dense") for module in _settings(folder / "modules.json")):
-        raise AmissError(
-            f"the model in {folder} ends in a dense layer that its ONNX file leaves out; "
-            f"export it with the output sentence_embedding, or choose another, such as {EXAMPLE}"
-        )
-    return "last_hidden_state" if "last_hidden_state" in outputs else outputs[0]
-
-
-def _tokenizer(folder: Path) -> Any:
+def _tokenizer(folder: Path, max_tokens: int) -> Any:
     tokenizers = require("tokenizers", "embed")
     try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+        tokenizer = tokenizers.Tokenizer.from_file(str(folder / files.TOKENIZER))
     except (OSError, ValueError) as error:
-        raise _damaged(folder / TOKENIZER, error) from error
+        raise files.damaged(folder / files.TOKENIZER, error) from error
     tokenizer.padding = None
-    tokenizer.truncation = tokenizers.Truncation(max_length=_maximum_length(folder))
+    tokenizer.truncation = tokenizers.Truncation(max_length=max_tokens)
     return tokenizer.compile()
 
 
@@ -236,7 +197,7 @@ def _runtime() -> Any:
 def _session(folder: Path) -> Any:
     runtime = _runtime()
     errors = runtime.capi.onnxruntime_pybind11_state  # they share no base class
-    path = next(folder / network for network in NETWORKS if (folder / network).is_file())
+    path = next(folder / network for network in files.NETWORKS if (folder / network).is_file())
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # failures arrive as exceptions
     try:
@@ -250,4 +211,4 @@ def _session(folder: Path) -> Any:
         errors.NotImplemented,
         errors.RuntimeException,
     ) as error:
-        raise _damaged(path, error) from error
+        raise files.damaged(path, error) from error
