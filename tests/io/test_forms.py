@@ -292,10 +292,9 @@ def test_a_stray_word_never_makes_a_category():
         amiss.fit(frame)
 
 
-def test_another_encoding_is_told_and_can_be_overridden(tmp_path, caplog):
+def test_another_encoding_is_found_and_can_be_overridden(tmp_path):
     (tmp_path / "t").write_bytes(clean().to_csv(index=False).encode("cp1252"))
     assert "São Paulo" in repr(amiss.fit(tmp_path / "t"))
-    assert "as cp1252" in caplog.text
     assert "Sгo Paulo" in repr(amiss.fit(tmp_path / "t", encoding="cp1251"))
 
 

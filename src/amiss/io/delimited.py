@@ -8,29 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from amiss import limits
-from amiss.arrays import Ints
-from amiss.errors import AmissError
+from amiss.arrays import Bools, Ints
+from amiss.errors import AmissError, log
 from amiss.io import amounts, layout
 from amiss.io.form import Hints
 from amiss.io.layout import Layout, Record
 from amiss.io.table import Table, plain_name
+from amiss.phrases import counted
 
 STRING = pa.large_string()
-
-
-def with_line_feeds(text: str, name: str, first_line: int = 1) -> str:
-    """Text with one kind of line ending, and no line over the limit."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    at = 0
-    while len(text) - at > limits.LINE_BYTES:
-        if (end := text.rfind("\n", at, at + limits.LINE_BYTES)) < 0:
-            line = first_line + text.count("\n", 0, at)
-            raise AmissError(f"{name}, line {line} is over the limit of {limits.LINE_BYTES >> 20} MB; split it")
-        at = end + 1
-    return text
 
 
 def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) -> Table:
@@ -42,7 +31,8 @@ def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) 
     for _ in range(found.skip):
         start = text.find("\n", start) + 1 or len(text)
     if (quick := _tidy_columns(text, start, found, hints)) is not None:
-        return _table(quick, first_line + np.arange(len(quick[0])), found, name)
+        columns, types = quick
+        return _table(columns, types, first_line + np.arange(len(columns[0])), found, name)
     body = text[start:]
     rows = layout.reader(body + "\n" * (not body.endswith("\n")), found.delimiter)
     try:
@@ -59,8 +49,8 @@ def of_records(records: Iterable[Record], found: Layout, name: str, hints: Hints
     width, lines, rows = len(found.names), [], []
     needed = max((j + 1 for j, title in enumerate(found.names) if title), default=width)
     for line, row in records:
-        is_gap = width == 1 and row == [""]  # a single column's empty cell is written as ""
-        if (layout.is_filler(row) and not is_gap) or (len(row) != width and row[0].startswith("#")):
+        has_empty_cells = len(row) == width and not "".join(row).strip() and (width > 1 or row == [""])
+        if (layout.is_filler(row) and not has_empty_cells) or (len(row) != width and row[0].startswith("#")):
             continue
         if len(row) < needed or "".join(row[width:]).strip():
             way_out = (
@@ -70,8 +60,7 @@ def of_records(records: Iterable[Record], found: Layout, name: str, hints: Hints
         lines.append(line)
         rows.append(row if len(row) == width else [*row, *[""] * width][:width])
     columns = [pa.array([row[j] or None for row in rows], STRING) for j in range(width)]
-    typed = list(map(amounts.typed, columns, _types(rows, found, hints)))
-    return _table(typed, np.array(lines, np.int64), found, name)
+    return _table(columns, _types(rows, found, hints), np.array(lines, np.int64), found, name)
 
 
 def _types(rows: list[list[str]], found: Layout, hints: Hints) -> list[Any]:
@@ -84,7 +73,8 @@ def _types(rows: list[list[str]], found: Layout, hints: Hints) -> list[Any]:
     ]
 
 
-def _tidy_columns(text: str, start: int, found: Layout, hints: Hints) -> list[Any] | None:
+def _tidy_columns(text: str, start: int, found: Layout, hints: Hints) -> tuple[list[Any], list[Any]] | None:
+    """Arrow's columns, and the types that they should have."""
     head = text[start : start + layout.SAMPLE_CHARACTERS]
     is_odd = found.delimiter == layout.SPACES or f'{found.delimiter} "' in head or "```" in text[-10:]
     if is_odd or (found.delimiter == "\t" and layout.has_loose_quotes(text[start:])):
@@ -97,7 +87,7 @@ def _tidy_columns(text: str, start: int, found: Layout, hints: Hints) -> list[An
     is_cut = text.count('"', text.rfind("\n", 0, end) + 1) % 2
     if not table or table.num_rows != text.count("\n", start, end) + 1 or is_cut:
         return None
-    return list(map(amounts.typed, table.columns, types))
+    return table.columns, types
 
 
 def _by_arrow(data: Any, delimiter: str, has_quotes: bool, types: list[Any]) -> Any:
@@ -113,7 +103,27 @@ def _by_arrow(data: Any, delimiter: str, has_quotes: bool, types: list[Any]) -> 
         return None
 
 
-def _table(columns: list[Any], lines: Ints, found: Layout, name: str) -> Table:
+def _empty_rows(columns: list[Any]) -> Bools:
+    """The rows in which nothing is written, such as `,,`. A single column's empty cell, `""`, is a gap instead."""
+    empty = np.full(len(columns[0]), len(columns) > 1)
+    for column in sorted(columns, key=lambda each: each.type == STRING):  # numbers tell sooner
+        if not empty.any():
+            break
+        blank = (
+            pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True) if column.type == STRING else column.is_null()
+        )
+        empty &= np.asarray(blank)
+    return empty
+
+
+def _table(columns: list[Any], types: list[Any], lines: Ints, found: Layout, name: str) -> Table:
+    """A spreadsheet's empty row is no row. One that spells out its gaps, as `NA,NA` does, is."""
+    if (empty := _empty_rows(columns)).any():
+        between = lines[empty & np.maximum.accumulate(~empty) & np.maximum.accumulate(~empty[::-1])[::-1]]
+        if len(between):
+            log.warning(f"Left out {counted(len(between), 'empty row')} of {name}, from line {between[0]}.")
+        columns, lines = [column.filter(~empty) for column in columns], lines[~empty]
+    columns = list(map(amounts.typed, columns, types))
     series = [amounts.TEXT.__from_arrow__(each) if each.type == STRING else each.to_pandas() for each in columns]
     frame = pd.DataFrame(dict(enumerate(series)), copy=False).set_axis(pd.Index(found.names, dtype=object), axis=1)
     return Table(frame, name, found.named, lines=lines)

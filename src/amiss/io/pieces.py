@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TextIO, TypeVar
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from amiss import limits
 from amiss.errors import AmissError
-from amiss.io import delimited, layout, memory, reading, records, sources
+from amiss.io import decoding, delimited, layout, memory, reading, records, sources
 from amiss.io.form import Form, Hints, Source
 from amiss.io.table import Table, plain_name
 from amiss.phrases import listing
@@ -22,6 +23,7 @@ Item = TypeVar("Item")
 LARGE = 2**27  # bytes of values: a smaller input is read whole, and its rows may come in any order
 PIECE = 2**24
 PART = 2**27  # of Parquet, for one worker at a time
+ENCODING_SAMPLE = 2**23  # bytes: from 10 MB on, charset-normalizer may rank cp1252 above ASCII for the same text
 PACKED = 5  # about how much gzip shrinks a table
 
 
@@ -38,6 +40,7 @@ class Part:
     row_groups: tuple[int, ...] | None = None
     first: int = 0  # the position in its file of the first row
     rows: int | None = None  # if that is known without reading
+    partitions: sources.Partitions = ()
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,10 @@ class Plan:
         if not sources.is_path(source):
             return None
         with reading.blamed_on(name := sources.title(source)):
-            files = sources.files_of(source)
-            if not all(file.is_file() for file in files):
+            files = sources.partitioned_files(source)
+            if not all(file.path.is_file() for file in files):
                 return None
-            return cls(name, tuple(part for file in files for part in _parts(file)), form)
+            return cls(name, tuple(part for file in files for part in _parts(*file)), form)
 
     @property
     def size(self) -> int:
@@ -97,11 +100,11 @@ def ahead(items: Iterable[Item]) -> Iterator[Item]:
             yield item
 
 
-def _parts(path: Path) -> Iterator[Part]:
+def _parts(path: Path, partitions: sources.Partitions) -> Iterator[Part]:
     with path.open("rb") as file:
         start = file.read(4)
     if start != b"PAR1":
-        yield Part(path, path.stat().st_size * (PACKED if start[:2] == b"\x1f\x8b" else 1))
+        yield Part(path, path.stat().st_size * (PACKED if start[:2] == b"\x1f\x8b" else 1), partitions=partitions)
         return
     facts, groups, first, rows, size = pq.read_metadata(path), list[int](), 0, 0, 0
     for number in range(facts.num_row_groups):
@@ -109,7 +112,7 @@ def _parts(path: Path) -> Iterator[Part]:
         groups.append(number)
         rows, size = (rows + group.num_rows, size + max(group.total_byte_size, 8 * group.num_rows * facts.num_columns))
         if size >= PART or number == facts.num_row_groups - 1:
-            yield Part(path, size, tuple(groups), first, rows)
+            yield Part(path, size, tuple(groups), first, rows, partitions)
             groups, first, rows, size = [], first + rows, 0, 0
 
 
@@ -126,7 +129,7 @@ def _tables(part: Part, form: Form, hints: Hints) -> Iterator[Table]:
             tables = iter([reading.read_file(part.path, form, hints)])  # it is small, or is not made of lines
         else:
             tables = _from_text(content, name, form, hints)
-        yield from (reading.with_partitions(table, part.path) for table in tables)
+        yield from (reading.with_partitions(table, part.partitions) for table in tables)
 
 
 def _from_parquet(part: Part, form: Form, hints: Hints) -> Iterator[Table]:
@@ -147,10 +150,9 @@ def _from_array(array: np.ndarray, name: str) -> Iterator[Table]:
 
 def _from_text(content: BinaryIO, name: str, form: Form, hints: Hints) -> Iterator[Table]:
     """The first block tells the layout."""
-    line, encoding, found, is_json = 1, form.encoding, None, False
-    while block := _block(content, name):
-        text, used = sources.decoded(block, name, encoding)
-        text, encoding = delimited.with_line_feeds(text, name, line), None if used == "ascii" else used
+    line, found, is_json = 1, None, False
+    for text, following in pairwise(chain(_blocks(content, name, form), [""])):
+        decoding.check_line_lengths(text, name, line)
         if line == 1 and (is_json := records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
             raise NotInPieces(f"{name} is too large to read as one JSON document; save it as JSON Lines")
         if line == 1 and not is_json:
@@ -161,17 +163,28 @@ def _from_text(content: BinaryIO, name: str, form: Form, hints: Hints) -> Iterat
         elif found is None:
             yield reading.from_lines(text, line, name, hints)
         else:
-            yield reading.tidied(delimited.of_text(text, line, found, name, hints), form, hints)
+            table = delimited.of_text(text, line, found, name, hints)
+            yield reading.tidied_spreadsheet(table, form, hints, ends_file=not following)
         line, found = line + text.count("\n"), found and replace(found, skip=0)
 
 
-def _block(content: BinaryIO, name: str) -> bytes:
+def _blocks(content: BinaryIO, name: str, form: Form) -> Iterator[str]:
+    start, _ = content.read(ENCODING_SAMPLE), content.seek(0)
+    whole_lines = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
+    with decoding.as_text(content, name, form.encoding or decoding.encoding_of(whole_lines, name)) as file:
+        block = _block(file, name).removeprefix(decoding.BYTE_ORDER_MARK)
+        while block:
+            yield block
+            block = _block(file, name)
+
+
+def _block(file: TextIO, name: str) -> str:
     """Whole lines. If they end inside quotes, also the next lines up to the closing one, should that come soon."""
-    lines = [content.read(PIECE) + content.readline(limits.LINE_BYTES)]
+    lines = [file.read(PIECE) + file.readline(limits.LINE_BYTES)]
     if len(lines[0]) == PIECE + limits.LINE_BYTES:
         raise NotInPieces(f"{name} is too large to read whole, and has no line feeds; save it with them")
-    quotes = lines[0].count(b'"')
-    while quotes % 2 and len(lines) < 1000 and (line := content.readline(limits.LINE_BYTES)):
+    quotes = lines[0].count('"')
+    while quotes % 2 and len(lines) < 1000 and (line := file.readline(limits.LINE_BYTES)):
         lines.append(line)
-        quotes += line.count(b'"')
-    return b"".join(lines)
+        quotes += line.count('"')
+    return "".join(lines)

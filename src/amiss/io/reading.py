@@ -1,7 +1,6 @@
 """The one way in: a path, a frame, an array or a list becomes a `Table`. Content decides, not the extension."""
 
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +16,7 @@ import pyarrow as pa
 
 from amiss import limits
 from amiss.errors import AmissError, log
-from amiss.io import delimited, graphs, layout, long_form, memory, records, sound, sources, tidying, tu
+from amiss.io import decoding, delimited, graphs, layout, long_form, memory, records, sound, sources, tidying, tu
 from amiss.io.files import unreadable
 from amiss.io.form import Form, Hints, Source
 from amiss.io.table import Table, plain_name
@@ -56,7 +55,7 @@ def blamed_on(name: str) -> Iterator[None]:
     """Turn a library's complaint about a file into an error that names the file."""
     try:
         yield
-    except AmissError:
+    except (AmissError, MemoryError):  # Arrow's MemoryError is an ArrowException too
         raise
     except (ValueError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, pa.ArrowException) as error:
         raise AmissError(f"{name} is damaged or cut short ({str(error).strip()[:200]}); save it again") from error
@@ -78,29 +77,29 @@ def _read_open_file(file: Any, form: Form, hints: Hints) -> Table:
     name = file.name if isinstance(getattr(file, "name", None), str) else memory.IN_MEMORY
     with blamed_on(name):
         if isinstance(content := file.read(), str):
-            return _from_text(delimited.with_line_feeds(content.removeprefix("\ufeff"), name), name, form, hints)
+            return _from_text(decoding.whole_text(content, name, None), name, form, hints)
         return _from_bytes(sources.unpacked(io.BytesIO(content), name).read(), name, form, hints)
 
 
 def _read_files(source: Any, form: Form, hints: Hints) -> Table:
     name = sources.title(source)
     with blamed_on(name):
-        files = sources.files_of(source)
-        if any(file.name.endswith(tu.EDGES) for file in files):
-            return graphs.from_files({file.name: file.read_bytes for file in files}, name)
-    return joined([read_file(file, form, hints) for file in files], name)
+        files = sources.partitioned_files(source)
+        if any(path.name.endswith(tu.EDGES) for path, _ in files):
+            return graphs.from_files({path.name: path.read_bytes for path, _ in files}, name)
+    return joined([with_partitions(read_file(path, form, hints), partitions) for path, partitions in files], name)
 
 
 def read_file(path: Path, form: Form, hints: Hints) -> Table:
     name = sources.title(path)
     with blamed_on(name), sources.opened(path) as file:
-        return with_partitions(_from_bytes(sources.unpacked(file, name).read(), name, form, hints), path)
+        return _from_bytes(sources.unpacked(file, name).read(), name, form, hints)
 
 
-def with_partitions(table: Table, path: Path) -> Table:
-    """Folders named `service=api`, as Spark and Arrow write them, are columns."""
-    pairs = (found.groups() for part in path.parts[:-1] if (found := re.fullmatch(r"(\w+)=(.+)", part)))
-    return replace(table, frame=table.frame.assign(**{key: value for key, value in pairs if key not in table.frame}))
+def with_partitions(table: Table, partitions: sources.Partitions) -> Table:
+    """A column for each partition, unless the file has its own."""
+    added = {key: value for key, value in partitions if key not in table.frame}
+    return replace(table, frame=table.frame.assign(**added))
 
 
 def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
@@ -116,7 +115,7 @@ def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
         return sound.read(data, name)
     if graphs.is_graphml(data):
         return graphs.from_files({name: lambda: data}, name)
-    return _from_text(delimited.with_line_feeds(sources.decoded(data, name, form.encoding)[0], name), name, form, hints)
+    return _from_text(decoding.whole_text(data, name, form.encoding), name, form, hints)
 
 
 def from_frame(frame: pd.DataFrame, name: str, form: Form, hints: Hints) -> Table:
@@ -127,7 +126,7 @@ def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check_unpacked(name, len(data), sum(member.file_size for member in archive.infolist()))
     if records.is_workbook(archive):
-        return tidied(records.from_workbook(data, name, form, hints), form, hints)
+        return tidied_spreadsheet(records.from_workbook(data, name, form, hints), form, hints)
     if "header.npy" in archive.namelist():
         raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
     members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._")
@@ -151,8 +150,7 @@ def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
         return from_lines(text, 1, name, hints)
     if found.skip > 1:
         log.info(f"The rows of {name} begin on line {found.skip + 1}.")
-    table = delimited.of_text(text, 1, found, name, hints)
-    return tidied(table, form, hints)
+    return tidied_spreadsheet(delimited.of_text(text, 1, found, name, hints), form, hints)
 
 
 def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
@@ -168,9 +166,14 @@ def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
 
 
 def tidied(table: Table, form: Form, hints: Hints) -> Table:
-    if not _is_plain(table):
-        return table
-    return tidying.with_points(tidying.tidy_file(table), form, hints)
+    """A table of records, from JSON or Parquet. Every row stays."""
+    return tidying.with_points(tidying.with_named_columns(table), form, hints) if _is_plain(table) else table
+
+
+def tidied_spreadsheet(table: Table, form: Form, hints: Hints, ends_file: bool = True) -> Table:
+    """A table from CSV or xlsx, which may hold rows that are not data."""
+    table = tidying.without_spreadsheet_rows(tidying.with_named_columns(table), ends_file)
+    return tidying.with_points(table, form, hints)
 
 
 def joined(tables: Sequence[Table], name: str) -> Table:

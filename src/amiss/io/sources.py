@@ -1,21 +1,28 @@
-"""From a path to its files, from a file to its bytes, and from bytes to text."""
+"""From a path to its files, and from a file to its bytes."""
 
 import glob
 import gzip
 import io
 import os
+import re
 import sys
 from pathlib import Path
-from typing import Any, BinaryIO
-
-from charset_normalizer import from_bytes
+from typing import Any, BinaryIO, NamedTuple
 
 from amiss import limits
-from amiss.errors import AmissError, log
+from amiss.errors import AmissError
 
 STANDARD_INPUT = "-"
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with more to choose from, £ is read as Ł
 BLOCK = 2**24
+PARTITION = re.compile(r"(\w+)=(.+)")
+
+Partitions = tuple[tuple[str, str], ...]
+"""The columns and values that folders such as `service=api` give a file, as Spark and Arrow write them."""
+
+
+class File(NamedTuple):
+    path: Path
+    partitions: Partitions = ()
 
 
 def is_path(source: Any) -> bool:
@@ -34,18 +41,29 @@ def title(source: Any) -> str:
 
 def files_of(source: Any) -> list[Path]:
     """The files behind a path, a folder, a glob or a list of those, in order of name."""
+    return [file.path for file in partitioned_files(source)]
+
+
+def partitioned_files(source: Any) -> list[File]:
+    """`files_of`, with their partitions. Only folders below the given one, or below a glob's fixed start, count."""
     if isinstance(source, list | tuple):
-        return [file for each in source for file in files_of(each)]
+        return [file for each in source for file in partitioned_files(each)]
     path = Path(os.path.expanduser(source))  # noqa: PTH111, since Path's raises on an unknown user
     if path.is_dir():
-        found = [file for file in path.rglob("*") if not any(part[0] in "._~" for part in file.relative_to(path).parts)]
+        depth = len(path.parts)
+        found = [file for file in path.rglob("*") if not any(part[0] in "._~" for part in file.parts[depth:])]
     elif not path.exists() and glob.has_magic(str(path)):
+        depth = next(at for at, part in enumerate(path.parts) if glob.has_magic(part))
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207, since it may be absolute
     else:
-        return [path]
+        return [File(path)]
     if not (files := sorted(file for file in found if file.is_file())):
         raise AmissError(f"there is no file in {source}; check the path")
-    return files
+    return [File(file, _partitions(file.parts[depth:-1])) for file in files]
+
+
+def _partitions(folders: tuple[str, ...]) -> Partitions:
+    return tuple((found[1], found[2]) for found in map(PARTITION.fullmatch, folders) if found)
 
 
 def opened(path: Path) -> BinaryIO:
@@ -69,17 +87,3 @@ def unpacked(file: BinaryIO, name: str) -> BinaryIO:
             limits.check_unpacked(name, packed, content.tell())
         content.seek(0)
     return content  # type: ignore[no-any-return]
-
-
-def decoded(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
-    """The text, and the encoding that it had."""
-    if encoding is not None:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff"), encoding
-        except UnicodeError as error:
-            raise AmissError(f"{name} is not {encoding} text ({error}); give another --encoding") from error
-    if (found := from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
-        raise AmissError(f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding")
-    if found.encoding not in ("ascii", "utf_8"):
-        log.warning(f"Read {name} as {found.encoding}. If its letters look wrong, give its --encoding.")
-    return str(found), found.encoding

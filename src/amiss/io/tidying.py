@@ -1,4 +1,4 @@
-"""Clear away what exports add around a table, whatever its format."""
+"""Clear away what exports add around a table, and rewrite its numbers and times in one way."""
 
 import re
 from dataclasses import replace
@@ -11,33 +11,40 @@ from amiss.io import amounts, cells, times
 from amiss.io.form import Form, Hints
 from amiss.io.table import Table, plain_name
 
-UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+ARROW_INDEX = re.compile(r"__index_level_\d+__")
+UNNAMED = re.compile(rf"|Unnamed: \d+|{ARROW_INDEX.pattern}")
 TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|summe|gesamt|合计|合計):?")
 
 
-def tidy_file(table: Table) -> Table:
-    """Without empty rows and columns, a saved index, repeats of the header, or a row of totals."""
+def with_named_columns(table: Table) -> Table:
+    """A file's column without a name is dropped if it is empty or a saved index, and otherwise gets one."""
     frame, names, kept = table.frame, [str(name).strip() for name in table.frame.columns], list[int]()
     for j, name in enumerate(names):
         column = frame.iloc[:, j]
         if UNNAMED.fullmatch(name):
-            if column.isna().all() or (not kept and column.dtype.kind in "iu" and len(names) > 1):
+            may_be_index = len(names) > 1 and (not kept or ARROW_INDEX.fullmatch(name))
+            if column.isna().all() or (may_be_index and column.dtype.kind in "iu"):
                 continue
             names[j] = "time" if not kept and times.is_time("", column) and "time" not in names else f"column {j + 1}"
         kept.append(j)
     titles = pd.Index([names[j] for j in kept], dtype=object)
     if titles.has_duplicates:
         raise AmissError(f"{table.name} has two columns named {titles[titles.duplicated()][0]!r}; rename one")
-    table = replace(table, frame=frame.iloc[:, kept].set_axis(titles, axis=1))
-    if len(kept) < 2 or not len(table):
-        return table
+    return replace(table, frame=frame.iloc[:, kept].set_axis(titles, axis=1))
 
+
+def without_spreadsheet_rows(table: Table, ends_file: bool) -> Table:
+    """Without the rows that an export to CSV or xlsx adds: repeats of the header, and a last row of totals."""
+    titles = table.frame.columns
+    if len(titles) < 2 or not len(table):
+        return table
     first = table.frame.iloc[:, 0]
     rows = np.flatnonzero(first.isna() if cells.holds_numbers(first) else first.isna() | first.isin([titles[0]]))
     part = table.frame.iloc[rows]
-    surplus = list(rows[(part.isna() | (part.astype(object) == titles)).all(axis=1).to_numpy()])
+    is_title = part.astype(object).where(part.notna(), None) == titles
+    surplus = list(rows[(is_title.any(axis=1) & (is_title | part.isna()).all(axis=1)).to_numpy()])
     last = next((row for row in range(len(table) - 1, 0, -1) if row not in surplus), 0)
-    if last and _is_total(table.frame, last):
+    if ends_file and last and _is_total(table.frame, last):
         log.warning(f"Left out {table.place(last)}, which holds totals.")
         surplus.append(last)
     return table.take(np.delete(np.arange(len(table)), surplus), anew=True) if surplus else table
