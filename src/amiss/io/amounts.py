@@ -118,9 +118,11 @@ def typed(column: Any, wanted: Any) -> Any:
     gaps = pc.is_in(pc.utf8_lower(trimmed), pa.array(sorted(MISSING), pa.large_string()))
     if column.null_count < len(column) == column.null_count + pc.sum(gaps, min_count=0).as_py():
         return column  # the region NA is no gap
-    for kind in (wanted, pa.float64()):
+    cells = pc.if_else(gaps, None, trimmed)
+    are_integers = wanted == pa.int64() and pc.all(pc.match_substring_regex(cells, r"^[-+]?\d+$"), min_count=0).as_py()
+    for kind in (pa.int64(), pa.uint64()) if are_integers else (pa.float64(),):  # a float would round a long id
         with suppress(pa.ArrowInvalid):
-            return pc.if_else(gaps, None, trimmed).cast(kind)
+            return (pc.utf8_ltrim(cells, "+") if are_integers else cells).cast(kind)
     return column
 
 

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from amiss.arrays import Bools, Ints
 from amiss.errors import AmissError, log
-from amiss.io import amounts, layout
+from amiss.io import amounts, integers, layout
 from amiss.io.form import Hints
 from amiss.io.layout import Layout, Record
 from amiss.io.table import Table, plain_name
@@ -124,6 +124,8 @@ def _table(columns: list[Any], types: list[Any], lines: Ints, found: Layout, nam
             log.warning(f"Left out {counted(len(between), 'empty row')} of {name}, from line {between[0]}.")
         columns, lines = [column.filter(~empty) for column in columns], lines[~empty]
     columns = list(map(amounts.typed, columns, types))
-    series = [amounts.TEXT.__from_arrow__(each) if each.type == STRING else each.to_pandas() for each in columns]
+    series = [
+        amounts.TEXT.__from_arrow__(each) if each.type == STRING else integers.series_of_arrow(each) for each in columns
+    ]
     frame = pd.DataFrame(dict(enumerate(series)), copy=False).set_axis(pd.Index(found.names, dtype=object), axis=1)
     return Table(frame, name, found.named, lines=lines)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError
-from amiss.io import cells, graphs
+from amiss.io import cells, graphs, integers
 from amiss.io.table import Table
 
 IN_MEMORY = "the data"
@@ -22,7 +22,9 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         return from_frame(pd.DataFrame(source), name)
     if hasattr(source, "collect_schema") and hasattr(source, "collect"):  # a lazy polars frame
         source = source.collect()
-    if hasattr(source, "to_pandas"):  # polars and Arrow
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "to_pandas"):  # polars and Arrow
+        return from_frame(integers.frame_of_arrow(source), name, keep_index=False)
+    if hasattr(source, "to_pandas"):
         return from_frame(pd.DataFrame(source.to_pandas()), name, keep_index=False)
     if hasattr(source, "tocsr"):
         matrix = source.reshape(1, -1).tocsr() if source.ndim == 1 else source.tocsr()
@@ -44,7 +46,7 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         if any(isinstance(item, str) for item in source):
             return from_texts(source, name)
     try:
-        return from_frame(pd.DataFrame(source), name, keep_index=False)
+        return from_frame(integers.frame_of_objects(source), name, keep_index=False)
     except (ValueError, TypeError) as error:
         raise AmissError(f"cannot make a table of {name}: {error}") from error
 
@@ -71,11 +73,22 @@ def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table
     return Table(plain, name, named, frame.index if keep_index else None)
 
 
+def flat_record(record: dict[Any, Any]) -> dict[Any, Any]:
+    """The record's plain fields, and then those of the records in it, as `disk.used`."""
+    flat = {key: cell for key, cell in record.items() if not isinstance(cell, dict)}
+    for key, cell in record.items():
+        if isinstance(cell, dict):
+            flat |= {f"{key}.{field}": value for field, value in flat_record(cell).items()}
+    return flat
+
+
 def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
     """A column `disk` of records gives `disk.used` and `disk.free`."""
     for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
         if cells.is_nested(frame[name]) and all(isinstance(cell, dict) for cell in frame[name].dropna()):
-            fields = pd.json_normalize([cell if isinstance(cell, dict) else {} for cell in frame[name]])
+            fields = integers.frame_of_objects(
+                [flat_record(cell) if isinstance(cell, dict) else {} for cell in frame[name]]
+            )
             fields = fields.add_prefix(f"{name}.")
             if not fields.columns.isin(frame.columns).any():
                 frame = pd.concat([frame.drop(columns=name), fields], axis=1)

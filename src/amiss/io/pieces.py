@@ -136,7 +136,7 @@ def _from_parquet(part: Part, form: Form, hints: Hints) -> Iterator[Table]:
     first, rows = part.first, max(1, (part.rows or 0) * PIECE // max(part.size, 1))
     with pq.ParquetFile(part.path, pre_buffer=False, buffer_size=2**20) as file:
         for batch in file.iter_batches(rows, list(part.row_groups or ()), use_threads=False):
-            table = reading.from_frame(batch.to_pandas(use_threads=False), str(part.path), form, hints)
+            table = reading.from_arrow(batch, str(part.path), form, hints)
             yield replace(table, rows=first + table.positions())
             first += len(batch)
 

@@ -13,10 +13,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from amiss import limits
 from amiss.errors import AmissError, log
-from amiss.io import decoding, delimited, graphs, layout, long_form, memory, records, sound, sources, tidying, tu
+from amiss.io import (
+    decoding,
+    delimited,
+    graphs,
+    integers,
+    layout,
+    long_form,
+    memory,
+    records,
+    sound,
+    sources,
+    tidying,
+    tu,
+)
 from amiss.io.files import unreadable
 from amiss.io.form import Form, Hints, Source
 from amiss.io.table import Table, plain_name
@@ -104,7 +118,7 @@ def with_partitions(table: Table, partitions: sources.Partitions) -> Table:
 
 def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     if data[:4] == b"PAR1":
-        return from_frame(pd.read_parquet(io.BytesIO(data)), name, form, hints)
+        return from_arrow(pq.read_table(pa.BufferReader(data)), name, form, hints)
     if data[:6] == b"\x93NUMPY":
         return memory.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
     if data[:4] == b"PK\3\4":
@@ -118,8 +132,8 @@ def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     return _from_text(decoding.whole_text(data, name, form.encoding), name, form, hints)
 
 
-def from_frame(frame: pd.DataFrame, name: str, form: Form, hints: Hints) -> Table:
-    return tidied(memory.from_frame(frame, name, keep_index=False), form, hints)
+def from_arrow(table: Any, name: str, form: Form, hints: Hints) -> Table:
+    return tidied(memory.from_memory(table, name), form, hints)
 
 
 def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
@@ -195,7 +209,7 @@ def joined(tables: Sequence[Table], name: str) -> Table:
         frames.append(table.frame.rename(columns=lambda column: names.get(plain_name(column), column)))
     return replace(
         first,
-        frame=pd.concat(frames, ignore_index=True),
+        frame=integers.concatenated(frames),
         name=name,
         lines=np.concatenate([-np.arange(len(table)) if table.lines is None else table.lines for table in tables]),
         files=np.repeat(np.array([table.name for table in tables], dtype=object), list(map(len, tables))),

@@ -15,7 +15,7 @@ import pandas as pd
 
 from amiss import limits
 from amiss.errors import AmissError
-from amiss.io import delimited, layout, memory, times
+from amiss.io import delimited, integers, layout, memory, times
 from amiss.io.form import Form, Hints
 from amiss.io.table import Table, plain_name
 from amiss.phrases import listing, suggestion
@@ -82,7 +82,11 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
         return plain if is_json(text) else None
     nearest = np.maximum(np.searchsorted(list(found), list(lines), side="right") - 1, 0)
     carried = [*stamps, *filter(None, map(table.spelling, hints.verbatim))]
-    whole = frame.reindex(list(lines)).assign(**{title: frame[title].array[nearest] for title in carried})
+    whole = (
+        integers.with_room_for_gaps(frame)
+        .reindex(list(lines))
+        .assign(**{title: frame[title].array[nearest] for title in carried})
+    )
     whole[column] = whole[column].astype(object).where(whole.index.isin(frame.index), pd.Series(lines))
     return replace(table, frame=whole.reset_index(drop=True), lines=np.array(list(lines)))
 
@@ -137,9 +141,8 @@ def _table(values: list[Any], name: str) -> Table:
         values = [{names[key]: cell for key, cell in record.items()} for record in values]
     is_nested = any(isinstance(cell, dict) for record in values[:1000] for cell in record.values())
     try:
-        return memory.from_frame(
-            pd.json_normalize(values) if is_nested else pd.DataFrame(values), name, keep_index=False
-        )
+        frame = integers.frame_of_objects(list(map(memory.flat_record, values)) if is_nested else values)
+        return memory.from_frame(frame, name, keep_index=False)
     except UnicodeError as error:
         raise AmissError(f"{name} holds half of an escaped character; remove it") from error
 

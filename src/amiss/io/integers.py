@@ -1,0 +1,71 @@
+"""Keep integers whole. pandas makes floats of integers with a gap, and a float holds only 15 digits of an id."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+NULLABLE = {
+    pa.from_numpy_dtype(np.dtype(name.lower())): pd.api.types.pandas_dtype(name)
+    for name in ("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64")
+}
+EXACT_IN_FLOAT = 2**53
+
+
+def frame_of_arrow(source: Any) -> pd.DataFrame:
+    """A table of Arrow or polars. Only a column with gaps gets a nullable type."""
+    frame = pd.DataFrame(source.to_pandas(types_mapper=NULLABLE.get, integer_object_nulls=True, use_threads=False))
+    for j, dtype in enumerate(frame.dtypes):
+        if dtype in NULLABLE.values() and not frame.iloc[:, j].hasnans:
+            frame.isetitem(j, frame.iloc[:, j].to_numpy(dtype.numpy_dtype))
+    return frame
+
+
+def series_of_arrow(column: Any) -> pd.Series:
+    return column.to_pandas(types_mapper=NULLABLE.get if column.null_count else None)
+
+
+def frame_of_objects(data: Any) -> pd.DataFrame:
+    """A list of records, or a dict of lists."""
+    frame = pd.DataFrame(data)
+    doubtful = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f" and frame[name].hasnans]
+    if doubtful:
+        written = pd.DataFrame(data, dtype=object)
+        for name in doubtful:
+            if pd.api.types.infer_dtype(written[name].dropna()) == "integer":
+                frame[name] = _array_of(written[name])
+    return frame
+
+
+def with_room_for_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{name: _array_of(column) for name, column in frame.items() if column.dtype.kind in "iu"})
+
+
+def concatenated(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Frames end to end. pandas alone gives floats for signed beside unsigned, or beside a column of gaps."""
+    whole = pd.concat(frames, ignore_index=True)
+    for name in [name for name, dtype in whole.dtypes.items() if dtype.kind == "f"]:
+        parts = [frame[name] if name in frame else pd.Series(np.nan, frame.index) for frame in frames]
+        if any(part.dtype.kind in "iu" for part in parts) and all(map(_is_exact_integers, parts)):
+            whole[name] = _array_of(pd.concat([part.astype(object) for part in parts]))
+    return whole
+
+
+def _is_exact_integers(column: pd.Series) -> bool:
+    if column.dtype.kind in "iu":
+        return True
+    values = column.dropna().to_numpy(dtype=float)
+    return bool(((values == np.floor(values)) & (np.abs(values) < EXACT_IN_FLOAT)).all())
+
+
+def _array_of(cells: pd.Series) -> Any:
+    """Integers and gaps, in the type that holds them all; as text if none does."""
+    values = [None if is_gap else int(cell) for cell, is_gap in zip(cells, cells.isna(), strict=True)]
+    for kind in (pa.int64(), pa.uint64()):
+        try:
+            return NULLABLE[kind].__from_arrow__(pa.array(values, kind))
+        except OverflowError:
+            pass
+    return np.array([None if value is None else str(value) for value in values], dtype=object)
