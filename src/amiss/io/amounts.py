@@ -11,37 +11,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from amiss.io import units
+
 MISSING = {
     *("", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "none", "null", "nil", "<na>", "missing"),
     *("undefined", "no data", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
-SECONDS = {
-    "ns": 1e-9,
-    "us": 1e-6,
-    "μs": 1e-6,
-    "ms": 1e-3,
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
-    **dict.fromkeys(("day", "days"), 86400.0),
-}
-UNITS = "|".join(
-    [
-        *SECONDS,
-        "%",
-        "‰",
-        "[kKMGTP]?i?[Bb](?:ps|it)?",
-        "°?[CF]",
-        "[kmM]?(?:V|A|W|Wh|Hz|Pa|g|m)",
-        "K|bar|rpm|dBm?|req|ops|[$€£¥]",
-    ]
-)
 EXPONENT, INFINITY = r"(?:[eE][-+]?\d+)?", "(?i:inf(?:inity)?)"
 DIGITS = rf"(?:\d(?:[\d.,]|[ '’](?=\d{{3}}))*|[.,]\d+){EXPONENT}|{INFINITY}|∞"
+MONEY, MULTIPLIER = f"[{units.MONEY}]", f"[{''.join(units.MULTIPLIERS)}]"
+SYMBOL = rf"(?:[%‰]|{MONEY}|°?[^\W\d_]{{1,12}}[23]?)(?:/\w{{1,8}})?"
 AMOUNT = re.compile(
-    rf"(?P<sign>[-+]?)(?P<money>[$€£¥]?) ?(?P<digits>{DIGITS})"
-    rf"(?: ?(?P<unit>(?:{UNITS})(?:/\w+)?)|(?<=\d) ?(?P<suffix>°?[^\W\d_]{{1,12}}[23]?(?:/\w{{1,8}})?))?"
+    rf"(?P<sign>[-+]?)(?P<money>{MONEY}?) ?(?P<digits>{DIGITS})"
+    rf"(?: ?(?:(?P<multiplier>{MULTIPLIER})(?: |(?={MONEY})))?(?P<symbol>{SYMBOL}))?"
 )
+CODE = re.compile(r"\d+[dGJLMT]")  # `5G` and `3M` are more often names than amounts
 OWED = re.compile(r"([$€£¥]?) ?\(([^-+()]+)\)")  # an accountant's minus
 PLAIN = re.compile(rf"(?:\d+\.?\d*|\.\d+){EXPONENT}|{INFINITY}")
 WRITTEN = {  # by decimal mark: groups of three, or the Indian twos and a three
@@ -60,6 +44,10 @@ class Amount(NamedTuple):
     unit: str
     is_listed: bool = True  # False for a suffix that only the rest of its column can show to be a unit
 
+    def fits(self, suffix: str) -> bool:
+        """Whether its unit is a listed one, or converts to this suffix."""
+        return self.is_listed or (bool(suffix) and units.are_alike(self.unit, suffix))
+
 
 def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in MISSING
@@ -71,13 +59,17 @@ def amount_of(cell: str) -> Amount | None:
         plain = f"-{owed[1]}{owed[2]}"
     if len(plain) >= 400 or not (found := AMOUNT.fullmatch(plain.strip())):
         return None
-    unit = found["unit"] or found["suffix"] or found["money"]
-    return Amount(found["sign"], found["digits"].replace("∞", "inf"), unit, not found["suffix"])
+    sign, money, digits, multiplier, symbol = found.groups("")
+    if money and symbol in units.MULTIPLIERS:  # $1.2K
+        multiplier, symbol = symbol, ""
+    unit = f"{multiplier} {symbol or money}".strip()
+    is_listed = not unit or (units.is_known(unit) and not CODE.fullmatch(found[0]))
+    return Amount(sign, digits.replace("∞", "inf"), unit, is_listed) if is_listed or digits[-1].isdigit() else None
 
 
 def is_amount(cell: str, suffix: str = "") -> bool:
     """Whether the cell is a number: bare, in a listed unit, or with this suffix."""
-    if (found := amount_of(cell)) is None or not (found.is_listed or found.unit == suffix):
+    if (found := amount_of(cell)) is None or not found.fits(suffix):
         return False
     return bool(PLAIN.fullmatch(found.digits) or _marks(found.digits))
 
@@ -86,7 +78,7 @@ def shared_suffix(spellings: list[str]) -> str:
     """The unlisted unit of a column with these distinct cells. Codes such as `2xx` or `200 OK` have none."""
     cells = [cell for cell in spellings[:300] if not is_missing(cell) and cell != "0"]
     found = [(cell, each) for cell in cells if (each := amount_of(cell)) and not each.is_listed]
-    if len(found) <= 0.9 * len(cells) or len({each.unit for _, each in found}) > 1:
+    if len(found) <= 0.9 * len(cells) or not all(each.fits(found[0][1].unit) for _, each in found):
         return ""
     has_fractions = any(not each.digits.isdigit() for _, each in found)
     return found[0][1].unit if has_fractions or len(found) > (1 if " " in found[0][0] else 12) else ""

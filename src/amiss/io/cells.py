@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 
 from amiss.arrays import Bools, Floats, Ints
-from amiss.io import amounts
+from amiss.io import amounts, units
+from amiss.io.conversion import Measurements
 from amiss.io.table import Table
 
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
 SYNONYMS = {"yes": "true", "no": "false"}
 TRUTHS = {"true": "1", "false": "0"}
-NAMED_UNIT = re.compile(r"(?i)[ _(\[](ns|us|ms|s|sec|seconds)[)\]]?$")
 
 
 class Numbers(NamedTuple):
     values: Floats  # NaN for a gap
     stray: Bools  # neither a number nor a gap
-    units: Any = None  # each cell's, if any has one
+    symbols: pd.Categorical | None = None  # each cell's unit, if any has one
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -82,7 +82,7 @@ def is_free_text(column: pd.Series) -> bool:
 
 
 def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
-    """An unlisted unit counts if it is the given one, or if the column shares it."""
+    """The numbers as written, whatever their units. An unlisted unit counts if it is like the given one, or shared."""
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     if column.dtype.kind in "iufb":
@@ -90,51 +90,51 @@ def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
     codes, spellings = words(column)
     found = [amounts.amount_of(TRUTHS.get(key(word), word) if word.isalpha() else word) for word in spellings]
     suffix = unit or amounts.shared_suffix(spellings)
-    found = [each if each and (each.is_listed or each.unit == suffix) else None for each in found]
+    found = [each if each and (each.is_listed or units.are_alike(each.unit, suffix)) else None for each in found]
     values = np.array(list(map(amounts.value_of, found)), dtype=float)
     stray = np.isnan(values) & ~np.array(list(map(amounts.is_missing, spellings)), dtype=bool)
-    units = np.array([each.unit if each else "" for each in found], dtype=object)
-    return Numbers(values[codes], stray[codes], units[codes] if units.any() else None)
+    symbols = [each.unit if each else "" for each in found]
+    return Numbers(values[codes], stray[codes], pd.Categorical(symbols)[codes] if any(symbols) else None)
 
 
 def unit_of(table: Table, name: str) -> str:
-    """The unit to keep a column in: the one in its name if its cells are times, or else its commonest."""
-    units, named = parse_numbers(table.frame[name]).units, _named_unit(name)
-    commonest = "" if units is None else Counter(filter(None, units)).most_common(1)[0][0]
-    return named if named and commonest in amounts.SECONDS else commonest
+    """The unit to fit a column in; empty for plain numbers."""
+    measured = _measurements(table, name, parse_numbers(table.frame[name]))
+    return "" if measured is None else measured.usual_unit()
 
 
 def numbers(table: Table, name: str, unit: str = "", way_out: str = "or empty the cell to mark a gap") -> Floats:
-    """A column that must be numeric, in the unit that was fitted. Times convert; other units must agree."""
-    values, stray, units = parse_numbers(table.frame[name], unit)
+    """A column that must be numeric, in the unit that was fitted. A cell that does not convert is refused."""
+    values, stray, _ = parsed = parse_numbers(table.frame[name], unit)
     if stray.any():
         unclear = amounts.is_amount(spelling(table.frame[name].iloc[int(stray.argmax())]), unit)
         wanted = f"a number in {unit}" if unit else "a number"
         problem = "may have a decimal mark or a thousands separator; give --decimal . or --decimal ,"
         raise table.refuse(name, stray, problem if unclear else f"is not {wanted}; correct it, {way_out}")
-    if units is None:
+    if (measured := _measurements(table, name, parsed)) is None:
         return values
-    written = set(units) - {""}
-    unit = (
-        unit
-        or (_named_unit(name) if written <= amounts.SECONDS.keys() else "")
-        or (min(written) if len(written) == 1 else "")
-    )
-    factors = (
-        {each: size / amounts.SECONDS[unit] for each, size in amounts.SECONDS.items()}
-        if unit in amounts.SECONDS
-        else {unit: 1.0}
-    )
-    converted = values * np.array([factors.get(each, np.nan) for each in units])
-    if (odd := np.isnan(converted) & np.isfinite(values) & (values != 0)).any() or not unit:
-        fitting = f"is not in {unit}, as the column is" if unit else "is in another unit than others there"
-        raise table.refuse(name, odd if unit else (units != "") & (units != min(written)), f"{fitting}; use one unit")
-    return np.where(np.isnan(converted), values, converted)
+    converted = measured.converted(unit)
+    if (odd := np.isnan(converted) & ~np.isnan(values)).any():
+        written, label = measured.notations[measured.codes[odd.argmax()]]
+        given = f"is given in {label}, and so " if label and not written else ""
+        if unit := unit or measured.implied_unit():
+            raise table.refuse(name, odd, f"{given}is not in {unit}, as the column is; use one unit")
+        problem = "is in another unit than others there, and the column was fitted without one; use one unit"
+        raise table.refuse(name, odd, given + problem)
+    return converted
 
 
-def _named_unit(name: str) -> str:
-    found = NAMED_UNIT.search(name)
-    return "" if found is None or re.search("(?i)per.s", name) else found[1].lower().replace("seconds", "s")
+def numbers_or_gaps(table: Table, name: str, unit: str = "") -> Floats:
+    """Like `numbers`, but a cell that is no number, or does not convert, is NaN."""
+    measured = _measurements(table, name, parsed := parse_numbers(table.frame[name], unit))
+    return parsed.values if measured is None else measured.converted(unit)
+
+
+def _measurements(table: Table, name: str, parsed: Numbers) -> Measurements | None:
+    """None if nothing gives the column a unit."""
+    if parsed.symbols is None and name not in table.units:
+        return None
+    return Measurements.of(name, parsed.values, parsed.symbols, table.units.get(name))
 
 
 def words(column: pd.Series) -> tuple[Ints, list[str]]:

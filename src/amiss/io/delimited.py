@@ -16,7 +16,7 @@ from amiss.errors import AmissError, log
 from amiss.io import amounts, integers, layout
 from amiss.io.form import Hints
 from amiss.io.layout import Layout, Record
-from amiss.io.table import Table, plain_name
+from amiss.io.table import Table, plain_name, repeated
 from amiss.phrases import counted
 
 STRING = pa.large_string()
@@ -128,4 +128,6 @@ def _table(columns: list[Any], types: list[Any], lines: Ints, found: Layout, nam
         amounts.TEXT.__from_arrow__(each) if each.type == STRING else integers.series_of_arrow(each) for each in columns
     ]
     frame = pd.DataFrame(dict(enumerate(series)), copy=False).set_axis(pd.Index(found.names, dtype=object), axis=1)
-    return Table(frame, name, found.named, lines=lines)
+    labelled = zip(found.names, found.units, strict=False)
+    units = {title: repeated(symbol, len(frame)) for title, symbol in labelled if title and symbol}
+    return Table(frame, name, found.named, lines=lines, units=units)

@@ -10,7 +10,7 @@ from typing import Any
 
 from amiss import limits
 from amiss.errors import AmissError, log
-from amiss.io import amounts, cells, times
+from amiss.io import amounts, cells, times, units
 from amiss.io.form import Form, Hints
 from amiss.io.table import plain_name
 
@@ -21,7 +21,6 @@ MANY_ROWS = 20
 TABLE_FILE = r"(?i)\.[ct]sv(\.gz)?$"
 DECIMAL_COMMA = re.compile(r"-?\d+(\.\d{3})*(,\d+)?")
 ONE_COLUMN = {"text", "message", "msg", "line", "smiles"}
-UNIT = re.compile(rf"(?i)[(\[].*[)\]]|(?:{amounts.UNITS})(?:/\w+)?|units?|count|-|n/?a|1/s|utc|")
 
 Record = tuple[int, list[str]]
 """A row's cells, and the number of the line on which it ends."""
@@ -35,6 +34,7 @@ class Layout:
     names: tuple[str, ...]  # empty for a column without a name
     named: bool
     skip: int  # the lines before the first row
+    units: tuple[str, ...] = ()  # each column's, if a row of units gives them
 
 
 def of_text(text: str, name: str, form: Form, hints: Hints) -> Layout | None:
@@ -89,11 +89,13 @@ def of_records(records: list[Record], delimiter: str, name: str, form: Form, hin
     names = [rows[at][1][0].lstrip("#").strip() or rows[at][1][0], *rows[at][1][1:]]
     if len(names) == width - 1:  # the rows end in a delimiter, or begin with an index
         names = [*names, ""] if width - 1 not in used else ["", *names] if len(body) > 2 else names
-    if typed and at + 1 < first and any(units := rows[at + 1][1]) and _are_units(units):
-        at += 1
+    symbols: list[str] = []
+    if typed and at + 1 < first and any(labels := rows[at + 1][1]) and _are_units(labels):
+        is_shifted = len(labels) < width and names[1:] == rows[at][1]  # like the names, it has no cell for the index
+        symbols, at = list(map(units.of_label, ["", *labels] if is_shifted else labels)), at + 1
     if names == [str(j) for j in range(width)]:  # as pandas saves an array
         return Layout(delimiter, tuple(f"x{j}" for j in range(width)), False, rows[at][0])
-    return Layout(delimiter, tuple(names), True, rows[at][0])
+    return Layout(delimiter, tuple(names), True, rows[at][0], tuple(symbols))
 
 
 def reader(text: str, delimiter: str) -> Any:
@@ -248,7 +250,7 @@ def _is_name(cell: str) -> bool:
 
 
 def _are_units(row: list[str]) -> bool:
-    return sum(bool(UNIT.fullmatch(cell)) for cell in row) > len(row) / 2 and not any(map(_is_typed, row))
+    return sum(map(units.is_label, row)) > len(row) / 2 and not any(map(_is_typed, row))
 
 
 def _header_row(

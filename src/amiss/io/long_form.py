@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from amiss import limits
-from amiss.arrays import Ints
+from amiss.arrays import Bools, Ints
 from amiss.errors import AmissError, log
-from amiss.io import cells, times
+from amiss.io import cells, times, units
 from amiss.io.form import Hints
 from amiss.io.table import Table, plain_name
 
@@ -29,7 +29,8 @@ def widened(table: Table, hints: Hints) -> Table:
         return table
     columns, names = cells.levels(frame[metric])
     labels = [name for name in others if plain_name(name) in cells.LABEL_NAMES]
-    spare = {time, *labels, *filter(None, map(table.spelling, ("unit", "units")))}
+    unit_columns = list(filter(None, map(table.spelling, ("unit", "units"))))
+    spare = {time, *labels, *unit_columns}
     tags = [
         name
         for name in others
@@ -43,15 +44,40 @@ def widened(table: Table, hints: Hints) -> Table:
     if taken := set(names) & {time, *shared, *labels}:
         raise AmissError(f"{table.name} has a metric and a column named {taken.pop()!r}; rename one")
 
-    rows = _rows(table, time, shared, columns)
+    rows = _rows(table, time, shared, columns, present := frame[value].notna().to_numpy())
     wide = table.take(np.unique(rows, return_index=True)[1], anew=True)
     grid = np.full((len(names), len(wide)), np.nan, dtype=float if cells.holds_numbers(frame[value]) else object)
-    grid[columns, rows] = frame[value].to_numpy(grid.dtype, na_value=np.nan)
+    grid[columns[present], rows[present]] = frame[value][present].to_numpy(grid.dtype)
+    symbols = _symbols(frame[unit_columns[0]]) if unit_columns else table.units.get(value)
+    own_units = (
+        {} if symbols is None else _units_by_metric(symbols[present], names, columns[present], rows[present], len(wide))
+    )
     marks = {name: frame[name].groupby(rows).max() for name in labels}
     log.info(f"{table.name} is in long form: each {metric} becomes a column.")
     metrics = pd.DataFrame({name or "(empty)": row for name, row in zip(names, grid, strict=True)} | marks)
     keys = [name for name in others if name in (time, *shared)]
-    return replace(wide, frame=pd.concat([wide.frame[keys], metrics], axis=1), index=None)
+    return replace(wide, frame=pd.concat([wide.frame[keys], metrics], axis=1), index=None, units=own_units)
+
+
+def _symbols(labels: pd.Series) -> pd.Categorical:
+    """A column named `unit` may also say which machine it was, so only what is surely a unit counts."""
+    codes, spellings = cells.words(labels)
+    symbols = [units.of_label(word) if units.is_label(word) else "" for word in spellings]
+    return pd.Categorical(symbols)[codes]
+
+
+def _units_by_metric(
+    symbols: pd.Categorical, names: tuple[str, ...], columns: Ints, rows: Ints, count: int
+) -> dict[str, pd.Categorical]:
+    """The unit of each cell in the wide table, for the metrics that have any."""
+    symbols = symbols if "" in symbols.categories else symbols.add_categories("")
+    grid = np.full((len(names), count), blank := symbols.categories.get_loc(""), symbols.codes.dtype)
+    grid[columns, rows] = symbols.codes
+    return {
+        name: pd.Categorical.from_codes(codes, symbols.categories)
+        for name, codes in zip(names, grid, strict=True)
+        if (codes != blank).any()
+    }
 
 
 def _is_own_tag(tag: pd.Series, columns: Ints) -> bool:
@@ -76,13 +102,14 @@ def _with_tags(
     return cells.levels(pd.Series(np.array(titles, dtype=object)[codes]))
 
 
-def _rows(table: Table, time: str, tags: list[str], columns: Ints) -> Ints:
-    """Each value's row in the wide table. A repeated stamp gives another row."""
+def _rows(table: Table, time: str, tags: list[str], columns: Ints, present: Bools) -> Ints:
+    """Each value's row in the wide table. A second value for one stamp gives another row."""
     groups = _joined([np.zeros(len(table), np.int64), *(cells.levels(table.frame[tag])[0] for tag in tags)])
     moments = _joined([groups, cells.levels(table.frame[time])[0]])
     if (moments.max() + 1) * (columns.max() + 1) > len(table):  # some rows would have gaps
         moments = _near_moments(table, time, groups, columns, moments)
-    return _joined([moments, pd.Series(columns).groupby([moments, columns]).cumcount().to_numpy()])
+    count = pd.Series(present).groupby([moments, columns]).cumsum().to_numpy()
+    return _joined([moments, count.clip(min=1)])
 
 
 def _near_moments(table: Table, time: str, groups: Ints, columns: Ints, exact: Ints) -> Ints:

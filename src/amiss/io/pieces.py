@@ -159,7 +159,7 @@ def _from_text(content: BinaryIO, name: str, form: Form, hints: Hints) -> Iterat
             found = layout.of_text(text, name, form, hints)
         if is_json:
             mixed = records.from_log(text, name, hints, line) if hints.kind == "text" else None
-            yield mixed or reading.tidied(records.from_json(text, name, line), form, hints)
+            yield mixed or reading.tidied(records.from_json(text, name, hints, line), form, hints)
         elif found is None:
             yield reading.from_lines(text, line, name, hints)
         else:

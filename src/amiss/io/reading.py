@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pandas.api.types import union_categoricals
 
 from amiss import limits
 from amiss.errors import AmissError, log
@@ -33,7 +34,7 @@ from amiss.io import (
 )
 from amiss.io.files import unreadable
 from amiss.io.form import Form, Hints, Source
-from amiss.io.table import Table, plain_name
+from amiss.io.table import Table, plain_name, repeated
 from amiss.phrases import listing
 
 
@@ -157,7 +158,7 @@ def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
     if hints.kind == "text" and form.header is None and (mixed := records.from_log(text, name, hints)):
         return mixed
     if records.is_json(text) and form.header is None:
-        return tidied(records.from_json(text, name), form, hints)
+        return tidied(records.from_json(text, name, hints), form, hints)
     if graphs.is_sdf(text):
         return graphs.from_sdf(text, name)
     if (found := layout.of_text(text, name, form, hints)) is None:
@@ -193,7 +194,7 @@ def tidied_spreadsheet(table: Table, form: Form, hints: Hints, ends_file: bool =
 def joined(tables: Sequence[Table], name: str) -> Table:
     """Files with the same columns, in any order and letter case, are one table."""
     tables = [table for table in tables if len(table)] or tables[:1]
-    first, frames = tables[0], []
+    first, parts = tables[0], []
     if len(tables) == 1:
         return first
     if first.kind == "signal":
@@ -206,13 +207,22 @@ def joined(tables: Sequence[Table], name: str) -> Table:
                 f"{table.name} and {first.name} differ in their columns ({listing(sorted(own ^ set(names)))}); "
                 "give only files of one table"
             )
-        frames.append(table.frame.rename(columns=lambda column: names.get(plain_name(column), column)))
+        parts.append(table.renamed({column: names.get(plain_name(column), column) for column in table.frame}))
+    units = {
+        column: union_categoricals([_unit_labels(part, column) for part in parts])
+        for column in {column for part in parts for column in part.units}
+    }
     return replace(
         first,
-        frame=integers.concatenated(frames),
+        frame=integers.concatenated([part.frame for part in parts]),
+        units=units,
         name=name,
         lines=np.concatenate([-np.arange(len(table)) if table.lines is None else table.lines for table in tables]),
         files=np.repeat(np.array([table.name for table in tables], dtype=object), list(map(len, tables))),
         matrix=None if any(table.matrix is None for table in tables) else np.vstack([table.matrix for table in tables]),
         graphs=graphs.joined(tables),
     )
+
+
+def _unit_labels(table: Table, column: str) -> pd.Categorical:
+    return table.units[column] if column in table.units else repeated("", len(table))

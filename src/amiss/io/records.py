@@ -15,7 +15,7 @@ import pandas as pd
 
 from amiss import limits
 from amiss.errors import AmissError
-from amiss.io import delimited, integers, layout, memory, times
+from amiss.io import cloudwatch, delimited, integers, layout, memory, times
 from amiss.io.form import Form, Hints
 from amiss.io.table import Table, plain_name
 from amiss.phrases import listing, suggestion
@@ -32,7 +32,7 @@ def is_json(text: str) -> bool:
     return bool(JSON_START.match(NOTE.sub("", text[:10_000])))
 
 
-def from_json(text: str, name: str, first_line: int = 1) -> Table:
+def from_json(text: str, name: str, hints: Hints, first_line: int = 1) -> Table:
     """One document, or many one after another. Nested records give columns such as `disk.used`."""
     text, decoder, skip = (
         LAST_COMMA.sub("", NOTE.sub("", text)),
@@ -52,6 +52,9 @@ def from_json(text: str, name: str, first_line: int = 1) -> Table:
         values.append(value)
         lines.append(line)
         line += text.count("\n", start, at)
+    pages = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    if pages and all(map(cloudwatch.is_answer, pages)):
+        return cloudwatch.read(pages, name, hints)
     if len(values) == 1 and (series := _from_prometheus(values[0], name)) is not None:
         return series
     if len(values) == 1 and (inner := _listed(values[0])) is not None:

@@ -1,7 +1,7 @@
 """An input, whatever it came from, and where each of its rows stood."""
 
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,11 @@ from amiss.phrases import suggestion
 def plain_name(name: str) -> str:
     """What two spellings of one column's name share."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def repeated(symbol: str, rows: int) -> pd.Categorical:
+    """One unit for every row."""
+    return pd.Categorical.from_codes(np.zeros(rows, np.int8), [symbol])
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,9 @@ class Table:
     kind: str | None = None  # if the file's format tells
     day_first: bool | None = None  # if the user told
     decimal: str | None = None  # the mark, if numbers that were written as text showed one
+    units: dict[str, pd.Categorical] = field(
+        default_factory=dict
+    )  # by column: each row's, from a row or column of units
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -42,13 +50,17 @@ class Table:
         parts = {name: getattr(self, name) for name in ("index", "lines", "files", "matrix", "graphs")}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         frame = self.frame.iloc[rows].reset_index(drop=True)
-        return replace(self, frame=frame, rows=None if anew else self.positions()[rows], **taken)
+        units = {name: labels[rows] for name, labels in self.units.items()}
+        return replace(self, frame=frame, units=units, rows=None if anew else self.positions()[rows], **taken)
 
     def positions(self) -> Ints:
         return np.arange(len(self)) if self.rows is None else self.rows
 
     def renamed(self, names: dict[str, str]) -> Self:
-        return replace(self, frame=self.frame.rename(columns=names)) if names else self
+        if not names:
+            return self
+        units = {names.get(name, name): labels for name, labels in self.units.items()}
+        return replace(self, frame=self.frame.rename(columns=names), units=units)
 
     def spelling(self, name: str) -> str | None:
         """The column of this name, or the one that differs from it in case or spacing alone."""
