@@ -97,7 +97,8 @@ FILES = {
 
 
 def _form_options(command: Parser) -> None:
-    add = command.add_argument_group("how the file is written (only needed when a message asks)").add_argument
+    group = command.add_argument_group("how the file is written (only needed when a message asks)")
+    add, add_order = group.add_argument, group.add_mutually_exclusive_group().add_argument
     add("--encoding", help="such as utf-8 or cp1252")
     add(
         "--delimiter",
@@ -106,8 +107,9 @@ def _form_options(command: Parser) -> None:
     )
     add("--header", action=argparse.BooleanOptionalAction, help="the first row names the columns")
     add("--decimal", metavar="MARK", help=". or ,")
-    add("--day-first", action="store_const", const=True, help="01/02/2026 is in February")
-    add("--month-first", dest="day_first", action="store_const", const=False, help="01/02/2026 is in January")
+    add_order("--day-first", action="store_const", const=True, help="01/02/2026 is in February")
+    add_order("--month-first", dest="day_first", action="store_const", const=False, help="01/02/2026 is in January")
+    add_order("--year-first", action="store_const", const=True, help="26/03/04 is in 2026")
     add("--sheet", help="of a workbook")
 
 

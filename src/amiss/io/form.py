@@ -2,9 +2,11 @@
 
 import codecs
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from amiss.errors import AmissError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class FormOptions(TypedDict, total=False):
@@ -15,6 +17,7 @@ class FormOptions(TypedDict, total=False):
     header: bool
     decimal: str
     day_first: bool
+    year_first: bool
     sheet: str
 
 
@@ -28,16 +31,25 @@ class Form:
     decimal: str | None = None
     day_first: bool | None = None
     sheet: str | None = None
+    year_first: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise AmissError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
         if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
             raise AmissError(f"the delimiter must be one plain character, not {self.delimiter!r}")
+        if self.year_first and self.day_first:
+            raise AmissError("a date cannot have both the day and the year first; give one of the two")
         try:
             codecs.decode(b"", self.encoding or "utf-8").encode()
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise AmissError(f"unknown encoding {self.encoding!r}; give a name such as utf-8 or cp1252") from error
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        if self.year_first:
+            return "ymd"
+        return None if self.day_first is None else "dmy" if self.day_first else "mdy"
 
 
 @dataclass(frozen=True)

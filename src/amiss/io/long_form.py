@@ -1,5 +1,6 @@
 """Pivot the long form, `time, service, metric, value`, to one row for each time and service."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from amiss import limits
 from amiss.arrays import Bools, Ints
 from amiss.errors import AmissError, log
-from amiss.io import cells, times, units
+from amiss.io import cells, dates, times, units
 from amiss.io.form import Hints
 from amiss.io.table import Table, plain_name
 
@@ -114,9 +115,7 @@ def _rows(table: Table, time: str, tags: list[str], columns: Ints, present: Bool
 
 def _near_moments(table: Table, time: str, groups: Ints, columns: Ints, exact: Ints) -> Ints:
     """Metrics are scraped one after another, so stamps that are close beside the usual step are one moment."""
-    try:
-        when = times.read(table, time, times.Style("UTC", date_order="dmy"), groups)
-    except AmissError:  # it is raised again when the model reads the times
+    if (when := _times(table, time, groups)) is None:
         return exact
     order = np.lexsort((when.seconds, groups))
     seconds, groups, columns = when.seconds[order], groups[order], columns[order]
@@ -129,6 +128,14 @@ def _near_moments(table: Table, time: str, groups: Ints, columns: Ints, exact: I
             opened, count = (group, second), count + 1
         moments[row] = count
     return moments
+
+
+def _times(table: Table, time: str, groups: Ints) -> times.Times | None:
+    """To tell which stamps are close, any order of dates will do. The model reads them again, and names a fault."""
+    for order in (None, *dates.FIRST_PART):
+        with suppress(AmissError):
+            return times.read(table, time, times.Style("UTC", date_order=order), groups)
+    return None
 
 
 def _joined(codes: list[Ints]) -> Ints:

@@ -56,13 +56,14 @@ def finished(table: Table, form: Form, hints: Hints) -> Table:
     """Reshape a whole table, if its rows are not yet its items."""
     if not len(table):
         raise AmissError(f"{table.name} has no rows; check the export that made it")
+    table = replace(table, date_order=form.date_order)
     if hints.kind in (None, "graphs") and all(map(table.spelling, ("graph", "source", "target"))):
         return graphs.from_edge_table(table)
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and hints.kind in (None, "metrics", "signal"):
         table = long_form.widened(table, hints)
-    return replace(table, day_first=form.day_first)
+    return table
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import pandas as pd
 
 from amiss.arrays import Bools, Ints
 from amiss.errors import AmissError
+from amiss.io.form import DateOrder
 from amiss.phrases import suggestion
 
 
@@ -36,7 +37,7 @@ class Table:
     matrix: Any = None  # an array or a sparse matrix, whole. The frame of a sparse one has no columns.
     graphs: Any = None  # a GraphBatch, with a graph for each row
     kind: str | None = None  # if the file's format tells
-    day_first: bool | None = None  # if the user told
+    date_order: DateOrder | None = None  # if the user told
     decimal: str | None = None  # the mark, if numbers that were written as text showed one
     units: dict[str, pd.Categorical] = field(
         default_factory=dict

@@ -11,6 +11,7 @@ import pyarrow as pa
 from amiss.arrays import Floats, Ints
 from amiss.errors import AmissError
 from amiss.io import cells, dates
+from amiss.io.form import DateOrder
 from amiss.io.table import Table
 
 SURELY_TIME = re.compile(
@@ -35,7 +36,7 @@ class Times(NamedTuple):
     seconds: Floats  # since 1970 in UTC, or as given if the times are plain numbers
     clock: Floats  # the same by the local wall clock; NaN for plain numbers
     shown: pd.Series  # for the result
-    date_order: dates.DateOrder | None = None  # if the dates were written in a way that tells
+    date_order: DateOrder | None = None  # if the user or the dates told
 
 
 class Style(NamedTuple):
@@ -43,7 +44,7 @@ class Style(NamedTuple):
 
     timezone: str
     dated: bool | None = None  # whether it holds dates rather than plain numbers
-    date_order: dates.DateOrder | None = None
+    date_order: DateOrder | None = None
 
 
 def zone(name: str) -> ZoneInfo:
@@ -116,7 +117,7 @@ def ticks_per_second(stamp: float) -> float | None:
 
 def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
     """Read a time column. Times without an offset are in the style's zone; `groups` tells their series apart."""
-    column, order = table.frame[name], None
+    column, order = table.frame[name], table.date_order
     if column.isna().any():
         raise table.refuse(name, column.isna().to_numpy(), "is no time; fill it in or remove the row")
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -182,16 +183,15 @@ def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
     return np.asarray(seconds)
 
 
-def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, dates.DateOrder | None]:
+def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, DateOrder | None]:
     texts = table.frame[name].astype(str)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
         try:
             pa.array(texts[:1]).cast(kind)
-            return pa.array(texts).cast(kind).to_pandas(), None
+            return pa.array(texts).cast(kind).to_pandas(), table.date_order
         except pa.ArrowInvalid:
             pass
-    texts, day_first = dates.as_iso(table, name, None if style.date_order is None else style.date_order == "dmy")
-    order: dates.DateOrder | None = None if day_first is None else "dmy" if day_first else "mdy"
+    texts, order = dates.as_iso(table, name, style.date_order)
     stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     if stamps.isna().any():
         raise table.refuse(name, stamps.isna().to_numpy(), dates.NO_TIME)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from amiss import kinds
 from amiss.io import cells
-from amiss.io.dates import DateOrder
 from amiss.io.embedding import EmbeddingModel
+from amiss.io.form import DateOrder
 from amiss.phrases import listing
 from amiss.record import Record
 from amiss.rows import Column
