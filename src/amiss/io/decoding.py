@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from amiss import limits
 from amiss.errors import AmissError
@@ -14,31 +14,21 @@ ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with m
 BYTE_ORDER_MARK = "\ufeff"
 
 
-def encoding_of(sample: bytes, name: str) -> str:
-    """The encoding of a file, given all of it or its first lines. ASCII is UTF-8 with no other letter yet."""
-    # Without preemptive_behaviour, a log that quotes `charset=windows-1252` is not taken at its word.
-    if (found := from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()) is None:
-        raise AmissError(f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding")
-    return "utf_8" if found.encoding == "ascii" else found.encoding
+def whole_text(content: bytes | str, name: str, encoding: str | None) -> str:
+    if not isinstance(content, str):
+        with _undecodable_refused(name, encoding):
+            content = content.decode(encoding) if encoding else str(_detected(content, name))
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(content, final=True)
+    check_line_lengths(text, name)
+    return text.removeprefix(BYTE_ORDER_MARK)
 
 
 @contextmanager
-def as_text(file: BinaryIO, name: str, encoding: str) -> Iterator[TextIO]:
-    try:
-        with io.TextIOWrapper(file, encoding) as text:
-            yield text
-    except UnicodeError as error:
-        raise AmissError(f"{name} is not all {encoding} text; give its --encoding, such as cp1252") from error
-
-
-def whole_text(content: bytes | str, name: str, encoding: str | None) -> str:
-    if isinstance(content, str):
-        text = io.StringIO(content, newline=None).read()
-    else:
-        with as_text(io.BytesIO(content), name, encoding or encoding_of(content, name)) as file:
-            text = file.read()
-    check_line_lengths(text, name)
-    return text.removeprefix(BYTE_ORDER_MARK)
+def as_text(file: BinaryIO, first_lines: bytes, name: str, encoding: str | None) -> Iterator[TextIO]:
+    """A file too large to decode at once. Its first lines tell the encoding, and ASCII there may go on as UTF-8."""
+    encoding = encoding or _detected(first_lines, name).encoding.replace("ascii", "utf_8")
+    with _undecodable_refused(name, encoding), io.TextIOWrapper(file, encoding) as text:
+        yield text
 
 
 def check_line_lengths(text: str, name: str, first_line: int = 1) -> None:
@@ -48,3 +38,19 @@ def check_line_lengths(text: str, name: str, first_line: int = 1) -> None:
             line = first_line + text.count("\n", 0, at)
             raise AmissError(f"{name}, line {line} is over the limit of {limits.LINE_BYTES >> 20} MB; split it")
         at = end + 1
+
+
+def _detected(data: bytes, name: str) -> CharsetMatch:
+    """A log that quotes `charset=windows-1252` is not taken at its word, as preemptive_behaviour would have it."""
+    if (found := from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()) is None:
+        raise AmissError(f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding")
+    return found
+
+
+@contextmanager
+def _undecodable_refused(name: str, encoding: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        problem = f"is not all {encoding} text" if encoding else "is not all in one encoding"
+        raise AmissError(f"{name} {problem}; give its --encoding, such as cp1252") from error

@@ -171,7 +171,7 @@ def _from_text(content: BinaryIO, name: str, form: Form, hints: Hints) -> Iterat
 def _blocks(content: BinaryIO, name: str, form: Form) -> Iterator[str]:
     start, _ = content.read(ENCODING_SAMPLE), content.seek(0)
     whole_lines = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
-    with decoding.as_text(content, name, form.encoding or decoding.encoding_of(whole_lines, name)) as file:
+    with decoding.as_text(content, whole_lines, name, form.encoding) as file:
         block = _block(file, name).removeprefix(decoding.BYTE_ORDER_MARK)
         while block:
             yield block
