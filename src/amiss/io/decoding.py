@@ -10,7 +10,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 from amiss import limits
 from amiss.errors import AmissError
 
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with more to choose from, £ is read as Ł
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with more to choose from, £ is read as Ł
 BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -25,8 +25,8 @@ def whole_text(content: bytes | str, name: str, encoding: str | None) -> str:
 
 @contextmanager
 def as_text(file: BinaryIO, first_lines: bytes, name: str, encoding: str | None) -> Iterator[TextIO]:
-    """A file too large to decode at once. Its first lines tell the encoding, and ASCII there may go on as UTF-8."""
-    encoding = encoding or _detected(first_lines, name).encoding.replace("ascii", "utf_8")
+    """A file too large to decode at once. Its first lines tell the encoding; if they are ASCII, that is UTF-8."""
+    encoding = encoding or _detected(first_lines, name).encoding
     with _undecodable_refused(name, encoding), io.TextIOWrapper(file, encoding) as text:
         yield text
 

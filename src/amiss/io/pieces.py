@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 LARGE = 2**27  # bytes of values: a smaller input is read whole, and its rows may come in any order
 PIECE = 2**24
 PART = 2**27  # of Parquet, for one worker at a time
-ENCODING_SAMPLE = 2**23  # bytes: from 10 MB on, charset-normalizer may rank cp1252 above ASCII for the same text
+ENCODING_SAMPLE = 2**23  # bytes: from 10 MB on, charset-normalizer may rank cp1252 above UTF-8 for plain ASCII
 PACKED = 5  # about how much gzip shrinks a table
 
 
