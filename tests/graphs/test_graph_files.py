@@ -131,6 +131,15 @@ def test_a_cxsmiles_extension_belongs_to_the_molecule_and_not_to_its_name(tmp_pa
         assert_same(tmp_path / file, ["CC(N)O", "*CO", "[NH3]->[Pt]<-[NH3]", "CCO", "CCN"])
 
 
+@pytest.mark.parametrize("count", [1, 30])
+@pytest.mark.parametrize("line", ["{0}\t{1}", "{0} |&1:{2}| {1}", "{0} |&1:{2},r| {1}", "{0} |&1:{2}|\t{1}"])
+def test_lines_of_smiles_that_split_evenly_are_no_table(tmp_path, line, count):
+    records = [("C" * size + "[C@H](N)O", f"m{size}", size) for size in range(2, 2 + count)]
+    (tmp_path / "set.smi").write_text("".join(line.format(*record) + "\n" for record in records))
+    assert list(amiss.read_graphs(tmp_path / "set.smi").ids) == [name for _, name, _ in records]
+    assert_same(tmp_path / "set.smi", [smiles for smiles, _, _ in records])
+
+
 @pytest.mark.parametrize("extension", ["|unknown|", "|&1:1"])
 def test_a_cxsmiles_extension_that_cannot_be_read_is_named(extension):
     batch = amiss.read_graphs(["CCN", f"C[C@H](N)O {extension}"])

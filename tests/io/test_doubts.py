@@ -170,3 +170,24 @@ def test_open_files_and_single_rows(frame):
     head, first, second, *_ = text.split("\n")
     for note in ("# note", "# note, with a comma"):
         np.testing.assert_allclose(values(io.StringIO(f"{head}\n{first}\n{note}\n{second}\n"), schema), expected[:2])
+
+
+@pytest.mark.parametrize("words", [["créé", "été", "réglé"], ["Größe", "Müller"], ["£5", "µs", "°C"], ["東京", "障害"]])
+@pytest.mark.parametrize("rows", [40, 400])
+def test_utf_8_that_is_dense_with_accents_is_read_as_that(tmp_path, rng, words, rows):
+    frame = pd.DataFrame({"name": rng.choice(words, rows), "x": rng.random(rows).round(2)})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert list(
+        amiss.fit(frame, by=[], categories="name").explain(tmp_path / "t.csv").query("part == 'name'")["value"]
+    ) == list(frame["name"])
+
+
+def test_a_channels_unit_is_kept(tmp_path, rng):
+    volts = np.sin(np.arange(500) / 3) + rng.normal(0, 0.05, 500)
+    for unit, values in {"V": volts, "mV": 1000 * volts}.items():
+        rows = "".join(f"{row},{value}\n" for row, value in enumerate(values))
+        (tmp_path / unit).write_text(f"time,probe\ns,{unit}\n{rows}")
+    model = amiss.fit(tmp_path / "V", kind="signal")
+    assert list(model.check(tmp_path / "mV")["score"]) == pytest.approx(
+        list(model.check(tmp_path / "V")["score"]), abs=1e-3
+    )

@@ -1,6 +1,7 @@
 """From bytes to text whose lines end in a line feed."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
@@ -41,8 +42,12 @@ def check_line_lengths(text: str, name: str, first_line: int = 1) -> None:
 
 
 def _detected(data: bytes, name: str) -> CharsetMatch:
-    """A log that quotes `charset=windows-1252` is not taken at its word, as preemptive_behaviour would have it."""
-    if (found := from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()) is None:
+    """Of the encodings that fit, UTF-8 comes first: other text is hardly ever valid UTF-8.
+
+    The default threshold would drop it for `créé`, and preemptive_behaviour would believe a quoted `charset=`.
+    """
+    fitting = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if (found := min(fitting, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)) is None:
         raise AmissError(f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding")
     return found
 

@@ -96,6 +96,17 @@ def are_smiles(lines: list[str]) -> bool:
     return len(fitting) > 0.8 * len(starts) and len(set(fitting)) > 0.3 * len(starts) and max(map(len, fitting)) > 3
 
 
+def is_smiles_file(text: str, name: str) -> bool:
+    """Whether the lines hold a SMILES string and at most a name. The bars and commas of CXSMILES split no cells."""
+    lines = [line.strip() for line in text[:200_000].split("\n")[:200] if not line.startswith("#")]
+    records = [found for line in lines if (found := SMILES_LINE.match(line))]
+    if not records or any("\t" in record[2] for record in records):
+        return False
+    first = records[0][0]
+    has_no_columns = SMILES.fullmatch(first.split()[0]) or first.casefold().split() == ["smiles", "name"]
+    return bool(has_no_columns) and (name.lower().endswith(".smi") or are_smiles(lines))
+
+
 def from_smiles_lines(lines: list[str], name: str, first_line: int) -> Table:
     """A SMILES string on each line, and perhaps a name after it. Blank lines, comments and a header are no records."""
     parts = {

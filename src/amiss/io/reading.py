@@ -162,6 +162,9 @@ def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
         return tidied(records.from_json(text, name, hints), form, hints)
     if graphs.is_sdf(text):
         return graphs.from_sdf(text, name)
+    may_be_smiles = hints.kind in (None, "graphs") and not (form.header or form.delimiter)
+    if may_be_smiles and graphs.is_smiles_file(text, name):
+        return graphs.from_smiles_lines(text.split("\n"), name, 1)
     if (found := layout.of_text(text, name, form, hints)) is None:
         return from_lines(text, 1, name, hints)
     if found.skip > 1:

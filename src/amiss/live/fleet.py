@@ -153,7 +153,7 @@ class Fleet:
             if (name := table.spelling(column.name)) is None:
                 columns[column.name] = np.nan
             elif column.levels is None and not cells.holds_numbers(table.frame[name]):
-                columns[name] = cells.parse_numbers(table.frame[name]).values
+                columns[name] = cells.numbers_or_gaps(table, name, column.unit)
         return data_of(Table(table.frame.assign(**columns), SOURCE), schema)
 
     def _greet(self, data: Data, now: float, quietly: bool = False) -> None:

@@ -91,8 +91,12 @@ def _layout(table: Table, choices: Choices) -> Schema:
 
 def _with_columns_checked(table: Table, schema: Schema, choices: Choices) -> Schema:
     """Only once the groups are known: until then, a column that names them passes for a category."""
-    if schema.kind != "metrics":
+    if schema.kind not in ("metrics", "signal"):
         return schema
+    if schema.kind == "signal":
+        return schema.replace(
+            columns=tuple(each.replace(unit=cells.unit_of(table, each.name)) for each in schema.columns)
+        )
     categories = set(map(table.find, names(choices.categories)))
     return schema.replace(columns=tuple(feature(table, each.name, each.name in categories) for each in schema.columns))
 
@@ -162,7 +166,7 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
 
 def _smiles_column(table: Table, candidates: list[str], choices: Choices) -> str | None:
     chosen = list(map(table.find, names(choices.columns)))
-    found = [name for name in chosen or candidates if "smiles" in re.split(r"[\W_]", plain_name(name))]
+    found = [name for name in chosen or candidates if {"smiles", "cxsmiles"} & {*re.split(r"[\W_]", plain_name(name))}]
     return next(iter(found), None)
 
 

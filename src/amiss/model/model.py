@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from amiss.errors import AmissError
-from amiss.io import archive, files, results
+from amiss.io import archive, files, integers, results
 from amiss.io.files import PathLike
 from amiss.io.form import FormOptions, Source
 from amiss.io.inputs import input_files
@@ -61,7 +61,7 @@ class Model:
         def work(plan: Plan | None) -> pd.DataFrame:
             with kept_in(state, baselines) as carried:
                 pieces = [each.result() for each in piecewise.checks(baselines, source, plan, rate, frozen, carried)]
-                return pieces[0] if plan is None else pd.concat(pieces, ignore_index=True)
+                return pieces[0] if plan is None else integers.concatenated(pieces)
 
         return piecewise.in_pieces_or_whole(source, work)
 
