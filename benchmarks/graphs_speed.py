@@ -15,7 +15,7 @@ from common import best_time, one_thread, print_table
 from rdkit import Chem
 
 import amiss
-from amiss.graphs.batch import Shapes
+from amiss.items.graphs import Shapes
 
 
 def for_grakel(batch):

@@ -9,8 +9,8 @@ from common import best_times, one_thread, print_table
 
 import amiss
 from amiss.io import reading
-from amiss.io.form import Hints
-from amiss.model.data import data_of
+from amiss.io.options import Hints
+from amiss.schema.batch import data_of
 
 ROWS = 1_000_000
 

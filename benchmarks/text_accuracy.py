@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 
 import amiss
-from amiss.io import embedding
+from amiss.text import embedding
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SETS = ("sms_spam", "clinc150", "bgl_logs", "thucnews_zh", "xsid_ja")

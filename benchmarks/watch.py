@@ -11,10 +11,10 @@ import pandas as pd
 import psutil
 from common import one_thread, print_table
 
-from amiss.io.history import TIME, History, stamps_of
-from amiss.live import checkpoint
-from amiss.live.config import Config
-from amiss.live.fleet import Fleet, untrained
+from amiss.monitor import checkpoint
+from amiss.monitor.config import Config
+from amiss.monitor.groups import Fleet, untrained
+from amiss.monitor.sources.history import TIME, History, stamps_of
 
 METRICS, START, LEARNT = 20, 1.7e9, 1440
 

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import amiss
 from amiss import samples
-from amiss.io import embedding_files
+from amiss.text import embedding_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -19,8 +19,8 @@ import amiss
 from amiss import kinds
 from amiss.cli import main
 from amiss.cli.arguments import parser
-from amiss.live import config
-from amiss.model.evaluation import Evaluation
+from amiss.monitor import config
+from amiss.reporting.evaluation import Evaluation
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 TARGETS = re.findall(r"^([\w./-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
@@ -204,7 +204,7 @@ def test_the_monitors_page_has_every_key():
 
 def test_the_architecture_has_every_layer():
     [contract] = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
-    modules = " | ".join(contract["layers"]).split(" | ")
+    modules = re.findall(r"\w+", " ".join(contract["layers"]))
     assert not missing(modules, (ROOT / "docs" / "architecture.md").read_text("utf-8"))
 
 

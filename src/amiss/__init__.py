@@ -9,30 +9,30 @@ from typing import TYPE_CHECKING, Any
 from amiss.errors import AmissError
 
 if TYPE_CHECKING:
-    from amiss.graphs.batch import GraphBatch as GraphBatch
-    from amiss.model.changes import changes as changes
-    from amiss.model.data import read_graphs as read_graphs
-    from amiss.model.fitting import fit as fit
-    from amiss.model.model import Model as Model
-    from amiss.model.model import evaluate as evaluate
-    from amiss.model.model import load as load
-    from amiss.model.scanning import scan as scan
-    from amiss.pictures.report import report as report
+    from amiss.fitting.fit import fit as fit
+    from amiss.fitting.scan import scan as scan
+    from amiss.items.graphs import GraphBatch as GraphBatch
+    from amiss.model import Model as Model
+    from amiss.model import evaluate as evaluate
+    from amiss.model import load as load
+    from amiss.reporting.html.report import report as report
+    from amiss.schema.batch import read_graphs as read_graphs
+    from amiss.signals.changepoints.search import changes as changes
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "fit": "model.fitting",
-    "scan": "model.scanning",
-    "evaluate": "model.model",
-    "changes": "model.changes",
-    "read_graphs": "model.data",
-    "GraphBatch": "graphs.batch",
-    "report": "pictures.report",
-    "Model": "model.model",
-    "load": "model.model",
+    "fit": "fitting.fit",
+    "scan": "fitting.scan",
+    "evaluate": "model",
+    "changes": "signals.changepoints.search",
+    "read_graphs": "schema.batch",
+    "GraphBatch": "items.graphs",
+    "report": "reporting.html.report",
+    "Model": "model",
+    "load": "model",
 }
-_PACKAGES = ("calibration", "dask", "directions", "graphs", "io", "metrics", "signals", "sklearn")
+_PACKAGES = ("dask", "directions", "graphs", "metrics", "signals", "sklearn")
 
 __all__ = ["AmissError", "GraphBatch", "Model", "changes", "evaluate", "fit", "load", "read_graphs", "report", "scan"]
 

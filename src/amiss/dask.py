@@ -11,18 +11,20 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from amiss._utils.extras import require
+from amiss.engine.scorer import check_rate
 from amiss.errors import AmissError
-from amiss.extras import require
-from amiss.io import files, results
-from amiss.io.form import FormOptions, Hints, Source
-from amiss.io.pieces import Part, Plan
-from amiss.model import fitting, large
-from amiss.model.data import hints_of
-from amiss.model.judge import check_rate
-from amiss.model.model import Model
-from amiss.model.shares import check_share, count_rows, fit_share, pool_part, sample_part, survey_part, united
-from amiss.model.summary import Summary
-from amiss.model.survey import Survey
+from amiss.fitting import fit as fitting
+from amiss.fitting import sample as large
+from amiss.fitting.shares import check_share, count_rows, fit_share, pool_part, sample_part, survey_part, united
+from amiss.fitting.survey import Survey
+from amiss.io import write
+from amiss.io.chunking import Part, Plan
+from amiss.io.options import FormOptions, Hints, Source
+from amiss.model import Model
+from amiss.reporting.summary import Summary
+from amiss.schema.batch import hints_of
+from amiss.storage import atomic
 
 Submit = Callable[..., Any]
 
@@ -51,7 +53,7 @@ def fit(data: Any, client: Any = "local", **choices: Any) -> Model:
 
 
 def check(
-    model: Model, data: Any, output: files.PathLike | None = None, client: Any = "local", rate: float = 0.01,
+    model: Model, data: Any, output: atomic.PathLike | None = None, client: Any = "local", rate: float = 0.01,
     *, frozen: bool = False, **form: Unpack[FormOptions],
 ) -> Summary:  # fmt: skip
     """Check files, and return the summary. Independent items go part by part, and streams group by group.
@@ -68,9 +70,7 @@ def check(
             if is_stream
             else [(*each, 0) for each in _starts(plan, hints_of(baselines.schema), submit)]
         )
-        paths = [
-            folder and folder / f"part-{number:05}{results.format_of(output or '-')}" for number in range(len(jobs))
-        ]
+        paths = [folder and folder / f"part-{number:05}{write.format_of(output or '-')}" for number in range(len(jobs))]
         summaries = [
             submit(check_share, shared, plan, *job, shares, path, rate, frozen)
             for job, path in zip(jobs, paths, strict=True)
@@ -115,16 +115,16 @@ def _cluster(given: Any) -> Iterator[tuple[Submit, int]]:
 
 
 @contextmanager
-def _folder(output: files.PathLike | None) -> Iterator[Path | None]:
+def _folder(output: atomic.PathLike | None) -> Iterator[Path | None]:
     """A hidden folder that takes the output's name when the block ends well."""
     if output is None:
         yield None
         return
-    if (target := Path(output).expanduser().resolve()).exists() or output == results.STANDARD_OUTPUT:
+    if (target := Path(output).expanduser().resolve()).exists() or output == write.STANDARD_OUTPUT:
         raise AmissError(f"{output} is there already, or is no folder; workers write their parts in a new one")
-    results.check_destination(output)
+    write.check_destination(output)
     (draft := target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")).mkdir()
-    with files.unwinding_on_termination():
+    with atomic.unwinding_on_termination():
         try:
             yield draft
             for lost in draft.glob(".*.part"):  # a killed worker's

@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import Any
 
-from amiss.detector import Detector
+from amiss._utils.formatting import suggestion
+from amiss.base import Detector
 from amiss.errors import AmissError
-from amiss.phrases import suggestion
 
 # The first method of a kind is its default. A class is imported only when it is used.
 METHODS = {
@@ -26,9 +26,9 @@ METHODS = {
         "vmf": "amiss.directions.vmf:Vmf",
     },
     "text": {
-        "neighbors": "amiss.directions.text_neighbors:TextNeighbors",
-        "mixture": "amiss.directions.text_centres:TextMixture",
-        "vmf": "amiss.directions.text_centres:TextVmf",
+        "neighbors": "amiss.text.neighbors:TextNeighbors",
+        "mixture": "amiss.text.centres:TextMixture",
+        "vmf": "amiss.text.centres:TextVmf",
     },
 }
 

@@ -8,15 +8,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from amiss.arrays import Floats, Ints
-from amiss.directions.corpus import Corpus, Texts
+from amiss._utils.arrays import Floats, Ints
+from amiss.engine.baselines import Baseline
+from amiss.engine.scorer import check_rate
+from amiss.fitting import fit
 from amiss.graphs.kernels import wl_features
-from amiss.model import fitting
-from amiss.model.baselines import Baseline
-from amiss.model.data import read_graphs
-from amiss.model.deciding import Choices
-from amiss.model.judge import check_rate
-from amiss.model.model import Model
+from amiss.model import Model
+from amiss.schema.batch import read_graphs
+from amiss.schema.infer import Choices
+from amiss.text.corpus import Corpus, Texts
 
 LEAST_SAMPLES = 5
 
@@ -42,7 +42,7 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         X = self._validated(X, reset=True)
         every = [f"x{j}" for j in range(X.shape[1])] if isinstance(X, np.ndarray) and X.ndim == 2 else None
         choices = Choices(self.kind, ordered=False, columns=every)
-        table, untrained = fitting.prepare(X, choices, self.method, dict(self.options or {}))
+        table, untrained = fit.prepare(X, choices, self.method, dict(self.options or {}))
         data, source = untrained.normal_part(table)
         detector = untrained.fitted(data.items[next(iter(data.groups.values())).rows])
         group = Baseline((), len(data.table), detector.method, detector)

@@ -8,8 +8,8 @@ import pytest
 
 import amiss
 from amiss.io import reading
-from amiss.io.form import Hints
-from amiss.model.data import data_of
+from amiss.io.options import Hints
+from amiss.schema.batch import data_of
 
 
 @pytest.fixture

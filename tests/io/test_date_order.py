@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import amiss
-from amiss.io import reading, times
-from amiss.io.form import Hints
+from amiss.io import reading
+from amiss.io.options import Hints
+from amiss.io.values import times
 
 FORMS = {"dmy": "%d/%m/%y %H:%M", "mdy": "%m/%d/%y %H:%M", "ymd": "%y/%m/%d %H:%M"}
 GIVEN = {"dmy": {"day_first": True}, "mdy": {"day_first": False}, "ymd": {"year_first": True}}

@@ -6,7 +6,7 @@ import pytest
 
 import amiss
 from amiss.io import decoding, reading
-from amiss.io.form import Form, Hints, Source
+from amiss.io.options import Form, Hints, Source
 
 LINES = [f"served page {n} with the header charset=windows-1252" for n in range(100)]
 

@@ -10,9 +10,9 @@ import pytest
 
 import amiss
 from amiss.io import reading
-from amiss.io.form import Form, Hints, Source
-from amiss.model.data import data_of
-from amiss.model.deciding import Choices, decide
+from amiss.io.options import Form, Hints, Source
+from amiss.schema.batch import data_of
+from amiss.schema.infer import Choices, decide
 
 ROWS = 120
 

@@ -13,10 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import amiss
-from amiss import limits
-from amiss.io import cells, reading
-from amiss.io.form import Hints
-from amiss.model.data import data_of
+from amiss._utils import limits
+from amiss.io import reading
+from amiss.io.options import Hints
+from amiss.io.values import cells
+from amiss.schema.batch import data_of
 
 ROWS = 60
 

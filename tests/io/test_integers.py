@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import amiss
-from amiss.io import cells, reading
-from amiss.io.form import Hints
+from amiss.io import reading
+from amiss.io.options import Hints
+from amiss.io.values import cells
 
 ROWS = 120
 

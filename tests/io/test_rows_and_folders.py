@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import amiss
-from amiss.io import pieces, reading
-from amiss.io.form import Hints
+from amiss.io import chunking, reading
+from amiss.io.options import Hints
 
 
 @pytest.fixture
@@ -86,8 +86,8 @@ def test_only_folders_below_the_given_one_are_columns(tmp_path, monkeypatch, fra
     (folder := tmp_path / "year=2026" / "run=1" / "service=api").mkdir(parents=True)
     write(frame, folder / "rows")
     monkeypatch.chdir(tmp_path / "year=2026")
-    for source in (given, tmp_path / "year=2026" / given):
-        assert read(source).frame.to_dict("list") == frame.assign(**added).to_dict("list")
+    for place in (given, tmp_path / "year=2026" / given):
+        assert read(place).frame.to_dict("list") == frame.assign(**added).to_dict("list")
 
 
 def test_a_part_keeps_its_partitions_when_its_path_is_resolved(tmp_path, frame):
@@ -95,7 +95,7 @@ def test_a_part_keeps_its_partitions_when_its_path_is_resolved(tmp_path, frame):
     frame.to_csv(tmp_path / "disk=2" / "rows")
     (tmp_path / "data" / "service=api").mkdir(parents=True)
     (tmp_path / "data" / "service=api" / "rows").symlink_to(tmp_path / "disk=2" / "rows")
-    plan = pieces.Plan.of(tmp_path / "data")
+    plan = chunking.Plan.of(tmp_path / "data")
     [table] = plan.pieces(Hints(), [replace(part, path=part.path.resolve()) for part in plan.parts])
     assert list(table.frame) == ["cpu", "latency", "service"]
 

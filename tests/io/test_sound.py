@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from amiss import AmissError
-from amiss.io import sound
+from amiss.io.formats import wav
 
 FRAMES = 101
 # The sizes of the whole and of the samples, as each program states them when it writes to a pipe.
@@ -44,7 +44,7 @@ def recording(depth="i2", channels=1, form=b"RIFF", sizes=None):
 
 
 def values(data):
-    return sound.read(data, "pump.wav").frame.drop(columns="time").to_numpy()
+    return wav.read(data, "pump.wav").frame.drop(columns="time").to_numpy()
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3])

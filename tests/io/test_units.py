@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import amiss
-from amiss.io import cells, reading
-from amiss.io.form import Hints
-from amiss.model.columns import feature
-from amiss.model.data import data_of
+from amiss.io import reading
+from amiss.io.options import Hints
+from amiss.io.values import cells
+from amiss.schema.batch import data_of
+from amiss.schema.columns import feature
 
 
 def table_of(written, name="x"):

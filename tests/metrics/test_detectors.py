@@ -4,8 +4,8 @@ import pytest
 
 import amiss
 from amiss.metrics import blame
-from amiss.model.data import data_of
 from amiss.samples import DAY
+from amiss.schema.batch import data_of
 
 NOON = np.arange(8) + 2 * DAY + DAY // 2
 

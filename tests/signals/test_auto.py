@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from amiss.signals import auto, block_scan, blocks, level_changes
+from amiss.signals.changepoints import auto, block_scan, blocks, level_changes
 
 
 def find(values, lenient=False):

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from amiss.errors import AmissError
-from amiss.signals.sst_changes import find
+from amiss.signals.changepoints.sst_changes import find
 
 ROWS = np.arange(2000)
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import amiss
-from amiss.io import files
-from amiss.model.baselines import FORMAT
+from amiss.engine.baselines import FORMAT
+from amiss.storage import atomic
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_foreign_file_is_refused(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(saved):
     before = saved.read_bytes()
-    with pytest.raises(amiss.AmissError, match="No space"), files.replacing(saved, FORMAT.file_type) as handle:
+    with pytest.raises(amiss.AmissError, match="No space"), atomic.replacing(saved, FORMAT.file_type) as handle:
         handle.write(b"half")
         raise OSError(28, os.strerror(28))
     assert saved.read_bytes() == before

@@ -11,19 +11,19 @@ import numpy as np
 import pytest
 
 import amiss
-from amiss import kinds, record
-from amiss.io import archive, migrations
-from amiss.live.checkpoint import Checkpoint
-from amiss.model import baselines
-from amiss.model.state import Saved
+from amiss import kinds
+from amiss.engine import baselines
+from amiss.engine.state import Saved
+from amiss.monitor.checkpoint import Checkpoint
+from amiss.storage import archive, migrations, records
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 # The constants that name a position in a stored array, or a code that is stored in one.
 POSITIONS = {
-    "calibration.following": "BASELINE REPORTED LOG_GAIN LAGGING_GAIN BASELINE_RUN REPORTED_RUN SHIFTED CLUSTERS"
+    "streaming.threshold": "BASELINE REPORTED LOG_GAIN LAGGING_GAIN BASELINE_RUN REPORTED_RUN SHIFTED CLUSTERS"
     " NEXT_SEAT EMPTY USUAL HIGH",
-    "calibration.incidents": "FINE LONE INSIDE OPENS LAST_ALARMS SINCE_ALARM SINCE_AMISS OPEN RESTED",
+    "streaming.incidents": "FINE LONE INSIDE OPENS LAST_ALARMS SINCE_ALARM SINCE_AMISS OPEN RESTED",
     "metrics.encoding_kernels": "IGNORED GAUGE COUNTER CONSTANT CATEGORY UNKNOWN ACCEPTED CENTRE UNIT LOW HIGH GAPLESS"
     " LONG_TAIL LAST_VALUE LEVEL SINCE_RESTART LEVEL_BEFORE LAST_COUNT LAST_TIME",
     "signals.pacing": "LAST_VALUE LAST_TIME MISSING",
@@ -127,10 +127,10 @@ def test_an_unknown_key_a_lost_one_or_an_index_out_of_bounds_is_refused(name, ch
 
 
 def test_axes_of_one_name_must_agree():
-    class Pair(record.Record):
-        points: Annotated[np.typing.NDArray[np.float64], record.Shape("points", 2)]
-        weights: Annotated[np.typing.NDArray[np.float64], record.Shape("points")] | None
+    class Pair(records.Record):
+        points: Annotated[np.typing.NDArray[np.float64], records.Shape("points", 2)]
+        weights: Annotated[np.typing.NDArray[np.float64], records.Shape("points")] | None
 
-    record.validate([Pair(np.ones((3, 2)), np.ones(3)), Pair(np.ones((0, 2)), None)])
+    records.validate([Pair(np.ones((3, 2)), np.ones(3)), Pair(np.ones((0, 2)), None)])
     with pytest.raises(ValueError, match=r"Pair.weights is float64 \(4,\), not \(points\)"):
-        record.validate(Pair(np.ones((3, 2)), np.ones(4)))
+        records.validate(Pair(np.ones((3, 2)), np.ones(4)))

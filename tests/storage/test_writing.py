@@ -17,8 +17,8 @@ import servers
 import amiss
 from amiss import samples
 from amiss.cli import main
-from amiss.io import files
-from amiss.model import fitting
+from amiss.fitting import fit
+from amiss.storage import atomic
 
 COMMAND = [sys.executable, "-m", "amiss"]
 
@@ -143,7 +143,7 @@ def test_an_update_that_does_not_fit_on_the_disk_changes_neither_file(folder):
 def test_a_running_monitors_model_is_not_updated_behind_its_back(folder, capsys):
     shutil.copy("m", "model.amiss")
     Path("monitor.state").touch()
-    with files.locked("monitor.state", "this test"):
+    with atomic.locked("monitor.state", "this test"):
         assert main(["update", "model.amiss", "data"]) == 2
     assert "amiss accept" in capsys.readouterr().err
 
@@ -177,7 +177,7 @@ def test_a_failure_never_exits_as_amiss_does(folder, monkeypatch, capsys, error,
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(fitting, "decide", fail)
+    monkeypatch.setattr(fit, "decide", fail)
     assert main(["scan", "data", "--fail-if-amiss"]) == status
     assert said in capsys.readouterr().err
 

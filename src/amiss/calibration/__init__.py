@@ -1,4 +1,4 @@
-"""From scores to p-values, shifts and incidents, for every kind of data."""
+"""Turns scores into p-values, for every kind of data."""
 
 from amiss.calibration.conformal import Conformal, folds
 

@@ -4,9 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints
 from amiss.calibration.conformal import Conformal
-from amiss.record import Record
+from amiss.storage.records import Record
 
 
 class Bounded(Record):

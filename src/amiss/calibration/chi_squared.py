@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
 from amiss.calibration.conformal import SMALLEST_P
-from amiss.record import Record
+from amiss.storage.records import Record
 
 
 class ChiSquared(Record):

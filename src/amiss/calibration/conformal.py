@@ -5,9 +5,9 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import kernel
-from amiss.record import Record, Shape
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss.storage.records import Record, Shape
 
 MOST_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
 RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most

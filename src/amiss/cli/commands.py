@@ -13,21 +13,25 @@ from typing import Any
 import pandas as pd
 
 from amiss.cli import summaries, terminal
+from amiss.engine import baselines, checker
+from amiss.engine.result import Checked
+from amiss.engine.state import kept_in
 from amiss.errors import AmissError
-from amiss.io import files, results
-from amiss.io.form import Form, Source
+from amiss.fitting import fit as fitting
+from amiss.fitting import scan as scanning
+from amiss.io import write
 from amiss.io.inputs import input_files
-from amiss.model import baselines, checking, evaluation, fitting, scanning
-from amiss.model.data import data_of
-from amiss.model.deciding import Choices
-from amiss.model.model import load, update_file
-from amiss.model.sheet import Checked
-from amiss.model.state import kept_in
-from amiss.model.summary import Summary
+from amiss.io.options import Form, Source
+from amiss.model import load, update_file
+from amiss.reporting import evaluation
+from amiss.reporting.summary import Summary
+from amiss.schema.batch import data_of
+from amiss.schema.infer import Choices
+from amiss.storage import atomic
 
 
 def fit(given: Namespace) -> None:
-    files.check_destination(given.output, baselines.FORMAT.file_type, _inputs(given))
+    atomic.check_destination(given.output, baselines.FORMAT.file_type, _inputs(given))
     with terminal.working():
         learn = partial(_dask().fit, client=given.dask) if given.dask else fitting.fit
         model = learn(_source(given), method=given.method, **_choices(given), **_options(given))
@@ -46,7 +50,7 @@ def check(given: Namespace) -> int:
         with kept_in(given.state, model.baselines) as state:
             with terminal.working():
                 data = data_of(source, model.baselines.schema)
-                checked = checking.check(model.baselines, data, given.rate, given.frozen, state)
+                checked = checker.check(model.baselines, data, given.rate, given.frozen, state)
             return _show(given, checked)
 
     with ExitStack() as progress:
@@ -82,11 +86,11 @@ def evaluate(given: Namespace) -> None:
 
 
 def changes(given: Namespace) -> None:
-    from amiss.model import changes
+    from amiss.signals.changepoints import search
 
     _check_outputs(given)
     with terminal.working():
-        found = changes.found(
+        found = search.found(
             _source(given), given.method, given.lenient, given.window, Choices("signal", **_choices(given))
         )
     _write(given, lambda: found.result, summaries.of_changes(found), lambda pages: pages.of_changes(found))
@@ -118,10 +122,10 @@ def _write(
     given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterable[str], page: Callable[[Any], Any]
 ) -> None:
     if given.report:
-        page(import_module("amiss.pictures.report")).save(given.report)
+        page(import_module("amiss.reporting.html.report")).save(given.report)
         terminal.note(f"Wrote the report {given.report}")
     if given.output:
-        results.write(result(), given.output)
+        write.write(result(), given.output)
     _say(given, summary)
 
 
@@ -131,20 +135,20 @@ def _dask() -> Any:
 
 def _say(given: Namespace, summary: Iterable[str]) -> None:
     for line in summary:
-        terminal.say(line, sys.stderr if given.output == results.STANDARD_OUTPUT else sys.stdout)
+        terminal.say(line, sys.stderr if given.output == write.STANDARD_OUTPUT else sys.stdout)
 
 
 def _check_outputs(given: Namespace) -> None:
     """Refuse a wrong output before any work is done."""
     in_use = _inputs(given)
     if given.output:
-        results.check_destination(given.output, in_use)
+        write.check_destination(given.output, in_use)
     if given.report:
-        report = import_module("amiss.pictures.report").REPORT
-        files.check_destination(given.report, report, [*in_use, *filter(None, [given.output])])
+        report = import_module("amiss.reporting.html.report").REPORT
+        atomic.check_destination(given.report, report, [*in_use, *filter(None, [given.output])])
 
 
-def _inputs(given: Namespace) -> list[files.PathLike]:
+def _inputs(given: Namespace) -> list[atomic.PathLike]:
     named = (getattr(given, name, None) for name in ("model", "state"))
     return [*input_files([Path(name) for name in given.data]), *filter(None, named)]
 
@@ -152,7 +156,7 @@ def _inputs(given: Namespace) -> list[files.PathLike]:
 def _refuse_a_watched_model(path: Path) -> None:
     """A running monitor would write its own model over the update."""
     if path.name == "model.amiss" and path.with_name("monitor.state").exists():
-        from amiss.live import checkpoint
+        from amiss.monitor import checkpoint
 
         if checkpoint.is_held(path.parent):
             raise AmissError(f"{path} belongs to a running monitor; use amiss accept, or stop the monitor first")

@@ -9,7 +9,7 @@ from pathlib import Path
 from amiss import samples
 from amiss.cli import run, terminal
 from amiss.errors import AmissError
-from amiss.io import results
+from amiss.io import write
 
 OPTIONS = {"metrics": ("--by", "service"), "signal": ("--kind", "signal")}
 
@@ -24,7 +24,7 @@ def demo(given: Namespace) -> None:
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
     with chdir(folder):
         for frame, path in zip(sample(), ("normal.csv", "today.csv"), strict=True):
-            results.write(frame, path)
+            write.write(frame, path)
         for command in commands:
             terminal.say()
             terminal.say(f"$ amiss {shlex.join(command)}")

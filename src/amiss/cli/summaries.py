@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from amiss._utils.formatting import before_and_after, figure, moment, rarity
 from amiss.cli import terminal
-from amiss.model.episodes import Episode
-from amiss.model.summary import Summary
-from amiss.phrases import before_and_after, figure, moment, rarity
+from amiss.reporting.episodes import Episode
+from amiss.reporting.summary import Summary
 
 if TYPE_CHECKING:
-    from amiss.model.changes import Changes
+    from amiss.signals.changepoints.search import Changes
 
 MOST_INCIDENTS = 30
 MOST_ITEMS = 10

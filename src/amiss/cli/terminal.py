@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
-from amiss import progress
+from amiss._utils import progress
+from amiss._utils.formatting import harmless
 from amiss.errors import log
-from amiss.phrases import harmless
 
 PATIENCE = 5.0  # seconds between lines of progress in a log
 CLEAR_LINE = "\r\x1b[K"

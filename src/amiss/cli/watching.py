@@ -6,12 +6,13 @@ from argparse import Namespace
 
 import numpy as np
 
+from amiss._utils.formatting import seconds_in
 from amiss.cli import terminal
 from amiss.errors import AmissError
-from amiss.io.history import PARTIAL, learnable
 from amiss.io.table import Table
-from amiss.live import config, feeds, running
-from amiss.phrases import seconds_in
+from amiss.monitor import config, running
+from amiss.monitor.sources import feeds
+from amiss.monitor.sources.history import PARTIAL, learnable
 
 
 def watch(given: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Embeddings and text, both as directions: points on a sphere."""
+"""Detects odd embeddings, as directions: points on a sphere."""
 
 from amiss.directions.distribution import VonMisesFisher
 

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
 
 DEBYE_FROM = 50.0
 DEBYE_TERMS = 10

@@ -4,15 +4,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Ints
+from amiss._utils.arrays import Ints
+from amiss._utils.formatting import counted
+from amiss.base import ENOUGH
 from amiss.calibration import Conformal
-from amiss.detector import ENOUGH
 from amiss.directions.search import Index
 from amiss.directions.units import Units
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
 from amiss.errors import check_count
-from amiss.phrases import counted
-from amiss.tally import Tally
+from amiss.items.duplicates import Tally
 
 COMPONENTS = 512
 ROUNDS = 8

@@ -4,13 +4,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import counted
 from amiss.calibration import Conformal
 from amiss.directions.search import Index
 from amiss.directions.units import Units
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
-from amiss.phrases import counted
-from amiss.tally import NEIGHBORS, Tally
+from amiss.items.duplicates import NEIGHBORS, Tally
 
 LARGE = 10_000
 MOST_HELD_OUT = 20_000

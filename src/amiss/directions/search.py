@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import kernel, vector_kernel
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel, vector_kernel
 from amiss.directions.units import Units
 
 BLOCK = 2**23  # cosines at a time

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss.arrays import Bools, Floats, Ints
-from amiss.compiled import vector_kernel
-from amiss.record import Record, Shape, are_indices, are_offsets
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import vector_kernel
+from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
 

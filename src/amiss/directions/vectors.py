@@ -8,14 +8,14 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
-from amiss.arrays import Floats, Ints
-from amiss.detector import Detector, Explanation, Parts, Reading
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import figure
+from amiss.base import Detector, Explanation, Parts, Reading
 from amiss.directions.search import Index
 from amiss.directions.units import Units
 from amiss.errors import AmissError
-from amiss.phrases import figure
-from amiss.record import Shape
-from amiss.rows import Column
+from amiss.items.rows import Column
+from amiss.storage.records import Shape
 
 MOST_PARTS = 10
 SLACK = 1e-12

@@ -7,13 +7,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
+from amiss._utils.formatting import figure
 from amiss.calibration.chi_squared import ChiSquared
 from amiss.directions.search import Index
 from amiss.directions.units import Units
 from amiss.directions.vectors import VectorDetector, Vectors, origins_of
 from amiss.errors import AmissError
-from amiss.phrases import figure
 
 
 class Vmf(VectorDetector):

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
-from amiss.detector import Detector, Explanation, Parts, Reading
-from amiss.graphs import molecules
-from amiss.graphs.batch import GraphBatch, Shapes
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import counted, listing
+from amiss.base import Detector, Explanation, Parts, Reading
 from amiss.graphs.colours import ROUNDS, colours_of
 from amiss.graphs.library import Library, query_of
-from amiss.phrases import counted, listing
+from amiss.items import molecules
+from amiss.items.graphs import GraphBatch, Shapes
 
 BLOCK = 1024  # graphs at a time
 NO_NODES = "(no nodes)"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss.arrays import Ints
-from amiss.compiled import kernel
-from amiss.graphs.batch import Codes, Shapes
+from amiss._utils.arrays import Ints
+from amiss._utils.compiled import kernel
+from amiss.items.graphs import Codes, Shapes
 
 Hashes = NDArray[np.uint64]
 

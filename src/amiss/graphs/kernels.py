@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import kernel
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
 from amiss.errors import AmissError, check_count
-from amiss.graphs.batch import Codes, GraphBatch, Shapes
 from amiss.graphs.colours import GOLDEN, ROUNDS, Hashes, colours_of, mix, tokens_of
+from amiss.items.graphs import Codes, GraphBatch, Shapes
 
 Graphs = GraphBatch | Shapes
 Counts = tuple[Any, Hashes]

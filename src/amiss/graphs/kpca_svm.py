@@ -9,16 +9,16 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from scipy.linalg import eigh
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
+from amiss._utils.formatting import suggestion
 from amiss.calibration import Conformal, folds
 from amiss.errors import AmissError, check_count
 from amiss.graphs import kernels
-from amiss.graphs.batch import GraphBatch, Shapes
 from amiss.graphs.blame import GraphDetector
 from amiss.graphs.library import Library
 from amiss.graphs.random_walk import random_walk_kernel
-from amiss.phrases import suggestion
-from amiss.record import Record, Shape
+from amiss.items.graphs import GraphBatch, Shapes
+from amiss.storage.records import Record, Shape
 
 KERNELS: dict[str, Callable[..., Floats]] = {
     "wl": kernels.wl_kernel,

@@ -8,13 +8,13 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import kernel
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
 from amiss.errors import AmissError
-from amiss.graphs.batch import GraphBatch, Shapes
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
-from amiss.record import Record, Shape, are_indices
-from amiss.tally import Tally
+from amiss.items.duplicates import Tally
+from amiss.items.graphs import GraphBatch, Shapes
+from amiss.storage.records import Record, Shape, are_indices
 
 OWNER_BITS = 24
 OWNER = np.uint64(2**OWNER_BITS - 1)

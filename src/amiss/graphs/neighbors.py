@@ -4,12 +4,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
 from amiss.calibration.bounded import Bounded
-from amiss.graphs.batch import GraphBatch, Shapes
 from amiss.graphs.blame import GraphDetector
 from amiss.graphs.library import Library, query_of
-from amiss.tally import NEIGHBORS
+from amiss.items.duplicates import NEIGHBORS
+from amiss.items.graphs import GraphBatch, Shapes
 
 COMPARISONS = 3 * 10**9  # for calibrating: 3,000 graphs of a million, and all of 50,000
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import vector_kernel
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import vector_kernel
 from amiss.errors import AmissError
-from amiss.graphs.batch import Codes, Shapes
 from amiss.graphs.kernels import Graphs, shapes_of
+from amiss.items.graphs import Codes, Shapes
 
 PRECISION = 1e-10
 

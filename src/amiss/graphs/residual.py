@@ -6,14 +6,14 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
 from amiss.calibration.bounded import Bounded
 from amiss.errors import AmissError
-from amiss.graphs.batch import GraphBatch, Shapes
 from amiss.graphs.blame import GraphDetector
 from amiss.graphs.library import Library, query_of
 from amiss.graphs.neighbors import GraphNeighbors
-from amiss.tally import NEIGHBORS
+from amiss.items.duplicates import NEIGHBORS
+from amiss.items.graphs import GraphBatch, Shapes
 
 RIDGE = 0.1
 LARGE = 5000

@@ -1,1 +1,1 @@
-"""Reading what users bring, and writing results, models and state."""
+"""Turns any input into tables, and writes results."""

@@ -8,7 +8,7 @@ from typing import BinaryIO, TextIO
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-from amiss import limits
+from amiss._utils import limits
 from amiss.errors import AmissError
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with more to choose from, £ is read as Ł

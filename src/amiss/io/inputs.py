@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from amiss.io import sources
-from amiss.io.form import Source
+from amiss.io import paths
+from amiss.io.options import Source
 
 
 def input_files(source: Any) -> list[Path]:
@@ -12,5 +12,5 @@ def input_files(source: Any) -> list[Path]:
     source = source.data if isinstance(source, Source) else source
     if callable(getattr(source, "read", None)) and isinstance(getattr(source, "name", None), str):
         return [Path(source.name)]
-    found = sources.files_of(source) if sources.is_path(source) else []
-    return [Path("/dev/stdin") if str(file) == sources.STANDARD_INPUT else file for file in found]
+    found = paths.files_of(source) if paths.is_path(source) else []
+    return [Path("/dev/stdin") if str(file) == paths.STANDARD_INPUT else file for file in found]

@@ -16,39 +16,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pandas.api.types import union_categoricals
 
-from amiss import limits
+from amiss._utils import limits
+from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
-from amiss.io import (
-    decoding,
-    delimited,
-    graphs,
-    integers,
-    layout,
-    long_form,
-    memory,
-    records,
-    sound,
-    sources,
-    tidying,
-    tu,
-)
-from amiss.io.files import unreadable
-from amiss.io.form import Form, Hints, Source
+from amiss.io import decoding, frames, long_format, paths, tidying
+from amiss.io.formats import delimited, graphs, json_records, layout, tu, wav
+from amiss.io.options import Form, Hints, Source
 from amiss.io.table import Table, plain_name, repeated
-from amiss.phrases import listing
+from amiss.io.values import integers
+from amiss.storage.atomic import unreadable
 
 
 def read(source: Any, hints: Hints) -> Table:
     if isinstance(source, Table):
         return source
     source, form = (source.data, source.form) if isinstance(source, Source) else (source, Form())
-    if sources.is_path(source):
+    if paths.is_path(source):
         return finished(_read_files(source, form, hints), form, hints)
     if callable(getattr(source, "read", None)):
         return finished(_read_open_file(source, form, hints), form, hints)
     if isinstance(source, pd.Series) and _is_row(source, hints):
         source = source.to_frame().T.infer_objects()
-    table = memory.from_memory(source)
+    table = frames.from_memory(source)
     return finished(tidying.with_points(table, form, hints) if _is_plain(table) else table, form, hints)
 
 
@@ -62,7 +51,7 @@ def finished(table: Table, form: Form, hints: Hints) -> Table:
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and hints.kind in (None, "metrics", "signal"):
-        table = long_form.widened(table, hints)
+        table = long_format.widened(table, hints)
     return table
 
 
@@ -90,29 +79,29 @@ def _is_row(series: pd.Series, hints: Hints) -> bool:
 
 
 def _read_open_file(file: Any, form: Form, hints: Hints) -> Table:
-    name = file.name if isinstance(getattr(file, "name", None), str) else memory.IN_MEMORY
+    name = file.name if isinstance(getattr(file, "name", None), str) else frames.IN_MEMORY
     with blamed_on(name):
         if isinstance(content := file.read(), str):
             return _from_text(decoding.whole_text(content, name, None), name, form, hints)
-        return _from_bytes(sources.unpacked(io.BytesIO(content), name).read(), name, form, hints)
+        return _from_bytes(paths.unpacked(io.BytesIO(content), name).read(), name, form, hints)
 
 
 def _read_files(source: Any, form: Form, hints: Hints) -> Table:
-    name = sources.title(source)
+    name = paths.title(source)
     with blamed_on(name):
-        files = sources.partitioned_files(source)
+        files = paths.partitioned_files(source)
         if any(path.name.endswith(tu.EDGES) for path, _ in files):
             return graphs.from_files({path.name: path.read_bytes for path, _ in files}, name)
     return joined([with_partitions(read_file(path, form, hints), partitions) for path, partitions in files], name)
 
 
 def read_file(path: Path, form: Form, hints: Hints) -> Table:
-    name = sources.title(path)
-    with blamed_on(name), sources.opened(path) as file:
-        return _from_bytes(sources.unpacked(file, name).read(), name, form, hints)
+    name = paths.title(path)
+    with blamed_on(name), paths.opened(path) as file:
+        return _from_bytes(paths.unpacked(file, name).read(), name, form, hints)
 
 
-def with_partitions(table: Table, partitions: sources.Partitions) -> Table:
+def with_partitions(table: Table, partitions: paths.Partitions) -> Table:
     """A column for each partition, unless the file has its own."""
     added = {key: value for key, value in partitions if key not in table.frame}
     return replace(table, frame=table.frame.assign(**added))
@@ -122,27 +111,27 @@ def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     if data[:4] == b"PAR1":
         return from_arrow(pq.read_table(pa.BufferReader(data)), name, form, hints)
     if data[:6] == b"\x93NUMPY":
-        return memory.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
+        return frames.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
     if data[:4] == b"PK\3\4":
         return _from_zip(data, name, form, hints)
     if data[:4] == b"\xd0\xcf\x11\xe0":
         raise AmissError(f"{name} is an old or encrypted Excel file; save it as .xlsx or .csv")
-    if sound.is_wav(data):
-        return sound.read(data, name)
+    if wav.is_wav(data):
+        return wav.read(data, name)
     if graphs.is_graphml(data):
         return graphs.from_files({name: lambda: data}, name)
     return _from_text(decoding.whole_text(data, name, form.encoding), name, form, hints)
 
 
 def from_arrow(table: Any, name: str, form: Form, hints: Hints) -> Table:
-    return tidied(memory.from_memory(table, name), form, hints)
+    return tidied(frames.from_memory(table, name), form, hints)
 
 
 def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check_unpacked(name, len(data), sum(member.file_size for member in archive.infolist()))
-    if records.is_workbook(archive):
-        return tidied_spreadsheet(records.from_workbook(data, name, form, hints), form, hints)
+    if json_records.is_workbook(archive):
+        return tidied_spreadsheet(json_records.from_workbook(data, name, form, hints), form, hints)
     if "header.npy" in archive.namelist():
         raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
     members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._")
@@ -156,10 +145,10 @@ def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
 def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
-    if hints.kind == "text" and form.header is None and (mixed := records.from_log(text, name, hints)):
+    if hints.kind == "text" and form.header is None and (mixed := json_records.from_log(text, name, hints)):
         return mixed
-    if records.is_json(text) and form.header is None:
-        return tidied(records.from_json(text, name, hints), form, hints)
+    if json_records.is_json(text) and form.header is None:
+        return tidied(json_records.from_json(text, name, hints), form, hints)
     if graphs.is_sdf(text):
         return graphs.from_sdf(text, name)
     may_be_smiles = hints.kind in (None, "graphs") and not (form.header or form.delimiter)
@@ -181,7 +170,7 @@ def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
     if is_smiles:
         return graphs.from_smiles_lines(lines, name, first_line)
     kept = [at for at, line in enumerate(lines) if not layout.is_filler([line])]
-    return replace(memory.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
+    return replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
 
 
 def tidied(table: Table, form: Form, hints: Hints) -> Table:

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from amiss.arrays import Bools, Ints
+from amiss._utils.arrays import Bools, Ints
+from amiss._utils.formatting import suggestion
 from amiss.errors import AmissError
-from amiss.io.form import DateOrder
-from amiss.phrases import suggestion
+from amiss.io.options import DateOrder
 
 
 def plain_name(name: str) -> str:

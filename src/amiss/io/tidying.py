@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError, log
-from amiss.io import amounts, cells, times
-from amiss.io.form import Form, Hints
+from amiss.io.options import Form, Hints
 from amiss.io.table import Table, plain_name
+from amiss.io.values import amounts, cells, times
 
 ARROW_INDEX = re.compile(r"__index_level_\d+__")
 UNNAMED = re.compile(rf"|Unnamed: \d+|{ARROW_INDEX.pattern}")

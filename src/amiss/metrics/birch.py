@@ -6,17 +6,17 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import kernel, vector_kernel
+from amiss.base import Explanation, Pace, Reading
 from amiss.calibration import Conformal
-from amiss.calibration.following import smoothed
-from amiss.compiled import kernel, vector_kernel
-from amiss.detector import Explanation, Pace, Reading
+from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import LARGEST, LAST_VALUE, LEVEL
-from amiss.record import Shape
-from amiss.rows import Rows
+from amiss.storage.records import Shape
+from amiss.streaming.threshold import smoothed
 
 LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
 SHRINKAGE = 0.1

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
-from amiss.compiled import vector_kernel
-from amiss.detector import Explanation, Parts
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import vector_kernel
+from amiss._utils.formatting import figure
+from amiss.base import Explanation, Parts
+from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, COUNTER, HIGH, LONG_TAIL, LOW, UNIT, UNKNOWN
-from amiss.phrases import figure
-from amiss.rows import Rows
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
 SAME_MODE = 2.0  # units

@@ -7,20 +7,20 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss._utils.formatting import counted, listing
+from amiss._utils.nearest import nearest_centre
+from amiss.base import ENOUGH, Detector
 from amiss.calibration import Conformal, folds
 from amiss.calibration.conformal import originals_of
-from amiss.compiled import kernel
-from amiss.detector import ENOUGH, Detector
 from amiss.errors import check_count
+from amiss.items.rows import Column, Rows
 from amiss.metrics import blame, ranges
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, IGNORED, LARGEST
 from amiss.metrics.tree import CFTree
-from amiss.nearest import nearest_centre
-from amiss.phrases import counted, listing
-from amiss.record import Record, Shape
-from amiss.rows import Column, Rows
+from amiss.storage.records import Record, Shape
 
 MAX_CLUSTERS = 256
 ROWS_PER_CLUSTER = 8

@@ -11,10 +11,11 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss import limits
-from amiss.arrays import Bools, Floats, Ints
+from amiss._utils import limits
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.calibration import folds
 from amiss.calibration.conformal import originals_of
+from amiss.items.rows import Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (
     ACCEPTED,
@@ -37,8 +38,7 @@ from amiss.metrics.encoding_kernels import (
     UNKNOWN,
     encode_rows,
 )
-from amiss.record import Record, Shape, are_indices, are_offsets
-from amiss.rows import Rows
+from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import kernel
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
 
 DAY = 86400.0
 PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock

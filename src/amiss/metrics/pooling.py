@@ -3,10 +3,10 @@
 import numpy as np
 
 from amiss.calibration import Conformal
+from amiss.items.rows import Rows
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.metrics.tree import CFTree
-from amiss.rows import Rows
 
 DETAIL = 4  # pieces keep this many times as many clusters, since each merge loses some detail
 

@@ -11,16 +11,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss._utils.nearest import nearest_centre
+from amiss.base import Explanation, Pace, Reading
 from amiss.calibration import Conformal
-from amiss.compiled import kernel
-from amiss.detector import Explanation, Pace, Reading
+from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import LARGEST
-from amiss.nearest import nearest_centre
-from amiss.rows import Rows
 
 
 class Radius(ClusterDetector):

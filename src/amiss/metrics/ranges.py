@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 
 BLOCKS = 16
 UNITS_IN_RANGE = 6

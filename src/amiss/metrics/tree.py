@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
+from amiss._utils.formatting import counted
 from amiss.errors import AmissError
 from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_gaps
-from amiss.phrases import counted
 
 _LARGEST = 1e300  # beyond this, a radius might not fit in a float
 _FIRST_ROOM = 1024  # the clusters that a new tree has room for; the room doubles as it fills

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import kernel, vector_kernel
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel, vector_kernel
 
 CLUSTER = -1  # in `Tree.below`: the entry is a micro-cluster, with no node below it
 _SMALLEST_SQUARE = 1e-280  # a smaller sum of squares may have lost terms to underflow

@@ -9,11 +9,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.arrays import Floats
-from amiss.compiled import kernel
+from amiss._utils.arrays import Floats
+from amiss._utils.compiled import kernel
 from amiss.errors import check_count
-from amiss.rows import Rows
-from amiss.signals.change import Change
+from amiss.items.rows import Rows
+from amiss.signals.changepoints.change import Change
 from amiss.signals.period import window_for
 from amiss.signals.watching import EXPECTED, LEVEL, SCORE, SORT, VALUE, SignalDetector, Watcher
 

@@ -8,11 +8,11 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss.arrays import Floats, Ints
-from amiss.compiled import vector_kernel
-from amiss.record import Shape, are_offsets
-from amiss.rows import Rows
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import vector_kernel
+from amiss.items.rows import Rows
 from amiss.signals.watching import LEVEL, SHAPE, SPREAD, SignalDetector, Watcher
+from amiss.storage.records import Shape, are_offsets
 
 MOST_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new sample meets them all
 FLAT = 0.01  # a window that varies less than this is not blown up to look like a shape

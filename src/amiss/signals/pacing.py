@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss.arrays import Bools, Floats, Ints
-from amiss.compiled import kernel
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss._utils.formatting import figure
 from amiss.errors import AmissError
-from amiss.phrases import figure
 
 # The places in the memory.
 LAST_VALUE, LAST_TIME, MISSING = range(3)

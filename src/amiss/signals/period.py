@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
 
 LEAST_CORRELATION = 0.3
 NO_PERIOD = 32

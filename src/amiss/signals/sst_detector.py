@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss.arrays import Floats
+from amiss._utils.arrays import Floats
 from amiss.errors import check_count
-from amiss.rows import Rows
+from amiss.items.rows import Rows
 from amiss.signals import spectrum
 from amiss.signals.watching import CHANGING, SignalDetector, Watcher
 

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from amiss.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import counted, figure, listing
+from amiss.base import Detector, Explanation, Pace, Parts, Reading
 from amiss.calibration import Conformal
-from amiss.detector import Detector, Explanation, Pace, Parts, Reading
 from amiss.errors import AmissError, check_count
-from amiss.phrases import counted, figure, listing
-from amiss.record import Record
-from amiss.rows import Column, Rows
+from amiss.items.rows import Column, Rows
 from amiss.signals import pacing
 from amiss.signals.period import window_for
+from amiss.storage.records import Record
 
 LARGEST = 1000.0  # standard deviations: running sums would not recover from more
 BROKEN = 1000.0  # the score of an infinite sample, or of a channel that has gone silent

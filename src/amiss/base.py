@@ -1,0 +1,150 @@
+"""The contract that every detector meets, whatever its kind of data.
+
+A detector is a `Record` of arrays and plain values, fitted to one group's normal items. It
+gives each new item a score. The core does the rest: p-values, following a stream, incidents, saving.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.items.rows import Column
+from amiss.storage.records import Record
+
+ENOUGH = 40
+"""The fewest normal items that make a baseline."""
+
+
+class Items(Protocol):
+    """A batch of rows, texts, vectors, graphs or samples."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Ints, /) -> Self: ...
+
+
+class Calibration(Protocol):
+    """What the scores of normal items look like."""
+
+    def p_values(self, scores: Floats) -> Floats:
+        """How often normal items score at least this high."""
+
+    def threshold(self, rate: float) -> float:
+        """The score above which the p-value is at most `rate`."""
+
+
+class Parts(NamedTuple):
+    """The blame in long form: one entry for each part of each item."""
+
+    item: Ints  # position among the items explained
+    part: Sequence[str] | NDArray[Any]
+    value: Sequence[Any] | NDArray[Any]
+    expected: Sequence[Any] | NDArray[Any]
+    share: Floats  # an item's shares add up to 1
+
+
+class Explanation(NamedTuple):
+    """For each item, the part most to blame and a phrase in the user's units; and all the parts."""
+
+    causes: list[str]
+    reasons: list[str]
+    parts: Parts
+    changes: Floats | None = None  # how far each cause lies above its expected value, if it is a number
+
+
+class Reading(NamedTuple):
+    """A detector's view of a batch.
+
+    `explain(rows, recent)` explains the items at those positions. A stream detector may give each item
+    a point, in a space where its score is a distance from normal. The core then learns recent points,
+    and `recent` holds the one that each row was compared with, or NaN where that was the baseline.
+    """
+
+    scores: Floats
+    explain: Callable[[Ints, Floats | None], Explanation]
+    points: Floats | None = None
+
+
+class Pace(NamedTuple):
+    """How the core follows a detector's stream."""
+
+    smooth: bool = False  # average each score with the one before
+    dimensions: int = 0  # of a reading's points
+    span: int = 1  # how many items one score rests on: alarms come in runs of about that length
+    reach: float = 0.0  # a recent cluster absorbs the points within this distance
+
+
+Batch = TypeVar("Batch", bound=Items)
+
+
+class Detector(Record, Generic[Batch]):
+    """One group's idea of normal. Nothing changes a detector once it is made."""
+
+    method: ClassVar[str]
+
+    if TYPE_CHECKING:
+
+        @property
+        def calibration(self) -> Calibration:
+            """Each detector has this field, with the class of its own calibration."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, items: Batch, /) -> "Detector[Batch]":
+        """Learn from normal items, and calibrate on scores of items that were held out.
+
+        Further keyword parameters are the method's options.
+        """
+
+    @abstractmethod
+    def read(self, items: Batch, memory: Floats) -> Reading:
+        """Score items: higher is stranger, and never infinite.
+
+        A stream detector advances `memory`, and gives NaN while it has too little to go on.
+        """
+
+    @abstractmethod
+    def updated(self, items: Batch) -> "Detector[Batch]":
+        """A detector for which these items are normal too."""
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        """Whether it was fitted to items with these columns, or to vectors of this width. Asked on loading."""
+        return True
+
+    @classmethod
+    def is_large(cls, items: Batch) -> bool:
+        """Whether there are so many items that a default should give way to the kind's method for large data."""
+        return False
+
+    @property
+    def pace(self) -> Pace | None:
+        """How to follow the stream, or None if items are independent. A stream's calibration is conformal."""
+        return None
+
+    def start(self) -> Floats:
+        """The memory with which a stream begins. `updated` never changes its meaning."""
+        return np.empty(0)
+
+    @property
+    def far(self) -> float:
+        """The score above which `scan` takes an item for plainly amiss, and does not learn from it."""
+        median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
+        # A long tail is no fault. But in a stream one failure can fill a fifth of the rows, and make it.
+        return 3 * median if self.pace else max(3 * median, median + 6 * (high - median))
+
+    @classmethod
+    def suspects(cls, items: Batch) -> Bools:
+        """The items that `scan` should distrust from the start, since they could vouch for each other."""
+        return np.zeros(len(items), dtype=bool)
+
+    def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
+        """Result columns that only this method has."""
+        return {}
+
+    def facts(self) -> list[str]:
+        """Short phrases on what was learnt, for `fit` and `info`."""
+        return []

@@ -1,0 +1,1 @@
+"""Checks batches against a model, and holds all the state of a run."""

@@ -1,0 +1,1 @@
+"""Parses each file format into a table."""

@@ -1,0 +1,1 @@
+"""Parses the cells of a column: numbers, units, categories and times."""

@@ -1,0 +1,178 @@
+"""Read a column's cells as numbers, or as words."""
+
+import re
+import unicodedata
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.io.table import Table
+from amiss.io.values import amounts, units
+from amiss.io.values.conversion import Measurements
+
+LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
+PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
+SYNONYMS = {"yes": "true", "no": "false"}
+TRUTHS = {"true": "1", "false": "0"}
+
+
+class Numbers(NamedTuple):
+    values: Floats  # NaN for a gap
+    stray: Bools  # neither a number nor a gap
+    symbols: pd.Categorical | None = None  # each cell's unit, if any has one
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether the column has a numeric type. Truth values are words."""
+    return bool(column.dtype.kind in "iuf")
+
+
+def is_nested(column: pd.Series) -> bool:
+    """Whether the cells are lists or records."""
+    may_be = column.dtype.kind == "O" and not isinstance(column.dtype, pd.StringDtype)
+    first = next((cell for cell in column if pd.isna(cell) is not True), None) if may_be else None
+    return isinstance(first, list | tuple | set | dict | np.ndarray)
+
+
+def vector_width(column: pd.Series) -> int:
+    """The length of a column's lists, if they hold numbers and nearly all are as long. Otherwise 0."""
+    sample = list(column.dropna()[:100]) if is_nested(column) else []
+    lengths = Counter(len(cell) for cell in sample if _is_vector(cell)).most_common(1)
+    return lengths[0][0] if lengths and lengths[0][1] > 0.9 * len(sample) else 0
+
+
+def vectors(table: Table, name: str, width: int) -> Any:
+    """A column of lists as (rows, width)."""
+    found = list(table.frame[name])
+    if (odd := np.array([not _is_vector(cell) or len(cell) != width for cell in found])).any():
+        raise table.refuse(name, odd, f"is not a list of {width:,} numbers; correct or remove it")
+    return np.array(found)
+
+
+def _is_vector(cell: Any) -> bool:
+    if isinstance(cell, np.ndarray):
+        return cell.ndim == 1 and cell.dtype.kind in "iuf"
+    return isinstance(cell, list | tuple) and all(
+        issubclass(each, int | float | np.number) for each in set(map(type, cell))
+    )
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether most cells that hold anything hold a number. A stray word does not make a category."""
+    if holds_numbers(column) or column.dtype.kind == "m":
+        return True
+    if column.dtype.kind in "bM" or isinstance(column.dtype, pd.CategoricalDtype) or is_nested(column):
+        return False
+    sample = column.iloc[:: 1 + len(column) // 300]
+    codes, spellings = words(sample if sample.count() > len(sample) / 10 else column.dropna()[:300])
+    suffix = amounts.shared_suffix(spellings)
+    votes = np.array(
+        [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1 for word in spellings]
+    )
+    return bool(len(codes) and votes[codes].sum() > 0)
+
+
+def is_free_text(column: pd.Series) -> bool:
+    """Whether the cells are phrases, rather than names or codes."""
+    sample = [cell for cell in column.iloc[:: 1 + len(column) // 200] if isinstance(cell, str) and cell]
+    return bool(sample) and bool(np.mean([bool(PHRASE.search(cell)) for cell in sample]) > 0.4)
+
+
+def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
+    """The numbers as written, whatever their units. An unlisted unit counts if it is like the given one, or shared."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind in "iufb":
+        return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
+    codes, spellings = words(column)
+    found = [amounts.amount_of(TRUTHS.get(key(word), word) if word.isalpha() else word) for word in spellings]
+    suffix = unit or amounts.shared_suffix(spellings)
+    found = [each if each and (each.is_listed or units.are_alike(each.unit, suffix)) else None for each in found]
+    values = np.array(list(map(amounts.value_of, found)), dtype=float)
+    stray = np.isnan(values) & ~np.array(list(map(amounts.is_missing, spellings)), dtype=bool)
+    symbols = [each.unit if each else "" for each in found]
+    return Numbers(values[codes], stray[codes], pd.Categorical(symbols)[codes] if any(symbols) else None)
+
+
+def unit_of(table: Table, name: str) -> str:
+    """The unit to fit a column in; empty for plain numbers."""
+    measured = _measurements(table, name, parse_numbers(table.frame[name]))
+    return "" if measured is None else measured.usual_unit()
+
+
+def numbers(table: Table, name: str, unit: str = "", way_out: str = "or empty the cell to mark a gap") -> Floats:
+    """A column that must be numeric, in the unit that was fitted. A cell that does not convert is refused."""
+    values, stray, _ = parsed = parse_numbers(table.frame[name], unit)
+    if stray.any():
+        unclear = amounts.is_amount(spelling(table.frame[name].iloc[int(stray.argmax())]), unit)
+        wanted = f"a number in {unit}" if unit else "a number"
+        problem = "may have a decimal mark or a thousands separator; give --decimal . or --decimal ,"
+        raise table.refuse(name, stray, problem if unclear else f"is not {wanted}; correct it, {way_out}")
+    if (measured := _measurements(table, name, parsed)) is None:
+        return values
+    converted = measured.converted(unit)
+    if (odd := np.isnan(converted) & ~np.isnan(values)).any():
+        written, label = measured.notations[measured.codes[odd.argmax()]]
+        given = f"is given in {label}, and so " if label and not written else ""
+        if unit := unit or measured.implied_unit():
+            raise table.refuse(name, odd, f"{given}is not in {unit}, as the column is; use one unit")
+        problem = "is in another unit than others there, and the column was fitted without one; use one unit"
+        raise table.refuse(name, odd, given + problem)
+    return converted
+
+
+def numbers_or_gaps(table: Table, name: str, unit: str = "") -> Floats:
+    """Like `numbers`, but a cell that is no number, or does not convert, is NaN."""
+    measured = _measurements(table, name, parsed := parse_numbers(table.frame[name], unit))
+    return parsed.values if measured is None else measured.converted(unit)
+
+
+def _measurements(table: Table, name: str, parsed: Numbers) -> Measurements | None:
+    """None if nothing gives the column a unit."""
+    if parsed.symbols is None and name not in table.units:
+        return None
+    return Measurements.of(name, parsed.values, parsed.symbols, table.units.get(name))
+
+
+def words(column: pd.Series) -> tuple[Ints, list[str]]:
+    """Each cell's position among the column's distinct spellings, and those. A gap is the empty word."""
+    try:
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+    except TypeError:  # lists or records in the cells
+        codes, values = pd.factorize(column.map(str))
+    return codes.astype(np.int64), [spelling(value) for value in np.asarray(values, dtype=object)]
+
+
+def spelling(value: Any) -> str:
+    """A cell as a word, the same whether a reader made it a string, an integer or a float."""
+    if isinstance(value, str):
+        return value.strip().strip("\0")
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return str(value).removesuffix(".0")
+
+
+def key(word: str) -> str:
+    """What two spellings of one level or one group share."""
+    folded = word.casefold() if word.isascii() else unicodedata.normalize("NFKC", word).casefold()
+    if folded.endswith(".0") and folded[:-2].lstrip("-").isdigit():
+        return folded[:-2]
+    return SYNONYMS.get(folded, folded)
+
+
+def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[str, ...]]:
+    """Each cell's position in a list of levels: the known ones, then any new ones in sorted order."""
+    codes, spellings = words(column)
+    found, places = list(known), {key(level): place for place, level in enumerate(known)}
+    if places.keys() <= {*TRUTHS, ""}:
+        places |= {digit: places[truth] for truth, digit in TRUTHS.items() if truth in places}
+    keys = list(map(key, spellings))
+    for folded, word in sorted(zip(keys, spellings, strict=True)):
+        if places.setdefault(folded, len(found)) == len(found):
+            found.append(word)
+    return np.array([places[folded] for folded in keys], dtype=np.int64)[codes], tuple(found)

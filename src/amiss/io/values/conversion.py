@@ -1,0 +1,96 @@
+"""Bring a column's numbers to one unit. A cell's unit is written in it, or in a label such as a row of units."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.io.table import repeated
+from amiss.io.values import units
+
+LEAST_KELVINS = 50  # a column of `K` alone is kelvins from this median up, which liquid nitrogen is above
+
+
+class Notation(NamedTuple):
+    """How some of a column's cells give their unit."""
+
+    written: str  # in the cell
+    label: str
+
+
+class Measurements(NamedTuple):
+    """A column of numbers, with the unit of each."""
+
+    name: str
+    values: Floats  # as they were written
+    notations: list[Notation]
+    codes: Ints  # each cell's notation
+
+    @classmethod
+    def of(
+        cls, name: str, values: Floats, written: pd.Categorical | None, labels: pd.Categorical | None
+    ) -> "Measurements":
+        written, labels = (repeated("", len(values)) if each is None else each for each in (written, labels))
+        width = len(labels.categories)
+        codes, pairs = pd.factorize(written.codes.astype(np.int64) * width + labels.codes)
+        notations = [Notation(written.categories[pair // width], labels.categories[pair % width]) for pair in pairs]
+        return cls(name, values, notations, codes)
+
+    def usual_unit(self) -> str:
+        """The unit to fit in: the label's; or the name's, if the cells convert to that; or the cells' commonest."""
+        labels, symbols = Counter[str](), Counter[str]()
+        for notation, count in zip(self.notations, np.bincount(self.codes).tolist(), strict=True):
+            labels[notation.label] += count
+            symbols[self._symbol(notation)] += count
+        if label := _commonest(labels):
+            return label
+        symbol, named = _commonest(symbols), units.in_name(self.name)
+        if symbol:
+            return named if named and units.are_alike(named, symbol) else symbol
+        return units.KELVIN if self._looks_like_kelvins() else ""
+
+    def converted(self, unit: str) -> Floats:
+        """The values in a unit, with NaN for those that do not convert. Zero needs no unit."""
+        unit = unit or self.implied_unit()
+        factors = np.array([self._factor(notation, unit) for notation in self.notations])[self.codes]
+        return np.where((self.values == 0) | np.isinf(self.values), self.values, self.values * factors)
+
+    def implied_unit(self) -> str:
+        """The unit of a column that was fitted without one: its name's, or the only one that its cells have."""
+        symbols, named = set(map(self._symbol, self.notations)) - {""}, units.in_name(self.name)
+        if named and symbols and all(units.are_alike(named, symbol) for symbol in symbols):
+            return named
+        return symbols.pop() if len(symbols) == 1 else ""
+
+    def _symbol(self, notation: Notation) -> str:
+        """The unit apart from any multiplier in the cell."""
+        if self._is_kelvin(notation.written):
+            return units.KELVIN
+        return units.without_multiplier(notation.written) or notation.label
+
+    def _is_kelvin(self, symbol: str) -> bool:
+        return symbol == units.KELVIN and bool(units.TEMPERATURE.search(self.name))
+
+    def _looks_like_kelvins(self) -> bool:
+        """`293 K` may be kelvins or thousands. Only thousands near 1,000 are likely to fall to a plain `980`."""
+        present = np.isfinite(self.values)
+        written = {self.notations[code].written for code in np.unique(self.codes[present])}
+        return written == {units.KELVIN} and not 1 <= np.median(self.values[present]) < LEAST_KELVINS
+
+    def _factor(self, notation: Notation, unit: str) -> float:
+        written, label = notation
+        if not written and not label and not any(each.written for each in self.notations):
+            return 1.0  # plain numbers are in the fitted unit
+        if label and written != label and written in units.LONE_MULTIPLIERS and not self._is_kelvin(written):
+            return units.LONE_MULTIPLIERS[written] * self._factor(Notation("", label), unit)
+        have, want = (
+            units.Unit("temperature", 1.0) if self._is_kelvin(symbol) else units.unit_of(symbol)
+            for symbol in (written or label, unit)
+        )
+        return have.scale / want.scale if have.dimension == want.dimension else np.nan
+
+
+def _commonest(counts: Counter[str]) -> str:
+    return next((symbol for symbol, _ in counts.most_common() if symbol), "")

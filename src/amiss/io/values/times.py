@@ -1,0 +1,220 @@
+"""Recognise and read a column of times."""
+
+import re
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.errors import AmissError
+from amiss.io.options import DateOrder
+from amiss.io.table import Table
+from amiss.io.values import cells, dates
+
+SURELY_TIME = re.compile(
+    r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time"
+    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]?s|(milli|micro|nano)?(s|secs?|seconds)))*\W?)$"
+)
+DURATION = re.compile(
+    r"(?i)(^|[^a-z])(response|cpu|gc|io|wait|idle|busy|run|exec|execution|processing|elapsed|pause|total|avg|mean)"
+    r"[\W_]+time"
+)
+MAYBE_TIME = re.compile(r"(?i)(^|[^a-z])(t|ts|time|timestamp|date|datetime|at|ds|x0)($|[^a-z\d])")
+PLAIN_TIME = re.compile(r"(?i)^(t|time|seconds|elapsed)([ _]?[(\[]?(s|sec|ms)[)\]]?)?$")
+MAYBE_HOUR = re.compile(r"(?i)time|hour|clock|zeit|heure|hora|时|時")
+HOUR, MIDNIGHT = re.compile(rf"\s*{dates.HOUR}\s*"), r"[T ]00:00:00$"
+OFFSET = r"\d:\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+EPOCH_RANGE = (3e8, 5e9)  # in seconds: 1979 to 2128
+RECENT = (1.26e9, 2.2e9)  # 2010 to 2039
+SERIAL_RANGE, SERIAL_1970 = (32_874, 73_051), 25_569  # a spreadsheet's days: 1990 to 2100
+
+
+class Times(NamedTuple):
+    seconds: Floats  # since 1970 in UTC, or as given if the times are plain numbers
+    clock: Floats  # the same by the local wall clock; NaN for plain numbers
+    shown: pd.Series  # for the result
+    date_order: DateOrder | None = None  # if the user or the dates told
+
+
+class Style(NamedTuple):
+    """What is known of a time column before it is read."""
+
+    timezone: str
+    dated: bool | None = None  # whether it holds dates rather than plain numbers
+    date_order: DateOrder | None = None
+
+
+def zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise AmissError(f"unknown timezone {name!r}; give a name such as UTC or Europe/Paris") from error
+
+
+def is_date(cell: str) -> bool:
+    return bool(dates.stamp_of(cell.strip()))
+
+
+def is_day(cell: str) -> bool:
+    found = dates.STAMP.fullmatch(re.sub(MIDNIGHT, "", cell.strip()))
+    return found is not None and not found["hour"]
+
+
+def is_time(name: str, column: pd.Series) -> bool:
+    """Whether a column holds dates, Unix times under a fitting name, or a running time."""
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    if not (
+        cells.holds_numbers(column) and (MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name))
+    ):
+        sample = column.iloc[:: 1 + len(column) // 50].dropna() if column.dtype.kind == "O" else ()
+        if sum(is_date(str(cell)) for cell in sample) > len(sample) / 2:
+            return True
+        if not len(sample) or not SURELY_TIME.match(name) or not cells.is_numeric(column):
+            return False
+    values = cells.parse_numbers(column).values
+    if not len(values := values[np.isfinite(values)]):
+        return False
+    is_sorted = max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
+    if SURELY_TIME.match(name) or _is_unix_time(name, float(np.median(values)), bool(is_sorted)):
+        return name != "x0" or np.ptp(values) < 0.02 * values[0]
+    if not PLAIN_TIME.match(name) or len(distinct := np.unique_counts(values).values) < 10:
+        return False
+    is_grid = (
+        np.ptp(np.diff(np.sort(distinct))) < 1e-6 * np.ptp(distinct) and np.ptp(np.unique_counts(values).counts) <= 1
+    )
+    return bool(is_sorted or is_grid)
+
+
+def _is_unix_time(name: str, typical: float, is_sorted: bool) -> bool:
+    """A duration in nanoseconds is as large as a Unix time. So a `…_time` out of order must be a recent one."""
+    if (ticks := ticks_per_second(typical)) is None:
+        return False
+    is_recent = RECENT[0] < typical / ticks < RECENT[1]
+    if DURATION.search(name):
+        return is_sorted and is_recent
+    if is_sorted or name == "x0":
+        return is_sorted
+    may_be_duration = re.search(r"(?i)[\W_]time(?!stamp)|time[\W_]", name)
+    is_other_unit = name.lower().endswith("ns") and ticks != 1e9
+    return not may_be_duration or (is_recent and not is_other_unit)
+
+
+def is_meant_as_time(name: str, column: pd.Series) -> bool:
+    """Whether a column of words is named as the time and holds digits, whether or not they can be read."""
+    if not (SURELY_TIME.match(name) or PLAIN_TIME.match(name)) or cells.is_numeric(column):
+        return False
+    return bool(column.dropna()[:50].astype(str).str.contains(r"\d").mean() > 0.5)
+
+
+def ticks_per_second(stamp: float) -> float | None:
+    """The unit in which a number is a plausible Unix time: seconds to nanoseconds."""
+    return next((ticks for ticks in (1.0, 1e3, 1e6, 1e9) if EPOCH_RANGE[0] < stamp / ticks < EPOCH_RANGE[1]), None)
+
+
+def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
+    """Read a time column. Times without an offset are in the style's zone; `groups` tells their series apart."""
+    column, order = table.frame[name], table.date_order
+    if column.isna().any():
+        raise table.refuse(name, column.isna().to_numpy(), "is no time; fill it in or remove the row")
+    if isinstance(column.dtype, pd.PeriodDtype):
+        stamps = column.dt.to_timestamp()
+    elif column.dtype.kind == "M":
+        stamps = (
+            column if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) else pd.to_datetime(column.astype(object))
+        )
+    elif cells.is_numeric(column):
+        values = cells.numbers(table, name)
+        if (stamps := _from_numbers(table, name, values, style.dated)) is None:
+            return Times(
+                values, np.full(len(values), np.nan), column if cells.holds_numbers(column) else pd.Series(values)
+            )
+    elif not style.dated and all(HOUR.fullmatch(str(cell)) for cell in column):
+        values = _from_hours(table, name, groups)
+        return Times(values, np.full(len(values), np.nan), pd.Series(values))
+    else:
+        stamps, order = _from_texts(table, name, style, groups)
+    if style.dated is False:
+        raise AmissError(f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too")
+    local = (
+        _localised(stamps, style.timezone, groups)
+        if stamps.dt.tz is None
+        else stamps.dt.tz_convert(zone(style.timezone))
+    )
+    shown = stamps if column.dtype.kind == "M" or stamps.dt.tz is None else local
+    return Times(_seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, order)
+
+
+def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -> pd.Series | None:
+    """Unix times, a spreadsheet's days, or dates such as 20260302; or None for plain numbers."""
+    if not np.isfinite(values).all():
+        raise table.refuse(name, ~np.isfinite(values), "is no time; correct it or remove the row")
+    if dated is False:
+        return None
+    if ticks := ticks_per_second(float(np.median(values))):
+        if (odd := (values / ticks < EPOCH_RANGE[0] / 10) | (values / ticks > EPOCH_RANGE[1])).any():
+            raise table.refuse(name, odd, "is not a Unix time in the unit of the others; correct it")
+        return pd.Series(pd.to_datetime(np.round(values * (1e6 / ticks)).astype(np.int64), unit="us", utc=True))
+    if (dated or SURELY_TIME.match(name)) and SERIAL_RANGE[0] < values.min() and values.max() < SERIAL_RANGE[1]:
+        seconds = (values - SERIAL_1970) * 86400
+        digits = 0 if np.abs(seconds - seconds.round()).max() < 0.1 else 3  # the days were themselves rounded
+        return pd.Series(pd.to_datetime(np.round(seconds.round(digits) * 1e6).astype(np.int64), unit="us"))
+    for least, form in ((19e6, "%Y%m%d"), (19e12, "%Y%m%d%H%M%S")):
+        if least < values.min() and values.max() < least / 19 * 22 and (values % 1 == 0).all():
+            stamps = pd.to_datetime(pd.Series(values.astype(np.int64).astype(str)), format=form, errors="coerce")
+            if stamps.notna().all():
+                return stamps
+    if dated:
+        raise table.refuse(name, np.ones(len(values), bool), "is not a date, and the model's times were; give dates")
+    return None
+
+
+def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
+    """Times of day alone are plain seconds, as long as each series runs one way and so keeps to one day."""
+    seconds = pd.Series([dates.seconds_of_day(str(cell)) for cell in table.frame[name]])
+    steps = seconds.groupby(groups).diff().to_numpy()
+    back = min(steps > 0, steps < 0, key=np.count_nonzero) | (steps < -12 * 3600)
+    if back.any():
+        problem = "is out of order, and has no date; add the dates, or name the column in --ignore and give --ordered"
+        raise table.refuse(name, back, problem)
+    return np.asarray(seconds)
+
+
+def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, DateOrder | None]:
+    texts = table.frame[name].astype(str)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
+        try:
+            pa.array(texts[:1]).cast(kind)
+            return pa.array(texts).cast(kind).to_pandas(), table.date_order
+        except pa.ArrowInvalid:
+            pass
+    texts, order = dates.as_iso(table, name, style.date_order)
+    stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    if stamps.isna().any():
+        raise table.refuse(name, stamps.isna().to_numpy(), dates.NO_TIME)
+    aware, plain = texts.str.contains(OFFSET), stamps.dt.tz_localize(None)
+    if not aware.any():
+        return plain, order
+    return stamps.where(aware, _localised(plain, style.timezone, groups).dt.tz_convert("UTC")), order
+
+
+def _localised(stamps: pd.Series, timezone: str, groups: Ints) -> pd.Series:
+    """In the hour that daylight saving repeats, a series' second pass begins where its clock steps back."""
+    local = stamps.dt.tz_localize(zone(timezone), ambiguous="NaT", nonexistent="shift_forward")
+    if not len(twice := np.flatnonzero(local.isna())):
+        return local
+    twice, summer = (twice[::-1] if stamps.iloc[0] > stamps.iloc[-1] else twice, np.ones(len(stamps), dtype=bool))
+    hour = pd.Series(stamps.iloc[twice].to_numpy(), twice)
+    for _, series in hour.groupby([groups[twice], hour.dt.date]):
+        second = (series < series.cummax()).cummax()
+        if not second.any():  # hourly rows, or rows that were sorted by the clock
+            second = series.groupby(series).cumcount() >= series.groupby(series).transform("size") / 2
+        summer[series.index[second]] = False
+    return stamps.dt.tz_localize(zone(timezone), ambiguous=summer, nonexistent="shift_forward")
+
+
+def _seconds(stamps: pd.Series) -> Floats:
+    return np.asarray(stamps.to_numpy().astype("datetime64[us]").astype(np.int64) / 1e6)

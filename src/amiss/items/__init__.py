@@ -1,0 +1,1 @@
+"""The containers in which rows and graphs reach a detector."""

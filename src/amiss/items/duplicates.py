@@ -1,0 +1,90 @@
+"""Store equal items once, and decide how much their copies count.
+
+An item that meets its own copy scores 0 when held out, so counting every copy would ruin the calibration
+of a file that was given twice. Counting none would leave a dozen distinct lines unable to alarm. So the
+first copy counts in full, and each later one a fifth.
+"""
+
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.base import ENOUGH
+from amiss.storage.records import Record, Shape
+
+LATER_COPY = 1 / 5
+NEIGHBORS = 3
+
+
+class Tally(Record):
+    """One entry for each stored item. Items that differ only in what is masked share a key, not a form."""
+
+    keys: Annotated[Ints, Shape("items")]
+    forms: Annotated[Ints, Shape("items")]  # of the first item with that key
+    weights: Annotated[Floats, Shape("items")]
+    accepted: Annotated[Ints, Shape("items")]  # how many items the update had that last accepted it, or 0
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def added(self, keys: Ints, forms: Ints, most: int | None = None) -> tuple[Self, Ints]:
+        """The tally with more items, and the positions of those that must be stored, in that order.
+
+        Beyond `most` distinct items it draws copies, not items, or it would lose the commonest.
+        """
+        _, rows, copies = np.unique(forms, return_index=True, return_counts=True)
+        later = (_once(copies) - 1) * LATER_COPY
+        weights = later + np.where(np.isin(forms[rows], self.forms), LATER_COPY, 1)
+        if most is not None and len(np.unique(keys[rows])) > most:
+            drawn = np.random.default_rng(0).multivariate_hypergeometric(np.maximum(weights, 1).astype(np.int64), most)
+            rows, weights = rows[drawn > 0], drawn[drawn > 0].astype(float)
+        order = np.argsort(rows)
+        rows, weights = rows[order], weights[order]
+
+        places, all_keys = pd.factorize(np.r_[self.keys, keys[rows]])
+        new = rows[np.unique(places, return_index=True)[1][len(self) :] - len(self)]
+        accepted = np.r_[self.accepted, np.zeros(len(new), np.int64)]
+        if len(self):
+            accepted[places[len(self) :]] = len(keys)
+        totals = np.bincount(places, np.r_[self.weights, weights]).astype(float)
+        return type(self)(all_keys, np.r_[self.forms, forms[new]], totals, accepted), new
+
+    @cached_property
+    def counts(self) -> Ints:
+        return (self.weights + 1e-6).astype(np.int64)
+
+    @cached_property
+    def votes(self) -> Ints:
+        """How many neighbours each stands for. An accepted item is neighbourhood enough for its like."""
+        return np.where(self.accepted > 0, np.maximum(self.counts, NEIGHBORS), self.counts)
+
+    def held_out(self, most: int) -> Ints:
+        """The items to calibrate on."""
+        rows = np.flatnonzero(self.calibrating)
+        return np.sort(np.random.default_rng(0).permutation(rows)[:most]) if len(rows) else np.arange(len(self))
+
+    @property
+    def calibrating(self) -> Bools:
+        """A few accepted oddities score high only while held out, and would blunt the alarms for good."""
+        return np.asarray((self.accepted == 0) | (self.accepted >= ENOUGH) | (self.counts > 1))
+
+    def mean_gap(self, nearest: Ints, gaps: Floats, own: Ints | None = None) -> Floats:
+        """The mean of each row's 3 smallest gaps, counting copies. A row that is item `own` loses one copy."""
+        votes = np.where(nearest >= 0, self.votes[nearest], 0)
+        if own is not None:
+            votes = np.where(nearest == own[:, None], self.counts[nearest] - 1, votes)
+        taken = np.diff(np.minimum(votes.cumsum(axis=1), NEIGHBORS), axis=1, prepend=0)
+        return np.asarray((taken * gaps).sum(axis=1) / np.maximum(taken.sum(axis=1), 1))
+
+
+def _once(copies: Ints) -> Ints:
+    """The copies in one pass of the data, if the whole of it was plainly given several times."""
+    usual = np.bincount(copies).argmax()
+    return -(-copies // usual) if len(copies) >= 100 and np.mean(copies % usual == 0) > 0.9 else copies

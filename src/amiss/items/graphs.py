@@ -1,0 +1,167 @@
+"""Many undirected graphs in a few flat arrays."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from amiss._utils.arrays import Ints, ranges
+from amiss.errors import AmissError
+from amiss.storage.records import Record, Shape, are_indices, are_offsets
+
+Objects = NDArray[np.object_]
+Codes = NDArray[np.uint32]
+
+
+class Shapes(Record):
+    """Graph g has the nodes `node_starts[g]:node_starts[g + 1]`, and node v the edges `edge_starts[v]:…`.
+
+    Each edge stands at both its ends, and `neighbors` counts from its graph's first node. A label's code
+    is a checksum of its text, and so is the same in every batch; no label has the code 0.
+    """
+
+    node_starts: Annotated[Ints, Shape("node_starts")]
+    edge_starts: Annotated[Ints, Shape("edge_starts")]
+    neighbors: Annotated[NDArray[np.int32], Shape("edges")]
+    node_codes: Annotated[Codes, Shape("nodes")]
+    edge_codes: Annotated[Codes, Shape("edges")]
+
+    def __len__(self) -> int:
+        return len(self.node_starts) - 1
+
+    def is_consistent(self) -> bool:
+        return (
+            len(self.edge_starts) == len(self.node_codes) + 1
+            and are_offsets(self.node_starts, len(self.node_codes))
+            and are_offsets(self.edge_starts, len(self.neighbors))
+            and are_indices(self.neighbors, np.repeat(self.sizes, np.diff(self.edge_starts[self.node_starts])))
+        )
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.node_starts)
+
+    def nodes_of(self, rows: Ints) -> Ints:
+        return ranges(self.node_starts[rows], self.node_starts[rows + 1])
+
+    def take(self, rows: Ints) -> "Shapes":
+        nodes, first, last = self.nodes_of(rows), self.node_starts[rows], self.node_starts[rows + 1]
+        edges = ranges(self.edge_starts[first], self.edge_starts[last])
+        degrees = self.edge_starts[nodes + 1] - self.edge_starts[nodes]
+        return Shapes(
+            _starts(last - first),
+            _starts(degrees),
+            self.neighbors[edges],
+            self.node_codes[nodes],
+            self.edge_codes[edges],
+        )
+
+    @staticmethod
+    def joined(parts: Sequence["Shapes"]) -> "Shapes":
+        sizes, degrees = [part.sizes for part in parts], [np.diff(part.edge_starts) for part in parts]
+        flat = (np.concatenate([getattr(part, name) for part in parts]) for name in Shapes.__struct_fields__[2:])
+        return Shapes(_starts(np.concatenate(sizes)), _starts(np.concatenate(degrees)), *flat)
+
+
+@dataclass(frozen=True, repr=False)
+class GraphBatch:
+    """Graphs, and what is known of each. `amiss.read_graphs` makes one; index it with a slice, a mask or positions."""
+
+    shapes: Shapes
+    ids: NDArray[Any]
+    labels: NDArray[Any] | None = None  # each graph's class, if the source gives any
+    problems: Objects | None = None  # why a record could not be read, or None. It stands as an empty graph.
+    molecules: Objects | None = None  # in RDKit's binary form
+    node_names: Objects | None = None  # by default a node's name is its position in its graph
+    node_texts: dict[int, str] = field(default_factory=dict)  # the label behind each code
+
+    @classmethod
+    def from_edges(
+        cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
+        node_labels: Any = None, edge_labels: Any = None, **known: Any,
+    ) -> Self:  # fmt: skip
+        """Graphs of these sizes, whose nodes are numbered on from one graph to the next.
+
+        Direction is dropped, and an edge that is repeated with the same label counts once.
+        """
+        node_starts = _starts(np.asarray(sizes, dtype=np.int64))
+        count, owners = int(node_starts[-1]), np.repeat(np.arange(len(node_starts) - 1), np.diff(node_starts))
+        ends = np.array([sources, targets], dtype=np.int64)
+        if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
+            raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
+        (node_codes, texts), (edge_codes, _) = _coded(node_labels, count), _coded(edge_labels, ends.shape[1])
+        if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
+            raise AmissError("give one label for each node, or for each edge, or none")
+        pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
+        order = np.lexsort((codes, pairs))
+        order = order[(np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)]
+        here, there = np.divmod(pairs[order], max(count, 1))
+        neighbors = (there - node_starts[owners[there]]).astype(np.int32)
+        shapes = Shapes(node_starts, _starts(np.bincount(here, minlength=count)), neighbors, node_codes, codes[order])
+        return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, **known})
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["GraphBatch"]) -> Self:
+        def joined(name: str, size: Any = len) -> Any:
+            parts = [getattr(batch, name) for batch in batches]
+            if all(part is None for part in parts):
+                return None
+            return np.concatenate(
+                [np.full(size(b), None) if p is None else p for b, p in zip(batches, parts, strict=True)]
+            )
+
+        names = joined("node_names", lambda batch: batch.shapes.node_starts[-1])
+        texts = {code: text for batch in batches for code, text in batch.node_texts.items()}
+        shapes = Shapes.joined([batch.shapes for batch in batches])
+        return cls(shapes, joined("ids"), joined("labels"), joined("problems"), joined("molecules"), names, texts)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __getitem__(self, which: Any) -> "GraphBatch":
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        if len(rows) == len(self) and (np.diff(rows) == 1).all():
+            return self
+        labels, problems, molecules = (
+            None if each is None else each[rows] for each in (self.labels, self.problems, self.molecules)
+        )
+        names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
+        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, self.node_texts)
+
+    def __iter__(self) -> Iterator["GraphBatch"]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<GraphBatch of {len(self):,} graphs, with {self.shapes.node_starts[-1]:,} nodes>"
+
+    def nodes(self, row: int) -> tuple[list[str], list[str]]:
+        """The names and the labels of one graph's nodes."""
+        own = slice(*self.shapes.node_starts[row : row + 2])
+        texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[own].tolist()]
+        given = [None] * len(texts) if self.node_names is None else self.node_names[own]
+        return [str(node if name is None else name) for node, name in enumerate(given)], texts
+
+    def edges(self, row: int) -> Ints:
+        """(edges, 2): one graph's edges, each once, by the positions of their nodes."""
+        starts = self.shapes.edge_starts[self.shapes.node_starts[row] : self.shapes.node_starts[row + 1] + 1]
+        both = np.c_[
+            np.repeat(np.arange(len(starts) - 1), np.diff(starts)), self.shapes.neighbors[starts[0] : starts[-1]]
+        ]
+        return np.asarray(both[both[:, 0] <= both[:, 1]])
+
+
+def _starts(sizes: Ints) -> Ints:
+    return np.asarray(np.r_[0, np.cumsum(sizes)], dtype=np.int64)
+
+
+def _coded(labels: Any, count: int) -> tuple[Codes, dict[int, str]]:
+    if labels is None:
+        return np.zeros(count, np.uint32), {}
+    places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))
+    texts = [str(label).strip().removesuffix(".0") for label in distinct]
+    codes = [zlib.crc32(text.encode(errors="replace")) for text in texts]
+    return np.array([*codes, 0], np.uint32)[places], dict(zip(codes, texts, strict=True))

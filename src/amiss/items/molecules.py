@@ -1,0 +1,99 @@
+"""Molecules as graphs, through RDKit."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from amiss._utils.extras import require
+from amiss.items.graphs import GraphBatch
+
+
+def chemistry() -> Any:
+    return require("rdkit.Chem", "chem")
+
+
+@contextmanager
+def quietly() -> Iterator[Any]:
+    """RDKit, without its own complaints on standard error."""
+    with require("rdkit.rdBase", "chem").BlockLogs():
+        yield chemistry()
+
+
+def parsed(texts: Iterable[str], parser: str) -> Iterator[Any]:
+    """A molecule for each text, or else a phrase on what is wrong with it."""
+    with quietly() as chem:
+        parse = getattr(chem, parser)
+        for text in texts:
+            smiles, bar, _ = text.partition("|") if parser == "MolFromSmiles" else ("", "", "")
+            if not text.strip():
+                yield "it is empty"
+            elif not smiles.isascii():  # RDKit would stop at the first such character, and return what came before
+                yield "it holds characters that SMILES does not"
+            elif (molecule := parse(text)) is not None:
+                yield molecule
+            elif bar and parse(smiles) is not None:
+                yield "RDKit cannot read its CXSMILES extension"
+            else:
+                yield _problem(chem, parse(text, sanitize=False))
+
+
+def _problem(chem: Any, rough: Any) -> str:
+    problems = [] if rough is None else chem.DetectChemistryProblems(rough)
+    return " ".join(problems[0].Message().split()) if problems else "its syntax is wrong"
+
+
+def batch_of(molecules: Iterable[Any]) -> GraphBatch:
+    """An atom's label is its element, hydrogens and charge: without those an acid looks like an ester.
+
+    Anything but a molecule stands for a record that could not be read.
+    """
+    chem = chemistry()
+    atoms: list[str] = []
+    sizes, names, bonds, ends, binaries, problems = [], [], [], [], [], []
+    for given in molecules:
+        molecule = _plain(chem, given)
+        readable, first = not isinstance(molecule, str), len(atoms)
+        sizes.append(molecule.GetNumAtoms() if readable else 0)
+        binaries.append(molecule.ToBinary() if readable else None)
+        problems.append(None if readable else molecule)
+        for index in range(sizes[-1]):
+            atom = molecule.GetAtomWithIdx(index)
+            element, hydrogens, charge = atom.GetSymbol(), atom.GetTotalNumHs(), atom.GetFormalCharge()
+            names.append(f"{element}{index}")
+            atoms.append(element + f"H{hydrogens}" * bool(hydrogens) + f"{charge:+}" * bool(charge))
+        for index in range(molecule.GetNumBonds() if readable else 0):
+            bond = molecule.GetBondWithIdx(index)
+            ends.append((first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx()))
+            bonds.append(bond.GetBondTypeAsDouble())
+    known = {"molecules": binaries, "problems": problems, "node_names": names}
+    sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
+    return GraphBatch.from_edges(
+        sizes, sources, targets, atoms, bonds, **{k: np.array(v, dtype=object) for k, v in known.items()}
+    )
+
+
+def _plain(chem: Any, molecule: Any) -> Any:
+    """One form for each molecule, whether it came with its hydrogens drawn, kekulised or not sanitised."""
+    if molecule is None or isinstance(molecule, str):
+        return molecule or "RDKit gave no molecule"
+    try:
+        plain = chem.RemoveHs(molecule)
+    except chem.MolSanitizeException as error:
+        return " ".join(str(error).split())
+    return plain if plain.GetNumAtoms() else "it has no atoms"
+
+
+def fragment(binary: bytes, worst: list[int], reach: int) -> str:
+    """The SMILES of the first atom, the other worst ones that it touches, and their surroundings."""
+    chem = chemistry()
+    molecule = chem.Mol(binary)
+
+    def around(atoms: set[int]) -> set[int]:
+        return atoms | {other.GetIdx() for atom in atoms for other in molecule.GetAtomWithIdx(atom).GetNeighbors()}
+
+    atoms = around(set(worst[:1])) & set(worst)
+    for _ in range(reach):
+        atoms = around(atoms)
+    return str(chem.MolFragmentToSmiles(molecule, sorted(atoms)))

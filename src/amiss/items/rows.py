@@ -1,0 +1,31 @@
+"""Rows of a table as numbers: the items of the kinds whose parts are columns."""
+
+from dataclasses import dataclass
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.storage.records import Record
+
+
+class Column(Record):
+    """A feature. A category lists its levels, and its values are positions in that list."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+    unit: str = ""  # if its cells were written with one
+
+
+@dataclass(slots=True)
+class Rows:
+    """`values` is (rows, columns), with NaN for a gap. If `ordered`, the rows are a stream, oldest first."""
+
+    values: Floats
+    columns: tuple[Column, ...]
+    ordered: bool
+    seconds: Floats  # each row's time, or NaN
+    clock: Floats  # seconds since 1970 as the local wall clock counts them, or NaN
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Ints) -> "Rows":
+        return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows])

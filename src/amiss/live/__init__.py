@@ -1,1 +1,0 @@
-"""`amiss watch`: a monitor that learns each service, follows it, and tells of its incidents."""

@@ -1,0 +1,56 @@
+"""Accept a new normal while the monitor runs. Requests pass through its state folder, so only its owner can ask."""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from amiss.errors import AmissError
+from amiss.monitor.groups import Fleet
+from amiss.storage import atomic
+
+MESSAGE = atomic.FileType("request or answer", lambda _: False)  # each has a new name
+
+
+def ask(folder: Path, group: list[str], start: float, end: float) -> Path:
+    """Leave a request, and return the place of its answer."""
+    if not (inbox := folder / "inbox").is_dir() or not os.access(inbox, os.W_OK):
+        raise AmissError(f"there is no monitor's state that you may write in {folder}; run this as the monitor's user")
+    request = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
+    with atomic.replacing(request, MESSAGE) as handle:
+        os.fchmod(handle.fileno(), 0o644)  # the folder is the guard, and the monitor must read what root leaves
+        handle.write(json.dumps({"group": group, "start": start, "end": end}).encode())
+    return request.with_suffix(".answer")
+
+
+def wait(answer: Path, seconds: float) -> str:
+    deadline = time.monotonic() + seconds
+    while not answer.exists():
+        if time.monotonic() > deadline:
+            answer.with_suffix(".request").unlink(missing_ok=True)
+            raise AmissError("the monitor did not answer, and the request is withdrawn; see its log, and ask again")
+        time.sleep(0.05)
+    said = json.loads(answer.read_text("utf-8"))
+    answer.unlink()
+    if not said["done"]:
+        raise AmissError(said["text"])
+    return str(said["text"])
+
+
+def serve(fleet: Fleet, save: Callable[[], bool]) -> None:
+    """Carry out the requests that wait. One is answered as done only when it is on disk."""
+    for request in sorted((fleet.config.folder / "inbox").glob("*.request")):
+        try:
+            given = json.loads(request.read_text("utf-8"))
+            text = fleet.accept(tuple(given["group"]), float(given["start"]), float(given["end"]))
+            answer = {"done": save(), "text": text}
+            if not answer["done"]:
+                answer["text"] = "the monitor accepted the rows, but cannot save its state; free its disk"
+        except (ValueError, KeyError, TypeError, OSError) as error:
+            answer = {"done": False, "text": str(error)}
+        request.unlink(missing_ok=True)
+        with suppress(AmissError), atomic.replacing(request.with_suffix(".answer"), MESSAGE) as handle:
+            handle.write(json.dumps(answer).encode())

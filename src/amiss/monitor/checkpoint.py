@@ -1,0 +1,114 @@
+"""The monitor's state folder: its model, and all else that it needs to carry on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss.engine.baselines import Baselines
+from amiss.engine.state import Saved, State
+from amiss.errors import AmissError
+from amiss.monitor.config import Config, check_metrics
+from amiss.monitor.groups import Fleet, untrained
+from amiss.monitor.paging import Incident, Notice, Watched
+from amiss.monitor.sources.feeds import Feed
+from amiss.monitor.sources.history import TIME, History
+from amiss.schema.schema import key_of
+from amiss.storage import archive, atomic
+from amiss.storage.records import Record, Shape
+
+FORMAT = archive.Format("monitor", "delete it: the monitor keeps its model, and starts afresh from that")
+MODEL, STATE = "model.amiss", "monitor.state"
+
+
+class Checkpoint(Record):
+    streams: Saved  # as `check --state` keeps them
+    groups: list[Watched]
+    outage: Incident | None
+    serial: int
+    waiting: list[Notice]
+    cursor: float | None  # the source has been read up to here
+    recording: Annotated[NDArray[np.uint8], Shape("bytes")]  # the latest rows of a source without history
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Make the folder, for its owner alone, and keep other monitors out of it."""
+    try:
+        for each in (folder, folder / "inbox"):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise AmissError(f"cannot use the state folder {folder}: {error.strerror}; set `state` to another") from None
+    with atomic.locked(folder / STATE, "another monitor; stop that one, or give each its own `state`"):
+        yield
+
+
+def is_held(folder: Path) -> bool:
+    try:
+        with atomic.locked(folder / STATE, "a monitor"):
+            return False
+    except AmissError:
+        return True
+
+
+def restore(config: Config, source: History) -> tuple[Fleet, float | None, list[Notice]]:
+    """The fleet, how far the source has been read, and the notices that may not have been delivered."""
+    folder = config.folder
+    fleet = Fleet(config, source, _baselines(config, folder))
+    if not (folder / STATE).exists():
+        return fleet, None, []
+    file = archive.read(folder / STATE, FORMAT)
+    saved = file.build(file.content, Checkpoint)
+    if not fleet.baselines.groups and any(len(group.name) != len(config.by) for group in saved.groups):
+        return fleet, None, []  # `by` was put right before anything was learnt
+    if saved.streams.model != fleet.baselines.identity:
+        raise AmissError(f"{folder / STATE} belongs to another model; delete it to start afresh from {MODEL}")
+    fleet.state = State.restored(saved.streams, fleet.baselines, 0)
+    fleet.outage, fleet.serial = saved.outage, saved.serial
+    fleet.groups = {key_of(group.name): group for group in saved.groups}
+    if isinstance(source, Feed):
+        source.restore(saved.recording)
+        fleet.clock = saved.cursor
+    return fleet, saved.cursor, saved.waiting
+
+
+def save(fleet: Fleet, cursor: float | None, waiting: list[Notice], with_model: bool) -> None:
+    """The model goes first. A state that is a little older than its model is still valid."""
+    if with_model:
+        fleet.baselines.save(fleet.config.folder / MODEL)
+    recording = fleet.source.packed() if isinstance(fleet.source, Feed) else np.empty(0, np.uint8)
+    streams, groups = fleet.state.saved(fleet.baselines), list(fleet.groups.values())
+    archive.write(
+        fleet.config.folder / STATE,
+        FORMAT,
+        Checkpoint(streams, groups, fleet.outage, fleet.serial, waiting, cursor, recording),
+    )
+
+
+def _baselines(config: Config, folder: Path) -> Baselines:
+    """The folder's own model, which has learnt since; or else the one to start from."""
+    given = None if config.model is None else Baselines.load(config.model)
+    own = Baselines.load(folder / MODEL) if (folder / MODEL).exists() else None
+    if own and not own.groups and own.schema.by != tuple(config.by):
+        own = own.replace(schema=untrained(config).schema)
+    baselines, afresh = own or given or untrained(config), f"move {folder} away to start afresh"
+    schema = baselines.schema
+    if own and given and own.identity != given.identity:
+        raise AmissError(f"model: the monitor started from another model than {config.model}; {afresh}")
+    if schema.kind != "metrics" or not schema.ordered:
+        raise AmissError("model: the monitor needs a model of a stream of metrics; fit one on rows with times")
+    if schema.by != tuple(config.by):
+        raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same{f', or {afresh}' * bool(own)}")
+    names = [column.name for column in schema.columns]
+    if (
+        names
+        and config.prometheus
+        and (odd := {*names} ^ (config.prometheus.queries.keys() - {*schema.left_out, *config.ignore}))
+    ):
+        raise AmissError(f"prometheus.queries and the model differ in {sorted(odd)}; make them agree, or {afresh}")
+    if names:
+        check_metrics(config, names)
+    return baselines.replace(schema=schema.replace(time=TIME, dated=True))

@@ -1,0 +1,132 @@
+"""Where notices go: the terminal, a file, a webhook and Alertmanager."""
+
+import hashlib
+import html
+import json
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from amiss.monitor.config import Access, Config, secret, service
+from amiss.monitor.http import Service
+from amiss.monitor.paging import Incident, Notice, iso
+from amiss.storage.atomic import check_writable
+
+LINGER = 60.0  # an alert that has already ended would notify nobody
+
+
+class Output(ABC):
+    name: str
+    takes_weak = False
+    at_once = 1  # notices
+    resend: float | None = None  # how often it wants the open incidents again
+
+    @abstractmethod
+    def send(self, notices: list[Notice], firing: list[Incident]) -> None:
+        """Deliver, or raise `AmissError` or `OSError`."""
+
+
+@dataclass
+class Terminal(Output):
+    say: Callable[[str], None]
+    name = "terminal"
+    takes_weak = True
+
+    def send(self, notices: list[Notice], firing: list[Incident]) -> None:
+        self.say(notices[0].text())
+
+
+@dataclass
+class JsonLines(Output):
+    path: str
+    by: tuple[str, ...]
+    name = "jsonl"
+    takes_weak = True
+
+    def send(self, notices: list[Notice], firing: list[Incident]) -> None:
+        """Opened each time, so that the file can be rotated. A line that does not fit is taken back."""
+        line = json.dumps(notices[0].record(self.by)) + "\n"
+        if self.path == "-":
+            print(line, end="", flush=True)
+            return
+        with Path(self.path).open("ab", buffering=0) as file:
+            if (written := file.write(line.encode())) < len(line):
+                file.truncate(file.tell() - written)
+                raise OSError("the disk is full")
+
+
+@dataclass
+class Webhook(Output):
+    service: Service
+    name = "webhook"
+
+    def send(self, notices: list[Notice], firing: list[Incident]) -> None:
+        """Slack reads `<!channel>` and `<url|text>` even without Markdown, so those are escaped."""
+        message = {"text": html.escape(notices[0].text(), quote=False), "mrkdwn": False, "unfurl_links": False}
+        self.service.post("", json.dumps(message).encode(), "application/json")
+
+
+@dataclass
+class Alertmanager(Output):
+    service: Service
+    by: tuple[str, ...]
+    labels: dict[str, str]
+    resend: float = 60.0
+    at_once = 200
+
+    def __post_init__(self) -> None:
+        self.name = "alertmanager-" + hashlib.sha256(self.service.url.encode()).hexdigest()[:8]
+
+    def send(self, notices: list[Notice], firing: list[Incident]) -> None:
+        """A restart makes it forget, so every call repeats the open alerts. They end by themselves if calls stop."""
+        now, started = time.time(), {each.incident.name for each in notices if each.event != "resolved"}
+        ends = {each.name: (each, now + 4 * self.resend) for each in (*(n.incident for n in notices), *firing)}
+        for ended in (each.incident for each in notices if each.event == "resolved"):
+            ends[ended.name] = ended, now + min(LINGER, 4 * self.resend) * (ended.name in started)
+        if ends:
+            self.service.post(
+                "/api/v2/alerts",
+                json.dumps([self._alert(*each, now) for each in ends.values()]).encode(),
+                "application/json",
+            )
+
+    def _alert(self, incident: Incident, end: float, now: float) -> dict[str, Any]:
+        """The labels are an alert's identity, so whatever can change is an annotation."""
+        own = {"alertname": "Amiss", **self.labels, "incident": incident.name, "metric": incident.paged_as}
+        return {
+            "labels": own | dict(zip(label_names(self.by, own), incident.group, strict=False)),
+            "annotations": {
+                "summary": incident.reason,
+                "p_value": f"{incident.p_value:.2g}",
+                "shifted": str(incident.shifted).lower(),
+            },
+            "startsAt": iso(min(incident.start, now - 1)),
+            "endsAt": iso(end),
+        }
+
+
+def label_names(by: tuple[str, ...], taken: Any = ()) -> list[str]:
+    """Columns' names as Prometheus takes them."""
+    names = [re.sub(r"^(?=\d)|^_+|\W", "_", name, flags=re.ASCII) for name in by]
+    return [f"{name}_{at + 1}" if name in {*taken, *names[:at]} else name for at, name in enumerate(names)]
+
+
+def outputs_of(config: Config, by: tuple[str, ...], say: Callable[[str], None]) -> list[Output]:
+    outputs: list[Output] = [] if config.jsonl and config.jsonl.path == "-" else [Terminal(say)]
+    if config.jsonl is not None:
+        if config.jsonl.path != "-" and not Path(config.jsonl.path).exists():
+            check_writable(config.jsonl.path)
+        outputs.append(JsonLines(config.jsonl.path, by))
+    if (hook := config.webhook) is not None:
+        url = secret("webhook.url_env", hook.url_env) or ""
+        outputs.append(Webhook(Service("the webhook", service("webhook.url_env", url, Access()).url, hook.timeout)))
+    if (manager := config.alertmanager) is not None:
+        outputs += [
+            Alertmanager(service("alertmanager", url, manager), by, manager.labels, manager.resend)
+            for url in manager.urls
+        ]
+    return outputs

@@ -1,0 +1,1 @@
+"""Fetches the monitor's rows: from Prometheus, SQL, standard input or this machine."""

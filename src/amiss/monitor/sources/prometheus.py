@@ -1,0 +1,95 @@
+"""Read named PromQL queries as a table, with a row for each time and group."""
+
+import math
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from amiss.monitor.http import Refused, Service, Unavailable
+from amiss.monitor.sources.history import PARTIAL, TIME, History, stamps_of
+
+STEPS = 1000  # a request may have 11,000 for each series, but many series make that a large answer
+
+
+class Series(msgspec.Struct):
+    metric: dict[str, str]
+    values: list[tuple[float, str]] = []
+
+
+class Matrix(msgspec.Struct):
+    result: list[Series]
+
+
+class Answer(msgspec.Struct):
+    data: Matrix
+    warnings: list[str] = []
+
+
+@dataclass(frozen=True)
+class Prometheus(History):
+    service: Service
+    queries: dict[str, str]
+    by: tuple[str, ...]
+    step: float
+    delay: float  # late samples change answers already given, so stay behind the clock
+
+    @property
+    def page(self) -> float:  # type: ignore[override]
+        return STEPS * self.step
+
+    def settled(self, now: float) -> float:
+        return now - self.delay
+
+    def window(self, start: float, end: float) -> pd.DataFrame:
+        """The server aligns nothing, so ask for whole multiples of the step."""
+        first, last = math.ceil(start / self.step - 1e-6), math.ceil(end / self.step - 1e-6) - 1
+        found = {name: self._query(name, first, last) for name in self.queries} if first <= last else {}
+        groups = {key: place for place, key in enumerate(sorted({key for each in found.values() for key in each}))}
+        values = np.full((max(0, last - first + 1), len(groups), len(found)), np.nan)
+        present = np.zeros(values.shape, dtype=bool)
+        for j, answer in enumerate(found.values()):
+            for key, points in answer.items():
+                steps = [round(time / self.step) - first for time, _ in points]
+                values[steps, groups[key], j], present[steps, groups[key], j] = (
+                    [float(text) for _, text in points],
+                    True,
+                )
+        times, places = np.nonzero(present.any(axis=2))
+        labels = np.array(list(groups), dtype=object).reshape(len(groups), len(self.by))[places].T
+        return pd.DataFrame({
+            TIME: stamps_of((first + times) * self.step),
+            **dict(zip(self.by, labels, strict=True)),
+            **dict(zip(found, values[times, places].T, strict=True)),
+            PARTIAL: ~present[times, places].all(axis=1),
+        })  # fmt: skip
+
+    def _query(self, name: str, first: int, last: int) -> dict[tuple[str, ...], list[tuple[float, str]]]:
+        span = {
+            "start": f"{first * self.step:.3f}",
+            "end": f"{last * self.step:.3f}",
+            "step": f"{round(1000 * self.step)}ms",
+        }
+        form = urlencode({"query": self.queries[name], **span}).encode()
+        try:
+            answer = msgspec.json.decode(
+                self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded"), type=Answer
+            )
+        except Refused as error:
+            raise Refused(f"prometheus.queries.{name}: {error}") from None
+        except msgspec.DecodeError as error:
+            raise Unavailable(f"{self.service.title} did not answer as Prometheus does ({error})") from None
+        if partial := [each for each in answer.warnings if not each.startswith("PromQL")]:
+            raise Unavailable(f"{self.service.title} gave a partial answer: {partial[0]}")
+        points: dict[tuple[str, ...], list[tuple[float, str]]] = {}
+        for series in answer.data.result:
+            known = points.setdefault(key := tuple(series.metric.get(label, "") for label in self.by), [])
+            if known and {time for time, _ in known} & {time for time, _ in series.values}:
+                group = "/".join(key) or "the whole"
+                raise Refused(
+                    f"prometheus.queries.{name} gives several series for {group}; aggregate it, or add labels to `by`"
+                )
+            known += series.values
+        return points

@@ -1,0 +1,125 @@
+"""Draw metrics and signals: an incident's columns against their expected values, and the micro-clusters."""
+
+from collections import Counter
+
+import numpy as np
+
+from amiss._utils.arrays import Ints
+from amiss._utils.formatting import figure, percent
+from amiss.metrics.clusters import ClusterDetector
+from amiss.reporting.episodes import Episode
+from amiss.reporting.html import timelines
+from amiss.reporting.html.figures import (
+    BLUE,
+    GREY,
+    RED,
+    Chart,
+    Detail,
+    Section,
+    axes,
+    band,
+    dots,
+    line,
+    literal,
+    numbers,
+    thinned,
+    time_axis,
+    when,
+)
+from amiss.reporting.html.findings import Findings, Group
+
+POINTS = 500
+MOST_COLUMNS = 3
+MOST_MAPS = 2
+
+
+def metrics_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
+    if not findings.summary.schema.ordered:
+        return item_detail(findings, group, episode)
+    rows, data = _around(group, episode, 30), findings.checked.data
+    names = [column.name for column in data.items.columns]
+    causes = [
+        cause for cause, count in episode.causes.most_common(MOST_COLUMNS) if count >= episode.causes[episode.cause] / 5
+    ]
+    shown = np.unique(
+        np.concatenate([thinned(data.items.values[rows, names.index(cause)], POINTS) for cause in causes])
+    )
+    parts, x, charts = findings.parts(group.detector, rows, shown), when(data, rows[shown]), []
+    for cause in causes:
+        own, layout = (
+            parts[parts["part"] == cause],
+            {"xaxis": time_axis(data), "shapes": [band(*when(data, np.array([episode.first, episode.last])))]},
+        )
+        if data.items.columns[names.index(cause)].levels is None:
+            traces = [line(x, own["expected"], "expected", GREY, "dot"), line(x, own["value"], "observed")]
+        else:
+            traces = [dots(x, [], "observed", BLUE) | {"y": [literal(level or "(empty)") for level in own["value"]]}]
+            layout["yaxis"] = {"type": "category"}
+        charts.append(Chart(cause, traces, layout, 190))
+    return Detail(charts)
+
+
+def signal_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
+    rows = _around(group, episode, 4 * group.detector.pace.span)
+    return Detail([timelines.timeline(findings, group._replace(title=""), rows, 2 * POINTS, [episode.cause])])
+
+
+def item_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
+    """The parts most to blame, as a table."""
+
+    def shown(value: object, beside: object) -> str:
+        return figure(value, beside) if isinstance(value, float) and isinstance(beside, float) else str(value)
+
+    parts = findings.parts(group.detector, np.array([episode.peak]))[:5]
+    rows = [
+        (each.part, shown(each.value, each.expected), shown(each.expected, each.value), percent(each.share))
+        for each in parts.itertuples()
+    ]
+    return Detail(parts=[("column", "observed", "expected", "share of the blame"), *rows])
+
+
+def metrics_sections(findings: Findings) -> list[Section]:
+    maps = [chart for group in list(findings.groups.values())[:MOST_MAPS] if (chart := _map(findings, group))]
+    note = (
+        "Each circle is a micro-cluster of normal rows, seen along the two metrics most blamed. Far alarms squeeze "
+        "them into a corner. An alarm among the circles is odd in another metric, or for its time of day."
+    )
+    return [timelines.section(findings), Section("Map of normal", note, maps, side_by_side=True)]
+
+
+def signal_sections(findings: Findings) -> list[Section]:
+    return [timelines.section(findings)]
+
+
+def _around(group: Group, episode: Episode, least: int) -> Ints:
+    first, last = (int(np.argmax(group.rows == row)) for row in (episode.first, episode.last))
+    margin = max(least, (last - first) // 2)
+    return group.rows[max(0, first - margin) : last + margin + 1]
+
+
+def _map(findings: Findings, group: Group) -> Chart | None:
+    sheet, items, detector = findings.checked.sheet, findings.checked.data.items, group.detector
+    if not isinstance(detector, ClusterDetector):
+        return None
+    names, alarms = [column.name for column in items.columns], findings.alarms(group, 600)
+    (centres, weights), blamed = detector.centres_in_units(), Counter(sheet.causes[alarms])
+    numeric = [j for j, column in enumerate(items.columns) if column.levels is None]
+    if not (chosen := sorted(numeric, key=lambda j: (-blamed[names[j]], not np.ptp(centres[:, j])))[:2]):
+        return None
+    # A counter's rise needs the row before.
+    before = group.rows[np.flatnonzero(np.isin(group.rows, alarms)).clip(min=1) - 1]
+    alarms = group.rows[np.isin(group.rows, alarms)]
+    values = detector.encoder.encode(items[np.c_[before, alarms].ravel()], detector.start())[1][1::2]
+    x, y = chosen[0], chosen[-1]
+    traces = [
+        dots(
+            numbers(centres[:, x]),
+            centres[:, y],
+            "normal",
+            BLUE,
+            size=numbers(4 + 14 * np.sqrt(weights / weights.max())),
+            opacity=0.35,
+        ),
+        dots(numbers(values[:, x]), values[:, y], "alarm", RED, "x", hover=sheet.reasons[alarms]),
+    ]
+    return Chart(group.title, traces, axes(names[x], names[y]), 320)

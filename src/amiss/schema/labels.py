@@ -1,0 +1,48 @@
+"""Find the label column, and the rows that it marks."""
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Bools
+from amiss.io.table import plain_name
+from amiss.io.values import cells
+from amiss.schema.schema import Schema
+
+NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}
+MARKS = {"1", "-1", "true", "y", "t", "anomaly", "anomalous", "abnormal", "outlier", "fault", "bad", "spam", "attack"}
+
+
+def found_in(frame: pd.DataFrame) -> list[str]:
+    """The columns that are labels. A healthy file's label has just one value, and is one all the same."""
+    named = [name for name in frame if plain_name(name) in cells.LABEL_NAMES]
+    return [name for name in named if len(set(cells.levels(frame[name])[1]) - {""}) <= 2]
+
+
+def column_of(frame: pd.DataFrame, schema: Schema) -> str | None:
+    """The label of later input: the fitted one, or else one that training did not have."""
+    if schema.label is not None and schema.label in frame:
+        return schema.label
+    return next((name for name in found_in(frame) if name not in schema.header), None)
+
+
+def normal_value(column: pd.Series) -> str:
+    """The value that means normal: a usual word for it, or else the commonest that is no usual mark."""
+    codes, levels = cells.levels(column)
+    commonest = [cells.key(levels[code]) for code in np.argsort(-np.bincount(codes), kind="stable")]
+    for candidates in (
+        [word for word in commonest if word in NORMAL - {""}],
+        [word for word in commonest if word not in MARKS],
+        commonest if len(commonest) > 1 else [],
+    ):
+        if candidates:
+            return candidates[0]
+    return "0"
+
+
+def marked(column: pd.Series, normal: str | None = None) -> Bools:
+    """Which rows the label calls abnormal."""
+    codes, levels = cells.levels(column)
+    keys = [cells.key(level) for level in levels]
+    if normal is None or (normal not in keys and len(keys) > 1):
+        normal = normal_value(column)
+    return np.array([word != normal and word not in NORMAL for word in keys])[codes]

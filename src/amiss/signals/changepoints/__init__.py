@@ -1,0 +1,1 @@
+"""Finds where a finished series changes its behaviour."""

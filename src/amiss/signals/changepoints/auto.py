@@ -1,0 +1,84 @@
+"""Find changes of shape, spread and level with nothing to tune. See docs/methods/auto.md."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from amiss._utils.arrays import Floats
+from amiss.signals.changepoints.blocks import block_edges
+from amiss.signals.changepoints.change import Change
+from amiss.signals.changepoints.level_changes import LEAST_PIECE, level_changes
+from amiss.signals.changepoints.shape_changes import roughness_of, shape_changes
+
+QUERIES = 2400
+LONG = 50_000  # a longer series is searched tile by tile
+TILE = 12_500
+MARGIN = 3000  # what a tile's search sees beyond each of its ends
+SAME_EVENT = 400  # two searches of a long series place one change no further apart than this
+
+
+def find(values: Floats, lenient: bool = False) -> list[Change]:
+    """The changes in finite, standardised (samples, channels), in order of row.
+
+    `lenient` also keeps the changes of level and trend that wandering alone could explain.
+    """
+    if len(values) < 2 * LEAST_PIECE:
+        return []
+    roughness = roughness_of(values)
+    if len(values) <= LONG:
+        return _search(values, roughness, lenient, searches=1, queries=QUERIES)
+    changes = _in_tiles(values, roughness, lenient)
+    return sorted(changes + _between(changes, values, roughness, lenient))
+
+
+def _search(values: Floats, roughness: Floats, lenient: bool, searches: int, queries: int) -> list[Change]:
+    """Shape and spread first, then level between them. Where both see one event, it is a change of level."""
+    shapes = shape_changes(values, roughness, searches, queries)
+    levels = level_changes(values, [change.row for change in shapes], searches, lenient)
+    near = 2 * int(block_edges(len(values))[1])
+    apart = [shape for shape in shapes if all(abs(shape.row - level.row) > near for level in levels)]
+    return sorted(levels + [_as_step(change, values, near, searches) for change in apart])
+
+
+def _as_step(change: Change, values: Floats, near: int, searches: int) -> Change:
+    """A cut at a change of spread hides any step that came with it. Look across the cut."""
+    if change.sort != "spread":
+        return change
+    start = max(0, change.row - 3 * near)
+    for step in level_changes(values[start : change.row + 3 * near], [], searches, lenient=False):
+        if abs(start + step.row - change.row) <= near // 2:
+            return step._replace(row=start + step.row)
+    return change
+
+
+def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
+    """Search overlapping stretches of a fixed length, so that detail and cost per sample stay the same."""
+    tiles = -(-len(values) // TILE)
+    changes: list[Change] = []
+    for start, stop in pairwise(len(values) * tile // tiles for tile in range(tiles + 1)):
+        seen = slice(max(0, start - MARGIN), stop + MARGIN)
+        found = _search(values[seen], roughness[seen], lenient, tiles, QUERIES // 2)
+        known = [change.row for change in changes if change.row > seen.start]
+        for change in found:
+            row = seen.start + change.row
+            if start - SAME_EVENT <= row < stop + SAME_EVENT and all(abs(row - x) > SAME_EVENT for x in known):
+                changes.append(change._replace(row=row))
+    return sorted(changes)
+
+
+def _between(known: list[Change], values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
+    """Search each long gap as a whole, averaged down to a tile, for what is too faint or slow to show in one."""
+    bounds = pairwise([0, *(change.row for change in known), len(values)])
+    gaps = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
+    changes = []
+    for start, stop in gaps:
+        factor = -(-(stop - start) // TILE)
+        coarse, rough = _averaged(values[start:stop], factor), _averaged(roughness[start:stop], factor)
+        found = _search(coarse, rough, lenient, len(gaps) + 1, QUERIES // 2)
+        changes += [change._replace(row=start + factor * change.row) for change in found]
+    return changes
+
+
+def _averaged(values: Floats, factor: int) -> Floats:
+    count = len(values) // factor
+    return np.asarray(values[: count * factor].reshape(count, factor, -1).mean(axis=1))

@@ -1,0 +1,50 @@
+"""Where does a matrix of likeness between blocks fall into a before and an after?
+
+The statistic is the likeness within the first k blocks, standardised over all orders of the blocks, as in
+the graph-based scan of Chen and Zhang (2015).
+"""
+
+import numpy as np
+
+from amiss._utils.arrays import Floats
+
+LEAST_SIDE = 4
+
+
+def centred(likeness: Floats) -> Floats:
+    """A symmetric (m, m) matrix with its diagonal and its row sums brought to 0, and its norm to 1."""
+    m, result = len(likeness), likeness.astype(np.float64)
+    np.fill_diagonal(result, 0)
+    sums = result.sum(axis=1)
+    result += sums.sum() / ((m - 1) * (m - 2)) - (sums[:, None] + sums) / (m - 2)
+    np.fill_diagonal(result, 0)
+    norm = np.linalg.norm(result)
+    return result / norm if norm > 1e-9 else np.zeros_like(result)
+
+
+def split_scores(likeness: Floats) -> Floats:
+    """For a centred matrix, the z-score of a split before each block; 0 where a side would be too short."""
+    m = len(likeness)
+    k = np.arange(LEAST_SIDE, m - LEAST_SIDE + 1)
+    within = 2 * np.tril(likeness).sum(axis=1).cumsum()[k - 1]
+    variance = 2 * k * (k - 1) * (m - k) * (m - k - 1) / (m * (m - 1) * (m - 2) * (m - 3))
+    scores = np.zeros(m)
+    scores[k] = within / np.sqrt(variance)
+    return scores
+
+
+def best_split(likeness: Floats, bar: float) -> tuple[float, int] | None:
+    """The best split's score over the bar, and its block, if it passes and is more than a drift."""
+    scores = split_scores(centred(likeness))
+    block = int(scores.argmax())
+    if scores[block] > bar and split_scores(_without_drift(centred(likeness)))[block] > 0.8 * bar:
+        return float(scores[block] / bar), block
+    return None
+
+
+def _without_drift(likeness: Floats) -> Floats:
+    """Under a drift, likeness depends only on how far apart two blocks are. Take that part away."""
+    blocks = np.arange(len(likeness))
+    apart = np.abs(blocks[:, None] - blocks)
+    means = np.bincount(apart.ravel(), likeness.ravel()) / np.bincount(apart.ravel())
+    return centred(likeness - means[apart])

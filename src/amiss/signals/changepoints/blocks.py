@@ -1,0 +1,85 @@
+"""Cut a channel into blocks, and find in which other blocks its windows recur."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
+
+WIDTHS = (8, 16, 32, 64, 128)
+MOST_BLOCKS = 160
+LEAST_BLOCK = 12
+LINKS = 3
+NO_BLOCK = 255
+TIE = 0.001  # correlations this close are ordered at random, or ramps and clean waves would favour near blocks
+FLAT = 1e-7
+
+
+class Matches(NamedTuple):
+    """Query windows of one width, in order of time. A window belongs to the block that holds its centre."""
+
+    width: int
+    centres: Ints  # (queries,)
+    homes: Ints  # (queries,) each one's own block
+    ranking: NDArray[np.uint8]  # (queries, blocks) the best match first, padded with NO_BLOCK
+
+    def links(self, first: int, stop: int, split: int = -1) -> tuple[slice, Ints]:
+        """The queries of blocks first..stop-1, and their best blocks there, except the two beside `split`."""
+        queries = slice(*np.searchsorted(self.homes, [first, stop]))
+        ranking = self.ranking[queries]
+        best = np.full((len(ranking), LINKS), NO_BLOCK)
+        _first_within(ranking, int(first), int(stop), int(split), best)
+        return queries, best
+
+
+def block_edges(length: int) -> Ints:
+    """The first sample of each block, then `length`."""
+    count = max(1, min(MOST_BLOCKS, length // LEAST_BLOCK))
+    return np.arange(count + 1) * length // count
+
+
+def match(channel: Floats, edges: Ints, width: int, queries: int) -> Matches:
+    """Rank the blocks, for evenly spaced windows, by the best correlation with a window that does not overlap."""
+    windows = _unit_windows(channel, width)
+    starts = np.linspace(0, len(windows) - 1, min(queries, len(windows))).astype(np.int64)
+    asked, bounds = windows[starts].T.copy(), (edges - width // 2).clip(0, len(windows))
+    best = np.full((len(edges) - 1, len(starts)), -np.inf, np.float32)
+    for block in np.flatnonzero(np.diff(bounds)):
+        first, stop = bounds[block : block + 2]
+        correlations = windows[first:stop] @ asked
+        near = slice(*np.searchsorted(starts, [first - width, stop + width]))
+        correlations[:, near][np.abs(np.arange(first, stop)[:, None] - starts[near]) < width] = -np.inf
+        best[block] = correlations.max(axis=0)
+    centres = starts + width // 2
+    homes = np.searchsorted(edges, centres, side="right") - 1
+    best[homes, np.arange(len(starts))] = -np.inf
+    distances = TIE * np.random.default_rng(width).random(best.T.shape) - best.T
+    ranking = distances.argsort(axis=1).astype(np.uint8)
+    ranking[np.arange(len(best)) >= np.isfinite(best).sum(axis=0)[:, None]] = NO_BLOCK
+    return Matches(width, centres, homes, ranking)
+
+
+def _unit_windows(channel: Floats, width: int) -> NDArray[np.float32]:
+    """Every window, centred and of unit length, so that products are correlations. A flat one is all zeros."""
+    windows = sliding_window_view(channel, width)
+    centred = (windows - windows.mean(axis=1, keepdims=True)).astype(np.float32)
+    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+    centred /= np.where(lengths > FLAT, lengths, np.inf)[:, None]
+    return np.asarray(centred)
+
+
+@kernel
+def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int, best: Ints) -> None:
+    """Fill each row of `best` with the first blocks of its ranking that are allowed."""
+    for query in range(len(ranking)):
+        taken = 0
+        for place in range(ranking.shape[1]):
+            block = ranking[query, place]
+            if first <= block < stop and block != split and block != split - 1:
+                best[query, taken] = block
+                taken += 1
+                if taken == LINKS:
+                    break

@@ -1,0 +1,211 @@
+"""Changes of level and trend: fit straight pieces, then keep the joints that the signal's memory cannot explain."""
+
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss.signals.changepoints.change import Change
+
+LEAST_PIECE = 3
+GRID = 700
+SLOPE_COST = 0.3  # of a piece's cost
+MOST_LAGS = 24
+CURVE_DEGREE = 5
+LEAST_CURVE = 100  # samples
+
+
+def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool) -> list[Change]:
+    """The changes in (samples, channels), in order, sought between the rows `cuts` where the shape changes."""
+    length, channels = values.shape
+    clipped = np.column_stack([_without_spikes(channel) for channel in values.T])
+    scaled = clipped / [_noise(channel) for channel in clipped.T]
+    cost = 4 * np.log(length)
+    bar = max(24, 4.5 * np.log(length)) + 2 * np.log(channels * searches)
+    changes = []
+    for start, stop in pairwise([0, *cuts, length]):
+        segment = scaled[start:stop] - scaled[start:stop].mean(axis=0)
+        if len(segment) < 2 * LEAST_PIECE:
+            continue
+        joints = partition(segment, cost)
+        found = _confirmed(segment, joints, bar) or _confirmed(segment, _best_step(segment), bar)
+        if lenient and joints:
+            found = _unconfirmed(segment, joints, cost)
+        changes += [change._replace(row=start + change.row) for change in found]
+    return changes
+
+
+def _without_spikes(channel: Floats) -> Floats:
+    steps = np.abs(np.diff(channel))
+    sigma = (1.4826 * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
+    middle = np.sort(sliding_window_view(np.pad(channel, 3, mode="reflect"), 7))[:, 3]
+    return np.asarray(channel.clip(middle - 2.5 * sigma, middle + 2.5 * sigma))
+
+
+def _noise(channel: Floats) -> float:
+    """The long-run deviation: that of white noise whose sums would wander as far, at the worst of several spans."""
+    sums, variance, span = np.r_[0, channel.cumsum()], 0.0, 1
+    while span <= max(1, len(channel) / 48):
+        contrasts = sums[2 * span :] - 2 * sums[span:-span] + sums[: -2 * span]
+        typical = np.median((contrasts - np.median(contrasts)) ** 2) / 0.455  # the median of chi-squared
+        variance, span = max(variance, float(typical) / (2 * span)), max(span + 1, span * 3 // 2)
+    return float(np.sqrt(np.clip(variance, 0.1 * channel.var(), 5 * channel.var()))) or 1.0
+
+
+def partition(values: Floats, cost: float) -> list[int]:
+    """The joints of the flat or sloping pieces with the least squared error plus `cost` for each piece.
+
+    A coarse grid is searched first, and then every sample near what it gave.
+    """
+    length = len(values)
+    sums, moments = np.zeros((2, length + 1, values.shape[1]))
+    sums[1:], moments[1:] = values.cumsum(axis=0), (values * np.arange(length)[:, None]).cumsum(axis=0)
+
+    def search(rows: Ints) -> list[int]:
+        points = np.unique(np.r_[0, rows.clip(0, length), length])
+        previous = np.zeros(len(points), np.int64)
+        _best_pieces(points, sums[points], moments[points], float(cost), np.zeros(len(points)), previous)
+        joints, point = [], previous[-1]
+        while point:
+            joints.append(int(points[point]))
+            point = previous[point]
+        return joints[::-1]
+
+    step = -(-length // GRID)
+    coarse = np.array(search(np.arange(0, length, step)), np.int64)
+    return search((coarse[:, None] + np.arange(-step, step + 1)).ravel())
+
+
+@kernel
+def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, totals: Floats, previous: Ints) -> None:
+    """Optimal partitioning: for each point, the cheapest way to end a piece there, and where that piece starts."""
+    for end in range(1, len(points)):
+        totals[end] = np.inf
+        for start in range(end):
+            size = float(points[end] - points[start])
+            if size < LEAST_PIECE:
+                break
+            middle, spread = (points[start] + points[end] - 1) / 2, size * (size * size - 1) / 12
+            total = totals[start] + cost
+            for channel in range(sums.shape[1]):
+                level = sums[end, channel] - sums[start, channel]
+                tilt = moments[end, channel] - moments[start, channel] - middle * level
+                total -= level * level / size + max(0.0, tilt * tilt / spread - SLOPE_COST * cost)
+            if total < totals[end]:
+                totals[end], previous[end] = total, start
+
+
+def _step_gains(values: Floats) -> Floats:
+    """The squared error that one step before each row from 1 would save, in each channel."""
+    left = np.arange(1, len(values))[:, None]
+    sums = (values - values.mean(axis=0)).cumsum(axis=0)[:-1]
+    return np.asarray(sums**2 * len(values) / (left * (len(values) - left)))
+
+
+def _best_step(values: Floats) -> list[int]:
+    """A wave inflates the noise, and so can hide from the partition a step that regression will confirm.
+
+    The outer tenths are left out: there a few odd samples would pass for a step. And a step must last:
+    its running sum keeps half its peak for half the way to each end, where a square wave's returns to zero.
+    """
+    edge = max(LEAST_PIECE, len(values) // 10)
+    gains = _step_gains(values).sum(axis=1)
+    row = edge + int(gains[edge - 1 : len(values) - edge].argmax())
+    sums = (values - values.mean(axis=0)).cumsum(axis=0)
+    along = sums @ sums[row - 1]
+    return [row] if along[row // 2 : (row + len(values)) // 2].min() > 0.1 * along[row - 1] else []
+
+
+def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
+    """Test each joint between its neighbours, and drop the weakest until all pass."""
+
+    @cache
+    def test(start: int, row: int, stop: int) -> Change:
+        orders = {1, max(1, min(MOST_LAGS, (stop - start) // 40, (row - start) // 3))}
+        ratios = [max(break_ratio(x, row - start, lags) for lags in orders) for x in values[start:stop].T]
+        return Change(row, "level", int(np.argmax(ratios)), float(max(ratios) / bar))
+
+    bounds = [0, *joints, len(values)]
+    while changes := [test(*bounds[i : i + 3]) for i in range(len(bounds) - 2)]:
+        weakest = min(changes, key=lambda change: change.strength)
+        if weakest.strength >= 1:
+            break
+        bounds.remove(weakest.row)
+    return [
+        change
+        for start, change, stop in zip(bounds, changes, bounds[2:], strict=False)
+        if not _is_curve(values[start:stop, change.channel], change.row - start, bar)
+        and not _is_one_curve(values[:, change.channel], bounds[1:-1], change.row, bar)
+    ]
+
+
+def _is_curve(channel: Floats, row: int, bar: float) -> bool:
+    """Whether, at some scale, a smooth curve fits far better than a break at `row`, and leaves it nothing to add.
+
+    Straight pieces need joints to follow a slow wave, though nothing happens there.
+    """
+    for zoom in (1, 2, 4, 8):
+        left, right = row // zoom, (len(channel) - row) // zoom
+        if left + right < LEAST_CURVE:
+            break
+        near = channel[row - left : row + right]
+        _, broken = _errors(near, left, lags=1, degree=1)
+        curved, both = _errors(near, left, lags=1, degree=CURVE_DEGREE)
+        if len(near) * np.log(broken / curved) > bar / 2 and len(near) * np.log(curved / both) < bar:
+            return True
+    return False
+
+
+def _is_one_curve(channel: Floats, joints: list[int], row: int, bar: float) -> bool:
+    """Whether one smooth curve fits the whole stretch better than all its straight pieces, and needs no break.
+
+    In a short series, such as one day, the pieces are too short for `_is_curve`.
+    """
+    if len(channel) < LEAST_CURVE or len(joints) > CURVE_DEGREE:
+        return False
+    time = np.linspace(-1, 1, len(channel))
+    curved = np.sum((channel - np.polynomial.Legendre.fit(time, channel, CURVE_DEGREE)(time)) ** 2)
+    straight = sum(_misfit(piece[:, None], 0.0)[0] for piece in np.split(channel, joints))
+    plain, broken = _errors(channel, row, lags=0, degree=CURVE_DEGREE)
+    return bool(curved < straight and len(channel) * np.log(plain / broken) < bar)
+
+
+def _unconfirmed(values: Floats, joints: list[int], cost: float) -> list[Change]:
+    """Every joint, with the squared error that it saves over the cost that it had to earn."""
+    bounds, changes = [0, *joints, len(values)], []
+    for start, row, stop in zip(bounds, joints, bounds[2:], strict=False):
+        saved = _misfit(values[start:stop], cost) - _misfit(values[start:row], cost) - _misfit(values[row:stop], cost)
+        changes.append(Change(row, "level", int(saved.argmax()), float(saved.sum() / cost)))
+    return changes
+
+
+def _misfit(piece: Floats, cost: float) -> Floats:
+    """Each channel's squared error in one piece, which slopes where that pays."""
+    time = np.arange(len(piece)) - (len(piece) - 1) / 2
+    saved = np.maximum(0, (time @ piece) ** 2 / (time @ time) - SLOPE_COST * cost)
+    return np.asarray(len(piece) * piece.var(axis=0) - saved)
+
+
+def break_ratio(channel: Floats, row: int, lags: int) -> float:
+    """The likelihood ratio for a step, a bend and a pulse at `row`, in an autoregression with a trend."""
+    count = len(channel) - lags
+    if count < 9:
+        return 0.0
+    plain, broken = _errors(channel, row, lags, degree=1)
+    return float((count - 5 - lags) * np.log(plain / broken))
+
+
+def _errors(channel: Floats, row: int, lags: int, degree: int) -> tuple[float, float]:
+    """The squared error of an autoregression with a polynomial trend, without and with a break at `row`."""
+    time = np.arange(lags, len(channel)) - row
+    history, after = sliding_window_view(channel - channel.mean(), lags + 1).T, time >= 0
+    trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(time)), degree).T
+    terms = np.vstack([trend, history[:-1], after, after * time / len(time), time == 0, history[-1]])
+    products = terms @ terms.T
+    products += 1e-11 * np.trace(products) * np.eye(len(terms))  # or a perfect fit would compare rounding errors
+    # The last row of the Cholesky factor splits the target's sum of squares among the terms, then the residual.
+    shares = np.linalg.cholesky(products)[-1] ** 2
+    return float(shares[-4:].sum()), float(shares[-1])

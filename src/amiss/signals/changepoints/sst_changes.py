@@ -1,0 +1,86 @@
+"""Change points as the peaks of the SST score that stand out from the score around them."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from amiss._utils.arrays import Floats
+from amiss.errors import AmissError, check_count
+from amiss.signals.changepoints.change import Change
+from amiss.signals.period import window_for
+from amiss.signals.spectrum import advance, start
+
+RANK = 5
+CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
+LEAST_WINDOWS = 10
+LEAST_RISE = 0.15
+SPREADS = 5.0  # how far over the usual score a peak must be
+LENIENT = 0.6  # of the bar
+NEAR, FAR = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
+
+
+def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
+    """The changes of shape in finite, standardised `values` (samples, channels), sorted by row."""
+    window = window_for(values) if window is None else check_count("window", window, least=RANK + 1)
+    if len(values) < LEAST_WINDOWS * window:
+        raise AmissError(
+            f"sst with a window of {window} needs {LEAST_WINDOWS * window} samples, and has {len(values)}: "
+            "give a longer series or a shorter window, or use the method auto"
+        )
+    found = [
+        Change(row, "shape", channel, strength)
+        for channel, series in enumerate(values.T)
+        for row, strength in _peaks(series, window, LENIENT if lenient else 1.0)
+    ]
+    kept: list[Change] = []
+    for change in sorted(found, key=lambda change: -change.strength):
+        if all(abs(change.row - other.row) > NEAR * window for other in kept):
+            kept.append(change)
+    return sorted(kept)
+
+
+def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]:
+    """The row and the strength of each peak that passes `share` of its bar."""
+    options = window, window, window, RANK
+    span = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
+    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[span - 1 :]
+    smooth = np.convolve(scores, np.full(window, 1 / window), "valid")
+    first_row, reach = (span + window) // 2, NEAR * window
+    summits = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
+    peaks = []
+    for peak in map(int, summits[smooth[summits] > share * LEAST_RISE]):
+        if smooth[peak] < smooth[max(0, peak - reach) : peak + reach].max():
+            continue
+        before = scores[max(0, peak - FAR * window) : max(0, peak + window // 2 - reach)]
+        after = scores[peak + window // 2 + reach : peak + FAR * window]
+        sides = [side for side in (before, after) if len(side) >= window]
+        strength = min((_strength(smooth[peak], side) for side in sides), default=0.0) / share
+        if strength >= 1:
+            peaks.append((first_row + _middle(smooth, peak, reach), strength))
+    return peaks
+
+
+def _quiet_cut(series: Floats, window: int) -> float:
+    """The lowest of the cuts that have the fewest eigenvalues near them, in a sample of the matrices.
+
+    Weak vectors are mostly noise, and their wandering would hide a new harmonic, so they are cut.
+    But an eigenvalue that hovers about the cut would look like a change each time that it crossed.
+    """
+    matrices = sliding_window_view(sliding_window_view(series, window), window, axis=0)
+    step = max(window, len(matrices) // 64)
+    energies = np.array([np.sort(np.linalg.eigvalsh(matrix) ** 2)[-RANK:] for matrix in matrices[::step]])
+    cuts = CUTS[:, None, None] * energies[:, -1:]
+    near = (cuts / 2 < energies) & (energies < cuts * 1.5)
+    return float(CUTS[near.sum(axis=(1, 2)).argmin()])
+
+
+def _middle(smooth: Floats, peak: int, reach: int) -> int:
+    """The centre of mass of a peak's upper half. Its top may be nearly flat, and then the summit wanders."""
+    rows = np.arange(max(0, peak - reach), min(peak + reach, len(smooth)))
+    return round(float(np.average(rows, weights=np.maximum(smooth[rows] - smooth[peak] / 2, 0))))
+
+
+def _strength(height: float, usual: Floats) -> float:
+    """A peak's rise over the usual score, as a multiple of the rise that it needs."""
+    middle = np.median(usual)
+    spread = 1.4826 * np.median(np.abs(usual - middle))
+    return float((height - middle) / max(SPREADS * spread, LEAST_RISE))

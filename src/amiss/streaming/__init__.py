@@ -1,0 +1,1 @@
+"""Follows a stream's scores: an adaptive threshold, lasting shifts, and incidents."""

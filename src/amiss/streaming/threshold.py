@@ -1,0 +1,256 @@
+"""Follow a stream: hold the false-alarm rate as normal drifts, without taking a failure for normal.
+
+Two scores run side by side. The *baseline* score knows only what was fitted; when it stays high, the
+stream has `shifted`. The *reported* score also knows clusters of recent points, so that a second fault
+still stands out during a shift, and is divided by a gain that steers its alarms towards the rate.
+"""
+
+import math
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss._utils.nearest import nearest_centre
+from amiss.base import Pace
+from amiss.calibration.conformal import Conformal, Ranks, p_value
+from amiss.storage.records import MutableRecord, Shape
+from amiss.streaming import incidents
+from amiss.streaming.incidents import RESTED
+
+LEAST_RATE = 0.01  # alarms rarer than this are too few to steer by
+PLAIN = 1.5  # a score this many times its threshold is plainly a fault
+PATIENCE = 30  # rows of high scores that make a shift, and rows that a point waits to be learnt
+SHIFT_SPANS = 4  # where a score rests on many items, a shift must last this many times as long
+GAIN_STEP = 0.02
+LEAST_LOG_GAIN = -0.7
+RECENT_CLUSTERS = 128
+FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
+
+# The places in `Memory.dials`.
+BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_SEAT = range(9)
+# The columns of the findings. A calm row is itself unremarkable, whatever the rows before it were.
+SCORE, P_VALUE, IS_SHIFTED, MARK, IS_CALM = range(5)
+# What a seat in the waiting room holds.
+EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
+
+
+class Memory(MutableRecord):
+    """All that is remembered of one stream. Its size never changes."""
+
+    dials: Annotated[Floats, Shape(NEXT_SEAT + 1)]
+    recent: Annotated[Floats, Shape("dimensions", RECENT_CLUSTERS)]  # centres
+    weights: Annotated[Floats, Shape(RECENT_CLUSTERS)]
+    waiting: Annotated[Floats, Shape(PATIENCE, "dimensions")]  # points, a ring
+    seats: Annotated[Floats, Shape(PATIENCE)]
+    incidents: Annotated[Ints, Shape(RESTED + 1)]
+
+    @classmethod
+    def start(cls, pace: Pace) -> Self:
+        dials = np.zeros(NEXT_SEAT + 1)
+        dials[[BASELINE, REPORTED]] = np.nan
+        recent, waiting = np.zeros((pace.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, pace.dimensions))
+        return cls(dials, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), incidents.start())
+
+    def is_consistent(self) -> bool:
+        return bool(0 <= self.dials[CLUSTERS] <= RECENT_CLUSTERS and 0 <= self.dials[NEXT_SEAT] < PATIENCE)
+
+
+class Rules(NamedTuple):
+    """The settings for one detector at one rate. Heights are scores less the calibration's origin."""
+
+    adapt: bool
+    smooth: bool
+    reach: float
+    rate: float
+    usual: float  # the height that normal rows pass at the rate, or at 1% if that is more
+    rare: float  # ... and at 1%
+    median: float
+    span: int
+
+    @classmethod
+    def of(cls, calibration: Conformal, pace: Pace, rate: float, frozen: bool) -> "Rules":
+        shares = max(rate, LEAST_RATE), LEAST_RATE, 0.5
+        usual, rare, median = (calibration.threshold(share) - calibration.origin for share in shares)
+        return cls(not frozen, pace.smooth, float(pace.reach), rate, usual, rare, median, pace.span)
+
+
+def follow(
+    scores: Floats, points: Floats | None, ranks: Ranks, rules: Rules, memory: Memory
+) -> tuple[Floats, Floats, int]:
+    """Take the next rows of a stream, and advance `memory`.
+
+    Returns the findings, (rows, 5); the recent centre that each alarm was compared with, or NaN where
+    that was the baseline or the row is no alarm; and how many rows are amiss.
+    """
+    points = np.empty((len(scores), 0)) if points is None else points
+    arguments = (
+        memory.dials,
+        memory.recent,
+        memory.weights,
+        memory.waiting,
+        memory.seats,
+        memory.incidents,
+        *ranks,
+        *rules,
+    )
+    return _follow(scores, points, *arguments)
+
+
+@kernel
+def smoothed(scores: Floats) -> Floats:
+    """The baseline score of a stream that starts afresh, for calibrating a detector that smooths."""
+    result = np.empty(len(scores))
+    last = np.nan
+    for row, score in enumerate(scores):
+        last = result[row] = _blend(score, last)
+    return result
+
+
+@kernel
+def patience_for(span: int) -> int:
+    """How many high scores make a shift."""
+    return max(PATIENCE, SHIFT_SPANS * span)
+
+
+@kernel
+def _blend(score: float, last: float) -> float:
+    """Average with the last score, but cap that, so that a huge spike leaves no long tail."""
+    return score if math.isnan(last) else (score + min(last, 3 * score)) / 2
+
+
+@kernel
+def _count_run(run: float, high: bool, most: int) -> float:
+    """A persistence counter: up 1 on a high row, down 2 on any other."""
+    return min(run + 1, float(most)) if high else max(run - 2, 0.0)
+
+
+@kernel
+def _follow(
+    scores: Floats, points: Floats,
+    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats, episode: Ints,
+    known: Floats, at_least: Floats, slack: float, origin: float, tail: float,
+    adapt: bool, smooth: bool, reach: float, rate: float, usual: float, rare: float, median: float, span: int,
+) -> tuple[Floats, Floats, int]:  # fmt: skip
+    """Score each row against the baseline and the recent clusters, then steer and learn.
+
+    It is one kernel with flat arguments because `push` calls it for every row.
+    """
+    count, dimensions = points.shape
+    findings, compared, amiss = np.empty((count, 5)), np.empty((count, dimensions)), 0
+    squares = np.empty(RECENT_CLUSTERS)
+    # Distances between windows saturate, so there a shift is told by its length alone.
+    patience, shift_height = patience_for(span), PLAIN * rare if span == 1 else rare
+    # The gain never brings the threshold under the median, or tied scores would all alarm together.
+    least_log_gain = max(LEAST_LOG_GAIN, min(0.0, math.log(median / usual)))
+    # Where normal scores vary widely, some look like plain faults. They use up part of the rate unsteered.
+    target = max(rate, LEAST_RATE)
+    if span > 1:
+        target -= min(p_value(PLAIN * usual + origin, known, at_least, slack, origin, tail), 0.7 * target)
+    for row in range(count):
+        found, fitted = findings[row], scores[row] - origin
+        if math.isnan(fitted):  # too little to go on: a typical score, and nothing learnt
+            found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (median + origin, 1, dials[SHIFTED], 1)
+            found[MARK] = incidents.mark(False, dials[SHIFTED] == 1, span, episode)
+            amiss += found[MARK] != incidents.FINE
+            continue
+        dials[BASELINE] = _blend(fitted, dials[BASELINE]) if smooth else fitted
+        dials[BASELINE_RUN] = _count_run(dials[BASELINE_RUN], dials[BASELINE] > shift_height, patience)
+
+        nearest, distance = nearest_centre(points[row], recent, int(dials[CLUSTERS]) if adapt else 0, squares)
+        height = min(fitted, distance)
+        score = dials[REPORTED] = _blend(height, dials[REPORTED]) if smooth else height
+        gain = math.exp(dials[LOG_GAIN]) if adapt else 1.0
+        high = score > gain * usual
+        p = p_value(
+            score / (math.exp(dials[LAGGING_GAIN]) if adapt and high else gain) + origin,
+            known,
+            at_least,
+            slack,
+            origin,
+            tail,
+        )
+        for axis in range(dimensions):
+            compared[row, axis] = recent[axis, nearest] if p <= rate and distance < fitted else np.nan
+
+        if adapt:
+            _steer(dials, score / usual, high - target, least_log_gain, span)
+            dials[REPORTED_RUN] = _count_run(dials[REPORTED_RUN], high, PATIENCE)
+            if dimensions:
+                _admit(points[row], high, dials, recent, weights, waiting, seats, reach, squares)
+
+        if dials[BASELINE_RUN] == patience:
+            dials[SHIFTED] = 1
+        elif dials[BASELINE_RUN] == 0 and dials[SHIFTED]:
+            dials[SHIFTED] = dials[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
+            for seat in range(PATIENCE):
+                seats[seat] = EMPTY
+
+        found[SCORE], found[P_VALUE], found[IS_SHIFTED] = score + origin, p, dials[SHIFTED]
+        found[MARK] = incidents.mark(p <= rate, dials[SHIFTED] == 1, span, episode)
+        found[IS_CALM] = height <= gain * usual if p <= rate else fitted <= rare
+        amiss += found[MARK] != incidents.FINE
+    return findings, compared, amiss
+
+
+@kernel
+def _steer(dials: Floats, ratio: float, excess: float, least: float, span: int) -> None:
+    """Move the gain by the excess of alarms over the rate. A plain fault must not raise the threshold.
+
+    A fault enters a window bit by bit, and the gain would keep up with it. So it is measured against a
+    gain that lags by half a span, and the gain falls back to that.
+    """
+    if ratio < PLAIN * math.exp(dials[LAGGING_GAIN]):
+        dials[LOG_GAIN] = max(least, dials[LOG_GAIN] + GAIN_STEP * excess)
+        lagging = dials[LAGGING_GAIN] + (dials[LOG_GAIN] - dials[LAGGING_GAIN]) * min(1.0, 2 / span)
+        dials[LAGGING_GAIN] = min(dials[LOG_GAIN], lagging)
+    else:
+        dials[LOG_GAIN] = dials[LAGGING_GAIN]
+
+
+@kernel
+def _admit(
+    point: Floats, high: bool,
+    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats,
+    reach: float, squares: Floats,
+) -> None:  # fmt: skip
+    """Seat a point in the waiting room. The one that leaves is learnt if it was usual; in a long run, all."""
+    for cluster in range(int(dials[CLUSTERS])):
+        weights[cluster] *= FADE
+    seat = int(dials[NEXT_SEAT])
+    if seats[seat] == USUAL:
+        _learn(waiting[seat], dials, recent, weights, reach, squares)
+    for axis in range(len(point)):
+        waiting[seat, axis] = point[axis]
+    seats[seat] = HIGH if high else USUAL
+    dials[NEXT_SEAT] = (seat + 1) % PATIENCE
+    if dials[REPORTED_RUN] == PATIENCE:
+        for later in range(1, PATIENCE + 1):
+            other = (seat + later) % PATIENCE
+            if seats[other] != EMPTY:
+                _learn(waiting[other], dials, recent, weights, reach, squares)
+                seats[other] = EMPTY
+
+
+@kernel
+def _learn(point: Floats, dials: Floats, recent: Floats, weights: Floats, reach: float, squares: Floats) -> None:
+    """Add a point to the nearest recent cluster within reach, or start one in place of the lightest."""
+    used = int(dials[CLUSTERS])
+    cluster, distance = nearest_centre(point, recent, used, squares)
+    if distance <= reach:
+        weights[cluster] += 1
+        for axis in range(len(point)):
+            recent[axis, cluster] += (point[axis] - recent[axis, cluster]) / weights[cluster]
+        return
+    if used < RECENT_CLUSTERS:
+        cluster = used
+        dials[CLUSTERS] += 1
+    else:
+        cluster = 0
+        for other in range(used):
+            if weights[other] < weights[cluster]:
+                cluster = other
+    weights[cluster] = 1
+    for axis in range(len(point)):
+        recent[axis, cluster] = point[axis]

@@ -1,0 +1,1 @@
+"""Detects odd messages and log lines, as directions in the space of their terms."""

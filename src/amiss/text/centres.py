@@ -1,0 +1,87 @@
+"""`vmf` and `mixture` for text: the methods for vectors, on TF-IDF."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, Self, TypeVar
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.base import Calibration
+from amiss.directions.mixture import COMPONENTS, Mixture
+from amiss.directions.units import Units
+from amiss.directions.vectors import VectorDetector, Vectors
+from amiss.directions.vmf import Vmf
+from amiss.errors import AmissError
+from amiss.text.corpus import MOST_TEXTS, Corpus, Texts
+from amiss.text.detector import TextDetector
+
+Inner = TypeVar("Inner", Vmf, Mixture)
+
+
+class TextByVectors(TextDetector):
+    inner: VectorDetector
+
+    def is_consistent(self) -> bool:
+        return self.inner.stored.width == len(self.corpus.vocabulary) + 1
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.inner.calibration
+
+    @property
+    def directions(self) -> Units:
+        return self.inner.stored
+
+    @property
+    def far(self) -> float:
+        return max(self.inner.far, 0.5)
+
+    def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
+        return self.inner.measure(self.corpus.weigh(masked).units)[:2]
+
+    def facts(self) -> list[str]:
+        return [*super().facts(), *self.inner.facts()]
+
+
+class TextVmf(TextByVectors):
+    method: ClassVar[str] = "vmf"
+    inner: Vmf
+
+    @classmethod
+    def fit(cls, texts: Texts, words: bool = False, log: bool | None = None) -> Self:
+        return cls(corpus := _corpus(texts, words, log), _learn(corpus, Vmf.learn))
+
+    def updated(self, texts: Texts) -> Self:
+        return type(self)(corpus := self.corpus.added(texts)[0], _learn(corpus, Vmf.learn))
+
+
+class TextMixture(TextByVectors):
+    method: ClassVar[str] = "mixture"
+    inner: Mixture
+
+    @classmethod
+    def fit(cls, texts: Texts, components: int = COMPONENTS, words: bool = False, log: bool | None = None) -> Self:
+        return cls(corpus := _corpus(texts, words, log), _learn(corpus, partial(Mixture.learn, components=components)))
+
+    def updated(self, texts: Texts) -> Self:
+        corpus = self.corpus.added(texts)[0]
+        return type(self)(corpus, _learn(corpus, partial(Mixture.learn, components=self.inner.components)))
+
+
+def _corpus(texts: Texts, words: bool, log: bool | None) -> Corpus:
+    if texts.embed is not None:
+        raise AmissError("an embedding model joins the method neighbors alone; drop --method or --embed")
+    return Corpus.fit(texts, words, log)[0]
+
+
+def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
+    """Learn from each text as it looks when left out: new texts, too, hold terms that were never seen."""
+    tally = corpus.tally
+    accepted = (tally.accepted > 0) & (tally.counts == 1)
+    vectors = Vectors(corpus.stored(left_out=(tally.counts == 1) & tally.calibrating).units, np.arange(len(tally)))
+    copies = np.repeat(np.arange(len(tally)), np.where(accepted, 0, tally.counts))
+    if not len(copies):
+        return learn(vectors)
+    inner = learn(vectors[np.random.default_rng(0).permutation(copies)[:MOST_TEXTS]])
+    return inner.with_more(vectors[np.flatnonzero(accepted)]) if accepted.any() else inner

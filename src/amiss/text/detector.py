@@ -1,0 +1,62 @@
+"""What the detectors for text do alike."""
+
+from abc import abstractmethod
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.formatting import counted
+from amiss.base import Detector, Explanation, Reading
+from amiss.directions.units import Units
+from amiss.text import word_blame
+from amiss.text.corpus import Corpus, Texts
+from amiss.text.masking import Masking, tidy
+
+CHARACTERS = 1_000_000  # at a time, which bounds the memory that terms take
+RARE_SHARE = 0.01
+
+
+class TextDetector(Detector[Texts]):
+    corpus: Corpus
+
+    @property
+    @abstractmethod
+    def directions(self) -> Units:
+        """What texts are compared with."""
+
+    @abstractmethod
+    def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
+        """The scores of masked texts, and the nearest of the directions."""
+
+    def read(self, texts: Texts, memory: Floats) -> Reading:
+        places, distinct = pd.factorize(np.array(self.corpus.masked(texts), dtype=object))
+        blocks = np.cumsum([len(text) for text in distinct]) // CHARACTERS
+        found = [self.measure(list(block), texts) for block in np.split(distinct, np.flatnonzero(np.diff(blocks)) + 1)]
+        scores, nearest = (np.concatenate(side)[places] for side in zip(*found, strict=True))
+        return Reading(scores, partial(self._explain, texts, distinct[places], nearest))
+
+    @classmethod
+    def suspects(cls, texts: Texts) -> Bools:
+        """Among lines that nearly all repeat, the rarest: one odd message, repeated, would vouch for itself."""
+        tidied = [tidy(text) for text in texts.texts]
+        places = pd.factorize(np.array(Masking.fit(tidied, None).apply(tidied), dtype=object))[0]
+        copies = np.bincount(places)[places]
+        return np.asarray(copies < np.sort(copies)[int(RARE_SHARE * len(copies))])
+
+    def facts(self) -> list[str]:
+        masking = self.corpus.masking
+        facts = [
+            counted(len(self.corpus.tally), "distinct text"),
+            "word TF-IDF" if self.corpus.words else "character TF-IDF",
+        ]
+        if masking.is_log:
+            facts.append(
+                f"a log: ids, times and numbers are masked, but for {counted(len(masking.steady), 'steady number')}"
+            )
+        return facts
+
+    def _explain(self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None) -> Explanation:
+        forms, usual = list(masked[which]), self.directions[nearest[which]]
+        return word_blame.explain(list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.words)

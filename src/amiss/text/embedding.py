@@ -1,0 +1,214 @@
+"""Sentence-embedding models, from a folder or the Hugging Face hub, run on ONNX Runtime."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss._utils.extras import require
+from amiss.errors import AmissError, log
+from amiss.storage.records import Record
+from amiss.text import embedding_files as files
+from amiss.text.embedding_files import EXAMPLE, Settings
+
+Singles: TypeAlias = NDArray[np.float32]
+
+BATCH_TOKENS = 1024
+TEXTS_AT_ONCE = 8192  # bounds the memory that tokens take
+
+# From (texts, tokens, d) to (texts, d), by sentence-transformers' names.
+POOLINGS: dict[str, Callable[[Singles], Any]] = {
+    "cls": lambda tokens: tokens[:, 0],
+    "max": lambda tokens: tokens.max(axis=1),
+    "mean": lambda tokens: tokens.mean(axis=1),
+    "mean_sqrt_len": lambda tokens: tokens.sum(axis=1) / np.sqrt(tokens.shape[1]),
+    "weightedmean": lambda tokens: np.average(tokens, axis=1, weights=np.arange(tokens.shape[1]) + 1),
+    "lasttoken": lambda tokens: tokens[:, -1],
+}
+
+_loaded: dict["EmbeddingModel", "Embedder"] = {}
+_loading = threading.Lock()
+
+
+class EmbeddingModel(Record):
+    """What a model file stores of its embedding model. The settings apply where that model's own folder is silent."""
+
+    name: str  # a folder's absolute path, or else the hub name
+    pooling: tuple[str, ...]  # empty for a network that gives sentence vectors itself
+    max_tokens: int | None  # None for the tokenizer's limit
+
+    def describe(self) -> str:
+        pooling = f"{' and '.join(self.pooling)} pooling" if self.pooling else "pooled by its own network"
+        if self.max_tokens is None:
+            return f"{self.name} ({pooling}, texts cut at the tokenizer's limit, unless its folder says otherwise)"
+        return f"{self.name} ({pooling}, texts cut at {self.max_tokens:,} tokens)"
+
+    def is_consistent(self) -> bool:
+        return POOLINGS.keys() >= set(self.pooling) and (self.max_tokens is None or self.max_tokens > 0)
+
+
+def resolve(name: str) -> EmbeddingModel:
+    """Find the pooling and the length that the model's makers chose, so that `load` need never ask again.
+
+    An ONNX export often leaves them out, but names the model that it was exported from, whose settings tell.
+    """
+    path = Path(name).expanduser()
+    name = str(path.resolve()) if name and path.is_dir() else name
+    folder = _folder(name)
+    own = files.settings_of(folder)
+    if own.pooling:  # the makers' own folder, whose source is only the model that they began training from
+        return EmbeddingModel(name, own.pooling, own.max_tokens())
+
+    source = files.source_settings(own.source) if own.source else None
+    max_tokens = own.max_tokens(source.max_tokens() if source else None)
+    if source and source.pooling and not source.has_dense_layer:
+        return EmbeddingModel(name, source.pooling, max_tokens)
+    if not Network(folder).is_pooled:
+        raise _lacks_dense_layer(name) if source and source.has_dense_layer else _lacks_pooling(name, own, source)
+    if own.source and not source and not own.trained_tokens:
+        log.warning(f"Could not fetch the settings of {own.source}, so texts are cut at {max_tokens:,} tokens.")
+    return EmbeddingModel(name, (), max_tokens)
+
+
+def load(model: EmbeddingModel) -> "Embedder":
+    """The model, loaded once a process."""
+    with _loading:
+        if model not in _loaded:
+            _loaded[model] = Embedder(model)
+        return _loaded[model]
+
+
+class Network:
+    """A model's ONNX file. It gives either a vector for each text, or one for each token, which must be pooled."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._session = _session(folder)
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        outputs = [each.name for each in self._session.get_outputs()]
+        self._output = next(name for name in ("sentence_embedding", "last_hidden_state", *outputs) if name in outputs)
+        self.is_pooled = self(np.zeros((1, 3), np.int64)).ndim == 2
+
+    def __call__(self, ids: NDArray[np.int64]) -> Singles:
+        """From token ids, shape (texts, tokens), to (texts, d) if the network pools, else to (texts, tokens, d)."""
+        known = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.indices(ids.shape, np.int64)[1],
+        }
+        if unknown := [name for name in self._inputs if name not in known]:
+            raise AmissError(
+                f"the network in {self._folder} wants the input {unknown[0]!r}; "
+                f"choose a sentence encoder, such as {EXAMPLE}"
+            )
+        output: Singles = self._session.run([self._output], {name: known[name] for name in self._inputs})[0]
+        return output
+
+
+class Embedder:
+    """Turns texts into unit vectors. Several threads may call it at once."""
+
+    def __init__(self, model: EmbeddingModel) -> None:
+        folder = _folder(model.name)
+        own = files.settings_of(folder)
+        self._poolings = [POOLINGS[mode] for mode in own.pooling or model.pooling]
+        self._tokenizer = _tokenizer(folder, own.max_tokens(model.max_tokens))
+        self._network = Network(folder)
+        if not self._network.is_pooled and own.has_dense_layer:
+            raise _lacks_dense_layer(model.name)
+        if not self._network.is_pooled and not self._poolings:
+            raise AmissError(f"the network in {folder} no longer gives sentence vectors; restore it, or fit again")
+        self.dimension: int = self._embed(self._tokenize(["a"])).shape[1]
+
+    def __call__(self, texts: Sequence[str]) -> Singles:
+        """One unit row a text, shape (n, d). A text is cut at the model's maximum length."""
+        vectors = np.empty((len(texts), self.dimension), np.float32)
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            tokens = self._tokenize(texts[start : start + TEXTS_AT_ONCE])
+            for batch in _batches([len(each) for each in tokens]):
+                vectors[start + batch] = self._embed([tokens[row] for row in batch])
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's token ids: at least one, though some tokenizers give an empty text none."""
+        valid = [text.encode(errors="replace").decode() for text in texts]  # no lone surrogates
+        return [encoding.ids or [0] for encoding in self._tokenizer.encode_batch(valid)]
+
+    def _embed(self, tokens: list[list[int]]) -> Singles:
+        """The pooled vectors of texts that have the same number of tokens."""
+        output = self._network(np.array(tokens, np.int64))
+        return output if self._network.is_pooled else np.hstack([pool(output) for pool in self._poolings])
+
+
+def _batches(lengths: list[int]) -> Iterator[NDArray[np.intp]]:
+    """Positions of texts of equal length, so that no work goes on padding and none can leak into a vector."""
+    for length in set(lengths):
+        rows = np.flatnonzero(np.equal(lengths, length))
+        size = max(1, BATCH_TOKENS // length)
+        yield from np.split(rows, range(size, len(rows), size))
+
+
+def _folder(name: str) -> Path:
+    _runtime()  # before a download that would be of no use
+    return files.model_folder(name)
+
+
+def _lacks_pooling(name: str, own: Settings, source: Settings | None) -> AmissError:
+    of_source = ", nor does" if source else ", and the hub did not supply the settings of"
+    return AmissError(
+        f"the embedding model {name} does not say how its token vectors are pooled"
+        + (f"{of_source} its source, {own.source}" if own.source else "")
+        + f"; give a folder with the model and its makers' {files.POOLING}, "
+        + 'such as {"pooling_mode": "cls"} or {"pooling_mode": "mean"}'
+        + (", or check the connection" if own.source and not source else "")
+    )
+
+
+def _lacks_dense_layer(name: str) -> AmissError:
+    return AmissError(
+        f"the embedding model {name} ends in a dense layer that its ONNX file leaves out; "
+        f"export it with the output sentence_embedding, or choose another, such as {EXAMPLE}"
+    )
+
+
+def _tokenizer(folder: Path, max_tokens: int) -> Any:
+    tokenizers = require("tokenizers", "embed")
+    try:
+        tokenizer = tokenizers.Tokenizer.from_file(str(folder / files.TOKENIZER))
+    except (OSError, ValueError) as error:
+        raise files.damaged(folder / files.TOKENIZER, error) from error
+    tokenizer.padding = None
+    tokenizer.truncation = tokenizers.Truncation(max_length=max_tokens)
+    return tokenizer.compile()
+
+
+def _runtime() -> Any:
+    """ONNX Runtime, which reports its use to Microsoft unless it is told otherwise before it starts."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return require("onnxruntime", "embed")
+
+
+def _session(folder: Path) -> Any:
+    runtime = _runtime()
+    errors = runtime.capi.onnxruntime_pybind11_state  # they share no base class
+    path = next(folder / network for network in files.NETWORKS if (folder / network).is_file())
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # failures arrive as exceptions
+    try:
+        return runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except (
+        errors.Fail,
+        errors.InvalidArgument,
+        errors.InvalidGraph,
+        errors.InvalidProtobuf,
+        errors.NoSuchFile,
+        errors.NotImplemented,
+        errors.RuntimeException,
+    ) as error:
+        raise files.damaged(path, error) from error

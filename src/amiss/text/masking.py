@@ -1,0 +1,117 @@
+"""Tidy text; and in a log, mask the ids, times and addresses that would make every later line new."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+
+from amiss._utils.arrays import Ints
+from amiss.storage.records import Record, Shape
+
+LONGEST = 2000
+LOG_SHARE = 0.75  # of the distinct texts hold a digit
+STEADY_VALUES, LINES_A_VALUE, PLACES = 8, 20, 3
+
+CALENDAR = (
+    "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|january|february|march|april|june"
+    "|july|august|september|october|november|december|monday|tuesday|wednesday|thursday|friday|saturday|sunday"
+)
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+VARIABLE = re.compile(rf"(?<![a-z0-9])(?:{UUID}|[a-z]*[0-9][a-z0-9]*|(?:{CALENDAR})(?![a-z0-9]))")
+# In a masked line: a word, or variables joined into a number, an address or a time.
+PIECE = re.compile(r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0)*|\[0\])|(?P<number>0(?:[.,]0)*)")
+CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, and no year
+PROCESS = {"pid", "ppid", "tid", "process", "thread"}  # steady only until the next restart
+
+Slot = tuple[str, int]
+"""A word, and which number after it."""
+
+
+def words_of(text: str) -> list[str]:
+    """The words as the user wrote them. Tidying and masking keep their number."""
+    return unicodedata.normalize("NFKC", text[:LONGEST].replace("\0", " ")).split()
+
+
+def tidy(text: str) -> str:
+    return " ".join(words_of(text)).casefold()
+
+
+def template(text: str) -> str:
+    """What repeats of one message share."""
+    return VARIABLE.sub("0", tidy(text))
+
+
+def print_of(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def prints_of(texts: Sequence[str]) -> Ints:
+    return np.array([print_of(text) for text in texts], dtype=np.int64)
+
+
+class Masking(Record):
+    is_log: bool
+    # Prints of the slots whose numbers are kept: `status 500` must not hide among `status 200`.
+    steady: Annotated[Ints, Shape("slots")]
+
+    @classmethod
+    def fit(cls, tidied: Sequence[str], is_log: bool | None) -> Self:
+        distinct = list(dict.fromkeys(tidied))
+        if is_log is None:
+            is_log = sum(bool(re.search("[0-9]", text)) for text in distinct) > LOG_SHARE * len(distinct)
+        values: dict[Slot, Counter[str]] = defaultdict(Counter)
+        for text in tidied[:: 1 + len(tidied) // 50_000] if is_log else ():
+            variables = VARIABLE.findall(text)
+            for slot, which in _slots(VARIABLE.sub("0", text)):
+                values[slot][variables[which]] += 1
+        steady = [
+            _slot_name(slot)
+            for slot, seen in values.items()
+            if len(seen) <= STEADY_VALUES
+            and seen.total() >= LINES_A_VALUE * len(seen)
+            and all(map(CODE.fullmatch, seen))
+        ]
+        return cls(bool(is_log), prints_of(steady))
+
+    def apply(self, tidied: Sequence[str]) -> list[str]:
+        if not self.is_log:
+            return list(tidied)
+        kept: dict[str, list[int]] = {}  # lines of one shape keep the same variables
+        masked = []
+        for text in tidied:
+            shape = VARIABLE.sub("0", text)
+            if shape not in kept:
+                kept[shape] = [which for slot, which in _slots(shape) if print_of(_slot_name(slot)) in self._steady]
+            masked.append(_unmasked(shape, VARIABLE.findall(text), kept[shape]) if kept[shape] else shape)
+        return masked
+
+    @cached_property
+    def _steady(self) -> set[int]:
+        return set(self.steady.tolist())
+
+
+def _slots(shape: str) -> Iterator[tuple[Slot, int]]:
+    """The lone numbers that follow a word, each with its position among the line's variables."""
+    word, place, which = None, 0, 0
+    for piece in PIECE.finditer(shape):
+        if piece["word"]:
+            word, place = None if piece[0] in PROCESS else piece[0], 0
+        elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", shape[piece.end() :]):
+            word = None
+        elif word is not None and (place := place + 1) <= PLACES and piece[0] == "0":
+            yield (word, place), which
+        which += piece[0].count("0")
+
+
+def _slot_name(slot: Slot) -> str:
+    return f"{slot[0]} {slot[1]}"
+
+
+def _unmasked(shape: str, variables: list[str], kept: list[int]) -> str:
+    first, *rest = shape.split("0")
+    return first + "".join((variables[which] if which in kept else "0") + after for which, after in enumerate(rest))

@@ -1,0 +1,204 @@
+"""What pages, groups that come and go, outputs that fail, and mistakes in the file."""
+
+import json
+import os
+import re
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import servers
+
+import amiss
+from amiss.cli import main
+from amiss.monitor import checkpoint, config, delivery, exporter, outputs
+from amiss.monitor.groups import Fleet, untrained
+from amiss.monitor.http import Service, Unavailable
+from amiss.monitor.paging import Incident, Notice
+from amiss.monitor.sources import feeds
+from amiss.monitor.sources.history import PARTIAL, TIME, stamps_of
+from amiss.monitor.sources.prometheus import Prometheus
+
+ROOT = Path(__file__).parents[2]
+START = 1.7e9
+
+
+class Bench:
+    """A fleet that is fed a row a second, by hand."""
+
+    def __init__(self, **settings):
+        self.config = config.Config(by=["service"], learn=500, stdin=config.Section(), **settings)
+        self.fleet = Fleet(self.config, feeds.source_of(self.config), untrained(self.config))
+        self.now, self.rng = START, np.random.default_rng(0)
+
+    def feed(self, rows, services=("api",), latency=0.0, **columns):
+        seconds, self.now = np.repeat(self.now + np.arange(rows), len(services)), self.now + rows
+        noise = self.rng.normal(50, 1, (2, len(seconds)))
+        frame = pd.DataFrame(
+            {TIME: stamps_of(seconds), "service": services * rows, "latency": noise[0] + latency, "cpu": noise[1]}
+            | columns
+        )
+        self.fleet.source.keep(frame)
+        self.fleet.take(frame, self.now)
+        self.fleet.sweep(self.now)
+        told, self.fleet.notices = self.fleet.notices, []
+        return [(each.event, each.incident.group, each.incident.paged_as) for each in told if each.incident.paged_as]
+
+
+@pytest.mark.parametrize(
+    ("rule", "change", "pages"),
+    [
+        ({}, -20, True),
+        ({"direction": "up"}, -20, False),
+        ({"direction": "up"}, 20, True),
+        ({"least_change": 30}, 20, False),
+    ],
+)
+def test_only_changes_that_matter_page(rule, change, pages):
+    bench = Bench(metrics={"latency": config.Matters(**rule)})
+    bench.feed(520)
+    assert (("opened", ("api",), "latency") in bench.feed(100, latency=change)) == pages
+    assert bench.fleet.groups["api",].incident.shifted
+
+
+def test_weak_incidents_page_only_when_asked():
+    def pages(**settings):
+        bench = Bench(rate=0.05, **settings)
+        bench.feed(500)
+        return len(bench.feed(3000))
+
+    assert 0 < pages() < pages(page_weak=True) / 2
+
+
+def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
+    bench = Bench(silent_after=60, forget_after=1000, rate=1e-5)
+    bench.feed(520)
+    with caplog.at_level("INFO"):
+        assert bench.feed(300, ("api", "new"), latency=np.tile([0, 900], 300)) == []
+    assert "Learning new" in caplog.text
+    bench.feed(300, ("api", "new"), latency=np.tile([0, 900], 300))
+    assert bench.feed(100) == [("opened", ("new",), "silent")]
+    assert ("resolved", ("new",), "silent") in bench.feed(5, ("api", "new"), latency=np.tile([0, 900], 5))
+    bench.feed(1100)
+    assert (
+        list(bench.fleet.groups)
+        == list(bench.fleet.baselines.detectors)
+        == list(bench.fleet.state.tracks)
+        == [("api",)]
+    )
+
+
+def test_a_partial_answer_is_not_learnt_and_a_stray_word_alarms():
+    bench, absent = Bench(), np.arange(520) % 9 == 0
+    bench.feed(520, cpu=np.where(absent, np.nan, np.random.default_rng(1).random(520)), **{PARTIAL: absent})
+    bench.feed(50, cpu=0.5)
+    assert bench.feed(5, cpu="broken") == [("opened", ("api",), "cpu")]
+
+
+def test_a_partial_answer_or_a_redirect_is_a_failure():
+    answers = [
+        (200, json.dumps({"data": {"result": []}, "warnings": ["remote store down"]})),
+        (302, ""),
+        (401, "bad token s3cret"),
+    ]
+    with servers.web(
+        lambda request, _: answers.pop(0) if request.headers["Authorization"] == "Bearer s3cret" else (500, "")
+    ) as port:
+        source = Prometheus(Service("it", f"http://127.0.0.1:{port}", 5, token="s3cret"), {"up": "up"}, (), 60, 0)
+        for message in ("partial answer: remote store down", "302", "401 bad token …$"):
+            with pytest.raises(Unavailable, match=message):
+                source.window(START, START + 600)
+
+
+def notice(serial, group="api"):
+    return Notice("opened", Incident(str(serial), (group,), START, START, "cpu", "cpu 9", paged_as="cpu"), serial)
+
+
+def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(delivery, "MOST_WAITING", 5)
+    received, released = [], threading.Event()
+
+    def answer(_, body):
+        released.wait()
+        received.append(json.loads(body)["text"])
+        return 200, "ok"
+
+    with servers.web(answer) as port:
+        hook = outputs.Webhook(Service("it", f"http://127.0.0.1:{port}", 30))
+        carrier = delivery.Courier(hook, tmp_path / "receipt")
+        carrier.post([notice(serial, "<!channel>") for serial in range(1, 9)], [])
+        assert (len(carrier.pending()), carrier.dropped) == (5, 3)
+        released.set()
+        carrier.finish(time.monotonic() + 30)
+    assert [re.search(r"incident (\d) in &lt;!channel&gt;", text)[1] for text in received] == list("45678")
+    again = delivery.Courier(hook, tmp_path / "receipt")
+    assert not again.wants(notice(8))
+    again.finish(0)
+
+
+def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
+    bench = Bench()
+    bench.feed(520, ('a"}\n\\',))
+    page = exporter.page(
+        bench.fleet, [], {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
+    ).decode()
+    assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
+    assert outputs.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
+    assert all(
+        f"# TYPE {name} " in page for name in re.findall(r"amiss_\w+", (ROOT / "deploy" / "grafana.json").read_text())
+    )
+
+
+SOURCE = '[prometheus]\nurl = "http://127.0.0.1:1"\nqueries.up = "up"\n'
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("rate = 5", "rate: expected `float` < 1"),
+        ('intervl = "5s"', "intervl is not a key; did you mean 'interval'"),
+        ('interval = "soon"', "interval: cannot read the duration"),
+        ("rate = ", "Invalid value"),
+        (SOURCE + 'tiemout = "5s"', "prometheus.tiemout is not a key; did you mean 'timeout'"),
+        (SOURCE + 'bearer_token_env = "NOT_SET"', "prometheus.bearer_token_env: the environment variable NOT_SET"),
+        (SOURCE + 'ca_file = "absent"', "prometheus.ca_file"),
+        (SOURCE.replace("//", "//me:s3cret@"), "hold no password"),
+        (SOURCE + "[metrics.upp]", "metrics.upp is not one of the metrics"),
+        (SOURCE + "[stdin]", "keep one"),
+        ('[prometheus]\nurl = "http://127.0.0.1:1"', "prometheus.queries is missing"),
+        ('[sql]\nurl = "a.db"\nquery = "select 1"', "both :start and :end"),
+        ('[sql]\nurl = "postgresql://me:s3cret@127.0.0.1:1/db"\nquery = ":start :end"', "password_env"),
+        ("normal = [2026-03-02, 2026-03-09]", "normal needs a source with history"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_starts(tmp_path, capsys, settings, message):
+    (tmp_path / "watch.toml").write_text('state = "state"\n' + settings)
+    assert main(["watch", str(tmp_path / "watch.toml")]) == 2
+    said = capsys.readouterr().err
+    assert message in said
+    assert "s3cret" not in said
+    assert not (tmp_path / "state").exists()
+
+
+def test_the_example_file_is_valid():
+    assert config.load(str(ROOT / "deploy" / "watch.toml")).prometheus.queries
+
+
+def test_with_no_configuration_it_learns_this_machine_and_opens_no_port(tmp_path):
+    with servers.monitor(tmp_path, env=os.environ | {"XDG_STATE_HOME": str(tmp_path)}) as monitor:
+        servers.until(lambda: "for another 15 min" in monitor.log.read_text())
+        assert psutil.Process(monitor.running.pid).net_connections() == []
+        assert monitor.stop() == 0
+    assert (tmp_path / "amiss" / "this-machine" / checkpoint.STATE).exists()
+
+
+def test_a_version_1_state_carries_its_incident_on(tmp_path):
+    bench = Bench(state=str(shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "monitor", tmp_path / "state")))
+    bench.fleet, bench.now, _ = checkpoint.restore(bench.config, bench.fleet.source)
+    assert bench.feed(40) == [("resolved", ("api",), "latency")]
+    assert amiss.load(tmp_path / "state" / checkpoint.MODEL).kind == "metrics"

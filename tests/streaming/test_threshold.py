@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from amiss.base import Pace
+from amiss.calibration import Conformal
+from amiss.streaming import incidents, threshold
+
+
+def naive_follow(distances, points, rules):
+    """The rules as the method's page states them, with lists for memory."""
+    clusters, waiting, log_gain, results = [], [], 0.0, []
+    baseline = score = None
+    baseline_run = run = 0
+    shifted = False
+
+    def blend(now, last):
+        return now if last is None else (now + min(last, 3 * now)) / 2
+
+    def learn(point):
+        nearest = min(clusters, key=lambda cluster: np.linalg.norm(cluster[0] - point), default=None)
+        if nearest and np.linalg.norm(nearest[0] - point) <= rules.reach:
+            nearest[1] += 1
+            nearest[0] = nearest[0] + (point - nearest[0]) / nearest[1]
+        elif len(clusters) < 128:
+            clusters.append([point, 1.0])
+        else:
+            min(clusters, key=lambda cluster: cluster[1])[:] = point, 1.0
+
+    for distance, point in zip(distances, points, strict=True):
+        baseline = blend(distance, baseline)
+        baseline_run = min(30, baseline_run + 1) if baseline > 1.5 * rules.rare else max(0, baseline_run - 2)
+        score = blend(min([distance, *(np.linalg.norm(centre - point) for centre, _ in clusters)]), score)
+        gain = np.exp(log_gain)
+        high = score > gain * rules.usual
+        if score < 1.5 * gain * rules.usual:
+            log_gain = max(-0.7, np.log(rules.median / rules.usual), log_gain + 0.02 * (high - rules.rate))
+        run = min(30, run + 1) if high else max(0, run - 2)
+        for cluster in clusters:
+            cluster[1] *= 0.5 ** (1 / 2000)
+        waiting.append((point, high))
+        if len(waiting) > 30 and not (oldest := waiting.pop(0))[1]:
+            learn(oldest[0])
+        while run == 30 and waiting:
+            learn(waiting.pop(0)[0])
+        if shifted and baseline_run == 0:
+            clusters, waiting = [], []
+        shifted = baseline_run == 30 or (shifted and baseline_run > 0)
+        results.append((score, score / gain, shifted))
+    return np.array(results).T
+
+
+def test_the_kernel_matches_a_naive_version(rng):
+    pace = Pace(smooth=True, dimensions=4, reach=0.4)
+    calibration = Conformal.of(threshold.smoothed(np.linalg.norm(rng.normal(size=(2000, 4)), axis=1)))
+    points = rng.normal(size=(900, 4))
+    points[300:500] += 8
+    points[700:710] += 8
+    distances, rules = (np.linalg.norm(points, axis=1), threshold.Rules.of(calibration, pace, 0.02, frozen=False))
+    found = threshold.follow(distances, points, calibration.ranks, rules, threshold.Memory.start(pace))[0]
+    scores, steered, shifted = naive_follow(distances, points, rules)
+    assert found[:, :3] == pytest.approx(np.c_[scores, calibration.p_values(steered.copy()), shifted])
+    assert shifted[340:500].all()
+    assert not shifted[530:].any()
+
+
+def p_values(calibration, scores, frozen=False):
+    rules, memory = threshold.Rules.of(calibration, Pace(), 0.01, frozen), threshold.Memory.start(Pace())
+    return threshold.follow(scores, None, calibration.ranks, rules, memory)[0][:, threshold.P_VALUE]
+
+
+def test_the_gain_steers_a_drifted_stream_back_to_the_rate(rng):
+    calibration, later = Conformal.of(rng.gamma(20, size=5000)), 1.15 * rng.gamma(20, size=20_000)
+    assert np.mean(p_values(calibration, later, frozen=True) <= 0.01) > 0.04
+    assert np.mean(p_values(calibration, later) <= 0.01) == pytest.approx(0.01, abs=0.002)
+
+
+def test_tied_scores_never_start_to_alarm():
+    assert (p_values(Conformal.of(np.full(100, 2.0)), np.full(10_000, 2.0)) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("a..a...a", "l..l...l"),
+        ("a.a.aa", "l.l.Oi"),
+        ("aaa.........a", "llO.........i"),
+        ("aaa..........a", "llO..........l"),
+        ("..ss..a", "..Oi..i"),
+        ("aaasssssssssbbb", "llOiiiiiiiiiiii"),
+        ("aaassssssssssbbbb", "llOiiiiiiiiiiiiOi"),
+    ],
+)
+def test_incidents(rows, expected):
+    """In: (a)larm, (s)hifted or (b)oth. Out: (l)one, (O)pens or (i)nside."""
+    alarms, shifted = np.array([row in "ab" for row in rows]), np.array([row in "sb" for row in rows])
+    assert "".join(".liO"[mark] for mark in incidents.marks(alarms, shifted, 1, incidents.start())) == expected
