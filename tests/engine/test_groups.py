@@ -83,3 +83,8 @@ def test_series_too_short_for_baselines_are_not_mixed_unless_asked(rng):
     with pytest.raises(amiss.AmissError, match=r"30 normal rows in its largest group.*--categories host"):
         amiss.fit(frame)
     assert amiss.fit(frame, categories="host").baselines.schema.by == ()
+
+
+def test_overlapping_exports_that_round_differently_keep_their_groups(rng):
+    frame = fleet(rng, 500, ["a", "b", "c"]).drop(columns=["seq", "trace"])
+    assert amiss.fit(pd.concat([frame[:1000], frame[500:].round({"cpu": 1})])).baselines.schema.by == ("host",)

@@ -112,3 +112,12 @@ def test_a_silence_between_pieces_or_checks_is_told_once(model, today, tmp_path,
     monkeypatch.setattr(chunking, "LARGE", 0)
     monkeypatch.setattr(chunking, "PIECE", 1000)
     assert silences(model, tmp_path / "t.csv") == expected
+
+
+def test_long_pauses_in_training_excuse_none_at_hours_that_were_always_busy(rng, today):
+    mondays = amiss.fit(pd.concat(shop(rng, f"2026-02-{day:02}", 1) for day in (2, 9, 16)))
+    assert silences(mondays, without(today, "2026-03-09 01:00", "2026-03-10"))[0].startswith("cart stopped")
+    office, later = amiss.fit(office_hours(rng, "2026-03-02", 21)), office_hours(rng, "2026-03-23", 5)
+    assert silences(office, later) == []
+    for end in ("2026-03-23 16:00", "2026-03-30"):
+        assert len(silences(office, without(later, "2026-03-23 10:00", end))) == 1

@@ -95,3 +95,13 @@ def test_the_command_takes_the_year_first(tmp_path, command):
     assert amiss.load(tmp_path / "model").check(tmp_path / "normal")["time"][0] == pd.Timestamp("2026-03-04")
     with pytest.raises(amiss.AmissError, match="both the day and the year"):
         amiss.fit(tmp_path / "normal", day_first=True, year_first=True)
+
+
+def test_one_day_with_dots_has_the_day_first_unless_that_makes_it_older():
+    def read(day):
+        table = reading.read(pd.DataFrame({"time": [f"{day} 00:00", f"{day} 00:05"]}), Hints())
+        return times.read(table, "time", times.Style("UTC"), np.zeros(2, np.int64)).shown[0]
+
+    assert read("14.03.26") == pd.Timestamp("2026-03-14")
+    with pytest.raises(amiss.AmissError, match="--year-first"):
+        read("26.03.04")

@@ -155,3 +155,8 @@ def test_the_long_forms_column_of_units(frame):
 
     found = data_of(long("s", 1000), amiss.fit(long("ms", 1)).baselines.schema)
     np.testing.assert_allclose(found.items.values, frame[["cpu", "wait"]])
+
+
+def test_thousands_under_a_name_like_a_temperature_and_sizes_as_kubernetes_writes_them():
+    assert list(cells.numbers(table_of(["965", "1.02 K"], "temp_files"), "temp_files")) == [965, 1020]
+    assert list(cells.numbers(table_of(["512Mi", "2Gi"], "x"), "x", "Mi")) == [512, 2048]

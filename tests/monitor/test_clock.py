@@ -40,3 +40,11 @@ def test_a_group_that_stops_while_the_others_go_on_is_silent_and_then_forgotten(
     [silence] = quiet(watch(tmp_path, lines(frame[:700])))
     assert (silence["group"], silence["reason"]) == ({"service": "cart"}, "no rows since 2026-03-02T03:19:00Z")
     assert quiet(watch(tmp_path, lines(frame[700:])))[0]["note"] == "the group is forgotten"
+
+
+def test_a_first_row_of_1970_does_not_cut_learning_short(rng, tmp_path):
+    frame = services(rng, 200, "min")
+    frame.loc[0, "timestamp"] = pd.Timestamp("1970-01-01")
+    watch(tmp_path, lines(frame[:180]))
+    watch(tmp_path, lines(frame[180:]))
+    assert "cart: 120 rows" in repr(amiss.load(tmp_path / "state" / "model.amiss"))

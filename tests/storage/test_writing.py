@@ -57,12 +57,14 @@ def contents(folder):
         "update m data/b.csv",
         "scan result.csv -o linked.csv",
         "check m data/b.csv -o annotated.csv",
+        "check m data/b.csv -o labelled.csv",
     ],
 )
 def test_the_command_replaces_no_input_and_no_other_data(folder, capsys, call):
     result = amiss.load("m").check("data/a.csv")
     result.to_csv("result.csv", index=False)
     result.assign(owner="me", ticket=7).to_csv("annotated.csv", index=False)
+    result.assign(verdict="real").to_csv("labelled.csv", index=False)
     os.link("result.csv", "linked.csv")
     for name in ("notes.amiss", "m.previous"):
         Path(name).write_text("my notes")

@@ -1,5 +1,7 @@
 """How much amiss takes. Each limit is far above ordinary use, and keeps a mistake from filling the memory."""
 
+import math
+
 from amiss.errors import AmissError
 
 COLUMNS = 200_000  # of a table in a file
@@ -27,3 +29,12 @@ def check(count: int, most: int, what: str, way_out: str) -> None:
     """`what` has a `{}` for the count."""
     if count > most:
         raise AmissError(f"{what.replace('{}', f'{count:,}')}, and the limit is {most:,}; {way_out}")
+
+
+def free_memory() -> float:
+    """The bytes that this process can still take: of the machine's memory, and of any limit on its address space."""
+    import psutil
+
+    process = psutil.Process()
+    limit = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    return float(min(psutil.virtual_memory().available, limit - process.memory_info().vms if limit > 0 else math.inf))

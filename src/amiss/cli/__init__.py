@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 
+from amiss._utils import limits
 from amiss.cli import terminal
 from amiss.cli.arguments import parser
 from amiss.errors import AmissError
+
+HEADROOM = 2**27  # bytes: with less, OpenBLAS spins or exits 1 instead of raising
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -41,7 +44,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run(arguments: Sequence[str] | None) -> int:
     given = parser().parse_args(arguments)
     module, name = given.handler.split(":")  # imported only now, so that --help is instant
-    return getattr(_imported(f"amiss.cli.{module}"), name)(given) or 0
+    command = getattr(_imported(f"amiss.cli.{module}"), name)
+    if limits.free_memory() < HEADROOM:
+        raise MemoryError
+    return command(given) or 0
 
 
 def _imported(name: str) -> ModuleType:

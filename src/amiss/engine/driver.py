@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-import psutil
-
+from amiss._utils import limits
 from amiss._utils.progress import ticking
 from amiss.engine import checker
 from amiss.engine.baselines import Baselines
@@ -29,7 +28,7 @@ def in_pieces_or_whole(source: Any, work: Callable[[Plan | None], Result], can_r
     try:
         return work(plan)
     except NotInPieces:
-        if not can_repeat or WORKING_ROOM * plan.size > psutil.virtual_memory().available:
+        if not can_repeat or WORKING_ROOM * plan.size > limits.free_memory():
             raise
     log.info(f"{plan.name} will not go in pieces, so it is read whole.")
     return work(None)

@@ -165,7 +165,7 @@ def finished(draft: Baselines, sample: Any, pools: Pools) -> Baselines:
         if pool is not None and pool.rows > len(rows):
             detector = pooling.with_clusters(group.detector, pool.clusters, data.items[rows], _most(draft))
             # The sample's own pauses are the stretches that it left out.
-            usual = group.cadence and Cadence(group.cadence.interval, 0, 0).with_pauses(pauses_between(pool.spans))
+            usual = group.cadence and Cadence(group.cadence.interval, 0, 0, 0).with_pauses(*pauses_between(pool.spans))
             group = group.replace(detector=detector, count=pool.rows, cadence=usual)
         groups.append(group)
     return draft.replace(groups=tuple(groups))

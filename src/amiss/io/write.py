@@ -37,18 +37,22 @@ def check_destination(path: PathLike, in_use: Iterable[PathLike] = ()) -> None:
         atomic.check_destination(path, RESULT, in_use)
 
 
-def _is_result(path: Path) -> bool:
-    """Whether a file has the columns of a check or of `changes`, and no others behind them but an item's own."""
+def _columns_of(path: Path) -> list[str]:
+    """Of a file that may be a result; none if it is plainly not."""
     try:
         with path.open("rb") as file:
             if file.read(4) == b"PAR1":
-                names = import_module("pyarrow.parquet").read_schema(path).names
-            else:
-                file.seek(0)
-                line = file.readline(limits.LINE_BYTES).decode()
-                names = list(msgspec.json.decode(line)) if line.startswith("{") else next(csv.reader([line]))
+                return list(import_module("pyarrow.parquet").read_schema(path).names)
+            file.seek(0)
+            line = file.readline(limits.LINE_BYTES).decode()
+            return list(msgspec.json.decode(line)) if line.startswith("{") else next(csv.reader([line]))
     except (ValueError, OSError, csv.Error, msgspec.DecodeError):
-        return False
+        return []
+
+
+def _is_result(path: Path) -> bool:
+    """Whether a file has the columns of a check or of `changes`, and no others behind them but an item's own."""
+    names = _columns_of(path)
     endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
     return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
 
@@ -61,7 +65,17 @@ def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Yields a function that takes the result piece by piece. The file appears when the block ends well."""
     with ExitStack() as stack:
         handle = sys.stdout.buffer if path == STANDARD_OUTPUT else stack.enter_context(atomic.replacing(path, RESULT))
-        yield WRITERS[format_of(path)](handle, stack)
+        old = _columns_of(file) if (file := Path(path).expanduser()).is_file() and path != STANDARD_OUTPUT else []
+        take = WRITERS[format_of(path)](handle, stack)
+
+        def take_unless_annotated(result: pd.DataFrame) -> None:
+            """An earlier result with a column more than this one has may hold someone's notes."""
+            if set(result) < set(old) and (added := [name for name in old if name not in {*result, "outside"}]):
+                way_out = "choose another name, or delete it first"
+                raise AmissError(f"{path} has a column {added[0]!r} that the new result lacks; {way_out}")
+            take(result)
+
+        yield take_unless_annotated
 
 
 def write(result: pd.DataFrame, path: PathLike) -> None:

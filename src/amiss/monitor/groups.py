@@ -166,8 +166,9 @@ class Fleet:
                 latest = float(data.items.seconds[rows[-1]])
                 if self.config.stdin is None:
                     group.heard = now if quietly else max(group.heard, latest)
-                if is_from_the_future(group.first, data.items.seconds[rows[0]]):
-                    group.first = float(data.items.seconds[rows[0]])
+                second = data.items.seconds[rows[1 - group.rows :][:1]] if group.rows < 2 else np.empty(0)
+                if (abs(second - group.first) > self.config.forget_after).any():  # its first row was dated wrongly
+                    group.first = float(second[0])
                 if group.silence is not None:
                     self.tell("resolved", group.silence.replace(end=latest), "rows are coming again")
                     group.silence = None

@@ -48,11 +48,11 @@ class Presence:
     first: Stamp | None  # None if an earlier check has covered its start
     last: Stamp
 
-    def is_silence(self, pauses: Floats, at_edge: bool = False) -> Bools:
+    def is_silence(self, starts: Floats, ends: Floats, at_edge: bool = False) -> Bools:
         """Without a cadence, any pause may be a habit. Then only the other groups can show that rows were due."""
-        cadence = self.baseline.cadence
-        is_excused = np.full(len(pauses), not at_edge) if cadence is None else cadence.is_habit(pauses)
-        return (pauses > self.least_silence) & ~is_excused
+        is_long, cadence = ends - starts > self.least_silence, self.baseline.cadence
+        is_long[is_long] = at_edge if cadence is None else ~cadence.is_habit(starts[is_long], ends[is_long])
+        return is_long
 
 
 class Attendance:
@@ -87,10 +87,13 @@ class Attendance:
         """Longest first."""
         edges = []
         for group in self._groups.values():
-            found = [Silence(group.title, self._end - group.last.seconds, group.last.shown, None)]
-            if group.first is not None:
-                found.append(Silence(group.title, group.first.seconds - self._start, None, group.first.shown))
-            edges += [each for each in found if group.is_silence(np.array([each.seconds]), at_edge=True)[0]]
+            first = group.first or Stamp(-np.inf, None)
+            starts, ends = np.array([group.last.seconds, self._start]), np.array([self._end, first.seconds])
+            has_stopped, began_late = group.is_silence(starts, ends, at_edge=True)
+            if has_stopped:
+                edges.append(Silence(group.title, self._end - group.last.seconds, group.last.shown, None))
+            if began_late:
+                edges.append(Silence(group.title, first.seconds - self._start, None, first.shown))
         return sorted([*edges, *self._within], key=lambda each: -each.seconds)
 
     def _add_group(self, checked: Checked, key: Key, rows: Ints) -> None:
@@ -107,7 +110,7 @@ class Attendance:
 
         new = np.flatnonzero(seconds >= group.last.seconds)
         pauses = np.diff(seconds[new], prepend=group.last.seconds)
-        is_silence = group.is_silence(pauses)
+        is_silence = group.is_silence(seconds[new] - pauses, seconds[new])
         for at in np.flatnonzero(is_silence)[np.argsort(-pauses[is_silence])[:MOST_KEPT]]:
             after = stamp(new[at - 1]) if at else group.last
             self._within.append(Silence(group.title, float(pauses[at]), after.shown, stamp(new[at]).shown))

@@ -29,14 +29,16 @@ def series_names(table: Table, time: str, candidates: list[str]) -> tuple[str, .
         return ()
     in_time = np.argsort(seconds, kind="stable")
     seconds = seconds[in_time]
+    evenly: dict[tuple[str, ...], int] = {}  # splits that leave several rows at a moment, and their number of series
     for chosen in (each for size in (1, 2, 3) for each in combinations(few, size)):
         series = pd.DataFrame({name: codes[name][in_time] for name in chosen}).groupby(list(chosen)).ngroup().to_numpy()
         sizes = np.bincount(series)
-        if sizes[sizes >= MIN_ROWS].sum() > 0.9 * len(frame) and (
-            (are_shared and _share_moments(series, seconds)) or _take_turns(series, seconds)
-        ):
-            return chosen
-    return ()
+        if sizes[sizes >= MIN_ROWS].sum() > 0.9 * len(frame):
+            if (are_shared and _share_moments(series, seconds)) or _take_turns(series, seconds):
+                return chosen
+            if are_shared and set(chosen) <= set(words) and _repeat_evenly(series, seconds):
+                evenly[chosen] = len(sizes)
+    return max(evenly, key=evenly.__getitem__, default=())
 
 
 def _seconds(table: Table, time: str) -> Floats | None:
@@ -57,6 +59,13 @@ def _share_moments(series: Ints, seconds: Floats) -> bool:
     steps = _own_steps(series, np.cumsum(is_new_moment, dtype=float))
     tolerated = min(SHARED * len(series), np.count_nonzero(~is_new_moment) / 10)
     return bool(np.count_nonzero(steps == 0) < tolerated and np.mean(steps == 1) > 0.5)
+
+
+def _repeat_evenly(series: Ints, seconds: Floats) -> bool:
+    """Whether each has rows at every moment, and a steady number of them, as when overlapping exports round apart."""
+    moments = np.cumsum(np.diff(seconds, prepend=seconds[0]) > 0)
+    cells_filled, copies = np.unique(series * (moments[-1] + 2) + moments, return_counts=True)
+    return bool(np.mean(np.diff(cells_filled) == 1) > 0.9 and np.mean(np.diff(copies) == 0) > 0.75)
 
 
 def _take_turns(series: Ints, seconds: Floats) -> bool:

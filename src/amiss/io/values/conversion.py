@@ -71,7 +71,16 @@ class Measurements(NamedTuple):
         return units.without_multiplier(notation.written) or notation.label
 
     def _is_kelvin(self, symbol: str) -> bool:
-        return symbol == units.KELVIN and bool(units.TEMPERATURE.search(self.name))
+        """Under the name of a temperature; but `temp_files` of 965 and 1.02 K are a count."""
+        if symbol != units.KELVIN or not units.TEMPERATURE.search(self.name):
+            return False
+        plain, marked = (
+            self.values[
+                np.isfinite(self.values) & np.array([each == (written, "") for each in self.notations])[self.codes]
+            ]
+            for written in ("", units.KELVIN)
+        )
+        return not (len(plain) and len(marked) and np.median(plain) > 10 * np.median(marked))
 
     def _looks_like_kelvins(self) -> bool:
         """`293 K` may be kelvins or thousands. Only thousands near 1,000 are likely to fall to a plain `980`."""

@@ -82,6 +82,9 @@ def _likely_orders(days: list[str], has_hours: bool) -> list[DateOrder]:
         orders = _with_fewest_wrong([*orders, "ymd"], readings)
     if None in readings[orders[0]]:
         return orders[:1]  # the date that fits no order is refused
+    day_first, year_first = readings["dmy"][:1], readings["ymd"][:1]
+    if {"dmy", "ymd"} <= set(orders) and days and "." in days[0] and year_first < day_first <= [date.today()]:
+        orders.remove("ymd")  # dots mean the day first, unless that gives an older date or one still to come
     if orders[:2] == ["dmy", "mdy"] and readings["dmy"] != readings["mdy"]:
         gaps = {order: max(_steps(sorted(filter(None, readings[order]))), default=0) for order in orders[:2]}
         if has_hours and min(gaps.values()) <= CONSECUTIVE_DAYS and max(gaps.values()) >= A_MONTH:

@@ -64,6 +64,7 @@ UNITS = {symbol: Unit("", size) for symbol, size in LONE_MULTIPLIERS.items()} | 
     for prefix, size in prefixes.items()
     for symbol in symbols.split()
 }
+UNITS |= {prefix: Unit("data", size) for prefix, size in BINARY.items()}  # as Kubernetes writes `900Mi`
 IN_ANY_CASE = {symbol.casefold() for symbol in UNITS}
 
 NO_UNIT = re.compile(r"(?i)|-|units?|count|none|n/?a|utc")
