@@ -75,7 +75,7 @@ def million(folder):
     fitted = time.process_time()
     share = model.check(new, rate=0.05)["alarm"].mean()
     each, peak = ((time.process_time() - fitted) / len(new), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
-    distinct = len(model.baselines.groups[0].detector.library)
+    distinct = len(model.baselines.groups[0].detector.index)
     row = f"{distinct:,}", f"{fitted - start:.0f}", f"{peak:.1f}", f"{1000 * each:.1f}", f"{share:.1%}"
     print_table(["Distinct of 1,000,000", "Seconds to fit", "Peak GB", "ms a graph checked", "Alarms at 5%"], [row])
 

@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 import amiss
 
 
-def fleet(rng, groups, rows, faults):
+def registry(rng, groups, rows, faults):
     frame = pd.DataFrame(rng.normal(100, 5, (groups * rows, 6))).add_prefix("metric")
     frame["service"] = np.repeat([f"service{k}" for k in range(groups)], rows)
     frame["timestamp"] = np.tile(pd.date_range("2026-03-02", periods=rows, freq="s"), groups)
@@ -37,8 +37,8 @@ if __name__ == "__main__":
             ("1,000 groups", 1000, 300),
         ):
             if groups:
-                model = amiss.fit(fleet(rng, groups, min(count, 5000), 0), by="service")
-                amiss.report(model, fleet(rng, groups, count, 500), path)
+                model = amiss.fit(registry(rng, groups, min(count, 5000), 0), by="service")
+                amiss.report(model, registry(rng, groups, count, 500), path)
             else:
                 path.write_text(f"<script>{plotly}</script>", "utf-8")
             page, start = browser.new_page(), time.perf_counter()

@@ -13,7 +13,7 @@ from common import one_thread, print_table
 
 from amiss.monitor import checkpoint
 from amiss.monitor.config import Config
-from amiss.monitor.groups import Fleet, untrained
+from amiss.monitor.groups import GroupRegistry, untrained
 from amiss.monitor.sources.history import TIME, History, stamps_of
 
 METRICS, START, LEARNT = 20, 1.7e9, 1440
@@ -38,21 +38,21 @@ class Generated(History):
 
 def fleet_of(services, folder):
     config, source = Config(by=["service"], state=folder, silent_after=1e9), Generated(services)
-    fleet = Fleet(config, source, untrained(config))
+    registry = GroupRegistry(config, source, untrained(config))
     for first in range(0, services, 20):
-        fleet.learn_history(source.window(START - 60 * LEARNT, START, source.names[first : first + 20]), START)
-    return fleet
+        registry.learn_history(source.window(START - 60 * LEARNT, START, source.names[first : first + 20]), START)
+    return registry
 
 
-def run(fleet, first, count, at_once=1):
+def run(registry, first, count, at_once=1):
     """The mean processor time of a tick."""
     spent = 0
     for tick in range(first, first + count, at_once):
-        frame = fleet.source.window(START + 60 * tick, end := START + 60 * (tick + at_once))
+        frame = registry.source.window(START + 60 * tick, end := START + 60 * (tick + at_once))
         start = time.process_time()
-        fleet.take(frame, end)
-        fleet.sweep(end)
-        fleet.notices.clear()
+        registry.take(frame, end)
+        registry.sweep(end)
+        registry.notices.clear()
         spent += time.process_time() - start
     return spent / count
 
@@ -62,20 +62,20 @@ def megabytes():
 
 
 def large(folder):
-    run(fleet := fleet_of(1000, folder), 0, 200, at_once=5)
-    tick, saves = run(fleet, 200, 30), []
+    run(registry := fleet_of(1000, folder), 0, 200, at_once=5)
+    tick, saves = run(registry, 200, 30), []
     for _ in range(3):
         start = time.process_time()
-        checkpoint.save(fleet, None, [], with_model=False)
+        checkpoint.save(registry, None, [], with_model=False)
         saves.append(time.process_time() - start)
     print(f"{tick:.3f} s a tick, {min(saves):.3f} s a checkpoint, {megabytes()}")
 
 
 def long(folder):
     """Ten ticks a pass, as when catching up, so that the run ends in minutes."""
-    run(fleet := fleet_of(100, folder), 0, 10_000, at_once=10)
+    run(registry := fleet_of(100, folder), 0, 10_000, at_once=10)
     early = megabytes()
-    run(fleet, 10_000, 90_000, at_once=10)
+    run(registry, 10_000, 90_000, at_once=10)
     print(f"{early} after 10,000 ticks, {megabytes()} after 100,000")
 
 

@@ -15,7 +15,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.items.rows import Column
 from amiss.storage.records import Record
 
-ENOUGH = 40
+MIN_SAMPLES = 40
 """The fewest normal items that make a baseline."""
 
 
@@ -56,7 +56,7 @@ class Explanation(NamedTuple):
     changes: Floats | None = None  # how far each cause lies above its expected value, if it is a number
 
 
-class Reading(NamedTuple):
+class Scores(NamedTuple):
     """A detector's view of a batch.
 
     `explain(rows, recent)` explains the items at those positions. A stream detector may give each item
@@ -69,19 +69,19 @@ class Reading(NamedTuple):
     points: Floats | None = None
 
 
-class Pace(NamedTuple):
+class StreamParams(NamedTuple):
     """How the core follows a detector's stream."""
 
     smooth: bool = False  # average each score with the one before
     dimensions: int = 0  # of a reading's points
-    span: int = 1  # how many items one score rests on: alarms come in runs of about that length
-    reach: float = 0.0  # a recent cluster absorbs the points within this distance
+    window: int = 1  # how many items one score rests on: alarms come in runs of about that length
+    merge_radius: float = 0.0  # a recent cluster absorbs the points within this distance
 
 
-Batch = TypeVar("Batch", bound=Items)
+ItemsT = TypeVar("ItemsT", bound=Items)
 
 
-class Detector(Record, Generic[Batch]):
+class Detector(Record, Generic[ItemsT]):
     """One group's idea of normal. Nothing changes a detector once it is made."""
 
     method: ClassVar[str]
@@ -94,21 +94,21 @@ class Detector(Record, Generic[Batch]):
 
     @classmethod
     @abstractmethod
-    def fit(cls, items: Batch, /) -> "Detector[Batch]":
+    def fit(cls, items: ItemsT, /) -> "Detector[ItemsT]":
         """Learn from normal items, and calibrate on scores of items that were held out.
 
         Further keyword parameters are the method's options.
         """
 
     @abstractmethod
-    def read(self, items: Batch, memory: Floats) -> Reading:
+    def score(self, items: ItemsT, memory: Floats) -> Scores:
         """Score items: higher is stranger, and never infinite.
 
         A stream detector advances `memory`, and gives NaN while it has too little to go on.
         """
 
     @abstractmethod
-    def updated(self, items: Batch) -> "Detector[Batch]":
+    def update(self, items: ItemsT) -> "Detector[ItemsT]":
         """A detector for which these items are normal too."""
 
     def takes(self, columns: Sequence[Column], width: int) -> bool:
@@ -116,12 +116,12 @@ class Detector(Record, Generic[Batch]):
         return True
 
     @classmethod
-    def is_large(cls, items: Batch) -> bool:
+    def is_large(cls, items: ItemsT) -> bool:
         """Whether there are so many items that a default should give way to the kind's method for large data."""
         return False
 
     @property
-    def pace(self) -> Pace | None:
+    def stream_params(self) -> StreamParams | None:
         """How to follow the stream, or None if items are independent. A stream's calibration is conformal."""
         return None
 
@@ -130,14 +130,14 @@ class Detector(Record, Generic[Batch]):
         return np.empty(0)
 
     @property
-    def far(self) -> float:
+    def outlier_cutoff(self) -> float:
         """The score above which `scan` takes an item for plainly amiss, and does not learn from it."""
         median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
         # A long tail is no fault. But in a stream one failure can fill a fifth of the rows, and make it.
-        return 3 * median if self.pace else max(3 * median, median + 6 * (high - median))
+        return 3 * median if self.stream_params else max(3 * median, median + 6 * (high - median))
 
     @classmethod
-    def suspects(cls, items: Batch) -> Bools:
+    def suspects(cls, items: ItemsT) -> Bools:
         """The items that `scan` should distrust from the start, since they could vouch for each other."""
         return np.zeros(len(items), dtype=bool)
 

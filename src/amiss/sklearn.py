@@ -9,16 +9,16 @@ from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.engine.baselines import Baseline
+from amiss.engine.baselines import GroupModel
 from amiss.engine.scorer import check_rate
 from amiss.fitting import fit
 from amiss.graphs.kernels import wl_features
 from amiss.model import Model
 from amiss.schema.batch import read_graphs
-from amiss.schema.infer import Choices
+from amiss.schema.infer import ColumnChoices
 from amiss.text.corpus import Corpus, Texts
 
-LEAST_SAMPLES = 5
+MIN_FIT_SAMPLES = 5
 
 
 class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,11 +41,11 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._validated(X, reset=True)
         every = [f"x{j}" for j in range(X.shape[1])] if isinstance(X, np.ndarray) and X.ndim == 2 else None
-        choices = Choices(self.kind, ordered=False, columns=every)
+        choices = ColumnChoices(self.kind, ordered=False, columns=every)
         table, untrained = fit.prepare(X, choices, self.method, dict(self.options or {}))
         data, source = untrained.normal_part(table)
         detector = untrained.fitted(data.items[next(iter(data.groups.values())).rows])
-        group = Baseline((), len(data.table), detector.method, detector)
+        group = GroupModel((), len(data.table), detector.method, detector)
         self.model_ = Model(untrained.knowing(data).holding((group,), source))
         self.offset_ = -detector.calibration.threshold(check_rate(self.rate))
         return self
@@ -80,7 +80,7 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         if not is_numeric or hasattr(X, "shapes"):
             return X
         rules = {"accept_sparse": "csr", "dtype": float, "ensure_all_finite": "allow-nan"}
-        return validate_data(self, X, reset=reset, ensure_min_samples=LEAST_SAMPLES if reset else 1, **rules)
+        return validate_data(self, X, reset=reset, ensure_min_samples=MIN_FIT_SAMPLES if reset else 1, **rules)
 
 
 class TextEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]

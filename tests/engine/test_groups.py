@@ -9,7 +9,7 @@ from amiss.fitting import survey
 from amiss.io import chunking
 
 
-def fleet(rng, rows, names):
+def registry(rng, rows, names):
     count = rows * len(names)
     return pd.DataFrame({
         "timestamp": pd.date_range("2026-03-02", periods=rows, freq="min").repeat(len(names)),
@@ -30,7 +30,7 @@ MEANING = ("host",), "timestamp", ("seq", "trace"), ["mode", "cpu"], {}
 
 
 def test_overlapping_exports_give_the_model_of_one_clean_export(rng):
-    frame = fleet(rng, 500, ["a", "b", "c"])
+    frame = registry(rng, 500, ["a", "b", "c"])
     model = amiss.fit(pd.concat([frame[start : start + 600] for start in range(0, 1000, 100)]))
     assert meaning(model) == MEANING
     assert "1,500 rows of the data, without 4,500 that came twice" in repr(model)
@@ -43,14 +43,14 @@ def test_equal_events_are_all_learnt(rng):
 
 
 def test_repeats_do_not_turn_an_id_into_a_category(rng):
-    frame = fleet(rng, 300, ["a"])[["trace", "cpu"]]
+    frame = registry(rng, 300, ["a"])[["trace", "cpu"]]
     assert amiss.fit(pd.concat([frame, frame])).baselines.schema.ids == ("trace",)
 
 
 @pytest.mark.parametrize("names", [["a", "b", "c"], [7, 19, 23], [f"host{n}" for n in range(40)]])
 @pytest.mark.parametrize("order", ["time", "host", "random", "newest first"])
 def test_a_large_file_means_the_same_in_any_order(rng, tmp_path, monkeypatch, names, order):
-    frame = fleet(rng, 12_000 // len(names), names).assign(added=rng.normal(size=12_000))
+    frame = registry(rng, 12_000 // len(names), names).assign(added=rng.normal(size=12_000))
     frame.loc[~frame.index.isin(range(5000, 7000)), "added"] = np.nan  # in the middle only
     frame = {
         "time": frame,
@@ -67,11 +67,11 @@ def test_a_large_file_means_the_same_in_any_order(rng, tmp_path, monkeypatch, na
 
 
 def test_over_a_thousand_groups(rng):
-    assert meaning(amiss.fit(fleet(rng, 40, [f"pod-{n}" for n in range(1001)]))) == MEANING
+    assert meaning(amiss.fit(registry(rng, 40, [f"pod-{n}" for n in range(1001)]))) == MEANING
 
 
 def test_series_that_come_and_go(rng):
-    frame = fleet(rng, 600, ["a", "b", "c"])
+    frame = registry(rng, 600, ["a", "b", "c"])
     churning = frame.assign(host=frame["host"] + ((frame.index + frame.index % 3 * 40) // 150).astype(str))
     assert meaning(amiss.fit(churning)) == MEANING
     late = frame[(frame["host"] == "a") | ((frame["host"] == "b") & (frame.index > 1400))]
@@ -79,12 +79,12 @@ def test_series_that_come_and_go(rng):
 
 
 def test_series_too_short_for_baselines_are_not_mixed_unless_asked(rng):
-    frame = fleet(rng, 30, ["a", "b", "c"])
+    frame = registry(rng, 30, ["a", "b", "c"])
     with pytest.raises(amiss.AmissError, match=r"30 normal rows in its largest group.*--categories host"):
         amiss.fit(frame)
     assert amiss.fit(frame, categories="host").baselines.schema.by == ()
 
 
 def test_overlapping_exports_that_round_differently_keep_their_groups(rng):
-    frame = fleet(rng, 500, ["a", "b", "c"]).drop(columns=["seq", "trace"])
+    frame = registry(rng, 500, ["a", "b", "c"]).drop(columns=["seq", "trace"])
     assert amiss.fit(pd.concat([frame[:1000], frame[500:].round({"cpu": 1})])).baselines.schema.by == ("host",)

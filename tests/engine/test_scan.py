@@ -18,7 +18,7 @@ def with_half_the_load(frame, rows):
 
 
 def test_no_row_is_judged_by_a_model_that_saw_it(rng, monkeypatch):
-    fit, read, learnt, overlaps = Birch.fit.__func__, Birch.read, {}, []
+    fit, read, learnt, overlaps = Birch.fit.__func__, Birch.score, {}, []
 
     def watched_fit(cls, rows):
         detector = fit(cls, rows)
@@ -30,7 +30,7 @@ def test_no_row_is_judged_by_a_model_that_saw_it(rng, monkeypatch):
         return read(self, rows, memory)
 
     monkeypatch.setattr(Birch, "fit", classmethod(watched_fit))
-    monkeypatch.setattr(Birch, "read", watched_read)
+    monkeypatch.setattr(Birch, "score", watched_read)
     values = rng.normal(size=(600, 3))
     values[450:] += 9
     for options in ({}, {"ordered": True}, {"baseline": 200}):

@@ -65,7 +65,7 @@ def test_the_reason_names_the_users_nodes_and_the_most_similar_graph(rng):
     assert result["reason"][1] == "a graph without nodes"
     odd.add_edges_from(("intruder", f"n{node}") for node in range(1, 4))
     assert "around node intruder; most like" in amiss.fit(known).check([odd], rate=0.99)["reason"][0]
-    assert amiss.fit(known).baselines.groups[0].detector.library.ids[7] == "seven"
+    assert amiss.fit(known).baselines.groups[0].detector.index.ids[7] == "seven"
 
 
 @pytest.mark.parametrize("method", ["residual", "neighbors"])

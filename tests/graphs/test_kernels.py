@@ -6,7 +6,7 @@ import pytest
 
 import amiss
 from amiss import graphs
-from amiss.graphs.library import Library, query_of
+from amiss.graphs.index import GraphIndex, query_of
 
 
 def random_graphs(rng, count, most=9):
@@ -90,7 +90,7 @@ def test_the_features_give_the_kernel(rng):
 
 def test_the_library_gives_the_min_max_kernel(rng):
     known, new = (amiss.read_graphs(random_graphs(rng, count, most=30)) for count in (400, 30))
-    library, kept = Library.empty().added(known)
+    index, kept = GraphIndex.empty().added(known)
     expected = graphs.minmax_kernel(new, known[kept])
-    assert library.similarities(*query_of(new.shapes)) == pytest.approx(expected)
-    assert library.nearest(*query_of(new.shapes), 3)[1] == pytest.approx(-np.sort(-expected)[:, :3])
+    assert index.similarities(*query_of(new.shapes)) == pytest.approx(expected)
+    assert index.nearest(*query_of(new.shapes), 3)[1] == pytest.approx(-np.sort(-expected)[:, :3])

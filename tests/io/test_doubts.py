@@ -12,7 +12,7 @@ import amiss
 from amiss.io import reading
 from amiss.io.options import Form, Hints, Source
 from amiss.schema.batch import data_of
-from amiss.schema.infer import Choices, decide
+from amiss.schema.infer import ColumnChoices, decide
 
 ROWS = 120
 
@@ -32,7 +32,7 @@ def text_model():
 
 
 def schema_of(source, **choices):
-    return decide(reading.read(source, Hints()), Choices(**choices))
+    return decide(reading.read(source, Hints()), ColumnChoices(**choices))
 
 
 def values(source, schema=None):

@@ -17,7 +17,7 @@ import servers
 import amiss
 from amiss.cli import main
 from amiss.monitor import checkpoint, config, delivery, exporter, outputs
-from amiss.monitor.groups import Fleet, untrained
+from amiss.monitor.groups import GroupRegistry, untrained
 from amiss.monitor.http import Service, Unavailable
 from amiss.monitor.paging import Incident, Notice
 from amiss.monitor.sources import feeds
@@ -33,7 +33,7 @@ class Bench:
 
     def __init__(self, **settings):
         self.config = config.Config(by=["service"], learn=500, stdin=config.Section(), **settings)
-        self.fleet = Fleet(self.config, feeds.source_of(self.config), untrained(self.config))
+        self.registry = GroupRegistry(self.config, feeds.source_of(self.config), untrained(self.config))
         self.now, self.rng = START, np.random.default_rng(0)
 
     def feed(self, rows, services=("api",), latency=0.0, **columns):
@@ -43,10 +43,10 @@ class Bench:
             {TIME: stamps_of(seconds), "service": services * rows, "latency": noise[0] + latency, "cpu": noise[1]}
             | columns
         )
-        self.fleet.source.keep(frame)
-        self.fleet.take(frame, self.now)
-        self.fleet.sweep(self.now)
-        told, self.fleet.notices = self.fleet.notices, []
+        self.registry.source.keep(frame)
+        self.registry.take(frame, self.now)
+        self.registry.sweep(self.now)
+        told, self.registry.notices = self.registry.notices, []
         return [(each.event, each.incident.group, each.incident.paged_as) for each in told if each.incident.paged_as]
 
 
@@ -63,7 +63,7 @@ def test_only_changes_that_matter_page(rule, change, pages):
     bench = Bench(metrics={"latency": config.Matters(**rule)})
     bench.feed(520)
     assert (("opened", ("api",), "latency") in bench.feed(100, latency=change)) == pages
-    assert bench.fleet.groups["api",].incident.shifted
+    assert bench.registry.groups["api",].incident.shifted
 
 
 def test_weak_incidents_page_only_when_asked():
@@ -86,9 +86,9 @@ def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
     assert ("resolved", ("new",), "silent") in bench.feed(5, ("api", "new"), latency=np.tile([0, 900], 5))
     bench.feed(1100)
     assert (
-        list(bench.fleet.groups)
-        == list(bench.fleet.baselines.detectors)
-        == list(bench.fleet.state.tracks)
+        list(bench.registry.groups)
+        == list(bench.registry.baselines.detectors)
+        == list(bench.registry.state.tracks)
         == [("api",)]
     )
 
@@ -120,7 +120,7 @@ def notice(serial, group="api"):
 
 
 def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(delivery, "MOST_WAITING", 5)
+    monkeypatch.setattr(delivery, "MAX_WAITING", 5)
     received, released = [], threading.Event()
 
     def answer(_, body):
@@ -130,13 +130,13 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
 
     with servers.web(answer) as port:
         hook = outputs.Webhook(Service("it", f"http://127.0.0.1:{port}", 30))
-        carrier = delivery.Courier(hook, tmp_path / "receipt")
+        carrier = delivery.DeliveryQueue(hook, tmp_path / "receipt")
         carrier.post([notice(serial, "<!channel>") for serial in range(1, 9)], [])
         assert (len(carrier.pending()), carrier.dropped) == (5, 3)
         released.set()
         carrier.finish(time.monotonic() + 30)
     assert [re.search(r"incident (\d) in &lt;!channel&gt;", text)[1] for text in received] == list("45678")
-    again = delivery.Courier(hook, tmp_path / "receipt")
+    again = delivery.DeliveryQueue(hook, tmp_path / "receipt")
     assert not again.wants(notice(8))
     again.finish(0)
 
@@ -145,7 +145,7 @@ def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
     bench = Bench()
     bench.feed(520, ('a"}\n\\',))
     page = exporter.page(
-        bench.fleet, [], {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
+        bench.registry, [], {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
     ).decode()
     assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
     assert outputs.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
@@ -199,6 +199,6 @@ def test_with_no_configuration_it_learns_this_machine_and_opens_no_port(tmp_path
 
 def test_a_version_1_state_carries_its_incident_on(tmp_path):
     bench = Bench(state=str(shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "monitor", tmp_path / "state")))
-    bench.fleet, bench.now, _ = checkpoint.restore(bench.config, bench.fleet.source)
+    bench.registry, bench.now, _ = checkpoint.restore(bench.config, bench.registry.source)
     assert bench.feed(40) == [("resolved", ("api",), "latency")]
     assert amiss.load(tmp_path / "state" / checkpoint.MODEL).kind == "metrics"

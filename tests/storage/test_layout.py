@@ -22,14 +22,14 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 # The constants that name a position in a stored array, or a code that is stored in one.
 POSITIONS = {
     "streaming.threshold": "BASELINE REPORTED LOG_GAIN LAGGING_GAIN BASELINE_RUN REPORTED_RUN SHIFTED CLUSTERS"
-    " NEXT_SEAT EMPTY USUAL HIGH",
+    " NEXT_PENDING EMPTY USUAL HIGH",
     "streaming.incidents": "FINE LONE INSIDE OPENS LAST_ALARMS SINCE_ALARM SINCE_AMISS OPEN RESTED",
     "metrics.encoding_kernels": "IGNORED GAUGE COUNTER CONSTANT CATEGORY UNKNOWN ACCEPTED CENTRE UNIT LOW HIGH GAPLESS"
     " LONG_TAIL LAST_VALUE LEVEL SINCE_RESTART LEVEL_BEFORE LAST_COUNT LAST_TIME",
     "signals.pacing": "LAST_VALUE LAST_TIME MISSING",
     "signals.subspace": "SEEN UNIT PEAK SCORE CUT",
     "signals.spectrum": "SPARE_VECTORS",
-    "graphs.library": "OWNER_BITS ROUNDS",
+    "graphs.index": "OWNER_BITS ROUNDS",
 }
 
 
@@ -110,11 +110,11 @@ def test_an_array_of_another_length_rank_or_dtype_is_refused(path, tmp_path):
     [
         ("groups", lambda model: model["schema"].update(day_first=True)),
         ("groups", lambda model: model["schema"]["columns"].pop()),
-        ("groups", lambda model: model["groups"][0]["detector"].pop("reach")),
+        ("groups", lambda model: model["groups"][0]["detector"].pop("merge_radius")),
         ("groups", lambda model: model["groups"][0]["detector"]["encoder"].update(clock_size=3)),
         ("categories", lambda model: model["groups"][0]["detector"]["encoder"]["places"].fill(99)),
         ("log", lambda model: model["groups"][0]["detector"]["corpus"]["columns"].fill(-1)),
-        ("graphs-neighbors", lambda model: model["groups"][0]["detector"]["library"]["postings"].fill(9999)),
+        ("graphs-neighbors", lambda model: model["groups"][0]["detector"]["index"]["postings"].fill(9999)),
         ("graphs-kpca-svm", lambda model: model["groups"][0]["detector"]["shapes"]["neighbors"].fill(999)),
         ("stream-neighbors", lambda model: model["groups"][0]["detector"]["watchers"].pop()),
         ("stream-neighbors", lambda model: model["groups"][0]["detector"]["watchers"][0]["ends"].fill(10**6)),

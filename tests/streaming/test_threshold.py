@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from amiss.base import Pace
+from amiss.base import StreamParams
 from amiss.calibration import Conformal
 from amiss.streaming import incidents, threshold
 
@@ -18,7 +18,7 @@ def naive_follow(distances, points, rules):
 
     def learn(point):
         nearest = min(clusters, key=lambda cluster: np.linalg.norm(cluster[0] - point), default=None)
-        if nearest and np.linalg.norm(nearest[0] - point) <= rules.reach:
+        if nearest and np.linalg.norm(nearest[0] - point) <= rules.merge_radius:
             nearest[1] += 1
             nearest[0] = nearest[0] + (point - nearest[0]) / nearest[1]
         elif len(clusters) < 128:
@@ -50,13 +50,16 @@ def naive_follow(distances, points, rules):
 
 
 def test_the_kernel_matches_a_naive_version(rng):
-    pace = Pace(smooth=True, dimensions=4, reach=0.4)
+    stream_params = StreamParams(smooth=True, dimensions=4, merge_radius=0.4)
     calibration = Conformal.of(threshold.smoothed(np.linalg.norm(rng.normal(size=(2000, 4)), axis=1)))
     points = rng.normal(size=(900, 4))
     points[300:500] += 8
     points[700:710] += 8
-    distances, rules = (np.linalg.norm(points, axis=1), threshold.Rules.of(calibration, pace, 0.02, frozen=False))
-    found = threshold.follow(distances, points, calibration.ranks, rules, threshold.Memory.start(pace))[0]
+    distances, rules = (
+        np.linalg.norm(points, axis=1),
+        threshold.Rules.of(calibration, stream_params, 0.02, frozen=False),
+    )
+    found = threshold.follow(distances, points, calibration.ranks, rules, threshold.Memory.start(stream_params))[0]
     scores, steered, shifted = naive_follow(distances, points, rules)
     assert found[:, :3] == pytest.approx(np.c_[scores, calibration.p_values(steered.copy()), shifted])
     assert shifted[340:500].all()
@@ -64,7 +67,10 @@ def test_the_kernel_matches_a_naive_version(rng):
 
 
 def p_values(calibration, scores, frozen=False):
-    rules, memory = threshold.Rules.of(calibration, Pace(), 0.01, frozen), threshold.Memory.start(Pace())
+    rules, memory = (
+        threshold.Rules.of(calibration, StreamParams(), 0.01, frozen),
+        threshold.Memory.start(StreamParams()),
+    )
     return threshold.follow(scores, None, calibration.ranks, rules, memory)[0][:, threshold.P_VALUE]
 
 

@@ -91,9 +91,9 @@ def test_texts_given_many_times_hold_the_rate(rng, times):
 
 
 def test_a_sample_of_a_large_set_keeps_the_common_lines(rng, monkeypatch):
-    monkeypatch.setattr(corpus, "MOST_TEXTS", 300)
+    monkeypatch.setattr(corpus, "MAX_TEXTS", 300)
     model = amiss.fit(HOME(rng, 3000) + ["zzz heartbeat"] * 1000)
-    assert len(model.baselines.groups[0].detector.corpus.tally) < 300
+    assert len(model.baselines.groups[0].detector.corpus.duplicates) < 300
     assert model.check(["zzz heartbeat"])["score"][0] == 0
 
 

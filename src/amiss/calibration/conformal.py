@@ -9,7 +9,7 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss.storage.records import Record, Shape
 
-MOST_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
+MAX_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
 RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
 SMALLEST_P = 1e-300
 COMMON_SHARE = 1 / 30
@@ -82,7 +82,7 @@ class Conformal(Record):
         """Calibrate on held-out scores, each seen `counts` times."""
         distinct, positions = np.unique(np.asarray(scores, dtype=float), return_inverse=True)
         totals = np.bincount(positions, counts).astype(float)
-        if len(distinct) > MOST_EXACT:
+        if len(distinct) > MAX_EXACT:
             bands = (np.log(np.cumsum(totals[::-1])[::-1]) / np.log(RANK_STEP)).astype(np.int64)
             starts = np.flatnonzero(np.diff(bands, prepend=-1))
             distinct, totals = np.maximum.reduceat(distinct, starts), np.add.reduceat(totals, starts)

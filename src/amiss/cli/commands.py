@@ -26,7 +26,7 @@ from amiss.model import load, update_file
 from amiss.reporting import evaluation
 from amiss.reporting.summary import Summary
 from amiss.schema.batch import data_of
-from amiss.schema.infer import Choices
+from amiss.schema.infer import ColumnChoices
 from amiss.storage import atomic
 
 
@@ -91,7 +91,7 @@ def changes(given: Namespace) -> None:
     _check_outputs(given)
     with terminal.working():
         found = search.found(
-            _source(given), given.method, given.lenient, given.window, Choices("signal", **_choices(given))
+            _source(given), given.method, given.lenient, given.window, ColumnChoices("signal", **_choices(given))
         )
     _write(given, lambda: found.result, summaries.of_changes(found), lambda pages: pages.of_changes(found))
 
@@ -174,7 +174,7 @@ def _source(given: Namespace) -> Any:
 
 
 def _choices(given: Namespace) -> dict[str, Any]:
-    return {field.name: getattr(given, field.name) for field in fields(Choices) if hasattr(given, field.name)}
+    return {field.name: getattr(given, field.name) for field in fields(ColumnChoices) if hasattr(given, field.name)}
 
 
 def _options(given: Namespace) -> dict[str, Any]:

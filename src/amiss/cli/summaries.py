@@ -10,15 +10,15 @@ from amiss.reporting.summary import Summary
 if TYPE_CHECKING:
     from amiss.signals.changepoints.search import Changes
 
-MOST_INCIDENTS = 30
-MOST_ITEMS = 10
+MAX_INCIDENTS = 30
+MAX_ITEMS = 10
 
 
 def of_check(summary: Summary) -> list[str]:
     lines = [summary.verdict(), summary.against_chance()]
     if silences := summary.more_silences():
         lines += ["", *silences]
-    episodes, most = summary.episodes, MOST_INCIDENTS if summary.schema.ordered else MOST_ITEMS
+    episodes, most = summary.episodes, MAX_INCIDENTS if summary.schema.ordered else MAX_ITEMS
     if episodes:
         rows = [_cells(summary, episode) for episode in episodes[:most]]
         lines += ["", *terminal.columns([list(rows[0]), *(list(row.values()) for row in rows)])]
@@ -32,7 +32,7 @@ def of_check(summary: Summary) -> list[str]:
 def of_changes(found: "Changes") -> list[str]:
     if not len(result := found.result):
         return [found.verdict()]
-    shown = result.loc[result["strength"].nlargest(MOST_INCIDENTS).index].sort_index()
+    shown = result.loc[result["strength"].nlargest(MAX_INCIDENTS).index].sort_index()
     places = list(result.columns[: result.columns.get_loc("change")].drop(["time"] * bool(result["time"].isna().all())))
     rows = [
         [

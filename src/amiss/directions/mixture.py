@@ -6,17 +6,17 @@ import numpy as np
 
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
-from amiss.base import ENOUGH
+from amiss.base import MIN_SAMPLES
 from amiss.calibration import Conformal
 from amiss.directions.search import Index
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
 from amiss.errors import check_count
-from amiss.items.duplicates import Tally
+from amiss.items.duplicates import DuplicateCounts
 
 COMPONENTS = 512
 ROUNDS = 8
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 
 
 class Mixture(VectorDetector):
@@ -38,12 +38,12 @@ class Mixture(VectorDetector):
         scores = Index(centres).nearest(held.units, 1)[1][:, 0]
         return cls(centres, origins_of(rows), components, Conformal.of(scores, slack=SLACK))
 
-    def updated(self, vectors: Vectors) -> Self:
+    def update(self, vectors: Vectors) -> Self:
         return self.with_more(_thinned(vectors.with_direction()))
 
     def with_more(self, vectors: Vectors) -> Self:
         """New rows get centres of their own. Each of a few rows is one."""
-        if len(vectors) < ENOUGH:
+        if len(vectors) < MIN_SAMPLES:
             return type(self)(
                 self.stored.joined(vectors.units), self.origins_with(vectors.rows), self.components, self.calibration
             )
@@ -61,8 +61,8 @@ class Mixture(VectorDetector):
 
 
 def _thinned(vectors: Vectors) -> Vectors:
-    tally, new = Tally.empty().added(prints := vectors.units.prints(), prints, MOST_ROWS)
-    return vectors[np.repeat(new, tally.counts)]
+    duplicates, new = DuplicateCounts.empty().added(prints := vectors.units.prints(), prints, MAX_ROWS)
+    return vectors[np.repeat(new, duplicates.counts)]
 
 
 def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
@@ -72,7 +72,7 @@ def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
     return vectors[order[min(cut, len(order) - 1) :]], vectors[order[:cut]]
 
 
-def _cluster(vectors: Vectors, most: int) -> tuple[Units, Ints]:
+def _cluster(vectors: Vectors, most: int) -> tuple[UnitVectors, Ints]:
     """Spherical k-means from the first distinct rows. Returns the centres, and the row nearest each."""
     units = vectors.units
     distinct = np.sort(np.unique(units[: 20 * most].prints(), return_index=True)[1])
@@ -81,7 +81,7 @@ def _cluster(vectors: Vectors, most: int) -> tuple[Units, Ints]:
         members = Index(centres).nearest(units, 1)[0].ravel()
         if last is not None and (members == last).all():
             break
-        means, lengths = Units.scaled(units.sums(members, len(centres)))
+        means, lengths = UnitVectors.scaled(units.sums(members, len(centres)))
         centres, last = means[np.flatnonzero(lengths > 0)] if lengths.any() else centres, members
     members, gaps = Index(centres).nearest(units, 1)
     order = np.argsort(gaps.ravel(), kind="stable")

@@ -8,29 +8,29 @@ from scipy import sparse
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel, vector_kernel
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 
 BLOCK = 2**23  # cosines at a time
-MOST_DENSE = 1024  # columns of a sparse matrix that go through BLAS
+MAX_DENSE = 1024  # columns of a sparse matrix that go through BLAS
 ROUNDING = 1e-6
 
 
 class Index:
     """Stored unit rows. Of sparse ones, the common columns go through BLAS, and the rest an inverted index."""
 
-    def __init__(self, stored: Units) -> None:
+    def __init__(self, stored: UnitVectors) -> None:
         self.stored = stored
         if stored.columns is not None:
             self.used, columns, counts = np.unique(stored.columns, return_inverse=True, return_counts=True)
             shape = len(stored), len(self.used) + 1  # the last column stands for all that no stored row has
             self.rows = sparse.csr_array((stored.values, columns, stored.starts), shape=shape)
-            common = np.argsort(-counts, kind="stable")[:MOST_DENSE]
+            common = np.argsort(-counts, kind="stable")[:MAX_DENSE]
             common = common[counts[common] > max(20, len(stored) / 12)]
             self.places = np.full(shape[1], -1)
             self.places[common] = np.arange(len(common))
             self.dense, self.postings = self.rows[:, common].toarray(), self.rows.tocsc()
 
-    def nearest(self, queries: Units, count: int) -> tuple[Ints, Floats]:
+    def nearest(self, queries: UnitVectors, count: int) -> tuple[Ints, Floats]:
         """(queries, count): the nearest stored rows, or −1 where there are too few; and `1 − cosine`.
 
         BLAS only chooses the neighbours. Their gaps are then summed afresh, so that no batch can change them.
@@ -43,7 +43,7 @@ class Index:
             search(queries[block], which[block], gaps[block])
         return which, gaps
 
-    def _dense(self, queries: Units, which: Ints, gaps: Floats) -> None:
+    def _dense(self, queries: UnitVectors, which: Ints, gaps: Floats) -> None:
         _choose(queries.values @ self.stored.values.T, which)
         _dense_gaps(queries.values, self.stored.values, which, gaps)
 

@@ -15,7 +15,7 @@ from amiss.storage.records import Record, Shape, are_indices, are_offsets
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
 
 
-class Units(Record):
+class UnitVectors(Record):
     """Dense `values` of shape (rows, width), or the three arrays of a CSR matrix. A zero row stays zero."""
 
     values: Annotated[NDArray[np.floating[Any]], Shape()]
@@ -75,13 +75,13 @@ class Units(Record):
     def __getitem__(self, rows: Ints | slice) -> Self:
         return self.of(self.matrix[rows])
 
-    def like(self, other: "Units") -> Self:
+    def like(self, other: "UnitVectors") -> Self:
         """These rows, dense or sparse as the others are."""
         if self.is_sparse == other.is_sparse:
             return self
         return self.of(sparse.csr_array(self.values)) if other.is_sparse else self.scaled(self.matrix.toarray())[0]
 
-    def joined(self, other: "Units") -> Self:
+    def joined(self, other: "UnitVectors") -> Self:
         both = [self.matrix, other.like(self).matrix]
         return self.of(sparse.vstack(both, format="csr") if self.is_sparse else np.vstack(both))
 

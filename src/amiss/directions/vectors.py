@@ -10,20 +10,20 @@ from scipy import sparse
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import figure
-from amiss.base import Detector, Explanation, Parts, Reading
+from amiss.base import Detector, Explanation, Parts, Scores
 from amiss.directions.search import Index
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.errors import AmissError
 from amiss.items.rows import Column
 from amiss.storage.records import Shape
 
-MOST_PARTS = 10
+MAX_PARTS = 10
 SLACK = 1e-12
 
 
 @dataclass(frozen=True)
 class Vectors:
-    units: Units
+    units: UnitVectors
     rows: Ints  # each one's position in the user's input
     names: tuple[str, ...] = ()  # of the dimensions, if they have any
 
@@ -44,7 +44,7 @@ class Vectors:
 class VectorDetector(Detector[Vectors]):
     """Scores a vector by its gaps, `1 − cosine`, to the nearest of some stored directions."""
 
-    stored: Units
+    stored: UnitVectors
     origins: Annotated[Ints, Shape("stored", 2)]  # the normal row that each stands for, and its update or 0
 
     def is_consistent(self) -> bool:
@@ -53,20 +53,22 @@ class VectorDetector(Detector[Vectors]):
     def takes(self, columns: Sequence[Column], width: int) -> bool:
         return width == self.stored.width
 
-    def measure(self, units: Units) -> tuple[Floats, Ints, Floats]:
+    def measure(self, units: UnitVectors) -> tuple[Floats, Ints, Floats]:
         """The scores; and the nearest stored direction, with its gap. By default the gap is the score."""
         nearest, gaps = self.index.nearest(units, 1)
         return gaps.ravel(), nearest.ravel(), gaps.ravel()
 
-    def read(self, vectors: Vectors, memory: Floats) -> Reading:
+    def score(self, vectors: Vectors, memory: Floats) -> Scores:
         scores, nearest, gaps = self.measure(vectors.units)
-        return Reading(scores, partial(self._explain, vectors, nearest, gaps))
+        return Scores(scores, partial(self._explain, vectors, nearest, gaps))
 
     @property
-    def far(self) -> float:
+    def outlier_cutoff(self) -> float:
         """Far out among the roots of the gaps, which are distances; and far beside the set's own spread."""
         median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
-        spread = 1 - Units.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(self.stored)
+        spread = 1 - UnitVectors.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(
+            self.stored
+        )
         return float(max((median + 7 * (high - median)) ** 2, spread / 2))
 
     @cached_property
@@ -108,15 +110,13 @@ def origins_of(rows: Ints, update: int = 0) -> Ints:
 def _largest(differences: Floats) -> tuple[Ints, Ints]:
     """The rows and columns of each row's largest entries, largest first: at least one."""
     if not sparse.issparse(differences):
-        most = min(MOST_PARTS, differences.shape[1])
+        most = min(MAX_PARTS, differences.shape[1])
         axes = np.argpartition(-differences, most - 1, axis=1)[:, :most]
         order = np.argsort(-np.take_along_axis(differences, axes, axis=1), axis=1, kind="stable")
         return np.repeat(np.arange(len(axes)), most), np.take_along_axis(axes, order, axis=1).ravel()
     rows = sparse.csr_array(differences)
     chosen = [
-        rows.indices[start:stop][np.argsort(-rows.data[start:stop], kind="stable")[:MOST_PARTS]]
-        if stop > start
-        else [0]
+        rows.indices[start:stop][np.argsort(-rows.data[start:stop], kind="stable")[:MAX_PARTS]] if stop > start else [0]
         for start, stop in zip(rows.indptr, rows.indptr[1:], strict=False)
     ]
     return np.repeat(np.arange(len(chosen)), list(map(len, chosen))), np.concatenate(chosen)

@@ -11,7 +11,7 @@ from amiss._utils.arrays import Floats
 from amiss._utils.formatting import figure
 from amiss.calibration.chi_squared import ChiSquared
 from amiss.directions.search import Index
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import VectorDetector, Vectors, origins_of
 from amiss.errors import AmissError
 
@@ -40,7 +40,7 @@ class Vmf(VectorDetector):
         calibration = ChiSquared.of(scores.mean(), scores.var())
         return cls(mean, origins_of(vectors.rows[[gaps.argmin()]]), len(units), length, calibration)
 
-    def updated(self, vectors: Vectors) -> Self:
+    def update(self, vectors: Vectors) -> Self:
         return self.with_more(vectors.with_direction())
 
     def with_more(self, vectors: Vectors) -> Self:
@@ -64,8 +64,8 @@ class Vmf(VectorDetector):
         return [f"χ² with {figure(fitted.degrees)} degrees of freedom and scale {figure(fitted.scale)}"]
 
 
-def _direction(total: Floats) -> tuple[Units, float]:
-    mean, lengths = Units.scaled(total)
+def _direction(total: Floats) -> tuple[UnitVectors, float]:
+    mean, lengths = UnitVectors.scaled(total)
     if lengths[0] < 1e-9:
         raise AmissError("the normal items cancel out, so they have no mean direction; use the method neighbors")
     return mean, float(lengths[0])

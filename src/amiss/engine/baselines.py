@@ -12,13 +12,13 @@ from msgspec import field
 from amiss import kinds
 from amiss._utils.formatting import counted, listing, suggestion
 from amiss._utils.progress import steps
-from amiss.base import ENOUGH, Detector
+from amiss.base import MIN_SAMPLES, Detector
 from amiss.engine import cadence
 from amiss.engine.cadence import Cadence
 from amiss.errors import AmissError, log
 from amiss.io.table import Table
 from amiss.schema import labels
-from amiss.schema.batch import Data, learnable
+from amiss.schema.batch import Batch, learnable
 from amiss.schema.schema import Key, Schema, key_of, title_of
 from amiss.storage import archive
 from amiss.storage.atomic import PathLike
@@ -39,7 +39,7 @@ def new_identity() -> str:
     return secrets.token_hex(16)
 
 
-class Baseline(Record):
+class GroupModel(Record):
     """One group's detector, and how many items it has learnt."""
 
     name: Key
@@ -54,7 +54,7 @@ class Baselines(Record):
     schema: Schema
     method: str | None  # as the user chose it
     options: dict[str, Any]
-    groups: tuple[Baseline, ...] = ()
+    groups: tuple[GroupModel, ...] = ()
     too_small: tuple[Key, ...] = ()
     history: tuple[str, ...] = ()  # what was learnt, from where
     identity: str = field(default_factory=new_identity)  # ties states to this model
@@ -75,10 +75,10 @@ class Baselines(Record):
         return {key: group.detector for key, group in self.by_key.items()}
 
     @cached_property
-    def by_key(self) -> dict[Key, Baseline]:
+    def by_key(self) -> dict[Key, GroupModel]:
         return {key_of(group.name): group for group in self.groups}
 
-    def normal_part(self, table: Table) -> tuple[Data, str]:
+    def normal_part(self, table: Table) -> tuple[Batch, str]:
         """Read the rows that no label marks, and say what they are."""
         schema, note = self.schema, ""
         label = labels.column_of(table.frame, schema)
@@ -101,30 +101,32 @@ class Baselines(Record):
             log.warning(f"Left out what could not be read: {data.unreadable_places()}.")
         return data, f"{counted(len(table) - len(data.unreadable) - repeated, schema.noun)} of {table.name}{note}"
 
-    def knowing(self, data: Data) -> Self:
+    def knowing(self, data: Batch) -> Self:
         """These baselines with what the data adds: levels of categories, and how its times are written."""
         schema = self.schema.replace(columns=getattr(data.items, "columns", self.schema.columns))
         if data.times is not None and schema.dated is None:
             schema = schema.replace(dated=not np.isnan(data.times.clock[0]), date_order=data.times.date_order)
         return self.replace(schema=schema)
 
-    def learning(self, data: Data, source: str) -> Self:
+    def learning(self, data: Batch, source: str) -> Self:
         """These baselines with more normal data: known groups are updated, and new ones fitted."""
         schema = self.knowing(data).schema
         groups = dict(self.by_key)
-        small = {key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < ENOUGH}
+        small = {
+            key: group for key, group in data.groups.items() if key not in groups and len(group.rows) < MIN_SAMPLES
+        }
         if len(small) == len(data.groups):
             raise self._too_little(data)
         if small:
             log.warning(
                 f"No baseline for {listing(f'{title_of(g.name)} ({len(g.rows)})' for g in small.values())}: "
-                f"a group needs {counted(ENOUGH, schema.noun)}. Give it one with amiss update."
+                f"a group needs {counted(MIN_SAMPLES, schema.noun)}. Give it one with amiss update."
             )
         for key in steps([key for key in data.groups if key not in small], "Learning"):
             name, rows = data.groups[key]
             items, known = data.items[rows], groups.get(key)
-            detector = known.detector.updated(items) if known else self.fitted(items)
-            group = known or Baseline(name, 0, detector.method, detector)
+            detector = known.detector.update(items) if known else self.fitted(items)
+            group = known or GroupModel(name, 0, detector.method, detector)
             group = group.replace(count=group.count + len(rows), method=detector.method, detector=detector)
             if schema.ordered and data.times is not None:
                 group = group.replace(cadence=cadence.updated(group.cadence, data.times.seconds[rows]))
@@ -134,7 +136,7 @@ class Baselines(Record):
         history = (*self.history, source)
         return self.replace(schema=schema, groups=tuple(groups.values()), too_small=too_small, history=history)
 
-    def holding(self, groups: Iterable[Baseline], source: str) -> Self:
+    def holding(self, groups: Iterable[GroupModel], source: str) -> Self:
         """These decisions, with detectors that were fitted elsewhere."""
         return self.replace(groups=tuple(groups), history=(source,))
 
@@ -161,7 +163,8 @@ class Baselines(Record):
         if self.groups[10:]:
             yield f"  and {len(self.groups) - 10:,} more"
         if self.too_small:
-            yield f"no baseline, with under {counted(ENOUGH, schema.noun)}: {listing(map(title_of, self.too_small))}"
+            small = listing(map(title_of, self.too_small))
+            yield f"no baseline, with under {counted(MIN_SAMPLES, schema.noun)}: {small}"
 
     def save(self, path: PathLike) -> None:
         archive.write(path, FORMAT, self)
@@ -181,9 +184,11 @@ class Baselines(Record):
             raise file.damaged()
         return saved.replace(groups=tuple(groups))
 
-    def _too_little(self, data: Data) -> TooLittle:
+    def _too_little(self, data: Batch) -> TooLittle:
         name, rows = max(data.groups.values(), key=lambda group: len(group.rows), default=((), ()))
         have = counted(len(rows), f"normal {self.schema.noun}")
         where = f" in its largest group, {title_of(name)}" if self.schema.by else ""
         way_out = f". For one baseline of all groups, give --categories {','.join(self.schema.by)}" if where else ""
-        return TooLittle(f"{data.table.name} has {have}{where}; a baseline needs at least {ENOUGH}{way_out}", len(rows))
+        return TooLittle(
+            f"{data.table.name} has {have}{where}; a baseline needs at least {MIN_SAMPLES}{way_out}", len(rows)
+        )

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats
-from amiss.base import ENOUGH
+from amiss.base import MIN_SAMPLES
 from amiss.storage.records import Record
 
 SILENT_INTERVALS = 10  # a few lost rows are no silence
@@ -26,7 +26,7 @@ class Cadence(Record):
     def of(cls, seconds: Floats) -> Self | None:
         """From a group's times in rising order. None if there are too few to tell."""
         interval = median_interval(seconds)
-        is_known = len(seconds) >= ENOUGH and interval
+        is_known = len(seconds) >= MIN_SAMPLES and interval
         return cls(interval, 0.0, 0.0, 0).with_pauses(seconds[:-1], seconds[1:]) if is_known else None
 
     def with_pauses(self, starts: Floats, ends: Floats) -> Self:

@@ -9,18 +9,18 @@ from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
 from amiss._utils.progress import steps
 from amiss.engine.baselines import Baselines
-from amiss.engine.dedup import Ledger
+from amiss.engine.dedup import DedupCache
 from amiss.engine.result import NO_BASELINE, UNREADABLE, Checked, Sheet
-from amiss.engine.scorer import Judge, check_rate
+from amiss.engine.scorer import Scorer, check_rate
 from amiss.engine.state import State
 from amiss.errors import log
-from amiss.schema.batch import Data
+from amiss.schema.batch import Batch
 from amiss.streaming import incidents
 
 BATCH = 16384  # items at a time, which bounds the memory that scoring takes
 
 
-def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: State | None = None) -> Checked:
+def check(baselines: Baselines, data: Batch, rate: float, frozen: bool, state: State | None = None) -> Checked:
     """Judge every item, and advance `state`."""
     rate, state, sheet = check_rate(rate), state or State(), Sheet(data)
     detectors, arrivals = baselines.detectors, {}
@@ -30,7 +30,7 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
             continue
         judge = state.judge(key, detectors[key], rate, frozen)
         if state.ledger_rows and data.times is not None and data.table.kind is None:  # every WAV starts at 0
-            arrivals[key] = state.ledgers.setdefault(key, Ledger.empty()).sort(data.items, rows, sheet)
+            arrivals[key] = state.ledgers.setdefault(key, DedupCache.empty()).sort(data.items, rows, sheet)
             rows, late = arrivals[key].new, arrivals[key].late
             if len(late):
                 log.info(
@@ -45,7 +45,7 @@ def check(baselines: Baselines, data: Data, rate: float, frozen: bool, state: St
     return Checked(sheet, data, baselines, rate, {key: arrived.after for key, arrived in arrivals.items()})
 
 
-def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.DataFrame:
+def explain(baselines: Baselines, data: Batch, rate: float, frozen: bool) -> pd.DataFrame:
     """Every part of every item, in the input's order, each item's largest share first."""
     rate, detectors, pieces = check_rate(rate), baselines.detectors, []
     if data.unreadable:
@@ -59,7 +59,7 @@ def explain(baselines: Baselines, data: Data, rate: float, frozen: bool) -> pd.D
             unknown = {"part": baselines.schema.by[0], "value": name[0], "expected": None, "share": 1.0}
             pieces.append(pd.DataFrame({"row": rows, **unknown}))
             continue
-        judge = Judge(detectors[key], rate, frozen)
+        judge = Scorer(detectors[key], rate, frozen)
         for batch in batches(rows):
             parts = judge.explain(data.items[batch]).parts._asdict()
             pieces.append(pd.DataFrame({"row": batch[parts.pop("item")], **parts}))
@@ -70,7 +70,7 @@ def batches(rows: Ints) -> Iterator[Ints]:
     return (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
 
 
-def number_incidents(sheet: Sheet, data: Data, state: State) -> None:
+def number_incidents(sheet: Sheet, data: Batch, state: State) -> None:
     """Number the incidents of all groups as they opened: in the input's order if that is each group's, else by time."""
     marks = np.where(sheet.repeated, incidents.FINE, sheet.marks)
     opened = np.flatnonzero(marks == incidents.OPENS)

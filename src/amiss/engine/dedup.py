@@ -13,7 +13,7 @@ from amiss.io.values import cells
 from amiss.items.rows import Rows
 from amiss.storage.records import Record, Shape
 
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 AHEAD = 86400.0  # seconds: more than any time zone explains
 
 
@@ -27,7 +27,7 @@ class Arrivals(NamedTuple):
     after: float  # the time of the stream's last row before these, or minus infinity
 
 
-class Ledger(Record):
+class DedupCache(Record):
     """Oldest first."""
 
     prints: Annotated[Ints, Shape("rows")]
@@ -61,7 +61,7 @@ class Ledger(Record):
         columns = sheet.scores, sheet.p_values, sheet.shifted, sheet.marks, sheet.incidents
         numbers = np.vstack([self.numbers, np.column_stack([column[rows] for column in columns])])
         prints, seconds = np.r_[self.prints, arrivals.prints], np.r_[self.seconds, items.seconds[rows]]
-        size = min(max(least, 2 * arrivals.sent), MOST_ROWS)
+        size = min(max(least, 2 * arrivals.sent), MAX_ROWS)
         order = np.argsort(seconds, kind="stable")
         dropped, kept = order[:-size], order[-size:]
         blame = self.blame | {

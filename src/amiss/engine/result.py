@@ -10,7 +10,7 @@ from amiss._utils.arrays import Ints
 from amiss.engine.baselines import Baselines
 from amiss.engine.scorer import Findings
 from amiss.io.write import CHECK_COLUMNS
-from amiss.schema.batch import Data
+from amiss.schema.batch import Batch
 from amiss.schema.schema import Key
 from amiss.streaming import incidents
 
@@ -24,7 +24,7 @@ TEXT = pd.StringDtype(na_value=np.nan)
 class Sheet:
     """One entry for each item of the input."""
 
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Batch) -> None:
         count = len(data.table)
         self.scores, self.p_values, self.changes = np.zeros(count), np.ones(count), np.zeros(count)
         self.shifted, self.unjudged, self.repeated, self.settling = np.zeros((4, count), dtype=bool)
@@ -53,7 +53,7 @@ class Checked:
     """All that a check found, with what a summary or a report needs beside it."""
 
     sheet: Sheet
-    data: Data
+    data: Batch
     baselines: Baselines
     rate: float
     resumed: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row in an earlier check

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, Self, cast
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.base import Detector, Explanation, Reading
+from amiss.base import Detector, Explanation, Scores
 from amiss.calibration import Conformal
 from amiss.errors import AmissError
 from amiss.storage.records import MutableRecord, Shape
@@ -29,15 +29,15 @@ class Track(MutableRecord):
 
     @classmethod
     def start(cls, detector: Detector[Any]) -> Self | None:
-        pace = detector.pace
-        return None if pace is None else cls(detector.start(), threshold.Memory.start(pace))
+        stream_params = detector.stream_params
+        return None if stream_params is None else cls(detector.start(), threshold.Memory.start(stream_params))
 
     def suits(self, detector: Detector[Any]) -> bool:
         """Whether its arrays have the shapes that the detector's kernels will index."""
         return (
-            detector.pace is not None
+            detector.stream_params is not None
             and self.detector.shape == detector.start().shape
-            and len(self.follower.recent) == detector.pace.dimensions
+            and len(self.follower.recent) == detector.stream_params.dimensions
         )
 
 
@@ -55,20 +55,20 @@ class Findings(NamedTuple):
     blame: dict[int, Blame]  # for each item that is amiss
 
 
-class Judge:
+class Scorer:
     """One detector at one rate. Each call carries the stream on from the last."""
 
     def __init__(self, detector: Detector[Any], rate: float, frozen: bool, track: Track | None = None) -> None:
         self.detector, self.rate, self.frozen = detector, rate, frozen
         self.track = track or Track.start(detector)
-        if pace := detector.pace:
+        if stream_params := detector.stream_params:
             calibration = cast(Conformal, detector.calibration)
-            self.ranks, self.rules = calibration.ranks, threshold.Rules.of(calibration, pace, rate, frozen)
+            self.ranks, self.rules = calibration.ranks, threshold.Rules.of(calibration, stream_params, rate, frozen)
 
     def __call__(self, items: Any) -> Findings:
         if (track := self.track) is None:
-            return self._alone(self.detector.read(items, self.detector.start()))
-        scores, explain, points = self.detector.read(items, track.detector)
+            return self._alone(self.detector.score(items, self.detector.start()))
+        scores, explain, points = self.detector.score(items, track.detector)
         numbers, recent, amiss = threshold.follow(scores, points, self.ranks, self.rules, track.follower)
         blame = {}
         if amiss:
@@ -83,20 +83,20 @@ class Judge:
     def explain(self, items: Any) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
         if (track := self.track) is None:
-            return self.detector.read(items, self.detector.start()).explain(np.arange(len(items)), None)
-        scores, explain, points = self.detector.read(items, track.detector)
+            return self.detector.score(items, self.detector.start()).explain(np.arange(len(items)), None)
+        scores, explain, points = self.detector.score(items, track.detector)
         return explain(
             np.arange(len(items)), threshold.follow(scores, points, self.ranks, self.rules, track.follower)[1]
         )
 
     def aside(self, items: Any) -> Findings:
         """Judge rows that come too late for the stream, against the baseline, and remember nothing of them."""
-        numbers, blame = Judge(self.detector, self.rate, frozen=True)(items)
+        numbers, blame = Scorer(self.detector, self.rate, frozen=True)(items)
         alarms = numbers[:, P_VALUE] <= self.rate
         numbers[:, IS_SHIFTED], numbers[:, MARK] = False, alarms * incidents.LONE
         return Findings(numbers, {row: why for row, why in blame.items() if alarms[row]})
 
-    def _alone(self, reading: Reading) -> Findings:
+    def _alone(self, reading: Scores) -> Findings:
         numbers, blame = np.zeros((len(reading.scores), 5)), {}
         numbers[:, SCORE] = reading.scores
         numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(reading.scores)

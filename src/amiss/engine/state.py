@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from amiss.base import Detector
 from amiss.engine.baselines import Baselines
-from amiss.engine.dedup import Ledger
-from amiss.engine.scorer import Judge, Track
+from amiss.engine.dedup import DedupCache
+from amiss.engine.scorer import Scorer, Track
 from amiss.errors import AmissError, log
 from amiss.schema.schema import Key, title_of
 from amiss.storage import archive, atomic
@@ -26,7 +26,7 @@ class Saved(Record):
     baselines: list[tuple[Key, str]]  # the identity of the baseline that each track followed
     incidents: int
     tracks: list[tuple[Key, Track]]
-    ledgers: list[tuple[Key, Ledger]]
+    ledgers: list[tuple[Key, DedupCache]]
     last_incidents: list[tuple[Key, int]]
 
 
@@ -36,15 +36,15 @@ class State:
     incidents: int = 0  # how many there have been
     stride: int = 1  # between their numbers: workers that share an input each take their own
     tracks: dict[Key, Track] = field(default_factory=dict)
-    ledgers: dict[Key, Ledger] = field(default_factory=dict)
+    ledgers: dict[Key, DedupCache] = field(default_factory=dict)
     last_incidents: dict[Key, int] = field(default_factory=dict)
-    _judges: dict[Key, Judge] = field(default_factory=dict)
+    _judges: dict[Key, Scorer] = field(default_factory=dict)
 
-    def judge(self, key: Key, detector: Detector[Any], rate: float, frozen: bool) -> Judge:
+    def judge(self, key: Key, detector: Detector[Any], rate: float, frozen: bool) -> Scorer:
         """The judge that carries a group's stream on. It is kept, since a monitor asks at every tick."""
         judge = self._judges.get(key)
         if judge is None or judge.detector is not detector or (judge.rate, judge.frozen) != (rate, frozen):
-            judge = self._judges[key] = Judge(detector, rate, frozen, self.tracks.get(key))
+            judge = self._judges[key] = Scorer(detector, rate, frozen, self.tracks.get(key))
             if judge.track is not None:
                 self.tracks[key] = judge.track
         return judge

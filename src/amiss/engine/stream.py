@@ -13,7 +13,7 @@ import pandas as pd
 from amiss.engine.baselines import Baselines
 from amiss.engine.dedup import is_from_the_future
 from amiss.engine.result import NO_BASELINE, UNJUDGED_SCORE, UNREADABLE, carried_name
-from amiss.engine.scorer import Judge, check_rate
+from amiss.engine.scorer import Scorer, check_rate
 from amiss.io.values import cells, times
 from amiss.items.rows import Rows
 from amiss.schema.batch import data_of
@@ -39,7 +39,7 @@ class Stream:
 
     def __init__(self, current: Callable[[], Baselines], rate: float, frozen: bool) -> None:
         self._current, self._rate, self._frozen = current, check_rate(rate), frozen
-        self._judges: dict[Key, Judge] = {}
+        self._judges: dict[Key, Scorer] = {}
         self._last: dict[Key, tuple[float, bytes, Verdict]] = {}  # each stream's last time, values and verdict
         self._last_incidents: dict[Key, int] = {}
         self._count = self._incidents = 0
@@ -91,7 +91,7 @@ class Stream:
         self._baselines, schema = baselines, baselines.schema
         tracks = {key: judge.track for key, judge in self._judges.items()}
         self._judges = {
-            key: Judge(detector, self._rate, self._frozen, tracks.get(key))
+            key: Scorer(detector, self._rate, self._frozen, tracks.get(key))
             for key, detector in baselines.detectors.items()
         }
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))

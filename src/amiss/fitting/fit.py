@@ -15,7 +15,7 @@ from amiss.io.options import Hints, Source
 from amiss.io.table import Table
 from amiss.model import Model
 from amiss.schema.batch import hints_of
-from amiss.schema.infer import Choices, Names, decide, layout_of, names
+from amiss.schema.infer import ColumnChoices, Names, decide, layout_of, names
 from amiss.schema.schema import Schema
 
 
@@ -53,7 +53,7 @@ def fit(
         embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
         options: The method's own options, and those of `amiss.io.options.FormOptions`, such as `encoding`.
     """
-    choices = Choices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
+    choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
     source = Source.taken(data, options)
 
     def learn(plan: Plan | None) -> Baselines:
@@ -68,30 +68,32 @@ def fit(
     return Model(in_pieces_or_whole(source, learn))
 
 
-def sorted_out(keywords: dict[str, Any]) -> tuple[Choices, str | None, dict[str, Any]]:
+def sorted_out(keywords: dict[str, Any]) -> tuple[ColumnChoices, str | None, dict[str, Any]]:
     """The keywords of `fit` as the choices, the method, and the other options."""
     options = dict(keywords)
-    choices = Choices(**{field.name: options.pop(field.name) for field in fields(Choices) if field.name in options})
+    choices = ColumnChoices(
+        **{field.name: options.pop(field.name) for field in fields(ColumnChoices) if field.name in options}
+    )
     return choices, options.pop("method", None), options
 
 
-def prepare(data: Any, choices: Choices, method: str | None, options: dict[str, Any]) -> tuple[Table, Baselines]:
+def prepare(data: Any, choices: ColumnChoices, method: str | None, options: dict[str, Any]) -> tuple[Table, Baselines]:
     """Read the data and decide what it means, but learn nothing yet."""
     options = dict(options)
     table = reading.read(Source.taken(data, options), hints_for(choices))
     return table, Baselines(decide(table, choices), method, options)
 
 
-def first_guess(plan: Plan, choices: Choices) -> Schema:
+def first_guess(plan: Plan, choices: ColumnChoices) -> Schema:
     """The kind and the time column, by the first piece."""
     if (first := next(plan.pieces(hints_for(choices)), None)) is None:
         raise AmissError(f"{plan.name} has no rows; check the export that made it")
     return layout_of(first, choices)
 
 
-def prepare_by_survey(survey: Any, choices: Choices, method: str | None, options: dict[str, Any]) -> Baselines:
+def prepare_by_survey(survey: Any, choices: ColumnChoices, method: str | None, options: dict[str, Any]) -> Baselines:
     return Baselines(decide(survey.table, choices), method, options)
 
 
-def hints_for(choices: Choices) -> Hints:
+def hints_for(choices: ColumnChoices) -> Hints:
     return Hints(choices.kind, (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns)))

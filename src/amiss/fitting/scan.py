@@ -13,25 +13,25 @@ from numpy.lib.stride_tricks import sliding_window_view
 from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss._utils.formatting import counted, seconds_in
 from amiss._utils.progress import steps
-from amiss.base import ENOUGH, Detector
+from amiss.base import MIN_SAMPLES, Detector
 from amiss.calibration import Conformal, folds
 from amiss.calibration.conformal import originals_of
 from amiss.engine import checker
-from amiss.engine.baselines import Baseline, Baselines
+from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.cadence import Cadence
 from amiss.engine.result import Checked, Sheet
-from amiss.engine.scorer import Judge, check_rate
+from amiss.engine.scorer import Scorer, check_rate
 from amiss.engine.state import State
 from amiss.errors import AmissError, log
 from amiss.fitting import fit
 from amiss.items.rows import Rows
-from amiss.schema.batch import Data, data_of
+from amiss.schema.batch import Batch, data_of
 from amiss.streaming import incidents, threshold
 
 Start = int | str | timedelta | None
 
-MOST_ROUNDS = 3
-MOST_STRETCHES = 8
+MAX_ROUNDS = 3
+MAX_STRETCHES = 8
 BURST_SHARE = 0.25  # of a file, at most
 
 
@@ -60,8 +60,8 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
     trusted = np.ones(len(table), dtype=bool) if baseline is None else _start_of(data, baseline)
     sheet, groups = Sheet(data), []
     for name, rows in steps(list(data.groups.values()), "Scanning"):
-        if trusted[rows].sum() < ENOUGH:
-            reason = f"no baseline; under {counted(ENOUGH, untrained.schema.noun)} to learn from"
+        if trusted[rows].sum() < MIN_SAMPLES:
+            reason = f"no baseline; under {counted(MIN_SAMPLES, untrained.schema.noun)} to learn from"
             sheet.refuse(rows, "".join(untrained.schema.by[:1]), reason)
             continue
         scanner = Scanner(untrained, data, sheet, check_rate(rate), frozen, rows)
@@ -70,12 +70,12 @@ def scanned(source: Any, rate: float, baseline: Start, frozen: bool, given: dict
         cadence = Cadence.of(data.items.seconds[rows[trusted[rows]]]) if is_timed else None
         if cadence is not None and baseline is None:  # its longest pause must not excuse itself
             cadence = cadence.replace(longest_pause=cadence.second_pause)
-        groups.append(Baseline(name, int(trusted[rows].sum()), detector.method, detector, cadence))
+        groups.append(GroupModel(name, int(trusted[rows].sum()), detector.method, detector, cadence))
     if not groups:
         most = max(int(trusted[rows].sum()) for _, rows in data.groups.values()) if data.groups else 0
         where = ("" if baseline is None else " in its baseline") + " for its largest group" * bool(untrained.schema.by)
         raise AmissError(
-            f"{table.name} has {counted(most, untrained.schema.noun)}{where}; a scan needs at least {ENOUGH}"
+            f"{table.name} has {counted(most, untrained.schema.noun)}{where}; a scan needs at least {MIN_SAMPLES}"
         )
     checker.number_incidents(sheet, data, State())
     history = f"{table.name} itself" if baseline is None else f"the first {trusted.sum():,} rows of {table.name}"
@@ -96,7 +96,7 @@ class Scanner:
     """Fills in the sheet for one group. Each way returns a detector that is typical of those it used."""
 
     baselines: Baselines
-    data: Data
+    data: Batch
     sheet: Sheet
     rate: float
     frozen: bool
@@ -114,10 +114,10 @@ class Scanner:
         """Judge each fold by a model of the others, which learn without the items that are plainly amiss."""
         judged = self._judge_long_failures(rows) if self.baselines.schema.ordered else np.zeros(len(rows), dtype=bool)
         aside = judged | self.baselines.detector_class.suspects(self.data.items[rows])
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             found, trials = judged.copy(), []
             for held in self._folds(rows):
-                learnt = ~held & ~aside if np.count_nonzero(~held & ~aside) >= ENOUGH / 2 else ~held
+                learnt = ~held & ~aside if np.count_nonzero(~held & ~aside) >= MIN_SAMPLES / 2 else ~held
                 trials.append(self._try(self._fit(rows[learnt]), rows[held & ~judged]))
                 found[held & ~judged] = trials[-1].far
             settled = np.count_nonzero(found != aside) <= len(rows) / 1000
@@ -132,11 +132,11 @@ class Scanner:
         A model of the first third proposes stretches that have shifted. One stands if it has also shifted
         beside all the other rows: a second weekend, say, clears the first.
         """
-        judged, third = np.zeros(len(rows), dtype=bool), max(ENOUGH, len(rows) // 3)
+        judged, third = np.zeros(len(rows), dtype=bool), max(MIN_SAMPLES, len(rows) // 3)
         if len(rows) < third + threshold.PATIENCE:
             return judged
         self._judge(first := self._fit(rows[:third]), rows[third:])
-        lead = 2 * threshold.patience_for(first.pace.span if first.pace else 1)
+        lead = 2 * threshold.patience_for(first.stream_params.window if first.stream_params else 1)
         for stretch in _stretches(np.r_[np.zeros(third, dtype=bool), self.sheet.shifted[rows[third:]]], third, lead):
             others = ~judged
             others[stretch] = False
@@ -169,17 +169,17 @@ class Scanner:
 
     def _try(self, detector: Detector[Any], rows: Ints) -> Trial:
         memory = self._led_in(detector, rows, detector.start())
-        pieces = [detector.read(self.data.items[batch], memory).scores for batch in checker.batches(rows)]
+        pieces = [detector.score(self.data.items[batch], memory).scores for batch in checker.batches(rows)]
         scores = np.concatenate([np.empty(0), *pieces])
-        return Trial(detector, rows, scores, scores > detector.far)
+        return Trial(detector, rows, scores, scores > detector.outlier_cutoff)
 
     def _judge_trials(self, trials: list[Trial], rows: Ints) -> Detector[Any]:
         """A stream is calibrated on all the folds together: a detector's own folds, of a fold, lie too far apart."""
         detectors: list[Any] = [trial.detector for trial in trials]
         usual = np.concatenate([trial.scores[~trial.far & ~np.isnan(trial.scores)] for trial in trials])
-        if (pace := detectors[0].pace) and len(usual) >= ENOUGH:
+        if (stream_params := detectors[0].stream_params) and len(usual) >= MIN_SAMPLES:
             calibration = Conformal.of(
-                threshold.smoothed(usual) if pace.smooth else usual, slack=detectors[0].calibration.slack
+                threshold.smoothed(usual) if stream_params.smooth else usual, slack=detectors[0].calibration.slack
             )
             detectors = [detector.replace(calibration=calibration) for detector in detectors]
         for detector, trial in zip(detectors, trials, strict=True):
@@ -187,7 +187,7 @@ class Scanner:
         return self._with_incidents(rows, detectors[0])
 
     def _judge(self, detector: Detector[Any], rows: Ints) -> None:
-        judge = Judge(detector, self.rate, self.frozen)
+        judge = Scorer(detector, self.rate, self.frozen)
         if judge.track is not None:
             self._led_in(detector, rows, judge.track.detector)
         for batch in checker.batches(rows):
@@ -195,18 +195,18 @@ class Scanner:
 
     def _led_in(self, detector: Detector[Any], rows: Ints, memory: Floats) -> Floats:
         """Fill a detector's window with the rows before a fold, or the fold's start would go unjudged."""
-        if (pace := detector.pace) and pace.span > 1 and len(rows):
+        if (stream_params := detector.stream_params) and stream_params.window > 1 and len(rows):
             first = int(np.argmax(self.rows == rows[0]))
             if first:
-                detector.read(self.data.items[self.rows[max(0, first - pace.span) : first]], memory)
+                detector.score(self.data.items[self.rows[max(0, first - stream_params.window) : first]], memory)
         return memory
 
     def _with_incidents(self, rows: Ints, detector: Detector[Any]) -> Detector[Any]:
         """Mark incidents afresh, across the edges of the folds."""
-        if pace := detector.pace:
+        if stream_params := detector.stream_params:
             sheet = self.sheet
             sheet.marks[rows] = incidents.marks(
-                sheet.p_values[rows] <= self.rate, sheet.shifted[rows], pace.span, incidents.start()
+                sheet.p_values[rows] <= self.rate, sheet.shifted[rows], stream_params.window, incidents.start()
             )
         return detector
 
@@ -236,10 +236,10 @@ def _stretches(shifted: Bools, earliest: int, lead: int) -> list[slice]:
             joined[-1][1] = stop
         else:
             joined.append([start, stop])
-    return [slice(*run) for run in sorted(joined, key=lambda run: run[0] - run[1])[:MOST_STRETCHES]]
+    return [slice(*run) for run in sorted(joined, key=lambda run: run[0] - run[1])[:MAX_STRETCHES]]
 
 
-def _start_of(data: Data, baseline: int | str | timedelta) -> Bools:
+def _start_of(data: Batch, baseline: int | str | timedelta) -> Bools:
     """The first rows in time, or the first duration."""
     count, when = len(data.table), data.times
     if isinstance(baseline, int | np.integer) or re.fullmatch(r"\d+", str(baseline)):

@@ -7,9 +7,9 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, listing
-from amiss.base import Detector, Explanation, Parts, Reading
+from amiss.base import Detector, Explanation, Parts, Scores
 from amiss.graphs.colours import ROUNDS, colours_of
-from amiss.graphs.library import Library, query_of
+from amiss.graphs.index import GraphIndex, query_of
 from amiss.items import molecules
 from amiss.items.graphs import GraphBatch, Shapes
 
@@ -18,40 +18,40 @@ NO_NODES = "(no nodes)"
 
 
 class GraphDetector(Detector[GraphBatch]):
-    library: Library
+    index: GraphIndex
 
     @abstractmethod
     def measure(self, shapes: Shapes) -> Floats:
         """The scores of some graphs."""
 
-    def read(self, batch: GraphBatch, memory: Floats) -> Reading:
+    def score(self, batch: GraphBatch, memory: Floats) -> Scores:
         blocks = np.array_split(np.arange(len(batch)), 1 + len(batch) // BLOCK)
-        return Reading(
+        return Scores(
             np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks]), partial(self._explain, batch)
         )
 
     @property
-    def far(self) -> float:
+    def outlier_cutoff(self) -> float:
         median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
         return max(0.5, median + 6 * (high - median))
 
     def facts(self) -> list[str]:
-        return [counted(len(self.library), "distinct graph")]
+        return [counted(len(self.index), "distinct graph")]
 
     def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
         """A node is to blame for each round in which its colour was never seen; rarity breaks the ties."""
-        batch, library = batch[which], self.library
-        holders = library.holders(colours_of(batch.shapes, ROUNDS, edge_labels=True))
-        unseen, rarity = ((holders == 0).sum(axis=1), -np.log((holders + 0.5) / (len(library) + 1)).mean(axis=1))
-        blame = 4.0 ** (unseen + rarity / np.log(2 * len(library) + 3))
-        nearest, similarities = library.nearest(*query_of(batch.shapes), 1)
+        batch, index = batch[which], self.index
+        holders = index.holders(colours_of(batch.shapes, ROUNDS, edge_labels=True))
+        unseen, rarity = ((holders == 0).sum(axis=1), -np.log((holders + 0.5) / (len(index) + 1)).mean(axis=1))
+        blame = 4.0 ** (unseen + rarity / np.log(2 * len(index) + 3))
+        nearest, similarities = index.nearest(*query_of(batch.shapes), 1)
 
         causes, reasons, item, parts, values, shares = [], [], [], [], [], []
         for row in range(len(batch)):
             own = slice(*batch.shapes.node_starts[row : row + 2])
             names, labels = batch.nodes(row)
             order = np.argsort(-blame[own], kind="stable")
-            like = f"most like {library.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
+            like = f"most like {index.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
             causes.append(names[order[0]] if names else NO_NODES)
             reasons.append(f"{_what(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes")
             item += [row] * max(1, len(names))

@@ -15,7 +15,7 @@ from amiss.calibration import Conformal, folds
 from amiss.errors import AmissError, check_count
 from amiss.graphs import kernels
 from amiss.graphs.blame import GraphDetector
-from amiss.graphs.library import Library
+from amiss.graphs.index import GraphIndex
 from amiss.graphs.random_walk import random_walk_kernel
 from amiss.items.graphs import GraphBatch, Shapes
 from amiss.storage.records import Record, Shape
@@ -26,7 +26,7 @@ KERNELS: dict[str, Callable[..., Floats]] = {
     "shortest-path": kernels.shortest_path_kernel,
     "random-walk": random_walk_kernel,
 }
-MOST = 10_000  # distinct graphs
+MAX_GRAPHS = 10_000  # distinct graphs
 
 
 class Projection(Record):
@@ -87,17 +87,17 @@ class KpcaSvm(GraphDetector):
             raise AmissError(f"there is no kernel {kernel!r}; {suggestion(name, KERNELS)}")
         if not isinstance(nu, float) or not 0 < nu < 1:
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
-        library, new = Library.empty().added(batch)
-        return cls._learnt(library, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
+        index, new = GraphIndex.empty().added(batch)
+        return cls._learnt(index, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
 
     def is_consistent(self) -> bool:
         shape = len(self.shapes), self.boundary.supports.shape[1]
-        return self.kernel in KERNELS and len(self.shapes) == len(self.library) and self.projection.axes.shape == shape
+        return self.kernel in KERNELS and len(self.shapes) == len(self.index) and self.projection.axes.shape == shape
 
-    def updated(self, batch: GraphBatch) -> Self:
-        library, new = self.library.added(batch)
+    def update(self, batch: GraphBatch) -> Self:
+        index, new = self.index.added(batch)
         shapes = Shapes.joined([self.shapes, batch.shapes.take(new)])
-        return self._learnt(library, shapes, self.kernel, self.dimensions, self.nu)
+        return self._learnt(index, shapes, self.kernel, self.dimensions, self.nu)
 
     def measure(self, shapes: Shapes) -> Floats:
         return self.boundary(self.projection(KERNELS[self.kernel](shapes, self.shapes)))
@@ -106,20 +106,20 @@ class KpcaSvm(GraphDetector):
         return [*super().facts(), f"{self.kernel} kernel, {self.projection.axes.shape[1]} dimensions"]
 
     @classmethod
-    def _learnt(cls, library: Library, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
+    def _learnt(cls, index: GraphIndex, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
         """ν is no false-alarm rate, so the scores are calibrated in five folds."""
-        if not 5 <= len(library) <= MOST:
+        if not 5 <= len(index) <= MAX_GRAPHS:
             raise AmissError(
-                f"kpca-svm takes 5 to {MOST:,} distinct graphs, not {len(library):,}; use the default method"
+                f"kpca-svm takes 5 to {MAX_GRAPHS:,} distinct graphs, not {len(index):,}; use the default method"
             )
 
         def learn(gram: Floats) -> tuple[Projection, Boundary]:
             projection = Projection.fit(gram, dimensions)
             return projection, Boundary.fit(projection(gram), nu)
 
-        gram, scores, fold = (KERNELS[kernel](shapes), np.empty(len(library)), folds(len(library), ordered=False))
+        gram, scores, fold = (KERNELS[kernel](shapes), np.empty(len(index)), folds(len(index), ordered=False))
         for held in (fold == k for k in range(5)):
             projection, boundary = learn(gram[np.ix_(~held, ~held)])
             scores[held] = boundary(projection(gram[np.ix_(held, ~held)]))
-        calibration = Conformal.of(scores[library.tally.held_out(MOST)])
-        return cls(library, shapes, kernel, dimensions, nu, *learn(gram), calibration)
+        calibration = Conformal.of(scores[index.duplicates.held_out(MAX_GRAPHS)])
+        return cls(index, shapes, kernel, dimensions, nu, *learn(gram), calibration)

@@ -7,7 +7,7 @@ import numpy as np
 from amiss._utils.arrays import Floats
 from amiss.calibration.bounded import Bounded
 from amiss.graphs.blame import GraphDetector
-from amiss.graphs.library import Library, query_of
+from amiss.graphs.index import GraphIndex, query_of
 from amiss.items.duplicates import NEIGHBORS
 from amiss.items.graphs import GraphBatch, Shapes
 
@@ -22,21 +22,21 @@ class GraphNeighbors(GraphDetector):
 
     @classmethod
     def fit(cls, batch: GraphBatch) -> Self:
-        return cls.of(Library.empty().added(batch)[0])
+        return cls.of(GraphIndex.empty().added(batch)[0])
 
     @classmethod
-    def of(cls, library: Library) -> Self:
-        held = library.tally.held_out(max(2000, COMPARISONS // len(library)))
-        nearest, similarities = library.nearest(*library.tokens(held), NEIGHBORS + 1)
-        scores = library.tally.mean_gap(nearest, _distances(similarities), own=held)
-        return cls(library, Bounded.of(scores, library.tally.counts[held]))
+    def of(cls, index: GraphIndex) -> Self:
+        held = index.duplicates.held_out(max(2000, COMPARISONS // len(index)))
+        nearest, similarities = index.nearest(*index.tokens(held), NEIGHBORS + 1)
+        scores = index.duplicates.mean_gap(nearest, _distances(similarities), own=held)
+        return cls(index, Bounded.of(scores, index.duplicates.counts[held]))
 
-    def updated(self, batch: GraphBatch) -> Self:
-        return self.of(self.library.added(batch)[0])
+    def update(self, batch: GraphBatch) -> Self:
+        return self.of(self.index.added(batch)[0])
 
     def measure(self, shapes: Shapes) -> Floats:
-        nearest, similarities = self.library.nearest(*query_of(shapes), NEIGHBORS)
-        return self.library.tally.mean_gap(nearest, _distances(similarities))
+        nearest, similarities = self.index.nearest(*query_of(shapes), NEIGHBORS)
+        return self.index.duplicates.mean_gap(nearest, _distances(similarities))
 
 
 def _distances(similarities: Floats) -> Floats:

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.base import ENOUGH
+from amiss.base import MIN_SAMPLES
 from amiss.storage.records import Record, Shape
 
 LATER_COPY = 1 / 5
 NEIGHBORS = 3
 
 
-class Tally(Record):
+class DuplicateCounts(Record):
     """One entry for each stored item. Items that differ only in what is masked share a key, not a form."""
 
     keys: Annotated[Ints, Shape("items")]
@@ -73,7 +73,7 @@ class Tally(Record):
     @property
     def calibrating(self) -> Bools:
         """A few accepted oddities score high only while held out, and would blunt the alarms for good."""
-        return np.asarray((self.accepted == 0) | (self.accepted >= ENOUGH) | (self.counts > 1))
+        return np.asarray((self.accepted == 0) | (self.accepted >= MIN_SAMPLES) | (self.counts > 1))
 
     def mean_gap(self, nearest: Ints, gaps: Floats, own: Ints | None = None) -> Floats:
         """The mean of each row's 3 smallest gaps, counting copies. A row that is item `own` loses one copy."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel, vector_kernel
-from amiss.base import Explanation, Pace, Reading
+from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration import Conformal
 from amiss.items.rows import Rows
 from amiss.metrics import blame
@@ -20,7 +20,7 @@ from amiss.streaming.threshold import smoothed
 
 LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
 SHRINKAGE = 0.1
-LEAST_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
+MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
 OUTAGE_ROWS = 3
 NEW_LEVEL_ROWS = 5  # fewer accepted rows than this are an event, not a new level
@@ -32,52 +32,56 @@ class Birch(ClusterDetector):
     method: ClassVar[str] = "birch"
     light_share: ClassVar[float] = LIGHT_SHARE
     whitener: Annotated[Floats, Shape("dimensions", "dimensions")]  # symmetric
-    reach: float
+    merge_radius: float
 
     @classmethod
     def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
         encoder = Encoder.fit(rows)
         points = encoder.encode_training(rows)
-        wild = encoder.is_wild(points)
-        if wild.mean() > 0.5:
-            wild[:] = False
+        out_of_range = encoder.is_out_of_range(points)
+        if out_of_range.mean() > 0.5:
+            out_of_range[:] = False
 
         distances, scores = np.empty((2, len(points)))
         fold, original = split(points, rows.ordered)
-        learnt = original & ~wild
+        learnt = original & ~out_of_range
         for held in (fold == k for k in range(5)):
             clusters, whitener = _learn(points[~held & learnt], max_clusters)
             centres = _as_columns(clusters.centres, whitener)
             distances[held] = _measure(points[held], whitener, centres)[1]
             scores[held] = smoothed(distances[held]) if rows.ordered else distances[held]
-        unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(wild) & rows.ordered)
+        unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
         scores = scores if unfit.all() else scores[~unfit]
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
         clusters, whitener = _learn(points[learnt], max_clusters)
         sample = points[learnt][:: 1 + len(points) // 5000]
-        reach = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
+        merge_radius = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
         names = tuple(column.name for column in rows.columns)
-        return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(reach))
+        return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(merge_radius))
 
     def is_consistent(self) -> bool:
         return super().is_consistent() and len(self.whitener) == self.encoder.dimensions
 
     @property
-    def pace(self) -> Pace | None:
-        return Pace(smooth=True, dimensions=len(self.whitener), reach=self.reach) if self.encoder.ordered else None
+    def stream_params(self) -> StreamParams | None:
+        return (
+            StreamParams(smooth=True, dimensions=len(self.whitener), merge_radius=self.merge_radius)
+            if self.encoder.ordered
+            else None
+        )
 
     @property
-    def far(self) -> float:
+    def outlier_cutoff(self) -> float:
         """At least one unit: in few dimensions the centres lie so close that the median says little."""
-        return max(super().far, float(len(self.whitener) / np.sum(self._colourer**2)) ** 0.5)
+        return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._colourer**2)) ** 0.5)
 
-    def read(self, rows: Rows, memory: Floats) -> Reading:
+    def score(self, rows: Rows, memory: Floats) -> Scores:
         if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
             self._settle(rows[np.arange(1)], memory)
         points, shown = self.encoder.encode(rows, memory)
         white, distances = _measure(points, self.whitener, self._white_centres)
-        return Reading(distances, partial(self._explain, rows, points, shown), white)
+        return Scores(distances, partial(self._explain, rows, points, shown), white)
 
     def scores_of(self, points: Floats) -> Floats:
         distances = _measure(points, self.whitener, self._white_centres)[1]
@@ -180,15 +184,15 @@ def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
     residuals = points - clusters.centres[nearest(points, np.ascontiguousarray(clusters.centres.T))[0]]
     variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
     varying = max(1, np.count_nonzero(np.ptp(points, axis=0) > 1e-9))
-    mean = max(variances.sum() / varying, LEAST_VARIANCE)
+    mean = max(variances.sum() / varying, MIN_VARIANCE)
     variances = (1 - SHRINKAGE) * variances.clip(min=0) + SHRINKAGE * mean
     return clusters, (axes / np.sqrt(variances)) @ axes.T
 
 
-def _outages(wild: Bools) -> Bools:
+def _outages(out_of_range: Bools) -> Bools:
     """Runs of wild rows and their echo. Left in the calibration, they would hide every smaller fault."""
-    ends = np.convolve(wild, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
-    return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(wild) + 1] > 0
+    ends = np.convolve(out_of_range, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
+    return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(out_of_range) + 1] > 0
 
 
 def _as_columns(centres: Floats, whitener: Floats) -> Floats:

@@ -11,7 +11,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.formatting import counted, listing
 from amiss._utils.nearest import nearest_centre
-from amiss.base import ENOUGH, Detector
+from amiss.base import MIN_SAMPLES, Detector
 from amiss.calibration import Conformal, folds
 from amiss.calibration.conformal import originals_of
 from amiss.errors import check_count
@@ -109,7 +109,7 @@ class ClusterDetector(Detector[Rows]):
     def start(self) -> Floats:
         return self.encoder.start()
 
-    def updated(self, rows: Rows) -> Self:
+    def update(self, rows: Rows) -> Self:
         encoder = self.encoder.widened(rows)
         points = encoder.encode_training(rows)
         points = points[(np.abs(points) < LARGEST).all(axis=1)]  # an infinite value is never normal
@@ -118,7 +118,7 @@ class ClusterDetector(Detector[Rows]):
 
         accepting = self.replace(encoder=encoder)._generalising(points)._accepting
         fold, original = split(points, rows.ordered)
-        if original.sum() < ENOUGH:  # too few to say how new rows like them will score
+        if original.sum() < MIN_SAMPLES:  # too few to say how new rows like them will score
             return accepting(points)
         points, fold = points[original], fold[original]
         scores = np.concatenate([accepting(points[fold != k]).scores_of(points[fold == k]) for k in range(5)])

@@ -163,7 +163,7 @@ class Encoder(Record):
             memory[LEVEL] = np.median(first[:, : self.width], axis=0)
         return self.encode(rows, memory)[0]
 
-    def is_wild(self, points: Floats) -> Bools:
+    def is_out_of_range(self, points: Floats) -> Bools:
         """Whether each point lies far outside some column's recurring range."""
         varying = np.flatnonzero((self.roles == GAUGE) | (self.roles == COUNTER))
         centre, unit, low, high, _ = self.scales[:, varying]

@@ -14,7 +14,7 @@ DETAIL = 4  # pieces keep this many times as many clusters, since each merge los
 def clusters_of(detector: ClusterDetector, rows: Rows, most: int = MAX_CLUSTERS) -> Clusters:
     """One piece's micro-clusters, in the detector's units."""
     points = detector.encoder.encode_training(rows)
-    return Clusters.none(points.shape[1]).grown(points[~detector.encoder.is_wild(points)], DETAIL * most)
+    return Clusters.none(points.shape[1]).grown(points[~detector.encoder.is_out_of_range(points)], DETAIL * most)
 
 
 def merged(first: Clusters, second: Clusters, most: int = MAX_CLUSTERS) -> Clusters:
@@ -30,7 +30,7 @@ def with_clusters(
     """
     new = detector.replace(fitted=_rebuilt(most, pooled).without_lightest(detector.light_share))
     points = detector.encoder.encode_training(sample)
-    unfit = detector.encoder.is_wild(points) if sample.ordered else np.abs(points).max(axis=1) >= LARGEST
+    unfit = detector.encoder.is_out_of_range(points) if sample.ordered else np.abs(points).max(axis=1) >= LARGEST
     return new.replace(calibration=Conformal.of(new.scores_of(points if unfit.all() else points[~unfit])))
 
 

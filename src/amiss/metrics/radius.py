@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import nearest_centre
-from amiss.base import Explanation, Pace, Reading
+from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration import Conformal
 from amiss.items.rows import Rows
 from amiss.metrics import blame
@@ -43,16 +43,16 @@ class Radius(ClusterDetector):
         return cls(names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean())))
 
     @property
-    def pace(self) -> Pace | None:
-        return Pace() if self.encoder.ordered else None
+    def stream_params(self) -> StreamParams | None:
+        return StreamParams() if self.encoder.ordered else None
 
     @property
-    def far(self) -> float:
+    def outlier_cutoff(self) -> float:
         return max(1.0, 2 * float(np.average(self.fitted.radii, weights=self.fitted.weights)))
 
-    def read(self, rows: Rows, memory: Floats) -> Reading:
+    def score(self, rows: Rows, memory: Floats) -> Scores:
         points, shown = self.encoder.encode(rows, memory)
-        return Reading(self.scores_of(points), partial(self._explain, rows, points, shown))
+        return Scores(self.scores_of(points), partial(self._explain, rows, points, shown))
 
     def scores_of(self, points: Floats) -> Floats:
         return _margins(points, *self._balls)[1]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from amiss.errors import AmissError
-from amiss.monitor.groups import Fleet
+from amiss.monitor.groups import GroupRegistry
 from amiss.storage import atomic
 
 MESSAGE = atomic.FileType("request or answer", lambda _: False)  # each has a new name
@@ -40,12 +40,12 @@ def wait(answer: Path, seconds: float) -> str:
     return str(said["text"])
 
 
-def serve(fleet: Fleet, save: Callable[[], bool]) -> None:
+def serve(registry: GroupRegistry, save: Callable[[], bool]) -> None:
     """Carry out the requests that wait. One is answered as done only when it is on disk."""
-    for request in sorted((fleet.config.folder / "inbox").glob("*.request")):
+    for request in sorted((registry.config.folder / "inbox").glob("*.request")):
         try:
             given = json.loads(request.read_text("utf-8"))
-            text = fleet.accept(tuple(given["group"]), float(given["start"]), float(given["end"]))
+            text = registry.accept(tuple(given["group"]), float(given["start"]), float(given["end"]))
             answer = {"done": save(), "text": text}
             if not answer["done"]:
                 answer["text"] = "the monitor accepted the rows, but cannot save its state; free its disk"

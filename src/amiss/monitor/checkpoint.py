@@ -12,8 +12,8 @@ from amiss.engine.baselines import Baselines
 from amiss.engine.state import Saved, State
 from amiss.errors import AmissError
 from amiss.monitor.config import Config, check_metrics
-from amiss.monitor.groups import Fleet, untrained
-from amiss.monitor.paging import Incident, Notice, Watched
+from amiss.monitor.groups import GroupRegistry, untrained
+from amiss.monitor.paging import Incident, Notice, WatchedGroup
 from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import TIME, History
 from amiss.schema.schema import key_of
@@ -26,7 +26,7 @@ MODEL, STATE = "model.amiss", "monitor.state"
 
 class Checkpoint(Record):
     streams: Saved  # as `check --state` keeps them
-    groups: list[Watched]
+    groups: list[WatchedGroup]
     outage: Incident | None
     serial: int
     waiting: list[Notice]
@@ -54,37 +54,37 @@ def is_held(folder: Path) -> bool:
         return True
 
 
-def restore(config: Config, source: History) -> tuple[Fleet, float | None, list[Notice]]:
+def restore(config: Config, source: History) -> tuple[GroupRegistry, float | None, list[Notice]]:
     """The fleet, how far the source has been read, and the notices that may not have been delivered."""
     folder = config.folder
-    fleet = Fleet(config, source, _baselines(config, folder))
+    registry = GroupRegistry(config, source, _baselines(config, folder))
     if not (folder / STATE).exists():
-        return fleet, None, []
+        return registry, None, []
     file = archive.read(folder / STATE, FORMAT)
     saved = file.build(file.content, Checkpoint)
-    if not fleet.baselines.groups and any(len(group.name) != len(config.by) for group in saved.groups):
-        return fleet, None, []  # `by` was put right before anything was learnt
-    if saved.streams.model != fleet.baselines.identity:
+    if not registry.baselines.groups and any(len(group.name) != len(config.by) for group in saved.groups):
+        return registry, None, []  # `by` was put right before anything was learnt
+    if saved.streams.model != registry.baselines.identity:
         raise AmissError(f"{folder / STATE} belongs to another model; delete it to start afresh from {MODEL}")
-    fleet.state = State.restored(saved.streams, fleet.baselines, 0)
-    fleet.outage, fleet.serial = saved.outage, saved.serial
-    fleet.groups = {key_of(group.name): group for group in saved.groups}
+    registry.state = State.restored(saved.streams, registry.baselines, 0)
+    registry.outage, registry.serial = saved.outage, saved.serial
+    registry.groups = {key_of(group.name): group for group in saved.groups}
     if isinstance(source, Feed):
         source.restore(saved.recording)
-        fleet.clock = saved.cursor
-    return fleet, saved.cursor, saved.waiting
+        registry.clock = saved.cursor
+    return registry, saved.cursor, saved.waiting
 
 
-def save(fleet: Fleet, cursor: float | None, waiting: list[Notice], with_model: bool) -> None:
+def save(registry: GroupRegistry, cursor: float | None, waiting: list[Notice], with_model: bool) -> None:
     """The model goes first. A state that is a little older than its model is still valid."""
     if with_model:
-        fleet.baselines.save(fleet.config.folder / MODEL)
-    recording = fleet.source.packed() if isinstance(fleet.source, Feed) else np.empty(0, np.uint8)
-    streams, groups = fleet.state.saved(fleet.baselines), list(fleet.groups.values())
+        registry.baselines.save(registry.config.folder / MODEL)
+    recording = registry.source.packed() if isinstance(registry.source, Feed) else np.empty(0, np.uint8)
+    streams, groups = registry.state.saved(registry.baselines), list(registry.groups.values())
     archive.write(
-        fleet.config.folder / STATE,
+        registry.config.folder / STATE,
         FORMAT,
-        Checkpoint(streams, groups, fleet.outage, fleet.serial, waiting, cursor, recording),
+        Checkpoint(streams, groups, registry.outage, registry.serial, waiting, cursor, recording),
     )
 
 

@@ -13,12 +13,12 @@ from amiss.monitor.http import Refused
 from amiss.monitor.outputs import Output
 from amiss.monitor.paging import Incident, Notice
 
-MOST_WAITING = 1000
+MAX_WAITING = 1000
 LONGEST_PAUSE = 60.0
 
 
 @dataclass
-class Courier:
+class DeliveryQueue:
     """Takes notices to one output, in order. Its receipt, a file, holds the serial of the last one delivered."""
 
     output: Output
@@ -42,7 +42,7 @@ class Courier:
     def post(self, notices: list[Notice], firing: list[Incident]) -> None:
         with self._changed:
             self.waiting.extend(filter(self.wants, notices))
-            while len(self.waiting) > MOST_WAITING:
+            while len(self.waiting) > MAX_WAITING:
                 self.waiting.popleft()
                 self.dropped += 1
             self.firing, self.is_idle = firing, self.is_idle and not self.waiting

@@ -9,8 +9,8 @@ from typing import Any
 
 from amiss.errors import AmissError
 from amiss.monitor.config import ExporterSection
-from amiss.monitor.delivery import Courier
-from amiss.monitor.groups import Fleet
+from amiss.monitor.delivery import DeliveryQueue
+from amiss.monitor.groups import GroupRegistry
 from amiss.monitor.outputs import label_names
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -19,10 +19,12 @@ ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 Samples = Iterable[tuple[dict[str, str], float]]
 
 
-def page(fleet: Fleet, couriers: list[Courier], health: dict[str, tuple[str, float]]) -> bytes:
-    names, known = label_names(fleet.baselines.schema.by), fleet.baselines.detectors
-    groups = [(dict(zip(names, group.name, strict=True)), group, key in known) for key, group in fleet.groups.items()]
-    outputs = [({"output": courier.output.name}, courier) for courier in couriers]
+def page(registry: GroupRegistry, queues: list[DeliveryQueue], health: dict[str, tuple[str, float]]) -> bytes:
+    names, known = label_names(registry.baselines.schema.by), registry.baselines.detectors
+    groups = [
+        (dict(zip(names, group.name, strict=True)), group, key in known) for key, group in registry.groups.items()
+    ]
+    outputs = [({"output": courier.output.name}, courier) for courier in queues]
     families: dict[str, tuple[str, Samples]] = {
         "score": ("The last row's score", ((labels, group.score) for labels, group, judged in groups if judged)),
         "p_value": ("The last row's p-value", ((labels, group.p_value) for labels, group, judged in groups if judged)),

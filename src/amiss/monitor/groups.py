@@ -13,7 +13,7 @@ import pandas as pd
 from amiss._utils import limits
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import counted, duration, listing
-from amiss.base import ENOUGH
+from amiss.base import MIN_SAMPLES
 from amiss.engine import checker
 from amiss.engine.baselines import Baselines
 from amiss.engine.dedup import is_from_the_future
@@ -23,10 +23,10 @@ from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.monitor import paging
 from amiss.monitor.config import Config, Mismatch
-from amiss.monitor.paging import Event, Incident, Notice, Watched
+from amiss.monitor.paging import Event, Incident, Notice, WatchedGroup
 from amiss.monitor.sources.history import PARTIAL, TIME, History, learnable
-from amiss.schema.batch import Data, Group, data_of
-from amiss.schema.infer import Choices, decide
+from amiss.schema.batch import Batch, Group, data_of
+from amiss.schema.infer import ColumnChoices, decide
 from amiss.schema.schema import Key, Schema, key_of, title_of
 
 SOURCE = "the source"
@@ -39,12 +39,12 @@ def untrained(config: Config) -> Baselines:
 
 
 @dataclass
-class Fleet:
+class GroupRegistry:
     config: Config
     source: History
     baselines: Baselines
     state: State = field(default_factory=State)
-    groups: dict[Key, Watched] = field(default_factory=dict)
+    groups: dict[Key, WatchedGroup] = field(default_factory=dict)
     outage: Incident | None = None  # of the source
     serial: int = 0  # of the last notice
     notices: list[Notice] = field(default_factory=list)  # not yet handed on
@@ -84,7 +84,7 @@ class Fleet:
             self._learn(frame, {key: rows for key, (_, rows) in data.groups.items()})
         if not self.baselines.groups:
             log.warning(
-                f"The source has under {ENOUGH} rows a group for that time, so the monitor learns as they come."
+                f"The source has under {MIN_SAMPLES} rows a group for that time, so the monitor learns as they come."
             )
 
     def accept(self, name: Key, start: float, end: float) -> str:
@@ -99,7 +99,7 @@ class Fleet:
             else np.empty(0, np.int64)
         )
         if not self._learn(frame, {key: rows}):
-            needed = 1 if key in self.baselines.detectors else ENOUGH
+            needed = 1 if key in self.baselines.detectors else MIN_SAMPLES
             raise AmissError(
                 f"the source has {counted(len(rows), 'row')} for that range, and this needs {needed}; widen it"
             )
@@ -141,11 +141,11 @@ class Fleet:
     def open_incidents(self) -> list[Incident]:
         return [*filter(None, [self.outage, *(each for g in self.groups.values() for each in (g.incident, g.silence))])]
 
-    def learners(self) -> list[Watched]:
+    def learners(self) -> list[WatchedGroup]:
         known = self.baselines.detectors
         return [group for key, group in self.groups.items() if key not in known]
 
-    def _read(self, frame: pd.DataFrame) -> Data:
+    def _read(self, frame: pd.DataFrame) -> Batch:
         """A monitor must go on: a missing column, or a word among numbers, is a gap, and so alarms."""
         schema, columns = self.baselines.schema, dict[str, Any]()
         table = Table(frame.reset_index(drop=True), SOURCE)
@@ -156,11 +156,11 @@ class Fleet:
                 columns[name] = cells.numbers_or_gaps(table, name, column.unit)
         return data_of(Table(table.frame.assign(**columns), SOURCE), schema)
 
-    def _greet(self, data: Data, now: float, quietly: bool = False) -> None:
+    def _greet(self, data: Batch, now: float, quietly: bool = False) -> None:
         known, new = self.baselines.detectors, []
         for key, (name, rows) in data.groups.items():
             if key not in self.groups and len(self.groups) < limits.GROUPS:
-                self.groups[key] = Watched(name, float(data.items.seconds[rows[0]]))
+                self.groups[key] = WatchedGroup(name, float(data.items.seconds[rows[0]]))
                 new += [title_of(name) or "the metrics"] * (key not in known)
             if (group := self.groups.get(key)) is not None:
                 latest = float(data.items.seconds[rows[-1]])
@@ -175,7 +175,7 @@ class Fleet:
         if new and not quietly:
             log.info(f"Learning {listing(new)} for {duration(self.config.learning_time)}, before judging.")
 
-    def _hear_lines(self, data: Data, arrival: list[int]) -> None:
+    def _hear_lines(self, data: Batch, arrival: list[int]) -> None:
         """Standard input has no clock but its lines' times, and any line may be dated wrongly.
 
         So time passes by the steps that each group takes from its own last row, and no step counts for more than
@@ -192,14 +192,14 @@ class Fleet:
             group.heard, last[key] = clock, stamp
         self.clock = clock
 
-    def _learn_those_due(self, data: Data) -> bool:
+    def _learn_those_due(self, data: Batch) -> bool:
         """A new group learns from its first `learn` of time, or its first 40 rows if that is more."""
         known, span, seconds = self.baselines.detectors, self.config.learning_time, data.items.seconds
         due = {
             key: group
             for key, (_, rows) in data.groups.items()
             if key not in known and (group := self.groups.get(key))
-            if _trusted_end(group, seconds[rows]) >= group.first + span and group.rows + len(rows) >= ENOUGH
+            if _trusted_end(group, seconds[rows]) >= group.first + span and group.rows + len(rows) >= MIN_SAMPLES
         }
         if not due or not len(
             frame := self.source.fetch(min(each.first for each in due.values()), seconds.max() + 1e-3)
@@ -208,7 +208,7 @@ class Fleet:
         past, chosen = self._read(frame), {}
         for key in due.keys() & past.groups.keys():
             rows = past.groups[key].rows
-            chosen[key] = rows[: max(ENOUGH, np.count_nonzero(past.items.seconds[rows] < due[key].first + span))]
+            chosen[key] = rows[: max(MIN_SAMPLES, np.count_nonzero(past.items.seconds[rows] < due[key].first + span))]
         learnt = self._learn(frame, chosen)
         for key in due:
             if key in learnt:
@@ -220,7 +220,9 @@ class Fleet:
     def _learn(self, frame: pd.DataFrame, chosen: dict[Key, np.ndarray]) -> Collection[Key]:
         """Learn these rows of each group that has enough. Rows from a partial answer are not normal."""
         known, whole = self.baselines.detectors, {key: learnable(frame, rows) for key, rows in chosen.items()}
-        if not (whole := {key: rows for key, rows in whole.items() if len(rows) >= (1 if key in known else ENOUGH)}):
+        if not (
+            whole := {key: rows for key, rows in whole.items() if len(rows) >= (1 if key in known else MIN_SAMPLES)}
+        ):
             return ()
         frame = frame.iloc[np.sort(np.concatenate(list(whole.values())))].drop(columns=PARTIAL, errors="ignore")
         baselines = self.baselines
@@ -228,7 +230,7 @@ class Fleet:
             config, table = self.config, Table(frame.reset_index(drop=True), SOURCE)
             queries = config.prometheus.queries if config.prometheus else ()
             named = [name for name in queries if name not in config.ignore]  # whatever their names suggest
-            choices = Choices("metrics", config.by or None, TIME, config.timezone, True, named, config.ignore)
+            choices = ColumnChoices("metrics", config.by or None, TIME, config.timezone, True, named, config.ignore)
             if (schema := decide(table, choices)).by and not config.by:
                 raise Mismatch(
                     f"the rows hold a series for each {listing(schema.by)}; "
@@ -242,7 +244,7 @@ class Fleet:
         return whole.keys()
 
 
-def _trusted_end(group: Watched, seconds: Floats) -> float:
+def _trusted_end(group: WatchedGroup, seconds: Floats) -> float:
     """The last of a group's new times, unless that one is a clock's mistake."""
     before = max(group.last, seconds[-2]) if len(seconds) > 1 else group.last
     return float(before if is_from_the_future(seconds[-1], before) else seconds[-1])

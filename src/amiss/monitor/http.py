@@ -12,7 +12,7 @@ from typing import Any
 
 from amiss.errors import AmissError
 
-MOST_BYTES = 2**30
+MAX_BYTES = 2**30
 
 
 class Unavailable(AmissError):
@@ -51,7 +51,7 @@ class Service:
             with self._opener.open(request, timeout=self.timeout) as response:
                 while piece := response.read1(2**20):
                     answer += piece
-                    if time.monotonic() > deadline or len(answer) > MOST_BYTES:
+                    if time.monotonic() > deadline or len(answer) > MAX_BYTES:
                         raise Unavailable(f"{self.title} is too slow, or its answer too large")
                 if response.length:
                     raise Unavailable(f"{self.title} broke off its answer")

@@ -12,7 +12,7 @@ from amiss.engine.baselines import Baselines
 from amiss.errors import AmissError, log
 from amiss.monitor import accepting, checkpoint
 from amiss.monitor.config import Config, Mismatch, check_metrics, moment_in
-from amiss.monitor.delivery import Courier
+from amiss.monitor.delivery import DeliveryQueue
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.outputs import Output
 from amiss.monitor.paging import iso
@@ -31,10 +31,10 @@ class Stop(BaseException):
 class Monitor:
     def __init__(self, config: Config, source: History, outputs: list[Output]) -> None:
         self.config, self.source = config, source
-        self.fleet, self.cursor, waiting = checkpoint.restore(config, source)
-        self.couriers = [Courier(output, config.folder / f"{output.name}.receipt") for output in outputs]
-        self.fleet.serial = max([self.fleet.serial, *(courier.delivered for courier in self.couriers)])
-        self.fleet.notices = waiting
+        self.registry, self.cursor, waiting = checkpoint.restore(config, source)
+        self.queues = [DeliveryQueue(output, config.folder / f"{output.name}.receipt") for output in outputs]
+        self.registry.serial = max([self.registry.serial, *(courier.delivered for courier in self.queues)])
+        self.registry.notices = waiting
         self.failing_since: float | None = None
         self.is_saved, self.is_waiting, self.is_stopping, self.has_read = True, False, False, False
         self.pause = self.due = self.pass_seconds = 0.0
@@ -46,13 +46,13 @@ class Monitor:
         with self._stopping_on_signals(), suppress(Stop):
             while True:
                 self.step(once)
-                accepting.serve(self.fleet, self.hand_on)
+                accepting.serve(self.registry, self.hand_on)
                 show(self)
                 if self.is_done(once):
                     break
                 with self._waiting():
                     time.sleep(0 if isinstance(self.source, Feed) else min(NAP, max(0, self.due - time.monotonic())))
-        if self.fleet.baselines.groups or self.fleet.groups:
+        if self.registry.baselines.groups or self.registry.groups:
             self.hand_on()
 
     def is_done(self, once: bool) -> bool:
@@ -74,50 +74,54 @@ class Monitor:
                 raise
             self._fail(error)
         if (
-            self.fleet.notices
-            or self.fleet.baselines is not self._saved_model
+            self.registry.notices
+            or self.registry.baselines is not self._saved_model
             or time.monotonic() > self._saved_at + SAVE_EVERY
         ):
             self.hand_on()
 
     def hand_on(self) -> bool:
         """Save, then post the notices, so that a restart repeats none. A full disk does not hold them back."""
-        fleet = self.fleet
+        registry = self.registry
         waiting = {
-            each.serial: each for each in (*(n for courier in self.couriers for n in courier.pending()), *fleet.notices)
+            each.serial: each
+            for each in (*(n for courier in self.queues for n in courier.pending()), *registry.notices)
         }
         try:
             checkpoint.save(
-                fleet, self.cursor, [waiting[k] for k in sorted(waiting)], fleet.baselines is not self._saved_model
+                registry,
+                self.cursor,
+                [waiting[k] for k in sorted(waiting)],
+                registry.baselines is not self._saved_model,
             )
-            self._saved_model, self.is_saved = fleet.baselines, True
+            self._saved_model, self.is_saved = registry.baselines, True
         except AmissError as error:
             if self.is_saved:
                 log.warning(f"The state is not being saved, but watching goes on: {error}")
             self.is_saved = False
         self._saved_at = time.monotonic() - (0 if self.is_saved else SAVE_EVERY - 1)
-        firing = [each.replace() for each in fleet.open_incidents() if each.paged_as is not None]
-        for courier in self.couriers:
-            courier.post(fleet.notices, firing)
-        fleet.notices = []
+        firing = [each.replace() for each in registry.open_incidents() if each.paged_as is not None]
+        for courier in self.queues:
+            courier.post(registry.notices, firing)
+        registry.notices = []
         return self.is_saved
 
     def status(self, with_times: bool = True) -> str:
         """One line. Without its times, it changes only when something has happened."""
-        fleet, learners = self.fleet, self.fleet.learners()
+        registry, learners = self.registry, self.registry.learners()
         parts = [
-            f"watching {counted(len(fleet.groups) - len(learners), 'group')}" if self.config.by else "watching"
-        ] * (len(fleet.groups) > len(learners))
+            f"watching {counted(len(registry.groups) - len(learners), 'group')}" if self.config.by else "watching"
+        ] * (len(registry.groups) > len(learners))
         if learners:
             left = max(each.first + self.config.learning_time - each.latest for each in learners)
             who = f" {counted(len(learners), 'group')}" * bool(self.config.by)
             how_long = f" for another {duration(max(left, self.config.step))}" if with_times else ""
             parts.append(f"learning{who}{how_long}")
-        parts += [counted(len(fleet.open_incidents()), "open incident") if parts else "waiting for rows"]
+        parts += [counted(len(registry.open_incidents()), "open incident") if parts else "waiting for rows"]
         parts += ["the source is failing"] * (self.failing_since is not None) + ["the state is not saved"] * (
             not self.is_saved
         )
-        latest = max((each.latest for each in fleet.groups.values()), default=-math.inf)
+        latest = max((each.latest for each in registry.groups.values()), default=-math.inf)
         return "; ".join(parts) + (f"; last row {iso(latest // 1)}" if with_times and math.isfinite(latest) else "")
 
     def health(self) -> dict[str, tuple[str, float]]:
@@ -135,9 +139,9 @@ class Monitor:
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))
         if isinstance(feed, StandardInput):
-            self.cursor = self.fleet.clock
+            self.cursor = self.registry.clock
             if self.cursor is not None and (feed.is_finished or not len(frame)):
-                self.fleet.sweep(self.cursor + feed.idle_seconds())
+                self.registry.sweep(self.cursor + feed.idle_seconds())
 
     def _read_store(self) -> None:
         """A page at a time, so that catching up on a long gap takes no more memory than keeping up."""
@@ -150,14 +154,14 @@ class Monitor:
             self._take(frame, end)
         self.has_read = True
         if end == settled:
-            self.fleet.sweep(settled)
+            self.registry.sweep(settled)
             self.due = time.monotonic() + self.config.step
 
     def _begin(self, settled: float) -> float:
         """Learn from the source's past, and return where judging starts."""
         config, now = self.config, time.time()
         since = settled if config.since is None else moment_in(config.since, config.timezone, now)
-        if not self.fleet.baselines.groups:
+        if not self.registry.baselines.groups:
             start, end = [moment_in(each, config.timezone, now) for each in config.normal or ()] or (
                 since - config.history,
                 since,
@@ -165,19 +169,19 @@ class Monitor:
             log.info(f"Learning from {iso(start // 1)} to {iso(end // 1)}.")
             with self._waiting():
                 frame = self.source.fetch(start, min(end, settled))
-            self.fleet.learn_history(frame, since)
+            self.registry.learn_history(frame, since)
         return since
 
     def _take(self, frame: Any, until: float) -> None:
-        started, had_columns = time.monotonic(), bool(self.fleet.baselines.schema.columns)
-        self.fleet.take(frame, until)
+        started, had_columns = time.monotonic(), bool(self.registry.baselines.schema.columns)
+        self.registry.take(frame, until)
         self.cursor, self.has_read, self.pass_seconds = until, True, time.monotonic() - started
         if self.failing_since is not None:
             log.info("The source answers again.")
-        if self.fleet.outage is not None:
-            self.fleet.tell("resolved", self.fleet.outage.replace(end=time.time()), "the source answers again")
-        self.fleet.outage, self.failing_since, self.pause = None, None, 0.0
-        if not had_columns and (columns := self.fleet.baselines.schema.columns):
+        if self.registry.outage is not None:
+            self.registry.tell("resolved", self.registry.outage.replace(end=time.time()), "the source answers again")
+        self.registry.outage, self.failing_since, self.pause = None, None, 0.0
+        if not had_columns and (columns := self.registry.baselines.schema.columns):
             check_metrics(self.config, [column.name for column in columns])
 
     def _fail(self, error: AmissError) -> None:
@@ -186,8 +190,8 @@ class Monitor:
         if self.failing_since is None:
             self.failing_since = now
             log.warning(f"Will try again, and then catch up: {error}")
-        if now - self.failing_since > self.config.silence and self.fleet.outage is None:
-            self.fleet.outage = self.fleet.raised("source", (), self.failing_since, now, str(error))
+        if now - self.failing_since > self.config.silence and self.registry.outage is None:
+            self.registry.outage = self.registry.raised("source", (), self.failing_since, now, str(error))
         self.pause = min(max(LONGEST_PAUSE * min(1, self.config.step / 10), 2), 2 * self.pause + 0.5)
         self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self.pause
 

@@ -81,7 +81,7 @@ class Alarm(Record):
     settling: bool  # it is amiss only because of the rows before it
 
 
-class Watched(MutableRecord):
+class WatchedGroup(MutableRecord):
     """What the monitor knows of one group, beside its baseline."""
 
     name: Key
@@ -102,7 +102,7 @@ class Watched(MutableRecord):
 
 
 def followed(
-    checked: Checked, groups: dict[Key, Watched], state: State, config: Config
+    checked: Checked, groups: dict[Key, WatchedGroup], state: State, config: Config
 ) -> Iterator[tuple[Event, Incident]]:
     """Carry each group's incident on through newly checked rows. Yields a copy for each event."""
     sheet, seconds = checked.sheet, checked.data.items.seconds
@@ -126,7 +126,7 @@ def followed(
 
 
 def _with_alarm(
-    group: Watched, alarm: Alarm, mark: int, number: str, config: Config
+    group: WatchedGroup, alarm: Alarm, mark: int, number: str, config: Config
 ) -> Iterator[tuple[Event, Incident]]:
     if group.incident is not None and mark != incidents.INSIDE:
         yield "resolved", group.incident

@@ -24,7 +24,7 @@ def started(config: Config, say: Callable[[str], None]) -> Iterator[Monitor]:
             yield monitor
         finally:
             deadline = time.monotonic() + LAST_DELIVERIES
-            for courier in monitor.couriers:
+            for courier in monitor.queues:
                 courier.finish(deadline)
 
 
@@ -39,7 +39,7 @@ def watch(config: Config, once: bool, say: Callable[[str], None], show_status: C
             if shown == (
                 moment := (
                     monitor.cursor,
-                    monitor.fleet.serial,
+                    monitor.registry.serial,
                     monitor.failing_since,
                     monitor.is_saved,
                     time.time() // 10,
@@ -49,7 +49,7 @@ def watch(config: Config, once: bool, say: Callable[[str], None], show_status: C
             shown = moment
             show_status(monitor.status(), monitor.status(with_times=False))
             if server is not None:
-                server.page = exporter.page(monitor.fleet, monitor.couriers, monitor.health())
+                server.page = exporter.page(monitor.registry, monitor.queues, monitor.health())
 
         log.info(f"{'Watching this machine. ' * config.is_host}The state is in {config.folder}.")
         monitor.run(once, show)
@@ -68,5 +68,5 @@ def accept(config: Config, group: list[str], start: float, end: float, say: Call
         with ExitStack() as stack:
             stack.callback(answer.with_suffix(".request").unlink, missing_ok=True)
             monitor = stack.enter_context(started(config, say))
-            accepting.serve(monitor.fleet, monitor.hand_on)
+            accepting.serve(monitor.registry, monitor.hand_on)
     return accepting.wait(answer, 120)

@@ -8,13 +8,13 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import duration, moment
-from amiss.engine.baselines import Baseline
+from amiss.engine.baselines import GroupModel
 from amiss.engine.cadence import SILENT_INTERVALS, median_interval
 from amiss.engine.result import Checked
 from amiss.schema.schema import Key, title_of
 
-MOST_KEPT = 1000  # silences
-ENOUGH_ROWS = 5  # to show that an input is sampled more coarsely than training was
+MAX_KEPT = 1000  # silences
+MIN_ROWS = 5  # to show that an input is sampled more coarsely than training was
 
 
 class Silence(NamedTuple):
@@ -43,7 +43,7 @@ class Presence:
     """When one group had rows, and how long it may be without any."""
 
     title: str
-    baseline: Baseline
+    baseline: GroupModel
     least_silence: float  # seconds
     first: Stamp | None  # None if an earlier check has covered its start
     last: Stamp
@@ -71,7 +71,7 @@ class Attendance:
         for key, (_, rows) in checked.data.groups.items():
             if key in self._expected:
                 self._add_group(checked, key, rows)
-        self._within = sorted(self._within, key=lambda each: -each.seconds)[:MOST_KEPT]
+        self._within = sorted(self._within, key=lambda each: -each.seconds)[:MAX_KEPT]
 
     def merge(self, other: "Attendance") -> None:
         """Take in other groups of the same input."""
@@ -111,7 +111,7 @@ class Attendance:
         new = np.flatnonzero(seconds >= group.last.seconds)
         pauses = np.diff(seconds[new], prepend=group.last.seconds)
         is_silence = group.is_silence(seconds[new] - pauses, seconds[new])
-        for at in np.flatnonzero(is_silence)[np.argsort(-pauses[is_silence])[:MOST_KEPT]]:
+        for at in np.flatnonzero(is_silence)[np.argsort(-pauses[is_silence])[:MAX_KEPT]]:
             after = stamp(new[at - 1]) if at else group.last
             self._within.append(Silence(group.title, float(pauses[at]), after.shown, stamp(new[at]).shown))
         self._groups[key] = replace(group, last=stamp(-1)) if len(new) else group
@@ -122,11 +122,11 @@ class Attendance:
         self._end = max(self._end, seconds[new[is_steady]].max(initial=-np.inf))
 
 
-def _least_silence(baseline: Baseline, seconds: Floats) -> float:
+def _least_silence(baseline: GroupModel, seconds: Floats) -> float:
     """Some usual intervals, or a signal's window if that is longer."""
     fitted = baseline.cadence.interval if baseline.cadence else 0.0
-    interval = max(fitted, median_interval(seconds) if len(seconds) >= ENOUGH_ROWS else 0.0) or np.inf
-    return float(interval * max(SILENT_INTERVALS, baseline.detector.pace.span))
+    interval = max(fitted, median_interval(seconds) if len(seconds) >= MIN_ROWS else 0.0) or np.inf
+    return float(interval * max(SILENT_INTERVALS, baseline.detector.stream_params.window))
 
 
 def _moved(stamp: Stamp, seconds: float) -> Stamp:

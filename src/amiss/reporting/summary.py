@@ -7,7 +7,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, figure, listing, percent
-from amiss.base import Pace
+from amiss.base import StreamParams
 from amiss.calibration import chance
 from amiss.engine.result import Checked
 from amiss.reporting.episodes import Episode, badness, begun, extended, position_of
@@ -17,9 +17,9 @@ from amiss.streaming import incidents
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
-MOST_LISTED = 20  # unreadable records, or silences
-MOST_SILENCES = 3  # named in the verdict
-MOST_LONE = 1000  # kept for listing, of the alarms outside any incident
+MAX_LISTED = 20  # unreadable records, or silences
+MAX_SILENCES = 3  # named in the verdict
+MAX_LONE = 1000  # kept for listing, of the alarms outside any incident
 
 
 class Summary:
@@ -37,7 +37,9 @@ class Summary:
 
     def add(self, checked: Checked) -> "Summary":
         sheet, self.source = checked.sheet, checked.data.table.name
-        learnt = {key_of(group.name): (group.count, _run(group.detector.pace)) for group in checked.baselines.groups}
+        learnt = {
+            key_of(group.name): (group.count, _run(group.detector.stream_params)) for group in checked.baselines.groups
+        }
         self.unreadable += [f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable]
         self.repeated += int(sheet.repeated.sum())
         self._attendance.add(checked)
@@ -71,7 +73,7 @@ class Summary:
         return self._trimmed()
 
     def _trimmed(self) -> "Summary":
-        self._lone = dict(sorted(self._lone.items(), key=lambda entry: badness(entry[1]))[:MOST_LONE])
+        self._lone = dict(sorted(self._lone.items(), key=lambda entry: badness(entry[1]))[:MAX_LONE])
         return self
 
     @property
@@ -95,7 +97,7 @@ class Summary:
     def more_silences(self) -> list[str]:
         """A line for each of the longest silences, if the verdict cannot name them all."""
         silences = self.silences
-        return [each.describe() for each in silences[:MOST_LISTED]] if silences[MOST_SILENCES:] else []
+        return [each.describe() for each in silences[:MAX_LISTED]] if silences[MAX_SILENCES:] else []
 
     def is_striking(self, episode: Episode) -> bool:
         return episode.shifted or bool(self._is_beyond_chance(episode.p_value))
@@ -109,7 +111,7 @@ class Summary:
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences = self.silences
         found = (
-            (silences, listing((each.describe() for each in silences), MOST_SILENCES)),
+            (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
             (self.shifted, "it has shifted from the baseline"),
             (how, f"its alarms are {how} than chance gives"),
             (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
@@ -143,8 +145,8 @@ class Summary:
             f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' * bool(self.schema.by)}: {reason}"
             for reason, groups in self.unjudged.items()
         ]
-        more = len(self.unreadable) - MOST_LISTED
-        lines += self.unreadable[:MOST_LISTED] + [f"and {more:,} more that could not be read"] * (more > 0)
+        more = len(self.unreadable) - MAX_LISTED
+        lines += self.unreadable[:MAX_LISTED] + [f"and {more:,} more that could not be read"] * (more > 0)
         absent = self._attendance.absent()
         return [*lines, f"No rows at all: {listing(absent)}"] if absent else lines
 
@@ -175,9 +177,9 @@ class Summary:
         if self.schema.ordered:  # only those far beyond chance are ever listed
             lone = lone[self._is_beyond_chance(sheet.p_values[lone])]
         elif self.schema.kind != "text":
-            is_full = len(self._lone) >= MOST_LONE
+            is_full = len(self._lone) >= MAX_LONE
             weakest = max(each.p_value for each in self._lone.values()) if is_full else 1
-            lone = lone[sheet.p_values[lone] <= weakest][:MOST_LONE]
+            lone = lone[sheet.p_values[lone] <= weakest][:MAX_LONE]
         for row in lone.tolist():
             key = _message(checked, group, row) if self.schema.kind == "text" else position_of(checked, row)
             if key in self._lone:  # the same message again
@@ -187,8 +189,8 @@ class Summary:
                 self._lone[key].subject = _subject(checked, row)
 
 
-def _run(pace: Pace | None) -> float:
-    return 1 if pace is None else max(RUN, pace.span)
+def _run(stream_params: StreamParams | None) -> float:
+    return 1 if stream_params is None else max(RUN, stream_params.window)
 
 
 def _subject(checked: Checked, row: int) -> str:

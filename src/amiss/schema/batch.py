@@ -16,7 +16,7 @@ from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, times
 from amiss.items.graphs import GraphBatch
 from amiss.schema import items
-from amiss.schema.infer import Choices, decide
+from amiss.schema.infer import ColumnChoices, decide
 from amiss.schema.repeats import distinct_rows
 from amiss.schema.schema import Key, Schema, key_of
 
@@ -26,7 +26,7 @@ class Group(NamedTuple):
     rows: Ints  # oldest first in a stream
 
 
-class Data(NamedTuple):
+class Batch(NamedTuple):
     """Input as a model sees it."""
 
     table: Table
@@ -43,7 +43,7 @@ class Data(NamedTuple):
         return f"{counted(count, 'record')} of {self.table.name}, at {word}{'s' * (count > 1)} {places}"
 
 
-def data_of(source: Any, schema: Schema) -> Data:
+def data_of(source: Any, schema: Schema) -> Batch:
     table = table_of(source, schema)
     codes, parts = (np.zeros(len(table), dtype=np.int64), [cells.levels(table.frame[name]) for name in schema.by])
     for part, levels in parts:
@@ -57,10 +57,10 @@ def data_of(source: Any, schema: Schema) -> Data:
     problems = getattr(found, "problems", None)
     readable = np.ones(len(table), dtype=bool) if problems is None else pd.isna(problems)
     unreadable = {row: str(found.problems[row]) for row in np.flatnonzero(~readable).tolist()}
-    return Data(table, found, when, _groups(codes, parts, when if schema.ordered else None, readable), unreadable)
+    return Batch(table, found, when, _groups(codes, parts, when if schema.ordered else None, readable), unreadable)
 
 
-def learnable(table: Table, schema: Schema) -> Data:
+def learnable(table: Table, schema: Schema) -> Batch:
     """Like `data_of`, but a reading that overlapping exports both hold counts once."""
     data = data_of(table, schema)
     if not schema.ordered or data.times is None:
@@ -177,7 +177,7 @@ def read_graphs(source: Any, **form: Unpack[FormOptions]) -> GraphBatch:
     `labels` holds the graphs' classes: the source's own, a label column, or a table's one two-valued column.
     """
     table = reading.read(Source.of(source, form), Hints("graphs"))
-    data = data_of(table, schema := decide(table, Choices("graphs")))
+    data = data_of(table, schema := decide(table, ColumnChoices("graphs")))
     if data.unreadable:
         log.warning(f"Could not read {data.unreadable_places()}.")
     two_valued = [name for name in schema.left_out if table.frame[name].nunique() == 2]

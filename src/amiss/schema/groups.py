@@ -11,7 +11,7 @@ from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 
-MOST_TRIED = 6  # columns
+MAX_TRIED = 6  # columns
 MIN_ROWS = 10  # of a series: fewer could keep in step by chance
 SHARED = 0.05  # of the rows share their moment with an earlier one. The hour that daylight saving repeats gives less.
 SEVERAL = 1.6  # series at a time
@@ -24,7 +24,7 @@ def series_names(table: Table, time: str, candidates: list[str]) -> tuple[str, .
     words = [name for name in candidates if not cells.is_numeric(frame[name])]
     numbers = [name for name in candidates if are_shared and name not in words and frame[name].dtype.kind != "f"]
     codes = {name: cells.levels(frame[name])[0] for name in words + numbers}
-    few = [name for name in codes if 1 < len(pd.unique(codes[name])) <= len(frame) / MIN_ROWS][:MOST_TRIED]
+    few = [name for name in codes if 1 < len(pd.unique(codes[name])) <= len(frame) / MIN_ROWS][:MAX_TRIED]
     if not few or (seconds := _seconds(table, time)) is None:
         return ()
     in_time = np.argsort(seconds, kind="stable")

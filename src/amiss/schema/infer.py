@@ -28,7 +28,7 @@ EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand bes
 
 
 @dataclass(frozen=True)
-class Choices:
+class ColumnChoices:
     """What the user said about the input. See `amiss.fit`."""
 
     kind: str | None = None
@@ -49,7 +49,7 @@ def names(given: Names) -> list[str]:
     return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
 
 
-def decide(table: Table, choices: Choices) -> Schema:
+def decide(table: Table, choices: ColumnChoices) -> Schema:
     schema = layout_of(table := without_repeats(table), choices)
     if by := _missed_groups(table, schema, choices):
         schema = layout_of(table, replace(choices, by=by))
@@ -67,7 +67,7 @@ def decide(table: Table, choices: Choices) -> Schema:
     return schema.replace(embed=embed, decimal=table.decimal)
 
 
-def layout_of(table: Table, choices: Choices) -> Schema:
+def layout_of(table: Table, choices: ColumnChoices) -> Schema:
     """The kind, and each column's role. It looks for no groups, and checks no feature's cells."""
     times.zone(choices.timezone)
     if choices.kind is not None:
@@ -77,7 +77,7 @@ def layout_of(table: Table, choices: Choices) -> Schema:
     return schema if time is None else _layout(table, replace(choices, time=time))
 
 
-def _layout(table: Table, choices: Choices) -> Schema:
+def _layout(table: Table, choices: ColumnChoices) -> Schema:
     if _is_bare_vectors(table, choices):
         width = table.matrix.shape[1]
         return Schema("vectors", (), (), None, choices.timezone, False, (), None, None, {}, (), width=width)
@@ -91,7 +91,7 @@ def _layout(table: Table, choices: Choices) -> Schema:
     return _with_features(table, schema, candidates, choices)
 
 
-def _with_columns_checked(table: Table, schema: Schema, choices: Choices) -> Schema:
+def _with_columns_checked(table: Table, schema: Schema, choices: ColumnChoices) -> Schema:
     """Only once the groups are known: until then, a column that names them passes for a category."""
     if schema.kind not in ("metrics", "signal"):
         return schema
@@ -103,7 +103,7 @@ def _with_columns_checked(table: Table, schema: Schema, choices: Choices) -> Sch
     return schema.replace(columns=tuple(feature(table, each.name, each.name in categories) for each in schema.columns))
 
 
-def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
+def _missed_time(table: Table, schema: Schema, choices: ColumnChoices) -> str | None:
     """A column that is named as the time must be read as one or refused, and never pass for a category or an id."""
     if schema.time is not None or schema.kind not in ("metrics", "signal"):
         return None
@@ -112,7 +112,7 @@ def _missed_time(table: Table, schema: Schema, choices: Choices) -> str | None:
     return next((name for name in found if times.is_meant_as_time(name, table.frame[name])), None)
 
 
-def _missed_groups(table: Table, schema: Schema, choices: Choices) -> tuple[str, ...]:
+def _missed_groups(table: Table, schema: Schema, choices: ColumnChoices) -> tuple[str, ...]:
     """Several series that run side by side must not pass for one stream."""
     if choices.by is not None or schema.time is None or not schema.ordered:
         return ()
@@ -121,7 +121,7 @@ def _missed_groups(table: Table, schema: Schema, choices: Choices) -> tuple[str,
     return series_names(table, schema.time, free)
 
 
-def _warn_of_unused_text(table: Table, schema: Schema, choices: Choices) -> None:
+def _warn_of_unused_text(table: Table, schema: Schema, choices: ColumnChoices) -> None:
     if schema.kind == "metrics" and not names(choices.columns):
         for name in schema.ids:
             if cells.is_free_text(table.frame[name]) and not is_named_id(name):
@@ -130,7 +130,7 @@ def _warn_of_unused_text(table: Table, schema: Schema, choices: Choices) -> None
                 )
 
 
-def _is_bare_vectors(table: Table, choices: Choices) -> bool:
+def _is_bare_vectors(table: Table, choices: ColumnChoices) -> bool:
     """Whether the input is a matrix whose every column is a dimension."""
     if table.matrix is None:
         return False
@@ -142,7 +142,7 @@ def _is_bare_vectors(table: Table, choices: Choices) -> bool:
     return not table.frame.shape[1] or (not choices.ordered and has_unit_rows(table.matrix))
 
 
-def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
+def _roles(table: Table, choices: ColumnChoices) -> tuple[Schema, list[str]]:
     """Find the groups, the time and the label. Returns a schema without features, and the columns left."""
     frame = table.frame
     by, chosen, ignored, categories, given_time, given_label = (
@@ -166,13 +166,13 @@ def _roles(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
     return schema, [name for name in rest if name not in left_out]
 
 
-def _smiles_column(table: Table, candidates: list[str], choices: Choices) -> str | None:
+def _smiles_column(table: Table, candidates: list[str], choices: ColumnChoices) -> str | None:
     chosen = list(map(table.find, names(choices.columns)))
     found = [name for name in chosen or candidates if {"smiles", "cxsmiles"} & {*re.split(r"[\W_]", plain_name(name))}]
     return next(iter(found), None)
 
 
-def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:
+def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: ColumnChoices) -> Schema:
     """The graphs came whole, or one column holds their SMILES. The others can only be ids."""
     used = []
     if table.graphs is None:
@@ -195,7 +195,7 @@ def _with_graphs(table: Table, schema: Schema, candidates: list[str], choices: C
     return schema.replace(kind="graphs", columns=tuple(map(Column, used)), ids=tuple(ids), left_out=left_out)
 
 
-def _vector_column(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> str | None:
+def _vector_column(table: Table, schema: Schema, candidates: list[str], choices: ColumnChoices) -> str | None:
     """The column of numeric lists that holds the items, if there is one."""
     frame, chosen = table.frame, set(map(table.find, names(choices.columns)))
     nested = [name for name, why in schema.left_out.items() if why == "nested" and (name in chosen or not chosen)]
@@ -220,7 +220,7 @@ def _with_vectors(table: Table, schema: Schema, candidates: list[str], lists: st
     return schema.replace(kind="vectors", columns=(Column(lists),), ids=ids, left_out=left_out, width=width)
 
 
-def _with_features(table: Table, schema: Schema, candidates: list[str], choices: Choices) -> Schema:
+def _with_features(table: Table, schema: Schema, candidates: list[str], choices: ColumnChoices) -> Schema:
     """Settle the kind, and sort the columns that are left into features, ids and the rest."""
     frame = table.frame
     chosen, categories = (
@@ -274,7 +274,7 @@ def _with_features(table: Table, schema: Schema, candidates: list[str], choices:
     )
 
 
-def _kind_of(table: Table, numeric: list[str], prose: list[str], features: list[str], choices: Choices) -> str:
+def _kind_of(table: Table, numeric: list[str], prose: list[str], features: list[str], choices: ColumnChoices) -> str:
     has_phrases = any(cells.is_free_text(table.frame[name]) for name in prose)
     is_log = len(numeric) <= LOG_NUMBERS and any(is_message(name, table.frame[name]) for name in prose)
     if is_log and not names(choices.columns):

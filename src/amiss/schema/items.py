@@ -49,7 +49,7 @@ def texts(table: Table, schema: Schema, _: times.Times | None) -> Any:
 
 
 def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
-    from amiss.directions.units import Units
+    from amiss.directions.units import UnitVectors
     from amiss.directions.vectors import Vectors
 
     names = tuple(column.name for column in schema.columns)
@@ -67,7 +67,7 @@ def vectors(table: Table, schema: Schema, _: times.Times | None) -> Any:
             f"{table.place(0)} has {matrix.shape[1]:,} dimensions, and the model's vectors have {schema.width:,}; "
             "make them the same way as the normal ones"
         )
-    units, lengths = Units.scaled(matrix)
+    units, lengths = UnitVectors.scaled(matrix)
     if (broken := np.isnan(lengths)).any():
         raise AmissError(f"{table.place(int(broken.argmax()))} holds a gap, a NaN or an infinity; correct or remove it")
     return Vectors(units, table.positions(), names if len(names) == schema.width else ())

@@ -35,7 +35,7 @@ class Sums(Watcher):
         sums = np.concatenate([_sums(piece, np.zeros(3), 0.0, 0.0, math.inf)[:, SCORE] for piece in pieces])
         return cls(window, 0.0, 0.0, top := float(sums.max(initial=1.0))), sums / top
 
-    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+    def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         values = np.concatenate(pieces or [np.zeros(1)])
         level, wider = float(values.mean()), max(0.0, float(values.std()) - 1)
         watcher = self.replace(low=min(self.low, level - wider), high=max(self.high, level + wider))

@@ -14,9 +14,9 @@ from amiss.items.rows import Rows
 from amiss.signals.watching import LEVEL, SHAPE, SPREAD, SignalDetector, Watcher
 from amiss.storage.records import Shape, are_offsets
 
-MOST_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new sample meets them all
+MAX_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new sample meets them all
 FLAT = 0.01  # a window that varies less than this is not blown up to look like a shape
-LEAST_TOP = 0.001
+MIN_TOP = 0.001
 NO_WINDOW = 1e30
 
 # The rows of the facts about windows.
@@ -35,13 +35,13 @@ class Windows(Watcher):
     def fit(cls, pieces: list[Floats], window: int) -> tuple[Self, Floats]:
         watcher, matches = cls(window, np.empty(0), np.empty(0, np.int64), np.ones(2))._joined(pieces)
         if len(found := matches[~np.isnan(matches[:, 0]), :2]):
-            watcher = watcher.replace(tops=np.quantile(found, 0.99, axis=0).clip(min=LEAST_TOP))
+            watcher = watcher.replace(tops=np.quantile(found, 0.99, axis=0).clip(min=MIN_TOP))
         return watcher, watcher._score(matches)
 
     def is_consistent(self) -> bool:
         return are_offsets(np.r_[0, self.ends], len(self.samples))
 
-    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+    def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         watcher, matches = self._joined(pieces)
         return watcher, watcher._score(matches)
 
@@ -106,7 +106,7 @@ class SignalNeighbors(SignalDetector):
 
 def _spread_out(stretches: list[tuple[int, int]], window: int) -> list[tuple[int, int]]:
     """All the stretches, or cuts of eight windows from all over a long recording."""
-    most, size = max(MOST_SAMPLES, 40 * window), 8 * window
+    most, size = max(MAX_SAMPLES, 40 * window), 8 * window
     if sum(b - a for a, b in stretches) <= most:
         return stretches
     cuts = [(start, min(start + size, b)) for a, b in stretches for start in range(a, b - window + 1, size)]

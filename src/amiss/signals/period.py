@@ -4,7 +4,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 
-LEAST_CORRELATION = 0.3
+MIN_CORRELATION = 0.3
 NO_PERIOD = 32
 LONGEST = 1024
 
@@ -17,7 +17,7 @@ def period_of(values: Floats) -> int | None:
     size = 2 ** int(2 * len(values)).bit_length()
     sums = np.fft.irfft(np.abs(np.fft.rfft(centred / np.abs(centred).max(), size)) ** 2)[: len(values) // 4]
     correlations = np.where(np.minimum.accumulate(sums) < 0, sums / sums[0], -1)
-    if correlations.max() < LEAST_CORRELATION:
+    if correlations.max() < MIN_CORRELATION:
         return None
     first = int(np.argmax(correlations >= 0.8 * correlations.max()))
     return first + int(np.argmax(np.diff(correlations[first:], append=-1) < 0))

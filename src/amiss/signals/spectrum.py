@@ -18,7 +18,7 @@ from amiss.signals.subspace import CUT, NEGLIGIBLE, UNIT, track
 Score = Literal["book", "frobenius"]
 
 SPARE_VECTORS = 5  # tracked beyond the rank, so that a rising pattern is known before it counts
-LEAST_SPREAD = 1e-4  # as a share of the level; under it, the cut by eigenvalue starts to remove the variation
+MIN_SPREAD = 1e-4  # as a share of the level; under it, the cut by eigenvalue starts to remove the variation
 
 
 def sst(
@@ -45,7 +45,7 @@ def sst(
             "give a longer series, or lower those options"
         )
     frobenius = score == "frobenius"
-    if frobenius and 0 < np.ptp(values) < LEAST_SPREAD * np.abs(values).max():
+    if frobenius and 0 < np.ptp(values) < MIN_SPREAD * np.abs(values).max():
         raise AmissError("the series varies too little beside its level to be scored: subtract its mean")
     if exact:
         return _by_definition(values, window, columns, lag, rank, frobenius)

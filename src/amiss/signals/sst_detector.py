@@ -12,9 +12,9 @@ from amiss.items.rows import Rows
 from amiss.signals import spectrum
 from amiss.signals.watching import CHANGING, SignalDetector, Watcher
 
-MOST_RANK = 5
+MAX_RANK = 5
 ENERGY = 0.9
-LEAST_TOP = 0.001
+MIN_TOP = 0.001
 
 
 class Subspaces(Watcher):
@@ -29,13 +29,13 @@ class Subspaces(Watcher):
         watcher = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
         spectrum.check_options(window, window, window // 2, watcher.rank, "frobenius")
         scores = watcher.scores_of(pieces)
-        top = max(float(np.nanquantile(scores, 0.99)), LEAST_TOP) if np.isfinite(scores).any() else 1.0
+        top = max(float(np.nanquantile(scores, 0.99)), MIN_TOP) if np.isfinite(scores).any() else 1.0
         return watcher.replace(top=top), scores / top
 
     def is_consistent(self) -> bool:
         return 1 <= self.rank <= self.window
 
-    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+    def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         return self, self.scores_of(pieces)
 
     @property
@@ -68,4 +68,4 @@ def _rank(pieces: list[Floats], window: int) -> int:
         return 1
     windows = sliding_window_view(longest, window)
     energies = np.cumsum(np.linalg.svd(windows[:: 1 + len(windows) // 499], compute_uv=False) ** 2)
-    return min(1 + int(np.searchsorted(energies, ENERGY * energies[-1])), MOST_RANK, window // 2)
+    return min(1 + int(np.searchsorted(energies, ENERGY * energies[-1])), MAX_RANK, window // 2)

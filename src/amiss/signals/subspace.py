@@ -13,8 +13,8 @@ from amiss.signals.hankel import multiply, transform
 
 NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score under it, is rounding error
 TIGHTEST, LOOSEST = 0.005, 0.03  # limits on a residual over its eigengap, which bounds the vector's error
-LEAST_GAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
-MOST_ROUNDS = 30
+MIN_GAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
+MAX_ROUNDS = 30
 REFRESH_EVERY = 256
 
 # The counters: samples so far, their scale, the most energy since the scale was set, the last score,
@@ -46,7 +46,7 @@ def track(
                 stop = _orthonormalise(basis, first, min(first + 2, kept))
                 multiply(basis, first, stop, columns, spectrum, work, twiddles)
         tolerance = min(max(np.sqrt(counters[SCORE]) / 2, TIGHTEST), LOOSEST)  # a score is a squared sine
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             stop = _orthonormalise(basis, kept, kept + 2)
             multiply(basis, kept, stop, columns, spectrum, work, twiddles)
             _keep_best(basis, stop, values, turned)
@@ -209,7 +209,7 @@ def _offer_residuals(basis: Floats, values: Floats, rank: int, tolerance: float)
         for i in range(window):
             residual = basis[row, 1, i] - value * basis[row, 0, i]
             squares += residual * residual
-        gap = max(value - values[rank], LEAST_GAP * value)
+        gap = max(value - values[rank], MIN_GAP * value)
         error = np.sqrt(squares) / (gap + NEGLIGIBLE * values[0] + 1e-100)
         if error > worst_error:
             worst, worst_error, second, second_error = row, error, worst, worst_error

@@ -10,7 +10,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, figure, listing
-from amiss.base import Detector, Explanation, Pace, Parts, Reading
+from amiss.base import Detector, Explanation, Parts, Scores, StreamParams
 from amiss.calibration import Conformal
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
@@ -41,7 +41,7 @@ class Watcher(Record):
         """(samples, 4) findings. A score is NaN until there are samples enough, and about 1 at its usual top."""
 
     @abstractmethod
-    def updated(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+    def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         """The watcher with more normal stretches, and the scores of their samples."""
 
     @property
@@ -97,9 +97,9 @@ class SignalDetector(Detector[Rows]):
     def takes(self, columns: Sequence[Column], width: int) -> bool:
         return len(columns) == len(self.channels)
 
-    def updated(self, rows: Rows) -> Self:
+    def update(self, rows: Rows) -> Self:
         pacing.check_step(rows.seconds, self.step)
-        channels, watchers, scores = _taught(rows, self.step, self.channels, [w.updated for w in self.watchers])
+        channels, watchers, scores = _taught(rows, self.step, self.channels, [w.update for w in self.watchers])
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
         return self.replace(
@@ -107,23 +107,23 @@ class SignalDetector(Detector[Rows]):
         )
 
     @property
-    def pace(self) -> Pace:
-        return Pace(span=max(watcher.span for watcher in self.watchers))
+    def stream_params(self) -> StreamParams:
+        return StreamParams(window=max(watcher.span for watcher in self.watchers))
 
     @property
-    def far(self) -> float:
-        return max(super().far, 2 * self.calibration.threshold(0.2), 2.0)
+    def outlier_cutoff(self) -> float:
+        return max(super().outlier_cutoff, 2 * self.calibration.threshold(0.2), 2.0)
 
     def start(self) -> Floats:
         return np.concatenate([part for watcher in self.watchers for part in (pacing.start(), watcher.start())])
 
-    def read(self, rows: Rows, memory: Floats) -> Reading:
+    def score(self, rows: Rows, memory: Floats) -> Scores:
         pacing.check_step(rows.seconds, self.step)
         memories = np.split(memory, self._edges)
         findings = np.stack(
             [self._watch(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))], axis=1
         )
-        return Reading(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
+        return Scores(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
 
     def facts(self) -> list[str]:
         return [f"window of {listing(dict.fromkeys(channel.window for channel in self.channels))} samples"]

@@ -16,12 +16,14 @@ def _model_1_to_2(model: Tree) -> Tree:
     schema["date_order"] = {True: "dmy", False: "mdy", None: None}[schema.pop("day_first")]
     if schema["embed"] is not None:
         schema["embed"] = {"name": schema["embed"], "pooling": ["mean"], "max_tokens": None}
-    groups = [group | {"identity": model["identity"], "cadence": None} for group in model["groups"]]
+    names = {"reach": "merge_radius", "tally": "duplicates", "library": "index"}
+    groups = [_renamed(group, names) | {"identity": model["identity"], "cadence": None} for group in model["groups"]]
     return model | {"schema": schema, "groups": groups}
 
 
 def _state_1_to_2(state: Tree) -> Tree:
-    return state | {"baselines": [[key, state["model"]] for key, _ in state["tracks"]]}
+    tracks = [[key, _renamed(track, {"dials": "state", "seats": "pending"})] for key, track in state["tracks"]]
+    return state | {"tracks": tracks, "baselines": [[key, state["model"]] for key, _ in state["tracks"]]}
 
 
 def _monitor_1_to_2(monitor: Tree) -> Tree:
@@ -32,6 +34,12 @@ def _monitor_1_to_2(monitor: Tree) -> Tree:
 
     groups = [group | {"lead": list(map(marked, group["lead"]))} for group in monitor["groups"]]
     return monitor | {"streams": _state_1_to_2(monitor["streams"]), "groups": groups}
+
+
+def _renamed(tree: Tree, names: dict[str, str]) -> Tree:
+    return {
+        names.get(key, key): _renamed(value, names) if isinstance(value, dict) else value for key, value in tree.items()
+    }
 
 
 # For each version after the first, and each format, the step from the version before.

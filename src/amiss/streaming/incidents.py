@@ -24,15 +24,15 @@ def start() -> Ints:
 
 
 @kernel
-def mark(alarm: bool, shifted: bool, span: int, memory: Ints) -> int:
+def mark(alarm: bool, shifted: bool, window: int, memory: Ints) -> int:
     """Mark the next row as fine, a lone alarm, or amiss inside or at the opening of an incident."""
     amiss = alarm or shifted
     memory[LAST_ALARMS] = (2 * memory[LAST_ALARMS] + alarm) % 2**WINDOW  # one bit a row
     memory[SINCE_ALARM] = 0 if alarm else memory[SINCE_ALARM] + 1
     memory[SINCE_AMISS] = 0 if amiss else memory[SINCE_AMISS] + 1
-    if memory[SINCE_ALARM] >= max(QUIET, span):
+    if memory[SINCE_ALARM] >= max(QUIET, window):
         memory[RESTED] = 1
-    if memory[SINCE_AMISS] >= max(QUIET, span):
+    if memory[SINCE_AMISS] >= max(QUIET, window):
         memory[OPEN] = 0
 
     alarms = 0
@@ -48,9 +48,9 @@ def mark(alarm: bool, shifted: bool, span: int, memory: Ints) -> int:
 
 
 @kernel
-def marks(alarms: Bools, shifted: Bools, span: int, memory: Ints) -> Ints:
+def marks(alarms: Bools, shifted: Bools, window: int, memory: Ints) -> Ints:
     """`mark` for each row."""
     found = np.empty(len(alarms), np.int64)
     for row, alarm in enumerate(alarms):
-        found[row] = mark(alarm, shifted[row], span, memory)
+        found[row] = mark(alarm, shifted[row], window, memory)
     return found

@@ -13,23 +13,23 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import nearest_centre
-from amiss.base import Pace
+from amiss.base import StreamParams
 from amiss.calibration.conformal import Conformal, Ranks, p_value
 from amiss.storage.records import MutableRecord, Shape
 from amiss.streaming import incidents
 from amiss.streaming.incidents import RESTED
 
-LEAST_RATE = 0.01  # alarms rarer than this are too few to steer by
-PLAIN = 1.5  # a score this many times its threshold is plainly a fault
+MIN_RATE = 0.01  # alarms rarer than this are too few to steer by
+FAULT_RATIO = 1.5  # a score this many times its threshold is plainly a fault
 PATIENCE = 30  # rows of high scores that make a shift, and rows that a point waits to be learnt
-SHIFT_SPANS = 4  # where a score rests on many items, a shift must last this many times as long
+SHIFT_WINDOWS = 4  # where a score rests on many items, a shift must last this many times as long
 GAIN_STEP = 0.02
-LEAST_LOG_GAIN = -0.7
+MIN_LOG_GAIN = -0.7
 RECENT_CLUSTERS = 128
 FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
 
-# The places in `Memory.dials`.
-BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_SEAT = range(9)
+# The places in `Memory.state`.
+BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_PENDING = range(9)
 # The columns of the findings. A calm row is itself unremarkable, whatever the rows before it were.
 SCORE, P_VALUE, IS_SHIFTED, MARK, IS_CALM = range(5)
 # What a seat in the waiting room holds.
@@ -39,22 +39,25 @@ EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
 class Memory(MutableRecord):
     """All that is remembered of one stream. Its size never changes."""
 
-    dials: Annotated[Floats, Shape(NEXT_SEAT + 1)]
+    state: Annotated[Floats, Shape(NEXT_PENDING + 1)]
     recent: Annotated[Floats, Shape("dimensions", RECENT_CLUSTERS)]  # centres
     weights: Annotated[Floats, Shape(RECENT_CLUSTERS)]
     waiting: Annotated[Floats, Shape(PATIENCE, "dimensions")]  # points, a ring
-    seats: Annotated[Floats, Shape(PATIENCE)]
+    pending: Annotated[Floats, Shape(PATIENCE)]
     incidents: Annotated[Ints, Shape(RESTED + 1)]
 
     @classmethod
-    def start(cls, pace: Pace) -> Self:
-        dials = np.zeros(NEXT_SEAT + 1)
-        dials[[BASELINE, REPORTED]] = np.nan
-        recent, waiting = np.zeros((pace.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, pace.dimensions))
-        return cls(dials, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), incidents.start())
+    def start(cls, stream_params: StreamParams) -> Self:
+        state = np.zeros(NEXT_PENDING + 1)
+        state[[BASELINE, REPORTED]] = np.nan
+        recent, waiting = (
+            np.zeros((stream_params.dimensions, RECENT_CLUSTERS)),
+            np.zeros((PATIENCE, stream_params.dimensions)),
+        )
+        return cls(state, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), incidents.start())
 
     def is_consistent(self) -> bool:
-        return bool(0 <= self.dials[CLUSTERS] <= RECENT_CLUSTERS and 0 <= self.dials[NEXT_SEAT] < PATIENCE)
+        return bool(0 <= self.state[CLUSTERS] <= RECENT_CLUSTERS and 0 <= self.state[NEXT_PENDING] < PATIENCE)
 
 
 class Rules(NamedTuple):
@@ -62,18 +65,27 @@ class Rules(NamedTuple):
 
     adapt: bool
     smooth: bool
-    reach: float
+    merge_radius: float
     rate: float
     usual: float  # the height that normal rows pass at the rate, or at 1% if that is more
     rare: float  # ... and at 1%
     median: float
-    span: int
+    window: int
 
     @classmethod
-    def of(cls, calibration: Conformal, pace: Pace, rate: float, frozen: bool) -> "Rules":
-        shares = max(rate, LEAST_RATE), LEAST_RATE, 0.5
+    def of(cls, calibration: Conformal, stream_params: StreamParams, rate: float, frozen: bool) -> "Rules":
+        shares = max(rate, MIN_RATE), MIN_RATE, 0.5
         usual, rare, median = (calibration.threshold(share) - calibration.origin for share in shares)
-        return cls(not frozen, pace.smooth, float(pace.reach), rate, usual, rare, median, pace.span)
+        return cls(
+            not frozen,
+            stream_params.smooth,
+            float(stream_params.merge_radius),
+            rate,
+            usual,
+            rare,
+            median,
+            stream_params.window,
+        )
 
 
 def follow(
@@ -86,11 +98,11 @@ def follow(
     """
     points = np.empty((len(scores), 0)) if points is None else points
     arguments = (
-        memory.dials,
+        memory.state,
         memory.recent,
         memory.weights,
         memory.waiting,
-        memory.seats,
+        memory.pending,
         memory.incidents,
         *ranks,
         *rules,
@@ -109,9 +121,9 @@ def smoothed(scores: Floats) -> Floats:
 
 
 @kernel
-def patience_for(span: int) -> int:
+def patience_for(window: int) -> int:
     """How many high scores make a shift."""
-    return max(PATIENCE, SHIFT_SPANS * span)
+    return max(PATIENCE, SHIFT_WINDOWS * window)
 
 
 @kernel
@@ -129,9 +141,9 @@ def _count_run(run: float, high: bool, most: int) -> float:
 @kernel
 def _follow(
     scores: Floats, points: Floats,
-    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats, episode: Ints,
+    state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats, episode: Ints,
     known: Floats, at_least: Floats, slack: float, origin: float, tail: float,
-    adapt: bool, smooth: bool, reach: float, rate: float, usual: float, rare: float, median: float, span: int,
+    adapt: bool, smooth: bool, merge_radius: float, rate: float, usual: float, rare: float, median: float, window: int,
 ) -> tuple[Floats, Floats, int]:  # fmt: skip
     """Score each row against the baseline and the recent clusters, then steer and learn.
 
@@ -141,30 +153,30 @@ def _follow(
     findings, compared, amiss = np.empty((count, 5)), np.empty((count, dimensions)), 0
     squares = np.empty(RECENT_CLUSTERS)
     # Distances between windows saturate, so there a shift is told by its length alone.
-    patience, shift_height = patience_for(span), PLAIN * rare if span == 1 else rare
+    patience, shift_height = patience_for(window), FAULT_RATIO * rare if window == 1 else rare
     # The gain never brings the threshold under the median, or tied scores would all alarm together.
-    least_log_gain = max(LEAST_LOG_GAIN, min(0.0, math.log(median / usual)))
+    least_log_gain = max(MIN_LOG_GAIN, min(0.0, math.log(median / usual)))
     # Where normal scores vary widely, some look like plain faults. They use up part of the rate unsteered.
-    target = max(rate, LEAST_RATE)
-    if span > 1:
-        target -= min(p_value(PLAIN * usual + origin, known, at_least, slack, origin, tail), 0.7 * target)
+    target = max(rate, MIN_RATE)
+    if window > 1:
+        target -= min(p_value(FAULT_RATIO * usual + origin, known, at_least, slack, origin, tail), 0.7 * target)
     for row in range(count):
         found, fitted = findings[row], scores[row] - origin
         if math.isnan(fitted):  # too little to go on: a typical score, and nothing learnt
-            found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (median + origin, 1, dials[SHIFTED], 1)
-            found[MARK] = incidents.mark(False, dials[SHIFTED] == 1, span, episode)
+            found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (median + origin, 1, state[SHIFTED], 1)
+            found[MARK] = incidents.mark(False, state[SHIFTED] == 1, window, episode)
             amiss += found[MARK] != incidents.FINE
             continue
-        dials[BASELINE] = _blend(fitted, dials[BASELINE]) if smooth else fitted
-        dials[BASELINE_RUN] = _count_run(dials[BASELINE_RUN], dials[BASELINE] > shift_height, patience)
+        state[BASELINE] = _blend(fitted, state[BASELINE]) if smooth else fitted
+        state[BASELINE_RUN] = _count_run(state[BASELINE_RUN], state[BASELINE] > shift_height, patience)
 
-        nearest, distance = nearest_centre(points[row], recent, int(dials[CLUSTERS]) if adapt else 0, squares)
+        nearest, distance = nearest_centre(points[row], recent, int(state[CLUSTERS]) if adapt else 0, squares)
         height = min(fitted, distance)
-        score = dials[REPORTED] = _blend(height, dials[REPORTED]) if smooth else height
-        gain = math.exp(dials[LOG_GAIN]) if adapt else 1.0
+        score = state[REPORTED] = _blend(height, state[REPORTED]) if smooth else height
+        gain = math.exp(state[LOG_GAIN]) if adapt else 1.0
         high = score > gain * usual
         p = p_value(
-            score / (math.exp(dials[LAGGING_GAIN]) if adapt and high else gain) + origin,
+            score / (math.exp(state[LAGGING_GAIN]) if adapt and high else gain) + origin,
             known,
             at_least,
             slack,
@@ -175,77 +187,77 @@ def _follow(
             compared[row, axis] = recent[axis, nearest] if p <= rate and distance < fitted else np.nan
 
         if adapt:
-            _steer(dials, score / usual, high - target, least_log_gain, span)
-            dials[REPORTED_RUN] = _count_run(dials[REPORTED_RUN], high, PATIENCE)
+            _steer(state, score / usual, high - target, least_log_gain, window)
+            state[REPORTED_RUN] = _count_run(state[REPORTED_RUN], high, PATIENCE)
             if dimensions:
-                _admit(points[row], high, dials, recent, weights, waiting, seats, reach, squares)
+                _admit(points[row], high, state, recent, weights, waiting, pending, merge_radius, squares)
 
-        if dials[BASELINE_RUN] == patience:
-            dials[SHIFTED] = 1
-        elif dials[BASELINE_RUN] == 0 and dials[SHIFTED]:
-            dials[SHIFTED] = dials[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
+        if state[BASELINE_RUN] == patience:
+            state[SHIFTED] = 1
+        elif state[BASELINE_RUN] == 0 and state[SHIFTED]:
+            state[SHIFTED] = state[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
             for seat in range(PATIENCE):
-                seats[seat] = EMPTY
+                pending[seat] = EMPTY
 
-        found[SCORE], found[P_VALUE], found[IS_SHIFTED] = score + origin, p, dials[SHIFTED]
-        found[MARK] = incidents.mark(p <= rate, dials[SHIFTED] == 1, span, episode)
+        found[SCORE], found[P_VALUE], found[IS_SHIFTED] = score + origin, p, state[SHIFTED]
+        found[MARK] = incidents.mark(p <= rate, state[SHIFTED] == 1, window, episode)
         found[IS_CALM] = height <= gain * usual if p <= rate else fitted <= rare
         amiss += found[MARK] != incidents.FINE
     return findings, compared, amiss
 
 
 @kernel
-def _steer(dials: Floats, ratio: float, excess: float, least: float, span: int) -> None:
+def _steer(state: Floats, ratio: float, excess: float, least: float, window: int) -> None:
     """Move the gain by the excess of alarms over the rate. A plain fault must not raise the threshold.
 
     A fault enters a window bit by bit, and the gain would keep up with it. So it is measured against a
     gain that lags by half a span, and the gain falls back to that.
     """
-    if ratio < PLAIN * math.exp(dials[LAGGING_GAIN]):
-        dials[LOG_GAIN] = max(least, dials[LOG_GAIN] + GAIN_STEP * excess)
-        lagging = dials[LAGGING_GAIN] + (dials[LOG_GAIN] - dials[LAGGING_GAIN]) * min(1.0, 2 / span)
-        dials[LAGGING_GAIN] = min(dials[LOG_GAIN], lagging)
+    if ratio < FAULT_RATIO * math.exp(state[LAGGING_GAIN]):
+        state[LOG_GAIN] = max(least, state[LOG_GAIN] + GAIN_STEP * excess)
+        lagging = state[LAGGING_GAIN] + (state[LOG_GAIN] - state[LAGGING_GAIN]) * min(1.0, 2 / window)
+        state[LAGGING_GAIN] = min(state[LOG_GAIN], lagging)
     else:
-        dials[LOG_GAIN] = dials[LAGGING_GAIN]
+        state[LOG_GAIN] = state[LAGGING_GAIN]
 
 
 @kernel
 def _admit(
     point: Floats, high: bool,
-    dials: Floats, recent: Floats, weights: Floats, waiting: Floats, seats: Floats,
-    reach: float, squares: Floats,
+    state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats,
+    merge_radius: float, squares: Floats,
 ) -> None:  # fmt: skip
     """Seat a point in the waiting room. The one that leaves is learnt if it was usual; in a long run, all."""
-    for cluster in range(int(dials[CLUSTERS])):
+    for cluster in range(int(state[CLUSTERS])):
         weights[cluster] *= FADE
-    seat = int(dials[NEXT_SEAT])
-    if seats[seat] == USUAL:
-        _learn(waiting[seat], dials, recent, weights, reach, squares)
+    seat = int(state[NEXT_PENDING])
+    if pending[seat] == USUAL:
+        _learn(waiting[seat], state, recent, weights, merge_radius, squares)
     for axis in range(len(point)):
         waiting[seat, axis] = point[axis]
-    seats[seat] = HIGH if high else USUAL
-    dials[NEXT_SEAT] = (seat + 1) % PATIENCE
-    if dials[REPORTED_RUN] == PATIENCE:
+    pending[seat] = HIGH if high else USUAL
+    state[NEXT_PENDING] = (seat + 1) % PATIENCE
+    if state[REPORTED_RUN] == PATIENCE:
         for later in range(1, PATIENCE + 1):
             other = (seat + later) % PATIENCE
-            if seats[other] != EMPTY:
-                _learn(waiting[other], dials, recent, weights, reach, squares)
-                seats[other] = EMPTY
+            if pending[other] != EMPTY:
+                _learn(waiting[other], state, recent, weights, merge_radius, squares)
+                pending[other] = EMPTY
 
 
 @kernel
-def _learn(point: Floats, dials: Floats, recent: Floats, weights: Floats, reach: float, squares: Floats) -> None:
+def _learn(point: Floats, state: Floats, recent: Floats, weights: Floats, merge_radius: float, squares: Floats) -> None:
     """Add a point to the nearest recent cluster within reach, or start one in place of the lightest."""
-    used = int(dials[CLUSTERS])
+    used = int(state[CLUSTERS])
     cluster, distance = nearest_centre(point, recent, used, squares)
-    if distance <= reach:
+    if distance <= merge_radius:
         weights[cluster] += 1
         for axis in range(len(point)):
             recent[axis, cluster] += (point[axis] - recent[axis, cluster]) / weights[cluster]
         return
     if used < RECENT_CLUSTERS:
         cluster = used
-        dials[CLUSTERS] += 1
+        state[CLUSTERS] += 1
     else:
         cluster = 0
         for other in range(used):

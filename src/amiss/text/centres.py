@@ -9,11 +9,11 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints
 from amiss.base import Calibration
 from amiss.directions.mixture import COMPONENTS, Mixture
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import VectorDetector, Vectors
 from amiss.directions.vmf import Vmf
 from amiss.errors import AmissError
-from amiss.text.corpus import MOST_TEXTS, Corpus, Texts
+from amiss.text.corpus import MAX_TEXTS, Corpus, Texts
 from amiss.text.detector import TextDetector
 
 Inner = TypeVar("Inner", Vmf, Mixture)
@@ -30,12 +30,12 @@ class TextByVectors(TextDetector):
         return self.inner.calibration
 
     @property
-    def directions(self) -> Units:
+    def directions(self) -> UnitVectors:
         return self.inner.stored
 
     @property
-    def far(self) -> float:
-        return max(self.inner.far, 0.5)
+    def outlier_cutoff(self) -> float:
+        return max(self.inner.outlier_cutoff, 0.5)
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
         return self.inner.measure(self.corpus.weigh(masked).units)[:2]
@@ -52,7 +52,7 @@ class TextVmf(TextByVectors):
     def fit(cls, texts: Texts, words: bool = False, log: bool | None = None) -> Self:
         return cls(corpus := _corpus(texts, words, log), _learn(corpus, Vmf.learn))
 
-    def updated(self, texts: Texts) -> Self:
+    def update(self, texts: Texts) -> Self:
         return type(self)(corpus := self.corpus.added(texts)[0], _learn(corpus, Vmf.learn))
 
 
@@ -64,7 +64,7 @@ class TextMixture(TextByVectors):
     def fit(cls, texts: Texts, components: int = COMPONENTS, words: bool = False, log: bool | None = None) -> Self:
         return cls(corpus := _corpus(texts, words, log), _learn(corpus, partial(Mixture.learn, components=components)))
 
-    def updated(self, texts: Texts) -> Self:
+    def update(self, texts: Texts) -> Self:
         corpus = self.corpus.added(texts)[0]
         return type(self)(corpus, _learn(corpus, partial(Mixture.learn, components=self.inner.components)))
 
@@ -77,11 +77,13 @@ def _corpus(texts: Texts, words: bool, log: bool | None) -> Corpus:
 
 def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
     """Learn from each text as it looks when left out: new texts, too, hold terms that were never seen."""
-    tally = corpus.tally
-    accepted = (tally.accepted > 0) & (tally.counts == 1)
-    vectors = Vectors(corpus.stored(left_out=(tally.counts == 1) & tally.calibrating).units, np.arange(len(tally)))
-    copies = np.repeat(np.arange(len(tally)), np.where(accepted, 0, tally.counts))
+    duplicates = corpus.duplicates
+    accepted = (duplicates.accepted > 0) & (duplicates.counts == 1)
+    vectors = Vectors(
+        corpus.stored(left_out=(duplicates.counts == 1) & duplicates.calibrating).units, np.arange(len(duplicates))
+    )
+    copies = np.repeat(np.arange(len(duplicates)), np.where(accepted, 0, duplicates.counts))
     if not len(copies):
         return learn(vectors)
-    inner = learn(vectors[np.random.default_rng(0).permutation(copies)[:MOST_TEXTS]])
+    inner = learn(vectors[np.random.default_rng(0).permutation(copies)[:MAX_TEXTS]])
     return inner.with_more(vectors[np.flatnonzero(accepted)]) if accepted.any() else inner

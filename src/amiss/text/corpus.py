@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.directions.units import Units
-from amiss.items.duplicates import Tally
+from amiss.directions.units import UnitVectors
+from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 from amiss.text.masking import Masking, prints_of, tidy
 from amiss.text.terms import Terms, terms_of
 
-MOST_TEXTS = 20_000  # calibrating is quadratic
+MAX_TEXTS = 20_000  # calibrating is quadratic
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Weighted(NamedTuple):
     terms: Terms
     columns: Ints
     weights: Floats
-    units: Units  # without the terms never seen, so these may be shorter than 1
+    units: UnitVectors  # without the terms never seen, so these may be shorter than 1
     unseen: Floats  # the share of each text's terms that were never seen
 
 
@@ -48,7 +48,7 @@ class Corpus(Record):
 
     masking: Masking
     words: bool
-    tally: Tally
+    duplicates: DuplicateCounts
     vocabulary: Annotated[Ints, Shape("terms")]
     starts: Annotated[Ints, Shape("starts")]
     columns: Annotated[NDArray[np.int32], Shape("entries")]
@@ -59,11 +59,11 @@ class Corpus(Record):
         """The corpus, and the masked texts that it stores."""
         masking = Masking.fit([tidy(text) for text in texts.texts], log)
         none = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int16)
-        return cls(masking, bool(words), Tally.empty(), *none).added(texts)
+        return cls(masking, bool(words), DuplicateCounts.empty(), *none).added(texts)
 
     def is_consistent(self) -> bool:
         return (
-            len(self.starts) == len(self.tally) + 1
+            len(self.starts) == len(self.duplicates) + 1
             and are_offsets(self.starts, len(self.columns))
             and are_indices(self.columns, len(self.vocabulary))
         )
@@ -72,14 +72,14 @@ class Corpus(Record):
         """The corpus with more texts, and the masked forms of those that are new to it."""
         tidied = [tidy(text) for text in texts.texts]
         masked = self.masking.apply(tidied)
-        tally, rows = self.tally.added(prints_of(masked), prints_of(tidied), MOST_TEXTS)
+        duplicates, rows = self.duplicates.added(prints_of(masked), prints_of(tidied), MAX_TEXTS)
         new = [masked[row] for row in rows]
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
         starts, counts = (np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts])
         order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # the order of n-grams would spell the text
         bags = starts, columns[order].astype(np.int32), counts[order]
-        return type(self)(self.masking, self.words, tally, vocabulary, *bags), new
+        return type(self)(self.masking, self.words, duplicates, vocabulary, *bags), new
 
     def masked(self, texts: Texts) -> list[str]:
         return self.masking.apply([tidy(text) for text in texts.texts])
@@ -89,14 +89,14 @@ class Corpus(Record):
         places, distinct = pd.factorize(terms.keys)
         found = np.searchsorted(self.vocabulary, distinct)
         columns = np.where(np.r_[self.vocabulary, 0][found] == distinct, found, -1)[places]
-        return self._weigh(terms, columns, self._frequencies[columns], len(self.tally))
+        return self._weigh(terms, columns, self._frequencies[columns], len(self.duplicates))
 
     def stored(self, left_out: Bools | None = None) -> Weighted:
         """The corpus's own texts. One that is left out is weighted as if the corpus had never held it."""
         terms = Terms(self.starts, self.vocabulary[self.columns], self.counts)
         lost = 0 if left_out is None else left_out[_owners(self.starts)]
         frequencies = self._frequencies[self.columns] - lost
-        return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.tally) - lost)
+        return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.duplicates) - lost)
 
     def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: Any) -> Weighted:
         """Terms never seen stay in the length, or a text made of them would look like its few known ones."""
@@ -105,7 +105,7 @@ class Corpus(Record):
         weights /= np.sqrt(np.bincount(owners, weights**2, count))[owners]
         known, sizes = np.bincount(owners[seen], minlength=count), np.diff(terms.starts)
         starts = np.r_[0, np.cumsum(known)]
-        units = Units(
+        units = UnitVectors(
             weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, len(self.vocabulary) + 1
         )
         return Weighted(terms, columns, weights, units, (sizes - known) / np.maximum(sizes, 1))

@@ -8,8 +8,8 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import counted
-from amiss.base import Detector, Explanation, Reading
-from amiss.directions.units import Units
+from amiss.base import Detector, Explanation, Scores
+from amiss.directions.units import UnitVectors
 from amiss.text import word_blame
 from amiss.text.corpus import Corpus, Texts
 from amiss.text.masking import Masking, tidy
@@ -23,19 +23,19 @@ class TextDetector(Detector[Texts]):
 
     @property
     @abstractmethod
-    def directions(self) -> Units:
+    def directions(self) -> UnitVectors:
         """What texts are compared with."""
 
     @abstractmethod
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
         """The scores of masked texts, and the nearest of the directions."""
 
-    def read(self, texts: Texts, memory: Floats) -> Reading:
+    def score(self, texts: Texts, memory: Floats) -> Scores:
         places, distinct = pd.factorize(np.array(self.corpus.masked(texts), dtype=object))
         blocks = np.cumsum([len(text) for text in distinct]) // CHARACTERS
         found = [self.measure(list(block), texts) for block in np.split(distinct, np.flatnonzero(np.diff(blocks)) + 1)]
         scores, nearest = (np.concatenate(side)[places] for side in zip(*found, strict=True))
-        return Reading(scores, partial(self._explain, texts, distinct[places], nearest))
+        return Scores(scores, partial(self._explain, texts, distinct[places], nearest))
 
     @classmethod
     def suspects(cls, texts: Texts) -> Bools:
@@ -48,7 +48,7 @@ class TextDetector(Detector[Texts]):
     def facts(self) -> list[str]:
         masking = self.corpus.masking
         facts = [
-            counted(len(self.corpus.tally), "distinct text"),
+            counted(len(self.corpus.duplicates), "distinct text"),
             "word TF-IDF" if self.corpus.words else "character TF-IDF",
         ]
         if masking.is_log:

@@ -8,13 +8,13 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints
 from amiss.calibration import Conformal
 from amiss.directions.search import Index
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import NEIGHBORS
 from amiss.storage.records import Shape
-from amiss.text.corpus import MOST_TEXTS, Corpus, Texts
+from amiss.text.corpus import MAX_TEXTS, Corpus, Texts
 from amiss.text.detector import TextDetector
 
-LEAST_SPREAD = 0.01
+MIN_SPREAD = 0.01
 NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a known one less
 
 
@@ -22,40 +22,44 @@ class TextNeighbors(TextDetector):
     """With an embedding model, the score is the larger z-score of the characters' and the meaning's."""
 
     method: ClassVar[str] = "neighbors"
-    meanings: Units | None
+    meanings: UnitVectors | None
     norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and spread, for characters and meanings
     calibration: Conformal
 
     @classmethod
     def fit(cls, texts: Texts, log: bool | None = None) -> Self:
         corpus, stored = Corpus.fit(texts, words=False, log=log)
-        return cls._calibrated(corpus, None if texts.embed is None else Units.scaled(texts.embed(stored))[0])
+        return cls._calibrated(corpus, None if texts.embed is None else UnitVectors.scaled(texts.embed(stored))[0])
 
     def is_consistent(self) -> bool:
-        return self.meanings is None or (len(self.meanings) == len(self.corpus.tally) and self.norms.shape == (2, 2))
+        return self.meanings is None or (
+            len(self.meanings) == len(self.corpus.duplicates) and self.norms.shape == (2, 2)
+        )
 
-    def updated(self, texts: Texts) -> Self:
+    def update(self, texts: Texts) -> Self:
         (corpus, new), meanings = self.corpus.added(texts), self.meanings
         if meanings is not None and texts.embed is not None and new:
-            meanings = meanings.joined(Units.scaled(texts.embed(new))[0])
+            meanings = meanings.joined(UnitVectors.scaled(texts.embed(new))[0])
         return self._calibrated(corpus, meanings)
 
     @property
-    def directions(self) -> Units:
+    def directions(self) -> UnitVectors:
         return self._index.stored
 
     @property
-    def far(self) -> float:
+    def outlier_cutoff(self) -> float:
         median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
         least = NOVEL if self.meanings is None else (NOVEL - self.norms[0, 0]) / self.norms[1, 0]
         return max(float(least), median + 6 * (high - median))
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
-        weighted, tally = self.corpus.weigh(masked), self.corpus.tally
+        weighted, duplicates = self.corpus.weigh(masked), self.corpus.duplicates
         nearest, gaps = self._index.nearest(weighted.units, NEIGHBORS)
-        scores = tally.mean_gap(nearest, gaps) + weighted.unseen
+        scores = duplicates.mean_gap(nearest, gaps) + weighted.unseen
         if self.meanings is not None and texts.embed is not None:
-            topics = tally.mean_gap(*Index(self.meanings).nearest(Units.scaled(texts.embed(masked))[0], NEIGHBORS))
+            topics = duplicates.mean_gap(
+                *Index(self.meanings).nearest(UnitVectors.scaled(texts.embed(masked))[0], NEIGHBORS)
+            )
             scores = _larger(np.c_[scores, topics], self.norms)
         return scores, nearest[:, 0]
 
@@ -64,17 +68,17 @@ class TextNeighbors(TextDetector):
         return Index(self.corpus.stored().units)
 
     @classmethod
-    def _calibrated(cls, corpus: Corpus, meanings: Units | None) -> Self:
-        tally = corpus.tally
-        held, alone = tally.held_out(MOST_TEXTS), corpus.stored(left_out=tally.counts == 1)
+    def _calibrated(cls, corpus: Corpus, meanings: UnitVectors | None) -> Self:
+        duplicates = corpus.duplicates
+        held, alone = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
         nearest, gaps = Index(corpus.stored().units).nearest(alone.units[held], NEIGHBORS + 1)
-        scores, counts = (tally.mean_gap(nearest, gaps, own=held) + alone.unseen[held], tally.counts[held])
+        scores, counts = (duplicates.mean_gap(nearest, gaps, own=held) + alone.unseen[held], duplicates.counts[held])
         if meanings is None:
             return cls(corpus, None, np.empty((2, 0)), Conformal.of(scores, counts))
-        both = np.c_[scores, tally.mean_gap(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)]
+        both = np.c_[scores, duplicates.mean_gap(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)]
         mean = np.average(both, axis=0, weights=counts)
         spread = np.sqrt(np.average((both - mean) ** 2, axis=0, weights=counts))
-        norms = np.array([mean, np.maximum(spread, LEAST_SPREAD)])
+        norms = np.array([mean, np.maximum(spread, MIN_SPREAD)])
         return cls(corpus, meanings, norms, Conformal.of(_larger(both, norms), counts, slack=1e-4))
 
 

@@ -9,19 +9,21 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss.base import Explanation, Parts
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.text.corpus import Weighted
 from amiss.text.masking import words_of
 from amiss.text.terms import spans_of
 
 EMPTY = "(empty)"
-MOST_NAMED = 3
+MAX_NAMED = 3
 LONGEST_WORD = 40
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 PHRASE = 4  # characters: what stands for a word in a script without spaces
 
 
-def explain(texts: Sequence[str], masked: Sequence[str], weighted: Weighted, usual: Units, words: bool) -> Explanation:
+def explain(
+    texts: Sequence[str], masked: Sequence[str], weighted: Weighted, usual: UnitVectors, words: bool
+) -> Explanation:
     """Blame each term by how far its weight passes the one in `usual`, the direction it was compared with."""
     terms, sizes = weighted.terms, np.diff(weighted.terms.starts)
     owners, unseen = np.repeat(np.arange(len(texts)), sizes), weighted.columns < 0
@@ -40,7 +42,7 @@ def explain(texts: Sequence[str], masked: Sequence[str], weighted: Weighted, usu
         for word, amount in _words(text, form, np.cumsum(edges).clip(min=0)):
             found[word] += amount + 1e-12  # type: ignore[assignment]
         ranked = found.most_common() or [(EMPTY, 1)]
-        named = [word for word, amount in ranked[:MOST_NAMED] if amount > ranked[0][1] / 3]
+        named = [word for word, amount in ranked[:MAX_NAMED] if amount > ranked[0][1] / 3]
         causes.append(ranked[0][0])
         reasons.append(f"unusual: {', '.join(named)}" if found else "an empty text")
         item += [row] * len(ranked)

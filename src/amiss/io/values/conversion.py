@@ -10,7 +10,7 @@ from amiss._utils.arrays import Floats, Ints
 from amiss.io.table import repeated
 from amiss.io.values import units
 
-LEAST_KELVINS = 50  # a column of `K` alone is kelvins from this median up, which liquid nitrogen is above
+MIN_KELVINS = 50  # a column of `K` alone is kelvins from this median up, which liquid nitrogen is above
 
 
 class Notation(NamedTuple):
@@ -86,7 +86,7 @@ class Measurements(NamedTuple):
         """`293 K` may be kelvins or thousands. Only thousands near 1,000 are likely to fall to a plain `980`."""
         present = np.isfinite(self.values)
         written = {self.notations[code].written for code in np.unique(self.codes[present])}
-        return written == {units.KELVIN} and not 1 <= np.median(self.values[present]) < LEAST_KELVINS
+        return written == {units.KELVIN} and not 1 <= np.median(self.values[present]) < MIN_KELVINS
 
     def _factor(self, notation: Notation, unit: str) -> float:
         written, label = notation

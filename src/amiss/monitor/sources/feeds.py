@@ -30,7 +30,7 @@ from amiss.monitor.sources.sql import Postgres, Sqlite
 
 KEPT_SECONDS, KEPT_CELLS = 86400.0, 4_000_000
 HOPELESS = 20  # broken lines before any good one
-MOST_LINES = 20_000  # at a time
+MAX_LINES = 20_000  # at a time
 
 
 def source_of(config: Config) -> History:
@@ -130,7 +130,7 @@ class StandardInput(Feed):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._lines: queue.Queue[tuple[int, float, bytes] | None] = queue.Queue(MOST_LINES)
+        self._lines: queue.Queue[tuple[int, float, bytes] | None] = queue.Queue(MAX_LINES)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._time, self._heard_at = config.time, time.monotonic()
         self._wanted = f"JSON record with {listing(config.by or ['metrics'])}"
@@ -145,7 +145,7 @@ class StandardInput(Feed):
             self._reader.start()
         records: list[tuple[int, float, dict[str, Any]]] = []
         with suppress(queue.Empty):
-            while len(records) < MOST_LINES and not self.is_finished:
+            while len(records) < MAX_LINES and not self.is_finished:
                 line = self._lines.get(timeout=0.002 if records else wait)
                 self.is_finished = line is None
                 records += filter(None, [self._record(*line)] if line else [])

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.directions.units import Units
+from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import VectorDetector
 from amiss.reporting.episodes import Episode
 from amiss.reporting.html.figures import BLUE, GREY, PALE, RED, Chart, Detail, Section, Trace, axes, dots, numbers
 from amiss.reporting.html.findings import Findings, Group
 from amiss.text.masking import LONGEST
-from amiss.text.word_blame import MOST_NAMED
+from amiss.text.word_blame import MAX_NAMED
 
 POINTS = 1200
 
 
 def text_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
-    parts = findings.parts(group.detector, np.array([episode.peak]))[:MOST_NAMED]
+    parts = findings.parts(group.detector, np.array([episode.peak]))[:MAX_NAMED]
     words = sorted(parts["part"][parts["share"] > parts["share"].max() / 3], key=len, reverse=True)
     whole = "|".join(rf"(?<![A-Za-z0-9]){re.escape(word)}" if word.isascii() else re.escape(word) for word in words)
     return Detail(marked=re.split(f"({whole})", episode.subject[:LONGEST]))
@@ -39,7 +39,7 @@ def vector_sections(findings: Findings) -> list[Section]:
     return [Section("Where the vectors point", note, [_projection(group, units, quiet, alarms, labels)])]
 
 
-def _projection(group: Group, units: Units, quiet: Ints, alarms: Ints, labels: list[str]) -> Chart:
+def _projection(group: Group, units: UnitVectors, quiet: Ints, alarms: Ints, labels: list[str]) -> Chart:
     """Principal components, from the cosines, so that sparse rows stay sparse."""
     matrix = units[np.r_[quiet, alarms]].matrix
     cosines = (matrix @ matrix.T).toarray() if units.is_sparse else matrix @ matrix.T
@@ -55,7 +55,7 @@ def _projection(group: Group, units: Units, quiet: Ints, alarms: Ints, labels: l
 def _sphere(findings: Findings, group: Group, quiet: Floats, alarms: Floats, labels: list[str]) -> Chart:
     """The normal region is found by asking the model about points all around the mean direction."""
     stored = group.detector.stored.values
-    mean = Units.scaled(stored.sum(axis=0, keepdims=True) + 1e-12)[0].values
+    mean = UnitVectors.scaled(stored.sum(axis=0, keepdims=True) + 1e-12)[0].values
     reach = min(
         2.0,
         3
@@ -68,7 +68,9 @@ def _sphere(findings: Findings, group: Group, quiet: Floats, alarms: Floats, lab
     heights, turns = 1 - reach * steps / len(steps), np.pi * (1 + 5**0.5) * steps  # a Fibonacci spiral
     rings = np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]
     grid = heights[:, None] * mean + rings @ np.linalg.svd(mean)[2][1:]
-    inside = group.detector.calibration.p_values(group.detector.measure(Units.of(grid))[0]) > findings.checked.rate
+    inside = (
+        group.detector.calibration.p_values(group.detector.measure(UnitVectors.of(grid))[0]) > findings.checked.rate
+    )
     traces = [
         _on_globe(grid[inside], "normal region", PALE, size=8, hoverinfo="skip"),
         _on_globe(quiet, "fine", BLUE, size=3, hoverinfo="skip"),

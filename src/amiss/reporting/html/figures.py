@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.schema.batch import Data
+from amiss.schema.batch import Batch
 
 Trace = dict[str, Any]
 
@@ -71,7 +71,7 @@ def thinned(values: Floats, most: int) -> Ints:
     )
 
 
-def when(data: Data, rows: Ints) -> list[Any]:
+def when(data: Batch, rows: Ints) -> list[Any]:
     """The rows' places on a time axis: by the local clock, or the user's own numbers."""
     if data.times is None:
         return list(rows.tolist())
@@ -82,7 +82,7 @@ def when(data: Data, rows: Ints) -> list[Any]:
     )
 
 
-def time_axis(data: Data) -> dict[str, Any]:
+def time_axis(data: Batch) -> dict[str, Any]:
     return (
         {"title": {"text": "row"}}
         if data.times is None

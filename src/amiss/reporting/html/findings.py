@@ -50,6 +50,6 @@ class Findings:
 
     def parts(self, detector: Detector[Any], rows: Ints, which: Ints | None = None) -> pd.DataFrame:
         """The blame against the baseline for some of a run of rows, each item's largest share first."""
-        reading = detector.read(self.checked.data.items[rows], detector.start())
+        reading = detector.score(self.checked.data.items[rows], detector.start())
         parts = reading.explain(np.arange(len(rows)) if which is None else which, None).parts
         return pd.DataFrame(parts._asdict()).sort_values(["item", "share"], ascending=[True, False])

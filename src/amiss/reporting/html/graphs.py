@@ -12,8 +12,8 @@ from amiss.reporting.episodes import Episode
 from amiss.reporting.html.figures import BLUE, RED, Chart, Detail, dots, line, literal, numbers
 from amiss.reporting.html.findings import Findings, Group
 
-MOST_NODES = 120
-MOST_LABELLED = 40
+MAX_NODES = 120
+MAX_LABELLED = 40
 
 
 def graph_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
@@ -30,7 +30,7 @@ def graph_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
     joins = coo_array((np.ones(len(edges)), edges.T), shape=(len(names),) * 2).tocsr()
     kept = np.argsort(
         csgraph.dijkstra(joins, directed=False, indices=names.index(parts["part"].iloc[0])), kind="stable"
-    )[:MOST_NODES]
+    )[:MAX_NODES]
     joins = joins[kept][:, kept]
     places = _laid_out(csgraph.shortest_path(joins, directed=False))
     strokes = np.pad(places[np.array(joins.nonzero()).T], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(
@@ -52,7 +52,7 @@ def graph_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
             (f"{names[k]} {labels[k]}" for k in nodes),
         )
         texts = {"mode": "markers+text", "text": [literal(names[k][:24]) for k in nodes], "textposition": "top center"}
-        traces.append(trace | texts if len(kept) <= MOST_LABELLED or len(nodes) <= 10 else trace)
+        traces.append(trace | texts if len(kept) <= MAX_LABELLED or len(nodes) <= 10 else trace)
     note = f"The {len(kept)} nodes nearest the blame, of {len(names):,}." * (len(kept) < len(names))
     return Detail([Chart("", traces, {"xaxis": {"visible": False}, "yaxis": {"visible": False}}, 320, note)])
 

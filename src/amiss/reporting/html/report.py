@@ -28,7 +28,7 @@ from amiss.schema.batch import data_of
 from amiss.signals.changepoints.search import Changes
 from amiss.storage import atomic
 
-MOST_LISTED, MOST_DETAILED = 200, 30
+MAX_LISTED, MAX_DETAILED = 200, 30
 
 # For each kind: what shows one episode, and what shows the whole input.
 PICTURES: dict[str, tuple[Callable[[Findings, Group, Episode], Detail], Callable[[Findings], list[Section]]]] = {
@@ -100,8 +100,8 @@ def of_check(checked: Checked, first: list[Section] | None = None) -> Report:
     findings = Findings(checked, summary := Summary(schema, checked.rate).add(checked))
     (detail, overview), episodes = PICTURES[schema.kind], summary.episodes
     entries = [
-        _entry(summary, each, detail(findings, findings.groups[each.group], each) if at < MOST_DETAILED else Detail())
-        for at, each in enumerate(episodes[:MOST_LISTED])
+        _entry(summary, each, detail(findings, findings.groups[each.group], each) if at < MAX_DETAILED else Detail())
+        for at, each in enumerate(episodes[:MAX_LISTED])
     ]
     return _page(
         is_amiss=bool(summary.grounds()),
@@ -124,7 +124,7 @@ def of_evaluation(found: Evaluated) -> Report:
 
 
 def of_changes(found: Changes) -> Report:
-    ranked = found.result.nlargest(MOST_LISTED, "strength").to_dict("records")
+    ranked = found.result.nlargest(MAX_LISTED, "strength").to_dict("records")
     entries = [
         Entry(
             each["change"],

@@ -29,8 +29,8 @@ from amiss.reporting.html.figures import (
 from amiss.reporting.html.findings import Findings, Group
 
 POINTS = 500
-MOST_COLUMNS = 3
-MOST_MAPS = 2
+MAX_COLUMNS = 3
+MAX_MAPS = 2
 
 
 def metrics_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
@@ -39,7 +39,7 @@ def metrics_detail(findings: Findings, group: Group, episode: Episode) -> Detail
     rows, data = _around(group, episode, 30), findings.checked.data
     names = [column.name for column in data.items.columns]
     causes = [
-        cause for cause, count in episode.causes.most_common(MOST_COLUMNS) if count >= episode.causes[episode.cause] / 5
+        cause for cause, count in episode.causes.most_common(MAX_COLUMNS) if count >= episode.causes[episode.cause] / 5
     ]
     shown = np.unique(
         np.concatenate([thinned(data.items.values[rows, names.index(cause)], POINTS) for cause in causes])
@@ -60,7 +60,7 @@ def metrics_detail(findings: Findings, group: Group, episode: Episode) -> Detail
 
 
 def signal_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
-    rows = _around(group, episode, 4 * group.detector.pace.span)
+    rows = _around(group, episode, 4 * group.detector.stream_params.window)
     return Detail([timelines.timeline(findings, group._replace(title=""), rows, 2 * POINTS, [episode.cause])])
 
 
@@ -79,7 +79,7 @@ def item_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
 
 
 def metrics_sections(findings: Findings) -> list[Section]:
-    maps = [chart for group in list(findings.groups.values())[:MOST_MAPS] if (chart := _map(findings, group))]
+    maps = [chart for group in list(findings.groups.values())[:MAX_MAPS] if (chart := _map(findings, group))]
     note = (
         "Each circle is a micro-cluster of normal rows, seen along the two metrics most blamed. Far alarms squeeze "
         "them into a corner. An alarm among the circles is odd in another metric, or for its time of day."

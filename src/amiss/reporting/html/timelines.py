@@ -24,14 +24,14 @@ from amiss.reporting.html.figures import (
     when,
 )
 from amiss.reporting.html.findings import Findings, Group
-from amiss.schema.batch import Data
+from amiss.schema.batch import Batch
 from amiss.schema.schema import title_of
 from amiss.signals.changepoints.search import Changes
 
 STRANGEST = 12  # powers of ten
-OPEN, MOST = 6, 1500  # groups
+OPEN, MAX_GROUPS = 6, 1500  # groups
 POINTS, FOLDED_POINTS = 1500, 50_000  # in an open chart, and in all the folded ones
-MOST_CHANNELS = 4
+MAX_CHANNELS = 4
 
 
 def section(findings: Findings) -> Section:
@@ -39,9 +39,10 @@ def section(findings: Findings) -> Section:
     few = max(30, min(POINTS, FOLDED_POINTS // len(groups)))
     note = f"How rare each {findings.summary.schema.noun} would be in normal data. "
     note += "Those above the dashed line alarm, and incidents are shaded."
-    note += f" The worst {MOST:,} of {len(groups):,} groups are drawn." * (len(groups) > MOST)
+    note += f" The worst {MAX_GROUPS:,} of {len(groups):,} groups are drawn." * (len(groups) > MAX_GROUPS)
     charts = [
-        timeline(findings, group, group.rows, POINTS if at < OPEN else few) for at, group in enumerate(groups[:MOST])
+        timeline(findings, group, group.rows, POINTS if at < OPEN else few)
+        for at, group in enumerate(groups[:MAX_GROUPS])
     ]
     return Section("Timeline", note, charts[:OPEN], charts[OPEN:])
 
@@ -84,7 +85,7 @@ def timeline(findings: Findings, group: Group, rows: Ints, points: int, channels
     names = [column.name for column in schema.columns]
     blamed = channels or list(dict.fromkeys([*(each.cause for each in group.episodes), *names]))
     return _under_series(
-        chart, data, rows, {name: data.items.values[rows, names.index(name)] for name in blamed[:MOST_CHANNELS]}, points
+        chart, data, rows, {name: data.items.values[rows, names.index(name)] for name in blamed[:MAX_CHANNELS]}, points
     )
 
 
@@ -92,7 +93,7 @@ def of_changes(found: Changes) -> Section:
     data, result, charts = found.data, found.result, []
     names, groups = [column.name for column in found.schema.columns], list(data.groups.values())
     groups.sort(key=lambda group: -result["row"].isin(group.rows).sum())
-    for at, (name, rows) in enumerate(groups[:MOST]):
+    for at, (name, rows) in enumerate(groups[:MAX_GROUPS]):
         own = result[result["row"].isin(rows)].nlargest(300, "strength")
         places = when(data, own["row"].to_numpy())
         marks = dots(
@@ -108,7 +109,7 @@ def of_changes(found: Changes) -> Section:
         layout = {"xaxis": time_axis(data), "yaxis": {"rangemode": "tozero"}, "shapes": list(map(upright, places))}
         channels = {
             each: data.items.values[rows, names.index(each)]
-            for each in list(dict.fromkeys([*own["channel"], *names]))[:MOST_CHANNELS]
+            for each in list(dict.fromkeys([*own["channel"], *names]))[:MAX_CHANNELS]
         }
         points = 2 * POINTS if at < OPEN else max(30, FOLDED_POINTS // len(groups))
         charts.append(_under_series(Chart(title_of(name), [marks, bar], layout), data, rows, channels, points))
@@ -117,7 +118,7 @@ def of_changes(found: Changes) -> Section:
     )
 
 
-def _under_series(chart: Chart, data: Data, rows: Ints, channels: dict[str, Floats], points: int) -> Chart:
+def _under_series(chart: Chart, data: Batch, rows: Ints, channels: dict[str, Floats], points: int) -> Chart:
     """Stack the channels above a chart, on its time axis."""
     traces: list[Trace] = []
     share, layout = 1 / (len(channels) + 1), dict(chart.layout)

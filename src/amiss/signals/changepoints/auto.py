@@ -7,7 +7,7 @@ import numpy as np
 from amiss._utils.arrays import Floats
 from amiss.signals.changepoints.blocks import block_edges
 from amiss.signals.changepoints.change import Change
-from amiss.signals.changepoints.level_changes import LEAST_PIECE, level_changes
+from amiss.signals.changepoints.level_changes import MIN_PIECE, level_changes
 from amiss.signals.changepoints.shape_changes import roughness_of, shape_changes
 
 QUERIES = 2400
@@ -22,7 +22,7 @@ def find(values: Floats, lenient: bool = False) -> list[Change]:
 
     `lenient` also keeps the changes of level and trend that wandering alone could explain.
     """
-    if len(values) < 2 * LEAST_PIECE:
+    if len(values) < 2 * MIN_PIECE:
         return []
     roughness = roughness_of(values)
     if len(values) <= LONG:

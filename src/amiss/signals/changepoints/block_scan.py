@@ -8,7 +8,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 
-LEAST_SIDE = 4
+MIN_SIDE = 4
 
 
 def centred(likeness: Floats) -> Floats:
@@ -25,7 +25,7 @@ def centred(likeness: Floats) -> Floats:
 def split_scores(likeness: Floats) -> Floats:
     """For a centred matrix, the z-score of a split before each block; 0 where a side would be too short."""
     m = len(likeness)
-    k = np.arange(LEAST_SIDE, m - LEAST_SIDE + 1)
+    k = np.arange(MIN_SIDE, m - MIN_SIDE + 1)
     within = 2 * np.tril(likeness).sum(axis=1).cumsum()[k - 1]
     variance = 2 * k * (k - 1) * (m - k) * (m - k - 1) / (m * (m - 1) * (m - 2) * (m - 3))
     scores = np.zeros(m)

@@ -10,8 +10,8 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 
 WIDTHS = (8, 16, 32, 64, 128)
-MOST_BLOCKS = 160
-LEAST_BLOCK = 12
+MAX_BLOCKS = 160
+MIN_BLOCK = 12
 LINKS = 3
 NO_BLOCK = 255
 TIE = 0.001  # correlations this close are ordered at random, or ramps and clean waves would favour near blocks
@@ -37,7 +37,7 @@ class Matches(NamedTuple):
 
 def block_edges(length: int) -> Ints:
     """The first sample of each block, then `length`."""
-    count = max(1, min(MOST_BLOCKS, length // LEAST_BLOCK))
+    count = max(1, min(MAX_BLOCKS, length // MIN_BLOCK))
     return np.arange(count + 1) * length // count
 
 

@@ -10,12 +10,12 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss.signals.changepoints.change import Change
 
-LEAST_PIECE = 3
+MIN_PIECE = 3
 GRID = 700
 SLOPE_COST = 0.3  # of a piece's cost
-MOST_LAGS = 24
+MAX_LAGS = 24
 CURVE_DEGREE = 5
-LEAST_CURVE = 100  # samples
+MIN_CURVE = 100  # samples
 
 
 def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool) -> list[Change]:
@@ -28,7 +28,7 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
     changes = []
     for start, stop in pairwise([0, *cuts, length]):
         segment = scaled[start:stop] - scaled[start:stop].mean(axis=0)
-        if len(segment) < 2 * LEAST_PIECE:
+        if len(segment) < 2 * MIN_PIECE:
             continue
         joints = partition(segment, cost)
         found = _confirmed(segment, joints, bar) or _confirmed(segment, _best_step(segment), bar)
@@ -86,7 +86,7 @@ def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, total
         totals[end] = np.inf
         for start in range(end):
             size = float(points[end] - points[start])
-            if size < LEAST_PIECE:
+            if size < MIN_PIECE:
                 break
             middle, spread = (points[start] + points[end] - 1) / 2, size * (size * size - 1) / 12
             total = totals[start] + cost
@@ -111,7 +111,7 @@ def _best_step(values: Floats) -> list[int]:
     The outer tenths are left out: there a few odd samples would pass for a step. And a step must last:
     its running sum keeps half its peak for half the way to each end, where a square wave's returns to zero.
     """
-    edge = max(LEAST_PIECE, len(values) // 10)
+    edge = max(MIN_PIECE, len(values) // 10)
     gains = _step_gains(values).sum(axis=1)
     row = edge + int(gains[edge - 1 : len(values) - edge].argmax())
     sums = (values - values.mean(axis=0)).cumsum(axis=0)
@@ -124,7 +124,7 @@ def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
 
     @cache
     def test(start: int, row: int, stop: int) -> Change:
-        orders = {1, max(1, min(MOST_LAGS, (stop - start) // 40, (row - start) // 3))}
+        orders = {1, max(1, min(MAX_LAGS, (stop - start) // 40, (row - start) // 3))}
         ratios = [max(break_ratio(x, row - start, lags) for lags in orders) for x in values[start:stop].T]
         return Change(row, "level", int(np.argmax(ratios)), float(max(ratios) / bar))
 
@@ -149,7 +149,7 @@ def _is_curve(channel: Floats, row: int, bar: float) -> bool:
     """
     for zoom in (1, 2, 4, 8):
         left, right = row // zoom, (len(channel) - row) // zoom
-        if left + right < LEAST_CURVE:
+        if left + right < MIN_CURVE:
             break
         near = channel[row - left : row + right]
         _, broken = _errors(near, left, lags=1, degree=1)
@@ -164,7 +164,7 @@ def _is_one_curve(channel: Floats, joints: list[int], row: int, bar: float) -> b
 
     In a short series, such as one day, the pieces are too short for `_is_curve`.
     """
-    if len(channel) < LEAST_CURVE or len(joints) > CURVE_DEGREE:
+    if len(channel) < MIN_CURVE or len(joints) > CURVE_DEGREE:
         return False
     time = np.linspace(-1, 1, len(channel))
     curved = np.sum((channel - np.polynomial.Legendre.fit(time, channel, CURVE_DEGREE)(time)) ** 2)

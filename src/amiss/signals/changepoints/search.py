@@ -10,8 +10,8 @@ from amiss._utils.formatting import counted, listing
 from amiss.engine.result import TEXT
 from amiss.fitting import fit
 from amiss.io.options import FormOptions, Source
-from amiss.schema.batch import Data, data_of
-from amiss.schema.infer import Choices, Names
+from amiss.schema.batch import Batch, data_of
+from amiss.schema.infer import ColumnChoices, Names
 from amiss.schema.schema import Schema
 from amiss.signals.changepoints import segmenting
 
@@ -23,7 +23,7 @@ class Changes:
     """The changes, with what a summary or a report needs beside them."""
 
     result: pd.DataFrame
-    data: Data
+    data: Batch
     schema: Schema
     method: str
 
@@ -59,11 +59,15 @@ def changes(
         by, time, timezone, columns, ignore: As for `fit`.
     """
     return found(
-        Source.of(values, form), method, lenient, window, Choices("signal", by, time, timezone, None, columns, ignore)
+        Source.of(values, form),
+        method,
+        lenient,
+        window,
+        ColumnChoices("signal", by, time, timezone, None, columns, ignore),
     ).result
 
 
-def found(source: Any, method: str, lenient: bool, window: int | None, choices: Choices) -> Changes:
+def found(source: Any, method: str, lenient: bool, window: int | None, choices: ColumnChoices) -> Changes:
     table, untrained = fit.prepare(source, choices, None, {})
     schema = untrained.schema
     data, records = data_of(table, schema), []

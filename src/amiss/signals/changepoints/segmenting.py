@@ -13,7 +13,7 @@ from amiss.signals.period import period_of
 
 METHODS = ("auto", "sst", "cusum")
 BRIDGE = 8  # samples: a longer line would look like a change of its own
-LEAST_SAMPLES = 10
+MIN_FIT_SAMPLES = 10
 
 
 class Described(NamedTuple):
@@ -28,8 +28,8 @@ def find(values: Floats, seconds: Floats, method: str, window: int | None, lenie
         raise AmissError(f"there is no method {method!r} for changes; {suggestion(str(method), METHODS)}")
     if method == "auto" and window is not None:
         raise AmissError("the method auto tries several windows itself; drop the window, or choose sst or cusum")
-    if (count := int(np.isfinite(values).any(axis=1).sum())) < LEAST_SAMPLES:
-        raise AmissError(f"finding changes takes at least {LEAST_SAMPLES} samples, and there are {count}")
+    if (count := int(np.isfinite(values).any(axis=1).sum())) < MIN_FIT_SAMPLES:
+        raise AmissError(f"finding changes takes at least {MIN_FIT_SAMPLES} samples, and there are {count}")
     filled, rows = _mended(values, seconds)
     sizes = np.abs(filled).max(axis=0).clip(min=1e-300)
     live = np.flatnonzero(np.ptp(filled / sizes, axis=0) > 1e-14)

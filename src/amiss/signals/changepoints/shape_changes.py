@@ -10,8 +10,8 @@ from amiss.signals.changepoints.block_scan import best_split, centred
 from amiss.signals.changepoints.blocks import NO_BLOCK, WIDTHS, Matches, block_edges, match
 from amiss.signals.changepoints.change import Change
 
-LEAST_LENGTH = 200
-LEAST_BLOCKS = 10
+MIN_LENGTH = 200
+MIN_BLOCKS = 10
 SHAPE_BAR = 6.5
 SPREAD_BAR = 14.0
 ROUGHNESS_LAG = 4
@@ -33,7 +33,7 @@ def roughness_of(values: Floats) -> Floats:
 
 def shape_changes(values: Floats, roughness: Floats, searches: int, queries: int) -> list[Change]:
     """The changes in (samples, channels), in order. The bars rise with the number of such `searches` made."""
-    if len(values) < LEAST_LENGTH:
+    if len(values) < MIN_LENGTH:
         return []
     scan = _Scan(values, roughness, searches, queries)
     blocks = len(scan.edges) - 1
@@ -67,7 +67,7 @@ class _Scan:
         return [*self.divide(first, split.block), split, *self.divide(split.block, stop)]
 
     def test(self, first: int, stop: int) -> Split | None:
-        if stop - first < LEAST_BLOCKS:
+        if stop - first < MIN_BLOCKS:
             return None
         channels = range(len(self.matches))
         shape = _strongest(self._test_shape(channel, first, stop) for channel in channels)

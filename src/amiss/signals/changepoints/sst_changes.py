@@ -11,8 +11,8 @@ from amiss.signals.spectrum import advance, start
 
 RANK = 5
 CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
-LEAST_WINDOWS = 10
-LEAST_RISE = 0.15
+MIN_WINDOWS = 10
+MIN_RISE = 0.15
 SPREADS = 5.0  # how far over the usual score a peak must be
 LENIENT = 0.6  # of the bar
 NEAR, FAR = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
@@ -21,9 +21,9 @@ NEAR, FAR = 2, 22  # in windows: a change lifts the score within NEAR, and the u
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
     """The changes of shape in finite, standardised `values` (samples, channels), sorted by row."""
     window = window_for(values) if window is None else check_count("window", window, least=RANK + 1)
-    if len(values) < LEAST_WINDOWS * window:
+    if len(values) < MIN_WINDOWS * window:
         raise AmissError(
-            f"sst with a window of {window} needs {LEAST_WINDOWS * window} samples, and has {len(values)}: "
+            f"sst with a window of {window} needs {MIN_WINDOWS * window} samples, and has {len(values)}: "
             "give a longer series or a shorter window, or use the method auto"
         )
     found = [
@@ -47,7 +47,7 @@ def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]
     first_row, reach = (span + window) // 2, NEAR * window
     summits = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
     peaks = []
-    for peak in map(int, summits[smooth[summits] > share * LEAST_RISE]):
+    for peak in map(int, summits[smooth[summits] > share * MIN_RISE]):
         if smooth[peak] < smooth[max(0, peak - reach) : peak + reach].max():
             continue
         before = scores[max(0, peak - FAR * window) : max(0, peak + window // 2 - reach)]
@@ -83,4 +83,4 @@ def _strength(height: float, usual: Floats) -> float:
     """A peak's rise over the usual score, as a multiple of the rise that it needs."""
     middle = np.median(usual)
     spread = 1.4826 * np.median(np.abs(usual - middle))
-    return float((height - middle) / max(SPREADS * spread, LEAST_RISE))
+    return float((height - middle) / max(SPREADS * spread, MIN_RISE))

@@ -12,7 +12,7 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss.errors import AmissError
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
-from amiss.items.duplicates import Tally
+from amiss.items.duplicates import DuplicateCounts
 from amiss.items.graphs import GraphBatch, Shapes
 from amiss.storage.records import Record, Shape, are_indices
 
@@ -22,17 +22,17 @@ WORDS = 4  # of 64 bits: so many of the commonest tokens are compared by popcoun
 BLOCK = 20_000  # graphs at a time
 
 
-class Library(Record):
+class GraphIndex(Record):
     """A posting is a token's top 40 bits, then the number of a graph that has it. One sort makes the index."""
 
     postings: Annotated[Hashes, Shape("postings")]
     sizes: Annotated[Ints, Shape("graphs")]  # each graph's count of tokens
     ids: list[str]
-    tally: Tally
+    duplicates: DuplicateCounts
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.empty(0, np.uint64), np.empty(0, np.int64), [], Tally.empty())
+        return cls(np.empty(0, np.uint64), np.empty(0, np.int64), [], DuplicateCounts.empty())
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -40,7 +40,7 @@ class Library(Record):
     def is_consistent(self) -> bool:
         blocks = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
         return (
-            len(self.ids) == len(self.tally) == len(self) > 0
+            len(self.ids) == len(self.duplicates) == len(self) > 0
             and len(self.postings) == self.sizes.sum()
             and all(are_indices(block & OWNER, len(self)) for block in blocks)
         )
@@ -48,8 +48,8 @@ class Library(Record):
     def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
         """The library with more graphs, and the positions of those that are new to it."""
         prints = prints_of(batch.shapes)
-        tally, new = self.tally.added(prints, prints)
-        if len(tally) > OWNER:
+        duplicates, new = self.duplicates.added(prints, prints)
+        if len(duplicates) > OWNER:
             raise AmissError(f"a model holds at most {int(OWNER):,} distinct graphs; fit on a sample")
         sizes = batch.shapes.sizes[new] * (ROUNDS + 1)
         postings, filled = np.empty(len(self.postings) + sizes.sum(), np.uint64), len(self.postings)
@@ -59,7 +59,7 @@ class Library(Record):
             postings[filled : filled + len(tokens)] = tokens & ~OWNER | owners
             filled += len(tokens)
         postings.sort()
-        return type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], tally), new
+        return type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], duplicates), new
 
     def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
         """Some of its own graphs, in rising order, as `similarities` takes them."""
