@@ -8,9 +8,9 @@ import pandas as pd
 from common import best_times, one_thread, print_table
 
 import amiss
+from amiss.engine.ordering import in_time_order
 from amiss.io import reading
-from amiss.io.options import Hints
-from amiss.schema.batch import data_of
+from amiss.io.options import ReadOptions
 
 ROWS = 1_000_000
 
@@ -25,8 +25,10 @@ if __name__ == "__main__":
         frame.to_csv(path := Path(folder) / "clean.csv", index=False)
         works = {
             "`pandas.read_csv`": lambda: pd.read_csv(path),
-            "amiss, to a table": lambda: reading.read(path, Hints()),
-            "amiss, with times parsed and groups sorted": lambda: data_of(path, schema),
+            "amiss, to a table": lambda: reading.read(path, ReadOptions()),
+            "amiss, with times parsed and groups sorted": lambda: in_time_order(
+                schema.apply(reading.read(path, ReadOptions()))
+            ),
         }
         times = best_times(list(works.values()), repeats=3)
     rows = [(name, f"{seconds:.2f}", f"{seconds / times[0]:.2f}") for name, seconds in zip(works, times, strict=True)]

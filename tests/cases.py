@@ -7,6 +7,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from amiss.engine.ordering import in_time_order
+from amiss.io.source import Source
+
 
 class Case(NamedTuple):
     kind: str
@@ -90,3 +93,18 @@ def joined(first, second):
     if isinstance(first, pd.DataFrame):
         return pd.concat([first, second], ignore_index=True)
     return np.concatenate([first, second]) if isinstance(first, np.ndarray) else first + second
+
+
+def batch_of(data, schema):
+    """Later input as the engine gets it."""
+    batch = schema.apply(*schema.expecting(Source.of(data)).chunks())
+    return in_time_order(batch) if schema.ordered else batch
+
+
+def shrink(monkeypatch, chunk_bytes=None, fits=True):
+    """Count every file as large."""
+    monkeypatch.setattr("amiss.io.source.LARGE", 0)
+    if chunk_bytes:
+        monkeypatch.setattr("amiss.io.chunking.CHUNK_BYTES", chunk_bytes)
+    if not fits:
+        monkeypatch.setattr(Source, "fits_in_memory", lambda source: False)

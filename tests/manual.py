@@ -64,5 +64,5 @@ def example_method(folder):
     (folder / f"{module}.py").write_text(source, "utf-8")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"{package}.__path__", [*amiss.directions.__path__, str(folder)])
-        patch.setitem(kinds.METHODS["vectors"], method, home)
+        patch.setitem(kinds.get("vectors").methods, method, home)
         yield method

@@ -16,7 +16,7 @@ import amiss
 from amiss import kinds
 
 COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident"]
-PAIRS = [(name, method) for name, case in CASES.items() for method in kinds.METHODS[case.kind]]
+PAIRS = [(name, method) for name, case in CASES.items() for method in kinds.get(case.kind).methods]
 EXAMPLE = "example"  # the method that docs/contributing.md adds
 
 
@@ -48,7 +48,7 @@ def assert_same(found, expected):
 
 
 def test_every_kind_has_a_case():
-    assert {case.kind for case in CASES.values()} == set(kinds.METHODS)
+    assert {case.kind for case in CASES.values()} == set(kinds.NAMES)
 
 
 def test_the_result_has_the_promised_columns(given):

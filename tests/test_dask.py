@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from cases import HOME, slow_table, table
+from cases import HOME, shrink, slow_table, table
 from distributed import Client, LocalCluster
 from servers import until
 from sklearn.metrics import roc_auc_score
@@ -48,7 +48,8 @@ def test_groups_on_workers_score_as_on_one_machine(client, tmp_path, rng):
     assert len(summary.incidents) == found["incident"].nunique() == expected["incident"].nunique()
 
 
-def test_one_group_is_fitted_by_merging_trees(client, tmp_path, rng):
+def test_one_group_is_fitted_by_merging_trees(client, tmp_path, rng, monkeypatch):
+    shrink(monkeypatch)
     normal, new = (table(rng, 160_000), pd.concat([table(rng, 20_000), table(rng, 3000, shift=5)], ignore_index=True))
     models = amiss.dask.fit(in_parts(normal, tmp_path / "normal", 5), client), amiss.fit(normal)
     merged, local = (model.check(new) for model in models)

@@ -183,10 +183,10 @@ def test_the_reference_has_the_python_interface():
 
 
 def test_the_reference_has_every_method_and_its_options():
-    for kind, methods in kinds.METHODS.items():
+    for kind, methods in ((kind, kinds.get(kind).methods) for kind in kinds.NAMES):
         for method in methods:
             [row] = re.findall(rf"^\| `{kind}` \| \[`{method}`\].*", REFERENCE, re.MULTILINE)
-            options = list(inspect.signature(kinds.detector_class(kind, method).fit).parameters)[1:]
+            options = list(inspect.signature(kinds.get(kind).detector_class(method).fit).parameters)[1:]
             assert not missing(options, row), row
 
 

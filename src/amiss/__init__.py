@@ -9,30 +9,25 @@ from typing import TYPE_CHECKING, Any
 from amiss.errors import AmissError
 
 if TYPE_CHECKING:
-    from amiss.fitting.fit import fit as fit
-    from amiss.fitting.scan import scan as scan
+    from amiss.api import changes as changes
+    from amiss.api import evaluate as evaluate
+    from amiss.api import fit as fit
+    from amiss.api import report as report
+    from amiss.api import scan as scan
+    from amiss.graphs.kind import read_graphs as read_graphs
     from amiss.items.graphs import GraphBatch as GraphBatch
     from amiss.model import Model as Model
-    from amiss.model import evaluate as evaluate
     from amiss.model import load as load
-    from amiss.reporting.html.report import report as report
-    from amiss.schema.batch import read_graphs as read_graphs
-    from amiss.signals.changepoints.search import changes as changes
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "fit": "fitting.fit",
-    "scan": "fitting.scan",
-    "evaluate": "model",
-    "changes": "signals.changepoints.search",
-    "read_graphs": "schema.batch",
+    **dict.fromkeys(("changes", "evaluate", "fit", "report", "scan"), "api"),
+    **dict.fromkeys(("Model", "load"), "model"),
     "GraphBatch": "items.graphs",
-    "report": "reporting.html.report",
-    "Model": "model",
-    "load": "model",
+    "read_graphs": "graphs.kind",
 }
-_PACKAGES = ("dask", "directions", "graphs", "metrics", "signals", "sklearn")
+_PACKAGES = ("dask", "directions", "graphs", "metrics", "samples", "signals", "sklearn")
 
 __all__ = ["AmissError", "GraphBatch", "Model", "changes", "evaluate", "fit", "load", "read_graphs", "report", "scan"]
 

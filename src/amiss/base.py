@@ -5,15 +5,17 @@ gives each new item a score. The core does the rest: p-values, following a strea
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.items.rows import Column
 from amiss.storage.records import Record
+
+if TYPE_CHECKING:
+    from amiss.items.rows import Column
 
 MIN_SAMPLES = 40
 """The fewest normal items that make a baseline."""
@@ -41,9 +43,9 @@ class Parts(NamedTuple):
     """The blame in long form: one entry for each part of each item."""
 
     item: Ints  # position among the items explained
-    part: Sequence[str] | NDArray[Any]
-    value: Sequence[Any] | NDArray[Any]
-    expected: Sequence[Any] | NDArray[Any]
+    part: Sequence[str] | NDArray[np.generic]
+    value: Sequence[object] | NDArray[np.generic]
+    expected: Sequence[object] | NDArray[np.generic]
     share: Floats  # an item's shares add up to 1
 
 
@@ -73,7 +75,7 @@ class StreamParams(NamedTuple):
     """How the core follows a detector's stream."""
 
     smooth: bool = False  # average each score with the one before
-    dimensions: int = 0  # of a reading's points
+    dimensions: int = 0  # of the points that come with its scores
     window: int = 1  # how many items one score rests on: alarms come in runs of about that length
     merge_radius: float = 0.0  # a recent cluster absorbs the points within this distance
 
@@ -111,7 +113,7 @@ class Detector(Record, Generic[ItemsT]):
     def update(self, items: ItemsT) -> "Detector[ItemsT]":
         """A detector for which these items are normal too."""
 
-    def takes(self, columns: Sequence[Column], width: int) -> bool:
+    def takes(self, columns: Sequence["Column"], width: int) -> bool:
         """Whether it was fitted to items with these columns, or to vectors of this width. Asked on loading."""
         return True
 
@@ -126,7 +128,7 @@ class Detector(Record, Generic[ItemsT]):
         return None
 
     def start(self) -> Floats:
-        """The memory with which a stream begins. `updated` never changes its meaning."""
+        """The memory with which a stream begins. `update` never changes its meaning."""
         return np.empty(0)
 
     @property
@@ -141,10 +143,37 @@ class Detector(Record, Generic[ItemsT]):
         """The items that `scan` should distrust from the start, since they could vouch for each other."""
         return np.zeros(len(items), dtype=bool)
 
-    def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
+    def extra_columns(self, scores: Floats) -> dict[str, NDArray[np.generic]]:
         """Result columns that only this method has."""
         return {}
 
     def facts(self) -> list[str]:
         """Short phrases on what was learnt, for `fit` and `info`."""
         return []
+
+
+Sketch = TypeVar("Sketch")
+
+
+class Mergeable(Detector[ItemsT], Generic[ItemsT, Sketch]):
+    """A detector that can learn from more items than memory holds.
+
+    One fitted to a sample settles the units. Each chunk is then sketched in bounded memory, and the sketches are
+    merged. `options` are those of `fit`.
+    """
+
+    @abstractmethod
+    def sketch(self, items: ItemsT, options: Mapping[str, object]) -> Sketch:
+        """A summary of some normal items, in this detector's units."""
+
+    @abstractmethod
+    def merge(self, first: Sketch, second: Sketch, options: Mapping[str, object]) -> Sketch:
+        """The sketch of the items of both."""
+
+    @abstractmethod
+    def fit_sketch(self, sketch: Sketch, sample: ItemsT, options: Mapping[str, object]) -> Self:
+        """This detector, which was fitted to `sample`, having learnt all the items in its place."""
+
+    @abstractmethod
+    def update_sketch(self, sketch: Sketch) -> Self:
+        """This detector, which was updated with a sample, accepting all the items too."""

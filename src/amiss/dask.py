@@ -2,114 +2,179 @@
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import reduce
+from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
 from amiss._utils.extras import require
-from amiss.engine.scorer import check_rate
+from amiss.engine import driver
+from amiss.engine.baselines import Baselines
+from amiss.engine.checker import Checker
+from amiss.engine.group import CheckParams
 from amiss.errors import AmissError
-from amiss.fitting import fit as fitting
-from amiss.fitting import sample as large
-from amiss.fitting.shares import check_share, count_rows, fit_share, pool_part, sample_part, survey_part, united
-from amiss.fitting.survey import Survey
-from amiss.io import write
-from amiss.io.chunking import Part, Plan
-from amiss.io.options import FormOptions, Hints, Source
+from amiss.fitting import learning, passes
+from amiss.fitting.passes import Map, Part, Task
+from amiss.io import reading, write
+from amiss.io.chunking import Partition
+from amiss.io.options import ReadKeywords
+from amiss.io.source import Source
+from amiss.io.table import Table
+from amiss.kinds import MethodName
 from amiss.model import Model
+from amiss.reporting.outcome import no_rows
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import hints_of
+from amiss.schema.batch import groups_of
+from amiss.schema.columns import ColumnChoices
 from amiss.storage import atomic
 
-Submit = Callable[..., Any]
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-def fit(data: Any, client: Any = "local", **choices: Any) -> Model:
-    """`amiss.fit` for metrics in files. Groups are spread over the workers; one group is fitted by merging CF-trees.
+def fit(
+    data: object, client: "Client | str" = "local", *, method: MethodName | None = None, **choices: object
+) -> Model:
+    """`amiss.fit` with its partitions and its groups spread over workers. It gives the model that one machine gives.
 
-    `client` is a Dask client, a scheduler's address, or "local" for a cluster on this machine.
+    Args:
+        data: The path of a file or a folder, a pattern, or a list of paths.
+        client: A Dask client, a scheduler's address, or "local" for a cluster on this machine.
+        method: As for `amiss.fit`.
+        choices: The other keywords of `amiss.fit`.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> import amiss, distributed
+        >>> amiss.samples.metrics()[0].to_parquet("normal.parquet")
+        >>> with distributed.Client(processes=False, dashboard_address=None) as client:
+        ...     amiss.dask.fit("normal.parquet", client, by="service").kind
+        'metrics'
     """
-    plan = _plan(Source.taken(data, choices))
-    with _cluster(client) as (submit, workers):
-        given, method, options = fitting.sorted_out(choices)
-        guess, hints = submit(fitting.first_guess, plan, given).result(), fitting.hints_for(given)
-        starts = _starts(plan, hints, submit)
-        survey = _folded(submit, Survey.merged, [submit(survey_part, plan, hints, guess, *each) for each in starts])
-        untrained = submit(fitting.prepare_by_survey, survey, given, method, options).result()
-        if untrained.schema.kind != "metrics":
-            raise AmissError(f"a cluster fits metrics alone; fit {untrained.schema.kind} without it, and check with it")
-        if untrained.schema.by:
-            shares = [submit(fit_share, plan, untrained, share, workers) for share in range(workers)]
-            return Model(united([each.result() for each in shares], plan))
-        sample = _folded(submit, large.Sample.joined, [submit(sample_part, plan, untrained, *each) for each in starts])
-        draft = submit(large.drafted, sample, untrained)
-        pools = _folded(submit, large.joined_pools, [submit(pool_part, plan, draft, *each) for each in starts], draft)
-        return Model(submit(large.finished, draft, sample, pools).result())
+    columns = ColumnChoices.taken_from(choices)
+    source, options = Source.with_options(data, choices)
+    split = _split(source)
+    with _cluster(client) as (spread, _):
+        return Model(learning.fitted(split if split.is_large else source, columns, method, options, spread))
 
 
 def check(
-    model: Model, data: Any, output: atomic.PathLike | None = None, client: Any = "local", rate: float = 0.01,
-    *, frozen: bool = False, **form: Unpack[FormOptions],
+    model: Model, data: object, output: atomic.PathLike | None = None, client: "Client | str" = "local",
+    rate: float = 0.01, *, frozen: bool = False, **form: Unpack[ReadKeywords],
 ) -> Summary:  # fmt: skip
-    """Check files, and return the summary. Independent items go part by part, and streams group by group.
+    """Check files on workers. Independent items are spread by partition, and streams by group.
 
-    `output` names a new folder, such as `result.parquet`, whose ending gives the format of the parts in it.
-    It appears only when every part is there. Incidents have distinct numbers, but not those of one machine.
+    Args:
+        model: What `fit` or `load` gave.
+        data: The path of a file or a folder, a pattern, or a list of paths.
+        output: A new folder, such as `result.parquet`, whose ending gives the format of the parts in it. It
+            appears only when every part is there.
+        client: A Dask client, a scheduler's address, or "local" for a cluster on this machine.
+        rate, frozen, form: As for `Model.check`.
+
+    Returns:
+        The summary. Incidents have distinct numbers, but not those of one machine.
+
+    Example:
+        >>> import amiss, distributed
+        >>> normal, today = amiss.samples.metrics()
+        >>> today.to_parquet("today.parquet")
+        >>> with distributed.Client(processes=False, dashboard_address=None) as client:
+        ...     amiss.dask.check(amiss.fit(normal), "today.parquet", client=client).rows == len(today)
+        True
     """
-    plan, baselines, rate = _plan(Source.of(data, form)), model.baselines, check_rate(rate)
-    with _folder(output) as folder, _cluster(client) as (submit, workers):
-        shared, is_stream = submit(Model, baselines), baselines.schema.ordered
-        shares = workers if is_stream and baselines.schema.by else 1
-        jobs = (
-            [(None, 0, share) for share in range(shares)]
-            if is_stream
-            else [(*each, 0) for each in _starts(plan, hints_of(baselines.schema), submit)]
-        )
-        paths = [folder and folder / f"part-{number:05}{write.format_of(output or '-')}" for number in range(len(jobs))]
-        summaries = [
-            submit(check_share, shared, plan, *job, shares, path, rate, frozen)
-            for job, path in zip(jobs, paths, strict=True)
-        ]
-        summary: Summary = reduce(Summary.merged, (each.result() for each in summaries))
-        if not summary.source:
-            raise AmissError(f"{plan.name} has no rows; check the export that made it")
+    baselines, params = model.baselines, CheckParams(rate, frozen)
+    source = baselines.schema.expecting(_split(Source.of(data, form)))
+    with _folder(output) as folder, _cluster(client) as (spread, workers):
+        if baselines.schema.ordered:
+            step = workers if baselines.schema.by else 1
+            jobs = [Job(None, 0, replace(params, first_incident=1 + at, incident_step=step)) for at in range(step)]
+        else:
+            starts = np.cumsum([0, *spread(partial(_count_rows, source), source.partitions[:-1])]).tolist()
+            jobs = [Job(*each, params) for each in zip(source.partitions, starts, strict=True)]
+        if folder is not None and output is not None:
+            jobs = [job._replace(path=folder / f"part-{at:05}{write.format_of(output)}") for at, job in enumerate(jobs)]
+        if (summary := passes.merged(spread(partial(_check, baselines, source), jobs), Summary.merged)) is None:
+            raise no_rows(source)
         return summary
 
 
-def _plan(source: Any) -> Plan:
-    if (plan := Plan.of(source)) is None:
+class Job(NamedTuple):
+    """One partition, or all. Of a stream's groups, it takes those whose turn is its `first_incident`."""
+
+    partition: Partition | None
+    first: int  # the position of the partition's first row
+    params: CheckParams
+    path: Path | None = None
+
+
+def _count_rows(source: Source, partition: Partition) -> int:
+    return sum(map(len, source.chunks(partition)))
+
+
+def _check(baselines: Baselines, source: Source, job: Job) -> Summary | None:
+    tables: Iterable[Table] = _own_rows(source.chunks(job.partition, job.first), baselines, job.params)
+    if baselines.schema.ordered and not source.is_large:  # its rows may come in any order
+        tables = [reading.rejoined(tables)] if (tables := list(tables)) else []
+    summary, take = Summary(baselines.schema, job.params.rate), None
+    with ExitStack() as stack:
+        for result in driver.results(Checker(baselines, job.params), replace(source, must_stay_split=True), tables):
+            summary.add(result)
+            if job.path is not None:
+                take = take or stack.enter_context(write.writing(job.path))
+                take(result.frame())
+    return summary if summary.source else None
+
+
+def _own_rows(chunks: Iterable[Table], baselines: Baselines, params: CheckParams) -> Iterator[Table]:
+    """Known groups are dealt out in turn, and any others by their hash."""
+    turns = {key: at for at, key in enumerate(baselines.by_key)}
+    for table in map(baselines.schema.matched, chunks):
+        is_own = np.zeros(len(table), dtype=bool)
+        for key, (_, rows) in groups_of(table, baselines.schema.by).items():
+            is_own[rows] = (
+                turns.get(key, zlib.crc32(ascii(key).encode())) % params.incident_step + 1 == params.first_incident
+            )
+        if is_own.any():
+            yield table if is_own.all() else table.take(np.flatnonzero(is_own))
+
+
+def _split(source: Source) -> Source:
+    if not (split := source.split()).partitions:
         raise AmissError("workers read their own parts, so give the path of files that are there; check it")
-    return replace(plan, parts=tuple(replace(part, path=part.path.resolve()) for part in plan.parts))
+    return replace(split, partitions=tuple(replace(each, path=each.path.resolve()) for each in split.partitions))
 
 
 @contextmanager
-def _cluster(given: Any) -> Iterator[tuple[Submit, int]]:
-    """Yields a way to submit work, and the number of workers. A local cluster opens no dashboard."""
+def _cluster(given: "Client | str") -> Iterator[tuple[Map, int]]:
+    """Yields a `map` that runs on the workers, and their number. A local cluster opens no dashboard."""
     distributed = require("distributed", "dask")
     with ExitStack() as stack:
-        client, futures = given, []
         if given == "local":
             quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
             given = stack.enter_context(distributed.LocalCluster(host="127.0.0.1", threads_per_worker=1, **quiet))
         try:
-            if not isinstance(client, distributed.Client):
+            client: Any = given
+            if not isinstance(given, distributed.Client):
                 client = stack.enter_context(distributed.Client(given, timeout=20, set_as_default=False))
             client.wait_for_workers(1, timeout=60)
         except (OSError, ValueError) as error:
             raise AmissError(f"there is no Dask scheduler with workers at {given}; check the address") from error
 
-        def submit(work: Callable[..., Any], *arguments: Any) -> Any:
-            futures.append(client.submit(work, *arguments, pure=False))  # or a changed file gives its old result
-            return futures[-1]
+        def spread(work: Callable[[Task], Part], tasks: Sequence[Task], /) -> Iterable[Part]:
+            futures = [client.submit(partial(work, task), pure=False) for task in tasks]  # files may have changed
+            stack.callback(client.cancel, futures)
+            return (future.result() for future in futures)
 
-        stack.callback(client.cancel, futures)
         try:
-            yield submit, len(client.nthreads())
+            yield spread, len(client.nthreads())
         except distributed.KilledWorker as error:
             raise AmissError("workers kept dying on one part; give them more memory") from error
 
@@ -132,15 +197,3 @@ def _folder(output: atomic.PathLike | None) -> Iterator[Path | None]:
             draft.rename(target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-
-
-def _starts(plan: Plan, hints: Hints, submit: Submit) -> list[tuple[Part, int]]:
-    """Each part, with the position of its first row in the whole input."""
-    counts = [submit(count_rows, plan, hints, part) for part in plan.parts[:-1]]
-    return list(zip(plan.parts, np.cumsum([0, *(each.result() for each in counts)]).tolist(), strict=True))
-
-
-def _folded(submit: Submit, join: Callable[..., Any], futures: list[Any], *more: Any) -> Any:
-    while len(futures) > 1:
-        futures = [*futures[2:], submit(join, *futures[:2], *more)]
-    return futures[0]

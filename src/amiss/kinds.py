@@ -1,52 +1,94 @@
-"""The table of kinds and their methods. A new method is one file, and one line here."""
+"""The kinds of data. All that differs between them is behind `Kind`, so the core never compares a kind's name."""
 
-from importlib import import_module
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 from amiss._utils.formatting import suggestion
-from amiss.base import Detector
 from amiss.errors import AmissError
 
-# The first method of a kind is its default. A class is imported only when it is used.
-METHODS = {
-    "metrics": {"birch": "amiss.metrics.birch:Birch", "radius": "amiss.metrics.radius:Radius"},
-    "graphs": {
-        "residual": "amiss.graphs.residual:Residual",
-        "neighbors": "amiss.graphs.neighbors:GraphNeighbors",
-        "kpca-svm": "amiss.graphs.kpca_svm:KpcaSvm",
-    },
-    "signal": {
-        "neighbors": "amiss.signals.neighbors:SignalNeighbors",
-        "sst": "amiss.signals.sst_detector:Sst",
-        "cusum": "amiss.signals.cusum:Cusum",
-    },
-    "vectors": {
-        "neighbors": "amiss.directions.neighbors:Neighbors",
-        "mixture": "amiss.directions.mixture:Mixture",
-        "vmf": "amiss.directions.vmf:Vmf",
-    },
-    "text": {
-        "neighbors": "amiss.text.neighbors:TextNeighbors",
-        "mixture": "amiss.text.centres:TextMixture",
-        "vmf": "amiss.text.centres:TextVmf",
-    },
-}
+if TYPE_CHECKING:
+    from amiss._utils.arrays import Ints, Objects
+    from amiss.base import Detector, Items
+    from amiss.io.options import Content
+    from amiss.io.table import Table
+    from amiss.io.values.times import Times
+    from amiss.schema.columns import Candidates
+    from amiss.schema.schema import Schema
 
-WHEN_LARGE = {"vectors": "mixture", "graphs": "neighbors"}
-NOUNS = {"metrics": "row", "vectors": "vector", "text": "text", "signal": "sample", "graphs": "graph"}
+# A kind is `KIND` in the module `amiss.NAME.kind`. They are asked in this order whether they recognise an input.
+KindName = Literal["graphs", "vectors", "text", "signal", "metrics"]
+PACKAGES = {"vectors": "directions", "signal": "signals"}  # where a package has another name
+
+# For editors to complete. Each kind lists its own.
+MethodName = Literal["birch", "radius", "neighbors", "mixture", "vmf", "sst", "cusum", "residual", "kpca-svm"]
+
+NAMES: tuple[KindName, ...] = get_args(KindName)
 
 
-def check_kind(kind: str) -> None:
-    if kind not in METHODS:
-        raise AmissError(f"unknown kind {kind!r}; {suggestion(str(kind), METHODS)}")
+class Kind(ABC):
+    """How one kind of data is recognised, turned into items, and shown. Classes are named as `module:name`."""
+
+    name: ClassVar[KindName]
+    noun: ClassVar[str]  # what one item is called
+    methods: ClassVar[Mapping[str, str]]  # the detector class of each. The first is the default.
+    method_for_large_data: ClassVar[str | None] = None  # the default where `Detector.is_large`
+    is_stream: ClassVar[bool | None] = False  # None if that depends on whether the items have times
+    needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
+    content: ClassVar["Content"] = "table"
+    detail: ClassVar[str] = "amiss.reporting.html.tables:item_detail"  # draws one incident or alarm in a report
+    overview: ClassVar[str | None] = None  # draws the whole input
+
+    def recognises(self, columns: "Candidates") -> bool:
+        """Whether an input whose kind was not given is of this one."""
+        return False
+
+    @abstractmethod
+    def choose_columns(self, columns: "Candidates") -> "Schema":
+        """The schema with its features and ids. Any column that is neither is listed in `left_out`."""
+
+    def fit_columns(self, columns: "Candidates", schema: "Schema") -> "Schema":
+        """Once the groups are known, decide how each feature is read: its unit, or that it is a category."""
+        return schema
+
+    def find_columns(self, table: "Table", schema: "Schema") -> tuple["Table", list[str]]:
+        """Later input with its features under their fitted names where possible, and the names that it must have."""
+        return schema.named_by_position(table), [column.name for column in schema.columns]
+
+    @abstractmethod
+    def items(self, table: "Table", schema: "Schema", times: "Times | None") -> "Items":
+        """One item for each row."""
+
+    def unreadable(self, items: "Items") -> dict[int, str]:
+        """For each record that could not be read, why."""
+        return {}
+
+    def originals(self, items: "Items") -> "Ints | None":
+        """For each item, the first of those that `scan` must hold out with it, lest they vouch for each other."""
+        return None
+
+    def texts(self, items: "Items") -> "Objects | None":
+        """The items as a result's last column shows them, if it does."""
+        return None
+
+    def message_of(self, text: str) -> Hashable:
+        """What those of the `texts` share that a summary counts as repeats of one message."""
+        return text
+
+    def detector_class(self, method: str | None = None) -> "type[Detector[Items]]":
+        """The class behind a method's name, or behind the default."""
+        if method is not None and method not in self.methods:
+            raise AmissError(f"{self.name} has no method {method!r}; {suggestion(str(method), self.methods)}")
+        found: type[Detector[Items]] = resolve_name(self.methods[method or next(iter(self.methods))])
+        return found
 
 
-def detector_class(kind: str, method: str | None = None) -> type[Detector[Any]]:
-    """The class behind a method's name, or behind the kind's default."""
-    check_kind(kind)
-    methods = METHODS[kind]
-    if method is not None and method not in methods:
-        raise AmissError(f"{kind} has no method {method!r}; {suggestion(str(method), methods)}")
-    module, name = methods[method or next(iter(methods))].split(":")
-    found: type[Detector[Any]] = getattr(import_module(module), name)
-    return found
+@cache
+def get(name: str) -> Kind:
+    """The kind of that name. Its package is imported on first use."""
+    if name not in NAMES:
+        raise AmissError(f"unknown kind {name!r}; {suggestion(str(name), NAMES)}")
+    kind: Kind = resolve_name(f"amiss.{PACKAGES.get(name, name)}.kind:KIND")
+    return kind

@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 
-from amiss.engine import checker, driver
 from amiss.engine.baselines import FORMAT, Baselines
-from amiss.engine.state import kept_in
+from amiss.engine.checker import Checker
+from amiss.engine.dedup import HISTORY
+from amiss.engine.driver import checking
+from amiss.engine.group import CheckParams
 from amiss.engine.stream import Stream
 from amiss.errors import AmissError
+from amiss.fitting import learning
 from amiss.io import write
-from amiss.io.chunking import Plan
-from amiss.io.inputs import input_files
-from amiss.io.options import FormOptions, Source
-from amiss.io.values import integers
-from amiss.reporting import evaluation
+from amiss.io.options import ReadKeywords
+from amiss.io.source import Source
+from amiss.reporting import outcome
 from amiss.reporting.evaluation import Evaluation
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import data_of, table_of
 from amiss.storage import archive, atomic
 from amiss.storage.atomic import PathLike
 
@@ -35,22 +35,19 @@ class Model:
 
     @property
     def kind(self) -> str:
-        return self.baselines.schema.kind
+        """The kind of data that it was fitted to."""
+        return self.baselines.schema.kind_name
 
     @property
     def method(self) -> str:
+        """The method of its first group."""
         return self.baselines.groups[0].method
 
     def check(
-        self,
-        data: Any,
-        rate: float = 0.01,
-        *,
-        frozen: bool = False,
-        state: PathLike | None = None,
-        **form: Unpack[FormOptions],
-    ) -> pd.DataFrame:
-        """Say which items are amiss, and why: one row for each item, in the input's order.
+        self, data: object, rate: float = 0.01,
+        *, frozen: bool = False, state: PathLike | None = None, **form: Unpack[ReadKeywords],
+    ) -> pd.DataFrame:  # fmt: skip
+        """Say which items are amiss, and why.
 
         Args:
             data: Anything that `fit` takes, with the columns that were fitted.
@@ -58,77 +55,134 @@ class Model:
             frozen: Judge a stream by the fitted baseline alone, and adapt nothing.
             state: A file that carries streams on from the last check, so that many small checks equal one.
             form: What a file leaves ambiguous, such as its `encoding`.
+
+        Returns:
+            One row for each item, in the input's order: `row`, its time, group and ids, `amiss`, `cause`, `reason`,
+            `score`, `p_value`, `alarm`, `shifted` and `incident`.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.check({"amount": [51, 90]})["amiss"].tolist()
+            [False, True]
         """
-        baselines, source = self.baselines, Source.of(data, form)
-
-        def work(plan: Plan | None) -> pd.DataFrame:
-            with kept_in(state, baselines) as carried:
-                pieces = [each.result() for each in driver.checks(baselines, source, plan, rate, frozen, carried)]
-                return pieces[0] if plan is None else integers.concatenated(pieces)
-
-        return driver.in_pieces_or_whole(source, work)
+        return outcome.frame_of(Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen), state))
 
     def check_into(
-        self, data: Any, output: PathLike | None, rate: float = 0.01,
+        self, data: object, output: PathLike | None, rate: float = 0.01,
         *, frozen: bool = False, state: PathLike | None = None, tell: Callable[[Summary], None] | None = None,
-        **form: Unpack[FormOptions],
+        **form: Unpack[ReadKeywords],
     ) -> Summary:  # fmt: skip
         """Like `check`, but write the rows to a file as they come, so that memory does not grow with the input.
 
-        `tell` gets the summary before the state is saved: if it fails, the check can be run again.
+        Args:
+            data, rate, frozen, state, form: As for `check`.
+            output: A `.csv`, `.jsonl` or `.parquet` file; or None, for the summary alone.
+            tell: Gets the summary before the state is saved: if it fails, the check can be run again.
+
+        Returns:
+            The summary, which prints as the verdict.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.check_into({"amount": [51, 90]}, "result.csv").alarms
+            1
         """
-        baselines, source = self.baselines, Source.of(data, form)
+        source, run = Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen), state)
         if output is not None:
-            write.check_destination(output, [*input_files(source), *filter(None, [state])])
-
-        def work(plan: Plan | None) -> Summary:
-            summary = Summary(baselines.schema, rate)
-            with kept_in(state, baselines) as carried:
-                with nullcontext() if output is None else write.writing(output) as take:
-                    for checked in driver.checks(baselines, source, plan, rate, frozen, carried):
-                        summary.add(checked)
-                        if take is not None:
-                            take(checked.result())
-                if tell is not None:
-                    tell(summary)
-            return summary
-
-        return driver.in_pieces_or_whole(source, work, can_repeat=output != write.STANDARD_OUTPUT)
+            write.check_destination(output, [*source.files, *filter(None, [state])])
+        return outcome.gather(source, run, output, tell=lambda found: tell and tell(found.summary)).summary
 
     def explain(
-        self, data: Any, rate: float = 0.01, *, frozen: bool = False, **form: Unpack[FormOptions]
+        self, data: object, rate: float = 0.01, *, frozen: bool = False, **form: Unpack[ReadKeywords]
     ) -> pd.DataFrame:
-        """Split each item's strangeness among its parts: `row`, `part`, `value`, `expected`, `share`."""
-        baselines = self.baselines
-        return checker.explain(baselines, data_of(Source.of(data, form), baselines.schema), rate, frozen)
+        """Split each item's strangeness among its parts, such as its columns or its words.
+
+        Args:
+            data, rate, frozen, form: As for `check`.
+
+        Returns:
+            A row for each part of each item: `row`, `part`, `value`, `expected`, `share`. Shares add up to 1.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.explain({"amount": [90]})[["part", "share"]].values.tolist()
+            [['amount', 1.0]]
+        """
+        schema, source = self.baselines.schema, Source.of(data, form).whole("its explanation is larger still")
+        return Checker(self.baselines, CheckParams(rate, frozen)).explain(
+            schema.apply(*schema.expecting(source).chunks())
+        )
 
     def evaluate(
-        self,
-        data: Any,
-        label: str | None = None,
-        rate: float = 0.01,
-        *,
-        frozen: bool = False,
-        **form: Unpack[FormOptions],
-    ) -> Evaluation:
-        """Score the model on data whose column `label` marks the abnormal items."""
-        return evaluation.evaluate(self.baselines, Source.of(data, form), label, rate, frozen).figures
+        self, data: object, label: str | None = None, rate: float = 0.01,
+        *, frozen: bool = False, **form: Unpack[ReadKeywords],
+    ) -> Evaluation:  # fmt: skip
+        """Score the model on labelled data.
 
-    def update(self, data: Any, **form: Unpack[FormOptions]) -> None:
-        """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline."""
-        baselines = self.baselines
-        self.baselines = baselines.learning(*baselines.normal_part(table_of(Source.of(data, form), baselines.schema)))
+        Args:
+            data, rate, frozen, form: As for `check`.
+            label: The column that marks the abnormal items, if it has no usual name.
+
+        Returns:
+            The figures, which print as a few lines.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.evaluate({"amount": [49, 51, 90], "label": [0, 0, 1]}).caught
+            1.0
+        """
+        return outcome.evaluated(Source.of(data, form), self.baselines, label, CheckParams(rate, frozen)).figures()
+
+    def update(self, data: object, **form: Unpack[ReadKeywords]) -> None:
+        """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline.
+
+        Args:
+            data, form: As for `check`. Rows that a label marks are left out.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.update({"amount": [89, 90, 91]})
+            >>> model.check({"amount": [90]})["amiss"].item()
+            False
+        """
+        self.baselines = learning.updated(self.baselines, Source.of(data, form))
         self._updates += 1
 
     def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
-        """Begin to check items one at a time, with `push`."""
-        return Stream(lambda: self.baselines, rate, frozen)
+        """Begin to check items one at a time.
+
+        Args:
+            rate, frozen: As for `check`.
+
+        Returns:
+            A stream, whose `push` gives each item the result that `check` would. Each thread needs its own.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.stream().push({"amount": 90}).amiss
+            True
+        """
+        return Stream(lambda: self.baselines, CheckParams(rate, frozen, HISTORY))
 
     def save(self, path: PathLike) -> None:
         """Write the model atomically, readable by its owner alone: it is as sensitive as its data.
 
         It replaces no file but a model. Nor does an updated model replace the file that it was loaded from, if
         that has changed since: the other writer's update would be lost.
+
+        Args:
+            path: By custom it ends in `.amiss`.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+            >>> model.save("amounts.amiss")
         """
         target = Path(path).expanduser().resolve()
         digest, updates = self._stored.get(target, (None, self._updates))
@@ -146,7 +200,20 @@ class Model:
 
 
 def load(path: PathLike) -> Model:
-    """Read a model that `Model.save` or `amiss fit` wrote. The file can run no code."""
+    """Read a model. The file can run no code.
+
+    Args:
+        path: What `Model.save` or `amiss fit` wrote, with this release or an earlier one.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> import amiss
+        >>> amiss.fit(amiss.samples.metrics()[0]).save("shop.amiss")
+        >>> amiss.load("shop.amiss").kind
+        'metrics'
+    """
     file = archive.read(path, FORMAT)
     if not (model := Model(Baselines.of_archive(file))).baselines.groups:
         raise AmissError(f"{path} is a monitor's model that has learnt nothing yet; wait until it has")
@@ -154,7 +221,7 @@ def load(path: PathLike) -> Model:
     return model
 
 
-def update_file(path: PathLike, data: Any, output: PathLike | None) -> tuple[Baselines, Baselines]:
+def update_file(path: PathLike, source: Source, output: PathLike | None) -> tuple[Baselines, Baselines]:
     """Update a stored model, and return what it knew before and after. Updates of one file take turns.
 
     Without an `output` the file is replaced, and the old model is kept as `PATH.previous`.
@@ -162,29 +229,10 @@ def update_file(path: PathLike, data: Any, output: PathLike | None) -> tuple[Bas
     target, previous = (path, f"{path}.previous") if output is None else (output, None)
     archive.read(path, FORMAT)  # so that a wrong path is named, and gets no lock file
     for each in filter(None, (target, previous)):
-        atomic.check_destination(each, FORMAT.file_type, input_files(data))
+        atomic.check_destination(each, FORMAT.file_type, source.files)
     is_in_place = Path(target).expanduser().resolve() == Path(path).expanduser().resolve()
     with atomic.locked(target, "another update", wait=True) if is_in_place else nullcontext():
         before = (model := load(path)).baselines
-        model.update(data)
+        model.update(source)
         archive.write(target, FORMAT, model.baselines, keep_as=previous)
     return before, model.baselines
-
-
-def as_model(given: object) -> Model:
-    if not isinstance(given, Model):
-        raise AmissError(f"the first argument is a {type(given).__name__}; give the model first, and then the data")
-    return given
-
-
-def evaluate(
-    model: Model,
-    data: Any,
-    label: str | None = None,
-    rate: float = 0.01,
-    *,
-    frozen: bool = False,
-    **form: Unpack[FormOptions],
-) -> Evaluation:
-    """`Model.evaluate`, as a function."""
-    return as_model(model).evaluate(data, label, rate, frozen=frozen, **form)

@@ -9,13 +9,16 @@ from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.engine.baselines import GroupModel
-from amiss.engine.scorer import check_rate
-from amiss.fitting import fit
+from amiss.engine.baselines import Baselines, GroupModel
+from amiss.engine.group import CheckParams
+from amiss.fitting import learning
 from amiss.graphs.kernels import wl_features
+from amiss.graphs.kind import read_graphs
+from amiss.io.source import Source
+from amiss.kinds import KindName, MethodName
 from amiss.model import Model
-from amiss.schema.batch import read_graphs
-from amiss.schema.infer import ColumnChoices
+from amiss.schema.columns import ColumnChoices
+from amiss.schema.infer import read_and_infer
 from amiss.text.corpus import Corpus, Texts
 
 MIN_FIT_SAMPLES = 5
@@ -31,10 +34,19 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         rate: The share of normal samples that may alarm.
         kind, method: As for `amiss.fit`.
         options: The method's own options, as a dict.
+
+    Example:
+        >>> normal = np.random.default_rng(0).normal(size=(500, 3))
+        >>> Detector().fit(normal).predict([[0, 0, 0], [9, 9, 9]]).tolist()
+        [1, -1]
     """
 
     def __init__(
-        self, rate: float = 0.01, kind: str | None = None, method: str | None = None, options: Any = None
+        self,
+        rate: float = 0.01,
+        kind: KindName | None = None,
+        method: MethodName | None = None,
+        options: dict[str, object] | None = None,
     ) -> None:
         self.rate, self.kind, self.method, self.options = rate, kind, method, options
 
@@ -42,12 +54,14 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         X = self._validated(X, reset=True)
         every = [f"x{j}" for j in range(X.shape[1])] if isinstance(X, np.ndarray) and X.ndim == 2 else None
         choices = ColumnChoices(self.kind, ordered=False, columns=every)
-        table, untrained = fit.prepare(X, choices, self.method, dict(self.options or {}))
-        data, source = untrained.normal_part(table)
-        detector = untrained.fitted(data.items[next(iter(data.groups.values())).rows])
-        group = GroupModel((), len(data.table), detector.method, detector)
-        self.model_ = Model(untrained.knowing(data).holding((group,), source))
-        self.offset_ = -detector.calibration.threshold(check_rate(self.rate))
+        source, options = Source.with_options(X, self.options or {})
+        table, schema = read_and_infer(source, choices)
+        batch, history = learning.normal_part(schema, table)
+        untrained = Baselines(schema.knowing(batch), self.method, options)
+        detector = untrained.fitted(batch.items[batch.groups[()].rows])
+        group = GroupModel((), len(batch.table), detector.method, detector)
+        self.model_ = Model(untrained.replace(groups=(group,), history=(history,)))
+        self.offset_ = -detector.calibration.threshold(CheckParams(self.rate).rate)
         return self
 
     def score_samples(self, X: Any) -> Floats:
@@ -87,6 +101,15 @@ class TextEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Texts as sparse TF-IDF of character 1- to 3-grams, or of words, with a log's ids masked.
 
     Terms are hashed to columns, so those that `fit` never saw are kept: they are what makes a text new.
+
+    Args:
+        words: Count words, in place of characters.
+        log: Whether the texts are log lines. By default their content decides.
+        n_features: The number of columns.
+
+    Example:
+        >>> TextEncoder(n_features=256).fit_transform(["disk is full", "user logged in"]).shape
+        (2, 256)
     """
 
     def __init__(self, words: bool = False, log: bool | None = None, n_features: int = 2**20) -> None:
@@ -103,7 +126,18 @@ class TextEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class WlFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Graphs as sparse counts of their Weisfeiler-Lehman colours, hashed to columns. There is nothing to fit."""
+    """Graphs as sparse counts of their Weisfeiler-Lehman colours, hashed to columns. There is nothing to fit.
+
+    Args:
+        rounds: How many times each node's colour takes in its neighbours'.
+        edge_labels: Whether the labels of edges count.
+        n_features: The number of columns.
+
+    Example:
+        >>> edges = {"graph": ["a", "a", "b"], "source": [1, 2, 1], "target": [2, 3, 2]}
+        >>> WlFeatures(n_features=256).transform(edges).shape
+        (2, 256)
+    """
 
     def __init__(self, rounds: int = 3, edge_labels: bool = True, n_features: int = 2**20) -> None:
         self.rounds, self.edge_labels, self.n_features = rounds, edge_labels, n_features

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cases import shrink
 
 import amiss
 from amiss.fitting import survey
-from amiss.io import chunking
 
 
 def registry(rng, rows, names):
@@ -60,8 +60,7 @@ def test_a_large_file_means_the_same_in_any_order(rng, tmp_path, monkeypatch, na
     }[order]
     frame.to_parquet(tmp_path / "t", index=False)
     expected = meaning(amiss.fit(tmp_path / "t"))
-    monkeypatch.setattr(chunking, "LARGE", 0)
-    monkeypatch.setattr(chunking, "PIECE", 150_000)
+    shrink(monkeypatch, 150_000)
     monkeypatch.setattr(survey, "WINDOW_CELLS", 20_000)
     assert meaning(amiss.fit(tmp_path / "t")) == expected == (*MEANING[:3], ["mode", "cpu", "added"], {})
 

@@ -164,8 +164,8 @@ def test_a_wrong_choice_is_named(service, choices, message):
 
 def test_a_log_with_a_constant_number_is_text_and_unused_text_is_told(rng, caplog):
     log = pd.DataFrame({"pid": 12, "level": "info", "msg": [f"served request ok {n}" for n in range(60)]})
-    assert (schema_of(log).kind, caplog.text) == ("text", "")
-    assert schema_of(log.assign(took=rng.random(60)).rename(columns={"msg": "note"})).kind == "metrics"
+    assert (schema_of(log).kind_name, caplog.text) == ("text", "")
+    assert schema_of(log.assign(took=rng.random(60)).rename(columns={"msg": "note"})).kind_name == "metrics"
     assert "--columns note" in caplog.text
 
 
@@ -174,7 +174,7 @@ def test_a_column_of_lists_is_vectors(rng, tmp_path):
     frame = pd.DataFrame({"emb": list(matrix), "id": range(100), "shop": ["a", "b"] * 50, "label": 0})
     frame.to_parquet(tmp_path / "t")
     schema = schema_of(tmp_path / "t", by="shop")
-    assert (schema.kind, schema.width, schema.ids, schema.label) == ("vectors", 20, ("id",), "label")
+    assert (schema.kind_name, schema.width, schema.ids, schema.label) == ("vectors", 20, ("id",), "label")
     models = amiss.fit(frame), amiss.fit(matrix, kind="vectors")
     scores = [list(m.check(x)["score"]) for m in models for x in (-matrix, frame.assign(emb=(-matrix).tolist()))]
     assert scores[1:] == scores[:-1]
@@ -213,9 +213,9 @@ def test_records_with_a_message_are_a_log_unless_they_have_many_metrics(rng, cap
     frame = pd.DataFrame(
         {"ms": rng.normal(size=1500), "message": [f"cache miss for key {n // 3}" for n in range(1500)]}
     )
-    assert amiss.fit(frame).baselines.schema.kind == "text"
+    assert amiss.fit(frame).baselines.schema.kind_name == "text"
     schema = amiss.fit(frame.assign(**dict(zip("abc", rng.normal(size=(3, 1500)), strict=True)))).baselines.schema
-    assert (schema.kind, schema.ids) == ("metrics", ("message",))
+    assert (schema.kind_name, schema.ids) == ("metrics", ("message",))
     assert "--columns message" in caplog.text
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cases import shrink
 
 import amiss
 from amiss.cli import main
 from amiss.fitting import sample
-from amiss.io import chunking
 
 
 def shop(rng, start, days, names=("cart", "search"), step="5min"):
@@ -59,9 +59,9 @@ def test_all_groups_may_be_silent_at_once(model, today):
     assert len(silences(model, without(today, "2026-03-09 10:00", "2026-03-09 13:00", ("cart", "search")))) == 2
 
 
-def test_a_wrong_date_does_not_make_the_others_seem_stopped(model, today):
+def test_a_wrong_date_makes_nobody_seem_silent(model, today):
     wrong = pd.concat([today, today[:1].assign(timestamp=pd.Timestamp("2098-01-01"))])
-    assert [each.split(" was")[0] for each in silences(model, wrong)] == ["cart"]
+    assert silences(model, wrong) == []
 
 
 def test_coarser_rows_than_training_had_are_no_silence(model, rng):
@@ -80,7 +80,7 @@ def test_nights_and_weekends_that_training_shows_are_no_silence(rng, tmp_path, m
     for day, rows in normal.groupby(normal["timestamp"].dt.date):
         rows.to_csv(tmp_path / f"{day}.csv", index=False)
     if is_large:
-        monkeypatch.setattr(chunking, "LARGE", 0)
+        shrink(monkeypatch)
         monkeypatch.setattr(sample, "GROUP_SAMPLE_ROWS", 300)
     model = amiss.fit(tmp_path)
     assert silences(model, later) == []
@@ -109,8 +109,7 @@ def test_a_silence_between_pieces_or_checks_is_told_once(model, today, tmp_path,
     told = [silences(model, paused[max(0, row - 8) : row + 4], state=state) for row in range(0, len(paused), 4)]
     assert [each for each in told if each] == [expected]
     paused.to_csv(tmp_path / "t.csv", index=False)
-    monkeypatch.setattr(chunking, "LARGE", 0)
-    monkeypatch.setattr(chunking, "PIECE", 1000)
+    shrink(monkeypatch, 1000)
     assert silences(model, tmp_path / "t.csv") == expected
 
 

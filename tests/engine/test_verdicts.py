@@ -7,14 +7,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import amiss
 from amiss import samples
-from amiss.engine import checker
-from amiss.reporting.summary import Summary
-from amiss.schema.batch import data_of
 
 
 def grounds(model, data):
-    schema = model.baselines.schema
-    return Summary(schema, 0.01).add(checker.check(model.baselines, data_of(data, schema), 0.01, False)).grounds()
+    return model.check_into(data, None).grounds()
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -1,28 +1,29 @@
+from dataclasses import replace
+
 import pytest
+from cases import shrink
 
-from amiss.engine import driver
+from amiss import kinds
 from amiss.io import chunking, reading
-from amiss.io.options import Hints
+from amiss.io.source import Source
 
 
-@pytest.fixture(params=["whole", "in pieces"])
+@pytest.fixture(params=["whole", "in chunks"])
 def either_way(request, monkeypatch):
     """Run the test twice: as it is, and with every file counted as too large to read whole."""
-    if request.param == "in pieces":
-        monkeypatch.setattr(chunking, "LARGE", 0)
-        monkeypatch.setattr(chunking, "PIECE", 1000)
+    if request.param == "in chunks":
+        shrink(monkeypatch, 1000, fits=False)
         monkeypatch.setattr(chunking, "ENCODING_SAMPLE", 1000)
-        monkeypatch.setattr(driver, "WORKING_ROOM", 10**15)
     return request.param
 
 
 @pytest.fixture
 def read(either_way):
-    """Read files as one table, whole or in pieces."""
+    """Read files as one table, whole or in chunks."""
 
     def table_of(data, kind=None):
-        if either_way == "whole":
-            return reading.read(data, Hints(kind))
-        return reading.joined(list(chunking.Plan.of(data).pieces(Hints(kind))), str(data))
+        source = Source.of(data)
+        source = replace(source, options=replace(source.options, content=kind and kinds.get(kind).content))
+        return reading.joined(list(source.chunks()), str(source.data))
 
     return table_of

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from cases import batch_of
 
 import amiss
 from amiss.io import reading
-from amiss.io.options import Hints
-from amiss.schema.batch import data_of
+from amiss.io.options import ReadOptions
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def saved(path, *documents, indent=4):
 
 
 def assert_holds(source, frame):
-    assert reading.read(source, Hints()).frame.to_dict("list") == frame.to_dict("list")
+    assert reading.read(source, ReadOptions()).frame.to_dict("list") == frame.to_dict("list")
 
 
 @pytest.mark.parametrize("stamp", [pd.Timestamp.isoformat, str, pd.Timestamp.timestamp])
@@ -60,7 +60,7 @@ def test_a_file_for_each_page(tmp_path, frame):
     older["MetricDataResults"][1] = page(frame)["MetricDataResults"][1]
     saved(tmp_path / "1", newer, indent=None)
     saved(tmp_path / "2", older, indent=None)
-    found = reading.read(tmp_path, Hints()).frame.sort_values("timestamp")
+    found = reading.read(tmp_path, ReadOptions()).frame.sort_values("timestamp")
     assert found.to_dict("list") == frame.to_dict("list")
 
 
@@ -72,7 +72,7 @@ def test_a_repeated_label_gets_its_id(tmp_path, frame):
 def test_a_metric_without_samples_is_a_column_of_gaps(tmp_path, frame):
     answer = page(frame)
     answer["MetricDataResults"][1] |= {"Timestamps": [], "Values": []}
-    found = data_of(saved(tmp_path / "answer", answer), amiss.fit(frame).baselines.schema)
+    found = batch_of(saved(tmp_path / "answer", answer), amiss.fit(frame).baselines.schema)
     np.testing.assert_array_equal(found.items.values, frame[["CPU"]].assign(Latency=np.nan))
 
 
@@ -101,9 +101,9 @@ def test_a_broken_answer_is_refused(tmp_path, frame, change, message):
 def test_statistics_are_sorted_and_converted(tmp_path, frame):
     schema = amiss.fit(saved(tmp_path / "normal", statistics(frame, "Milliseconds"))).baselines.schema
     assert [column.name for column in schema.columns] == ["Latency.Average", "Latency.p99", "Latency.SampleCount"]
-    found = data_of(saved(tmp_path / "later", statistics(frame, "Seconds", 1000)), schema)
+    found = batch_of(saved(tmp_path / "later", statistics(frame, "Seconds", 1000)), schema)
     np.testing.assert_allclose(found.items.values, np.c_[frame["Latency"], 2 * frame["Latency"], np.full(60, 5)])
     with pytest.raises(amiss.AmissError, match="given in Bytes/Second"):
-        data_of(saved(tmp_path / "later", statistics(frame, "Bytes/Second")), schema)
+        batch_of(saved(tmp_path / "later", statistics(frame, "Bytes/Second")), schema)
     with pytest.raises(amiss.AmissError, match="no rows"):
-        data_of(saved(tmp_path / "later", statistics(frame[:0], "Seconds")), schema)
+        batch_of(saved(tmp_path / "later", statistics(frame[:0], "Seconds")), schema)

@@ -6,7 +6,7 @@ import pytest
 
 import amiss
 from amiss.io import reading
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.values import times
 
 FORMS = {"dmy": "%d/%m/%y %H:%M", "mdy": "%m/%d/%y %H:%M", "ymd": "%y/%m/%d %H:%M"}
@@ -22,7 +22,7 @@ def rows(stamps, form):
 
 
 def guessed(frame):
-    return times.read(reading.read(frame, Hints()), "time", times.Style("UTC"), np.zeros(len(frame), np.int64))
+    return times.read(reading.read(frame, ReadOptions()), "time", times.Style("UTC"), np.zeros(len(frame), np.int64))
 
 
 @pytest.mark.parametrize("order", FORMS)
@@ -84,7 +84,7 @@ def test_dates_in_another_order_are_refused_until_it_is_given():
 def test_the_long_form_is_aligned_in_any_order():
     stamps = hours("2026-03-12")
     parts = [rows(stamps + pd.Timedelta(minutes=late), FORMS["mdy"]).assign(metric=f"m{late}") for late in (0, 1)]
-    table = reading.read(pd.concat(parts).rename(columns={"cpu": "value"}), Hints())
+    table = reading.read(pd.concat(parts).rename(columns={"cpu": "value"}), ReadOptions())
     assert table.frame.dropna().shape == (60, 3)
 
 
@@ -99,7 +99,7 @@ def test_the_command_takes_the_year_first(tmp_path, command):
 
 def test_one_day_with_dots_has_the_day_first_unless_that_makes_it_older():
     def read(day):
-        table = reading.read(pd.DataFrame({"time": [f"{day} 00:00", f"{day} 00:05"]}), Hints())
+        table = reading.read(pd.DataFrame({"time": [f"{day} 00:00", f"{day} 00:05"]}), ReadOptions())
         return times.read(table, "time", times.Style("UTC"), np.zeros(2, np.int64)).shown[0]
 
     assert read("14.03.26") == pd.Timestamp("2026-03-14")

@@ -6,7 +6,8 @@ import pytest
 
 import amiss
 from amiss.io import decoding, reading
-from amiss.io.options import Form, Hints, Source
+from amiss.io.options import ReadOptions
+from amiss.io.source import Source
 
 LINES = [f"served page {n} with the header charset=windows-1252" for n in range(100)]
 
@@ -26,13 +27,13 @@ def test_encodings_and_line_endings(tmp_path, read, encoding, ending):
     lines = [f"the café has served order {n} to the table" for n in range(100)]
     (tmp_path / "log").write_bytes(ending.join(lines).encode(encoding))
     for given in (None, encoding.removesuffix("-sig")):
-        table = read(Source(tmp_path / "log", Form(encoding=given)), "text")
+        table = read(Source.of(tmp_path / "log", {"encoding": given}), "text")
         assert (list(table.frame["text"]), list(table.lines)) == (lines, list(range(1, 101)))
-    assert list(reading.read(io.StringIO(ending.join(lines), newline=""), Hints()).frame["text"]) == lines
+    assert list(reading.read(io.StringIO(ending.join(lines), newline=""), ReadOptions()).frame["text"]) == lines
 
 
 def test_bytes_that_do_not_decode_are_refused(tmp_path, read):
     (tmp_path / "log").write_bytes("\n".join(LINES * 5).encode() + b"\nan order \x81\x7f\xff")
     for given in (None, "utf-8"):
         with pytest.raises(amiss.AmissError, match=r"log is .*--encoding"):
-            read(Source(tmp_path / "log", Form(encoding=given)), "text")
+            read(Source.of(tmp_path / "log", {"encoding": given}), "text")

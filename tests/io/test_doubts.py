@@ -7,12 +7,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from cases import batch_of
 
 import amiss
 from amiss.io import reading
-from amiss.io.options import Form, Hints, Source
-from amiss.schema.batch import data_of
-from amiss.schema.infer import ColumnChoices, decide
+from amiss.io.options import ReadOptions
+from amiss.io.source import Source
+from amiss.schema.columns import ColumnChoices
+from amiss.schema.infer import infer
 
 ROWS = 120
 
@@ -32,12 +34,12 @@ def text_model():
 
 
 def schema_of(source, **choices):
-    return decide(reading.read(source, Hints()), ColumnChoices(**choices))
+    return infer(*Source.of(source).chunks(), ColumnChoices(**choices))
 
 
 def values(source, schema=None):
-    table = source if schema else reading.read(source, Hints())
-    return data_of(table, schema or schema_of(table)).items.values
+    table = source if schema else next(Source.of(source).chunks())
+    return batch_of(table, schema or schema_of(table)).items.values
 
 
 @pytest.mark.parametrize("unit", [" reqps", "rps", " io/s", " ppm", "psi", " seconds", " day", " m³/h"])
@@ -67,7 +69,7 @@ def test_codes_stay_categories(frame, codes):
 )
 def test_dates_as_javascript_and_c_write_them(frame, form):
     written = frame.assign(time=frame["time"].dt.strftime(form))
-    assert list(data_of(written, schema_of(written)).times.seconds) == [t.timestamp() for t in frame["time"]]
+    assert list(batch_of(written, schema_of(written)).times.seconds) == [t.timestamp() for t in frame["time"]]
 
 
 @pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%b %d %H:%M:%S"])
@@ -94,14 +96,14 @@ def test_the_model_remembers_the_decimal_mark(frame, tmp_path):
 def test_one_column_of_decimal_commas(caplog):
     assert list(values(io.StringIO("40,38\n41,05\n39,50\n"))[:, 0]) == [40.38, 41.05, 39.5]
     unclear = "40,3\n41,7\n45,2\n"
-    assert list(values(Source(io.StringIO(unclear), Form(decimal=",")))[:, 0]) == [40.3, 41.7, 45.2]
+    assert list(values(Source(io.StringIO(unclear), ReadOptions(decimal=",")))[:, 0]) == [40.3, 41.7, 45.2]
     assert values(io.StringIO(unclear)).shape == (3, 2)
     assert "--decimal ," in caplog.text
 
 
 @pytest.mark.parametrize("names", [["Time", "200", "404"], ["time", "50%", "99%"], ["", "200", "404"]])
 def test_numbers_can_be_names(frame, names):
-    table = reading.read(io.StringIO(frame.set_axis(names, axis=1).to_csv(index=False)), Hints())
+    table = reading.read(io.StringIO(frame.set_axis(names, axis=1).to_csv(index=False)), ReadOptions())
     assert (list(table.frame)[1:], len(table)) == (names[1:], ROWS)
 
 
@@ -112,7 +114,7 @@ def test_the_long_form_is_aligned(frame):
     tagged = long.assign(mode=np.where(is_cpu, "idle", ""))
     for each in (late, tagged, long.assign(job=np.where(is_cpu, "node", "app"))):
         np.testing.assert_allclose(values(each), frame[["cpu", "lat"]])
-    table = reading.read(pd.concat([tagged, tagged[is_cpu].assign(mode="user")]), Hints())
+    table = reading.read(pd.concat([tagged, tagged[is_cpu].assign(mode="user")]), ReadOptions())
     assert list(table.frame) == ["time", "cpu{mode=idle}", "cpu{mode=user}", "lat"]
     assert len(table.frame.dropna()) == len(table) == ROWS
 

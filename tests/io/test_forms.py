@@ -9,15 +9,15 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from cases import batch_of
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import amiss
 from amiss._utils import limits
 from amiss.io import reading
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.values import cells
-from amiss.schema.batch import data_of
 
 ROWS = 60
 
@@ -43,9 +43,9 @@ def model():
 
 def assert_reads_as(path, expected, model):
     """Both by a model's decisions, and when fitted afresh."""
-    wanted = data_of(expected, model.baselines.schema).items
+    wanted = batch_of(expected, model.baselines.schema).items
     for schema in (model.baselines.schema, amiss.fit(path).baselines.schema):
-        found = data_of(path, schema).items
+        found = batch_of(path, schema).items
         np.testing.assert_allclose(found.values, wanted.values)
         np.testing.assert_allclose(found.seconds, wanted.seconds, rtol=0, atol=1e-3)
 
@@ -183,7 +183,7 @@ def test_points_are_thousands_only_where_the_file_says_so(tmp_path):
         (",", "2.5", 1.234),
     ):
         (tmp_path / "t").write_text(f"a{delimiter}b\n" + f"1.234{delimiter}{other}\n" * 5)
-        assert cells.numbers(reading.read(tmp_path / "t", Hints()), "a")[0] == expected
+        assert cells.numbers(reading.read(tmp_path / "t", ReadOptions()), "a")[0] == expected
 
 
 def test_the_long_form_is_pivoted(tmp_path, model):
@@ -227,13 +227,13 @@ def test_a_header_of_several_rows_is_joined(tmp_path, rng):
 )
 def test_lines_that_split_evenly_are_still_lines(tmp_path, lines):
     (tmp_path / "lines").write_text("\n".join(lines))
-    assert list(reading.read(tmp_path / "lines", Hints()).frame["text"]) == lines
+    assert list(reading.read(tmp_path / "lines", ReadOptions()).frame["text"]) == lines
 
 
 def test_loose_quotes_between_tabs_swallow_no_rows(tmp_path):
     texts = ['"so it began', "and on it went", 'until the end"', '"quite" so']
     (tmp_path / "t").write_text("label\ttext\n" + "".join(f"ham\t{text}\n" for text in texts))
-    assert list(reading.read(tmp_path / "t", Hints()).frame["text"]) == texts
+    assert list(reading.read(tmp_path / "t", ReadOptions()).frame["text"]) == texts
 
 
 @pytest.mark.parametrize("step", ["15min", "1h"])
@@ -243,7 +243,7 @@ def test_the_hour_that_daylight_saving_repeats(rng, step, order):
     local = stamps.tz_convert("Europe/Paris").strftime("%d.%m.%Y %H:%M")
     frame = pd.DataFrame({"time": local, "host": ["a", "b"] * 50, "x": rng.random(100)})
     schema = amiss.fit(frame, by="host", timezone="Europe/Paris").baselines.schema
-    assert list(data_of(frame, schema).times.seconds) == [stamp.timestamp() for stamp in stamps]
+    assert list(batch_of(frame, schema).times.seconds) == [stamp.timestamp() for stamp in stamps]
 
 
 def test_an_ambiguous_date_is_asked_about_unless_the_model_knows(model):

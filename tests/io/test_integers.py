@@ -12,7 +12,7 @@ import pytest
 
 import amiss
 from amiss.io import reading
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.values import cells
 
 ROWS = 120
@@ -68,7 +68,7 @@ def test_in_files(tmp_path, records, read, write, cuts):
 def test_in_memory(records):
     table = arrow(records)
     for source in (table, pl.from_arrow(table), pl.from_arrow(table).lazy(), records, table.to_pydict()):
-        assert spelt(reading.read(source, Hints()).frame["trace_id"]) == digits(records)
+        assert spelt(reading.read(source, ReadOptions()).frame["trace_id"]) == digits(records)
 
 
 def test_in_nested_records(tmp_path, records, read):
@@ -81,7 +81,9 @@ def test_in_nested_records(tmp_path, records, read):
 def test_in_a_log_with_a_plain_line(records):
     lines = [json.dumps({"msg": "served a page", "trace_id": each["trace_id"]}) for each in records]
     lines[5] = "Traceback (most recent call last):"
-    assert spelt(reading.read(io.StringIO("\n".join(lines)), Hints("text")).frame["trace_id"]) == digits(records)
+    assert spelt(reading.read(io.StringIO("\n".join(lines)), ReadOptions(content="lines")).frame["trace_id"]) == digits(
+        records
+    )
 
 
 @pytest.mark.parametrize("write", [as_csv, as_json])

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import amiss
-from amiss.io import chunking, reading
-from amiss.io.options import Hints
+from amiss.io import reading
+from amiss.io.source import Source
 
 
 @pytest.fixture
@@ -95,8 +95,8 @@ def test_a_part_keeps_its_partitions_when_its_path_is_resolved(tmp_path, frame):
     frame.to_csv(tmp_path / "disk=2" / "rows")
     (tmp_path / "data" / "service=api").mkdir(parents=True)
     (tmp_path / "data" / "service=api" / "rows").symlink_to(tmp_path / "disk=2" / "rows")
-    plan = chunking.Plan.of(tmp_path / "data")
-    [table] = plan.pieces(Hints(), [replace(part, path=part.path.resolve()) for part in plan.parts])
+    source = Source(tmp_path / "data").split()
+    [table] = source.chunks(replace(source.partitions[0], path=source.partitions[0].path.resolve()))
     assert list(table.frame) == ["cpu", "latency", "service"]
 
 

@@ -5,17 +5,19 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from cases import batch_of
 
 import amiss
 from amiss.io import reading
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.values import cells
-from amiss.schema.batch import data_of
 from amiss.schema.columns import feature
 
 
 def table_of(written, name="x"):
-    return reading.read(io.StringIO(f"host;{name}\n" + "".join(f"a;{cell}\n" for cell in written)), Hints("metrics"))
+    return reading.read(
+        io.StringIO(f"host;{name}\n" + "".join(f"a;{cell}\n" for cell in written)), ReadOptions(content="series")
+    )
 
 
 def fitted_then_read(normal, later, name="x"):
@@ -136,7 +138,7 @@ def test_a_row_of_other_units_is_refused(tmp_path, frame, either_way, fitted, la
 
 @pytest.mark.parametrize("unit", ["ms", "K", "psi"])
 def test_a_model_without_units_takes_a_row_of_them_as_it_is(tmp_path, frame, unit):
-    found = data_of(write(frame, tmp_path / "later", unit), amiss.fit(frame).baselines.schema)
+    found = batch_of(write(frame, tmp_path / "later", unit), amiss.fit(frame).baselines.schema)
     np.testing.assert_array_equal(found.items.values, frame[["cpu", "wait"]])
 
 
@@ -145,7 +147,7 @@ def test_files_with_different_rows_of_units(tmp_path, frame, read):
     write(frame[100:150].rename(columns={"cpu": "CPU"}), tmp_path / "b", "s", 1000)
     write(frame[150:], tmp_path / "c", "")
     schema = amiss.fit(tmp_path).baselines.schema
-    np.testing.assert_allclose(data_of(read(tmp_path), schema).items.values, frame[["cpu", "wait"]])
+    np.testing.assert_allclose(batch_of(read(tmp_path), schema).items.values, frame[["cpu", "wait"]])
 
 
 def test_the_long_forms_column_of_units(frame):
@@ -153,7 +155,7 @@ def test_the_long_forms_column_of_units(frame):
         melted = frame.assign(wait=frame["wait"] / scale).melt("time", var_name="metric")
         return melted.assign(unit=melted["metric"].map({"cpu": "%", "wait": unit}))
 
-    found = data_of(long("s", 1000), amiss.fit(long("ms", 1)).baselines.schema)
+    found = batch_of(long("s", 1000), amiss.fit(long("ms", 1)).baselines.schema)
     np.testing.assert_allclose(found.items.values, frame[["cpu", "wait"]])
 
 

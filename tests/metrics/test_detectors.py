@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cases import batch_of
 
 import amiss
 from amiss.metrics import blame
 from amiss.samples import DAY
-from amiss.schema.batch import data_of
 
 NOON = np.arange(8) + 2 * DAY + DAY // 2
 
@@ -50,7 +50,7 @@ def test_levels_follow_their_values_and_restart_at_a_jump(rng):
     values[100:120] += 50
     values[200:203] += 50
     encoder = baseline(model).encoder
-    coded, levels = encoder.encode_training(data_of(values, model.baselines.schema).items).T
+    coded, levels = encoder.encode_training(batch_of(values, model.baselines.schema).items).T
     level, count, naive = np.median(coded[:20]), 10, []
     for row, value in enumerate(coded):
         count = 1 if row in (100, 120, 200) else count + 1

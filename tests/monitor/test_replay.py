@@ -15,9 +15,7 @@ import servers
 import amiss
 from amiss import samples
 from amiss.cli import main
-from amiss.engine import checker
-from amiss.reporting.summary import Summary
-from amiss.schema.batch import data_of
+from amiss.monitor.paging import iso
 
 NORMAL, TODAY = samples.metrics()
 BOTH = pd.concat([NORMAL, TODAY.drop(columns="label")], ignore_index=True)
@@ -35,11 +33,8 @@ QUERIES = "[prometheus.queries]\n" + "".join(f"{name} = 'last_over_time({name}[1
 
 
 def assert_as_check(folder):
-    baselines = amiss.fit(NORMAL, by="service").baselines
-    summary = Summary(baselines.schema, 0.01).add(
-        checker.check(baselines, data_of(TODAY, baselines.schema), 0.01, False)
-    )
-    expected = {(str(each.number), each.group, f"{each.start:%Y-%m-%dT%H:%M:%SZ}") for each in summary.incidents}
+    summary = amiss.fit(NORMAL, by="service").check_into(TODAY, None)
+    expected = {(each.name, *each.group, iso(each.start)) for each in summary.incidents}
     opened = [
         (each["incident"], each["group"]["service"], each["start"])
         for each in servers.notices(folder)

@@ -19,10 +19,11 @@ from amiss.cli import main
 from amiss.monitor import checkpoint, config, delivery, exporter, outputs
 from amiss.monitor.groups import GroupRegistry, untrained
 from amiss.monitor.http import Service, Unavailable
-from amiss.monitor.paging import Incident, Notice
+from amiss.monitor.paging import Notice
 from amiss.monitor.sources import feeds
 from amiss.monitor.sources.history import PARTIAL, TIME, stamps_of
 from amiss.monitor.sources.prometheus import Prometheus
+from amiss.streaming.tracker import Evidence, Incident
 
 ROOT = Path(__file__).parents[2]
 START = 1.7e9
@@ -63,7 +64,7 @@ def test_only_changes_that_matter_page(rule, change, pages):
     bench = Bench(metrics={"latency": config.Matters(**rule)})
     bench.feed(520)
     assert (("opened", ("api",), "latency") in bench.feed(100, latency=change)) == pages
-    assert bench.registry.groups["api",].incident.shifted
+    assert bench.registry.incident_of(("api",)).shifted
 
 
 def test_weak_incidents_page_only_when_asked():
@@ -87,8 +88,8 @@ def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
     bench.feed(1100)
     assert (
         list(bench.registry.groups)
-        == list(bench.registry.baselines.detectors)
-        == list(bench.registry.state.tracks)
+        == list(bench.registry.baselines.by_key)
+        == list(bench.registry.checker.states)
         == [("api",)]
     )
 
@@ -116,7 +117,8 @@ def test_a_partial_answer_or_a_redirect_is_a_failure():
 
 
 def notice(serial, group="api"):
-    return Notice("opened", Incident(str(serial), (group,), START, START, "cpu", "cpu 9", paged_as="cpu"), serial)
+    causes = {"cpu": Evidence(1, 0.0, 9.0, 0, "cpu 9")}
+    return Notice("opened", Incident(serial, (group,), START, START, causes=causes, paged_as="cpu"), serial)
 
 
 def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeypatch):

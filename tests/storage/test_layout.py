@@ -13,7 +13,7 @@ import pytest
 import amiss
 from amiss import kinds
 from amiss.engine import baselines
-from amiss.engine.state import Saved
+from amiss.engine.checker import CheckerState
 from amiss.monitor.checkpoint import Checkpoint
 from amiss.storage import archive, migrations, records
 
@@ -22,7 +22,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 # The constants that name a position in a stored array, or a code that is stored in one.
 POSITIONS = {
     "streaming.threshold": "BASELINE REPORTED LOG_GAIN LAGGING_GAIN BASELINE_RUN REPORTED_RUN SHIFTED CLUSTERS"
-    " NEXT_PENDING EMPTY USUAL HIGH",
+    " NEXT_PENDING EMPTY USUAL HIGH SCORE P_VALUE IS_SHIFTED MARK INCIDENT IS_CALM",
+    "engine.dedup": "COUNT KEPT LATEST LATEST_START HORIZON EXPECTED_REPEAT FUTURE_RUN NEW_ROWS SHARED_TIMES",
     "streaming.incidents": "FINE LONE INSIDE OPENS LAST_ALARMS SINCE_ALARM SINCE_AMISS OPEN RESTED",
     "metrics.encoding_kernels": "IGNORED GAUGE COUNTER CONSTANT CATEGORY UNKNOWN ACCEPTED CENTRE UNIT LOW HIGH GAPLESS"
     " LONG_TAIL LAST_VALUE LEVEL SINCE_RESTART LEVEL_BEFORE LAST_COUNT LAST_TIME",
@@ -60,9 +61,11 @@ def spelt(hint, records):
 
 
 def layout():
-    roots = {"model": baselines.Baselines, "state": Saved, "monitor": Checkpoint}
+    roots = {"model": baselines.Baselines, "state": CheckerState, "monitor": Checkpoint}
     roots |= {
-        f"{kind}/{name}": kinds.detector_class(kind, name) for kind in kinds.METHODS for name in kinds.METHODS[kind]
+        f"{kind}/{name}": kinds.get(kind).detector_class(name)
+        for kind in kinds.NAMES
+        for name in kinds.get(kind).methods
     }
     lines = [line for name, root in sorted(roots.items()) for line in described(root, name)]
     for module, names in POSITIONS.items():

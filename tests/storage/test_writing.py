@@ -17,7 +17,6 @@ import servers
 import amiss
 from amiss import samples
 from amiss.cli import main
-from amiss.fitting import fit
 from amiss.storage import atomic
 
 COMMAND = [sys.executable, "-m", "amiss"]
@@ -179,7 +178,7 @@ def test_a_failure_never_exits_as_amiss_does(folder, monkeypatch, capsys, error,
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(fit, "decide", fail)
+    monkeypatch.setattr("amiss.schema.infer.infer", fail)
     assert main(["scan", "data", "--fail-if-amiss"]) == status
     assert said in capsys.readouterr().err
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -55,11 +57,10 @@ def test_the_kernel_matches_a_naive_version(rng):
     points = rng.normal(size=(900, 4))
     points[300:500] += 8
     points[700:710] += 8
-    distances, rules = (
-        np.linalg.norm(points, axis=1),
-        threshold.Rules.of(calibration, stream_params, 0.02, frozen=False),
-    )
-    found = threshold.follow(distances, points, calibration.ranks, rules, threshold.Memory.start(stream_params))[0]
+    distances, memory = np.linalg.norm(points, axis=1), threshold.Memory.start(stream_params)
+    found = threshold.follower(calibration, stream_params, 0.02, False, memory)(distances, points)[0]
+    usual, rare, median = map(calibration.threshold, (0.02, 0.01, 0.5))
+    rules = SimpleNamespace(usual=usual, rare=rare, median=median, rate=0.02, merge_radius=0.4)
     scores, steered, shifted = naive_follow(distances, points, rules)
     assert found[:, :3] == pytest.approx(np.c_[scores, calibration.p_values(steered.copy()), shifted])
     assert shifted[340:500].all()
@@ -67,11 +68,8 @@ def test_the_kernel_matches_a_naive_version(rng):
 
 
 def p_values(calibration, scores, frozen=False):
-    rules, memory = (
-        threshold.Rules.of(calibration, StreamParams(), 0.01, frozen),
-        threshold.Memory.start(StreamParams()),
-    )
-    return threshold.follow(scores, None, calibration.ranks, rules, memory)[0][:, threshold.P_VALUE]
+    follow = threshold.follower(calibration, StreamParams(), 0.01, frozen, threshold.Memory.start(StreamParams()))
+    return follow(scores, None)[0][:, threshold.P_VALUE]
 
 
 def test_the_gain_steers_a_drifted_stream_back_to_the_rate(rng):

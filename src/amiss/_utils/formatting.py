@@ -36,11 +36,13 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """Point to the known name nearest to a mistaken one, or else list them."""
+def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """Point to the known name nearest to a mistaken one. If none is near, say `otherwise`, or list them."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {listing(names)}"
+    return (
+        f"did you mean {close[0]!r}?" if close else f"choose from {listing(names)}" if otherwise is None else otherwise
+    )
 
 
 def counted(count: int, noun: str) -> str:

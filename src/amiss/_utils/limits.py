@@ -10,6 +10,7 @@ LEVELS = 1_000  # of a category
 GROUPS = 100_000
 LINE_BYTES = 2**24
 ANY_UNPACKED = 2**28  # bytes that any packed file may hold
+WORKING_ROOM = 12  # reading an input whole takes about this many times its size
 PACKING = 250  # beyond that, how many times its own size
 
 
@@ -38,3 +39,8 @@ def free_memory() -> float:
     process = psutil.Process()
     limit = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
     return float(min(psutil.virtual_memory().available, limit - process.memory_info().vms if limit > 0 else math.inf))
+
+
+def fits_in_memory(size: float) -> bool:
+    """Whether an input with so many bytes of values can be read whole."""
+    return WORKING_ROOM * size <= free_memory()

@@ -8,32 +8,33 @@ from dataclasses import fields
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+import amiss
 from amiss.cli import summaries, terminal
-from amiss.engine import baselines, checker
-from amiss.engine.result import Checked
-from amiss.engine.state import kept_in
+from amiss.engine import baselines
+from amiss.engine.driver import checking
+from amiss.engine.group import CheckParams
 from amiss.errors import AmissError
-from amiss.fitting import fit as fitting
-from amiss.fitting import scan as scanning
+from amiss.fitting.scan import scanning
 from amiss.io import write
-from amiss.io.inputs import input_files
-from amiss.io.options import Form, Source
+from amiss.io.options import ReadKeywords
+from amiss.io.source import Source
 from amiss.model import load, update_file
-from amiss.reporting import evaluation
+from amiss.reporting.outcome import Outcome, evaluated, gather
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import data_of
-from amiss.schema.infer import ColumnChoices
+from amiss.schema.columns import ColumnChoices
 from amiss.storage import atomic
+
+if TYPE_CHECKING:
+    from amiss.reporting.html.report import Report
 
 
 def fit(given: Namespace) -> None:
     atomic.check_destination(given.output, baselines.FORMAT.file_type, _inputs(given))
     with terminal.working():
-        learn = partial(_dask().fit, client=given.dask) if given.dask else fitting.fit
+        learn = partial(amiss.dask.fit, client=given.dask) if given.dask else amiss.fit
         model = learn(_source(given), method=given.method, **_choices(given), **_options(given))
         model.save(given.output)
     for line in model.baselines.describe():
@@ -44,45 +45,29 @@ def fit(given: Namespace) -> None:
 def check(given: Namespace) -> int:
     _check_outputs(given)
     model, source = load(given.model), _source(given)
-    if given.dask and (given.state or given.report):
+    if not given.dask:
+        return _status(
+            given, _run(given, partial(gather, source, checking(model.baselines, _params(given), given.state)))
+        )
+    if given.state or given.report:
         raise AmissError("--dask goes with neither --state nor --report; drop one")
-    if given.report:  # it needs every row at once
-        with kept_in(given.state, model.baselines) as state:
-            with terminal.working():
-                data = data_of(source, model.baselines.schema)
-                checked = checker.check(model.baselines, data, given.rate, given.frozen, state)
-            return _show(given, checked)
-
-    with ExitStack() as progress:
-
-        def tell(summary: Summary) -> None:
-            progress.close()
-            _say(given, summaries.of_check(summary))
-
-        progress.enter_context(terminal.working())
-        if given.dask:
-            tell(summary := _dask().check(model, source, given.output, given.dask, given.rate, frozen=given.frozen))
-        else:
-            summary = model.check_into(
-                source, given.output, given.rate, frozen=given.frozen, state=given.state, tell=tell
-            )
-    return int(given.fail_if_amiss and bool(summary.grounds()))
+    with terminal.working():
+        summary = amiss.dask.check(model, source, given.output, given.dask, given.rate, frozen=given.frozen)
+    _say(given, summaries.of_check(summary))
+    return _status(given, summary)
 
 
 def scan(given: Namespace) -> int:
     _check_outputs(given)
     source = _source(given)  # before the choices, which a monitor's file fills in
-    choices = {"method": given.method, **_choices(given), **_options(given)}
-    with terminal.working():
-        checked = scanning.scanned(source, given.rate, given.baseline, given.frozen, choices)
-    return _show(given, checked)
+    choices = ColumnChoices(**_choices(given))
+    run = scanning(_params(given), given.baseline, choices, given.method, _options(given))
+    return _status(given, _run(given, partial(gather, source, run)))
 
 
 def evaluate(given: Namespace) -> None:
     _check_outputs(given)
-    with terminal.working():
-        found = evaluation.evaluate(load(given.model).baselines, _source(given), given.label, given.rate, given.frozen)
-    _write(given, found.checked.result, found.figures.describe(), lambda pages: pages.of_evaluation(found))
+    _run(given, partial(evaluated, _source(given), load(given.model).baselines, given.label, _params(given)))
 
 
 def changes(given: Namespace) -> None:
@@ -90,10 +75,15 @@ def changes(given: Namespace) -> None:
 
     _check_outputs(given)
     with terminal.working():
+        source = _source(given)
         found = search.found(
-            _source(given), given.method, given.lenient, given.window, ColumnChoices("signal", **_choices(given))
+            source, given.method, given.lenient, given.window, ColumnChoices("signal", **_choices(given))
         )
-    _write(given, lambda: found.result, summaries.of_changes(found), lambda pages: pages.of_changes(found))
+    if given.report:
+        _save(given, _pages().of_changes(found))
+    if given.output:
+        write.write(found.result, given.output)
+    _say(given, summaries.of_changes(found))
 
 
 def update(given: Namespace) -> None:
@@ -112,25 +102,35 @@ def info(given: Namespace) -> None:
         terminal.say(line)
 
 
-def _show(given: Namespace, checked: Checked) -> int:
-    summary = Summary(checked.baselines.schema, checked.rate).add(checked)
-    _write(given, checked.result, summaries.of_check(summary), lambda pages: pages.of_check(checked))
+def _run(given: Namespace, work: Callable[..., Outcome]) -> Summary:
+    """Do a `gather` that has its source, and write and say what was asked for."""
+    with ExitStack() as progress:
+
+        def tell(found: Outcome) -> None:
+            progress.close()
+            if given.report:
+                _save(given, _pages().of_check(found))
+            _say(given, found.figures().describe() if found.evaluator else summaries.of_check(found.summary))
+
+        progress.enter_context(terminal.working())
+        return work(given.output, for_report=bool(given.report), tell=tell).summary
+
+
+def _status(given: Namespace, summary: Summary) -> int:
     return int(given.fail_if_amiss and bool(summary.grounds()))
 
 
-def _write(
-    given: Namespace, result: Callable[[], pd.DataFrame], summary: Iterable[str], page: Callable[[Any], Any]
-) -> None:
-    if given.report:
-        page(import_module("amiss.reporting.html.report")).save(given.report)
-        terminal.note(f"Wrote the report {given.report}")
-    if given.output:
-        write.write(result(), given.output)
-    _say(given, summary)
+def _save(given: Namespace, page: "Report") -> None:
+    page.save(given.report)
+    terminal.note(f"Wrote the report {given.report}")
 
 
-def _dask() -> Any:
-    return import_module("amiss.dask")
+def _pages() -> ModuleType:
+    return import_module("amiss.reporting.html.report")
+
+
+def _params(given: Namespace) -> CheckParams:
+    return CheckParams(given.rate, given.frozen)
 
 
 def _say(given: Namespace, summary: Iterable[str]) -> None:
@@ -144,13 +144,12 @@ def _check_outputs(given: Namespace) -> None:
     if given.output:
         write.check_destination(given.output, in_use)
     if given.report:
-        report = import_module("amiss.reporting.html.report").REPORT
-        atomic.check_destination(given.report, report, [*in_use, *filter(None, [given.output])])
+        atomic.check_destination(given.report, _pages().REPORT, [*in_use, *filter(None, [given.output])])
 
 
 def _inputs(given: Namespace) -> list[atomic.PathLike]:
     named = (getattr(given, name, None) for name in ("model", "state"))
-    return [*input_files([Path(name) for name in given.data]), *filter(None, named)]
+    return [*Source([Path(name) for name in given.data]).files, *filter(None, named)]
 
 
 def _refuse_a_watched_model(path: Path) -> None:
@@ -162,15 +161,15 @@ def _refuse_a_watched_model(path: Path) -> None:
             raise AmissError(f"{path} belongs to a running monitor; use amiss accept, or stop the monitor first")
 
 
-def _source(given: Namespace) -> Any:
+def _source(given: Namespace) -> Source:
     if given.start is not None:
-        return import_module("amiss.cli.watching").history(given)
+        return Source(import_module("amiss.cli.watching").history(given))
     if given.data[0].endswith(".toml"):
         raise AmissError(
             f"{given.data[0]} names a source; say which of its rows to read with --from, such as --from 7d"
         )
-    form = Form(**{field.name: getattr(given, field.name) for field in fields(Form)})
-    return Source([Path(name) for name in given.data] if given.data[1:] else given.data[0], form)
+    form = {name: getattr(given, name) for name in ReadKeywords.__optional_keys__}
+    return Source.of([Path(name) for name in given.data] if given.data[1:] else given.data[0], form)
 
 
 def _choices(given: Namespace) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from amiss._utils.formatting import before_and_after, figure, moment, rarity
 from amiss.cli import terminal
-from amiss.reporting.episodes import Episode
 from amiss.reporting.summary import Summary
+from amiss.schema.batch import title_of
+from amiss.streaming.tracker import Incident
 
 if TYPE_CHECKING:
     from amiss.signals.changepoints.search import Changes
@@ -21,7 +22,7 @@ def of_check(summary: Summary) -> list[str]:
     episodes, most = summary.episodes, MAX_INCIDENTS if summary.schema.ordered else MAX_ITEMS
     if episodes:
         rows = [_cells(summary, episode) for episode in episodes[:most]]
-        lines += ["", *terminal.columns([list(rows[0]), *(list(row.values()) for row in rows)])]
+        lines += ["", *terminal.columns([[name.strip() for name in rows[0]], *(list(row.values()) for row in rows)])]
     if episodes[most:]:
         lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
     if unjudged := summary.not_judged():
@@ -33,7 +34,9 @@ def of_changes(found: "Changes") -> list[str]:
     if not len(result := found.result):
         return [found.verdict()]
     shown = result.loc[result["strength"].nlargest(MAX_INCIDENTS).index].sort_index()
-    places = list(result.columns[: result.columns.get_loc("change")].drop(["time"] * bool(result["time"].isna().all())))
+    places = list(
+        result.columns[: result.columns.get_loc("change")].drop(["time"] if result["time"].isna().all() else [])
+    )
     rows = [
         [
             *(moment(change[name]) for name in (*places, "change", "channel")),
@@ -43,28 +46,32 @@ def of_changes(found: "Changes") -> list[str]:
         for change in shown.to_dict("records")
     ]
     lines = terminal.columns([[*places, "change", "channel", "strength", "before and after"], *rows])
-    more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] * (len(shown) < len(result))
+    more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] if len(shown) < len(result) else []
     return [found.verdict(), "", *lines, *more]
 
 
-def _cells(summary: Summary, episode: Episode) -> dict[str, str]:
+def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
     """One line of the table, under its headings."""
     schema, cells = summary.schema, {}
     if schema.ordered:
-        cells["incident"] = episode.title
+        cells["incident"] = summary.title(episode)
     else:
         cells["row"] = str(episode.first)
     if schema.by:
-        cells[" / ".join(schema.by) + " " * (schema.by[0] in {*cells, "start", "length", "reason"})] = episode.group
+        cells[" / ".join(schema.by) + " "] = title_of(episode.group)  # the space keeps it apart from the other headings
     if schema.ordered:
-        cells["start"], cells["length"] = episode.beginning, episode.length(schema.noun)
+        cells["start"], cells["length"] = summary.beginning(episode), summary.length(episode)
     else:
         cells["how rare"] = rarity(episode.p_value)
-    if schema.kind == "text":
-        return cells | {"count": f"{episode.rows:,}", "reason": episode.reason, "text": _shortened(episode.subject)}
+    if schema.kind.content == "lines":
+        return cells | {
+            "count": f"{episode.rows:,}",
+            "reason": episode.reason,
+            "text": _shortened(summary.subject(episode)),
+        }
     if schema.ids and not schema.ordered:
-        cells["id"] = _shortened(episode.subject)
-    return cells | {"reason": episode.reason + " (shifted)" * episode.shifted}
+        cells["id"] = _shortened(summary.subject(episode))
+    return cells | {"reason": episode.reason + (" (shifted)" if episode.shifted else "")}
 
 
 def _shortened(text: str, most: int = 90) -> str:

@@ -73,13 +73,13 @@ def median_interval(seconds: Floats) -> float:
 def spans_of(seconds: Floats) -> Floats:
     """(spans, 2): rising times as the first and last of each stretch between their 50 longest pauses.
 
-    The spans of all the pieces of an input give its longest pauses, those between pieces too.
+    The spans of all the chunks of an input give its longest pauses, those between chunks too.
     """
     cuts = np.sort(np.argsort(np.diff(seconds))[-50:])
     return np.column_stack([seconds[np.r_[0, cuts + 1]], seconds[np.r_[cuts, -1]]])
 
 
-def pauses_between(spans: Floats) -> tuple[Floats, Floats]:
-    """Their starts, and their ends."""
+def of_spans(before: Cadence | None, sampled: Cadence, spans: Floats) -> Cadence:
+    """The cadence of a large input. Its sample gives the interval, but not the pauses: those are what it left out."""
     starts, ends = spans[np.argsort(spans[:, 0])].T
-    return np.maximum.accumulate(ends)[:-1], starts[1:]
+    return (before or Cadence(sampled.interval, 0, 0, 0)).with_pauses(np.maximum.accumulate(ends)[:-1], starts[1:])

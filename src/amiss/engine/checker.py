@@ -1,4 +1,4 @@
-"""Check data against a model, group by group."""
+"""The one engine: check batch after batch against a model, and hold all the state of the run."""
 
 from collections.abc import Iterator
 
@@ -8,80 +8,156 @@ import pandas as pd
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
 from amiss._utils.progress import steps
-from amiss.engine.baselines import Baselines
+from amiss.engine import dedup
+from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.dedup import DedupCache
-from amiss.engine.result import NO_BASELINE, UNREADABLE, Checked, Sheet
-from amiss.engine.scorer import Scorer, check_rate
-from amiss.engine.state import State
+from amiss.engine.group import CheckParams, GroupChecker, GroupState, Judged
+from amiss.engine.ordering import in_time_order
+from amiss.engine.result import UNREADABLE, Result, Verdicts
+from amiss.engine.scorer import GroupScorer, Scorer, Track
 from amiss.errors import log
-from amiss.schema.batch import Batch
+from amiss.schema.batch import Batch, Key, title_of
+from amiss.storage.records import Record
 from amiss.streaming import incidents
+from amiss.streaming.threshold import INCIDENT, MARK
+from amiss.streaming.tracker import IncidentTracker
 
-BATCH = 16384  # items at a time, which bounds the memory that scoring takes
-
-
-def check(baselines: Baselines, data: Batch, rate: float, frozen: bool, state: State | None = None) -> Checked:
-    """Judge every item, and advance `state`."""
-    rate, state, sheet = check_rate(rate), state or State(), Sheet(data)
-    detectors, arrivals = baselines.detectors, {}
-    for key, (_, rows) in steps(list(data.groups.items()), "Checking"):
-        if key not in detectors:
-            sheet.refuse(rows, baselines.schema.by[0], NO_BASELINE)
-            continue
-        judge = state.judge(key, detectors[key], rate, frozen)
-        if state.ledger_rows and data.times is not None and data.table.kind is None:  # every WAV starts at 0
-            arrivals[key] = state.ledgers.setdefault(key, DedupCache.empty()).sort(data.items, rows, sheet)
-            rows, late = arrivals[key].new, arrivals[key].late
-            if len(late):
-                log.info(
-                    f"{counted(len(late), 'row')} came later than newer ones, and got the baseline's verdict alone."
-                )
-                sheet.fill(late, judge.aside(data.items[late]))
-        for batch in batches(rows):
-            sheet.fill(batch, judge(data.items[batch]))
-    number_incidents(sheet, data, state)
-    for key, arrived in arrivals.items():
-        state.ledgers[key] = state.ledgers[key].extended(arrived, data.items, sheet, state.ledger_rows)
-    return Checked(sheet, data, baselines, rate, {key: arrived.after for key, arrived in arrivals.items()})
+MAX_SCORED = 16384  # items at a time, which bounds the memory that scoring takes
 
 
-def explain(baselines: Baselines, data: Batch, rate: float, frozen: bool) -> pd.DataFrame:
-    """Every part of every item, in the input's order, each item's largest share first."""
-    rate, detectors, pieces = check_rate(rate), baselines.detectors, []
-    if data.unreadable:
-        pieces.append(
-            pd.DataFrame(
-                {"row": list(data.unreadable), "part": UNREADABLE, "value": None, "expected": None, "share": 1.0}
-            )
-        )
-    for key, (name, rows) in data.groups.items():
-        if key not in detectors:
-            unknown = {"part": baselines.schema.by[0], "value": name[0], "expected": None, "share": 1.0}
-            pieces.append(pd.DataFrame({"row": rows, **unknown}))
-            continue
-        judge = Scorer(detectors[key], rate, frozen)
-        for batch in batches(rows):
-            parts = judge.explain(data.items[batch]).parts._asdict()
-            pieces.append(pd.DataFrame({"row": batch[parts.pop("item")], **parts}))
-    return pd.concat(pieces).sort_values(["row", "share"], ascending=[True, False], ignore_index=True)
+class CheckerState(Record):
+    """What a state file holds."""
+
+    model: str  # its identity
+    incidents: int  # how many there have been
+    groups: list[tuple[Key, GroupState]]
 
 
-def batches(rows: Ints) -> Iterator[Ints]:
-    return (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
+class Checker:
+    """`baselines` may be replaced between batches, by an update of the same model."""
+
+    no_baseline = "no baseline; run amiss update"
+
+    def __init__(self, baselines: Baselines, params: CheckParams, saved: CheckerState | None = None) -> None:
+        self.baselines, self.params = baselines, params
+        self.states: dict[Key, GroupState] = {}
+        self._groups: dict[Key, GroupChecker] = {}
+        self._incidents = saved.incidents if saved else 0
+        self._horizons: dict[Key, float] = {}  # up to which earlier checks covered each group, and have forgotten it
+        for key, state in saved.groups if saved else ():
+            self._resume(key, state)
+
+    def process(self, batch: Batch) -> Result:
+        """Judge every item of the next batch. A stream's rows may come in any order within it."""
+        schema = self.baselines.schema
+        batch = self.in_time_order(batch) if schema.ordered else batch
+        result, positions = Result(batch, self.baselines, self.params.rate, Verdicts.of(batch)), batch.table.positions()
+        is_timed = schema.ordered and batch.times is not None and not batch.table.is_recording
+        levels, pending = dedup.level_hashes(batch.rows.columns) if is_timed else None, []
+        for key, (_, rows) in steps(list(batch.groups.items()), "Checking"):
+            if (model := self.baselines.by_key.get(key)) is None:
+                result.verdicts.refuse(rows, "".join(schema.by[:1]), self.no_baseline)
+            elif not schema.ordered:
+                scorer = self.scorer(key, model, None)
+                for some in slices(rows):
+                    result.verdicts.fill(some, scorer(batch.items[some], positions[some]))
+            else:
+                group = self.group(key)
+                if is_timed:
+                    result.previous[key] = group.state.cache.latest
+                    group.expect(len(rows))
+                pending += [
+                    (key, some, group.judge(batch.rows[some], positions[some], levels)) for some in slices(rows)
+                ]
+        self._number_incidents(batch, pending)
+        for key, rows, judged in pending:
+            self._conclude(key, rows, judged, result)
+        for key in result.previous:
+            self._groups[key].compact(if_large=True)
+        if aside := int(np.sum((result.verdicts.late | result.verdicts.future) & ~result.verdicts.repeated)):
+            log.info(f"{counted(aside, 'row')} came late or from the future, and got the baseline's verdict alone.")
+        return result
+
+    def in_time_order(self, batch: Batch) -> Batch:
+        return in_time_order(batch, {key: self.states[key].cache for key in batch.groups.keys() & self.states.keys()})
+
+    def group(self, key: Key) -> GroupChecker:
+        """What follows the stream of a group that has a baseline."""
+        model, group = self.baselines.by_key[key], self._groups.get(key)
+        if group is None or group.model is not model:
+            if (state := self.states.get(key)) is None:
+                fresh = Track.start(model.detector), None, DedupCache.empty(), IncidentTracker(model.name)
+                state = self.states[key] = GroupState(model.identity, *fresh)
+            group = self._groups[key] = GroupChecker(model, self.scorer(key, model, state.track), state, self.params)
+        return group
+
+    def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
+        return Scorer(model.detector, self.params.rate, self.params.frozen, track)
+
+    def next_incident(self) -> int:
+        self._incidents += 1
+        return self.params.first_incident + self.params.incident_step * (self._incidents - 1)
+
+    def forget(self, key: Key) -> None:
+        """Let a group's stream start afresh."""
+        for known in (self.states, self._groups, self._horizons):
+            known.pop(key, None)
+
+    def saved(self) -> CheckerState:
+        for group in self._groups.values():
+            group.compact()
+        return CheckerState(self.baselines.identity, self._incidents, list(self.states.items()))
+
+    def explain(self, batch: Batch) -> pd.DataFrame:
+        """Every part of every item, in the input's order, each item's largest share first."""
+        schema, alone = self.baselines.schema, {"expected": None, "share": 1.0}
+        pieces = [pd.DataFrame({"row": [row], "part": UNREADABLE, "value": None, **alone}) for row in batch.unreadable]
+        for key, (name, rows) in (in_time_order(batch) if schema.ordered else batch).groups.items():
+            if (model := self.baselines.by_key.get(key)) is None:
+                pieces.append(pd.DataFrame({"row": rows, "part": schema.by[0], "value": name[0], **alone}))
+                continue
+            scorer = Scorer(model.detector, self.params.rate, self.params.frozen)
+            for some in slices(rows):
+                parts = scorer.explain(batch.items[some]).parts._asdict()
+                pieces.append(pd.DataFrame({"row": some[parts.pop("item")], **parts}))
+        return pd.concat(pieces).sort_values(["row", "share"], ascending=[True, False], ignore_index=True)
+
+    def _resume(self, key: Key, state: GroupState) -> None:
+        """A group starts afresh if its baseline is gone, or was fitted anew: its track is in the old one's units."""
+        if (model := self.baselines.by_key.get(key)) is None:
+            return
+        tracks = filter(None, [state.track, state.side_track])
+        if state.identity != model.identity or not all(track.suits(model.detector) for track in tracks):
+            log.warning(f"The state followed another baseline of {title_of(model.name)}, which starts afresh.")
+            return
+        state.tracker.begin_input(model.name)
+        state.cache.expect_overlap()
+        self.states[key], self._horizons[key] = state, state.cache.state[dedup.HORIZON]
+
+    def _number_incidents(self, batch: Batch, pending: list[tuple[Key, Ints, Judged]]) -> None:
+        """As they opened in all groups: in the input's order if that is each group's, and else by time."""
+        openings = [
+            (rows[at], judged.seconds[at], judged.findings.numbers[at])
+            for _, rows, judged in pending
+            if judged.findings.blame
+            for at in np.flatnonzero(judged.findings.numbers[:, MARK] == incidents.OPENS)
+        ]
+        is_in_order = len(openings) < 2 or all((np.diff(rows) > 0).all() for _, rows in batch.groups.values())
+        for _, _, numbers in sorted(openings, key=lambda each: (0 if is_in_order else each[1], each[0])):
+            numbers[INCIDENT] = self.next_incident()
+
+    def _conclude(self, key: Key, rows: Ints, judged: Judged, result: Result) -> None:
+        group, verdicts = self._groups[key], result.verdicts
+        events = group.conclude(judged)
+        verdicts.fill(rows, judged.findings)
+        result.events.extend(events)
+        touched = [*(each.incident for each in events if each.name == "resolved"), group.state.tracker.incident]
+        result.incidents.update({each.number: each for each in touched if each and each.last >= 0})
+        if (arrivals := judged.arrivals) is not None:
+            verdicts.late[rows], verdicts.future[rows] = arrivals == dedup.LATE, arrivals == dedup.FUTURE
+            is_covered = verdicts.late[rows] & (judged.seconds <= self._horizons.get(key, -np.inf))
+            verdicts.repeated[rows] = (arrivals >= 0) | is_covered
 
 
-def number_incidents(sheet: Sheet, data: Batch, state: State) -> None:
-    """Number the incidents of all groups as they opened: in the input's order if that is each group's, else by time."""
-    marks = np.where(sheet.repeated, incidents.FINE, sheet.marks)
-    opened = np.flatnonzero(marks == incidents.OPENS)
-    if data.times is not None and not all(
-        (np.diff(rows) > 0).all() for _, rows in data.groups.values() if opened[1:].size
-    ):
-        opened = opened[np.argsort(data.times.seconds[opened], kind="stable")]
-    sheet.incidents[opened] = state.incidents + state.stride * np.arange(1, len(opened) + 1)
-    state.incidents += state.stride * len(opened)
-    for key, (_, rows) in data.groups.items():
-        if len(inside := rows[marks[rows] >= incidents.INSIDE]):
-            carried = state.last_incidents.get(key, 0)
-            sheet.incidents[inside] = np.maximum.accumulate(sheet.incidents[inside]).clip(min=carried)
-            state.last_incidents[key] = int(sheet.incidents[inside[-1]])
+def slices(rows: Ints) -> Iterator[Ints]:
+    return (rows[start : start + MAX_SCORED] for start in range(0, len(rows), MAX_SCORED))

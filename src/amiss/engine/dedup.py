@@ -1,98 +1,171 @@
-"""Remember a stream's latest rows and their results, so that a row sent again counts only once."""
+"""Tell a stream's new rows from repeated, late and future-dated ones, by remembering its latest rows.
 
+Each row's arrival is decided from the rows before it alone, so it does not matter where the stream is cut.
+"""
+
+import math
 import time
 import zlib
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Self
 
 import numpy as np
-import pandas as pd
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.engine.result import Sheet
+from amiss._utils.compiled import kernel
 from amiss.io.values import cells
-from amiss.items.rows import Rows
-from amiss.storage.records import Record, Shape
+from amiss.items.rows import Column, Rows
+from amiss.storage.records import MutableRecord, Shape
+from amiss.streaming.threshold import FINDINGS
 
-MAX_ROWS = 100_000
-AHEAD = 86400.0  # seconds: more than any time zone explains
+HISTORY, MAX_HISTORY = 2000, 100_000  # rows of one group
+CLOCK_SLACK = 86400.0  # seconds past this machine's clock: more than any time zone explains
+MIN_JUMP = 7 * 86400.0  # seconds past a stream's latest row. A stream that lies wholly in the future is no mistake.
+MAX_FUTURE_RUN = 5  # rows: after so many together, the stream has really moved there
+CROWDED_SHARE = 0.05  # of the rows share their time with another. Then they are events, which may be equal by chance.
+FLOAT32_MAX, HASH_FACTOR = float(np.finfo(np.float32).max), np.uint64(0x9E3779B97F4A7C15)
+
+# How a row arrives. A repeated row has the cache's position of its first copy instead.
+NEW, LATE, FUTURE = -1, -2, -3
+# The positions in `DedupCache.state`.
+(
+    COUNT,  # of the entries in use
+    KEPT,  # of those, how many the last trimming left
+    LATEST,  # the watermark: the time of the last new row
+    LATEST_START,  # the first entry with that time
+    HORIZON,  # rows up to this time have been forgotten
+    EXPECTED_REPEAT,  # the entry that would come next if an export were being sent again, or −1
+    FUTURE_RUN,
+    NEW_ROWS,
+    SHARED_TIMES,  # how many new rows had the time of the one before
+) = range(9)
 
 
-class Arrivals(NamedTuple):
-    """A group's rows that are not in its ledger."""
+class DedupCache(MutableRecord):
+    """A group's latest rows and their findings, in order of arrival. The arrays have spare room at the end."""
 
-    new: Ints  # they carry the stream on
-    late: Ints  # older than its last row
-    prints: Ints  # of the late rows, then the new
-    sent: int  # how many rows came, known ones too
-    after: float  # the time of the stream's last row before these, or minus infinity
-
-
-class DedupCache(Record):
-    """Oldest first."""
-
-    prints: Annotated[Ints, Shape("rows")]
+    row_hashes: Annotated[Ints, Shape("rows")]
     seconds: Annotated[Floats, Shape("rows")]
-    numbers: Annotated[Floats, Shape("rows", 5)]  # score, p-value, shifted, mark, incident
-    blame: dict[int, tuple[str, str]]  # by print
-    horizon: float  # rows up to this time are forgotten
+    numbers: Annotated[Floats, Shape("rows", FINDINGS)]
+    blame: dict[int, tuple[str, str]]  # cause and reason, by hash
+    state: Annotated[Floats, Shape(SHARED_TIMES + 1)]
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.empty(0, np.int64), np.empty(0), np.empty((0, 5)), {}, -np.inf)
+        state = np.zeros(SHARED_TIMES + 1)
+        state[[LATEST, HORIZON, EXPECTED_REPEAT]] = -np.inf, -np.inf, -1
+        return cls(np.empty(0, np.int64), np.empty(0), np.empty((0, FINDINGS)), {}, state)
 
-    def sort(self, items: Rows, rows: Ints, sheet: Sheet) -> Arrivals:
-        """Give known rows their old results, and tell the others apart."""
-        prints = fingerprints(items[rows])
-        places = pd.Index(self.prints).get_indexer(prints)
-        known, seconds = places >= 0, items.seconds[rows]
-        again, old = rows[known], self.numbers[places[known]].T
-        sheet.scores[again], sheet.p_values[again], sheet.shifted[again], sheet.marks[again] = old[:4]
-        sheet.incidents[again] = old[4]
-        for row, known_print in zip(again.tolist(), prints[known].tolist(), strict=True):
-            sheet.causes[row], sheet.reasons[row] = self.blame.get(known_print, (None, None))
-        sheet.repeated[rows] = known | (seconds <= self.horizon)
-        before = self.seconds[~is_from_the_future(self.seconds, seconds.max())]
-        late = ~known & (seconds < (last := float(before.max(initial=-np.inf))))
-        return Arrivals(rows[~known & ~late], rows[late], prints[~known], len(rows), last)
+    def is_consistent(self) -> bool:
+        count, places = self.state[COUNT], self.state[[KEPT, LATEST_START]]
+        return bool(count <= len(self.seconds) and ((places >= 0) & (places <= count)).all())
 
-    def extended(self, arrivals: Arrivals, items: Rows, sheet: Sheet, least: int) -> Self:
-        """With the rows just judged. The next export may overlap all of this one, so a long one is kept."""
-        rows = np.r_[arrivals.late, arrivals.new]
-        columns = sheet.scores, sheet.p_values, sheet.shifted, sheet.marks, sheet.incidents
-        numbers = np.vstack([self.numbers, np.column_stack([column[rows] for column in columns])])
-        prints, seconds = np.r_[self.prints, arrivals.prints], np.r_[self.seconds, items.seconds[rows]]
-        size = min(max(least, 2 * arrivals.sent), MAX_ROWS)
-        order = np.argsort(seconds, kind="stable")
-        dropped, kept = order[:-size], order[-size:]
-        blame = self.blame | {
-            new_print: (sheet.causes[row], sheet.reasons[row])
-            for row, new_print in zip(rows.tolist(), arrivals.prints.tolist(), strict=True)
-            if sheet.causes[row] is not None
-        }
-        for old_print in prints[dropped].tolist():
-            blame.pop(old_print, None)
-        horizon = float(seconds[dropped].max(initial=self.horizon))
-        return type(self)(prints[kept], seconds[kept], numbers[kept], blame, horizon)
+    def __len__(self) -> int:
+        return int(self.state[COUNT])
+
+    @property
+    def latest(self) -> float:
+        return float(self.state[LATEST])
+
+    @property
+    def is_crowded(self) -> bool:
+        return bool(self.state[SHARED_TIMES] > CROWDED_SHARE * self.state[NEW_ROWS])
+
+    def trim(self, keep: int, room: int) -> None:
+        """Forget all but the last `keep` rows, and leave room for `room` more."""
+        count, state = len(self), self.state
+        if dropped := max(0, count - keep):
+            state[HORIZON] = self.seconds[:dropped].max(
+                initial=state[HORIZON], where=self.seconds[:dropped] <= self.latest
+            )
+            kept = set(self.row_hashes[dropped:count].tolist()) if self.blame else set()
+            self.blame = {row_hash: why for row_hash, why in self.blame.items() if row_hash in kept}
+        for name in ("row_hashes", "seconds", "numbers"):
+            array = getattr(self, name)[dropped:count]
+            setattr(self, name, np.concatenate([array, np.empty((room, *array.shape[1:]), array.dtype)]))
+        state[COUNT] = state[KEPT] = count - dropped
+        state[LATEST_START] = max(0, state[LATEST_START] - dropped)
+        state[EXPECTED_REPEAT] = max(-1, state[EXPECTED_REPEAT] - dropped)
+
+    def expect_overlap(self) -> None:
+        """A new export often begins with the rows of the moment at which the last one ended."""
+        self.state[EXPECTED_REPEAT] = self.state[LATEST_START]
+
+    def admit(self, rows: Rows, levels: Floats, max_jump: float, arrivals: Ints) -> tuple[int, bool]:
+        """Decide each row's arrival, and add an entry for each that is not repeated. There must be room.
+
+        Returns the position of the first entry added, and whether every row is new.
+        """
+        cache = self.row_hashes, self.seconds, self.state
+        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), max_jump, arrivals)
 
 
-def is_from_the_future(last: Any, seconds: float) -> Any:
-    """Whether an earlier row's time is a clock's mistake. If it counted, every row after it would be late."""
-    return last > max(time.time(), seconds) + AHEAD
+def level_hashes(columns: tuple[Column, ...]) -> Floats:
+    """(columns, levels): a number for each level of a category, whatever its code; −1 for a column of numbers."""
+    table = np.full((len(columns), max([1, *(len(column.levels or ()) for column in columns)])), -1.0)
+    for hashes, column in zip(table, columns, strict=True):
+        hashes[: len(column.levels or ())] = [zlib.crc32(cells.key(each).encode()) >> 8 for each in column.levels or ()]
+    return table
 
 
-def fingerprints(rows: Rows) -> Ints:
-    """A number for each row, from its time and its values. Equal rows of one input differ by their rank.
+@kernel
+def row_hash(values: Floats, seconds: float, levels: Floats) -> int:
+    """Of a row's time and values, which are rounded to single precision so that they survive a trip through text."""
+    factor = HASH_FACTOR * HASH_FACTOR
+    total = np.float64(np.rint(seconds * 1e6) / 1e6).view(np.uint64) * factor
+    for j, value in enumerate(values):
+        number = levels[j, int(value)] if levels[j, 0] >= 0 else -1e-30 if math.isnan(value) else value
+        single = np.float32(np.float32(min(max(number, -FLOAT32_MAX), FLOAT32_MAX)) + np.float32(0))  # no −0
+        factor *= HASH_FACTOR
+        total += np.uint64(single.view(np.uint32)) * factor
+    return np.int64(total)  # type: ignore[return-value]
 
-    Values are rounded to single precision, so that a row is known again after a trip through text.
-    """
-    with np.errstate(over="ignore"):
-        values = np.nan_to_num(rows.values.astype(np.float32), nan=-1e-30) + 0.0
-    for j, column in enumerate(rows.columns):
-        if column.levels is not None:
-            sums = np.array([zlib.crc32(cells.key(level).encode()) >> 8 for level in column.levels])
-            values[:, j] = sums[rows.values[:, j].astype(np.int64)]
-    factors = np.cumprod(np.full(values.shape[1] + 2, 0x9E3779B97F4A7C15, dtype=np.uint64))
-    prints = values.view(np.uint32) @ factors[2:] + np.round(rows.seconds, 6).view(np.uint64) * factors[1]
-    if len(np.unique(prints)) < len(prints):
-        prints += pd.Series(prints).groupby(prints).cumcount().to_numpy(np.uint64) * factors[0]
-    return np.asarray(prints.view(np.int64))
+
+@kernel
+def is_future_dated(seconds: float, reference: float, now: float, max_jump: float = MIN_JUMP) -> bool:
+    """Whether a time is a clock's mistake, judged by the time of another row of its stream."""
+    return seconds > now + CLOCK_SLACK and seconds > reference + max_jump
+
+
+@kernel
+def _admit(
+    values: Floats, seconds: Floats, levels: Floats, hashes: Ints, times: Floats, state: Floats,
+    now: float, max_jump: float, arrivals: Ints,
+) -> tuple[int, bool]:  # fmt: skip
+    first, are_all_new = int(state[COUNT]), True
+    for row, stamp in enumerate(seconds):
+        own, count, latest = row_hash(values[row], stamp, levels), int(state[COUNT]), state[LATEST]
+        if math.isinf(latest) or is_future_dated(latest, stamp, now, max_jump):  # the watermark itself was wrong
+            arrival = NEW
+        elif is_future_dated(stamp, latest, now, max_jump) and state[FUTURE_RUN] < MAX_FUTURE_RUN:
+            arrival = FUTURE
+        else:
+            arrival = LATE if stamp < latest else NEW
+
+        expected, copy = int(state[EXPECTED_REPEAT]), -1
+        if 0 <= expected < count and hashes[expected] == own:
+            copy = expected
+        elif arrival != NEW:
+            copy = _find(own, hashes, 0, int(state[KEPT]) if stamp > state[HORIZON] else 0)
+            copy = copy if copy >= 0 else _find(own, hashes, max(0, count - HISTORY), count)
+        elif stamp == latest and state[SHARED_TIMES] <= CROWDED_SHARE * state[NEW_ROWS]:
+            copy = _find(own, hashes, max(int(state[LATEST_START]), count - HISTORY), count)
+        arrivals[row], state[EXPECTED_REPEAT] = (copy, copy + 1) if copy >= 0 else (arrival, -1)
+        are_all_new &= arrivals[row] == NEW
+        if copy >= 0:
+            continue
+
+        hashes[count], times[count], state[COUNT] = own, stamp, count + 1
+        state[FUTURE_RUN] = state[FUTURE_RUN] + 1 if arrival == FUTURE else 0
+        if arrival == NEW:
+            state[NEW_ROWS] += 1
+            state[SHARED_TIMES] += stamp == latest
+            state[LATEST], state[LATEST_START] = stamp, state[LATEST_START] if stamp == latest else count
+    return first, are_all_new
+
+
+@kernel
+def _find(wanted: int, hashes: Ints, start: int, stop: int) -> int:
+    for place in range(start, stop):
+        if hashes[place] == wanted:
+            return place
+    return -1

@@ -1,59 +1,63 @@
-"""Work through a large input piece by piece, or through any other whole."""
+"""Take a source through the engine, chunk by chunk."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
-from amiss._utils import limits
+import numpy as np
+
 from amiss._utils.progress import ticking
-from amiss.engine import checker
 from amiss.engine.baselines import Baselines
-from amiss.engine.result import Checked
-from amiss.engine.state import State
+from amiss.engine.checker import Checker
+from amiss.engine.group import CheckParams
+from amiss.engine.result import Result
+from amiss.engine.state import kept_in
 from amiss.errors import log
-from amiss.io.chunking import NotInPieces, Plan, ahead
+from amiss.io.chunking import NotInChunks, ahead
+from amiss.io.source import Source
 from amiss.io.table import Table
-from amiss.schema.batch import data_of, hints_of
-from amiss.schema.schema import Key, title_of
+from amiss.storage.atomic import PathLike
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
-WORKING_ROOM = 12  # reading an input whole takes about this many times its size
+Run = Callable[[Source], AbstractContextManager[Iterator[Result]]]
+"""A check or a scan: it yields a source's results, and keeps its state once the block has ended well."""
 
 
-def in_pieces_or_whole(source: Any, work: Callable[[Plan | None], Result], can_repeat: bool = True) -> Result:
-    """Work by a plan if the input is large. If it will not go in pieces but fits in memory, work again, whole."""
-    plan = Plan.of(source)
-    if plan is None or not plan.is_large:
-        return work(None)
+def checking(baselines: Baselines, params: CheckParams, state: PathLike | None = None) -> Run:
+    @contextmanager
+    def run(source: Source) -> Iterator[Iterator[Result]]:
+        with kept_in(state, baselines, params) as checker:
+            yield results(checker, source)
+
+    return run
+
+
+def results(checker: Checker, source: Source, tables: Iterable[Table] | None = None) -> Iterator[Result]:
+    """The result of each chunk of a source, or of the `tables` that were taken from it.
+
+    Rows are sorted within a chunk only. If that leaves some late, an input that fits in memory must be read whole.
+    A larger one is refused only if most of a chunk is late.
+    """
+    schema = checker.baselines.schema
+    batches = map(schema.apply, schema.expecting(source).chunks() if tables is None else tables)
+    for number, batch in enumerate(ticking(ahead(batches), "Checking chunk") if source.partitions else batches):
+        verdicts = (result := checker.process(batch)).verdicts
+        is_late = verdicts.late & ~verdicts.repeated
+        if number and is_late.any() and (source.fits_in_memory() or is_late.mean() > 0.5):
+            raise NotInChunks(
+                f"{batch.table.place(int(np.argmax(is_late)))} is older than an earlier row; "
+                "a stream too large for memory must be in time order within each group, so sort it"
+            )
+        yield result
+
+
+def in_chunks_or_whole(source: Source, work: Callable[[Source], Outcome]) -> Outcome:
+    """Do the work. If the source will not go in chunks but fits in memory, do it again on the whole."""
     try:
-        return work(plan)
-    except NotInPieces:
-        if not can_repeat or WORKING_ROOM * plan.size > limits.free_memory():
+        return work(source)
+    except NotInChunks:
+        if not source.fits_in_memory():
             raise
-    log.info(f"{plan.name} will not go in pieces, so it is read whole.")
-    return work(None)
-
-
-def checks(
-    baselines: Baselines, source: Any, plan: Plan | None, rate: float, frozen: bool, state: State
-) -> Iterator[Checked]:
-    if plan is None:
-        return iter([checker.check(baselines, data_of(source, baselines.schema), rate, frozen, state)])
-    return checked(baselines, plan.pieces(hints_of(baselines.schema)), rate, frozen, state)
-
-
-def checked(
-    baselines: Baselines, pieces: Iterable[Table], rate: float, frozen: bool, state: State
-) -> Iterator[Checked]:
-    """Pieces of one input. A stream's must follow each other in time."""
-    latest: dict[Key, float] = {}
-    for data in ticking(ahead(data_of(piece, baselines.schema) for piece in pieces), "Checking piece"):
-        for key, (name, rows) in data.groups.items() if baselines.schema.ordered and data.times else ():
-            if data.items.seconds[rows[0]] < latest.get(key, -float("inf")):
-                group = f" of {title_of(name)}" * bool(name)
-                raise NotInPieces(
-                    f"{data.table.place(rows[0])} is older than an earlier row{group}; "
-                    "a stream too large for memory must be in time order within each group, so sort it"
-                )
-            latest[key] = data.items.seconds[rows[-1]]
-        yield checker.check(baselines, data, rate, frozen, state)
+    log.info(f"{source.name} will not go in chunks, so it is read whole.")
+    return work(source.whole("it will not go in chunks"))

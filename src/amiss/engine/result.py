@@ -1,84 +1,93 @@
-"""The result: its columns while they are being filled in, and the frame that users get."""
+"""What the engine found in one batch, and the frame that users get."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.engine.baselines import Baselines
 from amiss.engine.scorer import Findings
 from amiss.io.write import CHECK_COLUMNS
-from amiss.schema.batch import Batch
-from amiss.schema.schema import Key
+from amiss.schema.batch import Batch, Key
 from amiss.streaming import incidents
+from amiss.streaming.tracker import Event, Incident
 
-NO_BASELINE = "no baseline; run amiss update"
 UNREADABLE = "(unreadable)"
 UNJUDGED_SCORE = 1e12
 FIELDS = ("row", *CHECK_COLUMNS, "outside")
 TEXT = pd.StringDtype(na_value=np.nan)
 
 
-class Sheet:
-    """One entry for each item of the input."""
+class Verdicts(NamedTuple):
+    """One entry for each item of a batch."""
 
-    def __init__(self, data: Batch) -> None:
-        count = len(data.table)
-        self.scores, self.p_values, self.changes = np.zeros(count), np.ones(count), np.zeros(count)
-        self.shifted, self.unjudged, self.repeated, self.settling = np.zeros((4, count), dtype=bool)
-        self.marks, self.incidents = np.zeros((2, count), dtype=np.int64)
-        self.causes, self.reasons = np.full((2, count), None, dtype=object)
-        self.refuse(
-            np.array(list(data.unreadable), np.int64),
-            UNREADABLE,
-            [f"could not be read: {why}" for why in data.unreadable.values()],
-        )
+    scores: Floats
+    p_values: Floats
+    marks: Ints  # see `streaming.incidents`
+    incidents: Ints  # 0 outside any
+    causes: Objects
+    reasons: Objects
+    shifted: Bools
+    settling: Bools  # amiss only because of the rows before it
+    unjudged: Bools
+    repeated: Bools  # an earlier row, or an earlier check, has covered it
+    late: Bools
+    future: Bools
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Verdicts":
+        count = len(batch.table)
+        (marks, numbers), (causes, reasons) = np.zeros((2, count), np.int64), np.full((2, count), None, dtype=object)
+        verdicts = cls(np.zeros(count), np.ones(count), marks, numbers, causes, reasons, *np.zeros((6, count), bool))
+        for row, why in batch.unreadable.items():
+            verdicts.refuse(row, UNREADABLE, f"could not be read: {why}")
+        return verdicts
 
     def fill(self, rows: Ints, findings: Findings) -> None:
-        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], _ = findings.numbers.T
-        self.causes[rows] = self.reasons[rows] = None
-        for row, why in zip(rows[list(findings.blame)], findings.blame.values(), strict=True):
-            self.causes[row], self.reasons[row], self.changes[row], self.settling[row] = why
+        columns = findings.numbers.T
+        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], self.incidents[rows], _ = columns
+        for at, why in findings.blame.items():
+            self.causes[rows[at]], self.reasons[rows[at]], _, self.settling[rows[at]] = why
 
-    def refuse(self, rows: Ints, cause: str, reason: Any) -> None:
+    def refuse(self, rows: Ints | int, cause: str, reason: str) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""
         self.scores[rows], self.p_values[rows], self.marks[rows] = UNJUDGED_SCORE, 0.0, incidents.LONE
         self.causes[rows], self.reasons[rows], self.unjudged[rows] = cause, reason, True
 
 
 @dataclass(frozen=True)
-class Checked:
-    """All that a check found, with what a summary or a report needs beside it."""
-
-    sheet: Sheet
-    data: Batch
+class Result:
+    batch: Batch  # a stream's groups have their rows in time order
     baselines: Baselines
     rate: float
-    resumed: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row in an earlier check
+    verdicts: Verdicts
+    events: list[Event] = field(default_factory=list)
+    incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
+    previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf
 
-    def result(self) -> pd.DataFrame:
-        sheet, schema, table = self.sheet, self.baselines.schema, self.data.table
+    def frame(self) -> pd.DataFrame:
+        verdicts, schema, table = self.verdicts, self.baselines.schema, self.batch.table
         carried = {name: table.frame[name] for name in (*schema.by, *schema.ids) if name in table.frame}
-        if schema.time is not None and self.data.times is not None:
-            carried = {schema.time: self.data.times.shown} | carried
-        alarms = sheet.p_values <= self.rate
-        result = pd.DataFrame({
+        if schema.time is not None and self.batch.times is not None:
+            carried = {schema.time: self.batch.times.shown} | carried
+        alarms, texts = verdicts.p_values <= self.rate, schema.kind.texts(self.batch.items)
+        frame = pd.DataFrame({
             "row": table.positions(),
             **{carried_name(name): column for name, column in carried.items()},
-            "amiss": alarms | sheet.shifted,
-            "cause": pd.array(sheet.causes, dtype=TEXT),
-            "reason": pd.array(sheet.reasons, dtype=TEXT),
-            "score": sheet.scores,
-            "p_value": sheet.p_values,
+            "amiss": alarms | verdicts.shifted,
+            "cause": pd.array(verdicts.causes, dtype=TEXT),
+            "reason": pd.array(verdicts.reasons, dtype=TEXT),
+            "score": verdicts.scores,
+            "p_value": verdicts.p_values,
             "alarm": alarms,
-            "shifted": sheet.shifted,
-            "incident": pd.arrays.IntegerArray(sheet.incidents, sheet.incidents == 0),
-            **({carried_name(schema.columns[0].name): self.data.items.texts} if schema.kind == "text" else {}),
-            **self.baselines.groups[0].detector.extra_columns(sheet.scores),
+            "shifted": verdicts.shifted,
+            "incident": pd.arrays.IntegerArray(verdicts.incidents, verdicts.incidents == 0),
+            **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
+            **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip
-        return result if table.index is None else result.set_axis(table.index)
+        return frame if table.index is None else frame.set_axis(table.index)
 
 
 def carried_name(name: str) -> str:

@@ -1,22 +1,16 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
-from typing import Annotated, Any, NamedTuple, Self, cast
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.base import Detector, Explanation, Scores
+from amiss.base import Detector, Explanation, Items, Scores
 from amiss.calibration import Conformal
-from amiss.errors import AmissError
 from amiss.storage.records import MutableRecord, Shape
 from amiss.streaming import incidents, threshold
-from amiss.streaming.threshold import IS_CALM, IS_SHIFTED, MARK, P_VALUE, SCORE
-
-
-def check_rate(rate: float) -> float:
-    if not isinstance(rate, int | float | np.floating) or not 0 < rate < 1:
-        raise AmissError(f"the rate must lie between 0 and 1, not {rate!r}; 0.01 means 1% false alarms")
-    return float(rate)
+from amiss.streaming.threshold import FINDINGS, IS_CALM, MARK, P_VALUE, SCORE
 
 
 class Track(MutableRecord):
@@ -28,11 +22,11 @@ class Track(MutableRecord):
     reason: str = ""
 
     @classmethod
-    def start(cls, detector: Detector[Any]) -> Self | None:
-        stream_params = detector.stream_params
-        return None if stream_params is None else cls(detector.start(), threshold.Memory.start(stream_params))
+    def start(cls, detector: Detector[Items]) -> Self:
+        assert detector.stream_params is not None
+        return cls(detector.start(), threshold.Memory.start(detector.stream_params))
 
-    def suits(self, detector: Detector[Any]) -> bool:
+    def suits(self, detector: Detector[Items]) -> bool:
         """Whether its arrays have the shapes that the detector's kernels will index."""
         return (
             detector.stream_params is not None
@@ -51,25 +45,40 @@ class Blame(NamedTuple):
 
 
 class Findings(NamedTuple):
-    numbers: Floats  # (items, 5), in the columns that `calibration.following` names
+    numbers: Floats  # (items, FINDINGS), in the columns that `streaming.threshold` names
     blame: dict[int, Blame]  # for each item that is amiss
+
+    def fill(self, rows: Ints, part: "Findings") -> None:
+        """Take in the findings of some of the items."""
+        self.numbers[rows] = part.numbers
+        self.blame.update({int(rows[at]): why for at, why in part.blame.items()})
+
+
+class GroupScorer(Protocol):
+    """Judges one group's items. Each call carries a stream on from the last."""
+
+    def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
+        """`positions` are the items' own in the input."""
+
+    def is_open(self) -> bool:
+        """Whether an incident is."""
 
 
 class Scorer:
-    """One detector at one rate. Each call carries the stream on from the last."""
+    """One detector at one rate."""
 
-    def __init__(self, detector: Detector[Any], rate: float, frozen: bool, track: Track | None = None) -> None:
-        self.detector, self.rate, self.frozen = detector, rate, frozen
-        self.track = track or Track.start(detector)
+    def __init__(self, detector: Detector[Items], rate: float, frozen: bool, track: Track | None = None) -> None:
+        self.detector, self.rate, self.track = detector, rate, None
         if stream_params := detector.stream_params:
-            calibration = cast(Conformal, detector.calibration)
-            self.ranks, self.rules = calibration.ranks, threshold.Rules.of(calibration, stream_params, rate, frozen)
+            self.track, calibration = track or Track.start(detector), cast(Conformal, detector.calibration)
+            self._follow = threshold.follower(calibration, stream_params, rate, frozen, self.track.follower)
+            self._incident_memory = self.track.follower.incidents.data
 
-    def __call__(self, items: Any) -> Findings:
+    def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
             return self._alone(self.detector.score(items, self.detector.start()))
         scores, explain, points = self.detector.score(items, track.detector)
-        numbers, recent, amiss = threshold.follow(scores, points, self.ranks, self.rules, track.follower)
+        numbers, recent, amiss = self._follow(scores, points)
         blame = {}
         if amiss:
             rows = np.flatnonzero(numbers[:, MARK])
@@ -80,29 +89,22 @@ class Scorer:
                     blame[row], track.cause, track.reason = why, why.cause, why.reason
         return Findings(numbers, blame)
 
-    def explain(self, items: Any) -> Explanation:
+    def is_open(self) -> bool:
+        return self._incident_memory[incidents.OPEN] == 1
+
+    def explain(self, items: Items) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
-        if (track := self.track) is None:
-            return self.detector.score(items, self.detector.start()).explain(np.arange(len(items)), None)
-        scores, explain, points = self.detector.score(items, track.detector)
-        return explain(
-            np.arange(len(items)), threshold.follow(scores, points, self.ranks, self.rules, track.follower)[1]
-        )
+        memory = self.track.detector if self.track else self.detector.start()
+        scores, explain, points = self.detector.score(items, memory)
+        return explain(np.arange(len(items)), self._follow(scores, points)[1] if self.track else None)
 
-    def aside(self, items: Any) -> Findings:
-        """Judge rows that come too late for the stream, against the baseline, and remember nothing of them."""
-        numbers, blame = Scorer(self.detector, self.rate, frozen=True)(items)
-        alarms = numbers[:, P_VALUE] <= self.rate
-        numbers[:, IS_SHIFTED], numbers[:, MARK] = False, alarms * incidents.LONE
-        return Findings(numbers, {row: why for row, why in blame.items() if alarms[row]})
-
-    def _alone(self, reading: Scores) -> Findings:
-        numbers, blame = np.zeros((len(reading.scores), 5)), {}
-        numbers[:, SCORE] = reading.scores
-        numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(reading.scores)
+    def _alone(self, scored: Scores) -> Findings:
+        numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}
+        numbers[:, SCORE] = scored.scores
+        numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(scored.scores)
         if len(rows := (p_values <= self.rate).nonzero()[0]):
             numbers[rows, MARK] = incidents.LONE
-            blame = _blame(rows, reading.explain(rows, None))
+            blame = _blame(rows, scored.explain(rows, None))
         return Findings(numbers, blame)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
@@ -10,17 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from amiss._utils.arrays import Floats
+from amiss.base import Items
+from amiss.engine import dedup
 from amiss.engine.baselines import Baselines
-from amiss.engine.dedup import is_from_the_future
-from amiss.engine.result import NO_BASELINE, UNJUDGED_SCORE, UNREADABLE, carried_name
-from amiss.engine.scorer import Scorer, check_rate
+from amiss.engine.checker import Checker
+from amiss.engine.group import CheckParams, GroupChecker
+from amiss.engine.result import UNJUDGED_SCORE, UNREADABLE, carried_name
+from amiss.engine.scorer import GroupScorer
+from amiss.io.source import Source
 from amiss.io.values import cells, times
 from amiss.items.rows import Rows
-from amiss.schema.batch import data_of
-from amiss.schema.schema import Key, key_of
+from amiss.schema.batch import Key, key_of
+from amiss.schema.schema import Schema
 from amiss.streaming import incidents
+from amiss.streaming.threshold import INCIDENT, MARK, SCORE
 
-NO_ROW = (-math.inf, b"", None)
 NO_BLAME = (None, None)
 
 
@@ -34,73 +39,17 @@ class Verdict(dict[str, Any]):
             raise AttributeError(name) from None
 
 
-class Stream:
-    """Gives each pushed item the result that `check` would give it. It follows updates of its model."""
+class RowConverter:
+    """Reads a tidy row of a table without pandas, 200 times as fast. Anything else raises one of `UNTIDY`."""
 
-    def __init__(self, current: Callable[[], Baselines], rate: float, frozen: bool) -> None:
-        self._current, self._rate, self._frozen = current, check_rate(rate), frozen
-        self._judges: dict[Key, Scorer] = {}
-        self._last: dict[Key, tuple[float, bytes, Verdict]] = {}  # each stream's last time, values and verdict
-        self._last_incidents: dict[Key, int] = {}
-        self._count = self._incidents = 0
-        self._bind(current())
+    UNTIDY = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, struct.error)
 
-    def push(self, item: Any) -> Verdict:
-        """Judge the next item: a mapping of column names to values, or the values alone.
-
-        A row that is older than the last of its group is judged against the baseline, and is not learnt.
-        The last row sent again gets the same verdict.
-        """
-        if (baselines := self._current()) is not self._baselines:
-            self._bind(baselines)
-        try:
-            items, key, seconds, verdict = self._read_quickly(item)
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, struct.error):
-            items, key, seconds, verdict = self._read_as_table(item)
-        verdict["row"] = self._count
-        self._count += 1
-        if key is None or (judge := self._judges.get(key)) is None:
-            return verdict if key is None else Verdict(verdict, **_refusal(baselines.schema.by[0], NO_BASELINE))
-
-        last, values, earlier = self._last.get(key, NO_ROW)
-        if seconds == last and judge.track is not None and items.values.tobytes() == values:
-            return Verdict(earlier or {}, row=verdict["row"])
-        if seconds < last and not is_from_the_future(last, seconds) and judge.track is not None:
-            numbers, blame = judge.aside(items)
-        else:
-            numbers, blame = judge(items)
-            if judge.track is not None:
-                self._last[key] = seconds, items.values.tobytes(), verdict
-        [(score, p_value, shifted, mark, _)] = numbers.tolist()
-        if mark == incidents.OPENS:
-            self._last_incidents[key] = self._incidents = self._incidents + 1
-        verdict["amiss"] = mark != incidents.FINE
-        verdict["cause"], verdict["reason"] = blame[0][:2] if blame else NO_BLAME
-        verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
-        verdict["shifted"] = shifted == 1
-        verdict["incident"] = self._last_incidents[key] if mark >= incidents.INSIDE else None
-        if baselines.schema.kind == "text":
-            verdict[carried_name(self._names[0])] = items.texts[0]
-        if self._has_extra:
-            verdict.update(
-                {name: column.item() for name, column in judge.detector.extra_columns(numbers[:, 0]).items()}
-            )
-        return verdict
-
-    def _bind(self, baselines: Baselines) -> None:
-        self._baselines, schema = baselines, baselines.schema
-        tracks = {key: judge.track for key, judge in self._judges.items()}
-        self._judges = {
-            key: Scorer(detector, self._rate, self._frozen, tracks.get(key))
-            for key, detector in baselines.detectors.items()
-        }
-        self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
-        self._zone, self._is_utc = times.zone(schema.timezone), schema.timezone == "UTC"
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._zone, self._is_utc = schema, times.zone(schema.timezone), schema.timezone == "UTC"
         self._names = names = [column.name for column in schema.columns]
         self._is_bare = names == [f"x{j}" for j in range(len(schema.header))]  # fitted on an array
-        self._values: Any = itemgetter(*names, names[0]) if schema.kind in ("metrics", "signal") else None
-        self._block = np.empty(2 + len(schema.columns))  # the time, the clock and the values of the row in hand
-        self._row = Rows(self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2])
+        self._values = itemgetter(*names, *names[:1] or [""])  # the spare one makes even a single value a tuple
+        self._block = np.empty(2 + len(names))  # the time, the clock and the values of the row in hand
         self._pack = struct.Struct(f"{len(self._block)}d").pack_into
         self._codes = [
             (j, {level: code for code, level in enumerate(column.levels)})
@@ -108,54 +57,140 @@ class Stream:
             if column.levels is not None
         ]
         self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
+        self._time_title = carried_name(schema.time or "")
+        self.row = Rows(self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2])
 
-    def _read_quickly(self, row: Any) -> tuple[Any, Key | None, float, Verdict]:
-        """Read a tidy row of a table without pandas. Anything else raises, and is read as a table."""
-        schema, verdict = self._baselines.schema, Verdict(row=0)
+    def read(self, given: object, verdict: Verdict) -> Key:
+        """Fill in `row`, and the columns that the verdict carries. Returns the row's group."""
+        schema, seconds, clock = self._schema, math.nan, math.nan
+        row: Mapping[str, object] = given  # type: ignore[assignment]
         if self._is_bare and not isinstance(row, dict):
-            row = dict(zip(self._names, np.ravel(row).tolist(), strict=True))
-        *values, _ = self._values(row)  # the spare one makes even a single value a tuple
+            row = dict(zip(self._names, np.ravel(np.asarray(row)).tolist(), strict=True))
+        *values, _ = self._values(row)
         for j, codes in self._codes:
             values[j] = codes[cells.spelling(values[j])]
-        seconds = clock = math.nan
         if schema.time is not None:
-            verdict[carried_name(schema.time)], seconds, clock = self._time(row[schema.time])
+            verdict[self._time_title], seconds, clock = self._time(row[schema.time])
         for name, title in self._carried:
             if name in row:
                 verdict[title] = row[name]
-        key = key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
         self._pack(self._block.data, 0, seconds, clock, *values)
-        return self._row, key, seconds, verdict
+        return key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
 
-    def _time(self, stamp: Any) -> tuple[Any, float, float]:
+    def _time(self, stamp: object) -> tuple[object, float, float]:
         """A time as it is shown, in seconds, and by the local clock."""
         if isinstance(stamp, pd.Timestamp) and self._is_utc:
             return stamp, (seconds := stamp.value // 1000 / 1e6), seconds
         if isinstance(stamp, str):
             stamp = datetime.fromisoformat(stamp)
         elif isinstance(stamp, int | float) and math.isfinite(stamp):
-            if not self._baselines.schema.dated:
+            if not self._schema.dated:
                 return stamp, float(stamp), math.nan
-            stamp = datetime.fromtimestamp(stamp / times.ticks_per_second(stamp), UTC)  # type: ignore[operator]
+            stamp = datetime.fromtimestamp(stamp / (times.ticks_per_second(stamp) or math.nan), UTC)
+        if not isinstance(stamp, datetime):
+            raise TypeError
         moment = stamp.to_pydatetime(warn=False) if isinstance(stamp, pd.Timestamp) else stamp
         local = moment.replace(tzinfo=self._zone) if moment.tzinfo is None else moment.astimezone(self._zone)
-        seconds = local.timestamp()
-        return stamp, seconds, seconds + local.utcoffset().total_seconds()
-
-    def _read_as_table(self, item: Any) -> tuple[Any, Key | None, float, Verdict]:
-        schema = self._baselines.schema
-        data = data_of(
-            item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item], schema
-        )
-        frame, verdict, seconds = data.table.frame, Verdict(row=0), math.nan
-        if schema.time is not None and data.times is not None:
-            verdict[carried_name(schema.time)], seconds = data.times.shown.iloc[0], data.times.seconds.item()
-        verdict.update({title: frame[name].iloc[0] for name, title in self._carried if name in frame})
-        if data.unreadable:
-            verdict.update(_refusal(UNREADABLE, f"could not be read: {data.unreadable[0]}"))
-        return data.items, next(iter(data.groups), None), seconds, verdict
+        if (offset := local.utcoffset()) is None or (
+            not self._is_utc and moment.tzinfo is None and offset != local.replace(fold=1).utcoffset()
+        ):
+            raise ValueError  # daylight saving repeats or skips this time
+        return stamp, (seconds := local.timestamp()), seconds + offset.total_seconds()
 
 
-def _refusal(cause: str, reason: str) -> dict[str, Any]:
-    blame = {"amiss": True, "cause": cause, "reason": reason}
-    return blame | {"score": UNJUDGED_SCORE, "p_value": 0.0, "alarm": True, "shifted": False, "incident": None}
+class Stream:
+    """Gives each pushed item the result that `check` would give it. It follows updates of its model."""
+
+    def __init__(self, current: Callable[[], Baselines], params: CheckParams) -> None:
+        self._current, self._checker, self._rate, self._count = current, Checker(current(), params), params.rate, 0
+        self._bind(self._checker.baselines)
+
+    def push(self, item: object) -> Verdict:
+        """Judge the next item.
+
+        A row that is late or dated in the future is judged against the baseline, and is not learnt. A recent row
+        that is sent again gets the same verdict.
+
+        Args:
+            item: A mapping of column names to values, or the values alone; a text, a vector or a graph.
+
+        Returns:
+            The item's row of a result, whose fields are both keys and attributes.
+
+        Example:
+            >>> import amiss, numpy as np
+            >>> stream = amiss.fit({"cpu": np.random.default_rng(0).normal(50, 2, 500)}).stream()
+            >>> verdict = stream.push({"cpu": 90})
+            >>> verdict.amiss, verdict.cause
+            (True, 'cpu')
+        """
+        if (baselines := self._current()) is not self._checker.baselines:
+            self._bind(baselines)
+        verdict, position, levels = Verdict(row=self._count), (self._count,), self._levels
+        items: Items = self._converter.row
+        try:
+            key = self._converter.read(item, verdict) if self._are_rows else None
+        except RowConverter.UNTIDY:
+            key = None
+        if key is None:
+            items, key, levels = self._read_as_table(item, verdict)
+        self._count += 1
+        if key is None or (group := self._groups.get(key) or self._begin(key)) is None:
+            return verdict if key is None else _refused(verdict, baselines.schema.by[0], Checker.no_baseline)
+
+        if isinstance(group, GroupChecker):
+            if levels is not None:
+                group.expect(1)
+            judged = group.judge(items, position, levels)  # type: ignore[arg-type]
+            numbers, blame = judged.findings
+            if blame and numbers[0, MARK] == incidents.OPENS:
+                numbers[0, INCIDENT] = self._checker.next_incident()
+            group.conclude(judged)
+        else:
+            numbers, blame = group(items, position)
+        [(score, p_value, shifted, mark, incident, _)] = numbers.tolist()
+        verdict["amiss"] = mark != incidents.FINE
+        verdict["cause"], verdict["reason"] = blame[0][:2] if blame else NO_BLAME
+        verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
+        verdict["shifted"], verdict["incident"] = shifted == 1, int(incident) if incident else None
+        if not self._are_rows and (texts := baselines.schema.kind.texts(items)) is not None:
+            verdict[carried_name(baselines.schema.columns[0].name)] = texts[0]
+        if self._has_extra:
+            extra = baselines.by_key[key].detector.extra_columns(numbers[:, SCORE])
+            verdict.update({name: column.item() for name, column in extra.items()})
+        return verdict
+
+    def _bind(self, baselines: Baselines) -> None:
+        self._checker.baselines, schema = baselines, baselines.schema
+        self._groups: dict[Key, GroupChecker | GroupScorer] = {}
+        self._converter, self._are_rows = RowConverter(schema), schema.kind.content == "series"
+        self._levels = dedup.level_hashes(schema.columns) if schema.ordered and schema.time else None
+        self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
+
+    def _begin(self, key: Key) -> GroupChecker | GroupScorer | None:
+        checker = self._checker
+        if (model := checker.baselines.by_key.get(key)) is not None:
+            is_stream = checker.baselines.schema.ordered
+            self._groups[key] = checker.group(key) if is_stream else checker.scorer(key, model, None)
+        return self._groups.get(key)
+
+    def _read_as_table(self, item: object, verdict: Verdict) -> tuple[Items, Key | None, Floats | None]:
+        """The item, its group unless it is unreadable, and its `level_hashes` if it is a stream's and has a time."""
+        schema = self._checker.baselines.schema
+        data = item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item]
+        batch, levels = schema.apply(*schema.expecting(Source(data)).chunks()), None
+        if schema.time is not None and batch.times is not None:
+            verdict[carried_name(schema.time)] = batch.times.shown.iloc[0]
+            if schema.ordered:
+                batch, levels = self._checker.in_time_order(batch), dedup.level_hashes(batch.rows.columns)
+        frame = batch.table.frame
+        verdict.update({carried_name(name): frame[name].iloc[0] for name in (*schema.by, *schema.ids) if name in frame})
+        if batch.unreadable:
+            _refused(verdict, UNREADABLE, f"could not be read: {batch.unreadable[0]}")
+        return batch.items, next(iter(batch.groups), None), levels
+
+
+def _refused(verdict: Verdict, cause: str, reason: str) -> Verdict:
+    verdict.update(amiss=True, cause=cause, reason=reason, score=UNJUDGED_SCORE, p_value=0.0)
+    verdict.update(alarm=True, shifted=False, incident=None)
+    return verdict

@@ -9,7 +9,7 @@ import pandas as pd
 from amiss._utils import limits
 from amiss._utils.arrays import Bools, Ints
 from amiss.errors import AmissError, log
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, dates, times, units
 
@@ -18,9 +18,9 @@ VALUE_NAMES = ("value", "_value", "metric_value")
 SAME_MOMENT = 0.25  # of the step between a series' stamps
 
 
-def widened(table: Table, hints: Hints) -> Table:
+def widened(table: Table, options: ReadOptions) -> Table:
     """The table with a column for each metric, or as it is if it is not in long form."""
-    frame, asked = table.frame, set(map(plain_name, hints.verbatim + hints.columns))
+    frame, asked = table.frame, set(map(plain_name, options.verbatim + options.columns))
     metric, value = (next(filter(None, map(table.spelling, names)), None) for names in (METRIC_NAMES, VALUE_NAMES))
     if metric is None or value is None or asked & {plain_name(metric), plain_name(value)}:
         return table

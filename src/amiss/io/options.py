@@ -1,15 +1,18 @@
 """What the user, and a model, can say about how an input is written."""
 
 import codecs
-from dataclasses import dataclass, fields
-from typing import Any, Literal, TypedDict
+from dataclasses import dataclass
+from typing import Literal, TypedDict
 
 from amiss.errors import AmissError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
+Content = Literal["series", "table", "lines", "graphs"]
+"""What a reader should expect. Series are a table that may come in long form, and lines may come as a table too."""
 
-class FormOptions(TypedDict, total=False):
+
+class ReadKeywords(TypedDict, total=False):
     """Keywords that every reading function takes. Each settles what a file leaves ambiguous."""
 
     encoding: str
@@ -22,16 +25,21 @@ class FormOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Form:
-    """None leaves it to the content."""
+class ReadOptions:
+    """The user's `ReadKeywords`, and what a model or the user's choice of columns tells. None leaves it to the file."""
 
     encoding: str | None = None
     delimiter: str | None = None
     header: bool | None = None
     decimal: str | None = None
     day_first: bool | None = None
-    sheet: str | None = None
     year_first: bool | None = None
+    sheet: str | None = None
+
+    content: Content | None = None
+    verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
+    columns: tuple[str, ...] = ()  # other names that should be there
+    fitted_decimal: str | None = None  # training's mark, for numbers that cannot tell
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -50,34 +58,3 @@ class Form:
         if self.year_first:
             return "ymd"
         return None if self.day_first is None else "dmy" if self.day_first else "mdy"
-
-
-@dataclass(frozen=True)
-class Source:
-    """An input, with its form."""
-
-    data: Any
-    form: Form
-
-    @classmethod
-    def of(cls, data: Any, form: FormOptions) -> Any:
-        """The input alone if nothing is said of its form."""
-        if unknown := form.keys() - FormOptions.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-        return cls(data, Form(**form)) if form else data
-
-    @classmethod
-    def taken(cls, data: Any, options: dict[str, Any]) -> Any:
-        """Join an input to the options that describe its form, and remove those from `options`."""
-        form = {field.name: options.pop(field.name) for field in fields(Form) if field.name in options}
-        return cls(data, Form(**form)) if form else data
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What a model, or the user's choices, already tell of an input."""
-
-    kind: str | None = None
-    verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
-    columns: tuple[str, ...] = ()  # other names that should be there
-    decimal: str | None = None  # training's mark, for numbers that cannot tell

@@ -14,15 +14,15 @@ from amiss.errors import AmissError
 
 STANDARD_INPUT = "-"
 BLOCK = 2**24
-PARTITION = re.compile(r"(\w+)=(.+)")
+NAMED_FOLDER = re.compile(r"(\w+)=(.+)")
 
-Partitions = tuple[tuple[str, str], ...]
+FolderColumns = tuple[tuple[str, str], ...]
 """The columns and values that folders such as `service=api` give a file, as Spark and Arrow write them."""
 
 
 class File(NamedTuple):
     path: Path
-    partitions: Partitions = ()
+    folder_columns: FolderColumns = ()
 
 
 def is_path(source: Any) -> bool:
@@ -41,13 +41,13 @@ def title(source: Any) -> str:
 
 def files_of(source: Any) -> list[Path]:
     """The files behind a path, a folder, a glob or a list of those, in order of name."""
-    return [file.path for file in partitioned_files(source)]
+    return [file.path for file in located_files(source)]
 
 
-def partitioned_files(source: Any) -> list[File]:
+def located_files(source: Any) -> list[File]:
     """`files_of`, with their partitions. Only folders below the given one, or below a glob's fixed start, count."""
     if isinstance(source, list | tuple):
-        return [file for each in source for file in partitioned_files(each)]
+        return [file for each in source for file in located_files(each)]
     path = Path(os.path.expanduser(source))  # noqa: PTH111, since Path's raises on an unknown user
     if path.is_dir():
         depth = len(path.parts)
@@ -59,11 +59,11 @@ def partitioned_files(source: Any) -> list[File]:
         return [File(path)]
     if not (files := sorted(file for file in found if file.is_file())):
         raise AmissError(f"there is no file in {source}; check the path")
-    return [File(file, _partitions(file.parts[depth:-1])) for file in files]
+    return [File(file, _folder_columns(file.parts[depth:-1])) for file in files]
 
 
-def _partitions(folders: tuple[str, ...]) -> Partitions:
-    return tuple((found[1], found[2]) for found in map(PARTITION.fullmatch, folders) if found)
+def _folder_columns(folders: tuple[str, ...]) -> FolderColumns:
+    return tuple((found[1], found[2]) for found in map(NAMED_FOLDER.fullmatch, folders) if found)
 
 
 def opened(path: Path) -> BinaryIO:

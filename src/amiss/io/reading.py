@@ -21,37 +21,36 @@ from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io import decoding, frames, long_format, paths, tidying
 from amiss.io.formats import delimited, graphs, json_records, layout, tu, wav
-from amiss.io.options import Form, Hints, Source
+from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name, repeated
 from amiss.io.values import integers
 from amiss.storage.atomic import unreadable
 
 
-def read(source: Any, hints: Hints) -> Table:
+def read(source: Any, options: ReadOptions) -> Table:
     if isinstance(source, Table):
         return source
-    source, form = (source.data, source.form) if isinstance(source, Source) else (source, Form())
     if paths.is_path(source):
-        return finished(_read_files(source, form, hints), form, hints)
+        return finished(_read_files(source, options), options)
     if callable(getattr(source, "read", None)):
-        return finished(_read_open_file(source, form, hints), form, hints)
-    if isinstance(source, pd.Series) and _is_row(source, hints):
+        return finished(_read_open_file(source, options), options)
+    if isinstance(source, pd.Series) and _is_row(source, options):
         source = source.to_frame().T.infer_objects()
     table = frames.from_memory(source)
-    return finished(tidying.with_points(table, form, hints) if _is_plain(table) else table, form, hints)
+    return finished(tidying.with_points(table, options) if _is_plain(table) else table, options)
 
 
-def finished(table: Table, form: Form, hints: Hints) -> Table:
+def finished(table: Table, options: ReadOptions) -> Table:
     """Reshape a whole table, if its rows are not yet its items."""
     if not len(table):
         raise AmissError(f"{table.name} has no rows; check the export that made it")
-    table = replace(table, date_order=form.date_order)
-    if hints.kind in (None, "graphs") and all(map(table.spelling, ("graph", "source", "target"))):
+    table = replace(table, date_order=options.date_order)
+    if options.content in (None, "graphs") and all(map(table.spelling, ("graph", "source", "target"))):
         return graphs.from_edge_table(table)
     if _is_plain(table):
         table = tidying.with_one_time(table)
-    if _is_plain(table) and hints.kind in (None, "metrics", "signal"):
-        table = long_format.widened(table, hints)
+    if _is_plain(table) and options.content in (None, "series"):
+        table = long_format.widened(table, options)
     return table
 
 
@@ -72,66 +71,68 @@ def _is_plain(table: Table) -> bool:
     return table.matrix is None and table.graphs is None and table.kind is None
 
 
-def _is_row(series: pd.Series, hints: Hints) -> bool:
+def _is_row(series: pd.Series, options: ReadOptions) -> bool:
     """Whether a series is one row of a frame, with a wanted column's name in its index."""
-    wanted = set(map(plain_name, hints.columns))
+    wanted = set(map(plain_name, options.columns))
     return series.index.dtype.kind == "O" and any(plain_name(str(name)) in wanted for name in series.index)
 
 
-def _read_open_file(file: Any, form: Form, hints: Hints) -> Table:
+def _read_open_file(file: Any, options: ReadOptions) -> Table:
     name = file.name if isinstance(getattr(file, "name", None), str) else frames.IN_MEMORY
     with blamed_on(name):
         if isinstance(content := file.read(), str):
-            return _from_text(decoding.whole_text(content, name, None), name, form, hints)
-        return _from_bytes(paths.unpacked(io.BytesIO(content), name).read(), name, form, hints)
+            return _from_text(decoding.whole_text(content, name, None), name, options)
+        return _from_bytes(paths.unpacked(io.BytesIO(content), name).read(), name, options)
 
 
-def _read_files(source: Any, form: Form, hints: Hints) -> Table:
+def _read_files(source: Any, options: ReadOptions) -> Table:
     name = paths.title(source)
     with blamed_on(name):
-        files = paths.partitioned_files(source)
+        files = paths.located_files(source)
         if any(path.name.endswith(tu.EDGES) for path, _ in files):
             return graphs.from_files({path.name: path.read_bytes for path, _ in files}, name)
-    return joined([with_partitions(read_file(path, form, hints), partitions) for path, partitions in files], name)
+    return joined(
+        [with_folder_columns(read_file(path, options), folder_columns) for path, folder_columns in files], name
+    )
 
 
-def read_file(path: Path, form: Form, hints: Hints) -> Table:
+def read_file(path: Path, options: ReadOptions) -> Table:
     name = paths.title(path)
     with blamed_on(name), paths.opened(path) as file:
-        return _from_bytes(paths.unpacked(file, name).read(), name, form, hints)
+        return _from_bytes(paths.unpacked(file, name).read(), name, options)
 
 
-def with_partitions(table: Table, partitions: paths.Partitions) -> Table:
+def with_folder_columns(table: Table, folder_columns: paths.FolderColumns) -> Table:
     """A column for each partition, unless the file has its own."""
-    added = {key: value for key, value in partitions if key not in table.frame}
+    added = {key: value for key, value in folder_columns if key not in table.frame}
     return replace(table, frame=table.frame.assign(**added))
 
 
-def _from_bytes(data: bytes, name: str, form: Form, hints: Hints) -> Table:
+def _from_bytes(data: bytes, name: str, options: ReadOptions) -> Table:
     if data[:4] == b"PAR1":
-        return from_arrow(pq.read_table(pa.BufferReader(data)), name, form, hints)
+        return from_arrow(pq.read_table(pa.BufferReader(data)), name, options)
     if data[:6] == b"\x93NUMPY":
         return frames.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
     if data[:4] == b"PK\3\4":
-        return _from_zip(data, name, form, hints)
+        return _from_zip(data, name, options)
     if data[:4] == b"\xd0\xcf\x11\xe0":
         raise AmissError(f"{name} is an old or encrypted Excel file; save it as .xlsx or .csv")
     if wav.is_wav(data):
         return wav.read(data, name)
     if graphs.is_graphml(data):
         return graphs.from_files({name: lambda: data}, name)
-    return _from_text(decoding.whole_text(data, name, form.encoding), name, form, hints)
+    return _from_text(decoding.whole_text(data, name, options.encoding), name, options)
 
 
-def from_arrow(table: Any, name: str, form: Form, hints: Hints) -> Table:
-    return tidied(frames.from_memory(table, name), form, hints)
+def from_arrow(table: Any, name: str, options: ReadOptions) -> Table:
+    return tidied(frames.from_memory(table, name), options)
 
 
-def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
+def _from_zip(data: bytes, name: str, options: ReadOptions) -> Table:
     archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check_unpacked(name, len(data), sum(member.file_size for member in archive.infolist()))
     if json_records.is_workbook(archive):
-        return tidied_spreadsheet(json_records.from_workbook(data, name, form, hints), form, hints)
+        return tidied_spreadsheet(json_records.from_workbook(data, name, options), options)
     if "header.npy" in archive.namelist():
         raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
     members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._")
@@ -139,33 +140,33 @@ def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
         return graphs.from_files({member: partial(archive.read, member) for member in members}, name)
     if not members or any(archive.open(member).read(2) == b"PK" for member in members):
         raise AmissError(f"{name} is empty, or holds more archives; unpack it first")
-    return joined([_from_bytes(archive.read(member), f"{name}/{member}", form, hints) for member in members], name)
+    return joined([_from_bytes(archive.read(member), f"{name}/{member}", options) for member in members], name)
 
 
-def _from_text(text: str, name: str, form: Form, hints: Hints) -> Table:
+def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
-    if hints.kind == "text" and form.header is None and (mixed := json_records.from_log(text, name, hints)):
+    if options.content == "lines" and options.header is None and (mixed := json_records.from_log(text, name, options)):
         return mixed
-    if json_records.is_json(text) and form.header is None:
-        return tidied(json_records.from_json(text, name, hints), form, hints)
+    if json_records.is_json(text) and options.header is None:
+        return tidied(json_records.from_json(text, name, options), options)
     if graphs.is_sdf(text):
         return graphs.from_sdf(text, name)
-    may_be_smiles = hints.kind in (None, "graphs") and not (form.header or form.delimiter)
+    may_be_smiles = options.content in (None, "graphs") and not (options.header or options.delimiter)
     if may_be_smiles and graphs.is_smiles_file(text, name):
         return graphs.from_smiles_lines(text.split("\n"), name, 1)
-    if (found := layout.of_text(text, name, form, hints)) is None:
-        return from_lines(text, 1, name, hints)
+    if (found := layout.of_text(text, name, options)) is None:
+        return from_lines(text, 1, name, options)
     if found.skip > 1:
         log.info(f"The rows of {name} begin on line {found.skip + 1}.")
-    return tidied_spreadsheet(delimited.of_text(text, 1, found, name, hints), form, hints)
+    return tidied_spreadsheet(delimited.of_text(text, 1, found, name, options), options)
 
 
-def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
+def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> Table:
     """Free lines: texts, or SMILES. Blank ones are no items."""
     lines = text.split("\n")
-    is_smiles = hints.kind == "graphs" or (
-        hints.kind is None and (name.lower().endswith(".smi") or graphs.are_smiles(lines))
+    is_smiles = options.content == "graphs" or (
+        options.content is None and (name.lower().endswith(".smi") or graphs.are_smiles(lines))
     )
     if is_smiles:
         return graphs.from_smiles_lines(lines, name, first_line)
@@ -173,15 +174,15 @@ def from_lines(text: str, first_line: int, name: str, hints: Hints) -> Table:
     return replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
 
 
-def tidied(table: Table, form: Form, hints: Hints) -> Table:
+def tidied(table: Table, options: ReadOptions) -> Table:
     """A table of records, from JSON or Parquet. Every row stays."""
-    return tidying.with_points(tidying.with_named_columns(table), form, hints) if _is_plain(table) else table
+    return tidying.with_points(tidying.with_named_columns(table), options) if _is_plain(table) else table
 
 
-def tidied_spreadsheet(table: Table, form: Form, hints: Hints, ends_file: bool = True) -> Table:
+def tidied_spreadsheet(table: Table, options: ReadOptions, ends_file: bool = True) -> Table:
     """A table from CSV or xlsx, which may hold rows that are not data."""
     table = tidying.without_spreadsheet_rows(tidying.with_named_columns(table), ends_file)
-    return tidying.with_points(table, form, hints)
+    return tidying.with_points(table, options)
 
 
 def joined(tables: Sequence[Table], name: str) -> Table:
@@ -190,7 +191,7 @@ def joined(tables: Sequence[Table], name: str) -> Table:
     first, parts = tables[0], []
     if len(tables) == 1:
         return first
-    if first.kind == "signal":
+    if first.is_recording:
         raise AmissError(f"{name} holds several recordings; give them one at a time")
     names = {plain_name(column): column for column in first.frame}
     for table in tables:
@@ -219,3 +220,9 @@ def joined(tables: Sequence[Table], name: str) -> Table:
 
 def _unit_labels(table: Table, column: str) -> pd.Categorical:
     return table.units[column] if column in table.units else repeated("", len(table))
+
+
+def rejoined(chunks: Sequence[Table]) -> Table:
+    """Chunks of one input as one table, whose rows still know their places."""
+    files, rows = (np.concatenate([getattr(table, name) for table in chunks]) for name in ("files", "rows"))
+    return replace(joined(chunks, chunks[0].name), files=files, rows=rows)

@@ -2,15 +2,18 @@
 
 import unicodedata
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Ints
+from amiss._utils.arrays import Bools, Ints, Objects
 from amiss._utils.formatting import suggestion
 from amiss.errors import AmissError
 from amiss.io.options import DateOrder
+from amiss.items.graphs import GraphBatch
+
+Matrix: TypeAlias = Any  # a NumPy array or a sparse one: SciPy ships no types
 
 
 def plain_name(name: str) -> str:
@@ -32,16 +35,17 @@ class Table:
     named: bool = True  # False if the names of the columns were made up
     index: pd.Index | None = None  # a pandas input's, for the result
     lines: Ints | None = None  # each row's line in its file
-    files: Any = None  # each row's file, if there were several. A line of 0 or less is then minus a position.
+    files: Objects | None = (
+        None  # each row's file, if there were several. A line of 0 or less is then minus a position.
+    )
     rows: Ints | None = None  # each row's position in the whole input, if this is a part
-    matrix: Any = None  # an array or a sparse matrix, whole. The frame of a sparse one has no columns.
-    graphs: Any = None  # a GraphBatch, with a graph for each row
+    matrix: Matrix = None  # the input, if it was one. The frame of a sparse one has no columns.
+    graphs: GraphBatch | None = None  # with a graph for each row
     kind: str | None = None  # if the file's format tells
+    is_recording: bool = False  # its times start at 0, and so neither join another table's nor tell rows sent again
     date_order: DateOrder | None = None  # if the user told
     decimal: str | None = None  # the mark, if numbers that were written as text showed one
-    units: dict[str, pd.Categorical] = field(
-        default_factory=dict
-    )  # by column: each row's, from a row or column of units
+    units: dict[str, pd.Categorical] = field(default_factory=dict)  # each cell's, from a row or a column of units
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError, log
-from amiss.io.options import Form, Hints
+from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 from amiss.io.values import amounts, cells, times
 
@@ -63,31 +63,31 @@ def _is_total(frame: pd.DataFrame, row: int) -> bool:
     )
 
 
-def with_points(table: Table, form: Form, hints: Hints) -> Table:
+def with_points(table: Table, options: ReadOptions) -> Table:
     """Rewrite decimal commas and thousands separators. A column's own cells decide, then the others', then the model.
 
     Cells that nothing settles stay as they are, and are refused if they are ever used as numbers.
     """
-    verbatim = set(map(plain_name, hints.verbatim))
+    verbatim = set(map(plain_name, options.verbatim))
     texts = {
         name: column
         for name, column in table.frame.items()
         if column.dtype.kind == "O" and plain_name(name) not in verbatim
     }
     spelt = {name: cells.words(column) for name, column in texts.items() if cells.is_numeric(column)}
-    marks = {name: form.decimal or amounts.mark_of(spellings[:5000]) for name, (_, spellings) in spelt.items()}
+    marks = {name: options.decimal or amounts.mark_of(spellings[:5000]) for name, (_, spellings) in spelt.items()}
     floats = [column for _, column in table.frame.items() if column.dtype.kind == "f"]
     written = {mark for mark in marks.values() if mark}
     found = written | (
         {"."} if any((np.modf(cells.parse_numbers(column[:200]).values)[0] > 0).any() for column in floats) else set()
     )
-    shared, frame = found.pop() if len(found) == 1 else hints.decimal, table.frame.copy(deep=False)
+    shared, frame = found.pop() if len(found) == 1 else options.fitted_decimal, table.frame.copy(deep=False)
     for name, (codes, spellings) in spelt.items():
         if (mark := marks[name] or shared) and any(
             re.search("[, '’\xa0\u202f]" if mark == "." else "[., '’\xa0\u202f]", each) for each in spellings
         ):
             frame[name] = np.array([amounts.with_point(each, mark) or None for each in spellings], dtype=object)[codes]
-    return replace(table, frame=frame, decimal=written.pop() if len(written) == 1 else form.decimal)
+    return replace(table, frame=frame, decimal=written.pop() if len(written) == 1 else options.decimal)
 
 
 def with_one_time(table: Table) -> Table:

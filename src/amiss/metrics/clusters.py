@@ -1,7 +1,7 @@
 """Micro-clusters as a detector keeps them, and what `birch` and `radius` do alike."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
@@ -11,9 +11,10 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.formatting import counted, listing
 from amiss._utils.nearest import nearest_centre
-from amiss.base import MIN_SAMPLES, Detector
+from amiss.base import MIN_SAMPLES, Mergeable
 from amiss.calibration import Conformal, folds
 from amiss.calibration.conformal import originals_of
+from amiss.calibration.crossfit import cross_fit
 from amiss.errors import check_count
 from amiss.items.rows import Column, Rows
 from amiss.metrics import blame, ranges
@@ -24,6 +25,7 @@ from amiss.storage.records import Record, Shape
 
 MAX_CLUSTERS = 256
 ROWS_PER_CLUSTER = 8
+SKETCH_DETAIL = 4  # a sketch keeps this many times as many clusters, since each merge loses some detail
 
 
 class Clusters(Record):
@@ -51,6 +53,27 @@ class Clusters(Record):
         tree.partial_fit(points)
         return type(self)(tree.centers, tree.radii, tree.weights, tree.threshold)
 
+    def merged(self, most: int, *others: "Clusters") -> "Clusters":
+        """These and the others as at most `most` clusters. The heaviest half stay, and a CF-tree merges the rest.
+
+        Noise averages out of a heavy cluster's centre, so those lie close together: a threshold wide enough for
+        the light clusters would merge them all into one.
+        """
+        parts = self, *others
+        centres, radii, weights = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("centres", "radii", "weights")
+        )
+        if len(weights) <= most:
+            return Clusters(centres, radii, weights, max(part.threshold for part in parts))
+        heavy, light = np.split(np.argsort(-weights, kind="stable"), [most // 2])
+        tree = CFTree(most - len(heavy)).add_clusters(centres[light], radii[light], weights[light])
+        merged = (
+            np.r_[centres[heavy], tree.centers],
+            np.r_[radii[heavy], tree.radii],
+            np.r_[weights[heavy], tree.weights],
+        )
+        return Clusters(*merged, tree.threshold)
+
     def without_lightest(self, share: float) -> Self:
         """Drop the lightest clusters, up to a share of the rows."""
         order = np.argsort(self.weights, kind="stable")
@@ -64,7 +87,7 @@ def split(points: Floats, ordered: bool) -> tuple[Ints, Bools]:
     return folds(len(points), ordered, originals=originals), originals == np.arange(len(points))
 
 
-class ClusterDetector(Detector[Rows]):
+class ClusterDetector(Mergeable[Rows, Clusters]):
     """Rows accepted later get clusters of their own, so that even a few count and nothing fitted moves."""
 
     light_share: ClassVar[float] = 0.0  # of the rows: their clusters are more likely old faults than normal
@@ -121,10 +144,30 @@ class ClusterDetector(Detector[Rows]):
         if original.sum() < MIN_SAMPLES:  # too few to say how new rows like them will score
             return accepting(points)
         points, fold = points[original], fold[original]
-        scores = np.concatenate([accepting(points[fold != k]).scores_of(points[fold == k]) for k in range(5)])
+        _, scores = cross_fit(fold, lambda rest: accepting(points[rest]), lambda new, held: new.scores_of(points[held]))
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores <= max(self.calibration.scores[-1], 3 * float(np.median(np.abs(scores))))
         return accepting(points).replace(calibration=self.calibration.extended(scores[usual]))
+
+    def sketch(self, rows: Rows, options: Mapping[str, object]) -> Clusters:
+        points = self.encoder.encode_training(rows)
+        points = points[~self.encoder.is_out_of_range(points)]
+        return Clusters.none(points.shape[1]).grown(points, SKETCH_DETAIL * _max_clusters(options))
+
+    def merge(self, first: Clusters, second: Clusters, options: Mapping[str, object]) -> Clusters:
+        return first.merged(SKETCH_DETAIL * _max_clusters(options), second)
+
+    def fit_sketch(self, sketch: Clusters, sample: Rows, options: Mapping[str, object]) -> Self:
+        """A cluster now holds so many rows that none can flatter itself, so the sample's own scores calibrate."""
+        new = self.replace(fitted=sketch.merged(_max_clusters(options)).without_lightest(self.light_share))
+        points = self.encoder.encode_training(sample)
+        unfit = self.encoder.is_out_of_range(points) if sample.ordered else np.abs(points).max(axis=1) >= LARGEST
+        return new.replace(calibration=Conformal.of(new.scores_of(points if unfit.all() else points[~unfit])))
+
+    def update_sketch(self, sketch: Clusters) -> Self:
+        """The accepted clusters so far stay as they are: a sketch leaves out rows beyond the fitted range."""
+        added = sketch.merged(MAX_CLUSTERS)
+        return self.replace(accepted=self.accepted.merged(3 * MAX_CLUSTERS, added))
 
     def _generalising(self, points: Floats) -> Self:
         """This detector, having accepted whatever the points imply beyond themselves."""
@@ -149,6 +192,10 @@ class ClusterDetector(Detector[Rows]):
             if names := [name for name, own in zip(self.names, self.encoder.roles, strict=True) if own == role]:
                 facts.append(f"{phrase}: {listing(names)}")
         return facts
+
+
+def _max_clusters(options: Mapping[str, object]) -> int:
+    return check_count("max_clusters", options.get("max_clusters", MAX_CLUSTERS))
 
 
 @kernel

@@ -120,13 +120,6 @@ class Encoder(Record):
                 scales[HIGH, j] = max(scales[HIGH, j], values.max())
         return self.replace(scales=scales, places=places)
 
-    def recoded(self, codes: list[list[int]]) -> Self:
-        """The same encoder for rows whose levels have other codes: `codes[column][old]` is the new one."""
-        places = np.full((len(codes), 1 + max((code for column in codes for code in column), default=-1)), UNKNOWN)
-        for j, column in enumerate(codes):
-            places[j, column] = self.places[j, : len(column)]
-        return self.replace(places=places)
-
     @cached_property
     def width(self) -> int:
         """How many values a point has, before its levels and its clock."""

@@ -9,23 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss.engine.baselines import Baselines
-from amiss.engine.state import Saved, State
+from amiss.engine.checker import CheckerState
 from amiss.errors import AmissError
 from amiss.monitor.config import Config, check_metrics
-from amiss.monitor.groups import GroupRegistry, untrained
-from amiss.monitor.paging import Incident, Notice, WatchedGroup
+from amiss.monitor.groups import GroupRegistry, WatchedGroup, untrained
+from amiss.monitor.paging import Notice
 from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import TIME, History
-from amiss.schema.schema import key_of
+from amiss.schema.batch import key_of
 from amiss.storage import archive, atomic
 from amiss.storage.records import Record, Shape
+from amiss.streaming.tracker import Incident
 
 FORMAT = archive.Format("monitor", "delete it: the monitor keeps its model, and starts afresh from that")
 MODEL, STATE = "model.amiss", "monitor.state"
 
 
 class Checkpoint(Record):
-    streams: Saved  # as `check --state` keeps them
+    streams: CheckerState  # as `check --state` keeps them
     groups: list[WatchedGroup]
     outage: Incident | None
     serial: int
@@ -55,7 +56,7 @@ def is_held(folder: Path) -> bool:
 
 
 def restore(config: Config, source: History) -> tuple[GroupRegistry, float | None, list[Notice]]:
-    """The fleet, how far the source has been read, and the notices that may not have been delivered."""
+    """The groups, how far the source has been read, and the notices that may not have been delivered."""
     folder = config.folder
     registry = GroupRegistry(config, source, _baselines(config, folder))
     if not (folder / STATE).exists():
@@ -66,7 +67,7 @@ def restore(config: Config, source: History) -> tuple[GroupRegistry, float | Non
         return registry, None, []  # `by` was put right before anything was learnt
     if saved.streams.model != registry.baselines.identity:
         raise AmissError(f"{folder / STATE} belongs to another model; delete it to start afresh from {MODEL}")
-    registry.state = State.restored(saved.streams, registry.baselines, 0)
+    registry = GroupRegistry(config, source, registry.baselines, saved.streams)
     registry.outage, registry.serial = saved.outage, saved.serial
     registry.groups = {key_of(group.name): group for group in saved.groups}
     if isinstance(source, Feed):
@@ -80,7 +81,7 @@ def save(registry: GroupRegistry, cursor: float | None, waiting: list[Notice], w
     if with_model:
         registry.baselines.save(registry.config.folder / MODEL)
     recording = registry.source.packed() if isinstance(registry.source, Feed) else np.empty(0, np.uint8)
-    streams, groups = registry.state.saved(registry.baselines), list(registry.groups.values())
+    streams, groups = registry.checker.saved(), list(registry.groups.values())
     archive.write(
         registry.config.folder / STATE,
         FORMAT,
@@ -98,10 +99,12 @@ def _baselines(config: Config, folder: Path) -> Baselines:
     schema = baselines.schema
     if own and given and own.identity != given.identity:
         raise AmissError(f"model: the monitor started from another model than {config.model}; {afresh}")
-    if schema.kind != "metrics" or not schema.ordered:
+    if not (schema.kind.needs_time and schema.ordered):
         raise AmissError("model: the monitor needs a model of a stream of metrics; fit one on rows with times")
     if schema.by != tuple(config.by):
-        raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same{f', or {afresh}' * bool(own)}")
+        raise AmissError(
+            f"by: the model's groups are by {list(schema.by)}; say the same{f', or {afresh}' if own else ''}"
+        )
     names = [column.name for column in schema.columns]
     if (
         names

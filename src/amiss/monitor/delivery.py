@@ -11,7 +11,8 @@ from pathlib import Path
 from amiss.errors import AmissError, log
 from amiss.monitor.http import Refused
 from amiss.monitor.outputs import Output
-from amiss.monitor.paging import Incident, Notice
+from amiss.monitor.paging import Notice
+from amiss.streaming.tracker import Incident
 
 MAX_WAITING = 1000
 LONGEST_PAUSE = 60.0

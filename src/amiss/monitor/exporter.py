@@ -12,6 +12,7 @@ from amiss.monitor.config import ExporterSection
 from amiss.monitor.delivery import DeliveryQueue
 from amiss.monitor.groups import GroupRegistry
 from amiss.monitor.outputs import label_names
+from amiss.schema.batch import key_of
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -20,7 +21,7 @@ Samples = Iterable[tuple[dict[str, str], float]]
 
 
 def page(registry: GroupRegistry, queues: list[DeliveryQueue], health: dict[str, tuple[str, float]]) -> bytes:
-    names, known = label_names(registry.baselines.schema.by), registry.baselines.detectors
+    names, known = label_names(registry.baselines.schema.by), registry.baselines.by_key
     groups = [
         (dict(zip(names, group.name, strict=True)), group, key in known) for key, group in registry.groups.items()
     ]
@@ -30,7 +31,7 @@ def page(registry: GroupRegistry, queues: list[DeliveryQueue], health: dict[str,
         "p_value": ("The last row's p-value", ((labels, group.p_value) for labels, group, judged in groups if judged)),
         "incident_open": (
             "Whether an incident is open",
-            ((labels, bool(group.incident)) for labels, group, _ in groups),
+            ((labels, bool(registry.incident_of(key_of(group.name)))) for labels, group, _ in groups),
         ),
         "silent": ("Whether the group has gone silent", ((labels, bool(group.silence)) for labels, group, _ in groups)),
         "learning": ("Whether the group is still learning", ((labels, not judged) for labels, _, judged in groups)),

@@ -5,7 +5,8 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+
+import pandas as pd
 
 from amiss._utils.formatting import counted, duration
 from amiss.engine.baselines import Baselines
@@ -33,7 +34,7 @@ class Monitor:
         self.config, self.source = config, source
         self.registry, self.cursor, waiting = checkpoint.restore(config, source)
         self.queues = [DeliveryQueue(output, config.folder / f"{output.name}.receipt") for output in outputs]
-        self.registry.serial = max([self.registry.serial, *(courier.delivered for courier in self.queues)])
+        self.registry.serial = max([self.registry.serial, *(queue.delivered for queue in self.queues)])
         self.registry.notices = waiting
         self.failing_since: float | None = None
         self.is_saved, self.is_waiting, self.is_stopping, self.has_read = True, False, False, False
@@ -84,8 +85,7 @@ class Monitor:
         """Save, then post the notices, so that a restart repeats none. A full disk does not hold them back."""
         registry = self.registry
         waiting = {
-            each.serial: each
-            for each in (*(n for courier in self.queues for n in courier.pending()), *registry.notices)
+            each.serial: each for each in (*(n for queue in self.queues for n in queue.pending()), *registry.notices)
         }
         try:
             checkpoint.save(
@@ -100,9 +100,9 @@ class Monitor:
                 log.warning(f"The state is not being saved, but watching goes on: {error}")
             self.is_saved = False
         self._saved_at = time.monotonic() - (0 if self.is_saved else SAVE_EVERY - 1)
-        firing = [each.replace() for each in registry.open_incidents() if each.paged_as is not None]
-        for courier in self.queues:
-            courier.post(registry.notices, firing)
+        firing = [each.snapshot() for each in registry.open_incidents() if each.paged_as is not None]
+        for queue in self.queues:
+            queue.post(registry.notices, firing)
         registry.notices = []
         return self.is_saved
 
@@ -172,7 +172,7 @@ class Monitor:
             self.registry.learn_history(frame, since)
         return since
 
-    def _take(self, frame: Any, until: float) -> None:
+    def _take(self, frame: pd.DataFrame, until: float) -> None:
         started, had_columns = time.monotonic(), bool(self.registry.baselines.schema.columns)
         self.registry.take(frame, until)
         self.cursor, self.has_read, self.pass_seconds = until, True, time.monotonic() - started

@@ -13,8 +13,9 @@ from typing import Any
 
 from amiss.monitor.config import Access, Config, secret, service
 from amiss.monitor.http import Service
-from amiss.monitor.paging import Incident, Notice, iso
+from amiss.monitor.paging import Notice, iso
 from amiss.storage.atomic import check_writable
+from amiss.streaming.tracker import Incident
 
 LINGER = 60.0  # an alert that has already ended would notify nobody
 

@@ -1,21 +1,27 @@
 """Score a model on labelled data. Every row counts as it is: there is no point adjustment."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, runs
+from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss._utils.formatting import counted, duration, figure, percent
-from amiss.engine import checker
 from amiss.engine.baselines import Baselines
-from amiss.engine.result import Checked
+from amiss.engine.checker import Checker
+from amiss.engine.group import CheckParams
+from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.schema import labels
-from amiss.schema.batch import data_of, table_of
+from amiss.schema.batch import Key
 from amiss.streaming import incidents
+from amiss.streaming.threshold import MIN_RATE
+
+RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # at which a report shows whether the rate holds
+MAX_RANKED = 2_000_000  # normal items, and abnormal ones. Of more, an even sample gives the areas under the curves.
 
 
 @dataclass(frozen=True)
@@ -65,85 +71,138 @@ class Evaluation:
         return "\n".join(self.describe())
 
 
-@dataclass(frozen=True)
-class Evaluated:
-    """The figures, with what a report needs beside them."""
+@dataclass
+class Episode:
+    """A run of abnormal rows. Rows are counted within their group."""
 
-    figures: Evaluation
-    checked: Checked
-    abnormal: Bools
-    ranking: Floats
-    frozen: bool
-
-
-def evaluate(baselines: Baselines, source: Any, label: str | None, rate: float, frozen: bool) -> Evaluated:
-    if label is not None and np.ndim(label):
-        raise AmissError("label is the name of a column; put the labels in the data, and give that name")
-    table = table_of(source, baselines.schema)
-    label, abnormal = _abnormal(baselines, table, label)
-    data = data_of(table, baselines.schema.replace(label=label))
-    checked = checker.check(baselines, data, rate, frozen)
-    sheet, ordered = checked.sheet, baselines.schema.ordered
-    baseline = checker.check(baselines, data, rate, frozen=True).sheet if ordered and not frozen else sheet
-    # Scores of different groups do not compare, but their p-values do.
-    ranking = np.unique(np.c_[-baseline.p_values, baseline.scores], axis=0, return_inverse=True)[1].astype(float)
-    alarms = sheet.p_values <= rate
-    amiss = alarms | sheet.shifted
-    auroc, average_precision = _areas(abnormal, ranking)
-    episodes, caught, delay_rows, delay_seconds = _episodes(checked, abnormal, alarms)
-    false_incidents, daily = _false_incidents(checked, abnormal)
-    figures = Evaluation(
-        rate, int((~abnormal).sum()), int(abnormal.sum()), auroc, average_precision,
-        _mean(alarms[~abnormal]), _mean(sheet.shifted[~abnormal]), _mean(amiss[~abnormal]),
-        _mean(alarms[abnormal]), _mean(amiss[abnormal]),
-        ordered, episodes, caught, delay_rows, delay_seconds, false_incidents, daily,
-    )  # fmt: skip
-    return Evaluated(figures, checked, abnormal, ranking, frozen)
+    start: int
+    stop: int
+    seconds: float  # the time of its first row
+    delay: tuple[int, float] | None = None  # to its first alarm, in rows and in seconds
 
 
-def _abnormal(baselines: Baselines, table: Table, label: str | None) -> tuple[str, Bools]:
-    """The label's column, and the rows that it marks."""
-    schema = baselines.schema
-    name = labels.column_of(table.frame, schema) if label is None else table.find(label)
-    if name is None:
-        raise AmissError(f"{table.name} has no label column; name the one that marks abnormal rows with --label")
-    if name in {column.name for column in schema.columns}:
-        raise AmissError(f"the model learnt from {name!r}, so that cannot be the label; fit again with --label {name}")
-    return name, labels.marked(table.frame[name], schema.normal_label if name == schema.label else None)
+@dataclass
+class Ranked:
+    """Every `stride`-th item of one class: its place in the input, its baseline p-value and its score."""
+
+    items: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    stride: int = 1
+
+    def add(self, items: Floats) -> None:
+        self.items = np.r_[self.items, items]
+        while len(kept := self.items[pd.util.hash_array(self.items[:, 0]) % self.stride == 0]) > MAX_RANKED:
+            self.stride *= 2
+        self.items = kept
 
 
-def _mean(values: Any) -> float:
-    return float(np.mean(values)) if len(values) else np.nan
+class Evaluator:
+    """Gathers the figures from one result, or from those of a long input's chunks."""
 
+    def __init__(self, baselines: Baselines, label: str | None, params: CheckParams, for_report: bool = False) -> None:
+        self._schema, self._label, self._rate = baselines.schema, label, params.rate
+        self._normal: str | None = None  # the label's value for a normal item
+        # A stream adapts, and steers towards its rate. So its baseline score and other rates take checks of their own.
+        adapts = baselines.schema.ordered and not params.frozen
+        self._frozen = Checker(baselines, replace(params, frozen=True)) if adapts else None
+        others = [rate for rate in RATES if adapts and for_report and max(rate, MIN_RATE) != max(params.rate, MIN_RATE)]
+        self._at_rates = {rate: Checker(baselines, replace(params, rate=rate)) for rate in others}
+        self._counts = Counter[tuple[bool, str | float]]()  # by whether they are abnormal, and by what was found
+        self._ranked = {False: Ranked(), True: Ranked()}
+        self._episodes, self._rows = defaultdict[Key, list[Episode]](list), Counter[Key]()
+        self._incidents, self._true_incidents = set[int](), set[int]()
+        self._start, self._end = np.inf, -np.inf
 
-def _areas(abnormal: Bools, ranking: Floats) -> tuple[float, float]:
-    from sklearn.metrics import average_precision_score, roc_auc_score
+    def add(self, result: Result) -> None:
+        verdicts, batch = result.verdicts, result.batch
+        abnormal, alarms = self._abnormal(batch.table), verdicts.p_values <= self._rate
+        baseline = self._frozen.process(batch).verdicts if self._frozen else verdicts
+        found: dict[str | float, Bools] = {
+            "alarm": alarms,
+            "shifted": verdicts.shifted,
+            "amiss": alarms | verdicts.shifted,
+        }
+        for rate in RATES:
+            found[rate] = (
+                self._at_rates[rate].process(batch) if rate in self._at_rates else result
+            ).verdicts.p_values <= rate
+        for is_abnormal, ranked in self._ranked.items():
+            own = abnormal == is_abnormal
+            self._counts.update(
+                {(is_abnormal, name): int(mask[own].sum()) for name, mask in (found | {"all": own}).items()}
+            )
+            ranked.add(np.c_[batch.table.positions(), baseline.p_values, baseline.scores][own])
+        seconds = np.full(len(alarms), np.nan)
+        if batch.times is not None and not np.isnan(batch.times.clock[0]):
+            seconds = batch.times.seconds
+            self._start, self._end = seconds.min(initial=self._start), seconds.max(initial=self._end)
+        for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
+            self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
+            self._add_episodes(key, abnormal[rows], alarms[rows], seconds[rows])
+            self._rows[key] += len(rows)
 
-    if abnormal.all() or not abnormal.any():
-        return np.nan, np.nan
-    return float(roc_auc_score(abnormal, ranking)), float(average_precision_score(abnormal, ranking))
+    def figures(self) -> Evaluation:
+        from sklearn.metrics import average_precision_score, roc_auc_score
 
+        normal, abnormal, areas = self._counts[False, "all"], self._counts[True, "all"], [np.nan, np.nan]
+        if normal and abnormal:
+            truth, ranks, weights = self.ranking()
+            areas = [
+                float(area(truth, ranks, sample_weight=weights)) for area in (roc_auc_score, average_precision_score)
+            ]
+        episodes = [episode for each in self._episodes.values() for episode in each]
+        delays = [episode.delay for episode in episodes if episode.delay]
+        delay_rows, delay_seconds = np.median(delays, axis=0).tolist() if delays else (np.nan, np.nan)
+        false, days = len(self._incidents - self._true_incidents), (self._end - self._start) / 86400
+        return Evaluation(
+            self._rate, normal, abnormal, areas[0], areas[1],
+            self.share(False, "alarm"), self.share(False, "shifted"), self.share(False, "amiss"),
+            self.share(True, "alarm"), self.share(True, "amiss"), self._schema.ordered,
+            len(episodes), len(delays), delay_rows, delay_seconds, false, false / days if days > 0 else np.nan,
+        )  # fmt: skip
 
-def _episodes(checked: Checked, abnormal: Bools, alarms: Bools) -> tuple[int, int, float, float]:
-    """How many there are, how many were caught, and the median delay in rows and in seconds."""
-    when, count, delays = checked.data.times, 0, []
-    seconds = np.full(len(alarms), np.nan) if when is None or np.isnan(when.clock[0]) else when.seconds
-    for _, rows in checked.data.groups.values() if checked.baselines.schema.ordered else ():
-        for start, stop in runs(abnormal[rows]):
-            count += 1
-            if len(hits := np.flatnonzero(alarms[rows[start:stop]])):
-                first, alarm = rows[start], rows[start + hits[0]]
-                delays.append((hits[0], seconds[alarm] - seconds[first]))
-    rows_late, seconds_late = np.median(delays, axis=0) if delays else (np.nan, np.nan)
-    return count, len(delays), float(rows_late), float(seconds_late)
+    def share(self, abnormal: bool, finding: str | float) -> float:
+        """Of the abnormal items or the normal ones: those with a finding, or that alarm at one of the `RATES`."""
+        return self._counts[abnormal, finding] / (self._counts[abnormal, "all"] or np.nan)
 
+    def ranking(self) -> tuple[Bools, Ints, Ints]:
+        """Which items are abnormal, their ranks, and how many each stands for."""
+        sizes, items = (
+            [len(each.items) for each in self._ranked.values()],
+            [each.items for each in self._ranked.values()],
+        )
+        _, p_values, scores = np.concatenate(items).T  # scores of different groups do not compare, but p-values do
+        ranks = np.unique(1j * scores - p_values, return_inverse=True)[1]
+        return np.repeat([False, True], sizes), ranks, np.repeat([each.stride for each in self._ranked.values()], sizes)
 
-def _false_incidents(checked: Checked, abnormal: Bools) -> tuple[int, float]:
-    """An incident is true if it, or the alarms that led up to it, touch an abnormal row."""
-    numbers, true = checked.sheet.incidents, set()
-    for _, rows in checked.data.groups.values():
-        just_abnormal = np.convolve(abnormal[rows], np.ones(incidents.WINDOW))[: len(rows)] > 0
-        true |= set(numbers[rows[abnormal[rows] | (just_abnormal & (checked.sheet.marks[rows] == incidents.OPENS))]])
-    count, when = len(set(numbers[numbers > 0]) - true), checked.data.times
-    days = np.nan if when is None else np.ptp(when.clock) / 86400
-    return count, count / days if days > 0 else np.nan
+    def _abnormal(self, table: Table) -> Bools:
+        schema = self._schema
+        name = labels.column_of(table.frame, schema) if self._label is None else table.find(self._label)
+        if name is None:
+            raise AmissError(f"{table.name} has no label column; name the one that marks abnormal rows with --label")
+        if name in {column.name for column in schema.columns}:
+            raise AmissError(
+                f"the model learnt from {name!r}, so that cannot be the label; fit again with --label {name}"
+            )
+        self._normal = self._normal or (schema.normal_label if name == schema.label else None)
+        self._label, column = name, table.frame[name]
+        if self._normal is None and column.nunique(dropna=False) > 1:  # a later chunk may be mostly abnormal
+            self._normal = labels.normal_value(column)
+        return labels.marked(column, self._normal)
+
+    def _add_incidents(self, key: Key, abnormal: Bools, numbers: Ints, marks: Ints) -> None:
+        """An incident is true if it, or the alarms that led up to it, touch an abnormal row."""
+        rows, earlier = self._rows[key] + np.arange(len(abnormal)), self._episodes[key]
+        last_abnormal = np.maximum.accumulate(np.where(abnormal, rows, earlier[-1].stop - 1 if earlier else -np.inf))
+        is_true = abnormal | ((marks == incidents.OPENS) & (rows - last_abnormal < incidents.WINDOW))
+        self._incidents |= set(numbers[numbers > 0].tolist())
+        self._true_incidents |= set(numbers[is_true].tolist())
+
+    def _add_episodes(self, key: Key, abnormal: Bools, alarms: Bools, seconds: Floats) -> None:
+        episodes, offset = self._episodes[key], self._rows[key]
+        for start, stop in runs(abnormal):
+            if not episodes or episodes[-1].stop < offset + start:
+                episodes.append(Episode(offset + start, offset + stop, seconds[start]))
+            (episode := episodes[-1]).stop = offset + stop
+            if episode.delay is None and alarms[start:stop].any():
+                first = start + int(alarms[start:stop].argmax())
+                episode.delay = offset + first - episode.start, seconds[first] - episode.seconds

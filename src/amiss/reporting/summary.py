@@ -1,19 +1,20 @@
 """Boil a result down to what a person should know: the worst episodes, and alarms against chance."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted, figure, listing, percent
-from amiss.base import StreamParams
+from amiss._utils.arrays import Ints
+from amiss._utils.formatting import counted, duration, figure, listing, moment, percent
 from amiss.calibration import chance
-from amiss.engine.result import Checked
-from amiss.reporting.episodes import Episode, badness, begun, extended, position_of
+from amiss.engine.result import Result
+from amiss.io.values.times import Display
 from amiss.reporting.silence import Attendance, Silence
-from amiss.schema.schema import Schema, key_of, title_of
+from amiss.schema.batch import Key, title_of
+from amiss.schema.schema import Schema
 from amiss.streaming import incidents
+from amiss.streaming.tracker import Alarm, Incident
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
@@ -23,7 +24,7 @@ MAX_LONE = 1000  # kept for listing, of the alarms outside any incident
 
 
 class Summary:
-    """Gathers one result, or the pieces of a long one."""
+    """Gathers one result, or those of a long input's chunks. An episode is an incident, or an alarm outside any."""
 
     def __init__(self, schema: Schema, rate: float) -> None:
         self.schema, self.rate, self.source = schema, rate, ""
@@ -32,29 +33,36 @@ class Summary:
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
         self._attendance = Attendance()
-        self._incidents: dict[int, Episode] = {}
-        self._lone: dict[object, Episode] = {}  # by row, or by message
+        self._incidents: dict[int, Incident] = {}
+        self._opened: set[int] = set()  # the numbers of those that began in this input
+        self._lone: dict[Hashable, tuple[Incident, str]] = {}  # by row or by message, each with its subject
+        self._display: Display | None = None  # of the input's times, if it has any
 
-    def add(self, checked: Checked) -> "Summary":
-        sheet, self.source = checked.sheet, checked.data.table.name
-        learnt = {
-            key_of(group.name): (group.count, _run(group.detector.stream_params)) for group in checked.baselines.groups
-        }
-        self.unreadable += [f"{checked.data.table.place(row)} {sheet.reasons[row]}" for row in checked.data.unreadable]
-        self.repeated += int(sheet.repeated.sum())
-        self._attendance.add(checked)
-        for key, (name, rows) in checked.data.groups.items():
+    def add(self, result: Result) -> "Summary":
+        verdicts, batch = result.verdicts, result.batch
+        self.source, self._display = batch.table.name, batch.times.display if batch.times else None
+        self.unreadable += [f"{batch.table.place(row)} {verdicts.reasons[row]}" for row in batch.unreadable]
+        self.repeated += int(verdicts.repeated.sum())
+        self._attendance.add(result)
+        self._incidents |= result.incidents
+        self._opened |= {event.incident.number for event in result.events if event.name == "opened"}
+        for key, (name, rows) in batch.groups.items():
             group = title_of(name)
-            for reason, count in Counter(sheet.reasons[rows[sheet.unjudged[rows]]]).items():
+            for reason, count in Counter(verdicts.reasons[rows[verdicts.unjudged[rows]]]).items():
                 self.unjudged[reason][group] += count
-            rows = rows[~sheet.unjudged[rows] & ~sheet.repeated[rows]]
-            if len(rows):
-                self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), *learnt[key]
+            if not len(rows := rows[~verdicts.unjudged[rows] & ~verdicts.repeated[rows]]):
+                continue
+            model = result.baselines.by_key[key]
+            run = max(RUN, params.window) if (params := model.detector.stream_params) else 1
+            self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), model.count, run
             self.rows += len(rows)
-            self.alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate))
-            self.strong_alarms += int(np.count_nonzero(sheet.p_values[rows] <= self.rate / 10))
-            self.shifted += int(np.count_nonzero(sheet.shifted[rows]))
-            self._add_episodes(checked, group, rows)
+            self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
+            self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
+            self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
+            self._add_lone_alarms(result, model.name, rows[verdicts.marks[rows] == incidents.LONE])
+        for event in result.events:  # the alarms that led up to an incident belong to it
+            for position in event.positions:
+                self._lone.pop(position, None)
         return self._trimmed()
 
     def merged(self, other: "Summary") -> "Summary":
@@ -66,28 +74,47 @@ class Summary:
         for reason, groups in other.unjudged.items():
             self.unjudged[reason] += groups
         for key in self._lone.keys() & other._lone.keys():
-            self._lone[key].rows += other._lone[key].rows
+            self._lone[key][0].rows += other._lone[key][0].rows
         self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
+        self._opened |= other._opened
         self._attendance.merge(other._attendance)
-        self.source, self.unreadable = self.source or other.source, self.unreadable + other.unreadable
+        self.unreadable += other.unreadable
         return self._trimmed()
 
     def _trimmed(self) -> "Summary":
-        self._lone = dict(sorted(self._lone.items(), key=lambda entry: badness(entry[1]))[:MAX_LONE])
+        self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1][0]))[:MAX_LONE])
         return self
 
     @property
-    def incidents(self) -> list[Episode]:
+    def incidents(self) -> list[Incident]:
         """Worst first."""
-        return sorted(self._incidents.values(), key=badness)
+        return sorted(self._incidents.values(), key=_badness)
 
     @property
-    def episodes(self) -> list[Episode]:
+    def episodes(self) -> list[Incident]:
         """Worst first: a stream's incidents and lone alarms far beyond chance, or else every alarm."""
+        lone = [each for each, _ in self._lone.values()]
         if not self.schema.ordered:
-            return list(self._lone.values())
-        striking = [episode for episode in self._lone.values() if self.is_striking(episode)]
-        return sorted([*self._incidents.values(), *striking], key=badness)
+            return lone
+        return sorted([*self._incidents.values(), *filter(self._is_beyond_chance, lone)], key=_badness)
+
+    def title(self, episode: Incident) -> str:
+        return (
+            "alarm" if not episode.number else episode.name + ("" if episode.number in self._opened else " (goes on)")
+        )
+
+    def beginning(self, episode: Incident) -> str:
+        return f"row {episode.first}" if self._display is None else moment(self._display(episode.start))
+
+    def length(self, episode: Incident) -> str:
+        has_duration = self._display is not None and self._display.zone is not None and episode.end > episode.start
+        return (f"{duration(episode.end - episode.start)}, " if has_duration else "") + counted(
+            episode.rows, self.schema.noun
+        )
+
+    def subject(self, episode: Incident) -> str:
+        """An alarm's text, or else its item's id."""
+        return next((subject for each, subject in self._lone.values() if each is episode), "")
 
     @property
     def silences(self) -> list[Silence]:
@@ -99,15 +126,12 @@ class Summary:
         silences = self.silences
         return [each.describe() for each in silences[:MAX_LISTED]] if silences[MAX_SILENCES:] else []
 
-    def is_striking(self, episode: Episode) -> bool:
-        return episode.shifted or bool(self._is_beyond_chance(episode.p_value))
-
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss: nothing, for a clean input of any length."""
-        episodes = *self._incidents.values(), *self._lone.values()
-        too_strong = any(self._is_beyond_chance(episode.p_value) for episode in episodes)
+        too_strong = any(map(self._is_beyond_chance, self.episodes))
         too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
-        how = " and ".join(["stronger"] * too_strong + ["more numerous"] * self._are_too_many(self.alarms, self.rate))
+        ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
+        how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences = self.silences
         found = (
@@ -142,66 +166,44 @@ class Summary:
     def not_judged(self) -> list[str]:
         """A line for each reason why groups could not be judged, each unreadable record, and absent groups."""
         lines = [
-            f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' * bool(self.schema.by)}: {reason}"
+            f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' if self.schema.by else ''}: {reason}"
             for reason, groups in self.unjudged.items()
         ]
         more = len(self.unreadable) - MAX_LISTED
-        lines += self.unreadable[:MAX_LISTED] + [f"and {more:,} more that could not be read"] * (more > 0)
+        lines += self.unreadable[:MAX_LISTED] + ([f"and {more:,} more that could not be read"] if more > 0 else [])
         absent = self._attendance.absent()
         return [*lines, f"No rows at all: {listing(absent)}"] if absent else lines
 
-    def _is_beyond_chance(self, p_values: float | Floats) -> Any:
-        return p_values * self.rows <= FAR_BEYOND_CHANCE
+    def _is_beyond_chance(self, episode: Incident) -> bool:
+        return episode.p_value * self.rows <= FAR_BEYOND_CHANCE
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
 
-    def _add_episodes(self, checked: Checked, group: str, rows: Ints) -> None:
-        sheet = checked.sheet
-        marks, numbers = sheet.marks[rows], sheet.incidents[rows]
-        for opening in np.flatnonzero(marks == incidents.OPENS):  # the alarms that led up to it belong to it
-            before = slice(max(0, opening - incidents.WINDOW + 1), opening)
-            numbers[before][marks[before] == incidents.LONE] = numbers[opening]
-
-        inside = np.flatnonzero(numbers)
-        for members in np.split(inside, np.flatnonzero(np.diff(numbers[inside])) + 1) if len(inside) else ():
-            number = int(numbers[members[0]])
-            if number not in self._incidents:
-                self._incidents[number] = begun(checked, group, number, int(rows[members[0]]))
-                self._incidents[number].is_new = bool((marks[members] == incidents.OPENS).any())
-            extended(self._incidents[number], checked, rows[members])
-
-        lone = rows[(marks == incidents.LONE) & (numbers == 0)]
-        lone = lone[np.lexsort((-sheet.scores[lone], sheet.p_values[lone]))]
+    def _add_lone_alarms(self, result: Result, group: Key, rows: Ints) -> None:
+        verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind
+        rows = rows[~verdicts.settling[rows]]
+        rows, texts = rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows]))], kind.texts(batch.items)
         if self.schema.ordered:  # only those far beyond chance are ever listed
-            lone = lone[self._is_beyond_chance(sheet.p_values[lone])]
-        elif self.schema.kind != "text":
-            is_full = len(self._lone) >= MAX_LONE
-            weakest = max(each.p_value for each in self._lone.values()) if is_full else 1
-            lone = lone[sheet.p_values[lone] <= weakest][:MAX_LONE]
-        for row in lone.tolist():
-            key = _message(checked, group, row) if self.schema.kind == "text" else position_of(checked, row)
-            if key in self._lone:  # the same message again
-                self._lone[key].rows += 1
-            elif not sheet.settling[row]:
-                self._lone[key] = extended(begun(checked, group, None, row), checked, np.array([row]))
-                self._lone[key].subject = _subject(checked, row)
+            rows = rows[verdicts.p_values[rows] * self.rows <= FAR_BEYOND_CHANCE]
+        elif texts is None:
+            weakest = max(each.p_value for each, _ in self._lone.values()) if len(self._lone) >= MAX_LONE else 1
+            rows = rows[verdicts.p_values[rows] <= weakest][:MAX_LONE]
+        if not len(rows):
+            return
+        ids = next((batch.table.frame[name].array for name in self.schema.ids if name in batch.table.frame), None)
+        subjects = ids if texts is None else texts
+        for row, position in zip(rows.tolist(), batch.table.positions()[rows].tolist(), strict=True):
+            subject, reason = "" if subjects is None else str(subjects[row]), verdicts.reasons[row]
+            # A number that the message masks may be the reason, so repeats of one message share that too.
+            if (key := position if texts is None else (group, kind.message_of(subject), reason)) in self._lone:
+                self._lone[key][0].rows += 1
+                continue
+            seconds, cause = float(batch.times.seconds[row]) if batch.times else np.nan, verdicts.causes[row]
+            alarm = Alarm(0, position, seconds, verdicts.scores[row], verdicts.p_values[row], False, cause, reason)
+            self._lone[key] = Incident(0, group).add(alarm, self.rate), subject
 
 
-def _run(stream_params: StreamParams | None) -> float:
-    return 1 if stream_params is None else max(RUN, stream_params.window)
-
-
-def _subject(checked: Checked, row: int) -> str:
-    schema, frame = checked.baselines.schema, checked.data.table.frame
-    if schema.kind == "text":
-        return str(checked.data.items.texts[row])
-    return next((str(frame[name].iloc[row]) for name in schema.ids if name in frame), "")
-
-
-def _message(checked: Checked, group: str, row: int) -> tuple[str, str, str]:
-    """What repeats of one message share. A masked number may be the reason, so that counts too."""
-    from amiss.text.masking import template
-
-    return group, template(_subject(checked, row)), checked.sheet.reasons[row]
+def _badness(episode: Incident) -> tuple[float, float, int]:
+    return -episode.weight, -episode.peak.score, episode.first

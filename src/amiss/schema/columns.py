@@ -1,20 +1,147 @@
-"""What a column's name and cells say it is."""
+"""What the user's choices, and a column's name and cells, say it is."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from amiss import kinds
 from amiss._utils import limits
-from amiss.io.table import Table, plain_name
-from amiss.io.values import cells
+from amiss.errors import AmissError, log
+from amiss.io.table import Table
+from amiss.io.values import cells, times
 from amiss.items.rows import Column
+from amiss.kinds import KindName
+from amiss.schema import labels
+from amiss.schema.schema import Schema
 
 MANY_VALUES = 20
 MANY_PHRASES = 100
 NEARLY_ALL = 0.9
 ID_NAME = re.compile(r"(?:^|[\s_.-])(?i:id)$|[a-z\d]I[Dd]$")
+
+
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class ColumnChoices:
+    """What the user said about the input. `amiss.fit` describes each."""
+
+    kind: KindName | None = None
+    by: Names = None
+    time: str | None = None
+    timezone: str = "UTC"
+    ordered: bool | None = None
+    columns: Names = None
+    ignore: Names = None
+    categories: Names = None
+    label: str | None = None
+    embed: str | None = None
+
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> "ColumnChoices":
+        """Remove the choices from among other keywords."""
+        return cls(**{each.name: keywords.pop(each.name) for each in fields(cls) if each.name in keywords})
+
+
+def names(given: Names) -> list[str]:
+    if given is None:
+        return []
+    return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
+
+
+class Candidates:
+    """A table's columns: those with a role for every kind, and the `free` ones from which a kind chooses."""
+
+    def __init__(self, table: Table, choices: ColumnChoices) -> None:
+        self.table, self.choices, frame = table, choices, table.frame
+        given = choices.by, choices.columns, choices.ignore, choices.categories, choices.time, choices.label
+        self.is_bare_matrix = table.matrix is not None and not any(map(names, given))
+        found = (list(dict.fromkeys(map(table.find, names(each)))) if frame.shape[1] else [] for each in given)
+        self.by, self.chosen, ignored, self.categories, time, label = found
+        rest = [name for name in frame if name not in {*self.by, *ignored, *time, *label}]
+        unclaimed = [name for name in rest if name not in {*self.chosen, *self.categories}]
+        stamps = [name for name in unclaimed if table.matrix is None and times.is_time(name, frame[name])]
+        stamps.sort(key=lambda name: not times.SURELY_TIME.match(name) and not times.PLAIN_TIME.match(name))
+        marks = [name for name in labels.found_in(frame) if name in unclaimed]
+        self.time, self.label = next(iter(time + stamps), None), next(iter(label + marks), None)
+        rest = [name for name in rest if name not in {*stamps, *marks}]
+        self.nested = [name for name in rest if cells.is_nested(frame[name])]
+        self._left_out = (
+            dict.fromkeys(ignored, "ignored")
+            | {name: "another time" for name in stamps if name != self.time}
+            | {name: "another label" for name in marks if name != self.label}
+            | {name: "empty" for name in rest if frame[name].isna().all()}
+            | dict.fromkeys(self.nested, "nested")
+        )
+        self.free = [name for name in rest if name not in self._left_out]
+        self.usable = [name for name in self.free if name in self.chosen or not self.chosen]
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """A bare array has none, unless it may be a table of metrics."""
+        kind = self.choices.kind and kinds.get(self.choices.kind)
+        unclaimed = [name for name in self.free if name not in {*self.chosen, *self.categories}]
+        may_have_ids = self.table.named or not kind or kind.is_stream is None
+        return [name for name in unclaimed if may_have_ids and is_id(name, self.table.frame, tuple(self.by))]
+
+    @cached_property
+    def numeric(self) -> list[str]:
+        others = {*self.ids, *self.categories}
+        return [name for name in self.usable if name not in others and cells.is_numeric(self.table.frame[name])]
+
+    @cached_property
+    def prose(self) -> list[str]:
+        """The columns of phrases; or else the only column of words."""
+        frame, others = self.table.frame, {*self.categories, *self.numeric}
+        words = [name for name in self.usable if name not in others and not cells.is_numeric(frame[name])]
+        prose = [name for name in words if cells.is_free_text(frame[name]) and not is_named_id(name)]
+        if not prose and len(words) == 1 and not self.categories and frame[words[0]].dtype.kind != "b":
+            return words
+        return [name for name in prose if frame[name].count() > len(frame) / 20] or prose  # not what spilt over
+
+    @cached_property
+    def carried(self) -> list[str]:
+        """The ids, and phrases too various to be the levels of a category."""
+        others = [self.table.frame[name] for name in self.prose if name not in {*self.ids, *self.chosen}]
+        various = [each for each in others if cells.is_free_text(each) and len(cells.words(each)[1]) > MANY_PHRASES]
+        return [*self.ids, *(str(column.name) for column in various)]
+
+    def using(self, features: list[str], ids: list[str], why_not: str) -> Schema:
+        """A schema with these features and ids. Every other free column is left out, for that reason."""
+        left_out = self._left_out | {name: why_not for name in self.free if name not in ids}
+        return Schema(
+            "",
+            columns=tuple(map(Column, features)),
+            by=tuple(self.by),
+            time=self.time,
+            timezone=self.choices.timezone,
+            ids=tuple(name for name in ids if name not in features),
+            label=self.label,
+            normal_label=None if self.label is None else labels.normal_value(self.table.frame[self.label]),
+            left_out={name: why for name, why in left_out.items() if name not in features},
+            header=tuple(self.table.frame),
+        )
+
+    def using_features(self, features: list[str], ids: list[str], why_not: str) -> Schema:
+        """Like `using`, where there must be a feature, and the user may have chosen them."""
+        if not features:
+            raise AmissError(
+                f"{self.table.name} has no column to learn from: each is a time, an id, a label, a group, empty, "
+                "nested or ignored; name the ones to use with --columns"
+            )
+        return self.using(features, ids, "not chosen" if self.chosen else why_not)
+
+    def warn_of_unused_text(self, schema: Schema) -> None:
+        for name in () if self.chosen else schema.ids:
+            if cells.is_free_text(self.table.frame[name]) and not is_named_id(name):
+                way_out = f"To judge it in place of the metrics, give --columns {name}."
+                log.warning(f"The text in {name!r} is not judged. {way_out}")
 
 
 def is_named_id(name: str) -> bool:
@@ -40,15 +167,6 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     return bool(step > 0 and np.mean(steps == step) > NEARLY_ALL and not (steps % step).any())  # rows may be missing
 
 
-def is_unbounded_text(column: pd.Series) -> bool:
-    """Phrases too various to be the levels of a category."""
-    return cells.is_free_text(column) and len(cells.words(column)[1]) > MANY_PHRASES
-
-
-def is_message(name: str, column: pd.Series) -> bool:
-    return plain_name(name) in ("message", "msg") and cells.is_free_text(column)
-
-
 def feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
     if is_category or is_named_id(name) or not cells.is_numeric(column):
@@ -57,18 +175,3 @@ def feature(table: Table, name: str, is_category: bool) -> Column:
         return Column(name, ())
     cells.numbers(table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories")
     return Column(name, unit=unit)
-
-
-def varies(column: pd.Series) -> bool:
-    return bool(column[:200].nunique() > 1 or column.nunique() > 1)
-
-
-def has_unit_rows(matrix: Any) -> bool:
-    """Broken and zero rows do not count against it: as vectors they get an error, or a reason."""
-    for rows in (matrix[:200], matrix):
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = np.einsum("ij,ij->i", rows, rows, dtype=float, casting="unsafe")
-        unit = np.abs(squares - 1) < 0.004
-        if (~unit & np.isfinite(squares) & (squares > 0)).any():
-            return False
-    return bool(matrix.shape[1] > 1 and unit.mean() > 0.9)

@@ -1,48 +1,155 @@
-"""What each column of the input means."""
+"""What each column of the input means. `fit` decides that once, and later input is converted by it or refused."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from msgspec import field
 
 from amiss import kinds
-from amiss._utils.formatting import listing
+from amiss._utils.formatting import listing, suggestion
+from amiss.errors import AmissError
 from amiss.io.options import DateOrder
-from amiss.io.values import cells
-from amiss.items.rows import Column
+from amiss.io.source import Source
+from amiss.io.table import Table, plain_name
+from amiss.io.values import times
+from amiss.items.rows import Column, Rows
+from amiss.schema.batch import Batch, Group, groups_of
 from amiss.storage.records import Record
-from amiss.text.embedding import EmbeddingModel
 
-Key = tuple[str, ...]
-"""What identifies a group: one word for each `by` column."""
+Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lasttoken"]
+
+
+class EmbeddingModel(Record):
+    """What a model file stores of its embedding model. The settings apply where that model's own folder is silent."""
+
+    name: str  # a folder's absolute path, or else the hub name
+    pooling: tuple[Pooling, ...]  # empty for a network that gives sentence vectors itself
+    max_tokens: int | None  # None for the tokenizer's limit
+
+    def describe(self) -> str:
+        pooling = f"{' and '.join(self.pooling)} pooling" if self.pooling else "pooled by its own network"
+        if self.max_tokens is None:
+            return f"{self.name} ({pooling}, texts cut at the tokenizer's limit, unless its folder says otherwise)"
+        return f"{self.name} ({pooling}, texts cut at {self.max_tokens:,} tokens)"
+
+    def is_consistent(self) -> bool:
+        return self.max_tokens is None or self.max_tokens > 0
 
 
 class Schema(Record):
-    kind: str
-    columns: tuple[Column, ...]  # the features; none if they came as a bare matrix
-    by: tuple[str, ...]
-    time: str | None
-    timezone: str
-    ordered: bool
-    ids: tuple[str, ...]
-    label: str | None
-    normal_label: str | None
-    left_out: dict[str, str]  # column: why
-    header: tuple[str, ...]  # every column of the training table, for input that has no names
+    kind_name: str = field(name="kind")
+    columns: tuple[Column, ...] = ()  # the features; none if they came as a bare matrix
+    by: tuple[str, ...] = ()
+    time: str | None = None
+    timezone: str = "UTC"
+    ordered: bool = False  # each group's items are a stream
+    ids: tuple[str, ...] = ()
+    label: str | None = None
+    normal_label: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    header: tuple[str, ...] = ()  # every column of the training table, for input that has no names
     dated: bool | None = None  # whether the times are dates, rather than plain numbers
     date_order: DateOrder | None = None  # how training wrote its dates, if not with the whole year first
     width: int = 0  # of vectors
-    embed: EmbeddingModel | None = None  # the embedding model for text
+    embed: EmbeddingModel | None = None  # for text
     decimal: str | None = None  # how training wrote its numbers, for later ones that cannot tell
+
+    @cached_property
+    def kind(self) -> kinds.Kind:
+        return kinds.get(self.kind_name)
 
     @property
     def noun(self) -> str:
         """What one item is called."""
-        return kinds.NOUNS[self.kind]
+        return self.kind.noun
+
+    def expecting(self, source: Source) -> Source:
+        """The source with what this schema tells a reader."""
+        are_words = self.kind.content in ("lines", "graphs")
+        verbatim = *self.by, *(column.name for column in self.columns if are_words or column.levels is not None)
+        columns = *(column.name for column in self.columns), *filter(None, [self.time])
+        told = replace(source.options, content=self.kind.content, verbatim=verbatim, columns=columns)
+        return replace(source, options=replace(told, fitted_decimal=self.decimal))
+
+    def apply(self, table: Table) -> Batch:
+        """Convert a table into items, times and groups."""
+        table = self.matched(table)
+        groups, when = groups_of(table, self.by), None
+        if self.time is not None and self.time in table.frame:
+            series = np.zeros(len(table), np.int64)
+            for number, (_, rows) in enumerate(groups.values()):
+                series[rows] = number
+            when = times.read(table, self.time, times.Style(self.timezone, self.dated, self.date_order), series)
+        items = self.kind.items(table, self, when)
+        if unreadable := self.kind.unreadable(items):
+            readable = ((key, name, np.setdiff1d(rows, list(unreadable))) for key, (name, rows) in groups.items())
+            groups = {key: Group(name, rows) for key, name, rows in readable if len(rows)}
+        return Batch(table, items, when, groups, unreadable)
+
+    def knowing(self, batch: Batch) -> Self:
+        """With what a batch of normal data adds: levels of categories, and how its times are written."""
+        schema = self.replace(columns=batch.items.columns) if isinstance(batch.items, Rows) else self
+        if batch.times is None or self.dated is not None:
+            return schema
+        return schema.replace(dated=not np.isnan(batch.times.clock[0]), date_order=batch.times.date_order)
+
+    def matched(self, table: Table) -> Table:
+        """The table with its columns under the names that they had in training."""
+        if table.graphs is not None and self.kind.content != "graphs":
+            raise AmissError(f"{table.name} holds graphs, and the model is of {self.kind_name}; check the path")
+        table, features = self.kind.find_columns(table, self)
+        if self.time is not None and self.time not in table.frame:
+            found = [name for name in table.frame if name not in self.header and self._may_be_the_time(table, name)]
+            table = table.renamed({found[0]: self.time}) if len(found) == 1 else table
+        needed = [*self.by, *features, *([self.time] if self.time and self.kind.needs_time else [])]
+        absent = [name for name in (*needed, *self.ids, self.label, self.time) if name and name not in table.frame]
+        renames = {own: name for name in absent if (own := table.spelling(name)) and own not in needed}
+        if missing := [name for name in needed if name in absent and name not in renames.values()]:
+            close = suggestion(missing[0], [name for name in table.frame if name not in {*needed, *renames}], "")
+            other_file = f"check the path, since the model is of {self.kind_name}"
+            way_out = close or (other_file if missing == needed else "add it, or fit again without it")
+            others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
+            raise AmissError(f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}")
+        return table.renamed(renames)
+
+    def named_by_position(self, table: Table) -> Table:
+        """A table without names, as an array is, with those of the training table or of the features."""
+        features = [column.name for column in self.columns]
+        if table.named or not features or set(table.frame) in (set(self.header), set(features)):
+            return table
+        for names in (self.header, features):
+            if len(names) == table.frame.shape[1]:
+                return replace(table, frame=table.frame.set_axis(list(names), axis=1), named=True)
+        raise AmissError(
+            f"{table.name} has {table.frame.shape[1]} unnamed columns, and the model was fitted on "
+            f"{len(self.header)}: {listing(self.header)}; give the same columns, or name them"
+        )
+
+    def unknown_columns(self, table: Table) -> list[str]:
+        """Those that training did not have."""
+        known = set(map(plain_name, self.header)) if table.named else set()
+        return [name for name in table.frame if plain_name(name) not in known]
+
+    def _may_be_the_time(self, table: Table, name: str) -> bool:
+        """Whether a column can stand in for the fitted time: its name says so, and it tells a group's rows apart.
+
+        `deployed_at` is a time too, but not the row's own.
+        """
+        is_named_so = not table.named or times.SURELY_TIME.match(name) or times.PLAIN_TIME.match(name)
+        if not (is_named_so and times.is_time(name, table.frame[name])):
+            return False
+        keys = [name, *filter(None, map(table.spelling, self.by))]
+        return not self.ordered or bool(table.frame[keys].duplicated().mean() < 0.9)
 
     def describe(self) -> Iterator[str]:
         """The decisions, a line each."""
         if self.ordered:
-            yield f"kind: {self.kind}, a stream in the order of {self.time or 'its ' + self.noun + 's'}"
+            yield f"kind: {self.kind_name}, a stream in the order of {self.time or 'its ' + self.noun + 's'}"
         else:
-            yield f"kind: {self.kind}, each {self.noun} judged alone"
+            yield f"kind: {self.kind_name}, each {self.noun} judged alone"
         if self.time is not None:
             order = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first", None: ""}[self.date_order]
             yield f"time: {self.time}, " + (
@@ -50,7 +157,7 @@ class Schema(Record):
             )
         if self.width:
             yield f"dimensions: {self.width:,}"
-        if numbers := [c.name + f" (in {c.unit})" * bool(c.unit) for c in self.columns if c.levels is None]:
+        if numbers := [f"{c.name} (in {c.unit})" if c.unit else c.name for c in self.columns if c.levels is None]:
             yield f"columns: {listing(numbers, 30)}"
         if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:
             yield f"categories: {listing(categories, 12)}"
@@ -62,12 +169,3 @@ class Schema(Record):
             yield f"label, never a feature: {self.label}"
         if self.left_out:
             yield f"left out: {listing((f'{name} ({why})' for name, why in self.left_out.items()), 12)}"
-
-
-def key_of(name: Key) -> Key:
-    return tuple(map(cells.key, name))
-
-
-def title_of(name: Key) -> str:
-    """A group's name in a sentence."""
-    return "/".join(word or "(empty)" for word in name)

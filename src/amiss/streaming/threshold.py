@@ -6,15 +6,17 @@ still stands out during a shift, and is divided by a gain that steers its alarms
 """
 
 import math
-from typing import Annotated, NamedTuple, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec.structs import astuple
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import nearest_centre
 from amiss.base import StreamParams
-from amiss.calibration.conformal import Conformal, Ranks, p_value
+from amiss.calibration.conformal import Conformal, p_value
 from amiss.storage.records import MutableRecord, Shape
 from amiss.streaming import incidents
 from amiss.streaming.incidents import RESTED
@@ -31,8 +33,9 @@ FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
 # The places in `Memory.state`.
 BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_PENDING = range(9)
 # The columns of the findings. A calm row is itself unremarkable, whatever the rows before it were.
-SCORE, P_VALUE, IS_SHIFTED, MARK, IS_CALM = range(5)
-# What a seat in the waiting room holds.
+FINDINGS = 6
+SCORE, P_VALUE, IS_SHIFTED, MARK, INCIDENT, IS_CALM = range(FINDINGS)
+# What a slot of `Memory.pending` says of its point.
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
 
 
@@ -60,54 +63,24 @@ class Memory(MutableRecord):
         return bool(0 <= self.state[CLUSTERS] <= RECENT_CLUSTERS and 0 <= self.state[NEXT_PENDING] < PATIENCE)
 
 
-class Rules(NamedTuple):
-    """The settings for one detector at one rate. Heights are scores less the calibration's origin."""
-
-    adapt: bool
-    smooth: bool
-    merge_radius: float
-    rate: float
-    usual: float  # the height that normal rows pass at the rate, or at 1% if that is more
-    rare: float  # ... and at 1%
-    median: float
-    window: int
-
-    @classmethod
-    def of(cls, calibration: Conformal, stream_params: StreamParams, rate: float, frozen: bool) -> "Rules":
-        shares = max(rate, MIN_RATE), MIN_RATE, 0.5
-        usual, rare, median = (calibration.threshold(share) - calibration.origin for share in shares)
-        return cls(
-            not frozen,
-            stream_params.smooth,
-            float(stream_params.merge_radius),
-            rate,
-            usual,
-            rare,
-            median,
-            stream_params.window,
-        )
+Follow = Callable[[Floats, Floats | None], tuple[Floats, Floats, int]]
 
 
-def follow(
-    scores: Floats, points: Floats | None, ranks: Ranks, rules: Rules, memory: Memory
-) -> tuple[Floats, Floats, int]:
-    """Take the next rows of a stream, and advance `memory`.
+def follower(calibration: Conformal, params: StreamParams, rate: float, frozen: bool, memory: Memory) -> Follow:
+    """A function that takes the scores and points of a stream's next rows, and advances `memory`.
 
-    Returns the findings, (rows, 5); the recent centre that each alarm was compared with, or NaN where
+    It returns the findings, (rows, FINDINGS); the recent centre that each alarm was compared with, or NaN where
     that was the baseline or the row is no alarm; and how many rows are amiss.
     """
-    points = np.empty((len(scores), 0)) if points is None else points
-    arguments = (
-        memory.state,
-        memory.recent,
-        memory.weights,
-        memory.waiting,
-        memory.pending,
-        memory.incidents,
-        *ranks,
-        *rules,
-    )
-    return _follow(scores, points, *arguments)
+    # Heights are scores less the calibration's origin: those that normal rows pass at the rate, at 1% and at 50%.
+    heights = [calibration.threshold(share) - calibration.origin for share in (max(rate, MIN_RATE), MIN_RATE, 0.5)]
+    rules = not frozen, params.smooth, float(params.merge_radius), rate, *heights, params.window
+    arguments: tuple[Any, ...] = *astuple(memory), *calibration.ranks, *rules
+
+    def follow(scores: Floats, points: Floats | None) -> tuple[Floats, Floats, int]:
+        return _follow(scores, np.empty((len(scores), 0)) if points is None else points, *arguments)
+
+    return follow
 
 
 @kernel
@@ -141,7 +114,7 @@ def _count_run(run: float, high: bool, most: int) -> float:
 @kernel
 def _follow(
     scores: Floats, points: Floats,
-    state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats, episode: Ints,
+    state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats, incident_memory: Ints,
     known: Floats, at_least: Floats, slack: float, origin: float, tail: float,
     adapt: bool, smooth: bool, merge_radius: float, rate: float, usual: float, rare: float, median: float, window: int,
 ) -> tuple[Floats, Floats, int]:  # fmt: skip
@@ -150,7 +123,7 @@ def _follow(
     It is one kernel with flat arguments because `push` calls it for every row.
     """
     count, dimensions = points.shape
-    findings, compared, amiss = np.empty((count, 5)), np.empty((count, dimensions)), 0
+    findings, compared, amiss = np.zeros((count, FINDINGS)), np.empty((count, dimensions)), 0
     squares = np.empty(RECENT_CLUSTERS)
     # Distances between windows saturate, so there a shift is told by its length alone.
     patience, shift_height = patience_for(window), FAULT_RATIO * rare if window == 1 else rare
@@ -164,7 +137,7 @@ def _follow(
         found, fitted = findings[row], scores[row] - origin
         if math.isnan(fitted):  # too little to go on: a typical score, and nothing learnt
             found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (median + origin, 1, state[SHIFTED], 1)
-            found[MARK] = incidents.mark(False, state[SHIFTED] == 1, window, episode)
+            found[MARK] = incidents.mark(False, state[SHIFTED] == 1, window, incident_memory)
             amiss += found[MARK] != incidents.FINE
             continue
         state[BASELINE] = _blend(fitted, state[BASELINE]) if smooth else fitted
@@ -196,11 +169,11 @@ def _follow(
             state[SHIFTED] = 1
         elif state[BASELINE_RUN] == 0 and state[SHIFTED]:
             state[SHIFTED] = state[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
-            for seat in range(PATIENCE):
-                pending[seat] = EMPTY
+            for slot in range(PATIENCE):
+                pending[slot] = EMPTY
 
         found[SCORE], found[P_VALUE], found[IS_SHIFTED] = score + origin, p, state[SHIFTED]
-        found[MARK] = incidents.mark(p <= rate, state[SHIFTED] == 1, window, episode)
+        found[MARK] = incidents.mark(p <= rate, state[SHIFTED] == 1, window, incident_memory)
         found[IS_CALM] = height <= gain * usual if p <= rate else fitted <= rare
         amiss += found[MARK] != incidents.FINE
     return findings, compared, amiss
@@ -227,19 +200,19 @@ def _admit(
     state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats,
     merge_radius: float, squares: Floats,
 ) -> None:  # fmt: skip
-    """Seat a point in the waiting room. The one that leaves is learnt if it was usual; in a long run, all."""
+    """Delay learning a point by `PATIENCE` rows; skip high scorers unless they persist."""
     for cluster in range(int(state[CLUSTERS])):
         weights[cluster] *= FADE
-    seat = int(state[NEXT_PENDING])
-    if pending[seat] == USUAL:
-        _learn(waiting[seat], state, recent, weights, merge_radius, squares)
+    slot = int(state[NEXT_PENDING])
+    if pending[slot] == USUAL:
+        _learn(waiting[slot], state, recent, weights, merge_radius, squares)
     for axis in range(len(point)):
-        waiting[seat, axis] = point[axis]
-    pending[seat] = HIGH if high else USUAL
-    state[NEXT_PENDING] = (seat + 1) % PATIENCE
+        waiting[slot, axis] = point[axis]
+    pending[slot] = HIGH if high else USUAL
+    state[NEXT_PENDING] = (slot + 1) % PATIENCE
     if state[REPORTED_RUN] == PATIENCE:
         for later in range(1, PATIENCE + 1):
-            other = (seat + later) % PATIENCE
+            other = (slot + later) % PATIENCE
             if pending[other] != EMPTY:
                 _learn(waiting[other], state, recent, weights, merge_radius, squares)
                 pending[other] = EMPTY

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from amiss._utils.extras import require
 from amiss.errors import AmissError, log
-from amiss.storage.records import Record
+from amiss.schema.schema import EmbeddingModel
 from amiss.text import embedding_files as files
 from amiss.text.embedding_files import EXAMPLE, Settings
 
@@ -30,25 +30,8 @@ POOLINGS: dict[str, Callable[[Singles], Any]] = {
     "lasttoken": lambda tokens: tokens[:, -1],
 }
 
-_loaded: dict["EmbeddingModel", "Embedder"] = {}
+_loaded: dict[EmbeddingModel, "Embedder"] = {}
 _loading = threading.Lock()
-
-
-class EmbeddingModel(Record):
-    """What a model file stores of its embedding model. The settings apply where that model's own folder is silent."""
-
-    name: str  # a folder's absolute path, or else the hub name
-    pooling: tuple[str, ...]  # empty for a network that gives sentence vectors itself
-    max_tokens: int | None  # None for the tokenizer's limit
-
-    def describe(self) -> str:
-        pooling = f"{' and '.join(self.pooling)} pooling" if self.pooling else "pooled by its own network"
-        if self.max_tokens is None:
-            return f"{self.name} ({pooling}, texts cut at the tokenizer's limit, unless its folder says otherwise)"
-        return f"{self.name} ({pooling}, texts cut at {self.max_tokens:,} tokens)"
-
-    def is_consistent(self) -> bool:
-        return POOLINGS.keys() >= set(self.pooling) and (self.max_tokens is None or self.max_tokens > 0)
 
 
 def resolve(name: str) -> EmbeddingModel:

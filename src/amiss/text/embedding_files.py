@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from amiss._utils.extras import require
 from amiss.errors import AmissError, log
+from amiss.schema.schema import Pooling
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
@@ -19,7 +20,7 @@ FILES = (*(network + weights for network in NETWORKS for weights in ("", "_data"
 EXAMPLE = "Xenova/all-MiniLM-L6-v2"
 USUAL_MAX_TOKENS = 512  # for a model that states no limit
 # The flags by which sentence-transformers names its poolings, in the order that it joins them.
-POOLING_FLAGS = {
+POOLING_FLAGS: dict[Pooling, str] = {
     "cls": "pooling_mode_cls_token",
     "max": "pooling_mode_max_tokens",
     "mean": "pooling_mode_mean_tokens",
@@ -32,7 +33,7 @@ POOLING_FLAGS = {
 class Settings(msgspec.Struct, frozen=True):
     """What the small JSON files in a model's folder state. Any of them may be absent."""
 
-    pooling: tuple[str, ...]  # empty if none is stated
+    pooling: tuple[Pooling, ...]  # empty if none is stated
     trained_tokens: int | None  # the length at which the makers cut texts
     tokenizer_tokens: int
     positions: int | None  # the most tokens that the network can take
@@ -135,11 +136,11 @@ def _setting(path: Path, key: str, expected: Any) -> Any:
     return None if content is None else content.value
 
 
-def _pooling(path: Path) -> tuple[str, ...]:
+def _pooling(path: Path) -> tuple[Pooling, ...]:
     """The poolings that the file names, as `pooling_mode` or by flags."""
     named = _setting(path, "pooling_mode", str | list[str])
     flagged = [mode for mode, flag in POOLING_FLAGS.items() if _setting(path, flag, bool | int)]
     modes = ([named] if isinstance(named, str) else named) or flagged
     if not POOLING_FLAGS.keys() >= set(modes):
         raise AmissError(f"{path} asks for the pooling {modes}; choose a model with {', '.join(POOLING_FLAGS)}")
-    return tuple(modes)
+    return cast(tuple[Pooling, ...], tuple(modes))

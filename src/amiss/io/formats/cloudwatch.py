@@ -10,7 +10,7 @@ import pandas as pd
 
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 from amiss.io.values import amounts
 
@@ -61,7 +61,7 @@ def is_answer(document: Any) -> bool:
     return isinstance(document, dict) and ("MetricDataResults" in document or "Datapoints" in document)
 
 
-def read(documents: list[Any], name: str, hints: Hints) -> Table:
+def read(documents: list[Any], name: str, options: ReadOptions) -> Table:
     """The pages of one or more answers, oldest sample first. A metric without samples is there as a gap."""
     try:
         pages = msgspec.convert(documents, list[Page])
@@ -71,7 +71,7 @@ def read(documents: list[Any], name: str, hints: Hints) -> Table:
     _check_results(results, name)
     for message in (message for page in pages for message in page.messages):
         log.warning(f"In {name}, CloudWatch says: {message.value or message.code}")
-    titles = _titles(results, hints)
+    titles = _titles(results, options)
     samples = [
         Sample(stamp, title, value)
         for result, title in zip(results, titles, strict=True)
@@ -105,10 +105,10 @@ def _check_results(results: list[Result], name: str) -> None:
         )
 
 
-def _titles(results: list[Result], hints: Hints) -> list[str]:
+def _titles(results: list[Result], options: ReadOptions) -> list[str]:
     """Each result's label. Where that alone would not name a column, the query's id joins it: `Errors{id=m2}`."""
     queries = Counter(label for _, label in {(result.id, plain_name(result.label)) for result in results})
-    fitted, titles = set(map(plain_name, hints.columns)), []
+    fitted, titles = set(map(plain_name, options.columns)), []
     for result in results:
         full = f"{result.label}{{id={result.id}}}"
         needs_id = (

@@ -16,14 +16,14 @@ from amiss._utils.formatting import counted
 from amiss.errors import AmissError, log
 from amiss.io.formats import layout
 from amiss.io.formats.layout import Layout, Record
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name, repeated
 from amiss.io.values import amounts, integers
 
 STRING = pa.large_string()
 
 
-def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) -> Table:
+def of_text(text: str, first_line: int, found: Layout, name: str, options: ReadOptions) -> Table:
     """Arrow reads tidy rows. Where it refuses, or the rows are not one a line, they are read one by one.
 
     `first_line` is the number of the text's first line, which is the file's first if there is a header to skip.
@@ -31,7 +31,7 @@ def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) 
     start, first_line = 0, first_line + found.skip
     for _ in range(found.skip):
         start = text.find("\n", start) + 1 or len(text)
-    if (quick := _tidy_columns(text, start, found, hints)) is not None:
+    if (quick := _tidy_columns(text, start, found, options)) is not None:
         columns, types = quick
         return _table(columns, types, first_line + np.arange(len(columns[0])), found, name)
     body = text[start:]
@@ -43,10 +43,10 @@ def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) 
     starts = [first_line, *(line + 1 for line, _ in records)]
     if records and "".join(records[-1][1][-1:]).endswith("\n") and not body.rstrip().endswith('"'):
         raise AmissError(f"{name}, line {starts[-2]} opens a quote that never closes; correct or remove that row")
-    return of_records(zip(starts, (row for _, row in records), strict=False), found, name, hints)
+    return of_records(zip(starts, (row for _, row in records), strict=False), found, name, options)
 
 
-def of_records(records: Iterable[Record], found: Layout, name: str, hints: Hints) -> Table:
+def of_records(records: Iterable[Record], found: Layout, name: str, options: ReadOptions) -> Table:
     width, lines, rows = len(found.names), [], []
     needed = max((j + 1 for j, title in enumerate(found.names) if title), default=width)
     for line, row in records:
@@ -61,12 +61,12 @@ def of_records(records: Iterable[Record], found: Layout, name: str, hints: Hints
         lines.append(line)
         rows.append(row if len(row) == width else [*row, *[""] * width][:width])
     columns = [pa.array([row[j] or None for row in rows], STRING) for j in range(width)]
-    return _table(columns, _types(rows, found, hints), np.array(lines, np.int64), found, name)
+    return _table(columns, _types(rows, found, options), np.array(lines, np.int64), found, name)
 
 
-def _types(rows: list[list[str]], found: Layout, hints: Hints) -> list[Any]:
+def _types(rows: list[list[str]], found: Layout, options: ReadOptions) -> list[Any]:
     """The type that each column's first cells suggest."""
-    verbatim = set(map(plain_name, hints.verbatim))
+    verbatim = set(map(plain_name, options.verbatim))
     head = [row for row in rows[: layout.SAMPLE_ROWS] if len(row) == len(found.names)]
     return [
         STRING if plain_name(title) in verbatim else amounts.type_of([row[j] for row in head], found.delimiter == ",")
@@ -74,13 +74,13 @@ def _types(rows: list[list[str]], found: Layout, hints: Hints) -> list[Any]:
     ]
 
 
-def _tidy_columns(text: str, start: int, found: Layout, hints: Hints) -> tuple[list[Any], list[Any]] | None:
+def _tidy_columns(text: str, start: int, found: Layout, options: ReadOptions) -> tuple[list[Any], list[Any]] | None:
     """Arrow's columns, and the types that they should have."""
     head = text[start : start + layout.SAMPLE_CHARACTERS]
     is_odd = found.delimiter == layout.SPACES or f'{found.delimiter} "' in head or "```" in text[-10:]
     if is_odd or (found.delimiter == "\t" and layout.has_loose_quotes(text[start:])):
         return None
-    types = _types(list(islice(layout.reader(head, found.delimiter), layout.SAMPLE_ROWS)), found, hints)
+    types = _types(list(islice(layout.reader(head, found.delimiter), layout.SAMPLE_ROWS)), found, options)
     data, has_quotes = pa.py_buffer(text.encode())[len(text[:start].encode()) :], '"' in text
     table = _by_arrow(data, found.delimiter, has_quotes, types)
     table = table or _by_arrow(data, found.delimiter, has_quotes, [STRING] * len(types))

@@ -18,7 +18,7 @@ from amiss._utils.formatting import listing, suggestion
 from amiss.errors import AmissError
 from amiss.io import frames
 from amiss.io.formats import cloudwatch, delimited, layout
-from amiss.io.options import Form, Hints
+from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 from amiss.io.values import integers, times
 
@@ -34,7 +34,7 @@ def is_json(text: str) -> bool:
     return bool(JSON_START.match(NOTE.sub("", text[:10_000])))
 
 
-def from_json(text: str, name: str, hints: Hints, first_line: int = 1) -> Table:
+def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table:
     """One document, or many one after another. Nested records give columns such as `disk.used`."""
     text, decoder, skip = (
         LAST_COMMA.sub("", NOTE.sub("", text)),
@@ -56,7 +56,7 @@ def from_json(text: str, name: str, hints: Hints, first_line: int = 1) -> Table:
         line += text.count("\n", start, at)
     pages = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     if pages and all(map(cloudwatch.is_answer, pages)):
-        return cloudwatch.read(pages, name, hints)
+        return cloudwatch.read(pages, name, options)
     if len(values) == 1 and (series := _from_prometheus(values[0], name)) is not None:
         return series
     if len(values) == 1 and (inner := _listed(values[0])) is not None:
@@ -64,7 +64,7 @@ def from_json(text: str, name: str, hints: Hints, first_line: int = 1) -> Table:
     return replace(_table(values, name), lines=np.array(lines))
 
 
-def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table | None:
+def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
     """JSON Lines of texts with plain lines among them, such as a traceback; or None for anything else.
 
     A plain line is a text too, with the time and the group of the record before it.
@@ -78,7 +78,7 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
     frame = (table := _table(list(found.values()), name)).frame.set_axis(list(found))
     sizes = {title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame}
     stamps = [title for title in frame if times.is_time(title, frame[title])]
-    known = next(filter(None, map(table.spelling, hints.columns[:1])), None)
+    known = next(filter(None, map(table.spelling, options.columns[:1])), None)
     wordiest = max(
         (title for title in frame if sizes[title] and title not in stamps), key=sizes.__getitem__, default=None
     )
@@ -86,7 +86,7 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
         plain = replace(frames.from_texts(lines.values(), name), lines=np.array(list(lines)))
         return plain if is_json(text) else None
     nearest = np.maximum(np.searchsorted(list(found), list(lines), side="right") - 1, 0)
-    carried = [*stamps, *filter(None, map(table.spelling, hints.verbatim))]
+    carried = [*stamps, *filter(None, map(table.spelling, options.verbatim))]
     whole = (
         integers.with_room_for_gaps(frame)
         .reindex(list(lines))
@@ -156,24 +156,24 @@ def is_workbook(archive: zipfile.ZipFile) -> bool:
     return "xl/workbook.xml" in archive.namelist()
 
 
-def from_workbook(data: bytes, name: str, form: Form, hints: Hints) -> Table:
+def from_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
     """The cells become text, so that titles, headers and numbers are found as they are in a CSV file."""
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            rows = _rows(_sheet(book, name, form.sheet))
+            rows = _rows(_sheet(book, name, options.sheet))
             head = list(islice(rows, layout.SAMPLE_ROWS))
             width = max((len(row) for _, row in head), default=0)
             head = [(line, row + [""] * (width - len(row))) for line, row in head]
-            found = layout.of_records(head, layout.UNSPLIT, name, form, hints)
+            found = layout.of_records(head, layout.UNSPLIT, name, options)
             body = (
                 (line, row + [""] * (width - len(row)))
                 for line, row in chain(head, rows)
                 if line > found.skip and any(row)
             )
-            return delimited.of_records(body, found, name, hints)
+            return delimited.of_records(body, found, name, options)
     except (KeyError, SyntaxError, TypeError, IndexError) as error:
         raise AmissError(f"{name} is a damaged workbook ({error}); save it again") from error
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from amiss._utils import limits
 from amiss.errors import AmissError, log
-from amiss.io.options import Form, Hints
+from amiss.io.options import ReadOptions
 from amiss.io.table import plain_name
 from amiss.io.values import amounts, cells, times, units
 
@@ -37,39 +37,39 @@ class Layout:
     units: tuple[str, ...] = ()  # each column's, if a row of units gives them
 
 
-def of_text(text: str, name: str, form: Form, hints: Hints) -> Layout | None:
+def of_text(text: str, name: str, options: ReadOptions) -> Layout | None:
     """The layout of text whose lines end in a line feed, or None if they are free lines."""
     head = text[: max(SAMPLE_CHARACTERS, 3 * text.find("\n"))]
     head = head if len(head) == len(text) else head[: head.rfind("\n") + 1]
     told = re.match(r'"?sep=(.)"?\W*?\n', head)
     head = "\n" + head[told.end() :] if told else head
-    if delimiter := form.delimiter or (told and told[1]):
-        return of_records(_records(head, delimiter), delimiter, name, form, hints)
+    if delimiter := options.delimiter or (told and told[1]):
+        return of_records(_records(head, delimiter), delimiter, name, options)
 
-    must_be_table = hints.kind in ("metrics", "signal", "vectors") or form.header
-    wants_lines = hints.kind == "text" and not form.header
+    must_be_table = options.content in ("series", "table") or options.header
+    wants_lines = options.content == "lines" and not options.header
     tried = [(delimiter, _records(head, delimiter)) for delimiter in (*DELIMITERS, SPACES)]
     for delimiter, records in sorted(tried, key=lambda each: -round(_evenness(each[1]), 1)):
         is_even = _evenness(records) > (0.5 if must_be_table else 0.7)
-        if is_even and not (delimiter == "," and _splits_numbers(records, name, form, hints)):
-            layout = of_records(records, delimiter, name, form, hints)
-            if wants_lines and not _is_surely_table(layout, records, name, hints):
+        if is_even and not (delimiter == "," and _splits_numbers(records, name, options)):
+            layout = of_records(records, delimiter, name, options)
+            if wants_lines and not _is_surely_table(layout, records, name, options):
                 continue
             if _is_table(layout, records) or (must_be_table and delimiter != SPACES):
                 return layout
 
     records = _records(head, UNSPLIT)
     first = plain_name(next((row[0] for _, row in records if not is_filler(row)), ""))
-    is_titled = first in {*ONE_COLUMN, *map(plain_name, hints.verbatim + hints.columns)} or (
+    is_titled = first in {*ONE_COLUMN, *map(plain_name, options.verbatim + options.columns)} or (
         re.search(TABLE_FILE, name) and re.fullmatch(r"[^\W\d]\w*", records[0][1][0].strip() if records[0][1] else "")
     )
     is_typed = not wants_lines and _typed_columns(_body(records))
-    if must_be_table or is_typed or (is_titled and form.header is None):
-        return of_records(records, UNSPLIT, name, form, hints)
+    if must_be_table or is_typed or (is_titled and options.header is None):
+        return of_records(records, UNSPLIT, name, options)
     return None
 
 
-def of_records(records: list[Record], delimiter: str, name: str, form: Form, hints: Hints) -> Layout:
+def of_records(records: list[Record], delimiter: str, name: str, options: ReadOptions) -> Layout:
     if not (body := _body(records)):
         raise AmissError(f"{name} has no rows; check the export that made it")
     width, typed = len(body[0]), _typed_columns(body)
@@ -77,10 +77,12 @@ def of_records(records: list[Record], delimiter: str, name: str, form: Form, hin
     rows = [(line, [cell.strip() for cell in row]) for line, row in records]
     used = [j for j in range(width) if sum(bool(row[j].strip()) for row in body) > len(body) / 2]
     starts = (at for at in range(len(rows)) if _begins_data(rows[at : at + 3], width, typed))
-    first = next((at for at in starts if not _is_header(rows[at][1], body[-1], typed, hints)), len(rows))
+    first = next((at for at in starts if not _is_header(rows[at][1], body[-1], typed, options)), len(rows))
 
-    at = None if form.header is False else _header_row(rows, first, width, used, hints, bool(typed), form.header)
-    if at is None and form.header is not False and (stack := _stacked(rows[:first], width, used)):
+    at = (
+        None if options.header is False else _header_row(rows, first, width, used, options, bool(typed), options.header)
+    )
+    if at is None and options.header is not False and (stack := _stacked(rows[:first], width, used)):
         return Layout(delimiter, stack, True, rows[first - 1][0])
     if at is None:
         start = next((k for k, (_, row) in enumerate(rows) if len(row) == width and not is_filler(row)), 0)
@@ -149,25 +151,25 @@ def _evenness(records: list[Record]) -> float:
     return sum(len(row) == len(body[0]) for row in later) / len(later) if body and len(body[0]) > 1 else 0
 
 
-def _splits_numbers(records: list[Record], name: str, form: Form, hints: Hints) -> bool:
+def _splits_numbers(records: list[Record], name: str, options: ReadOptions) -> bool:
     """Whether the commas are decimal ones, in a single column. Without a name, `40,38` may be two integers."""
     lines = [",".join(row) for row in _filled(records)]
     if not all(map(DECIMAL_COMMA.fullmatch, lines[1:])):
         return False
     if "," not in lines[0] or not DECIMAL_COMMA.fullmatch(lines[0]):
         return "," not in lines[0]
-    if form.decimal or hints.decimal or hints.columns:
-        return (form.decimal or hints.decimal) == "," and len(hints.columns) < 2
+    if options.decimal or options.fitted_decimal or options.columns:
+        return (options.decimal or options.fitted_decimal) == "," and len(options.columns) < 2
     if any(re.search(r",0\d|^[^,]*$", line) for line in lines):
         return True
     log.warning(f"Read {name} as two columns. If {lines[0]} is one number, give --decimal ,")
     return False
 
 
-def _is_surely_table(layout: Layout, records: list[Record], name: str, hints: Hints) -> bool:
+def _is_surely_table(layout: Layout, records: list[Record], name: str, options: ReadOptions) -> bool:
     """Where texts are expected, a few lines that split alike prove nothing. A known name does, or enough rows."""
     names, count = set(map(plain_name, layout.names)), len(_filled(records)) - 1
-    if names & set(map(plain_name, hints.verbatim + hints.columns)):
+    if names & set(map(plain_name, options.verbatim + options.columns)):
         return True
     has_signs = names & ONE_COLUMN or _typed_columns(_body(records)) or re.search(TABLE_FILE, name)
     return layout.named and count >= (3 if has_signs else MANY_ROWS)
@@ -220,9 +222,9 @@ def _begins_data(rows: list[Record], width: int, typed: list[int]) -> bool:
     )
 
 
-def _is_header(row: list[str], sample: list[str], typed: list[int], hints: Hints) -> bool:
+def _is_header(row: list[str], sample: list[str], typed: list[int], options: ReadOptions) -> bool:
     """Whether a row of mostly numbers, such as `Time,200,404`, names the columns: it has a name above the times."""
-    known = set(map(plain_name, hints.verbatim + hints.columns))
+    known = set(map(plain_name, options.verbatim + options.columns))
     return 2 * len(known & set(map(plain_name, row))) > max(2, len(known)) or any(
         _is_name(row[j])
         and not _is_typed(row[j])
@@ -254,11 +256,11 @@ def _are_units(row: list[str]) -> bool:
 
 
 def _header_row(
-    rows: list[Record], first: int, width: int, used: list[int], hints: Hints, typed: bool, told: bool | None
+    rows: list[Record], first: int, width: int, used: list[int], options: ReadOptions, typed: bool, told: bool | None
 ) -> int | None:
     """The row that holds the names a model knows; or the first full one after the last gap above the data."""
     above = rows[:first] if typed and not (told and first == 0) else rows[: 1 + len(rows) // 2][:20]
-    known = set(map(plain_name, hints.verbatim + hints.columns))
+    known = set(map(plain_name, options.verbatim + options.columns))
     fitting = [
         at
         for at, (_, row) in enumerate(above)

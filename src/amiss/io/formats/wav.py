@@ -37,7 +37,7 @@ def read(data: bytes, name: str) -> Table:
     if samples.dtype.kind in "iu":
         values = values / 2 ** (8 * samples.dtype.itemsize - 1) - (samples.dtype.kind == "u")
     frame = pd.DataFrame(values).rename(columns=lambda channel: f"x{channel}")
-    return Table(frame.assign(time=np.arange(len(frame)) / max(rate, 1)), name, kind="signal")
+    return Table(frame.assign(time=np.arange(len(frame)) / max(rate, 1)), name, kind="signal", is_recording=True)
 
 
 def _with_true_sizes(data: bytes, name: str) -> bytes:

@@ -1,6 +1,7 @@
 """Recognise and read a column of times."""
 
 import re
+from datetime import tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -32,11 +33,26 @@ RECENT = (1.26e9, 2.2e9)  # 2010 to 2039
 SERIAL_RANGE, SERIAL_1970 = (32_874, 73_051), 25_569  # a spreadsheet's days: 1990 to 2100
 
 
+class Display(NamedTuple):
+    """Shows any time as an input shows its own."""
+
+    zone: tzinfo | None = None  # None for plain numbers
+    with_offset: bool = False
+
+    def __call__(self, seconds: float) -> "pd.Timestamp | float":
+        if self.zone is None:
+            return seconds
+        stamp = pd.Timestamp(round(seconds * 1e6), unit="us", tz="UTC").tz_convert(self.zone)
+        return stamp if self.with_offset else stamp.tz_localize(None)
+
+
 class Times(NamedTuple):
-    seconds: Floats  # since 1970 in UTC, or as given if the times are plain numbers
+    seconds: Floats  # since 1970 in UTC, or the plain numbers given. The engine settles `passes`.
     clock: Floats  # the same by the local wall clock; NaN for plain numbers
     shown: pd.Series  # for the result
     date_order: DateOrder | None = None  # if the user or the dates told
+    passes: Floats | None = None  # (2, rows): both readings, if some times lie in the hour that daylight saving repeats
+    display: Display = Display()
 
 
 class Style(NamedTuple):
@@ -136,16 +152,22 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
         values = _from_hours(table, name, groups)
         return Times(values, np.full(len(values), np.nan), pd.Series(values))
     else:
-        stamps, order = _from_texts(table, name, style, groups)
+        stamps, order = _from_texts(table, name, style)
     if style.dated is False:
         raise AmissError(f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too")
-    local = (
-        _localised(stamps, style.timezone, groups)
-        if stamps.dt.tz is None
-        else stamps.dt.tz_convert(zone(style.timezone))
+    own, passes = stamps.dt.tz, None
+    local = _localised(stamps, style.timezone) if own is None else stamps.dt.tz_convert(zone(style.timezone))
+    if (
+        own is None
+        and style.timezone != "UTC"
+        and not (later := _localised(stamps, style.timezone, False)).equals(local)
+    ):
+        passes = np.sort([_seconds(each.dt.tz_convert(None)) for each in (local, later)], axis=0)
+    shown = stamps if column.dtype.kind == "M" or own is None else local
+    display = Display(shown.dt.tz or zone(style.timezone), own is not None)
+    return Times(
+        _seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, order, passes, display
     )
-    shown = stamps if column.dtype.kind == "M" or stamps.dt.tz is None else local
-    return Times(_seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, order)
 
 
 def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -> pd.Series | None:
@@ -183,7 +205,7 @@ def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
     return np.asarray(seconds)
 
 
-def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd.Series, DateOrder | None]:
+def _from_texts(table: Table, name: str, style: Style) -> tuple[pd.Series, DateOrder | None]:
     texts = table.frame[name].astype(str)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
         try:
@@ -198,22 +220,11 @@ def _from_texts(table: Table, name: str, style: Style, groups: Ints) -> tuple[pd
     aware, plain = texts.str.contains(OFFSET), stamps.dt.tz_localize(None)
     if not aware.any():
         return plain, order
-    return stamps.where(aware, _localised(plain, style.timezone, groups).dt.tz_convert("UTC")), order
+    return stamps.where(aware, _localised(plain, style.timezone).dt.tz_convert("UTC")), order
 
 
-def _localised(stamps: pd.Series, timezone: str, groups: Ints) -> pd.Series:
-    """In the hour that daylight saving repeats, a series' second pass begins where its clock steps back."""
-    local = stamps.dt.tz_localize(zone(timezone), ambiguous="NaT", nonexistent="shift_forward")
-    if not len(twice := np.flatnonzero(local.isna())):
-        return local
-    twice, summer = (twice[::-1] if stamps.iloc[0] > stamps.iloc[-1] else twice, np.ones(len(stamps), dtype=bool))
-    hour = pd.Series(stamps.iloc[twice].to_numpy(), twice)
-    for _, series in hour.groupby([groups[twice], hour.dt.date]):
-        second = (series < series.cummax()).cummax()
-        if not second.any():  # hourly rows, or rows that were sorted by the clock
-            second = series.groupby(series).cumcount() >= series.groupby(series).transform("size") / 2
-        summer[series.index[second]] = False
-    return stamps.dt.tz_localize(zone(timezone), ambiguous=summer, nonexistent="shift_forward")
+def _localised(stamps: pd.Series, timezone: str, first_pass: bool = True) -> pd.Series:
+    return stamps.dt.tz_localize(zone(timezone), ambiguous=first_pass, nonexistent="shift_forward")
 
 
 def _seconds(stamps: pd.Series) -> Floats:

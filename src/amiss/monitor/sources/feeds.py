@@ -24,7 +24,7 @@ from amiss.errors import AmissError, log
 from amiss.io.table import Table
 from amiss.io.values import times
 from amiss.monitor.config import Config, Mismatch, is_postgres, secret, service
-from amiss.monitor.sources.history import PARTIAL, TIME, History, seconds_of, stamps_of, within
+from amiss.monitor.sources.history import FOLD, PARTIAL, TIME, History, seconds_of, stamps_of, within
 from amiss.monitor.sources.prometheus import Prometheus
 from amiss.monitor.sources.sql import Postgres, Sqlite
 
@@ -178,11 +178,12 @@ class StandardInput(Feed):
         numbers, arrived, cells = zip(*records, strict=True)
         table = Table(pd.DataFrame(list(cells)), "standard input", lines=np.array(numbers))
         self._time = self._time or next((name for name in table.frame if times.is_time(name, table.frame[name])), None)
-        seconds = np.array(arrived)
+        seconds, folds = np.array(arrived), {}
         if self._time in table.frame and self._time:
             try:
                 style = times.Style(self.config.timezone, dated=True)
-                seconds = times.read(table, self._time, style, np.zeros(len(table), np.int64)).seconds
+                read = times.read(table, self._time, style, np.zeros(len(table), np.int64))
+                seconds, folds = read.seconds, {} if read.passes is None else {FOLD: read.passes[1] - read.seconds}
             except AmissError as error:
                 if len(records) == 1:
                     log.warning(f"Passed over {error}")
@@ -192,5 +193,5 @@ class StandardInput(Feed):
         self._heard_at = time.monotonic()
         fields = table.frame.drop(columns=self._time or [], errors="ignore")
         return fields.assign(
-            **{TIME: stamps_of(seconds), PARTIAL: [len(each) < table.frame.shape[1] for each in cells]}
+            **{TIME: stamps_of(seconds), PARTIAL: [len(each) < table.frame.shape[1] for each in cells]}, **folds
         )

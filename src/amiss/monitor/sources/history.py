@@ -7,6 +7,7 @@ import pandas as pd
 
 TIME = "timestamp"
 PARTIAL = "(partial)"  # a column: some metric was absent from the answer, which is not the same as NaN
+FOLD = "(fold)"  # a column, if daylight saving repeats some local times: the seconds from `TIME` to their second pass
 
 
 class History(ABC):

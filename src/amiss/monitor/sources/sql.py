@@ -17,11 +17,13 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.extras import require
+from amiss.engine import ordering
 from amiss.io import reading
-from amiss.io.options import Hints
+from amiss.io.options import ReadOptions
 from amiss.io.values import times
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.sources.history import TIME, History, stamps_of, within
+from amiss.schema.batch import groups_of
 
 # Strings, comments and casts are matched too, so that a parameter inside them is left alone.
 PIECE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:(start|end)\b""", re.DOTALL)
@@ -54,11 +56,13 @@ class Sql(History):
         """The rows of the range, which was asked for with a margin since `<` and `<=` are the user's choice."""
         if not len(rows):
             return pd.DataFrame()
-        table = reading.read(rows, Hints("metrics", self.by))
+        table = reading.read(rows, ReadOptions(content="series", verbatim=self.by))
         name = self.time_column(table.frame)
-        seconds = times.read(
-            table, name, times.Style(self.timezone, dated=True), np.zeros(len(table), np.int64)
-        ).seconds
+        read = times.read(table, name, times.Style(self.timezone, dated=True), np.zeros(len(table), np.int64))
+        seconds, by = read.seconds, tuple(filter(None, map(table.spelling, self.by)))
+        if read.passes is not None:  # a window is cut by time, so the repeated hour cannot wait for the engine
+            for _, own in groups_of(table, by).values():
+                seconds[own] = ordering.settled(read.passes[:, own])
         return within(table.frame.drop(columns=name).assign(**{TIME: stamps_of(seconds)}), start, end)
 
     def time_column(self, frame: pd.DataFrame) -> str:

@@ -1,34 +1,35 @@
 """Draw text and vectors: the words to blame, and where the vectors point."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Ints
 from amiss.directions.units import UnitVectors
-from amiss.directions.vectors import VectorDetector
-from amiss.reporting.episodes import Episode
+from amiss.directions.vectors import VectorDetector, Vectors
 from amiss.reporting.html.figures import BLUE, GREY, PALE, RED, Chart, Detail, Section, Trace, axes, dots, numbers
 from amiss.reporting.html.findings import Findings, Group
+from amiss.streaming.tracker import Incident
 from amiss.text.masking import LONGEST
 from amiss.text.word_blame import MAX_NAMED
 
 POINTS = 1200
 
 
-def text_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
-    parts = findings.parts(group.detector, np.array([episode.peak]))[:MAX_NAMED]
+def text_detail(findings: Findings, group: Group, episode: Incident) -> Detail:
+    parts = findings.parts(group.detector, np.array([findings.row_of(episode.peak.position)]))[:MAX_NAMED]
     words = sorted(parts["part"][parts["share"] > parts["share"].max() / 3], key=len, reverse=True)
     whole = "|".join(rf"(?<![A-Za-z0-9]){re.escape(word)}" if word.isascii() else re.escape(word) for word in words)
-    return Detail(marked=re.split(f"({whole})", episode.subject[:LONGEST]))
+    return Detail(marked=re.split(f"({whole})", findings.summary.subject(episode)[:LONGEST]))
 
 
 def vector_sections(findings: Findings) -> list[Section]:
     group = next(iter(findings.groups.values()))
-    alarms, units = findings.alarms(group, POINTS // 2), findings.checked.data.items.units
+    alarms, units = findings.alarms(group, POINTS // 2), cast(Vectors, findings.result.batch.items).units
     quiet = np.setdiff1d(group.rows[:: 1 + len(group.rows) // POINTS], findings.alarms(group, len(group.rows)))
-    labels = [f"row {row}: {findings.checked.sheet.reasons[row]}" for row in alarms]
+    labels = [f"row {row}: {findings.result.verdicts.reasons[row]}" for row in alarms]
     has_region = isinstance(group.detector, VectorDetector) and not group.detector.stored.is_sparse
     if units.width == 3 and not units.is_sparse and has_region:
         note = "Vectors outside the pale region alarm. Drag the sphere to see its far side."
@@ -52,7 +53,9 @@ def _projection(group: Group, units: UnitVectors, quiet: Ints, alarms: Ints, lab
     return Chart(group.title, traces, axes("first direction", "second direction"), 400)
 
 
-def _sphere(findings: Findings, group: Group, quiet: Floats, alarms: Floats, labels: list[str]) -> Chart:
+def _sphere(
+    findings: Findings, group: Group, quiet: NDArray[np.floating], alarms: NDArray[np.floating], labels: list[str]
+) -> Chart:
     """The normal region is found by asking the model about points all around the mean direction."""
     stored = group.detector.stored.values
     mean = UnitVectors.scaled(stored.sum(axis=0, keepdims=True) + 1e-12)[0].values
@@ -61,16 +64,14 @@ def _sphere(findings: Findings, group: Group, quiet: Floats, alarms: Floats, lab
         3
         * max(
             float((1 - np.vstack([stored, quiet]) @ mean.T).max()),
-            group.detector.calibration.threshold(findings.checked.rate),
+            group.detector.calibration.threshold(findings.result.rate),
         ),
     )
     steps = np.arange(6000) + 0.5
     heights, turns = 1 - reach * steps / len(steps), np.pi * (1 + 5**0.5) * steps  # a Fibonacci spiral
     rings = np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]
     grid = heights[:, None] * mean + rings @ np.linalg.svd(mean)[2][1:]
-    inside = (
-        group.detector.calibration.p_values(group.detector.measure(UnitVectors.of(grid))[0]) > findings.checked.rate
-    )
+    inside = group.detector.calibration.p_values(group.detector.measure(UnitVectors.of(grid))[0]) > findings.result.rate
     traces = [
         _on_globe(grid[inside], "normal region", PALE, size=8, hoverinfo="skip"),
         _on_globe(quiet, "fine", BLUE, size=3, hoverinfo="skip"),
@@ -83,7 +84,7 @@ def _sphere(findings: Findings, group: Group, quiet: Floats, alarms: Floats, lab
     return Chart(group.title, traces, {"geo": geo}, 440)
 
 
-def _on_globe(points: Floats, name: str, colour: str, **style: Any) -> Trace:
+def _on_globe(points: NDArray[np.floating], name: str, colour: str, **style: Any) -> Trace:
     trace = dots(None, [], name, colour, **style)
     del trace["x"], trace["y"]
     east, north = (np.degrees(np.arctan2(points[:, 1], points[:, 0])), np.degrees(np.arcsin(points[:, 2].clip(-1, 1))))

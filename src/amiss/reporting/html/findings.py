@@ -10,46 +10,65 @@ import pandas as pd
 
 from amiss._utils.arrays import Ints
 from amiss.base import Detector
-from amiss.engine.result import Checked
-from amiss.reporting.episodes import Episode
+from amiss.engine.result import Result
+from amiss.reporting.excerpt import Excerpt
 from amiss.reporting.summary import Summary
-from amiss.schema.schema import title_of
+from amiss.schema.batch import Key, key_of, title_of
+from amiss.streaming.tracker import Incident
 
 
 class Group(NamedTuple):
     title: str  # empty without `by`
     rows: Ints
     detector: Any
-    episodes: list[Episode]  # worst first
+    episodes: list[Incident]  # worst first
 
 
 @dataclass(frozen=True)
 class Findings:
-    checked: Checked
-    summary: Summary
+    excerpt: Excerpt
+
+    @property
+    def result(self) -> Result:
+        return self.excerpt.result
+
+    @property
+    def summary(self) -> Summary:
+        return self.excerpt.summary
 
     @cached_property
-    def groups(self) -> dict[str, Group]:
+    def positions(self) -> Ints:
+        """In the input, of the excerpt's rows."""
+        return self.result.batch.table.positions()
+
+    def row_of(self, position: int) -> int:
+        return int(np.searchsorted(self.positions, position).clip(max=len(self.positions) - 1))
+
+    def edges(self, episode: Incident) -> Ints:
+        """Its first row and its last."""
+        return np.array([self.row_of(episode.first), self.row_of(episode.last)])
+
+    @cached_property
+    def groups(self) -> dict[Key, Group]:
         """Those with a baseline, worst first."""
-        detectors, episodes = self.checked.baselines.detectors, defaultdict(list)
+        models, present, episodes = self.result.baselines.by_key, self.result.batch.groups, defaultdict(list)
         for episode in self.summary.episodes:
-            episodes[episode.group].append(episode)
-        known = {
-            title_of(name): (rows, detectors[key])
-            for key, (name, rows) in self.checked.data.groups.items()
-            if key in detectors
+            episodes[key_of(episode.group)].append(episode)
+        return {
+            key: Group(title_of(present[key].name), present[key].rows, models[key].detector, episodes[key])
+            for key in dict.fromkeys([*episodes, *present])
+            if key in models
         }
-        return {title: Group(title, *known[title], episodes[title]) for title in dict.fromkeys([*episodes, *known])}
 
     def alarms(self, group: Group, most: int) -> Ints:
         """A group's strongest alarms, and others from all through it."""
-        sheet = self.checked.sheet
-        rows = group.rows[sheet.p_values[group.rows] <= self.checked.rate]
-        strongest = rows[np.argsort(-sheet.scores[rows], kind="stable")[: most // 2]]
+        verdicts = self.result.verdicts
+        rows = group.rows[verdicts.p_values[group.rows] <= self.result.rate]
+        strongest = rows[np.argsort(-verdicts.scores[rows], kind="stable")[: most // 2]]
         return rows if len(rows) <= most else np.union1d(strongest, rows[:: 1 + 2 * len(rows) // most])
 
     def parts(self, detector: Detector[Any], rows: Ints, which: Ints | None = None) -> pd.DataFrame:
         """The blame against the baseline for some of a run of rows, each item's largest share first."""
-        reading = detector.score(self.checked.data.items[rows], detector.start())
+        reading = detector.score(self.result.batch.items[rows], detector.start())
         parts = reading.explain(np.arange(len(rows)) if which is None else which, None).parts
         return pd.DataFrame(parts._asdict()).sort_values(["item", "share"], ascending=[True, False])

@@ -7,17 +7,19 @@ from scipy.sparse import coo_array, csgraph
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.extras import require
+from amiss.items.graphs import GraphBatch
 from amiss.items.molecules import chemistry
-from amiss.reporting.episodes import Episode
 from amiss.reporting.html.figures import BLUE, RED, Chart, Detail, dots, line, literal, numbers
 from amiss.reporting.html.findings import Findings, Group
+from amiss.streaming.tracker import Incident
 
 MAX_NODES = 120
 MAX_LABELLED = 40
 
 
-def graph_detail(findings: Findings, group: Group, episode: Episode) -> Detail:
-    batch, row = findings.checked.data.items, episode.peak
+def graph_detail(findings: Findings, group: Group, episode: Incident) -> Detail:
+    batch, row = findings.result.batch.items, findings.row_of(episode.peak.position)
+    assert isinstance(batch, GraphBatch)
     (names, labels), parts = batch.nodes(row), findings.parts(group.detector, np.array([row]))
     if not names:
         return Detail()

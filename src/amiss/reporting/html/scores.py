@@ -3,19 +3,18 @@
 import numpy as np
 
 from amiss._utils.formatting import percent
-from amiss.engine import checker
-from amiss.reporting.evaluation import Evaluated
+from amiss.reporting.evaluation import RATES, Evaluator
 from amiss.reporting.html.figures import BLUE, GREY, RED, Chart, Section, axes, line, numbers
 from amiss.reporting.html.findings import Findings
 
 BINS = 40
-RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 
 
 def histogram(findings: Findings) -> Section:
     """Normal data's share of each bin is the fall of the p-value across it, whatever the calibration."""
-    group, rate = next(iter(findings.groups.values())), findings.checked.rate
-    calibration, scores = group.detector.calibration, findings.checked.sheet.scores[group.rows]
+    group, rate = next(iter(findings.groups.values())), findings.result.rate
+    fair = group.rows[findings.excerpt.is_sampled(findings.positions[group.rows])]
+    calibration, scores = group.detector.calibration, findings.result.verdicts.scores[fair if len(fair) else group.rows]
     low, threshold = min(calibration.threshold(0.999), scores.min()), calibration.threshold(rate)
     reach = max(calibration.threshold(min(rate, 0.005)) - low, 1e-3)
     high = low + (
@@ -43,21 +42,22 @@ def histogram(findings: Findings) -> Section:
     layout = axes("score", "share", bargap=0.05)
     layout["yaxis"]["tickformat"] = ".0%"
     note = "Higher is stranger, and the last bar holds all that lie beyond it."
-    note += " A stream moves its threshold a little as it goes." * findings.summary.schema.ordered
+    note += " A stream moves its threshold a little as it goes." if findings.summary.schema.ordered else ""
     return Section("Scores against normal", note, [Chart(group.title, traces, layout, 260)])
 
 
-def curves(found: Evaluated) -> Section:
+def curves(found: Evaluator) -> Section:
     from sklearn.metrics import precision_recall_curve, roc_curve
 
-    abnormal, charts = found.abnormal, []
+    (abnormal, ranks, weights), charts = found.ranking(), []
     if abnormal.any() and not abnormal.all():
-        false, true, _ = (each[_spread(len(each))] for each in roc_curve(abnormal, found.ranking))
-        precision, recall = (each[_spread(len(each))] for each in precision_recall_curve(abnormal, found.ranking)[:2])
+        false, true, _ = (each[_spread(len(each))] for each in roc_curve(abnormal, ranks))
+        curve = precision_recall_curve(abnormal, ranks, sample_weight=weights)
+        precision, recall = (each[_spread(len(each))] for each in curve[:2])
         roc = [line(numbers(false), true, "the model"), line([0, 1], [0, 1], "chance", GREY, "dot")]
         gains = [
             line(numbers(recall), precision, "the model"),
-            line([0, 1], [abnormal.mean()] * 2, "chance", GREY, "dot"),
+            line([0, 1], [np.average(abnormal, weights=weights)] * 2, "chance", GREY, "dot"),
         ]
         charts += [
             Chart("ROC", roc, axes("share of normal that alarm", "share of abnormal caught"), 290),
@@ -66,20 +66,13 @@ def curves(found: Evaluated) -> Section:
             ),
         ]
     if not abnormal.all():
-        observed = [100 * np.mean(_p_values(found, rate)[~abnormal] <= rate) for rate in RATES]
+        observed = [100 * found.share(False, rate) for rate in RATES]
         asked, layout = [100 * rate for rate in RATES], axes("rate asked for", "false alarms observed")
         for axis in layout.values():
             axis |= {"type": "log", "ticksuffix": "%", "dtick": 1}
         traces = [line(asked, observed, "the model", mode="lines+markers"), line(asked, asked, "as asked", GREY, "dot")]
         charts.append(Chart("Does the rate hold?", traces, layout, 290))
-    return Section("Against the labels", "\n".join(found.figures.describe()), charts, side_by_side=True)
-
-
-def _p_values(found: Evaluated, rate: float) -> np.ndarray:
-    """A stream steers towards the rate that it is given, so it is checked again."""
-    checked = found.checked
-    is_steered = checked.baselines.schema.ordered and not found.frozen and max(rate, 0.01) != max(checked.rate, 0.01)
-    return (checker.check(checked.baselines, checked.data, rate, False) if is_steered else checked).sheet.p_values
+    return Section("Against the labels", "\n".join(found.figures().describe()), charts, side_by_side=True)
 
 
 def _spread(count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Draw findings along time: how strange each group was, and for a signal the series above that."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +25,7 @@ from amiss.reporting.html.figures import (
     when,
 )
 from amiss.reporting.html.findings import Findings, Group
-from amiss.schema.batch import Batch
-from amiss.schema.schema import title_of
+from amiss.schema.batch import Batch, title_of
 from amiss.signals.changepoints.search import Changes
 
 STRANGEST = 12  # powers of ten
@@ -34,58 +34,62 @@ POINTS, FOLDED_POINTS = 1500, 50_000  # in an open chart, and in all the folded 
 MAX_CHANNELS = 4
 
 
-def section(findings: Findings) -> Section:
+def section(findings: Findings, draw: Callable[[Findings, Group, Ints, int], Chart]) -> Section:
     groups = list(findings.groups.values())
     few = max(30, min(POINTS, FOLDED_POINTS // len(groups)))
     note = f"How rare each {findings.summary.schema.noun} would be in normal data. "
     note += "Those above the dashed line alarm, and incidents are shaded."
-    note += f" The worst {MAX_GROUPS:,} of {len(groups):,} groups are drawn." * (len(groups) > MAX_GROUPS)
+    note += f" The worst {MAX_GROUPS:,} of {len(groups):,} groups are drawn." if len(groups) > MAX_GROUPS else ""
     charts = [
-        timeline(findings, group, group.rows, POINTS if at < OPEN else few)
-        for at, group in enumerate(groups[:MAX_GROUPS])
+        draw(findings, group, group.rows, POINTS if at < OPEN else few) for at, group in enumerate(groups[:MAX_GROUPS])
     ]
     return Section("Timeline", note, charts[:OPEN], charts[OPEN:])
 
 
-def timeline(findings: Findings, group: Group, rows: Ints, points: int, channels: list[str] | None = None) -> Chart:
-    sheet, data, schema = findings.checked.sheet, findings.checked.data, findings.summary.schema
-    strangeness = -np.log10(sheet.p_values[rows].clip(10.0**-STRANGEST, 1))
+def timeline(findings: Findings, group: Group, rows: Ints, points: int) -> Chart:
+    verdicts, data, schema = findings.result.verdicts, findings.result.batch, findings.summary.schema
+    strangeness = -np.log10(verdicts.p_values[rows].clip(10.0**-STRANGEST, 1))
     shown = thinned(strangeness, points)
-    reasons = [literal(reason or "") for reason in sheet.reasons[rows[shown]]]
+    reasons = [literal(reason or "") for reason in verdicts.reasons[rows[shown]]]
     hover = {"hovertext": reasons, "hoverinfo": "x+text"} if points >= POINTS // 3 else {"hoverinfo": "x"}
     traces = [
         line(when(data, rows[shown]), strangeness[shown].round(2), "rarity", showlegend=False, **hover),
         line(
             when(data, rows[[0, -1]]),
-            [-np.log10(findings.checked.rate)] * 2,
+            [-np.log10(findings.result.rate)] * 2,
             "alarm line",
             RED,
             "dash",
             hoverinfo="skip",
         ),
     ]
-    if shifts := runs(sheet.shifted[rows])[: points // 10]:
+    if shifts := runs(verdicts.shifted[rows])[: points // 10]:
         ends = [each for start, stop in shifts for each in (*when(data, rows[[start, stop - 1]]), None)]
         traces.append(
             line(ends, [-0.6] * len(ends), "shifted from the baseline", hoverinfo="name")
             | {"line": {"color": ORANGE, "width": 7}}
         )
     is_whole = len(rows) == len(group.rows)
-    incidents = [each for each in group.episodes if each.number is not None and (is_whole or each.first in rows)]
+    incidents = [
+        each for each in group.episodes if each.number > 0 and (is_whole or findings.row_of(each.first) in rows)
+    ]
     ticks = {"tickvals": [0, 3, 6, 9, 12], "ticktext": ["usual", "1 in 10³", "1 in 10⁶", "1 in 10⁹", "rarer"]}
     layout = {
         "xaxis": time_axis(data),
         "yaxis": {"range": [-1.2, STRANGEST + 0.5], "fixedrange": True, **ticks},
-        "shapes": [band(*when(data, np.array([each.first, each.last]))) for each in incidents[: points // 10]],
+        "shapes": [band(*when(data, findings.edges(each))) for each in incidents[: points // 10]],
     }
-    count = sum(each.number is not None for each in group.episodes)
-    chart = Chart(group.title, traces, layout, 170, counted(count, "incident") if schema.ordered and schema.by else "")
-    if schema.kind != "signal":
-        return chart
-    names = [column.name for column in schema.columns]
+    count = sum(each.number > 0 for each in group.episodes)
+    return Chart(group.title, traces, layout, 170, counted(count, "incident") if schema.ordered and schema.by else "")
+
+
+def signal_timeline(findings: Findings, group: Group, rows: Ints, points: int, channels: Sequence[str] = ()) -> Chart:
+    """The timeline under these channels, or else under those most blamed."""
+    chart, data = timeline(findings, group, rows, points), findings.result.batch
+    names = [column.name for column in data.rows.columns]
     blamed = channels or list(dict.fromkeys([*(each.cause for each in group.episodes), *names]))
     return _under_series(
-        chart, data, rows, {name: data.items.values[rows, names.index(name)] for name in blamed[:MAX_CHANNELS]}, points
+        chart, data, rows, {name: data.rows.values[rows, names.index(name)] for name in blamed[:MAX_CHANNELS]}, points
     )
 
 
@@ -108,7 +112,7 @@ def of_changes(found: Changes) -> Section:
         bar = line(when(data, rows[[0, -1]]), [1, 1], "the bar that a change must pass", GREY, "dot", hoverinfo="skip")
         layout = {"xaxis": time_axis(data), "yaxis": {"rangemode": "tozero"}, "shapes": list(map(upright, places))}
         channels = {
-            each: data.items.values[rows, names.index(each)]
+            each: data.rows.values[rows, names.index(each)]
             for each in list(dict.fromkeys([*own["channel"], *names]))[:MAX_CHANNELS]
         }
         points = 2 * POINTS if at < OPEN else max(30, FOLDED_POINTS // len(groups))

@@ -1,17 +1,17 @@
 """Say when a series' behaviour changed."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from amiss._utils.formatting import counted, listing
+from amiss.engine.ordering import in_time_order
 from amiss.engine.result import TEXT
-from amiss.fitting import fit
-from amiss.io.options import FormOptions, Source
-from amiss.schema.batch import Batch, data_of
-from amiss.schema.infer import ColumnChoices, Names
+from amiss.io.source import Source
+from amiss.schema.batch import Batch
+from amiss.schema.columns import ColumnChoices
+from amiss.schema.infer import read_and_infer
 from amiss.schema.schema import Schema
 from amiss.signals.changepoints import segmenting
 
@@ -33,49 +33,14 @@ class Changes:
         return f"{count} in {counted(len(table), 'sample')} of {channels} in {table.name}."
 
 
-def changes(
-    values: Any,
-    method: str = "auto",
-    lenient: bool = False,
-    *,
-    window: int | None = None,
-    by: Names = None,
-    time: str | None = None,
-    timezone: str = "UTC",
-    columns: Names = None,
-    ignore: Names = None,
-    **form: Unpack[FormOptions],
-) -> pd.DataFrame:
-    """Find the changes in one channel or many: `row`, `time`, `change`, `channel`, `before`, `after`, `strength`.
-
-    `row` is the first sample of the new behaviour. For a change of `level`, `before` and `after` are means;
-    for `spread`, standard deviations; for `shape`, periods in samples. `strength` is 1 at the bar.
-
-    Args:
-        values: An array, a pandas object, or the path of a table, a `.npy` or a WAV file.
-        method: "auto", or the published "sst" or "cusum".
-        lenient: Also give doubtful changes.
-        window: For "sst" and "cusum", in place of the one chosen from the data.
-        by, time, timezone, columns, ignore: As for `fit`.
-    """
-    return found(
-        Source.of(values, form),
-        method,
-        lenient,
-        window,
-        ColumnChoices("signal", by, time, timezone, None, columns, ignore),
-    ).result
-
-
-def found(source: Any, method: str, lenient: bool, window: int | None, choices: ColumnChoices) -> Changes:
-    table, untrained = fit.prepare(source, choices, None, {})
-    schema = untrained.schema
-    data, records = data_of(table, schema), []
+def found(source: Source, method: str, lenient: bool, window: int | None, choices: ColumnChoices) -> Changes:
+    table, schema = read_and_infer(source, choices)
+    data, records = in_time_order(schema.apply(table)), []
     for j, column in enumerate(schema.columns):
-        if (infinite := np.isinf(data.items.values[:, j])).any():
+        if (infinite := np.isinf(data.rows.values[:, j])).any():
             raise table.refuse(column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap")
     for _, rows in data.groups.values():
-        part = data.items[rows]
+        part = data.rows[rows]
         for change, before, after in segmenting.find(part.values, part.seconds, method, window, lenient):
             name = schema.columns[change.channel].name
             records.append((rows[change.row], change.sort, name, before, after, change.strength))

@@ -1,0 +1,216 @@
+"""The public functions. Each names a source, a run and a sink, and leaves the work to the engine."""
+
+from typing import TYPE_CHECKING, Literal, Unpack
+
+import pandas as pd
+
+from amiss.engine.driver import checking
+from amiss.engine.group import CheckParams
+from amiss.errors import AmissError
+from amiss.fitting import learning
+from amiss.fitting.scan import Start, scanning
+from amiss.io.options import ReadKeywords
+from amiss.io.source import Source
+from amiss.kinds import KindName, MethodName
+from amiss.model import Model
+from amiss.reporting import outcome
+from amiss.reporting.evaluation import Evaluation
+from amiss.schema.columns import ColumnChoices, Names
+from amiss.storage import atomic
+
+if TYPE_CHECKING:
+    from amiss.reporting.html.report import Report
+
+
+def fit(
+    data: object,
+    *,
+    kind: KindName | None = None,
+    method: MethodName | None = None,
+    by: Names = None,
+    time: str | None = None,
+    timezone: str = "UTC",
+    ordered: bool | None = None,
+    columns: Names = None,
+    ignore: Names = None,
+    categories: Names = None,
+    label: str | None = None,
+    embed: str | None = None,
+    **options: object,
+) -> Model:
+    """Learn what normal looks like.
+
+    Args:
+        data: A path, a pandas or polars frame, an Arrow table, an array or a list.
+        kind: The kind of data, if its content should not decide.
+        method: A method of that kind, in place of the default.
+        by: Columns that name a group, such as a service. Each group gets a baseline of its own. By default,
+            those that tell apart series that run side by side; `[]` keeps one group.
+        time: The time column, if the wrong one is found.
+        timezone: The zone of the time of day, and of times without an offset.
+        ordered: Whether the rows are a stream. By default they are if they have times.
+        columns: The only columns to learn from.
+        ignore: Columns to leave out.
+        categories: Columns whose numbers are codes, not amounts.
+        label: A column that marks abnormal rows, which are left out.
+        embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
+        options: The method's own options; and what a file leaves ambiguous, such as its `encoding`.
+
+    Returns:
+        The model. Its `repr` lists every decision that was made.
+
+    Example:
+        >>> import amiss
+        >>> normal, _ = amiss.samples.metrics()
+        >>> model = amiss.fit(normal, by="service")
+        >>> model.kind, model.method
+        ('metrics', 'birch')
+    """
+    source, options = Source.with_options(data, options)
+    choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
+    return Model(learning.fitted(source, choices, method, options))
+
+
+def scan(
+    data: object,
+    rate: float = 0.01,
+    *,
+    baseline: Start = None,
+    frozen: bool = False,
+    kind: KindName | None = None,
+    method: MethodName | None = None,
+    by: Names = None,
+    time: str | None = None,
+    timezone: str = "UTC",
+    ordered: bool | None = None,
+    columns: Names = None,
+    ignore: Names = None,
+    categories: Names = None,
+    label: str | None = None,
+    embed: str | None = None,
+    **options: object,
+) -> pd.DataFrame:
+    """Say which items of one input are amiss beside the others. No item is judged by a model that saw it.
+
+    Args:
+        data: Anything that `fit` takes. A label column is not looked at.
+        rate: The share of normal items that may alarm.
+        baseline: Trust the start of the input as normal: a number of rows, or a duration such as "2h".
+        frozen: Adapt nothing while following a stream.
+        kind, method, by, time, timezone, ordered, columns, ignore, categories, label, embed, options: As for `fit`.
+
+    Returns:
+        One row for each item, as `Model.check` gives them.
+
+    Example:
+        >>> import amiss, numpy as np
+        >>> amounts = np.random.default_rng(0).normal(50, 2, 500)
+        >>> amounts[123] = 90
+        >>> int(amiss.scan({"amount": amounts})["score"].idxmax())
+        123
+    """
+    source, options = Source.with_options(data, options)
+    choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
+    return outcome.frame_of(source, scanning(CheckParams(rate, frozen), baseline, choices, method, options))
+
+
+def evaluate(
+    model: Model, data: object, label: str | None = None, rate: float = 0.01,
+    *, frozen: bool = False, **form: Unpack[ReadKeywords],
+) -> Evaluation:  # fmt: skip
+    """`Model.evaluate`, as a function.
+
+    Args:
+        model: What `fit` or `load` gave.
+        data, label, rate, frozen, form: As for `Model.evaluate`.
+
+    Returns:
+        The figures, which print as a few lines.
+
+    Example:
+        >>> import amiss, numpy as np
+        >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
+        >>> amiss.evaluate(model, {"amount": [49, 51, 90], "label": [0, 0, 1]}).auroc
+        1.0
+    """
+    return _as_model(model).evaluate(data, label, rate, frozen=frozen, **form)
+
+
+def report(
+    model: Model, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
+    *, frozen: bool = False, label: str | None = None, **form: Unpack[ReadKeywords],
+) -> "Report":  # fmt: skip
+    """Check data, and make a page of what was found. The page shows parts of the data.
+
+    Args:
+        model: What `fit` or `load` gave.
+        data, rate, frozen, form: As for `Model.check`.
+        path: Where to write the page, if anywhere.
+        label: A column that marks the abnormal items. With it, the page also evaluates the model.
+
+    Returns:
+        The page, which opens offline. A notebook shows it in place.
+
+    Example:
+        >>> import amiss
+        >>> normal, today = amiss.samples.metrics()
+        >>> "Something is amiss" in amiss.report(amiss.fit(normal), today).html
+        True
+    """
+    from amiss.reporting.html import report as pages
+
+    baselines, source, params = _as_model(model).baselines, Source.of(data, form), CheckParams(rate, frozen)
+    if path is not None:
+        atomic.check_destination(path, pages.REPORT, source.files)
+    if label is None:
+        page = pages.of_check(outcome.gather(source, checking(baselines, params), for_report=True))
+    else:
+        page = pages.of_check(outcome.evaluated(source, baselines, label, params, for_report=True))
+    if path is not None:
+        page.save(path)
+    return page
+
+
+def changes(
+    values: object,
+    method: Literal["auto", "sst", "cusum"] = "auto",
+    lenient: bool = False,
+    *,
+    window: int | None = None,
+    by: Names = None,
+    time: str | None = None,
+    timezone: str = "UTC",
+    columns: Names = None,
+    ignore: Names = None,
+    **form: Unpack[ReadKeywords],
+) -> pd.DataFrame:
+    """Find where the behaviour of one channel, or of many, changed.
+
+    Args:
+        values: An array, a pandas object, or the path of a table, a `.npy` or a WAV file.
+        method: "auto", or the published "sst" or "cusum".
+        lenient: Also give doubtful changes.
+        window: For "sst" and "cusum", in place of the one chosen from the data.
+        by, time, timezone, columns, ignore, form: As for `fit`.
+
+    Returns:
+        A row for each change: `row`, `time`, `change`, `channel`, `before`, `after`, `strength`. `row` is the first
+        sample of the new behaviour. For a change of `level`, `before` and `after` are means; for `spread`, standard
+        deviations; for `shape`, periods in samples. `strength` is 1 at the bar.
+
+    Example:
+        >>> import amiss, numpy as np
+        >>> signal = np.random.default_rng(0).normal(size=1000) + 8 * (np.arange(1000) >= 600)
+        >>> amiss.changes(signal)[["row", "change"]].values.tolist()
+        [[600, 'level']]
+    """
+    from amiss.signals.changepoints import search
+
+    choices = ColumnChoices("signal", by, time, timezone, None, columns, ignore)
+    return search.found(Source.of(values, form), method, lenient, window, choices).result
+
+
+def _as_model(given: object) -> Model:
+    if not isinstance(given, Model):
+        raise AmissError(f"the first argument is a {type(given).__name__}; give the model first, and then the data")
+    return given

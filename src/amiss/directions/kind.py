@@ -1,0 +1,120 @@
+"""The kind `vectors`: an item is a row of a matrix, a list in a cell, or the numbers of a table's row."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from amiss._utils.arrays import Floats
+from amiss._utils.formatting import listing
+from amiss.directions.units import UnitVectors
+from amiss.directions.vectors import Vectors
+from amiss.errors import AmissError
+from amiss.io.table import Table
+from amiss.io.values import cells, times
+from amiss.kinds import Kind
+from amiss.schema import labels
+from amiss.schema.columns import Candidates, is_named_id
+from amiss.schema.schema import Schema
+
+EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand beside them
+
+
+class VectorsKind(Kind):
+    name = "vectors"
+    noun = "vector"
+    methods: ClassVar = {
+        "neighbors": "amiss.directions.neighbors:Neighbors",
+        "mixture": "amiss.directions.mixture:Mixture",
+        "vmf": "amiss.directions.vmf:Vmf",
+    }
+    method_for_large_data = "mixture"
+    overview = "amiss.reporting.html.directions:vector_sections"
+
+    def recognises(self, columns: Candidates) -> bool:
+        """A sparse matrix, a column of lists, or rows of unit length."""
+        table = columns.table
+        if not table.frame.shape[1] or _column_of_lists(columns):
+            return True
+        if columns.choices.ordered:
+            return False
+        if columns.is_bare_matrix:
+            return _has_unit_rows(table.matrix[:200]) and _has_unit_rows(table.matrix)
+        numeric = columns.numeric
+        if len(numeric) < 2 or numeric != [name for name in columns.usable if name not in columns.ids]:
+            return False
+        parts = (
+            [cells.parse_numbers(part[name]).values for name in numeric] for part in (table.frame[:200], table.frame)
+        )
+        return all(_has_unit_rows(np.column_stack(part)) for part in parts)
+
+    def choose_columns(self, columns: Candidates) -> Schema:
+        if columns.is_bare_matrix:
+            return Schema(self.name, timezone=columns.choices.timezone, width=columns.table.matrix.shape[1])
+        if lists := _column_of_lists(columns):
+            schema = columns.using([lists], columns.ids, "not the vector")
+            return schema.replace(width=cells.vector_width(columns.table.frame[lists]))
+        return columns.using_features(columns.numeric, columns.carried, "not numbers").replace(
+            width=len(columns.numeric)
+        )
+
+    def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
+        return super().find_columns(table, schema) if table.matrix is None else (table, [])
+
+    def items(self, table: Table, schema: Schema, times: times.Times | None) -> Vectors:
+        names, matrix = tuple(column.name for column in schema.columns), table.matrix
+        if matrix is None:
+            lists = [name for name in names or table.frame if cells.is_nested(table.frame[name])]
+            matrix = cells.vectors(table, lists[0], schema.width) if len(lists) == 1 else _numbers(table, schema)
+        if matrix.shape == (schema.width, 1):
+            raise AmissError(
+                "each row must be a vector, and this is one column of numbers; for one vector, give [vector]"
+            )
+        if matrix.shape[1] != schema.width:
+            raise AmissError(
+                f"{table.place(0)} has {matrix.shape[1]:,} dimensions, and the model's vectors have {schema.width:,}; "
+                "make them the same way as the normal ones"
+            )
+        units, lengths = UnitVectors.scaled(matrix)
+        if (broken := np.isnan(lengths)).any():
+            where = table.place(int(broken.argmax()))
+            raise AmissError(f"{where} holds a gap, a NaN or an infinity; correct or remove it")
+        return Vectors(units, table.positions(), names if len(names) == schema.width else ())
+
+
+def _column_of_lists(columns: Candidates) -> str | None:
+    """The column of numeric lists that holds the items, if there is one."""
+    frame = columns.table.frame
+    if not (nested := [name for name in columns.nested if name in columns.chosen or not columns.chosen]):
+        return None
+    is_told = columns.chosen or columns.choices.kind
+    has_rivals = not is_told and (columns.numeric or any(cells.is_free_text(frame[name]) for name in columns.free))
+    found = [name for name in nested if cells.vector_width(frame[name]) >= (EMBEDDING_WIDTH if has_rivals else 2)]
+    if len(found) > 1:
+        problem = f"has several columns of vectors ({listing(found)})"
+        raise AmissError(f"{columns.table.name} {problem}; name one with --columns")
+    return next(iter(found), None)
+
+
+def _numbers(table: Table, schema: Schema) -> Floats:
+    """The fitted columns; or, for a model of bare vectors, those that `fit` would not have set aside."""
+    frame, others = table.frame, {*schema.header, schema.label, *labels.found_in(table.frame)}
+
+    def is_carried(name: str) -> bool:
+        return bool(is_named_id(name) or (times.SURELY_TIME.match(name) and times.is_time(name, frame[name])))
+
+    names = [column.name for column in schema.columns] or [
+        name for name in frame if name not in others and cells.is_numeric(frame[name]) and not is_carried(name)
+    ]
+    return np.column_stack([np.empty((len(table), 0)), *(cells.numbers(table, name) for name in names)])
+
+
+def _has_unit_rows(matrix: Floats) -> bool:
+    """Broken and zero rows do not count against it: as vectors they get an error, or a reason."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = np.einsum("ij,ij->i", matrix, matrix, dtype=float, casting="unsafe")
+    is_unit = np.abs(squares - 1) < 0.004
+    is_other = ~is_unit & np.isfinite(squares) & (squares > 0)
+    return bool(matrix.shape[1] > 1 and is_unit.mean() > 0.9 and not is_other.any())
+
+
+KIND = VectorsKind()

@@ -1,0 +1,144 @@
+"""Follow one group's stream. A batch, `push` and the monitor all take each row through this code."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.engine import dedup
+from amiss.engine.baselines import GroupModel
+from amiss.engine.cadence import SILENT_INTERVALS
+from amiss.engine.dedup import NEW, DedupCache
+from amiss.engine.scorer import Blame, Findings, GroupScorer, Scorer, Track
+from amiss.errors import AmissError
+from amiss.items.rows import Rows
+from amiss.storage.records import MutableRecord
+from amiss.streaming import incidents
+from amiss.streaming.threshold import FINDINGS, INCIDENT, IS_SHIFTED, MARK, P_VALUE
+from amiss.streaming.tracker import Alarm, Event, IncidentTracker
+
+
+@dataclass(frozen=True)
+class CheckParams:
+    """All in which one run of the engine may differ from another."""
+
+    rate: float = 0.01
+    frozen: bool = False
+    history: int = 100  # how many of a group's latest rows are known again when a later batch repeats them
+    max_history: int = 0  # more, up to this, after a long batch: the next export may overlap all of it
+    first_incident: int = 1
+    incident_step: int = 1  # between their numbers: workers that share an input each take their own
+    pages: Callable[[Alarm], bool] | None = None  # whether a row makes its incident page
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:
+            raise AmissError(f"the rate must lie between 0 and 1, not {self.rate!r}; 0.01 means 1% false alarms")
+        object.__setattr__(self, "rate", float(self.rate))
+
+
+class GroupState(MutableRecord):
+    """All that one group's stream carries from one row to the next."""
+
+    identity: str  # of the `GroupModel` that it followed
+    track: Track
+    side_track: Track | None  # of the late and future-dated rows
+    cache: DedupCache
+    tracker: IncidentTracker
+
+
+@dataclass(slots=True)
+class Judged:
+    """Rows that have their scores, but not yet their incidents."""
+
+    findings: Findings
+    seconds: Floats
+    positions: Sequence[int] | Ints  # in the input
+    is_open: bool  # whether an incident is, after the last of them
+    arrivals: Ints | None = None  # None if all are new
+    first_entry: int | None = None  # in the cache, if they have times
+
+
+class GroupChecker:
+    """Rows go through `judge` and then `conclude`. In between, the caller numbers the incidents that they open."""
+
+    def __init__(self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams) -> None:
+        self.model, self.scorer, self.state, self.params = model, scorer, state, params
+        self._max_jump = max(dedup.MIN_JUMP, SILENT_INTERVALS * (model.cadence.interval if model.cadence else 0))
+        self._room, self._last_count = 0, len(state.cache)  # rows: that the cache has room for, and of the last batch
+        self._one_arrival = np.empty(1, np.int64)
+
+    def expect(self, count: int) -> None:
+        """Make room in the cache for the next rows, and forget those that it need not keep."""
+        if count > self._room:
+            self._trim(max(count, min(self.params.history, 2 * len(self.state.cache))))
+        self._room -= count
+        self._last_count = count
+
+    def compact(self, if_large: bool = False) -> None:
+        """Leave the cache with no spare room, as it is stored."""
+        if not if_large or len(self.state.cache) > 2 * max(self.params.history, self.params.max_history):
+            self._trim(0)
+
+    def _trim(self, room: int) -> None:
+        self.state.cache.trim(max(self.params.history, min(2 * self._last_count, self.params.max_history)), room)
+        self._room = room
+
+    def judge(self, items: Rows, positions: Sequence[int] | Ints, levels: Floats | None) -> Judged:
+        """Score rows that `expect` has announced. `levels` are their `level_hashes`, or None if they have no times.
+
+        New rows carry the stream on. Late and future-dated ones are judged by the baseline, and are not learnt.
+        """
+        scorer = self.scorer
+        if levels is None:
+            return Judged(scorer(items, positions), items.seconds, positions, scorer.is_open())
+        arrivals = self._one_arrival if len(positions) == 1 else np.empty(len(positions), np.int64)
+        first, are_all_new = self.state.cache.admit(items, levels, self._max_jump, arrivals)
+        if are_all_new:
+            return Judged(scorer(items, positions), items.seconds, positions, scorer.is_open(), None, first)
+        findings = Findings(np.zeros((len(items), FINDINGS)), {})
+        if len(new := np.flatnonzero(arrivals == NEW)):
+            findings.fill(new, scorer(items[new], np.asarray(positions)[new]))
+        if len(aside := np.flatnonzero(arrivals < NEW)):
+            findings.fill(aside, self._judged_aside(items[aside]))
+        return Judged(findings, items.seconds, positions, scorer.is_open(), arrivals.copy(), first)
+
+    def conclude(self, judged: Judged) -> list[Event]:
+        """Complete the findings: assemble incidents, remember the rows, and give repeated ones their old results."""
+        (numbers, blame), arrivals, tracker, events = judged.findings, judged.arrivals, self.state.tracker, []
+        indices = None if arrivals is None else np.cumsum(arrivals == NEW) - 1
+        for row in sorted(blame):
+            if arrivals is None or arrivals[row] == NEW:
+                score, p_value, shifted, mark, number, _ = numbers[row].tolist()
+                index, position = (
+                    tracker.rows + int(row if indices is None else indices[row]),
+                    int(judged.positions[row]),
+                )
+                alarm = Alarm(index, position, float(judged.seconds[row]), score, p_value, shifted == 1, *blame[row])
+                events += tracker.add(alarm, mark, int(number), self.params.rate, self.params.pages)
+                numbers[row, INCIDENT] = 0 if tracker.incident is None else tracker.incident.number
+        tracker.rows += len(numbers) if indices is None else int(indices[-1]) + 1
+        if tracker.incident is not None and not judged.is_open:
+            events += tracker.close()
+        if (first := judged.first_entry) is not None:
+            if arrivals is None and not blame:
+                self.state.cache.numbers[first : first + len(numbers)] = numbers
+            else:
+                self._remember(judged.findings, np.full(len(numbers), NEW) if arrivals is None else arrivals, first)
+        return events
+
+    def _remember(self, findings: Findings, arrivals: Ints, first: int) -> None:
+        (numbers, blame), cache, is_repeat = findings, self.state.cache, arrivals >= 0
+        entries = np.where(is_repeat, arrivals, first + np.cumsum(~is_repeat) - 1)
+        cache.numbers[entries[~is_repeat]] = numbers[~is_repeat]
+        cache.blame |= {int(cache.row_hashes[entries[row]]): (why.cause, why.reason) for row, why in blame.items()}
+        numbers[is_repeat] = cache.numbers[entries[is_repeat]]
+        for row in np.flatnonzero(is_repeat & (numbers[:, MARK] != incidents.FINE)).tolist():
+            blame[row] = Blame(*cache.blame[int(cache.row_hashes[entries[row]])], np.nan)
+
+    def _judged_aside(self, items: Rows) -> Findings:
+        scorer = Scorer(self.model.detector, self.params.rate, frozen=True, track=self.state.side_track)
+        (numbers, blame), self.state.side_track = scorer(items), scorer.track
+        alarms = numbers[:, P_VALUE] <= self.params.rate
+        numbers[:, IS_SHIFTED], numbers[:, MARK] = False, np.where(alarms, incidents.LONE, incidents.FINE)
+        return Findings(numbers, {row: why for row, why in blame.items() if alarms[row]})

@@ -1,0 +1,176 @@
+"""The one fit, which is also the one update: sample, learn a draft, sketch each chunk, merge.
+
+An input of one chunk is its own sample, so its draft is final. A cluster only changes where the steps run.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from amiss._utils.formatting import counted, listing
+from amiss._utils.progress import steps
+from amiss.base import MIN_SAMPLES, Items, Mergeable
+from amiss.engine import cadence
+from amiss.engine.baselines import Baselines, GroupModel
+from amiss.engine.driver import in_chunks_or_whole
+from amiss.engine.ordering import in_time_order
+from amiss.errors import AmissError, log
+from amiss.fitting import survey
+from amiss.fitting.passes import Map, map_reduce
+from amiss.fitting.sample import Sample
+from amiss.io.source import Source
+from amiss.io.table import Table
+from amiss.schema import labels
+from amiss.schema.batch import Batch, Key, key_of, title_of
+from amiss.schema.columns import ColumnChoices
+from amiss.schema.repeats import distinct_rows
+from amiss.schema.schema import Schema
+
+Sketches = dict[Key, object]
+
+
+def fitted(
+    source: Source, choices: ColumnChoices, method: str | None, options: Mapping[str, object], spread: Map = map
+) -> Baselines:
+    def work(source: Source) -> Baselines:
+        source, schema = survey.inferred(source, choices, spread)
+        return _learnt(Baselines(schema, method, dict(options)), source, spread)
+
+    return in_chunks_or_whole(source, work)
+
+
+def updated(baselines: Baselines, source: Source) -> Baselines:
+    return in_chunks_or_whole(baselines.schema.expecting(source), lambda source: _learnt(baselines, source, map))
+
+
+def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
+    if not issubclass(known.detector_class, Mergeable):
+        source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
+    if not source.partitions:
+        return learning(known, *normal_part(known.schema, *source.chunks()), spread)
+    sample = map_reduce(source, partial(_sample_of, known.schema), Sample.merged, spread, "Sampling")
+    batch = learnable(known.schema, sample.table)
+    history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
+    draft = learning(known, batch, history, spread)
+    sketches = map_reduce(source, partial(_sketches_of, draft), partial(_merged, draft), spread, "Learning")
+
+    groups = dict(draft.by_key)
+    for key, sketch in sketches.items():
+        group, before, rows = groups[key], known.by_key.get(key), batch.groups[key].rows
+        if sample.counts[key] > len(rows):
+            detector = _mergeable(draft, key)
+            new = (
+                detector.update_sketch(sketch)
+                if before
+                else detector.fit_sketch(sketch, batch.items[rows], draft.options)
+            )
+            usual = group.cadence and cadence.of_spans(
+                before.cadence if before else None, group.cadence, sample.spans[key]
+            )
+            groups[key] = group.replace(detector=new, count=group.count + sample.counts[key] - len(rows), cadence=usual)
+    return draft.replace(groups=tuple(groups.values()))
+
+
+def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) -> Baselines:
+    """The baselines with a batch of normal data: known groups are updated, and new ones fitted."""
+    known, groups, noun = known.replace(schema=known.schema.knowing(batch)), dict(known.by_key), known.schema.noun
+    small = {key: each for key, each in batch.groups.items() if key not in groups and len(each.rows) < MIN_SAMPLES}
+    if len(small) == len(batch.groups):
+        raise _too_little(known.schema, batch)
+    if small:
+        log.warning(
+            f"No baseline for {listing(f'{title_of(name)} ({len(rows)})' for name, rows in small.values())}: "
+            f"a group needs {counted(MIN_SAMPLES, noun)}. Give it one with amiss update."
+        )
+    chosen = {key: each for key, each in batch.groups.items() if key not in small}
+    tasks = [(name, groups.get(key), batch.items[rows]) for key, (name, rows) in chosen.items()]
+    learnt = iter(spread(partial(_group_learning, known.replace(groups=())), tasks))
+    for key in steps(list(chosen), "Learning"):
+        groups[key] = group = next(learnt)
+        if known.schema.ordered and batch.times is not None:
+            groups[key] = group.replace(cadence=cadence.updated(group.cadence, batch.times.seconds[chosen[key].rows]))
+    waiting = {key_of(name): name for name in (*known.too_small, *(group.name for group in small.values()))}
+    too_small = tuple(name for key, name in waiting.items() if key not in groups)
+    return known.replace(groups=tuple(groups.values()), too_small=too_small, history=(*known.history, history))
+
+
+def normal_part(schema: Schema, table: Table) -> tuple[Batch, str]:
+    """The rows that may be learnt, and a phrase that says what they are. The user is told what is left out."""
+    normal, label = _unmarked(schema, table)
+    if not len(normal):
+        problem = f"{label!r} marks every {schema.noun} of {table.name} as abnormal"
+        raise AmissError(f"{problem}; to learn them all the same, remove that column")
+    batch, marked = learnable(schema, normal), len(table) - len(normal)
+    count, unreadable = sum(len(rows) for _, rows in batch.groups.values()), len(batch.unreadable)
+    if marked:
+        log.warning(f"Left out {counted(marked, schema.noun)} that {label!r} marks.")
+    if unreadable:
+        log.warning(f"Left out what could not be read: {batch.unreadable_places()}.")
+    left_out = {
+        f"{label} marks": marked,
+        "came twice": len(normal) - unreadable - count,
+        "could not be read": unreadable,
+    }
+    notes = "".join(f", without {number:,} that {why}" for why, number in left_out.items() if number)
+    return batch, f"{counted(count, schema.noun)} of {table.name}{notes}"
+
+
+def learnable(schema: Schema, table: Table) -> Batch:
+    """A table as a batch. A stream is in time order, and a reading that overlapping exports both hold counts once."""
+    batch = schema.apply(table)
+    if not schema.ordered or batch.times is None:
+        return batch
+    batch = in_time_order(batch)
+    return batch.with_rows({key: distinct_rows(batch.rows, rows) for key, (_, rows) in batch.groups.items()})
+
+
+def _unmarked(schema: Schema, table: Table) -> tuple[Table, str | None]:
+    """The rows that no label marks as abnormal, and the label's column."""
+    table = schema.matched(table)
+    if (label := labels.column_of(table.frame, schema)) is None:
+        return table, None
+    is_marked = labels.marked(table.frame[label], schema.normal_label)
+    return table.take(np.flatnonzero(~is_marked)) if is_marked.any() else table, label
+
+
+def _group_learning(settings: Baselines, task: tuple[Key, GroupModel | None, Items]) -> GroupModel:
+    name, known, items = task
+    detector = known.detector.update(items) if known else settings.fitted(items)
+    group = known or GroupModel(name, 0, detector.method, detector)
+    return group.replace(count=group.count + len(items), method=detector.method, detector=detector)
+
+
+def _sample_of(schema: Schema, chunk: Table) -> Sample | None:
+    normal, _ = _unmarked(schema, chunk)
+    return Sample.of(learnable(schema, normal), schema.ordered) if len(normal) else None
+
+
+def _sketches_of(draft: Baselines, chunk: Table) -> Sketches | None:
+    if not len(normal := _unmarked(draft.schema, chunk)[0]):
+        return None
+    batch = learnable(draft.schema, normal)
+    keys = [key for key in batch.groups if key in draft.by_key]
+    return {key: _mergeable(draft, key).sketch(batch.items[batch.groups[key].rows], draft.options) for key in keys}
+
+
+def _merged(draft: Baselines, first: Sketches, second: Sketches) -> Sketches:
+    shared = first.keys() & second.keys()
+    return (
+        first | second | {key: _mergeable(draft, key).merge(first[key], second[key], draft.options) for key in shared}
+    )
+
+
+def _mergeable(draft: Baselines, key: Key) -> Mergeable[Items, object]:
+    detector = draft.by_key[key].detector
+    assert isinstance(detector, Mergeable)
+    return detector
+
+
+def _too_little(schema: Schema, batch: Batch) -> AmissError:
+    name, rows = max(batch.groups.values(), key=lambda group: len(group.rows), default=((), ()))
+    have, needs = counted(len(rows), f"normal {schema.noun}"), f"a baseline needs at least {MIN_SAMPLES}"
+    if not schema.by:
+        return AmissError(f"{batch.table.name} has {have}; {needs}")
+    way_out = f"For one baseline of all groups, give --categories {','.join(schema.by)}"
+    return AmissError(f"{batch.table.name} has {have} in its largest group, {title_of(name)}; {needs}. {way_out}")

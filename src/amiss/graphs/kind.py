@@ -1,0 +1,108 @@
+"""The kind `graphs`: an item is a whole graph, which a reader made or a column of SMILES spells."""
+
+import re
+from dataclasses import replace
+from typing import ClassVar, Unpack
+
+import numpy as np
+import pandas as pd
+
+from amiss.base import Items
+from amiss.errors import AmissError, log
+from amiss.io.formats.graphs import from_smiles
+from amiss.io.options import ReadKeywords
+from amiss.io.source import Source
+from amiss.io.table import Table, plain_name
+from amiss.io.values import cells
+from amiss.io.values.times import Times
+from amiss.items.graphs import GraphBatch
+from amiss.kinds import Kind
+from amiss.schema.columns import Candidates, ColumnChoices, is_id
+from amiss.schema.infer import read_and_infer
+from amiss.schema.schema import Schema
+
+SMILES = "smiles"
+
+
+class GraphsKind(Kind):
+    name = "graphs"
+    noun = "graph"
+    methods: ClassVar = {
+        "residual": "amiss.graphs.residual:Residual",
+        "neighbors": "amiss.graphs.neighbors:GraphNeighbors",
+        "kpca-svm": "amiss.graphs.kpca_svm:KpcaSvm",
+    }
+    method_for_large_data = "neighbors"
+    content = "graphs"
+    detail = "amiss.reporting.html.graphs:graph_detail"
+
+    def recognises(self, columns: Candidates) -> bool:
+        return any(map(_is_smiles, columns.usable))
+
+    def choose_columns(self, columns: Candidates) -> Schema:
+        table, used = columns.table, []
+        if table.graphs is None:
+            used = list(filter(_is_smiles, columns.usable))[:1] or columns.usable
+            if len(used) != 1 or cells.holds_numbers(table.frame[used[0]]):
+                problem = "has no column named smiles, nor graph, source and target"
+                raise AmissError(f"{table.name} {problem}; name the SMILES with --columns")
+        named = {name for name in columns.free if plain_name(name) in ("graph", "name")}
+        ids = [name for name in columns.free if name in named or (name != "class" and is_id(name, table.frame, ()))]
+        return columns.using(used, ids, "not a graph")
+
+    def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
+        """Graphs may come whole at one time, and as SMILES at another."""
+        name = schema.columns[0].name if schema.columns else SMILES
+        if table.graphs is not None or (table.named and table.spelling(name)):
+            return table, [name] if table.graphs is None else []
+        spare = [each for each in schema.unknown_columns(table) if not cells.holds_numbers(table.frame[each])]
+        found = spare if len(spare) == 1 else [each for each in spare if SMILES in plain_name(each)]
+        return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
+
+    def items(self, table: Table, schema: Schema, times: Times | None) -> GraphBatch:
+        if table.graphs is not None:
+            return table.graphs
+        ids = next((table.frame[name].to_numpy() for name in (*schema.ids, "name") if name in table.frame), None)
+        rows = np.array([f"row {row}" for row in table.positions()], dtype=object)
+        graphs = from_smiles(table, schema.columns[0].name if schema.columns else SMILES)
+        return replace(graphs, ids=rows if ids is None else ids)
+
+    def unreadable(self, items: Items) -> dict[int, str]:
+        assert isinstance(items, GraphBatch)
+        return dict(pd.Series(items.problems, dtype=object).dropna().map(str).items())
+
+
+def _is_smiles(name: str) -> bool:
+    return bool({SMILES, "cxsmiles"} & {*re.split(r"[\W_]", plain_name(name))})
+
+
+KIND = GraphsKind()
+
+
+def read_graphs(source: object, **form: Unpack[ReadKeywords]) -> GraphBatch:
+    """Read whole graphs, for the kernels in `amiss.graphs` or for `fit`.
+
+    Args:
+        source: A TU folder or zip, SMILES, SDF, GraphML, a table of edges, networkx graphs or RDKit molecules.
+        form: What a file leaves ambiguous, such as its `encoding`.
+
+    Returns:
+        The graphs. A record that cannot be read keeps its place, as an empty graph with its reason in `problems`.
+        `labels` holds the graphs' classes: the source's own, a label column, or a table's one two-valued column.
+
+    Example:
+        >>> import amiss
+        >>> graphs = amiss.read_graphs({"graph": ["a", "a", "b"], "source": [1, 2, 1], "target": [2, 3, 2]})
+        >>> list(graphs.ids)
+        ['a', 'b']
+    """
+    table, schema = read_and_infer(Source.of(source, form), ColumnChoices("graphs"))
+    batch = schema.apply(table)
+    if batch.unreadable:
+        log.warning(f"Could not read {batch.unreadable_places()}.")
+    two_valued = [name for name in schema.left_out if table.frame[name].nunique() == 2]
+    label, graphs = schema.label or (two_valued[0] if len(two_valued) == 1 else None), batch.items
+    assert isinstance(graphs, GraphBatch)
+    return (
+        graphs if label is None or graphs.labels is not None else replace(graphs, labels=table.frame[label].to_numpy())
+    )

@@ -1,0 +1,85 @@
+"""Any input, as a sequence of tables. What fits easily in memory is one chunk."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from amiss._utils import limits
+from amiss.errors import AmissError
+from amiss.io import chunking, paths, reading
+from amiss.io.chunking import Partition
+from amiss.io.options import ReadKeywords, ReadOptions
+from amiss.io.table import Table
+
+LARGE = 2**27  # bytes of values: a smaller input is read whole, and its rows may come in any order
+
+
+@dataclass(frozen=True)
+class Source:
+    data: object  # a path, several, an open file, or data in memory
+    options: ReadOptions = field(default_factory=ReadOptions)
+    partitions: tuple[Partition, ...] = ()  # that are read a chunk at a time; none if the input is read whole
+    must_stay_split: bool = False  # as when results have already gone to standard output
+
+    @classmethod
+    def of(cls, data: object, keywords: Mapping[str, object] | None = None) -> "Source":
+        """The source of what a user gave, with the user's `ReadKeywords`. Large files are read in chunks."""
+        if isinstance(data, Source):
+            return data
+        if unknown := (keywords or {}).keys() - ReadKeywords.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        whole = cls(data, ReadOptions(**keywords or {}))  # type: ignore[arg-type]
+        return split if (split := whole.split()).is_large else whole
+
+    @classmethod
+    def with_options(cls, data: object, keywords: Mapping[str, object]) -> tuple["Source", dict[str, object]]:
+        """Like `of`, where the other keywords are a method's options."""
+        options = {name: value for name, value in keywords.items() if name not in ReadKeywords.__optional_keys__}
+        return cls.of(data, {name: keywords[name] for name in keywords.keys() - options.keys()}), options
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > LARGE
+
+    @property
+    def name(self) -> str:
+        return paths.title(self.data)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of values its partitions hold."""
+        return sum(partition.size for partition in self.partitions)
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it is read from, which no output may replace."""
+        if callable(getattr(self.data, "read", None)) and isinstance(name := getattr(self.data, "name", None), str):
+            return [Path(name)]
+        found = paths.files_of(self.data) if paths.is_path(self.data) else []
+        return [Path("/dev/stdin") if str(file) == paths.STANDARD_INPUT else file for file in found]
+
+    def split(self) -> Self:
+        """In partitions, whatever its size. Data in memory, or in a pipe, stays whole."""
+        if not paths.is_path(self.data):
+            return self
+        with reading.blamed_on(self.name):
+            files = paths.located_files(self.data)
+            if not all(file.path.is_file() for file in files):
+                return self
+            return replace(self, partitions=tuple(each for file in files for each in chunking.partitions_of(file)))
+
+    def fits_in_memory(self) -> bool:
+        return not self.must_stay_split and limits.fits_in_memory(self.size)
+
+    def whole(self, why: str) -> Self:
+        """As one chunk; or, if that would not fit in memory, an error that says `why` it must be."""
+        if self.partitions and not self.fits_in_memory():
+            raise AmissError(f"{self.name} is too large for this machine's memory, and {why}; give a part of it")
+        return replace(self, partitions=())
+
+    def chunks(self, partition: Partition | None = None, first: int = 0) -> Iterator[Table]:
+        """The tables of the whole input, or of one partition whose first row has the position `first`."""
+        if not self.partitions:
+            return iter([reading.read(self.data, self.options)])
+        return chunking.chunks(self.partitions if partition is None else [partition], self.name, self.options, first)

@@ -1,0 +1,99 @@
+"""Run a check or a scan, and hand each result to the sinks that were asked for."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pandas as pd
+
+from amiss.engine.baselines import Baselines
+from amiss.engine.driver import Run, checking, in_chunks_or_whole
+from amiss.engine.group import CheckParams
+from amiss.engine.result import Result
+from amiss.errors import AmissError
+from amiss.io import write
+from amiss.io.source import Source
+from amiss.io.values import integers
+from amiss.reporting.evaluation import Evaluation, Evaluator
+from amiss.reporting.excerpt import Excerpt
+from amiss.reporting.summary import Summary
+from amiss.storage.atomic import PathLike
+
+
+@dataclass
+class Outcome:
+    """What is left of an input once it has gone by. Its size does not grow with the input's."""
+
+    summary: Summary
+    excerpt: Excerpt | None  # for a report
+    evaluator: Evaluator | None
+
+    def add(self, result: Result) -> None:
+        for sink in (self.summary, self.excerpt, self.evaluator):
+            if sink is not None:
+                sink.add(result)
+
+    def figures(self) -> Evaluation:
+        assert self.evaluator is not None
+        return self.evaluator.figures()
+
+
+def frame_of(source: Source, run: Run) -> pd.DataFrame:
+    """One row for each item."""
+
+    def work(source: Source) -> pd.DataFrame:
+        with run(source) as results:
+            if not (frames := [result.frame() for result in results]):
+                raise no_rows(source)
+            return integers.concatenated(frames) if source.partitions else frames[0]
+
+    return in_chunks_or_whole(source, work)
+
+
+def gather(
+    source: Source, run: Run, output: PathLike | None = None,
+    *, for_report: bool = False, evaluate: Callable[[], Evaluator] | None = None,
+    tell: Callable[[Outcome], object] = lambda _: None,
+) -> Outcome:  # fmt: skip
+    """Summarise the results, and write their rows as they come.
+
+    `tell` gets the outcome before any state is saved: if it fails, the check can be run again.
+    """
+
+    def work(source: Source) -> Outcome:
+        outcome = None
+        with run(source) as results:
+            with ExitStack() as stack:
+                take = None if output is None else stack.enter_context(write.writing(output))
+                for result in results:
+                    if outcome is None:
+                        summary = Summary(result.baselines.schema, result.rate)
+                        outcome = Outcome(
+                            summary, Excerpt(summary) if for_report else None, evaluate() if evaluate else None
+                        )
+                    outcome.add(result)
+                    if take is not None:
+                        take(result.frame())
+                if outcome is None:
+                    raise no_rows(source)
+            tell(outcome)
+        return outcome
+
+    return in_chunks_or_whole(replace(source, must_stay_split=output == write.STANDARD_OUTPUT), work)
+
+
+def evaluated(
+    source: Source, baselines: Baselines, label: str | None, params: CheckParams, output: PathLike | None = None,
+    *, for_report: bool = False, tell: Callable[[Outcome], object] = lambda _: None,
+) -> Outcome:  # fmt: skip
+    """Like `gather`, for a check that is also scored against labels."""
+    if label is not None and not isinstance(label, str | int):
+        raise AmissError("label is the name of a column; put the labels in the data, and give that name")
+    labelled = baselines.replace(schema=baselines.schema.replace(label=str(label))) if label else baselines
+    evaluate = partial(Evaluator, baselines, label, params, for_report)
+    return gather(source, checking(labelled, params), output, for_report=for_report, evaluate=evaluate, tell=tell)
+
+
+def no_rows(source: Source) -> AmissError:
+    return AmissError(f"{source.name} has no rows; check the export that made it")

@@ -1,0 +1,35 @@
+"""What the kinds share whose items are `Rows`: metrics and signals."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from amiss._utils import limits
+from amiss.io.options import Content
+from amiss.io.table import Table
+from amiss.io.values import cells
+from amiss.io.values.times import Times
+from amiss.items.rows import Rows
+from amiss.kinds import Kind
+from amiss.schema.columns import Candidates
+from amiss.schema.schema import Schema
+
+
+class RowsKind(Kind):
+    content: ClassVar[Content] = "series"
+
+    def using(self, columns: Candidates, features: list[str]) -> Schema:
+        way_out = "choose some with --columns, or give --kind vectors"
+        limits.check(len(features), limits.METRICS, f"{columns.table.name} has {{}} columns", way_out)
+        return columns.using_features(features, columns.carried, "not numbers")
+
+    def items(self, table: Table, schema: Schema, times: Times | None) -> Rows:
+        values, columns = np.empty((len(schema.columns), len(table))), list(schema.columns)
+        for j, column in enumerate(columns):
+            if column.levels is None:
+                values[j] = cells.numbers(table, column.name, column.unit)
+            else:
+                values[j], levels = cells.levels(table.frame[column.name], column.levels)
+                columns[j] = column.replace(levels=levels)
+        seconds, clock = (times.seconds, times.clock) if times else np.full((2, len(table)), np.nan)
+        return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock)

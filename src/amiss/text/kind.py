@@ -1,0 +1,104 @@
+"""The kind `text`: an item is a message or a log line."""
+
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Ints, Objects
+from amiss._utils.formatting import listing
+from amiss.base import Items
+from amiss.errors import AmissError
+from amiss.io.table import Table, plain_name
+from amiss.io.values import cells, times
+from amiss.kinds import Kind
+from amiss.schema.columns import Candidates
+from amiss.schema.schema import Schema
+from amiss.text import embedding
+from amiss.text.corpus import Texts
+from amiss.text.masking import template
+
+LOG_NUMBERS = 3  # beside a message, such as a status and a duration: more make a table of metrics
+MAX_BURST_SHARE = 0.25  # of a file
+
+
+class TextKind(Kind):
+    name = "text"
+    noun = "text"
+    methods: ClassVar = {
+        "neighbors": "amiss.text.neighbors:TextNeighbors",
+        "mixture": "amiss.text.centres:TextMixture",
+        "vmf": "amiss.text.centres:TextVmf",
+    }
+    content = "lines"
+    detail = "amiss.reporting.html.directions:text_detail"
+
+    def recognises(self, columns: Candidates) -> bool:
+        """A log's records; or phrases beside no numbers that vary; or words alone."""
+        frame = columns.table.frame
+        if _messages(columns) and len(columns.numeric) <= LOG_NUMBERS and not columns.chosen:
+            return True
+        has_phrases = any(cells.is_free_text(frame[name]) for name in columns.prose)
+        return bool(columns.prose) and not any(not has_phrases or _varies(frame[name]) for name in columns.numeric)
+
+    def choose_columns(self, columns: Candidates) -> Schema:
+        if len(used := _messages(columns) or columns.prose or columns.usable) != 1:
+            problem = f"has several columns that may hold the text ({listing(used)})"
+            raise AmissError(f"{columns.table.name} {problem}; name one with --columns")
+        return columns.using_features(used, columns.ids, "not the text")
+
+    def fit_columns(self, columns: Candidates, schema: Schema) -> Schema:
+        name = columns.choices.embed
+        return schema if name is None else schema.replace(embed=embedding.resolve(str(name)))
+
+    def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
+        """Texts may come as bare lines at one time, and as a table at another."""
+        name, unknown = schema.columns[0].name, schema.unknown_columns(table)
+        if table.named and table.spelling(name):
+            return table, [name]
+        found = [each for each in unknown if not cells.holds_numbers(table.frame[each])]
+        if table.named or len(unknown) != 1:
+            found = [each for each in found if _may_be_text(each, table.frame[each], len(unknown) == 1)]
+        return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
+
+    def items(self, table: Table, schema: Schema, times: times.Times | None) -> Texts:
+        column = table.frame[schema.columns[0].name].to_numpy(dtype=object)
+        # Half a surrogate pair, as from a message cut short, could not be written to any result.
+        found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in column]
+        return Texts(np.array(found, dtype=object), None if schema.embed is None else embedding.load(schema.embed))
+
+    def originals(self, items: Items) -> Ints:
+        """The repeats in a burst of one message go with its first. A file that is mostly bursts is just sorted."""
+        codes, distinct = pd.factorize(self.texts(items))
+        places = pd.Series(np.arange(len(items)))
+        repeats = places.groupby(pd.factorize(np.array(list(map(template, distinct)), dtype=object))[0][codes])
+        first, last, count = (repeats.transform(how) for how in ("min", "max", "size"))
+        share = (last - first + 1) / len(items)
+        is_burst = (share <= MAX_BURST_SHARE) & (count * share ** (count - 1) < 0.01)  # the chance of lying so close
+        return np.asarray(places.mask(is_burst, first) if is_burst.mean() <= MAX_BURST_SHARE else places)
+
+    def texts(self, items: Items) -> Objects:
+        assert isinstance(items, Texts)
+        return items.texts
+
+    def message_of(self, text: str) -> str:
+        return template(text)
+
+
+def _messages(columns: Candidates) -> list[str]:
+    named = [name for name in columns.prose if plain_name(name) in ("message", "msg")]
+    return [name for name in named if cells.is_free_text(columns.table.frame[name])]
+
+
+def _varies(column: pd.Series) -> bool:
+    return bool(column[:200].nunique() > 1 or column.nunique() > 1)
+
+
+def _may_be_text(name: str, column: pd.Series, is_alone: bool) -> bool:
+    """Times and amounts are never the text. Among other new columns, it must hold phrases."""
+    if times.is_time(name, column) or times.is_meant_as_time(name, column) or cells.is_numeric(column):
+        return False
+    return cells.is_free_text(column) or (is_alone and not cells.is_nested(column))
+
+
+KIND = TextKind()

@@ -1,0 +1,117 @@
+"""Every entry point gives one stream the same rows and the same incidents, however the stream is cut."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import amiss
+from amiss.monitor import config
+from amiss.monitor.groups import GroupRegistry
+from amiss.monitor.sources import feeds
+from amiss.monitor.sources.history import TIME
+
+ZONE = "Europe/Paris"
+FALL_BACK = pd.Timestamp("2025-10-26 01:00", tz="UTC")
+COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident"]
+
+
+def rows(rng, start, count):
+    """Two hosts, a row each in five minutes. `instant` is the truth, and `time` the local clock without an offset."""
+    instants = pd.date_range(start, periods=count, freq="5min").repeat(2)
+    frame = pd.DataFrame({"time": instants.tz_convert(ZONE).tz_localize(None), "host": ["a", "b"] * count})
+    return frame.assign(cpu=rng.normal(50, 2, 2 * count).round(3), wait=rng.normal(9, 1, 2 * count).round(3)), instants
+
+
+def troubled(rng):
+    """A stream in order of arrival, its true instants, and the places of the rows that arrive out of order."""
+    frame, instants = rows(rng, FALL_BACK - pd.Timedelta("20h"), 450)
+    frame["instant"], frame["arrival"] = instants, np.arange(len(frame), dtype=float)
+    for start in (*rng.integers(20, 800, 4), 470):  # the last fault spans the repeated hour
+        frame.loc[start : start + rng.integers(10, 90), rng.choice(["cpu", "wait"])] += 25
+    is_plain = (frame["instant"] - FALL_BACK).abs() > pd.Timedelta("3h")
+    late, future = rng.choice(frame.index[is_plain][5:], (2, 4), replace=False)
+    frame.loc[late, "arrival"] += rng.integers(4, 30, 4) + 0.3
+    frame.loc[future, "instant"] += pd.Timedelta(days=26_000)
+    frame["time"] = frame["instant"].dt.tz_convert(ZONE).dt.tz_localize(None)
+    resent = [frame[start : start + 12].assign(arrival=start + 14.5) for start in (*rng.integers(0, 850, 3), 462, 484)]
+    frame = pd.concat([frame, *resent]).sort_values("arrival", kind="stable", ignore_index=True)
+    return frame.drop(columns=["arrival", "instant"]), frame["instant"], np.flatnonzero(frame["instant"].diff() < "0s")
+
+
+def pushed(model, frame):
+    stream = model.stream()
+    verdicts = pd.DataFrame([stream.push(row) for row in frame.to_dict("records")], index=frame.index)
+    return verdicts[COLUMNS].astype({"incident": "Int64", "cause": "str", "reason": "str"})
+
+
+def watched(model, chunks):
+    """The monitor's notices, and each host's last p-value after each chunk."""
+    settings = config.Config(by=["host"], timezone=ZONE, stdin=config.Section())
+    baselines = model.baselines.replace(schema=model.baselines.schema.replace(time=TIME))
+    registry, latest = GroupRegistry(settings, feeds.source_of(settings), baselines), []
+    for chunk in chunks:
+        records = chunk.astype({"time": str}).to_dict("records")
+        registry.take(registry.source._frame([(1, 0.0, record) for record in records]), 0.0)
+        latest.append({key[0]: group.p_value for key, group in registry.groups.items()})
+    still_open = filter(None, map(registry.incident_of, registry.groups))
+    return [*(notice.incident for notice in registry.notices if notice.event == "resolved"), *still_open], latest
+
+
+def facts(incidents):
+    return {each.number: (each.group, each.start, each.end, each.rows, each.p_value, each.reason) for each in incidents}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_entry_point_agrees(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    model = amiss.fit(rows(rng, FALL_BACK - pd.Timedelta("9D"), 1000)[0], by="host", timezone=ZONE)
+    frame, instants, out_of_order = troubled(rng)
+    # A chunk is sorted before it is checked, so a row is only late if it comes in a later chunk.
+    cuts = np.unique([0, *rng.integers(0, len(frame), 12), 485, *out_of_order, len(frame)])
+    chunks = [frame[start:stop] for start, stop in pairwise(cuts)]
+    expected = pushed(model, frame)
+    assert expected["incident"].nunique() >= 4
+
+    with_state = pd.concat(model.check(chunk, state=tmp_path / "state") for chunk in chunks)
+    pd.testing.assert_frame_equal(with_state[COLUMNS], expected)
+
+    summarised, written = {}, []
+    for chunk in chunks:
+        summarised |= facts(model.check_into(chunk, tmp_path / "rows.parquet", state=tmp_path / "other").incidents)
+        written.append(pd.read_parquet(tmp_path / "rows.parquet"))
+    pd.testing.assert_frame_equal(pd.concat(written, ignore_index=True)[COLUMNS], expected)
+    assert summarised.keys() == set(expected["incident"].dropna())
+
+    incidents, latest = watched(model, chunks)
+    assert facts(incidents) == summarised
+    for stop, p_values in zip(cuts[1:], latest, strict=True):
+        so_far = instants[:stop][instants.dt.year < 2090]
+        assert (
+            p_values == expected["p_value"][so_far.groupby(frame["host"]).idxmax()].set_axis(list(p_values)).to_dict()
+        )
+
+    in_order = instants.sort_values(kind="stable").index
+    pd.testing.assert_frame_equal(
+        model.check(frame).loc[in_order, COLUMNS], pushed(model, frame.assign(time=instants).loc[in_order])
+    )
+
+
+def test_equal_events_of_one_moment_all_count(rng):
+    def events(count):
+        seconds = np.sort(rng.integers(0, count // 8, count))
+        return pd.DataFrame(
+            {"time": pd.Timestamp("2026-03-02") + pd.to_timedelta(seconds, "s"), "size": rng.poisson(30, count)}
+        )
+
+    model, later = amiss.fit(events(3000)), events(3000)
+    assert later.duplicated().sum() > 300
+    assert model.check_into(later, None).repeated <= 1
+
+
+def test_a_stream_that_really_jumps_ahead_is_followed_again(rng):
+    model = amiss.fit(rows(rng, "2026-03-02 00:00Z", 500)[0], by="host")
+    before, after = (rows(rng, start, 100)[0] for start in ("2026-04-02 00:00Z", "2098-04-02 00:00Z"))
+    result = model.check(pd.concat([before, after.assign(cpu=90)], ignore_index=True))
+    assert result["incident"][230:].notna().all()
