@@ -61,11 +61,11 @@ class VonMisesFisher:
         rows = _unit_rows(X)
         self._expect_dimension(rows.shape[1])
         if sparse.issparse(rows):
-            gaps = np.maximum(1 - rows @ self.mean_direction, 0)
+            distances = np.maximum(1 - rows @ self.mean_direction, 0)
         else:
             rows -= self.mean_direction  # |x − μ|²/2 is 1 − μᵀx, and keeps its digits near the mode
-            gaps = np.vecdot(rows, rows) / 2
-        drop: Floats = self.concentration * gaps
+            distances = np.vecdot(rows, rows) / 2
+        drop: Floats = self.concentration * distances
         return log_density_at_mode(self.dimension, self.concentration) - drop
 
     def sample(self, count: int, seed: int | np.random.Generator | None = None) -> Floats:
@@ -73,13 +73,13 @@ class VonMisesFisher:
         if not isinstance(count, int | np.integer) or count < 0:
             raise AmissError(f"count must be a whole number, 0 or more, not {count!r}")
         rng = np.random.default_rng(seed)
-        gaps = _sample_gaps(self.dimension, self.concentration, count, rng)
+        distances = _sample_distances(self.dimension, self.concentration, count, rng)
         rows = rng.standard_normal((count, self.dimension))
         rows[:, 0] = 0
-        rows *= np.sqrt(gaps * (2 - gaps) / np.vecdot(rows, rows))[:, None]
+        rows *= np.sqrt(distances * (2 - distances) / np.vecdot(rows, rows))[:, None]
         # The rows are drawn around the end of the first axis that is farther from μ, then reflected onto μ.
         pole = -math.copysign(1, self.mean_direction[0])
-        rows[:, 0] = pole * (1 - gaps)
+        rows[:, 0] = pole * (1 - distances)
         normal = self.mean_direction.copy()
         normal[0] -= pole
         rows -= np.outer(rows @ normal, 2 * normal / (normal @ normal))
@@ -89,11 +89,11 @@ class VonMisesFisher:
         """The Kullback-Leibler divergence KL(self ‖ other), in nats."""
         self._expect_dimension(other.dimension)
         d, mine, theirs = self.dimension, self.concentration, other.concentration
-        cosine, gap = mean_cosine(d, mine)
-        turn = float(np.square(self.mean_direction - other.mean_direction).sum()) / 2
+        cosine, distance = mean_cosine(d, mine)
+        between_means = float(np.square(self.mean_direction - other.mean_direction).sum()) / 2
         # The mean of x is cosine·μ, so the mean of 1 − νᵀx is gap + cosine·(1 − νᵀμ).
         modes = log_density_at_mode(d, mine) - log_density_at_mode(d, theirs)
-        return max(0.0, modes + (theirs - mine) * gap + theirs * cosine * turn)
+        return max(0.0, modes + (theirs - mine) * distance + theirs * cosine * between_means)
 
     def _expect_dimension(self, dimension: int) -> None:
         if dimension != self.dimension:
@@ -117,15 +117,15 @@ def _unit_rows(X: Any) -> Any:
         rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
         rows.sum_duplicates()
         counts = np.diff(rows.indptr)
-        rows.data /= np.repeat(_usable(abs(rows).max(axis=1).toarray().ravel()), counts)
+        rows.data /= np.repeat(_checked_magnitudes(abs(rows).max(axis=1).toarray().ravel()), counts)
         rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), counts)
     else:
-        rows /= _usable(np.abs(rows).max(axis=1))[:, None]
+        rows /= _checked_magnitudes(np.abs(rows).max(axis=1))[:, None]
         rows /= np.sqrt(np.vecdot(rows, rows))[:, None]
     return rows
 
 
-def _usable(largest: Floats) -> Floats:
+def _checked_magnitudes(largest: Floats) -> Floats:
     """Each row's largest magnitude, once it shows that every row has a direction."""
     for faulty, fault in ((~np.isfinite(largest), "holds NaN or infinity"), (largest == 0, "is all zeros")):
         if faulty.any():
@@ -150,22 +150,22 @@ def _concentration(dimension: int, length: float, spread: float) -> float:
     guess = length * (dimension - length**2) / spread  # Banerjee et al. (2005)
 
     def excess(factor: float) -> float:
-        cosine, gap = mean_cosine(dimension, factor * guess)
-        return cosine / gap / odds - 1
+        cosine, distance = mean_cosine(dimension, factor * guess)
+        return cosine / distance / odds - 1
 
     return guess * float(brentq(excess, 0.5, 2, xtol=1e-15))
 
 
-def _sample_gaps(dimension: int, kappa: float, count: int, rng: np.random.Generator) -> Floats:
+def _sample_distances(dimension: int, kappa: float, count: int, rng: np.random.Generator) -> Floats:
     """Draws of 1 − μᵀx. Wood's rejection step is rewritten in these terms, as μᵀx rounds to 1 at large κ."""
     half = (dimension - 1) / 2
     b = half / (kappa + math.hypot(kappa, half))
     peak = 2 * b / (1 + b)  # the gap at which the envelope touches the density
-    gaps = np.empty(0)
-    while missing := count - len(gaps):
+    distances = np.empty(0)
+    while missing := count - len(distances):
         z = rng.beta(half, half, missing)
         drawn = 2 * b * z / (1 - z + b * z)
         shift = drawn - peak
         log_chance = 2 * half * np.log1p((1 - peak) * shift / (peak * (2 - peak))) - kappa * shift
-        gaps = np.r_[gaps, drawn[log_chance >= -rng.standard_exponential(missing)]]
-    return gaps
+        distances = np.r_[distances, drawn[log_chance >= -rng.standard_exponential(missing)]]
+    return distances

@@ -28,7 +28,7 @@ class Mixture(VectorDetector):
 
     @classmethod
     def fit(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
-        return cls.learn(_thinned(vectors.with_direction()), components)
+        return cls.learn(_deduplicated(vectors.with_direction()), components)
 
     @classmethod
     def learn(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
@@ -39,7 +39,7 @@ class Mixture(VectorDetector):
         return cls(centres, origins_of(rows), components, Conformal.of(scores, slack=SLACK))
 
     def update(self, vectors: Vectors) -> Self:
-        return self.with_more(_thinned(vectors.with_direction()))
+        return self.with_more(_deduplicated(vectors.with_direction()))
 
     def with_more(self, vectors: Vectors) -> Self:
         """New rows get centres of their own. Each of a few rows is one."""
@@ -60,8 +60,8 @@ class Mixture(VectorDetector):
         return [counted(len(self.stored), "component")]
 
 
-def _thinned(vectors: Vectors) -> Vectors:
-    duplicates, new = DuplicateCounts.empty().added(prints := vectors.units.prints(), prints, MAX_ROWS)
+def _deduplicated(vectors: Vectors) -> Vectors:
+    duplicates, new = DuplicateCounts.empty().added(hashes := vectors.units.hashes(), hashes, MAX_ROWS)
     return vectors[np.repeat(new, duplicates.counts)]
 
 
@@ -72,18 +72,18 @@ def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
     return vectors[order[min(cut, len(order) - 1) :]], vectors[order[:cut]]
 
 
-def _cluster(vectors: Vectors, most: int) -> tuple[UnitVectors, Ints]:
+def _cluster(vectors: Vectors, components: int) -> tuple[UnitVectors, Ints]:
     """Spherical k-means from the first distinct rows. Returns the centres, and the row nearest each."""
     units = vectors.units
-    distinct = np.sort(np.unique(units[: 20 * most].prints(), return_index=True)[1])
-    centres, last = units[distinct[: max(1, min(most, len(units) // 4))]], None
+    distinct = np.sort(np.unique(units[: 20 * components].hashes(), return_index=True)[1])
+    centres, last = units[distinct[: max(1, min(components, len(units) // 4))]], None
     for _ in range(ROUNDS):
         members = Index(centres).nearest(units, 1)[0].ravel()
         if last is not None and (members == last).all():
             break
         means, lengths = UnitVectors.scaled(units.sums(members, len(centres)))
         centres, last = means[np.flatnonzero(lengths > 0)] if lengths.any() else centres, members
-    members, gaps = Index(centres).nearest(units, 1)
-    order = np.argsort(gaps.ravel(), kind="stable")
+    members, distances = Index(centres).nearest(units, 1)
+    order = np.argsort(distances.ravel(), kind="stable")
     used, closest = np.unique(members.ravel()[order], return_index=True)
     return centres[used], vectors.rows[order[closest]]

@@ -25,12 +25,12 @@ class Neighbors(VectorDetector):
 
     @classmethod
     def is_large(cls, vectors: Vectors) -> bool:
-        return len(vectors) > LARGE and len(np.unique(vectors.units.prints())) > LARGE
+        return len(vectors) > LARGE and len(np.unique(vectors.units.hashes())) > LARGE
 
     @classmethod
     def fit(cls, vectors: Vectors) -> Self:
         vectors = vectors.with_direction()
-        duplicates, new = DuplicateCounts.empty().added(prints := vectors.units.prints(), prints)
+        duplicates, new = DuplicateCounts.empty().added(hashes := vectors.units.hashes(), hashes)
         return cls._calibrated(vectors.units[new], origins_of(vectors.rows[new]), duplicates)
 
     def is_consistent(self) -> bool:
@@ -39,12 +39,12 @@ class Neighbors(VectorDetector):
     def update(self, vectors: Vectors) -> Self:
         vectors = vectors.with_direction()
         units = vectors.units.like(self.stored)
-        duplicates, new = self.duplicates.added(prints := units.prints(), prints)
+        duplicates, new = self.duplicates.added(hashes := units.hashes(), hashes)
         return self._calibrated(self.stored.joined(units[new]), self.origins_with(vectors.rows[new]), duplicates)
 
     def measure(self, units: UnitVectors) -> tuple[Floats, Ints, Floats]:
-        nearest, gaps = self.index.nearest(units, NEIGHBORS)
-        return self.duplicates.mean_gap(nearest, gaps), nearest[:, 0], gaps[:, 0]
+        nearest, distances = self.index.nearest(units, NEIGHBORS)
+        return self.duplicates.mean_distance(nearest, distances), nearest[:, 0], distances[:, 0]
 
     def facts(self) -> list[str]:
         return [counted(len(self.duplicates), "distinct vector")]
@@ -52,5 +52,5 @@ class Neighbors(VectorDetector):
     @classmethod
     def _calibrated(cls, stored: UnitVectors, origins: Ints, duplicates: DuplicateCounts) -> Self:
         held = duplicates.held_out(MAX_HELD_OUT)
-        scores = duplicates.mean_gap(*Index(stored).nearest(stored[held], NEIGHBORS + 1), own=held)
+        scores = duplicates.mean_distance(*Index(stored).nearest(stored[held], NEIGHBORS + 1), own=held)
         return cls(stored, origins, duplicates, Conformal.of(scores, duplicates.counts[held], SLACK))

@@ -36,18 +36,18 @@ class Index:
         BLAS only chooses the neighbours. Their gaps are then summed afresh, so that no batch can change them.
         """
         queries, step = queries.like(self.stored), max(1, min(2048, BLOCK // len(self.stored)))
-        which, gaps = np.empty((len(queries), count), np.int64), np.empty((len(queries), count))
+        which, distances = np.empty((len(queries), count), np.int64), np.empty((len(queries), count))
         for start in range(0, len(queries), step):
             block = slice(start, start + step)
             search = self._sparse if self.stored.is_sparse else self._dense
-            search(queries[block], which[block], gaps[block])
-        return which, gaps
+            search(queries[block], which[block], distances[block])
+        return which, distances
 
-    def _dense(self, queries: UnitVectors, which: Ints, gaps: Floats) -> None:
-        _choose(queries.values @ self.stored.values.T, which)
-        _dense_gaps(queries.values, self.stored.values, which, gaps)
+    def _dense(self, queries: UnitVectors, which: Ints, distances: Floats) -> None:
+        _top_k(queries.values @ self.stored.values.T, which)
+        _dense_distances(queries.values, self.stored.values, which, distances)
 
-    def _sparse(self, queries: Any, which: Ints, gaps: Floats) -> None:
+    def _sparse(self, queries: Any, which: Ints, distances: Floats) -> None:
         columns = np.searchsorted(self.used, queries.columns)
         columns[np.r_[self.used, -1][columns] != queries.columns] = len(self.used)
         places, owners = self.places[columns], np.repeat(np.arange(len(queries)), np.diff(queries.starts))
@@ -57,25 +57,27 @@ class Index:
         _add_rare(
             cosines, owners[rare], columns[rare], queries.values[rare], postings.indptr, postings.indices, postings.data
         )
-        _choose(cosines, which)
+        _top_k(cosines, which)
         stored = self.rows.indptr, self.rows.indices, self.rows.data
-        _sparse_gaps(queries.starts, columns, queries.values, *stored, which, gaps, np.zeros(len(self.places)))
+        _sparse_distances(
+            queries.starts, columns, queries.values, *stored, which, distances, np.zeros(len(self.places))
+        )
 
 
 @kernel
 def _add_rare(
     cosines: NDArray[Any], owners: Ints, columns: Ints, values: NDArray[Any],
-    starts: NDArray[Any], holders: NDArray[Any], weights: NDArray[Any],
+    starts: NDArray[Any], postings_rows: NDArray[Any], weights: NDArray[Any],
 ) -> None:  # fmt: skip
     """Add each of the queries' rare entries to the cosines of the stored rows that hold its column."""
     for entry, column in enumerate(columns):
         sums, value = cosines[owners[entry]], values[entry]
         for at in range(starts[column], starts[column + 1]):
-            sums[np.uint32(holders[at])] += value * weights[at]
+            sums[np.uint32(postings_rows[at])] += value * weights[at]
 
 
 @kernel
-def _choose(cosines: NDArray[Any], which: Ints) -> None:
+def _top_k(cosines: NDArray[Any], which: Ints) -> None:
     """The columns of each row's largest cosines, largest first, by insertion."""
     last = which.shape[1] - 1
     best = np.empty(last + 1, cosines.dtype)
@@ -83,19 +85,19 @@ def _choose(cosines: NDArray[Any], which: Ints) -> None:
         chosen, sums = which[row], cosines[row]
         for place in range(last + 1):
             best[place], chosen[place] = -np.inf, -1
-        bar = best[last]
+        cutoff = best[last]
         for column in range(len(sums)):
-            if sums[column] > bar:
+            if sums[column] > cutoff:
                 place = last
                 while place > 0 and best[place - 1] < sums[column]:
                     best[place], chosen[place] = best[place - 1], chosen[place - 1]
                     place -= 1
                 best[place], chosen[place] = sums[column], column
-                bar = best[last]
+                cutoff = best[last]
 
 
 @vector_kernel
-def _dense_gaps(queries: NDArray[Any], stored: NDArray[Any], which: Ints, gaps: Floats) -> None:
+def _dense_distances(queries: NDArray[Any], stored: NDArray[Any], which: Ints, distances: Floats) -> None:
     """`1 − cosine` as half the squared distance, which stays exact for close neighbours; 1 for a zero query."""
     for row in range(len(queries)):
         for place in range(which.shape[1]):
@@ -103,23 +105,23 @@ def _dense_gaps(queries: NDArray[Any], stored: NDArray[Any], which: Ints, gaps: 
             for axis in range(len(query)):
                 square += (np.float64(query[axis]) - other[axis]) ** 2
                 length += abs(query[axis])
-            gaps[row, place] = square / 2 if length else 1.0
+            distances[row, place] = square / 2 if length else 1.0
 
 
 @kernel
-def _sparse_gaps(
+def _sparse_distances(
     starts: Ints, columns: Ints, values: NDArray[Any],
     stored_starts: NDArray[Any], stored_columns: NDArray[Any], stored_values: NDArray[Any],
-    which: Ints, gaps: Floats, spread: Floats,
+    which: Ints, distances: Floats, scratch: Floats,
 ) -> None:  # fmt: skip
     """Spread each query over a dense row, and take its dot product with each neighbour."""
     for row in range(len(which)):
         for at in range(starts[row], starts[row + 1]):
-            spread[columns[at]] = values[at]
+            scratch[columns[at]] = values[at]
         for place in range(which.shape[1]):
-            other, gap = max(which[row, place], 0), 1.0
+            other, distance = max(which[row, place], 0), 1.0
             for at in range(stored_starts[other], stored_starts[other + 1]):
-                gap -= spread[stored_columns[at]] * stored_values[at]
-            gaps[row, place] = gap if gap > ROUNDING else 0.0
+                distance -= scratch[stored_columns[at]] * stored_values[at]
+            distances[row, place] = distance if distance > ROUNDING else 0.0
         for at in range(starts[row], starts[row + 1]):
-            spread[columns[at]] = 0.0
+            scratch[columns[at]] = 0.0

@@ -99,19 +99,19 @@ class UnitVectors(Record):
     def is_zero(self) -> Bools:
         return np.asarray(self.squares() == 0)
 
-    def prints(self) -> Ints:
+    def hashes(self) -> Ints:
         """A number for each row, which equal rows share."""
         bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)
         if self.starts is None or self.columns is None:
-            factors = _mixed(np.arange(self.width))
+            factors = _hash_factors(np.arange(self.width))
             return np.concatenate([block @ factors for block in np.array_split(bits, 1 + bits.size // 2**22)]).view(
                 np.int64
             )
-        totals = np.r_[np.uint64(0), np.cumsum(bits * _mixed(self.columns), dtype=np.uint64)]
+        totals = np.r_[np.uint64(0), np.cumsum(bits * _hash_factors(self.columns), dtype=np.uint64)]
         return np.asarray(np.diff(totals[self.starts]).view(np.int64))
 
 
-def _mixed(numbers: NDArray[Any]) -> NDArray[np.uint64]:
+def _hash_factors(numbers: NDArray[Any]) -> NDArray[np.uint64]:
     spread = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return np.asarray((spread ^ (spread >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1))
 

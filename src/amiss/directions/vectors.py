@@ -55,12 +55,12 @@ class VectorDetector(Detector[Vectors]):
 
     def measure(self, units: UnitVectors) -> tuple[Floats, Ints, Floats]:
         """The scores; and the nearest stored direction, with its gap. By default the gap is the score."""
-        nearest, gaps = self.index.nearest(units, 1)
-        return gaps.ravel(), nearest.ravel(), gaps.ravel()
+        nearest, distances = self.index.nearest(units, 1)
+        return distances.ravel(), nearest.ravel(), distances.ravel()
 
     def score(self, vectors: Vectors, memory: Floats) -> Scores:
-        scores, nearest, gaps = self.measure(vectors.units)
-        return Scores(scores, partial(self._explain, vectors, nearest, gaps))
+        scores, nearest, distances = self.measure(vectors.units)
+        return Scores(scores, partial(self._explain, vectors, nearest, distances))
 
     @property
     def outlier_cutoff(self) -> float:
@@ -81,7 +81,9 @@ class VectorDetector(Detector[Vectors]):
     def phrase(self, row: str, cosine: str) -> str:
         return f"nearest normal {row}, at a cosine of {cosine}"
 
-    def _explain(self, vectors: Vectors, nearest: Ints, gaps: Floats, which: Ints, _: Floats | None) -> Explanation:
+    def _explain(
+        self, vectors: Vectors, nearest: Ints, distances: Floats, which: Ints, _: Floats | None
+    ) -> Explanation:
         """Blame the dimensions in which a vector differs most from its nearest direction."""
         units = vectors.units[which].like(self.stored)
         given, usual = units.matrix, self.stored.matrix[nearest[which]]
@@ -92,9 +94,9 @@ class VectorDetector(Detector[Vectors]):
         reasons = [
             "a zero vector, which has no direction"
             if is_zero
-            else self.phrase(f"row {row}" + f" of update {update}" * bool(update), figure(1 - gap, beside=1))
-            for (row, update), gap, is_zero in zip(
-                self.origins[nearest[which]], gaps[which], units.is_zero(), strict=True
+            else self.phrase(f"row {row}" + f" of update {update}" * bool(update), figure(1 - distance, beside=1))
+            for (row, update), distance, is_zero in zip(
+                self.origins[nearest[which]], distances[which], units.is_zero(), strict=True
             )
         ]
         causes = [parts[first] for first in np.flatnonzero(np.diff(item, prepend=-1))]

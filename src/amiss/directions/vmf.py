@@ -32,13 +32,13 @@ class Vmf(VectorDetector):
     def learn(cls, vectors: Vectors) -> Self:
         units = vectors.units
         mean, length = _direction(units.sums(np.zeros(len(units), np.int64), 1))
-        gaps = Index(mean).nearest(units, 1)[1].ravel()
+        distances = Index(mean).nearest(units, 1)[1].ravel()
         # With S the sum, leaving x out gives the cosine (xᵀS − ‖x‖²) / ‖S − x‖. Short text vectors need that.
-        along, squares = length * (1 - gaps), units.squares()
+        along, squares = length * (1 - distances), units.squares()
         rest = np.sqrt(np.maximum(length**2 - 2 * along + squares, 1e-12))
-        scores = gaps if units.width < len(units) / 100 else (1 - (along - squares) / rest).clip(gaps, 2)
+        scores = distances if units.width < len(units) / 100 else (1 - (along - squares) / rest).clip(distances, 2)
         calibration = ChiSquared.of(scores.mean(), scores.var())
-        return cls(mean, origins_of(vectors.rows[[gaps.argmin()]]), len(units), length, calibration)
+        return cls(mean, origins_of(vectors.rows[[distances.argmin()]]), len(units), length, calibration)
 
     def update(self, vectors: Vectors) -> Self:
         return self.with_more(vectors.with_direction())
@@ -48,12 +48,15 @@ class Vmf(VectorDetector):
         units, old = vectors.units.like(self.stored), self.calibration
         mean, length = _direction(self.length * self.stored.matrix + units.sums(np.zeros(len(units), np.int64), 1))
         index = Index(mean)
-        gaps, turn = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
+        distances, cosine = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
         sideways = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
-        old_mean = 1 - (1 - old.mean) * turn
-        old_square = old_mean**2 + old.variance * turn**2 + sideways * (1 - turn**2)
+        old_mean = 1 - (1 - old.mean) * cosine
+        old_square = old_mean**2 + old.variance * cosine**2 + sideways * (1 - cosine**2)
         count = self.count + len(units)
-        first, second = ((self.count * old_mean + gaps.sum()) / count, (self.count * old_square + gaps @ gaps) / count)
+        first, second = (
+            (self.count * old_mean + distances.sum()) / count,
+            (self.count * old_square + distances @ distances) / count,
+        )
         return type(self)(mean, self.origins, count, length, ChiSquared.of(first, second - first**2))
 
     def phrase(self, row: str, cosine: str) -> str:

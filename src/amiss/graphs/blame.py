@@ -41,8 +41,8 @@ class GraphDetector(Detector[GraphBatch]):
     def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
         """A node is to blame for each round in which its colour was never seen; rarity breaks the ties."""
         batch, index = batch[which], self.index
-        holders = index.holders(colours_of(batch.shapes, ROUNDS, edge_labels=True))
-        unseen, rarity = ((holders == 0).sum(axis=1), -np.log((holders + 0.5) / (len(index) + 1)).mean(axis=1))
+        frequencies = index.frequencies(colours_of(batch.shapes, ROUNDS, edge_labels=True))
+        unseen, rarity = ((frequencies == 0).sum(axis=1), -np.log((frequencies + 0.5) / (len(index) + 1)).mean(axis=1))
         blame = 4.0 ** (unseen + rarity / np.log(2 * len(index) + 3))
         nearest, similarities = index.nearest(*query_of(batch.shapes), 1)
 
@@ -53,7 +53,9 @@ class GraphDetector(Detector[GraphBatch]):
             order = np.argsort(-blame[own], kind="stable")
             like = f"most like {index.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
             causes.append(names[order[0]] if names else NO_NODES)
-            reasons.append(f"{_what(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes")
+            reasons.append(
+                f"{_describe_nodes(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes"
+            )
             item += [row] * max(1, len(names))
             parts += [names[node] for node in order] or [NO_NODES]
             values += [labels[node] for node in order] or [""]
@@ -61,12 +63,12 @@ class GraphDetector(Detector[GraphBatch]):
         return Explanation(causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares)))
 
 
-def _what(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> str:
+def _describe_nodes(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> str:
     """The worst nodes; for a molecule, the fragment around the very worst."""
     most, names = int(unseen[order[0]]), batch.nodes(row)[0]
     worst = [int(node) for node in order if unseen[node] == most] if most else order[:1].tolist()
     word, nodes = "unfamiliar" if most else "rare", listing([names[node] for node in worst], 4)
     if batch.molecules is None or batch.molecules[row] is None:
         return f"{word} around node{'s' * (len(worst) > 1)} {nodes}"
-    reach = ROUNDS + 1 - most if most else 1
-    return f"{word} fragment {molecules.fragment(batch.molecules[row], worst, max(1, reach))} at {nodes}"
+    radius = ROUNDS + 1 - most if most else 1
+    return f"{word} fragment {molecules.fragment(batch.molecules[row], worst, max(1, radius))} at {nodes}"

@@ -47,8 +47,8 @@ class GraphIndex(Record):
 
     def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
         """The library with more graphs, and the positions of those that are new to it."""
-        prints = prints_of(batch.shapes)
-        duplicates, new = self.duplicates.added(prints, prints)
+        hashes = hashes_of(batch.shapes)
+        duplicates, new = self.duplicates.added(hashes, hashes)
         if len(duplicates) > OWNER:
             raise AmissError(f"a model holds at most {int(OWNER):,} distinct graphs; fit on a sample")
         sizes = batch.shapes.sizes[new] * (ROUNDS + 1)
@@ -69,7 +69,7 @@ class GraphIndex(Record):
         found = np.concatenate([piece[wanted[(piece & OWNER).view(np.int64)]] for piece in pieces])
         return found[np.argsort(found & OWNER, kind="stable")], self.sizes[rows]
 
-    def holders(self, colours: Hashes) -> Ints:
+    def frequencies(self, colours: Hashes) -> Ints:
         """How many graphs have each colour."""
         return np.searchsorted(self.postings, colours | OWNER, "right") - np.searchsorted(
             self.postings, colours & ~OWNER
@@ -100,7 +100,7 @@ class GraphIndex(Record):
     @cached_property
     def _common(self) -> tuple[Ints, Hashes]:
         """Where the commonest tokens' postings start, and each graph's bits for them."""
-        starts, stops = np.array(_long_runs(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
+        starts, stops = np.array(_frequent_tokens(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
         chosen = np.sort(np.argsort(starts - stops, kind="stable")[: 64 * WORDS])
         bits = np.zeros((WORDS, len(self)), np.uint64)
         for place, run in enumerate(chosen):
@@ -114,13 +114,13 @@ def query_of(shapes: Shapes) -> tuple[Hashes, Ints]:
     return tokens_of(shapes).ravel(), shapes.sizes * (ROUNDS + 1)
 
 
-def prints_of(shapes: Shapes) -> Ints:
+def hashes_of(shapes: Shapes) -> Ints:
     """A number for each graph, which graphs with equal counts of colours share."""
-    ends, prints = shapes.sizes * (ROUNDS + 1), []
+    ends, hashes = shapes.sizes * (ROUNDS + 1), []
     for rows, tokens in _blocks(shapes, np.arange(len(shapes))):
         totals = np.r_[np.uint64(0), np.cumsum(tokens)]
-        prints.append(np.diff(totals[np.r_[0, np.cumsum(ends[rows])]]))
-    return np.concatenate(prints).view(np.int64)
+        hashes.append(np.diff(totals[np.r_[0, np.cumsum(ends[rows])]]))
+    return np.concatenate(hashes).view(np.int64)
 
 
 def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
@@ -130,7 +130,7 @@ def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
 
 
 @kernel
-def _long_runs(postings: Hashes, least: int) -> list[tuple[int, int]]:
+def _frequent_tokens(postings: Hashes, least: int) -> list[tuple[int, int]]:
     """The start and the stop of each token that so many graphs have."""
     found, start = [(0, 0)][:0], 0
     for at in range(1, len(postings) + 1):
@@ -163,19 +163,19 @@ def _compare(
                 for at in range(starts[token], stops[token]):
                     rare[postings[at] & OWNER] += 1
         first += size
-        bar = -1.0
+        cutoff = -1.0
         for other in range(len(bits)):
             shared, rare[other] = np.int64(rare[other]), 0
             for word in range(WORDS):
                 shared += np.int64(_popcount(own[word] & bits[other, word]))
-            either = size + known_sizes[other] - shared
+            union = size + known_sizes[other] - shared
             if not count:
-                best[other] = shared / either if either else 1.0
-            elif shared > bar * either or not either:
-                similarity, place = shared / either if either else 1.0, count - 1
+                best[other] = shared / union if union else 1.0
+            elif shared > cutoff * union or not union:
+                similarity, place = shared / union if union else 1.0, count - 1
                 while place > 0 and best[place - 1] < similarity:
                     best[place], chosen[place] = best[place - 1], chosen[place - 1]
                     place -= 1
                 best[place], chosen[place] = similarity, other
-                bar = best[count - 1]
+                cutoff = best[count - 1]
     return which, found

@@ -36,8 +36,8 @@ def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUN
     """`Σ min(counts) / Σ max(counts)` over the colours, with edge labels: 1 for graphs that look alike."""
     each = check_count("rounds", rounds, least=0) + 1
     shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other)
-    either = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
-    return np.asarray(np.divide(shared, either, out=np.ones_like(shared), where=either > 0))
+    union = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
+    return np.asarray(np.divide(shared, union, out=np.ones_like(shared), where=union > 0))
 
 
 def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
@@ -76,8 +76,8 @@ def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None
     left = right = count(first if other is None else Shapes.joined([first, shapes_of(other)]))[0]
     if other is not None:
         left, right = left[: len(first)], left[len(first) :]
-    holders = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
-    common = holders[0] * holders[1] > COMMON
+    frequencies = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
+    common = frequencies[0] * frequencies[1] > COMMON
     dense = left[:, common].toarray()
     gram = dense @ (dense if other is None else right[:, common].toarray()).T.copy()
     rare, postings = left[:, ~common], right[:, ~common].tocsc()
@@ -88,14 +88,14 @@ def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None
 @kernel
 def _add_products(
     gram: Floats, starts: NDArray[Any], columns: NDArray[Any], values: Floats,
-    holder_starts: NDArray[Any], holders: NDArray[Any], counts: Floats,
+    postings_starts: NDArray[Any], postings_rows: NDArray[Any], counts: Floats,
 ) -> None:  # fmt: skip
     """Add the product of a CSR matrix and the transpose of a CSC one."""
     for row in range(len(gram)):
         sums = gram[row]
         for entry in range(starts[row], starts[row + 1]):
-            for at in range(holder_starts[columns[entry]], holder_starts[columns[entry] + 1]):
-                sums[np.uint32(holders[at])] += values[entry] * counts[at]
+            for at in range(postings_starts[columns[entry]], postings_starts[columns[entry] + 1]):
+                sums[np.uint32(postings_rows[at])] += values[entry] * counts[at]
 
 
 @kernel

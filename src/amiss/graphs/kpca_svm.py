@@ -88,7 +88,7 @@ class KpcaSvm(GraphDetector):
         if not isinstance(nu, float) or not 0 < nu < 1:
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
         index, new = GraphIndex.empty().added(batch)
-        return cls._learnt(index, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
+        return cls._calibrated(index, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
 
     def is_consistent(self) -> bool:
         shape = len(self.shapes), self.boundary.supports.shape[1]
@@ -97,7 +97,7 @@ class KpcaSvm(GraphDetector):
     def update(self, batch: GraphBatch) -> Self:
         index, new = self.index.added(batch)
         shapes = Shapes.joined([self.shapes, batch.shapes.take(new)])
-        return self._learnt(index, shapes, self.kernel, self.dimensions, self.nu)
+        return self._calibrated(index, shapes, self.kernel, self.dimensions, self.nu)
 
     def measure(self, shapes: Shapes) -> Floats:
         return self.boundary(self.projection(KERNELS[self.kernel](shapes, self.shapes)))
@@ -106,7 +106,7 @@ class KpcaSvm(GraphDetector):
         return [*super().facts(), f"{self.kernel} kernel, {self.projection.axes.shape[1]} dimensions"]
 
     @classmethod
-    def _learnt(cls, index: GraphIndex, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
+    def _calibrated(cls, index: GraphIndex, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
         """ν is no false-alarm rate, so the scores are calibrated in five folds."""
         if not 5 <= len(index) <= MAX_GRAPHS:
             raise AmissError(

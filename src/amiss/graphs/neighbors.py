@@ -28,7 +28,7 @@ class GraphNeighbors(GraphDetector):
     def of(cls, index: GraphIndex) -> Self:
         held = index.duplicates.held_out(max(2000, COMPARISONS // len(index)))
         nearest, similarities = index.nearest(*index.tokens(held), NEIGHBORS + 1)
-        scores = index.duplicates.mean_gap(nearest, _distances(similarities), own=held)
+        scores = index.duplicates.mean_distance(nearest, _distances(similarities), own=held)
         return cls(index, Bounded.of(scores, index.duplicates.counts[held]))
 
     def update(self, batch: GraphBatch) -> Self:
@@ -36,7 +36,7 @@ class GraphNeighbors(GraphDetector):
 
     def measure(self, shapes: Shapes) -> Floats:
         nearest, similarities = self.index.nearest(*query_of(shapes), NEIGHBORS)
-        return self.index.duplicates.mean_gap(nearest, _distances(similarities))
+        return self.index.duplicates.mean_distance(nearest, _distances(similarities))
 
 
 def _distances(similarities: Floats) -> Floats:

@@ -64,7 +64,7 @@ class Residual(GraphDetector):
         """
         duplicates, factor = index.duplicates, _factor(index)
         inverse = lapack.dtrtri(factor, lower=1)[0]
-        copies, left = np.minimum(duplicates.votes, NEIGHBORS), np.minimum(duplicates.counts - 1, NEIGHBORS)
+        copies, left = np.minimum(duplicates.multiplicities, NEIGHBORS), np.minimum(duplicates.counts - 1, NEIGHBORS)
         variances = RIDGE / copies - (RIDGE / copies) ** 2 * np.einsum("ij,ij->j", inverse, inverse)
         scores, held = 1 / (1 / variances - (copies - left) / RIDGE), duplicates.held_out(MAX_GRAPHS)
         detector = cls(index, Bounded.of(scores[held], duplicates.counts[held]))
@@ -75,5 +75,5 @@ class Residual(GraphDetector):
 def _factor(index: GraphIndex) -> Floats:
     """The lower Cholesky factor of K + Λ, where a graph's ridge is λ over its copies, up to three."""
     gram = index.similarities(*index.tokens(np.arange(len(index))))
-    gram[np.diag_indices_from(gram)] += RIDGE / np.minimum(index.duplicates.votes, NEIGHBORS)
+    gram[np.diag_indices_from(gram)] += RIDGE / np.minimum(index.duplicates.multiplicities, NEIGHBORS)
     return np.asarray(cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False))

@@ -34,16 +34,16 @@ class DuplicateCounts(Record):
     def __len__(self) -> int:
         return len(self.keys)
 
-    def added(self, keys: Ints, forms: Ints, most: int | None = None) -> tuple[Self, Ints]:
+    def added(self, keys: Ints, forms: Ints, limit: int | None = None) -> tuple[Self, Ints]:
         """The tally with more items, and the positions of those that must be stored, in that order.
 
         Beyond `most` distinct items it draws copies, not items, or it would lose the commonest.
         """
         _, rows, copies = np.unique(forms, return_index=True, return_counts=True)
-        later = (_once(copies) - 1) * LATER_COPY
+        later = (_copies_per_pass(copies) - 1) * LATER_COPY
         weights = later + np.where(np.isin(forms[rows], self.forms), LATER_COPY, 1)
-        if most is not None and len(np.unique(keys[rows])) > most:
-            drawn = np.random.default_rng(0).multivariate_hypergeometric(np.maximum(weights, 1).astype(np.int64), most)
+        if limit is not None and len(np.unique(keys[rows])) > limit:
+            drawn = np.random.default_rng(0).multivariate_hypergeometric(np.maximum(weights, 1).astype(np.int64), limit)
             rows, weights = rows[drawn > 0], drawn[drawn > 0].astype(float)
         order = np.argsort(rows)
         rows, weights = rows[order], weights[order]
@@ -61,30 +61,30 @@ class DuplicateCounts(Record):
         return (self.weights + 1e-6).astype(np.int64)
 
     @cached_property
-    def votes(self) -> Ints:
+    def multiplicities(self) -> Ints:
         """How many neighbours each stands for. An accepted item is neighbourhood enough for its like."""
         return np.where(self.accepted > 0, np.maximum(self.counts, NEIGHBORS), self.counts)
 
-    def held_out(self, most: int) -> Ints:
+    def held_out(self, limit: int) -> Ints:
         """The items to calibrate on."""
         rows = np.flatnonzero(self.calibrating)
-        return np.sort(np.random.default_rng(0).permutation(rows)[:most]) if len(rows) else np.arange(len(self))
+        return np.sort(np.random.default_rng(0).permutation(rows)[:limit]) if len(rows) else np.arange(len(self))
 
     @property
     def calibrating(self) -> Bools:
         """A few accepted oddities score high only while held out, and would blunt the alarms for good."""
         return np.asarray((self.accepted == 0) | (self.accepted >= MIN_SAMPLES) | (self.counts > 1))
 
-    def mean_gap(self, nearest: Ints, gaps: Floats, own: Ints | None = None) -> Floats:
+    def mean_distance(self, nearest: Ints, distances: Floats, own: Ints | None = None) -> Floats:
         """The mean of each row's 3 smallest gaps, counting copies. A row that is item `own` loses one copy."""
-        votes = np.where(nearest >= 0, self.votes[nearest], 0)
+        multiplicities = np.where(nearest >= 0, self.multiplicities[nearest], 0)
         if own is not None:
-            votes = np.where(nearest == own[:, None], self.counts[nearest] - 1, votes)
-        taken = np.diff(np.minimum(votes.cumsum(axis=1), NEIGHBORS), axis=1, prepend=0)
-        return np.asarray((taken * gaps).sum(axis=1) / np.maximum(taken.sum(axis=1), 1))
+            multiplicities = np.where(nearest == own[:, None], self.counts[nearest] - 1, multiplicities)
+        taken = np.diff(np.minimum(multiplicities.cumsum(axis=1), NEIGHBORS), axis=1, prepend=0)
+        return np.asarray((taken * distances).sum(axis=1) / np.maximum(taken.sum(axis=1), 1))
 
 
-def _once(copies: Ints) -> Ints:
+def _copies_per_pass(copies: Ints) -> Ints:
     """The copies in one pass of the data, if the whole of it was plainly given several times."""
     usual = np.bincount(copies).argmax()
     return -(-copies // usual) if len(copies) >= 100 and np.mean(copies % usual == 0) > 0.9 else copies

@@ -93,15 +93,18 @@ class GraphBatch:
         ends = np.array([sources, targets], dtype=np.int64)
         if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
-        (node_codes, texts), (edge_codes, _) = _coded(node_labels, count), _coded(edge_labels, ends.shape[1])
+        (node_codes, texts), (edge_codes, _) = (
+            _label_codes(node_labels, count),
+            _label_codes(edge_labels, ends.shape[1]),
+        )
         if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
             raise AmissError("give one label for each node, or for each edge, or none")
         pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
         order = np.lexsort((codes, pairs))
         order = order[(np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)]
-        here, there = np.divmod(pairs[order], max(count, 1))
-        neighbors = (there - node_starts[owners[there]]).astype(np.int32)
-        shapes = Shapes(node_starts, _starts(np.bincount(here, minlength=count)), neighbors, node_codes, codes[order])
+        tails, heads = np.divmod(pairs[order], max(count, 1))
+        neighbors = (heads - node_starts[owners[heads]]).astype(np.int32)
+        shapes = Shapes(node_starts, _starts(np.bincount(tails, minlength=count)), neighbors, node_codes, codes[order])
         return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, **known})
 
     @classmethod
@@ -158,7 +161,7 @@ def _starts(sizes: Ints) -> Ints:
     return np.asarray(np.r_[0, np.cumsum(sizes)], dtype=np.int64)
 
 
-def _coded(labels: Any, count: int) -> tuple[Codes, dict[int, str]]:
+def _label_codes(labels: Any, count: int) -> tuple[Codes, dict[int, str]]:
     if labels is None:
         return np.zeros(count, np.uint32), {}
     places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))

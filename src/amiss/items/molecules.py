@@ -39,8 +39,8 @@ def parsed(texts: Iterable[str], parser: str) -> Iterator[Any]:
                 yield _problem(chem, parse(text, sanitize=False))
 
 
-def _problem(chem: Any, rough: Any) -> str:
-    problems = [] if rough is None else chem.DetectChemistryProblems(rough)
+def _problem(chem: Any, unsanitised: Any) -> str:
+    problems = [] if unsanitised is None else chem.DetectChemistryProblems(unsanitised)
     return " ".join(problems[0].Message().split()) if problems else "its syntax is wrong"
 
 
@@ -53,7 +53,7 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
     atoms: list[str] = []
     sizes, names, bonds, ends, binaries, problems = [], [], [], [], [], []
     for given in molecules:
-        molecule = _plain(chem, given)
+        molecule = _normalised(chem, given)
         readable, first = not isinstance(molecule, str), len(atoms)
         sizes.append(molecule.GetNumAtoms() if readable else 0)
         binaries.append(molecule.ToBinary() if readable else None)
@@ -74,7 +74,7 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
     )
 
 
-def _plain(chem: Any, molecule: Any) -> Any:
+def _normalised(chem: Any, molecule: Any) -> Any:
     """One form for each molecule, whether it came with its hydrogens drawn, kekulised or not sanitised."""
     if molecule is None or isinstance(molecule, str):
         return molecule or "RDKit gave no molecule"
@@ -85,7 +85,7 @@ def _plain(chem: Any, molecule: Any) -> Any:
     return plain if plain.GetNumAtoms() else "it has no atoms"
 
 
-def fragment(binary: bytes, worst: list[int], reach: int) -> str:
+def fragment(binary: bytes, worst: list[int], radius: int) -> str:
     """The SMILES of the first atom, the other worst ones that it touches, and their surroundings."""
     chem = chemistry()
     molecule = chem.Mol(binary)
@@ -94,6 +94,6 @@ def fragment(binary: bytes, worst: list[int], reach: int) -> str:
         return atoms | {other.GetIdx() for atom in atoms for other in molecule.GetAtomWithIdx(atom).GetNeighbors()}
 
     atoms = around(set(worst[:1])) & set(worst)
-    for _ in range(reach):
+    for _ in range(radius):
         atoms = around(atoms)
     return str(chem.MolFragmentToSmiles(molecule, sorted(atoms)))

@@ -14,50 +14,50 @@ from amiss._utils.compiled import kernel
 from amiss.errors import check_count
 from amiss.items.rows import Rows
 from amiss.signals.changepoints.change import Change
+from amiss.signals.detector import EXPECTED, FAULT, LEVEL, SCORE, VALUE, ChannelModel, SignalDetector
 from amiss.signals.period import window_for
-from amiss.signals.watching import EXPECTED, LEVEL, SCORE, SORT, VALUE, SignalDetector, Watcher
 
 ALLOWANCE = 1.0  # for watching: a smaller one does not hold the rate on correlated noise
 SEARCH_ALLOWANCE = 0.5
 OUTLIER = 4.0
 
 
-class Sums(Watcher):
+class Sums(ChannelModel):
     """Scores the larger of the sums above and below the normal levels."""
 
     window: int
     low: float  # the accepted levels
     high: float
-    top: float  # of the sums in training
+    scale: float  # of the sums in training
 
     @classmethod
     def fit(cls, pieces: list[Floats], window: int) -> tuple[Self, Floats]:
         sums = np.concatenate([_sums(piece, np.zeros(3), 0.0, 0.0, math.inf)[:, SCORE] for piece in pieces])
-        return cls(window, 0.0, 0.0, top := float(sums.max(initial=1.0))), sums / top
+        return cls(window, 0.0, 0.0, scale := float(sums.max(initial=1.0))), sums / scale
 
     def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
         values = np.concatenate(pieces or [np.zeros(1)])
         level, wider = float(values.mean()), max(0.0, float(values.std()) - 1)
-        watcher = self.replace(low=min(self.low, level - wider), high=max(self.high, level + wider))
-        return watcher, watcher.scores_of(pieces)
+        model = self.replace(low=min(self.low, level - wider), high=max(self.high, level + wider))
+        return model, model.scores_of(pieces)
 
     def start(self) -> Floats:
         return np.zeros(3)
 
     def advance(self, values: Floats, memory: Floats) -> Floats:
         # Without a cap, alarms would outlast a long shift by more than its length.
-        findings = _sums(values, memory, self.low, self.high, 2 * self.top)
-        findings[:, SCORE] /= self.top
+        findings = _sums(values, memory, self.low, self.high, 2 * self.scale)
+        findings[:, SCORE] /= self.scale
         return findings
 
 
 class Cusum(SignalDetector):
     method: ClassVar[str] = "cusum"
-    watchers: tuple[Sums, ...]
+    submodels: tuple[Sums, ...]
 
     @classmethod
     def fit(cls, rows: Rows) -> Self:
-        return cls.learnt(rows, None, Sums.fit)
+        return cls.fit_channels(rows, None, Sums.fit)
 
     def facts(self) -> list[str]:
         return []
@@ -66,11 +66,11 @@ class Cusum(SignalDetector):
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
     """The changes of level in standardised (samples, channels). After each, `window` samples set the new level."""
     window = window_for(values) if window is None else check_count("window", window, least=2)
-    bar = (math.log(values.size) + 5) * (0.6 if lenient else 1)
+    threshold = (math.log(values.size) + 5) * (0.6 if lenient else 1)
     found = [
         Change(int(row), "level", j, strength)
         for j, channel in enumerate(values.T)
-        for row, strength in _search(channel / _noise(channel, window), window, bar)
+        for row, strength in _search(channel / _noise(channel, window), window, threshold)
     ]
     kept: list[Change] = []
     for change in sorted(found, key=lambda change: -change.strength):
@@ -98,13 +98,13 @@ def _sums(values: Floats, memory: Floats, low: float, high: float, cap: float) -
         memory[1] = min(max(0.0, memory[1] + low - value - ALLOWANCE), cap)
         memory[2] += (value - memory[2]) / 8
         found = findings[row]
-        found[SCORE], found[SORT] = max(memory[0], memory[1]), LEVEL
+        found[SCORE], found[FAULT] = max(memory[0], memory[1]), LEVEL
         found[VALUE], found[EXPECTED] = memory[2], min(max(memory[2], low), high)
     return findings
 
 
 @kernel
-def _search(values: Floats, window: int, bar: float) -> list[tuple[int, float]]:
+def _search(values: Floats, window: int, threshold: float) -> list[tuple[int, float]]:
     """When a sum passes the bar, the change is where it last stood at 0. The level is the mean up to there."""
     totals = np.zeros(len(values) + 1)
     for row, value in enumerate(values):
@@ -115,16 +115,16 @@ def _search(values: Floats, window: int, bar: float) -> list[tuple[int, float]]:
     while row < len(values):
         for side in range(2):
             level = (totals[zeros[side]] - totals[first]) / (zeros[side] - first)
-            surprise = min((1 - 2 * side) * (values[row] - level), OUTLIER)
-            sums[side] = max(0.0, sums[side] + surprise - SEARCH_ALLOWANCE - 1 / math.sqrt(zeros[side] - first))
+            deviation = min((1 - 2 * side) * (values[row] - level), OUTLIER)
+            sums[side] = max(0.0, sums[side] + deviation - SEARCH_ALLOWANCE - 1 / math.sqrt(zeros[side] - first))
             if sums[side] == 0:
                 zeros[side] = row + 1
-            elif sums[side] > bar:
+            elif sums[side] > threshold:
                 first, stop = zeros[side], min(len(values), max(row + 1, zeros[side] + window))
                 evidence = abs(totals[stop] - totals[first] - level * (stop - first)) - SEARCH_ALLOWANCE * (
                     stop - first
                 )
-                found.append((first, max(sums[side], evidence) / bar))
+                found.append((first, max(sums[side], evidence) / threshold))
                 sums[0] = sums[1] = 0.0
                 zeros[0] = zeros[1] = stop
                 row = stop - 1

@@ -10,27 +10,27 @@ from amiss._utils.arrays import Floats
 from amiss.errors import check_count
 from amiss.items.rows import Rows
 from amiss.signals import spectrum
-from amiss.signals.watching import CHANGING, SignalDetector, Watcher
+from amiss.signals.detector import CHANGING, ChannelModel, SignalDetector
 
 MAX_RANK = 5
 ENERGY = 0.9
-MIN_TOP = 0.001
+MIN_SCALE = 0.001
 
 
-class Subspaces(Watcher):
+class Subspaces(ChannelModel):
     """Scores the Frobenius form, with as many columns as the window is long and a lag of half that."""
 
     window: int
     rank: int
-    top: float  # the 99th percentile in training
+    scale: float  # the 99th percentile in training
 
     @classmethod
     def fit(cls, pieces: list[Floats], window: int, rank: int | None) -> tuple[Self, Floats]:
-        watcher = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
-        spectrum.check_options(window, window, window // 2, watcher.rank, "frobenius")
-        scores = watcher.scores_of(pieces)
-        top = max(float(np.nanquantile(scores, 0.99)), MIN_TOP) if np.isfinite(scores).any() else 1.0
-        return watcher.replace(top=top), scores / top
+        model = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
+        spectrum.check_options(window, window, window // 2, model.rank, "frobenius")
+        scores = model.scores_of(pieces)
+        scale = max(float(np.nanquantile(scores, 0.99)), MIN_SCALE) if np.isfinite(scores).any() else 1.0
+        return model.replace(scale=scale), scores / scale
 
     def is_consistent(self) -> bool:
         return 1 <= self.rank <= self.window
@@ -39,7 +39,7 @@ class Subspaces(Watcher):
         return self, self.scores_of(pieces)
 
     @property
-    def span(self) -> int:
+    def receptive_field(self) -> int:
         return 2 * self.window + self.window // 2
 
     def start(self) -> Floats:
@@ -48,17 +48,17 @@ class Subspaces(Watcher):
     def advance(self, values: Floats, memory: Floats) -> Floats:
         scores = spectrum.advance(values, memory, self.window, self.window, self.window // 2, self.rank, True)
         return np.column_stack(
-            [scores / self.top, np.full(len(values), CHANGING), values, np.full(len(values), np.nan)]
+            [scores / self.scale, np.full(len(values), CHANGING), values, np.full(len(values), np.nan)]
         )
 
 
 class Sst(SignalDetector):
     method: ClassVar[str] = "sst"
-    watchers: tuple[Subspaces, ...]
+    submodels: tuple[Subspaces, ...]
 
     @classmethod
     def fit(cls, rows: Rows, window: int | None = None, rank: int | None = None) -> Self:
-        return cls.learnt(rows, window, partial(Subspaces.fit, rank=rank))
+        return cls.fit_channels(rows, window, partial(Subspaces.fit, rank=rank))
 
 
 def _rank(pieces: list[Floats], window: int) -> int:

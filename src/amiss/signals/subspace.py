@@ -13,7 +13,7 @@ from amiss.signals.hankel import multiply, transform
 
 NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score under it, is rounding error
 TIGHTEST, LOOSEST = 0.005, 0.03  # limits on a residual over its eigengap, which bounds the vector's error
-MIN_GAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
+MIN_EIGENGAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
 MAX_ROUNDS = 30
 REFRESH_EVERY = 256
 
@@ -34,11 +34,11 @@ def track(
     (lag, rank, window), size = history.shape, 2 * twiddles.shape[2]
     columns, kept = len(recent) - window, len(basis) - 2
     scores, scaled, values = np.empty(len(x)), np.empty(len(recent)), np.empty(len(basis))
-    work, spectrum, turned = np.empty((2, 2, size)), np.empty((2, size)), np.empty(basis.shape)
+    work, spectrum, rotated = np.empty((2, 2, size)), np.empty((2, size)), np.empty(basis.shape)
     for t in range(len(x)):
         seen = int(counters[SEEN])
         counters[SEEN] += 1
-        stale = _take(x[t], counters, recent, scaled, window) or seen % REFRESH_EVERY == 0
+        stale = _append(x[t], counters, recent, scaled, window) or seen % REFRESH_EVERY == 0
         _find_spectrum(scaled[1:], spectrum, work, twiddles)
         _slide(basis, scaled[columns:], scaled[:window])
         if stale:
@@ -49,7 +49,7 @@ def track(
         for _ in range(MAX_ROUNDS):
             stop = _orthonormalise(basis, kept, kept + 2)
             multiply(basis, kept, stop, columns, spectrum, work, twiddles)
-            _keep_best(basis, stop, values, turned)
+            _rayleigh_ritz(basis, stop, values, rotated)
             if not _offer_residuals(basis, values, rank, tolerance):
                 break
         counters[SCORE] = _score(basis, values, history[seen % lag], counters[CUT], frobenius)
@@ -58,7 +58,7 @@ def track(
 
 
 @vector_kernel
-def _take(sample: float, counters: Floats, recent: Floats, scaled: Floats, window: int) -> bool:
+def _append(sample: float, counters: Floats, recent: Floats, scaled: Floats, window: int) -> bool:
     """Append a sample, and put the recent ones in `scaled`. True if their size has spoilt the products."""
     last, energy = len(recent) - 1, 0.0
     for i in range(last):
@@ -139,7 +139,7 @@ def _orthonormalise(basis: Floats, first: int, stop: int) -> int:
 
 
 @vector_kernel
-def _keep_best(basis: Floats, count: int, values: Floats, turned: Floats) -> None:
+def _rayleigh_ritz(basis: Floats, count: int, values: Floats, rotated: Floats) -> None:
     """Turn the first `count` vectors into the best guesses at eigenvectors, in falling order of `values`."""
     kept, window = len(basis) - 2, basis.shape[2]
     small = np.empty((count, count))
@@ -149,7 +149,7 @@ def _keep_best(basis: Floats, count: int, values: Floats, turned: Floats) -> Non
             for i in range(window):
                 total += basis[a, 1, i] * basis[b, 0, i]
             small[a, b] = small[b, a] = total
-    flat, result = basis.reshape(-1, 2 * window), turned.reshape(-1, 2 * window)
+    flat, result = basis.reshape(-1, 2 * window), rotated.reshape(-1, 2 * window)
     np.dot(_diagonalise(small, values)[:kept], flat[:count], result[:kept])
     for row in range(kept):
         for i in range(2 * window):
@@ -209,8 +209,8 @@ def _offer_residuals(basis: Floats, values: Floats, rank: int, tolerance: float)
         for i in range(window):
             residual = basis[row, 1, i] - value * basis[row, 0, i]
             squares += residual * residual
-        gap = max(value - values[rank], MIN_GAP * value)
-        error = np.sqrt(squares) / (gap + NEGLIGIBLE * values[0] + 1e-100)
+        eigengap = max(value - values[rank], MIN_EIGENGAP * value)
+        error = np.sqrt(squares) / (eigengap + NEGLIGIBLE * values[0] + 1e-100)
         if error > worst_error:
             worst, worst_error, second, second_error = row, error, worst, worst_error
         elif error > second_error:

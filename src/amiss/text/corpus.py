@@ -13,7 +13,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
-from amiss.text.masking import Masking, prints_of, tidy
+from amiss.text.masking import Masking, hashes_of, tidy
 from amiss.text.terms import Terms, terms_of
 
 MAX_TEXTS = 20_000  # calibrating is quadratic
@@ -72,7 +72,7 @@ class Corpus(Record):
         """The corpus with more texts, and the masked forms of those that are new to it."""
         tidied = [tidy(text) for text in texts.texts]
         masked = self.masking.apply(tidied)
-        duplicates, rows = self.duplicates.added(prints_of(masked), prints_of(tidied), MAX_TEXTS)
+        duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), MAX_TEXTS)
         new = [masked[row] for row in rows]
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)

@@ -46,12 +46,12 @@ def template(text: str) -> str:
     return VARIABLE.sub("0", tidy(text))
 
 
-def print_of(text: str) -> int:
+def hash_of(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
-def prints_of(texts: Sequence[str]) -> Ints:
-    return np.array([print_of(text) for text in texts], dtype=np.int64)
+def hashes_of(texts: Sequence[str]) -> Ints:
+    return np.array([hash_of(text) for text in texts], dtype=np.int64)
 
 
 class Masking(Record):
@@ -76,7 +76,7 @@ class Masking(Record):
             and seen.total() >= LINES_A_VALUE * len(seen)
             and all(map(CODE.fullmatch, seen))
         ]
-        return cls(bool(is_log), prints_of(steady))
+        return cls(bool(is_log), hashes_of(steady))
 
     def apply(self, tidied: Sequence[str]) -> list[str]:
         if not self.is_log:
@@ -84,10 +84,10 @@ class Masking(Record):
         kept: dict[str, list[int]] = {}  # lines of one shape keep the same variables
         masked = []
         for text in tidied:
-            shape = VARIABLE.sub("0", text)
-            if shape not in kept:
-                kept[shape] = [which for slot, which in _slots(shape) if print_of(_slot_name(slot)) in self._steady]
-            masked.append(_unmasked(shape, VARIABLE.findall(text), kept[shape]) if kept[shape] else shape)
+            pattern = VARIABLE.sub("0", text)
+            if pattern not in kept:
+                kept[pattern] = [which for slot, which in _slots(pattern) if hash_of(_slot_name(slot)) in self._steady]
+            masked.append(_unmasked(pattern, VARIABLE.findall(text), kept[pattern]) if kept[pattern] else pattern)
         return masked
 
     @cached_property
@@ -95,13 +95,13 @@ class Masking(Record):
         return set(self.steady.tolist())
 
 
-def _slots(shape: str) -> Iterator[tuple[Slot, int]]:
+def _slots(pattern: str) -> Iterator[tuple[Slot, int]]:
     """The lone numbers that follow a word, each with its position among the line's variables."""
     word, place, which = None, 0, 0
-    for piece in PIECE.finditer(shape):
+    for piece in PIECE.finditer(pattern):
         if piece["word"]:
             word, place = None if piece[0] in PROCESS else piece[0], 0
-        elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", shape[piece.end() :]):
+        elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", pattern[piece.end() :]):
             word = None
         elif word is not None and (place := place + 1) <= PLACES and piece[0] == "0":
             yield (word, place), which
@@ -112,6 +112,6 @@ def _slot_name(slot: Slot) -> str:
     return f"{slot[0]} {slot[1]}"
 
 
-def _unmasked(shape: str, variables: list[str], kept: list[int]) -> str:
-    first, *rest = shape.split("0")
+def _unmasked(pattern: str, variables: list[str], kept: list[int]) -> str:
+    first, *rest = pattern.split("0")
     return first + "".join((variables[which] if which in kept else "0") + after for which, after in enumerate(rest))

@@ -54,13 +54,13 @@ class TextNeighbors(TextDetector):
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
         weighted, duplicates = self.corpus.weigh(masked), self.corpus.duplicates
-        nearest, gaps = self._index.nearest(weighted.units, NEIGHBORS)
-        scores = duplicates.mean_gap(nearest, gaps) + weighted.unseen
+        nearest, distances = self._index.nearest(weighted.units, NEIGHBORS)
+        scores = duplicates.mean_distance(nearest, distances) + weighted.unseen
         if self.meanings is not None and texts.embed is not None:
-            topics = duplicates.mean_gap(
+            semantic = duplicates.mean_distance(
                 *Index(self.meanings).nearest(UnitVectors.scaled(texts.embed(masked))[0], NEIGHBORS)
             )
-            scores = _larger(np.c_[scores, topics], self.norms)
+            scores = _max_z_score(np.c_[scores, semantic], self.norms)
         return scores, nearest[:, 0]
 
     @cached_property
@@ -70,17 +70,22 @@ class TextNeighbors(TextDetector):
     @classmethod
     def _calibrated(cls, corpus: Corpus, meanings: UnitVectors | None) -> Self:
         duplicates = corpus.duplicates
-        held, alone = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
-        nearest, gaps = Index(corpus.stored().units).nearest(alone.units[held], NEIGHBORS + 1)
-        scores, counts = (duplicates.mean_gap(nearest, gaps, own=held) + alone.unseen[held], duplicates.counts[held])
+        held, left_out = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
+        nearest, distances = Index(corpus.stored().units).nearest(left_out.units[held], NEIGHBORS + 1)
+        scores, counts = (
+            duplicates.mean_distance(nearest, distances, own=held) + left_out.unseen[held],
+            duplicates.counts[held],
+        )
         if meanings is None:
             return cls(corpus, None, np.empty((2, 0)), Conformal.of(scores, counts))
-        both = np.c_[scores, duplicates.mean_gap(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)]
+        both = np.c_[
+            scores, duplicates.mean_distance(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)
+        ]
         mean = np.average(both, axis=0, weights=counts)
         spread = np.sqrt(np.average((both - mean) ** 2, axis=0, weights=counts))
         norms = np.array([mean, np.maximum(spread, MIN_SPREAD)])
-        return cls(corpus, meanings, norms, Conformal.of(_larger(both, norms), counts, slack=1e-4))
+        return cls(corpus, meanings, norms, Conformal.of(_max_z_score(both, norms), counts, slack=1e-4))
 
 
-def _larger(both: Floats, norms: Floats) -> Floats:
+def _max_z_score(both: Floats, norms: Floats) -> Floats:
     return np.asarray(((both - norms[0]) / norms[1]).max(axis=1))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from amiss._utils.arrays import Ints
 from amiss._utils.compiled import kernel
-from amiss.text.masking import print_of
+from amiss.text.masking import hash_of
 
 WORD = re.compile(r"\w+")
 
@@ -24,7 +24,7 @@ class Terms(NamedTuple):
 
 def terms_of(texts: Sequence[str], words: bool) -> Terms:
     if words:
-        found = [np.unique_counts(np.array(list(map(print_of, WORD.findall(text))), np.int64)) for text in texts]
+        found = [np.unique_counts(np.array(list(map(hash_of, WORD.findall(text))), np.int64)) for text in texts]
         keys, counts = (np.concatenate([np.empty(0, np.int64), *(each[side] for each in found)]) for side in (0, 1))
         return Terms(np.cumsum([0, *(len(each.values) for each in found)]), keys, counts.astype(np.int16))
     lengths = np.array([len(text) + 2 for text in texts], dtype=np.int64)
@@ -34,7 +34,7 @@ def terms_of(texts: Sequence[str], words: bool) -> Terms:
 def spans_of(text: str, words: bool) -> tuple[Ints, Ints, Ints]:
     """Every occurrence of a term in one text: its key, and where it starts and stops."""
     if words:
-        found = np.array([(print_of(word[0]), *word.span()) for word in WORD.finditer(text)], np.int64).reshape(-1, 3)
+        found = np.array([(hash_of(word[0]), *word.span()) for word in WORD.finditer(text)], np.int64).reshape(-1, 3)
         return found[:, 0], found[:, 1], found[:, 2]
     single = _codes(f" {text} ")
     double = single[:-1] << 21 | single[1:]

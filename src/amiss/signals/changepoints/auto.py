@@ -69,12 +69,12 @@ def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
 def _between(known: list[Change], values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
     """Search each long gap as a whole, averaged down to a tile, for what is too faint or slow to show in one."""
     bounds = pairwise([0, *(change.row for change in known), len(values)])
-    gaps = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
+    stretches = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
     changes = []
-    for start, stop in gaps:
+    for start, stop in stretches:
         factor = -(-(stop - start) // TILE)
         coarse, rough = _averaged(values[start:stop], factor), _averaged(roughness[start:stop], factor)
-        found = _search(coarse, rough, lenient, len(gaps) + 1, QUERIES // 2)
+        found = _search(coarse, rough, lenient, len(stretches) + 1, QUERIES // 2)
         changes += [change._replace(row=start + factor * change.row) for change in found]
     return changes
 

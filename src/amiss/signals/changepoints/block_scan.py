@@ -11,9 +11,9 @@ from amiss._utils.arrays import Floats
 MIN_SIDE = 4
 
 
-def centred(likeness: Floats) -> Floats:
+def centred(similarity: Floats) -> Floats:
     """A symmetric (m, m) matrix with its diagonal and its row sums brought to 0, and its norm to 1."""
-    m, result = len(likeness), likeness.astype(np.float64)
+    m, result = len(similarity), similarity.astype(np.float64)
     np.fill_diagonal(result, 0)
     sums = result.sum(axis=1)
     result += sums.sum() / ((m - 1) * (m - 2)) - (sums[:, None] + sums) / (m - 2)
@@ -22,29 +22,29 @@ def centred(likeness: Floats) -> Floats:
     return result / norm if norm > 1e-9 else np.zeros_like(result)
 
 
-def split_scores(likeness: Floats) -> Floats:
+def split_scores(similarity: Floats) -> Floats:
     """For a centred matrix, the z-score of a split before each block; 0 where a side would be too short."""
-    m = len(likeness)
+    m = len(similarity)
     k = np.arange(MIN_SIDE, m - MIN_SIDE + 1)
-    within = 2 * np.tril(likeness).sum(axis=1).cumsum()[k - 1]
+    within = 2 * np.tril(similarity).sum(axis=1).cumsum()[k - 1]
     variance = 2 * k * (k - 1) * (m - k) * (m - k - 1) / (m * (m - 1) * (m - 2) * (m - 3))
     scores = np.zeros(m)
     scores[k] = within / np.sqrt(variance)
     return scores
 
 
-def best_split(likeness: Floats, bar: float) -> tuple[float, int] | None:
+def best_split(similarity: Floats, threshold: float) -> tuple[float, int] | None:
     """The best split's score over the bar, and its block, if it passes and is more than a drift."""
-    scores = split_scores(centred(likeness))
+    scores = split_scores(centred(similarity))
     block = int(scores.argmax())
-    if scores[block] > bar and split_scores(_without_drift(centred(likeness)))[block] > 0.8 * bar:
-        return float(scores[block] / bar), block
+    if scores[block] > threshold and split_scores(_without_drift(centred(similarity)))[block] > 0.8 * threshold:
+        return float(scores[block] / threshold), block
     return None
 
 
-def _without_drift(likeness: Floats) -> Floats:
+def _without_drift(similarity: Floats) -> Floats:
     """Under a drift, likeness depends only on how far apart two blocks are. Take that part away."""
-    blocks = np.arange(len(likeness))
+    blocks = np.arange(len(similarity))
     apart = np.abs(blocks[:, None] - blocks)
-    means = np.bincount(apart.ravel(), likeness.ravel()) / np.bincount(apart.ravel())
-    return centred(likeness - means[apart])
+    means = np.bincount(apart.ravel(), similarity.ravel()) / np.bincount(apart.ravel())
+    return centred(similarity - means[apart])

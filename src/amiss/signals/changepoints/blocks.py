@@ -23,12 +23,12 @@ class Matches(NamedTuple):
 
     width: int
     centres: Ints  # (queries,)
-    homes: Ints  # (queries,) each one's own block
+    own_blocks: Ints  # (queries,) each one's own block
     ranking: NDArray[np.uint8]  # (queries, blocks) the best match first, padded with NO_BLOCK
 
     def links(self, first: int, stop: int, split: int = -1) -> tuple[slice, Ints]:
         """The queries of blocks first..stop-1, and their best blocks there, except the two beside `split`."""
-        queries = slice(*np.searchsorted(self.homes, [first, stop]))
+        queries = slice(*np.searchsorted(self.own_blocks, [first, stop]))
         ranking = self.ranking[queries]
         best = np.full((len(ranking), LINKS), NO_BLOCK)
         _first_within(ranking, int(first), int(stop), int(split), best)
@@ -54,12 +54,12 @@ def match(channel: Floats, edges: Ints, width: int, queries: int) -> Matches:
         correlations[:, near][np.abs(np.arange(first, stop)[:, None] - starts[near]) < width] = -np.inf
         best[block] = correlations.max(axis=0)
     centres = starts + width // 2
-    homes = np.searchsorted(edges, centres, side="right") - 1
-    best[homes, np.arange(len(starts))] = -np.inf
+    own_blocks = np.searchsorted(edges, centres, side="right") - 1
+    best[own_blocks, np.arange(len(starts))] = -np.inf
     distances = TIE * np.random.default_rng(width).random(best.T.shape) - best.T
     ranking = distances.argsort(axis=1).astype(np.uint8)
     ranking[np.arange(len(best)) >= np.isfinite(best).sum(axis=0)[:, None]] = NO_BLOCK
-    return Matches(width, centres, homes, ranking)
+    return Matches(width, centres, own_blocks, ranking)
 
 
 def _unit_windows(channel: Floats, width: int) -> NDArray[np.float32]:

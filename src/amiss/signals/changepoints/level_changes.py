@@ -24,16 +24,16 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
     clipped = np.column_stack([_without_spikes(channel) for channel in values.T])
     scaled = clipped / [_noise(channel) for channel in clipped.T]
     cost = 4 * np.log(length)
-    bar = max(24, 4.5 * np.log(length)) + 2 * np.log(channels * searches)
+    threshold = max(24, 4.5 * np.log(length)) + 2 * np.log(channels * searches)
     changes = []
     for start, stop in pairwise([0, *cuts, length]):
         segment = scaled[start:stop] - scaled[start:stop].mean(axis=0)
         if len(segment) < 2 * MIN_PIECE:
             continue
-        joints = partition(segment, cost)
-        found = _confirmed(segment, joints, bar) or _confirmed(segment, _best_step(segment), bar)
-        if lenient and joints:
-            found = _unconfirmed(segment, joints, cost)
+        breakpoints = partition(segment, cost)
+        found = _confirmed(segment, breakpoints, threshold) or _confirmed(segment, _best_step(segment), threshold)
+        if lenient and breakpoints:
+            found = _unconfirmed(segment, breakpoints, cost)
         changes += [change._replace(row=start + change.row) for change in found]
     return changes
 
@@ -47,11 +47,11 @@ def _without_spikes(channel: Floats) -> Floats:
 
 def _noise(channel: Floats) -> float:
     """The long-run deviation: that of white noise whose sums would wander as far, at the worst of several spans."""
-    sums, variance, span = np.r_[0, channel.cumsum()], 0.0, 1
-    while span <= max(1, len(channel) / 48):
-        contrasts = sums[2 * span :] - 2 * sums[span:-span] + sums[: -2 * span]
+    sums, variance, size = np.r_[0, channel.cumsum()], 0.0, 1
+    while size <= max(1, len(channel) / 48):
+        contrasts = sums[2 * size :] - 2 * sums[size:-size] + sums[: -2 * size]
         typical = np.median((contrasts - np.median(contrasts)) ** 2) / 0.455  # the median of chi-squared
-        variance, span = max(variance, float(typical) / (2 * span)), max(span + 1, span * 3 // 2)
+        variance, size = max(variance, float(typical) / (2 * size)), max(size + 1, size * 3 // 2)
     return float(np.sqrt(np.clip(variance, 0.1 * channel.var(), 5 * channel.var()))) or 1.0
 
 
@@ -68,11 +68,11 @@ def partition(values: Floats, cost: float) -> list[int]:
         points = np.unique(np.r_[0, rows.clip(0, length), length])
         previous = np.zeros(len(points), np.int64)
         _best_pieces(points, sums[points], moments[points], float(cost), np.zeros(len(points)), previous)
-        joints, point = [], previous[-1]
+        breakpoints, point = [], previous[-1]
         while point:
-            joints.append(int(points[point]))
+            breakpoints.append(int(points[point]))
             point = previous[point]
-        return joints[::-1]
+        return breakpoints[::-1]
 
     step = -(-length // GRID)
     coarse = np.array(search(np.arange(0, length, step)), np.int64)
@@ -119,16 +119,16 @@ def _best_step(values: Floats) -> list[int]:
     return [row] if along[row // 2 : (row + len(values)) // 2].min() > 0.1 * along[row - 1] else []
 
 
-def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
+def _confirmed(values: Floats, breakpoints: list[int], threshold: float) -> list[Change]:
     """Test each joint between its neighbours, and drop the weakest until all pass."""
 
     @cache
     def test(start: int, row: int, stop: int) -> Change:
         orders = {1, max(1, min(MAX_LAGS, (stop - start) // 40, (row - start) // 3))}
         ratios = [max(break_ratio(x, row - start, lags) for lags in orders) for x in values[start:stop].T]
-        return Change(row, "level", int(np.argmax(ratios)), float(max(ratios) / bar))
+        return Change(row, "level", int(np.argmax(ratios)), float(max(ratios) / threshold))
 
-    bounds = [0, *joints, len(values)]
+    bounds = [0, *breakpoints, len(values)]
     while changes := [test(*bounds[i : i + 3]) for i in range(len(bounds) - 2)]:
         weakest = min(changes, key=lambda change: change.strength)
         if weakest.strength >= 1:
@@ -137,12 +137,12 @@ def _confirmed(values: Floats, joints: list[int], bar: float) -> list[Change]:
     return [
         change
         for start, change, stop in zip(bounds, changes, bounds[2:], strict=False)
-        if not _is_curve(values[start:stop, change.channel], change.row - start, bar)
-        and not _is_one_curve(values[:, change.channel], bounds[1:-1], change.row, bar)
+        if not _is_curve(values[start:stop, change.channel], change.row - start, threshold)
+        and not _is_one_curve(values[:, change.channel], bounds[1:-1], change.row, threshold)
     ]
 
 
-def _is_curve(channel: Floats, row: int, bar: float) -> bool:
+def _is_curve(channel: Floats, row: int, threshold: float) -> bool:
     """Whether, at some scale, a smooth curve fits far better than a break at `row`, and leaves it nothing to add.
 
     Straight pieces need joints to follow a slow wave, though nothing happens there.
@@ -154,35 +154,39 @@ def _is_curve(channel: Floats, row: int, bar: float) -> bool:
         near = channel[row - left : row + right]
         _, broken = _errors(near, left, lags=1, degree=1)
         curved, both = _errors(near, left, lags=1, degree=CURVE_DEGREE)
-        if len(near) * np.log(broken / curved) > bar / 2 and len(near) * np.log(curved / both) < bar:
+        if len(near) * np.log(broken / curved) > threshold / 2 and len(near) * np.log(curved / both) < threshold:
             return True
     return False
 
 
-def _is_one_curve(channel: Floats, joints: list[int], row: int, bar: float) -> bool:
+def _is_one_curve(channel: Floats, breakpoints: list[int], row: int, threshold: float) -> bool:
     """Whether one smooth curve fits the whole stretch better than all its straight pieces, and needs no break.
 
     In a short series, such as one day, the pieces are too short for `_is_curve`.
     """
-    if len(channel) < MIN_CURVE or len(joints) > CURVE_DEGREE:
+    if len(channel) < MIN_CURVE or len(breakpoints) > CURVE_DEGREE:
         return False
     time = np.linspace(-1, 1, len(channel))
     curved = np.sum((channel - np.polynomial.Legendre.fit(time, channel, CURVE_DEGREE)(time)) ** 2)
-    straight = sum(_misfit(piece[:, None], 0.0)[0] for piece in np.split(channel, joints))
+    straight = sum(_squared_error(piece[:, None], 0.0)[0] for piece in np.split(channel, breakpoints))
     plain, broken = _errors(channel, row, lags=0, degree=CURVE_DEGREE)
-    return bool(curved < straight and len(channel) * np.log(plain / broken) < bar)
+    return bool(curved < straight and len(channel) * np.log(plain / broken) < threshold)
 
 
-def _unconfirmed(values: Floats, joints: list[int], cost: float) -> list[Change]:
+def _unconfirmed(values: Floats, breakpoints: list[int], cost: float) -> list[Change]:
     """Every joint, with the squared error that it saves over the cost that it had to earn."""
-    bounds, changes = [0, *joints, len(values)], []
-    for start, row, stop in zip(bounds, joints, bounds[2:], strict=False):
-        saved = _misfit(values[start:stop], cost) - _misfit(values[start:row], cost) - _misfit(values[row:stop], cost)
+    bounds, changes = [0, *breakpoints, len(values)], []
+    for start, row, stop in zip(bounds, breakpoints, bounds[2:], strict=False):
+        saved = (
+            _squared_error(values[start:stop], cost)
+            - _squared_error(values[start:row], cost)
+            - _squared_error(values[row:stop], cost)
+        )
         changes.append(Change(row, "level", int(saved.argmax()), float(saved.sum() / cost)))
     return changes
 
 
-def _misfit(piece: Floats, cost: float) -> Floats:
+def _squared_error(piece: Floats, cost: float) -> Floats:
     """Each channel's squared error in one piece, which slopes where that pays."""
     time = np.arange(len(piece)) - (len(piece) - 1) / 2
     saved = np.maximum(0, (time @ piece) ** 2 / (time @ time) - SLOPE_COST * cost)

@@ -30,7 +30,7 @@ def find(values: Floats, seconds: Floats, method: str, window: int | None, lenie
         raise AmissError("the method auto tries several windows itself; drop the window, or choose sst or cusum")
     if (count := int(np.isfinite(values).any(axis=1).sum())) < MIN_FIT_SAMPLES:
         raise AmissError(f"finding changes takes at least {MIN_FIT_SAMPLES} samples, and there are {count}")
-    filled, rows = _mended(values, seconds)
+    filled, rows = _filled(values, seconds)
     sizes = np.abs(filled).max(axis=0).clip(min=1e-300)
     live = np.flatnonzero(np.ptp(filled / sizes, axis=0) > 1e-14)
     if not len(live):
@@ -58,7 +58,7 @@ def _run(values: Floats, method: str, window: int | None, lenient: bool) -> list
     return (sst_changes if method == "sst" else cusum).find(values, window, lenient)  # type: ignore[no-any-return]
 
 
-def _mended(values: Floats, seconds: Floats) -> tuple[Floats, Ints]:
+def _filled(values: Floats, seconds: Floats) -> tuple[Floats, Ints]:
     """An even series without gaps, and for each of its samples the first given row at or after it.
 
     A short gap is bridged. A long one is cut out, or, while other channels go on, filled with what came before.

@@ -12,10 +12,10 @@ from amiss.signals.changepoints.change import Change
 
 MIN_LENGTH = 200
 MIN_BLOCKS = 10
-SHAPE_BAR = 6.5
-SPREAD_BAR = 14.0
+SHAPE_THRESHOLD = 6.5
+SPREAD_THRESHOLD = 14.0
 ROUGHNESS_LAG = 4
-REACH = 3  # how many blocks a change may move when it is placed on a sample
+MAX_MOVE = 3  # how many blocks a change may move when it is placed on a sample
 
 
 class Split(NamedTuple):
@@ -75,11 +75,11 @@ class _Scan:
 
     def place(self, split: Split, first: int, stop: int) -> Change:
         """Move a split from its block's edge to the sample that the evidence near it favours."""
-        low = int(self.edges[max(split.block - REACH, (first + split.block + 1) // 2)])
-        high = int(self.edges[min(split.block + REACH, (split.block + stop) // 2)])
-        weigh = self._shape_votes if split.sort == "shape" else self._spread_votes
-        rows, votes = weigh(split, first, stop)
-        totals = np.bincount(rows, votes, minlength=high)[low:high].cumsum()
+        low = int(self.edges[max(split.block - MAX_MOVE, (first + split.block + 1) // 2)])
+        high = int(self.edges[min(split.block + MAX_MOVE, (split.block + stop) // 2)])
+        weigh = self._shape_evidence if split.sort == "shape" else self._spread_evidence
+        rows, evidence = weigh(split, first, stop)
+        totals = np.bincount(rows, evidence, minlength=high)[low:high].cumsum()
         peak = np.flatnonzero(totals == totals.max())
         row = low + 1 + int(peak[len(peak) // 2]) if totals.any() else int(self.edges[split.block])
         return Change(min(row, high - 1), split.sort, split.channel, split.strength)
@@ -90,29 +90,29 @@ class _Scan:
         return [narrowest, *(each for each in wider if 20 * each.width <= self.edges[stop] - self.edges[first])]
 
     def _test_shape(self, channel: int, first: int, stop: int) -> Split | None:
-        likeness = [centred(_link_counts(each, first, stop)) for each in self._usable(channel, first, stop)]
-        found = best_split(np.sum(likeness, axis=0), SHAPE_BAR + self.allowance)
+        similarity = [centred(_link_counts(each, first, stop)) for each in self._usable(channel, first, stop)]
+        found = best_split(np.sum(similarity, axis=0), SHAPE_THRESHOLD + self.allowance)
         return Split(found[0], first + found[1], "shape", channel) if found else None
 
     def _test_spread(self, channel: int, first: int, stop: int) -> Split | None:
         spreads = self.spreads[first:stop, channel].round(9)  # rounding error is not a difference
         ranks = np.sign(spreads[:, None] - spreads).sum(axis=1)
-        found = best_split(np.outer(ranks, ranks), SPREAD_BAR + self.allowance)
+        found = best_split(np.outer(ranks, ranks), SPREAD_THRESHOLD + self.allowance)
         return Split(found[0], first + found[1], "spread", channel) if found else None
 
-    def _shape_votes(self, split: Split, first: int, stop: int) -> tuple[Ints, Floats]:
+    def _shape_evidence(self, split: Split, first: int, stop: int) -> tuple[Ints, Floats]:
         """Each query votes for the side that its links lead to. Narrow and consistent windows count most."""
-        rows, votes = [], []
+        rows, evidence = [], []
         for matches in self._usable(split.channel, first, stop):
             queries, best = matches.links(first, stop, split.block)
-            leftward, before = (best < split.block).mean(axis=1), matches.homes[queries] < split.block
+            leftward, before = (best < split.block).mean(axis=1), matches.own_blocks[queries] < split.block
             left, right = leftward[before].mean(), leftward[~before].mean()
             weight = (left - right) / (matches.width**2 * max(leftward.var(), 1e-9))
             rows.append(matches.centres[queries])
-            votes.append((leftward - (left + right) / 2) * weight)
-        return np.concatenate(rows), np.concatenate(votes)
+            evidence.append((leftward - (left + right) / 2) * weight)
+        return np.concatenate(rows), np.concatenate(evidence)
 
-    def _spread_votes(self, split: Split, first: int, stop: int) -> tuple[Ints, Floats]:
+    def _spread_evidence(self, split: Split, first: int, stop: int) -> tuple[Ints, Floats]:
         """Each sample's log-likelihood ratio of left to right, if roughness is exponential on both sides."""
         spreads = self.spreads[:, split.channel]
         left, right = spreads[first : split.block].mean() + 1e-9, spreads[split.block : stop].mean() + 1e-9
@@ -123,7 +123,7 @@ class _Scan:
 def _link_counts(matches: Matches, first: int, stop: int) -> Floats:
     """How many links join each pair of the interval's blocks, in either direction."""
     (queries, best), m = matches.links(first, stop), stop - first
-    pairs = (matches.homes[queries, None] - first) * m + best - first
+    pairs = (matches.own_blocks[queries, None] - first) * m + best - first
     counts = np.bincount(pairs[best != NO_BLOCK], minlength=m * m).reshape(m, m)
     return (counts + counts.T).astype(np.float64)
 

@@ -15,7 +15,7 @@ MIN_WINDOWS = 10
 MIN_RISE = 0.15
 SPREADS = 5.0  # how far over the usual score a peak must be
 LENIENT = 0.6  # of the bar
-NEAR, FAR = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
+NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
 
 
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
@@ -41,21 +41,23 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
 def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]:
     """The row and the strength of each peak that passes `share` of its bar."""
     options = window, window, window, RANK
-    span = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
-    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[span - 1 :]
+    receptive_field = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
+    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[
+        receptive_field - 1 :
+    ]
     smooth = np.convolve(scores, np.full(window, 1 / window), "valid")
-    first_row, reach = (span + window) // 2, NEAR * window
+    first_row, radius = (receptive_field + window) // 2, NEAR * window
     summits = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
     peaks = []
     for peak in map(int, summits[smooth[summits] > share * MIN_RISE]):
-        if smooth[peak] < smooth[max(0, peak - reach) : peak + reach].max():
+        if smooth[peak] < smooth[max(0, peak - radius) : peak + radius].max():
             continue
-        before = scores[max(0, peak - FAR * window) : max(0, peak + window // 2 - reach)]
-        after = scores[peak + window // 2 + reach : peak + FAR * window]
+        before = scores[max(0, peak - CONTEXT * window) : max(0, peak + window // 2 - radius)]
+        after = scores[peak + window // 2 + radius : peak + CONTEXT * window]
         sides = [side for side in (before, after) if len(side) >= window]
         strength = min((_strength(smooth[peak], side) for side in sides), default=0.0) / share
         if strength >= 1:
-            peaks.append((first_row + _middle(smooth, peak, reach), strength))
+            peaks.append((first_row + _middle(smooth, peak, radius), strength))
     return peaks
 
 
@@ -73,9 +75,9 @@ def _quiet_cut(series: Floats, window: int) -> float:
     return float(CUTS[near.sum(axis=(1, 2)).argmin()])
 
 
-def _middle(smooth: Floats, peak: int, reach: int) -> int:
+def _middle(smooth: Floats, peak: int, radius: int) -> int:
     """The centre of mass of a peak's upper half. Its top may be nearly flat, and then the summit wanders."""
-    rows = np.arange(max(0, peak - reach), min(peak + reach, len(smooth)))
+    rows = np.arange(max(0, peak - radius), min(peak + radius, len(smooth)))
     return round(float(np.average(rows, weights=np.maximum(smooth[rows] - smooth[peak] / 2, 0))))
 
 

@@ -19,15 +19,15 @@ from amiss.signals.period import window_for
 from amiss.storage.records import Record
 
 LARGEST = 1000.0  # standard deviations: running sums would not recover from more
-BROKEN = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
+BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
 SLACK = 0.01  # the root of a rounding error, on a wave without noise
 
 # The columns of a watcher's findings, and what it can find.
-SCORE, SORT, VALUE, EXPECTED = range(4)
+SCORE, FAULT, VALUE, EXPECTED = range(4)
 SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
 
 
-class Watcher(Record):
+class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
     """One method's view of one even, standardised channel."""
 
     window: int
@@ -45,7 +45,7 @@ class Watcher(Record):
         """The watcher with more normal stretches, and the scores of their samples."""
 
     @property
-    def span(self) -> int:
+    def receptive_field(self) -> int:
         """How many samples one score rests on."""
         return self.window
 
@@ -71,57 +71,59 @@ class Channel(Record):
         return pacing.evened(values, rows.seconds, step, max(2, self.window // 4), memory)
 
 
-class SignalDetector(Detector[Rows]):
+class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
     channels: tuple[Channel, ...]
-    watchers: Sequence[Watcher]
+    submodels: Sequence[ChannelModel]
     step: float
     calibration: Conformal
 
     @classmethod
-    def learnt(cls, rows: Rows, window: int | None, learn: Learn) -> Self:
+    def fit_channels(cls, rows: Rows, window: int | None, learn: Learn) -> Self:
         step = pacing.step_of(rows.seconds)
         channels = [_channel(rows, j, step, window) for j in range(len(rows.columns))]
-        lessons = [partial(learn, window=channel.window) for channel in channels]
-        channels, watchers, scores = _taught(rows, step, channels, lessons)
+        learners = [partial(learn, window=channel.window) for channel in channels]
+        channels, submodels, scores = _learn_channels(rows, step, channels, learners)
         if len(scores) < 10:
             raise AmissError(
                 f"{counted(len(rows), 'sample')} hold too few unbroken windows of {max(c.window for c in channels)} "
                 f"for the method {cls.method}; give a longer recording, or a smaller window"
             )
-        return cls(tuple(channels), tuple(watchers), step, Conformal.of(scores, slack=SLACK))
+        return cls(tuple(channels), tuple(submodels), step, Conformal.of(scores, slack=SLACK))
 
     def is_consistent(self) -> bool:
         windows = [channel.window for channel in self.channels]
-        return windows == [watcher.window for watcher in self.watchers] and min(windows, default=0) >= 4
+        return windows == [model.window for model in self.submodels] and min(windows, default=0) >= 4
 
     def takes(self, columns: Sequence[Column], width: int) -> bool:
         return len(columns) == len(self.channels)
 
     def update(self, rows: Rows) -> Self:
         pacing.check_step(rows.seconds, self.step)
-        channels, watchers, scores = _taught(rows, self.step, self.channels, [w.update for w in self.watchers])
+        channels, submodels, scores = _learn_channels(
+            rows, self.step, self.channels, [w.update for w in self.submodels]
+        )
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
         return self.replace(
-            channels=tuple(channels), watchers=tuple(watchers), calibration=self.calibration.extended(usual)
+            channels=tuple(channels), submodels=tuple(submodels), calibration=self.calibration.extended(usual)
         )
 
     @property
     def stream_params(self) -> StreamParams:
-        return StreamParams(window=max(watcher.span for watcher in self.watchers))
+        return StreamParams(window=max(model.receptive_field for model in self.submodels))
 
     @property
     def outlier_cutoff(self) -> float:
         return max(super().outlier_cutoff, 2 * self.calibration.threshold(0.2), 2.0)
 
     def start(self) -> Floats:
-        return np.concatenate([part for watcher in self.watchers for part in (pacing.start(), watcher.start())])
+        return np.concatenate([part for model in self.submodels for part in (pacing.start(), model.start())])
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
         pacing.check_step(rows.seconds, self.step)
-        memories = np.split(memory, self._edges)
+        memories = np.split(memory, self._memory_offsets)
         findings = np.stack(
-            [self._watch(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))], axis=1
+            [self._score_channel(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))], axis=1
         )
         return Scores(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
 
@@ -129,20 +131,20 @@ class SignalDetector(Detector[Rows]):
         return [f"window of {listing(dict.fromkeys(channel.window for channel in self.channels))} samples"]
 
     @cached_property
-    def _edges(self) -> Ints:
-        return np.cumsum([len(part) for watcher in self.watchers for part in (pacing.start(), watcher.start())])
+    def _memory_offsets(self) -> Ints:
+        return np.cumsum([len(part) for model in self.submodels for part in (pacing.start(), model.start())])
 
-    def _watch(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
-        channel, watcher = self.channels[j], self.watchers[j]
+    def _score_channel(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
+        channel, model = self.channels[j], self.submodels[j]
         even, found = channel.evened(rows, j, self.step, spacing), []
         for number, piece in enumerate(even.pieces()):
             if number or even.restarts[0]:
-                memory[:] = watcher.start()
-            found.append(watcher.advance(piece, memory))
+                memory[:] = model.start()
+            found.append(model.advance(piece, memory))
         findings = np.vstack([*found, np.full(4, np.nan)])[even.places]
-        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + channel.centre * (findings[:, [SORT]] != SPREAD)
-        findings[even.missing > channel.silence] = BROKEN, SILENT, np.nan, channel.centre
-        findings[np.isinf(rows.values[:, j])] = BROKEN, INFINITE, np.inf, channel.centre
+        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + channel.centre * (findings[:, [FAULT]] != SPREAD)
+        findings[even.missing > channel.silence] = BROKEN_SCORE, SILENT, np.nan, channel.centre
+        findings[np.isinf(rows.values[:, j])] = BROKEN_SCORE, INFINITE, np.inf, channel.centre
         return findings
 
     def _explain(self, findings: Floats, which: Ints, _: Floats | None) -> Explanation:
@@ -150,7 +152,7 @@ class SignalDetector(Detector[Rows]):
         blame = np.nan_to_num(findings[:, :, SCORE]) ** 2 + 1e-100
         blamed = blame.argmax(axis=1)
         reasons = [
-            _reason(self.channels[j], *found[SORT:])
+            _reason(self.channels[j], *found[FAULT:])
             for j, found in zip(blamed, findings[np.arange(len(which)), blamed].tolist(), strict=True)
         ]
         item, shares = np.repeat(np.arange(len(which)), len(names)), blame / blame.sum(axis=1, keepdims=True)
@@ -172,24 +174,24 @@ def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
     return channel.replace(window=check_count("window", window, least=4), silence=window)
 
 
-def _taught(
+def _learn_channels(
     rows: Rows,
     step: float,
     channels: Sequence[Channel],
-    lessons: Sequence[Callable[[list[Floats]], tuple[Any, Floats]]],
+    learners: Sequence[Callable[[list[Floats]], tuple[Any, Floats]]],
 ) -> tuple[list[Channel], list[Any], Floats]:
     """Give each channel's stretches to its lesson. Returns the channels, the watchers and the samples' scores."""
-    taught, watchers, worst = [], [], np.full(len(rows), np.nan)
-    for j, (channel, lesson) in enumerate(zip(channels, lessons, strict=True)):
+    updated, submodels, worst = [], [], np.full(len(rows), np.nan)
+    for j, (channel, learner) in enumerate(zip(channels, learners, strict=True)):
         even = channel.evened(rows, j, step, pacing.start())
-        watcher, scores = lesson(even.pieces())
-        taught.append(channel.replace(silence=max(channel.silence, 2 * float(even.missing.max()))))
-        watchers.append(watcher)
+        model, scores = learner(even.pieces())
+        updated.append(channel.replace(silence=max(channel.silence, 2 * float(even.missing.max()))))
+        submodels.append(model)
         worst = np.fmax(worst, np.r_[scores, np.nan][even.places])
-    return taught, watchers, worst[~np.isnan(worst)]
+    return updated, submodels, worst[~np.isnan(worst)]
 
 
-def _reason(channel: Channel, sort: float, value: float, expected: float) -> str:
+def _reason(channel: Channel, fault: float, value: float, expected: float) -> str:
     name, last = channel.name, f"over the last {channel.window:,} samples"
     numbers = f"{figure(value, expected)}, expected about {figure(expected, value)}"
     phrases = {
@@ -200,4 +202,4 @@ def _reason(channel: Channel, sort: float, value: float, expected: float) -> str
         SILENT: f"{name} has gone missing",
         INFINITE: f"{name} is infinite",
     }
-    return f"{name} has too few samples to judge" if math.isnan(sort) else phrases[int(sort)]
+    return f"{name} has too few samples to judge" if math.isnan(fault) else phrases[int(fault)]

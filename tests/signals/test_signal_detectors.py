@@ -27,16 +27,16 @@ def naive_distances(queries, known):
 def test_window_distances_match_a_naive_version(rng):
     pieces, new = [wave(rng, 120), wave(rng, 90)], wave(rng, 80)
     pieces[0][30:60] = new[20:50] = 0.5
-    watcher, held_out = Windows.fit(pieces, 12)
+    model, held_out = Windows.fit(pieces, 12)
     known = np.vstack([sliding_window_view(piece, 12) for piece in pieces])
     starts = np.r_[np.arange(109), 120 + np.arange(79)]
     overlap = np.where(np.abs(starts[:, None] - starts) < 12, np.inf, 0)
     for found, windows, bar in (
         (held_out, known, overlap),
-        (watcher.scores_of([new]), sliding_window_view(new, 12), 0),
+        (model.scores_of([new]), sliding_window_view(new, 12), 0),
     ):
         shape, raw = ((distances + bar).min(axis=1) for distances in naive_distances(windows, known))
-        naive = np.maximum(shape / watcher.tops[0], raw / watcher.tops[1] / 2)
+        naive = np.maximum(shape / model.scales[0], raw / model.scales[1] / 2)
         assert found[~np.isnan(found)] == pytest.approx(naive, abs=1e-4)
 
 
