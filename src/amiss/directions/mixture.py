@@ -44,9 +44,7 @@ class Mixture(VectorDetector):
     def with_more(self, vectors: Vectors) -> Self:
         """New rows get centres of their own. Each of a few rows is one."""
         if len(vectors) < MIN_SAMPLES:
-            return type(self)(
-                self.stored.joined(vectors.units), self.origins_with(vectors.rows), self.components, self.calibration
-            )
+            return self.replace(stored=self.stored.joined(vectors.units), origins=self.origins_with(vectors.rows))
         learnt, held = _split(vectors)
         centres, rows = _cluster(learnt, self.components)
         stored = self.stored.joined(centres)

@@ -53,10 +53,9 @@ class Index:
         places, owners = self.places[columns], np.repeat(np.arange(len(queries)), np.diff(queries.starts))
         common = np.zeros((len(queries), self.dense.shape[1] + 1), np.float32)
         common[owners, places] = queries.values  # the rare ones land in the spare last column
-        cosines, rare, postings = common[:, :-1] @ self.dense.T, places < 0, self.postings
-        _add_rare(
-            cosines, owners[rare], columns[rare], queries.values[rare], postings.indptr, postings.indices, postings.data
-        )
+        cosines, rare = common[:, :-1] @ self.dense.T, places < 0
+        postings = self.postings.indptr, self.postings.indices, self.postings.data
+        _add_rare(cosines, owners[rare], columns[rare], queries.values[rare], *postings)
         _top_k(cosines, which)
         stored = self.rows.indptr, self.rows.indices, self.rows.data
         _sparse_distances(

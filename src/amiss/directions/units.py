@@ -39,7 +39,7 @@ class UnitVectors(Record):
             rows = sparse.csr_array(matrix, dtype=float, copy=True)
             rows.sum_duplicates()
             rows.eliminate_zeros()
-            owners, largest = (np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), np.zeros(rows.shape[0]))
+            owners, largest = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), np.zeros(rows.shape[0])
             with np.errstate(invalid="ignore"):
                 np.maximum.at(largest, owners, np.abs(rows.data))
                 rows.data /= largest[owners]
@@ -90,6 +90,10 @@ class UnitVectors(Record):
         members = sparse.csr_array((np.ones(len(self)), (groups, np.arange(len(self)))), shape=(count, len(self)))
         return members @ self.matrix
 
+    def total(self) -> Any:
+        """(1, width): the sum of all the rows."""
+        return self.sums(np.zeros(len(self), np.int64), 1)
+
     def squares(self) -> Floats:
         """Each row's squared length."""
         if self.is_sparse:
@@ -104,9 +108,8 @@ class UnitVectors(Record):
         bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)
         if self.starts is None or self.columns is None:
             factors = _hash_factors(np.arange(self.width))
-            return np.concatenate([block @ factors for block in np.array_split(bits, 1 + bits.size // 2**22)]).view(
-                np.int64
-            )
+            blocks = np.array_split(bits, 1 + bits.size // 2**22)  # the product widens each to 64 bits
+            return np.concatenate([block @ factors for block in blocks]).view(np.int64)
         totals = np.r_[np.uint64(0), np.cumsum(bits * _hash_factors(self.columns), dtype=np.uint64)]
         return np.asarray(np.diff(totals[self.starts]).view(np.int64))
 

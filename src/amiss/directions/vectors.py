@@ -19,6 +19,7 @@ from amiss.storage.records import Shape
 
 MAX_PARTS = 10
 SLACK = 1e-12
+ZERO_VECTOR = "a zero vector, which has no direction"
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,7 @@ class VectorDetector(Detector[Vectors]):
     def outlier_cutoff(self) -> float:
         """Far out among the roots of the gaps, which are distances; and far beside the set's own spread."""
         median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
-        spread = 1 - UnitVectors.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(
-            self.stored
-        )
+        spread = 1 - UnitVectors.scaled(self.stored.total())[1][0] / len(self.stored)
         return float(max((median + 7 * (high - median)) ** 2, spread / 2))
 
     @cached_property
@@ -91,18 +90,14 @@ class VectorDetector(Detector[Vectors]):
         values, expected = (np.asarray(side[item, axes], dtype=float) for side in (given, usual))
         blame = (values - expected) ** 2 + 1e-100
         parts = [vectors.names[axis] if vectors.names else f"x{axis}" for axis in axes]
-        reasons = [
-            "a zero vector, which has no direction"
-            if is_zero
-            else self.phrase(f"row {row}" + f" of update {update}" * bool(update), figure(1 - distance, beside=1))
-            for (row, update), distance, is_zero in zip(
-                self.origins[nearest[which]], distances[which], units.is_zero(), strict=True
-            )
-        ]
+        found = zip(self.origins[nearest[which]], distances[which], units.is_zero(), strict=True)
+        reasons = [ZERO_VECTOR if is_zero else self._reason(*origin, distance) for origin, distance, is_zero in found]
         causes = [parts[first] for first in np.flatnonzero(np.diff(item, prepend=-1))]
-        return Explanation(
-            causes, reasons, Parts(item, parts, values, expected, blame / np.bincount(item, blame)[item])
-        )
+        shares = blame / np.bincount(item, blame)[item]
+        return Explanation(causes, reasons, Parts(item, parts, values, expected, shares))
+
+    def _reason(self, row: int, update: int, distance: float) -> str:
+        return self.phrase(f"row {row} of update {update}" if update else f"row {row}", figure(1 - distance, beside=1))
 
 
 def origins_of(rows: Ints, update: int = 0) -> Ints:

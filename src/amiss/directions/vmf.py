@@ -31,7 +31,7 @@ class Vmf(VectorDetector):
     @classmethod
     def learn(cls, vectors: Vectors) -> Self:
         units = vectors.units
-        mean, length = _direction(units.sums(np.zeros(len(units), np.int64), 1))
+        mean, length = _direction(units.total())
         distances = Index(mean).nearest(units, 1)[1].ravel()
         # With S the sum, leaving x out gives the cosine (xᵀS − ‖x‖²) / ‖S − x‖. Short text vectors need that.
         along, squares = length * (1 - distances), units.squares()
@@ -46,7 +46,7 @@ class Vmf(VectorDetector):
     def with_more(self, vectors: Vectors) -> Self:
         """The old rows are gone, but their moments turn with the mean, if they lay evenly around it."""
         units, old = vectors.units.like(self.stored), self.calibration
-        mean, length = _direction(self.length * self.stored.matrix + units.sums(np.zeros(len(units), np.int64), 1))
+        mean, length = _direction(self.length * self.stored.matrix + units.total())
         index = Index(mean)
         distances, cosine = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
         sideways = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)

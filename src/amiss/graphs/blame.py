@@ -26,9 +26,8 @@ class GraphDetector(Detector[GraphBatch]):
 
     def score(self, batch: GraphBatch, memory: Floats) -> Scores:
         blocks = np.array_split(np.arange(len(batch)), 1 + len(batch) // BLOCK)
-        return Scores(
-            np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks]), partial(self._explain, batch)
-        )
+        scores = np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks])
+        return Scores(scores, partial(self._explain, batch))
 
     @property
     def outlier_cutoff(self) -> float:
@@ -42,7 +41,7 @@ class GraphDetector(Detector[GraphBatch]):
         """A node is to blame for each round in which its colour was never seen; rarity breaks the ties."""
         batch, index = batch[which], self.index
         frequencies = index.frequencies(colours_of(batch.shapes, ROUNDS, edge_labels=True))
-        unseen, rarity = ((frequencies == 0).sum(axis=1), -np.log((frequencies + 0.5) / (len(index) + 1)).mean(axis=1))
+        unseen, rarity = (frequencies == 0).sum(axis=1), -np.log((frequencies + 0.5) / (len(index) + 1)).mean(axis=1)
         blame = 4.0 ** (unseen + rarity / np.log(2 * len(index) + 3))
         nearest, similarities = index.nearest(*query_of(batch.shapes), 1)
 
@@ -69,6 +68,6 @@ def _describe_nodes(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> s
     worst = [int(node) for node in order if unseen[node] == most] if most else order[:1].tolist()
     word, nodes = "unfamiliar" if most else "rare", listing([names[node] for node in worst], 4)
     if batch.molecules is None or batch.molecules[row] is None:
-        return f"{word} around node{'s' * (len(worst) > 1)} {nodes}"
+        return f"{word} around {'nodes' if len(worst) > 1 else 'node'} {nodes}"
     radius = ROUNDS + 1 - most if most else 1
     return f"{word} fragment {molecules.fragment(batch.molecules[row], worst, max(1, radius))} at {nodes}"

@@ -71,9 +71,8 @@ class GraphIndex(Record):
 
     def frequencies(self, colours: Hashes) -> Ints:
         """How many graphs have each colour."""
-        return np.searchsorted(self.postings, colours | OWNER, "right") - np.searchsorted(
-            self.postings, colours & ~OWNER
-        )
+        starts, stops = self._runs(colours)
+        return stops - starts
 
     def similarities(self, tokens: Hashes, sizes: Ints) -> Floats:
         """(graphs, library): the min-max kernel. Tokens never seen count in its denominator."""
@@ -83,12 +82,13 @@ class GraphIndex(Record):
         """(graphs, count): the most similar graphs, or −1 where there are too few; and their similarities."""
         return self._compare(tokens, sizes, count)
 
+    def _runs(self, tokens: Hashes) -> tuple[Ints, Ints]:
+        """Where each token's postings start and stop. The run of a token never seen is empty."""
+        return np.searchsorted(self.postings, tokens & ~OWNER), np.searchsorted(self.postings, tokens | OWNER, "right")
+
     def _compare(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
         common, bits = self._common
-        starts, stops = (
-            np.searchsorted(self.postings, tokens & ~OWNER),
-            np.searchsorted(self.postings, tokens | OWNER, "right"),
-        )
+        starts, stops = self._runs(tokens)
         places = np.searchsorted(common, starts)
         places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
         return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
@@ -104,9 +104,8 @@ class GraphIndex(Record):
         chosen = np.sort(np.argsort(starts - stops, kind="stable")[: 64 * WORDS])
         bits = np.zeros((WORDS, len(self)), np.uint64)
         for place, run in enumerate(chosen):
-            bits[place // 64, (self.postings[starts[run] : stops[run]] & OWNER).view(np.int64)] |= np.uint64(
-                1 << place % 64
-            )
+            owners = (self.postings[starts[run] : stops[run]] & OWNER).view(np.int64)
+            bits[place // 64, owners] |= np.uint64(1 << place % 64)
         return starts[chosen], np.ascontiguousarray(bits.T)
 
 

@@ -104,12 +104,8 @@ def _paths(node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], c
     sizes = node_starts[1:] - node_starts[:-1]
     keys, counts, used = np.empty((sizes * sizes).sum(), np.uint64), np.zeros(len(sizes), np.int64), 0
     for graph, size in enumerate(sizes):
-        first, queue, steps, seen_from = (
-            node_starts[graph],
-            np.empty(size, np.int64),
-            np.empty(size, np.int64),
-            np.full(size, -1),
-        )
+        first, seen_from = node_starts[graph], np.full(size, -1)
+        queue, steps = np.empty(size, np.int64), np.empty(size, np.int64)
         for source in range(size):
             queue[0], steps[source], seen_from[source], done, waiting = source, 0, source, 0, 1
             while done < waiting:

@@ -117,7 +117,7 @@ class KpcaSvm(GraphDetector):
             projection = Projection.fit(gram, dimensions)
             return projection, Boundary.fit(projection(gram), nu)
 
-        gram, scores, fold = (KERNELS[kernel](shapes), np.empty(len(index)), folds(len(index), ordered=False))
+        gram, scores, fold = KERNELS[kernel](shapes), np.empty(len(index)), folds(len(index), ordered=False)
         for held in (fold == k for k in range(5)):
             projection, boundary = learn(gram[np.ix_(~held, ~held)])
             scores[held] = boundary(projection(gram[np.ix_(held, ~held)]))

@@ -41,11 +41,9 @@ class Residual(GraphDetector):
 
     def update(self, batch: GraphBatch) -> GraphDetector:
         index = self.index.added(batch)[0]
-        return (
-            GraphNeighbors.of(index)
-            if len(self.index) <= LARGE < len(index) or len(index) > MAX_GRAPHS
-            else self._calibrated(index)
-        )
+        if len(self.index) <= LARGE < len(index) or len(index) > MAX_GRAPHS:
+            return GraphNeighbors.of(index)
+        return self._calibrated(index)
 
     def measure(self, shapes: Shapes) -> Floats:
         similarities = self.index.similarities(*query_of(shapes))

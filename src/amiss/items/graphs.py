@@ -52,13 +52,8 @@ class Shapes(Record):
         nodes, first, last = self.nodes_of(rows), self.node_starts[rows], self.node_starts[rows + 1]
         edges = ranges(self.edge_starts[first], self.edge_starts[last])
         degrees = self.edge_starts[nodes + 1] - self.edge_starts[nodes]
-        return Shapes(
-            _starts(last - first),
-            _starts(degrees),
-            self.neighbors[edges],
-            self.node_codes[nodes],
-            self.edge_codes[edges],
-        )
+        node_starts, edge_starts = _starts(last - first), _starts(degrees)
+        return Shapes(node_starts, edge_starts, self.neighbors[edges], self.node_codes[nodes], self.edge_codes[edges])
 
     @staticmethod
     def joined(parts: Sequence["Shapes"]) -> "Shapes":
@@ -151,9 +146,8 @@ class GraphBatch:
     def edges(self, row: int) -> Ints:
         """(edges, 2): one graph's edges, each once, by the positions of their nodes."""
         starts = self.shapes.edge_starts[self.shapes.node_starts[row] : self.shapes.node_starts[row + 1] + 1]
-        both = np.c_[
-            np.repeat(np.arange(len(starts) - 1), np.diff(starts)), self.shapes.neighbors[starts[0] : starts[-1]]
-        ]
+        tails = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
 
 

@@ -62,16 +62,15 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
             atom = molecule.GetAtomWithIdx(index)
             element, hydrogens, charge = atom.GetSymbol(), atom.GetTotalNumHs(), atom.GetFormalCharge()
             names.append(f"{element}{index}")
-            atoms.append(element + f"H{hydrogens}" * bool(hydrogens) + f"{charge:+}" * bool(charge))
+            atoms.append(element + (f"H{hydrogens}" if hydrogens else "") + (f"{charge:+}" if charge else ""))
         for index in range(molecule.GetNumBonds() if readable else 0):
             bond = molecule.GetBondWithIdx(index)
             ends.append((first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx()))
             bonds.append(bond.GetBondTypeAsDouble())
-    known = {"molecules": binaries, "problems": problems, "node_names": names}
+    columns = {"molecules": binaries, "problems": problems, "node_names": names}
+    known = {name: np.array(column, dtype=object) for name, column in columns.items()}
     sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
-    return GraphBatch.from_edges(
-        sizes, sources, targets, atoms, bonds, **{k: np.array(v, dtype=object) for k, v in known.items()}
-    )
+    return GraphBatch.from_edges(sizes, sources, targets, atoms, bonds, **known)
 
 
 def _normalised(chem: Any, molecule: Any) -> Any:

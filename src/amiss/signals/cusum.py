@@ -13,7 +13,7 @@ from amiss._utils.arrays import Floats
 from amiss._utils.compiled import kernel
 from amiss.errors import check_count
 from amiss.items.rows import Rows
-from amiss.signals.changepoints.change import Change
+from amiss.signals.changepoints.change import Change, strongest_apart
 from amiss.signals.detector import EXPECTED, FAULT, LEVEL, SCORE, VALUE, ChannelModel, SignalDetector
 from amiss.signals.period import window_for
 
@@ -72,11 +72,7 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
         for j, channel in enumerate(values.T)
         for row, strength in _search(channel / _noise(channel, window), window, threshold)
     ]
-    kept: list[Change] = []
-    for change in sorted(found, key=lambda change: -change.strength):
-        if all(abs(change.row - other.row) >= window for other in kept):
-            kept.append(change)
-    return sorted(kept)
+    return strongest_apart(found, window)
 
 
 def _noise(values: Floats, window: int) -> float:
@@ -121,9 +117,8 @@ def _search(values: Floats, window: int, threshold: float) -> list[tuple[int, fl
                 zeros[side] = row + 1
             elif sums[side] > threshold:
                 first, stop = zeros[side], min(len(values), max(row + 1, zeros[side] + window))
-                evidence = abs(totals[stop] - totals[first] - level * (stop - first)) - SEARCH_ALLOWANCE * (
-                    stop - first
-                )
+                count = stop - first
+                evidence = abs(totals[stop] - totals[first] - level * count) - SEARCH_ALLOWANCE * count
                 found.append((first, max(sums[side], evidence) / threshold))
                 sums[0] = sums[1] = 0.0
                 zeros[0] = zeros[1] = stop

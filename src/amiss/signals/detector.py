@@ -100,13 +100,12 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
     def update(self, rows: Rows) -> Self:
         pacing.check_step(rows.seconds, self.step)
         channels, submodels, scores = _learn_channels(
-            rows, self.step, self.channels, [w.update for w in self.submodels]
+            rows, self.step, self.channels, [model.update for model in self.submodels]
         )
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
-        return self.replace(
-            channels=tuple(channels), submodels=tuple(submodels), calibration=self.calibration.extended(usual)
-        )
+        calibration = self.calibration.extended(usual)
+        return self.replace(channels=tuple(channels), submodels=tuple(submodels), calibration=calibration)
 
     @property
     def stream_params(self) -> StreamParams:
@@ -122,9 +121,8 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
     def score(self, rows: Rows, memory: Floats) -> Scores:
         pacing.check_step(rows.seconds, self.step)
         memories = np.split(memory, self._memory_offsets)
-        findings = np.stack(
-            [self._score_channel(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))], axis=1
-        )
+        by_channel = [self._score_channel(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))]
+        findings = np.stack(by_channel, axis=1)
         return Scores(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
 
     def facts(self) -> list[str]:
@@ -142,7 +140,8 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
                 memory[:] = model.start()
             found.append(model.advance(piece, memory))
         findings = np.vstack([*found, np.full(4, np.nan)])[even.places]
-        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + channel.centre * (findings[:, [FAULT]] != SPREAD)
+        offsets = np.where(findings[:, [FAULT]] == SPREAD, 0.0, channel.centre)
+        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + offsets
         findings[even.missing > channel.silence] = BROKEN_SCORE, SILENT, np.nan, channel.centre
         findings[np.isinf(rows.values[:, j])] = BROKEN_SCORE, INFINITE, np.inf, channel.centre
         return findings
@@ -157,9 +156,8 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
         ]
         item, shares = np.repeat(np.arange(len(which)), len(names)), blame / blame.sum(axis=1, keepdims=True)
         values, expected = findings[:, :, VALUE].ravel(), findings[:, :, EXPECTED].ravel()
-        return Explanation(
-            list(names[blamed]), reasons, Parts(item, np.tile(names, len(which)), values, expected, shares.ravel())
-        )
+        parts = Parts(item, np.tile(names, len(which)), values, expected, shares.ravel())
+        return Explanation(list(names[blamed]), reasons, parts)
 
 
 def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
@@ -175,10 +173,7 @@ def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
 
 
 def _learn_channels(
-    rows: Rows,
-    step: float,
-    channels: Sequence[Channel],
-    learners: Sequence[Callable[[list[Floats]], tuple[Any, Floats]]],
+    rows: Rows, step: float, channels: Sequence[Channel], learners: Sequence[Learn]
 ) -> tuple[list[Channel], list[Any], Floats]:
     """Give each channel's stretches to its lesson. Returns the channels, the watchers and the samples' scores."""
     updated, submodels, worst = [], [], np.full(len(rows), np.nan)

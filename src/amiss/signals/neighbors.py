@@ -58,9 +58,8 @@ class Windows(ChannelModel):
         usual = self._window_stats[:, matches[:, 2].astype(np.int64)]
         off = np.abs(own[:SQUARE] - usual[:SQUARE])
         is_raw = matches[:, 1] / self.scales[1] / 2 > matches[:, 0] / self.scales[0]
-        faults = np.where(
-            is_raw & (off.max(axis=0) > matches[:, 1] / 2), np.where(off[MEAN] > off[STD], LEVEL, SPREAD), SHAPE
-        )
+        is_offset = is_raw & (off.max(axis=0) > matches[:, 1] / 2)  # the mean or the spread explains the distance
+        faults = np.where(is_offset, np.where(off[MEAN] > off[STD], LEVEL, SPREAD), SHAPE)
         chosen = [faults == LEVEL, faults == SPREAD]
         shown = np.select(chosen, own[:SQUARE], series[self.window - 1 :])
         expected = np.select(chosen, usual[:SQUARE], self.samples[matches[:, 2].astype(np.int64) + self.window - 1])
@@ -142,7 +141,7 @@ def _nearest(series: Floats, query_stats: Floats, samples: Floats, stats: Floats
             dots[0] = 0.0
             for k in range(window):
                 dots[0] += series[row + k] * samples[k] / window
-        mean, square, twice = (query_stats[MEAN, row], query_stats[SQUARE, row], 2 / max(query_stats[STD, row], FLAT))
+        mean, square, twice = query_stats[MEAN, row], query_stats[SQUARE, row], 2 / max(query_stats[STD, row], FLAT)
         norm = (query_stats[STD, row] * twice / 2) ** 2
         shape = raw = np.int64(np.float32(NO_WINDOW).view(np.int32)) << 32
         skipped = (count, count) if own < 0 else (max(0, own + row - window + 1), min(count, own + row + window))

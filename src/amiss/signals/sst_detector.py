@@ -47,9 +47,8 @@ class Subspaces(ChannelModel):
 
     def advance(self, values: Floats, memory: Floats) -> Floats:
         scores = spectrum.advance(values, memory, self.window, self.window, self.window // 2, self.rank, True)
-        return np.column_stack(
-            [scores / self.scale, np.full(len(values), CHANGING), values, np.full(len(values), np.nan)]
-        )
+        faults, expected = np.full(len(values), CHANGING), np.full(len(values), np.nan)
+        return np.column_stack([scores / self.scale, faults, values, expected])
 
 
 class Sst(SignalDetector):

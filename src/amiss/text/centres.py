@@ -79,9 +79,8 @@ def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
     """Learn from each text as it looks when left out: new texts, too, hold terms that were never seen."""
     duplicates = corpus.duplicates
     accepted = (duplicates.accepted > 0) & (duplicates.counts == 1)
-    vectors = Vectors(
-        corpus.stored(left_out=(duplicates.counts == 1) & duplicates.calibrating).units, np.arange(len(duplicates))
-    )
+    left_out = (duplicates.counts == 1) & duplicates.calibrating
+    vectors = Vectors(corpus.stored(left_out).units, np.arange(len(duplicates)))
     copies = np.repeat(np.arange(len(duplicates)), np.where(accepted, 0, duplicates.counts))
     if not len(copies):
         return learn(vectors)

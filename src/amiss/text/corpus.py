@@ -76,7 +76,7 @@ class Corpus(Record):
         new = [masked[row] for row in rows]
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
-        starts, counts = (np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts])
+        starts, counts = np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts]
         order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # the order of n-grams would spell the text
         bags = starts, columns[order].astype(np.int32), counts[order]
         return type(self)(self.masking, self.words, duplicates, vocabulary, *bags), new
@@ -104,10 +104,8 @@ class Corpus(Record):
         weights = (1 + np.log(terms.counts, dtype=float)) * (1 + np.log((1 + texts) / (1 + frequencies)))
         weights /= np.sqrt(np.bincount(owners, weights**2, count))[owners]
         known, sizes = np.bincount(owners[seen], minlength=count), np.diff(terms.starts)
-        starts = np.r_[0, np.cumsum(known)]
-        units = UnitVectors(
-            weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, len(self.vocabulary) + 1
-        )
+        starts, width = np.r_[0, np.cumsum(known)], len(self.vocabulary) + 1
+        units = UnitVectors(weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, width)
         return Weighted(terms, columns, weights, units, (sizes - known) / np.maximum(sizes, 1))
 
     @cached_property

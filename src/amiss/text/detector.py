@@ -46,15 +46,11 @@ class TextDetector(Detector[Texts]):
         return np.asarray(copies < np.sort(copies)[int(RARE_SHARE * len(copies))])
 
     def facts(self) -> list[str]:
-        masking = self.corpus.masking
-        facts = [
-            counted(len(self.corpus.duplicates), "distinct text"),
-            "word TF-IDF" if self.corpus.words else "character TF-IDF",
-        ]
-        if masking.is_log:
-            facts.append(
-                f"a log: ids, times and numbers are masked, but for {counted(len(masking.steady), 'steady number')}"
-            )
+        corpus = self.corpus
+        facts = [counted(len(corpus.duplicates), "distinct text"), f"{'word' if corpus.words else 'character'} TF-IDF"]
+        if corpus.masking.is_log:
+            kept = counted(len(corpus.masking.steady), "steady number")
+            facts.append(f"a log: ids, times and numbers are masked, but for {kept}")
         return facts
 
     def _explain(self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None) -> Explanation:

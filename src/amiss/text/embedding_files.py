@@ -10,12 +10,12 @@ import msgspec
 from amiss._utils.extras import require
 from amiss.errors import AmissError, log
 
-NETWORKS = ("onnx/model.onnx", "model.onnx")
+NETWORKS = "onnx/model.onnx", "model.onnx"
 TOKENIZER = "tokenizer.json"
 POOLING = "1_Pooling/config.json"
-SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json", POOLING)
+SETTINGS = "config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json", POOLING
 # All that is ever downloaded: weights and settings, no code. Large networks keep their weights beside them.
-FILES = (*(network + weights for network in NETWORKS for weights in ("", "_data", ".data")), TOKENIZER, *SETTINGS)
+FILES = *(network + weights for network in NETWORKS for weights in ("", "_data", ".data")), TOKENIZER, *SETTINGS
 EXAMPLE = "Xenova/all-MiniLM-L6-v2"
 USUAL_MAX_TOKENS = 512  # for a model that states no limit
 # The flags by which sentence-transformers names its poolings, in the order that it joins them.

@@ -57,9 +57,8 @@ class TextNeighbors(TextDetector):
         nearest, distances = self._index.nearest(weighted.units, NEIGHBORS)
         scores = duplicates.mean_distance(nearest, distances) + weighted.unseen
         if self.meanings is not None and texts.embed is not None:
-            semantic = duplicates.mean_distance(
-                *Index(self.meanings).nearest(UnitVectors.scaled(texts.embed(masked))[0], NEIGHBORS)
-            )
+            embedded = UnitVectors.scaled(texts.embed(masked))[0]
+            semantic = duplicates.mean_distance(*Index(self.meanings).nearest(embedded, NEIGHBORS))
             scores = _max_z_score(np.c_[scores, semantic], self.norms)
         return scores, nearest[:, 0]
 

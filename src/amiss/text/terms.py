@@ -52,11 +52,8 @@ def _codes(text: str) -> Ints:
 @kernel
 def _count_grams(codes: Ints, lengths: Ints) -> tuple[Ints, Ints, NDArray[np.int16]]:
     """Count each text's n-grams in an open hash table. A slot is free if its entry is from an earlier text."""
-    starts, keys, counts = (
-        np.zeros(len(lengths) + 1, np.int64),
-        np.empty(3 * len(codes), np.int64),
-        np.ones(3 * len(codes), np.int16),
-    )
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    keys, counts = np.empty(3 * len(codes), np.int64), np.ones(3 * len(codes), np.int16)
     size = 1024
     for length in lengths:
         while size < 6 * length:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 
-WIDTHS = (8, 16, 32, 64, 128)
+WIDTHS = 8, 16, 32, 64, 128
 MAX_BLOCKS = 160
 MIN_BLOCK = 12
 LINKS = 3

@@ -8,3 +8,12 @@ class Change(NamedTuple):
     sort: Literal["shape", "spread", "level"]
     channel: int
     strength: float  # the test's statistic over the bar that it had to pass
+
+
+def strongest_apart(changes: list[Change], min_distance: int) -> list[Change]:
+    """Non-maximum suppression: drop each change nearer than `min_distance` rows to a stronger one that is kept."""
+    kept: list[Change] = []
+    for change in sorted(changes, key=lambda change: -change.strength):
+        if all(abs(change.row - other.row) >= min_distance for other in kept):
+            kept.append(change)
+    return sorted(kept)

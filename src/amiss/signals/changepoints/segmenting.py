@@ -11,7 +11,7 @@ from amiss.signals import pacing
 from amiss.signals.changepoints.change import Change
 from amiss.signals.period import period_of
 
-METHODS = ("auto", "sst", "cusum")
+METHODS = "auto", "sst", "cusum"
 BRIDGE = 8  # samples: a longer line would look like a change of its own
 MIN_FIT_SAMPLES = 10
 

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss._utils.arrays import Floats
 from amiss.errors import AmissError, check_count
-from amiss.signals.changepoints.change import Change
+from amiss.signals.changepoints.change import Change, strongest_apart
 from amiss.signals.period import window_for
 from amiss.signals.spectrum import advance, start
 
@@ -31,11 +31,7 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
         for channel, series in enumerate(values.T)
         for row, strength in _peaks(series, window, LENIENT if lenient else 1.0)
     ]
-    kept: list[Change] = []
-    for change in sorted(found, key=lambda change: -change.strength):
-        if all(abs(change.row - other.row) > NEAR * window for other in kept):
-            kept.append(change)
-    return sorted(kept)
+    return strongest_apart(found, NEAR * window + 1)
 
 
 def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]:
