@@ -7,6 +7,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
+from amiss.calibration.crossfit import FOLDS
 from amiss.storage.records import Record, Shape
 
 MAX_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
@@ -16,13 +17,13 @@ COMMON_SHARE = 1 / 30
 FEW_VALUES = 40
 
 
-def folds(count: int, ordered: bool, parts: int = 5, originals: Ints | None = None) -> Ints:
+def folds(count: int, ordered: bool, originals: Ints | None = None) -> Ints:
     """Each item's fold: stretches of a stream, whose neighbours would give it away, or else every fifth.
 
     A copy would give its item away too, so it goes where the item that `originals` names does.
     """
     positions = np.arange(count) if originals is None else np.unique(originals, return_inverse=True)[1]
-    return positions * parts // (positions.max(initial=0) + 1) if ordered else positions % parts
+    return positions * FOLDS // (positions.max(initial=0) + 1) if ordered else positions % FOLDS
 
 
 def originals_of(values: Floats, ordered: bool) -> Ints:

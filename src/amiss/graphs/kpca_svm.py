@@ -9,9 +9,10 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from scipy.linalg import eigh
 
-from amiss._utils.arrays import Floats
+from amiss._utils.arrays import Bools, Floats
 from amiss._utils.formatting import suggestion
 from amiss.calibration import Conformal, folds
+from amiss.calibration.crossfit import cross_fit
 from amiss.errors import AmissError, check_count
 from amiss.graphs import kernels
 from amiss.graphs.blame import GraphDetector
@@ -113,13 +114,16 @@ class KpcaSvm(GraphDetector):
                 f"kpca-svm takes 5 to {MAX_GRAPHS:,} distinct graphs, not {len(index):,}; use the default method"
             )
 
+        gram = KERNELS[kernel](shapes)
+
         def learn(gram: Floats) -> tuple[Projection, Boundary]:
             projection = Projection.fit(gram, dimensions)
             return projection, Boundary.fit(projection(gram), nu)
 
-        gram, scores, fold = KERNELS[kernel](shapes), np.empty(len(index)), folds(len(index), ordered=False)
-        for held in (fold == k for k in range(5)):
-            projection, boundary = learn(gram[np.ix_(~held, ~held)])
-            scores[held] = boundary(projection(gram[np.ix_(held, ~held)]))
+        def score(model: tuple[Projection, Boundary], held_out: Bools) -> Floats:
+            projection, boundary = model
+            return boundary(projection(gram[np.ix_(held_out, ~held_out)]))
+
+        _, scores = cross_fit(folds(len(index), ordered=False), lambda rows: learn(gram[np.ix_(rows, rows)]), score)
         calibration = Conformal.of(scores[index.duplicates.held_out(MAX_GRAPHS)])
         return cls(index, shapes, kernel, dimensions, nu, *learn(gram), calibration)

@@ -10,6 +10,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel, vector_kernel
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration import Conformal
+from amiss.calibration.crossfit import cross_fit
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
@@ -42,21 +43,20 @@ class Birch(ClusterDetector):
         if out_of_range.mean() > 0.5:
             out_of_range[:] = False
 
-        distances, scores = np.empty((2, len(points)))
+        def score(model: tuple[Clusters, Floats], held_out: Bools) -> Floats:
+            distances = _distances(points[held_out], *model)
+            return smoothed(distances) if rows.ordered else distances
+
         fold, original = split(points, rows.ordered)
         learnt = original & ~out_of_range
-        for held in (fold == k for k in range(5)):
-            clusters, whitener = _learn(points[~held & learnt], max_clusters)
-            centres = _as_columns(clusters.centres, whitener)
-            distances[held] = _measure(points[held], whitener, centres)[1]
-            scores[held] = smoothed(distances[held]) if rows.ordered else distances[held]
+        _, scores = cross_fit(fold, lambda training: _learn(points[training & learnt], max_clusters), score)
         unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
         scores = scores if unfit.all() else scores[~unfit]
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
         clusters, whitener = _learn(points[learnt], max_clusters)
         sample = points[learnt][:: 1 + len(points) // 5000]
-        merge_radius = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
+        merge_radius = np.quantile(_distances(sample, clusters, whitener), 0.1)
         names = tuple(column.name for column in rows.columns)
         return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(merge_radius))
 
@@ -193,6 +193,10 @@ def _outages(out_of_range: Bools) -> Bools:
     """Runs of wild rows and their echo. Left in the calibration, they would hide every smaller fault."""
     ends = np.convolve(out_of_range, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
     return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(out_of_range) + 1] > 0
+
+
+def _distances(points: Floats, clusters: Clusters, whitener: Floats) -> Floats:
+    return _measure(points, whitener, _as_columns(clusters.centres, whitener))[1]
 
 
 def _as_columns(centres: Floats, whitener: Floats) -> Floats:

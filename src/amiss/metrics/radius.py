@@ -11,11 +11,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import nearest_centre
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration import Conformal
+from amiss.calibration.crossfit import cross_fit
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
@@ -34,10 +35,12 @@ class Radius(ClusterDetector):
         points = encoder.encode_training(rows)
         finite = (np.abs(points) < LARGEST).all(axis=1)
         points = points[finite] if finite.mean() > 0.5 else points
-        scores, (fold, original) = np.empty(len(points)), split(points, rows.ordered)
-        for held in (fold == k for k in range(5)):
-            clusters = Clusters.fit(points[~held & original], max_clusters)
-            scores[held] = _margins(points[held], np.ascontiguousarray(clusters.centres.T), clusters.radii)[1]
+
+        def score(clusters: Clusters, held_out: Bools) -> Floats:
+            return _margins(points[held_out], np.ascontiguousarray(clusters.centres.T), clusters.radii)[1]
+
+        fold, original = split(points, rows.ordered)
+        _, scores = cross_fit(fold, lambda training: Clusters.fit(points[training & original], max_clusters), score)
         names = tuple(column.name for column in rows.columns)
         fitted, accepted = Clusters.fit(points[original], max_clusters), Clusters.none(points.shape[1])
         return cls(names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean())))
