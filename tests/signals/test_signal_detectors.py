@@ -50,7 +50,7 @@ def test_sums_match_a_naive_version(rng):
 
 def test_gaps_are_bridged_or_restart_the_window():
     values, seconds = np.array([0, np.nan, 2, 5, 9, 8]), np.array([0, 1.1, 1.9, 5, 50, 51])
-    even = pacing.evened(values, seconds, 1.0, 3, pacing.start())
+    even = pacing.resample(values, seconds, 1.0, 3, pacing.start())
     assert [list(piece) for piece in even.pieces()] == [[0, 1, 2, 3, 4, 5], [9, 8]]
     assert list(even.places) == [0, -1, 2, 5, 6, 7]
 

@@ -40,7 +40,7 @@ class VonMisesFisher:
         return f"VonMisesFisher(dimension={self.dimension}, concentration={self.concentration:.6g})"
 
     @classmethod
-    def fit(cls, X: Any) -> Self:
+    def fit(cls, X: ArrayLike | sparse.sparray) -> Self:
         """The maximum-likelihood distribution of dense or sparse rows, shape (n, d).
 
         Rows that cancel exactly give the uniform distribution.
@@ -56,7 +56,7 @@ class VonMisesFisher:
             return cls(np.eye(1, len(mean))[0], 0)
         return cls(mean, _concentration(len(mean), length, spread))
 
-    def logpdf(self, X: Any) -> Floats:
+    def logpdf(self, X: ArrayLike | sparse.sparray) -> Floats:
         """The log density, shape (n,), of dense or sparse rows, shape (n, d). One vector is one row."""
         rows = _unit_rows(X)
         self._expect_dimension(rows.shape[1])
@@ -91,7 +91,7 @@ class VonMisesFisher:
         d, mine, theirs = self.dimension, self.concentration, other.concentration
         cosine, distance = mean_cosine(d, mine)
         between_means = float(np.square(self.mean_direction - other.mean_direction).sum()) / 2
-        # The mean of x is cosine·μ, so the mean of 1 − νᵀx is gap + cosine·(1 − νᵀμ).
+        # The mean of x is cosine·μ, so the mean of 1 − νᵀx is distance + cosine·(1 − νᵀμ).
         modes = log_density_at_mode(d, mine) - log_density_at_mode(d, theirs)
         return max(0.0, modes + (theirs - mine) * distance + theirs * cosine * between_means)
 
@@ -160,7 +160,7 @@ def _sample_distances(dimension: int, kappa: float, count: int, rng: np.random.G
     """Draws of 1 − μᵀx. Wood's rejection step is rewritten in these terms, as μᵀx rounds to 1 at large κ."""
     half = (dimension - 1) / 2
     b = half / (kappa + math.hypot(kappa, half))
-    peak = 2 * b / (1 + b)  # the gap at which the envelope touches the density
+    peak = 2 * b / (1 + b)  # the distance at which the envelope touches the density
     distances = np.empty(0)
     while missing := count - len(distances):
         z = rng.beta(half, half, missing)

@@ -1,14 +1,11 @@
 """Exact nearest neighbours by cosine, in blocks."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel, vector_kernel
-from amiss.directions.units import UnitVectors
+from amiss.directions.units import Indices, Reals, UnitVectors
 
 BLOCK = 2**23  # cosines at a time
 MAX_DENSE = 1024  # columns of a sparse matrix that go through BLAS
@@ -47,7 +44,8 @@ class Index:
         _top_k(queries.values @ self.stored.values.T, which)
         _dense_distances(queries.values, self.stored.values, which, distances)
 
-    def _sparse(self, queries: Any, which: Ints, distances: Floats) -> None:
+    def _sparse(self, queries: UnitVectors, which: Ints, distances: Floats) -> None:
+        assert queries.columns is not None and queries.starts is not None
         columns = np.searchsorted(self.used, queries.columns)
         columns[np.r_[self.used, -1][columns] != queries.columns] = len(self.used)
         places, owners = self.places[columns], np.repeat(np.arange(len(queries)), np.diff(queries.starts))
@@ -58,25 +56,22 @@ class Index:
         _add_rare(cosines, owners[rare], columns[rare], queries.values[rare], *postings)
         _top_k(cosines, which)
         stored = self.rows.indptr, self.rows.indices, self.rows.data
-        _sparse_distances(
-            queries.starts, columns, queries.values, *stored, which, distances, np.zeros(len(self.places))
-        )
+        _sparse_distances(queries.starts, columns, queries.values, *stored, which, distances, len(self.places))
 
 
 @kernel
 def _add_rare(
-    cosines: NDArray[Any], owners: Ints, columns: Ints, values: NDArray[Any],
-    starts: NDArray[Any], postings_rows: NDArray[Any], weights: NDArray[Any],
-) -> None:  # fmt: skip
+    cosines: Reals, owners: Ints, columns: Ints, values: Reals, starts: Indices, rows: Indices, weights: Reals
+) -> None:
     """Add each of the queries' rare entries to the cosines of the stored rows that hold its column."""
     for entry, column in enumerate(columns):
         sums, value = cosines[owners[entry]], values[entry]
         for at in range(starts[column], starts[column + 1]):
-            sums[np.uint32(postings_rows[at])] += value * weights[at]
+            sums[np.uint32(rows[at])] += value * weights[at]
 
 
 @kernel
-def _top_k(cosines: NDArray[Any], which: Ints) -> None:
+def _top_k(cosines: Reals, which: Ints) -> None:
     """The columns of each row's largest cosines, largest first, by insertion."""
     last = which.shape[1] - 1
     best = np.empty(last + 1, cosines.dtype)
@@ -96,7 +91,7 @@ def _top_k(cosines: NDArray[Any], which: Ints) -> None:
 
 
 @vector_kernel
-def _dense_distances(queries: NDArray[Any], stored: NDArray[Any], which: Ints, distances: Floats) -> None:
+def _dense_distances(queries: Reals, stored: Reals, which: Ints, distances: Floats) -> None:
     """`1 − cosine` as half the squared distance, which stays exact for close neighbours; 1 for a zero query."""
     for row in range(len(queries)):
         for place in range(which.shape[1]):
@@ -109,11 +104,12 @@ def _dense_distances(queries: NDArray[Any], stored: NDArray[Any], which: Ints, d
 
 @kernel
 def _sparse_distances(
-    starts: Ints, columns: Ints, values: NDArray[Any],
-    stored_starts: NDArray[Any], stored_columns: NDArray[Any], stored_values: NDArray[Any],
-    which: Ints, distances: Floats, scratch: Floats,
+    starts: Ints, columns: Ints, values: Reals,
+    stored_starts: Indices, stored_columns: Indices, stored_values: Reals,
+    which: Ints, distances: Floats, width: int,
 ) -> None:  # fmt: skip
     """Spread each query over a dense row, and take its dot product with each neighbour."""
+    scratch = np.zeros(width)
     for row in range(len(which)):
         for at in range(starts[row], starts[row + 1]):
             scratch[columns[at]] = values[at]

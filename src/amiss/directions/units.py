@@ -12,6 +12,9 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import vector_kernel
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
+Reals = NDArray[np.floating]  # single or double precision
+Indices = NDArray[np.integer]  # SciPy chooses 32 or 64 bits
+
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
 
 
@@ -114,13 +117,13 @@ class UnitVectors(Record):
         return np.asarray(np.diff(totals[self.starts]).view(np.int64))
 
 
-def _hash_factors(numbers: NDArray[Any]) -> NDArray[np.uint64]:
+def _hash_factors(numbers: Indices) -> NDArray[np.uint64]:
     spread = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return np.asarray((spread ^ (spread >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1))
 
 
 @vector_kernel
-def _scale(rows: NDArray[Any], units: NDArray[Any]) -> Floats:
+def _scale(rows: Reals, units: Reals) -> Floats:
     """Fill `units`, and return the lengths. A row whose squares overflow or vanish is first brought near 1."""
     lengths = np.empty(len(rows))
     for row in range(len(rows)):

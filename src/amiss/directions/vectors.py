@@ -91,12 +91,13 @@ class VectorDetector(Detector[Vectors]):
         blame = (values - expected) ** 2 + 1e-100
         parts = [vectors.names[axis] if vectors.names else f"x{axis}" for axis in axes]
         found = zip(self.origins[nearest[which]], distances[which], units.is_zero(), strict=True)
-        reasons = [ZERO_VECTOR if is_zero else self._reason(*origin, distance) for origin, distance, is_zero in found]
+        reasons = [ZERO_VECTOR if is_zero else self._reason(origin, distance) for origin, distance, is_zero in found]
         causes = [parts[first] for first in np.flatnonzero(np.diff(item, prepend=-1))]
         shares = blame / np.bincount(item, blame)[item]
         return Explanation(causes, reasons, Parts(item, parts, values, expected, shares))
 
-    def _reason(self, row: int, update: int, distance: float) -> str:
+    def _reason(self, origin: Ints, distance: float) -> str:
+        row, update = origin
         return self.phrase(f"row {row} of update {update}" if update else f"row {row}", figure(1 - distance, beside=1))
 
 

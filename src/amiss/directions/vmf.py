@@ -49,14 +49,12 @@ class Vmf(VectorDetector):
         mean, length = _direction(self.length * self.stored.matrix + units.total())
         index = Index(mean)
         distances, cosine = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
-        sideways = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
+        orthogonal_variance = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
         old_mean = 1 - (1 - old.mean) * cosine
-        old_square = old_mean**2 + old.variance * cosine**2 + sideways * (1 - cosine**2)
+        old_square = old_mean**2 + old.variance * cosine**2 + orthogonal_variance * (1 - cosine**2)
         count = self.count + len(units)
-        first, second = (
-            (self.count * old_mean + distances.sum()) / count,
-            (self.count * old_square + distances @ distances) / count,
-        )
+        first = (self.count * old_mean + distances.sum()) / count
+        second = (self.count * old_square + distances @ distances) / count
         return type(self)(mean, self.origins, count, length, ChiSquared.of(first, second - first**2))
 
     def phrase(self, row: str, cosine: str) -> str:

@@ -15,6 +15,7 @@ from amiss.items.graphs import GraphBatch, Shapes
 
 BLOCK = 1024  # graphs at a time
 NO_NODES = "(no nodes)"
+EMPTY_REASON = "a graph without nodes"
 
 
 class GraphDetector(Detector[GraphBatch]):
@@ -52,9 +53,7 @@ class GraphDetector(Detector[GraphBatch]):
             order = np.argsort(-blame[own], kind="stable")
             like = f"most like {index.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
             causes.append(names[order[0]] if names else NO_NODES)
-            reasons.append(
-                f"{_describe_nodes(batch, row, order, unseen[own])}; {like}" if names else "a graph without nodes"
-            )
+            reasons.append(f"{_describe_nodes(batch, row, order, unseen[own])}; {like}" if names else EMPTY_REASON)
             item += [row] * max(1, len(names))
             parts += [names[node] for node in order] or [NO_NODES]
             values += [labels[node] for node in order] or [""]

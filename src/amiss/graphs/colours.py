@@ -3,14 +3,12 @@
 Shervashidze et al., "Weisfeiler-Lehman Graph Kernels", JMLR 2011.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Ints
 from amiss._utils.compiled import kernel
-from amiss.items.graphs import Codes, Shapes
+from amiss.items.graphs import Codes, Neighbors, Shapes
 
 Hashes = NDArray[np.uint64]
 
@@ -35,7 +33,7 @@ def tokens_of(shapes: Shapes, rounds: int = ROUNDS) -> Hashes:
 
 
 @kernel
-def mix(value: Any) -> Any:
+def mix(value: np.uint64) -> np.uint64:
     """The finaliser of splitmix64."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -44,12 +42,7 @@ def mix(value: Any) -> Any:
 
 @kernel
 def _colours(
-    node_starts: Ints,
-    edge_starts: Ints,
-    neighbors: NDArray[np.int32],
-    node_codes: Codes,
-    edge_codes: Codes,
-    rounds: int,
+    node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, node_codes: Codes, edge_codes: Codes, rounds: int
 ) -> Hashes:
     """A sum of the neighbours' hashes does not depend on their order, so nothing needs sorting."""
     colours = np.empty((len(node_codes), rounds + 1), np.uint64)

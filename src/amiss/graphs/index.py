@@ -38,11 +38,10 @@ class GraphIndex(Record):
         return len(self.sizes)
 
     def is_consistent(self) -> bool:
-        blocks = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
         return (
             len(self.ids) == len(self.duplicates) == len(self) > 0
             and len(self.postings) == self.sizes.sum()
-            and all(are_indices(block & OWNER, len(self)) for block in blocks)
+            and all(are_indices(block & OWNER, len(self)) for block in self._posting_blocks())
         )
 
     def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
@@ -65,8 +64,7 @@ class GraphIndex(Record):
         """Some of its own graphs, in rising order, as `similarities` takes them."""
         wanted = np.zeros(len(self), dtype=bool)
         wanted[rows] = True
-        pieces = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
-        found = np.concatenate([piece[wanted[(piece & OWNER).view(np.int64)]] for piece in pieces])
+        found = np.concatenate([block[wanted[(block & OWNER).view(np.int64)]] for block in self._posting_blocks()])
         return found[np.argsort(found & OWNER, kind="stable")], self.sizes[rows]
 
     def frequencies(self, colours: Hashes) -> Ints:
@@ -76,22 +74,23 @@ class GraphIndex(Record):
 
     def similarities(self, tokens: Hashes, sizes: Ints) -> Floats:
         """(graphs, library): the min-max kernel. Tokens never seen count in its denominator."""
-        return self._compare(tokens, sizes, 0)[1]
+        return self.nearest(tokens, sizes, 0)[1]
 
     def nearest(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
         """(graphs, count): the most similar graphs, or −1 where there are too few; and their similarities."""
-        return self._compare(tokens, sizes, count)
-
-    def _runs(self, tokens: Hashes) -> tuple[Ints, Ints]:
-        """Where each token's postings start and stop. The run of a token never seen is empty."""
-        return np.searchsorted(self.postings, tokens & ~OWNER), np.searchsorted(self.postings, tokens | OWNER, "right")
-
-    def _compare(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
         common, bits = self._common
         starts, stops = self._runs(tokens)
         places = np.searchsorted(common, starts)
         places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
         return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
+
+    def _posting_blocks(self) -> list[Hashes]:
+        """The postings in parts, so that temporary arrays stay small."""
+        return np.array_split(self.postings, 1 + len(self.postings) // 2**22)
+
+    def _runs(self, tokens: Hashes) -> tuple[Ints, Ints]:
+        """Where each token's postings start and stop. The run of a token never seen is empty."""
+        return np.searchsorted(self.postings, tokens & ~OWNER), np.searchsorted(self.postings, tokens | OWNER, "right")
 
     @cached_property
     def _sizes(self) -> NDArray[np.int32]:
@@ -115,10 +114,10 @@ def query_of(shapes: Shapes) -> tuple[Hashes, Ints]:
 
 def hashes_of(shapes: Shapes) -> Ints:
     """A number for each graph, which graphs with equal counts of colours share."""
-    ends, hashes = shapes.sizes * (ROUNDS + 1), []
+    sizes, hashes = shapes.sizes * (ROUNDS + 1), []
     for rows, tokens in _blocks(shapes, np.arange(len(shapes))):
         totals = np.r_[np.uint64(0), np.cumsum(tokens)]
-        hashes.append(np.diff(totals[np.r_[0, np.cumsum(ends[rows])]]))
+        hashes.append(np.diff(totals[np.r_[0, np.cumsum(sizes[rows])]]))
     return np.concatenate(hashes).view(np.int64)
 
 

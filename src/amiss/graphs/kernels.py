@@ -11,7 +11,7 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss.errors import AmissError, check_count
 from amiss.graphs.colours import GOLDEN, ROUNDS, Hashes, colours_of, mix, tokens_of
-from amiss.items.graphs import Codes, GraphBatch, Shapes
+from amiss.items.graphs import Codes, GraphBatch, Neighbors, Shapes
 
 Graphs = GraphBatch | Shapes
 Counts = tuple[Any, Hashes]
@@ -87,8 +87,8 @@ def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None
 
 @kernel
 def _add_products(
-    gram: Floats, starts: NDArray[Any], columns: NDArray[Any], values: Floats,
-    postings_starts: NDArray[Any], postings_rows: NDArray[Any], counts: Floats,
+    gram: Floats, starts: NDArray[np.integer], columns: NDArray[np.integer], values: Floats,
+    postings_starts: NDArray[np.integer], postings_rows: NDArray[np.integer], counts: Floats,
 ) -> None:  # fmt: skip
     """Add the product of a CSR matrix and the transpose of a CSC one."""
     for row in range(len(gram)):
@@ -99,7 +99,7 @@ def _add_products(
 
 
 @kernel
-def _paths(node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], codes: Codes) -> tuple[Hashes, Ints]:
+def _paths(node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, codes: Codes) -> tuple[Hashes, Ints]:
     """A hash for each ordered pair of connected nodes, by breadth-first search; and how many each graph has."""
     sizes = node_starts[1:] - node_starts[:-1]
     keys, counts, used = np.empty((sizes * sizes).sum(), np.uint64), np.zeros(len(sizes), np.int64), 0

@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import vector_kernel
 from amiss.errors import AmissError
 from amiss.graphs.kernels import Graphs, shapes_of
-from amiss.items.graphs import Codes, Shapes
+from amiss.items.graphs import Codes, Neighbors, Shapes
 
 PRECISION = 1e-10
 
@@ -25,8 +24,8 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
     first = shapes_of(batch)
     both = first if other is None else Shapes.joined([first, shapes_of(other)])
     degrees = np.diff(both.edge_starts)
-    there = both.neighbors + np.repeat(np.repeat(both.node_starts[:-1], both.sizes), degrees)
-    weights = 1 / np.sqrt(np.repeat(degrees, degrees) * degrees[there])
+    heads = both.neighbors + np.repeat(np.repeat(both.node_starts[:-1], both.sizes), degrees)
+    weights = 1 / np.sqrt(np.repeat(degrees, degrees) * degrees[heads])
     steps = math.ceil(math.log(PRECISION * (1 - decay)) / math.log(decay))
     arrays = both.node_starts, both.edge_starts, both.neighbors, weights, both.node_codes
     return _walks(*arrays, len(first), 0 if other is None else len(first), float(decay), steps)
@@ -34,7 +33,7 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
 
 @vector_kernel
 def _walks(
-    node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], weights: Floats, codes: Codes,
+    node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, weights: Floats, codes: Codes,
     rows: int, first_column: int, decay: float, steps: int,
 ) -> Floats:  # fmt: skip
     """Iterate `X ← M ∘ (1 + decay·A X Bᵀ)`, with M the matches of labels: the product graph is never built."""

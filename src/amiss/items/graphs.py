@@ -1,7 +1,7 @@
 """Many undirected graphs in a few flat arrays."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from amiss._utils.arrays import Ints, ranges
+from amiss._utils.arrays import Bools, Ints, ranges
 from amiss.errors import AmissError
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 Objects = NDArray[np.object_]
 Codes = NDArray[np.uint32]
+Neighbors = NDArray[np.int32]
+Labels = Sequence[object] | NDArray[np.generic] | None
 
 
 class Shapes(Record):
@@ -26,7 +28,7 @@ class Shapes(Record):
 
     node_starts: Annotated[Ints, Shape("node_starts")]
     edge_starts: Annotated[Ints, Shape("edge_starts")]
-    neighbors: Annotated[NDArray[np.int32], Shape("edges")]
+    neighbors: Annotated[Neighbors, Shape("edges")]
     node_codes: Annotated[Codes, Shape("nodes")]
     edge_codes: Annotated[Codes, Shape("edges")]
 
@@ -77,7 +79,7 @@ class GraphBatch:
     @classmethod
     def from_edges(
         cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
-        node_labels: Any = None, edge_labels: Any = None, **known: Any,
+        node_labels: Labels = None, edge_labels: Labels = None, **known: Any,
     ) -> Self:  # fmt: skip
         """Graphs of these sizes, whose nodes are numbered on from one graph to the next.
 
@@ -88,10 +90,8 @@ class GraphBatch:
         ends = np.array([sources, targets], dtype=np.int64)
         if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
-        (node_codes, texts), (edge_codes, _) = (
-            _label_codes(node_labels, count),
-            _label_codes(edge_labels, ends.shape[1]),
-        )
+        node_codes, texts = _label_codes(node_labels, count)
+        edge_codes, _ = _label_codes(edge_labels, ends.shape[1])
         if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
             raise AmissError("give one label for each node, or for each edge, or none")
         pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
@@ -104,13 +104,12 @@ class GraphBatch:
 
     @classmethod
     def concatenate(cls, batches: Sequence["GraphBatch"]) -> Self:
-        def joined(name: str, size: Any = len) -> Any:
+        def joined(name: str, size: Callable[[GraphBatch], int] = len) -> Any:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is None for part in parts):
                 return None
-            return np.concatenate(
-                [np.full(size(b), None) if p is None else p for b, p in zip(batches, parts, strict=True)]
-            )
+            pairs = zip(batches, parts, strict=True)
+            return np.concatenate([np.full(size(batch), None) if part is None else part for batch, part in pairs])
 
         names = joined("node_names", lambda batch: batch.shapes.node_starts[-1])
         texts = {code: text for batch in batches for code, text in batch.node_texts.items()}
@@ -120,13 +119,12 @@ class GraphBatch:
     def __len__(self) -> int:
         return len(self.shapes)
 
-    def __getitem__(self, which: Any) -> "GraphBatch":
+    def __getitem__(self, which: int | slice | Sequence[int] | Ints | Bools) -> "GraphBatch":
         rows = np.atleast_1d(np.arange(len(self))[which])
         if len(rows) == len(self) and (np.diff(rows) == 1).all():
             return self
-        labels, problems, molecules = (
-            None if each is None else each[rows] for each in (self.labels, self.problems, self.molecules)
-        )
+        optional = self.labels, self.problems, self.molecules
+        labels, problems, molecules = (None if each is None else each[rows] for each in optional)
         names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
         return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, self.node_texts)
 
@@ -155,7 +153,7 @@ def _starts(sizes: Ints) -> Ints:
     return np.asarray(np.r_[0, np.cumsum(sizes)], dtype=np.int64)
 
 
-def _label_codes(labels: Any, count: int) -> tuple[Codes, dict[int, str]]:
+def _label_codes(labels: Labels, count: int) -> tuple[Codes, dict[int, str]]:
     if labels is None:
         return np.zeros(count, np.uint32), {}
     places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))

@@ -50,8 +50,8 @@ class Birch(ClusterDetector):
         fold, original = split(points, rows.ordered)
         learnt = original & ~out_of_range
         _, scores = cross_fit(fold, lambda training: _learn(points[training & learnt], max_clusters), score)
-        unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
-        scores = scores if unfit.all() else scores[~unfit]
+        unusable = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
+        scores = scores if unusable.all() else scores[~unusable]
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
         clusters, whitener = _learn(points[learnt], max_clusters)
@@ -65,20 +65,17 @@ class Birch(ClusterDetector):
 
     @property
     def stream_params(self) -> StreamParams | None:
-        return (
-            StreamParams(smooth=True, dimensions=len(self.whitener), merge_radius=self.merge_radius)
-            if self.encoder.ordered
-            else None
-        )
+        params = StreamParams(smooth=True, dimensions=len(self.whitener), merge_radius=self.merge_radius)
+        return params if self.encoder.ordered else None
 
     @property
     def outlier_cutoff(self) -> float:
         """At least one unit: in few dimensions the centres lie so close that the median says little."""
-        return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._colourer**2)) ** 0.5)
+        return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._inverse_whitener**2)) ** 0.5)
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
         if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
-            self._settle(rows[np.arange(1)], memory)
+            self._initialise_levels(rows[np.arange(1)], memory)
         points, shown = self.encoder.encode(rows, memory)
         white, distances = _measure(points, self.whitener, self._white_centres)
         return Scores(distances, partial(self._explain, rows, points, shown), white)
@@ -119,7 +116,7 @@ class Birch(ClusterDetector):
         agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
         return np.pad(np.tile(shift * moved * agree, copies), (0, self.encoder.clock_size))
 
-    def _settle(self, first: Rows, memory: Floats) -> None:
+    def _initialise_levels(self, first: Rows, memory: Floats) -> None:
         """Begin a stream with the levels, and the unknown values, that best fit its first row.
 
         With covariance Σ, the free coordinates f that minimise the distance to a centre have the residual
@@ -131,7 +128,7 @@ class Birch(ClusterDetector):
         point = self.encoder.encode(first, trial)[0][0]
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
-        covariance, centres = self._colourer @ self._colourer, self.centres
+        covariance, centres = self._inverse_whitener @ self._inverse_whitener, self.centres
         residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
         pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
         best = np.argmin((residuals * pulls).sum(axis=1))
@@ -142,12 +139,11 @@ class Birch(ClusterDetector):
         points, centres, clock_size = points[which], self.centres, self.encoder.clock_size
         allowed = blame.same_time(points, centres, clock_size)
         compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
-        if recent is not None and (rows_with := ~np.isnan(recent[:, 0])).any():
+        if recent is not None and (has_recent := ~np.isnan(recent[:, 0])).any():
             # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
-            latest = recent[rows_with] @ self._colourer
-            moved[rows_with] = (
-                latest - centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
-            )
+            latest = recent[has_recent] @ self._inverse_whitener
+            baseline = centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
+            moved[has_recent] = latest - baseline
             moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
             compared = self._nearest_allowed(points - moved, allowed)
         residuals = points - moved - centres[compared]
@@ -168,10 +164,10 @@ class Birch(ClusterDetector):
     @cached_property
     def _noise(self) -> Floats:
         """Three standard deviations of each coordinate's residual."""
-        return np.asarray(3 * np.linalg.norm(self._colourer, axis=0))
+        return np.asarray(3 * np.linalg.norm(self._inverse_whitener, axis=0))
 
     @cached_property
-    def _colourer(self) -> Floats:
+    def _inverse_whitener(self) -> Floats:
         return np.asarray(np.linalg.inv(self.whitener), dtype=float)
 
 

@@ -70,28 +70,27 @@ def explain(
         usual[:, j] = choices[expected[:, encoder.starts[j] + np.arange(len(choices))].argmax(axis=1)]
 
     blamed, reasons = shares.argmax(axis=1), []
-    lately = _lately(encoder, blamed, points, expected)
+    shifted = _shifted_levels(encoder, blamed, points, expected)
     for row, j in enumerate(blamed):
         name, value = columns[j].name, values[row, j]
         if encoder.roles[j] == CATEGORY:
             code = int(shown[row, j])
             is_new = code >= encoder.places.shape[1] or encoder.places[j, code] == UNKNOWN
             novelty = RARE if encoder.scales[LONG_TAIL, j] else "never seen before"
-            reasons.append(_category_reason(name, value, usual[row, j], novelty * bool(is_new)))
+            reasons.append(_category_reason(name, value, usual[row, j], novelty if is_new else ""))
         elif encoder.roles[j] == COUNTER and np.isfinite(rows.values[row, j]) and not value >= 0:
             event = "fell or restarted" if value < 0 else "has no earlier value"
             reasons.append(f"{name} {event}, expected a rise of about {figure(usual[row, j])}")
         else:
-            reasons.append(_number_reason(name, encoder.roles[j], value, usual[row, j], *lately[row]))
+            reasons.append(_number_reason(name, encoder.roles[j], value, usual[row, j], *shifted[row]))
 
     names = np.array([column.name for column in columns], dtype=object)
     item = np.repeat(np.arange(len(shown)), len(columns))
     parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
     own = (shown - in_units(encoder, expected))[np.arange(len(shown)), blamed]
-    changes = np.where(np.isnan(lately[:, 0]), own, lately[:, 0] - lately[:, 1])
-    return Explanation(
-        list(names[blamed]), reasons, parts, np.where(encoder.roles[blamed] == CATEGORY, np.nan, changes)
-    )
+    changes = np.where(np.isnan(shifted[:, 0]), own, shifted[:, 0] - shifted[:, 1])
+    changes[encoder.roles[blamed] == CATEGORY] = np.nan
+    return Explanation(list(names[blamed]), reasons, parts, changes)
 
 
 def _shares(encoder: Encoder, terms: Floats) -> Floats:
@@ -108,7 +107,7 @@ def in_units(encoder: Encoder, points: Floats) -> Floats:
     return np.where(np.abs(values) < 1e-9 * encoder.scales[UNIT], 0.0, values)
 
 
-def _lately(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Floats:
+def _shifted_levels(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Floats:
     """(rows, 2): the blamed column's level and expected level where they differ more than its value does."""
     if not encoder.has_levels:
         return np.full((len(points), 2), np.nan)

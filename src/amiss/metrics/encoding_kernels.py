@@ -38,7 +38,7 @@ def encode_rows(
         point = points[row]
         for j, role in enumerate(roles):
             value, at = values[row, j], starts[j]
-            gap = math.isnan(value)
+            missing = math.isnan(value)
             if role == COUNTER and not math.isinf(value):
                 value = _rise(value, seconds[row] / step, memory, at)
             shown[row, j] = value
@@ -52,7 +52,7 @@ def encode_rows(
                 point[at] = math.copysign(LARGEST, value)
             elif role == IGNORED:
                 continue
-            elif gap and scales[GAPLESS, j]:
+            elif missing and scales[GAPLESS, j]:
                 point[at] = NEVER_SEEN
             elif math.isnan(value) or (role == COUNTER and value < 0):
                 point[at] = memory[LAST_VALUE, at]
@@ -106,9 +106,9 @@ def _follow_levels(point: Floats, memory: Floats, jumps: Floats) -> None:
 
 
 @kernel
-def _add_clock(hands: Floats, clock: float) -> None:
+def _add_clock(axes: Floats, clock: float) -> None:
     """The time of day as a point on a circle, and the weekend. 1 January 1970 was a Thursday."""
     angle = 2 * math.pi * (clock % DAY) / DAY
-    hands[0], hands[1] = PRESENT * math.sin(angle), PRESENT * math.cos(angle)
-    if len(hands) == 3:
-        hands[2] = PRESENT if (clock // DAY + 3) % 7 >= 5 else 0.0
+    axes[0], axes[1] = PRESENT * math.sin(angle), PRESENT * math.cos(angle)
+    if len(axes) == 3:
+        axes[2] = PRESENT if (clock // DAY + 3) % 7 >= 5 else 0.0

@@ -6,10 +6,9 @@ Clustering", IEEE CLOUD 2018.
 
 import math
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
@@ -60,7 +59,7 @@ class Radius(ClusterDetector):
     def scores_of(self, points: Floats) -> Floats:
         return _margins(points, *self._balls)[1]
 
-    def extra_columns(self, scores: Floats) -> dict[str, NDArray[Any]]:
+    def extra_columns(self, scores: Floats) -> dict[str, Bools]:
         return {"outside": scores > 0}
 
     def _explain(self, rows: Rows, points: Floats, shown: Floats, which: Ints, _: Floats | None) -> Explanation:

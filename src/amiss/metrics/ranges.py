@@ -77,6 +77,5 @@ def is_cut_off(values: Floats) -> Bools:
     low, high = np.quantile(finite, [0.05, 0.95])
     wide = np.flatnonzero(np.diff(distinct) > (high - low or np.inf))
     below, above = distinct[wide], distinct[wide + 1]
-    return np.asarray(
-        (values <= below[above <= low].max(initial=-np.inf)) | (values >= above[below >= high].min(initial=np.inf))
-    )
+    floor, ceiling = below[above <= low].max(initial=-np.inf), above[below >= high].min(initial=np.inf)
+    return np.asarray((values <= floor) | (values >= ceiling))

@@ -1,7 +1,7 @@
 """BIRCH's CF-tree: a summary of any number of rows in a bounded number of micro-clusters."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import counted
-from amiss.errors import AmissError
-from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_gaps
+from amiss.errors import AmissError, check_count
+from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_distances
 
 _LARGEST = 1e300  # beyond this, a radius might not fit in a float
-_FIRST_ROOM = 1024  # the clusters that a new tree has room for; the room doubles as it fills
-_GAP_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
+_INITIAL_CAPACITY = 1024  # clusters; the arrays double as they fill
+_NEIGHBOR_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
 
 
 class CFTree:
@@ -33,10 +33,10 @@ class CFTree:
     """
 
     def __init__(self, max_clusters: int = 1000, threshold: float = 0.0, branching: int = 50) -> None:
-        self.max_clusters = _whole_number("max_clusters", max_clusters, least=1)
-        self.branching = _whole_number("branching", branching, least=3)
+        self.max_clusters = check_count("max_clusters", max_clusters)
+        self.branching = check_count("branching", branching, least=3)
         self.threshold = _length("threshold", threshold)
-        self._room = min(self.max_clusters + 1, _FIRST_ROOM)
+        self._capacity = min(self.max_clusters + 1, _INITIAL_CAPACITY)
         self._tree = self._empty(columns=0)
 
     @property
@@ -97,7 +97,7 @@ class CFTree:
 
     def _empty(self, columns: int) -> Tree:
         branching = min(self.branching, self.max_clusters + 1)  # no node can hold more anyway
-        return empty_tree(self._room, columns, branching)
+        return empty_tree(self._capacity, columns, branching)
 
     def _of_clusters(self, values: Floats) -> Floats:
         used = self._tree.counts[ENTRIES]
@@ -112,15 +112,15 @@ class CFTree:
         if len(centers) and not self._size:
             self._tree = self._empty(centers.shape[1])
         while len(centers):
-            done = insert(self._tree, centers, radii, weights, self.threshold, self._room)
+            done = insert(self._tree, centers, radii, weights, self.threshold, self._capacity)
             centers, radii, weights = centers[done:], radii[done:], weights[done:]
             if self._size > self.max_clusters:
                 self._rebuild()
-            elif self._size == self._room:
+            elif self._size == self._capacity:
                 self._grow()
 
     def _grow(self) -> None:
-        self._room = min(self.max_clusters + 1, 2 * self._room)
+        self._capacity = min(self.max_clusters + 1, 2 * self._capacity)
         larger = self._empty(self._columns)
         for old, new in zip(self._tree, larger, strict=True):
             new[: len(old)] = old
@@ -134,9 +134,9 @@ class CFTree:
         while self._size > max(1, 0.9 * self.max_clusters):
             centers, radii, weights = self._heaviest_first()
             a_little_more = math.nextafter(math.sqrt(1.1) * self.threshold, math.inf)
-            self.threshold = max(a_little_more, _close_gap(centers))
+            self.threshold = max(a_little_more, _close_neighbor_distance(centers))
             self._tree = self._empty(self._columns)
-            insert(self._tree, centers, radii, weights, self.threshold, self._room)
+            insert(self._tree, centers, radii, weights, self.threshold, self._capacity)
 
     def _table(self, name: str, values: ArrayLike) -> Floats:
         table = _numbers(name, values)
@@ -153,18 +153,10 @@ class CFTree:
             )
 
 
-def _close_gap(centers: Floats) -> float:
+def _close_neighbor_distance(centers: Floats) -> float:
     """The 33rd percentile of the distance to the nearest other centre, from an even sample if many."""
-    count = min(len(centers), _GAP_SAMPLE)
-    gaps = np.empty(count)
-    neighbor_gaps(centers, np.arange(count) * len(centers) // count, gaps)
-    return float(np.sort(gaps)[count // 3])
-
-
-def _whole_number(name: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise AmissError(f"{name} must be a whole number of {least} or more, not {value!r}")
-    return int(value)
+    count = min(len(centers), _NEIGHBOR_SAMPLE)
+    return float(np.sort(neighbor_distances(centers, np.arange(count) * len(centers) // count))[count // 3])
 
 
 def _length(name: str, value: object) -> float:

@@ -49,6 +49,7 @@ def empty_tree(clusters: int, columns: int, branching: int) -> Tree:
     )
 
 
+@kernel
 def _least_fill(branching: int) -> int:
     """The fewest entries that a split leaves in a node. Two or more keep the height logarithmic."""
     return max(2, branching // 5)
@@ -56,28 +57,16 @@ def _least_fill(branching: int) -> int:
 
 def insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, threshold: float, most: int) -> int:
     """Insert clusters in order until the tree holds `most`, and return how many went in."""
-    branching = tree.members.shape[1] - 1
     centers = centers.view()
     centers.flags.writeable = False  # or numba would compile once for writable rows and once for others
-    path = np.empty(64, np.int64)  # a tree any higher would hold 2⁶⁴ clusters
-    leanings = np.empty(branching + 1)
-    return _insert(tree, centers, radii, weights, threshold, most, _least_fill(branching), path, leanings)
+    return _insert(tree, centers, radii, weights, threshold, most)
 
 
 @kernel
-def _insert(
-    tree: Tree,
-    centers: Floats,
-    radii: Floats,
-    weights: Floats,
-    threshold: float,
-    most: int,
-    fill: int,
-    path: Ints,
-    leanings: Floats,
-) -> int:
+def _insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, threshold: float, most: int) -> int:
     """Walk each cluster down by nearest means. The nearest in its leaf absorbs it, or it joins that leaf."""
     counts, means, members, sizes = tree.counts, tree.means, tree.members, tree.sizes
+    path = np.empty(64, np.int64)  # a tree any higher would hold 2⁶⁴ clusters
     for row in range(len(centers)):
         new = counts[ENTRIES]  # the first free entry holds the newcomer, and is claimed only if it stays
         tree.weights[new], tree.radii[new], tree.below[new] = weights[row], radii[row], CLUSTER
@@ -86,22 +75,22 @@ def _insert(
 
         node, depth = counts[ROOT], 0
         while node != CLUSTER and sizes[node] > 0:
-            entry, gap = _nearest(means, members, node, sizes[node], new)
-            if tree.below[entry] == CLUSTER and gap > threshold:
+            entry, distance = _nearest(means, members, node, sizes[node], new)
+            if tree.below[entry] == CLUSTER and distance > threshold:
                 break
-            _absorb(tree.weights, means, tree.radii, entry, new, gap)
+            _absorb(tree.weights, means, tree.radii, entry, new, distance)
             path[depth] = entry
             node, depth = tree.below[entry], depth + 1
 
         if node != CLUSTER:
-            _add_cluster(tree, node, path, depth, fill, leanings)
+            _add_cluster(tree, node, path, depth)
             if counts[CLUSTERS] == most:
                 return row + 1
     return len(centers)
 
 
 @kernel
-def _add_cluster(tree: Tree, node: int, path: Ints, depth: int, fill: int, leanings: Floats) -> None:
+def _add_cluster(tree: Tree, node: int, path: Ints, depth: int) -> None:
     """Claim the newcomer for the leaf `node`, and split every overfull node on the path back to the root."""
     counts, members, sizes = tree.counts, tree.members, tree.sizes
     counts[CLUSTERS] += 1
@@ -117,7 +106,7 @@ def _add_cluster(tree: Tree, node: int, path: Ints, depth: int, fill: int, leani
             depth = 1
         depth -= 1
         entry, sibling = _claim(counts, ENTRIES), _claim(counts, NODES)
-        _split(tree.means, members, sizes, node, sibling, fill, leanings)
+        _split(tree.means, members, sizes, node, sibling)
         _summarise(tree, path[depth], node)
         _summarise(tree, entry, sibling)
         node = tree.below[path[depth - 1]] if depth > 0 else counts[ROOT]
@@ -131,29 +120,29 @@ def _claim(counts: Ints, kind: int) -> int:
 
 
 @kernel
-def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, fill: int, leanings: Floats) -> None:
+def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int) -> None:
     """Share a node's entries with an empty sibling, by the nearer of two entries that lie far apart."""
-    size = sizes[node]
+    size, fill = sizes[node], _least_fill(members.shape[1] - 1)
     near = far = members[node, 0]
     for _ in range(2):  # the farthest from the first entry, then the farthest from that one
-        near, widest = far, 0.0
+        near, farthest = far, 0.0
         for slot in range(size):
-            gap = _distance(means, near, members[node, slot])
-            if gap > widest:
-                far, widest = members[node, slot], gap
+            distance = _distance(means, near, members[node, slot])
+            if distance > farthest:
+                far, farthest = members[node, slot], distance
 
-    staying = 0
+    staying, margins = 0, np.empty(size)  # a negative margin: nearer to `near`
     for slot in range(size):
         entry = members[node, slot]
-        leanings[slot] = _distance(means, entry, near) - _distance(means, entry, far)
-        staying += leanings[slot] <= 0
+        margins[slot] = _distance(means, entry, near) - _distance(means, entry, far)
+        staying += margins[slot] <= 0
     staying = min(max(staying, fill), size - fill)
 
     sizes[node] = 0
     for slot in range(size):
         rank = 0
         for other in range(size):
-            rank += leanings[other] <= leanings[slot] if other < slot else leanings[other] < leanings[slot]
+            rank += margins[other] <= margins[slot] if other < slot else margins[other] < margins[slot]
         home = node if rank < staying else sibling
         members[home, sizes[home]] = members[node, slot]
         sizes[home] += 1
@@ -172,8 +161,8 @@ def _summarise(tree: Tree, entry: int, node: int) -> None:
 
 
 @kernel
-def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: int, gap: float) -> None:
-    """Add `other` to `entry`, whose means are `gap` apart.
+def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: int, distance: float) -> None:
+    """Add `other` to `entry`, whose means are `distance` apart.
 
     With shares p and q of the joint weight, r² = p·r₁² + q·r₂² + p·q·gap².
     """
@@ -184,9 +173,9 @@ def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: in
     step = min(p, q)
     for column in range(means.shape[1]):
         means[entry, column] = means[heavy, column] + step * (means[light, column] - means[heavy, column])
-    unit = max(radii[entry], radii[other], gap)
+    unit = max(radii[entry], radii[other], distance)
     if unit > 0:
-        a, b, c = radii[entry] / unit, radii[other] / unit, gap / unit
+        a, b, c = radii[entry] / unit, radii[other] / unit, distance / unit
         radii[entry] = unit * math.sqrt(p * a * a + q * b * b + p * q * c * c)
 
 
@@ -202,24 +191,26 @@ def _nearest(means: Floats, members: Ints, node: int, size: int, target: int) ->
         return best, math.sqrt(least)
     least = math.inf  # the squares are out of range, and cannot be compared
     for slot in range(size):
-        gap = _distance(means, members[node, slot], target)
-        if gap < least:
-            best, least = members[node, slot], gap
+        distance = _distance(means, members[node, slot], target)
+        if distance < least:
+            best, least = members[node, slot], distance
     return best, least
 
 
 @kernel
-def neighbor_gaps(means: Floats, chosen: Ints, gaps: Floats) -> None:
-    """Fill `gaps` with each chosen mean's distance to the nearest that differs from it, or 0 if none does."""
+def neighbor_distances(means: Floats, chosen: Ints) -> Floats:
+    """Each chosen mean's distance to the nearest that differs from it, or 0 if none does."""
+    distances = np.empty(len(chosen))
     for place in range(len(chosen)):
         least = math.inf
         for other in range(len(means)):
             if _squared_distance(means, chosen[place], other) > least * least:
                 continue  # most are ruled out without a square root
-            gap = _distance(means, chosen[place], other)
-            if 0 < gap < least:
-                least = gap
-        gaps[place] = least if least < math.inf else 0.0
+            distance = _distance(means, chosen[place], other)
+            if 0 < distance < least:
+                least = distance
+        distances[place] = least if least < math.inf else 0.0
+    return distances
 
 
 @kernel

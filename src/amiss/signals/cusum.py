@@ -19,13 +19,12 @@ from amiss.signals.period import window_for
 
 ALLOWANCE = 1.0  # for watching: a smaller one does not hold the rate on correlated noise
 SEARCH_ALLOWANCE = 0.5
-OUTLIER = 4.0
+MAX_DEVIATION = 4.0
 
 
 class Sums(ChannelModel):
     """Scores the larger of the sums above and below the normal levels."""
 
-    window: int
     low: float  # the accepted levels
     high: float
     scale: float  # of the sums in training
@@ -67,11 +66,11 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
     """The changes of level in standardised (samples, channels). After each, `window` samples set the new level."""
     window = window_for(values) if window is None else check_count("window", window, least=2)
     threshold = (math.log(values.size) + 5) * (0.6 if lenient else 1)
-    found = [
-        Change(int(row), "level", j, strength)
-        for j, channel in enumerate(values.T)
-        for row, strength in _search(channel / _noise(channel, window), window, threshold)
-    ]
+    found = []
+    for j, channel in enumerate(values.T):
+        scaled = channel / _noise(channel, window)
+        alarms = _search(scaled, np.r_[0, scaled.cumsum()], window, threshold)
+        found += [Change(int(row), "level", j, strength) for row, strength in alarms]
     return strongest_apart(found, window)
 
 
@@ -100,18 +99,15 @@ def _sums(values: Floats, memory: Floats, low: float, high: float, cap: float) -
 
 
 @kernel
-def _search(values: Floats, window: int, threshold: float) -> list[tuple[int, float]]:
+def _search(values: Floats, totals: Floats, window: int, threshold: float) -> list[tuple[int, float]]:
     """When a sum passes the bar, the change is where it last stood at 0. The level is the mean up to there."""
-    totals = np.zeros(len(values) + 1)
-    for row, value in enumerate(values):
-        totals[row + 1] = totals[row] + value
     found = [(0, 0.0)][:0]  # empty, but typed
     first, sums, zeros = 0, np.zeros(2), np.full(2, window)
     row = window
     while row < len(values):
         for side in range(2):
             level = (totals[zeros[side]] - totals[first]) / (zeros[side] - first)
-            deviation = min((1 - 2 * side) * (values[row] - level), OUTLIER)
+            deviation = min((1 - 2 * side) * (values[row] - level), MAX_DEVIATION)
             sums[side] = max(0.0, sums[side] + deviation - SEARCH_ALLOWANCE - 1 / math.sqrt(zeros[side] - first))
             if sums[side] == 0:
                 zeros[side] = row + 1

@@ -1,10 +1,10 @@
-"""What the detectors for signals do alike: standardise each channel, even it out, and take the worst."""
+"""What the detectors for signals do alike: standardise each channel, resample it, and take the worst."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from amiss.signals import pacing
 from amiss.signals.period import window_for
 from amiss.storage.records import Record
 
-LARGEST = 1000.0  # standard deviations: running sums would not recover from more
+MAX_Z_SCORE = 1000.0  # standard deviations: running sums would not recover from more
 BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
 SLACK = 0.01  # the root of a rounding error, on a wave without noise
 
@@ -28,7 +28,7 @@ SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
 
 
 class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
-    """One method's view of one even, standardised channel."""
+    """One method's view of one resampled, standardised channel."""
 
     window: int
 
@@ -53,7 +53,7 @@ class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
         return np.concatenate([np.empty(0), *(self.advance(piece, self.start())[:, SCORE] for piece in pieces)])
 
 
-Learn = Callable[..., tuple[Any, Floats]]
+Learn = Callable[..., tuple[ChannelModel, Floats]]
 """From a channel's normal stretches and its window, to a watcher and the scores of their samples."""
 
 
@@ -64,11 +64,11 @@ class Channel(Record):
     window: int
     silence: float  # it alarms when missing for more steps than this
 
-    def evened(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Even:
+    def resample(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Resampled:
         with np.errstate(over="ignore"):
-            values = ((rows.values[:, j] - self.centre) / self.unit).clip(-LARGEST, LARGEST)
+            values = ((rows.values[:, j] - self.centre) / self.unit).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
         values[np.isinf(rows.values[:, j])] = np.nan
-        return pacing.evened(values, rows.seconds, step, max(2, self.window // 4), memory)
+        return pacing.resample(values, rows.seconds, step, max(2, self.window // 4), memory)
 
 
 class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
@@ -80,7 +80,7 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
     @classmethod
     def fit_channels(cls, rows: Rows, window: int | None, learn: Learn) -> Self:
         step = pacing.step_of(rows.seconds)
-        channels = [_channel(rows, j, step, window) for j in range(len(rows.columns))]
+        channels = tuple(_channel(rows, j, step, window) for j in range(len(rows.columns)))
         learners = [partial(learn, window=channel.window) for channel in channels]
         channels, submodels, scores = _learn_channels(rows, step, channels, learners)
         if len(scores) < 10:
@@ -88,7 +88,7 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
                 f"{counted(len(rows), 'sample')} hold too few unbroken windows of {max(c.window for c in channels)} "
                 f"for the method {cls.method}; give a longer recording, or a smaller window"
             )
-        return cls(tuple(channels), tuple(submodels), step, Conformal.of(scores, slack=SLACK))
+        return cls(channels, submodels, step, Conformal.of(scores, slack=SLACK))
 
     def is_consistent(self) -> bool:
         windows = [channel.window for channel in self.channels]
@@ -99,13 +99,11 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
 
     def update(self, rows: Rows) -> Self:
         pacing.check_step(rows.seconds, self.step)
-        channels, submodels, scores = _learn_channels(
-            rows, self.step, self.channels, [model.update for model in self.submodels]
-        )
+        learners = [model.update for model in self.submodels]
+        channels, submodels, scores = _learn_channels(rows, self.step, self.channels, learners)
         # A one-off event scores high only while it is held out, and would blunt the alarms for good.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
-        calibration = self.calibration.extended(usual)
-        return self.replace(channels=tuple(channels), submodels=tuple(submodels), calibration=calibration)
+        return self.replace(channels=channels, submodels=submodels, calibration=self.calibration.extended(usual))
 
     @property
     def stream_params(self) -> StreamParams:
@@ -134,15 +132,15 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
 
     def _score_channel(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
         channel, model = self.channels[j], self.submodels[j]
-        even, found = channel.evened(rows, j, self.step, spacing), []
-        for number, piece in enumerate(even.pieces()):
-            if number or even.restarts[0]:
+        resampled, found = channel.resample(rows, j, self.step, spacing), []
+        for number, piece in enumerate(resampled.pieces()):
+            if number or resampled.restarts[0]:
                 memory[:] = model.start()
             found.append(model.advance(piece, memory))
-        findings = np.vstack([*found, np.full(4, np.nan)])[even.places]
+        findings = np.vstack([*found, np.full(4, np.nan)])[resampled.places]
         offsets = np.where(findings[:, [FAULT]] == SPREAD, 0.0, channel.centre)
         findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + offsets
-        findings[even.missing > channel.silence] = BROKEN_SCORE, SILENT, np.nan, channel.centre
+        findings[resampled.missing > channel.silence] = BROKEN_SCORE, SILENT, np.nan, channel.centre
         findings[np.isinf(rows.values[:, j])] = BROKEN_SCORE, INFINITE, np.inf, channel.centre
         return findings
 
@@ -168,22 +166,22 @@ def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
     centre, spread = float(np.mean(known / size)) * size, float(np.std(known / size)) * size
     channel = Channel(name, centre, spread if spread > 1e-12 * size else size / 1000, 32, 0)
     if window is None:
-        window = window_for(channel.evened(rows, j, step, pacing.start()).values[:, None])
+        window = window_for(channel.resample(rows, j, step, pacing.start()).values[:, None])
     return channel.replace(window=check_count("window", window, least=4), silence=window)
 
 
 def _learn_channels(
     rows: Rows, step: float, channels: Sequence[Channel], learners: Sequence[Learn]
-) -> tuple[list[Channel], list[Any], Floats]:
+) -> tuple[tuple[Channel, ...], tuple[ChannelModel, ...], Floats]:
     """Give each channel's stretches to its lesson. Returns the channels, the watchers and the samples' scores."""
     updated, submodels, worst = [], [], np.full(len(rows), np.nan)
     for j, (channel, learner) in enumerate(zip(channels, learners, strict=True)):
-        even = channel.evened(rows, j, step, pacing.start())
-        model, scores = learner(even.pieces())
-        updated.append(channel.replace(silence=max(channel.silence, 2 * float(even.missing.max()))))
+        resampled = channel.resample(rows, j, step, pacing.start())
+        model, scores = learner(resampled.pieces())
+        updated.append(channel.replace(silence=max(channel.silence, 2 * float(resampled.missing.max()))))
         submodels.append(model)
-        worst = np.fmax(worst, np.r_[scores, np.nan][even.places])
-    return updated, submodels, worst[~np.isnan(worst)]
+        worst = np.fmax(worst, np.r_[scores, np.nan][resampled.places])
+    return tuple(updated), tuple(submodels), worst[~np.isnan(worst)]
 
 
 def _reason(channel: Channel, fault: float, value: float, expected: float) -> str:

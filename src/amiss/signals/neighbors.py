@@ -26,7 +26,6 @@ MEAN, STD, SQUARE, PENALTY = range(4)
 class Windows(ChannelModel):
     """Scores `max(z, raw / 2)`. The z-normalised distance alone would be blind to level and gain."""
 
-    window: int
     samples: Annotated[Floats, Shape("samples")]  # the normal stretches, end to end
     ends: Annotated[Ints, Shape("stretches")]  # of the stretches
     scales: Annotated[Floats, Shape(2)]  # the 99th percentile of each distance in training

@@ -14,9 +14,9 @@ from amiss.errors import AmissError
 LAST_VALUE, LAST_TIME, MISSING = range(3)
 
 
-class Even(NamedTuple):
+class Resampled(NamedTuple):
     values: Floats
-    restarts: Bools  # a gap too long to bridge ends here
+    restarts: Bools  # a gap too long to interpolate ends here
     places: Ints  # each given sample's position in `values`, or −1 if it is missing
     missing: Floats  # for how many steps each given sample has been missing
 
@@ -46,13 +46,13 @@ def check_step(seconds: Floats, step: float) -> None:
         )
 
 
-def evened(values: Floats, seconds: Floats, step: float, bridge: int, memory: Floats) -> Even:
-    """Bridge gaps of up to `bridge` steps with a line, once they end. Advances `memory`."""
-    return Even(*_evened(np.ascontiguousarray(values), seconds / step, bridge, memory))
+def resample(values: Floats, seconds: Floats, step: float, max_gap: int, memory: Floats) -> Resampled:
+    """Bridge gaps of up to `max_gap` steps with a line, once they end. Advances `memory`."""
+    return Resampled(*_resample(np.ascontiguousarray(values), seconds / step, max_gap, memory))
 
 
 @kernel
-def _evened(values: Floats, times: Floats, bridge: int, memory: Floats) -> tuple[Floats, Bools, Ints, Floats]:
+def _resample(values: Floats, times: Floats, max_gap: int, memory: Floats) -> tuple[Floats, Bools, Ints, Floats]:
     """First count the steps that each sample fills, then fill them. `times` are in steps."""
     places, missing, fills = np.full(len(values), -1), np.zeros(len(values)), np.zeros(len(values), np.int64)
     total = 0
@@ -63,14 +63,14 @@ def _evened(values: Floats, times: Floats, bridge: int, memory: Floats) -> tuple
         if math.isnan(value):
             missing[row] = memory[MISSING]
         else:
-            fills[row] = memory[MISSING] if memory[MISSING] <= bridge + 1 else 0
+            fills[row] = memory[MISSING] if memory[MISSING] <= max_gap + 1 else 0
             total += max(fills[row], 1)
             places[row], memory[MISSING] = total - 1, 0
-    even, restarts = np.empty(total), np.zeros(total, np.bool_)
+    resampled, restarts = np.empty(total), np.zeros(total, np.bool_)
     for row, value in enumerate(values):
         if places[row] >= 0:
             last = value if math.isnan(memory[LAST_VALUE]) else memory[LAST_VALUE]
             for back in range(max(fills[row], 1)):
-                even[places[row] - back] = value + (last - value) * back / max(fills[row], 1)
+                resampled[places[row] - back] = value + (last - value) * back / max(fills[row], 1)
             restarts[places[row]], memory[LAST_VALUE] = fills[row] == 0, value
-    return even, restarts, places, missing
+    return resampled, restarts, places, missing

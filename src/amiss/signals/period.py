@@ -5,8 +5,8 @@ import numpy as np
 from amiss._utils.arrays import Floats
 
 MIN_CORRELATION = 0.3
-NO_PERIOD = 32
-LONGEST = 1024
+DEFAULT_WINDOW = 32
+MAX_WINDOW = 1024
 
 
 def period_of(values: Floats) -> int | None:
@@ -26,4 +26,4 @@ def period_of(values: Floats) -> int | None:
 def window_for(values: Floats) -> int:
     """One period of the slowest channel of (samples, channels): at least 16, and at most a twentieth of them."""
     periods = [period for channel in values.T if (period := period_of(channel))]
-    return min(max(16, *periods) if periods else NO_PERIOD, max(8, len(values) // 20), LONGEST)
+    return min(max(16, *periods) if periods else DEFAULT_WINDOW, max(8, len(values) // 20), MAX_WINDOW)

@@ -112,12 +112,8 @@ def _parts(memory: Floats, window: int, columns: int, lag: int, rank: int) -> tu
     counters, recent, basis, history = _layout(window, columns, lag, rank)
     if memory.shape != (history,):
         raise AmissError("this SST state was made with another window, columns, lag or rank: start a new one")
-    return (
-        memory[:counters],
-        memory[counters:recent],
-        memory[recent:basis].reshape(-1, 2, window),
-        memory[basis:].reshape(lag, rank, window),
-    )
+    vectors, subspaces = memory[recent:basis].reshape(-1, 2, window), memory[basis:].reshape(lag, rank, window)
+    return memory[:counters], memory[counters:recent], vectors, subspaces
 
 
 def _as_series(x: ArrayLike) -> Floats:

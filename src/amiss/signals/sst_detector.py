@@ -20,14 +20,13 @@ MIN_SCALE = 0.001
 class Subspaces(ChannelModel):
     """Scores the Frobenius form, with as many columns as the window is long and a lag of half that."""
 
-    window: int
     rank: int
     scale: float  # the 99th percentile in training
 
     @classmethod
     def fit(cls, pieces: list[Floats], window: int, rank: int | None) -> tuple[Self, Floats]:
         model = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
-        spectrum.check_options(window, window, window // 2, model.rank, "frobenius")
+        spectrum.check_options(window, window, window // 2, model.rank)
         scores = model.scores_of(pieces)
         scale = max(float(np.nanquantile(scores, 0.99)), MIN_SCALE) if np.isfinite(scores).any() else 1.0
         return model.replace(scale=scale), scores / scale

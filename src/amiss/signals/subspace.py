@@ -50,7 +50,7 @@ def track(
             stop = _orthonormalise(basis, kept, kept + 2)
             multiply(basis, kept, stop, columns, spectrum, work, twiddles)
             _rayleigh_ritz(basis, stop, values, rotated)
-            if not _offer_residuals(basis, values, rank, tolerance):
+            if not _expand_by_residuals(basis, values, rank, tolerance):
                 break
         counters[SCORE] = _score(basis, values, history[seen % lag], counters[CUT], frobenius)
         scores[t] = counters[SCORE] if seen >= window + columns + lag - 2 else np.nan
@@ -112,10 +112,10 @@ def _slide(basis: Floats, entering: Floats, leaving: Floats) -> None:
 def _orthonormalise(basis: Floats, first: int, stop: int) -> int:
     """Gram-Schmidt on vectors `first` to `stop`, dropping those that add nothing. Returns the new stop."""
     window, place = basis.shape[2], first
-    for offered in range(first, stop):
+    for candidate in range(first, stop):
         vector, before = basis[place, 0], 0.0
         for i in range(window):
-            vector[i] = basis[offered, 0, i]
+            vector[i] = basis[candidate, 0, i]
             before += vector[i] * vector[i]
         after = 0.0
         for _ in range(2):
@@ -199,7 +199,7 @@ def _diagonalise(matrix: Floats, values: Floats) -> Floats:
 
 
 @vector_kernel
-def _offer_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
+def _expand_by_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
     """Offer the two worst residuals C v − λ v to the basis. False if every one is small enough."""
     kept, window = len(basis) - 2, basis.shape[2]
     worst = second = rank

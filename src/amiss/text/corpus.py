@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -98,7 +98,7 @@ class Corpus(Record):
         frequencies = self._frequencies[self.columns] - lost
         return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.duplicates) - lost)
 
-    def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: Any) -> Weighted:
+    def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: int | Ints) -> Weighted:
         """Terms never seen stay in the length, or a text made of them would look like its few known ones."""
         owners, count, seen = _owners(terms.starts), len(terms.starts) - 1, columns >= 0
         weights = (1 + np.log(terms.counts, dtype=float)) * (1 + np.log((1 + texts) / (1 + frequencies)))

@@ -72,7 +72,7 @@ def model_folder(name: str) -> Path:
 def source_settings(name: str) -> Settings | None:
     """The settings of the model behind an export, or None if they cannot be had. No weights are downloaded."""
     try:
-        folder = _folder(name, SETTINGS, _has_pooling_file)
+        folder = _folder(name, SETTINGS, lambda folder: (folder / POOLING).is_file())
     except AmissError:
         return None
     return settings_of(folder)
@@ -115,10 +115,6 @@ def _folder(name: str, files: tuple[str, ...], is_enough: Callable[[Path], bool]
 
 def _is_complete(folder: Path) -> bool:
     return (folder / TOKENIZER).is_file() and any((folder / network).is_file() for network in NETWORKS)
-
-
-def _has_pooling_file(folder: Path) -> bool:
-    return (folder / POOLING).is_file()
 
 
 def _read(path: Path, expected: Any) -> Any:

@@ -15,7 +15,7 @@ from amiss.storage.records import Record, Shape
 
 LONGEST = 2000
 LOG_SHARE = 0.75  # of the distinct texts hold a digit
-STEADY_VALUES, LINES_A_VALUE, PLACES = 8, 20, 3
+MAX_CODE_VALUES, MIN_LINES_PER_VALUE, MAX_SLOTS_PER_WORD = 8, 20, 3
 
 CALENDAR = (
     "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|january|february|march|april|june"
@@ -27,9 +27,6 @@ VARIABLE = re.compile(rf"(?<![a-z0-9])(?:{UUID}|[a-z]*[0-9][a-z0-9]*|(?:{CALENDA
 PIECE = re.compile(r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0)*|\[0\])|(?P<number>0(?:[.,]0)*)")
 CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, and no year
 PROCESS = {"pid", "ppid", "tid", "process", "thread"}  # steady only until the next restart
-
-Slot = tuple[str, int]
-"""A word, and which number after it."""
 
 
 def words_of(text: str) -> list[str]:
@@ -64,19 +61,12 @@ class Masking(Record):
         distinct = list(dict.fromkeys(tidied))
         if is_log is None:
             is_log = sum(bool(re.search("[0-9]", text)) for text in distinct) > LOG_SHARE * len(distinct)
-        values: dict[Slot, Counter[str]] = defaultdict(Counter)
+        values: dict[str, Counter[str]] = defaultdict(Counter)
         for text in tidied[:: 1 + len(tidied) // 50_000] if is_log else ():
             variables = VARIABLE.findall(text)
             for slot, which in _slots(VARIABLE.sub("0", text)):
                 values[slot][variables[which]] += 1
-        steady = [
-            _slot_name(slot)
-            for slot, seen in values.items()
-            if len(seen) <= STEADY_VALUES
-            and seen.total() >= LINES_A_VALUE * len(seen)
-            and all(map(CODE.fullmatch, seen))
-        ]
-        return cls(bool(is_log), hashes_of(steady))
+        return cls(bool(is_log), hashes_of([slot for slot, seen in values.items() if _is_code(seen)]))
 
     def apply(self, tidied: Sequence[str]) -> list[str]:
         if not self.is_log:
@@ -86,7 +76,7 @@ class Masking(Record):
         for text in tidied:
             pattern = VARIABLE.sub("0", text)
             if pattern not in kept:
-                kept[pattern] = [which for slot, which in _slots(pattern) if hash_of(_slot_name(slot)) in self._steady]
+                kept[pattern] = [which for slot, which in _slots(pattern) if hash_of(slot) in self._steady]
             masked.append(_unmasked(pattern, VARIABLE.findall(text), kept[pattern]) if kept[pattern] else pattern)
         return masked
 
@@ -95,7 +85,7 @@ class Masking(Record):
         return set(self.steady.tolist())
 
 
-def _slots(pattern: str) -> Iterator[tuple[Slot, int]]:
+def _slots(pattern: str) -> Iterator[tuple[str, int]]:
     """The lone numbers that follow a word, each with its position among the line's variables."""
     word, place, which = None, 0, 0
     for piece in PIECE.finditer(pattern):
@@ -103,13 +93,15 @@ def _slots(pattern: str) -> Iterator[tuple[Slot, int]]:
             word, place = None if piece[0] in PROCESS else piece[0], 0
         elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", pattern[piece.end() :]):
             word = None
-        elif word is not None and (place := place + 1) <= PLACES and piece[0] == "0":
-            yield (word, place), which
+        elif word is not None and (place := place + 1) <= MAX_SLOTS_PER_WORD and piece[0] == "0":
+            yield f"{word} {place}", which
         which += piece[0].count("0")
 
 
-def _slot_name(slot: Slot) -> str:
-    return f"{slot[0]} {slot[1]}"
+def _is_code(seen: Counter[str]) -> bool:
+    """Whether a slot holds a few short numbers that each recur, as status codes do."""
+    is_steady = len(seen) <= MAX_CODE_VALUES and seen.total() >= MIN_LINES_PER_VALUE * len(seen)
+    return is_steady and all(map(CODE.fullmatch, seen))
 
 
 def _unmasked(pattern: str, variables: list[str], kept: list[int]) -> str:

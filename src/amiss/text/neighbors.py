@@ -32,9 +32,8 @@ class TextNeighbors(TextDetector):
         return cls._calibrated(corpus, None if texts.embed is None else UnitVectors.scaled(texts.embed(stored))[0])
 
     def is_consistent(self) -> bool:
-        return self.meanings is None or (
-            len(self.meanings) == len(self.corpus.duplicates) and self.norms.shape == (2, 2)
-        )
+        texts = len(self.corpus.duplicates)
+        return self.meanings is None or (len(self.meanings) == texts and self.norms.shape == (2, 2))
 
     def update(self, texts: Texts) -> Self:
         (corpus, new), meanings = self.corpus.added(texts), self.meanings
@@ -71,15 +70,12 @@ class TextNeighbors(TextDetector):
         duplicates = corpus.duplicates
         held, left_out = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
         nearest, distances = Index(corpus.stored().units).nearest(left_out.units[held], NEIGHBORS + 1)
-        scores, counts = (
-            duplicates.mean_distance(nearest, distances, own=held) + left_out.unseen[held],
-            duplicates.counts[held],
-        )
+        scores = duplicates.mean_distance(nearest, distances, own=held) + left_out.unseen[held]
+        counts = duplicates.counts[held]
         if meanings is None:
             return cls(corpus, None, np.empty((2, 0)), Conformal.of(scores, counts))
-        both = np.c_[
-            scores, duplicates.mean_distance(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)
-        ]
+        semantic = duplicates.mean_distance(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)
+        both = np.c_[scores, semantic]
         mean = np.average(both, axis=0, weights=counts)
         spread = np.sqrt(np.average((both - mean) ** 2, axis=0, weights=counts))
         norms = np.array([mean, np.maximum(spread, MIN_SPREAD)])

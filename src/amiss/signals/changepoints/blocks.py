@@ -29,10 +29,7 @@ class Matches(NamedTuple):
     def links(self, first: int, stop: int, split: int = -1) -> tuple[slice, Ints]:
         """The queries of blocks first..stop-1, and their best blocks there, except the two beside `split`."""
         queries = slice(*np.searchsorted(self.own_blocks, [first, stop]))
-        ranking = self.ranking[queries]
-        best = np.full((len(ranking), LINKS), NO_BLOCK)
-        _first_within(ranking, int(first), int(stop), int(split), best)
-        return queries, best
+        return queries, _first_within(self.ranking[queries], int(first), int(stop), int(split))
 
 
 def block_edges(length: int) -> Ints:
@@ -45,11 +42,11 @@ def match(channel: Floats, edges: Ints, width: int, queries: int) -> Matches:
     """Rank the blocks, for evenly spaced windows, by the best correlation with a window that does not overlap."""
     windows = _unit_windows(channel, width)
     starts = np.linspace(0, len(windows) - 1, min(queries, len(windows))).astype(np.int64)
-    asked, bounds = windows[starts].T.copy(), (edges - width // 2).clip(0, len(windows))
+    query_windows, bounds = windows[starts].T.copy(), (edges - width // 2).clip(0, len(windows))
     best = np.full((len(edges) - 1, len(starts)), -np.inf, np.float32)
     for block in np.flatnonzero(np.diff(bounds)):
         first, stop = bounds[block : block + 2]
-        correlations = windows[first:stop] @ asked
+        correlations = windows[first:stop] @ query_windows
         near = slice(*np.searchsorted(starts, [first - width, stop + width]))
         correlations[:, near][np.abs(np.arange(first, stop)[:, None] - starts[near]) < width] = -np.inf
         best[block] = correlations.max(axis=0)
@@ -72,8 +69,9 @@ def _unit_windows(channel: Floats, width: int) -> NDArray[np.float32]:
 
 
 @kernel
-def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int, best: Ints) -> None:
+def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int) -> Ints:
     """Fill each row of `best` with the first blocks of its ranking that are allowed."""
+    best = np.full((len(ranking), LINKS), NO_BLOCK)
     for query in range(len(ranking)):
         taken = 0
         for place in range(ranking.shape[1]):
@@ -83,3 +81,4 @@ def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int,
                 taken += 1
                 if taken == LINKS:
                     break
+    return best

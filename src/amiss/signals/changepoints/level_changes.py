@@ -31,9 +31,11 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
         if len(segment) < 2 * MIN_PIECE:
             continue
         breakpoints = partition(segment, cost)
-        found = _confirmed(segment, breakpoints, threshold) or _confirmed(segment, _best_step(segment), threshold)
+        found = _significant_breaks(segment, breakpoints, threshold) or _significant_breaks(
+            segment, _best_step(segment), threshold
+        )
         if lenient and breakpoints:
-            found = _unconfirmed(segment, breakpoints, cost)
+            found = _all_breaks(segment, breakpoints, cost)
         changes += [change._replace(row=start + change.row) for change in found]
     return changes
 
@@ -98,28 +100,21 @@ def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, total
                 totals[end], previous[end] = total, start
 
 
-def _step_gains(values: Floats) -> Floats:
-    """The squared error that one step before each row from 1 would save, in each channel."""
-    left = np.arange(1, len(values))[:, None]
-    sums = (values - values.mean(axis=0)).cumsum(axis=0)[:-1]
-    return np.asarray(sums**2 * len(values) / (left * (len(values) - left)))
-
-
 def _best_step(values: Floats) -> list[int]:
     """A wave inflates the noise, and so can hide from the partition a step that regression will confirm.
 
     The outer tenths are left out: there a few odd samples would pass for a step. And a step must last:
     its running sum keeps half its peak for half the way to each end, where a square wave's returns to zero.
     """
-    edge = max(MIN_PIECE, len(values) // 10)
-    gains = _step_gains(values).sum(axis=1)
-    row = edge + int(gains[edge - 1 : len(values) - edge].argmax())
+    edge, left = max(MIN_PIECE, len(values) // 10), np.arange(1, len(values))[:, None]
     sums = (values - values.mean(axis=0)).cumsum(axis=0)
+    gains = (sums[:-1] ** 2 * len(values) / (left * (len(values) - left))).sum(axis=1)  # in squared error
+    row = edge + int(gains[edge - 1 : len(values) - edge].argmax())
     along = sums @ sums[row - 1]
     return [row] if along[row // 2 : (row + len(values)) // 2].min() > 0.1 * along[row - 1] else []
 
 
-def _confirmed(values: Floats, breakpoints: list[int], threshold: float) -> list[Change]:
+def _significant_breaks(values: Floats, breakpoints: list[int], threshold: float) -> list[Change]:
     """Test each joint between its neighbours, and drop the weakest until all pass."""
 
     @cache
@@ -152,8 +147,8 @@ def _is_curve(channel: Floats, row: int, threshold: float) -> bool:
         if left + right < MIN_CURVE:
             break
         near = channel[row - left : row + right]
-        _, broken = _errors(near, left, lags=1, degree=1)
-        curved, both = _errors(near, left, lags=1, degree=CURVE_DEGREE)
+        _, broken = _regression_errors(near, left, lags=1, degree=1)
+        curved, both = _regression_errors(near, left, lags=1, degree=CURVE_DEGREE)
         if len(near) * np.log(broken / curved) > threshold / 2 and len(near) * np.log(curved / both) < threshold:
             return True
     return False
@@ -169,19 +164,16 @@ def _is_one_curve(channel: Floats, breakpoints: list[int], row: int, threshold: 
     time = np.linspace(-1, 1, len(channel))
     curved = np.sum((channel - np.polynomial.Legendre.fit(time, channel, CURVE_DEGREE)(time)) ** 2)
     straight = sum(_squared_error(piece[:, None], 0.0)[0] for piece in np.split(channel, breakpoints))
-    plain, broken = _errors(channel, row, lags=0, degree=CURVE_DEGREE)
+    plain, broken = _regression_errors(channel, row, lags=0, degree=CURVE_DEGREE)
     return bool(curved < straight and len(channel) * np.log(plain / broken) < threshold)
 
 
-def _unconfirmed(values: Floats, breakpoints: list[int], cost: float) -> list[Change]:
+def _all_breaks(values: Floats, breakpoints: list[int], cost: float) -> list[Change]:
     """Every joint, with the squared error that it saves over the cost that it had to earn."""
     bounds, changes = [0, *breakpoints, len(values)], []
     for start, row, stop in zip(bounds, breakpoints, bounds[2:], strict=False):
-        saved = (
-            _squared_error(values[start:stop], cost)
-            - _squared_error(values[start:row], cost)
-            - _squared_error(values[row:stop], cost)
-        )
+        whole, left, right = (_squared_error(values[a:b], cost) for a, b in ((start, stop), (start, row), (row, stop)))
+        saved = whole - left - right
         changes.append(Change(row, "level", int(saved.argmax()), float(saved.sum() / cost)))
     return changes
 
@@ -198,11 +190,11 @@ def break_ratio(channel: Floats, row: int, lags: int) -> float:
     count = len(channel) - lags
     if count < 9:
         return 0.0
-    plain, broken = _errors(channel, row, lags, degree=1)
+    plain, broken = _regression_errors(channel, row, lags, degree=1)
     return float((count - 5 - lags) * np.log(plain / broken))
 
 
-def _errors(channel: Floats, row: int, lags: int, degree: int) -> tuple[float, float]:
+def _regression_errors(channel: Floats, row: int, lags: int, degree: int) -> tuple[float, float]:
     """The squared error of an autoregression with a polynomial trend, without and with a break at `row`."""
     time = np.arange(lags, len(channel)) - row
     history, after = sliding_window_view(channel - channel.mean(), lags + 1).T, time >= 0

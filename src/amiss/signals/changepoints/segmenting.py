@@ -12,7 +12,7 @@ from amiss.signals.changepoints.change import Change
 from amiss.signals.period import period_of
 
 METHODS = "auto", "sst", "cusum"
-BRIDGE = 8  # samples: a longer line would look like a change of its own
+MAX_GAP = 8  # samples: a longer line would look like a change of its own
 MIN_FIT_SAMPLES = 10
 
 
@@ -32,19 +32,19 @@ def find(values: Floats, seconds: Floats, method: str, window: int | None, lenie
         raise AmissError(f"finding changes takes at least {MIN_FIT_SAMPLES} samples, and there are {count}")
     filled, rows = _filled(values, seconds)
     sizes = np.abs(filled).max(axis=0).clip(min=1e-300)
-    live = np.flatnonzero(np.ptp(filled / sizes, axis=0) > 1e-14)
-    if not len(live):
+    varying = np.flatnonzero(np.ptp(filled / sizes, axis=0) > 1e-14)
+    if not len(varying):
         return []
-    standard = filled[:, live] / sizes[live]
+    standard = filled[:, varying] / sizes[varying]
     standard = (standard - standard.mean(axis=0)) / standard.std(axis=0)
     changes = _run(np.ascontiguousarray(standard), method, window, lenient)
     edges = [0, *(change.row for change in changes), len(filled)]
     described = []
     for change, start, stop in zip(changes, edges, edges[2:], strict=False):
-        before, after = np.split(filled[start:stop, live[change.channel]], [change.row - start])
+        before, after = np.split(filled[start:stop, varying[change.channel]], [change.row - start])
         is_spread = change.sort == "level" and abs(before.mean() - after.mean()) < abs(before.std() - after.std()) / 4
         sort = "spread" if is_spread else change.sort
-        placed = change._replace(row=int(rows[change.row]), channel=int(live[change.channel]), sort=sort)
+        placed = change._replace(row=int(rows[change.row]), channel=int(varying[change.channel]), sort=sort)
         described.append(Described(placed, *_sides(sort, before, after)))
     return described
 
@@ -66,14 +66,14 @@ def _filled(values: Floats, seconds: Floats) -> tuple[Floats, Ints]:
     present = np.flatnonzero(np.isfinite(values).any(axis=1))
     step = pacing.step_of(seconds)
     steps = np.diff(present if np.isnan(step) else seconds[present] / step).round()
-    places = np.r_[0, np.where(steps > BRIDGE, 1, steps.clip(min=1)).cumsum()].astype(np.int64)
+    places = np.r_[0, np.where(steps > MAX_GAP, 1, steps.clip(min=1)).cumsum()].astype(np.int64)
     filled = np.zeros((places[-1] + 1, values.shape[1]))
     for channel, given in zip(filled.T, values[present].T, strict=True):
         if (known := np.isfinite(given)).any():
             channel[:] = np.interp(np.arange(len(channel)), places[known], given[known])
             for start, stop in runs(~np.isin(np.arange(len(channel)), places[known])):
-                if stop - start > BRIDGE:
-                    source = channel[max(0, 2 * start - stop) : start] if start > BRIDGE else channel[stop : 2 * stop]
+                if stop - start > MAX_GAP:
+                    source = channel[max(0, 2 * start - stop) : start] if start > MAX_GAP else channel[stop : 2 * stop]
                     channel[start:stop] = np.resize(source, stop - start) if len(source) else channel[start:stop]
     return filled, present[np.searchsorted(places, np.arange(len(filled)))]
 

@@ -13,7 +13,7 @@ RANK = 5
 CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
 MIN_WINDOWS = 10
 MIN_RISE = 0.15
-SPREADS = 5.0  # how far over the usual score a peak must be
+MIN_DEVIATIONS = 5.0  # how far over the usual score a peak must be
 LENIENT = 0.6  # of the bar
 NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
 
@@ -38,14 +38,13 @@ def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]
     """The row and the strength of each peak that passes `share` of its bar."""
     options = window, window, window, RANK
     receptive_field = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
-    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[
-        receptive_field - 1 :
-    ]
+    memory = start(*options, cut=_stable_cut(series, window))
+    scores = advance(series, memory, *options, frobenius=True)[receptive_field - 1 :]
     smooth = np.convolve(scores, np.full(window, 1 / window), "valid")
     first_row, radius = (receptive_field + window) // 2, NEAR * window
-    summits = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
+    maxima = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
     peaks = []
-    for peak in map(int, summits[smooth[summits] > share * MIN_RISE]):
+    for peak in map(int, maxima[smooth[maxima] > share * MIN_RISE]):
         if smooth[peak] < smooth[max(0, peak - radius) : peak + radius].max():
             continue
         before = scores[max(0, peak - CONTEXT * window) : max(0, peak + window // 2 - radius)]
@@ -57,7 +56,7 @@ def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]
     return peaks
 
 
-def _quiet_cut(series: Floats, window: int) -> float:
+def _stable_cut(series: Floats, window: int) -> float:
     """The lowest of the cuts that have the fewest eigenvalues near them, in a sample of the matrices.
 
     Weak vectors are mostly noise, and their wandering would hide a new harmonic, so they are cut.
@@ -81,4 +80,4 @@ def _strength(height: float, usual: Floats) -> float:
     """A peak's rise over the usual score, as a multiple of the rise that it needs."""
     middle = np.median(usual)
     spread = 1.4826 * np.median(np.abs(usual - middle))
-    return float((height - middle) / max(SPREADS * spread, MIN_RISE))
+    return float((height - middle) / max(MIN_DEVIATIONS * spread, MIN_RISE))
