@@ -281,5 +281,5 @@ def test_bad_parameters_are_named(name, value):
         CFTree(**{name: value})
 
 
-def test_the_docstring_example_runs():
-    assert doctest.testmod(tree_module) == (0, 2)
+def test_the_docstring_examples_run():
+    assert not doctest.testmod(tree_module).failed

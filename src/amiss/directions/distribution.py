@@ -18,8 +18,14 @@ MAX_CONCENTRATION = 1e300
 class VonMisesFisher:
     """The density c·exp(κ·μᵀx) on the unit sphere in d ≥ 2 dimensions.
 
-    `mean_direction` is μ, shape (d,), and `concentration` is κ ≥ 0; at 0 the density is uniform.
     Only direction counts: μ and all rows are scaled to unit length.
+
+    Args:
+        mean_direction: μ, (d,).
+        concentration: κ ≥ 0. At 0 the density is uniform.
+
+    >>> VonMisesFisher([3, 4], concentration=10).mean_direction.tolist()
+    [0.6, 0.8]
     """
 
     def __init__(self, mean_direction: ArrayLike, concentration: float) -> None:
@@ -41,9 +47,16 @@ class VonMisesFisher:
 
     @classmethod
     def fit(cls, X: ArrayLike | sparse.sparray) -> Self:
-        """The maximum-likelihood distribution of dense or sparse rows, shape (n, d).
+        """Estimate μ and κ by maximum likelihood.
 
-        Rows that cancel exactly give the uniform distribution.
+        Args:
+            X: Dense or sparse rows, (n, d): at least two, none zero, and not all of one direction.
+
+        Returns:
+            The fitted distribution, which is uniform if the rows cancel exactly.
+
+        >>> VonMisesFisher.fit([[1, 0.1], [1, -0.1]]).mean_direction.tolist()
+        [1.0, 0.0]
         """
         rows = _unit_rows(X)
         if rows.shape[0] < 2:
@@ -57,7 +70,17 @@ class VonMisesFisher:
         return cls(mean, _concentration(len(mean), length, spread))
 
     def logpdf(self, X: ArrayLike | sparse.sparray) -> Floats:
-        """The log density, shape (n,), of dense or sparse rows, shape (n, d). One vector is one row."""
+        """The log density, per unit of surface area.
+
+        Args:
+            X: Dense or sparse rows, (n, d), or one vector, (d,).
+
+        Returns:
+            One value for each row, (n,).
+
+        >>> VonMisesFisher([1, 0], concentration=2).logpdf([[1, 0], [0, 1]]).round(2).tolist()
+        [-0.66, -2.66]
+        """
         rows = _unit_rows(X)
         self._expect_dimension(rows.shape[1])
         if sparse.issparse(rows):
@@ -69,7 +92,18 @@ class VonMisesFisher:
         return log_density_at_mode(self.dimension, self.concentration) - drop
 
     def sample(self, count: int, seed: int | np.random.Generator | None = None) -> Floats:
-        """Random unit rows, shape (count, d), by Wood's method (1994)."""
+        """Draw random directions, by Wood's method (1994).
+
+        Args:
+            count: How many to draw.
+            seed: An integer or a NumPy generator. By default, each call differs.
+
+        Returns:
+            Unit rows, (count, d).
+
+        >>> VonMisesFisher([0, 0, 1], concentration=50).sample(4, seed=0).shape
+        (4, 3)
+        """
         if not isinstance(count, int | np.integer) or count < 0:
             raise AmissError(f"count must be a whole number, 0 or more, not {count!r}")
         rng = np.random.default_rng(seed)
@@ -86,7 +120,17 @@ class VonMisesFisher:
         return rows
 
     def kl(self, other: "VonMisesFisher") -> float:
-        """The Kullback-Leibler divergence KL(self ‖ other), in nats."""
+        """The Kullback-Leibler divergence KL(self ‖ other).
+
+        Args:
+            other: A distribution of the same dimension.
+
+        Returns:
+            The divergence in nats: 0 or more.
+
+        >>> round(VonMisesFisher([1, 0], 2).kl(VonMisesFisher([0, 1], 2)), 2)
+        1.4
+        """
         self._expect_dimension(other.dimension)
         d, mine, theirs = self.dimension, self.concentration, other.concentration
         cosine, distance = mean_cosine(d, mine)
@@ -126,7 +170,7 @@ def _unit_rows(X: Any) -> Any:
 
 
 def _checked_magnitudes(largest: Floats) -> Floats:
-    """Each row's largest magnitude, once it shows that every row has a direction."""
+    """Pass each row's largest magnitude through, but refuse a row that is zero or not finite."""
     for faulty, fault in ((~np.isfinite(largest), "holds NaN or infinity"), (largest == 0, "is all zeros")):
         if faulty.any():
             raise AmissError(f"row {faulty.argmax()} {fault}, so it has no direction; leave it out")

@@ -22,18 +22,60 @@ COMMON = 0.006  # a feature goes through BLAS if this share of the pairs of grap
 
 
 def wl_features(batch: Graphs, rounds: int = ROUNDS, edge_labels: bool = False) -> Counts:
-    """How often each Weisfeiler-Lehman colour occurs in each graph. A colour's hash is the same in every batch."""
+    """Count each Weisfeiler-Lehman colour in each graph.
+
+    Args:
+        batch: The graphs.
+        rounds: How many rounds of colour refinement follow the node labels: 0 or more.
+        edge_labels: Whether the colours depend on the labels of edges.
+
+    Returns:
+        The counts, as a CSR array (graphs, colours); and each colour's hash, (colours,), which is the same in
+        every batch.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> counts, hashes = wl_features(path_and_triangle, rounds=1)
+    >>> counts.toarray().tolist(), hashes.shape
+    ([[3.0, 2.0, 1.0], [3.0, 0.0, 3.0]], (3,))
+    """
     shapes, rounds = shapes_of(batch), check_count("rounds", rounds, least=0)
     return _counted(colours_of(shapes, rounds, edge_labels).ravel(), shapes.sizes * (rounds + 1))
 
 
 def wl_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS, edge_labels: bool = False) -> Floats:
-    """The subtree kernel of Shervashidze et al. (2011): the dot product of colour counts, not normalised."""
+    """The subtree kernel of Shervashidze et al. (2011): the dot product of colour counts.
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+        rounds: How many rounds of colour refinement follow the node labels: 0 or more.
+        edge_labels: Whether the colours depend on the labels of edges.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), not normalised.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> wl_kernel(path_and_triangle, rounds=1).tolist()
+    [[14.0, 12.0], [12.0, 18.0]]
+    """
     return _gram(lambda graphs: wl_features(graphs, rounds, edge_labels), batch, other)
 
 
 def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS) -> Floats:
-    """`Σ min(counts) / Σ max(counts)` over the colours, with edge labels: 1 for graphs that look alike."""
+    """`Σ min(counts) / Σ max(counts)` over the Weisfeiler-Lehman colours, with edge labels.
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+        rounds: How many rounds of colour refinement follow the node labels: 0 or more.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), from 0 to 1. Graphs with equal counts get 1.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> minmax_kernel(path_and_triangle, rounds=1).tolist()
+    [[1.0, 0.5], [0.5, 1.0]]
+    """
     each = check_count("rounds", rounds, least=0) + 1
     shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other)
     union = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
@@ -41,7 +83,19 @@ def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUN
 
 
 def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
-    """How many pairs of shortest paths agree in length and end labels (Borgwardt and Kriegel 2005)."""
+    """How many pairs of shortest paths agree in length and end labels (Borgwardt and Kriegel 2005).
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), not normalised. A path counts once in each direction.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> shortest_path_kernel(path_and_triangle).tolist()
+    [[20.0, 24.0], [24.0, 36.0]]
+    """
     return _gram(_path_features, batch, other)
 
 

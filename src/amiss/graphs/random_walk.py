@@ -17,7 +17,20 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
     """`Σₖ decayᵏ · 1ᵀWᵏ1`, where W is the product graph of the nodes with equal labels.
 
     Each edge weighs `1/√(degree·degree)`, so no eigenvalue of W passes 1 and any decay under 1 converges.
-    The published form needs a decay fitted to the largest degree, which ties a pair to its company.
+    The published form needs a decay fitted to the largest degree, so there a pair's value depends on the batch.
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+        decay: The weight of each further step, between 0 and 1.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), not normalised.
+
+    >>> from amiss.graphs import GraphBatch
+    >>> one_edge = GraphBatch.from_edges([2], [0], [1])
+    >>> random_walk_kernel(one_edge, decay=0.5).round(6).tolist()
+    [[8.0]]
     """
     if not 0 < decay < 1:
         raise AmissError(f"decay must lie between 0 and 1, not {decay!r}")

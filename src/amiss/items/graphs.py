@@ -20,10 +20,11 @@ Labels = Sequence[object] | NDArray[np.generic] | None
 
 
 class Shapes(Record):
-    """Graph g has the nodes `node_starts[g]:node_starts[g + 1]`, and node v the edges `edge_starts[v]:…`.
+    """Graphs as CSR adjacency lists. Graph g has the nodes `node_starts[g]:node_starts[g + 1]`.
 
-    Each edge stands at both its ends, and `neighbors` counts from its graph's first node. A label's code
-    is a checksum of its text, and so is the same in every batch; no label has the code 0.
+    Node v has the edges `edge_starts[v]:edge_starts[v + 1]`. Each edge is listed at both its ends, and `neighbors`
+    counts from its graph's first node. A label's code is a checksum of its text, and so is the same in every batch.
+    The code 0 means unlabelled.
     """
 
     node_starts: Annotated[Ints, Shape("node_starts")]
@@ -66,24 +67,55 @@ class Shapes(Record):
 
 @dataclass(frozen=True, repr=False)
 class GraphBatch:
-    """Graphs, and what is known of each. `amiss.read_graphs` makes one; index it with a slice, a mask or positions."""
+    """Undirected graphs with labelled nodes and edges, in flat arrays.
+
+    Make one with `amiss.read_graphs` or `from_edges`. A position, a slice, a mask or positions index it, and
+    always give a batch.
+
+    Args:
+        shapes: The adjacency lists, and the codes of the labels.
+        ids: Each graph's name, (graphs,).
+        labels: Each graph's class, (graphs,), if the source gives any.
+        problems: Why each record could not be read, or None, (graphs,). Such a record is an empty graph.
+        molecules: Each graph in RDKit's binary form, (graphs,), if they are molecules.
+        node_names: Each node's name, (nodes,). By default, its position in its graph.
+        node_texts: The label behind each node code.
+
+    >>> batch = GraphBatch.from_edges(sizes=[2, 3], sources=[0, 2, 3], targets=[1, 3, 4])
+    >>> len(batch), batch[1:].ids.tolist()
+    (2, [1])
+    """
 
     shapes: Shapes
     ids: NDArray[Any]
-    labels: NDArray[Any] | None = None  # each graph's class, if the source gives any
-    problems: Objects | None = None  # why a record could not be read, or None. It stands as an empty graph.
-    molecules: Objects | None = None  # in RDKit's binary form
-    node_names: Objects | None = None  # by default a node's name is its position in its graph
-    node_texts: dict[int, str] = field(default_factory=dict)  # the label behind each code
+    labels: NDArray[Any] | None = None
+    problems: Objects | None = None
+    molecules: Objects | None = None
+    node_names: Objects | None = None
+    node_texts: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def from_edges(
         cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
         node_labels: Labels = None, edge_labels: Labels = None, **known: Any,
     ) -> Self:  # fmt: skip
-        """Graphs of these sizes, whose nodes are numbered on from one graph to the next.
+        """Build a batch from one edge list, in which node numbers run on from one graph to the next.
 
         Direction is dropped, and an edge that is repeated with the same label counts once.
+
+        Args:
+            sizes: Each graph's number of nodes, (graphs,).
+            sources: One end of each edge, (edges,).
+            targets: The other end, (edges,), in the same graph.
+            node_labels: A label for each node, (nodes,). Labels are compared as text.
+            edge_labels: A label for each edge, (edges,).
+            **known: Other fields of the batch, such as `ids` or `labels`.
+
+        Returns:
+            The graphs, whose ids are their positions unless `ids` is given.
+
+        >>> GraphBatch.from_edges([2, 3], [0, 2, 3], [1, 3, 4], node_labels=list("COCCN"))
+        <GraphBatch of 2 graphs, with 5 nodes>
         """
         node_starts = _starts(np.asarray(sizes, dtype=np.int64))
         count, owners = int(node_starts[-1]), np.repeat(np.arange(len(node_starts) - 1), np.diff(node_starts))
@@ -104,6 +136,18 @@ class GraphBatch:
 
     @classmethod
     def concatenate(cls, batches: Sequence["GraphBatch"]) -> Self:
+        """Join batches end to end.
+
+        Args:
+            batches: One or more. Where only some have an optional field, the others get None in it.
+
+        Returns:
+            All their graphs in order, with the ids that they had.
+
+        >>> GraphBatch.concatenate([GraphBatch.from_edges([2], [0], [1])] * 3)
+        <GraphBatch of 3 graphs, with 6 nodes>
+        """
+
         def joined(name: str, size: Callable[[GraphBatch], int] = len) -> Any:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is None for part in parts):
@@ -135,14 +179,34 @@ class GraphBatch:
         return f"<GraphBatch of {len(self):,} graphs, with {self.shapes.node_starts[-1]:,} nodes>"
 
     def nodes(self, row: int) -> tuple[list[str], list[str]]:
-        """The names and the labels of one graph's nodes."""
+        """One graph's nodes.
+
+        Args:
+            row: The graph's position in the batch.
+
+        Returns:
+            Their names and their labels, each (nodes,). A node without a label has "".
+
+        >>> GraphBatch.from_edges([2], [0], [1], node_labels=["web", "db"]).nodes(0)
+        (['0', '1'], ['web', 'db'])
+        """
         own = slice(*self.shapes.node_starts[row : row + 2])
         texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[own].tolist()]
         given = [None] * len(texts) if self.node_names is None else self.node_names[own]
         return [str(node if name is None else name) for node, name in enumerate(given)], texts
 
     def edges(self, row: int) -> Ints:
-        """(edges, 2): one graph's edges, each once, by the positions of their nodes."""
+        """One graph's edges, each once.
+
+        Args:
+            row: The graph's position in the batch.
+
+        Returns:
+            The positions of each edge's ends within that graph, lower first, (edges, 2).
+
+        >>> GraphBatch.from_edges([2, 3], [0, 2, 4], [1, 3, 3]).edges(1).tolist()
+        [[0, 1], [1, 2]]
+        """
         starts = self.shapes.edge_starts[self.shapes.node_starts[row] : self.shapes.node_starts[row + 1] + 1]
         tails = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]

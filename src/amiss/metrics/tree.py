@@ -21,11 +21,15 @@ class CFTree:
     """A height-balanced tree of micro-clusters, which stores no rows.
 
     A row walks down by nearest centres. The nearest cluster of its leaf absorbs it if their distance is at
-    most `threshold`; otherwise it starts a cluster. One cluster more than `max_clusters` raises the
-    threshold and rebuilds the tree from its own clusters. A node holds up to `branching` entries.
+    most `threshold`; otherwise it starts a cluster.
 
     Zhang, Ramakrishnan and Livny, "BIRCH: An Efficient Data Clustering Method for Very Large Databases"
     (SIGMOD 1996), phase 1.
+
+    Args:
+        max_clusters: One cluster more than this raises the threshold, and rebuilds the tree from its own clusters.
+        threshold: The initial distance within which a cluster absorbs a row.
+        branching: The most entries that a node holds: 3 or more.
 
     >>> tree = CFTree(threshold=3.0).partial_fit([[0.0], [2.0], [10.0]])
     >>> tree.centers.tolist(), tree.radii.tolist(), tree.weights.tolist()
@@ -55,13 +59,36 @@ class CFTree:
         return self._of_clusters(self._tree.weights)
 
     def partial_fit(self, X: ArrayLike) -> Self:
-        """Insert the rows of `X`, (rows, columns). How rows are cut into calls makes no difference."""
+        """Insert rows in order. How they are cut into calls makes no difference.
+
+        Args:
+            X: Finite numbers, (rows, columns), with the same columns in every call.
+
+        Returns:
+            This tree.
+
+        >>> CFTree(threshold=3.0).partial_fit([[0.0, 0.0]]).partial_fit([[2.0, 0.0]]).centers.tolist()
+        [[1.0, 0.0]]
+        """
         rows = self._table("X", X)
         self._insert(rows, np.zeros(len(rows)), np.ones(len(rows)))
         return self
 
     def add_clusters(self, centers: ArrayLike, radii: ArrayLike, weights: ArrayLike) -> Self:
-        """Insert clusters in order. Like a row, each is absorbed if a centre is within the threshold."""
+        """Insert clusters in order. Like a row, each is absorbed if a centre is within the threshold.
+
+        Args:
+            centers: Their means, (clusters, columns).
+            radii: Their root-mean-square radii, (clusters,).
+            weights: How many rows each stands for, (clusters,): more than 0.
+
+        Returns:
+            This tree.
+
+        >>> tree = CFTree(threshold=5.0).add_clusters([[0.0], [4.0]], radii=[1, 1], weights=[3, 1])
+        >>> tree.centers.tolist(), tree.weights.tolist()
+        ([[1.0]], [4.0])
+        """
         centers = self._table("centers", centers)
         radii, weights = _numbers("radii", radii), _numbers("weights", weights)
         if not radii.shape == weights.shape == (len(centers),):
@@ -75,7 +102,17 @@ class CFTree:
         return self
 
     def merge(self, other: "CFTree") -> Self:
-        """Insert the clusters of `other`, which stays as it is, under the larger of the two thresholds."""
+        """Insert another tree's clusters, heaviest first, under the larger of the two thresholds.
+
+        Args:
+            other: A tree of the same columns. It is not changed.
+
+        Returns:
+            This tree.
+
+        >>> CFTree().partial_fit([[0.0]]).merge(CFTree(threshold=3.0).partial_fit([[2.0]]))
+        <CFTree of 1 cluster, threshold 3>
+        """
         if not isinstance(other, CFTree):
             raise AmissError(f"merge takes a CFTree, not {type(other).__name__}; add rows with partial_fit")
         if other._size:

@@ -30,12 +30,29 @@ def sst(
     exact: bool = False,
     score: Score = "book",
 ) -> Floats:
-    """One change score between 0 and 1 for each sample of `x` (n,); NaN before `window + columns + lag - 2`.
+    """Score each sample by how far the leading subspace of the series has turned since `lag` samples before.
 
-    The present matrix holds the last `columns` windows of length `window`, and the past matrix is that of `lag`
-    samples before. With U and Q their `rank` leading left singular vectors, the `"book"` score is
-    1 − σ_max(UᵀQ)², and the `"frobenius"` score 1 − ‖UᵀQ‖² / rank. Vectors with no energy are left out.
-    `exact` takes an SVD at every sample; otherwise the subspace is tracked.
+    The present trajectory matrix holds the last `columns` windows, and the past one is that of `lag` samples
+    before. U and Q are their `rank` leading left singular vectors, without those that have no energy.
+
+    Args:
+        x: Finite samples of one channel, (n,): at least `window + columns + lag - 1`.
+        window: The length of each column of a trajectory matrix, in samples: 2 or more.
+        columns: How many consecutive windows make a matrix.
+        lag: How many samples the past matrix lies behind the present one.
+        rank: How many singular vectors to compare: under `window`, and at most `columns`.
+        exact: Take an SVD at every sample, in place of tracking the subspace, which is much faster.
+        score: "book" for 1 − σ_max(UᵀQ)², or "frobenius" for 1 − ‖UᵀQ‖² / rank.
+
+    Returns:
+        Scores from 0 to 1, (n,). The first `window + columns + lag - 2` are NaN.
+
+    >>> t = np.arange(200)
+    >>> scores = sst(np.r_[np.sin(t / 2), np.sin(t)], window=20, columns=20, lag=20, rank=2)
+    >>> scores.shape, int(np.isnan(scores).sum())
+    ((400,), 58)
+    >>> bool(200 < np.nanargmax(scores) < 260)
+    True
     """
     check_options(window, columns, lag, rank, score)
     values, needed = _as_series(x), window + columns + lag - 1
@@ -53,7 +70,19 @@ def sst(
 
 
 class SstStream:
-    """`sst` for a sample at a time, in constant memory."""
+    """`sst` for a sample at a time, in constant memory.
+
+    Args:
+        window: The length of each column of a trajectory matrix, in samples: 2 or more.
+        columns: How many consecutive windows make a matrix.
+        lag: How many samples the past matrix lies behind the present one.
+        rank: How many singular vectors to compare: under `window`, and at most `columns`.
+        score: "book" or "frobenius", as for `sst`.
+
+    >>> stream, x = SstStream(window=8, columns=8, lag=4, rank=2), np.sin(np.arange(60) ** 2 / 50)
+    >>> np.allclose([stream.push(sample) for sample in x], sst(x, 8, 8, 4, 2), equal_nan=True)
+    True
+    """
 
     def __init__(
         self, window: int = 50, columns: int = 50, lag: int = 25, rank: int = 5, score: Score = "book"
@@ -63,7 +92,18 @@ class SstStream:
         self._memory = start(window, columns, lag, rank)
 
     def push(self, sample: float) -> float:
-        """The score that `sst` gives this sample. A refused sample leaves the stream as it was."""
+        """Score the next sample.
+
+        Args:
+            sample: A finite number. Any other is refused, and leaves the stream as it was.
+
+        Returns:
+            The score that `sst` gives this sample: NaN until there are samples enough.
+
+        >>> stream = SstStream(window=2, columns=1, lag=1, rank=1)
+        >>> [round(stream.push(sample), 2) for sample in (1, 1, -1)]
+        [nan, nan, 1.0]
+        """
         return float(advance(_as_series([sample]), self._memory, *self._options)[0])
 
 
@@ -142,7 +182,7 @@ def _by_definition(x: Floats, window: int, columns: int, lag: int, rank: int, fr
 
 
 def _distance(past: Floats, present: Floats, frobenius: bool) -> float:
-    """The score of two orthonormal bases (window, up to rank). Silence matches only silence."""
+    """The score of two orthonormal bases (window, up to rank). An empty basis scores 0 with another, else 1."""
     cosines = past.T @ present
     if not cosines.size:
         return float(any(cosines.shape))
