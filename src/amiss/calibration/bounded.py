@@ -10,7 +10,7 @@ from amiss.storage.records import Record
 
 
 class Bounded(Record):
-    """Ranks the odds `s / (1 − s)`. The ranks are the same, but the tail has room for a wholly alien item."""
+    """Calibrates the odds `s / (1 − s)`. The ranks are the same, but a score near 1 can get a tiny p-value."""
 
     odds: Conformal
 

@@ -13,23 +13,23 @@ from amiss.storage.records import Record, Shape
 MAX_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
 RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
 SMALLEST_P = 1e-300
-COMMON_SHARE = 1 / 30
-FEW_VALUES = 40
+COMMON_SHARE = 1 / 30  # of the rows: a row that repeats more often is a mode, not a duplicate
+FEW_VALUES = 40  # a column with fewer distinct values is discrete
 
 
 def folds(count: int, ordered: bool, originals: Ints | None = None) -> Ints:
-    """Each item's fold: stretches of a stream, whose neighbours would give it away, or else every fifth.
+    """Each item's fold: contiguous blocks of a stream, whose adjacent rows are correlated, or else round-robin.
 
-    A copy would give its item away too, so it goes where the item that `originals` names does.
+    A duplicate would leak its held-out original into training, so it joins the fold of the item that `originals` names.
     """
     positions = np.arange(count) if originals is None else np.unique(originals, return_inverse=True)[1]
     return positions * FOLDS // (positions.max(initial=0) + 1) if ordered else positions % FOLDS
 
 
 def originals_of(values: Floats, ordered: bool) -> Ints:
-    """For each row, the first that it is a copy of, or itself. A stream's folds keep its copies together.
+    """For each row, the position of the first that it duplicates, or its own. In a stream, always its own.
 
-    Equal rows are no copies if new data will hold them too: if they are common, or if the columns have
+    Equal rows do not count as duplicates if new data will hold them too: if they are common, or if the columns have
     few values and most of their combinations occur.
     """
     own = np.arange(len(values))
@@ -59,7 +59,7 @@ def _is_discrete(values: Floats, distinct: int) -> bool:
 
 
 class Ranks(NamedTuple):
-    """A calibration as `p_value` takes it."""
+    """A calibration's arrays and numbers, in the order that the kernel `p_value` takes them."""
 
     known: Floats
     at_least: Floats  # how many scores are at least each known one

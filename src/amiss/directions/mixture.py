@@ -32,7 +32,7 @@ class Mixture(VectorDetector):
 
     @classmethod
     def learn(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
-        """Like `fit`, for vectors whose copies are already thinned."""
+        """Like `fit`, but keeps zero vectors and duplicates: the caller has dealt with them."""
         learnt, held = _split(vectors)
         centres, rows = _cluster(learnt, check_count("components", components))
         scores = Index(centres).nearest(held.units, 1)[1][:, 0]
@@ -42,7 +42,7 @@ class Mixture(VectorDetector):
         return self.with_more(_deduplicated(vectors.with_direction()))
 
     def with_more(self, vectors: Vectors) -> Self:
-        """New rows get centres of their own. Each of a few rows is one."""
+        """Like `update`, with no filtering. New rows are clustered apart; if they are few, each is a centre."""
         if len(vectors) < MIN_SAMPLES:
             return self.replace(stored=self.stored.joined(vectors.units), origins=self.origins_with(vectors.rows))
         learnt, held = _split(vectors)

@@ -1,4 +1,4 @@
-"""The default for vectors: the mean gap to the three nearest normal ones."""
+"""The default for vectors: the mean cosine distance to the three nearest normal ones."""
 
 from typing import ClassVar, Self
 

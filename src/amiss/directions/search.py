@@ -30,7 +30,7 @@ class Index:
     def nearest(self, queries: UnitVectors, count: int) -> tuple[Ints, Floats]:
         """(queries, count): the nearest stored rows, or −1 where there are too few; and `1 − cosine`.
 
-        BLAS only chooses the neighbours. Their gaps are then summed afresh, so that no batch can change them.
+        BLAS only chooses the neighbours. Their distances are recomputed, since its rounding depends on the batch.
         """
         queries, step = queries.like(self.stored), max(1, min(2048, BLOCK // len(self.stored)))
         which, distances = np.empty((len(queries), count), np.int64), np.empty((len(queries), count))

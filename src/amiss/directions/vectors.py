@@ -1,4 +1,4 @@
-"""The items of the kind `vectors`, and what its detectors do alike."""
+"""The items of the kind `vectors`, and the base class of its detectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ ZERO_VECTOR = "a zero vector, which has no direction"
 
 @dataclass(frozen=True)
 class Vectors:
+    """A batch of vectors, scaled to unit length."""
+
     units: UnitVectors
     rows: Ints  # each one's position in the user's input
     names: tuple[str, ...] = ()  # of the dimensions, if they have any
@@ -43,10 +45,10 @@ class Vectors:
 
 
 class VectorDetector(Detector[Vectors]):
-    """Scores a vector by its gaps, `1 − cosine`, to the nearest of some stored directions."""
+    """Scores a vector by its distances, `1 − cosine`, to the nearest of some stored directions."""
 
     stored: UnitVectors
-    origins: Annotated[Ints, Shape("stored", 2)]  # the normal row that each stands for, and its update or 0
+    origins: Annotated[Ints, Shape("stored", 2)]  # the input row that each stands for, and its update's number or 0
 
     def is_consistent(self) -> bool:
         return len(self.origins) == len(self.stored) > 0
@@ -55,7 +57,7 @@ class VectorDetector(Detector[Vectors]):
         return width == self.stored.width
 
     def measure(self, units: UnitVectors) -> tuple[Floats, Ints, Floats]:
-        """The scores; and the nearest stored direction, with its gap. By default the gap is the score."""
+        """The scores; and the nearest stored direction, with its distance. By default that is the score."""
         nearest, distances = self.index.nearest(units, 1)
         return distances.ravel(), nearest.ravel(), distances.ravel()
 
@@ -65,7 +67,7 @@ class VectorDetector(Detector[Vectors]):
 
     @property
     def outlier_cutoff(self) -> float:
-        """Far out among the roots of the gaps, which are distances; and far beside the set's own spread."""
+        """A quantile fence on √score, which scales as a Euclidean distance; at least half the circular variance."""
         median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
         spread = 1 - UnitVectors.scaled(self.stored.total())[1][0] / len(self.stored)
         return float(max((median + 7 * (high - median)) ** 2, spread / 2))
@@ -75,9 +77,11 @@ class VectorDetector(Detector[Vectors]):
         return Index(self.stored)
 
     def origins_with(self, rows: Ints) -> Ints:
+        """`origins`, with these rows as the next update's."""
         return np.vstack([self.origins, origins_of(rows, self.origins[:, 1].max() + 1)])
 
     def phrase(self, row: str, cosine: str) -> str:
+        """The reason for an alarm, given the name of the nearest normal row and the cosine with it."""
         return f"nearest normal {row}, at a cosine of {cosine}"
 
     def _explain(

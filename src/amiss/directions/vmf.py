@@ -30,6 +30,7 @@ class Vmf(VectorDetector):
 
     @classmethod
     def learn(cls, vectors: Vectors) -> Self:
+        """Like `fit`, but keeps zero vectors."""
         units = vectors.units
         mean, length = _direction(units.total())
         distances = Index(mean).nearest(units, 1)[1].ravel()
@@ -44,7 +45,11 @@ class Vmf(VectorDetector):
         return self.with_more(vectors.with_direction())
 
     def with_more(self, vectors: Vectors) -> Self:
-        """The old rows are gone, but their moments turn with the mean, if they lay evenly around it."""
+        """Like `update`, but keeps zero vectors.
+
+        The old rows are not stored. The moments of their scores about the new mean follow from the old moments,
+        assuming that the rows were symmetric about the old mean.
+        """
         units, old = vectors.units.like(self.stored), self.calibration
         mean, length = _direction(self.length * self.stored.matrix + units.total())
         index = Index(mean)

@@ -1,4 +1,4 @@
-"""What the detectors for graphs do alike: name the unfamiliar nodes, and the most similar normal graph."""
+"""The base class of the detectors for graphs. It explains by unseen subtrees, and the most similar normal graph."""
 
 from abc import abstractmethod
 from functools import partial
@@ -39,7 +39,7 @@ class GraphDetector(Detector[GraphBatch]):
         return [counted(len(self.index), "distinct graph")]
 
     def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
-        """A node is to blame for each round in which its colour was never seen; rarity breaks the ties."""
+        """Blame a node for each Weisfeiler-Lehman round in which its colour is unseen. Rarity breaks the ties."""
         batch, index = batch[which], self.index
         frequencies = index.frequencies(colours_of(batch.shapes, ROUNDS, edge_labels=True))
         unseen, rarity = (frequencies == 0).sum(axis=1), -np.log((frequencies + 0.5) / (len(index) + 1)).mean(axis=1)

@@ -1,4 +1,4 @@
-"""Weisfeiler-Lehman colours, as hashes: there is no fitted vocabulary, so a graph's colours are its own.
+"""Weisfeiler-Lehman colours, as hashes: with no fitted vocabulary, they do not depend on the batch.
 
 Shervashidze et al., "Weisfeiler-Lehman Graph Kernels", JMLR 2011.
 """
@@ -23,9 +23,9 @@ def colours_of(shapes: Shapes, rounds: int, edge_labels: bool) -> Hashes:
 
 
 def tokens_of(shapes: Shapes, rounds: int = ROUNDS) -> Hashes:
-    """The colours, with a graph's second and later uses of each told apart; the first use keeps the colour.
+    """(nodes, rounds + 1): each graph's multiset of colours as a set, by hashing a counter into every repeat.
 
-    The tokens that two graphs share then number `Σ min(counts)`.
+    A colour's first occurrence keeps its hash. The tokens that two graphs share then number `Σ min(counts)`.
     """
     tokens = colours_of(shapes, rounds, edge_labels=True)
     _number_repeats(tokens.reshape(-1), shapes.node_starts * (rounds + 1))

@@ -45,7 +45,7 @@ class GraphIndex(Record):
         )
 
     def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
-        """The library with more graphs, and the positions of those that are new to it."""
+        """The index with more graphs, and the positions of those that are new to it."""
         hashes = hashes_of(batch.shapes)
         duplicates, new = self.duplicates.added(hashes, hashes)
         if len(duplicates) > OWNER:
@@ -61,7 +61,7 @@ class GraphIndex(Record):
         return type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], duplicates), new
 
     def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
-        """Some of its own graphs, in rising order, as `similarities` takes them."""
+        """The tokens and the sizes of the indexed graphs at `rows`, which ascend, as a query for `nearest`."""
         wanted = np.zeros(len(self), dtype=bool)
         wanted[rows] = True
         found = np.concatenate([block[wanted[(block & OWNER).view(np.int64)]] for block in self._posting_blocks()])
@@ -73,11 +73,14 @@ class GraphIndex(Record):
         return stops - starts
 
     def similarities(self, tokens: Hashes, sizes: Ints) -> Floats:
-        """(graphs, library): the min-max kernel. Tokens never seen count in its denominator."""
+        """(queries, indexed graphs): the min-max kernel. Tokens never seen count in its denominator."""
         return self.nearest(tokens, sizes, 0)[1]
 
     def nearest(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
-        """(graphs, count): the most similar graphs, or −1 where there are too few; and their similarities."""
+        """(queries, count): the most similar graphs, or −1 where there are too few; and their similarities.
+
+        With a count of 0, it gives the similarities to all the graphs, in the index's order.
+        """
         common, bits = self._common
         starts, stops = self._runs(tokens)
         places = np.searchsorted(common, starts)
@@ -109,6 +112,7 @@ class GraphIndex(Record):
 
 
 def query_of(shapes: Shapes) -> tuple[Hashes, Ints]:
+    """The graphs' tokens, end to end, and how many each has: the first arguments of `GraphIndex.nearest`."""
     return tokens_of(shapes).ravel(), shapes.sizes * (ROUNDS + 1)
 
 
@@ -129,7 +133,7 @@ def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
 
 @kernel
 def _frequent_tokens(postings: Hashes, least: int) -> list[tuple[int, int]]:
-    """The start and the stop of each token that so many graphs have."""
+    """The start and the stop of the postings of each token that `least` graphs or more have."""
     found, start = [(0, 0)][:0], 0
     for at in range(1, len(postings) + 1):
         if at == len(postings) or postings[at] ^ postings[start] > OWNER:
@@ -149,7 +153,7 @@ def _compare(
     starts: Ints, stops: Ints, places: Ints, sizes: Ints,
     postings: Hashes, bits: Hashes, known_sizes: NDArray[np.int32], count: int,
 ) -> tuple[Ints, Floats]:  # fmt: skip
-    """Count shared tokens: rare ones along their postings, common ones by popcount. Keep the best, or with 0 all."""
+    """The loop of `GraphIndex.nearest`. Shared rare tokens are counted by postings, and common ones by popcount."""
     which, found = np.full((len(sizes), count), -1), np.full((len(sizes), count or len(bits)), -1.0)
     rare, first = np.zeros(len(bits), np.int32), 0
     for row, size in enumerate(sizes):

@@ -74,7 +74,7 @@ class Boundary(Record):
 
 class KpcaSvm(GraphDetector):
     method: ClassVar[str] = "kpca-svm"
-    shapes: Shapes  # the library's graphs
+    shapes: Shapes  # the indexed graphs
     kernel: str
     dimensions: int
     nu: float

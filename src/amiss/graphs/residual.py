@@ -1,4 +1,4 @@
-"""The default for graphs: how much of a graph the normal ones cannot account for."""
+"""The default for graphs: the part of a graph's features that lies outside the span of the normal ones'."""
 
 from functools import cached_property
 from typing import ClassVar, Self

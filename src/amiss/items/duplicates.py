@@ -20,12 +20,16 @@ NEIGHBORS = 3
 
 
 class DuplicateCounts(Record):
-    """One entry for each stored item. Items that differ only in what is masked share a key, not a form."""
+    """A weighted count for each distinct item that a detector stores.
+
+    An item has two hashes. Its key identifies it as the detector sees it, and its form as it was given: log lines
+    that differ only in masked ids share a key, but not a form. Only a repeated form is a copy.
+    """
 
     keys: Annotated[Ints, Shape("items")]
     forms: Annotated[Ints, Shape("items")]  # of the first item with that key
     weights: Annotated[Floats, Shape("items")]
-    accepted: Annotated[Ints, Shape("items")]  # how many items the update had that last accepted it, or 0
+    accepted: Annotated[Ints, Shape("items")]  # the size of the last update that held it, or 0
 
     @classmethod
     def empty(cls) -> Self:
@@ -35,9 +39,9 @@ class DuplicateCounts(Record):
         return len(self.keys)
 
     def added(self, keys: Ints, forms: Ints, limit: int | None = None) -> tuple[Self, Ints]:
-        """The tally with more items, and the positions of those that must be stored, in that order.
+        """The counts with more items, and the positions of the items that are new, in the order to store them.
 
-        Beyond `most` distinct items it draws copies, not items, or it would lose the commonest.
+        Beyond `limit` distinct items it takes a sample, weighted by their copies so that the commonest stay.
         """
         _, rows, copies = np.unique(forms, return_index=True, return_counts=True)
         later = (_copies_per_pass(copies) - 1) * LATER_COPY
@@ -62,21 +66,25 @@ class DuplicateCounts(Record):
 
     @cached_property
     def multiplicities(self) -> Ints:
-        """How many neighbours each stands for. An accepted item is neighbourhood enough for its like."""
+        """How many neighbours each item counts as. One added by `update` counts as k, so items near it score low."""
         return np.where(self.accepted > 0, np.maximum(self.counts, NEIGHBORS), self.counts)
 
     def held_out(self, limit: int) -> Ints:
-        """The items to calibrate on."""
+        """The positions, ascending, of up to `limit` items to calibrate on by leave-one-out."""
         rows = np.flatnonzero(self.calibrating)
         return np.sort(np.random.default_rng(0).permutation(rows)[:limit]) if len(rows) else np.arange(len(self))
 
     @property
     def calibrating(self) -> Bools:
-        """A few accepted oddities score high only while held out, and would blunt the alarms for good."""
+        """Which items may calibrate: not the singletons of a small update, whose held-out scores are outliers."""
         return np.asarray((self.accepted == 0) | (self.accepted >= MIN_SAMPLES) | (self.counts > 1))
 
     def mean_distance(self, nearest: Ints, distances: Floats, own: Ints | None = None) -> Floats:
-        """The mean of each row's 3 smallest gaps, counting copies. A row that is item `own` loses one copy."""
+        """(queries,): the mean distance to the k nearest stored items, counting their copies.
+
+        `nearest` and `distances` are (queries, k or more), nearest first. For leave-one-out, `own` gives each
+        query's position among the stored items, and that item loses one copy.
+        """
         multiplicities = np.where(nearest >= 0, self.multiplicities[nearest], 0)
         if own is not None:
             multiplicities = np.where(nearest == own[:, None], self.counts[nearest] - 1, multiplicities)

@@ -16,7 +16,7 @@ def chemistry() -> Any:
 
 @contextmanager
 def quietly() -> Iterator[Any]:
-    """RDKit, without its own complaints on standard error."""
+    """`rdkit.Chem`, with RDKit's logging to standard error turned off."""
     with require("rdkit.rdBase", "chem").BlockLogs():
         yield chemistry()
 
@@ -47,7 +47,7 @@ def _problem(chem: Any, unsanitised: Any) -> str:
 def batch_of(molecules: Iterable[Any]) -> GraphBatch:
     """An atom's label is its element, hydrogens and charge: without those an acid looks like an ester.
 
-    Anything but a molecule stands for a record that could not be read.
+    None, or a string that says what is wrong, stands for an unreadable record and gives an empty graph.
     """
     chem = chemistry()
     atoms: list[str] = []

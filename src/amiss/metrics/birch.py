@@ -24,7 +24,7 @@ SHRINKAGE = 0.1
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
 OUTAGE_ROWS = 3
-NEW_LEVEL_ROWS = 5  # fewer accepted rows than this are an event, not a new level
+NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
 
 
 class Birch(ClusterDetector):
@@ -70,7 +70,7 @@ class Birch(ClusterDetector):
 
     @property
     def outlier_cutoff(self) -> float:
-        """At least one unit: in few dimensions the centres lie so close that the median says little."""
+        """At least one encoded unit, whitened: in few dimensions the centres are so dense that the median is tiny."""
         return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._inverse_whitener**2)) ** 0.5)
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
@@ -85,7 +85,7 @@ class Birch(ClusterDetector):
         return smoothed(distances) if self.encoder.ordered else distances
 
     def _generalising(self, points: Floats) -> Self:
-        """If the points end on a new level, accept the whole baseline at that level, at any time of day."""
+        """If an update ends on a level shift, also accept every fitted centre moved by that shift."""
         distances = _measure(points, self.whitener, self._white_centres)[1]
         known = np.flatnonzero(distances <= self.calibration.threshold(0.01))
         points = points[known.max(initial=-1) + 1 :][-1000:]
@@ -95,9 +95,10 @@ class Birch(ClusterDetector):
         return self._accepting(self.fitted.centres + offset) if offset.any() else self
 
     def _offset_of(self, points: Floats) -> Floats:
-        """How far the points lie from the baseline, in the values that moved; nothing if they do not agree.
+        """The points' median offset from the baseline in the values that shifted; zero unless they agree on it.
 
-        The centres are chosen by the other values, or they would lean towards the offset.
+        Shifted values are found greedily. Each pass matches centres on the other values only, since matching on a
+        shifted one would bias its offset towards zero.
         """
         width, centres, copies = self.encoder.width, self.fitted.centres, 1 + self.encoder.has_levels
         allowed = blame.same_time(points, centres, self.encoder.clock_size)
@@ -186,7 +187,7 @@ def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
 
 
 def _outages(out_of_range: Bools) -> Bools:
-    """Runs of wild rows and their echo. Left in the calibration, they would hide every smaller fault."""
+    """Runs of out-of-range rows, and the rows just after. In the calibration they would mask smaller faults."""
     ends = np.convolve(out_of_range, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
     return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(out_of_range) + 1] > 0
 

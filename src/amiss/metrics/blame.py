@@ -30,7 +30,7 @@ def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
 
 
 def close_centres(points: Floats, centres: Floats, allowed: Bools, weights: Floats) -> Bools:
-    """(points, centres): up to eight that are nearly as close as the nearest, which alone is too noisy."""
+    """(points, centres): the nearest eight that lie within twice the least distance. One alone is too noisy."""
     squares = squared_distances(points, np.ascontiguousarray(centres.T), allowed, weights)
     nearest = np.sort(squares, axis=1)[:, :8]
     return np.asarray(squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1]))
@@ -94,7 +94,7 @@ def explain(
 
 
 def _shares(encoder: Encoder, terms: Floats) -> Floats:
-    """(rows, columns): each column's share, over its values and their levels."""
+    """(rows, columns): each column's share of the blame, summed over its values and their running means."""
     own = terms[:, : len(encoder.owners)].reshape(len(terms), 1 + encoder.has_levels, encoder.width).sum(axis=1)
     blame = np.add.reduceat(own, encoder.starts[:-1], axis=1).clip(min=0) + 1e-100
     return np.asarray(blame / blame.sum(axis=1, keepdims=True))
@@ -108,7 +108,7 @@ def in_units(encoder: Encoder, points: Floats) -> Floats:
 
 
 def _shifted_levels(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Floats:
-    """(rows, 2): the blamed column's level and expected level where they differ more than its value does."""
+    """(rows, 2): the blamed column's running mean and its expectation; NaN if the value is as far off itself."""
     if not encoder.has_levels:
         return np.full((len(points), 2), np.nan)
     rows, at, residuals = np.arange(len(points)), encoder.starts[blamed], np.abs(points - expected)

@@ -9,13 +9,13 @@ from amiss._utils.compiled import kernel
 
 DAY = 86400.0
 PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
-NEVER_SEEN = 12.0
-LARGEST = 1e12
-JUMP = 6.0  # units: a value this far from its level always restarts that
-LEVEL_ROWS = 10.0
+NEVER_SEEN = 12.0  # units: the code of a category, a gap or a constant's value that training never showed
+LARGEST = 1e12  # units: the code of infinity
+JUMP = 6.0  # units: a value this far from its running mean always restarts the mean
+LEVEL_ROWS = 10.0  # the span of that running mean, which is called the value's level
 # A column's role.
 IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
-# In `places`, a level without a place of its own.
+# In `places`, a category's level that has no one-hot coordinate: never seen, or accepted by `update`.
 UNKNOWN, ACCEPTED = -1, -2
 # The rows of `scales`. A constant's accepted values run from LOW to HIGH.
 CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)

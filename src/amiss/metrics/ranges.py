@@ -1,4 +1,4 @@
-"""What training shows of a column: whether it counts up, how far it moves, and whether novelty is usual."""
+"""Statistics of a training column: whether it is a counter, its range, and whether unseen values are usual."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ NOVEL_SHARE = 0.001  # of the rows: fewer novelties than this may all alarm
 
 
 def blocks(values: Floats) -> list[Floats]:
-    """Cut a column into contiguous stretches."""
+    """Cut a column into contiguous blocks."""
     return np.array_split(values, min(BLOCKS, len(values)))
 
 
@@ -37,7 +37,7 @@ def is_counter(steps: Floats, name: str) -> bool:
 
 
 def recurring_range(values: Floats) -> tuple[float, float]:
-    """The range that at least three stretches reach on each side, so that one outage cannot widen it."""
+    """A robust range: from the third lowest minimum of the blocks to the third highest maximum."""
     parts = blocks(values)
     third = min(2, len(parts) - 1)
     low = sorted(float(part.min()) for part in parts)[third]
@@ -48,7 +48,11 @@ def recurring_range(values: Floats) -> tuple[float, float]:
 
 
 def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
-    """A sixth of the recurring range. A stream's column that wanders has not shown its range: it gets more."""
+    """A column's scale: a sixth of its recurring range.
+
+    A stream that drifts has not yet shown its range. Its unit is at least 1% of its mean, times the share of its
+    variance that lies between blocks.
+    """
     unit = (high - low) / UNITS_IN_RANGE
     if not ordered:
         return unit
@@ -65,12 +69,12 @@ def in_one_fold(codes: Ints, fold: Ints) -> Bools:
 
 
 def keeps_coming(novel: Bools, fold: Ints, ordered: bool) -> bool:
-    """Whether the novel rows are a part of normal life, and not an old outage or two."""
+    """Whether unseen values are frequent and spread over the folds, and so normal, not one or two outages."""
     return bool(novel.mean() >= NOVEL_SHARE and len(np.unique(fold[novel])) >= (3 if ordered else 2))
 
 
 def is_cut_off(values: Floats) -> Bools:
-    """Whether each value lies beyond an empty stretch as wide as the middle 90% of the column."""
+    """Whether each value is parted from the bulk by an empty interval wider than the column's middle 90%."""
     distinct = np.unique(finite := values[np.isfinite(values)])
     if len(distinct) < BLOCKS:
         return np.zeros(len(values), dtype=bool)

@@ -68,7 +68,7 @@ def _insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, thresho
     counts, means, members, sizes = tree.counts, tree.means, tree.members, tree.sizes
     path = np.empty(64, np.int64)  # a tree any higher would hold 2⁶⁴ clusters
     for row in range(len(centers)):
-        new = counts[ENTRIES]  # the first free entry holds the newcomer, and is claimed only if it stays
+        new = counts[ENTRIES]  # the first free entry holds the row, and is claimed only if none absorbs it
         tree.weights[new], tree.radii[new], tree.below[new] = weights[row], radii[row], CLUSTER
         for column in range(centers.shape[1]):
             means[new, column] = centers[row, column]
@@ -91,7 +91,7 @@ def _insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, thresho
 
 @kernel
 def _add_cluster(tree: Tree, node: int, path: Ints, depth: int) -> None:
-    """Claim the newcomer for the leaf `node`, and split every overfull node on the path back to the root."""
+    """Add the first free entry to the leaf `node`, and split every overfull node on the path back to the root."""
     counts, members, sizes = tree.counts, tree.members, tree.sizes
     counts[CLUSTERS] += 1
     entry = _claim(counts, ENTRIES)
@@ -164,7 +164,7 @@ def _summarise(tree: Tree, entry: int, node: int) -> None:
 def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: int, distance: float) -> None:
     """Add `other` to `entry`, whose means are `distance` apart.
 
-    With shares p and q of the joint weight, r² = p·r₁² + q·r₂² + p·q·gap².
+    With shares p and q of the joint weight, r² = p·r₁² + q·r₂² + p·q·distance².
     """
     total = weights[entry] + weights[other]
     p, q = weights[entry] / total, weights[other] / total

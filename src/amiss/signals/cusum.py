@@ -17,9 +17,9 @@ from amiss.signals.changepoints.change import Change, strongest_apart
 from amiss.signals.detector import EXPECTED, FAULT, LEVEL, SCORE, VALUE, ChannelModel, SignalDetector
 from amiss.signals.period import window_for
 
-ALLOWANCE = 1.0  # for watching: a smaller one does not hold the rate on correlated noise
-SEARCH_ALLOWANCE = 0.5
-MAX_DEVIATION = 4.0
+ALLOWANCE = 1.0  # the detector's a: a smaller one does not hold the rate on correlated noise
+SEARCH_ALLOWANCE = 0.5  # the a for change points
+MAX_DEVIATION = 4.0  # standard deviations: one spike must not make a change
 
 
 class Sums(ChannelModel):
@@ -75,7 +75,7 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
 
 
 def _noise(values: Floats, window: int) -> float:
-    """The noise as sums feel it, which is more if it is correlated: from the differences of adjacent blocks."""
+    """The long-run standard deviation, which autocorrelation raises, from the differences of adjacent blocks."""
     totals, variances = np.r_[0, values.cumsum()], [np.mean(np.diff(values) ** 2) / 2]
     for size in {window // 4, window // 2, window, 2 * window} - {0}:
         if 20 * size <= len(values):
@@ -86,7 +86,7 @@ def _noise(values: Floats, window: int) -> float:
 
 @kernel
 def _sums(values: Floats, memory: Floats, low: float, high: float, cap: float) -> Floats:
-    """The memory is the two sums and a recent mean, which is only for reasons."""
+    """Two-sided CUSUM. The memory is the upper sum, the lower sum, and an EWMA that only the reasons quote."""
     findings = np.empty((len(values), 4))
     for row, value in enumerate(values):
         memory[0] = min(max(0.0, memory[0] + value - high - ALLOWANCE), cap)
@@ -100,7 +100,10 @@ def _sums(values: Floats, memory: Floats, low: float, high: float, cap: float) -
 
 @kernel
 def _search(values: Floats, totals: Floats, window: int, threshold: float) -> list[tuple[int, float]]:
-    """When a sum passes the bar, the change is where it last stood at 0. The level is the mean up to there."""
+    """The row and the strength of each change, given the values' prefix sums `totals`.
+
+    When a sum passes the threshold, the change is where it last was 0. The reference level is the mean up to there.
+    """
     found = [(0, 0.0)][:0]  # empty, but typed
     first, sums, zeros = 0, np.zeros(2), np.full(2, window)
     row = window

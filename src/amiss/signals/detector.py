@@ -1,4 +1,4 @@
-"""What the detectors for signals do alike: standardise each channel, resample it, and take the worst."""
+"""The base class of the detectors for signals. Each channel has its own model, and the highest score counts."""
 
 import math
 from abc import abstractmethod
@@ -20,15 +20,15 @@ from amiss.storage.records import Record
 
 MAX_Z_SCORE = 1000.0  # standard deviations: running sums would not recover from more
 BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
-SLACK = 0.01  # the root of a rounding error, on a wave without noise
+SLACK = 0.01  # scores this close are tied: on a noiseless wave they are roots of rounding errors
 
-# The columns of a watcher's findings, and what it can find.
+# The columns of what `ChannelModel.advance` returns, and the codes in its FAULT column.
 SCORE, FAULT, VALUE, EXPECTED = range(4)
 SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
 
 
 class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
-    """One method's view of one resampled, standardised channel."""
+    """One method's model of one channel, which is standardised and evenly sampled."""
 
     window: int
 
@@ -38,11 +38,14 @@ class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
 
     @abstractmethod
     def advance(self, values: Floats, memory: Floats) -> Floats:
-        """(samples, 4) findings. A score is NaN until there are samples enough, and about 1 at its usual top."""
+        """(samples, 4): each sample's score, fault, value and expected value. Updates `memory` in place.
+
+        A score is NaN until there are samples enough, and about 1 at the top of its normal range.
+        """
 
     @abstractmethod
     def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
-        """The watcher with more normal stretches, and the scores of their samples."""
+        """The model with more normal segments, and the scores of their samples."""
 
     @property
     def receptive_field(self) -> int:
@@ -54,7 +57,7 @@ class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
 
 
 Learn = Callable[..., tuple[ChannelModel, Floats]]
-"""From a channel's normal stretches and its window, to a watcher and the scores of their samples."""
+"""From a channel's normal segments and its window, to a model and the scores of their samples."""
 
 
 class Channel(Record):
@@ -101,7 +104,7 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
         pacing.check_step(rows.seconds, self.step)
         learners = [model.update for model in self.submodels]
         channels, submodels, scores = _learn_channels(rows, self.step, self.channels, learners)
-        # A one-off event scores high only while it is held out, and would blunt the alarms for good.
+        # A one-off event scores high only while held out. In the calibration it would raise every threshold.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
         return self.replace(channels=channels, submodels=submodels, calibration=self.calibration.extended(usual))
 
@@ -173,7 +176,7 @@ def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
 def _learn_channels(
     rows: Rows, step: float, channels: Sequence[Channel], learners: Sequence[Learn]
 ) -> tuple[tuple[Channel, ...], tuple[ChannelModel, ...], Floats]:
-    """Give each channel's stretches to its lesson. Returns the channels, the watchers and the samples' scores."""
+    """Run each channel's learner on its unbroken segments. Returns the channels, the models and the rows' scores."""
     updated, submodels, worst = [], [], np.full(len(rows), np.nan)
     for j, (channel, learner) in enumerate(zip(channels, learners, strict=True)):
         resampled = channel.resample(rows, j, step, pacing.start())

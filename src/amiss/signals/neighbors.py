@@ -14,20 +14,20 @@ from amiss.items.rows import Rows
 from amiss.signals.detector import LEVEL, SHAPE, SPREAD, ChannelModel, SignalDetector
 from amiss.storage.records import Shape, are_offsets
 
-MAX_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new sample meets them all
-FLAT = 0.01  # a window that varies less than this is not blown up to look like a shape
+MAX_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new window is compared with all
+FLAT = 0.01  # a floor on a window's standard deviation, so that z-normalising does not amplify noise
 MIN_SCALE = 0.001
-NO_WINDOW = 1e30
+NO_WINDOW = 1e30  # a penalty on the squared distance that rules a window out
 
-# The rows of the facts about windows.
+# The rows of `_window_stats`.
 MEAN, STD, SQUARE, PENALTY = range(4)
 
 
 class Windows(ChannelModel):
     """Scores `max(z, raw / 2)`. The z-normalised distance alone would be blind to level and gain."""
 
-    samples: Annotated[Floats, Shape("samples")]  # the normal stretches, end to end
-    ends: Annotated[Ints, Shape("stretches")]  # of the stretches
+    samples: Annotated[Floats, Shape("samples")]  # the normal segments, end to end
+    ends: Annotated[Ints, Shape("stretches")]  # of the segments
     scales: Annotated[Floats, Shape(2)]  # the 99th percentile of each distance in training
 
     @classmethod
@@ -66,7 +66,7 @@ class Windows(ChannelModel):
         return findings
 
     def _joined(self, pieces: list[Floats]) -> tuple[Self, Floats]:
-        """With more stretches; and each of their samples' best match among the windows that do not overlap it."""
+        """The model with more segments; and each new window's best match among those that do not overlap it."""
         starts = np.cumsum([0, *map(len, pieces)])
         kept = _subsampled([(a, b) for a, b in pairwise(starts) if b - a >= self.window], self.window)
         series, matches = np.concatenate([np.empty(0), *pieces]), np.full((starts[-1], 3), np.nan)
@@ -89,7 +89,7 @@ class Windows(ChannelModel):
     def _window_stats(self) -> Floats:
         stats = _window_stats(self.samples, self.window)
         for end in self.ends:
-            stats[PENALTY, end - self.window + 1 : end] = NO_WINDOW  # it would straddle two stretches
+            stats[PENALTY, end - self.window + 1 : end] = NO_WINDOW  # it would straddle two segments
         return stats
 
 
@@ -102,17 +102,17 @@ class SignalNeighbors(SignalDetector):
         return cls.fit_channels(rows, window, Windows.fit)
 
 
-def _subsampled(stretches: list[tuple[int, int]], window: int) -> list[tuple[int, int]]:
-    """All the stretches, or cuts of eight windows from all over a long recording."""
+def _subsampled(segments: list[tuple[int, int]], window: int) -> list[tuple[int, int]]:
+    """All the segments, or cuts of eight windows from all over a long recording."""
     most, size = max(MAX_SAMPLES, 40 * window), 8 * window
-    if sum(b - a for a, b in stretches) <= most:
-        return stretches
-    cuts = [(start, min(start + size, b)) for a, b in stretches for start in range(a, b - window + 1, size)]
+    if sum(b - a for a, b in segments) <= most:
+        return segments
+    cuts = [(start, min(start + size, b)) for a, b in segments for start in range(a, b - window + 1, size)]
     return [cuts[k] for k in np.unique(np.linspace(0, len(cuts) - 1, most // size).astype(int))]
 
 
 def _window_stats(series: Floats, window: int) -> Floats:
-    """(4, windows): each one's mean, standard deviation and mean square, and no bar."""
+    """(4, windows): each one's mean, standard deviation and mean square, and a penalty of 0."""
     means, squares = (sliding_window_view(power, window).mean(axis=1) for power in (series, series**2))
     return np.array([means, np.sqrt((squares - means**2).clip(min=0)), squares, np.zeros(len(means))])
 

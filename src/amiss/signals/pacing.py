@@ -1,4 +1,4 @@
-"""Make an even series of a channel that has gaps, or uneven times, from the past alone."""
+"""Resample a channel with gaps or uneven times to an even step, using only past samples."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from amiss._utils.compiled import kernel
 from amiss._utils.formatting import figure
 from amiss.errors import AmissError
 
-# The places in the memory.
+# The positions in a stream's memory.
 LAST_VALUE, LAST_TIME, MISSING = range(3)
 
 
@@ -21,7 +21,7 @@ class Resampled(NamedTuple):
     missing: Floats  # for how many steps each given sample has been missing
 
     def pieces(self) -> list[Floats]:
-        """The unbroken stretches."""
+        """The unbroken segments."""
         return np.split(self.values, np.flatnonzero(self.restarts[1:]) + 1) if len(self.values) else []
 
 
@@ -30,7 +30,7 @@ def start() -> Floats:
 
 
 def step_of(seconds: Floats) -> float:
-    """The time between samples. Where it varies much, a short one, so that filling in can even it out."""
+    """The sampling interval: the median, or the 20th percentile if intervals vary much, to interpolate to."""
     steps = np.diff(seconds)
     if not len(steps := steps[steps > 0]):
         return math.nan
@@ -47,7 +47,7 @@ def check_step(seconds: Floats, step: float) -> None:
 
 
 def resample(values: Floats, seconds: Floats, step: float, max_gap: int, memory: Floats) -> Resampled:
-    """Bridge gaps of up to `max_gap` steps with a line, once they end. Advances `memory`."""
+    """Interpolate linearly across gaps of up to `max_gap` steps, once they end. Advances `memory`."""
     return Resampled(*_resample(np.ascontiguousarray(values), seconds / step, max_gap, memory))
 
 

@@ -1,4 +1,4 @@
-"""Watch a signal by its singular spectrum transformation: it alarms while the pattern changes."""
+"""The detector `sst`, by singular spectrum transformation: it alarms while a signal's pattern changes."""
 
 from functools import partial
 from typing import ClassVar, Self

@@ -59,7 +59,7 @@ def track(
 
 @vector_kernel
 def _append(sample: float, counters: Floats, recent: Floats, scaled: Floats, window: int) -> bool:
-    """Append a sample, and put the recent ones in `scaled`. True if their size has spoilt the products."""
+    """Append a sample, and put the recent ones in `scaled`. True if a change of scale has made the products stale."""
     last, energy = len(recent) - 1, 0.0
     for i in range(last):
         recent[i] = recent[i + 1]
@@ -95,7 +95,7 @@ def _find_spectrum(samples: Floats, spectrum: Floats, work: Floats, twiddles: Fl
 
 @vector_kernel
 def _slide(basis: Floats, entering: Floats, leaving: Floats) -> None:
-    """Update the products for C + entering enteringᵀ − leaving leavingᵀ, and offer both columns to the basis."""
+    """Update the products for C + entering enteringᵀ − leaving leavingᵀ, and put both columns in the spare places."""
     kept, window = len(basis) - 2, len(entering)
     for row in range(kept):
         gained = lost = 0.0
@@ -200,7 +200,7 @@ def _diagonalise(matrix: Floats, values: Floats) -> Floats:
 
 @vector_kernel
 def _expand_by_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
-    """Offer the two worst residuals C v − λ v to the basis. False if every one is small enough."""
+    """Put the two worst residuals C v − λ v in the basis's spare places. False if every one is small enough."""
     kept, window = len(basis) - 2, basis.shape[2]
     worst = second = rank
     worst_error = second_error = 0.0

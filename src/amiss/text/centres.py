@@ -76,7 +76,7 @@ def _corpus(texts: Texts, words: bool, log: bool | None) -> Corpus:
 
 
 def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
-    """Learn from each text as it looks when left out: new texts, too, hold terms that were never seen."""
+    """Learn from leave-one-out TF-IDF vectors, since new texts also hold terms that were never seen."""
     duplicates = corpus.duplicates
     accepted = (duplicates.accepted > 0) & (duplicates.counts == 1)
     left_out = (duplicates.counts == 1) & duplicates.calibrating

@@ -21,7 +21,7 @@ MAX_TEXTS = 20_000  # calibrating is quadratic
 
 @dataclass(frozen=True)
 class Texts:
-    """The items of the kind `text`. `embed` gives their meanings, if the user chose a model for that."""
+    """The items of the kind `text`. `embed` gives their embeddings, if the user chose a model for that."""
 
     texts: NDArray[np.object_]
     embed: Callable[[Sequence[str]], NDArray[np.float32]] | None = None
@@ -77,7 +77,7 @@ class Corpus(Record):
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
         starts, counts = np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts]
-        order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # the order of n-grams would spell the text
+        order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # in order, n-grams would reveal the text
         bags = starts, columns[order].astype(np.int32), counts[order]
         return type(self)(self.masking, self.words, duplicates, vocabulary, *bags), new
 
@@ -99,7 +99,7 @@ class Corpus(Record):
         return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.duplicates) - lost)
 
     def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: int | Ints) -> Weighted:
-        """Terms never seen stay in the length, or a text made of them would look like its few known ones."""
+        """Sublinear TF-IDF. Unseen terms count in the norm, or a text of them would look like its few known ones."""
         owners, count, seen = _owners(terms.starts), len(terms.starts) - 1, columns >= 0
         weights = (1 + np.log(terms.counts, dtype=float)) * (1 + np.log((1 + texts) / (1 + frequencies)))
         weights /= np.sqrt(np.bincount(owners, weights**2, count))[owners]

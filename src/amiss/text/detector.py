@@ -1,4 +1,4 @@
-"""What the detectors for text do alike."""
+"""The base class of the detectors for text."""
 
 from abc import abstractmethod
 from functools import partial
@@ -24,7 +24,7 @@ class TextDetector(Detector[Texts]):
     @property
     @abstractmethod
     def directions(self) -> UnitVectors:
-        """What texts are compared with."""
+        """The TF-IDF vectors that texts are compared with: normal texts, or centres."""
 
     @abstractmethod
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
@@ -39,7 +39,7 @@ class TextDetector(Detector[Texts]):
 
     @classmethod
     def suspects(cls, texts: Texts) -> Bools:
-        """Among lines that nearly all repeat, the rarest: one odd message, repeated, would vouch for itself."""
+        """The lines whose templates are in the rarest 1%. A repeated odd line would be its own nearest neighbour."""
         tidied = [tidy(text) for text in texts.texts]
         places = pd.factorize(np.array(Masking.fit(tidied, None).apply(tidied), dtype=object))[0]
         copies = np.bincount(places)[places]

@@ -39,7 +39,7 @@ def tidy(text: str) -> str:
 
 
 def template(text: str) -> str:
-    """What repeats of one message share."""
+    """The text with every variable part masked, so that repeats of one message are equal."""
     return VARIABLE.sub("0", tidy(text))
 
 
@@ -52,8 +52,13 @@ def hashes_of(texts: Sequence[str]) -> Ints:
 
 
 class Masking(Record):
+    """Replaces each variable part of a log line by `0`, except in slots that hold codes.
+
+    A slot is a word and which number after it: `status 1` is the first number after `status`.
+    """
+
     is_log: bool
-    # Prints of the slots whose numbers are kept: `status 500` must not hide among `status 200`.
+    # Hashes of the slots whose numbers are kept: `status 500` must not hide among `status 200`.
     steady: Annotated[Ints, Shape("slots")]
 
     @classmethod
@@ -71,7 +76,7 @@ class Masking(Record):
     def apply(self, tidied: Sequence[str]) -> list[str]:
         if not self.is_log:
             return list(tidied)
-        kept: dict[str, list[int]] = {}  # lines of one shape keep the same variables
+        kept: dict[str, list[int]] = {}  # lines of one template keep the same variables
         masked = []
         for text in tidied:
             pattern = VARIABLE.sub("0", text)
@@ -86,7 +91,7 @@ class Masking(Record):
 
 
 def _slots(pattern: str) -> Iterator[tuple[str, int]]:
-    """The lone numbers that follow a word, each with its position among the line's variables."""
+    """The slot of each lone number that follows a word, with its position among the line's variables."""
     word, place, which = None, 0, 0
     for piece in PIECE.finditer(pattern):
         if piece["word"]:

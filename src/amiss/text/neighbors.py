@@ -1,4 +1,4 @@
-"""The default for text: the gap to the three nearest normal texts, plus the share of n-grams never seen."""
+"""The default for text: the distance to the three nearest normal texts, plus the share of n-grams never seen."""
 
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
@@ -19,11 +19,11 @@ NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a kn
 
 
 class TextNeighbors(TextDetector):
-    """With an embedding model, the score is the larger z-score of the characters' and the meaning's."""
+    """With an embedding model, the score is the larger of two z-scores: by character n-grams, and by embeddings."""
 
     method: ClassVar[str] = "neighbors"
-    meanings: UnitVectors | None
-    norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and spread, for characters and meanings
+    meanings: UnitVectors | None  # the stored texts' embeddings
+    norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and deviation, for n-grams and embeddings
     calibration: Conformal
 
     @classmethod

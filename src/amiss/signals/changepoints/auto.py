@@ -20,7 +20,7 @@ SAME_EVENT = 400  # two searches of a long series place one change no further ap
 def find(values: Floats, lenient: bool = False) -> list[Change]:
     """The changes in finite, standardised (samples, channels), in order of row.
 
-    `lenient` also keeps the changes of level and trend that wandering alone could explain.
+    `lenient` also keeps the changes of level and trend that autocorrelated noise could explain.
     """
     if len(values) < 2 * MIN_PIECE:
         return []
@@ -41,7 +41,7 @@ def _search(values: Floats, roughness: Floats, lenient: bool, searches: int, que
 
 
 def _as_step(change: Change, values: Floats, near: int, searches: int) -> Change:
-    """A cut at a change of spread hides any step that came with it. Look across the cut."""
+    """Relabel a change of spread as one of level if a step lies at it, which a search between cuts misses."""
     if change.sort != "spread":
         return change
     start = max(0, change.row - 3 * near)
@@ -67,7 +67,7 @@ def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
 
 
 def _between(known: list[Change], values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
-    """Search each long gap as a whole, averaged down to a tile, for what is too faint or slow to show in one."""
+    """Downsample each long segment between changes to one tile, and search it for faint or slow changes."""
     bounds = pairwise([0, *(change.row for change in known), len(values)])
     stretches = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
     changes = []

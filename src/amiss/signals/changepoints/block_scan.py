@@ -1,6 +1,6 @@
-"""Where does a matrix of likeness between blocks fall into a before and an after?
+"""Find the best split of a sequence of blocks, given their similarity matrix.
 
-The statistic is the likeness within the first k blocks, standardised over all orders of the blocks, as in
+The statistic is the similarity within the first k blocks, standardised over all orders of the blocks, as in
 the graph-based scan of Chen and Zhang (2015).
 """
 
@@ -34,7 +34,7 @@ def split_scores(similarity: Floats) -> Floats:
 
 
 def best_split(similarity: Floats, threshold: float) -> tuple[float, int] | None:
-    """The best split's score over the bar, and its block, if it passes and is more than a drift."""
+    """The best split's score over the threshold, and its block; None if it fails or a drift explains it."""
     scores = split_scores(centred(similarity))
     block = int(scores.argmax())
     if scores[block] > threshold and split_scores(_without_drift(centred(similarity)))[block] > 0.8 * threshold:
@@ -43,7 +43,7 @@ def best_split(similarity: Floats, threshold: float) -> tuple[float, int] | None
 
 
 def _without_drift(similarity: Floats) -> Floats:
-    """Under a drift, likeness depends only on how far apart two blocks are. Take that part away."""
+    """Under a drift, similarity depends only on how far apart two blocks are. Take that part away."""
     blocks = np.arange(len(similarity))
     apart = np.abs(blocks[:, None] - blocks)
     means = np.bincount(apart.ravel(), similarity.ravel()) / np.bincount(apart.ravel())

@@ -7,7 +7,7 @@ class Change(NamedTuple):
     row: int  # the first sample of the new segment
     sort: Literal["shape", "spread", "level"]
     channel: int
-    strength: float  # the test's statistic over the bar that it had to pass
+    strength: float  # the test's statistic over its threshold
 
 
 def strongest_apart(changes: list[Change], min_distance: int) -> list[Change]:

@@ -1,4 +1,4 @@
-"""Changes of level and trend: fit straight pieces, then keep the joints that the signal's memory cannot explain."""
+"""Changes of level and trend: a piecewise linear fit, keeping the breaks that autocorrelation cannot explain."""
 
 from functools import cache
 from itertools import pairwise
@@ -48,7 +48,7 @@ def _without_spikes(channel: Floats) -> Floats:
 
 
 def _noise(channel: Floats) -> float:
-    """The long-run deviation: that of white noise whose sums would wander as far, at the worst of several spans."""
+    """The long-run standard deviation, estimated robustly at several block sizes: the largest counts."""
     sums, variance, size = np.r_[0, channel.cumsum()], 0.0, 1
     while size <= max(1, len(channel) / 48):
         contrasts = sums[2 * size :] - 2 * sums[size:-size] + sums[: -2 * size]
@@ -58,7 +58,7 @@ def _noise(channel: Floats) -> float:
 
 
 def partition(values: Floats, cost: float) -> list[int]:
-    """The joints of the flat or sloping pieces with the least squared error plus `cost` for each piece.
+    """The breakpoints of the flat or sloping pieces with the least squared error plus `cost` for each piece.
 
     A coarse grid is searched first, and then every sample near what it gave.
     """
@@ -101,10 +101,10 @@ def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, total
 
 
 def _best_step(values: Floats) -> list[int]:
-    """A wave inflates the noise, and so can hide from the partition a step that regression will confirm.
+    """The best single step, if any: the fallback for when a periodic part inflates the noise and hides a step.
 
-    The outer tenths are left out: there a few odd samples would pass for a step. And a step must last:
-    its running sum keeps half its peak for half the way to each end, where a square wave's returns to zero.
+    The outer tenths are left out, where a few odd samples would pass for a step. And a step must last: its CUSUM must
+    stay above a tenth of its peak for half the way to each end, whereas a square wave's returns to zero.
     """
     edge, left = max(MIN_PIECE, len(values) // 10), np.arange(1, len(values))[:, None]
     sums = (values - values.mean(axis=0)).cumsum(axis=0)
@@ -115,7 +115,7 @@ def _best_step(values: Floats) -> list[int]:
 
 
 def _significant_breaks(values: Floats, breakpoints: list[int], threshold: float) -> list[Change]:
-    """Test each joint between its neighbours, and drop the weakest until all pass."""
+    """Test each breakpoint between its neighbours, and drop the weakest until all pass."""
 
     @cache
     def test(start: int, row: int, stop: int) -> Change:
@@ -140,7 +140,7 @@ def _significant_breaks(values: Floats, breakpoints: list[int], threshold: float
 def _is_curve(channel: Floats, row: int, threshold: float) -> bool:
     """Whether, at some scale, a smooth curve fits far better than a break at `row`, and leaves it nothing to add.
 
-    Straight pieces need joints to follow a slow wave, though nothing happens there.
+    Straight pieces need breakpoints to follow a slow wave, though nothing happens there.
     """
     for zoom in (1, 2, 4, 8):
         left, right = row // zoom, (len(channel) - row) // zoom
@@ -169,7 +169,7 @@ def _is_one_curve(channel: Floats, breakpoints: list[int], row: int, threshold: 
 
 
 def _all_breaks(values: Floats, breakpoints: list[int], cost: float) -> list[Change]:
-    """Every joint, with the squared error that it saves over the cost that it had to earn."""
+    """Every breakpoint, with the squared error that it saves over the penalty `cost`."""
     bounds, changes = [0, *breakpoints, len(values)], []
     for start, row, stop in zip(bounds, breakpoints, bounds[2:], strict=False):
         whole, left, right = (_squared_error(values[a:b], cost) for a, b in ((start, stop), (start, row), (row, stop)))

@@ -1,4 +1,4 @@
-"""Find the changes in a real recording: mend its gaps, run a method, and describe what it finds."""
+"""Find the changes in a real recording: fill its gaps, run a method, and describe what it finds."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from amiss.signals.changepoints.change import Change
 from amiss.signals.period import period_of
 
 METHODS = "auto", "sst", "cusum"
-MAX_GAP = 8  # samples: a longer line would look like a change of its own
+MAX_GAP = 8  # samples: a longer interpolation would look like a change of its own
 MIN_FIT_SAMPLES = 10
 
 
@@ -61,7 +61,7 @@ def _run(values: Floats, method: str, window: int | None, lenient: bool) -> list
 def _filled(values: Floats, seconds: Floats) -> tuple[Floats, Ints]:
     """An even series without gaps, and for each of its samples the first given row at or after it.
 
-    A short gap is bridged. A long one is cut out, or, while other channels go on, filled with what came before.
+    A short gap is interpolated. A long one is cut out, or, while other channels go on, filled with what came before.
     """
     present = np.flatnonzero(np.isfinite(values).any(axis=1))
     step = pacing.step_of(seconds)

@@ -1,4 +1,4 @@
-"""Changes of shape and of spread: split the blocks until each run of them is alike throughout."""
+"""Changes of shape and of spread, by binary segmentation of a series' blocks."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -32,7 +32,7 @@ def roughness_of(values: Floats) -> Floats:
 
 
 def shape_changes(values: Floats, roughness: Floats, searches: int, queries: int) -> list[Change]:
-    """The changes in (samples, channels), in order. The bars rise with the number of such `searches` made."""
+    """The changes in (samples, channels), in order. The thresholds rise with the number of such `searches` made."""
     if len(values) < MIN_LENGTH:
         return []
     scan = _Scan(values, roughness, searches, queries)
@@ -85,7 +85,7 @@ class _Scan:
         return Change(min(row, high - 1), split.sort, split.channel, split.strength)
 
     def _usable(self, channel: int, first: int, stop: int) -> list[Matches]:
-        """The widths that fit into the interval often enough."""
+        """The matches of the narrowest window, and of each wider one that fits 20 times into the interval."""
         narrowest, *wider = self.matches[channel]
         return [narrowest, *(each for each in wider if 20 * each.width <= self.edges[stop] - self.edges[first])]
 

@@ -13,9 +13,9 @@ RANK = 5
 CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
 MIN_WINDOWS = 10
 MIN_RISE = 0.15
-MIN_DEVIATIONS = 5.0  # how far over the usual score a peak must be
-LENIENT = 0.6  # of the bar
-NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
+MIN_DEVIATIONS = 5.0  # robust standard deviations by which a peak must pass the local median
+LENIENT = 0.6  # of the threshold
+NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR; the median is taken within CONTEXT
 
 
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
@@ -35,7 +35,7 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
 
 
 def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]:
-    """The row and the strength of each peak that passes `share` of its bar."""
+    """The row and the strength of each peak that passes `share` of its threshold."""
     options = window, window, window, RANK
     receptive_field = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
     memory = start(*options, cut=_stable_cut(series, window))
@@ -57,9 +57,9 @@ def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]
 
 
 def _stable_cut(series: Floats, window: int) -> float:
-    """The lowest of the cuts that have the fewest eigenvalues near them, in a sample of the matrices.
+    """The lowest of the eigenvalue cut-offs that have the fewest eigenvalues near them, in a sample of the matrices.
 
-    Weak vectors are mostly noise, and their wandering would hide a new harmonic, so they are cut.
+    Weak vectors are mostly noise, and their rotation would hide a new harmonic, so they are cut.
     But an eigenvalue that hovers about the cut would look like a change each time that it crossed.
     """
     matrices = sliding_window_view(sliding_window_view(series, window), window, axis=0)
