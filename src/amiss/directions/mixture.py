@@ -28,25 +28,23 @@ class Mixture(VectorDetector):
 
     @classmethod
     def fit(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
-        return cls.learn(_thinned(vectors.with_direction()), components)
+        return cls.learn(_deduplicated(vectors.with_direction()), components)
 
     @classmethod
     def learn(cls, vectors: Vectors, components: int = COMPONENTS) -> Self:
-        """Like `fit`, for vectors whose copies are already thinned."""
+        """Like `fit`, but keeps zero vectors and duplicates: the caller has dealt with them."""
         learnt, held = _split(vectors)
         centres, rows = _cluster(learnt, check_count("components", components))
         scores = Index(centres).nearest(held.units, 1)[1][:, 0]
         return cls(centres, origins_of(rows), components, Conformal.of(scores, slack=SLACK))
 
     def update(self, vectors: Vectors) -> Self:
-        return self.with_more(_thinned(vectors.with_direction()))
+        return self.with_more(_deduplicated(vectors.with_direction()))
 
     def with_more(self, vectors: Vectors) -> Self:
-        """New rows get centres of their own. Each of a few rows is one."""
+        """Like `update`, with no filtering. New rows are clustered apart; if they are few, each is a centre."""
         if len(vectors) < MIN_SAMPLES:
-            return type(self)(
-                self.stored.joined(vectors.units), self.origins_with(vectors.rows), self.components, self.calibration
-            )
+            return self.replace(stored=self.stored.joined(vectors.units), origins=self.origins_with(vectors.rows))
         learnt, held = _split(vectors)
         centres, rows = _cluster(learnt, self.components)
         stored = self.stored.joined(centres)
@@ -60,8 +58,8 @@ class Mixture(VectorDetector):
         return [counted(len(self.stored), "component")]
 
 
-def _thinned(vectors: Vectors) -> Vectors:
-    duplicates, new = DuplicateCounts.empty().added(prints := vectors.units.prints(), prints, MAX_ROWS)
+def _deduplicated(vectors: Vectors) -> Vectors:
+    duplicates, new = DuplicateCounts.empty().added(hashes := vectors.units.hashes(), hashes, MAX_ROWS)
     return vectors[np.repeat(new, duplicates.counts)]
 
 
@@ -72,18 +70,18 @@ def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
     return vectors[order[min(cut, len(order) - 1) :]], vectors[order[:cut]]
 
 
-def _cluster(vectors: Vectors, most: int) -> tuple[UnitVectors, Ints]:
+def _cluster(vectors: Vectors, components: int) -> tuple[UnitVectors, Ints]:
     """Spherical k-means from the first distinct rows. Returns the centres, and the row nearest each."""
     units = vectors.units
-    distinct = np.sort(np.unique(units[: 20 * most].prints(), return_index=True)[1])
-    centres, last = units[distinct[: max(1, min(most, len(units) // 4))]], None
+    distinct = np.sort(np.unique(units[: 20 * components].hashes(), return_index=True)[1])
+    centres, last = units[distinct[: max(1, min(components, len(units) // 4))]], None
     for _ in range(ROUNDS):
         members = Index(centres).nearest(units, 1)[0].ravel()
         if last is not None and (members == last).all():
             break
         means, lengths = UnitVectors.scaled(units.sums(members, len(centres)))
         centres, last = means[np.flatnonzero(lengths > 0)] if lengths.any() else centres, members
-    members, gaps = Index(centres).nearest(units, 1)
-    order = np.argsort(gaps.ravel(), kind="stable")
+    members, distances = Index(centres).nearest(units, 1)
+    order = np.argsort(distances.ravel(), kind="stable")
     used, closest = np.unique(members.ravel()[order], return_index=True)
     return centres[used], vectors.rows[order[closest]]

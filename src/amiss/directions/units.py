@@ -12,6 +12,9 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import vector_kernel
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
+Reals = NDArray[np.floating]  # single or double precision
+Indices = NDArray[np.integer]  # SciPy chooses 32 or 64 bits
+
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
 
 
@@ -39,7 +42,7 @@ class UnitVectors(Record):
             rows = sparse.csr_array(matrix, dtype=float, copy=True)
             rows.sum_duplicates()
             rows.eliminate_zeros()
-            owners, largest = (np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), np.zeros(rows.shape[0]))
+            owners, largest = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), np.zeros(rows.shape[0])
             with np.errstate(invalid="ignore"):
                 np.maximum.at(largest, owners, np.abs(rows.data))
                 rows.data /= largest[owners]
@@ -90,6 +93,10 @@ class UnitVectors(Record):
         members = sparse.csr_array((np.ones(len(self)), (groups, np.arange(len(self)))), shape=(count, len(self)))
         return members @ self.matrix
 
+    def total(self) -> Any:
+        """(1, width): the sum of all the rows."""
+        return self.sums(np.zeros(len(self), np.int64), 1)
+
     def squares(self) -> Floats:
         """Each row's squared length."""
         if self.is_sparse:
@@ -99,25 +106,24 @@ class UnitVectors(Record):
     def is_zero(self) -> Bools:
         return np.asarray(self.squares() == 0)
 
-    def prints(self) -> Ints:
+    def hashes(self) -> Ints:
         """A number for each row, which equal rows share."""
         bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)
         if self.starts is None or self.columns is None:
-            factors = _mixed(np.arange(self.width))
-            return np.concatenate([block @ factors for block in np.array_split(bits, 1 + bits.size // 2**22)]).view(
-                np.int64
-            )
-        totals = np.r_[np.uint64(0), np.cumsum(bits * _mixed(self.columns), dtype=np.uint64)]
+            factors = _hash_factors(np.arange(self.width))
+            blocks = np.array_split(bits, 1 + bits.size // 2**22)  # the product widens each to 64 bits
+            return np.concatenate([block @ factors for block in blocks]).view(np.int64)
+        totals = np.r_[np.uint64(0), np.cumsum(bits * _hash_factors(self.columns), dtype=np.uint64)]
         return np.asarray(np.diff(totals[self.starts]).view(np.int64))
 
 
-def _mixed(numbers: NDArray[Any]) -> NDArray[np.uint64]:
+def _hash_factors(numbers: Indices) -> NDArray[np.uint64]:
     spread = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return np.asarray((spread ^ (spread >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1))
 
 
 @vector_kernel
-def _scale(rows: NDArray[Any], units: NDArray[Any]) -> Floats:
+def _scale(rows: Reals, units: Reals) -> Floats:
     """Fill `units`, and return the lengths. A row whose squares overflow or vanish is first brought near 1."""
     lengths = np.empty(len(rows))
     for row in range(len(rows)):

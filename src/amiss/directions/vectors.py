@@ -1,4 +1,4 @@
-"""The items of the kind `vectors`, and what its detectors do alike."""
+"""The items of the kind `vectors`, and the base class of its detectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,10 +19,13 @@ from amiss.storage.records import Shape
 
 MAX_PARTS = 10
 SLACK = 1e-12
+ZERO_VECTOR = "a zero vector, which has no direction"
 
 
 @dataclass(frozen=True)
 class Vectors:
+    """A batch of vectors, scaled to unit length."""
+
     units: UnitVectors
     rows: Ints  # each one's position in the user's input
     names: tuple[str, ...] = ()  # of the dimensions, if they have any
@@ -42,10 +45,10 @@ class Vectors:
 
 
 class VectorDetector(Detector[Vectors]):
-    """Scores a vector by its gaps, `1 − cosine`, to the nearest of some stored directions."""
+    """Scores a vector by its distances, `1 − cosine`, to the nearest of some stored directions."""
 
     stored: UnitVectors
-    origins: Annotated[Ints, Shape("stored", 2)]  # the normal row that each stands for, and its update or 0
+    origins: Annotated[Ints, Shape("stored", 2)]  # the input row that each stands for, and its update's number or 0
 
     def is_consistent(self) -> bool:
         return len(self.origins) == len(self.stored) > 0
@@ -54,21 +57,19 @@ class VectorDetector(Detector[Vectors]):
         return width == self.stored.width
 
     def measure(self, units: UnitVectors) -> tuple[Floats, Ints, Floats]:
-        """The scores; and the nearest stored direction, with its gap. By default the gap is the score."""
-        nearest, gaps = self.index.nearest(units, 1)
-        return gaps.ravel(), nearest.ravel(), gaps.ravel()
+        """The scores; and the nearest stored direction, with its distance. By default that is the score."""
+        nearest, distances = self.index.nearest(units, 1)
+        return distances.ravel(), nearest.ravel(), distances.ravel()
 
     def score(self, vectors: Vectors, memory: Floats) -> Scores:
-        scores, nearest, gaps = self.measure(vectors.units)
-        return Scores(scores, partial(self._explain, vectors, nearest, gaps))
+        scores, nearest, distances = self.measure(vectors.units)
+        return Scores(scores, partial(self._explain, vectors, nearest, distances))
 
     @property
     def outlier_cutoff(self) -> float:
-        """Far out among the roots of the gaps, which are distances; and far beside the set's own spread."""
+        """A quantile fence on √score, which scales as a Euclidean distance; at least half the circular variance."""
         median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
-        spread = 1 - UnitVectors.scaled(self.stored.sums(np.zeros(len(self.stored), np.int64), 1))[1][0] / len(
-            self.stored
-        )
+        spread = 1 - UnitVectors.scaled(self.stored.total())[1][0] / len(self.stored)
         return float(max((median + 7 * (high - median)) ** 2, spread / 2))
 
     @cached_property
@@ -76,12 +77,16 @@ class VectorDetector(Detector[Vectors]):
         return Index(self.stored)
 
     def origins_with(self, rows: Ints) -> Ints:
+        """`origins`, with these rows as the next update's."""
         return np.vstack([self.origins, origins_of(rows, self.origins[:, 1].max() + 1)])
 
     def phrase(self, row: str, cosine: str) -> str:
+        """The reason for an alarm, given the name of the nearest normal row and the cosine with it."""
         return f"nearest normal {row}, at a cosine of {cosine}"
 
-    def _explain(self, vectors: Vectors, nearest: Ints, gaps: Floats, which: Ints, _: Floats | None) -> Explanation:
+    def _explain(
+        self, vectors: Vectors, nearest: Ints, distances: Floats, which: Ints, _: Floats | None
+    ) -> Explanation:
         """Blame the dimensions in which a vector differs most from its nearest direction."""
         units = vectors.units[which].like(self.stored)
         given, usual = units.matrix, self.stored.matrix[nearest[which]]
@@ -89,18 +94,15 @@ class VectorDetector(Detector[Vectors]):
         values, expected = (np.asarray(side[item, axes], dtype=float) for side in (given, usual))
         blame = (values - expected) ** 2 + 1e-100
         parts = [vectors.names[axis] if vectors.names else f"x{axis}" for axis in axes]
-        reasons = [
-            "a zero vector, which has no direction"
-            if is_zero
-            else self.phrase(f"row {row}" + f" of update {update}" * bool(update), figure(1 - gap, beside=1))
-            for (row, update), gap, is_zero in zip(
-                self.origins[nearest[which]], gaps[which], units.is_zero(), strict=True
-            )
-        ]
+        found = zip(self.origins[nearest[which]], distances[which], units.is_zero(), strict=True)
+        reasons = [ZERO_VECTOR if is_zero else self._reason(origin, distance) for origin, distance, is_zero in found]
         causes = [parts[first] for first in np.flatnonzero(np.diff(item, prepend=-1))]
-        return Explanation(
-            causes, reasons, Parts(item, parts, values, expected, blame / np.bincount(item, blame)[item])
-        )
+        shares = blame / np.bincount(item, blame)[item]
+        return Explanation(causes, reasons, Parts(item, parts, values, expected, shares))
+
+    def _reason(self, origin: Ints, distance: float) -> str:
+        row, update = origin
+        return self.phrase(f"row {row} of update {update}" if update else f"row {row}", figure(1 - distance, beside=1))
 
 
 def origins_of(rows: Ints, update: int = 0) -> Ints:

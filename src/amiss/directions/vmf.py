@@ -30,30 +30,36 @@ class Vmf(VectorDetector):
 
     @classmethod
     def learn(cls, vectors: Vectors) -> Self:
+        """Like `fit`, but keeps zero vectors."""
         units = vectors.units
-        mean, length = _direction(units.sums(np.zeros(len(units), np.int64), 1))
-        gaps = Index(mean).nearest(units, 1)[1].ravel()
+        mean, length = _direction(units.total())
+        distances = Index(mean).nearest(units, 1)[1].ravel()
         # With S the sum, leaving x out gives the cosine (xᵀS − ‖x‖²) / ‖S − x‖. Short text vectors need that.
-        along, squares = length * (1 - gaps), units.squares()
+        along, squares = length * (1 - distances), units.squares()
         rest = np.sqrt(np.maximum(length**2 - 2 * along + squares, 1e-12))
-        scores = gaps if units.width < len(units) / 100 else (1 - (along - squares) / rest).clip(gaps, 2)
+        scores = distances if units.width < len(units) / 100 else (1 - (along - squares) / rest).clip(distances, 2)
         calibration = ChiSquared.of(scores.mean(), scores.var())
-        return cls(mean, origins_of(vectors.rows[[gaps.argmin()]]), len(units), length, calibration)
+        return cls(mean, origins_of(vectors.rows[[distances.argmin()]]), len(units), length, calibration)
 
     def update(self, vectors: Vectors) -> Self:
         return self.with_more(vectors.with_direction())
 
     def with_more(self, vectors: Vectors) -> Self:
-        """The old rows are gone, but their moments turn with the mean, if they lay evenly around it."""
+        """Like `update`, but keeps zero vectors.
+
+        The old rows are not stored. The moments of their scores about the new mean follow from the old moments,
+        assuming that the rows were symmetric about the old mean.
+        """
         units, old = vectors.units.like(self.stored), self.calibration
-        mean, length = _direction(self.length * self.stored.matrix + units.sums(np.zeros(len(units), np.int64), 1))
+        mean, length = _direction(self.length * self.stored.matrix + units.total())
         index = Index(mean)
-        gaps, turn = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
-        sideways = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
-        old_mean = 1 - (1 - old.mean) * turn
-        old_square = old_mean**2 + old.variance * turn**2 + sideways * (1 - turn**2)
+        distances, cosine = index.nearest(units, 1)[1].ravel(), 1 - index.nearest(self.stored, 1)[1].item()
+        orthogonal_variance = max(0.0, 1 - (1 - old.mean) ** 2 - old.variance) / max(1, units.width - 1)
+        old_mean = 1 - (1 - old.mean) * cosine
+        old_square = old_mean**2 + old.variance * cosine**2 + orthogonal_variance * (1 - cosine**2)
         count = self.count + len(units)
-        first, second = ((self.count * old_mean + gaps.sum()) / count, (self.count * old_square + gaps @ gaps) / count)
+        first = (self.count * old_mean + distances.sum()) / count
+        second = (self.count * old_square + distances @ distances) / count
         return type(self)(mean, self.origins, count, length, ChiSquared.of(first, second - first**2))
 
     def phrase(self, row: str, cosine: str) -> str:

@@ -38,17 +38,16 @@ class GraphIndex(Record):
         return len(self.sizes)
 
     def is_consistent(self) -> bool:
-        blocks = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
         return (
             len(self.ids) == len(self.duplicates) == len(self) > 0
             and len(self.postings) == self.sizes.sum()
-            and all(are_indices(block & OWNER, len(self)) for block in blocks)
+            and all(are_indices(block & OWNER, len(self)) for block in self._posting_blocks())
         )
 
     def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
-        """The library with more graphs, and the positions of those that are new to it."""
-        prints = prints_of(batch.shapes)
-        duplicates, new = self.duplicates.added(prints, prints)
+        """The index with more graphs, and the positions of those that are new to it."""
+        hashes = hashes_of(batch.shapes)
+        duplicates, new = self.duplicates.added(hashes, hashes)
         if len(duplicates) > OWNER:
             raise AmissError(f"a model holds at most {int(OWNER):,} distinct graphs; fit on a sample")
         sizes = batch.shapes.sizes[new] * (ROUNDS + 1)
@@ -62,36 +61,39 @@ class GraphIndex(Record):
         return type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], duplicates), new
 
     def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
-        """Some of its own graphs, in rising order, as `similarities` takes them."""
+        """The tokens and the sizes of the indexed graphs at `rows`, which ascend, as a query for `nearest`."""
         wanted = np.zeros(len(self), dtype=bool)
         wanted[rows] = True
-        pieces = np.array_split(self.postings, 1 + len(self.postings) // 2**22)
-        found = np.concatenate([piece[wanted[(piece & OWNER).view(np.int64)]] for piece in pieces])
+        found = np.concatenate([block[wanted[(block & OWNER).view(np.int64)]] for block in self._posting_blocks()])
         return found[np.argsort(found & OWNER, kind="stable")], self.sizes[rows]
 
-    def holders(self, colours: Hashes) -> Ints:
+    def frequencies(self, colours: Hashes) -> Ints:
         """How many graphs have each colour."""
-        return np.searchsorted(self.postings, colours | OWNER, "right") - np.searchsorted(
-            self.postings, colours & ~OWNER
-        )
+        starts, stops = self._runs(colours)
+        return stops - starts
 
     def similarities(self, tokens: Hashes, sizes: Ints) -> Floats:
-        """(graphs, library): the min-max kernel. Tokens never seen count in its denominator."""
-        return self._compare(tokens, sizes, 0)[1]
+        """(queries, indexed graphs): the min-max kernel. Tokens never seen count in its denominator."""
+        return self.nearest(tokens, sizes, 0)[1]
 
     def nearest(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
-        """(graphs, count): the most similar graphs, or −1 where there are too few; and their similarities."""
-        return self._compare(tokens, sizes, count)
+        """(queries, count): the most similar graphs, or −1 where there are too few; and their similarities.
 
-    def _compare(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
+        With a count of 0, it gives the similarities to all the graphs, in the index's order.
+        """
         common, bits = self._common
-        starts, stops = (
-            np.searchsorted(self.postings, tokens & ~OWNER),
-            np.searchsorted(self.postings, tokens | OWNER, "right"),
-        )
+        starts, stops = self._runs(tokens)
         places = np.searchsorted(common, starts)
         places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
         return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
+
+    def _posting_blocks(self) -> list[Hashes]:
+        """The postings in parts, so that temporary arrays stay small."""
+        return np.array_split(self.postings, 1 + len(self.postings) // 2**22)
+
+    def _runs(self, tokens: Hashes) -> tuple[Ints, Ints]:
+        """Where each token's postings start and stop. The run of a token never seen is empty."""
+        return np.searchsorted(self.postings, tokens & ~OWNER), np.searchsorted(self.postings, tokens | OWNER, "right")
 
     @cached_property
     def _sizes(self) -> NDArray[np.int32]:
@@ -100,27 +102,27 @@ class GraphIndex(Record):
     @cached_property
     def _common(self) -> tuple[Ints, Hashes]:
         """Where the commonest tokens' postings start, and each graph's bits for them."""
-        starts, stops = np.array(_long_runs(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
+        starts, stops = np.array(_frequent_tokens(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
         chosen = np.sort(np.argsort(starts - stops, kind="stable")[: 64 * WORDS])
         bits = np.zeros((WORDS, len(self)), np.uint64)
         for place, run in enumerate(chosen):
-            bits[place // 64, (self.postings[starts[run] : stops[run]] & OWNER).view(np.int64)] |= np.uint64(
-                1 << place % 64
-            )
+            owners = (self.postings[starts[run] : stops[run]] & OWNER).view(np.int64)
+            bits[place // 64, owners] |= np.uint64(1 << place % 64)
         return starts[chosen], np.ascontiguousarray(bits.T)
 
 
 def query_of(shapes: Shapes) -> tuple[Hashes, Ints]:
+    """The graphs' tokens, end to end, and how many each has: the first arguments of `GraphIndex.nearest`."""
     return tokens_of(shapes).ravel(), shapes.sizes * (ROUNDS + 1)
 
 
-def prints_of(shapes: Shapes) -> Ints:
+def hashes_of(shapes: Shapes) -> Ints:
     """A number for each graph, which graphs with equal counts of colours share."""
-    ends, prints = shapes.sizes * (ROUNDS + 1), []
+    sizes, hashes = shapes.sizes * (ROUNDS + 1), []
     for rows, tokens in _blocks(shapes, np.arange(len(shapes))):
         totals = np.r_[np.uint64(0), np.cumsum(tokens)]
-        prints.append(np.diff(totals[np.r_[0, np.cumsum(ends[rows])]]))
-    return np.concatenate(prints).view(np.int64)
+        hashes.append(np.diff(totals[np.r_[0, np.cumsum(sizes[rows])]]))
+    return np.concatenate(hashes).view(np.int64)
 
 
 def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
@@ -130,8 +132,8 @@ def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
 
 
 @kernel
-def _long_runs(postings: Hashes, least: int) -> list[tuple[int, int]]:
-    """The start and the stop of each token that so many graphs have."""
+def _frequent_tokens(postings: Hashes, least: int) -> list[tuple[int, int]]:
+    """The start and the stop of the postings of each token that `least` graphs or more have."""
     found, start = [(0, 0)][:0], 0
     for at in range(1, len(postings) + 1):
         if at == len(postings) or postings[at] ^ postings[start] > OWNER:
@@ -151,7 +153,7 @@ def _compare(
     starts: Ints, stops: Ints, places: Ints, sizes: Ints,
     postings: Hashes, bits: Hashes, known_sizes: NDArray[np.int32], count: int,
 ) -> tuple[Ints, Floats]:  # fmt: skip
-    """Count shared tokens: rare ones along their postings, common ones by popcount. Keep the best, or with 0 all."""
+    """The loop of `GraphIndex.nearest`. Shared rare tokens are counted by postings, and common ones by popcount."""
     which, found = np.full((len(sizes), count), -1), np.full((len(sizes), count or len(bits)), -1.0)
     rare, first = np.zeros(len(bits), np.int32), 0
     for row, size in enumerate(sizes):
@@ -163,19 +165,19 @@ def _compare(
                 for at in range(starts[token], stops[token]):
                     rare[postings[at] & OWNER] += 1
         first += size
-        bar = -1.0
+        cutoff = -1.0
         for other in range(len(bits)):
             shared, rare[other] = np.int64(rare[other]), 0
             for word in range(WORDS):
                 shared += np.int64(_popcount(own[word] & bits[other, word]))
-            either = size + known_sizes[other] - shared
+            union = size + known_sizes[other] - shared
             if not count:
-                best[other] = shared / either if either else 1.0
-            elif shared > bar * either or not either:
-                similarity, place = shared / either if either else 1.0, count - 1
+                best[other] = shared / union if union else 1.0
+            elif shared > cutoff * union or not union:
+                similarity, place = shared / union if union else 1.0, count - 1
                 while place > 0 and best[place - 1] < similarity:
                     best[place], chosen[place] = best[place - 1], chosen[place - 1]
                     place -= 1
                 best[place], chosen[place] = similarity, other
-                bar = best[count - 1]
+                cutoff = best[count - 1]
     return which, found

@@ -11,7 +11,7 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss.errors import AmissError, check_count
 from amiss.graphs.colours import GOLDEN, ROUNDS, Hashes, colours_of, mix, tokens_of
-from amiss.items.graphs import Codes, GraphBatch, Shapes
+from amiss.items.graphs import Codes, GraphBatch, Neighbors, Shapes
 
 Graphs = GraphBatch | Shapes
 Counts = tuple[Any, Hashes]
@@ -22,26 +22,80 @@ COMMON = 0.006  # a feature goes through BLAS if this share of the pairs of grap
 
 
 def wl_features(batch: Graphs, rounds: int = ROUNDS, edge_labels: bool = False) -> Counts:
-    """How often each Weisfeiler-Lehman colour occurs in each graph. A colour's hash is the same in every batch."""
+    """Count each Weisfeiler-Lehman colour in each graph.
+
+    Args:
+        batch: The graphs.
+        rounds: How many rounds of colour refinement follow the node labels: 0 or more.
+        edge_labels: Whether the colours depend on the labels of edges.
+
+    Returns:
+        The counts, as a CSR array (graphs, colours); and each colour's hash, (colours,), which is the same in
+        every batch.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> counts, hashes = wl_features(path_and_triangle, rounds=1)
+    >>> counts.toarray().tolist(), hashes.shape
+    ([[3.0, 2.0, 1.0], [3.0, 0.0, 3.0]], (3,))
+    """
     shapes, rounds = shapes_of(batch), check_count("rounds", rounds, least=0)
     return _counted(colours_of(shapes, rounds, edge_labels).ravel(), shapes.sizes * (rounds + 1))
 
 
 def wl_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS, edge_labels: bool = False) -> Floats:
-    """The subtree kernel of Shervashidze et al. (2011): the dot product of colour counts, not normalised."""
+    """The subtree kernel of Shervashidze et al. (2011): the dot product of colour counts.
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+        rounds: How many rounds of colour refinement follow the node labels: 0 or more.
+        edge_labels: Whether the colours depend on the labels of edges.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), not normalised.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> wl_kernel(path_and_triangle, rounds=1).tolist()
+    [[14.0, 12.0], [12.0, 18.0]]
+    """
     return _gram(lambda graphs: wl_features(graphs, rounds, edge_labels), batch, other)
 
 
 def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS) -> Floats:
-    """`Σ min(counts) / Σ max(counts)` over the colours, with edge labels: 1 for graphs that look alike."""
+    """`Σ min(counts) / Σ max(counts)` over the Weisfeiler-Lehman colours, with edge labels.
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+        rounds: How many rounds of colour refinement follow the node labels: 0 or more.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), from 0 to 1. Graphs with equal counts get 1.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> minmax_kernel(path_and_triangle, rounds=1).tolist()
+    [[1.0, 0.5], [0.5, 1.0]]
+    """
     each = check_count("rounds", rounds, least=0) + 1
     shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other)
-    either = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
-    return np.asarray(np.divide(shared, either, out=np.ones_like(shared), where=either > 0))
+    union = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
+    return np.asarray(np.divide(shared, union, out=np.ones_like(shared), where=union > 0))
 
 
 def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
-    """How many pairs of shortest paths agree in length and end labels (Borgwardt and Kriegel 2005)."""
+    """How many pairs of shortest paths agree in length and end labels (Borgwardt and Kriegel 2005).
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), not normalised. A path counts once in each direction.
+
+    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+    >>> shortest_path_kernel(path_and_triangle).tolist()
+    [[20.0, 24.0], [24.0, 36.0]]
+    """
     return _gram(_path_features, batch, other)
 
 
@@ -76,8 +130,8 @@ def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None
     left = right = count(first if other is None else Shapes.joined([first, shapes_of(other)]))[0]
     if other is not None:
         left, right = left[: len(first)], left[len(first) :]
-    holders = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
-    common = holders[0] * holders[1] > COMMON
+    frequencies = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
+    common = frequencies[0] * frequencies[1] > COMMON
     dense = left[:, common].toarray()
     gram = dense @ (dense if other is None else right[:, common].toarray()).T.copy()
     rare, postings = left[:, ~common], right[:, ~common].tocsc()
@@ -87,29 +141,25 @@ def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None
 
 @kernel
 def _add_products(
-    gram: Floats, starts: NDArray[Any], columns: NDArray[Any], values: Floats,
-    holder_starts: NDArray[Any], holders: NDArray[Any], counts: Floats,
+    gram: Floats, starts: NDArray[np.integer], columns: NDArray[np.integer], values: Floats,
+    postings_starts: NDArray[np.integer], postings_rows: NDArray[np.integer], counts: Floats,
 ) -> None:  # fmt: skip
     """Add the product of a CSR matrix and the transpose of a CSC one."""
     for row in range(len(gram)):
         sums = gram[row]
         for entry in range(starts[row], starts[row + 1]):
-            for at in range(holder_starts[columns[entry]], holder_starts[columns[entry] + 1]):
-                sums[np.uint32(holders[at])] += values[entry] * counts[at]
+            for at in range(postings_starts[columns[entry]], postings_starts[columns[entry] + 1]):
+                sums[np.uint32(postings_rows[at])] += values[entry] * counts[at]
 
 
 @kernel
-def _paths(node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], codes: Codes) -> tuple[Hashes, Ints]:
+def _paths(node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, codes: Codes) -> tuple[Hashes, Ints]:
     """A hash for each ordered pair of connected nodes, by breadth-first search; and how many each graph has."""
     sizes = node_starts[1:] - node_starts[:-1]
     keys, counts, used = np.empty((sizes * sizes).sum(), np.uint64), np.zeros(len(sizes), np.int64), 0
     for graph, size in enumerate(sizes):
-        first, queue, steps, seen_from = (
-            node_starts[graph],
-            np.empty(size, np.int64),
-            np.empty(size, np.int64),
-            np.full(size, -1),
-        )
+        first, seen_from = node_starts[graph], np.full(size, -1)
+        queue, steps = np.empty(size, np.int64), np.empty(size, np.int64)
         for source in range(size):
             queue[0], steps[source], seen_from[source], done, waiting = source, 0, source, 0, 1
             while done < waiting:

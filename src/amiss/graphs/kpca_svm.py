@@ -9,9 +9,10 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from scipy.linalg import eigh
 
-from amiss._utils.arrays import Floats
+from amiss._utils.arrays import Bools, Floats
 from amiss._utils.formatting import suggestion
 from amiss.calibration import Conformal, folds
+from amiss.calibration.crossfit import cross_fit
 from amiss.errors import AmissError, check_count
 from amiss.graphs import kernels
 from amiss.graphs.blame import GraphDetector
@@ -73,7 +74,7 @@ class Boundary(Record):
 
 class KpcaSvm(GraphDetector):
     method: ClassVar[str] = "kpca-svm"
-    shapes: Shapes  # the library's graphs
+    shapes: Shapes  # the indexed graphs
     kernel: str
     dimensions: int
     nu: float
@@ -88,7 +89,7 @@ class KpcaSvm(GraphDetector):
         if not isinstance(nu, float) or not 0 < nu < 1:
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
         index, new = GraphIndex.empty().added(batch)
-        return cls._learnt(index, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
+        return cls._calibrated(index, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
 
     def is_consistent(self) -> bool:
         shape = len(self.shapes), self.boundary.supports.shape[1]
@@ -97,7 +98,7 @@ class KpcaSvm(GraphDetector):
     def update(self, batch: GraphBatch) -> Self:
         index, new = self.index.added(batch)
         shapes = Shapes.joined([self.shapes, batch.shapes.take(new)])
-        return self._learnt(index, shapes, self.kernel, self.dimensions, self.nu)
+        return self._calibrated(index, shapes, self.kernel, self.dimensions, self.nu)
 
     def measure(self, shapes: Shapes) -> Floats:
         return self.boundary(self.projection(KERNELS[self.kernel](shapes, self.shapes)))
@@ -106,20 +107,23 @@ class KpcaSvm(GraphDetector):
         return [*super().facts(), f"{self.kernel} kernel, {self.projection.axes.shape[1]} dimensions"]
 
     @classmethod
-    def _learnt(cls, index: GraphIndex, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
+    def _calibrated(cls, index: GraphIndex, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
         """ν is no false-alarm rate, so the scores are calibrated in five folds."""
         if not 5 <= len(index) <= MAX_GRAPHS:
             raise AmissError(
                 f"kpca-svm takes 5 to {MAX_GRAPHS:,} distinct graphs, not {len(index):,}; use the default method"
             )
 
+        gram = KERNELS[kernel](shapes)
+
         def learn(gram: Floats) -> tuple[Projection, Boundary]:
             projection = Projection.fit(gram, dimensions)
             return projection, Boundary.fit(projection(gram), nu)
 
-        gram, scores, fold = (KERNELS[kernel](shapes), np.empty(len(index)), folds(len(index), ordered=False))
-        for held in (fold == k for k in range(5)):
-            projection, boundary = learn(gram[np.ix_(~held, ~held)])
-            scores[held] = boundary(projection(gram[np.ix_(held, ~held)]))
+        def score(model: tuple[Projection, Boundary], held_out: Bools) -> Floats:
+            projection, boundary = model
+            return boundary(projection(gram[np.ix_(held_out, ~held_out)]))
+
+        _, scores = cross_fit(folds(len(index), ordered=False), lambda rows: learn(gram[np.ix_(rows, rows)]), score)
         calibration = Conformal.of(scores[index.duplicates.held_out(MAX_GRAPHS)])
         return cls(index, shapes, kernel, dimensions, nu, *learn(gram), calibration)

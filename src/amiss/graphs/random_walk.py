@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import vector_kernel
 from amiss.errors import AmissError
 from amiss.graphs.kernels import Graphs, shapes_of
-from amiss.items.graphs import Codes, Shapes
+from amiss.items.graphs import Codes, Neighbors, Shapes
 
 PRECISION = 1e-10
 
@@ -18,15 +17,28 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
     """`Σₖ decayᵏ · 1ᵀWᵏ1`, where W is the product graph of the nodes with equal labels.
 
     Each edge weighs `1/√(degree·degree)`, so no eigenvalue of W passes 1 and any decay under 1 converges.
-    The published form needs a decay fitted to the largest degree, which ties a pair to its company.
+    The published form needs a decay fitted to the largest degree, so there a pair's value depends on the batch.
+
+    Args:
+        batch: The graphs of the rows.
+        other: The graphs of the columns. By default, `batch`.
+        decay: The weight of each further step, between 0 and 1.
+
+    Returns:
+        The Gram matrix, (len(batch), len(other)), not normalised.
+
+    >>> from amiss.graphs import GraphBatch
+    >>> one_edge = GraphBatch.from_edges([2], [0], [1])
+    >>> random_walk_kernel(one_edge, decay=0.5).round(6).tolist()
+    [[8.0]]
     """
     if not 0 < decay < 1:
         raise AmissError(f"decay must lie between 0 and 1, not {decay!r}")
     first = shapes_of(batch)
     both = first if other is None else Shapes.joined([first, shapes_of(other)])
     degrees = np.diff(both.edge_starts)
-    there = both.neighbors + np.repeat(np.repeat(both.node_starts[:-1], both.sizes), degrees)
-    weights = 1 / np.sqrt(np.repeat(degrees, degrees) * degrees[there])
+    heads = both.neighbors + np.repeat(np.repeat(both.node_starts[:-1], both.sizes), degrees)
+    weights = 1 / np.sqrt(np.repeat(degrees, degrees) * degrees[heads])
     steps = math.ceil(math.log(PRECISION * (1 - decay)) / math.log(decay))
     arrays = both.node_starts, both.edge_starts, both.neighbors, weights, both.node_codes
     return _walks(*arrays, len(first), 0 if other is None else len(first), float(decay), steps)
@@ -34,7 +46,7 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
 
 @vector_kernel
 def _walks(
-    node_starts: Ints, edge_starts: Ints, neighbors: NDArray[np.int32], weights: Floats, codes: Codes,
+    node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, weights: Floats, codes: Codes,
     rows: int, first_column: int, decay: float, steps: int,
 ) -> Floats:  # fmt: skip
     """Iterate `X ← M ∘ (1 + decay·A X Bᵀ)`, with M the matches of labels: the product graph is never built."""

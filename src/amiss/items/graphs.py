@@ -1,7 +1,7 @@
 """Many undirected graphs in a few flat arrays."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
@@ -9,24 +9,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from amiss._utils.arrays import Ints, ranges
+from amiss._utils.arrays import Bools, Ints, ranges
 from amiss.errors import AmissError
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 Objects = NDArray[np.object_]
 Codes = NDArray[np.uint32]
+Neighbors = NDArray[np.int32]
+Labels = Sequence[object] | NDArray[np.generic] | None
 
 
 class Shapes(Record):
-    """Graph g has the nodes `node_starts[g]:node_starts[g + 1]`, and node v the edges `edge_starts[v]:…`.
+    """Graphs as CSR adjacency lists. Graph g has the nodes `node_starts[g]:node_starts[g + 1]`.
 
-    Each edge stands at both its ends, and `neighbors` counts from its graph's first node. A label's code
-    is a checksum of its text, and so is the same in every batch; no label has the code 0.
+    Node v has the edges `edge_starts[v]:edge_starts[v + 1]`. Each edge is listed at both its ends, and `neighbors`
+    counts from its graph's first node. A label's code is a checksum of its text, and so is the same in every batch.
+    The code 0 means unlabelled.
     """
 
     node_starts: Annotated[Ints, Shape("node_starts")]
     edge_starts: Annotated[Ints, Shape("edge_starts")]
-    neighbors: Annotated[NDArray[np.int32], Shape("edges")]
+    neighbors: Annotated[Neighbors, Shape("edges")]
     node_codes: Annotated[Codes, Shape("nodes")]
     edge_codes: Annotated[Codes, Shape("edges")]
 
@@ -52,13 +55,8 @@ class Shapes(Record):
         nodes, first, last = self.nodes_of(rows), self.node_starts[rows], self.node_starts[rows + 1]
         edges = ranges(self.edge_starts[first], self.edge_starts[last])
         degrees = self.edge_starts[nodes + 1] - self.edge_starts[nodes]
-        return Shapes(
-            _starts(last - first),
-            _starts(degrees),
-            self.neighbors[edges],
-            self.node_codes[nodes],
-            self.edge_codes[edges],
-        )
+        node_starts, edge_starts = _starts(last - first), _starts(degrees)
+        return Shapes(node_starts, edge_starts, self.neighbors[edges], self.node_codes[nodes], self.edge_codes[edges])
 
     @staticmethod
     def joined(parts: Sequence["Shapes"]) -> "Shapes":
@@ -69,50 +67,93 @@ class Shapes(Record):
 
 @dataclass(frozen=True, repr=False)
 class GraphBatch:
-    """Graphs, and what is known of each. `amiss.read_graphs` makes one; index it with a slice, a mask or positions."""
+    """Undirected graphs with labelled nodes and edges, in flat arrays.
+
+    Make one with `amiss.read_graphs` or `from_edges`. A position, a slice, a mask or positions index it, and
+    always give a batch.
+
+    Args:
+        shapes: The adjacency lists, and the codes of the labels.
+        ids: Each graph's name, (graphs,).
+        labels: Each graph's class, (graphs,), if the source gives any.
+        problems: Why each record could not be read, or None, (graphs,). Such a record is an empty graph.
+        molecules: Each graph in RDKit's binary form, (graphs,), if they are molecules.
+        node_names: Each node's name, (nodes,). By default, its position in its graph.
+        node_texts: The label behind each node code.
+
+    >>> batch = GraphBatch.from_edges(sizes=[2, 3], sources=[0, 2, 3], targets=[1, 3, 4])
+    >>> len(batch), batch[1:].ids.tolist()
+    (2, [1])
+    """
 
     shapes: Shapes
     ids: NDArray[Any]
-    labels: NDArray[Any] | None = None  # each graph's class, if the source gives any
-    problems: Objects | None = None  # why a record could not be read, or None. It stands as an empty graph.
-    molecules: Objects | None = None  # in RDKit's binary form
-    node_names: Objects | None = None  # by default a node's name is its position in its graph
-    node_texts: dict[int, str] = field(default_factory=dict)  # the label behind each code
+    labels: NDArray[Any] | None = None
+    problems: Objects | None = None
+    molecules: Objects | None = None
+    node_names: Objects | None = None
+    node_texts: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def from_edges(
         cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
-        node_labels: Any = None, edge_labels: Any = None, **known: Any,
+        node_labels: Labels = None, edge_labels: Labels = None, **known: Any,
     ) -> Self:  # fmt: skip
-        """Graphs of these sizes, whose nodes are numbered on from one graph to the next.
+        """Build a batch from one edge list, in which node numbers run on from one graph to the next.
 
         Direction is dropped, and an edge that is repeated with the same label counts once.
+
+        Args:
+            sizes: Each graph's number of nodes, (graphs,).
+            sources: One end of each edge, (edges,).
+            targets: The other end, (edges,), in the same graph.
+            node_labels: A label for each node, (nodes,). Labels are compared as text.
+            edge_labels: A label for each edge, (edges,).
+            **known: Other fields of the batch, such as `ids` or `labels`.
+
+        Returns:
+            The graphs, whose ids are their positions unless `ids` is given.
+
+        >>> GraphBatch.from_edges([2, 3], [0, 2, 3], [1, 3, 4], node_labels=list("COCCN"))
+        <GraphBatch of 2 graphs, with 5 nodes>
         """
         node_starts = _starts(np.asarray(sizes, dtype=np.int64))
         count, owners = int(node_starts[-1]), np.repeat(np.arange(len(node_starts) - 1), np.diff(node_starts))
         ends = np.array([sources, targets], dtype=np.int64)
         if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
-        (node_codes, texts), (edge_codes, _) = _coded(node_labels, count), _coded(edge_labels, ends.shape[1])
+        node_codes, texts = _label_codes(node_labels, count)
+        edge_codes, _ = _label_codes(edge_labels, ends.shape[1])
         if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
             raise AmissError("give one label for each node, or for each edge, or none")
         pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
         order = np.lexsort((codes, pairs))
         order = order[(np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)]
-        here, there = np.divmod(pairs[order], max(count, 1))
-        neighbors = (there - node_starts[owners[there]]).astype(np.int32)
-        shapes = Shapes(node_starts, _starts(np.bincount(here, minlength=count)), neighbors, node_codes, codes[order])
+        tails, heads = np.divmod(pairs[order], max(count, 1))
+        neighbors = (heads - node_starts[owners[heads]]).astype(np.int32)
+        shapes = Shapes(node_starts, _starts(np.bincount(tails, minlength=count)), neighbors, node_codes, codes[order])
         return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, **known})
 
     @classmethod
     def concatenate(cls, batches: Sequence["GraphBatch"]) -> Self:
-        def joined(name: str, size: Any = len) -> Any:
+        """Join batches end to end.
+
+        Args:
+            batches: One or more. Where only some have an optional field, the others get None in it.
+
+        Returns:
+            All their graphs in order, with the ids that they had.
+
+        >>> GraphBatch.concatenate([GraphBatch.from_edges([2], [0], [1])] * 3)
+        <GraphBatch of 3 graphs, with 6 nodes>
+        """
+
+        def joined(name: str, size: Callable[[GraphBatch], int] = len) -> Any:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is None for part in parts):
                 return None
-            return np.concatenate(
-                [np.full(size(b), None) if p is None else p for b, p in zip(batches, parts, strict=True)]
-            )
+            pairs = zip(batches, parts, strict=True)
+            return np.concatenate([np.full(size(batch), None) if part is None else part for batch, part in pairs])
 
         names = joined("node_names", lambda batch: batch.shapes.node_starts[-1])
         texts = {code: text for batch in batches for code, text in batch.node_texts.items()}
@@ -122,13 +163,12 @@ class GraphBatch:
     def __len__(self) -> int:
         return len(self.shapes)
 
-    def __getitem__(self, which: Any) -> "GraphBatch":
+    def __getitem__(self, which: int | slice | Sequence[int] | Ints | Bools) -> "GraphBatch":
         rows = np.atleast_1d(np.arange(len(self))[which])
         if len(rows) == len(self) and (np.diff(rows) == 1).all():
             return self
-        labels, problems, molecules = (
-            None if each is None else each[rows] for each in (self.labels, self.problems, self.molecules)
-        )
+        optional = self.labels, self.problems, self.molecules
+        labels, problems, molecules = (None if each is None else each[rows] for each in optional)
         names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
         return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, self.node_texts)
 
@@ -139,18 +179,37 @@ class GraphBatch:
         return f"<GraphBatch of {len(self):,} graphs, with {self.shapes.node_starts[-1]:,} nodes>"
 
     def nodes(self, row: int) -> tuple[list[str], list[str]]:
-        """The names and the labels of one graph's nodes."""
+        """One graph's nodes.
+
+        Args:
+            row: The graph's position in the batch.
+
+        Returns:
+            Their names and their labels, each (nodes,). A node without a label has "".
+
+        >>> GraphBatch.from_edges([2], [0], [1], node_labels=["web", "db"]).nodes(0)
+        (['0', '1'], ['web', 'db'])
+        """
         own = slice(*self.shapes.node_starts[row : row + 2])
         texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[own].tolist()]
         given = [None] * len(texts) if self.node_names is None else self.node_names[own]
         return [str(node if name is None else name) for node, name in enumerate(given)], texts
 
     def edges(self, row: int) -> Ints:
-        """(edges, 2): one graph's edges, each once, by the positions of their nodes."""
+        """One graph's edges, each once.
+
+        Args:
+            row: The graph's position in the batch.
+
+        Returns:
+            The positions of each edge's ends within that graph, lower first, (edges, 2).
+
+        >>> GraphBatch.from_edges([2, 3], [0, 2, 4], [1, 3, 3]).edges(1).tolist()
+        [[0, 1], [1, 2]]
+        """
         starts = self.shapes.edge_starts[self.shapes.node_starts[row] : self.shapes.node_starts[row + 1] + 1]
-        both = np.c_[
-            np.repeat(np.arange(len(starts) - 1), np.diff(starts)), self.shapes.neighbors[starts[0] : starts[-1]]
-        ]
+        tails = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
 
 
@@ -158,7 +217,7 @@ def _starts(sizes: Ints) -> Ints:
     return np.asarray(np.r_[0, np.cumsum(sizes)], dtype=np.int64)
 
 
-def _coded(labels: Any, count: int) -> tuple[Codes, dict[int, str]]:
+def _label_codes(labels: Labels, count: int) -> tuple[Codes, dict[int, str]]:
     if labels is None:
         return np.zeros(count, np.uint32), {}
     places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))

@@ -16,7 +16,7 @@ def chemistry() -> Any:
 
 @contextmanager
 def quietly() -> Iterator[Any]:
-    """RDKit, without its own complaints on standard error."""
+    """`rdkit.Chem`, with RDKit's logging to standard error turned off."""
     with require("rdkit.rdBase", "chem").BlockLogs():
         yield chemistry()
 
@@ -39,21 +39,21 @@ def parsed(texts: Iterable[str], parser: str) -> Iterator[Any]:
                 yield _problem(chem, parse(text, sanitize=False))
 
 
-def _problem(chem: Any, rough: Any) -> str:
-    problems = [] if rough is None else chem.DetectChemistryProblems(rough)
+def _problem(chem: Any, unsanitised: Any) -> str:
+    problems = [] if unsanitised is None else chem.DetectChemistryProblems(unsanitised)
     return " ".join(problems[0].Message().split()) if problems else "its syntax is wrong"
 
 
 def batch_of(molecules: Iterable[Any]) -> GraphBatch:
     """An atom's label is its element, hydrogens and charge: without those an acid looks like an ester.
 
-    Anything but a molecule stands for a record that could not be read.
+    None, or a string that says what is wrong, stands for an unreadable record and gives an empty graph.
     """
     chem = chemistry()
     atoms: list[str] = []
     sizes, names, bonds, ends, binaries, problems = [], [], [], [], [], []
     for given in molecules:
-        molecule = _plain(chem, given)
+        molecule = _normalised(chem, given)
         readable, first = not isinstance(molecule, str), len(atoms)
         sizes.append(molecule.GetNumAtoms() if readable else 0)
         binaries.append(molecule.ToBinary() if readable else None)
@@ -62,19 +62,18 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
             atom = molecule.GetAtomWithIdx(index)
             element, hydrogens, charge = atom.GetSymbol(), atom.GetTotalNumHs(), atom.GetFormalCharge()
             names.append(f"{element}{index}")
-            atoms.append(element + f"H{hydrogens}" * bool(hydrogens) + f"{charge:+}" * bool(charge))
+            atoms.append(element + (f"H{hydrogens}" if hydrogens else "") + (f"{charge:+}" if charge else ""))
         for index in range(molecule.GetNumBonds() if readable else 0):
             bond = molecule.GetBondWithIdx(index)
             ends.append((first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx()))
             bonds.append(bond.GetBondTypeAsDouble())
-    known = {"molecules": binaries, "problems": problems, "node_names": names}
+    columns = {"molecules": binaries, "problems": problems, "node_names": names}
+    known = {name: np.array(column, dtype=object) for name, column in columns.items()}
     sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
-    return GraphBatch.from_edges(
-        sizes, sources, targets, atoms, bonds, **{k: np.array(v, dtype=object) for k, v in known.items()}
-    )
+    return GraphBatch.from_edges(sizes, sources, targets, atoms, bonds, **known)
 
 
-def _plain(chem: Any, molecule: Any) -> Any:
+def _normalised(chem: Any, molecule: Any) -> Any:
     """One form for each molecule, whether it came with its hydrogens drawn, kekulised or not sanitised."""
     if molecule is None or isinstance(molecule, str):
         return molecule or "RDKit gave no molecule"
@@ -85,7 +84,7 @@ def _plain(chem: Any, molecule: Any) -> Any:
     return plain if plain.GetNumAtoms() else "it has no atoms"
 
 
-def fragment(binary: bytes, worst: list[int], reach: int) -> str:
+def fragment(binary: bytes, worst: list[int], radius: int) -> str:
     """The SMILES of the first atom, the other worst ones that it touches, and their surroundings."""
     chem = chemistry()
     molecule = chem.Mol(binary)
@@ -94,6 +93,6 @@ def fragment(binary: bytes, worst: list[int], reach: int) -> str:
         return atoms | {other.GetIdx() for atom in atoms for other in molecule.GetAtomWithIdx(atom).GetNeighbors()}
 
     atoms = around(set(worst[:1])) & set(worst)
-    for _ in range(reach):
+    for _ in range(radius):
         atoms = around(atoms)
     return str(chem.MolFragmentToSmiles(molecule, sorted(atoms)))

@@ -10,6 +10,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel, vector_kernel
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration import Conformal
+from amiss.calibration.crossfit import cross_fit
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
@@ -23,7 +24,7 @@ SHRINKAGE = 0.1
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
 OUTAGE_ROWS = 3
-NEW_LEVEL_ROWS = 5  # fewer accepted rows than this are an event, not a new level
+NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
 
 
 class Birch(ClusterDetector):
@@ -42,21 +43,20 @@ class Birch(ClusterDetector):
         if out_of_range.mean() > 0.5:
             out_of_range[:] = False
 
-        distances, scores = np.empty((2, len(points)))
+        def score(model: tuple[Clusters, Floats], held_out: Bools) -> Floats:
+            distances = _distances(points[held_out], *model)
+            return smoothed(distances) if rows.ordered else distances
+
         fold, original = split(points, rows.ordered)
         learnt = original & ~out_of_range
-        for held in (fold == k for k in range(5)):
-            clusters, whitener = _learn(points[~held & learnt], max_clusters)
-            centres = _as_columns(clusters.centres, whitener)
-            distances[held] = _measure(points[held], whitener, centres)[1]
-            scores[held] = smoothed(distances[held]) if rows.ordered else distances[held]
-        unfit = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
-        scores = scores if unfit.all() else scores[~unfit]
+        _, scores = cross_fit(fold, lambda training: _learn(points[training & learnt], max_clusters), score)
+        unusable = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
+        scores = scores if unusable.all() else scores[~unusable]
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
         clusters, whitener = _learn(points[learnt], max_clusters)
         sample = points[learnt][:: 1 + len(points) // 5000]
-        merge_radius = np.quantile(_measure(sample, whitener, _as_columns(clusters.centres, whitener))[1], 0.1)
+        merge_radius = np.quantile(_distances(sample, clusters, whitener), 0.1)
         names = tuple(column.name for column in rows.columns)
         return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(merge_radius))
 
@@ -65,20 +65,17 @@ class Birch(ClusterDetector):
 
     @property
     def stream_params(self) -> StreamParams | None:
-        return (
-            StreamParams(smooth=True, dimensions=len(self.whitener), merge_radius=self.merge_radius)
-            if self.encoder.ordered
-            else None
-        )
+        params = StreamParams(smooth=True, dimensions=len(self.whitener), merge_radius=self.merge_radius)
+        return params if self.encoder.ordered else None
 
     @property
     def outlier_cutoff(self) -> float:
-        """At least one unit: in few dimensions the centres lie so close that the median says little."""
-        return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._colourer**2)) ** 0.5)
+        """At least one encoded unit, whitened: in few dimensions the centres are so dense that the median is tiny."""
+        return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._inverse_whitener**2)) ** 0.5)
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
         if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
-            self._settle(rows[np.arange(1)], memory)
+            self._initialise_levels(rows[np.arange(1)], memory)
         points, shown = self.encoder.encode(rows, memory)
         white, distances = _measure(points, self.whitener, self._white_centres)
         return Scores(distances, partial(self._explain, rows, points, shown), white)
@@ -88,7 +85,7 @@ class Birch(ClusterDetector):
         return smoothed(distances) if self.encoder.ordered else distances
 
     def _generalising(self, points: Floats) -> Self:
-        """If the points end on a new level, accept the whole baseline at that level, at any time of day."""
+        """If an update ends on a level shift, also accept every fitted centre moved by that shift."""
         distances = _measure(points, self.whitener, self._white_centres)[1]
         known = np.flatnonzero(distances <= self.calibration.threshold(0.01))
         points = points[known.max(initial=-1) + 1 :][-1000:]
@@ -98,9 +95,10 @@ class Birch(ClusterDetector):
         return self._accepting(self.fitted.centres + offset) if offset.any() else self
 
     def _offset_of(self, points: Floats) -> Floats:
-        """How far the points lie from the baseline, in the values that moved; nothing if they do not agree.
+        """The points' median offset from the baseline in the values that shifted; zero unless they agree on it.
 
-        The centres are chosen by the other values, or they would lean towards the offset.
+        Shifted values are found greedily. Each pass matches centres on the other values only, since matching on a
+        shifted one would bias its offset towards zero.
         """
         width, centres, copies = self.encoder.width, self.fitted.centres, 1 + self.encoder.has_levels
         allowed = blame.same_time(points, centres, self.encoder.clock_size)
@@ -119,7 +117,7 @@ class Birch(ClusterDetector):
         agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
         return np.pad(np.tile(shift * moved * agree, copies), (0, self.encoder.clock_size))
 
-    def _settle(self, first: Rows, memory: Floats) -> None:
+    def _initialise_levels(self, first: Rows, memory: Floats) -> None:
         """Begin a stream with the levels, and the unknown values, that best fit its first row.
 
         With covariance Σ, the free coordinates f that minimise the distance to a centre have the residual
@@ -131,7 +129,7 @@ class Birch(ClusterDetector):
         point = self.encoder.encode(first, trial)[0][0]
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
-        covariance, centres = self._colourer @ self._colourer, self.centres
+        covariance, centres = self._inverse_whitener @ self._inverse_whitener, self.centres
         residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
         pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
         best = np.argmin((residuals * pulls).sum(axis=1))
@@ -142,12 +140,11 @@ class Birch(ClusterDetector):
         points, centres, clock_size = points[which], self.centres, self.encoder.clock_size
         allowed = blame.same_time(points, centres, clock_size)
         compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
-        if recent is not None and (rows_with := ~np.isnan(recent[:, 0])).any():
+        if recent is not None and (has_recent := ~np.isnan(recent[:, 0])).any():
             # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
-            latest = recent[rows_with] @ self._colourer
-            moved[rows_with] = (
-                latest - centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
-            )
+            latest = recent[has_recent] @ self._inverse_whitener
+            baseline = centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
+            moved[has_recent] = latest - baseline
             moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
             compared = self._nearest_allowed(points - moved, allowed)
         residuals = points - moved - centres[compared]
@@ -168,10 +165,10 @@ class Birch(ClusterDetector):
     @cached_property
     def _noise(self) -> Floats:
         """Three standard deviations of each coordinate's residual."""
-        return np.asarray(3 * np.linalg.norm(self._colourer, axis=0))
+        return np.asarray(3 * np.linalg.norm(self._inverse_whitener, axis=0))
 
     @cached_property
-    def _colourer(self) -> Floats:
+    def _inverse_whitener(self) -> Floats:
         return np.asarray(np.linalg.inv(self.whitener), dtype=float)
 
 
@@ -190,9 +187,13 @@ def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
 
 
 def _outages(out_of_range: Bools) -> Bools:
-    """Runs of wild rows and their echo. Left in the calibration, they would hide every smaller fault."""
+    """Runs of out-of-range rows, and the rows just after. In the calibration they would mask smaller faults."""
     ends = np.convolve(out_of_range, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
     return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(out_of_range) + 1] > 0
+
+
+def _distances(points: Floats, clusters: Clusters, whitener: Floats) -> Floats:
+    return _measure(points, whitener, _as_columns(clusters.centres, whitener))[1]
 
 
 def _as_columns(centres: Floats, whitener: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """BIRCH's CF-tree: a summary of any number of rows in a bounded number of micro-clusters."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -9,23 +9,27 @@ from numpy.typing import ArrayLike
 
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import counted
-from amiss.errors import AmissError
-from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_gaps
+from amiss.errors import AmissError, check_count
+from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_distances
 
 _LARGEST = 1e300  # beyond this, a radius might not fit in a float
-_FIRST_ROOM = 1024  # the clusters that a new tree has room for; the room doubles as it fills
-_GAP_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
+_INITIAL_CAPACITY = 1024  # clusters; the arrays double as they fill
+_NEIGHBOR_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
 
 
 class CFTree:
     """A height-balanced tree of micro-clusters, which stores no rows.
 
     A row walks down by nearest centres. The nearest cluster of its leaf absorbs it if their distance is at
-    most `threshold`; otherwise it starts a cluster. One cluster more than `max_clusters` raises the
-    threshold and rebuilds the tree from its own clusters. A node holds up to `branching` entries.
+    most `threshold`; otherwise it starts a cluster.
 
     Zhang, Ramakrishnan and Livny, "BIRCH: An Efficient Data Clustering Method for Very Large Databases"
     (SIGMOD 1996), phase 1.
+
+    Args:
+        max_clusters: One cluster more than this raises the threshold, and rebuilds the tree from its own clusters.
+        threshold: The initial distance within which a cluster absorbs a row.
+        branching: The most entries that a node holds: 3 or more.
 
     >>> tree = CFTree(threshold=3.0).partial_fit([[0.0], [2.0], [10.0]])
     >>> tree.centers.tolist(), tree.radii.tolist(), tree.weights.tolist()
@@ -33,10 +37,10 @@ class CFTree:
     """
 
     def __init__(self, max_clusters: int = 1000, threshold: float = 0.0, branching: int = 50) -> None:
-        self.max_clusters = _whole_number("max_clusters", max_clusters, least=1)
-        self.branching = _whole_number("branching", branching, least=3)
+        self.max_clusters = check_count("max_clusters", max_clusters)
+        self.branching = check_count("branching", branching, least=3)
         self.threshold = _length("threshold", threshold)
-        self._room = min(self.max_clusters + 1, _FIRST_ROOM)
+        self._capacity = min(self.max_clusters + 1, _INITIAL_CAPACITY)
         self._tree = self._empty(columns=0)
 
     @property
@@ -55,13 +59,36 @@ class CFTree:
         return self._of_clusters(self._tree.weights)
 
     def partial_fit(self, X: ArrayLike) -> Self:
-        """Insert the rows of `X`, (rows, columns). How rows are cut into calls makes no difference."""
+        """Insert rows in order. How they are cut into calls makes no difference.
+
+        Args:
+            X: Finite numbers, (rows, columns), with the same columns in every call.
+
+        Returns:
+            This tree.
+
+        >>> CFTree(threshold=3.0).partial_fit([[0.0, 0.0]]).partial_fit([[2.0, 0.0]]).centers.tolist()
+        [[1.0, 0.0]]
+        """
         rows = self._table("X", X)
         self._insert(rows, np.zeros(len(rows)), np.ones(len(rows)))
         return self
 
     def add_clusters(self, centers: ArrayLike, radii: ArrayLike, weights: ArrayLike) -> Self:
-        """Insert clusters in order. Like a row, each is absorbed if a centre is within the threshold."""
+        """Insert clusters in order. Like a row, each is absorbed if a centre is within the threshold.
+
+        Args:
+            centers: Their means, (clusters, columns).
+            radii: Their root-mean-square radii, (clusters,).
+            weights: How many rows each stands for, (clusters,): more than 0.
+
+        Returns:
+            This tree.
+
+        >>> tree = CFTree(threshold=5.0).add_clusters([[0.0], [4.0]], radii=[1, 1], weights=[3, 1])
+        >>> tree.centers.tolist(), tree.weights.tolist()
+        ([[1.0]], [4.0])
+        """
         centers = self._table("centers", centers)
         radii, weights = _numbers("radii", radii), _numbers("weights", weights)
         if not radii.shape == weights.shape == (len(centers),):
@@ -75,7 +102,17 @@ class CFTree:
         return self
 
     def merge(self, other: "CFTree") -> Self:
-        """Insert the clusters of `other`, which stays as it is, under the larger of the two thresholds."""
+        """Insert another tree's clusters, heaviest first, under the larger of the two thresholds.
+
+        Args:
+            other: A tree of the same columns. It is not changed.
+
+        Returns:
+            This tree.
+
+        >>> CFTree().partial_fit([[0.0]]).merge(CFTree(threshold=3.0).partial_fit([[2.0]]))
+        <CFTree of 1 cluster, threshold 3>
+        """
         if not isinstance(other, CFTree):
             raise AmissError(f"merge takes a CFTree, not {type(other).__name__}; add rows with partial_fit")
         if other._size:
@@ -97,7 +134,7 @@ class CFTree:
 
     def _empty(self, columns: int) -> Tree:
         branching = min(self.branching, self.max_clusters + 1)  # no node can hold more anyway
-        return empty_tree(self._room, columns, branching)
+        return empty_tree(self._capacity, columns, branching)
 
     def _of_clusters(self, values: Floats) -> Floats:
         used = self._tree.counts[ENTRIES]
@@ -112,15 +149,15 @@ class CFTree:
         if len(centers) and not self._size:
             self._tree = self._empty(centers.shape[1])
         while len(centers):
-            done = insert(self._tree, centers, radii, weights, self.threshold, self._room)
+            done = insert(self._tree, centers, radii, weights, self.threshold, self._capacity)
             centers, radii, weights = centers[done:], radii[done:], weights[done:]
             if self._size > self.max_clusters:
                 self._rebuild()
-            elif self._size == self._room:
+            elif self._size == self._capacity:
                 self._grow()
 
     def _grow(self) -> None:
-        self._room = min(self.max_clusters + 1, 2 * self._room)
+        self._capacity = min(self.max_clusters + 1, 2 * self._capacity)
         larger = self._empty(self._columns)
         for old, new in zip(self._tree, larger, strict=True):
             new[: len(old)] = old
@@ -134,9 +171,9 @@ class CFTree:
         while self._size > max(1, 0.9 * self.max_clusters):
             centers, radii, weights = self._heaviest_first()
             a_little_more = math.nextafter(math.sqrt(1.1) * self.threshold, math.inf)
-            self.threshold = max(a_little_more, _close_gap(centers))
+            self.threshold = max(a_little_more, _close_neighbor_distance(centers))
             self._tree = self._empty(self._columns)
-            insert(self._tree, centers, radii, weights, self.threshold, self._room)
+            insert(self._tree, centers, radii, weights, self.threshold, self._capacity)
 
     def _table(self, name: str, values: ArrayLike) -> Floats:
         table = _numbers(name, values)
@@ -153,18 +190,10 @@ class CFTree:
             )
 
 
-def _close_gap(centers: Floats) -> float:
+def _close_neighbor_distance(centers: Floats) -> float:
     """The 33rd percentile of the distance to the nearest other centre, from an even sample if many."""
-    count = min(len(centers), _GAP_SAMPLE)
-    gaps = np.empty(count)
-    neighbor_gaps(centers, np.arange(count) * len(centers) // count, gaps)
-    return float(np.sort(gaps)[count // 3])
-
-
-def _whole_number(name: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise AmissError(f"{name} must be a whole number of {least} or more, not {value!r}")
-    return int(value)
+    count = min(len(centers), _NEIGHBOR_SAMPLE)
+    return float(np.sort(neighbor_distances(centers, np.arange(count) * len(centers) // count))[count // 3])
 
 
 def _length(name: str, value: object) -> float:

@@ -13,7 +13,7 @@ from amiss.signals.hankel import multiply, transform
 
 NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score under it, is rounding error
 TIGHTEST, LOOSEST = 0.005, 0.03  # limits on a residual over its eigengap, which bounds the vector's error
-MIN_GAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
+MIN_EIGENGAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
 MAX_ROUNDS = 30
 REFRESH_EVERY = 256
 
@@ -34,11 +34,11 @@ def track(
     (lag, rank, window), size = history.shape, 2 * twiddles.shape[2]
     columns, kept = len(recent) - window, len(basis) - 2
     scores, scaled, values = np.empty(len(x)), np.empty(len(recent)), np.empty(len(basis))
-    work, spectrum, turned = np.empty((2, 2, size)), np.empty((2, size)), np.empty(basis.shape)
+    work, spectrum, rotated = np.empty((2, 2, size)), np.empty((2, size)), np.empty(basis.shape)
     for t in range(len(x)):
         seen = int(counters[SEEN])
         counters[SEEN] += 1
-        stale = _take(x[t], counters, recent, scaled, window) or seen % REFRESH_EVERY == 0
+        stale = _append(x[t], counters, recent, scaled, window) or seen % REFRESH_EVERY == 0
         _find_spectrum(scaled[1:], spectrum, work, twiddles)
         _slide(basis, scaled[columns:], scaled[:window])
         if stale:
@@ -49,8 +49,8 @@ def track(
         for _ in range(MAX_ROUNDS):
             stop = _orthonormalise(basis, kept, kept + 2)
             multiply(basis, kept, stop, columns, spectrum, work, twiddles)
-            _keep_best(basis, stop, values, turned)
-            if not _offer_residuals(basis, values, rank, tolerance):
+            _rayleigh_ritz(basis, stop, values, rotated)
+            if not _expand_by_residuals(basis, values, rank, tolerance):
                 break
         counters[SCORE] = _score(basis, values, history[seen % lag], counters[CUT], frobenius)
         scores[t] = counters[SCORE] if seen >= window + columns + lag - 2 else np.nan
@@ -58,8 +58,8 @@ def track(
 
 
 @vector_kernel
-def _take(sample: float, counters: Floats, recent: Floats, scaled: Floats, window: int) -> bool:
-    """Append a sample, and put the recent ones in `scaled`. True if their size has spoilt the products."""
+def _append(sample: float, counters: Floats, recent: Floats, scaled: Floats, window: int) -> bool:
+    """Append a sample, and put the recent ones in `scaled`. True if a change of scale has made the products stale."""
     last, energy = len(recent) - 1, 0.0
     for i in range(last):
         recent[i] = recent[i + 1]
@@ -95,7 +95,7 @@ def _find_spectrum(samples: Floats, spectrum: Floats, work: Floats, twiddles: Fl
 
 @vector_kernel
 def _slide(basis: Floats, entering: Floats, leaving: Floats) -> None:
-    """Update the products for C + entering enteringᵀ − leaving leavingᵀ, and offer both columns to the basis."""
+    """Update the products for C + entering enteringᵀ − leaving leavingᵀ, and put both columns in the spare places."""
     kept, window = len(basis) - 2, len(entering)
     for row in range(kept):
         gained = lost = 0.0
@@ -112,10 +112,10 @@ def _slide(basis: Floats, entering: Floats, leaving: Floats) -> None:
 def _orthonormalise(basis: Floats, first: int, stop: int) -> int:
     """Gram-Schmidt on vectors `first` to `stop`, dropping those that add nothing. Returns the new stop."""
     window, place = basis.shape[2], first
-    for offered in range(first, stop):
+    for candidate in range(first, stop):
         vector, before = basis[place, 0], 0.0
         for i in range(window):
-            vector[i] = basis[offered, 0, i]
+            vector[i] = basis[candidate, 0, i]
             before += vector[i] * vector[i]
         after = 0.0
         for _ in range(2):
@@ -139,7 +139,7 @@ def _orthonormalise(basis: Floats, first: int, stop: int) -> int:
 
 
 @vector_kernel
-def _keep_best(basis: Floats, count: int, values: Floats, turned: Floats) -> None:
+def _rayleigh_ritz(basis: Floats, count: int, values: Floats, rotated: Floats) -> None:
     """Turn the first `count` vectors into the best guesses at eigenvectors, in falling order of `values`."""
     kept, window = len(basis) - 2, basis.shape[2]
     small = np.empty((count, count))
@@ -149,7 +149,7 @@ def _keep_best(basis: Floats, count: int, values: Floats, turned: Floats) -> Non
             for i in range(window):
                 total += basis[a, 1, i] * basis[b, 0, i]
             small[a, b] = small[b, a] = total
-    flat, result = basis.reshape(-1, 2 * window), turned.reshape(-1, 2 * window)
+    flat, result = basis.reshape(-1, 2 * window), rotated.reshape(-1, 2 * window)
     np.dot(_diagonalise(small, values)[:kept], flat[:count], result[:kept])
     for row in range(kept):
         for i in range(2 * window):
@@ -199,8 +199,8 @@ def _diagonalise(matrix: Floats, values: Floats) -> Floats:
 
 
 @vector_kernel
-def _offer_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
-    """Offer the two worst residuals C v − λ v to the basis. False if every one is small enough."""
+def _expand_by_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
+    """Put the two worst residuals C v − λ v in the basis's spare places. False if every one is small enough."""
     kept, window = len(basis) - 2, basis.shape[2]
     worst = second = rank
     worst_error = second_error = 0.0
@@ -209,8 +209,8 @@ def _offer_residuals(basis: Floats, values: Floats, rank: int, tolerance: float)
         for i in range(window):
             residual = basis[row, 1, i] - value * basis[row, 0, i]
             squares += residual * residual
-        gap = max(value - values[rank], MIN_GAP * value)
-        error = np.sqrt(squares) / (gap + NEGLIGIBLE * values[0] + 1e-100)
+        eigengap = max(value - values[rank], MIN_EIGENGAP * value)
+        error = np.sqrt(squares) / (eigengap + NEGLIGIBLE * values[0] + 1e-100)
         if error > worst_error:
             worst, worst_error, second, second_error = row, error, worst, worst_error
         elif error > second_error:

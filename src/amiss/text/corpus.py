@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
-from amiss.text.masking import Masking, prints_of, tidy
+from amiss.text.masking import Masking, hashes_of, tidy
 from amiss.text.terms import Terms, terms_of
 
 MAX_TEXTS = 20_000  # calibrating is quadratic
@@ -21,7 +21,7 @@ MAX_TEXTS = 20_000  # calibrating is quadratic
 
 @dataclass(frozen=True)
 class Texts:
-    """The items of the kind `text`. `embed` gives their meanings, if the user chose a model for that."""
+    """The items of the kind `text`. `embed` gives their embeddings, if the user chose a model for that."""
 
     texts: NDArray[np.object_]
     embed: Callable[[Sequence[str]], NDArray[np.float32]] | None = None
@@ -72,12 +72,12 @@ class Corpus(Record):
         """The corpus with more texts, and the masked forms of those that are new to it."""
         tidied = [tidy(text) for text in texts.texts]
         masked = self.masking.apply(tidied)
-        duplicates, rows = self.duplicates.added(prints_of(masked), prints_of(tidied), MAX_TEXTS)
+        duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), MAX_TEXTS)
         new = [masked[row] for row in rows]
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
-        starts, counts = (np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts])
-        order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # the order of n-grams would spell the text
+        starts, counts = np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts]
+        order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # in order, n-grams would reveal the text
         bags = starts, columns[order].astype(np.int32), counts[order]
         return type(self)(self.masking, self.words, duplicates, vocabulary, *bags), new
 
@@ -98,16 +98,14 @@ class Corpus(Record):
         frequencies = self._frequencies[self.columns] - lost
         return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.duplicates) - lost)
 
-    def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: Any) -> Weighted:
-        """Terms never seen stay in the length, or a text made of them would look like its few known ones."""
+    def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: int | Ints) -> Weighted:
+        """Sublinear TF-IDF. Unseen terms count in the norm, or a text of them would look like its few known ones."""
         owners, count, seen = _owners(terms.starts), len(terms.starts) - 1, columns >= 0
         weights = (1 + np.log(terms.counts, dtype=float)) * (1 + np.log((1 + texts) / (1 + frequencies)))
         weights /= np.sqrt(np.bincount(owners, weights**2, count))[owners]
         known, sizes = np.bincount(owners[seen], minlength=count), np.diff(terms.starts)
-        starts = np.r_[0, np.cumsum(known)]
-        units = UnitVectors(
-            weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, len(self.vocabulary) + 1
-        )
+        starts, width = np.r_[0, np.cumsum(known)], len(self.vocabulary) + 1
+        units = UnitVectors(weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, width)
         return Weighted(terms, columns, weights, units, (sizes - known) / np.maximum(sizes, 1))
 
     @cached_property

@@ -11,12 +11,12 @@ from amiss._utils.extras import require
 from amiss.errors import AmissError, log
 from amiss.schema.schema import Pooling
 
-NETWORKS = ("onnx/model.onnx", "model.onnx")
+NETWORKS = "onnx/model.onnx", "model.onnx"
 TOKENIZER = "tokenizer.json"
 POOLING = "1_Pooling/config.json"
-SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json", POOLING)
+SETTINGS = "config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json", POOLING
 # All that is ever downloaded: weights and settings, no code. Large networks keep their weights beside them.
-FILES = (*(network + weights for network in NETWORKS for weights in ("", "_data", ".data")), TOKENIZER, *SETTINGS)
+FILES = *(network + weights for network in NETWORKS for weights in ("", "_data", ".data")), TOKENIZER, *SETTINGS
 EXAMPLE = "Xenova/all-MiniLM-L6-v2"
 USUAL_MAX_TOKENS = 512  # for a model that states no limit
 # The flags by which sentence-transformers names its poolings, in the order that it joins them.
@@ -73,7 +73,7 @@ def model_folder(name: str) -> Path:
 def source_settings(name: str) -> Settings | None:
     """The settings of the model behind an export, or None if they cannot be had. No weights are downloaded."""
     try:
-        folder = _folder(name, SETTINGS, _has_pooling_file)
+        folder = _folder(name, SETTINGS, lambda folder: (folder / POOLING).is_file())
     except AmissError:
         return None
     return settings_of(folder)
@@ -116,10 +116,6 @@ def _folder(name: str, files: tuple[str, ...], is_enough: Callable[[Path], bool]
 
 def _is_complete(folder: Path) -> bool:
     return (folder / TOKENIZER).is_file() and any((folder / network).is_file() for network in NETWORKS)
-
-
-def _has_pooling_file(folder: Path) -> bool:
-    return (folder / POOLING).is_file()
 
 
 def _read(path: Path, expected: Any) -> Any:

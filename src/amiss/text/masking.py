@@ -15,7 +15,7 @@ from amiss.storage.records import Record, Shape
 
 LONGEST = 2000
 LOG_SHARE = 0.75  # of the distinct texts hold a digit
-STEADY_VALUES, LINES_A_VALUE, PLACES = 8, 20, 3
+MAX_CODE_VALUES, MIN_LINES_PER_VALUE, MAX_SLOTS_PER_WORD = 8, 20, 3
 
 CALENDAR = (
     "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|january|february|march|april|june"
@@ -28,9 +28,6 @@ PIECE = re.compile(r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0
 CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, and no year
 PROCESS = {"pid", "ppid", "tid", "process", "thread"}  # steady only until the next restart
 
-Slot = tuple[str, int]
-"""A word, and which number after it."""
-
 
 def words_of(text: str) -> list[str]:
     """The words as the user wrote them. Tidying and masking keep their number."""
@@ -42,21 +39,26 @@ def tidy(text: str) -> str:
 
 
 def template(text: str) -> str:
-    """What repeats of one message share."""
+    """The text with every variable part masked, so that repeats of one message are equal."""
     return VARIABLE.sub("0", tidy(text))
 
 
-def print_of(text: str) -> int:
+def hash_of(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
-def prints_of(texts: Sequence[str]) -> Ints:
-    return np.array([print_of(text) for text in texts], dtype=np.int64)
+def hashes_of(texts: Sequence[str]) -> Ints:
+    return np.array([hash_of(text) for text in texts], dtype=np.int64)
 
 
 class Masking(Record):
+    """Replaces each variable part of a log line by `0`, except in slots that hold codes.
+
+    A slot is a word and which number after it: `status 1` is the first number after `status`.
+    """
+
     is_log: bool
-    # Prints of the slots whose numbers are kept: `status 500` must not hide among `status 200`.
+    # Hashes of the slots whose numbers are kept: `status 500` must not hide among `status 200`.
     steady: Annotated[Ints, Shape("slots")]
 
     @classmethod
@@ -64,30 +66,23 @@ class Masking(Record):
         distinct = list(dict.fromkeys(tidied))
         if is_log is None:
             is_log = sum(bool(re.search("[0-9]", text)) for text in distinct) > LOG_SHARE * len(distinct)
-        values: dict[Slot, Counter[str]] = defaultdict(Counter)
+        values: dict[str, Counter[str]] = defaultdict(Counter)
         for text in tidied[:: 1 + len(tidied) // 50_000] if is_log else ():
             variables = VARIABLE.findall(text)
             for slot, which in _slots(VARIABLE.sub("0", text)):
                 values[slot][variables[which]] += 1
-        steady = [
-            _slot_name(slot)
-            for slot, seen in values.items()
-            if len(seen) <= STEADY_VALUES
-            and seen.total() >= LINES_A_VALUE * len(seen)
-            and all(map(CODE.fullmatch, seen))
-        ]
-        return cls(bool(is_log), prints_of(steady))
+        return cls(bool(is_log), hashes_of([slot for slot, seen in values.items() if _is_code(seen)]))
 
     def apply(self, tidied: Sequence[str]) -> list[str]:
         if not self.is_log:
             return list(tidied)
-        kept: dict[str, list[int]] = {}  # lines of one shape keep the same variables
+        kept: dict[str, list[int]] = {}  # lines of one template keep the same variables
         masked = []
         for text in tidied:
-            shape = VARIABLE.sub("0", text)
-            if shape not in kept:
-                kept[shape] = [which for slot, which in _slots(shape) if print_of(_slot_name(slot)) in self._steady]
-            masked.append(_unmasked(shape, VARIABLE.findall(text), kept[shape]) if kept[shape] else shape)
+            pattern = VARIABLE.sub("0", text)
+            if pattern not in kept:
+                kept[pattern] = [which for slot, which in _slots(pattern) if hash_of(slot) in self._steady]
+            masked.append(_unmasked(pattern, VARIABLE.findall(text), kept[pattern]) if kept[pattern] else pattern)
         return masked
 
     @cached_property
@@ -95,23 +90,25 @@ class Masking(Record):
         return set(self.steady.tolist())
 
 
-def _slots(shape: str) -> Iterator[tuple[Slot, int]]:
-    """The lone numbers that follow a word, each with its position among the line's variables."""
+def _slots(pattern: str) -> Iterator[tuple[str, int]]:
+    """The slot of each lone number that follows a word, with its position among the line's variables."""
     word, place, which = None, 0, 0
-    for piece in PIECE.finditer(shape):
+    for piece in PIECE.finditer(pattern):
         if piece["word"]:
             word, place = None if piece[0] in PROCESS else piece[0], 0
-        elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", shape[piece.end() :]):
+        elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", pattern[piece.end() :]):
             word = None
-        elif word is not None and (place := place + 1) <= PLACES and piece[0] == "0":
-            yield (word, place), which
+        elif word is not None and (place := place + 1) <= MAX_SLOTS_PER_WORD and piece[0] == "0":
+            yield f"{word} {place}", which
         which += piece[0].count("0")
 
 
-def _slot_name(slot: Slot) -> str:
-    return f"{slot[0]} {slot[1]}"
+def _is_code(seen: Counter[str]) -> bool:
+    """Whether a slot holds a few short numbers that each recur, as status codes do."""
+    is_steady = len(seen) <= MAX_CODE_VALUES and seen.total() >= MIN_LINES_PER_VALUE * len(seen)
+    return is_steady and all(map(CODE.fullmatch, seen))
 
 
-def _unmasked(shape: str, variables: list[str], kept: list[int]) -> str:
-    first, *rest = shape.split("0")
+def _unmasked(pattern: str, variables: list[str], kept: list[int]) -> str:
+    first, *rest = pattern.split("0")
     return first + "".join((variables[which] if which in kept else "0") + after for which, after in enumerate(rest))

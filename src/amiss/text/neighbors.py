@@ -1,4 +1,4 @@
-"""The default for text: the gap to the three nearest normal texts, plus the share of n-grams never seen."""
+"""The default for text: the distance to the three nearest normal texts, plus the share of n-grams never seen."""
 
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
@@ -19,11 +19,11 @@ NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a kn
 
 
 class TextNeighbors(TextDetector):
-    """With an embedding model, the score is the larger z-score of the characters' and the meaning's."""
+    """With an embedding model, the score is the larger of two z-scores: by character n-grams, and by embeddings."""
 
     method: ClassVar[str] = "neighbors"
-    meanings: UnitVectors | None
-    norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and spread, for characters and meanings
+    meanings: UnitVectors | None  # the stored texts' embeddings
+    norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and deviation, for n-grams and embeddings
     calibration: Conformal
 
     @classmethod
@@ -32,9 +32,8 @@ class TextNeighbors(TextDetector):
         return cls._calibrated(corpus, None if texts.embed is None else UnitVectors.scaled(texts.embed(stored))[0])
 
     def is_consistent(self) -> bool:
-        return self.meanings is None or (
-            len(self.meanings) == len(self.corpus.duplicates) and self.norms.shape == (2, 2)
-        )
+        texts = len(self.corpus.duplicates)
+        return self.meanings is None or (len(self.meanings) == texts and self.norms.shape == (2, 2))
 
     def update(self, texts: Texts) -> Self:
         (corpus, new), meanings = self.corpus.added(texts), self.meanings
@@ -54,13 +53,12 @@ class TextNeighbors(TextDetector):
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
         weighted, duplicates = self.corpus.weigh(masked), self.corpus.duplicates
-        nearest, gaps = self._index.nearest(weighted.units, NEIGHBORS)
-        scores = duplicates.mean_gap(nearest, gaps) + weighted.unseen
+        nearest, distances = self._index.nearest(weighted.units, NEIGHBORS)
+        scores = duplicates.mean_distance(nearest, distances) + weighted.unseen
         if self.meanings is not None and texts.embed is not None:
-            topics = duplicates.mean_gap(
-                *Index(self.meanings).nearest(UnitVectors.scaled(texts.embed(masked))[0], NEIGHBORS)
-            )
-            scores = _larger(np.c_[scores, topics], self.norms)
+            embedded = UnitVectors.scaled(texts.embed(masked))[0]
+            semantic = duplicates.mean_distance(*Index(self.meanings).nearest(embedded, NEIGHBORS))
+            scores = _max_z_score(np.c_[scores, semantic], self.norms)
         return scores, nearest[:, 0]
 
     @cached_property
@@ -70,17 +68,19 @@ class TextNeighbors(TextDetector):
     @classmethod
     def _calibrated(cls, corpus: Corpus, meanings: UnitVectors | None) -> Self:
         duplicates = corpus.duplicates
-        held, alone = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
-        nearest, gaps = Index(corpus.stored().units).nearest(alone.units[held], NEIGHBORS + 1)
-        scores, counts = (duplicates.mean_gap(nearest, gaps, own=held) + alone.unseen[held], duplicates.counts[held])
+        held, left_out = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
+        nearest, distances = Index(corpus.stored().units).nearest(left_out.units[held], NEIGHBORS + 1)
+        scores = duplicates.mean_distance(nearest, distances, own=held) + left_out.unseen[held]
+        counts = duplicates.counts[held]
         if meanings is None:
             return cls(corpus, None, np.empty((2, 0)), Conformal.of(scores, counts))
-        both = np.c_[scores, duplicates.mean_gap(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)]
+        semantic = duplicates.mean_distance(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)
+        both = np.c_[scores, semantic]
         mean = np.average(both, axis=0, weights=counts)
         spread = np.sqrt(np.average((both - mean) ** 2, axis=0, weights=counts))
         norms = np.array([mean, np.maximum(spread, MIN_SPREAD)])
-        return cls(corpus, meanings, norms, Conformal.of(_larger(both, norms), counts, slack=1e-4))
+        return cls(corpus, meanings, norms, Conformal.of(_max_z_score(both, norms), counts, slack=1e-4))
 
 
-def _larger(both: Floats, norms: Floats) -> Floats:
+def _max_z_score(both: Floats, norms: Floats) -> Floats:
     return np.asarray(((both - norms[0]) / norms[1]).max(axis=1))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 
-WIDTHS = (8, 16, 32, 64, 128)
+WIDTHS = 8, 16, 32, 64, 128
 MAX_BLOCKS = 160
 MIN_BLOCK = 12
 LINKS = 3
@@ -23,16 +23,13 @@ class Matches(NamedTuple):
 
     width: int
     centres: Ints  # (queries,)
-    homes: Ints  # (queries,) each one's own block
+    own_blocks: Ints  # (queries,) each one's own block
     ranking: NDArray[np.uint8]  # (queries, blocks) the best match first, padded with NO_BLOCK
 
     def links(self, first: int, stop: int, split: int = -1) -> tuple[slice, Ints]:
         """The queries of blocks first..stop-1, and their best blocks there, except the two beside `split`."""
-        queries = slice(*np.searchsorted(self.homes, [first, stop]))
-        ranking = self.ranking[queries]
-        best = np.full((len(ranking), LINKS), NO_BLOCK)
-        _first_within(ranking, int(first), int(stop), int(split), best)
-        return queries, best
+        queries = slice(*np.searchsorted(self.own_blocks, [first, stop]))
+        return queries, _first_within(self.ranking[queries], int(first), int(stop), int(split))
 
 
 def block_edges(length: int) -> Ints:
@@ -45,21 +42,21 @@ def match(channel: Floats, edges: Ints, width: int, queries: int) -> Matches:
     """Rank the blocks, for evenly spaced windows, by the best correlation with a window that does not overlap."""
     windows = _unit_windows(channel, width)
     starts = np.linspace(0, len(windows) - 1, min(queries, len(windows))).astype(np.int64)
-    asked, bounds = windows[starts].T.copy(), (edges - width // 2).clip(0, len(windows))
+    query_windows, bounds = windows[starts].T.copy(), (edges - width // 2).clip(0, len(windows))
     best = np.full((len(edges) - 1, len(starts)), -np.inf, np.float32)
     for block in np.flatnonzero(np.diff(bounds)):
         first, stop = bounds[block : block + 2]
-        correlations = windows[first:stop] @ asked
+        correlations = windows[first:stop] @ query_windows
         near = slice(*np.searchsorted(starts, [first - width, stop + width]))
         correlations[:, near][np.abs(np.arange(first, stop)[:, None] - starts[near]) < width] = -np.inf
         best[block] = correlations.max(axis=0)
     centres = starts + width // 2
-    homes = np.searchsorted(edges, centres, side="right") - 1
-    best[homes, np.arange(len(starts))] = -np.inf
+    own_blocks = np.searchsorted(edges, centres, side="right") - 1
+    best[own_blocks, np.arange(len(starts))] = -np.inf
     distances = TIE * np.random.default_rng(width).random(best.T.shape) - best.T
     ranking = distances.argsort(axis=1).astype(np.uint8)
     ranking[np.arange(len(best)) >= np.isfinite(best).sum(axis=0)[:, None]] = NO_BLOCK
-    return Matches(width, centres, homes, ranking)
+    return Matches(width, centres, own_blocks, ranking)
 
 
 def _unit_windows(channel: Floats, width: int) -> NDArray[np.float32]:
@@ -72,8 +69,9 @@ def _unit_windows(channel: Floats, width: int) -> NDArray[np.float32]:
 
 
 @kernel
-def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int, best: Ints) -> None:
+def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int) -> Ints:
     """Fill each row of `best` with the first blocks of its ranking that are allowed."""
+    best = np.full((len(ranking), LINKS), NO_BLOCK)
     for query in range(len(ranking)):
         taken = 0
         for place in range(ranking.shape[1]):
@@ -83,3 +81,4 @@ def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int,
                 taken += 1
                 if taken == LINKS:
                     break
+    return best

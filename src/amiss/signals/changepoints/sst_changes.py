@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss._utils.arrays import Floats
 from amiss.errors import AmissError, check_count
-from amiss.signals.changepoints.change import Change
+from amiss.signals.changepoints.change import Change, strongest_apart
 from amiss.signals.period import window_for
 from amiss.signals.spectrum import advance, start
 
@@ -13,9 +13,9 @@ RANK = 5
 CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
 MIN_WINDOWS = 10
 MIN_RISE = 0.15
-SPREADS = 5.0  # how far over the usual score a peak must be
-LENIENT = 0.6  # of the bar
-NEAR, FAR = 2, 22  # in windows: a change lifts the score within NEAR, and the usual score is taken up to FAR
+MIN_DEVIATIONS = 5.0  # robust standard deviations by which a peak must pass the local median
+LENIENT = 0.6  # of the threshold
+NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR; the median is taken within CONTEXT
 
 
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
@@ -31,38 +31,35 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
         for channel, series in enumerate(values.T)
         for row, strength in _peaks(series, window, LENIENT if lenient else 1.0)
     ]
-    kept: list[Change] = []
-    for change in sorted(found, key=lambda change: -change.strength):
-        if all(abs(change.row - other.row) > NEAR * window for other in kept):
-            kept.append(change)
-    return sorted(kept)
+    return strongest_apart(found, NEAR * window + 1)
 
 
 def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]:
-    """The row and the strength of each peak that passes `share` of its bar."""
+    """The row and the strength of each peak that passes `share` of its threshold."""
     options = window, window, window, RANK
-    span = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
-    scores = advance(series, start(*options, cut=_quiet_cut(series, window)), *options, frobenius=True)[span - 1 :]
+    receptive_field = 3 * window - 1  # the samples behind one score; it peaks when the change is in their middle
+    memory = start(*options, cut=_stable_cut(series, window))
+    scores = advance(series, memory, *options, frobenius=True)[receptive_field - 1 :]
     smooth = np.convolve(scores, np.full(window, 1 / window), "valid")
-    first_row, reach = (span + window) // 2, NEAR * window
-    summits = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
+    first_row, radius = (receptive_field + window) // 2, NEAR * window
+    maxima = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
     peaks = []
-    for peak in map(int, summits[smooth[summits] > share * MIN_RISE]):
-        if smooth[peak] < smooth[max(0, peak - reach) : peak + reach].max():
+    for peak in map(int, maxima[smooth[maxima] > share * MIN_RISE]):
+        if smooth[peak] < smooth[max(0, peak - radius) : peak + radius].max():
             continue
-        before = scores[max(0, peak - FAR * window) : max(0, peak + window // 2 - reach)]
-        after = scores[peak + window // 2 + reach : peak + FAR * window]
+        before = scores[max(0, peak - CONTEXT * window) : max(0, peak + window // 2 - radius)]
+        after = scores[peak + window // 2 + radius : peak + CONTEXT * window]
         sides = [side for side in (before, after) if len(side) >= window]
         strength = min((_strength(smooth[peak], side) for side in sides), default=0.0) / share
         if strength >= 1:
-            peaks.append((first_row + _middle(smooth, peak, reach), strength))
+            peaks.append((first_row + _middle(smooth, peak, radius), strength))
     return peaks
 
 
-def _quiet_cut(series: Floats, window: int) -> float:
-    """The lowest of the cuts that have the fewest eigenvalues near them, in a sample of the matrices.
+def _stable_cut(series: Floats, window: int) -> float:
+    """The lowest of the eigenvalue cut-offs that have the fewest eigenvalues near them, in a sample of the matrices.
 
-    Weak vectors are mostly noise, and their wandering would hide a new harmonic, so they are cut.
+    Weak vectors are mostly noise, and their rotation would hide a new harmonic, so they are cut.
     But an eigenvalue that hovers about the cut would look like a change each time that it crossed.
     """
     matrices = sliding_window_view(sliding_window_view(series, window), window, axis=0)
@@ -73,9 +70,9 @@ def _quiet_cut(series: Floats, window: int) -> float:
     return float(CUTS[near.sum(axis=(1, 2)).argmin()])
 
 
-def _middle(smooth: Floats, peak: int, reach: int) -> int:
+def _middle(smooth: Floats, peak: int, radius: int) -> int:
     """The centre of mass of a peak's upper half. Its top may be nearly flat, and then the summit wanders."""
-    rows = np.arange(max(0, peak - reach), min(peak + reach, len(smooth)))
+    rows = np.arange(max(0, peak - radius), min(peak + radius, len(smooth)))
     return round(float(np.average(rows, weights=np.maximum(smooth[rows] - smooth[peak] / 2, 0))))
 
 
@@ -83,4 +80,4 @@ def _strength(height: float, usual: Floats) -> float:
     """A peak's rise over the usual score, as a multiple of the rise that it needs."""
     middle = np.median(usual)
     spread = 1.4826 * np.median(np.abs(usual - middle))
-    return float((height - middle) / max(SPREADS * spread, MIN_RISE))
+    return float((height - middle) / max(MIN_DEVIATIONS * spread, MIN_RISE))

@@ -1,0 +1,201 @@
+"""The base class of the detectors for signals. Each channel has its own model, and the highest score counts."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import counted, figure, listing
+from amiss.base import Detector, Explanation, Parts, Scores, StreamParams
+from amiss.calibration import Conformal
+from amiss.errors import AmissError, check_count
+from amiss.items.rows import Column, Rows
+from amiss.signals import pacing
+from amiss.signals.period import window_for
+from amiss.storage.records import Record
+
+MAX_Z_SCORE = 1000.0  # standard deviations: running sums would not recover from more
+BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
+SLACK = 0.01  # scores this close are tied: on a noiseless wave they are roots of rounding errors
+
+# The columns of what `ChannelModel.advance` returns, and the codes in its FAULT column.
+SCORE, FAULT, VALUE, EXPECTED = range(4)
+SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
+
+
+class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
+    """One method's model of one channel, which is standardised and evenly sampled."""
+
+    window: int
+
+    @abstractmethod
+    def start(self) -> Floats:
+        """The memory before the first sample."""
+
+    @abstractmethod
+    def advance(self, values: Floats, memory: Floats) -> Floats:
+        """(samples, 4): each sample's score, fault, value and expected value. Updates `memory` in place.
+
+        A score is NaN until there are samples enough, and about 1 at the top of its normal range.
+        """
+
+    @abstractmethod
+    def update(self, pieces: list[Floats]) -> tuple[Self, Floats]:
+        """The model with more normal segments, and the scores of their samples."""
+
+    @property
+    def receptive_field(self) -> int:
+        """How many samples one score rests on."""
+        return self.window
+
+    def scores_of(self, pieces: list[Floats]) -> Floats:
+        return np.concatenate([np.empty(0), *(self.advance(piece, self.start())[:, SCORE] for piece in pieces)])
+
+
+Learn = Callable[..., tuple[ChannelModel, Floats]]
+"""From a channel's normal segments and its window, to a model and the scores of their samples."""
+
+
+class Channel(Record):
+    name: str
+    centre: float
+    unit: float
+    window: int
+    silence: float  # it alarms when missing for more steps than this
+
+    def resample(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Resampled:
+        with np.errstate(over="ignore"):
+            values = ((rows.values[:, j] - self.centre) / self.unit).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
+        values[np.isinf(rows.values[:, j])] = np.nan
+        return pacing.resample(values, rows.seconds, step, max(2, self.window // 4), memory)
+
+
+class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
+    channels: tuple[Channel, ...]
+    submodels: Sequence[ChannelModel]
+    step: float
+    calibration: Conformal
+
+    @classmethod
+    def fit_channels(cls, rows: Rows, window: int | None, learn: Learn) -> Self:
+        step = pacing.step_of(rows.seconds)
+        channels = tuple(_channel(rows, j, step, window) for j in range(len(rows.columns)))
+        learners = [partial(learn, window=channel.window) for channel in channels]
+        channels, submodels, scores = _learn_channels(rows, step, channels, learners)
+        if len(scores) < 10:
+            raise AmissError(
+                f"{counted(len(rows), 'sample')} hold too few unbroken windows of {max(c.window for c in channels)} "
+                f"for the method {cls.method}; give a longer recording, or a smaller window"
+            )
+        return cls(channels, submodels, step, Conformal.of(scores, slack=SLACK))
+
+    def is_consistent(self) -> bool:
+        windows = [channel.window for channel in self.channels]
+        return windows == [model.window for model in self.submodels] and min(windows, default=0) >= 4
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        return len(columns) == len(self.channels)
+
+    def update(self, rows: Rows) -> Self:
+        pacing.check_step(rows.seconds, self.step)
+        learners = [model.update for model in self.submodels]
+        channels, submodels, scores = _learn_channels(rows, self.step, self.channels, learners)
+        # A one-off event scores high only while held out. In the calibration it would raise every threshold.
+        usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
+        return self.replace(channels=channels, submodels=submodels, calibration=self.calibration.extended(usual))
+
+    @property
+    def stream_params(self) -> StreamParams:
+        return StreamParams(window=max(model.receptive_field for model in self.submodels))
+
+    @property
+    def outlier_cutoff(self) -> float:
+        return max(super().outlier_cutoff, 2 * self.calibration.threshold(0.2), 2.0)
+
+    def start(self) -> Floats:
+        return np.concatenate([part for model in self.submodels for part in (pacing.start(), model.start())])
+
+    def score(self, rows: Rows, memory: Floats) -> Scores:
+        pacing.check_step(rows.seconds, self.step)
+        memories = np.split(memory, self._memory_offsets)
+        by_channel = [self._score_channel(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))]
+        findings = np.stack(by_channel, axis=1)
+        return Scores(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
+
+    def facts(self) -> list[str]:
+        return [f"window of {listing(dict.fromkeys(channel.window for channel in self.channels))} samples"]
+
+    @cached_property
+    def _memory_offsets(self) -> Ints:
+        return np.cumsum([len(part) for model in self.submodels for part in (pacing.start(), model.start())])
+
+    def _score_channel(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
+        channel, model = self.channels[j], self.submodels[j]
+        resampled, found = channel.resample(rows, j, self.step, spacing), []
+        for number, piece in enumerate(resampled.pieces()):
+            if number or resampled.restarts[0]:
+                memory[:] = model.start()
+            found.append(model.advance(piece, memory))
+        findings = np.vstack([*found, np.full(4, np.nan)])[resampled.places]
+        offsets = np.where(findings[:, [FAULT]] == SPREAD, 0.0, channel.centre)
+        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + offsets
+        findings[resampled.missing > channel.silence] = BROKEN_SCORE, SILENT, np.nan, channel.centre
+        findings[np.isinf(rows.values[:, j])] = BROKEN_SCORE, INFINITE, np.inf, channel.centre
+        return findings
+
+    def _explain(self, findings: Floats, which: Ints, _: Floats | None) -> Explanation:
+        findings, names = findings[which], np.array([channel.name for channel in self.channels], dtype=object)
+        blame = np.nan_to_num(findings[:, :, SCORE]) ** 2 + 1e-100
+        blamed = blame.argmax(axis=1)
+        reasons = [
+            _reason(self.channels[j], *found[FAULT:])
+            for j, found in zip(blamed, findings[np.arange(len(which)), blamed].tolist(), strict=True)
+        ]
+        item, shares = np.repeat(np.arange(len(which)), len(names)), blame / blame.sum(axis=1, keepdims=True)
+        values, expected = findings[:, :, VALUE].ravel(), findings[:, :, EXPECTED].ravel()
+        parts = Parts(item, np.tile(names, len(which)), values, expected, shares.ravel())
+        return Explanation(list(names[blamed]), reasons, parts)
+
+
+def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
+    name, values = rows.columns[j].name, rows.values[:, j]
+    if not len(known := values[np.isfinite(values)]):
+        raise AmissError(f"the channel {name!r} has no samples; leave it out with --ignore")
+    size = float(np.abs(known).max()) or 1.0
+    centre, spread = float(np.mean(known / size)) * size, float(np.std(known / size)) * size
+    channel = Channel(name, centre, spread if spread > 1e-12 * size else size / 1000, 32, 0)
+    if window is None:
+        window = window_for(channel.resample(rows, j, step, pacing.start()).values[:, None])
+    return channel.replace(window=check_count("window", window, least=4), silence=window)
+
+
+def _learn_channels(
+    rows: Rows, step: float, channels: Sequence[Channel], learners: Sequence[Learn]
+) -> tuple[tuple[Channel, ...], tuple[ChannelModel, ...], Floats]:
+    """Run each channel's learner on its unbroken segments. Returns the channels, the models and the rows' scores."""
+    updated, submodels, worst = [], [], np.full(len(rows), np.nan)
+    for j, (channel, learner) in enumerate(zip(channels, learners, strict=True)):
+        resampled = channel.resample(rows, j, step, pacing.start())
+        model, scores = learner(resampled.pieces())
+        updated.append(channel.replace(silence=max(channel.silence, 2 * float(resampled.missing.max()))))
+        submodels.append(model)
+        worst = np.fmax(worst, np.r_[scores, np.nan][resampled.places])
+    return tuple(updated), tuple(submodels), worst[~np.isnan(worst)]
+
+
+def _reason(channel: Channel, fault: float, value: float, expected: float) -> str:
+    name, last = channel.name, f"over the last {channel.window:,} samples"
+    numbers = f"{figure(value, expected)}, expected about {figure(expected, value)}"
+    phrases = {
+        SHAPE: f"{name} has an unfamiliar shape {last}",
+        LEVEL: f"{name} averages {numbers}",
+        SPREAD: f"{name} varies by {numbers}",
+        CHANGING: f"{name} is changing its pattern",
+        SILENT: f"{name} has gone missing",
+        INFINITE: f"{name} is infinite",
+    }
+    return f"{name} has too few samples to judge" if math.isnan(fault) else phrases[int(fault)]
