@@ -144,9 +144,10 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
 def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
     bench = Bench()
     bench.feed(520, ('a"}\n\\',))
-    page = exporter.page(
-        bench.registry, [], {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
-    ).decode()
+    health = {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
+    with exporter.serving(config.ExporterSection(port=(port := servers.free_port()))) as collector:
+        collector.publish(bench.registry, [], health)
+        page = servers.get(port, "/metrics")
     assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
     assert outputs.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
     assert all(

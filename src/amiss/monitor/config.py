@@ -25,7 +25,7 @@ from amiss.storage.atomic import unreadable
 
 
 class Mismatch(AmissError):
-    """The rows do not suit the configuration. Waiting will not mend that, so the monitor stops."""
+    """The rows do not suit the configuration. A retry cannot help, so the monitor stops."""
 
 
 class Seconds(float):
@@ -37,6 +37,8 @@ class Section(Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 class Access(Section, kw_only=True):
+    """The keys for reaching an HTTP server. A key that ends in `_env` names an environment variable."""
+
     bearer_token_env: str | None = None
     user: str | None = None
     password_env: str | None = None
@@ -80,6 +82,8 @@ class ExporterSection(Section, kw_only=True):
 
 
 class Matters(Section):
+    """Which changes of a metric may page: a `[metrics.NAME]` table."""
+
     direction: Literal["up", "down", "both"] = "both"
     least_change: Annotated[float, Meta(ge=0)] = 0.0
 
@@ -94,7 +98,7 @@ class Config(Section, kw_only=True):
     interval: Seconds | None = None
     learn: Seconds | None = None
     history: Seconds = Seconds(14 * 86400)
-    normal: tuple[Any, Any] | None = None
+    normal: tuple[Any, Any] | None = None  # times, as `moment_in` takes them; msgspec has no union of str and date
     since: Any = None
     model: str | None = None
     silent_after: Seconds | None = None
@@ -141,7 +145,7 @@ def load(path: str | None) -> Config:
     file = Path(path).expanduser()
     try:
         config = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), Config, dec_hook=_duration)
-        _place(config, file.resolve())
+        _resolve_paths(config, file.resolve())
         if config.model is not None and not config.by and Path(config.model).is_file():
             config.by = list(Baselines.load(config.model).schema.by)
         _check(config)
@@ -156,7 +160,7 @@ def load(path: str | None) -> Config:
     return config
 
 
-def moment_in(given: Any, timezone: str, now: float) -> float:
+def moment_in(given: object, timezone: str, now: float) -> float:
     """A time in seconds since 1970: `now`, a duration ago, or a date and time."""
     if given == "now":
         return now
@@ -168,14 +172,13 @@ def moment_in(given: Any, timezone: str, now: float) -> float:
         raise AmissError(
             f"cannot read the time {given!r}; write it like 2026-03-02T14:30:00Z, or 2h for so long ago"
         ) from None
-    return float(
-        (
-            stamp if stamp.tz else stamp.tz_localize(times.zone(timezone), ambiguous=True, nonexistent="shift_forward")
-        ).timestamp()
-    )
+    if stamp.tz is None:
+        stamp = stamp.tz_localize(times.zone(timezone), ambiguous=True, nonexistent="shift_forward")
+    return float(stamp.timestamp())
 
 
 def secret(key: str, variable: str | None) -> str | None:
+    """Read the environment variable that the configuration's `key` names, if it names one."""
     if variable is None:
         return None
     if not (value := os.environ.get(variable, "").strip()) or not value.isprintable():
@@ -192,43 +195,41 @@ def service(key: str, url: str, access: Access) -> Service:
     if (access.user is None) != (password is None) or (password and access.bearer_token_env):
         raise AmissError(f"{key}: give user with password_env, or else bearer_token_env")
     try:
-        ssl.create_default_context(cafile=access.ca_file) if access.ca_file else None
+        if access.ca_file:
+            ssl.create_default_context(cafile=access.ca_file)
     except OSError as error:
         raise AmissError(f"{key}.ca_file: {error.strerror}; name a file of PEM certificates") from None
-    token, login = (
-        secret(f"{key}.bearer_token_env", access.bearer_token_env),
-        password and f"{access.user}:{password}",
-    )
+    token = secret(f"{key}.bearer_token_env", access.bearer_token_env)
+    login = password and f"{access.user}:{password}"
     return Service(f"{key} at {parts.netloc}", url, access.timeout, token, login, access.ca_file)
 
 
-def _duration(_: type, given: Any) -> Seconds:
+def _duration(_: type, given: object) -> Seconds:
     if isinstance(given, bool) or not isinstance(given, str | int | float) or not 0 <= seconds_in(given) < 1e10:
         raise ValueError('expected a duration such as "90s", "15m" or "2h"')
     return Seconds(seconds_in(given))
 
 
 def _by_key(message: str) -> str:
-    """Put msgspec's complaint in TOML's terms."""
+    """Reword a validation error of msgspec so that it names the TOML key."""
     problem, _, where = message.partition(" - at `$.")
     path = where.rstrip("`").replace("[...]", ".NAME")
     if found := re.match("Object (contains unknown|missing required) field `(.*)`", problem):
         hint = get_type_hints(Config).get(path.partition(".")[0])
         section = Config if hint is None else next(each for each in hint.__args__ if issubclass(each, Section))
-        way_out = (
-            f"is not a key; {suggestion(found[2], section.__struct_fields__)}"
-            if "unknown" in found[1]
-            else "is missing"
-        )
-        return f"{path}{'.' * bool(path)}{found[2]} {way_out}"
+        key = f"{path}.{found[2]}" if path else found[2]
+        if "unknown" in found[1]:
+            return f"{key} is not a key; {suggestion(found[2], section.__struct_fields__)}"
+        return f"{key} is missing"
     return f"{path}: {problem[:1].lower()}{problem[1:]}"
 
 
-def _place(config: Config, file: Path) -> None:
+def _resolve_paths(config: Config, file: Path) -> None:
+    """Make the paths absolute, from the folder of `file`, and give it a default state folder of its own."""
     config.state = config.state or str(default_folder(f"{file.stem}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}"))
-    is_file = config.sql is not None and not is_postgres(config.sql.url or "")
+    sqlite = config.sql if config.sql and not is_postgres(config.sql.url or "") else None
     paths = [(config, "state"), (config, "model"), (config.prometheus, "ca_file"), (config.alertmanager, "ca_file")]
-    for section, key in [*paths, (config.jsonl, "path"), *[(config.sql, "url")] * is_file]:
+    for section, key in [*paths, (config.jsonl, "path"), (sqlite, "url")]:
         if (given := getattr(section, key, None)) not in (None, "-"):
             setattr(section, key, str(file.parent / Path(str(given).removeprefix("sqlite:///")).expanduser()))
 
@@ -248,7 +249,7 @@ def _check(config: Config) -> None:
     refuse(config.is_host and config.by, "by: this machine's own metrics have no groups; name a source")
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
-    for key, moments in (("normal", config.normal or ()), ("since", [config.since] * (config.since is not None))):
+    for key, moments in (("normal", config.normal or ()), ("since", [] if config.since is None else [config.since])):
         refuse(
             moments and not (config.prometheus or config.sql),
             f"{key} needs a source with history: [prometheus] or [sql]",
@@ -277,5 +278,6 @@ def _check(config: Config) -> None:
 
 
 def check_metrics(config: Config, known: list[str]) -> None:
+    """Refuse a `[metrics.NAME]` table for a metric that is not among those `known`."""
     for name in config.metrics.keys() - known:
         raise AmissError(f"metrics.{name} is not one of the metrics; {suggestion(name, known)}")

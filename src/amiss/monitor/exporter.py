@@ -1,11 +1,11 @@
-"""`/metrics`: scores, p-values and the monitor's own health, for Prometheus to scrape."""
+"""Serve `/metrics`: scores, p-values and the monitor's own health, for Prometheus to scrape."""
 
 import socket
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.registry import Collector
 
 from amiss.errors import AmissError
 from amiss.monitor.config import ExporterSection
@@ -13,79 +13,75 @@ from amiss.monitor.delivery import DeliveryQueue
 from amiss.monitor.groups import GroupRegistry
 from amiss.monitor.outputs import label_names
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-
-Samples = Iterable[tuple[dict[str, str], float]]
-
-
-def page(registry: GroupRegistry, queues: list[DeliveryQueue], health: dict[str, tuple[str, float]]) -> bytes:
-    names, known = label_names(registry.baselines.schema.by), registry.baselines.detectors
-    groups = [
-        (dict(zip(names, group.name, strict=True)), group, key in known) for key, group in registry.groups.items()
-    ]
-    outputs = [({"output": courier.output.name}, courier) for courier in queues]
-    families: dict[str, tuple[str, Samples]] = {
-        "score": ("The last row's score", ((labels, group.score) for labels, group, judged in groups if judged)),
-        "p_value": ("The last row's p-value", ((labels, group.p_value) for labels, group, judged in groups if judged)),
-        "incident_open": (
-            "Whether an incident is open",
-            ((labels, bool(group.incident)) for labels, group, _ in groups),
-        ),
-        "silent": ("Whether the group has gone silent", ((labels, bool(group.silence)) for labels, group, _ in groups)),
-        "learning": ("Whether the group is still learning", ((labels, not judged) for labels, _, judged in groups)),
-        "output_up": ("Whether the last delivery worked", ((labels, not each.is_failing) for labels, each in outputs)),
-        "notices_waiting": ("Notices not yet delivered", ((labels, len(each.waiting)) for labels, each in outputs)),
-        "notices_dropped_total": ("Notices that were given up", ((labels, each.dropped) for labels, each in outputs)),
-    } | {name: (about, [({}, value)]) for name, (about, value) in health.items()}
-    return "".join(_family(f"amiss_{name}", *family) for name, family in families.items()).encode(errors="replace")
+IDLE_TIMEOUT = 10.0  # seconds after which a client that sends nothing loses its connection and thread
+HELP = {
+    "score": "The last row's score",
+    "p_value": "The last row's p-value",
+    "incident_open": "Whether an incident is open",
+    "silent": "Whether the group has gone silent",
+    "learning": "Whether the group is still learning",
+    "output_up": "Whether the last delivery worked",
+    "notices_waiting": "Notices not yet delivered",
+    "notices_dropped_total": "Notices that were given up",
+}
 
 
-def _family(name: str, about: str, samples: Samples) -> str:
-    lines = [f"# HELP {name} {about}.", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
-    for labels, value in samples:
-        inside = ",".join(f'{label}="{text.translate(ESCAPES)}"' for label, text in labels.items())
-        lines.append(f"{name}{{{inside}}} {float(value)}".replace("{} ", " ", not inside))
-    return "\n".join(lines) + "\n"
+class SnapshotCollector(Collector):
+    """Gives scrapes the last published snapshot, so that their threads never read the monitor's live state."""
+
+    _snapshot: tuple[Metric, ...] = ()
+
+    def collect(self) -> tuple[Metric, ...]:
+        return self._snapshot
+
+    def publish(
+        self, registry: GroupRegistry, queues: list[DeliveryQueue], health: dict[str, tuple[str, float]]
+    ) -> None:
+        """Replace the snapshot, from the monitor's thread. `health` maps more metrics to their help text and value."""
+        helps = HELP | {name: text for name, (text, _) in health.items()}
+        families = {name: _family(name, text) for name, text in helps.items()}
+
+        def add(labels: dict[str, str], **values: float) -> None:
+            for name, value in values.items():
+                families[name].add_sample(f"amiss_{name}", labels, float(value))
+
+        names, fitted = label_names(registry.baselines.schema.by), registry.baselines.detectors
+        for key, group in registry.groups.items():
+            # A lone surrogate in one label would fail the whole scrape.
+            labels = dict(zip(names, (text.encode(errors="replace").decode() for text in group.name), strict=True))
+            add(labels, incident_open=group.incident is not None)
+            add(labels, silent=group.silence is not None, learning=key not in fitted)
+            if key in fitted:
+                add(labels, score=group.score, p_value=group.p_value)
+        for queue in queues:
+            labels = {"output": queue.output.name}
+            add(labels, output_up=not queue.is_failing)
+            add(labels, notices_waiting=len(queue.waiting), notices_dropped_total=queue.dropped)
+        add({}, **{name: value for name, (_, value) in health.items()})
+        self._snapshot = tuple(families.values())
 
 
-class Server(ThreadingHTTPServer):
-    page = b""  # replaced whole after each pass
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A scraper that hangs up is no news."""
-
-
-class Handler(BaseHTTPRequestHandler):
-    server: Server
-    timeout = 10
-
-    def do_GET(self) -> None:
-        if self.path.partition("?")[0] != "/metrics":
-            self.send_error(404)
-            return
-        self.send_response(200)
-        self.send_header("Content-Type", CONTENT_TYPE)
-        self.send_header("Content-Length", str(len(body := self.server.page)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *arguments: Any) -> None:
-        """Nor is a scrape."""
+def _family(name: str, text: str) -> Metric:
+    return Metric(f"amiss_{name.removesuffix('_total')}", f"{text}.", "counter" if name.endswith("_total") else "gauge")
 
 
 @contextmanager
-def serving(section: ExporterSection) -> Iterator[Server]:
-    family = {"address_family": socket.AF_INET6 if ":" in section.host else socket.AF_INET}
+def serving(section: ExporterSection) -> Iterator[SnapshotCollector]:
+    """Serve on the configured address, and yield the collector to publish to. A host's name means its IPv4 address."""
+    collector, registry = SnapshotCollector(), CollectorRegistry()
+    registry.register(collector)
     try:
-        server = type("Server", (Server,), family)((section.host, section.port), Handler)
+        address = section.host if ":" in section.host else socket.gethostbyname(section.host)
+        server, _ = start_http_server(section.port, address, registry)
     except OSError as error:
         raise AmissError(
             f"exporter: cannot listen on {section.host}:{section.port} ({error.strerror}); choose another port"
         ) from None
+    # By default the server waits for ever on an idle client, and prints a traceback when one hangs up.
+    server.RequestHandlerClass.timeout = IDLE_TIMEOUT  # type: ignore[attr-defined]
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]
     with server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield server
+            yield collector
         finally:
             server.shutdown()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from amiss.errors import AmissError, log
-from amiss.monitor import accepting, checkpoint, exporter
+from amiss.monitor import accepting, checkpoint
 from amiss.monitor.config import Config
 from amiss.monitor.loop import Monitor
 from amiss.monitor.outputs import outputs_of
@@ -31,7 +31,11 @@ def started(config: Config, say: Callable[[str], None]) -> Iterator[Monitor]:
 def watch(config: Config, once: bool, say: Callable[[str], None], show_status: Callable[[str, str], None]) -> None:
     with ExitStack() as stack:
         monitor = stack.enter_context(started(config, say))
-        server = stack.enter_context(exporter.serving(config.exporter)) if config.exporter and not once else None
+        collector = None
+        if config.exporter and not once:
+            from amiss.monitor import exporter  # loads prometheus_client
+
+            collector = stack.enter_context(exporter.serving(config.exporter))
         shown: object = None
 
         def show(monitor: Monitor) -> None:
@@ -48,8 +52,8 @@ def watch(config: Config, once: bool, say: Callable[[str], None], show_status: C
                 return
             shown = moment
             show_status(monitor.status(), monitor.status(with_times=False))
-            if server is not None:
-                server.page = exporter.page(monitor.registry, monitor.queues, monitor.health())
+            if collector is not None:
+                collector.publish(monitor.registry, monitor.queues, monitor.health())
 
         log.info(f"{'Watching this machine. ' * config.is_host}The state is in {config.folder}.")
         monitor.run(once, show)

@@ -11,7 +11,7 @@ import pandas as pd
 from amiss.monitor.http import Refused, Service, Unavailable
 from amiss.monitor.sources.history import PARTIAL, TIME, History, stamps_of
 
-STEPS = 1000  # a request may have 11,000 for each series, but many series make that a large answer
+STEPS = 1000  # in a request: Prometheus allows 11,000 for each series, but many series make that a large answer
 
 
 class Series(msgspec.Struct):
@@ -30,6 +30,8 @@ class Answer(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Prometheus(History):
+    """A server with Prometheus's range API. Each query gives a column, and the labels in `by` name the groups."""
+
     service: Service
     queries: dict[str, str]
     by: tuple[str, ...]
@@ -44,7 +46,7 @@ class Prometheus(History):
         return now - self.delay
 
     def window(self, start: float, end: float) -> pd.DataFrame:
-        """The server aligns nothing, so ask for whole multiples of the step."""
+        """Query at whole multiples of the step: Prometheus does not align them, and windows must share one grid."""
         first, last = math.ceil(start / self.step - 1e-6), math.ceil(end / self.step - 1e-6) - 1
         found = {name: self._query(name, first, last) for name in self.queries} if first <= last else {}
         groups = {key: place for place, key in enumerate(sorted({key for each in found.values() for key in each}))}
@@ -53,10 +55,8 @@ class Prometheus(History):
         for j, answer in enumerate(found.values()):
             for key, points in answer.items():
                 steps = [round(time / self.step) - first for time, _ in points]
-                values[steps, groups[key], j], present[steps, groups[key], j] = (
-                    [float(text) for _, text in points],
-                    True,
-                )
+                values[steps, groups[key], j] = [float(text) for _, text in points]
+                present[steps, groups[key], j] = True
         times, places = np.nonzero(present.any(axis=2))
         labels = np.array(list(groups), dtype=object).reshape(len(groups), len(self.by))[places].T
         return pd.DataFrame({
@@ -67,6 +67,7 @@ class Prometheus(History):
         })  # fmt: skip
 
     def _query(self, name: str, first: int, last: int) -> dict[tuple[str, ...], list[tuple[float, str]]]:
+        """Run one query from step number `first` to `last`, and return each group's (time, value) samples."""
         span = {
             "start": f"{first * self.step:.3f}",
             "end": f"{last * self.step:.3f}",
