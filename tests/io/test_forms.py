@@ -164,9 +164,6 @@ def folder(frame, path):
         lambda frame, path: path.write_text(frame[:9].to_csv(index=False) + frame[9:].to_csv(index=False), "utf-8"),
         workbook,
         lambda frame, path: frame.assign(bytes=[f"{n:,}".replace(",", ".") for n in frame["bytes"]]).to_excel(path),
-        lambda frame, path: path.write_text(
-            "// export\n" + frame.to_json(orient="records", lines=True, date_format="iso").replace("}", ",}")
-        ),
         folder,
     ],
 )
@@ -274,7 +271,7 @@ HEAD = "timestamp,region,bytes,latency_ms,cpu,healthy\n" + "2026-03-14 10:00,NA,
         (HEAD.replace(",2,", ",2 ms,") + "2026-03-14 10:05,NA,1,2%,3,yes\n", "use one unit"),
         (HEAD.replace("cpu", "cpu_pct"), "no column 'cpu'.*did you mean 'cpu_pct'"),
         (HEAD.replace("cpu", "bytes"), "two columns named 'bytes'"),
-        ('{"cpu": 1}\n\n{"cpu": 2}\n{"cpu": ', "line 4 is not whole JSON"),
+        ('{"cpu": 1}\n\n{"cpu": 2}\n{"cpu": ', "line 4 is not valid JSON"),
         ("", "no rows"),
         (gzip.compress(HEAD.encode())[:-12], "cut short"),
         (b"PAR1 and no more", "damaged"),

@@ -1,7 +1,6 @@
 """The commands and their options."""
 
 import argparse
-import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -179,11 +178,13 @@ def _rate(text: str) -> float:
 
 
 def _option(text: str) -> tuple[str, Any]:
+    from amiss._utils import json_text  # so that --help does not load msgspec
+
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"write it as NAME=VALUE, not {text}")
     try:
-        return name.replace("-", "_"), json.loads(value)
+        return name.replace("-", "_"), json_text.decode(value)
     except ValueError:
         return name.replace("-", "_"), value
 

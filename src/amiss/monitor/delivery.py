@@ -87,7 +87,7 @@ class DeliveryQueue:
     def _deliver(self, notices: list[Notice], firing: list[Incident]) -> bool:
         try:
             self.output.send(notices, firing)
-        except Refused as error:  # it would be refused again, and hold up the rest
+        except (Refused, UnicodeError) as error:  # a retry would fail too, and hold up the rest
             log.warning(f"A notice was lost: {error}")
             self.dropped += len(notices)
         except (AmissError, OSError) as error:

@@ -2,8 +2,8 @@
 
 import hashlib
 import html
-import json
 import re
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,12 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from amiss._utils.formatting import UNSAFE
 from amiss.monitor.config import Access, Config, secret, service
 from amiss.monitor.http import Service
 from amiss.monitor.paging import Incident, Notice, iso
 from amiss.storage.atomic import check_writable
 
 LINGER = 60.0  # an alert that has already ended would notify nobody
+JSON = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())  # the hook takes NumPy's scalars
 
 
 class Output(ABC):
@@ -48,13 +52,18 @@ class JsonLines(Output):
     takes_weak = True
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
-        """Opened each time, so that the file can be rotated. A line that does not fit is taken back."""
-        line = json.dumps(notices[0].record(self.by)) + "\n"
+        """Append one line, whole or not at all. The file is opened each time, so that it can be rotated.
+
+        Characters that a terminal would obey, or a reader take for a line break, are escaped.
+        """
+        text = JSON.encode(notices[0].record(self.by)).decode()
+        line = UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
         if self.path == "-":
-            print(line, end="", flush=True)
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
             return
         with Path(self.path).open("ab", buffering=0) as file:
-            if (written := file.write(line.encode())) < len(line):
+            if (written := file.write(line)) < len(line):
                 file.truncate(file.tell() - written)
                 raise OSError("the disk is full")
 
@@ -67,7 +76,7 @@ class Webhook(Output):
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         """Slack reads `<!channel>` and `<url|text>` even without Markdown, so those are escaped."""
         message = {"text": html.escape(notices[0].text(), quote=False), "mrkdwn": False, "unfurl_links": False}
-        self.service.post("", json.dumps(message).encode(), "application/json")
+        self.service.post("", JSON.encode(message), "application/json")
 
 
 @dataclass
@@ -87,12 +96,8 @@ class Alertmanager(Output):
         ends = {each.name: (each, now + 4 * self.resend) for each in (*(n.incident for n in notices), *firing)}
         for ended in (each.incident for each in notices if each.event == "resolved"):
             ends[ended.name] = ended, now + min(LINGER, 4 * self.resend) * (ended.name in started)
-        if ends:
-            self.service.post(
-                "/api/v2/alerts",
-                json.dumps([self._alert(*each, now) for each in ends.values()]).encode(),
-                "application/json",
-            )
+        if alerts := [self._alert(incident, end, now) for incident, end in ends.values()]:
+            self.service.post("/api/v2/alerts", JSON.encode(alerts), "application/json")
 
     def _alert(self, incident: Incident, end: float, now: float) -> dict[str, Any]:
         """The labels are an alert's identity, so whatever can change is an annotation."""

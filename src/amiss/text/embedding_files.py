@@ -1,12 +1,12 @@
 """An embedding model's files: where they are, on this machine or the Hugging Face hub, and what its settings say."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from amiss._utils import json_text
 from amiss._utils.extras import require
 from amiss.errors import AmissError, log
 
@@ -124,7 +124,7 @@ def _has_pooling_file(folder: Path) -> bool:
 def _read(path: Path, expected: Any) -> Any:
     """The content of a JSON file, which must be of the expected type, or None if there is no such file."""
     try:
-        return msgspec.convert(json.loads(path.read_bytes()), expected) if path.is_file() else None
+        return msgspec.convert(json_text.decode(path.read_text("utf-8-sig")), expected) if path.is_file() else None
     except (OSError, ValueError, msgspec.ValidationError) as error:
         raise damaged(path, error) from error
 

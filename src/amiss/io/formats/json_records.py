@@ -1,7 +1,6 @@
 """Read JSON Lines, a JSON array of records, and Excel workbooks."""
 
 import io
-import json
 import re
 import warnings
 import zipfile
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from amiss._utils import limits
+from amiss._utils import json_text, limits
 from amiss._utils.formatting import listing, suggestion
 from amiss.errors import AmissError
 from amiss.io import frames
@@ -22,8 +21,9 @@ from amiss.io.options import Form, Hints
 from amiss.io.table import Table, plain_name
 from amiss.io.values import integers, times
 
-NOTE = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # a fence or a comment
-LAST_COMMA = re.compile(r"(?m),(?=[ \t]*[}\]],?[ \t]*$|[ \t]*\n\s*[}\]])")
+# JSON with these is recognised only so that it is refused, instead of being read as lines of text.
+COMMENT = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # or a Markdown fence
+TRAILING_COMMA = re.compile(r"\s*\{.*(,\s*\}|\},)\s*$")
 RECORD_LINE = re.compile(r"(?m)^\{.*\}[ \t]*$")
 JSON_START = re.compile(
     r'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$|"[^\n]*?"\s*[,\]]|\[\s*[-\d"]|-?[\d.e+-]+\s*,|-?\d+\.\d+\s*\]\s*$))'
@@ -31,35 +31,19 @@ JSON_START = re.compile(
 
 
 def is_json(text: str) -> bool:
-    return bool(JSON_START.match(NOTE.sub("", text[:10_000])))
+    """Whether the text begins as JSON does. A log line such as `[12:00] started` does not."""
+    return bool(JSON_START.match(COMMENT.sub("", text[:10_000])))
 
 
 def from_json(text: str, name: str, hints: Hints, first_line: int = 1) -> Table:
     """One document, or many one after another. Nested records give columns such as `disk.used`."""
-    text, decoder, skip = (
-        LAST_COMMA.sub("", NOTE.sub("", text)),
-        json.JSONDecoder(strict=False),
-        re.compile(r"[\s,]*"),
-    )
-    values, lines, at, line = [], [], 0, first_line
-    while (start := skip.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", at, start)
-        try:
-            value, at = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            where = line if text[start] == "{" and "\n{" in text else first_line - 1 + getattr(error, "lineno", 1)
-            raise AmissError(
-                f"{name}, line {where} is not whole JSON; if the file was cut there, remove that line"
-            ) from error
-        values.append(value)
-        lines.append(line)
-        line += text.count("\n", start, at)
+    values, lines = json_text.decode_all(text, name, first_line)
     pages = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     if pages and all(map(cloudwatch.is_answer, pages)):
         return cloudwatch.read(pages, name, hints)
     if len(values) == 1 and (series := _from_prometheus(values[0], name)) is not None:
         return series
-    if len(values) == 1 and (inner := _listed(values[0])) is not None:
+    if len(values) == 1 and (inner := _record_array(values[0])) is not None:
         return _table(inner, name)
     return replace(_table(values, name), lines=np.array(lines))
 
@@ -71,9 +55,9 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
     """
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
         return None
-    lines = {at: line for at, line in enumerate(text.split("\n"), first_line) if line.strip() and not NOTE.match(line)}
-    found = {at: record for at, line in lines.items() if (record := _record_of(line)) is not None}
-    if len(found) in (0, len(lines)):
+    lines = {at: line for at, line in enumerate(text.split("\n"), first_line) if line.strip()}
+    found = {at: record for at, line in lines.items() if (record := json_text.decode_record(line)) is not None}
+    if not found or all(at in found or COMMENT.match(line) or TRAILING_COMMA.match(line) for at, line in lines.items()):
         return None
     frame = (table := _table(list(found.values()), name)).frame.set_axis(list(found))
     sizes = {title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame}
@@ -96,17 +80,8 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
     return replace(table, frame=whole.reset_index(drop=True), lines=np.array(list(lines)))
 
 
-def _record_of(line: str) -> Any:
-    try:
-        return (
-            json.loads(LAST_COMMA.sub("", line.strip().rstrip(",")), strict=False) if line.lstrip()[0] == "{" else None
-        )
-    except (ValueError, RecursionError):
-        return None
-
-
 def _from_prometheus(document: Any, name: str) -> Table | None:
-    """A saved answer to `query` or `query_range`, in long form."""
+    """A saved response of Prometheus's `query` or `query_range`, in long form; None for any other document."""
     match document:
         case {"status": "error", "errorType": _, "error": cause}:
             raise AmissError(f"{name} holds an error from Prometheus ({cause}); correct the query")
@@ -123,8 +98,8 @@ def _from_prometheus(document: Any, name: str) -> Table | None:
     return None
 
 
-def _listed(document: Any) -> Any:
-    """The records of a document that is an array, or wraps one."""
+def _record_array(document: Any) -> Any:
+    """The document if it is an array, or the only array of records among its fields; otherwise None."""
     if isinstance(document, dict):
         arrays = [
             value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)
@@ -134,6 +109,7 @@ def _listed(document: Any) -> Any:
 
 
 def _table(values: list[Any], name: str) -> Table:
+    """One row for each value. Keys that differ only in case or spacing share a column."""
     if not any(isinstance(value, dict) for value in values):
         return frames.from_memory(values, name)
     if (odd := next((row for row, value in enumerate(values) if not isinstance(value, dict)), None)) is not None:
@@ -145,11 +121,8 @@ def _table(values: list[Any], name: str) -> Table:
     if len(spellings) < len(names):
         values = [{names[key]: cell for key, cell in record.items()} for record in values]
     is_nested = any(isinstance(cell, dict) for record in values[:1000] for cell in record.values())
-    try:
-        frame = integers.frame_of_objects(list(map(frames.flat_record, values)) if is_nested else values)
-        return frames.from_frame(frame, name, keep_index=False)
-    except UnicodeError as error:
-        raise AmissError(f"{name} holds half of an escaped character; remove it") from error
+    frame = integers.frame_of_objects(list(map(frames.flat_record, values)) if is_nested else values)
+    return frames.from_frame(frame, name, keep_index=False)
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:

@@ -1,6 +1,5 @@
 """Where the monitor's rows come from: a store with history, standard input, or this machine."""
 
-import json
 import os
 import queue
 import sys
@@ -17,7 +16,7 @@ import psutil
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from amiss._utils import limits
+from amiss._utils import json_text, limits
 from amiss._utils.extras import require
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
@@ -162,14 +161,11 @@ class StandardInput(Feed):
         self._lines.put(None)
 
     def _record(self, number: int, arrived: float, line: bytes) -> tuple[int, float, dict[str, Any]] | None:
-        with suppress(ValueError, RecursionError):
-            if isinstance(record := json.loads(line.decode("utf-8-sig")), dict) and record.keys() >= set(
-                self.config.by
-            ):
-                json.dumps(record, ensure_ascii=False).encode()  # refuses half of an escaped character
+        with suppress(UnicodeError):
+            record = json_text.decode_record(line.decode("utf-8-sig"))
+            if record is not None and record.keys() >= set(self.config.by):
                 self._good += 1
-                flat = {key: cell for key, cell in record.items() if not isinstance(cell, list | dict)}
-                return number, arrived, flat
+                return number, arrived, {key: cell for key, cell in record.items() if not isinstance(cell, list | dict)}
         self._bad += 1
         log.warning(f"Passed over line {number} of standard input: it is no {self._wanted}.")
         return None
