@@ -20,7 +20,7 @@ from amiss.monitor import checkpoint, config, delivery, exporter, outputs
 from amiss.monitor.groups import GroupRegistry, untrained
 from amiss.monitor.http import Service, Unavailable
 from amiss.monitor.paging import Incident, Notice
-from amiss.monitor.sources import feeds
+from amiss.monitor.running import source_of
 from amiss.monitor.sources.history import PARTIAL, TIME, stamps_of
 from amiss.monitor.sources.prometheus import Prometheus
 
@@ -33,7 +33,7 @@ class Bench:
 
     def __init__(self, **settings):
         self.config = config.Config(by=["service"], learn=500, stdin=config.Section(), **settings)
-        self.registry = GroupRegistry(self.config, feeds.source_of(self.config), untrained(self.config))
+        self.registry = GroupRegistry(self.config, source_of(self.config), untrained(self.config))
         self.now, self.rng = START, np.random.default_rng(0)
 
     def feed(self, rows, services=("api",), latency=0.0, **columns):
@@ -139,6 +139,15 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
     again = delivery.DeliveryQueue(hook, tmp_path / "receipt")
     assert not again.wants(notice(8))
     again.finish(0)
+
+
+def test_a_json_line_takes_numpy_values_and_escapes_what_a_terminal_obeys(tmp_path):
+    incident = Incident("1", ("é\x9b\u2028",), START, START, p_value=np.float64(0.25), shifted=np.True_)
+    outputs.JsonLines(str(tmp_path / "t"), ("service",)).send([Notice("opened", incident, 1)], [])
+    (line,) = (tmp_path / "t").read_text("utf-8").splitlines()
+    record = json.loads(line)
+    assert line.isprintable()
+    assert (record["group"], record["p_value"], record["shifted"]) == ({"service": "é\x9b\u2028"}, 0.25, True)
 
 
 def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():

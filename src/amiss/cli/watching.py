@@ -11,7 +11,6 @@ from amiss.cli import terminal
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.monitor import config, running
-from amiss.monitor.sources import feeds
 from amiss.monitor.sources.history import PARTIAL, learnable
 
 
@@ -46,7 +45,7 @@ def history(given: Namespace) -> Table:
     settings = config.load(given.data[0])
     if settings.prometheus is None and settings.sql is None:
         raise AmissError(f"--from needs a source with history, and {given.data[0]} has no [prometheus] or [sql]")
-    source, (start, end) = feeds.source_of(settings), _range(given, settings)
+    source, (start, end) = running.source_of(settings), _range(given, settings)
     if not len(frame := source.fetch(start, min(end, source.settled(time.time())))):
         raise AmissError(
             f"the source of {given.data[0]} has no rows from {given.start} to {given.end}; check its queries"

@@ -33,7 +33,7 @@ class Seconds(float):
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
+    """A table of the TOML file."""
 
 
 class Access(Section, kw_only=True):
@@ -89,6 +89,8 @@ class Matters(Section):
 
 
 class Config(Section, kw_only=True):
+    """The whole file. `docs/watch.md` describes each key."""
+
     state: str | None = None
     rate: Annotated[float, Meta(gt=0, lt=1)] = 0.01
     by: list[str] = []
@@ -115,18 +117,22 @@ class Config(Section, kw_only=True):
 
     @property
     def is_host(self) -> bool:
+        """Whether no source is named, so that this machine is watched."""
         return self.prometheus is None and self.sql is None and self.stdin is None
 
     @property
     def step(self) -> float:
+        """Seconds between reads of the source."""
         return self.interval or (5.0 if self.is_host else 60.0)
 
     @property
     def learning_time(self) -> float:
+        """Seconds of rows that a new group needs before it is fitted."""
         return self.learn or (900.0 if self.is_host else 86400.0)
 
     @property
     def silence(self) -> float:
+        """Seconds without rows after which a group counts as silent."""
         return self.silent_after or max(300.0, 5 * self.step)
 
     @property
@@ -139,7 +145,7 @@ def default_folder(name: str) -> Path:
 
 
 def load(path: str | None) -> Config:
-    """Read and check a file. Its paths are taken from its own folder."""
+    """Read and validate a file, or give the defaults for None. Relative paths start from its folder."""
     if path is None:
         return Config()
     file = Path(path).expanduser()
@@ -152,7 +158,7 @@ def load(path: str | None) -> Config:
     except OSError as error:
         raise unreadable(path, error) from error
     except msgspec.ValidationError as error:
-        raise AmissError(f"{path}: {_by_key(str(error))}") from None
+        raise AmissError(f"{path}: {_with_toml_key(str(error))}") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise AmissError(f"{path} must be the monitor's configuration, in TOML: {error}") from None
     except ValueError as error:
@@ -210,7 +216,7 @@ def _duration(_: type, given: object) -> Seconds:
     return Seconds(seconds_in(given))
 
 
-def _by_key(message: str) -> str:
+def _with_toml_key(message: str) -> str:
     """Reword a validation error of msgspec so that it names the TOML key."""
     problem, _, where = message.partition(" - at `$.")
     path = where.rstrip("`").replace("[...]", ".NAME")
@@ -235,10 +241,13 @@ def _resolve_paths(config: Config, file: Path) -> None:
 
 
 def is_postgres(url: str) -> bool:
+    """Whether it is a PostgreSQL URL or `key=value` connection string, and so no path of an SQLite file."""
     return url.startswith(("postgres://", "postgresql://")) or "=" in url.partition("/")[0]
 
 
 def _check(config: Config) -> None:
+    """Refuse keys that are each of the right type but invalid, alone or together."""
+
     def refuse(is_wrong: object, message: str) -> None:
         if is_wrong:
             raise AmissError(message)
@@ -249,32 +258,25 @@ def _check(config: Config) -> None:
     refuse(config.is_host and config.by, "by: this machine's own metrics have no groups; name a source")
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
+    has_history = config.prometheus or config.sql
     for key, moments in (("normal", config.normal or ()), ("since", [] if config.since is None else [config.since])):
-        refuse(
-            moments and not (config.prometheus or config.sql),
-            f"{key} needs a source with history: [prometheus] or [sql]",
-        )
+        refuse(moments and not has_history, f"{key} needs a source with history: [prometheus] or [sql]")
         try:
             seconds = [moment_in(each, config.timezone, 0) for each in moments]
         except AmissError as error:
             raise AmissError(f"{key}: {error}") from None
         refuse(seconds != sorted(set(seconds)), "normal must be [start, end], in that order")
     if source := config.prometheus:
-        refuse(
-            {TIME, *config.by} & source.queries.keys(),
-            f"prometheus.queries: no query may be named {TIME}, or like a label",
-        )
+        clashing = {TIME, *config.by} & source.queries.keys()
+        refuse(clashing, f"prometheus.queries: no query may be named {TIME}, or like a label")
         check_metrics(config, list(source.queries))
     if store := config.sql:
         refuse((store.url is None) == (store.url_env is None), "sql: give url, or else url_env")
-        refuse(
-            re.search("://[^/]*:[^/]*@|password=", store.url or ""), "sql.url holds a password; name it in password_env"
-        )
+        has_password = re.search("://[^/]*:[^/]*@|password=", store.url or "")
+        refuse(has_password, "sql.url holds a password; name it in password_env")
         refuse(sql.parameters(store.query) != {"start", "end"}, "sql.query must use both :start and :end")
     for name in config.alertmanager.labels if config.alertmanager else ():
-        refuse(
-            not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII), f"alertmanager.labels.{name}: use letters, digits and _"
-        )
+        refuse(not (name.isascii() and name.isidentifier()), f"alertmanager.labels.{name}: use letters, digits and _")
 
 
 def check_metrics(config: Config, known: list[str]) -> None:

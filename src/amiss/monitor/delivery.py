@@ -6,6 +6,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from amiss.errors import AmissError, log
@@ -13,13 +14,16 @@ from amiss.monitor.http import Refused
 from amiss.monitor.outputs import Output
 from amiss.monitor.paging import Incident, Notice
 
-MAX_WAITING = 1000
-LONGEST_PAUSE = 60.0
+MAX_WAITING = 1000  # notices; beyond that the oldest are dropped
+MAX_BACKOFF = 60.0  # seconds
 
 
 @dataclass
 class DeliveryQueue:
-    """Takes notices to one output, in order. Its receipt, a file, holds the serial of the last one delivered."""
+    """Delivers notices to one output, in order, and retries with exponential backoff.
+
+    The file `receipt` holds the serial number of the last one delivered, so that a restart does not repeat it.
+    """
 
     output: Output
     receipt: Path
@@ -33,13 +37,14 @@ class DeliveryQueue:
         self._changed, self._is_stopping = threading.Condition(), False
         self._file = os.open(self.receipt, os.O_RDWR | os.O_CREAT, 0o600)
         self.delivered = int(text) if (text := os.read(self._file, 20).strip()).isdigit() else 0
-        self._sign()  # now, while there is room: later receipts overwrite it in place
+        self._write_receipt()  # takes its space now, so that later writes succeed on a full disk
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def wants(self, notice: Notice) -> bool:
-        return notice.serial > self.delivered and (self.output.takes_weak or notice.incident.paged_as is not None)
+        return notice.serial > self.delivered and (self.output.includes_weak or notice.incident.paged_as is not None)
 
     def post(self, notices: list[Notice], firing: list[Incident]) -> None:
+        """Queue notices without blocking. `firing` replaces the list of open incidents that have paged."""
         with self._changed:
             self.waiting.extend(filter(self.wants, notices))
             while len(self.waiting) > MAX_WAITING:
@@ -55,7 +60,7 @@ class DeliveryQueue:
             return list(self.waiting)
 
     def finish(self, deadline: float) -> None:
-        """Give it until the deadline to deliver what waits."""
+        """Wait until the queue is empty, the output fails or the monotonic `deadline` passes; then stop."""
         with self._changed:
             if self._thread.ident is not None:
                 self._changed.wait_for(lambda: self.is_idle or self.is_failing, deadline - time.monotonic())
@@ -64,27 +69,26 @@ class DeliveryQueue:
             os.close(self._file)
 
     def _work(self) -> None:
-        pause, due = 0.0, 0.0
+        """Deliver each batch of notices. For an output with `resend`, also send at that interval with none."""
+        backoff, resend_at = 0.0, 0.0
         while True:
             with self._changed:
-                if pause:
-                    self._changed.wait_for(lambda: self._is_stopping, pause)
-                elif not self.waiting and (self.output.resend is None or time.monotonic() < due):
+                if backoff:
+                    self._changed.wait_for(lambda: self._is_stopping, backoff)
+                elif not self.waiting and (self.output.resend is None or time.monotonic() < resend_at):
                     self.is_idle = True
                     self._changed.notify_all()
-                    self._changed.wait_for(
-                        lambda: self.waiting or self._is_stopping, self.output.resend and due - time.monotonic()
-                    )
+                    timeout = self.output.resend and resend_at - time.monotonic()
+                    self._changed.wait_for(lambda: self.waiting or self._is_stopping, timeout)
                 if self._is_stopping:
                     return
-                notices, firing = (
-                    [each for _, each in zip(range(self.output.at_once), self.waiting, strict=False)],
-                    self.firing,
-                )
-            pause = 0.0 if self._deliver(notices, firing) else min(self.output.resend or LONGEST_PAUSE, 2 * pause + 0.5)
-            due = time.monotonic() + (self.output.resend or 0)
+                notices, firing = list(islice(self.waiting, self.output.batch_size)), self.firing
+            longest = self.output.resend or MAX_BACKOFF
+            backoff = 0.0 if self._deliver(notices, firing) else min(longest, 2 * backoff + 0.5)
+            resend_at = time.monotonic() + (self.output.resend or 0)
 
     def _deliver(self, notices: list[Notice], firing: list[Incident]) -> bool:
+        """Send one batch. Returns False if it must be tried again."""
         try:
             self.output.send(notices, firing)
         except (Refused, UnicodeError) as error:  # a retry would fail too, and hold up the rest
@@ -102,10 +106,10 @@ class DeliveryQueue:
             while self.waiting and self.waiting[0].serial <= self.delivered:
                 self.waiting.popleft()
             if notices and not self._is_stopping:
-                self._sign()
+                self._write_receipt()
         return True
 
-    def _sign(self) -> None:
+    def _write_receipt(self) -> None:
         with suppress(OSError):  # at worst a notice is repeated after a restart
             os.lseek(self._file, 0, os.SEEK_SET)
             os.write(self._file, b"%20d" % self.delivered)

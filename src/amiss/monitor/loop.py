@@ -16,8 +16,9 @@ from amiss.monitor.delivery import DeliveryQueue
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.outputs import Output
 from amiss.monitor.paging import iso
-from amiss.monitor.sources.feeds import Feed, StandardInput
+from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import History
+from amiss.monitor.sources.stdin import StandardInput
 
 SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
 LONGEST_PAUSE = 60.0

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,26 +19,28 @@ from amiss.monitor.http import Service
 from amiss.monitor.paging import Incident, Notice, iso
 from amiss.storage.atomic import check_writable
 
-LINGER = 60.0  # an alert that has already ended would notify nobody
+MIN_ALERT_SECONDS = 60.0  # for an incident that opens and ends in one batch: an ended alert notifies nobody
 JSON = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())  # the hook takes NumPy's scalars
 
 
 class Output(ABC):
+    """A destination for notices. Only its `DeliveryQueue`'s thread calls it."""
+
     name: str
-    takes_weak = False
-    at_once = 1  # notices
-    resend: float | None = None  # how often it wants the open incidents again
+    includes_weak = False  # whether it also gets incidents that do not page
+    batch_size = 1  # the most notices in one call of `send`
+    resend: float | None = None  # seconds after which it needs the open incidents again
 
     @abstractmethod
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
-        """Deliver, or raise `AmissError` or `OSError`."""
+        """Deliver notices, or raise `AmissError` or `OSError`. `firing` holds the open incidents that have paged."""
 
 
 @dataclass
 class Terminal(Output):
     say: Callable[[str], None]
     name = "terminal"
-    takes_weak = True
+    includes_weak = True
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         self.say(notices[0].text())
@@ -49,7 +51,7 @@ class JsonLines(Output):
     path: str
     by: tuple[str, ...]
     name = "jsonl"
-    takes_weak = True
+    includes_weak = True
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         """Append one line, whole or not at all. The file is opened each time, so that it can be rotated.
@@ -85,17 +87,17 @@ class Alertmanager(Output):
     by: tuple[str, ...]
     labels: dict[str, str]
     resend: float = 60.0
-    at_once = 200
+    batch_size = 200
 
     def __post_init__(self) -> None:
         self.name = "alertmanager-" + hashlib.sha256(self.service.url.encode()).hexdigest()[:8]
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
-        """A restart makes it forget, so every call repeats the open alerts. They end by themselves if calls stop."""
+        """Post every open alert again, since Alertmanager loses them in a restart. Each expires after 4 resends."""
         now, started = time.time(), {each.incident.name for each in notices if each.event != "resolved"}
         ends = {each.name: (each, now + 4 * self.resend) for each in (*(n.incident for n in notices), *firing)}
         for ended in (each.incident for each in notices if each.event == "resolved"):
-            ends[ended.name] = ended, now + min(LINGER, 4 * self.resend) * (ended.name in started)
+            ends[ended.name] = ended, now + (min(MIN_ALERT_SECONDS, 4 * self.resend) if ended.name in started else 0)
         if alerts := [self._alert(incident, end, now) for incident, end in ends.values()]:
             self.service.post("/api/v2/alerts", JSON.encode(alerts), "application/json")
 
@@ -114,13 +116,14 @@ class Alertmanager(Output):
         }
 
 
-def label_names(by: tuple[str, ...], taken: Any = ()) -> list[str]:
-    """Columns' names as Prometheus takes them."""
+def label_names(by: tuple[str, ...], taken: Collection[str] = ()) -> list[str]:
+    """Column names as valid Prometheus label names, distinct from each other and from those `taken`."""
     names = [re.sub(r"^(?=\d)|^_+|\W", "_", name, flags=re.ASCII) for name in by]
     return [f"{name}_{at + 1}" if name in {*taken, *names[:at]} else name for at, name in enumerate(names)]
 
 
 def outputs_of(config: Config, by: tuple[str, ...], say: Callable[[str], None]) -> list[Output]:
+    """The configured outputs, and the terminal unless JSON Lines go to standard output."""
     outputs: list[Output] = [] if config.jsonl and config.jsonl.path == "-" else [Terminal(say)]
     if config.jsonl is not None:
         if config.jsonl.path != "-" and not Path(config.jsonl.path).exists():
@@ -130,8 +133,6 @@ def outputs_of(config: Config, by: tuple[str, ...], say: Callable[[str], None]) 
         url = secret("webhook.url_env", hook.url_env) or ""
         outputs.append(Webhook(Service("the webhook", service("webhook.url_env", url, Access()).url, hook.timeout)))
     if (manager := config.alertmanager) is not None:
-        outputs += [
-            Alertmanager(service("alertmanager", url, manager), by, manager.labels, manager.resend)
-            for url in manager.urls
-        ]
+        for url in manager.urls:
+            outputs.append(Alertmanager(service("alertmanager", url, manager), by, manager.labels, manager.resend))
     return outputs

@@ -1,6 +1,7 @@
-"""What the stores of metrics have in common: rows for any range of time."""
+"""The interface of the monitor's sources: the rows in a range of time."""
 
 from abc import ABC, abstractmethod
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -23,18 +24,23 @@ class History(ABC):
         """The time before which no more rows are expected."""
 
     def fetch(self, start: float, end: float) -> pd.DataFrame:
+        """The rows of a range of any length, read a page at a time."""
         edges = [start, *np.arange((start // self.page + 1) * self.page, end, self.page).tolist(), end]
-        frames = [frame for at in range(len(edges) - 1) if len(frame := self.window(*edges[at : at + 2]))]
+        frames = [frame for page in pairwise(edges) if len(frame := self.window(*page))]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def learnable(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-    """A group's rows without those from a partial answer. If those are most rows, the group just lacks a metric."""
+    """The positions among a group's `rows` to fit on: those that are not `PARTIAL`.
+
+    If half or more are, the group has no such metric at all, and every row is kept.
+    """
     partial = frame[PARTIAL].iloc[rows].eq(True).to_numpy() if PARTIAL in frame else np.zeros(len(rows), bool)
     return rows[~partial] if partial.sum() < len(rows) / 2 else rows
 
 
 def seconds_of(frame: pd.DataFrame) -> np.ndarray:
+    """The rows' times, in seconds since 1970."""
     return np.asarray(frame[TIME].to_numpy("datetime64[us]").astype(np.int64) / 1e6)
 
 
@@ -43,4 +49,5 @@ def stamps_of(seconds: np.ndarray) -> pd.DatetimeIndex:
 
 
 def within(frame: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
+    """The rows from `start` up to, but not including, `end`."""
     return frame[((seconds := seconds_of(frame)) >= start) & (seconds < end)] if len(frame) else frame

@@ -11,7 +11,7 @@ import pandas as pd
 from amiss.monitor.http import Refused, Service, Unavailable
 from amiss.monitor.sources.history import PARTIAL, TIME, History, stamps_of
 
-STEPS = 1000  # in a request: Prometheus allows 11,000 for each series, but many series make that a large answer
+STEPS_PER_REQUEST = 1000  # Prometheus allows 11,000, but with many series that is a large response
 
 
 class Series(msgspec.Struct):
@@ -40,7 +40,7 @@ class Prometheus(History):
 
     @property
     def page(self) -> float:  # type: ignore[override]
-        return STEPS * self.step
+        return STEPS_PER_REQUEST * self.step
 
     def settled(self, now: float) -> float:
         return now - self.delay
@@ -68,16 +68,11 @@ class Prometheus(History):
 
     def _query(self, name: str, first: int, last: int) -> dict[tuple[str, ...], list[tuple[float, str]]]:
         """Run one query from step number `first` to `last`, and return each group's (time, value) samples."""
-        span = {
-            "start": f"{first * self.step:.3f}",
-            "end": f"{last * self.step:.3f}",
-            "step": f"{round(1000 * self.step)}ms",
-        }
-        form = urlencode({"query": self.queries[name], **span}).encode()
+        start, end, step = f"{first * self.step:.3f}", f"{last * self.step:.3f}", f"{round(1000 * self.step)}ms"
+        form = urlencode({"query": self.queries[name], "start": start, "end": end, "step": step}).encode()
         try:
-            answer = msgspec.json.decode(
-                self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded"), type=Answer
-            )
+            body = self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded")
+            answer = msgspec.json.decode(body, type=Answer)
         except Refused as error:
             raise Refused(f"prometheus.queries.{name}: {error}") from None
         except msgspec.DecodeError as error:

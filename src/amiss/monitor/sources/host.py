@@ -1,0 +1,48 @@
+"""Sample this machine's CPU, memory, disk and network."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from amiss.monitor.config import Config
+from amiss.monitor.sources.feeds import Feed
+from amiss.monitor.sources.history import TIME, stamps_of
+
+
+class Host(Feed):
+    """One row each interval, from psutil. Byte counters become rates."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._last = time.monotonic(), self._counters()
+        self._due = time.monotonic() + min(1.0, config.step)
+        psutil.cpu_percent()  # the first call only starts the measurement
+
+    def take(self, wait: float) -> pd.DataFrame:
+        time.sleep(min(wait, max(0.0, self._due - time.monotonic())))
+        if (now := time.monotonic()) < self._due:
+            return pd.DataFrame()
+        (then, before), counters = self._last, self._counters()
+        self._last, self._due = (now, counters), now + self.config.step
+        row = {
+            "cpu_percent": psutil.cpu_percent(),
+            "load": psutil.getloadavg()[0],
+            "memory_percent": psutil.virtual_memory().percent,
+            "swap_percent": psutil.swap_memory().percent,
+            "disk_percent": psutil.disk_usage(Path.home().anchor).percent,
+            "processes": len(psutil.pids()),
+        } | {name: max(0, count - before.get(name, count)) / 1000 / (now - then) for name, count in counters.items()}
+        return pd.DataFrame({TIME: stamps_of(np.array([time.time()])), **row})
+
+    @staticmethod
+    def _counters() -> dict[str, int]:
+        """Bytes since boot, under the name of the rate that each gives. A machine may lack either device."""
+        counters: dict[str, int] = {}
+        if disk := psutil.disk_io_counters():
+            counters |= {"disk_read_kb_per_s": disk.read_bytes, "disk_write_kb_per_s": disk.write_bytes}
+        if network := psutil.net_io_counters():
+            counters |= {"received_kb_per_s": network.bytes_recv, "sent_kb_per_s": network.bytes_sent}
+        return counters
