@@ -1,4 +1,4 @@
-"""From bytes to text whose lines end in a line feed."""
+"""Decode bytes to text, with every line ending translated to a line feed."""
 
 import io
 import math
@@ -16,6 +16,7 @@ BYTE_ORDER_MARK = "\ufeff"
 
 
 def whole_text(content: bytes | str, name: str, encoding: str | None) -> str:
+    """Decode a whole file, without its byte order mark. With no `encoding`, it is detected."""
     if not isinstance(content, str):
         with _undecodable_refused(name, encoding):
             content = content.decode(encoding) if encoding else str(_detected(content, name))
@@ -26,13 +27,14 @@ def whole_text(content: bytes | str, name: str, encoding: str | None) -> str:
 
 @contextmanager
 def as_text(file: BinaryIO, first_lines: bytes, name: str, encoding: str | None) -> Iterator[TextIO]:
-    """A file too large to decode at once. Its first lines tell the encoding; if they are ASCII, that is UTF-8."""
+    """Open a file too large to decode at once. The encoding is detected from `first_lines`; ASCII means UTF-8."""
     encoding = encoding or _detected(first_lines, name).encoding
     with _undecodable_refused(name, encoding), io.TextIOWrapper(file, encoding) as text:
         yield text
 
 
 def check_line_lengths(text: str, name: str, first_line: int = 1) -> None:
+    """Refuse a line of more than `limits.LINE_BYTES` characters."""
     at = 0
     while len(text) - at > limits.LINE_BYTES:
         if (end := text.rfind("\n", at, at + limits.LINE_BYTES)) < 0:

@@ -17,6 +17,7 @@ TEXT = "text"
 
 
 def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
+    """Convert any supported object. The frames of polars and Arrow are recognised without importing them."""
     if graphs.are_graphs([source]):
         return graphs.from_objects([source], name)
     if isinstance(source, pd.Series | pd.DataFrame):
@@ -31,9 +32,8 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         matrix = source.reshape(1, -1).tocsr() if source.ndim == 1 else source.tocsr()
         return Table(pd.DataFrame(index=range(matrix.shape[0])), name, named=False, matrix=matrix)
     if hasattr(source, "__array__"):
-        return _from_array(
-            np.ma.filled(source.astype(float), np.nan) if np.ma.isMA(source) else np.asarray(source), name
-        )
+        array = np.ma.filled(source.astype(float), np.nan) if np.ma.isMA(source) else np.asarray(source)
+        return _from_array(array, name)
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise AmissError(f"cannot read a {type(source).__name__}; pass a path, a frame, an array or a list")
     if isinstance(source, Mapping):
@@ -57,7 +57,10 @@ def from_texts(texts: Iterable[Any], name: str) -> Table:
 
 
 def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table:
-    """A DatetimeIndex, and named levels of an index that are not integers, become columns. So do records' fields."""
+    """A table with string column names, in which a column of dicts becomes one column for each key.
+
+    An index level becomes a column too, if it holds times, or has a name and does not hold integers.
+    """
     named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     names = pd.Index([str(column) if named else f"x{column}" for column in frame.columns], dtype=object)
     if names.has_duplicates:
@@ -75,7 +78,7 @@ def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table
 
 
 def flat_record(record: dict[Any, Any]) -> dict[Any, Any]:
-    """The record's plain fields, and then those of the records in it, as `disk.used`."""
+    """Flatten nested dicts into keys such as `disk.used`, which follow the top-level keys."""
     flat = {key: cell for key, cell in record.items() if not isinstance(cell, dict)}
     for key, cell in record.items():
         if isinstance(cell, dict):
@@ -87,10 +90,8 @@ def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
     """A column `disk` of records gives `disk.used` and `disk.free`."""
     for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
         if cells.is_nested(frame[name]) and all(isinstance(cell, dict) for cell in frame[name].dropna()):
-            fields = integers.frame_of_objects(
-                [flat_record(cell) if isinstance(cell, dict) else {} for cell in frame[name]]
-            )
-            fields = fields.add_prefix(f"{name}.")
+            records = [flat_record(cell) if isinstance(cell, dict) else {} for cell in frame[name]]
+            fields = integers.frame_of_objects(records).add_prefix(f"{name}.")
             if not fields.columns.isin(frame.columns).any():
                 frame = pd.concat([frame.drop(columns=name), fields], axis=1)
     return frame

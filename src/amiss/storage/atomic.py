@@ -1,4 +1,4 @@
-"""Write files whole or not at all, and never in the place of data."""
+"""Atomic writes and file locks. An output never overwrites an input, or a file that amiss did not write."""
 
 import glob
 import os
@@ -20,9 +20,9 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class FileType:
-    """Something that amiss writes. It may replace only another of its type."""
+    """A type of file that amiss writes. Such a file may replace only another of the same type."""
 
-    noun: str
+    noun: str  # for messages
     recognises: Callable[[Path], bool]
     private: bool = False  # readable by its owner alone; otherwise it keeps the permissions of the file it replaces
 
@@ -46,9 +46,9 @@ def check_destination(path: PathLike, file_type: FileType, in_use: Iterable[Path
 
 @contextmanager
 def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = None) -> Iterator[BinaryIO]:
-    """Open a draft that takes the place of `path` once the block ends well.
+    """Yield a temporary file, which is renamed to `path` if the block succeeds. A pipe or device is written directly.
 
-    With `keep_as`, the old file is kept there. Neither changes until both are safely on disk.
+    With `keep_as`, the old file is copied there first. Neither path changes until both files are on disk.
     """
     check_destination(path, file_type)
     try:
@@ -58,17 +58,17 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
             return
         target = given.resolve()
         mode = 0o600 if file_type.private else target.stat().st_mode & 0o777 if target.exists() else 0o666
-        with _drafting(target, mode) as (draft, handle):
+        with _temporary_file(target, mode) as (temporary, handle):
             yield handle
             handle.flush()
             os.fsync(handle.fileno())
-            check_destination(path, file_type)  # something else may have come there meanwhile
+            check_destination(path, file_type)  # another process may have created it meanwhile
             if keep_as is not None:
                 with replacing(keep_as, file_type) as copy, target.open("rb") as old:
                     shutil.copyfileobj(old, copy)
-            os.utime(draft)
+            os.utime(temporary)
             handle.close()
-            draft.replace(target)
+            temporary.replace(target)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -76,25 +76,28 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
 
 
 @contextmanager
-def _drafting(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
-    """A hidden file beside the target. It is locked while open, which tells it from one that a killed writer left."""
+def _temporary_file(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
+    """Create a hidden file beside the target, and delete those that killed writers left.
+
+    Each is locked while its writer lives, so one that can be locked is abandoned.
+    """
     from filelock import lock_descriptor
 
     prefix = f".{target.name[:100]}."
     for old in target.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.part"):
         with suppress(OSError), old.open("r+b") as handle:
-            is_settled = time.time() - old.stat().st_mtime > 1  # not just about to be locked, or renamed
-            if is_settled and lock_descriptor(handle.fileno(), blocking=False):
+            is_old = time.time() - old.stat().st_mtime > 1  # not just about to be locked, or renamed
+            if is_old and lock_descriptor(handle.fileno(), blocking=False):
                 old.unlink()
-    draft = target.with_name(f"{prefix}{secrets.token_hex(4)}.part")
+    temporary = target.with_name(f"{prefix}{secrets.token_hex(4)}.part")
     with unwinding_on_termination():
         try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as handle:
-                with suppress(OSError):  # a file system without locks; then no draft is ever taken for abandoned
+            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as handle:
+                with suppress(OSError):  # a file system without locks; then none ever counts as abandoned
                     lock_descriptor(handle.fileno())
-                yield draft, handle
+                yield temporary, handle
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
 class _Terminated(BaseException):
@@ -112,19 +115,19 @@ def unwinding_on_termination() -> Iterator[None]:
         raise _Terminated(number)
 
     is_main = threading.current_thread() is threading.main_thread()
-    ending = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")] if is_main else []
-    taken, received = [number for number in ending if signal.getsignal(number) is signal.SIG_DFL], None
+    signals = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")] if is_main else []
+    handled, received = [number for number in signals if signal.getsignal(number) is signal.SIG_DFL], None
     try:
-        for number in taken:
+        for number in handled:
             signal.signal(number, unwind)
         yield
     except _Terminated as termination:
         received = termination.args[0]
         raise
     finally:
-        for number in taken:
+        for number in handled:
             signal.signal(number, signal.SIG_DFL)
-        if received in taken:
+        if received in handled:
             signal.raise_signal(received)
 
 
@@ -133,7 +136,7 @@ def _is_same_file(first: Path, second: Path) -> bool:
 
 
 def check_writable(path: PathLike) -> None:
-    """Refuse a hopeless destination before the work that would fill it."""
+    """Refuse a path that is a folder, lies in no folder, or lacks write permission."""
     given = Path(path).expanduser()
     folder = given.resolve().parent
     if given.is_dir():
@@ -148,9 +151,9 @@ def check_writable(path: PathLike) -> None:
 
 @contextmanager
 def locked(path: PathLike, holder: str, wait: bool = False) -> Iterator[None]:
-    """Keep other processes and threads from `path`. The system frees the lock of one that is killed.
+    """Hold an exclusive lock on `path`, against processes and threads. The system releases it if this one is killed.
 
-    If `holder` has the lock, either wait for it or raise.
+    If it is taken, wait or raise, as `wait` says. `holder` tells the user who probably has it.
     """
     from filelock import FileLock, Timeout
 

@@ -90,7 +90,7 @@ def read(documents: list[Any], name: str, hints: Hints) -> Table:
 
 
 def _check_results(results: list[Result], name: str) -> None:
-    """Every page of a series but its last is partial."""
+    """Refuse a failed query, and warn of a series whose last page, the only `Complete` one, is absent."""
     for result in results:
         if result.status_code not in (COMPLETE, PARTIAL):
             raise AmissError(f"{name} holds the status {result.status_code} for the query {result.id!r}; run it again")
@@ -111,9 +111,8 @@ def _titles(results: list[Result], hints: Hints) -> list[str]:
     fitted, titles = set(map(plain_name, hints.columns)), []
     for result in results:
         full = f"{result.label}{{id={result.id}}}"
-        needs_id = (
-            queries[plain_name(result.label)] > 1 or amounts.is_amount(result.label) or plain_name(full) in fitted
-        )
+        is_shared = queries[plain_name(result.label)] > 1
+        needs_id = is_shared or amounts.is_amount(result.label) or plain_name(full) in fitted
         titles.append(result.id if not result.label else full if needs_id else result.label)
     return titles
 

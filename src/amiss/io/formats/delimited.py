@@ -1,4 +1,4 @@
-"""Split the rows of a table into cells, and know the line of each. No row is ever dropped in silence."""
+"""Parse the rows of CSV and similar text, keeping the line number of each. A malformed row is an error."""
 
 import csv
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ STRING = pa.large_string()
 
 
 def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) -> Table:
-    """Arrow reads tidy rows. Where it refuses, or the rows are not one a line, they are read one by one.
+    """Parse with Arrow; or with the `csv` module, if Arrow refuses or a row spans lines.
 
     `first_line` is the number of the text's first line, which is the file's first if there is a header to skip.
     """
@@ -35,7 +35,7 @@ def of_text(text: str, first_line: int, found: Layout, name: str, hints: Hints) 
         columns, types = quick
         return _table(columns, types, first_line + np.arange(len(columns[0])), found, name)
     body = text[start:]
-    rows = layout.reader(body + "\n" * (not body.endswith("\n")), found.delimiter)
+    rows = layout.reader(body if body.endswith("\n") else body + "\n", found.delimiter)
     try:
         records = [(first_line - 1 + rows.line_num, row) for row in rows]
     except csv.Error as error:
@@ -54,9 +54,8 @@ def of_records(records: Iterable[Record], found: Layout, name: str, hints: Hints
         if (layout.is_filler(row) and not has_empty_cells) or (len(row) != width and row[0].startswith("#")):
             continue
         if len(row) < needed or "".join(row[width:]).strip():
-            way_out = (
-                "if the file was cut, remove it" if len(row) < width else "quote any cell that holds the delimiter"
-            )
+            is_short = len(row) < width
+            way_out = "if the file was cut, remove it" if is_short else "quote any cell that holds the delimiter"
             raise AmissError(f"{name}, line {line} has {len(row)} cells, and the table has {width}; {way_out}")
         lines.append(line)
         rows.append(row if len(row) == width else [*row, *[""] * width][:width])
@@ -75,7 +74,7 @@ def _types(rows: list[list[str]], found: Layout, hints: Hints) -> list[Any]:
 
 
 def _tidy_columns(text: str, start: int, found: Layout, hints: Hints) -> tuple[list[Any], list[Any]] | None:
-    """Arrow's columns, and the types that they should have."""
+    """The columns as Arrow parses them, and the types that they should have; None if it may misread the text."""
     head = text[start : start + layout.SAMPLE_CHARACTERS]
     is_odd = found.delimiter == layout.SPACES or f'{found.delimiter} "' in head or "```" in text[-10:]
     if is_odd or (found.delimiter == "\t" and layout.has_loose_quotes(text[start:])):
@@ -110,15 +109,13 @@ def _empty_rows(columns: list[Any]) -> Bools:
     for column in sorted(columns, key=lambda each: each.type == STRING):  # numbers tell sooner
         if not empty.any():
             break
-        blank = (
-            pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True) if column.type == STRING else column.is_null()
-        )
-        empty &= np.asarray(blank)
+        trimmed = pc.utf8_trim_whitespace(column) if column.type == STRING else None
+        empty &= np.asarray(column.is_null() if trimmed is None else pc.equal(trimmed, "").fill_null(True))
     return empty
 
 
 def _table(columns: list[Any], types: list[Any], lines: Ints, found: Layout, name: str) -> Table:
-    """A spreadsheet's empty row is no row. One that spells out its gaps, as `NA,NA` does, is."""
+    """Build the table from Arrow columns. An empty row such as `,,` is dropped, while `NA,NA` stays."""
     if (empty := _empty_rows(columns)).any():
         between = lines[empty & np.maximum.accumulate(~empty) & np.maximum.accumulate(~empty[::-1])[::-1]]
         if len(between):

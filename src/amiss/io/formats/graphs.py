@@ -25,13 +25,19 @@ SMILES_LINE = re.compile(r"(\S+(?:\s+\|[^|]*\|?)?)\s*(.*)", re.DOTALL)
 FIELD = re.compile(r"^>.*?<(.+?)>.*\n((?:.+\n?)*)", re.MULTILINE)
 
 
-def table_of(batch: GraphBatch, name: str) -> Table:
+def _table_of(batch: GraphBatch, name: str) -> Table:
     """The graphs' classes become the column `class`, which is no label unless the user says so."""
     columns = {"graph": batch.ids} | ({} if batch.labels is None else {"class": batch.labels})
     return Table(pd.DataFrame(columns), name, kind="graphs", graphs=batch)
 
 
+def _with_titles(batch: GraphBatch, titles: list[str]) -> GraphBatch:
+    """Use the molecules' titles as their ids, if every one has a title."""
+    return replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch
+
+
 def are_graphs(items: list[Any]) -> bool:
+    """Whether the list holds batches, RDKit molecules or networkx graphs. Neither library is imported."""
     return any(
         isinstance(item, GraphBatch) or hasattr(item, "GetAtoms") or hasattr(item, "is_directed")
         for item in items[:100]
@@ -41,31 +47,28 @@ def are_graphs(items: list[Any]) -> bool:
 def from_objects(items: list[Any], name: str) -> Table:
     """Batches, networkx graphs or RDKit molecules."""
     if all(isinstance(item, GraphBatch) for item in items):
-        return table_of(GraphBatch.concatenate(items) if items[1:] else items[0], name)
+        return _table_of(GraphBatch.concatenate(items) if items[1:] else items[0], name)
     if any(hasattr(item, "GetAtoms") for item in items):
-        batch = molecules.batch_of(item if hasattr(item, "GetAtoms") else None for item in items)
-        titles = [
-            item.GetProp("_Name") if hasattr(item, "GetAtoms") and item.HasProp("_Name") else "" for item in items
-        ]
-        return table_of(replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch, name)
-    return table_of(networks.from_networkx(items), name)
+        found = [item if hasattr(item, "GetAtoms") else None for item in items]
+        titles = [each.GetProp("_Name") if each is not None and each.HasProp("_Name") else "" for each in found]
+        return _table_of(_with_titles(molecules.batch_of(found), titles), name)
+    return _table_of(networks.from_networkx(items), name)
 
 
 def from_files(files: Mapping[str, Callable[[], bytes]], name: str) -> Table:
     """A TU set, or GraphML files. `files` gives the content of each by its name."""
     files = {file: content for file, content in files.items() if not Path(file).name.startswith(".")}
     if any(file.endswith(tu.EDGES) for file in files):
-        return table_of(tu.read(files, name), name)
+        return _table_of(tu.read(files, name), name)
     found = [each for file, content in files.items() for each in graphml.read(content(), Path(file).stem)]
-    return table_of(networks.batch_of(found), name)
+    return _table_of(networks.batch_of(found), name)
 
 
 def joined(tables: Sequence[Table]) -> GraphBatch | None:
+    """The graphs of several files as one batch, or None if they hold none."""
     batches = [table.graphs for table in tables if table.graphs is not None]
-    if 0 < len(batches) < len(tables):
-        raise AmissError(
-            f"{next(t.name for t in tables if t.graphs is None)} holds no graphs, unlike the files beside it"
-        )
+    if batches and (others := [table.name for table in tables if table.graphs is None]):
+        raise AmissError(f"{others[0]} holds no graphs, unlike the files beside it")
     return GraphBatch.concatenate(batches) if batches else None
 
 
@@ -84,13 +87,13 @@ def from_sdf(text: str, name: str) -> Table:
     fields = pd.DataFrame([{key: value.strip() for key, value in FIELD.findall(record)} for record in records])
     titles = [record.partition("\n")[0].strip() for record in records]
     batch = molecules.batch_of(molecules.parsed(records, "MolFromMolBlock"))
-    table = table_of(replace(batch, ids=np.array(titles, dtype=object)) if all(titles) else batch, name)
+    table = _table_of(_with_titles(batch, titles), name)
     lines: Ints = np.cumsum([1, *(record.count("\n") + 1 for record in records[:-1])])
     return replace(table, frame=table.frame.join(fields.drop(columns="graph", errors="ignore")), lines=lines)
 
 
 def are_smiles(lines: list[str]) -> bool:
-    """Whether nearly every line starts with something that only a molecule would."""
+    """Whether most lines begin with a SMILES string, and those vary too much to be ordinary words."""
     starts = [line.split()[0] for line in lines[:200] if line.split()]
     fitting = [start for start in starts if SMILES.fullmatch(start)]
     return len(fitting) > 0.8 * len(starts) and len(set(fitting)) > 0.3 * len(starts) and max(map(len, fitting)) > 3

@@ -72,7 +72,7 @@ def from_log(text: str, name: str, hints: Hints, first_line: int = 1) -> Table |
     nearest = np.maximum(np.searchsorted(list(found), list(lines), side="right") - 1, 0)
     carried = [*stamps, *filter(None, map(table.spelling, hints.verbatim))]
     whole = (
-        integers.with_room_for_gaps(frame)
+        integers.with_nullable_integers(frame)
         .reindex(list(lines))
         .assign(**{title: frame[title].array[nearest] for title in carried})
     )

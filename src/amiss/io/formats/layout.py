@@ -99,7 +99,7 @@ def of_records(records: list[Record], delimiter: str, name: str, form: Form, hin
 
 
 def reader(text: str, delimiter: str) -> Any:
-    """Tab-separated text is often written without quoting, so that a quote in it may never close."""
+    """A `csv.reader`. Quoting is off for tab-separated text whose quotes are part of the cells."""
     is_raw = delimiter == "\t" and has_loose_quotes(text)
     lines = (line.strip() for line in io.StringIO(text)) if delimiter == SPACES else io.StringIO(text)
     quoting: Any = csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL
@@ -123,18 +123,18 @@ def _records(head: str, delimiter: str) -> list[Record]:
     return [(rows.line_num, row) for row in islice(rows, SAMPLE_ROWS)]
 
 
-def _is_note(row: list[str]) -> bool:
+def _is_comment(row: list[str]) -> bool:
     return row[0].startswith("# " if len(row) > 1 else "#")
 
 
 def _filled(records: list[Record]) -> list[list[str]]:
-    """The rows without blanks, and without comments below the first."""
+    """The rows without blank ones, and without comments below the first."""
     rows = [row for _, row in records if not is_filler(row)]
-    return rows[:1] + ([row for row in rows[1:] if not _is_note(row)] or rows[1:])
+    return rows[:1] + ([row for row in rows[1:] if not _is_comment(row)] or rows[1:])
 
 
 def _body(records: list[Record]) -> list[list[str]]:
-    """The later rows, of the usual width."""
+    """A sample of data rows: those of the commonest width in the later half, which is past any title or header."""
     rows = _filled(records)
     later = rows[len(rows) // 2 :] if len(rows) > 4 else rows[1:] or rows
     widths = Counter(map(len, later))
@@ -143,7 +143,7 @@ def _body(records: list[Record]) -> list[list[str]]:
 
 
 def _evenness(records: list[Record]) -> float:
-    """The share of the later rows that have the usual width, if that is more than one cell."""
+    """The share of the later rows that have the commonest width; 0 if the delimiter splits nothing."""
     rows, body = _filled(records), _body(records)
     later = rows[len(rows) // 2 :] if len(rows) > 12 else rows[-max(1, len(body)) :]
     return sum(len(row) == len(body[0]) for row in later) / len(later) if body and len(body[0]) > 1 else 0
@@ -174,7 +174,7 @@ def _is_surely_table(layout: Layout, records: list[Record], name: str, hints: Hi
 
 
 def _is_table(layout: Layout, records: list[Record]) -> bool:
-    """Log lines and messages can split evenly too. But they have no header, and hold phrases."""
+    """Whether evenly split rows are a table. Log lines can split evenly too, but have phrases and no header."""
     body = _body(records)
     typed = _typed_columns(body)
     if layout.delimiter == SPACES:
@@ -186,6 +186,7 @@ def _is_table(layout: Layout, records: list[Record]) -> bool:
 
 
 def _is_typed(cell: str) -> bool:
+    """Whether a cell is a number or a date."""
     return amounts.is_amount(cell) or times.is_date(cell)
 
 
@@ -197,7 +198,7 @@ def _typed_columns(body: list[list[str]]) -> list[int]:
 
 
 def _begins_data(rows: list[Record], width: int, typed: list[int]) -> bool:
-    """A row of data is followed by more. That tells it from a line of details with a date in it."""
+    """Whether the data begin at the first of these rows. The next must be data too, as a title may hold a date."""
 
     def is_data(row: list[str]) -> bool:
         known = [row[j] for j in typed if j < len(row) and not amounts.is_missing(row[j])]
@@ -205,13 +206,9 @@ def _begins_data(rows: list[Record], width: int, typed: list[int]) -> bool:
 
     first, *next_rows = (row for _, row in rows)
     numbers = [cell for cell in first if cell]
-    is_numbering = (
-        len(numbers) > 1
-        and numbers == [str(j) for j in range(len(numbers))]
-        and bool(next_rows)
-        and "." in "".join(next_rows[0])
-    )
-    following = [row for row in next_rows if not is_filler(row) and not _is_note(row)]
+    has_decimals = any("." in "".join(row) for row in next_rows[:1])
+    is_numbering = has_decimals and len(numbers) > 1 and numbers == [str(j) for j in range(len(numbers))]  # 0,1,2
+    following = [row for row in next_rows if not is_filler(row) and not _is_comment(row)]
     return (
         is_data(first)
         and not is_numbering
@@ -234,19 +231,16 @@ def _is_header(row: list[str], sample: list[str], typed: list[int], hints: Hints
 
 
 def _is_full(row: list[str], used: list[int]) -> bool:
-    """Whether a row could name the columns in use: distinct words, though an index may have none."""
+    """Whether a row could be the header: distinct names over all `used` columns, except perhaps an index."""
     names = [cell for cell in row if cell]
     covered = all(row[j] for j in used if 0 < j < len(row))
     return covered and len(set(names)) == len(names) > 0 and not any(map(times.is_date, names))
 
 
 def _is_name(cell: str) -> bool:
-    return (
-        len(cell) <= 60
-        and len(cell.split()) <= 5
-        and not re.search(r"[!?]|\.$|\d\d:\d\d", cell)
-        and not amounts.is_amount(cell)
-    )
+    """Whether a cell could name a column: it is short, and no sentence, time or number."""
+    is_short = len(cell) <= 60 and len(cell.split()) <= 5
+    return is_short and not re.search(r"[!?]|\.$|\d\d:\d\d", cell) and not amounts.is_amount(cell)
 
 
 def _are_units(row: list[str]) -> bool:
@@ -271,26 +265,20 @@ def _header_row(
     plain = [at for at in full if not above[at][1][0].startswith("#")]
     if typed:
         full = [at for at in plain if at == plain[0] or not _are_units(above[at][1])] or full[-1:]
-        if (
-            not full
-            and len(filled := [at for at in fitting if all(above[at][1][j] for j in used[1:] if j < len(above[at][1]))])
-            == 1
-        ):
+        filled = [at for at in fitting if all(above[at][1][j] for j in used[1:] if j < len(above[at][1]))]
+        if not full and len(filled) == 1:
             return filled[0]  # it repeats a name, which is refused later
         gap = max((at for at in range(full[-1]) if is_filler(above[at][1])), default=-1) if full else -1
         return next((at for at in full if at > gap), None)
-    for at in plain[:1]:  # all words: a header's do not come again below it
-        again = any(
-            cell and cell == row[j].strip()
-            for _, row in rows[at + 1 :]
-            for j, cell in enumerate(above[at][1][: len(row)])
-        )
+    for at in plain[:1]:  # in a table of words alone, the header is a row whose cells do not recur below it
+        pairs = (pair for _, row in rows[at + 1 :] for pair in zip(above[at][1], row, strict=False))
+        again = any(title and title == cell for title, cell in pairs)
         return at if told or width == 1 or not again else None
     return None
 
 
 def _stacked(above: list[Record], width: int, used: list[int]) -> tuple[str, ...]:
-    """Names that take several rows, such as service, metric and statistic."""
+    """The names from a header of several rows, joined as in `api|latency|p99`; none if the rows are no header."""
     rows = [row for _, row in above if len(row) == width and any(row)]
     if len(rows) > 2 and not any(rows[-1][1:]):  # the index's name has a row of its own
         rows = [["", *row[1:]] for row in rows[:-1]] + rows[-1:]

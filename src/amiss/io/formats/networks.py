@@ -19,6 +19,8 @@ Attributes = Mapping[Any, Any]
 
 
 class Network(NamedTuple):
+    """One graph as a file or networkx gives it. `label` is its class, and `problem` says why it is unreadable."""
+
     name: Any
     nodes: Mapping[Any, Attributes]
     edges: Iterable[tuple[Any, Any, Attributes]]
@@ -52,9 +54,8 @@ def batch_of(networks: list[Network]) -> GraphBatch:
             ends.append((places[source], places[target]))
             edge_labels.append(_label(attributes, unused))
     if unused:
-        log.info(
-            f"Attributes not used: {', '.join(sorted(map(str, unused)))}. Labels come from {', '.join(LABEL_NAMES)}."
-        )
+        ignored = ", ".join(sorted(map(str, unused)))
+        log.info(f"Attributes not used: {ignored}. Labels come from {', '.join(LABEL_NAMES)}.")
     classes = [network.label for network in networks]
     sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
     return GraphBatch.from_edges(
@@ -79,7 +80,8 @@ def _label(attributes: Attributes, unused: set[Any]) -> str | None:
 def from_edge_table(table: Table) -> Table:
     """One row for each graph, in order of appearance, with the columns that are constant within every graph.
 
-    A row without a target is a node alone. A two-valued `label` that is constant within graphs is theirs.
+    A row without a target is an isolated node. A `label` column gives the graphs' classes if it has two values and
+    is constant within each graph; otherwise it labels the edges.
     """
     frame = table.frame
 
@@ -89,27 +91,23 @@ def from_edge_table(table: Table) -> Table:
         codes, spellings = cells.words(frame[name])
         return np.array(spellings, dtype=object)[codes]
 
-    owners, sources, targets = map(column, EDGE_COLUMNS)
-    if (owners == "").any():
-        raise table.refuse(table.find("graph"), owners == "", "names no graph; fill it in")
-    places = pd.factorize(owners)[0]
-    own = [name for name in frame if (frame[name].groupby(places).nunique(dropna=False) == 1).all()]
-    own = [
-        name
-        for name in own
-        if name not in map(table.spelling, ("source", "target", "source_label", "target_label", "edge_label"))
-    ]
-    shared = table.spelling("label") in own and frame[table.find("label")].nunique() <= 2
-    bonds = column("edge_label", "type") if shared else column("edge_label", "label", "type")
+    graph_ids, sources, targets = map(column, EDGE_COLUMNS)
+    if (graph_ids == "").any():
+        raise table.refuse(table.find("graph"), graph_ids == "", "names no graph; fill it in")
+    places = pd.factorize(graph_ids)[0]
+    of_edges = set(map(table.spelling, ("source", "target", "source_label", "target_label", "edge_label")))
+    constant = [name for name in frame if (frame[name].groupby(places).nunique(dropna=False) == 1).all()]
+    own = [name for name in constant if name not in of_edges]
+    is_class = table.spelling("label") in own and frame[table.find("label")].nunique() <= 2
+    edge_labels = column("edge_label", "type") if is_class else column("edge_label", "label", "type")
 
     ends = pd.DataFrame({"graph": np.repeat(places, 2), "node": np.c_[sources, targets].ravel()})
     ends["label"] = pd.Series(np.c_[column("source_label"), column("target_label")].ravel()).replace("", None)
     nodes = ends[ends["node"] != ""].sort_values("graph", kind="stable").groupby(["graph", "node"], sort=False)["label"]
     if (twice := nodes.nunique() > 1).any():
         graph, node = twice.idxmax()
-        raise AmissError(
-            f"{table.name}: node {node!r} of graph {owners[places == graph][0]!r} has two labels; give it one"
-        )
+        graph_id = graph_ids[places == graph][0]
+        raise AmissError(f"{table.name}: node {node!r} of graph {graph_id!r} has two labels; give it one")
     labels, whole = nodes.first(), (sources != "") & (targets != "")
     numbers = labels.index.get_indexer(pd.MultiIndex.from_frame(ends[["graph", "node"]])).reshape(-1, 2)[whole]
     firsts = table.take(np.unique(places, return_index=True)[1])
@@ -118,10 +116,10 @@ def from_edge_table(table: Table) -> Table:
         numbers[:, 0],
         numbers[:, 1],
         labels.tolist(),
-        bonds[whole],
+        edge_labels[whole],
         ids=firsts.frame[table.find("graph")].to_numpy(),
         node_names=labels.index.get_level_values("node").to_numpy(object),
-        labels=firsts.frame[table.find("label")].to_numpy() if shared else None,
+        labels=firsts.frame[table.find("label")].to_numpy() if is_class else None,
     )
     graphs = firsts.frame[own].rename(columns={table.find("graph"): "graph"})
     return Table(graphs, table.name, lines=firsts.lines, kind="graphs", graphs=batch)

@@ -27,9 +27,7 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
             return None
         try:
             data = content()
-            found = (
-                pd.read_csv(io.BytesIO(data), header=None, dtype=float).to_numpy() if data.strip() else np.empty((0, 2))
-            )
+            found = pd.read_csv(io.BytesIO(data), header=None, dtype=float).values if data.strip() else np.empty((0, 2))
         except ValueError as error:
             raise wrong(part, f"holds something other than numbers ({str(error).strip()})") from error
         if np.isnan(found).any():
@@ -45,9 +43,8 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
         raise wrong("graph_indicator", "must number the graphs from 1")
     if ends.shape[1] != 2 or (outside := ((ends < 0) | (ends >= len(owners))).any(axis=1)).any():
         line = 1 if ends.shape[1] != 2 else outside.argmax() + 1
-        raise wrong(
-            "A", f"does not name two of the {len(owners):,} nodes of {sets[0]}_graph_indicator.txt on line {line}"
-        )
+        numbered = f"{len(owners):,} nodes of {sets[0]}_graph_indicator.txt"
+        raise wrong("A", f"does not name two of the {numbered} on line {line}")
     if (across := owners[ends[:, 0]] != owners[ends[:, 1]]).any():
         raise wrong("A", f"joins two graphs of {sets[0]}_graph_indicator.txt on line {across.argmax() + 1}")
     sizes, order = np.bincount(owners), np.argsort(owners, kind="stable")
@@ -63,7 +60,7 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
 
 
 def _labels(rows: Any) -> Any:
-    """Several numbers on a line make one label."""
+    """One label for each line of a labels file. Several numbers on a line are joined with commas."""
     if rows is None:
         return None
     rows = rows.astype(np.int64) if (rows == rows.round()).all() else rows

@@ -1,4 +1,4 @@
-"""Numbers as people write them: with decimal commas, thousands separators, units, or a word for a gap."""
+"""Parse one cell as a number, with any decimal comma, thousands separators and unit, or as a missing value."""
 
 import re
 import unicodedata
@@ -26,9 +26,9 @@ AMOUNT = re.compile(
     rf"(?: ?(?:(?P<multiplier>{MULTIPLIER})(?: |(?={MONEY})))?(?P<symbol>{SYMBOL}))?"
 )
 CODE = re.compile(r"\d+[dGJLMT]")  # `5G` and `3M` are more often names than amounts
-OWED = re.compile(r"([$€£¥]?) ?\(([^-+()]+)\)")  # an accountant's minus
-PLAIN = re.compile(rf"(?:\d+\.?\d*|\.\d+){EXPONENT}|{INFINITY}")
-WRITTEN = {  # by decimal mark: groups of three, or the Indian twos and a three
+ACCOUNTING_NEGATIVE = re.compile(r"([$€£¥]?) ?\(([^-+()]+)\)")  # (12.50) for -12.50
+PLAIN_NUMBER = re.compile(rf"(?:\d+\.?\d*|\.\d+){EXPONENT}|{INFINITY}")
+GROUPED_NUMBER = {  # by decimal mark: groups of three, or the Indian twos and a three
     mark: re.compile(
         rf"(?:[1-9]\d{{0,2}}(?:(?:[{other} '’]\d{{3}})+|(?:[{other}]\d\d)+[{other}]\d{{3}})|\d*)"
         rf"(?:[{mark}]\d*)?{EXPONENT}"
@@ -39,10 +39,12 @@ TEXT = pd.StringDtype(na_value=np.nan)
 
 
 class Amount(NamedTuple):
+    """The parts of a cell such as `-1,234.5 ms`, still as text."""
+
     sign: str
     digits: str
     unit: str
-    is_listed: bool = True  # False for a suffix that only the rest of its column can show to be a unit
+    is_listed: bool = True  # in `units`; any other suffix is a unit only if its whole column shares it
 
     def fits(self, suffix: str) -> bool:
         """Whether its unit is a listed one, or converts to this suffix."""
@@ -54,9 +56,10 @@ def is_missing(cell: str) -> bool:
 
 
 def amount_of(cell: str) -> Amount | None:
+    """Split a cell into sign, digits and unit; None if it does not look like a number."""
     plain = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
-    if "(" in plain and (owed := OWED.fullmatch(plain.strip())):
-        plain = f"-{owed[1]}{owed[2]}"
+    if "(" in plain and (negative := ACCOUNTING_NEGATIVE.fullmatch(plain.strip())):
+        plain = f"-{negative[1]}{negative[2]}"
     if len(plain) >= 400 or not (found := AMOUNT.fullmatch(plain.strip())):
         return None
     sign, money, digits, multiplier, symbol = found.groups("")
@@ -71,11 +74,14 @@ def is_amount(cell: str, suffix: str = "") -> bool:
     """Whether the cell is a number: bare, in a listed unit, or with this suffix."""
     if (found := amount_of(cell)) is None or not found.fits(suffix):
         return False
-    return bool(PLAIN.fullmatch(found.digits) or _marks(found.digits))
+    return bool(PLAIN_NUMBER.fullmatch(found.digits) or _possible_marks(found.digits))
 
 
 def shared_suffix(spellings: list[str]) -> str:
-    """The unlisted unit of a column with these distinct cells. Codes such as `2xx` or `200 OK` have none."""
+    """The unlisted unit that a column's distinct cells share, or an empty string.
+
+    A few distinct integers with a suffix, such as `2xx` or `200 OK`, are codes and have no unit.
+    """
     cells = [cell for cell in spellings[:300] if not is_missing(cell) and cell != "0"]
     found = [(cell, each) for cell in cells if (each := amount_of(cell)) and not each.is_listed]
     if len(found) <= 0.9 * len(cells) or not all(each.fits(found[0][1].unit) for _, each in found):
@@ -86,31 +92,31 @@ def shared_suffix(spellings: list[str]) -> str:
 
 def value_of(found: Amount | None) -> float | None:
     """The number, if it is written with a decimal point and nothing else."""
-    return float(found.sign + found.digits) if found and PLAIN.fullmatch(found.digits) else None
+    return float(found.sign + found.digits) if found and PLAIN_NUMBER.fullmatch(found.digits) else None
 
 
 def type_of(head: list[str], points_are_decimal: bool) -> Any:
-    """The Arrow type for a column that begins with these cells. Zeros in front mark a code.
+    """The Arrow type for a column that begins with these cells.
 
-    Where `1.234` may be thousands, it stays a string until the rest of the file can tell.
+    Codes with leading zeros stay strings. So does `1.234` where it may be thousands, until the whole file can tell.
     """
     cells = [cell.strip().lstrip("+-") for cell in head if not is_missing(cell)]
     pointed = [cell for cell in cells if "." in cell]
-    is_unclear = pointed and not points_are_decimal and all(len(_marks(cell)) == 2 for cell in pointed)
-    if is_unclear or not all(PLAIN.fullmatch(cell) and not re.match(r"0\d|\d{20}", cell) for cell in cells):
+    is_unclear = pointed and not points_are_decimal and all(len(_possible_marks(cell)) == 2 for cell in pointed)
+    if is_unclear or not all(PLAIN_NUMBER.fullmatch(cell) and not re.match(r"0\d|\d{20}", cell) for cell in cells):
         return pa.large_string()
     return pa.int64() if all(map(str.isdigit, cells)) else pa.float64()
 
 
 def typed(column: Any, wanted: Any) -> Any:
-    """An Arrow column as numbers, if those are wanted and every cell is one or a gap."""
+    """Cast an Arrow column of strings to the `wanted` numbers, or return it as it is if a cell is no number."""
     if column.type == wanted:
         return column
     trimmed = pc.utf8_trim_whitespace(column)
-    gaps = pc.is_in(pc.utf8_lower(trimmed), pa.array(sorted(MISSING), pa.large_string()))
-    if column.null_count < len(column) == column.null_count + pc.sum(gaps, min_count=0).as_py():
-        return column  # the region NA is no gap
-    cells = pc.if_else(gaps, None, trimmed)
+    missing = pc.is_in(pc.utf8_lower(trimmed), pa.array(sorted(MISSING), pa.large_string()))
+    if column.null_count < len(column) == column.null_count + pc.sum(missing, min_count=0).as_py():
+        return column  # a column of only `NA` is a category, such as a region
+    cells = pc.if_else(missing, None, trimmed)
     are_integers = wanted == pa.int64() and pc.all(pc.match_substring_regex(cells, r"^[-+]?\d+$"), min_count=0).as_py()
     for kind in (pa.int64(), pa.uint64()) if are_integers else (pa.float64(),):  # a float would round a long id
         with suppress(pa.ArrowInvalid):
@@ -119,9 +125,12 @@ def typed(column: Any, wanted: Any) -> Any:
 
 
 def mark_of(cells: Iterable[str]) -> str | None:
-    """The decimal mark that most cells demand. Without any, `1,234` beside `987` has a thousands separator."""
+    """The decimal mark that most of the unambiguous cells use, or None if nothing tells.
+
+    If all are ambiguous, many like `1,234` beside a plain `987` show that the comma separates thousands.
+    """
     digits = [found.digits for cell in cells if (found := amount_of(cell))]
-    votes = "".join(marks for each in digits if len(marks := _marks(each)) == 1)
+    votes = "".join(marks for each in digits if len(marks := _possible_marks(each)) == 1)
     if votes:
         return max(".,", key=votes.count)
     for mark, other in (".,", ",."):
@@ -132,12 +141,12 @@ def mark_of(cells: Iterable[str]) -> str | None:
 
 def with_point(cell: str, mark: str) -> str:
     """The cell with a decimal point and no separators, or as it is if it does not fit the mark."""
-    if (found := amount_of(cell)) is None or mark not in _marks(found.digits):
+    if (found := amount_of(cell)) is None or mark not in _possible_marks(found.digits):
         return cell
     whole = re.sub(rf"[^\d{mark}eE+-]", "", found.digits).replace(",", ".")
     return f"{found.sign}{whole} {found.unit}".rstrip()
 
 
-def _marks(digits: str) -> str:
+def _possible_marks(digits: str) -> str:
     """The decimal marks with which these digits are a number."""
-    return "".join(mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(digits))
+    return "".join(mark for mark, pattern in GROUPED_NUMBER.items() if pattern.fullmatch(digits))

@@ -1,4 +1,4 @@
-"""Read a column's cells as numbers, or as words."""
+"""Convert a column to numbers, vectors or categorical codes, and tell which of those it holds."""
 
 import re
 import unicodedata
@@ -16,17 +16,17 @@ from amiss.io.values.conversion import Measurements
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
 SYNONYMS = {"yes": "true", "no": "false"}
-TRUTHS = {"true": "1", "false": "0"}
+BOOLEAN_DIGITS = {"true": "1", "false": "0"}
 
 
 class Numbers(NamedTuple):
-    values: Floats  # NaN for a gap
-    stray: Bools  # neither a number nor a gap
+    values: Floats  # NaN for a missing value
+    stray: Bools  # the cells that are neither a number nor missing
     symbols: pd.Categorical | None = None  # each cell's unit, if any has one
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    """Whether the column has a numeric type. Truth values are words."""
+    """Whether the column has an integer or float dtype. Booleans count as categories."""
     return bool(column.dtype.kind in "iuf")
 
 
@@ -61,7 +61,7 @@ def _is_vector(cell: Any) -> bool:
 
 
 def is_numeric(column: pd.Series) -> bool:
-    """Whether most cells that hold anything hold a number. A stray word does not make a category."""
+    """Whether most non-missing cells are numbers, as text or not. A few words among them do not make a category."""
     if holds_numbers(column) or column.dtype.kind == "m":
         return True
     if column.dtype.kind in "bM" or isinstance(column.dtype, pd.CategoricalDtype) or is_nested(column):
@@ -69,10 +69,8 @@ def is_numeric(column: pd.Series) -> bool:
     sample = column.iloc[:: 1 + len(column) // 300]
     codes, spellings = words(sample if sample.count() > len(sample) / 10 else column.dropna()[:300])
     suffix = amounts.shared_suffix(spellings)
-    votes = np.array(
-        [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1 for word in spellings]
-    )
-    return bool(len(codes) and votes[codes].sum() > 0)
+    votes = [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1 for word in spellings]
+    return bool(len(codes) and np.array(votes)[codes].sum() > 0)
 
 
 def is_free_text(column: pd.Series) -> bool:
@@ -82,13 +80,16 @@ def is_free_text(column: pd.Series) -> bool:
 
 
 def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
-    """The numbers as written, whatever their units. An unlisted unit counts if it is like the given one, or shared."""
+    """Parse the cells without converting their units.
+
+    A suffix that `units` does not list is accepted if it converts to `unit`, or if the whole column shares it.
+    """
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     if column.dtype.kind in "iufb":
         return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
     codes, spellings = words(column)
-    found = [amounts.amount_of(TRUTHS.get(key(word), word) if word.isalpha() else word) for word in spellings]
+    found = [amounts.amount_of(BOOLEAN_DIGITS.get(key(word), word) if word.isalpha() else word) for word in spellings]
     suffix = unit or amounts.shared_suffix(spellings)
     found = [each if each and (each.is_listed or units.are_alike(each.unit, suffix)) else None for each in found]
     values = np.array(list(map(amounts.value_of, found)), dtype=float)
@@ -138,7 +139,7 @@ def _measurements(table: Table, name: str, parsed: Numbers) -> Measurements | No
 
 
 def words(column: pd.Series) -> tuple[Ints, list[str]]:
-    """Each cell's position among the column's distinct spellings, and those. A gap is the empty word."""
+    """Factorize a column: each cell's code, and the `spelling` of each distinct value. A missing value's is empty."""
     try:
         codes, values = pd.factorize(column, use_na_sentinel=False)
     except TypeError:  # lists or records in the cells
@@ -147,7 +148,7 @@ def words(column: pd.Series) -> tuple[Ints, list[str]]:
 
 
 def spelling(value: Any) -> str:
-    """A cell as a word, the same whether a reader made it a string, an integer or a float."""
+    """A cell as text, the same whether a reader made it a string, an integer or a float."""
     if isinstance(value, str):
         return value.strip().strip("\0")
     if pd.isna(value) is True:
@@ -158,7 +159,7 @@ def spelling(value: Any) -> str:
 
 
 def key(word: str) -> str:
-    """What two spellings of one level or one group share."""
+    """Normalise a category's or a group's name for comparison: `Yes` equals `TRUE`, and `7.0` equals `7`."""
     folded = word.casefold() if word.isascii() else unicodedata.normalize("NFKC", word).casefold()
     if folded.endswith(".0") and folded[:-2].lstrip("-").isdigit():
         return folded[:-2]
@@ -166,11 +167,11 @@ def key(word: str) -> str:
 
 
 def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[str, ...]]:
-    """Each cell's position in a list of levels: the known ones, then any new ones in sorted order."""
+    """Encode categories: each cell's code, and the levels. Those `known` come first, then new ones, sorted."""
     codes, spellings = words(column)
     found, places = list(known), {key(level): place for place, level in enumerate(known)}
-    if places.keys() <= {*TRUTHS, ""}:
-        places |= {digit: places[truth] for truth, digit in TRUTHS.items() if truth in places}
+    if places.keys() <= {*BOOLEAN_DIGITS, ""}:
+        places |= {digit: places[truth] for truth, digit in BOOLEAN_DIGITS.items() if truth in places}
     keys = list(map(key, spellings))
     for folded, word in sorted(zip(keys, spellings, strict=True)):
         if places.setdefault(folded, len(found)) == len(found):

@@ -10,14 +10,14 @@ from amiss._utils.arrays import Floats, Ints
 from amiss.io.table import repeated
 from amiss.io.values import units
 
-MIN_KELVINS = 50  # a column of `K` alone is kelvins from this median up, which liquid nitrogen is above
+MIN_KELVINS = 50  # the least median of a column of `K` alone that is read as kelvins; liquid nitrogen is 77
 
 
 class Notation(NamedTuple):
     """How some of a column's cells give their unit."""
 
     written: str  # in the cell
-    label: str
+    label: str  # from a row or a column of units
 
 
 class Measurements(NamedTuple):
@@ -39,7 +39,10 @@ class Measurements(NamedTuple):
         return cls(name, values, notations, codes)
 
     def usual_unit(self) -> str:
-        """The unit to fit in: the label's; or the name's, if the cells convert to that; or the cells' commonest."""
+        """The unit to fit in.
+
+        The commonest label; else the unit in the column's name, if the cells convert to it; else their commonest.
+        """
         labels, symbols = Counter[str](), Counter[str]()
         for notation, count in zip(self.notations, np.bincount(self.codes).tolist(), strict=True):
             labels[notation.label] += count
@@ -71,24 +74,32 @@ class Measurements(NamedTuple):
         return units.without_multiplier(notation.written) or notation.label
 
     def _is_kelvin(self, symbol: str) -> bool:
-        """Under the name of a temperature; but `temp_files` of 965 and 1.02 K are a count."""
+        """Whether `K` is kelvins here, and not thousands.
+
+        The column must be named like a temperature. Plain values far above those with `K`, as in a `temp_files` of
+        965 and 1.02 K, still show a count.
+        """
         if symbol != units.KELVIN or not units.TEMPERATURE.search(self.name):
             return False
-        plain, marked = (
-            self.values[
-                np.isfinite(self.values) & np.array([each == (written, "") for each in self.notations])[self.codes]
-            ]
-            for written in ("", units.KELVIN)
-        )
+        plain, marked = self._finite_values(Notation("", "")), self._finite_values(Notation(units.KELVIN, ""))
         return not (len(plain) and len(marked) and np.median(plain) > 10 * np.median(marked))
 
+    def _finite_values(self, notation: Notation) -> Floats:
+        is_chosen = np.array([each == notation for each in self.notations])[self.codes]
+        return np.asarray(self.values[is_chosen & np.isfinite(self.values)])
+
     def _looks_like_kelvins(self) -> bool:
-        """`293 K` may be kelvins or thousands. Only thousands near 1,000 are likely to fall to a plain `980`."""
+        """Whether to fit a column of `K` alone as written, whatever its name.
+
+        `293 K` may be kelvins or thousands. The choice matters only if later cells drop the `K`, as `1.02 K` does
+        when it falls to `980`, so only a median from 1 to `MIN_KELVINS` is read as thousands.
+        """
         present = np.isfinite(self.values)
         written = {self.notations[code].written for code in np.unique(self.codes[present])}
         return written == {units.KELVIN} and not 1 <= np.median(self.values[present]) < MIN_KELVINS
 
     def _factor(self, notation: Notation, unit: str) -> float:
+        """The multiplier from a notation to `unit`, or NaN if they measure different things."""
         written, label = notation
         if not written and not label and not any(each.written for each in self.notations):
             return 1.0  # plain numbers are in the fitted unit

@@ -1,4 +1,4 @@
-"""Rewrite dates as people write them in ISO form."""
+"""Convert dates to ISO form, and infer the order of day, month and year."""
 
 import re
 from collections.abc import Iterable
@@ -12,8 +12,9 @@ from amiss.io.options import DateOrder
 from amiss.io.table import Table
 
 FIRST_PART: dict[DateOrder, str] = {"dmy": "day", "mdy": "month", "ymd": "year"}
-CONSECUTIVE_DAYS, A_MONTH = 4, 28  # gaps in days: one that spans a long weekend, and one from swapping day and month
-CLEARLY_FURTHER = 10  # times: taking the day for the year makes each step about 365 times as long
+MAX_DAILY_STEP = 4  # days between consecutive dates, across a long weekend
+MIN_SWAPPED_STEP = 28  # days between consecutive dates whose day and month were swapped
+DECISIVE_RATIO = 10  # of total steps in two orders; taking the day for the year makes each about 365 times as long
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
@@ -31,37 +32,38 @@ NO_TIME = "is not a time; write it like 2026-03-02T14:30:00Z, or name the column
 
 
 def stamp_of(cell: str) -> re.Match[str] | None:
+    """Match a date with an optional time. The groups are `day`, `hour`, `offset`, and `other` for a zone like CET."""
     return STAMP.fullmatch(cell) or STAMP.fullmatch(YEAR_LAST.sub(r"\1 \2 \4 \3", cell))
 
 
 def seconds_of_day(cell: str) -> float:
     """The seconds since midnight of a cell that matches `HOUR`."""
-    parts = _hour(cell.strip()).split(":")
+    parts = _iso_time(cell.strip()).split(":")
     return sum(float(part) * size for part, size in zip(parts, (3600, 60, 1), strict=False))
 
 
 def as_iso(table: Table, name: str, fitted: DateOrder | None) -> tuple[pd.Series, DateOrder | None]:
-    """The column in ISO form, with NaN where it is no time; and the order of its dates, if that is settled.
+    """The column as ISO text, missing where a cell is no time; and the date order, or None if several fit.
 
-    The user's order holds, or else the model's. Only without either do the dates themselves tell.
+    The user's order comes first, then the `fitted` one. Only without either is it inferred from the dates.
     """
     places, texts = pd.factorize(table.frame[name].astype(str).str.strip())
     found = list(map(stamp_of, texts))
     days = dict.fromkeys(each["day"] for each in found if each)
-    unsure = [day for day in days if re.fullmatch(r"\d\d?\D\d\d?\D\d+", day)]
+    ambiguous = [day for day in days if re.fullmatch(r"\d\d?\D\d\d?\D\d+", day)]
     known = table.date_order or fitted
-    orders = [known] if known else _likely_orders(unsure, has_hours=len(days) < len(texts))
-    if odd := next((day for day in unsure if len({_date(day, order) for order in orders}) > 1), None):
+    orders = [known] if known else _likely_orders(ambiguous, has_hours=len(days) < len(texts))
+    if odd := next((day for day in ambiguous if len({_date(day, order) for order in orders}) > 1), None):
         parts = " or ".join(f"the {FIRST_PART[order]}" for order in orders)
-        raise _refusal(table, name, odd, f"may have {parts} first, and no other date tells; give {_options(orders)}")
+        raise _date_error(table, name, odd, f"may have {parts} first, and no other date tells; give {_options(orders)}")
     dates = {day: _date(day, orders[0]) for day in days}
-    if known and (odd := next((day for day in unsure if dates[day] is None), None)):
+    if known and (odd := next((day for day in ambiguous if dates[day] is None), None)):
         others = [order for order in FIRST_PART if _date(odd, order)]
         why = "as was asked" if table.date_order else "as the model's are"
         way_out = f"correct it, or give {_options(others)}" if others else "correct it"
-        raise _refusal(table, name, odd, f"is no date with the {FIRST_PART[known]} first, {why}; {way_out}")
+        raise _date_error(table, name, odd, f"is no date with the {FIRST_PART[known]} first, {why}; {way_out}")
     iso = [
-        f"{dates[each['day']]}T{_hour(each['hour'] or '0:00')}{re.sub('(?i)UTC|GMT|Z', 'Z', each['offset'] or '')}"
+        f"{dates[each['day']]}T{_iso_time(each['hour'] or '0:00')}{re.sub('(?i)UTC|GMT|Z', 'Z', each['offset'] or '')}"
         if each and not each["other"]
         else None
         for each in found
@@ -70,31 +72,31 @@ def as_iso(table: Table, name: str, fitted: DateOrder | None) -> tuple[pd.Series
 
 
 def _likely_orders(days: list[str], has_hours: bool) -> list[DateOrder]:
-    """The orders that the dates leave open: those that give real dates, and then those that keep them close."""
+    """The orders that may be right: those that give the most valid dates, and of those the smallest steps."""
     readings = {order: [_date(day, order) for day in days] for order in FIRST_PART}
-    orders = _with_fewest_wrong(["dmy", "mdy"], readings)
+    orders = _with_fewest_invalid(["dmy", "mdy"], readings)
     both = [at for at in range(len(days)) if all(readings[order][at] for order in (*orders, "ymd"))]
-    travel = {order: sum(_steps(readings[order][at] for at in both)) for order in (*orders, "ymd")}
-    year_last = min(travel[order] for order in orders)
-    if year_last > CLEARLY_FURTHER * travel["ymd"]:
+    total_step = {order: sum(_steps(readings[order][at] for at in both)) for order in (*orders, "ymd")}
+    year_last = min(total_step[order] for order in orders)
+    if year_last > DECISIVE_RATIO * total_step["ymd"]:
         return ["ymd"]
-    if travel["ymd"] <= CLEARLY_FURTHER * year_last:
-        orders = _with_fewest_wrong([*orders, "ymd"], readings)
+    if total_step["ymd"] <= DECISIVE_RATIO * year_last:
+        orders = _with_fewest_invalid([*orders, "ymd"], readings)
     if None in readings[orders[0]]:
         return orders[:1]  # the date that fits no order is refused
     day_first, year_first = readings["dmy"][:1], readings["ymd"][:1]
     if {"dmy", "ymd"} <= set(orders) and days and "." in days[0] and year_first < day_first <= [date.today()]:
         orders.remove("ymd")  # dots mean the day first, unless that gives an older date or one still to come
     if orders[:2] == ["dmy", "mdy"] and readings["dmy"] != readings["mdy"]:
-        gaps = {order: max(_steps(sorted(filter(None, readings[order]))), default=0) for order in orders[:2]}
-        if has_hours and min(gaps.values()) <= CONSECUTIVE_DAYS and max(gaps.values()) >= A_MONTH:
-            orders.remove(max(gaps, key=gaps.__getitem__))
+        longest = {order: max(_steps(sorted(filter(None, readings[order]))), default=0) for order in orders[:2]}
+        if has_hours and min(longest.values()) <= MAX_DAILY_STEP and max(longest.values()) >= MIN_SWAPPED_STEP:
+            orders.remove(max(longest, key=longest.__getitem__))
         elif "." in days[0]:  # nobody writes the month first with dots
             orders.remove("mdy")
     return orders
 
 
-def _with_fewest_wrong(orders: list[DateOrder], readings: dict[DateOrder, list[date | None]]) -> list[DateOrder]:
+def _with_fewest_invalid(orders: list[DateOrder], readings: dict[DateOrder, list[date | None]]) -> list[DateOrder]:
     fewest = min(readings[order].count(None) for order in orders)
     return [order for order in orders if readings[order].count(None) == fewest]
 
@@ -108,13 +110,13 @@ def _options(orders: list[DateOrder]) -> str:
     return " or ".join(f"--{FIRST_PART[order]}-first" for order in orders)
 
 
-def _refusal(table: Table, name: str, day: str, problem: str) -> AmissError:
+def _date_error(table: Table, name: str, day: str, problem: str) -> AmissError:
     holds_day = table.frame[name].astype(str).str.contains(rf"(?:^|\D){re.escape(day)}(?:\D|$)")
     return table.refuse(name, holds_day.to_numpy(), problem)
 
 
 def _date(text: str, order: DateOrder) -> date | None:
-    """The date, if the text is one in this order. A whole year in front, or a month's name, settles its own place."""
+    """Parse a date in this order, or give None. A four-digit year in front, or a month name, overrides the order."""
     parts = [*map(int, re.findall(r"\d+", text)), 1]
     may_be_year_first = order == "ymd" and re.fullmatch(r"\d\d\D.+\D\d\d", text)
     if word := re.search("[a-z]{3}", text.lower()):
@@ -132,7 +134,8 @@ def _date(text: str, order: DateOrder) -> date | None:
         return None
 
 
-def _hour(text: str) -> str:
+def _iso_time(text: str) -> str:
+    """A time of day on the 24-hour clock: `2:05 pm` gives `14:05`."""
     hour, rest = text.replace(",", ".").split(":", 1)
     half = re.search("(?i)[ap]", rest)
     hours = int(hour) if half is None else int(hour) % 12 + 12 * (half[0] in "pP")

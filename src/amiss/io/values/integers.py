@@ -1,4 +1,7 @@
-"""Keep integers whole. pandas makes floats of integers with a gap, and a float holds only 15 digits of an id."""
+"""Build frames whose integers stay exact.
+
+pandas turns integers into floats when one is missing, and a float holds only 15 digits of an id.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +18,7 @@ EXACT_IN_FLOAT = 2**53
 
 
 def frame_of_arrow(source: Any) -> pd.DataFrame:
-    """A table of Arrow or polars. Only a column with gaps gets a nullable type."""
+    """Convert a table of Arrow or polars. Only an integer column with missing values gets a nullable dtype."""
     frame = pd.DataFrame(source.to_pandas(types_mapper=NULLABLE.get, integer_object_nulls=True, use_threads=False))
     for j, dtype in enumerate(frame.dtypes):
         if dtype in NULLABLE.values() and not frame.iloc[:, j].hasnans:
@@ -28,28 +31,30 @@ def series_of_arrow(column: Any) -> pd.Series:
 
 
 def frame_of_objects(data: Any) -> pd.DataFrame:
-    """A list of records, or a dict of lists."""
+    """Convert a list of records, or a dict of lists. Integers with missing values get a nullable dtype."""
     frame = pd.DataFrame(data)
-    doubtful = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f" and frame[name].hasnans]
-    if doubtful:
+    maybe_integers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f" and frame[name].hasnans]
+    if maybe_integers:
         written = pd.DataFrame(data, dtype=object)
-        for name in doubtful:
+        for name in maybe_integers:
             if pd.api.types.infer_dtype(written[name].dropna()) == "integer":
-                frame[name] = _array_of(written[name])
+                frame[name] = _nullable_array(written[name])
     return frame
 
 
-def with_room_for_gaps(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(**{name: _array_of(column) for name, column in frame.items() if column.dtype.kind in "iu"})
+def with_nullable_integers(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(
+        **{name: _nullable_array(column) for name, column in frame.items() if column.dtype.kind in "iu"}
+    )
 
 
 def concatenated(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Frames end to end. pandas alone gives floats for signed beside unsigned, or beside a column of gaps."""
+    """Like `pd.concat`, which gives floats for signed with unsigned integers, or with an all-missing part."""
     whole = pd.concat(frames, ignore_index=True)
     for name in [name for name, dtype in whole.dtypes.items() if dtype.kind == "f"]:
         parts = [frame[name] if name in frame else pd.Series(np.nan, frame.index) for frame in frames]
         if any(part.dtype.kind in "iu" for part in parts) and all(map(_is_exact_integers, parts)):
-            whole[name] = _array_of(pd.concat([part.astype(object) for part in parts]))
+            whole[name] = _nullable_array(pd.concat([part.astype(object) for part in parts]))
     return whole
 
 
@@ -60,9 +65,9 @@ def _is_exact_integers(column: pd.Series) -> bool:
     return bool(((values == np.floor(values)) & (np.abs(values) < EXACT_IN_FLOAT)).all())
 
 
-def _array_of(cells: pd.Series) -> Any:
-    """Integers and gaps, in the type that holds them all; as text if none does."""
-    values = [None if is_gap else int(cell) for cell, is_gap in zip(cells, cells.isna(), strict=True)]
+def _nullable_array(cells: pd.Series) -> Any:
+    """Integers and missing values as Int64 or UInt64; as text if neither holds them all."""
+    values = [None if is_missing else int(cell) for cell, is_missing in zip(cells, cells.isna(), strict=True)]
     for kind in (pa.int64(), pa.uint64()):
         try:
             return NULLABLE[kind].__from_arrow__(pa.array(values, kind))

@@ -59,17 +59,17 @@ def is_date(cell: str) -> bool:
 
 
 def is_day(cell: str) -> bool:
+    """Whether a cell is a date with no time of day, or with midnight."""
     found = dates.STAMP.fullmatch(re.sub(MIDNIGHT, "", cell.strip()))
     return found is not None and not found["hour"]
 
 
 def is_time(name: str, column: pd.Series) -> bool:
-    """Whether a column holds dates, Unix times under a fitting name, or a running time."""
+    """Whether a column holds dates, Unix times under a name that suggests them, or elapsed time."""
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
-    if not (
-        cells.holds_numbers(column) and (MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name))
-    ):
+    has_time_name = MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name)
+    if not (has_time_name and cells.holds_numbers(column)):
         sample = column.iloc[:: 1 + len(column) // 50].dropna() if column.dtype.kind == "O" else ()
         if sum(is_date(str(cell)) for cell in sample) > len(sample) / 2:
             return True
@@ -81,16 +81,17 @@ def is_time(name: str, column: pd.Series) -> bool:
     is_sorted = max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
     if SURELY_TIME.match(name) or _is_unix_time(name, float(np.median(values)), bool(is_sorted)):
         return name != "x0" or np.ptp(values) < 0.02 * values[0]
-    if not PLAIN_TIME.match(name) or len(distinct := np.unique_counts(values).values) < 10:
+    if not PLAIN_TIME.match(name) or len((distinct := np.unique_counts(values)).values) < 10:
         return False
-    is_grid = (
-        np.ptp(np.diff(np.sort(distinct))) < 1e-6 * np.ptp(distinct) and np.ptp(np.unique_counts(values).counts) <= 1
-    )
+    is_grid = np.ptp(np.diff(np.sort(distinct.values))) < 1e-6 * np.ptp(values) and np.ptp(distinct.counts) <= 1
     return bool(is_sorted or is_grid)
 
 
 def _is_unix_time(name: str, typical: float, is_sorted: bool) -> bool:
-    """A duration in nanoseconds is as large as a Unix time. So a `…_time` out of order must be a recent one."""
+    """Whether numbers with the median `typical` are Unix times.
+
+    A duration in nanoseconds is just as large. So a column named like a duration must lie in recent years.
+    """
     if (ticks := ticks_per_second(typical)) is None:
         return False
     is_recent = RECENT[0] < typical / ticks < RECENT[1]
@@ -104,14 +105,14 @@ def _is_unix_time(name: str, typical: float, is_sorted: bool) -> bool:
 
 
 def is_meant_as_time(name: str, column: pd.Series) -> bool:
-    """Whether a column of words is named as the time and holds digits, whether or not they can be read."""
+    """Whether a text column is named as the time and holds digits, even if its cells cannot be parsed."""
     if not (SURELY_TIME.match(name) or PLAIN_TIME.match(name)) or cells.is_numeric(column):
         return False
     return bool(column.dropna()[:50].astype(str).str.contains(r"\d").mean() > 0.5)
 
 
 def ticks_per_second(stamp: float) -> float | None:
-    """The unit in which a number is a plausible Unix time: seconds to nanoseconds."""
+    """The resolution at which a number is a plausible Unix time, from 1 to 1e9; or None."""
     return next((ticks for ticks in (1.0, 1e3, 1e6, 1e9) if EPOCH_RANGE[0] < stamp / ticks < EPOCH_RANGE[1]), None)
 
 
@@ -123,15 +124,13 @@ def read(table: Table, name: str, style: Style, groups: Ints) -> Times:
     if isinstance(column.dtype, pd.PeriodDtype):
         stamps = column.dt.to_timestamp()
     elif column.dtype.kind == "M":
-        stamps = (
-            column if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) else pd.to_datetime(column.astype(object))
-        )
+        is_native = isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype)  # and not backed by Arrow
+        stamps = column if is_native else pd.to_datetime(column.astype(object))
     elif cells.is_numeric(column):
         values = cells.numbers(table, name)
         if (stamps := _from_numbers(table, name, values, style.dated)) is None:
-            return Times(
-                values, np.full(len(values), np.nan), column if cells.holds_numbers(column) else pd.Series(values)
-            )
+            shown = column if cells.holds_numbers(column) else pd.Series(values)
+            return Times(values, np.full(len(values), np.nan), shown)
     elif not style.dated and all(HOUR.fullmatch(str(cell)) for cell in column):
         values = _from_hours(table, name, groups)
         return Times(values, np.full(len(values), np.nan), pd.Series(values))
@@ -173,7 +172,7 @@ def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -
 
 
 def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
-    """Times of day alone are plain seconds, as long as each series runs one way and so keeps to one day."""
+    """Times of day as seconds since midnight. A group whose times are not monotonic spans days, and is refused."""
     seconds = pd.Series([dates.seconds_of_day(str(cell)) for cell in table.frame[name]])
     steps = seconds.groupby(groups).diff().to_numpy()
     back = min(steps > 0, steps < 0, key=np.count_nonzero) | (steps < -12 * 3600)

@@ -91,7 +91,7 @@ def unit_of(symbol: str) -> Unit:
 
 @lru_cache(maxsize=1024)
 def is_known(symbol: str) -> bool:
-    """Whether the symbol is surely a unit: one in the table, so much of that per anything, or anything per time."""
+    """Whether the symbol is surely a unit: a listed one, a listed one per anything, or anything per time."""
     above, _, below = (rest := without_multiplier(symbol)).partition("/")
     return not rest or rest in UNITS or above in UNITS or below == "m" or unit_of(below).dimension == "time"
 
@@ -123,9 +123,10 @@ def without_multiplier(symbol: str) -> str:
 
 
 def are_alike(one: str, other: str) -> bool:
+    """Whether two symbols measure the same dimension, and so convert."""
     return unit_of(one).dimension == unit_of(other).dimension
 
 
 def _listed(symbol: str) -> Unit | None:
-    """Letter case matters only where it tells two units apart."""
+    """Look a symbol up as written, which tells `Mb` from `MB`, and then in lower case."""
     return UNITS.get(symbol) or UNITS.get(symbol.lower())
