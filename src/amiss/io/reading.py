@@ -20,7 +20,7 @@ from amiss._utils import limits
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io import decoding, frames, long_format, paths, tidying
-from amiss.io.formats import delimited, graphs, json_records, layout, tu, wav
+from amiss.io.formats import delimited, graphs, json_records, layout, networks, tu, wav, xlsx
 from amiss.io.options import Form, Hints, Source
 from amiss.io.table import Table, plain_name, repeated
 from amiss.io.values import integers
@@ -47,7 +47,7 @@ def finished(table: Table, form: Form, hints: Hints) -> Table:
         raise AmissError(f"{table.name} has no rows; check the export that made it")
     table = replace(table, date_order=form.date_order)
     if hints.kind in (None, "graphs") and all(map(table.spelling, ("graph", "source", "target"))):
-        return graphs.from_edge_table(table)
+        return networks.from_edge_table(table)
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and hints.kind in (None, "metrics", "signal"):
@@ -130,8 +130,8 @@ def from_arrow(table: Any, name: str, form: Form, hints: Hints) -> Table:
 def _from_zip(data: bytes, name: str, form: Form, hints: Hints) -> Table:
     archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check_unpacked(name, len(data), sum(member.file_size for member in archive.infolist()))
-    if json_records.is_workbook(archive):
-        return tidied_spreadsheet(json_records.from_workbook(data, name, form, hints), form, hints)
+    if xlsx.is_workbook(archive):
+        return tidied_spreadsheet(xlsx.read(data, name, form, hints), form, hints)
     if "header.npy" in archive.namelist():
         raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
     members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._")

@@ -12,7 +12,6 @@ import pandas as pd
 from amiss._utils.arrays import Ints
 from amiss.errors import AmissError
 from amiss.io.formats import graphml, networks, tu
-from amiss.io.formats.networks import from_edge_table as from_edge_table
 from amiss.io.table import Table
 from amiss.items import molecules
 from amiss.items.graphs import GraphBatch
