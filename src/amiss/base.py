@@ -143,7 +143,7 @@ class Detector(Record, Generic[ItemsT]):
         """The items that `scan` should distrust from the start, since they could vouch for each other."""
         return np.zeros(len(items), dtype=bool)
 
-    def extra_columns(self, scores: Floats) -> dict[str, NDArray[np.generic]]:
+    def extra_columns(self, scores: Floats) -> Mapping[str, NDArray[np.generic]]:
         """Result columns that only this method has."""
         return {}
 

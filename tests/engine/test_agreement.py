@@ -9,7 +9,7 @@ import pytest
 import amiss
 from amiss.monitor import config
 from amiss.monitor.groups import GroupRegistry
-from amiss.monitor.sources import feeds
+from amiss.monitor.running import source_of
 from amiss.monitor.sources.history import TIME
 
 ZONE = "Europe/Paris"
@@ -50,7 +50,7 @@ def watched(model, chunks):
     """The monitor's notices, and each host's last p-value after each chunk."""
     settings = config.Config(by=["host"], timezone=ZONE, stdin=config.Section())
     baselines = model.baselines.replace(schema=model.baselines.schema.replace(time=TIME))
-    registry, latest = GroupRegistry(settings, feeds.source_of(settings), baselines), []
+    registry, latest = GroupRegistry(settings, source_of(settings), baselines), []
     for chunk in chunks:
         records = chunk.astype({"time": str}).to_dict("records")
         registry.take(registry.source._frame([(1, 0.0, record) for record in records]), 0.0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from amiss.base import StreamParams
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.streaming import incidents, threshold
 
 

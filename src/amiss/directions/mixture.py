@@ -7,7 +7,7 @@ import numpy as np
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
 from amiss.base import MIN_SAMPLES
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.directions.search import Index
 from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of

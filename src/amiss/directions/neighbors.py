@@ -6,7 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.directions.search import Index
 from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of

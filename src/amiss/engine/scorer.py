@@ -7,7 +7,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss.base import Detector, Explanation, Items, Scores
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.storage.records import MutableRecord, Shape
 from amiss.streaming import incidents, threshold
 from amiss.streaming.threshold import FINDINGS, IS_CALM, MARK, P_VALUE, SCORE

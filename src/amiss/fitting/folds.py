@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss.base import MIN_SAMPLES, Detector, Items
-from amiss.calibration import Conformal, folds
+from amiss.calibration.conformal import Conformal, folds
 from amiss.calibration.crossfit import cross_fit
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import slices

@@ -64,8 +64,7 @@ class Survey:
 def _seconds(chunk: Table, guess: Schema) -> Floats:
     if guess.time is not None:
         try:
-            name, groups = chunk.find(guess.time), np.zeros(len(chunk), np.int64)
-            return times.read(chunk, name, times.Style(guess.timezone), groups).seconds
+            return times.read(chunk, chunk.find(guess.time), times.Style(guess.timezone)).seconds
         except AmissError:  # one chunk may be too little to tell the order of its dates
             pass
     return chunk.positions().astype(float)

@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 
 from amiss._utils.arrays import Bools, Floats
 from amiss._utils.formatting import suggestion
-from amiss.calibration import Conformal, folds
+from amiss.calibration.conformal import Conformal, folds
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import AmissError, check_count
 from amiss.graphs import kernels

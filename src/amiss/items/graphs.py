@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from amiss._utils.arrays import Bools, Ints, ranges
+from amiss._utils.arrays import Bools, Ints, Objects, ranges
 from amiss.errors import AmissError
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
-Objects = NDArray[np.object_]
 Codes = NDArray[np.uint32]
 Neighbors = NDArray[np.int32]
 Labels = Sequence[object] | NDArray[np.generic] | None

@@ -12,8 +12,7 @@ from amiss._utils.compiled import kernel
 from amiss._utils.formatting import counted, listing
 from amiss._utils.nearest import nearest_centre
 from amiss.base import MIN_SAMPLES, Mergeable
-from amiss.calibration import Conformal, folds
-from amiss.calibration.conformal import originals_of
+from amiss.calibration.conformal import Conformal, folds, originals_of
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import check_count
 from amiss.items.rows import Column, Rows

@@ -13,8 +13,7 @@ import numpy as np
 
 from amiss._utils import limits
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.calibration import folds
-from amiss.calibration.conformal import originals_of
+from amiss.calibration.conformal import folds, originals_of
 from amiss.items.rows import Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (

@@ -14,7 +14,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import nearest_centre
 from amiss.base import Explanation, Scores, StreamParams
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
 from amiss.items.rows import Rows
 from amiss.metrics import blame

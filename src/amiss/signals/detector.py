@@ -11,7 +11,7 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, figure, listing
 from amiss.base import Detector, Explanation, Parts, Scores, StreamParams
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
 from amiss.signals import pacing

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.calibration import Conformal
+from amiss.calibration.conformal import Conformal
 from amiss.directions.search import Index
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import NEIGHBORS

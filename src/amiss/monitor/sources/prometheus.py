@@ -11,7 +11,7 @@ import pandas as pd
 from amiss.monitor.http import Refused, Service, Unavailable
 from amiss.monitor.sources.history import PARTIAL, TIME, History, stamps_of
 
-STEPS = 1000  # a request may have 11,000 for each series, but many series make that a large answer
+STEPS_PER_REQUEST = 1000  # Prometheus allows 11,000, but with many series that is a large response
 
 
 class Series(msgspec.Struct):
@@ -30,6 +30,8 @@ class Answer(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Prometheus(History):
+    """A server with Prometheus's range API. Each query gives a column, and the labels in `by` name the groups."""
+
     service: Service
     queries: dict[str, str]
     by: tuple[str, ...]
@@ -38,13 +40,13 @@ class Prometheus(History):
 
     @property
     def page(self) -> float:  # type: ignore[override]
-        return STEPS * self.step
+        return STEPS_PER_REQUEST * self.step
 
     def settled(self, now: float) -> float:
         return now - self.delay
 
     def window(self, start: float, end: float) -> pd.DataFrame:
-        """The server aligns nothing, so ask for whole multiples of the step."""
+        """Query at whole multiples of the step: Prometheus does not align them, and windows must share one grid."""
         first, last = math.ceil(start / self.step - 1e-6), math.ceil(end / self.step - 1e-6) - 1
         found = {name: self._query(name, first, last) for name in self.queries} if first <= last else {}
         groups = {key: place for place, key in enumerate(sorted({key for each in found.values() for key in each}))}
@@ -53,10 +55,8 @@ class Prometheus(History):
         for j, answer in enumerate(found.values()):
             for key, points in answer.items():
                 steps = [round(time / self.step) - first for time, _ in points]
-                values[steps, groups[key], j], present[steps, groups[key], j] = (
-                    [float(text) for _, text in points],
-                    True,
-                )
+                values[steps, groups[key], j] = [float(text) for _, text in points]
+                present[steps, groups[key], j] = True
         times, places = np.nonzero(present.any(axis=2))
         labels = np.array(list(groups), dtype=object).reshape(len(groups), len(self.by))[places].T
         return pd.DataFrame({
@@ -67,16 +67,12 @@ class Prometheus(History):
         })  # fmt: skip
 
     def _query(self, name: str, first: int, last: int) -> dict[tuple[str, ...], list[tuple[float, str]]]:
-        span = {
-            "start": f"{first * self.step:.3f}",
-            "end": f"{last * self.step:.3f}",
-            "step": f"{round(1000 * self.step)}ms",
-        }
-        form = urlencode({"query": self.queries[name], **span}).encode()
+        """Run one query from step number `first` to `last`, and return each group's (time, value) samples."""
+        start, end, step = f"{first * self.step:.3f}", f"{last * self.step:.3f}", f"{round(1000 * self.step)}ms"
+        form = urlencode({"query": self.queries[name], "start": start, "end": end, "step": step}).encode()
         try:
-            answer = msgspec.json.decode(
-                self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded"), type=Answer
-            )
+            body = self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded")
+            answer = msgspec.json.decode(body, type=Answer)
         except Refused as error:
             raise Refused(f"prometheus.queries.{name}: {error}") from None
         except msgspec.DecodeError as error:

@@ -13,7 +13,6 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from amiss._utils.extras import require
@@ -58,7 +57,7 @@ class Sql(History):
             return pd.DataFrame()
         table = reading.read(rows, ReadOptions(content="series", verbatim=self.by))
         name = self.time_column(table.frame)
-        read = times.read(table, name, times.Style(self.timezone, dated=True), np.zeros(len(table), np.int64))
+        read = times.read(table, name, times.Style(self.timezone, dated=True))
         seconds, by = read.seconds, tuple(filter(None, map(table.spelling, self.by)))
         if read.passes is not None:  # a window is cut by time, so the repeated hour cannot wait for the engine
             for _, own in groups_of(table, by).values():
