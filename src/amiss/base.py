@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -58,7 +59,7 @@ class Explanation(NamedTuple):
     changes: Floats | None = None  # how far each cause lies above its expected value, if it is a number
 
 
-class Scores(NamedTuple):
+class Scores(msgspec.Struct, gc=False):
     """A detector's view of a batch.
 
     `explain(rows, recent)` explains the items at those positions. A stream detector may give each item

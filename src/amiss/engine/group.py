@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
@@ -47,8 +48,7 @@ class GroupState(MutableRecord):
     tracker: IncidentTracker
 
 
-@dataclass(slots=True)
-class Judged:
+class Judged(msgspec.Struct, gc=False):
     """Rows that have their scores, but not yet their incidents."""
 
     findings: Findings
@@ -105,9 +105,9 @@ class GroupChecker:
 
     def conclude(self, judged: Judged) -> list[Event]:
         """Complete the findings: assemble incidents, remember the rows, and give repeated ones their old results."""
-        (numbers, blame), arrivals, tracker, events = judged.findings, judged.arrivals, self.state.tracker, []
-        indices = None if arrivals is None else np.cumsum(arrivals == NEW) - 1
-        for row in sorted(blame):
+        numbers, blame, arrivals = judged.findings.numbers, judged.findings.blame, judged.arrivals
+        tracker, events, indices = self.state.tracker, [], None if arrivals is None else np.cumsum(arrivals == NEW) - 1
+        for row in sorted(blame) if blame else ():
             if arrivals is None or arrivals[row] == NEW:
                 score, p_value, shifted, mark, number, _ = numbers[row].tolist()
                 index, position = (
@@ -120,25 +120,27 @@ class GroupChecker:
         tracker.rows += len(numbers) if indices is None else int(indices[-1]) + 1
         if tracker.incident is not None and not judged.is_open:
             events += tracker.close()
-        if (first := judged.first_entry) is not None:
-            if arrivals is None and not blame:
-                self.state.cache.numbers[first : first + len(numbers)] = numbers
-            else:
-                self._remember(judged.findings, np.full(len(numbers), NEW) if arrivals is None else arrivals, first)
-        return events
-
-    def _remember(self, findings: Findings, arrivals: Ints, first: int) -> None:
-        (numbers, blame), cache, is_repeat = findings, self.state.cache, arrivals >= 0
+        if (first := judged.first_entry) is None:
+            return events
+        cache = self.state.cache
+        if arrivals is None:
+            cache.numbers[first : first + len(numbers)] = numbers
+            for row, why in blame.items():
+                cache.blame[int(cache.row_hashes[first + row])] = why.cause, why.reason
+            return events
+        is_repeat = arrivals >= 0
         entries = np.where(is_repeat, arrivals, first + np.cumsum(~is_repeat) - 1)
         cache.numbers[entries[~is_repeat]] = numbers[~is_repeat]
         cache.blame |= {int(cache.row_hashes[entries[row]]): (why.cause, why.reason) for row, why in blame.items()}
         numbers[is_repeat] = cache.numbers[entries[is_repeat]]
         for row in np.flatnonzero(is_repeat & (numbers[:, MARK] != incidents.FINE)).tolist():
             blame[row] = Blame(*cache.blame[int(cache.row_hashes[entries[row]])], np.nan)
+        return events
 
     def _judged_aside(self, items: Rows) -> Findings:
         scorer = Scorer(self.model.detector, self.params.rate, frozen=True, track=self.state.side_track)
-        (numbers, blame), self.state.side_track = scorer(items), scorer.track
+        findings, self.state.side_track = scorer(items), scorer.track
+        numbers, blame = findings.numbers, findings.blame
         alarms = numbers[:, P_VALUE] <= self.params.rate
         numbers[:, IS_SHIFTED], numbers[:, MARK] = False, np.where(alarms, incidents.LONE, incidents.FINE)
         return Findings(numbers, {row: why for row, why in blame.items() if alarms[row]})

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, Protocol, Self, cast
 
+import msgspec
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
@@ -44,7 +45,7 @@ class Blame(NamedTuple):
     settling: bool = False  # the row is amiss only because of the rows before it, and has their cause
 
 
-class Findings(NamedTuple):
+class Findings(msgspec.Struct, gc=False):
     numbers: Floats  # (items, FINDINGS), in the columns that `streaming.threshold` names
     blame: dict[int, Blame]  # for each item that is amiss
 
@@ -77,12 +78,12 @@ class Scorer:
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
             return self._alone(self.detector.score(items, self.detector.start()))
-        scores, explain, points = self.detector.score(items, track.detector)
-        numbers, recent, amiss = self._follow(scores, points)
+        scored = self.detector.score(items, track.detector)
+        numbers, recent, amiss = self._follow(scored.scores, scored.points)
         blame = {}
         if amiss:
             rows = np.flatnonzero(numbers[:, MARK])
-            for row, why in _blame(rows, explain(rows, recent[rows])).items():
+            for row, why in _blame(rows, scored.explain(rows, recent[rows])).items():
                 if numbers[row, IS_CALM] and track.cause:
                     blame[row] = Blame(track.cause, f"settling after {track.reason}", np.nan, settling=True)
                 else:
@@ -95,8 +96,10 @@ class Scorer:
     def explain(self, items: Items) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
         memory = self.track.detector if self.track else self.detector.start()
-        scores, explain, points = self.detector.score(items, memory)
-        return explain(np.arange(len(items)), self._follow(scores, points)[1] if self.track else None)
+        scored = self.detector.score(items, memory)
+        return scored.explain(
+            np.arange(len(items)), self._follow(scored.scores, scored.points)[1] if self.track else None
+        )
 
     def _alone(self, scored: Scores) -> Findings:
         numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}

@@ -142,12 +142,12 @@ class Stream:
             if levels is not None:
                 group.expect(1)
             judged = group.judge(items, position, levels)  # type: ignore[arg-type]
-            numbers, blame = judged.findings
-            if blame and numbers[0, MARK] == incidents.OPENS:
-                numbers[0, INCIDENT] = self._checker.next_incident()
+            if (findings := judged.findings).blame and findings.numbers[0, MARK] == incidents.OPENS:
+                findings.numbers[0, INCIDENT] = self._checker.next_incident()
             group.conclude(judged)
         else:
-            numbers, blame = group(items, position)
+            findings = group(items, position)
+        numbers, blame = findings.numbers, findings.blame
         [(score, p_value, shifted, mark, incident, _)] = numbers.tolist()
         verdict["amiss"] = mark != incidents.FINE
         verdict["cause"], verdict["reason"] = blame[0][:2] if blame else NO_BLAME
