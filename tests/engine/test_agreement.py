@@ -115,3 +115,34 @@ def test_a_stream_that_really_jumps_ahead_is_followed_again(rng):
     before, after = (rows(rng, start, 100)[0] for start in ("2026-04-02 00:00Z", "2098-04-02 00:00Z"))
     result = model.check(pd.concat([before, after.assign(cpu=90)], ignore_index=True))
     assert result["incident"][230:].notna().all()
+
+
+def coarse_wave(rng, start, count=3000):
+    stamps = pd.Timestamp(start) + pd.to_timedelta(np.arange(count) // 50, "s")
+    return pd.DataFrame({"time": stamps, "x": (np.sin(np.arange(count) / 6) + rng.normal(0, 0.05, count)).round(1)})
+
+
+def test_samples_that_share_a_time_keep_their_order_and_their_number(rng):
+    model, later = amiss.fit(coarse_wave(rng, "2026-03-02"), kind="signal"), coarse_wave(rng, "2026-03-03")
+    assert model.check(later[::-1])["amiss"].mean() < 0.05
+    assert model.check_into(pd.concat([later[:2000], later[1500:]]), None).rows == pytest.approx(3000, abs=3)
+    stuck = model.check_into(later.assign(x=later["x"].where(later.index >= 1000, 0)), None)
+    assert stuck.repeated <= 3
+    assert stuck.grounds()
+
+
+def test_overlapping_exports_of_whole_numbers_count_once_in_the_repeated_hour(rng, tmp_path):
+    def counts(start, count):
+        return rows(rng, start, count)[0].drop(columns="wait").assign(cpu=rng.poisson(50, 2 * count))
+
+    model = amiss.fit(counts(FALL_BACK - pd.Timedelta("9D"), 500), by="host", timezone=ZONE)
+    later = counts(FALL_BACK - pd.Timedelta("2h"), 48)
+    summaries = [model.check_into(later[max(0, at - 6) : at + 2], None, state=tmp_path / "s") for at in range(0, 96, 2)]
+    assert sum(each.rows for each in summaries) == 96
+    assert not any(each.silences for each in summaries)
+
+
+def test_a_scan_names_its_input(rng, tmp_path):
+    rows(rng, "2026-03-02 00:00Z", 5)[0].to_csv(tmp_path / "ten.csv", index=False)
+    with pytest.raises(amiss.AmissError, match=r"^\S*ten.csv has 10 rows"):
+        amiss.scan(tmp_path / "ten.csv", by=[])

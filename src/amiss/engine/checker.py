@@ -12,7 +12,7 @@ from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.dedup import DedupCache
 from amiss.engine.group import CheckParams, GroupChecker, GroupState, Judged
-from amiss.engine.ordering import in_time_order
+from amiss.engine.ordering import arrivals, in_time_order
 from amiss.engine.result import UNREADABLE, Result, Verdicts
 from amiss.engine.scorer import GroupScorer, Scorer, Track
 from amiss.errors import log
@@ -66,9 +66,9 @@ class Checker:
                 if is_timed:
                     result.previous[key] = group.state.cache.latest
                     group.expect(len(rows))
-                pending += [
-                    (key, some, group.judge(batch.rows[some], positions[some], levels)) for some in slices(rows)
-                ]
+                arrived = arrivals(rows, batch.rows.seconds)
+                for some, own in zip(slices(rows), slices(arrived), strict=True):
+                    pending.append((key, some, group.judge(batch.rows[some], positions[some], levels, own)))
         self._number_incidents(batch, pending)
         for key, rows, judged in pending:
             self._conclude(key, rows, judged, result)
@@ -153,10 +153,10 @@ class Checker:
         result.events.extend(events)
         touched = [*(each.incident for each in events if each.name == "resolved"), group.state.tracker.incident]
         result.incidents.update({each.number: each for each in touched if each and each.last >= 0})
-        if (arrivals := judged.arrivals) is not None:
-            verdicts.late[rows], verdicts.future[rows] = arrivals == dedup.LATE, arrivals == dedup.FUTURE
+        if (arrived := judged.arrivals) is not None:
+            verdicts.late[rows], verdicts.future[rows] = arrived == dedup.LATE, arrived == dedup.FUTURE
             is_covered = verdicts.late[rows] & (judged.seconds <= self._horizons.get(key, -np.inf))
-            verdicts.repeated[rows] = (arrivals >= 0) | is_covered
+            verdicts.repeated[rows] = (arrived >= 0) | is_covered
 
 
 def slices(rows: Ints) -> Iterator[Ints]:

@@ -20,7 +20,8 @@ from amiss.streaming.threshold import FINDINGS
 HISTORY, MAX_HISTORY = 2000, 100_000  # rows of one group
 CLOCK_SLACK = 86400.0  # seconds past this machine's clock: more than any time zone explains
 MIN_JUMP = 7 * 86400.0  # seconds past a stream's latest row. A stream that lies wholly in the future is no mistake.
-MAX_FUTURE_RUN = 5  # rows: after so many together, the stream has really moved there
+MAX_COPIES = 3  # of one row, straight after it in one batch. More are a flood of events, or a stuck sensor.
+MAX_FUTURE_RUN = 5  # rows: after so many at the usual pace, the stream has really moved there
 CROWDED_SHARE = 0.05  # of the rows share their time with another. Then they are events, which may be equal by chance.
 FLOAT32_MAX, HASH_FACTOR = float(np.finfo(np.float32).max), np.uint64(0x9E3779B97F4A7C15)
 
@@ -35,9 +36,10 @@ NEW, LATE, FUTURE = -1, -2, -3
     HORIZON,  # rows up to this time have been forgotten
     EXPECTED_REPEAT,  # the entry that would come next if an export were being sent again, or −1
     FUTURE_RUN,
+    COPIES,  # how many rows have been repeats since the watermark moved
     NEW_ROWS,
     SHARED_TIMES,  # how many new rows had the time of the one before
-) = range(9)
+) = range(10)
 
 
 class DedupCache(MutableRecord):
@@ -66,10 +68,6 @@ class DedupCache(MutableRecord):
     def latest(self) -> float:
         return float(self.state[LATEST])
 
-    @property
-    def is_crowded(self) -> bool:
-        return bool(self.state[SHARED_TIMES] > CROWDED_SHARE * self.state[NEW_ROWS])
-
     def trim(self, keep: int, room: int) -> None:
         """Forget all but the last `keep` rows, and leave room for `room` more."""
         count, state = len(self), self.state
@@ -90,13 +88,14 @@ class DedupCache(MutableRecord):
         """A new export often begins with the rows of the moment at which the last one ended."""
         self.state[EXPECTED_REPEAT] = self.state[LATEST_START]
 
-    def admit(self, rows: Rows, levels: Floats, max_jump: float, arrivals: Ints) -> tuple[int, bool]:
+    def admit(self, rows: Rows, levels: Floats, max_pause: float, arrivals: Ints) -> tuple[int, bool]:
         """Decide each row's arrival, and add an entry for each that is not repeated. There must be room.
 
+        `arrivals` is overwritten. Beforehand it is `LATE` where sorting has moved a row of a later export forward.
         Returns the position of the first entry added, and whether every row is new.
         """
         cache = self.row_hashes, self.seconds, self.state
-        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), max_jump, arrivals)
+        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), max_pause, arrivals)
 
 
 def level_hashes(columns: tuple[Column, ...]) -> Floats:
@@ -121,6 +120,11 @@ def row_hash(values: Floats, seconds: float, levels: Floats) -> int:
 
 
 @kernel
+def is_crowded(state: Floats) -> bool:
+    return bool(state[SHARED_TIMES] > CROWDED_SHARE * state[NEW_ROWS])
+
+
+@kernel
 def is_future_dated(seconds: float, reference: float, now: float, max_jump: float = MIN_JUMP) -> bool:
     """Whether a time is a clock's mistake, judged by the time of another row of its stream."""
     return seconds > now + CLOCK_SLACK and seconds > reference + max_jump
@@ -129,9 +133,10 @@ def is_future_dated(seconds: float, reference: float, now: float, max_jump: floa
 @kernel
 def _admit(
     values: Floats, seconds: Floats, levels: Floats, hashes: Ints, times: Floats, state: Floats,
-    now: float, max_jump: float, arrivals: Ints,
+    now: float, max_pause: float, arrivals: Ints,
 ) -> tuple[int, bool]:  # fmt: skip
-    first, are_all_new = int(state[COUNT]), True
+    first, are_all_new, max_jump = int(state[COUNT]), True, max(MIN_JUMP, max_pause)
+    max_copies = MAX_COPIES if len(seconds) > 1 else np.inf  # a poller may send its last row for ever
     for row, stamp in enumerate(seconds):
         own, count, latest = row_hash(values[row], stamp, levels), int(state[COUNT]), state[LATEST]
         if math.isinf(latest) or is_future_dated(latest, stamp, now, max_jump):  # the watermark itself was wrong
@@ -147,15 +152,18 @@ def _admit(
         elif arrival != NEW:
             copy = _find(own, hashes, 0, int(state[KEPT]) if stamp > state[HORIZON] else 0)
             copy = copy if copy >= 0 else _find(own, hashes, max(0, count - HISTORY), count)
-        elif stamp == latest and state[SHARED_TIMES] <= CROWDED_SHARE * state[NEW_ROWS]:
+        elif stamp == latest and (arrivals[row] == LATE or (state[COPIES] < max_copies and not is_crowded(state))):
             copy = _find(own, hashes, max(int(state[LATEST_START]), count - HISTORY), count)
         arrivals[row], state[EXPECTED_REPEAT] = (copy, copy + 1) if copy >= 0 else (arrival, -1)
         are_all_new &= arrivals[row] == NEW
         if copy >= 0:
+            state[COPIES] += 1
             continue
 
+        keeps_pace = count > 0 and (not max_pause or abs(stamp - times[count - 1]) <= max_pause)
+        state[FUTURE_RUN] = 0 if arrival != FUTURE else state[FUTURE_RUN] + 1 if keeps_pace else 1
         hashes[count], times[count], state[COUNT] = own, stamp, count + 1
-        state[FUTURE_RUN] = state[FUTURE_RUN] + 1 if arrival == FUTURE else 0
+        state[COPIES] = state[COPIES] if stamp == latest else 0
         if arrival == NEW:
             state[NEW_ROWS] += 1
             state[SHARED_TIMES] += stamp == latest

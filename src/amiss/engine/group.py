@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.engine import dedup
 from amiss.engine.baselines import GroupModel
 from amiss.engine.cadence import SILENT_INTERVALS
 from amiss.engine.dedup import NEW, DedupCache
@@ -64,9 +63,9 @@ class GroupChecker:
 
     def __init__(self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams) -> None:
         self.model, self.scorer, self.state, self.params = model, scorer, state, params
-        self._max_jump = max(dedup.MIN_JUMP, SILENT_INTERVALS * (model.cadence.interval if model.cadence else 0))
+        self._max_pause = SILENT_INTERVALS * model.cadence.interval if model.cadence else 0.0
         self._room, self._last_count = 0, len(state.cache)  # rows: that the cache has room for, and of the last batch
-        self._one_arrival = np.empty(1, np.int64)
+        self._one_arrival = np.full(1, NEW)
 
     def expect(self, count: int) -> None:
         """Make room in the cache for the next rows, and forget those that it need not keep."""
@@ -84,24 +83,27 @@ class GroupChecker:
         self.state.cache.trim(max(self.params.history, min(2 * self._last_count, self.params.max_history)), room)
         self._room = room
 
-    def judge(self, items: Rows, positions: Sequence[int] | Ints, levels: Floats | None) -> Judged:
+    def judge(
+        self, items: Rows, positions: Sequence[int] | Ints, levels: Floats | None, arrivals: Ints | None = None
+    ) -> Judged:
         """Score rows that `expect` has announced. `levels` are their `level_hashes`, or None if they have no times.
 
         New rows carry the stream on. Late and future-dated ones are judged by the baseline, and are not learnt.
+        A batch gives its `ordering.arrivals`, and a single row none.
         """
         scorer = self.scorer
         if levels is None:
             return Judged(scorer(items, positions), items.seconds, positions, scorer.is_open())
-        arrivals = self._one_arrival if len(positions) == 1 else np.empty(len(positions), np.int64)
-        first, are_all_new = self.state.cache.admit(items, levels, self._max_jump, arrivals)
+        arrivals = self._one_arrival if arrivals is None else arrivals
+        first, are_all_new = self.state.cache.admit(items, levels, self._max_pause, arrivals)
         if are_all_new:
             return Judged(scorer(items, positions), items.seconds, positions, scorer.is_open(), None, first)
-        findings = Findings(np.zeros((len(items), FINDINGS)), {})
+        findings, self._one_arrival = Findings(np.zeros((len(items), FINDINGS)), {}), np.full(1, NEW)
         if len(new := np.flatnonzero(arrivals == NEW)):
             findings.fill(new, scorer(items[new], np.asarray(positions)[new]))
         if len(aside := np.flatnonzero(arrivals < NEW)):
             findings.fill(aside, self._judged_aside(items[aside]))
-        return Judged(findings, items.seconds, positions, scorer.is_open(), arrivals.copy(), first)
+        return Judged(findings, items.seconds, positions, scorer.is_open(), arrivals, first)
 
     def conclude(self, judged: Judged) -> list[Event]:
         """Complete the findings: assemble incidents, remember the rows, and give repeated ones their old results."""

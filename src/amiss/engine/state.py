@@ -13,13 +13,14 @@ from amiss.errors import AmissError
 from amiss.storage import archive, atomic
 
 FORMAT = archive.Format("state", "delete it to start afresh from the model's baseline")
+KNOWN_ROWS = 100_000  # of all groups together, which a check without a state knows again in a later chunk
 
 
 @contextmanager
 def kept_in(path: atomic.PathLike | None, baselines: Baselines, params: CheckParams) -> Iterator[Checker]:
     """A checker that holds a state file, if one is named. That is written only if the block ends well."""
     if path is None:
-        yield Checker(baselines, params)
+        yield Checker(baselines, replace(params, history=max(params.history, KNOWN_ROWS // len(baselines.groups))))
         return
     if not baselines.schema.ordered:
         raise AmissError(f"this model judges each {baselines.schema.noun} alone, so it has no state; drop --state")

@@ -44,7 +44,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return paths.title(self.data)
+        return self.data.name if isinstance(self.data, Table) else paths.title(self.data)
 
     @property
     def size(self) -> int:

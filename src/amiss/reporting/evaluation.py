@@ -126,7 +126,7 @@ class Evaluator:
                 self._at_rates[rate].process(batch) if rate in self._at_rates else result
             ).verdicts.p_values <= rate
         for is_abnormal, ranked in self._ranked.items():
-            own = abnormal == is_abnormal
+            own = (abnormal == is_abnormal) & ~verdicts.repeated
             self._counts.update(
                 {(is_abnormal, name): int(mask[own].sum()) for name, mask in (found | {"all": own}).items()}
             )
@@ -136,6 +136,7 @@ class Evaluator:
             seconds = batch.times.seconds
             self._start, self._end = seconds.min(initial=self._start), seconds.max(initial=self._end)
         for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
+            rows = rows[~verdicts.repeated[rows]]
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
             self._add_episodes(key, abnormal[rows], alarms[rows], seconds[rows])
             self._rows[key] += len(rows)

@@ -154,7 +154,7 @@ class Summary:
     def against_chance(self) -> str:
         rest = f" {counted(self.shifted, self.schema.noun)} shifted." if self.shifted else ""
         if self.repeated:
-            rest += f" Not counted: {counted(self.repeated, self.schema.noun)} that earlier checks covered."
+            rest += f" Not counted: {counted(self.repeated, self.schema.noun)} that had come before."
         return (
             f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}; chance alone would give "
             f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{rest}"

@@ -48,7 +48,7 @@ def _cache_1_to_2(ledger: Tree | None, latest: float = -np.inf) -> Tree:
     seconds, count = old["seconds"], len(old["seconds"])
     latest, shared = seconds.max(initial=latest), np.count_nonzero(np.diff(seconds) == 0)
     state = np.array(
-        [count, count, latest, np.searchsorted(seconds, latest), old["horizon"], -1, 0, count, shared], float
+        [count, count, latest, np.searchsorted(seconds, latest), old["horizon"], -1, 0, 0, count, shared], float
     )
     numbers = np.c_[old["numbers"], np.zeros(count)]
     return {"row_hashes": old["prints"], "seconds": seconds, "numbers": numbers, "blame": old["blame"], "state": state}
@@ -68,7 +68,7 @@ def _monitor_1_to_2(monitor: Tree) -> Tree:
                 for alarm in lead
             ]
             state["tracker"] |= {"rows": group["rows"], "lead": alarms, "incident": incident}
-            state["cache"] = _cache_1_to_2(None, group["last"])
+            state["cache"] = _cache_1_to_2(None, group["last"] + 1e-6)  # its last row is late, if sent again
     waiting = [notice | {"incident": _incident_1_to_2(notice["incident"])} for notice in monitor["waiting"]]
     return monitor | {
         "streams": streams,
