@@ -20,12 +20,15 @@ bench: .venv/ready .peers/ready
 	.peers/bin/python benchmarks/tree.py
 	.peers/bin/python benchmarks/metrics_speed.py
 	.peers/bin/python benchmarks/directions_speed.py
+	$(BIN)/python benchmarks/budget.py
 	$(BIN)/python benchmarks/changes_scale.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/large.py
 	$(BIN)/python benchmarks/report_size.py
 	$(BIN)/python benchmarks/watch.py
 ifdef DATA
+	$(BIN)/python benchmarks/incidents.py "$(DATA)"
+	$(BIN)/python benchmarks/ablation.py "$(DATA)"
 	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
 	.peers/bin/python benchmarks/text_accuracy.py "$(DATA)/text"
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"

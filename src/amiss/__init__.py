@@ -18,18 +18,32 @@ if TYPE_CHECKING:
     from amiss.items.graphs import GraphBatch as GraphBatch
     from amiss.model import Model as Model
     from amiss.model import load as load
+    from amiss.reporting.incident_table import incidents as incidents
 
 __version__ = "0.1.0"
 
 _HOMES = {
     **dict.fromkeys(("changes", "evaluate", "fit", "report", "scan"), "api"),
     **dict.fromkeys(("Model", "load"), "model"),
+    "incidents": "reporting.incident_table",
     "GraphBatch": "items.graphs",
     "read_graphs": "graphs.kind",
 }
 _PACKAGES = ("dask", "directions", "graphs", "metrics", "samples", "signals", "sklearn")
 
-__all__ = ["AmissError", "GraphBatch", "Model", "changes", "evaluate", "fit", "load", "read_graphs", "report", "scan"]
+__all__ = [
+    "AmissError",
+    "GraphBatch",
+    "Model",
+    "changes",
+    "evaluate",
+    "fit",
+    "incidents",
+    "load",
+    "read_graphs",
+    "report",
+    "scan",
+]
 
 
 def __getattr__(name: str) -> Any:

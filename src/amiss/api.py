@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import pandas as pd
 
 from amiss.engine.driver import checking
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.fitting import learning
 from amiss.fitting.scan import Start, scanning
@@ -76,6 +76,7 @@ def scan(
     rate: float = 0.01,
     *,
     baseline: Start = None,
+    budget: str = "1/month",
     frozen: bool = False,
     kind: KindName | None = None,
     method: MethodName | None = None,
@@ -95,6 +96,8 @@ def scan(
     Args:
         data: Anything that `fit` takes. A label column is not looked at.
         rate: The share of normal items that may alarm.
+        budget: The false incidents that a healthy group of a stream may give: a count for each hour, day, week,
+            month or year.
         baseline: Trust the start of the input as normal: a number of rows, or a duration such as "2h".
         frozen: Adapt nothing while following a stream.
         kind, method, by, time, timezone, ordered, columns, ignore, categories, label, embed, options: As for `fit`.
@@ -111,18 +114,18 @@ def scan(
     """
     source, options = Source.with_options(data, options)
     choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
-    return outcome.frame_of(source, scanning(CheckParams(rate, frozen), baseline, choices, method, options))
+    return outcome.frame_of(source, scanning(CheckParams(rate, frozen, budget), baseline, choices, method, options))
 
 
 def evaluate(
     model: Model, data: object, label: str | None = None, rate: float = 0.01,
-    *, frozen: bool = False, **form: Unpack[ReadKeywords],
+    *, budget: str = "1/month", frozen: bool = False, **form: Unpack[ReadKeywords],
 ) -> Evaluation:  # fmt: skip
     """`Model.evaluate`, as a function.
 
     Args:
         model: What `fit` or `load` gave.
-        data, label, rate, frozen, form: As for `Model.evaluate`.
+        data, label, rate, budget, frozen, form: As for `Model.evaluate`.
 
     Returns:
         The figures, which print as a few lines.
@@ -133,18 +136,19 @@ def evaluate(
         >>> amiss.evaluate(model, {"amount": [49, 51, 90], "label": [0, 0, 1]}).auroc
         1.0
     """
-    return _as_model(model).evaluate(data, label, rate, frozen=frozen, **form)
+    return _as_model(model).evaluate(data, label, rate, budget=budget, frozen=frozen, **form)
 
 
 def report(
     model: Model, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
-    *, frozen: bool = False, label: str | None = None, **form: Unpack[ReadKeywords],
+    *, budget: str = "1/month", frozen: bool = False, label: str | None = None,
+    **form: Unpack[ReadKeywords],
 ) -> "Report":  # fmt: skip
     """Check data, and make a page of what was found. The page shows parts of the data.
 
     Args:
         model: What `fit` or `load` gave.
-        data, rate, frozen, form: As for `Model.check`.
+        data, rate, budget, frozen, form: As for `Model.check`.
         path: Where to write the page, if anywhere.
         label: A column that marks the abnormal items. With it, the page also evaluates the model.
 
@@ -159,7 +163,7 @@ def report(
     """
     from amiss.reporting.html import report as pages
 
-    baselines, source, params = _as_model(model).baselines, Source.of(data, form), CheckParams(rate, frozen)
+    baselines, source, params = _as_model(model).baselines, Source.of(data, form), CheckParams(rate, frozen, budget)
     if path is not None:
         atomic.check_destination(path, pages.REPORT, source.files)
     if label is None:

@@ -4,6 +4,7 @@ A detector is a `Record` of arrays and plain values, fitted to one group's norma
 gives each new item a score. The core does the rest: p-values, following a stream, incidents, saving.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 MIN_SAMPLES = 40
 """The fewest normal items that make a baseline."""
+
+MAX_PHRASES = 5  # in a reason
 
 
 class Items(Protocol):
@@ -50,13 +53,27 @@ class Parts(NamedTuple):
     share: Floats  # an item's shares add up to 1
 
 
+class Deviation(NamedTuple):
+    """One part of an item that is far off."""
+
+    part: str
+    size: float  # larger is further. It compares only with others of the same part.
+    change: float  # how far the value lies above the expected one; NaN if it is no number
+    phrase: str
+
+
+def reason_of(phrases: Sequence[str]) -> str:
+    more = f"; and {len(phrases) - MAX_PHRASES:,} more" if len(phrases) > MAX_PHRASES else ""
+    return "; ".join(phrases[:MAX_PHRASES]) + more
+
+
 class Explanation(NamedTuple):
     """For each item, the part most to blame and a phrase in the user's units; and all the parts."""
 
     causes: list[str]
     reasons: list[str]
     parts: Parts
-    changes: Floats | None = None  # how far each cause lies above its expected value, if it is a number
+    deviations: list[list[Deviation]] | None = None  # each item's, its cause first, if it may have several
 
 
 class Scores(msgspec.Struct, gc=False):
@@ -70,6 +87,7 @@ class Scores(msgspec.Struct, gc=False):
     scores: Floats
     explain: Callable[[Ints, Floats | None], Explanation]
     points: Floats | None = None
+    channels: Floats | None = None  # (items, columns, …): each metric's evidence, as `streaming.incidents` reads it
 
 
 class StreamParams(NamedTuple):
@@ -79,6 +97,11 @@ class StreamParams(NamedTuple):
     dimensions: int = 0  # of the points that come with its scores
     window: int = 1  # how many items one score rests on: alarms come in runs of about that length
     merge_radius: float = 0.0  # a recent cluster absorbs the points within this distance
+    interval: float = math.nan  # the usual seconds between items
+    min_width: float = 0.0  # of the envelope of its scores
+    columns: int = 0  # of its `channels`,
+    metrics: int = 0  # and how many of those are in use
+    peaks: Floats = np.empty(0)  # their severity in the blocks of training
 
 
 ItemsT = TypeVar("ItemsT", bound=Items)
@@ -109,6 +132,14 @@ class Detector(Record, Generic[ItemsT]):
 
         A stream detector advances `memory`, and gives NaN while it has too little to go on.
         """
+
+    def follow(self, items: ItemsT, memory: Floats) -> Scores:
+        """Like `score`, for a stream that is not frozen: `memory` may also learn."""
+        return self.score(items, memory)
+
+    def suits(self, memory: Floats) -> bool:
+        """Whether a stored memory is one that its kernels may index."""
+        return memory.shape == self.start().shape
 
     @abstractmethod
     def update(self, items: ItemsT) -> "Detector[ItemsT]":

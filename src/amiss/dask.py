@@ -16,7 +16,7 @@ from amiss._utils.extras import require
 from amiss.engine import driver
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.fitting import learning, passes
 from amiss.fitting.passes import Map, Part, Task
@@ -67,7 +67,7 @@ def fit(
 
 def check(
     model: Model, data: object, output: atomic.PathLike | None = None, client: "Client | str" = "local",
-    rate: float = 0.01, *, frozen: bool = False, **form: Unpack[ReadKeywords],
+    rate: float = 0.01, *, budget: str = "1/month", frozen: bool = False, **form: Unpack[ReadKeywords],
 ) -> Summary:  # fmt: skip
     """Check files on workers. Independent items are spread by partition, and streams by group.
 
@@ -77,7 +77,7 @@ def check(
         output: A new folder, such as `result.parquet`, whose ending gives the format of the parts in it. It
             appears only when every part is there.
         client: A Dask client, a scheduler's address, or "local" for a cluster on this machine.
-        rate, frozen, form: As for `Model.check`.
+        rate, budget, frozen, form: As for `Model.check`.
 
     Returns:
         The summary. Incidents have distinct numbers, but not those of one machine.
@@ -90,7 +90,7 @@ def check(
         ...     amiss.dask.check(amiss.fit(normal), "today.parquet", client=client).rows == len(today)
         True
     """
-    baselines, params = model.baselines, CheckParams(rate, frozen)
+    baselines, params = model.baselines, CheckParams(rate, frozen, budget)
     source = baselines.schema.expecting(_split(Source.of(data, form)))
     with _folder(output) as folder, _cluster(client) as (spread, workers):
         if baselines.schema.ordered:
@@ -123,7 +123,7 @@ def _check(baselines: Baselines, source: Source, job: Job) -> Summary | None:
     tables: Iterable[Table] = _own_rows(source.chunks(job.partition, job.first), baselines, job.params)
     if baselines.schema.ordered and not source.is_large:  # its rows may come in any order
         tables = [reading.rejoined(tables)] if (tables := list(tables)) else []
-    summary, take = Summary(baselines.schema, job.params.rate), None
+    summary, take = Summary(baselines.schema, job.params), None
     with ExitStack() as stack:
         for result in driver.results(Checker(baselines, job.params), replace(source, must_stay_split=True), tables):
             summary.add(result)

@@ -11,7 +11,7 @@ from amiss.engine.baselines import FORMAT, Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.dedup import HISTORY
 from amiss.engine.driver import checking
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.engine.stream import Stream
 from amiss.errors import AmissError
 from amiss.fitting import learning
@@ -45,20 +45,23 @@ class Model:
 
     def check(
         self, data: object, rate: float = 0.01,
-        *, frozen: bool = False, state: PathLike | None = None, **form: Unpack[ReadKeywords],
+        *, budget: str = "1/month", frozen: bool = False, state: PathLike | None = None,
+        **form: Unpack[ReadKeywords],
     ) -> pd.DataFrame:  # fmt: skip
         """Say which items are amiss, and why.
 
         Args:
             data: Anything that `fit` takes, with the columns that were fitted.
             rate: The share of normal items that may alarm.
+            budget: The false incidents that a healthy group of a stream may give: a count for each hour, day, week,
+                month or year.
             frozen: Judge a stream by the fitted baseline alone, and adapt nothing.
             state: A file that carries streams on from the last check, so that many small checks equal one.
             form: What a file leaves ambiguous, such as its `encoding`.
 
         Returns:
             One row for each item, in the input's order: `row`, its time, group and ids, `amiss`, `cause`, `reason`,
-            `score`, `p_value`, `alarm`, `shifted` and `incident`.
+            `score`, `p_value`, `alarm`, `shifted` and `incident`. A stream also has `incident_reason`.
 
         Example:
             >>> import amiss, numpy as np
@@ -66,17 +69,19 @@ class Model:
             >>> model.check({"amount": [51, 90]})["amiss"].tolist()
             [False, True]
         """
-        return outcome.frame_of(Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen), state))
+        return outcome.frame_of(
+            Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen, budget), state)
+        )
 
     def check_into(
         self, data: object, output: PathLike | None, rate: float = 0.01,
-        *, frozen: bool = False, state: PathLike | None = None, tell: Callable[[Summary], None] | None = None,
-        **form: Unpack[ReadKeywords],
+        *, budget: str = "1/month", frozen: bool = False, state: PathLike | None = None,
+        tell: Callable[[Summary], None] | None = None, **form: Unpack[ReadKeywords],
     ) -> Summary:  # fmt: skip
         """Like `check`, but write the rows to a file as they come, so that memory does not grow with the input.
 
         Args:
-            data, rate, frozen, state, form: As for `check`.
+            data, rate, budget, frozen, state, form: As for `check`.
             output: A `.csv`, `.jsonl` or `.parquet` file; or None, for the summary alone.
             tell: Gets the summary before the state is saved: if it fails, the check can be run again.
 
@@ -89,7 +94,7 @@ class Model:
             >>> model.check_into({"amount": [51, 90]}, "result.csv").alarms
             1
         """
-        source, run = Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen), state)
+        source, run = Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen, budget), state)
         if output is not None:
             write.check_destination(output, [*source.files, *filter(None, [state])])
         return outcome.gather(source, run, output, tell=lambda found: tell and tell(found.summary)).summary
@@ -118,12 +123,12 @@ class Model:
 
     def evaluate(
         self, data: object, label: str | None = None, rate: float = 0.01,
-        *, frozen: bool = False, **form: Unpack[ReadKeywords],
+        *, budget: str = "1/month", frozen: bool = False, **form: Unpack[ReadKeywords],
     ) -> Evaluation:  # fmt: skip
         """Score the model on labelled data.
 
         Args:
-            data, rate, frozen, form: As for `check`.
+            data, rate, budget, frozen, form: As for `check`.
             label: The column that marks the abnormal items, if it has no usual name.
 
         Returns:
@@ -135,7 +140,9 @@ class Model:
             >>> model.evaluate({"amount": [49, 51, 90], "label": [0, 0, 1]}).caught
             1.0
         """
-        return outcome.evaluated(Source.of(data, form), self.baselines, label, CheckParams(rate, frozen)).figures()
+        return outcome.evaluated(
+            Source.of(data, form), self.baselines, label, CheckParams(rate, frozen, budget)
+        ).figures()
 
     def update(self, data: object, **form: Unpack[ReadKeywords]) -> None:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline.
@@ -153,11 +160,11 @@ class Model:
         self.baselines = learning.updated(self.baselines, Source.of(data, form))
         self._updates += 1
 
-    def stream(self, rate: float = 0.01, *, frozen: bool = False) -> Stream:
+    def stream(self, rate: float = 0.01, *, budget: str = "1/month", frozen: bool = False) -> Stream:
         """Begin to check items one at a time.
 
         Args:
-            rate, frozen: As for `check`.
+            rate, budget, frozen: As for `check`.
 
         Returns:
             A stream, whose `push` gives each item the result that `check` would. Each thread needs its own.
@@ -168,7 +175,7 @@ class Model:
             >>> model.stream().push({"amount": 90}).amiss
             True
         """
-        return Stream(lambda: self.baselines, CheckParams(rate, frozen, HISTORY))
+        return Stream(lambda: self.baselines, CheckParams(rate, frozen, budget, HISTORY))
 
     def save(self, path: PathLike) -> None:
         """Write the model atomically, readable by its owner alone: it is as sensitive as its data.

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from amiss._utils.arrays import Floats, Ints
 from amiss.engine.baselines import Baselines, GroupModel
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.fitting import learning
 from amiss.graphs.kernels import wl_features
 from amiss.graphs.kind import read_graphs

@@ -62,7 +62,7 @@ def test_a_lone_wild_row_and_an_unknown_group_are_in_the_summary(shop, tmp_path,
     today.to_csv(tmp_path / "t.csv", index=False)
     main(["check", str(shop / "shop.amiss"), str(tmp_path / "t.csv")])
     lines = capsys.readouterr().out.splitlines()
-    assert re.match("alarm .* errors 5,000", lines[-3])
+    assert re.match("1 .* 1 row +errors 5,000", lines[-5])
     assert lines[-1] == "3 rows of billing: no baseline; run amiss update"
 
 

@@ -14,7 +14,7 @@ from amiss.monitor.sources.history import TIME
 
 ZONE = "Europe/Paris"
 FALL_BACK = pd.Timestamp("2025-10-26 01:00", tz="UTC")
-COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident"]
+COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident", "incident_reason"]
 
 
 def rows(rng, start, count):
@@ -43,7 +43,7 @@ def troubled(rng):
 def pushed(model, frame):
     stream = model.stream()
     verdicts = pd.DataFrame([stream.push(row) for row in frame.to_dict("records")], index=frame.index)
-    return verdicts[COLUMNS].astype({"incident": "Int64", "cause": "str", "reason": "str"})
+    return verdicts[COLUMNS].astype({"incident": "Int64", "cause": "str", "reason": "str", "incident_reason": "str"})
 
 
 def watched(model, chunks):
@@ -55,7 +55,7 @@ def watched(model, chunks):
         records = chunk.astype({"time": str}).to_dict("records")
         registry.take(registry.source._frame([(1, 0.0, record) for record in records]), 0.0)
         latest.append({key[0]: group.p_value for key, group in registry.groups.items()})
-    still_open = filter(None, map(registry.incident_of, registry.groups))
+    still_open = [each for key in registry.groups for each in registry.incidents_of(key)]
     return [*(notice.incident for notice in registry.notices if notice.event == "resolved"), *still_open], latest
 
 

@@ -11,7 +11,7 @@ from cases import HOME, OFFERS, directions, shrink
 import amiss
 from amiss import samples
 from amiss.engine.driver import checking
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.fitting import sample
 from amiss.io import chunking
 from amiss.io.source import Source

@@ -25,9 +25,9 @@ def test_no_row_is_judged_by_a_model_that_saw_it(rng, monkeypatch):
         learnt[detector.whitener.tobytes()] = set(rows.values[:, 0])
         return detector
 
-    def watched_read(self, rows, memory):
+    def watched_read(self, rows, memory, **options):
         overlaps.append(len(learnt[self.whitener.tobytes()] & set(rows.values[:, 0])))
-        return read(self, rows, memory)
+        return read(self, rows, memory, **options)
 
     monkeypatch.setattr(Birch, "fit", classmethod(watched_fit))
     monkeypatch.setattr(Birch, "score", watched_read)

@@ -59,7 +59,8 @@ def test_a_stamp_from_the_future_does_not_make_every_later_row_late(model, today
 def test_a_row_pushed_again_is_not_learnt_again(model, today):
     stream, row = model.stream(), {**today.iloc[0], "latency_ms": 900}
     verdicts = [stream.push(row) for _ in range(50)]
-    assert (verdicts[-1].row, verdicts[-1].alarm, verdicts[-1].incident) == (49, True, None)
+    assert (verdicts[-1].row, verdicts[-1].alarm, verdicts[-1].incident) == (49, True, 1)
+    assert not verdicts[-1].shifted
 
 
 def test_nothing_is_announced_twice(command, shop):
@@ -74,8 +75,10 @@ def test_an_update_keeps_the_state_and_another_model_is_refused(model, today, tm
     first = model.check(today[:800], state=tmp_path / "state")
     model.update(today[700:].drop(columns="label"))
     second = model.check(today[800:], state=tmp_path / "state")
-    assert second["incident"].dropna().iloc[0] == first["incident"].max()
-    assert not second["shifted"].iloc[-3:].any()
+    assert first["incident"].iloc[-3:].notna().any()
+    assert not second["shifted"].any()
+    relapse = model.check(today[-3:].assign(timestamp=pd.Timestamp("2026-03-10"), errors=900), state=tmp_path / "state")
+    assert relapse["incident"].min() > first["incident"].max()
     with pytest.raises(amiss.AmissError, match="another model"):
         amiss.fit(today, by="service").check(today, state=tmp_path / "state")
 

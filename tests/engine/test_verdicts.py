@@ -19,7 +19,9 @@ def test_clean_input_of_any_length_is_rarely_amiss(rng, ordered):
     for _ in range(40):
         model = amiss.fit(rng.normal(size=(1500, 4)), ordered=ordered)
         wrong.append([bool(grounds(model, rng.normal(size=(count, 4)))) for count in (10, 10_000)])
-    assert np.mean(wrong, axis=0).max() <= 0.05
+    short, long = np.mean(wrong, axis=0)
+    assert short <= 0.05
+    assert long <= (0.23 if ordered else 0.05)  # a stream of 10,000 rows counts as 0.23 months
 
 
 def test_one_wild_row_or_many_mild_ones_are_amiss(rng):
@@ -59,11 +61,13 @@ def test_evaluate_on_normal_data_alone_gives_the_false_alarms():
     normal, today = samples.metrics()
     found = amiss.fit(normal, by="service").evaluate(today[:100])
     assert np.isnan(found.auroc)
-    assert "false alarms" in repr(found)
+    assert "false incidents: 0, where a budget of 1/month allows about 0.012" in repr(found)
 
 
 def test_the_evaluate_command(command, shop):
-    assert "episodes caught: 3 of 3" in command("evaluate", shop / "shop.amiss", shop / "today.csv").stdout
+    assert (
+        "episodes caught by an incident: 3 of 3" in command("evaluate", shop / "shop.amiss", shop / "today.csv").stdout
+    )
 
 
 def test_messages_that_alarm_for_different_numbers_are_listed_apart():
@@ -78,5 +82,5 @@ def test_a_columns_name_does_not_change_the_verdict(service):
     normal, later = (part.rename(columns={"errors": "settling after 30 min"}) for part in service)
     later.loc[50, "settling after 30 min"] = 5000
     summary = amiss.fit(normal).check_into(later[:100], None)
-    assert summary.grounds() == ["its alarms are stronger than chance gives"]
+    assert summary.grounds() == ["1 incident"]
     assert summary.episodes[0].reason.startswith("settling after 30 min 5,000")

@@ -105,7 +105,7 @@ def test_the_row_after_a_spike_blames_no_innocent_column(service):
     normal, later = service
     later.loc[100, "latency_ms"] = 1e9
     result = amiss.fit(normal).check(later)
-    assert result["reason"][101] == "settling after " + result["reason"][100]
+    assert set(result["cause"][100:105].dropna()) == {"latency_ms"}
     assert result["amiss"][110:160].mean() < 0.1
 
 

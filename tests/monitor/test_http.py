@@ -174,7 +174,7 @@ def test_https_is_tunnelled_and_the_proxy_gets_only_its_own_password(monkeypatch
 def registry_of(*names):
     groups = {(name,): SimpleNamespace(name=(name,), score=2.0, p_value=0.5, silence=None) for name in names}
     baselines = SimpleNamespace(schema=SimpleNamespace(by=("service",)), by_key={("api",): None})
-    return SimpleNamespace(groups=groups, baselines=baselines, incident_of=lambda key: None)
+    return SimpleNamespace(groups=groups, baselines=baselines, incidents_of=lambda key: [])
 
 
 def scrape(host, port):

@@ -48,7 +48,7 @@ class Bench:
         self.registry.take(frame, self.now)
         self.registry.sweep(self.now)
         told, self.registry.notices = self.registry.notices, []
-        return [(each.event, each.incident.group, each.incident.paged_as) for each in told if each.incident.paged_as]
+        return [(each.event, each.incident.group, each.incident.told_as) for each in told]
 
 
 @pytest.mark.parametrize(
@@ -64,16 +64,16 @@ def test_only_changes_that_matter_page(rule, change, pages):
     bench = Bench(metrics={"latency": config.Matters(**rule)})
     bench.feed(520)
     assert (("opened", ("api",), "latency") in bench.feed(100, latency=change)) == pages
-    assert bench.registry.incident_of(("api",)).shifted
+    assert len(bench.registry.incidents_of(("api",))) == pages
 
 
-def test_weak_incidents_page_only_when_asked():
+def test_the_budget_is_a_setting():
     def pages(**settings):
-        bench = Bench(rate=0.05, **settings)
+        bench = Bench(**settings)
         bench.feed(500)
-        return len(bench.feed(3000))
+        return len(bench.feed(30_000))
 
-    assert 0 < pages() < pages(page_weak=True) / 2
+    assert pages() == 0 < pages(budget="10/hour")
 
 
 def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
@@ -117,8 +117,8 @@ def test_a_partial_answer_or_a_redirect_is_a_failure():
 
 
 def notice(serial, group="api"):
-    causes = {"cpu": Evidence(1, 0.0, 9.0, 0, "cpu 9")}
-    return Notice("opened", Incident(serial, (group,), START, START, causes=causes, paged_as="cpu"), serial)
+    causes = {"cpu": Evidence(1, 9.0, 0, "cpu 9")}
+    return Notice("opened", Incident(serial, (group,), START, START, causes=causes, told_as="cpu"), serial)
 
 
 def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ import amiss
 from amiss import kinds
 from amiss.engine import baselines
 from amiss.engine.checker import CheckerState
+from amiss.forecast import layout as forecast_layout
 from amiss.monitor.checkpoint import Checkpoint
 from amiss.storage import archive, migrations, records
 
@@ -22,9 +23,11 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 # The constants that name a position in a stored array, or a code that is stored in one.
 POSITIONS = {
     "streaming.threshold": "BASELINE REPORTED LOG_GAIN LAGGING_GAIN BASELINE_RUN REPORTED_RUN SHIFTED CLUSTERS"
-    " NEXT_PENDING EMPTY USUAL HIGH SCORE P_VALUE IS_SHIFTED MARK INCIDENT IS_CALM",
+    " NEXT_PENDING CALM_RUN SCHEDULE ENVELOPE EMPTY USUAL HIGH SCORE P_VALUE IS_SHIFTED MARK INCIDENT IS_CALM SLOT",
+    "streaming.envelope": "BOUND RECENT PENDING FIRST_BLOCK BLOCK BLOCK_ROWS FILLED_ROWS PENDING_ROWS",
+    "forecast.layout": " ".join(name for name in vars(forecast_layout) if name.isupper()),
     "engine.dedup": "COUNT KEPT LATEST LATEST_START HORIZON EXPECTED_REPEAT FUTURE_RUN COPIES NEW_ROWS SHARED_TIMES",
-    "streaming.incidents": "FINE LONE INSIDE OPENS LAST_ALARMS SINCE_ALARM SINCE_AMISS OPEN RESTED",
+    "streaming.incidents": "FINE LONE INSIDE OPENS USUAL_SEVERITY BLOCK_PEAK ROWS AGES QUIETS PEAKS OWNERS",
     "metrics.encoding_kernels": "IGNORED GAUGE COUNTER CONSTANT CATEGORY UNKNOWN ACCEPTED CENTRE UNIT LOW HIGH GAPLESS"
     " LONG_TAIL LAST_VALUE LEVEL SINCE_RESTART LEVEL_BEFORE LAST_COUNT LAST_TIME",
     "signals.pacing": "LAST_VALUE LAST_TIME MISSING",

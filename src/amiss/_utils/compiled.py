@@ -25,8 +25,13 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+def inlined(function: Function) -> Function:
+    """A small part of a kernel, compiled into its callers: a call would count references to each array."""
+    return _compile(function, fastmath=False, inline=True)
+
+
+def _compile(function: Function, fastmath: bool | set[str], inline: bool = False) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "forceinline": inline}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache folder can be written

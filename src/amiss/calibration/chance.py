@@ -3,13 +3,13 @@
 FIT_TO_FIT = 0.2  # the relative standard deviation of the rate between fits, beyond sampling error
 
 
-def spread(count: int, rate: float, learnt: int, run: float) -> float:
+def spread(count: int, rate: float, learnt: int) -> float:
     """The variance of the number of alarms among `count` normal items.
 
-    Alarms come in runs of about `run` items, and a threshold set on `learnt` items is itself uncertain.
+    A threshold set on `learnt` items is itself uncertain.
     """
     mean = count * rate
-    return run * mean + mean**2 * (run / (rate * learnt + 1) + FIT_TO_FIT**2)
+    return mean + mean**2 * (1 / (rate * learnt + 1) + FIT_TO_FIT**2)
 
 
 def of_so_many(alarms: int, mean: float, variance: float) -> float:

@@ -15,7 +15,7 @@ import amiss
 from amiss.cli import summaries, terminal
 from amiss.engine import baselines
 from amiss.engine.driver import checking
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.fitting.scan import scanning
 from amiss.io import write
@@ -52,7 +52,9 @@ def check(given: Namespace) -> int:
     if given.state or given.report:
         raise AmissError("--dask goes with neither --state nor --report; drop one")
     with terminal.working():
-        summary = amiss.dask.check(model, source, given.output, given.dask, given.rate, frozen=given.frozen)
+        summary = amiss.dask.check(
+            model, source, given.output, given.dask, given.rate, budget=given.budget, frozen=given.frozen
+        )
     _say(given, summaries.of_check(summary))
     return _status(given, summary)
 
@@ -130,7 +132,7 @@ def _pages() -> ModuleType:
 
 
 def _params(given: Namespace) -> CheckParams:
-    return CheckParams(given.rate, given.frozen)
+    return CheckParams(given.rate, given.frozen, given.budget)
 
 
 def _say(given: Namespace, summary: Iterable[str]) -> None:

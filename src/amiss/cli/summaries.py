@@ -16,7 +16,7 @@ MAX_ITEMS = 10
 
 
 def of_check(summary: Summary) -> list[str]:
-    lines = [summary.verdict(), summary.against_chance()]
+    lines = [summary.verdict()] if summary.schema.ordered else [summary.verdict(), summary.against_chance()]
     if silences := summary.more_silences():
         lines += ["", *silences]
     episodes, most = summary.episodes, MAX_INCIDENTS if summary.schema.ordered else MAX_ITEMS
@@ -25,6 +25,8 @@ def of_check(summary: Summary) -> list[str]:
         lines += ["", *terminal.columns([[name.strip() for name in rows[0]], *(list(row.values()) for row in rows)])]
     if episodes[most:]:
         lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
+    if summary.schema.ordered:  # its incidents come first
+        lines += ["", summary.against_chance()] if episodes else [summary.against_chance()]
     if unjudged := summary.not_judged():
         lines += ["", *unjudged]
     return lines

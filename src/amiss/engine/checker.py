@@ -11,8 +11,9 @@ from amiss._utils.progress import steps
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.dedup import DedupCache
-from amiss.engine.group import CheckParams, GroupChecker, GroupState, Judged
+from amiss.engine.group import GroupChecker, GroupState, Judged
 from amiss.engine.ordering import arrivals, in_time_order
+from amiss.engine.params import CheckParams
 from amiss.engine.result import UNREADABLE, Result, Verdicts
 from amiss.engine.scorer import GroupScorer, Scorer, Track
 from amiss.errors import log
@@ -51,7 +52,7 @@ class Checker:
         """Judge every item of the next batch. A stream's rows may come in any order within it."""
         schema = self.baselines.schema
         batch = self.in_time_order(batch) if schema.ordered else batch
-        result, positions = Result(batch, self.baselines, self.params.rate, Verdicts.of(batch)), batch.table.positions()
+        result, positions = Result(batch, self.baselines, self.params, Verdicts.of(batch)), batch.table.positions()
         is_timed = schema.ordered and batch.times is not None and not batch.table.is_recording
         levels, pending = dedup.level_hashes(batch.rows.columns) if is_timed else None, []
         for key, (_, rows) in steps(list(batch.groups.items()), "Checking"):
@@ -92,7 +93,7 @@ class Checker:
         return group
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return Scorer(model.detector, self.params.rate, self.params.frozen, track)
+        return Scorer(model.detector, self.params, track)
 
     def next_incident(self) -> int:
         self._incidents += 1
@@ -116,7 +117,7 @@ class Checker:
             if (model := self.baselines.by_key.get(key)) is None:
                 pieces.append(pd.DataFrame({"row": rows, "part": schema.by[0], "value": name[0], **alone}))
                 continue
-            scorer = Scorer(model.detector, self.params.rate, self.params.frozen)
+            scorer = Scorer(model.detector, self.params)
             for some in slices(rows):
                 parts = scorer.explain(batch.items[some]).parts._asdict()
                 pieces.append(pd.DataFrame({"row": some[parts.pop("item")], **parts}))
@@ -148,11 +149,11 @@ class Checker:
 
     def _conclude(self, key: Key, rows: Ints, judged: Judged, result: Result) -> None:
         group, verdicts = self._groups[key], result.verdicts
-        events = group.conclude(judged)
+        events = group.conclude(judged, is_last=rows[-1] == result.batch.groups[key].rows[-1])
         verdicts.fill(rows, judged.findings)
         result.events.extend(events)
-        touched = [*(each.incident for each in events if each.name == "resolved"), group.state.tracker.incident]
-        result.incidents.update({each.number: each for each in touched if each and each.last >= 0})
+        touched = [*(each.incident for each in events if each.name == "resolved"), *group.state.tracker.open.values()]
+        result.incidents.update({each.number: each for each in touched if each.last >= 0})
         if (arrived := judged.arrivals) is not None:
             verdicts.late[rows], verdicts.future[rows] = arrived == dedup.LATE, arrived == dedup.FUTURE
             is_covered = verdicts.late[rows] & (judged.seconds <= self._horizons.get(key, -np.inf))

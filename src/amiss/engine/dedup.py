@@ -48,7 +48,7 @@ class DedupCache(MutableRecord):
     row_hashes: Annotated[Ints, Shape("rows")]
     seconds: Annotated[Floats, Shape("rows")]
     numbers: Annotated[Floats, Shape("rows", FINDINGS)]
-    blame: dict[int, tuple[str, str]]  # cause and reason, by hash
+    blame: dict[int, tuple[str, str, str | None]]  # by hash: the cause, the reason and its incident's
     state: Annotated[Floats, Shape(SHARED_TIMES + 1)]
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from amiss._utils.progress import ticking
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.engine.state import kept_in
 from amiss.errors import log

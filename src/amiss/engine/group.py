@@ -1,7 +1,7 @@
 """Follow one group's stream. A batch, `push` and the monitor all take each row through this code."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -10,31 +10,13 @@ from amiss._utils.arrays import Floats, Ints
 from amiss.engine.baselines import GroupModel
 from amiss.engine.cadence import SILENT_INTERVALS
 from amiss.engine.dedup import NEW, DedupCache
+from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Blame, Findings, GroupScorer, Scorer, Track
-from amiss.errors import AmissError
 from amiss.items.rows import Rows
 from amiss.storage.records import MutableRecord
 from amiss.streaming import incidents
 from amiss.streaming.threshold import FINDINGS, INCIDENT, IS_SHIFTED, MARK, P_VALUE
 from amiss.streaming.tracker import Alarm, Event, IncidentTracker
-
-
-@dataclass(frozen=True)
-class CheckParams:
-    """All in which one run of the engine may differ from another."""
-
-    rate: float = 0.01
-    frozen: bool = False
-    history: int = 100  # how many of a group's latest rows are known again when a later batch repeats them
-    max_history: int = 0  # more, up to this, after a long batch: the next export may overlap all of it
-    first_incident: int = 1
-    incident_step: int = 1  # between their numbers: workers that share an input each take their own
-    pages: Callable[[Alarm], bool] | None = None  # whether a row makes its incident page
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:
-            raise AmissError(f"the rate must lie between 0 and 1, not {self.rate!r}; 0.01 means 1% false alarms")
-        object.__setattr__(self, "rate", float(self.rate))
 
 
 class GroupState(MutableRecord):
@@ -53,7 +35,6 @@ class Judged(msgspec.Struct, gc=False):
     findings: Findings
     seconds: Floats
     positions: Sequence[int] | Ints  # in the input
-    is_open: bool  # whether an incident is, after the last of them
     arrivals: Ints | None = None  # None if all are new
     first_entry: int | None = None  # in the cache, if they have times
 
@@ -93,54 +74,62 @@ class GroupChecker:
         """
         scorer = self.scorer
         if levels is None:
-            return Judged(scorer(items, positions), items.seconds, positions, scorer.is_open())
+            return Judged(scorer(items, positions), items.seconds, positions)
         arrivals = self._one_arrival if arrivals is None else arrivals
         first, are_all_new = self.state.cache.admit(items, levels, self._max_pause, arrivals)
         if are_all_new:
-            return Judged(scorer(items, positions), items.seconds, positions, scorer.is_open(), None, first)
+            return Judged(scorer(items, positions), items.seconds, positions, None, first)
         findings, self._one_arrival = Findings(np.zeros((len(items), FINDINGS)), {}), np.full(1, NEW)
         if len(new := np.flatnonzero(arrivals == NEW)):
             findings.fill(new, scorer(items[new], np.asarray(positions)[new]))
         if len(aside := np.flatnonzero(arrivals < NEW)):
             findings.fill(aside, self._judged_aside(items[aside]))
-        return Judged(findings, items.seconds, positions, scorer.is_open(), arrivals, first)
+        return Judged(findings, items.seconds, positions, arrivals, first)
 
-    def conclude(self, judged: Judged) -> list[Event]:
-        """Complete the findings: assemble incidents, remember the rows, and give repeated ones their old results."""
+    def conclude(self, judged: Judged, is_last: bool = True) -> list[Event]:
+        """Complete the findings: assemble incidents, remember the rows, and give repeated ones their old results.
+
+        Incidents that have closed are resolved after the last rows that have been judged.
+        """
         numbers, blame, arrivals = judged.findings.numbers, judged.findings.blame, judged.arrivals
-        tracker, events, indices = self.state.tracker, [], None if arrivals is None else np.cumsum(arrivals == NEW) - 1
+        tracker, events = self.state.tracker, list[Event]()
         for row in sorted(blame) if blame else ():
-            if arrivals is None or arrivals[row] == NEW:
-                score, p_value, shifted, mark, number, _ = numbers[row].tolist()
-                index, position = (
-                    tracker.rows + int(row if indices is None else indices[row]),
-                    int(judged.positions[row]),
-                )
-                alarm = Alarm(index, position, float(judged.seconds[row]), score, p_value, shifted == 1, *blame[row])
-                events += tracker.add(alarm, mark, int(number), self.params.rate, self.params.pages)
-                numbers[row, INCIDENT] = 0 if tracker.incident is None else tracker.incident.number
-        tracker.rows += len(numbers) if indices is None else int(indices[-1]) + 1
-        if tracker.incident is not None and not judged.is_open:
-            events += tracker.close()
+            _, p_value, shifted, mark, number, _, place = numbers[row].tolist()
+            if mark < incidents.INSIDE:
+                continue
+            slot = int(place)
+            events += tracker.begin(slot, int(number)) if mark == incidents.OPENS else []
+            alarm = Alarm(
+                int(judged.positions[row]), float(judged.seconds[row]), p_value, shifted == 1, blame[row].deviations
+            )
+            events += tracker.add(slot, alarm, self.params.rate, self.params.matters)
+            numbers[row, INCIDENT] = tracker.open[slot].number
+            blame[row] = blame[row]._replace(incident_reason=tracker.open[slot].reason)
+        if tracker.open and is_last:
+            events += tracker.close([slot for slot, age in enumerate(self.scorer.ages()) if not age])
         if (first := judged.first_entry) is None:
             return events
         cache = self.state.cache
         if arrivals is None:
             cache.numbers[first : first + len(numbers)] = numbers
             for row, why in blame.items():
-                cache.blame[int(cache.row_hashes[first + row])] = why.cause, why.reason
+                cache.blame[int(cache.row_hashes[first + row])] = why.cause, why.reason, why.incident_reason
             return events
         is_repeat = arrivals >= 0
         entries = np.where(is_repeat, arrivals, first + np.cumsum(~is_repeat) - 1)
         cache.numbers[entries[~is_repeat]] = numbers[~is_repeat]
-        cache.blame |= {int(cache.row_hashes[entries[row]]): (why.cause, why.reason) for row, why in blame.items()}
+        cache.blame |= {
+            int(cache.row_hashes[entries[row]]): (why.cause, why.reason, why.incident_reason)
+            for row, why in blame.items()
+        }
         numbers[is_repeat] = cache.numbers[entries[is_repeat]]
         for row in np.flatnonzero(is_repeat & (numbers[:, MARK] != incidents.FINE)).tolist():
-            blame[row] = Blame(*cache.blame[int(cache.row_hashes[entries[row]])], np.nan)
+            cause, reason, incident_reason = cache.blame[int(cache.row_hashes[entries[row]])]
+            blame[row] = Blame(cause, reason, (), incident_reason)
         return events
 
     def _judged_aside(self, items: Rows) -> Findings:
-        scorer = Scorer(self.model.detector, self.params.rate, frozen=True, track=self.state.side_track)
+        scorer = Scorer(self.model.detector, replace(self.params, frozen=True), self.state.side_track)
         findings, self.state.side_track = scorer(items), scorer.track
         numbers, blame = findings.numbers, findings.blame
         alarms = numbers[:, P_VALUE] <= self.params.rate

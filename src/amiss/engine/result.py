@@ -8,15 +8,17 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.engine.baselines import Baselines
+from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Findings
 from amiss.io.write import CHECK_COLUMNS
 from amiss.schema.batch import Batch, Key
 from amiss.streaming import incidents
+from amiss.streaming.threshold import INCIDENT
 from amiss.streaming.tracker import Event, Incident
 
 UNREADABLE = "(unreadable)"
 UNJUDGED_SCORE = 1e12
-FIELDS = ("row", *CHECK_COLUMNS, "outside")
+FIELDS = ("row", *CHECK_COLUMNS, "incident_reason", "outside")
 TEXT = pd.StringDtype(na_value=np.nan)
 
 
@@ -29,8 +31,8 @@ class Verdicts(NamedTuple):
     incidents: Ints  # 0 outside any
     causes: Objects
     reasons: Objects
+    incident_reasons: Objects  # of its incident up to this row
     shifted: Bools
-    settling: Bools  # amiss only because of the rows before it
     unjudged: Bools
     repeated: Bools  # an earlier row, or an earlier check, has covered it
     late: Bools
@@ -39,17 +41,18 @@ class Verdicts(NamedTuple):
     @classmethod
     def of(cls, batch: Batch) -> "Verdicts":
         count = len(batch.table)
-        (marks, numbers), (causes, reasons) = np.zeros((2, count), np.int64), np.full((2, count), None, dtype=object)
-        verdicts = cls(np.zeros(count), np.ones(count), marks, numbers, causes, reasons, *np.zeros((6, count), bool))
+        (marks, numbers), (causes, reasons, so_far) = np.zeros((2, count), np.int64), np.full((3, count), None, object)
+        flags = np.zeros((5, count), bool)
+        verdicts = cls(np.zeros(count), np.ones(count), marks, numbers, causes, reasons, so_far, *flags)
         for row, why in batch.unreadable.items():
             verdicts.refuse(row, UNREADABLE, f"could not be read: {why}")
         return verdicts
 
     def fill(self, rows: Ints, findings: Findings) -> None:
-        columns = findings.numbers.T
-        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], self.incidents[rows], _ = columns
+        columns = findings.numbers.T[: INCIDENT + 1]
+        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], self.incidents[rows] = columns
         for at, why in findings.blame.items():
-            self.causes[rows[at]], self.reasons[rows[at]], _, self.settling[rows[at]] = why
+            self.causes[rows[at]], self.reasons[rows[at]], _, self.incident_reasons[rows[at]] = why
 
     def refuse(self, rows: Ints | int, cause: str, reason: str) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""
@@ -61,7 +64,7 @@ class Verdicts(NamedTuple):
 class Result:
     batch: Batch  # a stream's groups have their rows in time order
     baselines: Baselines
-    rate: float
+    params: CheckParams
     verdicts: Verdicts
     events: list[Event] = field(default_factory=list)
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
@@ -72,7 +75,7 @@ class Result:
         carried = {name: table.frame[name] for name in (*schema.by, *schema.ids) if name in table.frame}
         if schema.time is not None and self.batch.times is not None:
             carried = {schema.time: self.batch.times.shown} | carried
-        alarms, texts = verdicts.p_values <= self.rate, schema.kind.texts(self.batch.items)
+        alarms, texts = verdicts.p_values <= self.params.rate, schema.kind.texts(self.batch.items)
         frame = pd.DataFrame({
             "row": table.positions(),
             **{carried_name(name): column for name, column in carried.items()},
@@ -84,9 +87,13 @@ class Result:
             "alarm": alarms,
             "shifted": verdicts.shifted,
             "incident": pd.arrays.IntegerArray(verdicts.incidents, verdicts.incidents == 0),
+            **({"incident_reason": pd.array(verdicts.incident_reasons, dtype=TEXT)} if schema.ordered else {}),
             **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
             **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip
+        if schema.ordered:  # for `amiss.incidents`
+            time = carried_name(schema.time) if schema.time in carried and schema.time else None
+            frame.attrs["amiss"] = {"time": time, "by": [carried_name(name) for name in schema.by]}
         return frame if table.index is None else frame.set_axis(table.index)
 
 

@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.base import Detector, Explanation, Items, Scores
+from amiss.base import Detector, Deviation, Explanation, Items, Scores
 from amiss.calibration.conformal import Conformal
+from amiss.engine.params import CheckParams
 from amiss.storage.records import MutableRecord, Shape
-from amiss.streaming import incidents, threshold
+from amiss.streaming import budget, incidents, threshold
 from amiss.streaming.threshold import FINDINGS, IS_CALM, MARK, P_VALUE, SCORE
 
 
@@ -29,11 +30,8 @@ class Track(MutableRecord):
 
     def suits(self, detector: Detector[Items]) -> bool:
         """Whether its arrays have the shapes that the detector's kernels will index."""
-        return (
-            detector.stream_params is not None
-            and self.detector.shape == detector.start().shape
-            and len(self.follower.recent) == detector.stream_params.dimensions
-        )
+        params = detector.stream_params
+        return params is not None and detector.suits(self.detector) and self.follower.suits(params)
 
 
 class Blame(NamedTuple):
@@ -41,8 +39,8 @@ class Blame(NamedTuple):
 
     cause: str
     reason: str
-    change: float  # from the cause's expected value, or NaN
-    settling: bool = False  # the row is amiss only because of the rows before it, and has their cause
+    deviations: Sequence[Deviation] = ()  # none if the row is amiss only because of the rows before it
+    incident_reason: str | None = None  # of its incident so far
 
 
 class Findings(msgspec.Struct, gc=False):
@@ -61,45 +59,44 @@ class GroupScorer(Protocol):
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
         """`positions` are the items' own in the input."""
 
-    def is_open(self) -> bool:
-        """Whether an incident is."""
+    def ages(self) -> Sequence[float]:
+        """Of the incidents in each slot; 0 where none is open."""
 
 
 class Scorer:
-    """One detector at one rate."""
+    """One detector at one rate and budget."""
 
-    def __init__(self, detector: Detector[Items], rate: float, frozen: bool, track: Track | None = None) -> None:
-        self.detector, self.rate, self.track = detector, rate, None
+    def __init__(self, detector: Detector[Items], params: CheckParams, track: Track | None = None) -> None:
+        self.detector, self.rate, self.track = detector, params.rate, None
+        self._score = detector.score if params.frozen else detector.follow
         if stream_params := detector.stream_params:
             self.track, calibration = track or Track.start(detector), cast(Conformal, detector.calibration)
-            self._follow = threshold.follower(calibration, stream_params, rate, frozen, self.track.follower)
-            self._incident_memory = self.track.follower.incidents.data
+            rules = params.rate, budget.per_second(params.budget), params.frozen
+            self._follow = threshold.follower(calibration, stream_params, *rules, self.track.follower)
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
             return self._alone(self.detector.score(items, self.detector.start()))
-        scored = self.detector.score(items, track.detector)
-        numbers, recent, amiss = self._follow(scored.scores, scored.points)
+        scored = self._score(items, track.detector)
+        numbers, recent, amiss = self._follow(scored)
         blame = {}
         if amiss:
             rows = np.flatnonzero(numbers[:, MARK])
-            for row, why in _blame(rows, scored.explain(rows, recent[rows])).items():
-                if numbers[row, IS_CALM] and track.cause:
-                    blame[row] = Blame(track.cause, f"settling after {track.reason}", np.nan, settling=True)
+            for row, why in _blame(rows, scored, scored.explain(rows, recent[rows])).items():
+                if numbers[row, IS_CALM] and track.cause and numbers[row, MARK] == incidents.LONE:
+                    blame[row] = Blame(track.cause, f"settling after {track.reason}")
                 else:
                     blame[row], track.cause, track.reason = why, why.cause, why.reason
         return Findings(numbers, blame)
 
-    def is_open(self) -> bool:
-        return self._incident_memory[incidents.OPEN] == 1
+    def ages(self) -> Sequence[float]:
+        assert self.track is not None
+        return list(self.track.follower.incidents[incidents.AGES : incidents.QUIETS])
 
     def explain(self, items: Items) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
-        memory = self.track.detector if self.track else self.detector.start()
-        scored = self.detector.score(items, memory)
-        return scored.explain(
-            np.arange(len(items)), self._follow(scored.scores, scored.points)[1] if self.track else None
-        )
+        scored = self._score(items, self.track.detector if self.track else self.detector.start())
+        return scored.explain(np.arange(len(items)), self._follow(scored)[1] if self.track else None)
 
     def _alone(self, scored: Scores) -> Findings:
         numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}
@@ -107,10 +104,13 @@ class Scorer:
         numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(scored.scores)
         if len(rows := (p_values <= self.rate).nonzero()[0]):
             numbers[rows, MARK] = incidents.LONE
-            blame = _blame(rows, scored.explain(rows, None))
+            blame = _blame(rows, scored, scored.explain(rows, None))
         return Findings(numbers, blame)
 
 
-def _blame(rows: Ints, found: Explanation) -> dict[int, Blame]:
-    changes = [np.nan] * len(rows) if found.changes is None else found.changes.tolist()
-    return dict(zip(rows.tolist(), map(Blame, found.causes, found.reasons, changes), strict=True))
+def _blame(rows: Ints, scored: Scores, found: Explanation) -> dict[int, Blame]:
+    deviations = found.deviations or [
+        [Deviation(cause, score, np.nan, reason)]
+        for cause, score, reason in zip(found.causes, scored.scores[rows].tolist(), found.reasons, strict=True)
+    ]
+    return dict(zip(rows.tolist(), map(Blame, found.causes, found.reasons, deviations), strict=True))

@@ -8,7 +8,7 @@ from pathlib import Path
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.dedup import HISTORY, MAX_HISTORY
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.storage import archive, atomic
 

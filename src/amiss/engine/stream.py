@@ -15,7 +15,8 @@ from amiss.base import Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
-from amiss.engine.group import CheckParams, GroupChecker
+from amiss.engine.group import GroupChecker
+from amiss.engine.params import CheckParams
 from amiss.engine.result import UNJUDGED_SCORE, UNREADABLE, carried_name
 from amiss.engine.scorer import GroupScorer
 from amiss.io.source import Source
@@ -136,7 +137,9 @@ class Stream:
             items, key, levels = self._read_as_table(item, verdict)
         self._count += 1
         if key is None or (group := self._groups.get(key) or self._begin(key)) is None:
-            return verdict if key is None else _refused(verdict, baselines.schema.by[0], Checker.no_baseline)
+            if key is not None:
+                _refused(verdict, baselines.schema.by[0], Checker.no_baseline)
+            return Verdict(verdict, incident_reason=None) if baselines.schema.ordered else verdict
 
         if isinstance(group, GroupChecker):
             if levels is not None:
@@ -148,11 +151,13 @@ class Stream:
         else:
             findings = group(items, position)
         numbers, blame = findings.numbers, findings.blame
-        [(score, p_value, shifted, mark, incident, _)] = numbers.tolist()
+        [(score, p_value, shifted, mark, incident, _, _)] = numbers.tolist()
         verdict["amiss"] = mark != incidents.FINE
         verdict["cause"], verdict["reason"] = blame[0][:2] if blame else NO_BLAME
         verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
         verdict["shifted"], verdict["incident"] = shifted == 1, int(incident) if incident else None
+        if baselines.schema.ordered:
+            verdict["incident_reason"] = blame[0].incident_reason if incident else None
         if not self._are_rows and (texts := baselines.schema.kind.texts(items)) is not None:
             verdict[carried_name(baselines.schema.columns[0].name)] = texts[0]
         if self._has_extra:

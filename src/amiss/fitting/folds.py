@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss.base import MIN_SAMPLES, Detector, Items
@@ -13,11 +12,10 @@ from amiss.calibration.conformal import Conformal, folds
 from amiss.calibration.crossfit import cross_fit
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import slices
-from amiss.engine.group import CheckParams
-from amiss.engine.scorer import Findings, Scorer
-from amiss.items.rows import Rows
+from amiss.engine.params import CheckParams
+from amiss.engine.scorer import Findings, Scorer, Track
 from amiss.streaming import incidents, threshold
-from amiss.streaming.threshold import FINDINGS, IS_SHIFTED, MARK, P_VALUE
+from amiss.streaming.threshold import FINDINGS, IS_SHIFTED
 
 MAX_ROUNDS = 3  # of finding outliers and fitting without them
 MAX_STRETCHES = 8
@@ -40,32 +38,36 @@ class FoldPlan(NamedTuple):
 
 
 class FoldScorer:
-    """Gives each item to its detector, and marks a stream's incidents across the edges of the folds."""
+    """Gives each item to its detector. A stream's detectors share its incidents, which cross the edges of folds."""
 
-    def __init__(self, plan: FoldPlan, params: CheckParams) -> None:
-        self._plan, self._params, self._scorers = plan, params, dict[int, Scorer]()
-        self._incidents, self._earlier = incidents.start(), list[Items]()
+    def __init__(self, plan: FoldPlan, params: CheckParams, track: Track | None) -> None:
+        self._plan, self._params, self._track = plan, params, track
+        self._scorers, self._earlier = dict[int, Scorer](), list[Items]()
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
         choices = self._plan.choices_for(np.asarray(positions))
-        findings = Findings(np.zeros((len(items), FINDINGS)), {})
-        for choice in np.unique(choices).tolist():
-            rows = np.flatnonzero(choices == choice)
-            if choice not in self._scorers:
-                scorer = Scorer(self._plan.detectors[choice], self._params.rate, self._params.frozen)
-                if scorer.track is not None:
-                    for before, stop in [*((each, len(each)) for each in self._earlier), (items, rows[0])]:
-                        _lead_in(scorer.detector, before, stop, scorer.track.detector)
-                self._scorers[choice] = scorer
+        findings, order = Findings(np.zeros((len(items), FINDINGS)), {}), np.arange(len(items))
+        order = order if self._track else np.argsort(choices, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(choices[order])) + 1):
+            if (choice := int(choices[rows[0]])) not in self._scorers:
+                self._scorers[choice] = self._begin(self._plan.detectors[choice], items, rows[0])
             findings.fill(rows, self._scorers[choice](items[rows]))
         if stream_params := self._plan.typical.stream_params:
-            numbers, self._earlier = findings.numbers, [items[np.arange(len(items))[-stream_params.window :]]]
-            alarms, shifted = numbers[:, P_VALUE] <= self._params.rate, numbers[:, IS_SHIFTED] == 1
-            numbers[:, MARK] = incidents.marks(alarms, shifted, stream_params.window, self._incidents)
+            self._earlier = [items[order[-stream_params.window :]]]
         return findings
 
-    def is_open(self) -> bool:
-        return bool(self._incidents[incidents.OPEN])
+    def ages(self) -> Sequence[float]:
+        return next(iter(self._scorers.values())).ages() if self._scorers else []
+
+    def _begin(self, detector: Detector[Items], items: Items, first: int) -> Scorer:
+        if self._track is None:
+            return Scorer(detector, self._params)
+        track = Track.start(detector)
+        incidents.change_baseline(self._track.follower.incidents, track.follower.incidents)
+        track.follower.incidents = self._track.follower.incidents
+        for before, stop in [*((each, len(each)) for each in self._earlier), (items, first)]:
+            _lead_in(detector, before, stop, track.detector)
+        return Scorer(detector, self._params, track)
 
 
 @dataclass(frozen=True)
@@ -114,29 +116,17 @@ class FoldPlanner:
         """
         count, found = len(self.items), []
         third = max(MIN_SAMPLES, count // 3)
-        if count < third + threshold.PATIENCE:
+        if count < third + incidents.PATIENCE:
             return []
         first = self._fit(is_early := np.arange(count) < third)
-        lead = 2 * threshold.patience_for(first.stream_params.window if first.stream_params else 1)
+        lead = 2 * incidents.patience_for(first.stream_params.window if first.stream_params else 1)
         others = np.ones(count, bool)
         for stretch in _stretches(np.r_[np.zeros(third, bool), self._shifted(first, ~is_early)], third, lead):
             detector = self._fit(others & ~stretch)
-            if self._shifted(detector, stretch).any() and not self._may_be_daily(stretch):
+            if self._shifted(detector, stretch).any():
                 found.append((stretch, detector))
                 others &= ~stretch
         return found
-
-    def _may_be_daily(self, stretch: Bools) -> bool:
-        """Whether a stretch built up slowly, in a file too short for a second day to clear it."""
-        hours = np.ptp(cast(Rows, self.items).clock) / 3600
-        if not 2 < hours < 48:
-            return False
-        scores = np.nan_to_num(self._scores(self._fit(~stretch), stretch))
-        levels = np.median(sliding_window_view(scores, 5), axis=1)
-        half = np.ptp(levels) / 2
-        is_sudden = np.abs(levels[5:] - levels[:-5]).max() > half
-        stays = hours > 23 and levels[-1] > levels.min() + half  # a whole day would come full circle
-        return not (is_sudden or stays)
 
     def _folds(self) -> Ints:
         schema = self.untrained.schema
@@ -154,7 +144,7 @@ class FoldPlanner:
         return scores[held_out]
 
     def _shifted(self, detector: Detector[Items], held_out: Bools) -> Bools:
-        scorer, rows = Scorer(detector, self.params.rate, self.params.frozen), np.flatnonzero(held_out)
+        scorer, rows = Scorer(detector, self.params), np.flatnonzero(held_out)
         assert scorer.track is not None
         _lead_in(detector, self.items, rows[0], scorer.track.detector)
         return np.concatenate([scorer(self.items[some]).numbers[:, IS_SHIFTED] == 1 for some in slices(rows)])

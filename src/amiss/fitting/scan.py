@@ -17,7 +17,7 @@ from amiss.base import MIN_SAMPLES
 from amiss.engine import cadence, driver
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.engine.scorer import GroupScorer, Track
 from amiss.errors import AmissError, log
@@ -39,7 +39,7 @@ class FoldChecker(Checker):
         self._plans = plans
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return FoldScorer(self._plans[key], self.params)
+        return FoldScorer(self._plans[key], self.params, track)
 
 
 def scanning(

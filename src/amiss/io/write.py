@@ -75,7 +75,9 @@ def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
         def append(result: pd.DataFrame) -> None:
             nonlocal is_first, parquet
             # A column that only the earlier result has may hold someone's notes.
-            if set(result) < set(old) and (added := [name for name in old if name not in {*result, "outside"}]):
+            if set(result) < set(old) and (
+                added := [name for name in old if name not in {*result, "incident_reason", "outside"}]
+            ):
                 way_out = "choose another name, or delete it first"
                 raise AmissError(f"{path} has a column {added[0]!r} that the new result lacks; {way_out}")
             if suffix == ".csv":

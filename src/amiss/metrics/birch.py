@@ -11,11 +11,13 @@ from amiss._utils.compiled import kernel, vector_kernel
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
+from amiss.forecast.layout import MEMORY as FORECAST_MEMORY
+from amiss.forecast.model import Forecast, is_sound
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
-from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import LARGEST, LAST_VALUE, LEVEL
+from amiss.metrics.encoding import NO_FORECAST, Encoder
+from amiss.metrics.encoding_kernels import JUMP, LARGEST, LAST_VALUE, LEVEL, MEMORY_ROWS
 from amiss.storage.records import Shape
 from amiss.streaming.threshold import smoothed
 
@@ -28,17 +30,23 @@ NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as
 
 
 class Birch(ClusterDetector):
-    """Scores `min ‖W(x − c)‖` over the centres c, where W whitens the training rows' residuals."""
+    """Scores `min ‖W(x − c)‖` over the centres c, where W whitens the training rows' residuals.
+
+    In a stream, each metric also has a forecast. What that explains, such as growth, is taken off x.
+    """
 
     method: ClassVar[str] = "birch"
     light_share: ClassVar[float] = LIGHT_SHARE
     whitener: Annotated[Floats, Shape("dimensions", "dimensions")]  # symmetric
     merge_radius: float
+    forecast: Forecast | None = None
 
     @classmethod
     def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
-        encoder = Encoder.fit(rows)
-        points = encoder.encode_training(rows)
+        encoder, forecast = Encoder.fit(rows), None
+        if rows.ordered:
+            forecast = Forecast.fit(_amounts(encoder, rows), rows.seconds, rows.clock, encoder.step)
+        points = _training_points(encoder, forecast, rows)
         out_of_range = encoder.is_out_of_range(points)
         if out_of_range.mean() > 0.5:
             out_of_range[:] = False
@@ -58,27 +66,63 @@ class Birch(ClusterDetector):
         sample = points[learnt][:: 1 + len(points) // 5000]
         merge_radius = np.quantile(_distances(sample, clusters, whitener), 0.1)
         names = tuple(column.name for column in rows.columns)
-        return cls(names, encoder, clusters, Clusters.none(points.shape[1]), calibration, whitener, float(merge_radius))
+        accepted = Clusters.none(points.shape[1])
+        return cls(names, encoder, clusters, accepted, calibration, whitener, float(merge_radius), forecast)
 
     def is_consistent(self) -> bool:
-        return super().is_consistent() and len(self.whitener) == self.encoder.dimensions
+        has_every_column = self.forecast is None or len(self.forecast.memory) == len(self.names)
+        return super().is_consistent() and len(self.whitener) == self.encoder.dimensions and has_every_column
 
     @property
     def stream_params(self) -> StreamParams | None:
-        params = StreamParams(smooth=True, dimensions=len(self.whitener), merge_radius=self.merge_radius)
-        return params if self.encoder.ordered else None
+        if not self.encoder.ordered:
+            return None
+        params = StreamParams(True, len(self.whitener), 1, self.merge_radius, self.encoder.step, JUMP * self._unit)
+        if (forecast := self.forecast) is None:
+            return params
+        return params._replace(columns=len(self.names), metrics=forecast.metrics, peaks=forecast.peaks)
 
     @property
     def outlier_cutoff(self) -> float:
-        """At least one encoded unit, whitened: in few dimensions the centres are so dense that the median is tiny."""
-        return max(super().outlier_cutoff, float(len(self.whitener) / np.sum(self._inverse_whitener**2)) ** 0.5)
+        return max(super().outlier_cutoff, self._unit)
 
-    def score(self, rows: Rows, memory: Floats) -> Scores:
-        if self.encoder.has_levels and math.isnan(memory[LEVEL, 0]):
-            self._initialise_levels(rows[np.arange(1)], memory)
-        points, shown = self.encoder.encode(rows, memory)
+    def start(self) -> Floats:
+        """The encoder's memory, and then the forecast's."""
+        return np.append(super().start(), self.forecast.memory if self.forecast else [])
+
+    def suits(self, memory: Floats) -> bool:
+        return super().suits(memory) and is_sound(self._parts_of(memory)[1])
+
+    def score(self, rows: Rows, memory: Floats, adapt: bool = False) -> Scores:
+        encoder, (coding, following) = self.encoder, self._parts_of(memory)
+        shown, found = encoder.readings(rows, coding), NO_FORECAST
+        if self.forecast is not None:
+            amounts = shown if shown is rows.values else encoder.amounts(shown)
+            found = self.forecast.follow(amounts, rows.seconds, rows.clock, following, adapt)
+        if encoder.has_levels and math.isnan(coding[LEVEL, 0]):
+            self._initialise_levels(rows[np.arange(1)], shown, found, coding)
+        points = encoder.encode(rows, shown, coding, found)
         white, distances = _measure(points, self.whitener, self._white_centres)
-        return Scores(distances, partial(self._explain, rows, points, shown), white)
+        return Scores(
+            distances, partial(self._explain, rows, points, shown, found), white, found if len(found) else None
+        )
+
+    def follow(self, rows: Rows, memory: Floats) -> Scores:
+        return self.score(rows, memory, adapt=True)
+
+    def training_points(self, rows: Rows) -> Floats:
+        return _training_points(self.encoder, self.forecast, rows)
+
+    def facts(self) -> list[str]:
+        return super().facts() + (self.forecast.facts(self.names) if self.forecast else [])
+
+    def _parts_of(self, memory: Floats) -> tuple[Floats, Floats]:
+        size = MEMORY_ROWS * self.encoder.width
+        return memory[:size].reshape(MEMORY_ROWS, -1), memory[size:].reshape(-1, FORECAST_MEMORY)
+
+    def _widened(self, rows: Rows) -> Self:
+        forecast = self.forecast and self.forecast.accepting(_amounts(self.encoder, rows), rows.seconds, rows.clock)
+        return super()._widened(rows).replace(forecast=forecast)
 
     def scores_of(self, points: Floats) -> Floats:
         distances = _measure(points, self.whitener, self._white_centres)[1]
@@ -117,7 +161,7 @@ class Birch(ClusterDetector):
         agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
         return np.pad(np.tile(shift * moved * agree, copies), (0, self.encoder.clock_size))
 
-    def _initialise_levels(self, first: Rows, memory: Floats) -> None:
+    def _initialise_levels(self, first: Rows, shown: Floats, found: Floats, memory: Floats) -> None:
         """Begin a stream with the levels, and the unknown values, that best fit its first row.
 
         With covariance Σ, the free coordinates f that minimise the distance to a centre have the residual
@@ -126,7 +170,7 @@ class Birch(ClusterDetector):
         width = self.encoder.width
         trial = memory.copy()
         trial[LAST_VALUE] = np.nan  # so that unknown values show
-        point = self.encoder.encode(first, trial)[0][0]
+        point = self.encoder.encode(first, shown, trial, found)[0]
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
         covariance, centres = self._inverse_whitener @ self._inverse_whitener, self.centres
@@ -136,7 +180,9 @@ class Birch(ClusterDetector):
         likely = centres[best] + covariance[:, known] @ pulls[best]
         memory[LAST_VALUE], memory[LEVEL] = likely[:width], likely[width : 2 * width]
 
-    def _explain(self, rows: Rows, points: Floats, shown: Floats, which: Ints, recent: Floats | None) -> Explanation:
+    def _explain(
+        self, rows: Rows, points: Floats, shown: Floats, found: Floats, which: Ints, recent: Floats | None
+    ) -> Explanation:
         points, centres, clock_size = points[which], self.centres, self.encoder.clock_size
         allowed = blame.same_time(points, centres, clock_size)
         compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
@@ -150,8 +196,10 @@ class Birch(ClusterDetector):
         residuals = points - moved - centres[compared]
         terms = residuals * (residuals @ self.whitener @ self.whitener)
         allowed = self._own_regime(allowed, compared)
-        expected = moved + blame.expected_points(self.encoder, points - moved, centres, allowed, terms)
-        return blame.explain(self.encoder, rows[which], shown[which], points, expected, terms)
+        expected = blame.expected_points(self.encoder, points - moved, centres, allowed, terms)
+        return blame.explain(
+            self.encoder, rows[which], shown[which], points, expected, terms, found[which] if len(found) else None
+        )
 
     def _nearest_allowed(self, points: Floats, allowed: Bools) -> Ints:
         white = points @ self.whitener
@@ -163,6 +211,11 @@ class Birch(ClusterDetector):
         return _as_columns(self.centres, self.whitener)
 
     @cached_property
+    def _unit(self) -> float:
+        """One encoded unit, whitened. In few dimensions the centres are so dense that normal scores are far less."""
+        return math.sqrt(len(self.whitener) / np.sum(self._inverse_whitener**2))
+
+    @cached_property
     def _noise(self) -> Floats:
         """Three standard deviations of each coordinate's residual."""
         return np.asarray(3 * np.linalg.norm(self._inverse_whitener, axis=0))
@@ -170,6 +223,17 @@ class Birch(ClusterDetector):
     @cached_property
     def _inverse_whitener(self) -> Floats:
         return np.asarray(np.linalg.inv(self.whitener), dtype=float)
+
+
+def _amounts(encoder: Encoder, rows: Rows) -> Floats:
+    return encoder.amounts(encoder.readings(rows, encoder.start()))
+
+
+def _training_points(encoder: Encoder, forecast: Forecast | None, rows: Rows) -> Floats:
+    if forecast is None:
+        return encoder.encode_training(rows)
+    found = forecast.follow(_amounts(encoder, rows), rows.seconds, rows.clock, forecast.memory.copy(), adapt=False)
+    return encoder.encode_training(rows, found)
 
 
 def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:

@@ -8,14 +8,19 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import vector_kernel
 from amiss._utils.formatting import figure
-from amiss.base import Explanation, Parts
+from amiss.base import Deviation, Explanation, Parts, reason_of
+from amiss.forecast.layout import DISTANCE, EXPECTED, EXPLAINED
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, COUNTER, HIGH, LONG_TAIL, LOW, UNIT, UNKNOWN
+from amiss.streaming.incidents import AWAY, SEVERITY, STATUS
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
 SAME_MODE = 2.0  # units
 RARE = "a rare value"
+FAR = 1.5  # times its usual range, for a metric that is outside an envelope to be named
+PLAIN_SEVERITY = 0.3  # or so severe, as a mean of several rows may be
+NEW_FAULT_WEIGHT = 3.0
 
 
 def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
@@ -52,45 +57,77 @@ def expected_points(encoder: Encoder, points: Floats, centres: Floats, allowed: 
 
 
 def explain(
-    encoder: Encoder, rows: Rows, shown: Floats, points: Floats, expected: Floats, terms: Floats
-) -> Explanation:
-    """Blame by `terms`, each coordinate's part in the squared distance. `shown` holds the user's values."""
-    columns, shares = rows.columns, _shares(encoder, terms)
+    encoder: Encoder, rows: Rows, shown: Floats, points: Floats, expected: Floats, terms: Floats,
+    found: Floats | None = None,
+) -> Explanation:  # fmt: skip
+    """Blame by `terms`, each coordinate's part in the squared distance, and by what a forecast has `found`.
+
+    `shown` holds the user's values. A metric that is far from its forecast is compared with that, and any other
+    with the clusters nearest in all else.
+    """
+    shares, numbers = _shares(encoder, terms), in_units(encoder, expected)
+    blamed, is_far = shares.argmax(axis=1), np.zeros(shown.shape, dtype=bool)
+    order, sizes = np.zeros(shown.shape), np.abs(points - expected)[:, encoder.starts[:-1]]
+    if found is not None:
+        is_far, order = _far_from_forecast(found, shares)
+        # Beside other metrics, a value within its own range is odd only for what those lead one to expect.
+        has_forecast = found[:, :, EXPECTED] != 0
+        by_own_past = (
+            is_far | (found[:, :, DISTANCE] > 1) | (has_forecast & (np.isnan(shown) | (len(rows.columns) == 1)))
+        )
+        numbers = np.where(by_own_past, found[:, :, EXPECTED], numbers + found[:, :, EXPLAINED])
+        sizes = np.where(found[:, :, DISTANCE] > 0, found[:, :, DISTANCE], sizes)
+        # What no forecast covers comes first: a new level, a gap, a constant that moves.
+        by_forecast = is_far.any(axis=1) & (found[np.arange(len(shown)), blamed, DISTANCE] > 0)
+        blamed = np.where(by_forecast, order.argmax(axis=1), blamed)
+        shares[by_forecast] = (order / (order.sum(axis=1, keepdims=True) + 1e-300))[by_forecast]
+    values, usual = _as_users_see_them(encoder, rows, shown, numbers, expected)
+    is_lasting = _is_by_level(encoder, blamed, points, expected) & ~is_far[np.arange(len(shown)), blamed]
+
+    deviations = []
+    for row, cause in enumerate(blamed.tolist()):
+        others = sorted((j for j in np.flatnonzero(is_far[row]).tolist() if j != cause), key=lambda j: -order[row, j])
+        own = []
+        for j in (cause, *others):
+            phrase = _phrase(encoder, rows, row, j, values[row, j], usual[row, j], j == cause and is_lasting[row])
+            change = np.nan if encoder.roles[j] == CATEGORY else shown[row, j] - numbers[row, j]
+            own.append(Deviation(rows.columns[j].name, float(sizes[row, j]), float(change), phrase))
+        deviations.append(own)
+    names = np.array([column.name for column in rows.columns], dtype=object)
+    item = np.repeat(np.arange(len(shown)), len(names))
+    parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
+    reasons = [reason_of([each.phrase for each in own]) for own in deviations]
+    return Explanation(list(names[blamed]), reasons, parts, deviations)
+
+
+def _far_from_forecast(found: Floats, shares: Floats) -> tuple[Bools, Floats]:
+    """(rows, columns): whether each metric is; and its weight in the blame.
+
+    A new fault outweighs a known one: it has a severity, or a share of the distance from the recent clusters.
+    """
+    severity, distance = found[:, :, SEVERITY], found[:, :, DISTANCE]
+    is_off = ((severity > 0) | (shares > 0.5)) & (distance > FAR)
+    is_far = is_off | (severity > PLAIN_SEVERITY) | (found[:, :, STATUS] >= AWAY)
+    return is_far, is_far * (np.log1p(distance) + NEW_FAULT_WEIGHT * (severity + shares)) ** 2
+
+
+def _as_users_see_them(
+    encoder: Encoder, rows: Rows, shown: Floats, numbers: Floats, expected: Floats
+) -> tuple[Any, Any]:
+    """(rows, columns): the values and the expected ones, as numbers or as a category's levels."""
     values: Any = shown
-    usual: Any = in_units(encoder, expected)
+    usual: Any = numbers.copy()
     for j in np.flatnonzero(encoder.roles == CONSTANT):
         low, high = encoder.scales[[LOW, HIGH], j]
         usual[:, j] = np.where(np.isnan(shown[:, j]), low, shown[:, j].clip(low, high)) if low <= high else np.nan
     if (encoder.roles == CATEGORY).any():
         values, usual = values.astype(object), usual.astype(object)
     for j in np.flatnonzero(encoder.roles == CATEGORY):
-        levels, placed = np.array(columns[j].levels, dtype=object), np.flatnonzero(encoder.places[j] >= 0)
+        levels, placed = np.array(rows.columns[j].levels, dtype=object), np.flatnonzero(encoder.places[j] >= 0)
         values[:, j] = levels[shown[:, j].astype(np.int64)]
         choices = np.array([*levels[placed], *[RARE] * int(encoder.scales[LONG_TAIL, j])], dtype=object)
         usual[:, j] = choices[expected[:, encoder.starts[j] + np.arange(len(choices))].argmax(axis=1)]
-
-    blamed, reasons = shares.argmax(axis=1), []
-    shifted = _shifted_levels(encoder, blamed, points, expected)
-    for row, j in enumerate(blamed):
-        name, value = columns[j].name, values[row, j]
-        if encoder.roles[j] == CATEGORY:
-            code = int(shown[row, j])
-            is_new = code >= encoder.places.shape[1] or encoder.places[j, code] == UNKNOWN
-            novelty = RARE if encoder.scales[LONG_TAIL, j] else "never seen before"
-            reasons.append(_category_reason(name, value, usual[row, j], novelty if is_new else ""))
-        elif encoder.roles[j] == COUNTER and np.isfinite(rows.values[row, j]) and not value >= 0:
-            event = "fell or restarted" if value < 0 else "has no earlier value"
-            reasons.append(f"{name} {event}, expected a rise of about {figure(usual[row, j])}")
-        else:
-            reasons.append(_number_reason(name, encoder.roles[j], value, usual[row, j], *shifted[row]))
-
-    names = np.array([column.name for column in columns], dtype=object)
-    item = np.repeat(np.arange(len(shown)), len(columns))
-    parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
-    own = (shown - in_units(encoder, expected))[np.arange(len(shown)), blamed]
-    changes = np.where(np.isnan(shifted[:, 0]), own, shifted[:, 0] - shifted[:, 1])
-    changes[encoder.roles[blamed] == CATEGORY] = np.nan
-    return Explanation(list(names[blamed]), reasons, parts, changes)
+    return values, usual
 
 
 def _shares(encoder: Encoder, terms: Floats) -> Floats:
@@ -107,23 +144,34 @@ def in_units(encoder: Encoder, points: Floats) -> Floats:
     return np.where(np.abs(values) < 1e-9 * encoder.scales[UNIT], 0.0, values)
 
 
-def _shifted_levels(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Floats:
-    """(rows, 2): the blamed column's running mean and its expectation; NaN if the value is as far off itself."""
+def _is_by_level(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Bools:
+    """Whether the blamed column's running mean is further off than its value."""
     if not encoder.has_levels:
-        return np.full((len(points), 2), np.nan)
+        return np.zeros(len(points), dtype=bool)
     rows, at, residuals = np.arange(len(points)), encoder.starts[blamed], np.abs(points - expected)
-    levels = np.stack([in_units(encoder, side[:, encoder.width :])[rows, blamed] for side in (points, expected)])
-    return np.where(residuals[rows, encoder.width + at] > 1.2 * residuals[rows, at], levels, np.nan).T
+    return np.asarray(residuals[rows, encoder.width + at] > 1.2 * residuals[rows, at])
 
 
-def _number_reason(name: str, role: int, value: float, usual: float, level: float, usual_level: float) -> str:
+def _phrase(encoder: Encoder, rows: Rows, row: int, j: int, value: Any, usual: Any, is_lasting: bool) -> str:
+    """Of one column in one row. It shows no value but the one that was measured."""
+    (name, unit), role = (rows.columns[j].name, rows.columns[j].unit), encoder.roles[j]
+    if role == CATEGORY:
+        code = int(rows.values[row, j])
+        is_new = code >= encoder.places.shape[1] or encoder.places[j, code] == UNKNOWN
+        novelty = RARE if encoder.scales[LONG_TAIL, j] else "never seen before"
+        return _category_reason(name, value, usual, novelty if is_new else "")
+    if role == COUNTER and np.isfinite(rows.values[row, j]) and not value >= 0:
+        event = "fell or restarted" if value < 0 else "has no earlier value"
+        return f"{name} {event}, expected a rise of about {figure(usual)}"
+    measured, expected = (
+        figure(one, other) + (f" {unit}" if unit and math.isfinite(one) else "")
+        for one, other in ((value, usual), (usual, value))
+    )
     if role == CONSTANT:
-        return f"{name} {figure(value, usual)}, expected {'no value' if math.isnan(usual) else figure(usual, value)}"
-    if not math.isnan(level):
-        verb = "rising by about" if role == COUNTER else "about"
-        return f"{name} {verb} {figure(level, usual_level)} lately, expected about {figure(usual_level, level)}"
+        return f"{name} {measured}, expected {'no value' if math.isnan(usual) else expected}"
     verb = " rose by" if role == COUNTER and math.isfinite(value) else ""
-    return f"{name}{verb} {figure(value, usual)}, expected about {figure(usual, value)}"
+    lasting = ", and off for some rows" if is_lasting and math.isfinite(value) else ""
+    return f"{name}{verb} {measured}, expected about {expected}{lasting}"
 
 
 def _category_reason(name: str, level: str, usual: str, novelty: str) -> str:

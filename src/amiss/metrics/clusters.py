@@ -129,16 +129,16 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
         return blame.in_units(self.encoder, self.centres), np.r_[self.fitted.weights, self.accepted.weights]
 
     def start(self) -> Floats:
-        return self.encoder.start()
+        return self.encoder.start().ravel()
 
     def update(self, rows: Rows) -> Self:
-        encoder = self.encoder.widened(rows)
-        points = encoder.encode_training(rows)
+        widened = self._widened(rows)
+        points = widened.training_points(rows)
         points = points[(np.abs(points) < LARGEST).all(axis=1)]  # an infinite value is never normal
         if not len(points):
             return self
 
-        accepting = self.replace(encoder=encoder)._generalising(points)._accepting
+        accepting = widened._generalising(points)._accepting
         fold, original = split(points, rows.ordered)
         if original.sum() < MIN_SAMPLES:  # too few to say how new rows like them will score
             return accepting(points)
@@ -149,7 +149,7 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
         return accepting(points).replace(calibration=self.calibration.extended(scores[usual]))
 
     def sketch(self, rows: Rows, options: Mapping[str, object]) -> Clusters:
-        points = self.encoder.encode_training(rows)
+        points = self.training_points(rows)
         points = points[~self.encoder.is_out_of_range(points)]
         return Clusters.none(points.shape[1]).grown(points, SKETCH_DETAIL * _max_clusters(options))
 
@@ -159,7 +159,7 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
     def fit_sketch(self, sketch: Clusters, sample: Rows, options: Mapping[str, object]) -> Self:
         """A cluster now holds so many rows that none can flatter itself, so the sample's own scores calibrate."""
         new = self.replace(fitted=sketch.merged(_max_clusters(options)).without_lightest(self.light_share))
-        points = self.encoder.encode_training(sample)
+        points = self.training_points(sample)
         unfit = self.encoder.is_out_of_range(points) if sample.ordered else np.abs(points).max(axis=1) >= LARGEST
         return new.replace(calibration=Conformal.of(new.scores_of(points if unfit.all() else points[~unfit])))
 
@@ -167,6 +167,13 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
         """The accepted clusters so far stay as they are: a sketch leaves out rows beyond the fitted range."""
         added = sketch.merged(MAX_CLUSTERS)
         return self.replace(accepted=self.accepted.merged(3 * MAX_CLUSTERS, added))
+
+    def training_points(self, rows: Rows) -> Floats:
+        """Of a whole recording."""
+        return self.encoder.encode_training(rows)
+
+    def _widened(self, rows: Rows) -> Self:
+        return self.replace(encoder=self.encoder.widened(rows))
 
     def _generalising(self, points: Floats) -> Self:
         """This detector, having accepted whatever the points imply beyond themselves."""
@@ -183,7 +190,7 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
     def facts(self) -> list[str]:
         facts = [counted(len(self.centres), "micro-cluster")]
         if self.encoder.clock_size:
-            facts.append("knows the time of day" + " and weekends" * (self.encoder.clock_size == 3))
+            facts.append("knows the time of day" + (" and weekends" if self.encoder.clock_size == 3 else ""))
         for role, phrase in (
             (COUNTER, "counters, judged by their rise"),
             (IGNORED, "left out, as they only count rows"),

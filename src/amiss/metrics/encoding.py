@@ -14,6 +14,7 @@ import numpy as np
 from amiss._utils import limits
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.calibration.conformal import folds, originals_of
+from amiss.forecast.metric import recurring_range
 from amiss.items.rows import Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (
@@ -33,12 +34,15 @@ from amiss.metrics.encoding_kernels import (
     LEVEL_ROWS,
     LONG_TAIL,
     LOW,
+    MEMORY_ROWS,
     SINCE_RESTART,
     UNKNOWN,
     encode_rows,
+    readings,
 )
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
+NO_FORECAST = np.empty((0, 0, 0))
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
 
@@ -136,24 +140,38 @@ class Encoder(Record):
 
     def start(self) -> Floats:
         """The memory of a stream before its first row. Its levels are yet to be chosen."""
-        memory = np.full((6, self.width), np.nan)
+        memory = np.full((MEMORY_ROWS, self.width), np.nan)
         memory[LAST_VALUE], memory[SINCE_RESTART] = 0, LEVEL_ROWS
         return memory
 
-    def encode(self, rows: Rows, memory: Floats) -> tuple[Floats, Floats]:
-        """The rows' points, and their values with each counter as a rise per step. Advances `memory`."""
+    def readings(self, rows: Rows, memory: Floats) -> Floats:
+        """The rows' values, with each counter as a rise per step. Advances `memory`."""
+        if not self._has_counters:
+            return rows.values
+        return readings(rows.values, rows.seconds, memory, self.roles, self.starts, self.step)
+
+    def amounts(self, shown: Floats) -> Floats:
+        """The `readings` that can be forecast, and NaN for the rest: categories, constants, and a counter's fall."""
+        return np.where((self.roles == GAUGE) | ((self.roles == COUNTER) & (shown >= 0)), shown, np.nan)
+
+    def encode(self, rows: Rows, shown: Floats, memory: Floats, found: Floats = NO_FORECAST) -> Floats:
+        """The points of rows with these `readings`, less what a forecast has `found`. Advances `memory`."""
         return encode_rows(
-            rows.values, rows.seconds, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
-            self.jumps, self.step, self.ordered, self.has_levels, self.clock_size,
+            rows.values, shown, found, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
+            self.jumps, self.ordered, self.has_levels, self.clock_size,
         )  # fmt: skip
 
-    def encode_training(self, rows: Rows) -> Floats:
+    def encode_training(self, rows: Rows, found: Floats = NO_FORECAST) -> Floats:
         """The points of a whole recording, with levels that begin at the median of its first 20 rows."""
-        memory = self.start()
+        memory, shown = self.start(), self.readings(rows, self.start())
         if self.has_levels:
-            first, _ = self.encode(rows[np.arange(min(20, len(rows)))], self.start())
+            first = self.encode(rows[np.arange(min(20, len(rows)))], shown, self.start(), found)
             memory[LEVEL] = np.median(first[:, : self.width], axis=0)
-        return self.encode(rows, memory)[0]
+        return self.encode(rows, shown, memory, found)
+
+    @cached_property
+    def _has_counters(self) -> bool:
+        return bool((self.roles == COUNTER).any())
 
     def is_out_of_range(self, points: Floats) -> Bools:
         """Whether each point lies far outside some column's recurring range."""
@@ -210,7 +228,7 @@ def _scale(values: Floats, name: str, rows: Rows, step: float, plain: bool) -> t
     if ranges.is_flat(values):
         unit = abs(values[0]) / 100 or 1
         return (COUNTER if role == COUNTER else CONSTANT), [values[0], unit, values.min(), values.max()]
-    low, high = ranges.recurring_range(values)
+    low, high = recurring_range(values)
     centre = float(values.clip(low, high).mean())
     unit = float(values.std()) if plain else ranges.unit_of(values, low, high, rows.ordered)
     return role, [centre, unit, low, high]

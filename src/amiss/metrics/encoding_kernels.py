@@ -6,6 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
+from amiss.forecast.layout import EXPECTED, EXPLAINED, IS_FAULT
 
 DAY = 86400.0
 PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
@@ -22,26 +23,37 @@ CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)
 LONG_TAIL = HIGH  # a category has no range. Here it says whether rare and new levels are one ordinary level.
 # The rows of a stream's memory, which has a column for each value.
 LAST_VALUE, LEVEL, SINCE_RESTART, LEVEL_BEFORE, LAST_COUNT, LAST_TIME = range(6)
+MEMORY_ROWS = LAST_TIME + 1
+
+
+@kernel
+def readings(values: Floats, seconds: Floats, memory: Floats, roles: Ints, starts: Ints, step: float) -> Floats:
+    """The values, with each counter as its rise per step."""
+    shown = values.copy()
+    for j, role in enumerate(roles):
+        for row in range(len(values) if role == COUNTER else 0):
+            if not math.isinf(values[row, j]):
+                shown[row, j] = _rise(values[row, j], seconds[row] / step, memory, starts[j])
+    return shown
 
 
 @kernel
 def encode_rows(
-    values: Floats, seconds: Floats, clock: Floats, memory: Floats,
+    values: Floats, shown: Floats, found: Floats, clock: Floats, memory: Floats,
     roles: Ints, starts: Ints, scales: Floats, places: Ints, jumps: Floats,
-    step: float, ordered: bool, has_levels: bool, clock_size: int,
-) -> tuple[Floats, Floats]:  # fmt: skip
-    """Code each row's values, then follow their levels, then add the clock."""
+    ordered: bool, has_levels: bool, clock_size: int,
+) -> Floats:  # fmt: skip
+    """Code each row's values, then follow their levels, then add the clock.
+
+    `shown` holds the `readings`. `found` is what a forecast made of them, or empty: what it explains is taken off.
+    """
     width = starts[-1]
     points = np.zeros((len(values), width * (1 + has_levels) + clock_size))
-    shown = np.empty(values.shape)
+    followed = np.empty(width)
     for row in range(len(values)):
         point = points[row]
         for j, role in enumerate(roles):
-            value, at = values[row, j], starts[j]
-            missing = math.isnan(value)
-            if role == COUNTER and not math.isinf(value):
-                value = _rise(value, seconds[row] / step, memory, at)
-            shown[row, j] = value
+            value, at, missing = shown[row, j], starts[j], math.isnan(values[row, j])
             if role == CATEGORY:
                 place = places[j, int(value)] if value < places.shape[1] else UNKNOWN
                 if place >= 0:
@@ -60,15 +72,21 @@ def encode_rows(
                 rounding = 1e-9 * abs(value)
                 point[at] = 0 if scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding else NEVER_SEEN
             else:
+                value -= found[row, j, EXPLAINED] if len(found) else 0.0
                 point[at] = min(max((value - scales[CENTRE, j]) / scales[UNIT, j], -LARGEST), LARGEST)
                 # A gap after a spike takes the value before it, or the spike would last through the gap.
                 if ordered and not abs(point[at] - memory[LEVEL, at]) > JUMP:
                     memory[LAST_VALUE, at] = point[at]
         if has_levels:
-            _follow_levels(point, memory, jumps)
+            followed[:] = point[:width]
+            for j in range(len(roles) if len(found) else 0):
+                if found[row, j, IS_FAULT]:  # the forecast follows that. In the level, it would outlast the fault.
+                    expected = found[row, j, EXPECTED] - found[row, j, EXPLAINED]
+                    followed[starts[j]] = (expected - scales[CENTRE, j]) / scales[UNIT, j]
+            _follow_levels(followed, point[width:], memory, jumps)
         if clock_size:
             _add_clock(point[-clock_size:], clock[row])
-    return points, shown
+    return points
 
 
 @kernel
@@ -88,13 +106,13 @@ def _rise(count: float, now: float, memory: Floats, at: int) -> float:
 
 
 @kernel
-def _follow_levels(point: Floats, memory: Floats, jumps: Floats) -> None:
+def _follow_levels(values: Floats, levels: Floats, memory: Floats, jumps: Floats) -> None:
     """Move each level towards its value: a plain mean just after a restart, then an exponential one.
 
     A value that jumps back within a few rows takes up its old level, so that a spike leaves no trace.
     """
     for at, jump in enumerate(jumps):
-        value, level, count = point[at], memory[LEVEL, at], memory[SINCE_RESTART, at]
+        value, level, count = values[at], memory[LEVEL, at], memory[SINCE_RESTART, at]
         if not abs(value - level) <= jump:
             if count == LEVEL_ROWS:
                 memory[LEVEL_BEFORE, at] = level
@@ -102,7 +120,7 @@ def _follow_levels(point: Floats, memory: Floats, jumps: Floats) -> None:
             if abs(value - memory[LEVEL_BEFORE, at]) <= jump:
                 level, count = memory[LEVEL_BEFORE, at], LEVEL_ROWS
         memory[SINCE_RESTART, at] = count = min(count + 1, LEVEL_ROWS)
-        point[len(jumps) + at] = memory[LEVEL, at] = level + (value - level) / count
+        levels[at] = memory[LEVEL, at] = level + (value - level) / count
 
 
 @kernel

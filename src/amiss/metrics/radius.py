@@ -20,7 +20,7 @@ from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import LARGEST
+from amiss.metrics.encoding_kernels import LARGEST, MEMORY_ROWS
 
 
 class Radius(ClusterDetector):
@@ -46,14 +46,15 @@ class Radius(ClusterDetector):
 
     @property
     def stream_params(self) -> StreamParams | None:
-        return StreamParams() if self.encoder.ordered else None
+        return StreamParams(interval=self.encoder.step) if self.encoder.ordered else None
 
     @property
     def outlier_cutoff(self) -> float:
         return max(1.0, 2 * float(np.average(self.fitted.radii, weights=self.fitted.weights)))
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
-        points, shown = self.encoder.encode(rows, memory)
+        memory = memory.reshape(MEMORY_ROWS, -1)
+        points = self.encoder.encode(rows, shown := self.encoder.readings(rows, memory), memory)
         return Scores(self.scores_of(points), partial(self._explain, rows, points, shown))
 
     def scores_of(self, points: Floats) -> Floats:

@@ -36,17 +36,6 @@ def is_counter(steps: Floats, name: str) -> bool:
     return bool(rises >= len(steps) / 2 or rising_blocks >= BLOCKS * 3 / 4 or name.endswith("_total"))
 
 
-def recurring_range(values: Floats) -> tuple[float, float]:
-    """A robust range: from the third lowest minimum of the blocks to the third highest maximum."""
-    parts = blocks(values)
-    third = min(2, len(parts) - 1)
-    low = sorted(float(part.min()) for part in parts)[third]
-    high = sorted(float(part.max()) for part in parts)[-1 - third]
-    if low < high and not is_flat(np.array([low, high])):
-        return low, high
-    return float(values.min()), float(values.max())
-
-
 def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
     """A column's scale: a sixth of its recurring range.
 

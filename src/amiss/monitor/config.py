@@ -93,6 +93,7 @@ class Config(Section, kw_only=True):
 
     state: str | None = None
     rate: Annotated[float, Meta(gt=0, lt=1)] = 0.01
+    budget: str = "1/month"
     by: list[str] = []
     time: str | None = None
     timezone: str = "UTC"
@@ -105,7 +106,6 @@ class Config(Section, kw_only=True):
     model: str | None = None
     silent_after: Seconds | None = None
     forget_after: Seconds = Seconds(7 * 86400)
-    page_weak: bool = False
     metrics: dict[str, Matters] = {}
     prometheus: PrometheusSection | None = None
     sql: SqlSection | None = None

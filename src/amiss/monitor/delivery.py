@@ -42,10 +42,10 @@ class DeliveryQueue:
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def wants(self, notice: Notice) -> bool:
-        return notice.serial > self.delivered and (self.output.includes_weak or notice.incident.paged_as is not None)
+        return notice.serial > self.delivered
 
     def post(self, notices: list[Notice], firing: list[Incident]) -> None:
-        """Queue notices without blocking. `firing` replaces the list of open incidents that have paged."""
+        """Queue notices without blocking. `firing` replaces the list of open incidents."""
         with self._changed:
             self.waiting.extend(filter(self.wants, notices))
             while len(self.waiting) > MAX_WAITING:

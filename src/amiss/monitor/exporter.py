@@ -49,7 +49,7 @@ class SnapshotCollector(Collector):
         for key, group in registry.groups.items():
             # A lone surrogate in one label would fail the whole scrape.
             labels = dict(zip(names, (text.encode(errors="replace").decode() for text in group.name), strict=True))
-            add(labels, incident_open=registry.incident_of(key) is not None)
+            add(labels, incident_open=bool(registry.incidents_of(key)))
             add(labels, silent=group.silence is not None, learning=key not in fitted)
             if key in fitted:
                 add(labels, score=group.score, p_value=group.p_value)

@@ -17,7 +17,7 @@ from amiss.base import MIN_SAMPLES
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.dedup import is_future_dated
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.errors import AmissError, log
 from amiss.fitting import learning
 from amiss.io.table import Table
@@ -66,7 +66,7 @@ class GroupRegistry:
         self, config: Config, source: History, baselines: Baselines, saved: CheckerState | None = None
     ) -> None:
         self.config, self.source = config, source
-        params = CheckParams(config.rate, history=HISTORY, pages=partial(paging.deserves_a_page, config))
+        params = CheckParams(config.rate, False, config.budget, HISTORY, matters=partial(paging.matters, config))
         self.checker = Checker(baselines, params, saved)
         self.groups: dict[Key, WatchedGroup] = {}
         self.outage: Incident | None = None  # of the source
@@ -108,9 +108,10 @@ class GroupRegistry:
         for event in sorted(result.events, key=lambda each: each.incident.end):
             self.tell(event.name, event.incident)
 
-    def incident_of(self, key: Key) -> Incident | None:
-        """The one that is open about a group's rows."""
-        return state.tracker.incident if (state := self.checker.states.get(key)) else None
+    def incidents_of(self, key: Key) -> list[Incident]:
+        """Those about a group's rows that are open, and have been told."""
+        state = self.checker.states.get(key)
+        return [each for each in state.tracker.open.values() if each.told_as is not None] if state else []
 
     def learn_history(self, frame: pd.DataFrame, now: float) -> None:
         if len(frame):
@@ -134,8 +135,9 @@ class GroupRegistry:
             raise AmissError(
                 f"the source has {counted(len(rows), 'row')} for that range, and this needs {needed}; widen it"
             )
-        if (incident := self.incident_of(key)) is not None and end > incident.start and start <= incident.end:
-            self.tell("resolved", incident, "accepted as normal")
+        if any(end > each.start and start <= each.end for each in self.incidents_of(key)):
+            for incident in self.incidents_of(key):
+                self.tell("resolved", incident, "accepted as normal")
             self.checker.forget(key)
         return f"Accepted {counted(len(rows), 'row')}{f' of {title_of(group.name)}' if name else ''} as normal."
 
@@ -150,7 +152,7 @@ class GroupRegistry:
                 group.silence = self.raised("silent", group.name, group.latest, end, reason)
         for key in gone:
             group = self.groups.pop(key)
-            for incident in filter(None, (self.incident_of(key), group.silence)):
+            for incident in filter(None, (*self.incidents_of(key), group.silence)):
                 self.tell("resolved", incident, "the group is forgotten")
             self.checker.forget(key)
             log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(self.config.forget_after)}.")
@@ -160,8 +162,8 @@ class GroupRegistry:
 
     def raised(self, cause: str, name: Key, start: float, now: float, reason: str) -> Incident:
         """An incident that is not about the rows' values. It always pages."""
-        causes = {cause: Evidence(0, 0.0, 0.0, 0, reason)}
-        incident = Incident(self.serial + 1, name, start, now, p_value=0.0, causes=causes, paged_as=cause, topic=cause)
+        causes = {cause: Evidence(0, 0.0, 0, reason)}
+        incident = Incident(self.serial + 1, name, start, now, p_value=0.0, causes=causes, told_as=cause, topic=cause)
         self.tell("opened", incident.snapshot())
         return incident
 
@@ -170,7 +172,7 @@ class GroupRegistry:
         self.notices.append(Notice(event, incident, self.serial, note))
 
     def open_incidents(self) -> list[Incident]:
-        own = (each for key, group in self.groups.items() for each in (self.incident_of(key), group.silence))
+        own = (each for key, group in self.groups.items() for each in (*self.incidents_of(key), group.silence))
         return list(filter(None, [self.outage, *own]))
 
     def learners(self) -> list[WatchedGroup]:

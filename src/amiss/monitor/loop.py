@@ -101,7 +101,7 @@ class Monitor:
                 log.warning(f"The state is not being saved, but watching goes on: {error}")
             self.is_saved = False
         self._saved_at = time.monotonic() - (0 if self.is_saved else SAVE_EVERY - 1)
-        firing = [each.snapshot() for each in registry.open_incidents() if each.paged_as is not None]
+        firing = [each.snapshot() for each in registry.open_incidents()]
         for queue in self.queues:
             queue.post(registry.notices, firing)
         registry.notices = []

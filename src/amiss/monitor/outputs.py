@@ -28,20 +28,18 @@ class Output(ABC):
     """A destination for notices. Only its `DeliveryQueue`'s thread calls it."""
 
     name: str
-    includes_weak = False  # whether it also gets incidents that do not page
     batch_size = 1  # the most notices in one call of `send`
     resend: float | None = None  # seconds after which it needs the open incidents again
 
     @abstractmethod
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
-        """Deliver notices, or raise `AmissError` or `OSError`. `firing` holds the open incidents that have paged."""
+        """Deliver notices, or raise `AmissError` or `OSError`. `firing` holds the open incidents."""
 
 
 @dataclass
 class Terminal(Output):
     say: Callable[[str], None]
     name = "terminal"
-    includes_weak = True
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         self.say(notices[0].text())
@@ -52,7 +50,6 @@ class JsonLines(Output):
     path: str
     by: tuple[str, ...]
     name = "jsonl"
-    includes_weak = True
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         """Append one line, whole or not at all. The file is opened each time, so that it can be rotated.
@@ -104,7 +101,7 @@ class Alertmanager(Output):
 
     def _alert(self, incident: Incident, end: float, now: float) -> dict[str, Any]:
         """The labels are an alert's identity, so whatever can change is an annotation."""
-        own = {"alertname": "Amiss", **self.labels, "incident": incident.name, "metric": incident.paged_as}
+        own = {"alertname": "Amiss", **self.labels, "incident": incident.name, "metric": incident.told_as}
         return {
             "labels": own | dict(zip(label_names(self.by, own), incident.group, strict=False)),
             "annotations": {

@@ -11,16 +11,17 @@ from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss._utils.formatting import counted, duration, figure, percent
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.schema import labels
 from amiss.schema.batch import Key
-from amiss.streaming import incidents
+from amiss.streaming import budget, incidents
 from amiss.streaming.threshold import MIN_RATE
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # at which a report shows whether the rate holds
+LEAD_ROWS = 5  # an incident that opens so soon after an abnormal row is its doing
 MAX_RANKED = 2_000_000  # normal items, and abnormal ones. Of more, an even sample gives the areas under the curves.
 
 
@@ -45,27 +46,34 @@ class Evaluation:
     delay_seconds: float
     false_incidents: int  # that touch no abnormal row
     false_incidents_a_day: float
+    episodes_told: int  # with a row of an incident inside
+    budget: str
+    allowed_incidents: float  # by the budget, for all the groups and their time
 
     def describe(self) -> Iterator[str]:
         yield f"labelled: {self.normal:,} normal, {self.abnormal:,} abnormal"
+        if self.episodes > 0:
+            yield f"episodes caught by an incident: {self.episodes_told:,} of {self.episodes:,}"
+        if self.is_stream:
+            allowed = figure(self.allowed_incidents, digits=2)
+            yield f"false incidents: {self.false_incidents:,}, where a budget of {self.budget} allows about {allowed}"
+        if self.normal and self.is_stream:
+            yield (
+                f"healthy rows amiss: {percent(self.normal_amiss)}, where a rate of {percent(self.rate)} was asked "
+                f"({percent(self.false_alarms)} alarm, and {percent(self.normal_shifted)} are shifted)"
+            )
+        elif self.normal:
+            yield f"false alarms: {percent(self.false_alarms)} of the normal, for a rate of {percent(self.rate)}"
+        if self.abnormal:
+            yield f"caught: {percent(self.caught)} of the abnormal alarm, and {percent(self.abnormal_amiss)} are amiss"
+        if self.episodes_caught > 0:
+            span = "" if np.isnan(self.delay_seconds) else f" ({duration(self.delay_seconds)})"
+            delay = f"after a median of {counted(round(self.delay_rows), 'row')}{span}"
+            yield f"episodes with an alarm: {self.episodes_caught:,} of {self.episodes:,}, {delay}"
         if self.normal and self.abnormal:
             chance = self.abnormal / (self.normal + self.abnormal)
             yield f"AUROC: {self.auroc:.3f} (chance gives 0.5)"
             yield f"average precision: {self.average_precision:.3f} (chance gives {chance:.3f})"
-        if self.normal:
-            yield f"false alarms: {percent(self.false_alarms)} of the normal, for a rate of {percent(self.rate)}"
-        if self.normal and self.is_stream:
-            yield f"shifted: {percent(self.normal_shifted)} of the normal, so {percent(self.normal_amiss)} are amiss"
-        if self.abnormal:
-            yield f"caught: {percent(self.caught)} of the abnormal alarm, and {percent(self.abnormal_amiss)} are amiss"
-        if self.episodes > 0:
-            yield f"episodes caught: {self.episodes_caught:,} of {self.episodes:,}"
-        if self.episodes_caught > 0:
-            span = "" if np.isnan(self.delay_seconds) else f" ({duration(self.delay_seconds)})"
-            yield f"median delay to the first alarm: {counted(round(self.delay_rows), 'row')}{span}"
-        if self.is_stream:
-            daily = "" if np.isnan(self.false_incidents_a_day) else f", or {figure(self.false_incidents_a_day)} a day"
-            yield f"false incidents: {self.false_incidents:,}{daily}"
 
     def __repr__(self) -> str:
         return "\n".join(self.describe())
@@ -79,6 +87,7 @@ class Episode:
     stop: int
     seconds: float  # the time of its first row
     delay: tuple[int, float] | None = None  # to its first alarm, in rows and in seconds
+    is_told: bool = False  # whether it holds a row of an incident
 
 
 @dataclass
@@ -99,7 +108,8 @@ class Evaluator:
     """Gathers the figures from one result, or from those of a long input's chunks."""
 
     def __init__(self, baselines: Baselines, label: str | None, params: CheckParams, for_report: bool = False) -> None:
-        self._schema, self._label, self._rate = baselines.schema, label, params.rate
+        self._schema, self._label, self._rate, self._budget = baselines.schema, label, params.rate, params.budget
+        self._watched = 0.0  # seconds, of all the groups together
         self._normal: str | None = None  # the label's value for a normal item
         # A stream adapts, and steers towards its rate. So its baseline score and other rates take checks of their own.
         adapts = baselines.schema.ordered and not params.frozen
@@ -138,7 +148,9 @@ class Evaluator:
         for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
             rows = rows[~verdicts.repeated[rows]]
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
-            self._add_episodes(key, abnormal[rows], alarms[rows], seconds[rows])
+            self._add_episodes(key, abnormal[rows], alarms[rows], verdicts.incidents[rows], seconds[rows])
+            if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
+                self._watched += len(rows) * (params.interval if params.interval > 0 else budget.UNTIMED_INTERVAL)
             self._rows[key] += len(rows)
 
     def figures(self) -> Evaluation:
@@ -159,6 +171,7 @@ class Evaluator:
             self.share(False, "alarm"), self.share(False, "shifted"), self.share(False, "amiss"),
             self.share(True, "alarm"), self.share(True, "amiss"), self._schema.ordered,
             len(episodes), len(delays), delay_rows, delay_seconds, false, false / days if days > 0 else np.nan,
+            sum(episode.is_told for episode in episodes), self._budget, self._watched * budget.per_second(self._budget),
         )  # fmt: skip
 
     def share(self, abnormal: bool, finding: str | float) -> float:
@@ -191,19 +204,20 @@ class Evaluator:
         return labels.marked(column, self._normal)
 
     def _add_incidents(self, key: Key, abnormal: Bools, numbers: Ints, marks: Ints) -> None:
-        """An incident is true if it, or the alarms that led up to it, touch an abnormal row."""
+        """An incident is true if it holds an abnormal row, or opens just after one."""
         rows, earlier = self._rows[key] + np.arange(len(abnormal)), self._episodes[key]
         last_abnormal = np.maximum.accumulate(np.where(abnormal, rows, earlier[-1].stop - 1 if earlier else -np.inf))
-        is_true = abnormal | ((marks == incidents.OPENS) & (rows - last_abnormal < incidents.WINDOW))
+        is_true = abnormal | ((marks == incidents.OPENS) & (rows - last_abnormal < LEAD_ROWS))
         self._incidents |= set(numbers[numbers > 0].tolist())
         self._true_incidents |= set(numbers[is_true].tolist())
 
-    def _add_episodes(self, key: Key, abnormal: Bools, alarms: Bools, seconds: Floats) -> None:
+    def _add_episodes(self, key: Key, abnormal: Bools, alarms: Bools, numbers: Ints, seconds: Floats) -> None:
         episodes, offset = self._episodes[key], self._rows[key]
         for start, stop in runs(abnormal):
             if not episodes or episodes[-1].stop < offset + start:
                 episodes.append(Episode(offset + start, offset + stop, seconds[start]))
             (episode := episodes[-1]).stop = offset + stop
+            episode.is_told |= bool(numbers[start:stop].any())
             if episode.delay is None and alarms[start:stop].any():
                 first = start + int(alarms[start:stop].argmax())
                 episode.delay = offset + first - episode.start, seconds[first] - episode.seconds

@@ -9,7 +9,7 @@ import pandas as pd
 
 from amiss.engine.baselines import Baselines
 from amiss.engine.driver import Run, checking, in_chunks_or_whole
-from amiss.engine.group import CheckParams
+from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io import write
@@ -68,7 +68,7 @@ def gather(
                 take = None if output is None else stack.enter_context(write.writing(output))
                 for result in results:
                     if outcome is None:
-                        summary = Summary(result.baselines.schema, result.rate)
+                        summary = Summary(result.baselines.schema, result.params)
                         outcome = Outcome(
                             summary, Excerpt(summary) if for_report else None, evaluate() if evaluate else None
                         )

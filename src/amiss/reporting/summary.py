@@ -7,7 +7,9 @@ import numpy as np
 
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted, duration, figure, listing, moment, percent
+from amiss.base import Deviation
 from amiss.calibration import chance
+from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.reporting.silence import Attendance, Silence
@@ -17,19 +19,18 @@ from amiss.streaming import incidents
 from amiss.streaming.tracker import Alarm, Incident
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
-RUN = 4.0  # a stream's false alarms come in runs, and so vary this many times as much
 MAX_LISTED = 20  # unreadable records, or silences
 MAX_SILENCES = 3  # named in the verdict
-MAX_LONE = 1000  # kept for listing, of the alarms outside any incident
+MAX_LONE = 1000  # kept for listing, of independent items' alarms
 
 
 class Summary:
-    """Gathers one result, or those of a long input's chunks. An episode is an incident, or an alarm outside any."""
+    """Gathers one result, or those of a long input's chunks. An episode is an incident, or a lone item's alarm."""
 
-    def __init__(self, schema: Schema, rate: float) -> None:
-        self.schema, self.rate, self.source = schema, rate, ""
+    def __init__(self, schema: Schema, params: CheckParams) -> None:
+        self.schema, self.rate, self.budget, self.source = schema, params.rate, params.budget, ""
         self.rows = self.alarms = self.strong_alarms = self.shifted = self.repeated = 0
-        self._groups: dict[str, tuple[int, int, float]] = {}  # items judged and learnt, and the length of runs
+        self._groups: dict[str, tuple[int, int]] = {}  # items judged, and learnt
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
         self._attendance = Attendance()
@@ -53,24 +54,21 @@ class Summary:
             if not len(rows := rows[~verdicts.unjudged[rows] & ~verdicts.repeated[rows]]):
                 continue
             model = result.baselines.by_key[key]
-            run = max(RUN, params.window) if (params := model.detector.stream_params) else 1
-            self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), model.count, run
+            self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), model.count
             self.rows += len(rows)
             self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
             self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
-            self._add_lone_alarms(result, model.name, rows[verdicts.marks[rows] == incidents.LONE])
-        for event in result.events:  # the alarms that led up to an incident belong to it
-            for position in event.positions:
-                self._lone.pop(position, None)
+            if not self.schema.ordered:
+                self._add_alarms(result, model.name, rows[verdicts.marks[rows] == incidents.LONE])
         return self._trimmed()
 
     def merged(self, other: "Summary") -> "Summary":
         """Take in the summary of another part of the input."""
         for count in ("rows", "alarms", "strong_alarms", "shifted", "repeated"):
             setattr(self, count, getattr(self, count) + getattr(other, count))
-        for group, (judged, learnt, run) in other._groups.items():
-            self._groups[group] = self._groups.get(group, (0, 0))[0] + judged, learnt, run
+        for group, (judged, learnt) in other._groups.items():
+            self._groups[group] = self._groups.get(group, (0, 0))[0] + judged, learnt
         for reason, groups in other.unjudged.items():
             self.unjudged[reason] += groups
         for key in self._lone.keys() & other._lone.keys():
@@ -92,16 +90,11 @@ class Summary:
 
     @property
     def episodes(self) -> list[Incident]:
-        """Worst first: a stream's incidents and lone alarms far beyond chance, or else every alarm."""
-        lone = [each for each, _ in self._lone.values()]
-        if not self.schema.ordered:
-            return lone
-        return sorted([*self._incidents.values(), *filter(self._is_beyond_chance, lone)], key=_badness)
+        """Worst first."""
+        return self.incidents if self.schema.ordered else [each for each, _ in self._lone.values()]
 
-    def title(self, episode: Incident) -> str:
-        return (
-            "alarm" if not episode.number else episode.name + ("" if episode.number in self._opened else " (goes on)")
-        )
+    def title(self, incident: Incident) -> str:
+        return incident.name + ("" if incident.number in self._opened else " (goes on)")
 
     def beginning(self, episode: Incident) -> str:
         return f"row {episode.first}" if self._display is None else moment(self._display(episode.start))
@@ -127,16 +120,19 @@ class Summary:
         return [each.describe() for each in silences[:MAX_LISTED]] if silences[MAX_SILENCES:] else []
 
     def grounds(self) -> list[str]:
-        """Why the input as a whole is amiss: nothing, for a clean input of any length."""
-        too_strong = any(map(self._is_beyond_chance, self.episodes))
-        too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
-        ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
+        """Why the input as a whole is amiss. A stream is by its incidents, and other items by alarms beyond chance."""
+        ways = {}
+        if not self.schema.ordered:
+            too_strong = any(map(self._is_beyond_chance, self.episodes)) or self._are_too_many(
+                self.strong_alarms, self.rate / 10
+            )
+            ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
         how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences = self.silences
         found = (
+            (self._incidents, counted(len(self._incidents), "incident")),
             (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
-            (self.shifted, "it has shifted from the baseline"),
             (how, f"its alarms are {how} than chance gives"),
             (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
         )
@@ -147,6 +143,8 @@ class Summary:
             return f"Something is amiss in {self.source}: {', and '.join(grounds)}."
         if not self.rows:
             return f"Nothing new in {self.source}."
+        if self.schema.ordered:
+            return f"Nothing is amiss in {self.source}: no incident, at a budget of {self.budget}."
         return f"Nothing is amiss in {self.source} as a whole" + (
             ": its alarms are within chance." if self.alarms else "."
         )
@@ -178,16 +176,13 @@ class Summary:
         return episode.p_value * self.rows <= FAR_BEYOND_CHANCE
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
-        variance = sum(chance.spread(count, rate, learnt, run) for count, learnt, run in self._groups.values())
+        variance = sum(chance.spread(count, rate, learnt) for count, learnt in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
 
-    def _add_lone_alarms(self, result: Result, group: Key, rows: Ints) -> None:
+    def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
         verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind
-        rows = rows[~verdicts.settling[rows]]
         rows, texts = rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows]))], kind.texts(batch.items)
-        if self.schema.ordered:  # only those far beyond chance are ever listed
-            rows = rows[verdicts.p_values[rows] * self.rows <= FAR_BEYOND_CHANCE]
-        elif texts is None:
+        if texts is None:
             weakest = max(each.p_value for each, _ in self._lone.values()) if len(self._lone) >= MAX_LONE else 1
             rows = rows[verdicts.p_values[rows] <= weakest][:MAX_LONE]
         if not len(rows):
@@ -201,9 +196,15 @@ class Summary:
                 self._lone[key][0].rows += 1
                 continue
             seconds, cause = float(batch.times.seconds[row]) if batch.times else np.nan, verdicts.causes[row]
-            alarm = Alarm(0, position, seconds, verdicts.scores[row], verdicts.p_values[row], False, cause, reason)
+            alarm = Alarm(
+                position,
+                seconds,
+                verdicts.p_values[row],
+                False,
+                [Deviation(cause, verdicts.scores[row], np.nan, reason)],
+            )
             self._lone[key] = Incident(0, group).add(alarm, self.rate), subject
 
 
 def _badness(episode: Incident) -> tuple[float, float, int]:
-    return -episode.weight, -episode.peak.score, episode.first
+    return -episode.weight, -episode.peak.size, episode.first

@@ -43,6 +43,10 @@ def infer(table: Table, choices: ColumnChoices) -> Schema:
         raise AmissError(f"the {schema.noun}s of a {schema.kind_name} always have an order; drop --no-ordered")
     if choices.ordered and not schema.ordered:
         raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
+    if schema.time is not None and schema.timezone == "UTC":  # times that carry a named zone use it
+        schema = schema.replace(
+            timezone=getattr(getattr(table.frame[schema.time].dtype, "tz", None), "key", None) or "UTC"
+        )
     return schema.replace(decimal=table.decimal)
 
 

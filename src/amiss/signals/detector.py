@@ -110,7 +110,7 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
 
     @property
     def stream_params(self) -> StreamParams:
-        return StreamParams(window=max(model.receptive_field for model in self.submodels))
+        return StreamParams(window=max(model.receptive_field for model in self.submodels), interval=self.step)
 
     @property
     def outlier_cutoff(self) -> float:

@@ -30,16 +30,30 @@ def _state_1_to_2(state: Tree) -> Tree:
     ledgers, numbers = ({tuple(key): each for key, each in state[name]} for name in ("ledgers", "last_incidents"))
     groups = []
     for key, track in state["tracks"]:
-        incident = {"number": numbers[tuple(key)], "group": key} if track["follower"]["incidents"][3] else None
+        is_open = track["follower"]["incidents"][3]
+        incidents = {0: {"number": numbers[tuple(key)], "group": key, "told_as": track["cause"]}} if is_open else {}
         group = {
             "identity": state["model"],
-            "track": _renamed(track, {"dials": "state", "seats": "pending"}),
+            "track": _track_1_to_2(track),
             "side_track": None,
             "cache": _cache_1_to_2(ledgers.get(tuple(key))),
-            "tracker": {"group": key, "incident": incident},
+            "tracker": {"group": key, "open": incidents},
         }
         groups.append([key, group])
     return {"model": state["model"], "incidents": state["incidents"], "groups": groups}
+
+
+def _track_1_to_2(track: Tree) -> Tree:
+    """Its score becomes the one channel of the incidents, whose envelope is still to be begun.
+
+    An open incident takes the first slot, at an age of 1 and with its quiet rows, and owns that channel.
+    """
+    old, incidents = track["follower"], np.zeros(269)
+    if old["incidents"][3]:
+        incidents[[3, 7, 267]] = 1, old["incidents"][2], 1
+    follower = {name: old[name] for name in ("recent", "weights", "waiting")}
+    follower |= {"state": np.r_[old["dials"], np.zeros(24)], "pending": old["seats"], "incidents": incidents}
+    return track | {"detector": track["detector"].ravel(), "follower": follower}
 
 
 def _cache_1_to_2(ledger: Tree | None, latest: float = -np.inf) -> Tree:
@@ -50,32 +64,28 @@ def _cache_1_to_2(ledger: Tree | None, latest: float = -np.inf) -> Tree:
     state = np.array(
         [count, count, latest, np.searchsorted(seconds, latest), old["horizon"], -1, 0, 0, count, shared], float
     )
-    numbers = np.c_[old["numbers"], np.zeros(count)]
-    return {"row_hashes": old["prints"], "seconds": seconds, "numbers": numbers, "blame": old["blame"], "state": state}
+    numbers = np.c_[old["numbers"], np.zeros((count, 2))]
+    blame = {row_hash: [*why, None] for row_hash, why in old["blame"].items()}
+    return {"row_hashes": old["prints"], "seconds": seconds, "numbers": numbers, "blame": blame, "state": state}
 
 
 def _monitor_1_to_2(monitor: Tree) -> Tree:
-    """In version 1 the monitor assembled incidents itself, and only its reason showed that a row was settling."""
+    """Version 1 assembled incidents in the monitor. Its weak ones had not paged, and so count as not yet told."""
     streams = _state_1_to_2(monitor["streams"])
     states, groups = {tuple(key): state for key, state in streams["groups"]}, []
     for group in map(dict, monitor["groups"]):
-        lead, incident = group.pop("lead"), _incident_1_to_2(group.pop("incident"))
+        _, incident = group.pop("lead"), _incident_1_to_2(group.pop("incident"))
         groups.append(group | {"silence": _incident_1_to_2(group["silence"])})
         if (state := states.get(tuple(map(_key_1, group["name"])))) is not None:
-            alarms = [
-                _renamed(alarm, {"row": "index", "time": "seconds"})
-                | {"position": -1, "score": 0.0, "settling": alarm["reason"].startswith("settling after ")}
-                for alarm in lead
-            ]
-            state["tracker"] |= {"rows": group["rows"], "lead": alarms, "incident": incident}
+            state["tracker"]["open"] |= {0: incident} if incident else {}
             state["cache"] = _cache_1_to_2(None, group["last"] + 1e-6)  # its last row is late, if sent again
-    waiting = [notice | {"incident": _incident_1_to_2(notice["incident"])} for notice in monitor["waiting"]]
-    return monitor | {
-        "streams": streams,
-        "groups": groups,
-        "outage": _incident_1_to_2(monitor["outage"]),
-        "waiting": waiting,
-    }
+    waiting = [
+        notice | {"event": notice["event"].replace("paged", "opened"), "incident": _incident_1_to_2(notice["incident"])}
+        for notice in monitor["waiting"]
+        if notice["incident"]["paged_as"] is not None
+    ]
+    outage = _incident_1_to_2(monitor["outage"])
+    return monitor | {"streams": streams, "groups": groups, "outage": outage, "waiting": waiting}
 
 
 def _key_1(word: str) -> str:
@@ -88,11 +98,9 @@ def _incident_1_to_2(old: Tree | None) -> Tree | None:
     if old is None:
         return None
     topic, _, number = old["name"].rpartition("-")
-    causes = {
-        old["cause"]: {"rows": 1, "p_value": old["p_value"], "score": 0.0, "position": -1, "reason": old["reason"]}
-    }
-    kept = {name: old[name] for name in ("group", "start", "end", "p_value", "shifted", "paged_as")}
-    return kept | {"number": int(number), "topic": topic, "causes": causes}
+    causes = {old["cause"]: {"rows": 1, "size": 0.0, "position": -1, "phrase": old["reason"]}}
+    kept = {name: old[name] for name in ("group", "start", "end", "p_value", "shifted")}
+    return kept | {"number": int(number), "topic": topic, "told_as": old["paged_as"], "causes": causes}
 
 
 def _renamed(tree: Tree, names: dict[str, str]) -> Tree:

@@ -1,56 +1,201 @@
-"""Gather a stream's alarms into incidents, from the past alone, so that files and live streams agree.
+"""Open and close a stream's incidents, from the past alone, so that files and live streams agree.
 
-An incident opens at 3 alarms in 5 rows, or when `shifted` turns on, and closes after 10 rows with
-neither. While a shift holds one open, 3 in 5 after 10 rows without an alarm opens the next: otherwise
-a long shift would swallow new faults. Where a score rests on a longer span of rows, that replaces the 10.
+The evidence comes in *channels*: one for each metric that has a forecast, and last the detector's joint score. An
+incident opens when the channels that no open incident owns are together more severe than the budget's bar. It owns
+those that are off, and closes once they have all been back for a while. So an outage is one incident, and a fault in
+other channels during it is another.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.arrays import Floats
+from amiss._utils.compiled import inlined, kernel
+from amiss.storage.records import are_indices
+from amiss.streaming import envelope
+from amiss.streaming.params import PARAMS
 
-BURST, WINDOW, QUIET = 3, 5, 10
+SLOTS = 4  # incidents that one group may have open. A further fault joins the newest.
+PATIENCE = 30  # rows that make a change a lasting one; and for so long, a channel that goes off joins a new incident
+SHIFT_WINDOWS = 4  # where a score rests on many items, that is this many times as many
+QUIET_ROWS, QUIET_SECONDS, MIN_QUIET_ROWS = 30, 9000.0, 3  # either closes an incident
+REST_ROWS, REST_EXCESS = 50, 0.5  # after so long below that, a plain excess in an owned channel is a new fault
+BLOCK_ROWS, BLOCKS = 100, 256  # whose peak severities are kept
+USUAL_SHARE = 0.1  # of the blocks pass the usual severity
 
 # A row's mark.
 FINE, LONE, INSIDE, OPENS = range(4)
-# The places in the memory.
-LAST_ALARMS, SINCE_ALARM, SINCE_AMISS, OPEN, RESTED = range(5)
+# A channel's evidence at one row.
+SEVERITY, EXCESS, STATUS = range(3)
+# Its status: within its envelopes; outside one; away from its fitted range; so for long; and for long, by far.
+USUAL, OFF, AWAY, SHIFTED, DRIFTED = range(5)
+# The positions in the memory. Each channel's owner, as its slot plus 1, and then each one's rows at rest, come last.
+USUAL_SEVERITY, BLOCK_PEAK, ROWS, AGES = range(4)
+QUIETS, PEAKS, OWNERS = AGES + SLOTS, AGES + 2 * SLOTS, AGES + 2 * SLOTS + BLOCKS
 
 
-def start() -> Ints:
-    """The memory of a stream that has had no alarm."""
-    return np.zeros(RESTED + 1, dtype=np.int64)
+class Rules(NamedTuple):
+    """For one group at one budget."""
+
+    rarity: float  # ln of how much rarer than a row with any severity a false incident must be
+    breadth: float  # how much the numbers in `PARAMS` grow for its number of channels
+    patience: float  # rows
+    quiet: float
+    rest: float
+
+    @classmethod
+    def of(cls, budget: float, interval: float, metrics: int, window: int) -> "Rules":
+        """`budget` is in incidents a second, and `interval` the seconds between rows."""
+        rarity = math.log(PARAMS.severe_share / (budget * interval))
+        quiet = max(min(QUIET_ROWS, QUIET_SECONDS / interval), MIN_QUIET_ROWS, window)
+        rows = patience_for(window), quiet, max(REST_ROWS, window)
+        return cls(rarity, math.sqrt(max(1, (metrics + 1) / 2)), *map(float, rows))
+
+
+def patience_for(window: int) -> int:
+    return max(PATIENCE, SHIFT_WINDOWS * window)
+
+
+def start(channels: int, peaks: Floats) -> Floats:
+    """The memory of a stream with no incident, whose training had blocks with these peak severities."""
+    memory = np.zeros(OWNERS + 2 * channels)
+    for peak in peaks[-BLOCKS:]:
+        memory[ROWS] += BLOCK_ROWS
+        _add_block(peak, memory)
+    return memory
+
+
+def change_baseline(memory: Floats, fresh: Floats) -> None:
+    """Keep the open incidents, but take the usual severity of another baseline, whose stream begins as `fresh`."""
+    memory[:AGES], memory[PEAKS:OWNERS] = fresh[:AGES], fresh[PEAKS:OWNERS]
+
+
+def suits(memory: Floats, channels: int) -> bool:
+    """Whether `mark` may index a stored memory."""
+    owners = memory[OWNERS : OWNERS + channels]
+    return len(memory) == OWNERS + 2 * channels and are_indices(owners, SLOTS + 1) and bool(memory[ROWS] >= 0)
+
+
+@inlined
+def mark(
+    channels: Floats, alarm: bool, adapt: bool, memory: Floats, rules: tuple[float, float, float, float, float]
+) -> tuple[int, int, bool]:
+    """The next row's mark, the slot of its incident or −1, and whether it is shifted. `rules` are `Rules`."""
+    rarity, breadth, patience, quiet, rest = rules
+    usual = memory[USUAL_SEVERITY]
+    bar = PARAMS.usual_weight * (1 - 1 / breadth) * usual + breadth * (PARAMS.tail + PARAMS.usual_tail * usual) * rarity
+    bar, plain = min(max(bar, 0.0), breadth * PARAMS.max_bar), breadth * (PARAMS.plain + PARAMS.usual_plain * usual)
+
+    newest = -1
+    for slot in range(SLOTS):
+        if memory[AGES + slot]:
+            memory[AGES + slot] += 1
+            memory[QUIETS + slot] += 1
+            newest = slot if newest < 0 or memory[AGES + slot] < memory[AGES + newest] else newest
+    severity, is_plain, has_drifted = _unowned(channels, newest, patience, rest, plain, memory)
+    opened, unrest = -1, 1.0 if newest < 0 else math.sqrt(breadth)  # an outage unsettles all its metrics
+    if has_drifted or (alarm and (is_plain or severity > bar * unrest)):
+        opened = _open(channels, newest, patience if has_drifted else 0, memory)
+    slot, shifted = _owner(channels, breadth, memory)
+    _close_quiet(len(channels), quiet, memory)
+    if adapt and not shifted:
+        _learn(channels, bar, breadth, memory)
+
+    if opened >= 0:
+        return OPENS, opened, shifted
+    if slot >= 0 and (alarm or shifted):
+        return INSIDE, slot, shifted
+    return LONE if alarm else FINE, -1, False
+
+
+@inlined
+def _counts(channels: Floats, at: int) -> bool:
+    """Whether a channel is off. Beside forecasts, a joint score that creeps up is just the sum of small drifts."""
+    is_joint_beside_others = 0 < at == len(channels) - 1
+    return bool(channels[at, EXCESS] > 0 if is_joint_beside_others else channels[at, STATUS] != USUAL)
+
+
+@inlined
+def _unowned(
+    channels: Floats, newest: int, patience: float, rest: float, plain: float, memory: Floats
+) -> tuple[float, bool, bool]:
+    """Give the newest incident the channels that belong to it.
+
+    Returns the others' severity, whether one of them is plainly off, and whether one has drifted.
+    """
+    count, severity, is_plain, has_drifted = len(channels), 0.0, False, False
+    for at in range(count):
+        excess, status, owner, resting = channels[at, EXCESS], channels[at, STATUS], OWNERS + at, OWNERS + count + at
+        if excess > plain and memory[resting] >= rest:
+            memory[owner] = 0
+        memory[resting] = 0 if excess > REST_EXCESS else memory[resting] + 1
+        if memory[owner] or not _counts(channels, at):
+            continue
+        is_side_effect = excess <= plain and (at == count - 1 or status >= SHIFTED)
+        if newest >= 0 and (memory[AGES + newest] <= patience or is_side_effect):
+            memory[owner] = 1 + newest
+        else:
+            severity, is_plain = severity + channels[at, SEVERITY], is_plain or excess > plain
+            has_drifted = has_drifted or (status == DRIFTED and (count == 1 or at < count - 1))
+    return severity, is_plain, has_drifted
 
 
 @kernel
-def mark(alarm: bool, shifted: bool, window: int, memory: Ints) -> int:
-    """Mark the next row as fine, a lone alarm, or amiss inside or at the opening of an incident."""
-    amiss = alarm or shifted
-    memory[LAST_ALARMS] = (2 * memory[LAST_ALARMS] + alarm) % 2**WINDOW  # one bit a row
-    memory[SINCE_ALARM] = 0 if alarm else memory[SINCE_ALARM] + 1
-    memory[SINCE_AMISS] = 0 if amiss else memory[SINCE_AMISS] + 1
-    if memory[SINCE_ALARM] >= max(QUIET, window):
-        memory[RESTED] = 1
-    if memory[SINCE_AMISS] >= max(QUIET, window):
-        memory[OPEN] = 0
+def _open(channels: Floats, newest: int, age: float, memory: Floats) -> int:
+    """Give the unowned channels that are off to a new incident, and return its slot; or −1 if none is free."""
+    opened = -1
+    for slot in range(SLOTS - 1, -1, -1):
+        opened = opened if memory[AGES + slot] else slot
+    if opened >= 0:
+        memory[AGES + opened], memory[QUIETS + opened] = age + 1, 0
+    for at in range(len(channels)):
+        if not memory[OWNERS + at] and _counts(channels, at):
+            memory[OWNERS + at] = 1 + (opened if opened >= 0 else newest)
+    return opened
 
-    alarms = 0
-    for back in range(WINDOW):
-        alarms += (memory[LAST_ALARMS] >> back) & 1
-    burst = alarm and alarms >= BURST
-    if (burst and memory[RESTED]) or ((burst or shifted) and not memory[OPEN]):
-        memory[OPEN], memory[RESTED] = 1, 0
-        return OPENS
-    if not amiss:
-        return FINE
-    return INSIDE if memory[OPEN] else LONE
+
+@inlined
+def _owner(channels: Floats, breadth: float, memory: Floats) -> tuple[int, bool]:
+    """The newest incident that has a channel still off, or −1; and whether such a channel has been so for long."""
+    found, shifted = -1, False
+    for at in range(len(channels)):
+        status, slot = channels[at, STATUS], int(memory[OWNERS + at]) - 1
+        if slot >= 0 and (status > OFF or channels[at, EXCESS] > PARAMS.hold * (breadth - 1)):
+            memory[QUIETS + slot] = 0
+            shifted = shifted or status >= SHIFTED
+            found = slot if found < 0 or memory[AGES + slot] < memory[AGES + found] else found
+    return found, shifted
+
+
+@inlined
+def _close_quiet(count: int, quiet: float, memory: Floats) -> None:
+    for slot in range(SLOTS):
+        if memory[AGES + slot] and memory[QUIETS + slot] >= quiet:
+            memory[AGES + slot] = 0
+            for at in range(OWNERS, OWNERS + count):
+                memory[at] = 0 if memory[at] == slot + 1 else memory[at]
+
+
+@inlined
+def _learn(channels: Floats, bar: float, breadth: float, memory: Floats) -> None:
+    """Keep the peak severity of each block of rows, which sets the usual severity. It counts only up to the bar."""
+    severity = 0.0
+    for at in range(len(channels)):
+        if channels[at, EXCESS] > PARAMS.max_usual_excess * breadth:
+            return
+        severity += channels[at, SEVERITY]
+    memory[BLOCK_PEAK], memory[ROWS] = max(memory[BLOCK_PEAK], min(severity, bar)), memory[ROWS] + 1
+    if memory[ROWS] % BLOCK_ROWS == 0:
+        _add_block(memory[BLOCK_PEAK], memory)
 
 
 @kernel
-def marks(alarms: Bools, shifted: Bools, window: int, memory: Ints) -> Ints:
-    """`mark` for each row."""
-    found = np.empty(len(alarms), np.int64)
-    for row, alarm in enumerate(alarms):
-        found[row] = mark(alarm, shifted[row], window, memory)
-    return found
+def _add_block(peak: float, memory: Floats) -> None:
+    blocks = int(memory[ROWS]) // BLOCK_ROWS
+    memory[PEAKS + (blocks - 1) % BLOCKS], memory[BLOCK_PEAK] = peak, 0
+    count = min(blocks, BLOCKS)
+    memory[USUAL_SEVERITY] = envelope.highest(
+        memory[PEAKS : PEAKS + count], count - int((1 - USUAL_SHARE) * (count - 1))
+    )

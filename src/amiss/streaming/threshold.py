@@ -1,8 +1,8 @@
 """Follow a stream: hold the false-alarm rate as normal drifts, without taking a failure for normal.
 
-Two scores run side by side. The *baseline* score knows only what was fitted; when it stays high, the
-stream has `shifted`. The *reported* score also knows clusters of recent points, so that a second fault
-still stands out during a shift, and is divided by a gain that steers its alarms towards the rate.
+Two scores run side by side. The *baseline* score knows only what was fitted, and shows a lasting change. The
+*reported* score also knows clusters of recent points, so that a second fault still stands out during that, and is
+divided by a gain that steers its alarms towards the rate. Together they are the joint channel of `incidents`.
 """
 
 import math
@@ -12,75 +12,114 @@ from typing import Annotated, Any, Self
 import numpy as np
 from msgspec.structs import astuple
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.arrays import Floats
+from amiss._utils.compiled import inlined, kernel
 from amiss._utils.nearest import nearest_centre
-from amiss.base import StreamParams
+from amiss.base import Scores, StreamParams
 from amiss.calibration.conformal import Conformal, p_value
-from amiss.storage.records import MutableRecord, Shape
-from amiss.streaming import incidents
-from amiss.streaming.incidents import RESTED
+from amiss.storage.records import MutableRecord, Shape, are_indices
+from amiss.streaming import envelope, incidents
+from amiss.streaming.budget import UNTIMED_INTERVAL
+from amiss.streaming.incidents import EXCESS, PATIENCE, SEVERITY, STATUS
+from amiss.streaming.params import PARAMS
 
 MIN_RATE = 0.01  # alarms rarer than this are too few to steer by
 FAULT_RATIO = 1.5  # a score this many times its threshold is plainly a fault
-PATIENCE = 30  # rows of high scores that make a shift, and rows that a point waits to be learnt
-SHIFT_WINDOWS = 4  # where a score rests on many items, a shift must last this many times as long
+SHIFT_RATIO = 2.0  # and a baseline score this many times its 1% threshold, for long, a lasting one
 GAIN_STEP = 0.02
 MIN_LOG_GAIN = -0.7
 RECENT_CLUSTERS = 128
 FADE = 0.5 ** (1 / 2000)  # a recent cluster's weight halves in 2,000 rows
 
-# The places in `Memory.state`.
+# The positions in `Memory.state`. The schedule and the envelope of the reported score follow.
 BASELINE, REPORTED, LOG_GAIN, LAGGING_GAIN, BASELINE_RUN, REPORTED_RUN, SHIFTED, CLUSTERS, NEXT_PENDING = range(9)
+CALM_RUN, SCHEDULE = range(9, 11)
+ENVELOPE = SCHEDULE + envelope.SCHEDULE_SIZE
 # The columns of the findings. A calm row is itself unremarkable, whatever the rows before it were.
-FINDINGS = 6
-SCORE, P_VALUE, IS_SHIFTED, MARK, INCIDENT, IS_CALM = range(FINDINGS)
+FINDINGS = 7
+SCORE, P_VALUE, IS_SHIFTED, MARK, INCIDENT, IS_CALM, SLOT = range(FINDINGS)
 # What a slot of `Memory.pending` says of its point.
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
+HAS_RETURNED = -1  # the last column of a metric's channel: 1 at the first row after an excursion
 
 
 class Memory(MutableRecord):
     """All that is remembered of one stream. Its size never changes."""
 
-    state: Annotated[Floats, Shape(NEXT_PENDING + 1)]
+    state: Annotated[Floats, Shape(ENVELOPE + envelope.SIZE)]
     recent: Annotated[Floats, Shape("dimensions", RECENT_CLUSTERS)]  # centres
     weights: Annotated[Floats, Shape(RECENT_CLUSTERS)]
     waiting: Annotated[Floats, Shape(PATIENCE, "dimensions")]  # points, a ring
     pending: Annotated[Floats, Shape(PATIENCE)]
-    incidents: Annotated[Ints, Shape(RESTED + 1)]
+    incidents: Annotated[Floats, Shape("positions")]
 
     @classmethod
-    def start(cls, stream_params: StreamParams) -> Self:
-        state = np.zeros(NEXT_PENDING + 1)
+    def start(cls, params: StreamParams) -> Self:
+        state = np.zeros(ENVELOPE + envelope.SIZE)
         state[[BASELINE, REPORTED]] = np.nan
-        recent, waiting = (
-            np.zeros((stream_params.dimensions, RECENT_CLUSTERS)),
-            np.zeros((PATIENCE, stream_params.dimensions)),
-        )
-        return cls(state, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), incidents.start())
+        recent, waiting = np.zeros((params.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, params.dimensions))
+        none_open = incidents.start(params.columns + 1, params.peaks)
+        return cls(state, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), none_open)
 
     def is_consistent(self) -> bool:
-        return bool(0 <= self.state[CLUSTERS] <= RECENT_CLUSTERS and 0 <= self.state[NEXT_PENDING] < PATIENCE)
+        counts = self.state[[CLUSTERS, NEXT_PENDING, SCHEDULE + envelope.BLOCK]]
+        return are_indices(counts, [RECENT_CLUSTERS + 1, PATIENCE, envelope.BLOCKS])
+
+    def suits(self, params: StreamParams) -> bool:
+        return len(self.recent) == params.dimensions and incidents.suits(self.incidents, params.columns + 1)
 
 
-Follow = Callable[[Floats, Floats | None], tuple[Floats, Floats, int]]
+Follow = Callable[[Scores], tuple[Floats, Floats, int]]
 
 
-def follower(calibration: Conformal, params: StreamParams, rate: float, frozen: bool, memory: Memory) -> Follow:
-    """A function that takes the scores and points of a stream's next rows, and advances `memory`.
+def follower(
+    calibration: Conformal, params: StreamParams, rate: float, budget: float, frozen: bool, memory: Memory
+) -> Follow:
+    """A function that takes the scores of a stream's next rows, and advances `memory`. `budget` is per second.
 
     It returns the findings, (rows, FINDINGS); the recent centre that each alarm was compared with, or NaN where
     that was the baseline or the row is no alarm; and how many rows are amiss.
     """
+    if not memory.state[SCHEDULE + envelope.BLOCK_ROWS]:
+        memory.state[SCHEDULE:] = _envelope_of(calibration)
     # Heights are scores less the calibration's origin: those that normal rows pass at the rate, at 1% and at 50%.
-    heights = [calibration.threshold(share) - calibration.origin for share in (max(rate, MIN_RATE), MIN_RATE, 0.5)]
-    rules = not frozen, params.smooth, float(params.merge_radius), rate, *heights, params.window
-    arguments: tuple[Any, ...] = *astuple(memory), *calibration.ranks, *rules
+    usual, rare, median = (
+        calibration.threshold(share) - calibration.origin for share in (max(rate, MIN_RATE), MIN_RATE, 0.5)
+    )
+    # Distances between windows saturate, so there a shift is told by its length alone.
+    shift_height = max(SHIFT_RATIO * rare, params.min_width) if params.window == 1 else rare
+    # Where normal scores vary widely, some look like plain faults. They use up part of the rate unsteered.
+    target = max(rate, MIN_RATE)
+    if params.window > 1:
+        target -= min(calibration.p_values(np.array([FAULT_RATIO * usual + calibration.origin])).item(), 0.7 * target)
+    interval = params.interval if params.interval > 0 else UNTIMED_INTERVAL
+    settings = (
+        *calibration.ranks[2:], not frozen, params.smooth, params.merge_radius, params.window, params.min_width,
+        rate, target, usual, rare, median, shift_height, PARAMS.alarm_severity * params.metrics**0.35,
+        *incidents.Rules.of(budget, interval, params.metrics, params.window),
+    )  # fmt: skip
+    arguments: tuple[Any, ...] = *astuple(memory), *calibration.ranks[:2], np.array(settings, dtype=float)
 
-    def follow(scores: Floats, points: Floats | None) -> tuple[Floats, Floats, int]:
-        return _follow(scores, np.empty((len(scores), 0)) if points is None else points, *arguments)
+    def follow(scored: Scores) -> tuple[Floats, Floats, int]:
+        points = np.empty((len(scored.scores), 0)) if scored.points is None else scored.points
+        channels = np.empty((len(points), 0, 0)) if scored.channels is None else scored.channels
+        return _follow(scored.scores, points, channels, *arguments)
 
     return follow
+
+
+def _envelope_of(calibration: Conformal) -> Floats:
+    """A schedule and an envelope for the reported score. Every second of the highest held-out scores tops a block.
+
+    A short history has not yet shown its highest scores, so there the calibration's tail stands in for them.
+    """
+    schedule = envelope.schedule_after(rows := int(calibration.size), envelope.FULL_BLOCK_ROWS)
+    ranks = np.argsort(np.arange(int(schedule[envelope.BLOCK])) * 0.618 % 1)  # spread out, since the oldest go first
+    maxima = [
+        calibration.threshold((2 * rank + 1.01) / max(rows + 1, envelope.LONG_HISTORY)) - calibration.origin
+        for rank in ranks
+    ]
+    return np.concatenate([schedule, envelope.of_maxima(np.array([maxima]), rows)[0]])
 
 
 @kernel
@@ -94,93 +133,105 @@ def smoothed(scores: Floats) -> Floats:
 
 
 @kernel
-def patience_for(window: int) -> int:
-    """How many high scores make a shift."""
-    return max(PATIENCE, SHIFT_WINDOWS * window)
-
-
-@kernel
 def _blend(score: float, last: float) -> float:
     """Average with the last score, but cap that, so that a huge spike leaves no long tail."""
     return score if math.isnan(last) else (score + min(last, 3 * score)) / 2
 
 
 @kernel
-def _count_run(run: float, high: bool, most: int) -> float:
+def _count_run(run: float, high: bool, most: float) -> float:
     """A persistence counter: up 1 on a high row, down 2 on any other."""
     return min(run + 1, float(most)) if high else max(run - 2, 0.0)
 
 
 @kernel
 def _follow(
-    scores: Floats, points: Floats,
-    state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats, incident_memory: Ints,
-    known: Floats, at_least: Floats, slack: float, origin: float, tail: float,
-    adapt: bool, smooth: bool, merge_radius: float, rate: float, usual: float, rare: float, median: float, window: int,
+    scores: Floats, points: Floats, metrics: Floats,
+    state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats, open_incidents: Floats,
+    known: Floats, at_least: Floats, settings: Floats,
 ) -> tuple[Floats, Floats, int]:  # fmt: skip
-    """Score each row against the baseline and the recent clusters, then steer and learn.
+    """Score each row against the baseline and the recent clusters, mark it, and then steer and learn.
 
     It is one kernel with flat arguments because `push` calls it for every row.
     """
+    slack, origin, tail, adapt, smooth, merge_radius, window, min_width = settings[:8]
+    rate, target, usual, rare, median, shift_height, alarm_severity = settings[8:15]
+    rarity, breadth, patience, quiet, rest = settings[15:]
     count, dimensions = points.shape
     findings, compared, amiss = np.zeros((count, FINDINGS)), np.empty((count, dimensions)), 0
-    squares = np.empty(RECENT_CLUSTERS)
-    # Distances between windows saturate, so there a shift is told by its length alone.
-    patience, shift_height = patience_for(window), FAULT_RATIO * rare if window == 1 else rare
+    squares, channels = np.empty(RECENT_CLUSTERS), np.zeros((metrics.shape[1] + 1, STATUS + 1))
     # The gain never brings the threshold under the median, or tied scores would all alarm together.
     least_log_gain = max(MIN_LOG_GAIN, min(0.0, math.log(median / usual)))
-    # Where normal scores vary widely, some look like plain faults. They use up part of the rate unsteered.
-    target = max(rate, MIN_RATE)
-    if window > 1:
-        target -= min(p_value(FAULT_RATIO * usual + origin, known, at_least, slack, origin, tail), 0.7 * target)
     for row in range(count):
-        found, fitted = findings[row], scores[row] - origin
+        found, fitted, severity = findings[row], scores[row] - origin, 0.0
         if math.isnan(fitted):  # too little to go on: a typical score, and nothing learnt
-            found[SCORE], found[P_VALUE], found[IS_SHIFTED], found[IS_CALM] = (median + origin, 1, state[SHIFTED], 1)
-            found[MARK] = incidents.mark(False, state[SHIFTED] == 1, window, incident_memory)
-            amiss += found[MARK] != incidents.FINE
+            found[SCORE], found[P_VALUE] = median + origin, 1
             continue
+        for j in range(metrics.shape[1]):
+            for column in range(STATUS + 1):
+                channels[j, column] = metrics[row, j, column]
+            severity += metrics[row, j, SEVERITY]
+            if metrics[row, j, HAS_RETURNED]:  # the rows before it must not keep its score high
+                state[BASELINE] = state[REPORTED] = median
         state[BASELINE] = _blend(fitted, state[BASELINE]) if smooth else fitted
-        state[BASELINE_RUN] = _count_run(state[BASELINE_RUN], state[BASELINE] > shift_height, patience)
-
         nearest, distance = nearest_centre(points[row], recent, int(state[CLUSTERS]) if adapt else 0, squares)
         height = min(fitted, distance)
         score = state[REPORTED] = _blend(height, state[REPORTED]) if smooth else height
-        gain = math.exp(state[LOG_GAIN]) if adapt else 1.0
-        high = score > gain * usual
-        p = p_value(
-            score / (math.exp(state[LAGGING_GAIN]) if adapt and high else gain) + origin,
-            known,
-            at_least,
-            slack,
-            origin,
-            tail,
-        )
+        _join(channels[-1], min(score, 2 * height), fitted > rare, min_width, breadth, adapt == 1, state)
+
+        gain, lifted = math.exp(state[LOG_GAIN]) if adapt else 1.0, score
+        if severity > alarm_severity + 1.5 * open_incidents[incidents.USUAL_SEVERITY]:
+            lifted = max(score, gain * rare * (1 + severity))
+        high = lifted > gain * usual
+        steered = lifted / (math.exp(state[LAGGING_GAIN]) if adapt and high else gain)
+        p = p_value(steered + origin, known, at_least, slack, origin, tail)
         for axis in range(dimensions):
             compared[row, axis] = recent[axis, nearest] if p <= rate and distance < fitted else np.nan
+        rules = rarity, breadth, patience, quiet, rest
+        mark, slot, shifted = incidents.mark(channels, p <= rate, adapt == 1, open_incidents, rules)
+        found[SCORE], found[P_VALUE] = (lifted if adapt else score) + origin, p
+        found[MARK], found[SLOT], found[IS_SHIFTED] = mark, slot, shifted
+        found[IS_CALM] = not shifted and not severity and height <= gain * usual
+        amiss += mark != incidents.FINE
 
         if adapt:
-            _steer(state, score / usual, high - target, least_log_gain, window)
+            _steer(state, lifted / usual, high - target, least_log_gain, window)
             state[REPORTED_RUN] = _count_run(state[REPORTED_RUN], high, PATIENCE)
             if dimensions:
                 _admit(points[row], high, state, recent, weights, waiting, pending, merge_radius, squares)
-
+        state[BASELINE_RUN] = _count_run(state[BASELINE_RUN], state[BASELINE] > shift_height, patience)
         if state[BASELINE_RUN] == patience:
             state[SHIFTED] = 1
         elif state[BASELINE_RUN] == 0 and state[SHIFTED]:
             state[SHIFTED] = state[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
-            for slot in range(PATIENCE):
-                pending[slot] = EMPTY
-
-        found[SCORE], found[P_VALUE], found[IS_SHIFTED] = score + origin, p, state[SHIFTED]
-        found[MARK] = incidents.mark(p <= rate, state[SHIFTED] == 1, window, incident_memory)
-        found[IS_CALM] = height <= gain * usual if p <= rate else fitted <= rare
-        amiss += found[MARK] != incidents.FINE
+            pending[:] = EMPTY
     return findings, compared, amiss
 
 
+@inlined
+def _join(
+    channel: Floats, score: float, is_high: bool, min_width: float, breadth: float, adapt: bool, state: Floats
+) -> None:
+    """Fill in the joint channel, and teach its envelope. `is_high` is of this row's own baseline score."""
+    bound = state[ENVELOPE + envelope.BOUND] + state[ENVELOPE + envelope.RECENT]
+    width = max(bound, min_width, 1e-300)
+    channel[EXCESS] = excess = (score - bound) / width - PARAMS.young_joint * envelope.shortfall(state[SCHEDULE:], 1.0)
+    channel[SEVERITY] = PARAMS.joint_weight * breadth * envelope.severity_of(excess)
+    channel[STATUS] = (
+        incidents.DRIFTED if state[SHIFTED] and is_high else incidents.OFF if excess > 0 else incidents.USUAL
+    )
+    if not adapt or channel[STATUS] == incidents.DRIFTED:
+        return
+    pending = ENVELOPE + envelope.PENDING
+    state[pending] = max(state[pending], min(score, bound + PARAMS.learning_step * width))
+    state[SCHEDULE + envelope.PENDING_ROWS] += 1
+    state[CALM_RUN] = 0 if excess > 0 else state[CALM_RUN] + 1
+    if min(state[SCHEDULE + envelope.PENDING_ROWS], state[CALM_RUN]) >= envelope.CALM_ROWS:
+        envelope.commit(state[ENVELOPE:].reshape((1, -1)), state[SCHEDULE:ENVELOPE], envelope.FULL_BLOCK_ROWS)
+
+
 @kernel
-def _steer(state: Floats, ratio: float, excess: float, least: float, window: int) -> None:
+def _steer(state: Floats, ratio: float, excess: float, least: float, window: float) -> None:
     """Move the gain by the excess of alarms over the rate. A plain fault must not raise the threshold.
 
     A fault enters a window bit by bit, and the gain would keep up with it. So it is measured against a

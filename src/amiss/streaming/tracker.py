@@ -1,46 +1,41 @@
-"""Assemble a stream's marked rows into incidents. The summary, the report and the monitor all show these records."""
+"""Assemble a stream's marked rows into incidents. Results, summaries, reports and the monitor all show these."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Self
 
 from msgspec import field
 
+from amiss.base import Deviation, reason_of
 from amiss.storage.records import MutableRecord, Record
 from amiss.streaming import incidents
 
 EARLIER_INPUT = -1  # in place of a row's position
 
-EventName = Literal["opened", "paged", "resolved"]
+EventName = Literal["opened", "resolved"]
 
 
-class Alarm(Record):
+class Alarm(NamedTuple):
     """A row that is amiss."""
 
-    index: int  # among its group's rows
     position: int  # in the input
     seconds: float  # its time, or NaN
-    score: float
     p_value: float
     shifted: bool
-    cause: str
-    reason: str
-    change: float = math.nan  # from the expected value of the cause, or NaN
-    settling: bool = False  # it is amiss only because of the rows before it
+    deviations: Sequence[Deviation]  # its cause first
 
 
 class Evidence(Record):
-    """How often an incident's rows blame one cause, and the strangest of those rows."""
+    """How many of an incident's rows have one part for their cause, and the row at which that was furthest off."""
 
     rows: int
-    p_value: float
-    score: float
+    size: float
     position: int
-    reason: str
+    phrase: str
 
 
 class Incident(MutableRecord):
-    """Rows of one group that are amiss together; or, with the number 0, an alarm outside any incident."""
+    """Rows of one group that are amiss together; or, with the number 0, an independent item that alarms."""
 
     number: int
     group: tuple[str, ...]
@@ -53,7 +48,7 @@ class Incident(MutableRecord):
     weight: float = 0.0  # the sum of −ln p over its rows: long and strong incidents come first
     shifted: bool = False
     causes: dict[str, Evidence] = field(default_factory=dict)
-    paged_as: str | None = None  # its cause when it paged: an alert's labels must not change
+    told_as: str | None = None  # its cause when it was first told: an alert's labels must not change
     topic: str = ""  # if it is not about the rows' values: "silent" or "source"
 
     @property
@@ -62,16 +57,17 @@ class Incident(MutableRecord):
 
     @property
     def cause(self) -> str:
-        """The one that most of its rows blame."""
+        """The one that most of its rows have."""
         return max(self.causes, key=lambda cause: self.causes[cause].rows, default="")
 
     @property
     def peak(self) -> Evidence:
-        return self.causes.get(self.cause) or Evidence(0, 1.0, 0.0, EARLIER_INPUT, "")
+        return self.causes.get(self.cause) or Evidence(0, 0.0, EARLIER_INPUT, "")
 
     @property
     def reason(self) -> str:
-        return self.peak.reason
+        """Each part that was far off, at its worst."""
+        return reason_of([each.phrase for each in sorted(self.causes.values(), key=lambda each: -each.rows)])
 
     def add(self, alarm: Alarm, rate: float) -> Self:
         self.start = alarm.seconds if math.isnan(self.start) else self.start
@@ -79,10 +75,11 @@ class Incident(MutableRecord):
         self.end, self.last, self.rows = alarm.seconds, alarm.position, self.rows + 1
         self.p_value, self.shifted = min(self.p_value, alarm.p_value), self.shifted or alarm.shifted
         self.weight -= math.log(max(min(alarm.p_value, rate), 1e-300))  # a shifted row counts as one that just alarms
-        own = Evidence(0, 2.0 if alarm.settling else alarm.p_value, alarm.score, alarm.position, alarm.reason)
-        known = self.causes.get(alarm.cause, own)
-        strangest = own if (own.p_value, -own.score) < (known.p_value, -known.score) else known
-        self.causes[alarm.cause] = strangest.replace(rows=known.rows + (not alarm.settling))
+        for at, (part, size, _, phrase) in enumerate(alarm.deviations):
+            known = self.causes.get(part)
+            rows = (known.rows if known else 0) + (at == 0)
+            worst = known if known and known.size >= size else Evidence(rows, size, alarm.position, phrase)
+            self.causes[part] = worst.replace(rows=rows)
         return self
 
     def snapshot(self) -> Self:
@@ -93,45 +90,38 @@ class Incident(MutableRecord):
 class Event(NamedTuple):
     name: EventName
     incident: Incident  # as it was then
-    positions: tuple[int, ...] = ()  # of the rows that brought the event about
 
 
 class IncidentTracker(MutableRecord):
-    """One group's open incident, and the alarms that may lead up to its next."""
+    """One group's open incidents, by the slots that `streaming.incidents` gives them."""
 
     group: tuple[str, ...]
-    rows: int = 0  # of the stream so far
-    lead: list[Alarm] = field(default_factory=list)
-    incident: Incident | None = None
+    open: dict[int, Incident] = field(default_factory=dict)
 
-    def add(
-        self, alarm: Alarm, mark: int, number: int, rate: float, pages: Callable[[Alarm], bool] | None
-    ) -> list[Event]:
-        """Take the next row that is amiss. If its mark opens an incident, that gets `number`."""
-        events = [] if mark == incidents.INSIDE else self.close()
-        members = [*(each for each in self.lead if alarm.index - each.index < incidents.WINDOW), alarm]
-        self.lead = members if mark == incidents.LONE else []
-        if mark == incidents.OPENS:
-            self.incident = Incident(number, self.group)
-        if (incident := self.incident) is None:
-            return events
-        had_paged = incident.paged_as is not None
-        for each in members:
-            incident.add(each, rate)
-            if incident.paged_as is None and pages is not None and pages(each):
-                incident.paged_as = each.cause
-        if mark == incidents.OPENS or (incident.paged_as is not None and not had_paged):
-            positions = tuple(each.position for each in members)
-            events.append(Event("opened" if mark == incidents.OPENS else "paged", incident.snapshot(), positions))
+    def begin(self, slot: int, number: int) -> list[Event]:
+        events = self.close([slot])
+        self.open[slot] = Incident(number, self.group)
         return events
 
-    def close(self) -> list[Event]:
-        ended, self.incident = self.incident, None
-        return [] if ended is None else [Event("resolved", ended)]
+    def add(self, slot: int, alarm: Alarm, rate: float, matters: Callable[[Deviation], bool] | None) -> list[Event]:
+        """Take a row into an incident. That is told as opened at its first deviation that `matters`."""
+        incident, others = self.open[slot], {each.cause for at, each in self.open.items() if at != slot}
+        own = [each for each in alarm.deviations if each.part not in others] or alarm.deviations
+        incident.add(alarm._replace(deviations=own) if others else alarm, rate)
+        if incident.told_as is not None or (told := next(filter(matters, own), None)) is None:
+            return []
+        incident.told_as = told.part
+        return [Event("opened", incident.snapshot())]
+
+    def close(self, slots: Sequence[int]) -> list[Event]:
+        ended = [self.open.pop(slot) for slot in slots if slot in self.open]
+        return [Event("resolved", each) for each in ended if each.told_as is not None]
 
     def begin_input(self, group: tuple[str, ...]) -> None:
         """Positions in an earlier input mean nothing in the next. `group` is the name as the model spells it."""
         self.group = group
-        self.lead = [alarm.replace(position=EARLIER_INPUT) for alarm in self.lead]
-        if self.incident is not None:
-            self.incident = self.incident.replace(group=group, first=EARLIER_INPUT, last=EARLIER_INPUT)
+        for incident in self.open.values():
+            incident.group, incident.first, incident.last = group, EARLIER_INPUT, EARLIER_INPUT
+
+    def is_consistent(self) -> bool:
+        return all(0 <= slot < incidents.SLOTS for slot in self.open)

@@ -4,18 +4,17 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from amiss._utils.arrays import Singles
 from amiss._utils.extras import require
 from amiss.errors import AmissError, log
 from amiss.schema.schema import EmbeddingModel
 from amiss.text import embedding_files as files
 from amiss.text.embedding_files import EXAMPLE, Settings
-
-Singles: TypeAlias = NDArray[np.float32]
 
 BATCH_TOKENS = 1024
 TEXTS_AT_ONCE = 8192  # bounds the memory that tokens take

@@ -64,14 +64,17 @@ def _sphere(
         3
         * max(
             float((1 - np.vstack([stored, quiet]) @ mean.T).max()),
-            group.detector.calibration.threshold(findings.result.rate),
+            group.detector.calibration.threshold(findings.result.params.rate),
         ),
     )
     steps = np.arange(6000) + 0.5
     heights, turns = 1 - reach * steps / len(steps), np.pi * (1 + 5**0.5) * steps  # a Fibonacci spiral
     rings = np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]
     grid = heights[:, None] * mean + rings @ np.linalg.svd(mean)[2][1:]
-    inside = group.detector.calibration.p_values(group.detector.measure(UnitVectors.of(grid))[0]) > findings.result.rate
+    inside = (
+        group.detector.calibration.p_values(group.detector.measure(UnitVectors.of(grid))[0])
+        > findings.result.params.rate
+    )
     traces = [
         _on_globe(grid[inside], "normal region", PALE, size=8, hoverinfo="skip"),
         _on_globe(quiet, "fine", BLUE, size=3, hoverinfo="skip"),

@@ -63,7 +63,7 @@ class Findings:
     def alarms(self, group: Group, most: int) -> Ints:
         """A group's strongest alarms, and others from all through it."""
         verdicts = self.result.verdicts
-        rows = group.rows[verdicts.p_values[group.rows] <= self.result.rate]
+        rows = group.rows[verdicts.p_values[group.rows] <= self.result.params.rate]
         strongest = rows[np.argsort(-verdicts.scores[rows], kind="stable")[: most // 2]]
         return rows if len(rows) <= most else np.union1d(strongest, rows[:: 1 + 2 * len(rows) // most])
 

@@ -111,7 +111,7 @@ def of_changes(found: Changes) -> Report:
 
 def _entry(summary: Summary, episode: Incident, detail: Detail) -> Entry:
     if summary.schema.ordered:
-        tag = f"incident {summary.title(episode)}" if episode.number else "alarm"
+        tag = f"incident {summary.title(episode)}"
         where = [summary.beginning(episode), summary.length(episode), "shifted" if episode.shifted else ""]
     else:
         tag, where = (

@@ -12,7 +12,7 @@ BINS = 40
 
 def histogram(findings: Findings) -> Section:
     """Normal data's share of each bin is the fall of the p-value across it, whatever the calibration."""
-    group, rate = next(iter(findings.groups.values())), findings.result.rate
+    group, rate = next(iter(findings.groups.values())), findings.result.params.rate
     fair = group.rows[findings.excerpt.is_sampled(findings.positions[group.rows])]
     calibration, scores = group.detector.calibration, findings.result.verdicts.scores[fair if len(fair) else group.rows]
     low, threshold = min(calibration.threshold(0.999), scores.min()), calibration.threshold(rate)

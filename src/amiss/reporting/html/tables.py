@@ -106,7 +106,7 @@ def _map(findings: Findings, group: Group) -> Chart | None:
     # A counter's rise needs the row before.
     before = group.rows[np.flatnonzero(np.isin(group.rows, alarms)).clip(min=1) - 1]
     alarms = group.rows[np.isin(group.rows, alarms)]
-    values = detector.encoder.encode(items[np.c_[before, alarms].ravel()], detector.start())[1][1::2]
+    values = detector.encoder.readings(items[np.c_[before, alarms].ravel()], detector.encoder.start())[1::2]
     x, y = chosen[0], chosen[-1]
     traces = [
         dots(

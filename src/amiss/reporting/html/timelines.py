@@ -56,7 +56,7 @@ def timeline(findings: Findings, group: Group, rows: Ints, points: int) -> Chart
         line(when(data, rows[shown]), strangeness[shown].round(2), "rarity", showlegend=False, **hover),
         line(
             when(data, rows[[0, -1]]),
-            [-np.log10(findings.result.rate)] * 2,
+            [-np.log10(findings.result.params.rate)] * 2,
             "alarm line",
             RED,
             "dash",

@@ -1,0 +1,28 @@
+"""All in which one run of the engine may differ from another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from amiss.base import Deviation
+from amiss.errors import AmissError
+from amiss.streaming import budget as budgets
+
+
+@dataclass(frozen=True)
+class CheckParams:
+    rate: float = 0.01
+    frozen: bool = False
+    budget: str = budgets.DEFAULT
+    history: int = 100  # how many of a group's latest rows are known again when a later batch repeats them
+    max_history: int = 0  # more, up to this, after a long batch: the next export may overlap all of it
+    first_incident: int = 1
+    incident_step: int = 1  # between their numbers: workers that share an input each take their own
+    matters: Callable[[Deviation], bool] | None = None  # whether a deviation is worth telling; by default, any is
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:
+            raise AmissError(f"the rate must lie between 0 and 1, not {self.rate!r}; 0.01 means 1% false alarms")
+        budgets.per_second(self.budget)
+        object.__setattr__(self, "rate", float(self.rate))

@@ -1,0 +1,142 @@
+"""A group's forecast: for each metric, what to expect at any time, and how far it strays from that as a habit."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from amiss._utils.arrays import Floats, Singles
+from amiss._utils.formatting import counted, figure, listing
+from amiss.forecast import kernels, metric
+from amiss.forecast import layout as at
+from amiss.forecast.seasons import Calendar
+from amiss.storage.records import Record, Shape, are_indices
+from amiss.streaming import envelope, incidents
+from amiss.streaming.budget import UNTIMED_INTERVAL
+
+NO_VIEWS = np.empty((0, 0, 0))
+NEW_LEVEL_ROWS = 5
+
+
+class Forecast(Record):
+    """`layout` names the positions in each array. Its size does not grow with the history."""
+
+    coefficients: Annotated[Floats, Shape("columns", at.COEFFICIENTS)]
+    profiles: Annotated[Singles, Shape("columns", 2, "slots")]
+    jobs: Annotated[Floats, Shape("jobs", at.WEEKDAYS + 1)]
+    timing: Annotated[Floats, Shape(at.PHASE + 1)]
+    memory: Annotated[Floats, Shape("columns", at.MEMORY)]  # with which a stream begins
+    peaks: Annotated[Floats, Shape("blocks")]  # of the severity, in training's blocks of rows
+
+    @classmethod
+    def fit(cls, values: Floats, seconds: Floats, clock: Floats, interval: float) -> Self:
+        """Learn from (rows, columns), oldest first. A column with fewer than two distinct numbers gets no forecast."""
+        if math.isnan(clock[0]):
+            interval, seconds = UNTIMED_INTERVAL, np.arange(len(values), dtype=float) * UNTIMED_INTERVAL
+        interval = interval if interval > 0 else UNTIMED_INTERVAL
+        calendar, count = Calendar.of(clock, interval), values.shape[1]
+        timeline = metric.Timeline(seconds - seconds[-1], clock, interval, calendar)
+        coefficients, jobs = np.zeros((count, at.COEFFICIENTS)), np.empty((0, at.WEEKDAYS + 1))
+        profiles, leverages = np.zeros((count, 2, 7 * calendar.slots if calendar else 0), np.float32), np.zeros(count)
+        for j, column in enumerate(np.where(np.abs(values.T) < 1e30, values.T, np.nan)):
+            if np.fmin.reduce(column) < np.fmax.reduce(column):
+                coefficients[j], (*profiles[j], leverages[j]), own = metric.fit(column, timeline)
+                coefficients[j, [at.FIRST_JOB, at.LAST_JOB]] = len(jobs), len(jobs) + len(own)
+                jobs = np.r_[jobs, own]
+        timing = np.array([seconds[-1], interval, calendar.phase if calendar else 0])
+        profiles = profiles if profiles.any() else np.zeros((count, 2, 0), np.float32)
+        draft = cls(coefficients, profiles, jobs, timing, np.zeros((count, at.MEMORY)), np.empty(0))
+        # New rows lie further from a profile than the rows that it was fitted to.
+        maxima = draft._maxima(values, seconds, clock) * np.sqrt((1 + leverages) / (1 - leverages))[:, None, None]
+
+        # Training's own outages must not count as its usual severity, nor as its range.
+        replay = draft._with_envelopes(maxima, len(values), seconds[0])
+        severities = replay.follow(values, seconds, clock, replay.memory, adapt=True)[:, :, incidents.SEVERITY]
+        peaks = np.maximum.reduceat(severities.sum(axis=1), np.arange(0, len(values), incidents.BLOCK_ROWS))
+        fitted = draft._with_envelopes(envelope.without_outages(maxima), len(values), seconds[-1])
+        return fitted.replace(peaks=peaks[-incidents.BLOCKS :])
+
+    def _schedule(self, rows: int) -> Floats:
+        return envelope.schedule_after(rows, max(envelope.FULL_BLOCK_ROWS, at.DAY / self.timing[at.INTERVAL]))
+
+    def _maxima(self, values: Floats, seconds: Floats, clock: Floats) -> Floats:
+        """(columns, sides, blocks): how far each side of each view goes in the blocks of training."""
+        blocks, views = int(self._schedule(len(values))[envelope.BLOCK]), np.zeros((1, at.VIEWS, len(values)))
+        starts, maxima = np.arange(blocks) * len(values) // blocks, np.zeros((len(self.memory), 2 * at.VIEWS, blocks))
+        wide = self._with_envelopes(maxima + 1e200, len(values), seconds[0])  # so that every row is followed
+        for j in np.flatnonzero(self.coefficients[:, at.IS_FORECAST]):
+            own = wide.memory[j : j + 1], True, wide.coefficients[j : j + 1], self.profiles[j : j + 1]
+            views[:] = 0
+            kernels.follow(values[:, j : j + 1].copy(), seconds, clock, *own, self.jobs, self.timing, views)
+            maxima[j, ::2], maxima[j, 1::2] = (np.maximum.reduceat(side, starts, 1) for side in (views[0], -views[0]))
+        return maxima.clip(min=0)
+
+    def _with_envelopes(self, maxima: Floats, rows: int, last_time: float) -> Self:
+        coefficients, memory = self.coefficients.copy(), np.zeros_like(self.memory)
+        envelopes = envelope.of_maxima(maxima.reshape(-1, maxima.shape[2]), rows).reshape(
+            len(memory), -1, envelope.SIZE
+        )
+        memory[:, [at.LAST_TIME, at.CALM_RUN]] = last_time, envelope.CALM_ROWS
+        memory[:, at.SCHEDULE : at.ENVELOPES] = self._schedule(rows)
+        memory[:, at.ENVELOPES :] = envelopes.reshape(len(memory), -1)
+        bounds = np.maximum(
+            envelopes[:, 2 * at.VALUE : 2 * at.VALUE + 2, envelope.BOUND], coefficients[:, [at.TOLERANCE]]
+        )
+        coefficients[:, [at.FITTED_HIGH, at.FITTED_LOW]] = bounds * [1, -1]
+        return self.replace(coefficients=coefficients, memory=memory)
+
+    def is_consistent(self) -> bool:
+        limits = self.coefficients[:, [at.FIRST_JOB, at.LAST_JOB]]
+        return are_indices(limits, len(self.jobs) + 1) and is_sound(self.memory) and self.timing[at.INTERVAL] > 0
+
+    @cached_property
+    def arguments(self) -> tuple[Floats, Singles, Floats, Floats, Floats]:
+        """The last ones of `kernels.follow`."""
+        return self.coefficients, self.profiles, self.jobs, self.timing, NO_VIEWS
+
+    @property
+    def metrics(self) -> int:
+        return int(self.coefficients[:, at.IS_FORECAST].sum())
+
+    def follow(self, values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool) -> Floats:
+        """(rows, columns, FOUND). Advances `memory`."""
+        return kernels.follow(values, seconds, clock, memory, adapt, *self.arguments)
+
+    def accepting(self, values: Floats, seconds: Floats, clock: Floats) -> Self:
+        """The forecast for which these rows' offsets are normal too. The old level stays so."""
+        expected = self.follow(values, seconds, clock, self.memory.copy(), adapt=False)[:, :, at.EXPECTED]
+        coefficients = self.coefficients.copy()
+        for j in np.flatnonzero(coefficients[:, at.IS_FORECAST]):
+            known, pairs = coefficients[j], np.c_[values[:, j], expected[:, j]][np.isfinite(values[:, j])]
+            edges = known[[at.FITTED_LOW, at.FITTED_HIGH]]
+            if known[at.IS_LOG]:
+                pairs, edges = np.log(pairs.clip(min=0) + known[at.PSEUDOCOUNT]), np.log1p(edges.clip(min=1e-9 - 1))
+            if len(residuals := pairs[:, 0] - pairs[:, 1]):
+                levels = np.median(sliding_window_view(residuals, min(NEW_LEVEL_ROWS, len(residuals))), axis=1)
+                low, high = levels.min(), levels.max()  # a level that has left the usual range is accepted whole
+                known[at.ACCEPTED_LOW] += min(residuals.min() - edges[0], low if low < known[at.USUAL_LOW] else 0)
+                known[at.ACCEPTED_HIGH] += max(residuals.max() - edges[1], high if high > known[at.USUAL_HIGH] else 0)
+        return self.replace(coefficients=coefficients)
+
+    def facts(self, names: tuple[str, ...]) -> list[str]:
+        """Short phrases on the patterns that were found."""
+        growth, jobs = [], []
+        for name, known in zip(names, self.coefficients, strict=True):
+            if daily := known[at.SLOPE] * at.DAY:
+                size = f"{figure(100 * daily, digits=2)}%" if known[at.IS_LOG] else figure(daily, digits=2)
+                growth.append(f"{name} by {size} a day")
+            if len(own := self.jobs[int(known[at.FIRST_JOB]) : int(known[at.LAST_JOB])]):
+                hour, minute = divmod(int(own[0, at.OPENS] % at.DAY // 60), 60)
+                jobs.append(
+                    f"{name} after {hour:02}:{minute:02}" if len(own) == 1 else f"{counted(len(own), 'time')} in {name}"
+                )
+        seasonal = [name for name, profile in zip(names, self.profiles, strict=True) if profile[at.SEASON].any()]
+        found = {"daily or weekly pattern in": seasonal, "steady growth of": growth, "scheduled jobs:": jobs}
+        return [f"{phrase} {listing(each, 4)}" for phrase, each in found.items() if each]
+
+
+def is_sound(memory: Floats) -> bool:
+    """Whether the kernels may index a memory of (columns, MEMORY) by what it holds."""
+    return are_indices(memory[:, at.SCHEDULE + envelope.BLOCK], envelope.BLOCKS)

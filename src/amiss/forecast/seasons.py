@@ -1,0 +1,137 @@
+"""Fit a metric's profile over the week, so that neither an outage nor noise passes for a pattern."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import kernel
+from amiss.forecast.layout import DAY
+from amiss.streaming.params import PARAMS
+
+SLOT_SECONDS = 1800.0
+MIN_DAYS = 1.9  # that the rows must span
+MAX_DAYS = 371  # the latest that have rows give the profile
+KINDS_OF_DAY = np.zeros(7, np.int64), np.arange(7) // 5, np.arange(7)  # all alike; weekends apart; each apart
+SMOOTHED_NOISE = 0.3  # the share of a slot's fitted noise that is left in its rows, where it has several
+
+
+class Calendar(NamedTuple):
+    """Where a group's rows lie in a table of days by slots of the day."""
+
+    cells: Ints  # each row's; −1 if it is too old
+    weekdays: Ints  # each day's, from Monday
+    slots: int  # in a day
+    phase: float  # where the rows lie in their slots, on average
+    is_fine: bool  # whether a slot holds several rows
+    places: Floats  # each row's in a weekly profile
+
+    @classmethod
+    def of(cls, clock: Floats, interval: float) -> "Calendar | None":
+        """None if the rows have no dates, lie too far apart, or hold no time of day twice."""
+        if np.isnan(clock[0]) or interval > 1.5 * DAY or np.ptp(clock) < MIN_DAYS * DAY:
+            return None
+        slots = max(1, round(DAY / max(SLOT_SECONDS, interval)))
+        days, day = np.unique((clock // DAY).astype(np.int64) + 3, return_inverse=True)
+        place, day = clock % DAY * slots / DAY, day - max(0, len(days) - MAX_DAYS)
+        cells, phase = np.where(day >= 0, day * slots + place.astype(np.int64), -1), float(np.mean(place % 1))
+        places = ((clock + 3 * DAY) * slots / DAY - phase) % (7 * slots)
+        return cls(cells, days[-MAX_DAYS:] % 7, slots, phase, interval < SLOT_SECONDS / 1.5, places)
+
+    def means(self, values: Floats) -> Floats:
+        """(days, slots); NaN where there is no value."""
+        known, size = (self.cells >= 0) & ~np.isnan(values), len(self.weekdays) * self.slots
+        counts, sums = (np.bincount(self.cells[known], weights, size) for weights in (None, values[known]))
+        return (sums / np.where(counts, counts, np.nan)).reshape(-1, self.slots)
+
+    def at_rows(self, profile: Floats) -> Floats:
+        return np.asarray(np.interp(self.places, np.arange(len(profile) + 1), np.r_[profile, profile[0]]))
+
+
+class Profile(NamedTuple):
+    """Each array has a value for each slot of the week, from Monday."""
+
+    season: Floats  # about 0
+    doubt: Floats  # what a slot may add to that
+    leverage: float  # the share of the rows' noise that the season has fitted
+
+
+def profile_of(values: Floats, calendar: Calendar) -> Profile:
+    """Every day shares one shape. Weekends, and then single days of the week, add what recurs on them."""
+    rest = calendar.means(values - np.nanmedian(values))
+    season, leverage = np.zeros((7, calendar.slots)), 0.0
+    for kinds in KINDS_OF_DAY:
+        kind, count = kinds[calendar.weekdays], kinds[-1] + 1
+        effect, reliability, error = _recurring(rest, kind, count)
+        overall = reliability if reliability > PARAMS.min_reliability else 0.0
+        least = PARAMS.slot_errors * error  # a smaller effect is shrunk away, unless the whole pattern is reliable
+        effect *= np.maximum(
+            overall, 1 - np.divide(least, effect, out=np.ones_like(effect), where=abs(effect) > least) ** 2
+        )
+        season, rest = season + effect[kinds], rest - effect[kind]
+        leverage += overall * count / len(kind) * (SMOOTHED_NOISE if calendar.is_fine else 1)
+    smooth = _smoothed(season.ravel()) if calendar.is_fine else season.ravel()
+    return Profile(smooth, _doubts(rest, calendar), min(leverage, 0.5))
+
+
+@kernel
+def _recurring(table: Floats, kind: Ints, kinds: int) -> tuple[Floats, float, float]:
+    """For each kind of day, the median of each slot; the split-half reliability of those; and their standard error.
+
+    Of two values, the one nearer 0 counts, and only if they agree in sign. One value counts only for the shape of
+    every day, where the other slots vouch for it.
+    """
+    effect, products, squares, errors, count = np.zeros((kinds, table.shape[1])), 0.0, 1e-300, 0.0, 1e-300
+    seen = np.empty(len(table) + 1)
+    for each in range(kinds):
+        for slot in range(table.shape[1]):
+            days = 0
+            for day in range(len(table)):
+                if kind[day] == each and not np.isnan(table[day, slot]):
+                    seen[days], days = table[day, slot], days + 1
+            if days == 1 and kinds == 1:
+                effect[each, slot] = seen[0]
+            elif days > 1:
+                seen[days] = 0
+                first, second = _median(seen[:days:2]), _median(seen[1:days:2])
+                effect[each, slot] = _median(seen[: max(days, 3) : 1])
+                products, squares = products + first * second, squares + (first + second) ** 2 / 4
+                errors, count = errors + (first - second) ** 2 / 4, count + 1
+    return effect, products / squares, np.sqrt(errors / count)
+
+
+@kernel
+def _median(values: Floats) -> float:
+    """By insertion sort, which is the quickest for a few values, and compiles in a fraction of the time."""
+    ordered = np.empty(len(values))
+    for count, value in enumerate(values):
+        at = count
+        while at and ordered[at - 1] > value:
+            ordered[at], at = ordered[at - 1], at - 1
+        ordered[at] = value
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
+def _smoothed(profile: Floats) -> Floats:
+    """A running median keeps edges, and drops bumps of an hour or less, which are left to `jobs`."""
+    medians = np.sort(sliding_window_view(np.r_[profile[-3:], profile, profile[:3]], 5))[:, 2]
+    return np.asarray(np.convolve(medians, [0.15, 0.7, 0.15], "valid"))
+
+
+def _doubts(rest: Floats, calendar: Calendar) -> Floats:
+    """What a weekday that training holds once or twice showed on one of them: an outage, or else its habit."""
+    doubts, least = np.zeros((7, calendar.slots)), PARAMS.doubt_deviations * 1.48 * np.nanmedian(np.abs(rest))
+    for weekday in range(7):
+        if 0 < len(days := np.nan_to_num(rest[calendar.weekdays == weekday])) <= 2:
+            doubts[weekday] = _largest(days)
+    large = np.where(np.abs(doubts) > least, doubts, 0).ravel()
+    if not calendar.is_fine:
+        return large
+    lasting = np.where((np.roll(large, 1) * large > 0) | (np.roll(large, -1) * large > 0), large, 0)
+    return _largest(np.array([np.roll(lasting, by) for by in (-1, 0, 1)]))
+
+
+def _largest(rows: Floats) -> Floats:
+    """Each column's value of the largest size."""
+    return np.asarray(rows[np.abs(rows).argmax(axis=0), np.arange(rows.shape[1])])

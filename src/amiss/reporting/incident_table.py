@@ -1,0 +1,55 @@
+"""The incidents of a result, as a frame."""
+
+import pandas as pd
+
+from amiss.errors import AmissError
+from amiss.io.values import times
+
+
+def incidents(result: pd.DataFrame) -> pd.DataFrame:
+    """One row for each incident of a result.
+
+    Args:
+        result: What `check` or `scan` gave, perhaps read back from a file. Results of several checks may be joined.
+
+    Returns:
+        In the order of their numbers: `incident`, the group's columns, `start`, `end`, `rows`, `cause`, `reason`, the
+        smallest `p_value`, `shifted`, `first_row` and `last_row`. The reason gives each metric that was far off, at its
+        worst. Without a time column, `start` and `end` are rows. Independent items have no incidents.
+
+    Example:
+        >>> import amiss
+        >>> normal, today = amiss.samples.metrics()
+        >>> table = amiss.incidents(amiss.fit(normal).check(today))
+        >>> table[["service", "cause"]].values.tolist()
+        [['search', 'cpu_percent'], ['checkout', 'latency_ms'], ['cart', 'memory_mb']]
+    """
+    if not isinstance(result, pd.DataFrame) or not {"row", "amiss", "incident", "cause", "p_value"} <= set(result):
+        raise AmissError("incidents takes the result of check or scan, with all its columns; give that frame")
+    rows = result[result["incident"].notna()].astype({"incident": "int64"})
+    carried = list(result.columns[result.columns.get_loc("row") + 1 : result.columns.get_loc("amiss")])
+    time, by = _roles(result, rows, carried)
+    each = rows.sort_values(time, kind="stable").groupby("incident")
+    table = each[by].first().assign(start=each[time].first(), end=each[time].last(), rows=each.size())
+    reason = "incident_reason" if "incident_reason" in rows else "reason"
+    return table.assign(
+        cause=each["cause"].agg(lambda causes: causes.value_counts(sort=False).idxmax()),
+        reason=each[reason].last(),
+        p_value=each["p_value"].min(),
+        shifted=each["shifted"].any(),
+        first_row=each["row"].first(),
+        last_row=each["row"].last(),
+    ).reset_index()
+
+
+def _roles(result: pd.DataFrame, rows: pd.DataFrame, carried: list[str]) -> tuple[str, list[str]]:
+    """The time column and the group's. A frame that has lost its `attrs` in a file shows them by its values."""
+    if (roles := result.attrs.get("amiss")) is not None:
+        return roles["time"] or "row", list(roles["by"])
+    is_shared = (rows.groupby("incident")[carried].nunique() <= 1).all() & (
+        result[carried].nunique() <= len(result) / 2
+    )
+    by = [name for name in carried if is_shared[name]]
+    if carried and times.is_time(carried[0], result[carried[0]]):
+        return carried[0], [name for name in by if name != carried[0]]
+    return "row", by

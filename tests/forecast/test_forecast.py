@@ -1,0 +1,118 @@
+"""What each metric is expected to be, and what follows from that for a whole model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import amiss
+from amiss import samples
+from amiss.forecast import kernels
+from amiss.forecast import layout as at
+from amiss.forecast.model import Forecast
+from amiss.samples import DAY
+from amiss.streaming import envelope, incidents
+
+
+def series(values, step="5min", **more):
+    return pd.DataFrame({"time": pd.date_range("2026-03-02", periods=len(values), freq=step), "x": values, **more})
+
+
+def checked(frame, learnt, **options):
+    return amiss.fit(frame[:learnt]).check(frame[learnt:], **options)
+
+
+def test_the_kernel_matches_a_naive_version(rng):
+    """Frozen, on one metric that may be negative and has no pattern; until its first excursion ends."""
+    times = np.arange(5000) * 60.0
+    values = rng.normal(size=(5000, 1)).clip(-2.5, 2.5)
+    values[4500:] = rng.normal(9, 1, (500, 1))
+    forecast = Forecast.fit(values[:4400], times[:4400], np.full(4400, np.nan), 60)
+    found = forecast.follow(values[4500:4520], times[:20], np.full(20, np.nan), forecast.memory.copy(), adapt=False)
+
+    residuals = values[4500:4520, 0] - forecast.coefficients[0, at.BASE]
+    bounds = forecast.memory[0, at.ENVELOPES :].reshape(at.VIEWS, 2, envelope.SIZE)[:, :, envelope.BOUND]
+    severity = 0
+    for span, weight, (high, low) in zip(at.SPANS, kernels.WEIGHTS, bounds, strict=True):
+        view = pd.Series([0, *residuals]).ewm(span=span, adjust=False).mean()[1:].to_numpy()
+        excess = ((view - high) / max(high + low, forecast.coefficients[0, at.MIN_WIDTH])).clip(0, 4)
+        severity += weight * np.log1p(4 * excess) / 4
+    assert found[:, 0, incidents.SEVERITY] == pytest.approx(severity)
+    assert found[:, 0, at.EXPECTED] == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize(("step", "count"), [("1s", 20_000), ("1h", 2000), ("1D", 700), ("7D", 200), ("MS", 100)])
+def test_a_dip_in_steady_growth_is_told_at_any_pace(rng, step, count):
+    frame = series(1000 * 2 ** (np.arange(count) / count * (step != "1s")) * rng.normal(1, 0.01, count), step)
+    frame.loc[count - 10, "x"] *= 0.8
+    result = checked(frame, count // 2)
+    assert pd.notna(result["incident"][count - 10])
+    assert result["amiss"].mean() < 0.06
+
+
+def test_a_check_months_later_needs_no_state(rng):
+    frame = series(500 + 0.05 * np.arange(120 * DAY) + rng.normal(0, 0.5, 120 * DAY))
+    model, later = amiss.fit(frame[: 14 * DAY]), frame[-DAY:].reset_index(drop=True)
+    assert "steady growth of x by 14 a day" in repr(model)
+    later.loc[100:105, "x"] -= 30
+    [incident] = amiss.incidents(model.check(later)).itertuples()
+    assert (incident.first_row, incident.cause) == (100, "x")
+
+
+@pytest.mark.parametrize("jitter", [0, 8])
+def test_a_job_is_expected_at_its_hour_alone(rng, jitter):
+    values = rng.normal(20, 1, (21, 1440))
+    for day, start in enumerate(120 + rng.integers(0, jitter + 1, 21)):
+        values[day, start : start + 12] += 0 if day == 17 else 40
+    values[19, 800:812] += 40
+    table = amiss.incidents(checked(series(values.ravel(), "min"), 14 * 1440, budget="1/year"))
+    assert list(table["start"].dt.strftime("%d %H")) == ["19 02", "21 13"]
+
+
+def test_a_weak_monday_is_told_though_it_is_a_usual_friday(rng):
+    weekly = np.resize([1.25, 1.1, 1, 1, 0.8, 0.6, 0.7], 400)
+    frame = series(1000 * weekly * rng.normal(1, 0.03, 400), "1D")
+    frame.loc[350, "x"] *= 0.65
+    for result in (checked(frame, 200), amiss.scan(frame)):
+        assert pd.notna(result["incident"][350])
+        assert result["amiss"].mean() < 0.04
+    assert pd.notna(checked(frame, 200, frozen=True)["incident"][350])
+
+
+def test_a_volume_of_nothing_is_told_each_time(rng):
+    frame = series(rng.lognormal(9, 0.7, 2000).round(), "h")
+    frame.loc[1100::200, "x"] = 0
+    assert checked(frame, 1000)["incident"][frame["x"] == 0].nunique() == 5
+
+
+def test_steps_like_past_deploys_and_slow_creep_are_absorbed_but_a_leak_is_not(rng):
+    rows = np.arange(60 * DAY)
+    level = 800 * np.cumprod(1 + (rows % (2 * DAY) == 100) * rng.choice([-0.03, 0.03], len(rows)))
+    frame = series(
+        level + rng.normal(0, 2, len(rows)), creep=100 + 0.3 * (rows / DAY - 14).clip(0) + rng.normal(size=len(rows))
+    )
+    result = checked(frame, 14 * DAY)
+    assert result["incident"].nunique() <= 3
+    assert result["amiss"].mean() < 0.02
+    frame.loc[50 * DAY :, "x"] += np.arange(10 * DAY) / 3
+    assert checked(frame, 14 * DAY)["shifted"][-5 * DAY :].all()
+
+
+def test_the_expected_value_does_not_move_towards_a_fault(service):
+    normal, later = service
+    later.loc[300:1500, "latency_ms"] *= 3
+    parts = amiss.fit(normal).explain(later).query("300 <= row <= 1500 and part == 'latency_ms'")
+    assert parts["expected"].between(95, 135).all()
+
+
+def test_times_that_carry_a_named_zone_use_it(rng):
+    local = pd.date_range("2026-03-15", periods=28 * DAY, freq="5min", tz="UTC").tz_convert("Europe/Berlin")
+    frame = pd.DataFrame(
+        {"time": local, "x": 200 + 800 * ((local.hour >= 9) & (local.hour < 17)) + rng.normal(0, 9, len(local))}
+    )
+    assert "Europe/Berlin" in repr(model := amiss.fit(frame[: 13 * DAY]))
+    assert model.check(frame[13 * DAY :])["incident"].nunique() <= 1
+
+
+def test_a_model_does_not_grow_with_its_history(rng):
+    sizes = [len(amiss.fit(samples.service(rng, days)).baselines.groups[0].detector.start()) for days in (7, 100)]
+    assert sizes[0] == sizes[1]

@@ -1,0 +1,94 @@
+"""Incidents as users meet them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import amiss
+from amiss import samples
+from amiss.cli import main
+
+
+def test_an_outage_is_one_incident_and_a_second_fault_is_another(service):
+    normal, later = service
+    later.loc[300:899, "latency_ms"] *= 3
+    later.loc[500:509, "memory_mb"] += 400
+    result = amiss.fit(normal).check(later[:1000])
+    outage, second = amiss.incidents(result).itertuples()
+    assert (outage.first_row, outage.cause, outage.shifted) == (300, "latency_ms", True)
+    assert 899 <= outage.last_row <= 901
+    assert (second.first_row, second.last_row // 5, second.cause) == (500, 101, "memory_mb")
+    assert "latency_ms" not in second.reason
+    assert result["amiss"][300:900].all()
+    assert result["amiss"][900:960].sum() <= 3
+    assert result["amiss"][result["incident"].notna()].all()
+
+
+def test_a_reason_gives_each_metric_at_its_worst_and_only_what_was_measured(service):
+    normal, later = service
+    later.loc[100:399, "memory_mb"] = 1700 + 2 * np.arange(300)
+    later.loc[100:119, "latency_ms"] = [400, 750, *[300] * 18]
+    later.loc[1000:1009, "cpu_percent"] = np.nan
+    leak, gap = amiss.incidents(amiss.fit(normal).check(later[:1100]))["reason"]
+    assert leak.startswith("memory_mb 2,298, expected about 1,")
+    assert "; latency_ms 750, expected about 1" in leak
+    assert gap.startswith("cpu_percent missing, expected about ")
+
+
+def test_a_reason_has_the_columns_unit(rng):
+    def written(values):
+        return pd.DataFrame({"wait": [f"{each:.1f} ms" for each in values]})
+
+    result = amiss.fit(written(rng.normal(50, 1, 500)), ordered=True).check(written([50, 90]))
+    assert result["reason"][1].startswith("wait 90 ms, expected about 50")
+
+
+@pytest.mark.parametrize("suffix", [None, "csv", "parquet"])
+def test_the_table_of_incidents_is_the_summarys(shop, tmp_path, suffix):
+    model = amiss.load(shop / "shop.amiss")
+    summary = model.check_into(shop / "today.csv", path := suffix and tmp_path / f"result.{suffix}")
+    table = amiss.incidents(getattr(pd, f"read_{suffix}")(path) if suffix else model.check(shop / "today.csv"))
+    assert list(table)[:7] == ["incident", "service", "start", "end", "rows", "cause", "reason"]
+    told = sorted((each.number, *each.group, each.rows, each.cause, each.reason) for each in summary.incidents)
+    assert list(table[["incident", "service", "rows", "cause", "reason"]].itertuples(index=False, name=None)) == told
+
+
+def test_no_incidents_make_an_empty_table(rng):
+    for ordered in (False, True):
+        table = amiss.incidents(amiss.fit(rng.normal(size=(500, 2)), ordered=ordered).check(np.zeros((3, 2))))
+        assert (len(table), "reason" in table) == (0, True)
+    with pytest.raises(amiss.AmissError, match="result of check or scan"):
+        amiss.incidents(pd.DataFrame({"x": [1]}))
+
+
+def test_the_budget_is_a_dial_that_leaves_the_alarms_nearly_alone(rng):
+    frame = samples.service(rng, 134)
+    model, later = amiss.fit(frame[: 14 * samples.DAY]), frame[14 * samples.DAY :]
+    results = [model.check(later, budget=budget) for budget in ("1/year", "1/month", "1/day")]
+    yearly, monthly, daily = (each["incident"].nunique() for each in results)
+    assert yearly <= min(2, monthly)
+    assert monthly <= 6 < daily <= 120
+    assert (results[0]["alarm"] == results[2]["alarm"]).mean() > 0.998
+
+
+@pytest.mark.parametrize("budget", ["1", "0/day", "1/fortnight", "-1/day", 3])
+def test_a_wrong_budget_is_refused(shop, budget, capsys):
+    assert main(["check", str(shop / "shop.amiss"), str(shop / "today.csv"), f"--budget={budget}"]) == 2
+    assert "a slash, and hour, day, week, month or year" in capsys.readouterr().err
+
+
+def test_clean_days_after_a_short_history_of_small_counts_pass(rng):
+    def days(count, start):
+        frame = pd.DataFrame({"cpu": rng.normal(30, 3, 288 * count), "errors": rng.poisson(1, 288 * count)})
+        return frame.assign(time=pd.date_range(start, periods=len(frame), freq="5min"))
+
+    summaries = [amiss.fit(days(2, "2026-03-02")).check_into(days(1, "2026-03-04"), None) for _ in range(60)]
+    assert sum(bool(each.grounds()) for each in summaries) <= 3
+    assert all(bool(each.grounds()) == bool(each.episodes) for each in summaries)
+
+
+def test_a_signal_follows_the_same_rule(rng):
+    wave = np.sin(np.arange(24_000) / 8) + rng.normal(0, 0.1, 24_000)
+    wave[15_000:15_600] *= 3
+    [incident] = amiss.incidents(amiss.fit(wave[:4000], kind="signal").check(wave[4000:])).itertuples()
+    assert 11_000 <= incident.start < 11_050
