@@ -36,8 +36,6 @@ PARTS = {
     "The allowance for short history": {"young_view": 0.0, "young_joint": 0.0},
     "The usual severity": {"usual_weight": 0.0, "usual_tail": 0.0, "usual_plain": 0.0},
     "Dropping light clusters": ("metrics.birch.LIGHT_SHARE", 0.0),
-    "Leaving outages out of the calibration": ("metrics.birch._outages", np.zeros_like),
-    "Each column's own jump": ("metrics.encoding.Encoder._with_own_jumps", lambda encoder, _: encoder),
     "Choosing the first levels": ("metrics.birch.Birch._initialise_levels", lambda *_: None),
     "A wider unit for wandering": ("metrics.ranges.unit_of", lambda _, low, high, __: (high - low) / 6),
     "The clusters' clock": ("metrics.encoding._clock_size", lambda _: 0),

@@ -64,8 +64,9 @@ def test_the_result_has_the_promised_columns(given):
 
 def test_strange_items_score_higher_and_are_amiss(given):
     usual, strange = given.result[: given.quiet], given.result[given.quiet :]
-    assert strange["score"].median() > usual["score"].quantile(0.9)
     assert strange["amiss"].mean() > 0.7
+    usual, strange = usual["score"], strange["score"][~strange["shifted"]]  # a shifted row is scored from its new level
+    assert strange.median() > usual.quantile(0.9)
 
 
 def test_the_rate_holds(given):

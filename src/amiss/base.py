@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MIN_SAMPLES = 40
 """The fewest normal items that make a baseline."""
 
+FAR_OFF = 1.9  # the size of a deviation that is worth naming beside the cause
 MAX_PHRASES = 5  # in a reason
 
 
@@ -57,7 +58,7 @@ class Deviation(NamedTuple):
     """One part of an item that is far off."""
 
     part: str
-    size: float  # larger is further. It compares only with others of the same part.
+    size: float  # about 1 at the edge of the part's usual range
     change: float  # how far the value lies above the expected one; NaN if it is no number
     phrase: str
 

@@ -116,3 +116,62 @@ def test_times_that_carry_a_named_zone_use_it(rng):
 def test_a_model_does_not_grow_with_its_history(rng):
     sizes = [len(amiss.fit(samples.service(rng, days)).baselines.groups[0].detector.start()) for days in (7, 100)]
     assert sizes[0] == sizes[1]
+
+
+def office(rng, count):
+    hours = np.arange(count) % DAY / 12
+    return rng.poisson(np.where((hours > 8) & (hours < 17), 200, 1))
+
+
+LASTING = {
+    "counts stop": (lambda rng, count: rng.poisson(10, count), lambda values: 0 * values),
+    "skewed values triple": (lambda rng, count: rng.lognormal(4, 0.5, count), lambda values: 3 * values),
+    "rare errors turn common": (
+        lambda rng, count: rng.poisson(0.01, count),
+        lambda values: values + np.arange(len(values)) % 7,
+    ),
+    "a daily cycle dies": (
+        lambda rng, count: (100 + 90 * np.sin(np.arange(count) / DAY * 2 * np.pi) + rng.normal(0, 3, count)).clip(1),
+        lambda values: 0 * values,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LASTING)
+def test_a_lasting_failure_is_one_incident_and_never_a_habit(rng, name):
+    healthy, broken = LASTING[name]
+    values = healthy(rng, 30 * DAY).astype(float)
+    for stretch in (slice(15 * DAY, 25 * DAY), slice(28 * DAY, 28 * DAY + 30)):
+        values[stretch] = broken(values[stretch])
+    result = checked(series(values), 14 * DAY)
+    assert result["incident"].loc[15 * DAY : 25 * DAY].nunique() == 1
+    assert result["amiss"].loc[23 * DAY : 25 * DAY].mean() > 0.8
+    assert result["amiss"].loc[25 * DAY + 20 : 28 * DAY - 1].mean() < 0.04
+    assert result["incident"].loc[28 * DAY : 28 * DAY + 30].notna().any()
+
+
+def test_an_office_that_stays_dark_is_amiss_each_day(rng):
+    values = office(rng, 28 * DAY)
+    values[15 * DAY :] = 0
+    assert checked(series(values), 14 * DAY)["amiss"].loc[27 * DAY + 120 : 27 * DAY + 190].all()
+
+
+def test_one_failure_among_many_metrics_lasts_and_is_named_alone(rng):
+    frame = series(rng.normal(100, 5, 20 * DAY), **{f"m{j}": rng.normal(100, 5, 20 * DAY) for j in range(40)})
+    frame.loc[15 * DAY :, "x"] += 40
+    result = checked(frame, 14 * DAY)
+    assert result["shifted"][-DAY:].mean() > 0.95
+    assert ";" not in amiss.incidents(result).nlargest(1, "rows")["reason"].item()
+
+
+def test_a_scan_takes_a_counts_long_tail_for_normal(rng):
+    assert amiss.scan(series(rng.normal(50, 2, 21 * DAY), errors=rng.poisson(0.3, 21 * DAY)))["incident"].nunique() <= 3
+
+
+def test_a_check_that_begins_in_a_fault_recovers(rng):
+    frame = series(rng.normal(1000, 10, 60 * DAY))
+    later = frame[-DAY:].reset_index(drop=True)
+    later.loc[:2, "x"] = 500
+    result = amiss.fit(frame[: 7 * DAY]).check(later)
+    assert result["incident"][:3].notna().all()
+    assert result["amiss"][10:].mean() < 0.04

@@ -15,10 +15,12 @@ from amiss.engine.checker import slices
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Findings, Scorer, Track
 from amiss.streaming import incidents, threshold
+from amiss.streaming.params import PARAMS
 from amiss.streaming.threshold import FINDINGS, IS_SHIFTED
 
 MAX_ROUNDS = 3  # of finding outliers and fitting without them
 MAX_STRETCHES = 8
+HABIT_ROOM = 4.0  # times the `outlier_cutoff`, for a row within all its forecasts: a count's long tail is no fault
 
 
 class FoldPlan(NamedTuple):
@@ -70,7 +72,7 @@ class FoldScorer:
         return Scorer(detector, self._params, track)
 
 
-@dataclass(frozen=True)
+@dataclass
 class FoldPlanner:
     """Each mask in here has one entry for each of the `items`."""
 
@@ -78,6 +80,9 @@ class FoldPlanner:
     items: Items  # one group's, oldest first in a stream
     positions: Ints
     params: CheckParams
+
+    def __post_init__(self) -> None:
+        self.is_habit = np.zeros(len(self.items), bool)  # within its forecasts, when it was last held out
 
     def trusting(self) -> FoldPlan:
         """These items are normal. Models of each other judge them, and a model of them all judges any other."""
@@ -98,7 +103,9 @@ class FoldPlanner:
 
         for _ in range(MAX_ROUNDS):
             detectors, scores = cross_fit(fold, fit, lambda fitted, held: self._scores(fitted, held, is_failure))
-            usual = _are_usual(detectors, fold, scores)
+            usual = _are_usual(detectors, fold, scores) | (
+                self.is_habit & _are_usual(detectors, fold, scores / HABIT_ROOM)
+            )
             outliers, before = is_failure | (~usual & ~np.isnan(scores)), outliers
             if np.count_nonzero(outliers != before) <= count / 1000:
                 break
@@ -140,7 +147,9 @@ class FoldPlanner:
         scores, rows = np.full(len(held_out), np.nan), np.flatnonzero(held_out & ~np.asarray(skipped))
         memory = _lead_in(detector, self.items, rows[0] if len(rows) else 0, detector.start())
         for some in slices(rows):
-            scores[some] = detector.score(self.items[some], memory).scores
+            scores[some] = (scored := detector.score(self.items[some], memory)).scores
+            if scored.channels is not None:
+                self.is_habit[some] = scored.channels[:, :, incidents.SEVERITY].sum(axis=1) < PARAMS.alarm_severity
         return scores[held_out]
 
     def _shifted(self, detector: Detector[Items], held_out: Bools) -> Bools:

@@ -15,6 +15,8 @@ from amiss.streaming.params import PARAMS
 
 WEIGHTS = (PARAMS.value_weight, PARAMS.mean_weight, *[PARAMS.level_weight] * 2, *[PARAMS.ratio_weight] * 2)  # by view
 LASTING_SPAN = 24.0  # rows
+RETURN_ROWS = 3  # end a lasting change. A noisy failure has single rows that look usual.
+BLIP_DISTANCE = 2.5  # a lone outlier nearer than this would restart the detector's level, and then linger in it
 OFFSET_ROOM = 2.0  # tolerances that the offset may lie from the anchor
 ROAM_LAG, ROAM_SECONDS = 1200.0, 6 * 3600.0  # by which a metric that may roam is followed, and to go all the way
 WATCHED_FROM = 900.0  # seconds into a job's window. A stream that begins later may have missed the job.
@@ -27,9 +29,10 @@ def follow(
 ) -> Floats:  # fmt: skip
     """(rows, columns, FOUND) for the next rows of a stream. Advances `memory`, which is (columns, MEMORY).
 
-    Unless `views` is empty it gets every view, as (columns, VIEWS, rows).
+    Unless `views` is empty it gets every view and `LASTING_RATIO`, as (columns, VIEWS + 1, rows).
     """
     found = np.zeros((len(values), len(coefficients), at.FOUND))
+    found[:, :, at.STAND_IN] = np.nan
     breadth = math.sqrt(max(1.0, coefficients[:, at.IS_FORECAST].sum()))
     max_block_rows = max(envelope.FULL_BLOCK_ROWS, DAY / timing[at.INTERVAL])
     for j in range(len(coefficients)):
@@ -57,12 +60,19 @@ def follow(
             state[at.LAST_TIME], residual = seconds[row], scaled - expected - state[at.OFFSET]
 
             level += state[at.OFFSET] if known[at.ROAM] else 0.0
-            has_returned = _has_returned(residual, known, state)
-            _advance_views(value, residual - state[at.REGIME], scaled - level, has_returned, known, state)
-            for view in range(VIEWS if len(views) else 0):
+            ratio = _ratio(value, residual, known)
+            has_returned = _has_returned(residual, ratio, known, state)
+            state[at.LASTING] += (_relative(residual, is_log) - state[at.LASTING]) * 2 / (LASTING_SPAN + 1)
+            state[at.LASTING_RATIO] += (ratio - state[at.LASTING_RATIO]) * 2 / (LASTING_SPAN + 1)
+            regime, before = 0.0 if has_returned else state[at.REGIME], state[at.VALUE]
+            _advance_views(value, residual - regime, scaled - level - regime, has_returned, known, state)
+            for view in range(VIEWS + 1 if len(views) else 0):
                 views[j, view, row] = state[view]
             severity, excess = _compare(known, state)
-            status = _status(severity, breadth, known, state)
+            state[at.CALM_RUN] = 0 if severity else state[at.CALM_RUN] + 1
+            status = incidents.OFF if severity else incidents.USUAL
+            if not has_returned:
+                status = max(status, _lasting_status(breadth, known, state))
 
             usual = max(known[at.USUAL_HIGH], -known[at.USUAL_LOW], tolerance, known[at.MIN_WIDTH])
             beyond_usual = residual - _clip(residual, known[at.USUAL_LOW], known[at.USUAL_HIGH])
@@ -70,10 +80,12 @@ def follow(
             explained = growth + job + state[at.ANCHOR] + state[at.OFFSET] + small_step
             found[row, j, SEVERITY], found[row, j, EXCESS], found[row, j, STATUS] = severity, excess, status
             found[row, j, at.EXPECTED] = _in_units(expected + state[at.OFFSET], is_log, pseudocount)
-            found[row, j, at.DISTANCE] = abs(residual) / usual
+            found[row, j, at.DISTANCE] = max(abs(residual) / usual, 1e-9)
             found[row, j, at.EXPLAINED] = -(value + pseudocount) * _relative(-explained, True) if is_log else explained
             if adapt:
-                found[row, j, at.IS_FAULT] = severity > PARAMS.fault_severity or status >= incidents.AWAY
+                is_blip = usual < abs(residual) < BLIP_DISTANCE * usual and abs(state[at.VALUE]) > 2 * abs(before)
+                if is_blip or severity > PARAMS.fault_severity or status >= incidents.AWAY:
+                    found[row, j, at.STAND_IN] = _in_units(expected + state[at.OFFSET] - explained, is_log, pseudocount)
                 found[row, j, at.HAS_RETURNED] = has_returned
                 _follow_level(
                     residual, status, abs(seconds[row] - timing[at.REFERENCE]), timing[at.INTERVAL], known, state
@@ -116,53 +128,68 @@ def _job(residual: float, clock: float, jobs: Floats, known: Floats, state: Floa
 
 @inlined
 def _allow_for_time(residual: float, elapsed: float, known: Floats, state: Floats) -> None:
-    """Time earns an allowance for creep. A stream's first row sets its offset, and may use all of that at once."""
+    """Time earns an allowance for creep. A stream's first row sets its offset, and may use all of that at once.
+
+    If that row was itself off, one of the next takes the offset back.
+    """
     state[at.ALLOWANCE] = state[at.ALLOWANCE] * (1 - 1 / PARAMS.level_rows) + known[at.CREEP] * elapsed
-    if not state[at.SEEN]:
+    if state[at.SEEN] < PATIENCE:
         low, high, room = known[at.USUAL_LOW], known[at.USUAL_HIGH], OFFSET_ROOM * known[at.TOLERANCE]
         roamed = _clip(residual, low, high) if known[at.ROAM] else 0.0
         offset = _clip(residual - roamed, -room, room)
         rest = residual - roamed - offset
         crept = _clip(rest - _clip(rest, low, high), -state[at.ALLOWANCE], state[at.ALLOWANCE])
-        state[at.OFFSET] = roamed + offset + crept
+        is_back = (
+            abs(roamed + offset + crept) < abs(state[at.OFFSET]) / 2
+            and not low - room <= residual - state[at.OFFSET] <= high + room
+        )
+        if is_back or not state[at.SEEN]:
+            state[at.OFFSET] = roamed + offset + crept
 
 
 @inlined
-def _has_returned(residual: float, known: Floats, state: Floats) -> bool:
-    """Whether this row ends an excursion: it is usual, and far nearer to what is expected than the rows before it."""
-    is_log, regime, mean, lasting = known[at.IS_LOG] == 1, state[at.REGIME], state[at.MEAN], state[at.LASTING]
+def _ratio(value: float, residual: float, known: Floats) -> float:
+    """The log ratio of a value to the expected one. A metric that may be negative has just its residual."""
+    pseudocount = known[at.PSEUDOCOUNT]
+    if known[at.IS_LOG] or not pseudocount:
+        return residual
+    return math.log(max(value + pseudocount, pseudocount / 2) / max(value - residual + pseudocount, pseudocount / 2))
+
+
+@inlined
+def _has_returned(residual: float, ratio: float, known: Floats, state: Floats) -> bool:
+    """Whether this row is back from an excursion: usual, and far nearer to what is expected than the rows before.
+
+    Its ratio must say so too, or a dead metric would return at each trough of its cycle.
+    """
+    regime = state[at.REGIME]
     if not regime and state[at.CALM_RUN] and not state[at.AWAY_RUN]:
+        state[at.RETURN_RUN] = 0
         return False
-    lately = _relative(regime, is_log) if regime else lasting if abs(lasting) > abs(mean) else mean
-    room = known[at.TOLERANCE]
+    is_slow = regime != 0 or abs(state[at.LASTING]) > abs(state[at.MEAN])
+    lately, room = state[at.LASTING if is_slow else at.MEAN], known[at.TOLERANCE]
     is_usual = residual <= known[at.USUAL_HIGH] + room if lately > 0 else residual >= known[at.USUAL_LOW] - room
-    if is_usual and _relative(residual, is_log) / lately < (0.5 if regime else 0.25):
-        state[at.REGIME] = 0
-        return True
-    return False
+    nearness = max(
+        _relative(residual, known[at.IS_LOG] == 1) / lately, ratio / state[at.LASTING_RATIO] if regime else 0.0
+    )
+    has_returned = is_usual and nearness < (0.5 if regime else 0.25)
+    state[at.RETURN_RUN] = state[at.RETURN_RUN] + 1 if has_returned else 0
+    if state[at.RETURN_RUN] >= RETURN_ROWS:
+        state[at.REGIME] = state[at.LASTING] = state[at.LASTING_RATIO] = state[at.AWAY_RUN] = 0
+    return bool(has_returned)
 
 
 @inlined
 def _advance_views(value: float, residual: float, level: float, restarts: bool, known: Floats, state: Floats) -> None:
     """After an excursion the means restart, or they would outlast it."""
-    is_log, pseudocount, ratio = known[at.IS_LOG] == 1, known[at.PSEUDOCOUNT], residual
-    if pseudocount and not is_log:
-        ratio = math.log(
-            max(value + pseudocount, pseudocount / 2) / max(value - residual + pseudocount, pseudocount / 2)
-        )
+    is_log, ratio = known[at.IS_LOG] == 1, _ratio(value, residual, known)
     residual, level = _relative(residual, is_log), _relative(level, is_log)
     if restarts:
-        _restart_means(state)
+        state[at.MEAN] = state[at.MEAN_RATIO] = 0
         state[at.LEVEL] = state[at.SLOW_LEVEL] = level
     for view in range(VIEWS):
         latest = residual if view < at.LEVEL else level if view < at.RATIO else ratio
         state[view] = latest if SPANS[view] == 1 else state[view] + (latest - state[view]) * 2 / (SPANS[view] + 1)
-    state[at.LASTING] += (residual - state[at.LASTING]) * 2 / (LASTING_SPAN + 1)
-
-
-@inlined
-def _restart_means(state: Floats) -> None:
-    state[at.MEAN] = state[at.MEAN_RATIO] = state[at.LASTING] = 0
 
 
 @inlined
@@ -188,26 +215,34 @@ def _compare(known: Floats, state: Floats) -> tuple[float, float]:
 
 
 @inlined
-def _status(severity: float, breadth: float, known: Floats, state: Floats) -> int:
-    """A lasting change is measured against the fitted range, since the envelopes would follow a slow leak."""
-    regime, low, high = state[at.REGIME], known[at.FITTED_LOW], known[at.FITTED_HIGH]
-    lasting = _relative(regime, known[at.IS_LOG] == 1) if regime else state[at.LASTING]
-    beyond = max(lasting - high, low - lasting) / max(high - low, known[at.MIN_WIDTH])
-    is_away = beyond > (0 if regime else PARAMS.away * breadth)
-    state[at.CALM_RUN] = 0 if severity else state[at.CALM_RUN] + 1
-    state[at.AWAY_RUN] = min(state[at.AWAY_RUN] + 1, PATIENCE) if is_away else max(state[at.AWAY_RUN] - 2, 0)
+def _lasting_status(breadth: float, known: Floats, state: Floats) -> int:
+    """A lasting change is measured against the fitted ranges, since the envelopes would follow a slow leak."""
+    regime, least = state[at.REGIME], known[at.MIN_WIDTH]
+    by_value = _beyond(state[at.LASTING], known[at.FITTED_LOW], known[at.FITTED_HIGH], least)
+    by_ratio = _beyond(
+        state[at.LASTING_RATIO], known[at.LASTING_LOW], known[at.LASTING_HIGH], least * known[at.RATIO_UNIT]
+    )
+    beyond = max(by_value, by_ratio * PARAMS.lasting_ratio)
+    is_away = beyond > PARAMS.away * breadth * (0.5 if regime else 1)
+    state[at.AWAY_RUN] = state[at.AWAY_RUN] + 1 if is_away else max(min(state[at.AWAY_RUN], PATIENCE) - 2, 0)
     if not is_away:
-        return incidents.OFF if severity else incidents.USUAL
+        return incidents.USUAL
     if not regime and state[at.AWAY_RUN] < PATIENCE:
         return incidents.AWAY
-    return incidents.DRIFTED if beyond > PARAMS.drifted * breadth else incidents.SHIFTED
+    is_far = beyond > PARAMS.drifted * breadth or state[at.AWAY_RUN] > PARAMS.long_away * breadth
+    return incidents.DRIFTED if is_far else incidents.SHIFTED
+
+
+@inlined
+def _beyond(value: float, low: float, high: float, min_width: float) -> float:
+    return max(value - high, low - value) / max(high - low, min_width)
 
 
 @inlined
 def _follow_level(residual: float, status: int, age: float, interval: float, known: Floats, state: Floats) -> None:
     """The expected value follows usual rows alone, and only so far and so fast. It never moves towards a fault."""
     state[at.SEEN] += 1
-    if status != incidents.USUAL:
+    if status != incidents.USUAL or state[at.AWAY_RUN]:
         return
     roam, rows = known[at.ROAM], PARAMS.level_rows
     if roam:
@@ -223,19 +258,24 @@ def _follow_level(residual: float, status: int, age: float, interval: float, kno
 
 @inlined
 def _learn(residual: float, status: int, max_block_rows: float, known: Floats, state: Floats) -> None:
-    """Take a lasting change for the regime, and teach the envelopes each excursion once it is over."""
+    """Take a lasting change for the regime, and teach the envelopes each excursion once it is over.
+
+    They learn nothing of a lasting change, or it would become a habit.
+    """
     regime = state[at.REGIME]
-    if regime:
+    if regime and not state[at.RETURN_RUN]:
         state[at.REGIME] = regime + (residual - regime) / PARAMS.level_rows if status > incidents.OFF else 0.0
     elif status >= incidents.SHIFTED:
         state[at.REGIME] = math.log1p(max(state[at.MEAN], 1e-9 - 1)) if known[at.IS_LOG] else state[at.MEAN]
-        _restart_means(state)
+        state[at.MEAN] = state[at.MEAN_RATIO] = state[at.LEVEL] = state[at.SLOW_LEVEL] = 0
+    if regime or state[at.REGIME]:
+        state[at.SCHEDULE + PENDING_ROWS] = 0
         for side in range(2 * VIEWS):
             state[at.ENVELOPES + side * envelope.SIZE + PENDING] = -np.inf
 
     waited = state[at.SCHEDULE + PENDING_ROWS] = state[at.SCHEDULE + PENDING_ROWS] + 1
     is_over = state[at.CALM_RUN] >= CALM_ROWS or waited > 2 * PATIENCE
-    if waited >= CALM_ROWS and is_over and (state[at.REGIME] or not state[at.AWAY_RUN]):
+    if waited >= CALM_ROWS and is_over and not state[at.AWAY_RUN]:
         envelopes = state[at.ENVELOPES :].reshape((2 * VIEWS, envelope.SIZE))
         envelope.commit(envelopes, state[at.SCHEDULE : at.ENVELOPES], max_block_rows)
 

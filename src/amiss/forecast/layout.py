@@ -16,8 +16,10 @@ DAY = 86400.0
     TOLERANCE,  # the largest step that is no news
     USUAL_LOW,  # 99% of training's residuals lie within these
     USUAL_HIGH,
-    FITTED_LOW,  # and all but its outages within these
+    FITTED_LOW,  # and all but its outages within these,
     FITTED_HIGH,
+    LASTING_LOW,  # as did the slow mean of the log ratio
+    LASTING_HIGH,
     ACCEPTED_LOW,  # `update` has accepted any offset within these
     ACCEPTED_HIGH,
     MIN_WIDTH,  # of an envelope
@@ -25,7 +27,7 @@ DAY = 86400.0
     RATIO_UNIT,  # the log ratio that one unit of the scale makes
     FIRST_JOB,
     LAST_JOB,
-) = range(19)
+) = range(21)
 COEFFICIENTS = LAST_JOB + 1
 
 # The rows of a metric's weekly profile: its season, and what its slots may add to that.
@@ -44,18 +46,20 @@ VIEWS = len(SPANS)
 
 # A metric's memory. Its views come first. It ends with a schedule, and an envelope for each side of each view.
 (
+    LASTING_RATIO,  # a slow mean of the log ratio to the expected value, whatever the regime
+    LASTING,  # and of the residual
     LAST_TIME,
     SEEN,  # rows
     ANCHOR,  # the creep that has been absorbed
     ALLOWANCE,  # for more of it
     OFFSET,  # from the anchor, within the tolerance
     REGIME,  # the lasting change that the views are taken from, so that a second fault stands out; or 0
-    LASTING,  # a slow mean of the residual
     AWAY_RUN,
+    RETURN_RUN,  # rows together that have looked like the end of an excursion
     CALM_RUN,  # rows since a view was outside its envelope
     JOB_STATE,
     SCHEDULE,
-) = range(VIEWS, VIEWS + 11)
+) = range(VIEWS, VIEWS + 13)
 ENVELOPES = SCHEDULE + envelope.SCHEDULE_SIZE
 MEMORY = ENVELOPES + 2 * VIEWS * envelope.SIZE
 NO_JOB, AWAITED, HAS_RUN = range(3)
@@ -65,7 +69,7 @@ NO_JOB, AWAITED, HAS_RUN = range(3)
     EXPECTED,  # in the user's units
     DISTANCE,  # from that, where 1 is the edge of the usual range
     EXPLAINED,  # the part of the value that growth, creep, a small step or a job explains, in the user's units
-    IS_FAULT,  # 1 if the row is plainly off, and the stream adapts
-    HAS_RETURNED,  # 1 at the first row after an excursion
+    STAND_IN,  # if the row is off and the stream adapts, the expected value less what is explained; else NaN
+    HAS_RETURNED,  # 1 at the first rows after an excursion
 ) = range(3, 8)
 FOUND = HAS_RETURNED + 1

@@ -68,7 +68,9 @@ def fit(values: Floats, timeline: Timeline) -> MetricFit:
     coefficients = np.zeros(at.COEFFICIENTS)
     coefficients[[at.IS_FORECAST, at.IS_LOG, at.PSEUDOCOUNT, at.BASE]] = True, is_log, pseudocount, base
     coefficients[at.SLOPE] = slope
-    coefficients[at.CREEP] = PARAMS.creep * share / DAY + 2 * growth - abs(slope)  # growth may stall, or double
+    coefficients[at.CREEP] = (
+        PARAMS.creep * share / max(DAY, timeline.interval) + 2 * growth - abs(slope)
+    )  # growth may stall, or double
     coefficients[at.TOLERANCE] = _tolerance(
         residuals.clip(low, high), share, wander := _wander(residuals.clip(low, high))
     )

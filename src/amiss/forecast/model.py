@@ -52,19 +52,24 @@ class Forecast(Record):
         maxima = draft._maxima(values, seconds, clock) * np.sqrt((1 + leverages) / (1 - leverages))[:, None, None]
 
         # Training's own outages must not count as its usual severity, nor as its range.
-        replay = draft._with_envelopes(maxima, len(values), seconds[0])
-        severities = replay.follow(values, seconds, clock, replay.memory, adapt=True)[:, :, incidents.SEVERITY]
-        peaks = np.maximum.reduceat(severities.sum(axis=1), np.arange(0, len(values), incidents.BLOCK_ROWS))
+        latest = slice(-incidents.BLOCKS * incidents.BLOCK_ROWS, None)
+        replay = draft._with_envelopes(maxima, len(values), seconds[latest][0])
+        found = replay.follow(values[latest], seconds[latest], clock[latest], replay.memory, adapt=True)
+        severities = found[:, :, incidents.SEVERITY].sum(axis=1)
+        peaks = np.maximum.reduceat(severities, np.arange(0, len(severities), incidents.BLOCK_ROWS))
         fitted = draft._with_envelopes(envelope.without_outages(maxima), len(values), seconds[-1])
-        return fitted.replace(peaks=peaks[-incidents.BLOCKS :])
+        return fitted.replace(peaks=peaks)
 
     def _schedule(self, rows: int) -> Floats:
         return envelope.schedule_after(rows, max(envelope.FULL_BLOCK_ROWS, at.DAY / self.timing[at.INTERVAL]))
 
     def _maxima(self, values: Floats, seconds: Floats, clock: Floats) -> Floats:
-        """(columns, sides, blocks): how far each side of each view goes in the blocks of training."""
-        blocks, views = int(self._schedule(len(values))[envelope.BLOCK]), np.zeros((1, at.VIEWS, len(values)))
-        starts, maxima = np.arange(blocks) * len(values) // blocks, np.zeros((len(self.memory), 2 * at.VIEWS, blocks))
+        """(columns, sides, blocks): how far each view, and the lasting ratio, goes each way in training."""
+        blocks, views = int(self._schedule(len(values))[envelope.BLOCK]), np.zeros((1, at.VIEWS + 1, len(values)))
+        starts, maxima = (
+            np.arange(blocks) * len(values) // blocks,
+            np.zeros((len(self.memory), 2 * (at.VIEWS + 1), blocks)),
+        )
         wide = self._with_envelopes(maxima + 1e200, len(values), seconds[0])  # so that every row is followed
         for j in np.flatnonzero(self.coefficients[:, at.IS_FORECAST]):
             own = wide.memory[j : j + 1], True, wide.coefficients[j : j + 1], self.profiles[j : j + 1]
@@ -80,11 +85,14 @@ class Forecast(Record):
         )
         memory[:, [at.LAST_TIME, at.CALM_RUN]] = last_time, envelope.CALM_ROWS
         memory[:, at.SCHEDULE : at.ENVELOPES] = self._schedule(rows)
-        memory[:, at.ENVELOPES :] = envelopes.reshape(len(memory), -1)
-        bounds = np.maximum(
-            envelopes[:, 2 * at.VALUE : 2 * at.VALUE + 2, envelope.BOUND], coefficients[:, [at.TOLERANCE]]
-        )
-        coefficients[:, [at.FITTED_HIGH, at.FITTED_LOW]] = bounds * [1, -1]
+        memory[:, at.ENVELOPES :] = envelopes[:, : 2 * at.VIEWS].reshape(len(memory), -1)
+        bounds = envelopes[:, :, envelope.BOUND].reshape(len(memory), -1, 2)
+        room = kernels.OFFSET_ROOM * coefficients[:, [at.TOLERANCE]]
+        # A short history holds few slow means. For white noise, their range is about half that of the faster mean.
+        lasting = np.maximum(bounds[:, at.LASTING_RATIO], bounds[:, at.MEAN_RATIO] / 2)
+        coefficients[:, [at.FITTED_HIGH, at.FITTED_LOW]] = np.maximum(bounds[:, at.VALUE], room) * [1, -1]
+        lasting = np.maximum(lasting, room * coefficients[:, [at.RATIO_UNIT]])
+        coefficients[:, [at.LASTING_HIGH, at.LASTING_LOW]] = lasting * [1, -1]
         return self.replace(coefficients=coefficients, memory=memory)
 
     def is_consistent(self) -> bool:

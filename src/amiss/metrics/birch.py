@@ -25,7 +25,6 @@ LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults tha
 SHRINKAGE = 0.1
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
-OUTAGE_ROWS = 3
 NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
 
 
@@ -46,7 +45,7 @@ class Birch(ClusterDetector):
         encoder, forecast = Encoder.fit(rows), None
         if rows.ordered:
             forecast = Forecast.fit(_amounts(encoder, rows), rows.seconds, rows.clock, encoder.step)
-        points = _training_points(encoder, forecast, rows)
+        points = encoder.encode_training(rows, forecast)
         out_of_range = encoder.is_out_of_range(points)
         if out_of_range.mean() > 0.5:
             out_of_range[:] = False
@@ -58,7 +57,7 @@ class Birch(ClusterDetector):
         fold, original = split(points, rows.ordered)
         learnt = original & ~out_of_range
         _, scores = cross_fit(fold, lambda training: _learn(points[training & learnt], max_clusters), score)
-        unusable = (np.abs(points) >= LARGEST).any(axis=1) | (_outages(out_of_range) & rows.ordered)
+        unusable = (np.abs(points) >= LARGEST).any(axis=1)
         scores = scores if unusable.all() else scores[~unusable]
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
@@ -111,7 +110,7 @@ class Birch(ClusterDetector):
         return self.score(rows, memory, adapt=True)
 
     def training_points(self, rows: Rows) -> Floats:
-        return _training_points(self.encoder, self.forecast, rows)
+        return self.encoder.encode_training(rows, self.forecast)
 
     def facts(self) -> list[str]:
         return super().facts() + (self.forecast.facts(self.names) if self.forecast else [])
@@ -229,13 +228,6 @@ def _amounts(encoder: Encoder, rows: Rows) -> Floats:
     return encoder.amounts(encoder.readings(rows, encoder.start()))
 
 
-def _training_points(encoder: Encoder, forecast: Forecast | None, rows: Rows) -> Floats:
-    if forecast is None:
-        return encoder.encode_training(rows)
-    found = forecast.follow(_amounts(encoder, rows), rows.seconds, rows.clock, forecast.memory.copy(), adapt=False)
-    return encoder.encode_training(rows, found)
-
-
 def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
     """Cluster the points, and whiten their residuals from the nearest centre."""
     clusters = Clusters.fit(points, max_clusters).without_lightest(LIGHT_SHARE)
@@ -248,12 +240,6 @@ def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
     mean = max(variances.sum() / varying, MIN_VARIANCE)
     variances = (1 - SHRINKAGE) * variances.clip(min=0) + SHRINKAGE * mean
     return clusters, (axes / np.sqrt(variances)) @ axes.T
-
-
-def _outages(out_of_range: Bools) -> Bools:
-    """Runs of out-of-range rows, and the rows just after. In the calibration they would mask smaller faults."""
-    ends = np.convolve(out_of_range, np.ones(OUTAGE_ROWS), mode="same") == OUTAGE_ROWS
-    return np.convolve(ends, np.ones(OUTAGE_ROWS + 3))[1 : len(out_of_range) + 1] > 0
 
 
 def _distances(points: Floats, clusters: Clusters, whitener: Floats) -> Floats:

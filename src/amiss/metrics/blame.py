@@ -8,7 +8,7 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import vector_kernel
 from amiss._utils.formatting import figure
-from amiss.base import Deviation, Explanation, Parts, reason_of
+from amiss.base import FAR_OFF, Deviation, Explanation, Parts, reason_of
 from amiss.forecast.layout import DISTANCE, EXPECTED, EXPLAINED
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
@@ -18,8 +18,7 @@ from amiss.streaming.incidents import AWAY, SEVERITY, STATUS
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
 SAME_MODE = 2.0  # units
 RARE = "a rare value"
-FAR = 1.5  # times its usual range, for a metric that is outside an envelope to be named
-PLAIN_SEVERITY = 0.3  # or so severe, as a mean of several rows may be
+PLAIN_SEVERITY = 0.3  # for a metric to be blamed that is not itself far off, as when a mean of several rows is
 NEW_FAULT_WEIGHT = 3.0
 
 
@@ -86,7 +85,10 @@ def explain(
 
     deviations = []
     for row, cause in enumerate(blamed.tolist()):
-        others = sorted((j for j in np.flatnonzero(is_far[row]).tolist() if j != cause), key=lambda j: -order[row, j])
+        others = sorted(
+            (j for j in np.flatnonzero(is_far[row]).tolist() if j != cause and sizes[row, j] > FAR_OFF),
+            key=lambda j: -order[row, j],
+        )
         own = []
         for j in (cause, *others):
             phrase = _phrase(encoder, rows, row, j, values[row, j], usual[row, j], j == cause and is_lasting[row])
@@ -106,7 +108,7 @@ def _far_from_forecast(found: Floats, shares: Floats) -> tuple[Bools, Floats]:
     A new fault outweighs a known one: it has a severity, or a share of the distance from the recent clusters.
     """
     severity, distance = found[:, :, SEVERITY], found[:, :, DISTANCE]
-    is_off = ((severity > 0) | (shares > 0.5)) & (distance > FAR)
+    is_off = ((severity > 0) | (shares > 0.5)) & (distance > FAR_OFF)
     is_far = is_off | (severity > PLAIN_SEVERITY) | (found[:, :, STATUS] >= AWAY)
     return is_far, is_far * (np.log1p(distance) + NEW_FAULT_WEIGHT * (severity + shares)) ** 2
 

@@ -15,6 +15,7 @@ from amiss._utils import limits
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.calibration.conformal import folds, originals_of
 from amiss.forecast.metric import recurring_range
+from amiss.forecast.model import Forecast
 from amiss.items.rows import Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (
@@ -42,6 +43,7 @@ from amiss.metrics.encoding_kernels import (
 )
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
+SLICE_ROWS = 4096  # whose forecasts are in memory at once
 NO_FORECAST = np.empty((0, 0, 0))
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
@@ -86,10 +88,7 @@ class Encoder(Record):
         )
         starts, has_levels = np.r_[0, np.cumsum(widths)], rows.ordered and not plain
         clock_size = 0 if plain else _clock_size(rows.clock)
-        encoder = cls(
-            roles, starts, scales, places, np.full(starts[-1], JUMP), step, rows.ordered, has_levels, clock_size
-        )
-        return encoder._with_own_jumps(rows) if has_levels else encoder
+        return cls(roles, starts, scales, places, np.full(starts[-1], JUMP), step, rows.ordered, has_levels, clock_size)
 
     def is_consistent(self) -> bool:
         widths = np.diff(self.starts)
@@ -100,12 +99,6 @@ class Encoder(Record):
             and are_indices(self.places, widths[:, None], least=ACCEPTED)
             and self.clock_size in (0, 2, 3)
         )
-
-    def _with_own_jumps(self, rows: Rows) -> Self:
-        """A smooth column restarts its level at a smaller jump, or a mild fault would leave a long tail."""
-        points = self.encode_training(rows)
-        surprises = np.abs(points[1:, : self.width] - points[:-1, self.width : 2 * self.width])
-        return self.replace(jumps=(2 * np.quantile(surprises, 0.999, axis=0)).clip(JUMP / 3, JUMP))
 
     def widened(self, rows: Rows) -> Self:
         """Accept the gaps, the levels and the values of constants that these rows show, and no others."""
@@ -161,13 +154,20 @@ class Encoder(Record):
             self.jumps, self.ordered, self.has_levels, self.clock_size,
         )  # fmt: skip
 
-    def encode_training(self, rows: Rows, found: Floats = NO_FORECAST) -> Floats:
+    def encode_training(self, rows: Rows, forecast: Forecast | None = None) -> Floats:
         """The points of a whole recording, with levels that begin at the median of its first 20 rows."""
-        memory, shown = self.start(), self.readings(rows, self.start())
-        if self.has_levels:
-            first = self.encode(rows[np.arange(min(20, len(rows)))], shown, self.start(), found)
-            memory[LEVEL] = np.median(first[:, : self.width], axis=0)
-        return self.encode(rows, shown, memory, found)
+        memory, following = self.start(), forecast.memory.copy() if forecast else np.empty(0)
+        points = np.empty((len(rows), self.dimensions))
+        for start in range(0, len(rows), SLICE_ROWS):
+            part = rows[np.arange(start, min(start + SLICE_ROWS, len(rows)))]
+            shown, found = self.readings(part, memory), NO_FORECAST
+            if forecast is not None:
+                found = forecast.follow(self.amounts(shown), part.seconds, part.clock, following, adapt=False)
+            if self.has_levels and not start:
+                first = self.encode(part[np.arange(min(20, len(part)))], shown, self.start(), found)
+                memory[LEVEL] = np.median(first[:, : self.width], axis=0)
+            points[start : start + SLICE_ROWS] = self.encode(part, shown, memory, found)
+        return points
 
     @cached_property
     def _has_counters(self) -> bool:

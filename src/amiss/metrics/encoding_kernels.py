@@ -6,7 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
-from amiss.forecast.layout import EXPECTED, EXPLAINED, IS_FAULT
+from amiss.forecast.layout import EXPLAINED, STAND_IN
 
 DAY = 86400.0
 PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
@@ -80,9 +80,9 @@ def encode_rows(
         if has_levels:
             followed[:] = point[:width]
             for j in range(len(roles) if len(found) else 0):
-                if found[row, j, IS_FAULT]:  # the forecast follows that. In the level, it would outlast the fault.
-                    expected = found[row, j, EXPECTED] - found[row, j, EXPLAINED]
-                    followed[starts[j]] = (expected - scales[CENTRE, j]) / scales[UNIT, j]
+                stand_in = found[row, j, STAND_IN]
+                if not math.isnan(stand_in):  # the forecast follows the fault. In the level, it would outlast itself.
+                    followed[starts[j]] = (stand_in - scales[CENTRE, j]) / scales[UNIT, j]
             _follow_levels(followed, point[width:], memory, jumps)
         if clock_size:
             _add_clock(point[-clock_size:], clock[row])

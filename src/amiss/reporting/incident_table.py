@@ -29,6 +29,7 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
     rows = result[result["incident"].notna()].astype({"incident": "int64"})
     carried = list(result.columns[result.columns.get_loc("row") + 1 : result.columns.get_loc("amiss")])
     time, by = _roles(result, rows, carried)
+    rows = rows.drop_duplicates([time, *by, "incident", "p_value"])  # overlapping checks both hold some
     each = rows.sort_values(time, kind="stable").groupby("incident")
     table = each[by].first().assign(start=each[time].first(), end=each[time].last(), rows=each.size())
     reason = "incident_reason" if "incident_reason" in rows else "reason"

@@ -108,8 +108,10 @@ def highest(values: Floats, rank: int) -> float:
     """The `rank`-th highest of a few values."""
     found = -np.inf
     for value in values:
+        if value <= found:
+            continue
         at_least = 0
         for other in values:
             at_least += other >= value
-        found = max(found, value) if at_least >= rank else found
+        found = value if at_least >= rank else found
     return found

@@ -61,9 +61,9 @@ def patience_for(window: int) -> int:
 def start(channels: int, peaks: Floats) -> Floats:
     """The memory of a stream with no incident, whose training had blocks with these peak severities."""
     memory = np.zeros(OWNERS + 2 * channels)
-    for peak in peaks[-BLOCKS:]:
-        memory[ROWS] += BLOCK_ROWS
-        _add_block(peak, memory)
+    if len(peaks := peaks[-BLOCKS:]):
+        memory[PEAKS : PEAKS + len(peaks)], memory[ROWS] = peaks, BLOCK_ROWS * len(peaks)
+        _add_block(peaks[-1], memory)
     return memory
 
 
@@ -86,7 +86,8 @@ def mark(
     rarity, breadth, patience, quiet, rest = rules
     usual = memory[USUAL_SEVERITY]
     bar = PARAMS.usual_weight * (1 - 1 / breadth) * usual + breadth * (PARAMS.tail + PARAMS.usual_tail * usual) * rarity
-    bar, plain = min(max(bar, 0.0), breadth * PARAMS.max_bar), breadth * (PARAMS.plain + PARAMS.usual_plain * usual)
+    max_bar, plain = breadth * PARAMS.max_bar, breadth * (PARAMS.plain + PARAMS.usual_plain * usual)
+    bar = min(max(bar, 0.0), max_bar)
 
     newest = -1
     for slot in range(SLOTS):
@@ -94,7 +95,7 @@ def mark(
             memory[AGES + slot] += 1
             memory[QUIETS + slot] += 1
             newest = slot if newest < 0 or memory[AGES + slot] < memory[AGES + newest] else newest
-    severity, is_plain, has_drifted = _unowned(channels, newest, patience, rest, plain, memory)
+    severity, is_plain, has_drifted = _unowned(channels, newest, patience, rest, plain, max_bar, memory)
     opened, unrest = -1, 1.0 if newest < 0 else math.sqrt(breadth)  # an outage unsettles all its metrics
     if has_drifted or (alarm and (is_plain or severity > bar * unrest)):
         opened = _open(channels, newest, patience if has_drifted else 0, memory)
@@ -119,18 +120,21 @@ def _counts(channels: Floats, at: int) -> bool:
 
 @inlined
 def _unowned(
-    channels: Floats, newest: int, patience: float, rest: float, plain: float, memory: Floats
+    channels: Floats, newest: int, patience: float, rest: float, plain: float, max_bar: float, memory: Floats
 ) -> tuple[float, bool, bool]:
     """Give the newest incident the channels that belong to it.
 
     Returns the others' severity, whether one of them is plainly off, and whether one has drifted.
     """
-    count, severity, is_plain, has_drifted = len(channels), 0.0, False, False
+    count, severity, is_plain, has_drifted, are_settled = len(channels), 0.0, False, False, True
     for at in range(count):
         excess, status, owner, resting = channels[at, EXCESS], channels[at, STATUS], OWNERS + at, OWNERS + count + at
-        if excess > plain and memory[resting] >= rest:
+        sign = -1 if status >= SHIFTED else 1  # rest at a shifted level is counted apart: a flap is no new fault
+        has_rested = sign * memory[resting] >= rest and (at < count - 1 or are_settled)  # the joint score echoes all
+        are_settled = are_settled and (has_rested or not memory[owner])
+        if has_rested and (excess > plain or channels[at, SEVERITY] > max_bar):
             memory[owner] = 0
-        memory[resting] = 0 if excess > REST_EXCESS else memory[resting] + 1
+        memory[resting] = 0 if excess > REST_EXCESS else sign * (max(sign * memory[resting], 0) + 1)
         if memory[owner] or not _counts(channels, at):
             continue
         is_side_effect = excess <= plain and (at == count - 1 or status >= SHIFTED)

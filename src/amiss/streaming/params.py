@@ -17,7 +17,7 @@ class IncidentParams(NamedTuple):
     trend_errors: float = 5.0  # standard errors of the rise between stretches: a random walk seldom reaches 3
     tolerance: float = 0.05  # of its level: the steps that a wandering metric takes with no news
     past_steps: float = 1.5  # times the third largest step in training, which is tolerated too
-    creep: float = 0.005  # of its level in a day: the drift that is absorbed. A leak outruns it.
+    creep: float = 0.005  # of its level in a day, or a row if that is longer: the drift that is absorbed.
     roam: float = 2.0  # times its range in a day: how far a smooth metric may go, if training shows no daily cycle
     level_rows: float = 100.0  # over which the level is followed
 
@@ -26,7 +26,7 @@ class IncidentParams(NamedTuple):
     mean_weight: float = 1.0
     level_weight: float = 1.0
     ratio_weight: float = 2.0
-    joint_weight: float = 2.0  # † the detector's own score
+    joint_weight: float = 1.5  # † the detector's own score
 
     # Envelopes
     rows_per_rank: float = 1500.0  # the bound is passed about once in so many rows
@@ -39,20 +39,22 @@ class IncidentParams(NamedTuple):
 
     # The bar, in severity. The usual severity is what one block of rows in ten reaches.
     severe_share: float = 0.0007  # of healthy rows begin an excursion that alarms. At that budget the bar is about 0.
-    tail: float = 0.14  # † the rise of the bar that makes false incidents e times rarer
-    usual_tail: float = 0.1  # † and this share more of the usual severity, for a group that is often off
-    usual_weight: float = 1.0  # of the usual severity, in the bar of a group with very many metrics
-    max_usual_excess: float = 0.5  # † a row with more is plainly a fault, and must not raise the bar
+    tail: float = 0.15  # † the rise of the bar that makes false incidents e times rarer
+    usual_tail: float = 0.07  # † and this share more of the usual severity, for a group that is often off
+    usual_weight: float = 0.6  # of the usual severity, in the bar of a group with very many metrics
+    max_usual_excess: float = 1.0  # † a row with more is plainly a fault, and must not raise the bar
     max_bar: float = 2.0  # † no budget is strict enough to hide more
-    plain: float = 0.5  # † an excess that opens an incident by itself
-    usual_plain: float = 4.0  # † times the usual severity, which is added to that
+    plain: float = 0.7  # † an excess that opens an incident by itself
+    usual_plain: float = 6.0  # † times the usual severity, which is added to that
 
     # Rows
     alarm_severity: float = 0.25  # at which a row alarms, whatever the detector's own score
     fault_severity: float = 0.8  # at which a value is kept out of the detector's running mean
-    hold: float = 0.1  # † less this: the excess that keeps an incident open
+    hold: float = 0.15  # † less this: the excess that keeps an incident open
     away: float = 0.16  # † widths beyond its fitted range, at which a lasting change keeps an incident open
     drifted: float = 0.5  # † and at which it opens one, however slowly it came
+    long_away: float = 300.0  # † rows after which being away at all opens one
+    lasting_ratio: float = 0.3  # what a width of the slow mean's own range, which is narrower, counts for in that
 
 
 PARAMS = IncidentParams()

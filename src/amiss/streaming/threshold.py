@@ -40,7 +40,7 @@ FINDINGS = 7
 SCORE, P_VALUE, IS_SHIFTED, MARK, INCIDENT, IS_CALM, SLOT = range(FINDINGS)
 # What a slot of `Memory.pending` says of its point.
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
-HAS_RETURNED = -1  # the last column of a metric's channel: 1 at the first row after an excursion
+HAS_RETURNED = -1  # the last column of a metric's channel: 1 at the first rows after an excursion
 
 
 class Memory(MutableRecord):
@@ -170,7 +170,7 @@ def _follow(
         for j in range(metrics.shape[1]):
             for column in range(STATUS + 1):
                 channels[j, column] = metrics[row, j, column]
-            severity += metrics[row, j, SEVERITY]
+            severity += metrics[row, j, SEVERITY] if metrics[row, j, STATUS] < incidents.SHIFTED else 0.0
             if metrics[row, j, HAS_RETURNED]:  # the rows before it must not keep its score high
                 state[BASELINE] = state[REPORTED] = median
         state[BASELINE] = _blend(fitted, state[BASELINE]) if smooth else fitted

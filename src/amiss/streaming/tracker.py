@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from msgspec import field
 
-from amiss.base import Deviation, reason_of
+from amiss.base import FAR_OFF, Deviation, reason_of
 from amiss.storage.records import MutableRecord, Record
 from amiss.streaming import incidents
 
@@ -67,7 +67,8 @@ class Incident(MutableRecord):
     @property
     def reason(self) -> str:
         """Each part that was far off, at its worst."""
-        return reason_of([each.phrase for each in sorted(self.causes.values(), key=lambda each: -each.rows)])
+        ranked = sorted(self.causes.values(), key=lambda each: -each.rows)
+        return reason_of([each.phrase for at, each in enumerate(ranked) if not at or each.size > FAR_OFF])
 
     def add(self, alarm: Alarm, rate: float) -> Self:
         self.start = alarm.seconds if math.isnan(self.start) else self.start
