@@ -95,7 +95,13 @@ def _declared(name: str, hint: Any) -> Iterator[ArrayField]:
     for option in (hint, *get_args(hint)):
         match get_args(option):
             case (array, Shape() as shape):
-                yield ArrayField(name, get_origin(scalar := get_args(get_args(array)[1])[0]) or scalar, shape)
+                yield ArrayField(name, _scalar_type(array), shape)
+
+
+def _scalar_type(hint: Any) -> type:
+    """The `np.float64` in `NDArray[np.float64]`, which versions of NumPy nest to different depths."""
+    outer = get_origin(hint) or hint
+    return outer if isinstance(outer, type) and issubclass(outer, np.generic) else _scalar_type(get_args(hint)[-1])
 
 
 def _matches(array: Any, dtype: type, shape: Shape, lengths: dict[str | int, int]) -> bool:
