@@ -1,5 +1,6 @@
 """What the monitor costs: a large fleet, a long run, and watching this machine."""
 
+import resource
 import subprocess
 import sys
 import tempfile
@@ -13,48 +14,52 @@ from common import one_thread, print_table
 
 from amiss.monitor import checkpoint
 from amiss.monitor.config import Config
-from amiss.monitor.groups import GroupRegistry, untrained
-from amiss.monitor.sources.history import TIME, History, stamps_of
+from amiss.monitor.groups import judging, learning, silence
+from amiss.monitor.groups.registry import GroupRegistry, untrained
+from amiss.monitor.sources.history import TIME, History, Reading, stamps_of
 
-METRICS, START, LEARNT = 20, 1.7e9, 1440
+METRICS, START, LEARNT = 20, 1.8e9, 1440
 
 
 class Generated(History):
     """Stands for a store, whose own time is not the monitor's."""
 
-    page = 1e9
+    page = 6000.0
 
     def __init__(self, services):
+        super().__init__()
         self.names, self.rng = [f"service{k}" for k in range(services)], np.random.default_rng(0)
 
     def settled(self, now):
         return now
 
-    def window(self, start, end, names=None):
-        seconds, names = np.arange(start, end, 60), names or self.names
-        values = pd.DataFrame(self.rng.normal(100, 5, (len(seconds) * len(names), METRICS))).add_prefix("metric")
-        return values.assign(**{TIME: stamps_of(np.repeat(seconds, len(names))), "service": names * len(seconds)})
+    def read(self, start, end, only=None):
+        seconds = np.arange(start, end, 60)
+        values = pd.DataFrame(self.rng.normal(100, 5, (len(seconds) * len(self.names), METRICS))).add_prefix("metric")
+        labels = {TIME: stamps_of(np.repeat(seconds, len(self.names))), "service": self.names * len(seconds)}
+        return Reading(values.assign(**labels), {})
 
 
 def fleet_of(services, folder):
-    config, source = Config(by=["service"], state=folder, silent_after=1e9), Generated(services)
-    registry = GroupRegistry(config, source, untrained(config))
-    for first in range(0, services, 20):
-        registry.learn_history(source.window(START - 60 * LEARNT, START, source.names[first : first + 20]), START)
-    return registry
+    config = Config(by=["service"], state=folder)
+    checkpoint.make_folder(config.folder)
+    registry = GroupRegistry(config, Generated(services), untrained(config))
+    learning.learn_history(registry, START - 60 * LEARNT, START, START)
+    return registry, checkpoint.Checkpoints(registry)
 
 
-def run(registry, first, count, at_once=1):
-    """The mean processor time of a tick."""
-    spent = 0
+def run(registry, checkpoints, first, count, at_once=1):
+    """The processor time of each pass, with its checkpoint."""
+    spent = []
     for tick in range(first, first + count, at_once):
-        frame = registry.source.window(START + 60 * tick, end := START + 60 * (tick + at_once))
+        frame = registry.source.read(START + 60 * tick, end := START + 60 * (tick + at_once)).frame
         start = time.process_time()
-        registry.take(frame, end)
-        registry.sweep(end)
+        judging.take(registry, frame)
+        silence.sweep(registry, end)
+        checkpoints.save(end, [])
         registry.notices.clear()
-        spent += time.process_time() - start
-    return spent / count
+        spent.append(time.process_time() - start)
+    return spent
 
 
 def megabytes():
@@ -62,20 +67,19 @@ def megabytes():
 
 
 def large(folder):
-    run(registry := fleet_of(1000, folder), 0, 200, at_once=5)
-    tick, saves = run(registry, 200, 30), []
-    for _ in range(3):
-        start = time.process_time()
-        checkpoint.save(registry, None, [], with_model=False)
-        saves.append(time.process_time() - start)
-    print(f"{tick:.3f} s a tick, {min(saves):.3f} s a checkpoint, {megabytes()}")
+    """Long enough to hold two snapshots."""
+    run(*(fleet := fleet_of(1000, folder)), 0, 5)
+    ticks, peak = run(*fleet, 5, 200), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    print(
+        f"{np.mean(ticks):.3f} s a tick, and {max(ticks):.2f} s with a snapshot; {megabytes()}, at most {peak:.0f} MB"
+    )
 
 
 def long(folder):
     """Ten ticks a pass, as when catching up, so that the run ends in minutes."""
-    run(registry := fleet_of(100, folder), 0, 10_000, at_once=10)
+    run(*(fleet := fleet_of(100, folder)), 0, 10_000, at_once=10)
     early = megabytes()
-    run(registry, 10_000, 90_000, at_once=10)
+    run(*fleet, 10_000, 90_000, at_once=10)
     print(f"{early} after 10,000 ticks, {megabytes()} after 100,000")
 
 

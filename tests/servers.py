@@ -1,6 +1,8 @@
 """Real servers and the monitor itself, as processes on 127.0.0.1."""
 
+import functools
 import json
+import operator
 import os
 import shutil
 import socket
@@ -65,12 +67,15 @@ def monitor(folder, *arguments, **options):
     return Process([sys.executable, "-m", "amiss", "watch", *arguments], folder / "monitor.log", cwd=folder, **options)
 
 
-def prometheus(folder, port, scrape=(), more=()):
+def prometheus(folder, port, scrape=(), more=(), alertmanager=None):
     parts.need("prometheus", shutil.which("prometheus"))
-    targets = [{"job_name": "test", "static_configs": [{"targets": [f"127.0.0.1:{each}" for each in scrape]}]}]
-    (folder / "prometheus.yml").write_text(
-        json.dumps({"global": {"scrape_interval": "100ms"}, "scrape_configs": targets})
-    )
+    jobs = scrape if isinstance(scrape, dict) else {"test": scrape}
+    settings = {
+        "global": {"scrape_interval": "100ms"},
+        "scrape_configs": [{"job_name": job, **_targets(ports)} for job, ports in jobs.items()],
+        "alerting": {"alertmanagers": [_targets([alertmanager])] if alertmanager else []},
+    }
+    (folder / "prometheus.yml").write_text(json.dumps(settings))
     flags = (
         f"--config.file={folder}/prometheus.yml",
         f"--storage.tsdb.path={folder}/tsdb",
@@ -86,16 +91,27 @@ def prometheus(folder, port, scrape=(), more=()):
     )
 
 
-def backfill(folder, frame):
-    """Give Prometheus a past: each numeric column is a gauge, labelled by service."""
+def _targets(ports):
+    return {"static_configs": [{"targets": [f"127.0.0.1:{each}" for each in ports]}]}
+
+
+def exposition(frame, ticks=1):
+    """Each numeric column as a gauge, labelled by the columns of text. A gap is no sample."""
+    labels = [name for name in frame if name != "timestamp" and frame[name].dtype.kind not in "if"]
+    pairs = functools.reduce(operator.add, (f'{name}="' + frame[name] + '",' for name in labels))
+    frame = frame.assign(labels=pairs, timestamp=frame["timestamp"].dt.as_unit("s").astype(int) * ticks)
+    frame = frame.sort_values(["labels", "timestamp"])
+    return "".join(
+        f"{name}{{{labels.rstrip(',')}}} {value} {stamp}\n"
+        for name in frame.select_dtypes("number").drop(columns="timestamp")
+        for labels, value, stamp in frame[["labels", name, "timestamp"]].dropna().itertuples(index=False)
+    )
+
+
+def backfill(folder, *frames):
+    """Give Prometheus a past."""
     parts.need("prometheus", shutil.which("promtool"))
-    lines = [
-        f'{name}{{service="{service}"}} {value} {stamp.timestamp()}\n'
-        for name in frame.select_dtypes("number")
-        for service, rows in frame.groupby("service")
-        for stamp, value in zip(rows["timestamp"], rows[name], strict=True)
-    ]
-    (folder / "past").write_text("".join(lines) + "# EOF\n")
+    (folder / "past").write_text("".join(map(exposition, frames)) + "# EOF\n")
     call = [
         "promtool",
         "tsdb",
@@ -106,6 +122,32 @@ def backfill(folder, frame):
         folder / "tsdb",
     ]
     subprocess.run(call, check=True, capture_output=True)
+
+
+@contextmanager
+def victoria_metrics(folder, frame):
+    """Yields the port of a server that holds these rows."""
+    parts.need("victoria-metrics", shutil.which("victoria-metrics"))
+    port, flags = free_port(), ["-retentionPeriod=30y", "-search.disableCache", "-search.latencyOffset=1ms"]
+    call = ["victoria-metrics", f"-storageDataPath={folder}/victoria", f"-httpListenAddr=127.0.0.1:{port}", *flags]
+    with Process(call, folder / "victoria.log", lambda: get(port, "/health")):
+        lines = exposition(frame, 1000)
+        urllib.request.urlopen(f"http://127.0.0.1:{port}/api/v1/import/prometheus", lines.encode()).close()
+        count = "/api/v1/query?query=sum(count_over_time(%7B__name__!=%22%22%7D[10y])%20keep_metric_names)&nocache=1"
+        until(lambda: get(port, "/internal/force_flush") or f'"{lines.count(chr(10))}"' in get(port, count))
+        yield port
+
+
+@contextmanager
+def questdb(folder):
+    """Yields its address. Its password is `quest`. It listens for PostgreSQL's protocol alone."""
+    jar = Path(__file__).parents[1] / ".parts" / "questdb.jar"
+    parts.need("questdb", jar.exists() and shutil.which("java"))
+    port, off = free_port(), ("TELEMETRY", "HTTP", "HTTP_MIN", "LINE_TCP", "LINE_UDP")
+    settings = {f"QDB_{name}_ENABLED": "false" for name in off} | {"QDB_PG_NET_BIND_TO": f"127.0.0.1:{port}"}
+    call = ["java", "-XX:TieredStopAtLevel=1", "-p", jar, "-m", "io.questdb/io.questdb.ServerMain", "-d", folder]
+    with Process(call, log := folder / "questdb.log", lambda: "enjoy" in log.read_text(), env=os.environ | settings):
+        yield f"postgresql://admin@127.0.0.1:{port}/qdb"
 
 
 def alertmanager(folder, port, receiver):
@@ -166,15 +208,17 @@ def postgres():
 
 @contextmanager
 def web(answer):
-    """Yields the port of a server that replies with `answer(request, body)`: a status and a text."""
+    """Yields the port of a server that replies with `answer(request, body)`: a status, a text and any headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, text = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            status, text, *headers = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             with suppress(OSError):
                 self.send_response(status)
                 self.send_header("Content-Type", "text/plain; version=0.0.4")
                 self.send_header("Location", "/elsewhere")
+                for header in headers:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(text.encode())
 
@@ -192,3 +236,8 @@ def web(answer):
 def notices(folder):
     path = folder / "notices.jsonl"
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def told(folder, event="opened"):
+    """The group's values and the cause of each such notice."""
+    return [(*each["group"].values(), each["cause"]) for each in notices(folder) if each["event"] == event]

@@ -61,6 +61,7 @@ class Deviation(NamedTuple):
     size: float  # about 1 at the edge of the part's usual range
     change: float  # how far the value lies above the expected one; NaN if it is no number
     phrase: str
+    expected: float = math.nan
 
 
 def reason_of(phrases: Sequence[str]) -> str:

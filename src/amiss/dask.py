@@ -138,7 +138,7 @@ def _own_rows(chunks: Iterable[Table], baselines: Baselines, params: CheckParams
     turns = {key: at for at, key in enumerate(baselines.by_key)}
     for table in map(baselines.schema.matched, chunks):
         is_own = np.zeros(len(table), dtype=bool)
-        for key, (_, rows) in groups_of(table, baselines.schema.by).items():
+        for key, (_, rows) in groups_of(table, baselines.schema.by, baselines.schema.exact_groups).items():
             is_own[rows] = (
                 turns.get(key, zlib.crc32(ascii(key).encode())) % params.incident_step + 1 == params.first_incident
             )

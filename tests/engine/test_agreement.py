@@ -8,7 +8,8 @@ import pytest
 
 import amiss
 from amiss.monitor import config
-from amiss.monitor.groups import GroupRegistry
+from amiss.monitor.groups import judging
+from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.running import source_of
 from amiss.monitor.sources.history import TIME
 
@@ -53,7 +54,7 @@ def watched(model, chunks):
     registry, latest = GroupRegistry(settings, source_of(settings), baselines), []
     for chunk in chunks:
         records = chunk.astype({"time": str}).to_dict("records")
-        registry.take(registry.source._frame([(1, 0.0, record) for record in records]), 0.0)
+        judging.take(registry, registry.source._frame([(1, 0.0, record) for record in records]))
         latest.append({key[0]: group.p_value for key, group in registry.groups.items()})
     still_open = [each for key in registry.groups for each in registry.incidents_of(key)]
     return [*(notice.incident for notice in registry.notices if notice.event == "resolved"), *still_open], latest

@@ -22,9 +22,9 @@ import servers
 import trustme
 
 from amiss.errors import AmissError
-from amiss.monitor import exporter
 from amiss.monitor.config import ExporterSection
 from amiss.monitor.http import Refused, Service, Unavailable
+from amiss.monitor.outputs import exporter
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -173,8 +173,11 @@ def test_https_is_tunnelled_and_the_proxy_gets_only_its_own_password(monkeypatch
 
 def registry_of(*names):
     groups = {(name,): SimpleNamespace(name=(name,), score=2.0, p_value=0.5, silence=None) for name in names}
-    baselines = SimpleNamespace(schema=SimpleNamespace(by=("service",)), by_key={("api",): None})
-    return SimpleNamespace(groups=groups, baselines=baselines, incidents_of=lambda key: [])
+    baselines = SimpleNamespace(by_key={("api",): SimpleNamespace(detector=None)})
+    schema, checker = SimpleNamespace(by=("service",), columns=()), SimpleNamespace(states={})
+    return SimpleNamespace(
+        groups=groups, baselines=baselines, schema=schema, checker=checker, incidents_of=lambda _: []
+    )
 
 
 def scrape(host, port):
@@ -185,7 +188,7 @@ def scrape(host, port):
 
 def test_a_scrape_gives_the_snapshot_and_nothing_else():
     registry = registry_of("api", "new\ud800")
-    queue = SimpleNamespace(output=SimpleNamespace(name="webhook"), is_failing=True, waiting=[1], dropped=3)
+    queue = SimpleNamespace(output=SimpleNamespace(name="webhook"), failure="it answered 400", waiting=[1], dropped=3)
     with exporter.serving(ExporterSection(port=(port := servers.free_port()))) as collector:
         assert scrape("127.0.0.1", port) == []
         collector.publish(registry, [queue], {"source_up": ("Whether it is up", True)})

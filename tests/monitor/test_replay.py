@@ -11,43 +11,10 @@ import parts
 import psycopg
 import pytest
 import servers
+from monitoring import BOTH, COMMON, METRICS, NORMAL, PAST, QUERIES, TODAY, assert_as_check, watch_once
 
 import amiss
-from amiss import samples
 from amiss.cli import main
-from amiss.monitor.paging import iso
-
-NORMAL, TODAY = samples.metrics()
-BOTH = pd.concat([NORMAL, TODAY.drop(columns="label")], ignore_index=True)
-METRICS = list(BOTH.columns[2:])
-COMMON = """
-state = "state"
-by = ["service"]
-interval = "5m"
-silent_after = "99999d"
-forget_after = "99999d"
-jsonl.path = "notices.jsonl"
-"""
-PAST = COMMON + 'normal = [2026-03-02, 2026-03-09]\nsince = "2026-03-09"\n'
-QUERIES = "[prometheus.queries]\n" + "".join(f"{name} = 'last_over_time({name}[1m])'\n" for name in METRICS)
-
-
-def assert_as_check(folder):
-    summary = amiss.fit(NORMAL, by="service").check_into(TODAY, None)
-    expected = {(each.name, *each.group, iso(each.start)) for each in summary.incidents}
-    opened = [
-        (each["incident"], each["group"]["service"], each["start"])
-        for each in servers.notices(folder)
-        if each["event"] == "opened"
-    ]
-    assert sorted(opened) == sorted(expected)
-    paged = {(each["group"]["service"], each["cause"]) for each in servers.notices(folder)}
-    assert paged >= {("cart", "memory_mb"), ("checkout", "latency_ms"), ("search", "cpu_percent")}
-
-
-def watch_once(folder, settings):
-    (folder / "watch.toml").write_text(settings)
-    return main(["watch", str(folder / "watch.toml"), "--once"])
 
 
 def test_standard_input_in_two_runs_that_overlap(tmp_path, command):

@@ -9,46 +9,22 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import psutil
 import pytest
 import servers
+from monitoring import START, Bench, notice
 
 import amiss
 from amiss.cli import main
-from amiss.monitor import checkpoint, config, delivery, exporter, outputs
-from amiss.monitor.groups import GroupRegistry, untrained
+from amiss.monitor import checkpoint, config, config_file
 from amiss.monitor.http import Service, Unavailable
-from amiss.monitor.paging import Notice
-from amiss.monitor.running import source_of
-from amiss.monitor.sources.history import PARTIAL, TIME, stamps_of
+from amiss.monitor.notices import Notice
+from amiss.monitor.outputs import delivery, destinations, exporter
 from amiss.monitor.sources.prometheus import Prometheus
-from amiss.streaming.tracker import Evidence, Incident
+from amiss.monitor.sources.prometheus_api import Api
+from amiss.streaming.tracker import Incident
 
 ROOT = Path(__file__).parents[2]
-START = 1.7e9
-
-
-class Bench:
-    """A fleet that is fed a row a second, by hand."""
-
-    def __init__(self, **settings):
-        self.config = config.Config(by=["service"], learn=500, stdin=config.Section(), **settings)
-        self.registry = GroupRegistry(self.config, source_of(self.config), untrained(self.config))
-        self.now, self.rng = START, np.random.default_rng(0)
-
-    def feed(self, rows, services=("api",), latency=0.0, **columns):
-        seconds, self.now = np.repeat(self.now + np.arange(rows), len(services)), self.now + rows
-        noise = self.rng.normal(50, 1, (2, len(seconds)))
-        frame = pd.DataFrame(
-            {TIME: stamps_of(seconds), "service": services * rows, "latency": noise[0] + latency, "cpu": noise[1]}
-            | columns
-        )
-        self.registry.source.keep(frame)
-        self.registry.take(frame, self.now)
-        self.registry.sweep(self.now)
-        told, self.registry.notices = self.registry.notices, []
-        return [(each.event, each.incident.group, each.incident.told_as) for each in told]
 
 
 @pytest.mark.parametrize(
@@ -57,14 +33,31 @@ class Bench:
         ({}, -20, True),
         ({"direction": "up"}, -20, False),
         ({"direction": "up"}, 20, True),
-        ({"least_change": 30}, 20, False),
+        ({"least_change": config.Change(30, False)}, 20, False),
+        ({"least_change": config.Change(0.6, True)}, 20, False),
+        ({"least_change": config.Change(0.3, True)}, 20, True),
     ],
 )
 def test_only_changes_that_matter_page(rule, change, pages):
-    bench = Bench(metrics={"latency": config.Matters(**rule)})
+    bench = Bench(metrics={"latency": config.Rule(**rule)})
     bench.feed(520)
     assert (("opened", ("api",), "latency") in bench.feed(100, latency=change)) == pages
     assert len(bench.registry.incidents_of(("api",))) == pages
+
+
+def test_a_rule_of_one_metric_silences_no_other_and_holds_no_incident_open():
+    bench = Bench(metrics={"cpu": config.Rule(direction="up")})
+    bench.feed(520)
+    low = np.random.default_rng(1).normal(5, 1, 300)
+    assert bench.feed(100, latency=15, cpu=low[:100]) == [("opened", ("api",), "latency")]
+    assert bench.feed(200, cpu=low[100:]) == [("resolved", ("api",), "latency")]
+
+
+def test_a_constant_that_moves_is_told_behind_a_larger_change_that_does_not_matter():
+    bench = Bench(metrics={"latency": config.Rule(direction="down")})
+    bench.feed(520, up=1.0)
+    assert bench.feed(100, latency=900, up=1.0) == []
+    assert bench.feed(5, latency=900, up=0.0) == [("opened", ("api",), "up")]
 
 
 def test_the_budget_is_a_setting():
@@ -94,9 +87,9 @@ def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
     )
 
 
-def test_a_partial_answer_is_not_learnt_and_a_stray_word_alarms():
-    bench, absent = Bench(), np.arange(520) % 9 == 0
-    bench.feed(520, cpu=np.where(absent, np.nan, np.random.default_rng(1).random(520)), **{PARTIAL: absent})
+def test_an_outage_of_one_metric_is_not_learnt_and_a_stray_word_alarms():
+    bench, absent = Bench(), np.arange(520) // 8 == 20
+    bench.feed(520, cpu=np.where(absent, np.nan, np.random.default_rng(1).random(520)))
     bench.feed(50, cpu=0.5)
     assert bench.feed(5, cpu="broken") == [("opened", ("api",), "cpu")]
 
@@ -104,21 +97,25 @@ def test_a_partial_answer_is_not_learnt_and_a_stray_word_alarms():
 def test_a_partial_answer_or_a_redirect_is_a_failure():
     answers = [
         (200, json.dumps({"data": {"result": []}, "warnings": ["remote store down"]})),
+        (200, json.dumps({"data": {"result": []}, "isPartial": True})),
         (302, ""),
         (401, "bad token s3cret"),
+        (
+            200,
+            json.dumps(
+                {"data": {"result": []}, "warnings": ["PromQL warning: x", "3 more warning annotations omitted"]}
+            ),
+        ),
     ]
     with servers.web(
         lambda request, _: answers.pop(0) if request.headers["Authorization"] == "Bearer s3cret" else (500, "")
     ) as port:
-        source = Prometheus(Service("it", f"http://127.0.0.1:{port}", 5, token="s3cret"), {"up": "up"}, (), 60, 0)
-        for message in ("partial answer: remote store down", "302", "401 bad token …$"):
+        api = Api(Service("it", f"http://127.0.0.1:{port}", 5, token="s3cret"))
+        source = Prometheus(api, config.PrometheusSection(url="", queries={"up": "up"}), (), 60)
+        for message in ("partial answer: remote store down", "partial answer: some of", "302", "401 bad token …$"):
             with pytest.raises(Unavailable, match=message):
-                source.window(START, START + 600)
-
-
-def notice(serial, group="api"):
-    causes = {"cpu": Evidence(1, 9.0, 0, "cpu 9")}
-    return Notice("opened", Incident(serial, (group,), START, START, causes=causes, told_as="cpu"), serial)
+                source.read(START, START + 600)
+        assert source.read(START, START + 600).problems == {}
 
 
 def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeypatch):
@@ -131,7 +128,7 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
         return 200, "ok"
 
     with servers.web(answer) as port:
-        hook = outputs.Webhook(Service("it", f"http://127.0.0.1:{port}", 30))
+        hook = destinations.Webhook(Service("it", f"http://127.0.0.1:{port}", 30))
         carrier = delivery.DeliveryQueue(hook, tmp_path / "receipt")
         carrier.post([notice(serial, "<!channel>") for serial in range(1, 9)], [])
         assert (len(carrier.pending()), carrier.dropped) == (5, 3)
@@ -145,7 +142,7 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
 
 def test_a_json_line_takes_numpy_values_and_escapes_what_a_terminal_obeys(tmp_path):
     incident = Incident(1, ("é\x9b\u2028",), START, START, p_value=np.float64(0.25), shifted=np.True_)
-    outputs.JsonLines(str(tmp_path / "t"), ("service",)).send([Notice("opened", incident, 1)], [])
+    destinations.JsonLines(str(tmp_path / "t"), ("service",)).send([Notice("opened", incident, 1)], [])
     (line,) = (tmp_path / "t").read_text("utf-8").splitlines()
     record = json.loads(line)
     assert line.isprintable()
@@ -155,12 +152,12 @@ def test_a_json_line_takes_numpy_values_and_escapes_what_a_terminal_obeys(tmp_pa
 def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
     bench = Bench()
     bench.feed(520, ('a"}\n\\',))
-    health = {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1)}
+    health = {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1), "queries_failing": ("", 0)}
     with exporter.serving(config.ExporterSection(port=(port := servers.free_port()))) as collector:
         collector.publish(bench.registry, [], health)
         page = servers.get(port, "/metrics")
     assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
-    assert outputs.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
+    assert destinations.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
     assert all(
         f"# TYPE {name} " in page for name in re.findall(r"amiss_\w+", (ROOT / "deploy" / "grafana.json").read_text())
     )
@@ -198,7 +195,7 @@ def test_a_mistake_is_named_before_anything_starts(tmp_path, capsys, settings, m
 
 
 def test_the_example_file_is_valid():
-    assert config.load(str(ROOT / "deploy" / "watch.toml")).prometheus.queries
+    assert config_file.load(str(ROOT / "deploy" / "watch.toml")).prometheus.queries
 
 
 def test_with_no_configuration_it_learns_this_machine_and_opens_no_port(tmp_path):

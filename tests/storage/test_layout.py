@@ -15,7 +15,7 @@ from amiss import kinds
 from amiss.engine import baselines
 from amiss.engine.checker import CheckerState
 from amiss.forecast import layout as forecast_layout
-from amiss.monitor.checkpoint import Checkpoint
+from amiss.monitor.checkpoint import Entry, Snapshot
 from amiss.storage import archive, migrations, records
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -64,7 +64,7 @@ def spelt(hint, records):
 
 
 def layout():
-    roots = {"model": baselines.Baselines, "state": CheckerState, "monitor": Checkpoint}
+    roots = {"model": baselines.Baselines, "state": CheckerState, "monitor": Snapshot, "journal": Entry}
     roots |= {
         f"{kind}/{name}": kinds.get(kind).detector_class(name)
         for kind in kinds.NAMES

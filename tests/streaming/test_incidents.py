@@ -92,3 +92,12 @@ def test_a_signal_follows_the_same_rule(rng):
     wave[15_000:15_600] *= 3
     [incident] = amiss.incidents(amiss.fit(wave[:4000], kind="signal").check(wave[4000:])).itertuples()
     assert 11_000 <= incident.start < 11_050
+
+
+@pytest.mark.parametrize("value", [0.0, np.nan])
+def test_a_constant_that_moves_opens_an_incident_however_short_the_history(rng, value):
+    frame = pd.DataFrame({"up": 1.0, "cpu": rng.normal(50, 1, 100), "wait": rng.normal(9, 1, 100)})
+    frame.loc[80:, "up"] = value
+    [incident] = amiss.incidents(amiss.fit(frame[:45], ordered=True).check(frame[45:])).itertuples()
+    assert (incident.cause, incident.last_row) == ("up", 54)
+    assert incident.first_row <= 37

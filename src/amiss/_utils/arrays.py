@@ -1,6 +1,6 @@
 """Short names for the array types in signatures, and what several packages do with arrays."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,3 +22,9 @@ def ranges(starts: Ints, stops: Ints) -> Ints:
     """The numbers from each start up to its stop, end to end."""
     sizes = stops - starts
     return np.asarray(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
+
+
+def picked(array: NDArray[Any], places: Ints, axis: int = 0, absent: float = 0) -> NDArray[Any]:
+    """`np.take`, where the place −1 gives `absent`."""
+    padding = [(0, int(each == axis)) for each in range(array.ndim)]
+    return np.ascontiguousarray(np.pad(array, padding, constant_values=absent).take(places, axis))

@@ -78,11 +78,25 @@ def parser() -> Parser:
     watch.add_argument("--once", action="store_true", help="catch up and stop, as for cron")
     watch.add_argument("--learn", metavar="DURATION", help="how long a new group learns before it is judged")
 
-    accept = command("accept", "tell a monitor that a range of time was normal", module="watching")
-    accept.add_argument("--group", action="append", default=[], metavar="VALUE", help="once for each `by` column")
-    _range_options(accept.add_argument, required=True)
-    for live in (watch, accept):
+    watch.add_argument(
+        "--write", metavar="FILE", help="with --prometheus: write what it finds as a file to edit, and stop"
+    )
+
+    accept = command(
+        "accept", "tell a monitor that something was normal, or that a deploy is coming", module="watching"
+    )
+    accept.add_argument(
+        "--incident", metavar="N", help="its rows were normal; or the group or metric it misses is gone"
+    )
+    accept.add_argument("--group", action="append", metavar="VALUE", help="once for each `by` column")
+    _range_options(accept.add_argument)
+    for live in (
+        watch,
+        accept,
+        command("status", "show what a monitor knows; exit 1 if it is not running", module="watching"),
+    ):
         live.add_argument("config", metavar="CONFIG", nargs="?", help="a TOML file (default: watch this machine)")
+        live.add_argument("--prometheus", metavar="URL", help="in place of a file: find its jobs and their metrics")
 
     command("info", "show what a model learnt, and from what", "MODEL")
     return top
@@ -112,12 +126,11 @@ def _form_options(command: Parser) -> None:
     add("--sheet", help="of a workbook")
 
 
-def _range_options(add: Callable[..., object], required: bool = False) -> None:
+def _range_options(add: Callable[..., object]) -> None:
     add(
         "--from",
         dest="start",
         metavar="TIME",
-        required=required,
         help="such as 2026-03-02T14:00Z, or 7d for so long ago",
     )
     add("--to", dest="end", metavar="TIME", default="now", help="(default: now)")

@@ -12,7 +12,7 @@ from amiss._utils.formatting import counted, listing, suggestion
 from amiss.base import MIN_SAMPLES, Detector, Items
 from amiss.engine.cadence import Cadence
 from amiss.errors import AmissError
-from amiss.schema.batch import Key, key_of, title_of
+from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
 from amiss.storage import archive
 from amiss.storage.atomic import PathLike
@@ -64,7 +64,7 @@ class Baselines(Record):
 
     @cached_property
     def by_key(self) -> dict[Key, GroupModel]:
-        return {key_of(group.name): group for group in self.groups}
+        return {self.schema.key_of(group.name): group for group in self.groups}
 
     def fitted(self, items: Items) -> Detector[Items]:
         """A new detector, by this model's method and options."""
@@ -101,11 +101,14 @@ class Baselines(Record):
 
     @classmethod
     def of_archive(cls, file: archive.Archive) -> Self:
-        saved = file.build(file.content, cls)
+        return file.build(file.content, cls).with_detectors(file)
+
+    def with_detectors(self, file: archive.Archive) -> Self:
+        """These baselines, which were read from a file, with each detector made from its plain data."""
         groups = [
-            group.replace(detector=file.build(group.detector, saved.schema.kind.detector_class(group.method)))
-            for group in saved.groups
+            group.replace(detector=file.build(group.detector, self.schema.kind.detector_class(group.method)))
+            for group in self.groups
         ]
-        if not all(group.detector.takes(saved.schema.columns, saved.schema.width) for group in groups):
+        if not all(group.detector.takes(self.schema.columns, self.schema.width) for group in groups):
             raise file.damaged()
-        return saved.replace(groups=tuple(groups))
+        return self.replace(groups=tuple(groups))

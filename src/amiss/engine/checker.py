@@ -1,6 +1,6 @@
 """The one engine: check batch after batch against a model, and hold all the state of the run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
@@ -43,9 +43,14 @@ class Checker:
         self.baselines, self.params = baselines, params
         self.states: dict[Key, GroupState] = {}
         self._groups: dict[Key, GroupChecker] = {}
-        self._incidents = saved.incidents if saved else 0
+        self.incident_count = 0
         self._horizons: dict[Key, float] = {}  # up to which earlier checks covered each group, and have forgotten it
-        for key, state in saved.groups if saved else ():
+        if saved is not None:
+            self.resume(saved)
+
+    def resume(self, saved: CheckerState) -> None:
+        self.incident_count = saved.incidents
+        for key, state in saved.groups:
             self._resume(key, state)
 
     def process(self, batch: Batch) -> Result:
@@ -96,18 +101,22 @@ class Checker:
         return Scorer(model.detector, self.params, track)
 
     def next_incident(self) -> int:
-        self._incidents += 1
-        return self.params.first_incident + self.params.incident_step * (self._incidents - 1)
+        self.incident_count += 1
+        return self.params.first_incident + self.params.incident_step * (self.incident_count - 1)
 
-    def forget(self, key: Key) -> None:
-        """Let a group's stream start afresh."""
+    def restart(self, key: Key, state: GroupState | None = None) -> None:
+        """Let a group's stream go on from another state, or else start afresh."""
         for known in (self.states, self._groups, self._horizons):
             known.pop(key, None)
+        if state is not None:
+            self.states[key] = state
 
-    def saved(self) -> CheckerState:
-        for group in self._groups.values():
-            group.compact()
-        return CheckerState(self.baselines.identity, self._incidents, list(self.states.items()))
+    def saved(self, keys: Collection[Key] | None = None) -> CheckerState:
+        """The state of these groups, or of all."""
+        chosen = [key for key in self.states if keys is None or key in keys]
+        for key in self._groups.keys() & chosen:
+            self._groups[key].compact()
+        return CheckerState(self.baselines.identity, self.incident_count, [(key, self.states[key]) for key in chosen])
 
     def explain(self, batch: Batch) -> pd.DataFrame:
         """Every part of every item, in the input's order, each item's largest share first."""

@@ -1,13 +1,12 @@
 """All in which one run of the engine may differ from another."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from amiss.base import Deviation
 from amiss.errors import AmissError
 from amiss.streaming import budget as budgets
+from amiss.streaming.tracker import Matters
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class CheckParams:
     max_history: int = 0  # more, up to this, after a long batch: the next export may overlap all of it
     first_incident: int = 1
     incident_step: int = 1  # between their numbers: workers that share an input each take their own
-    matters: Callable[[Deviation], bool] | None = None  # whether a deviation is worth telling; by default, any is
+    matters: Matters | None = None  # by default, every deviation is worth telling
 
     def __post_init__(self) -> None:
         if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:

@@ -22,7 +22,7 @@ from amiss.engine.scorer import GroupScorer
 from amiss.io.source import Source
 from amiss.io.values import cells, times
 from amiss.items.rows import Rows
-from amiss.schema.batch import Key, key_of
+from amiss.schema.batch import Key
 from amiss.schema.schema import Schema
 from amiss.streaming import incidents
 from amiss.streaming.threshold import INCIDENT, MARK, SCORE
@@ -76,7 +76,7 @@ class RowConverter:
             if name in row:
                 verdict[title] = row[name]
         self._pack(self._block.data, 0, seconds, clock, *values)
-        return key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
+        return schema.key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
 
     def _time(self, stamp: object) -> tuple[object, float, float]:
         """A time as it is shown, in seconds, and by the local clock."""

@@ -22,7 +22,7 @@ from amiss.fitting.sample import Sample
 from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.schema import labels
-from amiss.schema.batch import Batch, Key, key_of, title_of
+from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.repeats import distinct_rows
 from amiss.schema.schema import Schema
@@ -90,7 +90,9 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
         groups[key] = group = next(learnt)
         if known.schema.ordered and batch.times is not None:
             groups[key] = group.replace(cadence=cadence.updated(group.cadence, batch.times.seconds[chosen[key].rows]))
-    waiting = {key_of(name): name for name in (*known.too_small, *(group.name for group in small.values()))}
+    waiting = {
+        known.schema.key_of(name): name for name in (*known.too_small, *(group.name for group in small.values()))
+    }
     too_small = tuple(name for key, name in waiting.items() if key not in groups)
     return known.replace(groups=tuple(groups.values()), too_small=too_small, history=(*known.history, history))
 

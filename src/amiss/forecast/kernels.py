@@ -91,7 +91,23 @@ def follow(
                     residual, status, abs(seconds[row] - timing[at.REFERENCE]), timing[at.INTERVAL], known, state
                 )
                 _learn(residual, status, max_block_rows, known, state)
+        if len(values):
+            state[at.LAST_AMOUNT], state[at.LAST_EXPECTED] = values[-1, j], found[-1, j, at.EXPECTED]
     return found
+
+
+@kernel
+def latest_ranges(coefficients: Floats, memory: Floats) -> Floats:
+    """(columns, 4): the last row's amount, what was expected, and the low and high of its envelope; or NaN."""
+    ranges = np.full((len(coefficients), 4), np.nan)
+    for j in range(len(coefficients)):
+        known, state = coefficients[j], memory[j]
+        if known[at.IS_FORECAST] and state[at.SEEN]:
+            expected, (high, low) = state[at.LAST_EXPECTED], _bounds(at.VALUE, known[at.TOLERANCE], state)
+            unit = expected + known[at.PSEUDOCOUNT] if known[at.IS_LOG] else 1.0
+            least = 0.0 if known[at.PSEUDOCOUNT] else -np.inf
+            ranges[j] = state[at.LAST_AMOUNT], expected, max(expected - unit * low, least), expected + unit * high
+    return ranges
 
 
 @inlined
@@ -193,15 +209,22 @@ def _advance_views(value: float, residual: float, level: float, restarts: bool, 
 
 
 @inlined
+def _bounds(view: int, tolerance: float, state: Floats) -> tuple[float, float]:
+    """How far a view may lie above 0, and how far below."""
+    upper = at.ENVELOPES + 2 * view * envelope.SIZE
+    lower = upper + envelope.SIZE
+    high, low = state[upper + BOUND] + state[upper + RECENT], state[lower + BOUND] + state[lower + RECENT]
+    return max(high, tolerance), max(low, tolerance)
+
+
+@inlined
 def _compare(known: Floats, state: Floats) -> tuple[float, float]:
     """The views' severity, and their largest excess. Each leaves a value pending for its envelopes."""
     severity = largest = 0.0
     for view in range(VIEWS):
         own, unit = state[view], known[at.RATIO_UNIT] if view >= at.RATIO else 1.0
         upper = at.ENVELOPES + 2 * view * envelope.SIZE
-        lower, tolerance = upper + envelope.SIZE, unit * known[at.TOLERANCE]
-        high = max(state[upper + BOUND] + state[upper + RECENT], tolerance)
-        low = max(state[lower + BOUND] + state[lower + RECENT], tolerance)
+        lower, (high, low) = upper + envelope.SIZE, _bounds(view, unit * known[at.TOLERANCE], state)
         width = max(high + low, unit * known[at.MIN_WIDTH])
         state[upper + PENDING] = max(state[upper + PENDING], min(own, high + PARAMS.learning_step * width))
         state[lower + PENDING] = max(state[lower + PENDING], min(-own, low + PARAMS.learning_step * width))

@@ -58,8 +58,10 @@ VIEWS = len(SPANS)
     RETURN_RUN,  # rows together that have looked like the end of an excursion
     CALM_RUN,  # rows since a view was outside its envelope
     JOB_STATE,
+    LAST_AMOUNT,  # of the last row, in the user's units,
+    LAST_EXPECTED,  # and what was expected of it
     SCHEDULE,
-) = range(VIEWS, VIEWS + 13)
+) = range(VIEWS, VIEWS + 15)
 ENVELOPES = SCHEDULE + envelope.SCHEDULE_SIZE
 MEMORY = ENVELOPES + 2 * VIEWS * envelope.SIZE
 NO_JOB, AWAITED, HAS_RUN = range(3)
@@ -70,6 +72,7 @@ NO_JOB, AWAITED, HAS_RUN = range(3)
     DISTANCE,  # from that, where 1 is the edge of the usual range
     EXPLAINED,  # the part of the value that growth, creep, a small step or a job explains, in the user's units
     STAND_IN,  # if the row is off and the stream adapts, the expected value less what is explained; else NaN
+    IS_NOVEL,  # 1 for what training never showed and no forecast covers: a gap, a new level, a constant that moves
     HAS_RETURNED,  # 1 at the first rows after an excursion
-) = range(3, 8)
+) = range(3, 9)
 FOUND = HAS_RETURNED + 1

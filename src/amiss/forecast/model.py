@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats, Singles
+from amiss._utils.arrays import Floats, Ints, Singles, picked
 from amiss._utils.formatting import counted, figure, listing
 from amiss.forecast import kernels, metric
 from amiss.forecast import layout as at
@@ -18,6 +18,7 @@ from amiss.streaming.budget import UNTIMED_INTERVAL
 
 NO_VIEWS = np.empty((0, 0, 0))
 NEW_LEVEL_ROWS = 5
+COLUMNAR = "coefficients", "profiles", "memory"
 
 
 class Forecast(Record):
@@ -127,6 +128,31 @@ class Forecast(Record):
                 known[at.ACCEPTED_LOW] += min(residuals.min() - edges[0], low if low < known[at.USUAL_LOW] else 0)
                 known[at.ACCEPTED_HIGH] += max(residuals.max() - edges[1], high if high > known[at.USUAL_HIGH] else 0)
         return self.replace(coefficients=coefficients)
+
+    def joined(self, other: Self) -> Self:
+        """With another forecast's columns after its own. That may be of another time, and have other slots."""
+        coefficients, timing = other.coefficients.copy(), self.timing.copy()
+        coefficients[:, at.BASE] += coefficients[:, at.SLOPE] * (timing[at.REFERENCE] - other.timing[at.REFERENCE])
+        coefficients[:, [at.FIRST_JOB, at.LAST_JOB]] += len(self.jobs)
+        if not (slots := self.profiles.shape[2]):
+            slots, timing[at.PHASE] = other.profiles.shape[2], other.timing[at.PHASE]
+        profiles = [
+            each[:, :, np.arange(slots) * each.shape[2] // max(slots, 1)]
+            if each.size
+            else np.zeros((len(each), 2, slots), np.float32)
+            for each in (self.profiles, other.profiles)
+        ]
+        return self.replace(
+            coefficients=np.r_[self.coefficients, coefficients],
+            profiles=np.concatenate(profiles),
+            jobs=np.r_[self.jobs, other.jobs],
+            timing=timing,
+            memory=np.r_[self.memory, other.memory],
+        )
+
+    def taken(self, columns: Ints) -> Self:
+        """Of these columns alone. −1 gives a column without a forecast."""
+        return self.replace(**{name: picked(getattr(self, name), columns) for name in COLUMNAR})
 
     def facts(self, names: tuple[str, ...]) -> list[str]:
         """Short phrases on the patterns that were found."""

@@ -43,6 +43,7 @@ class Table:
     graphs: GraphBatch | None = None  # with a graph for each row
     kind: str | None = None  # if the file's format tells
     is_recording: bool = False  # its times start at 0, and so neither join another table's nor tell rows sent again
+    is_exact: bool = False  # from a server, where names that differ in case alone are different groups
     date_order: DateOrder | None = None  # if the user told
     decimal: str | None = None  # the mark, if numbers that were written as text showed one
     units: dict[str, pd.Categorical] = field(default_factory=dict)  # each cell's, from a row or a column of units

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.storage.records import Record
 
 
@@ -12,6 +12,8 @@ class Column(Record):
     name: str
     levels: tuple[str, ...] | None = None
     unit: str = ""  # if its cells were written with one
+    is_counter: bool | None = None  # if its source says so; otherwise its values tell
+    origin: str = ""  # the query that gives it
 
 
 @dataclass(slots=True)
@@ -23,9 +25,11 @@ class Rows:
     ordered: bool
     seconds: Floats  # each row's time, or NaN
     clock: Floats  # seconds since 1970 as the local wall clock counts them, or NaN
+    excused: Bools | None = None  # (rows, columns): gaps that are the source's fault, and so say nothing of the group
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Ints) -> "Rows":
-        return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows])
+        excused = None if self.excused is None else self.excused[rows]
+        return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows], excused)

@@ -11,6 +11,7 @@ from amiss._utils.compiled import kernel, vector_kernel
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
+from amiss.forecast.kernels import latest_ranges
 from amiss.forecast.layout import MEMORY as FORECAST_MEMORY
 from amiss.forecast.model import Forecast, is_sound
 from amiss.items.rows import Rows
@@ -44,7 +45,7 @@ class Birch(ClusterDetector):
     def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
         encoder, forecast = Encoder.fit(rows), None
         if rows.ordered:
-            forecast = Forecast.fit(_amounts(encoder, rows), rows.seconds, rows.clock, encoder.step)
+            forecast = Forecast.fit(amounts_of(encoder, rows), rows.seconds, rows.clock, encoder.step)
         points = encoder.encode_training(rows, forecast)
         out_of_range = encoder.is_out_of_range(points)
         if out_of_range.mean() > 0.5:
@@ -90,10 +91,10 @@ class Birch(ClusterDetector):
         return np.append(super().start(), self.forecast.memory if self.forecast else [])
 
     def suits(self, memory: Floats) -> bool:
-        return super().suits(memory) and is_sound(self._parts_of(memory)[1])
+        return super().suits(memory) and is_sound(self.parts_of(memory)[1])
 
     def score(self, rows: Rows, memory: Floats, adapt: bool = False) -> Scores:
-        encoder, (coding, following) = self.encoder, self._parts_of(memory)
+        encoder, (coding, following) = self.encoder, self.parts_of(memory)
         shown, found = encoder.readings(rows, coding), NO_FORECAST
         if self.forecast is not None:
             amounts = shown if shown is rows.values else encoder.amounts(shown)
@@ -115,12 +116,19 @@ class Birch(ClusterDetector):
     def facts(self) -> list[str]:
         return super().facts() + (self.forecast.facts(self.names) if self.forecast else [])
 
-    def _parts_of(self, memory: Floats) -> tuple[Floats, Floats]:
+    def latest_ranges(self, memory: Floats) -> Floats:
+        """(columns, 4), or no rows without a forecast: the last value, and its expected one, low and high."""
+        if self.forecast is None:
+            return np.empty((0, 4))
+        return latest_ranges(self.forecast.coefficients, self.parts_of(memory)[1])
+
+    def parts_of(self, memory: Floats) -> tuple[Floats, Floats]:
+        """Views of a stream's memory: the encoder's part, and the forecast's."""
         size = MEMORY_ROWS * self.encoder.width
         return memory[:size].reshape(MEMORY_ROWS, -1), memory[size:].reshape(-1, FORECAST_MEMORY)
 
     def _widened(self, rows: Rows) -> Self:
-        forecast = self.forecast and self.forecast.accepting(_amounts(self.encoder, rows), rows.seconds, rows.clock)
+        forecast = self.forecast and self.forecast.accepting(amounts_of(self.encoder, rows), rows.seconds, rows.clock)
         return super()._widened(rows).replace(forecast=forecast)
 
     def scores_of(self, points: Floats) -> Floats:
@@ -172,7 +180,7 @@ class Birch(ClusterDetector):
         point = self.encoder.encode(first, shown, trial, found)[0]
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
-        covariance, centres = self._inverse_whitener @ self._inverse_whitener, self.centres
+        covariance, centres = self.inverse_whitener @ self.inverse_whitener, self.centres
         residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
         pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
         best = np.argmin((residuals * pulls).sum(axis=1))
@@ -187,7 +195,7 @@ class Birch(ClusterDetector):
         compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
         if recent is not None and (has_recent := ~np.isnan(recent[:, 0])).any():
             # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
-            latest = recent[has_recent] @ self._inverse_whitener
+            latest = recent[has_recent] @ self.inverse_whitener
             baseline = centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
             moved[has_recent] = latest - baseline
             moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
@@ -212,19 +220,19 @@ class Birch(ClusterDetector):
     @cached_property
     def _unit(self) -> float:
         """One encoded unit, whitened. In few dimensions the centres are so dense that normal scores are far less."""
-        return math.sqrt(len(self.whitener) / np.sum(self._inverse_whitener**2))
+        return math.sqrt(len(self.whitener) / np.sum(self.inverse_whitener**2))
 
     @cached_property
     def _noise(self) -> Floats:
         """Three standard deviations of each coordinate's residual."""
-        return np.asarray(3 * np.linalg.norm(self._inverse_whitener, axis=0))
+        return np.asarray(3 * np.linalg.norm(self.inverse_whitener, axis=0))
 
     @cached_property
-    def _inverse_whitener(self) -> Floats:
+    def inverse_whitener(self) -> Floats:
         return np.asarray(np.linalg.inv(self.whitener), dtype=float)
 
 
-def _amounts(encoder: Encoder, rows: Rows) -> Floats:
+def amounts_of(encoder: Encoder, rows: Rows) -> Floats:
     return encoder.amounts(encoder.readings(rows, encoder.start()))
 
 

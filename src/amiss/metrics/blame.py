@@ -12,7 +12,18 @@ from amiss.base import FAR_OFF, Deviation, Explanation, Parts, reason_of
 from amiss.forecast.layout import DISTANCE, EXPECTED, EXPLAINED
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, COUNTER, HIGH, LONG_TAIL, LOW, UNIT, UNKNOWN
+from amiss.metrics.encoding_kernels import (
+    CATEGORY,
+    CENTRE,
+    CONSTANT,
+    COUNTER,
+    HIGH,
+    JUMP,
+    LONG_TAIL,
+    LOW,
+    UNIT,
+    UNKNOWN,
+)
 from amiss.streaming.incidents import AWAY, SEVERITY, STATUS
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
@@ -80,20 +91,29 @@ def explain(
         by_forecast = is_far.any(axis=1) & (found[np.arange(len(shown)), blamed, DISTANCE] > 0)
         blamed = np.where(by_forecast, order.argmax(axis=1), blamed)
         shares[by_forecast] = (order / (order.sum(axis=1, keepdims=True) + 1e-300))[by_forecast]
+    if encoder.ordered:  # what no forecast covers may be far off too, behind a metric that is further still
+        has_no_forecast = np.ones_like(is_far) if found is None else found[:, :, DISTANCE] == 0
+        furthest = np.maximum.reduceat(np.abs(points - expected)[:, : encoder.width], encoder.starts[:-1], axis=1)
+        is_named = is_far | (has_no_forecast & (furthest > JUMP))
+        sizes = np.where(has_no_forecast, furthest, sizes)
+    else:
+        is_named = is_far
     values, usual = _as_users_see_them(encoder, rows, shown, numbers, expected)
     is_lasting = _is_by_level(encoder, blamed, points, expected) & ~is_far[np.arange(len(shown)), blamed]
 
     deviations = []
     for row, cause in enumerate(blamed.tolist()):
         others = sorted(
-            (j for j in np.flatnonzero(is_far[row]).tolist() if j != cause and sizes[row, j] > FAR_OFF),
+            (j for j in np.flatnonzero(is_named[row]).tolist() if j != cause and sizes[row, j] > FAR_OFF),
             key=lambda j: -order[row, j],
         )
         own = []
         for j in (cause, *others):
             phrase = _phrase(encoder, rows, row, j, values[row, j], usual[row, j], j == cause and is_lasting[row])
-            change = np.nan if encoder.roles[j] == CATEGORY else shown[row, j] - numbers[row, j]
-            own.append(Deviation(rows.columns[j].name, float(sizes[row, j]), float(change), phrase))
+            normal = np.nan if encoder.roles[j] == CATEGORY else float(usual[row, j])
+            own.append(
+                Deviation(rows.columns[j].name, float(sizes[row, j]), float(shown[row, j] - normal), phrase, normal)
+            )
         deviations.append(own)
     names = np.array([column.name for column in rows.columns], dtype=object)
     item = np.repeat(np.arange(len(shown)), len(names))

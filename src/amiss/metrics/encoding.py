@@ -16,7 +16,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.calibration.conformal import folds, originals_of
 from amiss.forecast.metric import recurring_range
 from amiss.forecast.model import Forecast
-from amiss.items.rows import Rows
+from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (
     ACCEPTED,
@@ -73,7 +73,7 @@ class Encoder(Record):
         for j, column in enumerate(rows.columns):
             values = np.ascontiguousarray(rows.values[:, j])
             if column.levels is None:
-                roles[j], scales[:GAPLESS, j] = _scale(values, column.name, rows, step, plain)
+                roles[j], scales[:GAPLESS, j] = _scale(values, column, rows, step, plain)
                 scales[GAPLESS, j] = not np.isnan(values).any()
             else:
                 seen, scales[LONG_TAIL, j] = _own_levels(values.astype(np.int64), fold, rows.ordered)
@@ -117,6 +117,16 @@ class Encoder(Record):
         return self.replace(scales=scales, places=places)
 
     @cached_property
+    def gapless(self) -> Bools:
+        """Whether a gap in each column is news."""
+        return np.asarray((self.scales[GAPLESS] == 1) & (self.roles != IGNORED))
+
+    @cached_property
+    def has_values(self) -> Bools:
+        """Whether training had any in each column."""
+        return np.asarray(np.isfinite(self.scales[LOW]))
+
+    @cached_property
     def width(self) -> int:
         """How many values a point has, before its levels and its clock."""
         return int(self.starts[-1])
@@ -149,8 +159,9 @@ class Encoder(Record):
 
     def encode(self, rows: Rows, shown: Floats, memory: Floats, found: Floats = NO_FORECAST) -> Floats:
         """The points of rows with these `readings`, less what a forecast has `found`. Advances `memory`."""
+        values = rows.values if rows.excused is None else np.where(rows.excused, 0.0, rows.values)  # tells the gaps
         return encode_rows(
-            rows.values, shown, found, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
+            values, shown, found, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
             self.jumps, self.ordered, self.has_levels, self.clock_size,
         )  # fmt: skip
 
@@ -210,7 +221,7 @@ def _clock_size(clock: Floats) -> int:
     return 3 if len(days) >= 10 and np.ptp(clock) >= 12.95 * DAY else 2
 
 
-def _scale(values: Floats, name: str, rows: Rows, step: float, plain: bool) -> tuple[int, list[float]]:
+def _scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool) -> tuple[int, list[float]]:
     """A numeric column's role, and its centre, unit and range."""
     role, known = GAUGE, np.isfinite(values)
     if rows.ordered:
@@ -219,9 +230,9 @@ def _scale(values: Floats, name: str, rows: Rows, step: float, plain: bool) -> t
     if rows.ordered:
         steps, elapsed = np.diff(values), np.diff(rows.seconds[known]) / step
         rises = steps / np.where(elapsed > 0, elapsed, np.diff(np.flatnonzero(known)))
-        if ranges.rises_evenly(steps) or ranges.rises_evenly(rises):
+        if column.is_counter is None and (ranges.rises_evenly(steps) or ranges.rises_evenly(rises)):
             return IGNORED, [0, 1, 0, 0]
-        if ranges.is_counter(steps, name):
+        if ranges.is_counter(steps, column.name) if column.is_counter is None else column.is_counter:
             role, values = COUNTER, rises[rises >= 0]
     if not len(values):
         return CONSTANT, [0, 1, math.inf, -math.inf]

@@ -6,7 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
-from amiss.forecast.layout import EXPLAINED, STAND_IN
+from amiss.forecast.layout import EXPLAINED, IS_NOVEL, STAND_IN
 
 DAY = 86400.0
 PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
@@ -80,7 +80,7 @@ def encode_rows(
         if has_levels:
             followed[:] = point[:width]
             for j in range(len(roles) if len(found) else 0):
-                stand_in = found[row, j, STAND_IN]
+                found[row, j, IS_NOVEL], stand_in = point[starts[j + 1] - 1] == NEVER_SEEN, found[row, j, STAND_IN]
                 if not math.isnan(stand_in):  # the forecast follows the fault. In the level, it would outlast itself.
                     followed[starts[j]] = (stand_in - scales[CENTRE, j]) / scales[UNIT, j]
             _follow_levels(followed, point[width:], memory, jumps)

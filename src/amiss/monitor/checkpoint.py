@@ -1,4 +1,9 @@
-"""The monitor's state folder: its model, and all else that it needs to carry on."""
+"""The monitor's state folder: a model that `amiss check` can read, a snapshot of all else, and a journal since then.
+
+Every row changes every stream's state, but the rows are a thousandth of its size. So a checkpoint adds an entry to the
+journal: the new rows, and the few groups that judging those again would not restore. Now and then a snapshot replaces
+the journal.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,43 +13,72 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss.engine.baselines import Baselines
+from amiss._utils.arrays import Bools, Ints
+from amiss.engine.baselines import Baselines, new_identity
 from amiss.engine.checker import CheckerState
 from amiss.errors import AmissError
-from amiss.monitor.config import Config, check_metrics
-from amiss.monitor.groups import GroupRegistry, WatchedGroup, untrained
-from amiss.monitor.paging import Notice
-from amiss.monitor.sources.feeds import Feed
-from amiss.monitor.sources.history import TIME, History
-from amiss.schema.batch import key_of
+from amiss.monitor.config import Config
+from amiss.monitor.groups import judging
+from amiss.monitor.groups.registry import Books, GroupRegistry, Taken, WatchedGroup, untrained
+from amiss.monitor.notices import Notice
+from amiss.monitor.sources.feeds import Feed, packed, unpacked
+from amiss.monitor.sources.history import TIME, History, joined
 from amiss.storage import archive, atomic
 from amiss.storage.records import Record, Shape
-from amiss.streaming.tracker import Incident
 
 FORMAT = archive.Format("monitor", "delete it: the monitor keeps its model, and starts afresh from that")
-MODEL, STATE = "model.amiss", "monitor.state"
+ENTRY_FORMAT = archive.Format("journal", "delete the folder that it is in: the monitor reads on from its last snapshot")
+MODEL, STATE, JOURNAL = "model.amiss", "monitor.state", "journal"
+MAX_BATCHES, MAX_CELLS = 100, 5_000_000  # in the journal, which a restart judges again
+MAX_TOUCHED = 0.25  # of the groups, in one entry
 
 
-class Checkpoint(Record):
-    streams: CheckerState  # as `check --state` keeps them
+class Progress(Record):
+    """What is small enough to write whole each time."""
+
     groups: list[WatchedGroup]
-    outage: Incident | None
-    serial: int
-    waiting: list[Notice]
+    books: Books
+    waiting: list[Notice]  # that may not have been delivered
     cursor: float | None  # the source has been read up to here
+    remembered: dict[str, str]  # by the source
+
+
+class Snapshot(Record):
+    streams: CheckerState  # as `check --state` keeps them
+    progress: Progress
     recording: Annotated[NDArray[np.uint8], Shape("bytes")]  # the latest rows of a source without history
+    identity: str  # begins the names of its journal's entries
+
+
+class StoredRows(Record):
+    frame: Annotated[NDArray[np.uint8], Shape("bytes")]
+    judged: Annotated[Ints, Shape("judged")]
+    excused: Annotated[Bools, Shape("rows", "columns")] | None
+
+
+class Entry(Record):
+    rows: list[StoredRows]
+    baselines: Baselines  # of the groups whose own have changed
+    streams: CheckerState  # of those, and of the groups with incidents
+    restarted: list[tuple[str, ...]]  # the keys of all these; one that has no stream here starts afresh
+    forgotten: list[tuple[str, ...]]
+    progress: Progress
 
 
 @contextmanager
 def held(folder: Path) -> Iterator[None]:
     """Make the folder, for its owner alone, and keep other monitors out of it."""
+    make_folder(folder)
+    with atomic.locked(folder / STATE, "another monitor; stop that one, or give each its own `state`"):
+        yield
+
+
+def make_folder(folder: Path) -> None:
     try:
-        for each in (folder, folder / "inbox"):
+        for each in (folder, folder / "inbox", folder / JOURNAL):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise AmissError(f"cannot use the state folder {folder}: {error.strerror}; set `state` to another") from None
-    with atomic.locked(folder / STATE, "another monitor; stop that one, or give each its own `state`"):
-        yield
 
 
 def is_held(folder: Path) -> bool:
@@ -55,42 +89,106 @@ def is_held(folder: Path) -> bool:
         return True
 
 
+class Checkpoints:
+    """Writes one registry's checkpoints. The first is a snapshot."""
+
+    def __init__(self, registry: GroupRegistry) -> None:
+        self.registry, self.folder = registry, registry.config.folder
+        self._identity: str | None = None  # of the last snapshot, if entries may follow it
+        self._in_model: Baselines | None = None
+        self._in_journal = registry.baselines
+        self._entries = self._batches = self._cells = 0
+
+    def save(self, cursor: float | None, waiting: list[Notice], whole: bool = False) -> None:
+        registry, before = self.registry, self._in_journal
+        progress = Progress(list(registry.groups.values()), registry.books, waiting, cursor, registry.source.remembered)
+        taken, registry.taken, identity, self._identity = registry.taken, [], self._identity, None
+        touched, registry.touched = (
+            registry.touched | {key for key in registry.groups if not registry.is_calm(key)},
+            set(),
+        )
+        self._batches += max(1, len(taken))
+        self._cells += sum(each.frame.size for each in taken)
+        is_long = self._batches > MAX_BATCHES or self._cells > MAX_CELLS
+        is_wide = len(touched) > MAX_TOUCHED * len(registry.groups) or registry.schema != before.schema
+        if whole or identity is None or is_long or is_wide:
+            self._identity = self._write_snapshot(progress)
+        else:
+            now = registry.baselines.by_key
+            changed = tuple(model for key, model in now.items() if before.by_key.get(key) is not model)
+            entry = Entry(
+                [StoredRows(packed(frame), judged, excused) for frame, judged, excused in taken],
+                registry.baselines.replace(groups=changed),
+                registry.checker.saved(touched),
+                sorted(touched),
+                sorted(before.by_key.keys() - now.keys()),
+                progress,
+            )
+            archive.write(self.folder / JOURNAL / f"{identity}-{self._entries:04}", ENTRY_FORMAT, entry)
+            self._identity, self._entries = identity, self._entries + 1
+        self._in_journal = registry.baselines
+
+    def _write_snapshot(self, progress: Progress) -> str:
+        """The model goes first. A state that is a little older than its model is still valid."""
+        registry, identity = self.registry, new_identity()
+        if registry.baselines is not self._in_model:
+            registry.baselines.save(self.folder / MODEL)
+            self._in_model = registry.baselines
+        recording = packed(joined(registry.source.frames if isinstance(registry.source, Feed) else []))
+        archive.write(self.folder / STATE, FORMAT, Snapshot(registry.checker.saved(), progress, recording, identity))
+        for entry in (self.folder / JOURNAL).glob("*-*"):
+            entry.unlink(missing_ok=True)
+        self._entries = self._batches = self._cells = 0
+        return identity
+
+
 def restore(config: Config, source: History) -> tuple[GroupRegistry, float | None, list[Notice]]:
     """The groups, how far the source has been read, and the notices that may not have been delivered."""
-    folder = config.folder
-    registry = GroupRegistry(config, source, _baselines(config, folder))
+    folder, stored = config.folder, _baselines(config)
+    baselines = stored.replace(schema=stored.schema.replace(exact_groups=config.has_history))
     if not (folder / STATE).exists():
-        return registry, None, []
+        return GroupRegistry(config, source, baselines), None, []
     file = archive.read(folder / STATE, FORMAT)
-    saved = file.build(file.content, Checkpoint)
-    if not registry.baselines.groups and any(len(group.name) != len(config.by) for group in saved.groups):
-        return registry, None, []  # `by` was put right before anything was learnt
-    if saved.streams.model != registry.baselines.identity:
+    saved = file.build(file.content, Snapshot)
+    if not baselines.groups and any(len(group.name) != len(config.by) for group in saved.progress.groups):
+        return GroupRegistry(config, source, baselines), None, []  # `by` was put right before anything was learnt
+    if saved.streams.model != baselines.identity:
         raise AmissError(f"{folder / STATE} belongs to another model; delete it to start afresh from {MODEL}")
-    registry = GroupRegistry(config, source, registry.baselines, saved.streams)
-    registry.outage, registry.serial = saved.outage, saved.serial
-    registry.groups = {key_of(group.name): group for group in saved.groups}
+    keys = {key: baselines.schema.key_of(model.name) for key, model in stored.by_key.items()}
+    streams = saved.streams.replace(groups=[(keys.get(key, key), state) for key, state in saved.streams.groups])
+    registry, progress = GroupRegistry(config, source, baselines, streams), saved.progress
     if isinstance(source, Feed):
-        source.restore(saved.recording)
-        registry.clock = saved.cursor
-    return registry, saved.cursor, saved.waiting
+        source.frames = list(filter(len, [unpacked(saved.recording)]))
+    for path in sorted((folder / JOURNAL).glob(f"{saved.identity}-*")):
+        progress = _replayed(registry, archive.read(path, ENTRY_FORMAT))
+    registry.groups = {baselines.schema.key_of(group.name): group for group in progress.groups}
+    registry.books, source.remembered = progress.books, dict(progress.remembered)
+    registry.clock = progress.cursor if isinstance(source, Feed) else None
+    return registry, progress.cursor, progress.waiting
 
 
-def save(registry: GroupRegistry, cursor: float | None, waiting: list[Notice], with_model: bool) -> None:
-    """The model goes first. A state that is a little older than its model is still valid."""
-    if with_model:
-        registry.baselines.save(registry.config.folder / MODEL)
-    recording = registry.source.packed() if isinstance(registry.source, Feed) else np.empty(0, np.uint8)
-    streams, groups = registry.checker.saved(), list(registry.groups.values())
-    archive.write(
-        registry.config.folder / STATE,
-        FORMAT,
-        Checkpoint(streams, groups, registry.outage, registry.serial, waiting, cursor, recording),
+def _replayed(registry: GroupRegistry, file: archive.Archive) -> Progress:
+    entry, checker = file.build(file.content, Entry), registry.checker
+    changed = entry.baselines.with_detectors(file)
+    if changed.schema.columns != registry.schema.columns:  # it stopped between a new model and its snapshot
+        return entry.progress
+    for rows in entry.rows:
+        judging.replay(registry, Taken(frame := unpacked(rows.frame), rows.judged, rows.excused))
+        if isinstance(registry.source, Feed):
+            registry.source.keep(frame)
+    models = registry.baselines.by_key | changed.by_key
+    checker.baselines = changed.replace(
+        groups=tuple(each for key, each in models.items() if key not in entry.forgotten)
     )
+    for key in entry.restarted:
+        checker.restart(key)
+    checker.resume(entry.streams)
+    return entry.progress
 
 
-def _baselines(config: Config, folder: Path) -> Baselines:
+def _baselines(config: Config) -> Baselines:
     """The folder's own model, which has learnt since; or else the one to start from."""
+    folder = config.folder
     given = None if config.model is None else Baselines.load(config.model)
     own = Baselines.load(folder / MODEL) if (folder / MODEL).exists() else None
     if own and not own.groups and own.schema.by != tuple(config.by):
@@ -102,16 +200,6 @@ def _baselines(config: Config, folder: Path) -> Baselines:
     if not (schema.kind.needs_time and schema.ordered):
         raise AmissError("model: the monitor needs a model of a stream of metrics; fit one on rows with times")
     if schema.by != tuple(config.by):
-        raise AmissError(
-            f"by: the model's groups are by {list(schema.by)}; say the same{f', or {afresh}' if own else ''}"
-        )
-    names = [column.name for column in schema.columns]
-    if (
-        names
-        and config.prometheus
-        and (odd := {*names} ^ (config.prometheus.queries.keys() - {*schema.left_out, *config.ignore}))
-    ):
-        raise AmissError(f"prometheus.queries and the model differ in {sorted(odd)}; make them agree, or {afresh}")
-    if names:
-        check_metrics(config, names)
+        way_out = f", or {afresh}" if own else ""
+        raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same{way_out}")
     return baselines.replace(schema=schema.replace(time=TIME, dated=True))

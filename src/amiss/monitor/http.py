@@ -1,25 +1,39 @@
 """HTTP requests with a deadline and a size limit. No error or log record holds a URL or a credential."""
 
 import base64
+import re
 import ssl
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from functools import cached_property
-from urllib.parse import urlsplit
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from amiss.errors import AmissError
 
 MAX_BYTES = 2**30
+PERMANENT = 400, 410, 413, 422  # a 401, 403 or 404 may be mended on the server, and the same request then work
 
 
 class Unavailable(AmissError):
     """An outside service gave no complete answer. A retry may succeed."""
 
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after  # if it answered; seconds that it asked to be left alone
+
 
 class Refused(Unavailable):
     """An outside service rejected the request as wrong, so a retry would fail too."""
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str
 
 
 @dataclass(frozen=True)
@@ -32,36 +46,47 @@ class Service:
     token: str | None = field(default=None, repr=False)
     login: str | None = field(default=None, repr=False)  # user:password
     ca_file: str | None = None  # replaces the system's trust store
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # among those
+
+    def get(self, path: str) -> bytes:
+        """Like `post`. The path may end in a query string."""
+        return self._request("GET", path, b"", {})
 
     def post(self, path: str, body: bytes, content_type: str) -> bytes:
         """POST to `path` below the URL, and return the response's body.
 
-        An empty `path` posts to the URL itself, as for a webhook. That URL is a secret which the response may
-        quote, so the error then leaves the response out.
+        An empty `path` posts to the URL itself, as for a webhook. That URL is a secret.
 
         Raises:
-            Refused: The status is 400 or 422.
+            Refused: The status is `PERMANENT`.
             Unavailable: Any other failure. A redirect is one, since it could take the credentials to another host.
         """
-        headers = {"Content-Type": content_type, "Accept-Encoding": "identity", "User-Agent": "amiss"}
+        return self._request("POST", path, body, {"Content-Type": content_type})
+
+    def _request(self, method: str, path: str, body: bytes, headers: dict[str, str]) -> bytes:
+        headers = {"User-Agent": "amiss", **self.headers, **headers, "Accept-Encoding": "identity"}
         if self.token is not None:
             headers["Authorization"] = f"Bearer {self.token}"
         if self.login is not None:
             headers["Authorization"] = f"Basic {self._encoded_login}"
-        status, answer = self._send(self.url.rstrip("/") + path if path else self.url, headers, body)
+        status, answer, wait = self._send(method, self.url.rstrip("/") + path if path else self.url, headers, body)
         if 200 <= status < 300:
             return answer
-        detail = self._redacted(answer.decode(errors="replace").strip())[:1000] if path else ""
-        raise (Refused if status in (400, 422) else Unavailable)(f"{self.title} answered {status} {detail}")
+        detail = self._redacted(answer.decode(errors="replace").strip(), is_url_secret=not path)[
+            : 1000 if path else 200
+        ]
+        message = f"{self.title} answered {status} {detail}"
+        raise (Refused if status in PERMANENT else Unavailable)(message, status, _seconds_until(wait))
 
-    def _send(self, url: str, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
-        """Return the status and the body. This uses httpx's transport, because its `Client` logs every URL."""
+    def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
+        """This uses httpx's transport, because its `Client` logs every URL."""
         import httpx  # only a monitor that makes requests pays for the import
 
         deadline, answer = time.monotonic() + self.timeout, bytearray()
         extensions = {"timeout": httpx.Timeout(self.timeout).as_dict()}
         try:
-            request = httpx.Request("POST", url, headers=headers, content=body, extensions=extensions)
+            request = httpx.Request(method, url, headers=headers, content=body, extensions=extensions)
             with (
                 httpx.HTTPTransport(verify=self._tls, proxy=_proxy_for(url)) as transport,
                 closing(transport.handle_request(request)) as response,
@@ -71,7 +96,7 @@ class Service:
                     if time.monotonic() > deadline or len(answer) > MAX_BYTES:
                         break
                 else:
-                    return response.status_code, bytes(answer)
+                    return Response(response.status_code, bytes(answer), response.headers.get("Retry-After", ""))
         except httpx.RemoteProtocolError:
             raise Unavailable(f"{self.title} broke off its answer, or does not speak HTTP") from None
         except (httpx.NetworkError, httpx.TimeoutException, httpx.ProxyError, OSError) as error:
@@ -88,12 +113,25 @@ class Service:
     def _encoded_login(self) -> str:
         return base64.b64encode((self.login or "").encode()).decode()
 
-    def _redacted(self, text: str) -> str:
+    def _redacted(self, text: str, is_url_secret: bool) -> str:
         """Remove the credentials from a response, which may quote the request."""
-        password = self.login and self.login.partition(":")[2]
-        for secret in filter(None, (self.token, self._encoded_login, password)):
+        password, parts = self.login and self.login.partition(":")[2], urlsplit(self.url)
+        pieces = re.findall(r"[\w-]{4,}", f"{parts.path} {parts.query} {unquote(parts.path + parts.query)}")
+        secrets = self.token, self._encoded_login, password, *self.secrets
+        for secret in sorted(filter(None, (*secrets, *(pieces if is_url_secret else ()))), key=len, reverse=True):
             text = text.replace(secret, "…")
         return text
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header is a count of seconds, or a date."""
+    with suppress(ValueError):
+        return (
+            float(retry_after)
+            if retry_after.isdigit()
+            else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
+    return 0.0
 
 
 def _proxy_for(url: str) -> str | None:

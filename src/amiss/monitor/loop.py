@@ -8,94 +8,133 @@ from contextlib import contextmanager, suppress
 
 import pandas as pd
 
-from amiss._utils.formatting import counted, duration
-from amiss.engine.baselines import Baselines
 from amiss.errors import AmissError, log
-from amiss.monitor import accepting, checkpoint
-from amiss.monitor.config import Config, Mismatch, check_metrics, moment_in
-from amiss.monitor.delivery import DeliveryQueue
+from amiss.monitor import checkpoint, inbox
+from amiss.monitor.config import Config, Mismatch, moment_in
+from amiss.monitor.groups import judging, learning, lessons, metrics, silence
 from amiss.monitor.http import Refused, Unavailable
-from amiss.monitor.outputs import Output
-from amiss.monitor.paging import iso
+from amiss.monitor.notices import iso
+from amiss.monitor.outputs.delivery import DeliveryQueue
+from amiss.monitor.outputs.destinations import Output
 from amiss.monitor.sources.feeds import Feed
-from amiss.monitor.sources.history import History
+from amiss.monitor.sources.history import BadData, History
 from amiss.monitor.sources.stdin import StandardInput
 
 SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
 LONGEST_PAUSE = 60.0
 NAP = 0.5  # between looks at the inbox
+LESSON_PAUSE = 0.05  # of `learn`: the least time between lessons, each of which may read all the history
 
 
 class Stop(BaseException):
     """A signal to stop, raised only while the monitor waits."""
 
 
+class Signals:
+    """What the process has been asked to do. It outlives a monitor that is reloaded."""
+
+    is_waiting = is_stopping = wants_reload = False
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        def stop(*_: object) -> None:
+            self.is_stopping = True
+            if self.is_waiting:
+                raise Stop
+
+        def reload(*_: object) -> None:
+            self.wants_reload = True
+
+        handlers = {"SIGTERM": stop, "SIGINT": stop, "SIGHUP": reload}
+        before = {each: signal.signal(each, handlers[each.name]) for each in signal.Signals if each.name in handlers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Only here may a signal cut in: anywhere else it would leave the state half changed."""
+        self.is_waiting = True
+        try:
+            self.check()
+            yield
+        finally:
+            self.is_waiting = False
+
+    def check(self) -> None:
+        if self.is_stopping:
+            raise Stop
+
+
 class Monitor:
-    def __init__(self, config: Config, source: History, outputs: list[Output]) -> None:
-        self.config, self.source = config, source
+    def __init__(self, config: Config, source: History, outputs: list[Output], signals: Signals) -> None:
+        self.config, self.source, self.signals = config, source, signals
         self.registry, self.cursor, waiting = checkpoint.restore(config, source)
-        self.queues = [DeliveryQueue(output, config.folder / f"{output.name}.receipt") for output in outputs]
-        self.registry.serial = max([self.registry.serial, *(queue.delivered for queue in self.queues)])
         self.registry.notices = waiting
+        if self.registry.schema.columns and config.stdin is not None:
+            metrics.check_rules(self.registry)
+        self.queues = [DeliveryQueue(output, config.folder / f"{output.name}.receipt") for output in outputs]
+        books = self.registry.books
+        books.serial = max([books.serial, *(queue.delivered for queue in self.queues)])
         self.failing_since: float | None = None
-        self.is_saved, self.is_waiting, self.is_stopping, self.has_read = True, False, False, False
+        self.is_saved, self.has_read, self.is_surveyed = True, False, False
+        self.must_go_on = False  # as after a reload: not even a wrong query stops it
         self.pause = self.due = self.pass_seconds = 0.0
-        self._saved_at = -math.inf
-        self._saved_model: Baselines | None = None
+        self.warnings: dict[str, str] = {}  # on the queries that have never worked
+        self._checkpoints, self._saved_at = checkpoint.Checkpoints(self.registry), -math.inf
+        self._lesson: Iterator[None] | None = None
+        self._next_lesson = -math.inf
 
     def run(self, once: bool, show: Callable[["Monitor"], None]) -> None:
-        """Until it is told to stop, its input ends, or with `once` it has caught up."""
-        with self._stopping_on_signals(), suppress(Stop):
+        """Until it is told to stop or to reload, its input ends, or with `once` it has caught up."""
+        with suppress(Stop):
             while True:
                 self.step(once)
-                accepting.serve(self.registry, self.hand_on)
+                inbox.serve(self.registry, self.hand_on)
                 show(self)
-                if self.is_done(once):
+                if self.is_done(once) or self.signals.wants_reload:
                     break
-                with self._waiting():
-                    time.sleep(0 if isinstance(self.source, Feed) else min(NAP, max(0, self.due - time.monotonic())))
+                is_busy = isinstance(self.source, Feed) or self._lesson is not None
+                with self.signals.waiting():
+                    time.sleep(0 if is_busy else min(NAP, max(0, self.due - time.monotonic())))
         if self.registry.baselines.groups or self.registry.groups:
-            self.hand_on()
+            self.hand_on(whole=True)
 
     def is_done(self, once: bool) -> bool:
         if isinstance(self.source, StandardInput):
             return self.source.is_finished
-        return once and self.has_read and (isinstance(self.source, Feed) or self.due > time.monotonic())
+        has_caught_up = self.has_read and (isinstance(self.source, Feed) or self.due > time.monotonic())
+        return once and has_caught_up and self._lesson is None
 
     def step(self, once: bool = False) -> None:
-        """Read what is due, if anything is."""
-        if time.monotonic() < self.due:
-            return
-        try:
-            self._read_feed(self.source) if isinstance(self.source, Feed) else self._read_store()
-        except Mismatch:
-            raise
-        except AmissError as error:
-            # At the start a wrong query stops the monitor. Later, nothing does.
-            if once or (not self.has_read and (isinstance(error, Refused) or not isinstance(error, Unavailable))):
-                raise
-            self._fail(error)
-        if (
-            self.registry.notices
-            or self.registry.baselines is not self._saved_model
-            or time.monotonic() > self._saved_at + SAVE_EVERY
-        ):
+        """Read what is due, if anything is, and do a little of any lesson."""
+        baselines = self.registry.baselines
+        if time.monotonic() >= self.due:
+            try:
+                self._read_feed(self.source) if isinstance(self.source, Feed) else self._read_store()
+            except AmissError as error:
+                # At the start a wrong query stops the monitor. Later, nothing does.
+                is_starting = not self.has_read and not self.must_go_on
+                is_wrong = isinstance(error, Refused) or not isinstance(error, Unavailable)
+                if once or (is_starting and is_wrong) or (isinstance(error, Mismatch) and not self.must_go_on):
+                    raise
+                self._fail(error)
+        self._study()
+        has_learnt = self.registry.baselines is not baselines and self._lesson is None
+        is_behind = len(self.registry.taken) > checkpoint.MAX_BATCHES * 10 or self._is_holding_much()
+        if self.registry.notices or has_learnt or is_behind or time.monotonic() > self._saved_at + SAVE_EVERY:
             self.hand_on()
 
-    def hand_on(self) -> bool:
+    def hand_on(self, whole: bool = False) -> bool:
         """Save, then post the notices, so that a restart repeats none. A full disk does not hold them back."""
         registry = self.registry
-        waiting = {
-            each.serial: each for each in (*(n for queue in self.queues for n in queue.pending()), *registry.notices)
-        }
+        pending = (notice for queue in self.queues for notice in queue.pending())
+        waiting = {each.serial: each for each in (*pending, *registry.notices)}
         try:
-            checkpoint.save(
-                registry,
-                self.cursor,
-                [waiting[k] for k in sorted(waiting)],
-                registry.baselines is not self._saved_model,
-            )
-            self._saved_model, self.is_saved = registry.baselines, True
+            self._checkpoints.save(self.cursor, [waiting[serial] for serial in sorted(waiting)], whole)
+            self.is_saved = True
         except AmissError as error:
             if self.is_saved:
                 log.warning(f"The state is not being saved, but watching goes on: {error}")
@@ -107,116 +146,139 @@ class Monitor:
         registry.notices = []
         return self.is_saved
 
-    def status(self, with_times: bool = True) -> str:
-        """One line. Without its times, it changes only when something has happened."""
-        registry, learners = self.registry, self.registry.learners()
-        parts = [
-            f"watching {counted(len(registry.groups) - len(learners), 'group')}" if self.config.by else "watching"
-        ] * (len(registry.groups) > len(learners))
-        if learners:
-            left = max(each.first + self.config.learning_time - each.latest for each in learners)
-            who = f" {counted(len(learners), 'group')}" * bool(self.config.by)
-            how_long = f" for another {duration(max(left, self.config.step))}" if with_times else ""
-            parts.append(f"learning{who}{how_long}")
-        parts += [counted(len(registry.open_incidents()), "open incident") if parts else "waiting for rows"]
-        parts += ["the source is failing"] * (self.failing_since is not None) + ["the state is not saved"] * (
-            not self.is_saved
-        )
-        latest = max((each.latest for each in registry.groups.values()), default=-math.inf)
-        return "; ".join(parts) + (f"; last row {iso(latest // 1)}" if with_times and math.isfinite(latest) else "")
-
-    def health(self) -> dict[str, tuple[str, float]]:
-        return {
-            "source_up": ("Whether the last read worked", self.failing_since is None),
-            "state_saved": ("Whether the last checkpoint worked", self.is_saved),
-            "read_until_seconds": ("The time up to which the source has been read", self.cursor or math.nan),
-            "pass_seconds": ("How long the last rows took to judge", self.pass_seconds),
-        }
+    def _is_holding_much(self) -> bool:
+        return sum(each.frame.size for each in self.registry.taken) > checkpoint.MAX_CELLS
 
     def _read_feed(self, feed: Feed) -> None:
-        with self._waiting():
-            frame = feed.take(NAP)
-        if len(frame):
+        self.signals.check()  # its wait is short, and may hold rows
+        if not self.is_surveyed:
+            metrics.drop_stale(self.registry, time.time())
+            self.is_surveyed = True
+        if len(frame := feed.take(NAP)):
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))
+            self._recover()
         if isinstance(feed, StandardInput):
             self.cursor = self.registry.clock
             if self.cursor is not None and (feed.is_finished or not len(frame)):
-                self.registry.sweep(self.cursor + feed.idle_seconds())
+                silence.sweep(self.registry, self.cursor + feed.idle_seconds())
 
     def _read_store(self) -> None:
         """A page at a time, so that catching up on a long gap takes no more memory than keeping up."""
+        if not self.is_surveyed:
+            self._begin()
+        assert self.cursor is not None
         settled = self.source.settled(time.time())
-        if self.cursor is None:
-            self.cursor = self._begin(settled)
         if self.cursor < (end := min(settled, self.cursor + self.source.page)):
-            with self._waiting():
-                frame = self.source.window(self.cursor, end)
-            self._take(frame, end)
+            with self.signals.waiting():
+                frame, problems = self.source.read(self.cursor, end)
+            self._note(problems)
+            try:
+                self._take(frame, end)
+            except AmissError as error:
+                if isinstance(error, Mismatch | Unavailable) or not self.registry.baselines.groups:
+                    raise
+                self.cursor, frame, problems = (
+                    end,
+                    frame[:0],
+                    {"the source": f"gives rows that cannot be read: {error}"},
+                )
+                self._note(problems)
+            if problems and not len(frame) and end == settled:
+                name, problem = next(iter(problems.items()))
+                self._fail(BadData(f"{self._key_of(name)} {problem}"))
+                return
+            self._recover()
         self.has_read = True
         if end == settled:
-            self.registry.sweep(settled)
+            if self.failing_since is None:
+                silence.sweep(self.registry, settled)
             self.due = time.monotonic() + self.config.step
 
-    def _begin(self, settled: float) -> float:
-        """Learn from the source's past, and return where judging starts."""
-        config, now = self.config, time.time()
-        since = settled if config.since is None else moment_in(config.since, config.timezone, now)
-        if not self.registry.baselines.groups:
-            start, end = [moment_in(each, config.timezone, now) for each in config.normal or ()] or (
-                since - config.history,
-                since,
+    def _begin(self) -> None:
+        """Look at the queries, follow any change to them, and learn from the source's past if nothing is known."""
+        config, registry, now = self.config, self.registry, time.time()
+        settled = self.source.settled(now)
+        since = self.cursor or (settled if config.since is None else moment_in(config.since, config.timezone, now))
+        start, end = [moment_in(each, config.timezone, now) for each in config.normal or ()] or (
+            since - config.history,
+            since,
+        )
+        with self.signals.waiting():
+            problems = self.source.survey(
+                *((since - config.history, settled) if self.cursor else (start, min(end, now)))
             )
+        for name, problem in problems.items():
+            log.warning(f"{self._key_of(name)} {problem}")
+        self.warnings = dict(problems)
+        had_columns = bool(registry.schema.columns)
+        metrics.drop_stale(registry, now)
+        settled = self.source.settled(now)  # the survey may have found its buckets
+        if not registry.baselines.groups and (self.cursor is None or had_columns):
             log.info(f"Learning from {iso(start // 1)} to {iso(end // 1)}.")
-            with self._waiting():
-                frame = self.source.fetch(start, min(end, settled))
-            self.registry.learn_history(frame, since)
-        return since
+            unlearnt, groups = registry.baselines, dict(registry.groups)
+            try:
+                with self.signals.waiting():
+                    learning.learn_history(registry, start, min(end, settled), min(since, settled))
+            except BaseException:  # all or nothing, so that the next try learns every group
+                registry.checker.baselines, registry.groups = unlearnt, groups
+                raise
+        self.cursor, self.is_surveyed = self.cursor or min(since, settled), True
+
+    def _key_of(self, query: str) -> str:
+        return (
+            f"prometheus.queries.{query}"
+            if self.config.prometheus and query in self.config.prometheus.queries
+            else query
+        )
+
+    def _note(self, problems: dict[str, str]) -> None:
+        for name in problems.keys() - self.registry.problems.keys() - self.warnings.keys():
+            log.warning(f"{self._key_of(name)} {problems[name]}")
+        self.registry.problems = problems
 
     def _take(self, frame: pd.DataFrame, until: float) -> None:
-        started, had_columns = time.monotonic(), bool(self.registry.baselines.schema.columns)
-        self.registry.take(frame, until)
+        started = time.monotonic()
+        judging.take(self.registry, frame)
         self.cursor, self.has_read, self.pass_seconds = until, True, time.monotonic() - started
+        for name in {self.source.query_of(column) for column in frame} if self.warnings and len(frame) else ():
+            self.warnings.pop(name, None)
+
+    def _study(self) -> None:
+        """Take a step of the lesson that is under way. One that fails is begun again later."""
+        if self._lesson is None and self.is_surveyed and self.failing_since is None:
+            due = lessons.due(self.registry)
+            is_urgent = any(
+                self.registry.groups[key].lessons[own] == metrics.AT_ONCE for key in due for own in due[key]
+            )
+            if due and (is_urgent or (self.cursor or 0) >= self._next_lesson):
+                self._lesson = lessons.give(self.registry, due, time.time())
+                self._next_lesson = (self.cursor or 0) + LESSON_PAUSE * self.config.learning_time
+        try:
+            if self._lesson is not None:
+                next(self._lesson)
+        except StopIteration:
+            self._lesson, self._saved_at = None, -math.inf
+        except (AmissError, OSError) as error:
+            self._lesson = None
+            lessons.postpone(self.registry, LESSON_PAUSE * self.config.learning_time)
+            log.warning(f"Will learn from the source's past later: {error}")
+
+    def _recover(self) -> None:
+        books = self.registry.books
         if self.failing_since is not None:
             log.info("The source answers again.")
-        if self.registry.outage is not None:
-            self.registry.tell("resolved", self.registry.outage.replace(end=time.time()), "the source answers again")
-        self.registry.outage, self.failing_since, self.pause = None, None, 0.0
-        if not had_columns and (columns := self.registry.baselines.schema.columns):
-            check_metrics(self.config, [column.name for column in columns])
+        if books.outage is not None:
+            self.registry.tell("resolved", books.outage.replace(end=time.time()), "the source answers again")
+        books.outage, self.failing_since, self.pause = None, None, 0.0
 
     def _fail(self, error: AmissError) -> None:
         """Back off. A monitor that has long been blind is itself an incident."""
-        now = time.time()
+        now, books = time.time(), self.registry.books
         if self.failing_since is None:
             self.failing_since = now
-            log.warning(f"Will try again, and then catch up: {error}")
-        if now - self.failing_since > self.config.silence and self.registry.outage is None:
-            self.registry.outage = self.registry.raised("source", (), self.failing_since, now, str(error))
+            log.warning(f"Will try again: {error}")
+        if now - self.failing_since > self.config.silence and books.outage is None:
+            books.outage = self.registry.raised("source", (), self.failing_since, now, str(error))
         self.pause = min(max(LONGEST_PAUSE * min(1, self.config.step / 10), 2), 2 * self.pause + 0.5)
         self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self.pause
-
-    @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        """Only here may a signal cut in: anywhere else it would leave the state half changed."""
-        self.is_waiting = True
-        try:
-            if self.is_stopping:
-                raise Stop
-            yield
-        finally:
-            self.is_waiting = False
-
-    @contextmanager
-    def _stopping_on_signals(self) -> Iterator[None]:
-        def stop(*_: object) -> None:
-            self.is_stopping = True
-            if self.is_waiting and not isinstance(self.source, Feed):  # a feed's wait is short, and may hold rows
-                raise Stop
-
-        before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)

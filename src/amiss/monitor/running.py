@@ -1,98 +1,163 @@
 """Build a monitor from its configuration, and run it for `amiss watch` or `amiss accept`."""
 
+import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from amiss._utils.extras import require
 from amiss.errors import AmissError, log
-from amiss.monitor import accepting, checkpoint
-from amiss.monitor.config import Config, is_postgres, secret, service
-from amiss.monitor.loop import Monitor
-from amiss.monitor.outputs import outputs_of
+from amiss.monitor import checkpoint, inbox, status
+from amiss.monitor.config import Access, Config, default_folder
+from amiss.monitor.config_file import is_postgres, secret, service
+from amiss.monitor.loop import Monitor, Signals
+from amiss.monitor.outputs.destinations import outputs_of
+from amiss.monitor.sources import discovery
+from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import History
 from amiss.monitor.sources.host import Host
+from amiss.monitor.sources.postgres import Postgres
 from amiss.monitor.sources.prometheus import Prometheus
-from amiss.monitor.sources.sql import Postgres, Sqlite
+from amiss.monitor.sources.prometheus_api import Api
+from amiss.monitor.sources.sqlite import Sqlite
 from amiss.monitor.sources.stdin import StandardInput
+from amiss.storage import atomic
 
 DRAIN_SECONDS = 5.0  # for the outputs to deliver what waits, at shutdown
 STATUS_SECONDS = 10  # between updates of the status while nothing changes
+NEW_FILE = atomic.FileType("empty file", lambda _: False)  # one that is there may have been edited
+
+Say = Callable[[str], None]
+ShowStatus = Callable[[str, str], None]
 
 
 def source_of(config: Config) -> History:
-    by = tuple(config.by)
     if (server := config.prometheus) is not None:
-        return Prometheus(service("prometheus", server.url, server), server.queries, by, config.step, server.delay)
+        return Prometheus(Api(service("prometheus", server.url, server)), server, tuple(config.by), config.step)
     if (store := config.sql) is not None:
-        common = store.query, config.time, by, config.timezone, config.step, store.delay, store.timeout
-        if not is_postgres(url := store.url or secret("sql.url_env", store.url_env) or ""):
-            if "://" in url:
-                raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
-            return Sqlite(*common, Path(url))
-        require("psycopg", "sql")
-        return Postgres(*common, url, secret("sql.password_env", store.password_env))
+        if is_postgres(url := store.url or secret("sql.url_env", store.url_env) or ""):
+            return Postgres(config, store, url, secret("sql.password_env", store.password_env))
+        if "://" in url:
+            raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
+        return Sqlite(config, store, Path(url))
     return Host(config) if config.is_host else StandardInput(config)
 
 
-@contextmanager
-def _started(config: Config, say: Callable[[str], None]) -> Iterator[Monitor]:
-    """Yield a monitor while its state folder is locked. Afterwards, drain its delivery queues."""
-    source, outputs = source_of(config), outputs_of(config, tuple(config.by), say)
-    with checkpoint.held(config.folder):
-        monitor = Monitor(config, source, outputs)
-        try:
-            yield monitor
-        finally:
-            deadline = time.monotonic() + DRAIN_SECONDS
-            for queue in monitor.queues:
-                queue.finish(deadline)
+def file_for(url: str) -> Path:
+    """Where the monitor that was started with this Prometheus alone keeps its file, in its state folder."""
+    return default_folder(f"prometheus-{hashlib.sha256(url.rstrip('/').encode()).hexdigest()[:8]}") / "watch.toml"
 
 
-def watch(config: Config, once: bool, say: Callable[[str], None], show_status: Callable[[str, str], None]) -> None:
-    """Run the monitor until it is stopped, or with `once` until it has caught up.
+def discover(url: str, path: Path | None, say: Say) -> None:
+    """Write a file for what a Prometheus holds: at `path`, or else in the state folder that is then its own."""
+    if path is not None:
+        atomic.check_destination(path, NEW_FILE)
+    found = discovery.discover(Api(service("--prometheus", url, Access())), url)
+    if path is None:
+        checkpoint.make_folder(file_for(url).parent)
+    with atomic.replacing(path or file_for(url), NEW_FILE) as handle:
+        handle.write((found.file if path else found.file.replace("\nby =", '\nstate = "."\nby =', 1)).encode())
+    for line in found.summary:
+        say(line)
+
+
+def watch(load: Callable[[], Config], once: bool, say: Say, show_status: ShowStatus) -> None:
+    """Run the monitor until it is stopped, or with `once` until it has caught up. SIGHUP has it `load` its file again.
 
     `say` prints a notice. `show_status` gets the status line, with its times and without them.
     """
-    with ExitStack() as stack:
-        monitor = stack.enter_context(_started(config, say))
-        collector = None
-        if config.exporter and not once:
-            from amiss.monitor import exporter  # loads prometheus_client
-
-            collector = stack.enter_context(exporter.serving(config.exporter))
-        shown: object = None
-
-        def show(monitor: Monitor) -> None:
-            nonlocal shown
-            progress = monitor.cursor, monitor.registry.serial, monitor.failing_since, monitor.is_saved
-            if shown == (current := (progress, time.time() // STATUS_SECONDS)):
-                return
-            shown = current
-            show_status(monitor.status(), monitor.status(with_times=False))
-            if collector is not None:
-                collector.publish(monitor.registry, monitor.queues, monitor.health())
-
+    config, signals = load(), Signals()
+    source = source_of(config)
+    outputs_of(config, say, once)  # every mistake is named before the folder is made
+    with checkpoint.held(config.folder), signals.caught(), ExitStack() as running:
         log.info(f"{'Watching this machine. ' if config.is_host else ''}The state is in {config.folder}.")
-        monitor.run(once, show)
+        monitor, show = running.enter_context(_started(config, source, signals, say, once, show_status))
+        while True:
+            monitor.run(once, show)
+            if not signals.wants_reload or signals.is_stopping or monitor.is_done(once):
+                break
+            signals.wants_reload = False
+            try:
+                new = _reloaded(load, monitor, say)
+                running.close()
+                try:
+                    monitor, show = running.enter_context(_started(*new, signals, say, once, show_status))
+                    log.info("Reloaded the file.")
+                except AmissError:
+                    old = monitor.config, monitor.source
+                    monitor, show = running.enter_context(_started(*old, signals, say, once, show_status))
+                    raise
+            except AmissError as error:
+                log.warning(f"The file is not reloaded, and watching goes on as it was: {error}")
+            monitor.must_go_on = True
     if not monitor.is_saved:
         raise AmissError(f"the state in {config.folder} could not be saved; free its disk")
 
 
-def accept(config: Config, group: list[str], start: float, end: float, say: Callable[[str], None]) -> str:
-    """Have a group's rows in a range of time learnt as normal, and return the monitor's reply.
-
-    If no monitor runs, one is started for this request alone.
-    """
-    if len(group) != len(config.by):
-        raise AmissError(
-            f"name the group by its {', '.join(config.by)}" if config.by else "this monitor has no groups; drop --group"
-        )
-    answer = accepting.ask(config.folder, group, start, end)
+def accept(config: Config, request: inbox.Request, say: Say) -> str:
+    """Have the monitor carry out a request, and return its reply. If none runs, one is started for this alone."""
+    if request.group is not None and len(request.group) != len(config.by):
+        by = ", ".join(config.by)
+        raise AmissError(f"name the group by its {by}" if by else "this monitor has no groups; drop --group")
+    answer = inbox.ask(config.folder, request)
     if not checkpoint.is_held(config.folder):
         with ExitStack() as stack:
             stack.callback(answer.with_suffix(".request").unlink, missing_ok=True)
-            monitor = stack.enter_context(_started(config, say))
-            accepting.serve(monitor.registry, monitor.hand_on)
-    return accepting.wait(answer, 120)
+            stack.enter_context(checkpoint.held(config.folder))
+            monitor, _ = stack.enter_context(_started(config, source_of(config), Signals(), say, True, lambda *_: None))
+            monitor.source.survey(time.time() - config.history, time.time())
+            inbox.serve(monitor.registry, monitor.hand_on)
+    return inbox.wait(answer, 120)
+
+
+def _reloaded(load: Callable[[], Config], monitor: Monitor, say: Say) -> tuple[Config, History]:
+    """The new file and its source, if the monitor can go over to them."""
+    old, new = monitor.config, load()
+    if (new.folder, new.by, new.is_host, new.has_history) != (old.folder, old.by, old.is_host, old.has_history):
+        raise AmissError("`state`, `by` or the kind of source has changed, which takes a restart")
+    if not monitor.is_saved:
+        raise AmissError("the state could not be saved; free its disk")
+    outputs_of(new, say, False)
+    if isinstance(monitor.source, Feed):  # it may hold rows that it has not yet given
+        monitor.source.config = new
+        return new, monitor.source
+    source = source_of(new)
+    source.remembered = dict(monitor.source.remembered)
+    source.survey(time.time() - new.history, time.time())  # a wrong query shows here
+    return new, source
+
+
+@contextmanager
+def _started(
+    config: Config, source: History, signals: Signals, say: Say, once: bool, show_status: ShowStatus
+) -> Iterator[tuple[Monitor, Callable[[Monitor], None]]]:
+    """Yield a monitor, and what shows its status everywhere. Afterwards, drain its delivery queues."""
+    with ExitStack() as stack:
+        collector, shown = None, None
+        if config.exporter and not once:
+            from amiss.monitor.outputs import exporter  # loads prometheus_client
+
+            collector = stack.enter_context(exporter.serving(config.exporter))
+
+        def show(monitor: Monitor) -> None:
+            nonlocal shown
+            books, failures = monitor.registry.books, [queue.failure for queue in monitor.queues]
+            news = books.serial, len(books.windows), monitor.failing_since, monitor.is_saved, failures
+            current = monitor.cursor, (news, time.time() // STATUS_SECONDS)
+            if shown is None or shown[1] != current[1]:
+                status.write(monitor)
+            if shown != current:
+                show_status(status.line(monitor), status.line(monitor, with_times=False))
+                if collector is not None:
+                    collector.publish(monitor.registry, monitor.queues, status.health(monitor))
+            shown = current
+
+        monitor = Monitor(config, source, outputs_of(config, say, once), signals)
+        try:
+            yield monitor, show
+        finally:
+            deadline = time.monotonic() + DRAIN_SECONDS
+            for queue in monitor.queues:
+                queue.finish(deadline)
+            if monitor.registry.groups:
+                status.write(monitor)

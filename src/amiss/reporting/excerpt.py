@@ -10,7 +10,6 @@ from amiss.engine.ordering import in_time_order
 from amiss.engine.result import Result, Verdicts
 from amiss.io import reading
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import key_of
 
 MAX_LISTED, MAX_DETAILED = 200, 30  # episodes in a report
 SAMPLE_CELLS = 2_000_000
@@ -54,7 +53,7 @@ class Excerpt:
         for _, rows in result.batch.groups.values():
             is_wanted[rows[[0, -1]]] = True
         for episode in episodes[:MAX_DETAILED] if result.baselines.schema.ordered else ():
-            if (group := result.batch.groups.get(key_of(episode.group))) is not None:
+            if (group := result.batch.groups.get(result.baselines.schema.key_of(episode.group))) is not None:
                 for edge in np.searchsorted(positions[group.rows], [episode.first, episode.last]):
                     is_wanted[group.rows[max(0, edge - DETAIL_ROWS) : edge + DETAIL_ROWS]] = True
         return np.flatnonzero(is_wanted)

@@ -49,9 +49,10 @@ class Batch:
         return f"{counted(count, 'record')} of {self.table.name}, at {word if count == 1 else f'{word}s'} {places}"
 
 
-def groups_of(table: Table, by: tuple[str, ...]) -> dict[Key, Group]:
-    """Each group's rows. The groups come in the order of their names."""
-    codes, columns = np.zeros(len(table), dtype=np.int64), [cells.levels(table.frame[name]) for name in by]
+def groups_of(table: Table, by: tuple[str, ...], exact: bool) -> dict[Key, Group]:
+    """Each group's rows. The groups come in the order of their names. Unless `exact`, `api` and `API` are one."""
+    encode = cells.exact_levels if exact else cells.levels
+    codes, columns = np.zeros(len(table), dtype=np.int64), [encode(table.frame[name]) for name in by]
     for own_codes, levels in columns:
         codes = pd.factorize(codes * len(levels) + own_codes, sort=True)[0]
     way_out = "group by a column with fewer values"
@@ -59,13 +60,13 @@ def groups_of(table: Table, by: tuple[str, ...]) -> dict[Key, Group]:
     order, groups = np.argsort(codes, kind="stable"), {}
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         name = tuple(levels[own_codes[rows[0]]] for own_codes, levels in columns)
-        groups[key_of(name)] = Group(name, rows)
+        groups[key_of(name, exact)] = Group(name, rows)
     return groups
 
 
-def key_of(name: Key) -> Key:
+def key_of(name: Key, exact: bool) -> Key:
     """What the spellings of one group's name share."""
-    return tuple(map(cells.key, name))
+    return name if exact else tuple(map(cells.key, name))
 
 
 def title_of(name: Key) -> str:

@@ -47,7 +47,7 @@ def infer(table: Table, choices: ColumnChoices) -> Schema:
         schema = schema.replace(
             timezone=getattr(getattr(table.frame[schema.time].dtype, "tz", None), "key", None) or "UTC"
         )
-    return schema.replace(decimal=table.decimal)
+    return schema.replace(decimal=table.decimal, exact_groups=table.is_exact)
 
 
 def roles_of(table: Table, choices: ColumnChoices) -> tuple[Candidates, Schema]:

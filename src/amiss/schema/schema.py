@@ -16,7 +16,7 @@ from amiss.io.source import Source
 from amiss.io.table import Table, plain_name
 from amiss.io.values import times
 from amiss.items.rows import Column, Rows
-from amiss.schema.batch import Batch, Group, groups_of
+from amiss.schema.batch import Batch, Group, Key, groups_of, key_of
 from amiss.storage.records import Record
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lasttoken"]
@@ -56,6 +56,7 @@ class Schema(Record):
     width: int = 0  # of vectors
     embed: EmbeddingModel | None = None  # for text
     decimal: str | None = None  # how training wrote its numbers, for later ones that cannot tell
+    exact_groups: bool = False  # `api` and `API` are two groups, as a server keeps them
 
     @cached_property
     def kind(self) -> kinds.Kind:
@@ -65,6 +66,10 @@ class Schema(Record):
     def noun(self) -> str:
         """What one item is called."""
         return self.kind.noun
+
+    def key_of(self, name: Key) -> Key:
+        """What identifies the group of this name."""
+        return key_of(name, self.exact_groups)
 
     def expecting(self, source: Source) -> Source:
         """The source with what this schema tells a reader."""
@@ -77,7 +82,7 @@ class Schema(Record):
     def apply(self, table: Table) -> Batch:
         """Convert a table into items, times and groups."""
         table = self.matched(table)
-        groups, when = groups_of(table, self.by), None
+        groups, when = groups_of(table, self.by, self.exact_groups), None
         if self.time is not None and self.time in table.frame:
             series = np.zeros(len(table), np.int64)
             for number, (_, rows) in enumerate(groups.values()):

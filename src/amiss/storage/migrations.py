@@ -84,8 +84,22 @@ def _monitor_1_to_2(monitor: Tree) -> Tree:
         for notice in monitor["waiting"]
         if notice["incident"]["paged_as"] is not None
     ]
-    outage = _incident_1_to_2(monitor["outage"])
-    return monitor | {"streams": streams, "groups": groups, "outage": outage, "waiting": waiting}
+    books = {"serial": monitor["serial"], "outage": _incident_1_to_2(monitor["outage"])}
+    progress = {"groups": groups, "books": books, "waiting": waiting, "cursor": monitor["cursor"], "remembered": {}}
+    return {"streams": streams, "progress": progress, "recording": _rows_1_to_2(monitor["recording"]), "identity": "1"}
+
+
+def _rows_1_to_2(recording: Any) -> Any:
+    """Version 1 marked the rows that lacked some field, in a column of its own."""
+    import pyarrow as pa
+
+    if not len(recording):
+        return recording
+    table = pa.ipc.open_stream(recording.data).read_all()
+    table = table.select([name for name in table.column_names if name != "(partial)"])
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(sink.getvalue(), np.uint8)
 
 
 def _key_1(word: str) -> str:

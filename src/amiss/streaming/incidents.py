@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss._utils.arrays import Floats, Ints, picked
 from amiss._utils.compiled import inlined, kernel
 from amiss.storage.records import are_indices
 from amiss.streaming import envelope
@@ -70,6 +70,18 @@ def start(channels: int, peaks: Floats) -> Floats:
 def change_baseline(memory: Floats, fresh: Floats) -> None:
     """Keep the open incidents, but take the usual severity of another baseline, whose stream begins as `fresh`."""
     memory[:AGES], memory[PEAKS:OWNERS] = fresh[:AGES], fresh[PEAKS:OWNERS]
+
+
+def with_channels(memory: Floats, sources: Ints) -> Floats:
+    """The memory of a stream that has these of its channels, and a new one for each −1."""
+    return np.concatenate([memory[:OWNERS], picked(memory[OWNERS:].reshape(2, -1), sources, 1).ravel()])
+
+
+def close(memory: Floats, slots: list[int]) -> None:
+    """End some incidents now, whatever their channels do."""
+    owners = memory[OWNERS:].reshape(2, -1)[0]
+    for slot in slots:
+        memory[AGES + slot], owners[owners == slot + 1] = 0, 0
 
 
 def suits(memory: Floats, channels: int) -> bool:

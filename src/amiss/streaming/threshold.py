@@ -40,7 +40,8 @@ FINDINGS = 7
 SCORE, P_VALUE, IS_SHIFTED, MARK, INCIDENT, IS_CALM, SLOT = range(FINDINGS)
 # What a slot of `Memory.pending` says of its point.
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
-HAS_RETURNED = -1  # the last column of a metric's channel: 1 at the first rows after an excursion
+IS_NOVEL, HAS_RETURNED = -2, -1  # the last columns of a metric's channel, as `forecast.layout` describes them
+NOVEL_ROWS = 3  # together, of what training never showed, are a fault however short that was
 
 
 class Memory(MutableRecord):
@@ -163,7 +164,7 @@ def _follow(
     # The gain never brings the threshold under the median, or tied scores would all alarm together.
     least_log_gain = max(MIN_LOG_GAIN, min(0.0, math.log(median / usual)))
     for row in range(count):
-        found, fitted, severity = findings[row], scores[row] - origin, 0.0
+        found, fitted, severity, is_novel = findings[row], scores[row] - origin, 0.0, False
         if math.isnan(fitted):  # too little to go on: a typical score, and nothing learnt
             found[SCORE], found[P_VALUE] = median + origin, 1
             continue
@@ -171,13 +172,15 @@ def _follow(
             for column in range(STATUS + 1):
                 channels[j, column] = metrics[row, j, column]
             severity += metrics[row, j, SEVERITY] if metrics[row, j, STATUS] < incidents.SHIFTED else 0.0
+            is_novel = is_novel or metrics[row, j, IS_NOVEL] == 1
             if metrics[row, j, HAS_RETURNED]:  # the rows before it must not keep its score high
                 state[BASELINE] = state[REPORTED] = median
         state[BASELINE] = _blend(fitted, state[BASELINE]) if smooth else fitted
         nearest, distance = nearest_centre(points[row], recent, int(state[CLUSTERS]) if adapt else 0, squares)
         height = min(fitted, distance)
         score = state[REPORTED] = _blend(height, state[REPORTED]) if smooth else height
-        _join(channels[-1], min(score, 2 * height), fitted > rare, min_width, breadth, adapt == 1, state)
+        is_sure = is_novel and state[BASELINE_RUN] >= NOVEL_ROWS - 1
+        _join(channels[-1], min(score, 2 * height), fitted > rare, is_sure, min_width, breadth, adapt == 1, state)
 
         gain, lifted = math.exp(state[LOG_GAIN]) if adapt else 1.0, score
         if severity > alarm_severity + 1.5 * open_incidents[incidents.USUAL_SEVERITY]:
@@ -210,12 +213,17 @@ def _follow(
 
 @inlined
 def _join(
-    channel: Floats, score: float, is_high: bool, min_width: float, breadth: float, adapt: bool, state: Floats
-) -> None:
-    """Fill in the joint channel, and teach its envelope. `is_high` is of this row's own baseline score."""
+    channel: Floats, score: float, is_high: bool, is_sure: bool,
+    min_width: float, breadth: float, adapt: bool, state: Floats,
+) -> None:  # fmt: skip
+    """Fill in the joint channel, and teach its envelope. `is_high` is of this row's own baseline score.
+
+    Unless the fault `is_sure`, a young envelope is given an allowance.
+    """
     bound = state[ENVELOPE + envelope.BOUND] + state[ENVELOPE + envelope.RECENT]
     width = max(bound, min_width, 1e-300)
-    channel[EXCESS] = excess = (score - bound) / width - PARAMS.young_joint * envelope.shortfall(state[SCHEDULE:], 1.0)
+    allowance = 0.0 if is_sure else PARAMS.young_joint * envelope.shortfall(state[SCHEDULE:], 1.0)
+    channel[EXCESS] = excess = (score - bound) / width - allowance
     channel[SEVERITY] = PARAMS.joint_weight * breadth * envelope.severity_of(excess)
     channel[STATUS] = (
         incidents.DRIFTED if state[SHIFTED] and is_high else incidents.OFF if excess > 0 else incidents.USUAL

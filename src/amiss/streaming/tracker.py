@@ -49,7 +49,8 @@ class Incident(MutableRecord):
     shifted: bool = False
     causes: dict[str, Evidence] = field(default_factory=dict)
     told_as: str | None = None  # its cause when it was first told: an alert's labels must not change
-    topic: str = ""  # if it is not about the rows' values: "silent" or "source"
+    topic: str = ""  # if it is not about the rows' values: "silent", "source" or "query"
+    minor_rows: int = 0  # its last rows in which nothing that matters was off
 
     @property
     def name(self) -> str:
@@ -76,7 +77,7 @@ class Incident(MutableRecord):
         self.end, self.last, self.rows = alarm.seconds, alarm.position, self.rows + 1
         self.p_value, self.shifted = min(self.p_value, alarm.p_value), self.shifted or alarm.shifted
         self.weight -= math.log(max(min(alarm.p_value, rate), 1e-300))  # a shifted row counts as one that just alarms
-        for at, (part, size, _, phrase) in enumerate(alarm.deviations):
+        for at, (part, size, _, phrase, _) in enumerate(alarm.deviations):
             known = self.causes.get(part)
             rows = (known.rows if known else 0) + (at == 0)
             worst = known if known and known.size >= size else Evidence(rows, size, alarm.position, phrase)
@@ -86,6 +87,10 @@ class Incident(MutableRecord):
     def snapshot(self) -> Self:
         """A copy that later rows do not change."""
         return self.replace(causes=dict(self.causes))
+
+
+Matters = Callable[[Incident, Deviation], bool]
+"""Whether a deviation in an incident's latest row is worth telling."""
 
 
 class Event(NamedTuple):
@@ -104,15 +109,20 @@ class IncidentTracker(MutableRecord):
         self.open[slot] = Incident(number, self.group)
         return events
 
-    def add(self, slot: int, alarm: Alarm, rate: float, matters: Callable[[Deviation], bool] | None) -> list[Event]:
-        """Take a row into an incident. That is told as opened at its first deviation that `matters`."""
+    def add(self, slot: int, alarm: Alarm, rate: float, matters: Matters | None) -> list[Event]:
+        """Take a row into an incident. That is told as open while it has deviations that `matters` admits."""
         incident, others = self.open[slot], {each.cause for at, each in self.open.items() if at != slot}
         own = [each for each in alarm.deviations if each.part not in others] or alarm.deviations
         incident.add(alarm._replace(deviations=own) if others else alarm, rate)
-        if incident.told_as is not None or (told := next(filter(matters, own), None)) is None:
-            return []
-        incident.told_as = told.part
-        return [Event("opened", incident.snapshot())]
+        told = next((each for each in own if matters is None or matters(incident, each)), None)
+        incident.minor_rows = incident.minor_rows + 1 if own and told is None else 0
+        if incident.told_as is None and told is not None:
+            incident.told_as = told.part
+            return [Event("opened", incident.snapshot())]
+        if incident.told_as is not None and incident.minor_rows >= incidents.QUIET_ROWS:
+            ended, incident.told_as = incident.snapshot(), None
+            return [Event("resolved", ended)]
+        return []
 
     def close(self, slots: Sequence[int]) -> list[Event]:
         ended = [self.open.pop(slot) for slot in slots if slot in self.open]

@@ -177,3 +177,10 @@ def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[
         if places.setdefault(folded, len(found)) == len(found):
             found.append(word)
     return np.array([places[folded] for folded in keys], dtype=np.int64)[codes], tuple(found)
+
+
+def exact_levels(column: pd.Series) -> tuple[Ints, tuple[str, ...]]:
+    """Like `levels`, but each spelling is a level of its own."""
+    codes, spellings = words(column)
+    found, places = np.unique(np.array(spellings, dtype=object), return_inverse=True)
+    return places[codes], tuple(found)

@@ -1,43 +1,92 @@
 """The interface of the monitor's sources: the rows in a range of time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from amiss.items.rows import Column
+from amiss.monitor.http import Refused
+
 TIME = "timestamp"
-PARTIAL = "(partial)"  # a column: some metric was absent from the answer, which is not the same as NaN
 FOLD = "(fold)"  # a column, if daylight saving repeats some local times: the seconds from `TIME` to their second pass
+MAX_RETRIES = 60  # to find the bad steps of one page. One bad step among 1,000 takes 20.
+
+Piece = TypeVar("Piece")
+
+
+class BadData(Refused):
+    """A query failed for what lies in its range of time. It may work on another."""
+
+
+class Reading(NamedTuple):
+    frame: pd.DataFrame  # with the times in UTC under `TIME`
+    problems: dict[str, str]  # for each query that did not give all that it should, why
 
 
 class History(ABC):
     """Times are seconds since 1970, and a range holds its start but not its end."""
 
     page: float  # seconds to ask for at a time
+    is_exact = False  # its groups `api` and `API` are two
+
+    def __init__(self) -> None:
+        self.remembered: dict[str, str] = {}  # what it has found out about its server, which checkpoints keep
 
     @abstractmethod
-    def window(self, start: float, end: float) -> pd.DataFrame:
-        """The rows of at most a page, with their times in UTC under `TIME`. Raises `Unavailable`."""
+    def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
+        """The rows of at most a page. It may leave out the columns that are not in `only`. Raises `Unavailable`."""
 
     @abstractmethod
     def settled(self, now: float) -> float:
         """The time before which no more rows are expected."""
 
-    def fetch(self, start: float, end: float) -> pd.DataFrame:
-        """The rows of a range of any length, read a page at a time."""
+    def survey(self, start: float, end: float) -> dict[str, str]:
+        """Look at a sample of a range, before any is read. Returns the problems, as in `Reading`."""
+        return {}
+
+    def column(self, name: str) -> Column | None:
+        """What it knows of a column; None if the content must tell."""
+        return None
+
+    def still_gives(self, column: Column) -> bool:
+        """Whether a column that was learnt still means the same."""
+        return True
+
+    def query_of(self, column: str) -> str:
+        """The name under which the configuration knows a column."""
+        return column
+
+    def pages(self, start: float, end: float, only: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
         edges = [start, *np.arange((start // self.page + 1) * self.page, end, self.page).tolist(), end]
-        frames = [frame for page in pairwise(edges) if len(frame := self.window(*page))]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        return (self.read(*page, only).frame for page in pairwise(edges) if start < end)
+
+    def fetch(self, start: float, end: float) -> pd.DataFrame:
+        """The rows of a range of any length."""
+        return joined(list(self.pages(start, end)))
 
 
-def learnable(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-    """The positions among a group's `rows` to fit on: those that are not `PARTIAL`.
+def around_bad_data(read: Callable[[int, int], Piece], first: int, stop: int) -> tuple[list[Piece], BadData | None]:
+    """Read a range of steps, and halve any part that fails, so that a bad step costs only itself."""
+    pieces, failure, waiting, retries = [], None, [(first, stop)], 0
+    while waiting:
+        low, high = waiting.pop(0)
+        try:
+            pieces.append(read(low, high))
+        except BadData as error:
+            if high - low > 1 and (retries := retries + 2) <= MAX_RETRIES:
+                waiting += [(low, (low + high) // 2), ((low + high) // 2, high)]
+            else:
+                failure = error
+    return pieces, failure
 
-    If half or more are, the group has no such metric at all, and every row is kept.
-    """
-    partial = frame[PARTIAL].iloc[rows].eq(True).to_numpy() if PARTIAL in frame else np.zeros(len(rows), bool)
-    return rows[~partial] if partial.sum() < len(rows) / 2 else rows
+
+def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    frames = [each for each in frames if len(each)]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def seconds_of(frame: pd.DataFrame) -> np.ndarray:

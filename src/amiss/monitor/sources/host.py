@@ -1,4 +1,4 @@
-"""Sample this machine's CPU, memory, disk and network."""
+"""Sample this machine's CPU, memory, disk, network and open files."""
 
 import time
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from amiss.items.rows import Column
 from amiss.monitor.config import Config
 from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import TIME, stamps_of
@@ -21,6 +22,9 @@ class Host(Feed):
         self._due = time.monotonic() + min(1.0, config.step)
         psutil.cpu_percent()  # the first call only starts the measurement
 
+    def column(self, name: str) -> Column:
+        return Column(name, is_counter=False)
+
     def take(self, wait: float) -> pd.DataFrame:
         time.sleep(min(wait, max(0.0, self._due - time.monotonic())))
         if (now := time.monotonic()) < self._due:
@@ -34,6 +38,7 @@ class Host(Feed):
             "swap_percent": psutil.swap_memory().percent,
             "disk_percent": psutil.disk_usage(Path.home().anchor).percent,
             "processes": len(psutil.pids()),
+            "open_files": _open_files(),
         } | {name: max(0, count - before.get(name, count)) / 1000 / (now - then) for name, count in counters.items()}
         return pd.DataFrame({TIME: stamps_of(np.array([time.time()])), **row})
 
@@ -46,3 +51,11 @@ class Host(Feed):
         if network := psutil.net_io_counters():
             counters |= {"received_kb_per_s": network.bytes_recv, "sent_kb_per_s": network.bytes_sent}
         return counters
+
+
+def _open_files() -> int:
+    """Linux counts them all. Elsewhere, those of the processes that this user may look at."""
+    if (table := Path("/proc/sys/fs/file-nr")).exists() and (count := int(table.read_text().split()[0])):
+        return count
+    counter = "num_handles" if psutil.WINDOWS else "num_fds"
+    return sum(each.info[counter] or 0 for each in psutil.process_iter([counter]))

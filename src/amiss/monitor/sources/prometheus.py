@@ -1,91 +1,211 @@
 """Read named PromQL queries as a table, with a row for each time and group."""
 
+import json
 import math
-from dataclasses import dataclass
-from urllib.parse import urlencode
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from amiss.monitor.http import Refused, Service, Unavailable
-from amiss.monitor.sources.history import PARTIAL, TIME, History, stamps_of
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import listing, suggestion
+from amiss.items.rows import Column
+from amiss.monitor.config import Mismatch, PrometheusSection
+from amiss.monitor.groups.families import is_replica_label
+from amiss.monitor.http import Refused
+from amiss.monitor.sources import promql
+from amiss.monitor.sources.history import TIME, History, Reading, around_bad_data, stamps_of
+from amiss.monitor.sources.prometheus_api import Api, Series
+from amiss.schema.batch import Key
 
-STEPS_PER_REQUEST = 1000  # Prometheus allows 11,000, but with many series that is a large response
-
-
-class Series(msgspec.Struct):
-    metric: dict[str, str]
-    values: list[tuple[float, str]] = []
-
-
-class Matrix(msgspec.Struct):
-    result: list[Series]
-
-
-class Answer(msgspec.Struct):
-    data: Matrix
-    warnings: list[str] = []
+MAX_SERIES = 10_000  # of one query at one time
+MAX_METRICS = 50  # into which one query may split
+MAX_STEPS, PAGE_POINTS = 1000, 100_000  # of one request. Prometheus allows 11,000 steps, but that is a large answer.
+SURVEY_STEPS = 60
 
 
-@dataclass(frozen=True)
+class Shape(msgspec.Struct):
+    """How a query's series make metrics. Its first answer decides."""
+
+    split: list[str]  # the labels that tell a group's metrics apart
+    has_groups: bool  # its series had a label of `by`
+
+
+class Points(NamedTuple):
+    """Of one series."""
+
+    labels: dict[str, str]
+    steps: Ints
+    values: Floats
+
+
 class Prometheus(History):
-    """A server with Prometheus's range API. Each query gives a column, and the labels in `by` name the groups."""
+    """The labels in `by` name the groups. A group's series of one query are split by their labels, or else combined."""
 
-    service: Service
-    queries: dict[str, str]
-    by: tuple[str, ...]
-    step: float
-    delay: float  # late samples change answers already given, so stay behind the clock
+    is_exact = True
 
-    @property
-    def page(self) -> float:  # type: ignore[override]
-        return STEPS_PER_REQUEST * self.step
+    def __init__(self, api: Api, section: PrometheusSection, by: tuple[str, ...], step: float) -> None:
+        super().__init__()
+        self.api, self.by, self.step = api, by, step
+        self.queries = section.queries
+        self.delay = section.delay  # late samples change answers already given, so stay behind the clock
+        self.page, self._types = MAX_STEPS * step, dict[str, str]()
 
     def settled(self, now: float) -> float:
         return now - self.delay
 
-    def window(self, start: float, end: float) -> pd.DataFrame:
+    def query_of(self, column: str) -> str:
+        return column if column in self.queries else column.partition("{")[0]
+
+    def column(self, name: str) -> Column | None:
+        query = self.queries.get(self.query_of(name), "")
+        return Column(name, is_counter=promql.is_counter(query, self._types), origin=_plain(query))
+
+    def still_gives(self, column: Column) -> bool:
+        query = self.queries.get(self.query_of(column.name))
+        return query is not None and column.origin in ("", _plain(query))
+
+    def survey(self, start: float, end: float) -> dict[str, str]:
+        """Run each query at some times spread over the range, and at its very end."""
+        step = math.ceil((end - start) / SURVEY_STEPS / self.step) * self.step
+        origin, problems, labels, most = (end // self.step) * self.step, {}, set[str](), 1
+        for name, query in self.queries.items():
+            found, problem = self._points(name, origin, step, -SURVEY_STEPS, 1)
+            if not found and not problem:  # all its samples may be newer than one such step
+                found, problem = self._points(name, origin, self.step, -SURVEY_STEPS, 1)
+            if not found and isinstance(problem, Refused) and self._shape(name) is None:  # it has never worked
+                raise Refused(f"prometheus.queries.{name}: {problem}")
+            own = {label for each in found for label in each.labels}
+            labels, most = labels | own, max(most, _most_at_once(found))
+            if found:
+                problem = self._sorted(name, found)[1]
+            if found and (absent := [label for label in self.by if label not in own]):
+                problem = f"has no label {absent[0]!r}, which `by` names; keep it in the query's own `by (…)`"
+            if problem or not found:
+                problems[name] = _said(problem) or f"gives no series; check its names and labels: {_plain(query)}"
+        if labels and self.by and not labels & set(self.by) and not any(map(self._has_groups, self.queries)):
+            hint = suggestion(self.by[0], sorted(labels - {"__name__"}) or ["none"])
+            self.remembered.clear()
+            raise Mismatch(f"by: no series of any query has the label {listing(self.by)}; {hint}")
+        self.page, self._types = self.step * max(10, min(MAX_STEPS, PAGE_POINTS // most)), self.api.types()
+        return problems
+
+    def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
         """Query at whole multiples of the step: Prometheus does not align them, and windows must share one grid."""
-        first, last = math.ceil(start / self.step - 1e-6), math.ceil(end / self.step - 1e-6) - 1
-        found = {name: self._query(name, first, last) for name in self.queries} if first <= last else {}
-        groups = {key: place for place, key in enumerate(sorted({key for each in found.values() for key in each}))}
-        values = np.full((max(0, last - first + 1), len(groups), len(found)), np.nan)
-        present = np.zeros(values.shape, dtype=bool)
-        for j, answer in enumerate(found.values()):
-            for key, points in answer.items():
-                steps = [round(time / self.step) - first for time, _ in points]
-                values[steps, groups[key], j] = [float(text) for _, text in points]
-                present[steps, groups[key], j] = True
-        times, places = np.nonzero(present.any(axis=2))
+        first, stop = (math.ceil(each / self.step - 1e-6) for each in (start, end))
+        columns, problems = dict[str, dict[Key, list[Points]]](), {}
+        for name in self.queries if first < stop else ():
+            if only is None or name in map(self.query_of, only):
+                found, failure = self._points(name, 0, self.step, first, stop)
+                own, problem = self._sorted(name, found)
+                columns |= own
+                if problem or failure:
+                    problems[name] = problem or _said(failure)
+        return Reading(self._frame(columns, first, max(first, stop)), problems)
+
+    def _points(
+        self, name: str, origin: float, step: float, first: int, stop: int
+    ) -> tuple[list[Points], Refused | str]:
+        """A query's series at the times `origin + k·step`, and what was wrong, if anything."""
+
+        def run(low: int, high: int) -> list[Series]:
+            return self.api.query_range(self.queries[name], origin + low * step, origin + (high - 1) * step, step)
+
+        try:
+            pieces, failure = around_bad_data(run, first, stop)
+        except Refused as error:
+            return [], error
+        found, problem = list[Points](), cast(Refused | str, failure or "")
+        for series in (each for piece in pieces for each in piece):
+            if series.histograms:
+                problem = "gives a native histogram, which is no number; put it in histogram_quantile(0.95, …)"
+            if series.values:
+                times, values = np.array(series.values, dtype=float).T
+                steps = np.rint((times - origin) / step).astype(np.int64)
+                is_asked = (steps >= first) & (steps < stop)
+                found.append(Points(series.metric, steps[is_asked], values[is_asked]))
+        return found, problem
+
+    def _has_groups(self, name: str) -> bool:
+        return (shape := self._shape(name)) is not None and shape.has_groups
+
+    def _shape(self, name: str) -> Shape | None:
+        known = self.remembered.get(_plain(self.queries[name]))
+        return None if known is None else msgspec.json.decode(known, type=Shape)
+
+    def _sorted(self, name: str, found: list[Points]) -> tuple[dict[str, dict[Key, list[Points]]], str]:
+        """A query's series by column and group, and what was wrong, if anything."""
+        if not found:
+            return {}, ""
+        if len(found) > MAX_SERIES and (count := _most_at_once(found)) > MAX_SERIES:
+            return {}, f"gives {count:,} series, and the cap is {MAX_SERIES:,}; aggregate it"
+        keys = [tuple(each.labels.get(label, "") for label in self.by) for each in found]
+        shape = self._shape(name) or Shape(_splitting(found, keys, self.by), any(map(any, keys)))
+        if shape.has_groups and not any(map(any, keys)):
+            return {}, f"has lost the label {listing(self.by)}, which `by` names"
+        columns: dict[str, dict[Key, list[Points]]] = defaultdict(lambda: defaultdict(list))
+        for key, each in zip(keys, found, strict=True):
+            pairs = [f"{label}={json.dumps(each.labels.get(label, ''), ensure_ascii=False)}" for label in shape.split]
+            columns[f"{name}{{{','.join(pairs)}}}" if pairs else name][key].append(each)
+        if len(columns) > MAX_METRICS:
+            return {}, f"splits by {listing(shape.split)} into over {MAX_METRICS} metrics; aggregate it"
+        self.remembered[_plain(self.queries[name])] = msgspec.json.encode(shape).decode()
+        return {column: columns[column] for column in sorted(columns)}, ""
+
+    def _frame(self, columns: dict[str, dict[Key, list[Points]]], first: int, stop: int) -> pd.DataFrame:
+        groups = {key: place for place, key in enumerate(sorted({key for each in columns.values() for key in each}))}
+        values = np.full((stop - first, len(groups), len(columns)), np.nan)
+        is_present = np.zeros(values.shape[:2], dtype=bool)
+        for j, (column, own) in enumerate(columns.items()):
+            adds_up = promql.adds_up(self.queries[self.query_of(column)])
+            for key, series in own.items():
+                steps, combined = _combined(series, adds_up)
+                values[steps - first, groups[key], j], is_present[steps - first, groups[key]] = combined, True
+        times, places = np.nonzero(is_present)
         labels = np.array(list(groups), dtype=object).reshape(len(groups), len(self.by))[places].T
         return pd.DataFrame({
             TIME: stamps_of((first + times) * self.step),
             **dict(zip(self.by, labels, strict=True)),
-            **dict(zip(found, values[times, places].T, strict=True)),
-            PARTIAL: ~present[times, places].all(axis=1),
+            **dict(zip(columns, values[times, places].T, strict=True)),
         })  # fmt: skip
 
-    def _query(self, name: str, first: int, last: int) -> dict[tuple[str, ...], list[tuple[float, str]]]:
-        """Run one query from step number `first` to `last`, and return each group's (time, value) samples."""
-        start, end, step = f"{first * self.step:.3f}", f"{last * self.step:.3f}", f"{round(1000 * self.step)}ms"
-        form = urlencode({"query": self.queries[name], "start": start, "end": end, "step": step}).encode()
-        try:
-            body = self.service.post("/api/v1/query_range", form, "application/x-www-form-urlencoded")
-            answer = msgspec.json.decode(body, type=Answer)
-        except Refused as error:
-            raise Refused(f"prometheus.queries.{name}: {error}") from None
-        except msgspec.DecodeError as error:
-            raise Unavailable(f"{self.service.title} did not answer as Prometheus does ({error})") from None
-        if partial := [each for each in answer.warnings if not each.startswith("PromQL")]:
-            raise Unavailable(f"{self.service.title} gave a partial answer: {partial[0]}")
-        points: dict[tuple[str, ...], list[tuple[float, str]]] = {}
-        for series in answer.data.result:
-            known = points.setdefault(key := tuple(series.metric.get(label, "") for label in self.by), [])
-            if known and {time for time, _ in known} & {time for time, _ in series.values}:
-                group = "/".join(key) or "the whole"
-                raise Refused(
-                    f"prometheus.queries.{name} gives several series for {group}; aggregate it, or add labels to `by`"
-                )
-            known += series.values
-        return points
+
+def _said(problem: Refused | str) -> str:
+    return problem if isinstance(problem, str) else f"fails: {problem}"
+
+
+def _plain(query: str) -> str:
+    return " ".join(query.split())
+
+
+def _most_at_once(found: list[Points]) -> int:
+    steps = np.concatenate([each.steps for each in found] or [np.empty(0, np.int64)])
+    return int(np.unique(steps, return_counts=True)[1].max(initial=0))
+
+
+def _splitting(found: list[Points], keys: list[Key], by: tuple[str, ...]) -> list[str]:
+    """The labels of which some group has several values side by side most of the time, and that name no replica."""
+    split = []
+    for label in sorted({label for each in found for label in each.labels} - set(by)):
+        seen: dict[Key, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+        for key, each in zip(keys, found, strict=True) if not is_replica_label(label) else ():
+            seen[key][each.labels.get(label, "")].update(each.steps.tolist())
+        at_once = (
+            np.unique([step for own in group.values() for step in own], return_counts=True) for group in seen.values()
+        )
+        split += [label] if any(np.mean(counts > 1) > 0.5 for _, counts in at_once if len(counts)) else []
+    return split
+
+
+def _combined(series: list[Points], adds_up: bool) -> tuple[Ints, Floats]:
+    """The sum or the mean of the replicas at each step, of those that have a number there."""
+    if len(series) == 1:
+        return series[0].steps, series[0].values
+    steps, places = np.unique(np.concatenate([each.steps for each in series]), return_inverse=True)
+    values = np.concatenate([each.values for each in series])
+    is_number = ~np.isnan(values)
+    sums, counts = (np.bincount(places, np.where(is_number, each, 0)) for each in (values, 1.0))
+    return steps, np.where(counts > 0, sums / (1 if adds_up else counts.clip(min=1)), np.nan)

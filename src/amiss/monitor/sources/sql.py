@@ -1,173 +1,161 @@
-"""Read the user's own SELECT, a window of time at a time: SQLite, PostgreSQL, or QuestDB over its protocol."""
+"""Read the user's own SELECT, a window of time at a time. `postgres` and `sqlite` run it."""
 
-import os
+import math
 import re
-import socket
-import sqlite3
-import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
-from pathlib import Path
+from abc import abstractmethod
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from amiss._utils.extras import require
+from amiss._utils.arrays import Floats
 from amiss.engine import ordering
+from amiss.errors import AmissError, log
 from amiss.io import reading
 from amiss.io.options import ReadOptions
+from amiss.io.table import plain_name
 from amiss.io.values import times
-from amiss.monitor.http import Refused, Unavailable
-from amiss.monitor.sources.history import TIME, History, stamps_of, within
+from amiss.items.rows import Column
+from amiss.monitor.config import SQL_PIECE, Config, SqlSection
+from amiss.monitor.http import Refused
+from amiss.monitor.sources.history import (
+    TIME,
+    BadData,
+    History,
+    Reading,
+    around_bad_data,
+    joined,
+    seconds_of,
+    stamps_of,
+    within,
+)
 from amiss.schema.batch import groups_of
 
-# Strings, comments and casts are matched too, so that a parameter inside them is left alone.
-PIECE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:(start|end)\b""", re.DOTALL)
-HOUR = 3600.0
+HOUR, DAY = 3600.0, 86400.0
+MAX_OFFSET = 15 * HOUR  # of any zone
+FRESH = 1800.0  # seconds: a table that is being written has a row so near the present
+ZONE = "stored_timezone"
 
 
-def parameters(query: str) -> set[str]:
-    return {found[1] for found in PIECE.finditer(query) if found[1]}
-
-
-@dataclass
 class Sql(History):
-    query: str
-    time: str | None
-    by: tuple[str, ...]
-    timezone: str
-    step: float
-    delay: float
-    timeout: float
+    """If the query makes buckets, every bound lies on their edges, so that each bucket is whole and in its place."""
+
+    is_exact = True
+
+    def __init__(self, config: Config, section: SqlSection) -> None:
+        super().__init__()
+        self.config, self.section, self.page = config, section, 1000 * config.step
+        self.width, self.phase = config.step, 0.0  # of the buckets
+        self._knows_buckets = not re.search(r"(?i)\b(group|sample)\s+by\b", SQL_PIECE.sub(" ", section.query))
+        self._knows_zone = config.timezone == "UTC" or section.stored_timezone is not None
+        self._names: set[str] | None = None
+
+    @abstractmethod
+    def select(self, start: float, end: float) -> pd.DataFrame:
+        """Run the query with these bounds. Raises `BadData`, `Refused` or `Unavailable`."""
 
     @property
-    def page(self) -> float:  # type: ignore[override]
-        return 1000 * self.step
+    def zone(self) -> str:
+        """Of the stored times that have none of their own."""
+        return self.section.stored_timezone or self.remembered.get(ZONE, "UTC")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the bounds are compared by a wall clock, which daylight saving moves."""
+        return self.zone != "UTC"
 
     def settled(self, now: float) -> float:
-        """A whole multiple of the step, so that a query's last bucket is full."""
-        return (now - self.delay) // self.step * self.step
+        return (now - self.section.delay - self.phase) // self.width * self.width + self.phase
 
-    def timed(self, rows: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
-        """The rows of the range, which was asked for with a margin since `<` and `<=` are the user's choice."""
+    def still_gives(self, column: Column) -> bool:
+        return self._names is None or plain_name(column.name) in self._names
+
+    def survey(self, start: float, end: float) -> dict[str, str]:
+        self.select(end // HOUR * HOUR, end // HOUR * HOUR + self.width)  # a wrong query shows here
+        self._find_zone()
+        self._find_buckets(start, end)
+        return {}
+
+    def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
+        frames, failure = self._whole_buckets(start, end)
+        if any(map(len, frames)) and not (self._knows_zone and self._knows_buckets):  # the table had been empty
+            self.survey(start - DAY, end)
+            frames, failure = self._whole_buckets(start, min(end, self.settled(time.time())))
+        return Reading(within(joined(frames), start, end), {"sql.query": f"fails: {failure}"} if failure else {})
+
+    def _whole_buckets(self, start: float, end: float) -> tuple[list[pd.DataFrame], BadData | None]:
+        """Ask for a bucket more at the start, since `>` or `>=` is the user's choice."""
+        margin = math.ceil(2 * HOUR / self.width) if self.is_local else 0
+
+        def run(first: int, stop: int) -> pd.DataFrame:
+            edges = self.phase + self.width * np.array([first - 1 - margin, stop + margin, first, stop])
+            return within(self.timed(self.select(*edges[:2]), self.zone), *edges[2:])
+
+        first, stop = math.floor((start - self.phase) / self.width), math.ceil((end - self.phase) / self.width - 1e-6)
+        return around_bad_data(run, first, stop) if first < stop else ([], None)
+
+    def timed(self, rows: pd.DataFrame, zone: str) -> pd.DataFrame:
+        """The rows with their times under `TIME`."""
         if not len(rows):
             return pd.DataFrame()
-        table = reading.read(rows, ReadOptions(content="series", verbatim=self.by))
+        table = reading.read(rows, ReadOptions(content="series", verbatim=tuple(self.config.by)))
         name = self.time_column(table.frame)
-        read = times.read(table, name, times.Style(self.timezone, dated=True))
-        seconds, by = read.seconds, tuple(filter(None, map(table.spelling, self.by)))
+        try:
+            read = times.read(table, name, times.Style(zone, dated=True))
+        except AmissError as error:
+            raise BadData(str(error)) from None
+        seconds, by = read.seconds, tuple(filter(None, map(table.spelling, self.config.by)))
         if read.passes is not None:  # a window is cut by time, so the repeated hour cannot wait for the engine
-            for _, own in groups_of(table, by).values():
+            for _, own in groups_of(table, by, exact=True).values():
                 seconds[own] = ordering.settled(read.passes[:, own])
-        return within(table.frame.drop(columns=name).assign(**{TIME: stamps_of(seconds)}), start, end)
+        return table.frame.drop(columns=name).assign(**{TIME: stamps_of(seconds)})
 
     def time_column(self, frame: pd.DataFrame) -> str:
-        name = self.time or next((name for name in frame if times.is_time(name, frame[name])), None)
+        name = self.config.time or next((name for name in frame if times.is_time(name, frame[name])), None)
         if name is None or name not in frame:
             raise Refused("sql.query gives no time column that amiss knows; select one, and name it in `time`")
         return name
 
+    def frame_of(self, cursor: Any, most: int | None = None) -> pd.DataFrame:
+        if cursor.description is None:
+            raise Refused("sql.query gives no rows; it must be a SELECT")
+        names = [column[0] for column in cursor.description]
+        rows, self._names = cursor.fetchall() if most is None else cursor.fetchmany(most), set(map(plain_name, names))
+        return pd.DataFrame.from_records(rows, columns=names, coerce_float=True)
 
-@dataclass
-class Postgres(Sql):
-    url: str = field(repr=False)
-    password: str | None = field(repr=False)
-
-    def window(self, start: float, end: float) -> pd.DataFrame:
-        """Times go as ISO text in UTC: datetime objects of the wrong awareness silently match nothing."""
-        psycopg = require("psycopg", "sql")
-        query = PIECE.sub(lambda found: f"%({found[1]})s" if found[1] else found[0], self.query.replace("%", "%%"))
-        margin = 1 if self.timezone == "UTC" else 15 * HOUR  # a column without a zone is compared as it stands
-        bounds = {"start": _iso(start - margin, UTC) + "Z", "end": _iso(end + margin, UTC) + "Z"}
-        options = {"connect_timeout": max(2, round(self.timeout))} | (
-            {"password": self.password} if self.password else {}
-        )
+    def _times(self, start: float, end: float, *zones: str) -> list[Floats]:
+        """The distinct times in a range, as each zone reads them. None are found among bad data."""
         try:
-            with closing(psycopg.connect(self.url, autocommit=True, prepare_threshold=None, **options)) as connection:
-                watchdog = threading.Timer(self.timeout, _cut_off, [connection])
-                watchdog.daemon = True
-                watchdog.start()
-                try:
-                    rows = _frame(connection.execute(query, bounds))
-                finally:
-                    watchdog.cancel()
-        except psycopg.Error as error:
-            is_wrong = isinstance(error, psycopg.ProgrammingError | psycopg.DataError) and error.sqlstate
-            raise (Refused if is_wrong else Unavailable)(f"the database says: {self._without_secrets(error)}") from None
-        return self.timed(rows, start, end)
+            rows = self.select(start, end)
+            return [np.unique(seconds_of(self.timed(rows, zone))) for zone in zones] if len(rows) else []
+        except BadData:
+            return []
 
-    def _without_secrets(self, error: Any) -> str:
-        """The complaint about a malformed address quotes pieces of it."""
-        text = " ".join(str(error).split())
-        if error.sqlstate is None and not re.match("connection|consuming|server|failed to resolve|\\[Errno", text):
-            return "its address is malformed"
-        for secret in filter(None, (self.password, *re.findall(r"(?:://[^:/]*:|password=)([^@&\s]+)", self.url))):
-            text = text.replace(secret, "…")
-        return text
+    def _find_zone(self) -> None:
+        """Times without a zone are in UTC, unless the newest row is of this moment by the clock of `timezone` alone."""
+        if self._knows_zone or ZONE in self.remembered:
+            self._knows_zone = True
+            return
+        now, local = time.time(), self.config.timezone
+        if not (found := self._times((now - MAX_OFFSET) // HOUR * HOUR, now + MAX_OFFSET, "UTC", local)):
+            return
+        in_utc, in_local = (abs(each[-1] - now) for each in found)
+        self._knows_zone = True
+        if in_utc != in_local and min(in_utc, in_local) < FRESH + self.config.step:
+            self.remembered[ZONE] = local if in_local < in_utc else "UTC"
+            log.info(f"The query's times have no zone, and its newest row shows that they are in {self.zone}.")
 
-
-@dataclass
-class Sqlite(Sql):
-    path: Path
-    _write: Callable[[float], Any] | None = None
-    _margin: float = 1.0
-
-    def window(self, start: float, end: float) -> pd.DataFrame:
-        deadline = time.monotonic() + self.timeout
-        try:
-            with closing(
-                sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", self.timeout, uri=True)
-            ) as connection:
-                connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
-                if (write := self._write or self._style(connection)) is None:
-                    return pd.DataFrame()
-                bounds = {"start": write(start - self._margin), "end": write(end + self._margin)}
-                return self.timed(_frame(connection.execute(self.query, bounds)), start, end)
-        except sqlite3.Error as error:
-            is_wrong = isinstance(error, sqlite3.ProgrammingError) or re.match("no such column|near ", str(error))
-            raise (Refused if is_wrong else Unavailable)(f"{self.path}: {error}") from None
-
-    def _style(self, connection: sqlite3.Connection) -> Callable[[float], Any] | None:
-        """SQLite compares times as they are stored, so look at one row, and write the bounds the same way."""
-        for bounds in ({"start": "1000-01-01T00:00:00Z", "end": "9000-01-01T00:00:00Z"}, {"start": 0, "end": 9e18}):
-            if not len(row := _frame(connection.execute(self.query, bounds), 1)):
-                continue
-            stored = row[self.time_column(row)].iloc[0]
-            if bounds["start"] == 0:
-                ticks = 1 if isinstance(stored, str) else times.ticks_per_second(stored) or 1
-                self._write = lambda seconds: seconds * ticks  # noqa: B023
-            elif not isinstance(stored, str):
-                self._write = lambda seconds: _iso(seconds, UTC) + "Z"
-            else:
-                try:
-                    zone = datetime.fromisoformat(stored).tzinfo or times.zone(self.timezone)
-                except ValueError:
-                    raise Refused(
-                        f"sql.query gives times like {stored!r}, which do not sort as text; convert them to ISO form"
-                    ) from None
-                self._margin = 1 if str(zone) == "UTC" else 2 * HOUR  # the offset changes with the season
-                self._write = lambda seconds: _iso(seconds, zone).replace("T", stored[10:11] or "T")  # noqa: B023
-            break
-        return self._write
-
-
-def _iso(seconds: float, zone: tzinfo) -> str:
-    return f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%dT%H:%M:%S.%f}"
-
-
-def _frame(cursor: Any, most: int | None = None) -> pd.DataFrame:
-    if cursor.description is None:
-        raise Refused("sql.query gives no rows; it must be a SELECT")
-    rows = cursor.fetchall() if most is None else cursor.fetchmany(most)
-    return pd.DataFrame.from_records(rows, columns=[column[0] for column in cursor.description], coerce_float=True)
-
-
-def _cut_off(connection: Any) -> None:
-    """Ask the server to stop, and then stop waiting for it, whether or not it is there to ask."""
-    with suppress(require("psycopg", "sql").Error, OSError):
-        connection.cancel_safe(timeout=1)
-    with suppress(require("psycopg", "sql").Error, OSError), socket.socket(fileno=os.dup(connection.fileno())) as line:
-        line.shutdown(socket.SHUT_RDWR)
+    def _find_buckets(self, start: float, end: float) -> None:
+        """From the times of the latest rows. Buckets that begin at `:start` are given a whole hour or day for that."""
+        span = 100 * self.config.step
+        while not self._knows_buckets and span < 16 * (end - start):
+            unit = HOUR if span < DAY / 2 else DAY
+            if (found := self._times((end - span) // unit * unit, end, self.zone)) and len(found[0]) > 2:
+                gaps, self._knows_buckets = np.diff(found[0]), True
+                if np.allclose(gaps / gaps.min(), np.rint(gaps / gaps.min()), 0, 1e-4) and gaps.min() >= 1:
+                    self.width = round(float(gaps.min()), 3)
+                    self.phase = round(float(found[0][0] % self.width), 3) % self.width
+                    self.page = max(self.page, 100 * self.width)
+            span *= 16

@@ -18,7 +18,7 @@ from amiss.io.table import Table
 from amiss.io.values import times
 from amiss.monitor.config import Config, Mismatch
 from amiss.monitor.sources.feeds import Feed
-from amiss.monitor.sources.history import FOLD, PARTIAL, TIME, stamps_of
+from amiss.monitor.sources.history import FOLD, TIME, stamps_of
 
 MAX_BAD_LINES = 20  # before the first good one; more than that is the wrong format
 MAX_LINES = 20_000  # in one frame, and in the queue from the reading thread
@@ -93,5 +93,4 @@ class StandardInput(Feed):
                 return pd.concat(map(self._frame, halves), ignore_index=True)
         self._last_arrival = time.monotonic()
         fields = table.frame.drop(columns=self._time or [], errors="ignore")
-        is_partial = [len(each) < table.frame.shape[1] for each in cells]
-        return fields.assign(**{TIME: stamps_of(seconds), PARTIAL: is_partial}, **folds)
+        return fields.assign(**{TIME: stamps_of(seconds)}, **folds)

@@ -13,7 +13,7 @@ from amiss.base import Detector
 from amiss.engine.result import Result
 from amiss.reporting.excerpt import Excerpt
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import Key, key_of, title_of
+from amiss.schema.batch import Key, title_of
 from amiss.streaming.tracker import Incident
 
 
@@ -53,7 +53,7 @@ class Findings:
         """Those with a baseline, worst first."""
         models, present, episodes = self.result.baselines.by_key, self.result.batch.groups, defaultdict(list)
         for episode in self.summary.episodes:
-            episodes[key_of(episode.group)].append(episode)
+            episodes[self.result.baselines.schema.key_of(episode.group)].append(episode)
         return {
             key: Group(title_of(present[key].name), present[key].rows, models[key].detector, episodes[key])
             for key in dict.fromkeys([*episodes, *present])

@@ -18,7 +18,7 @@ from amiss.reporting.html.figures import Detail
 from amiss.reporting.html.findings import Findings
 from amiss.reporting.outcome import Outcome
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import key_of, title_of
+from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
 from amiss.storage import atomic
 from amiss.streaming.tracker import Incident
@@ -68,7 +68,9 @@ def of_check(outcome: Outcome) -> Report:
         _entry(
             summary,
             each,
-            detail(findings, findings.groups[key_of(each.group)], each) if at < MAX_DETAILED else Detail(),
+            detail(findings, findings.groups[findings.result.baselines.schema.key_of(each.group)], each)
+            if at < MAX_DETAILED
+            else Detail(),
         )
         for at, each in enumerate(episodes[:MAX_LISTED])
     ]

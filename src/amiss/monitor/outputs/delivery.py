@@ -10,13 +10,13 @@ from itertools import islice
 from pathlib import Path
 
 from amiss.errors import AmissError, log
-from amiss.monitor.http import Refused
-from amiss.monitor.outputs import Output
-from amiss.monitor.paging import Notice
+from amiss.monitor.http import Refused, Unavailable
+from amiss.monitor.notices import Notice
+from amiss.monitor.outputs.destinations import Output
 from amiss.streaming.tracker import Incident
 
 MAX_WAITING = 1000  # notices; beyond that the oldest are dropped
-MAX_BACKOFF = 60.0  # seconds
+MAX_BACKOFF, MAX_RETRY_AFTER = 60.0, 3600.0  # seconds
 
 
 @dataclass
@@ -31,7 +31,8 @@ class DeliveryQueue:
     waiting: deque[Notice] = field(default_factory=deque)
     firing: list[Incident] = field(default_factory=list)
     dropped: int = 0
-    is_failing: bool = False
+    failure: str = ""  # why the last delivery failed, if it did
+    is_failing: bool = False  # and it is to be tried again
     is_idle: bool = False
 
     def __post_init__(self) -> None:
@@ -85,30 +86,33 @@ class DeliveryQueue:
                     return
                 notices, firing = list(islice(self.waiting, self.output.batch_size)), self.firing
             longest = self.output.resend or MAX_BACKOFF
-            backoff = 0.0 if self._deliver(notices, firing) else min(longest, 2 * backoff + 0.5)
+            asked = self._deliver(notices, firing)
+            backoff = 0.0 if asked is None else max(min(asked, MAX_RETRY_AFTER), min(longest, 2 * backoff + 0.5))
             resend_at = time.monotonic() + (self.output.resend or 0)
 
-    def _deliver(self, notices: list[Notice], firing: list[Incident]) -> bool:
-        """Send one batch. Returns False if it must be tried again."""
+    def _deliver(self, notices: list[Notice], firing: list[Incident]) -> float | None:
+        """Send one batch. If it must be tried again, returns the seconds that the output asked to wait, or 0."""
         try:
             self.output.send(notices, firing)
+            self.failure = ""
         except (Refused, UnicodeError) as error:  # a retry would fail too, and hold up the rest
-            log.warning(f"A notice was lost: {error}")
-            self.dropped += len(notices)
+            if notices or not self.failure:
+                log.warning(f"A notice was lost: {error}")
+            self.failure, self.dropped = str(error), self.dropped + len(notices)
         except (AmissError, OSError) as error:
             if not self.is_failing:
                 log.warning(f"Notices for {self.output.name} will wait: {error}")
             with self._changed:
-                self.is_failing = True
+                self.failure, self.is_failing = str(error), True
                 self._changed.notify_all()
-            return False
+            return error.retry_after if isinstance(error, Unavailable) else 0.0
         with self._changed:
             self.is_failing, self.delivered = False, max([self.delivered, *(each.serial for each in notices)])
             while self.waiting and self.waiting[0].serial <= self.delivered:
                 self.waiting.popleft()
             if notices and not self._is_stopping:
                 self._write_receipt()
-        return True
+        return None
 
     def _write_receipt(self) -> None:
         with suppress(OSError):  # at worst a notice is repeated after a restart

@@ -1,10 +1,7 @@
-"""What the monitor tells, and which deviations are worth telling."""
+"""What the monitor tells."""
 
-import math
 from datetime import UTC, datetime
 
-from amiss.base import Deviation
-from amiss.monitor.config import Config
 from amiss.schema.batch import title_of
 from amiss.storage.records import Record
 from amiss.streaming.tracker import EventName, Incident
@@ -48,11 +45,3 @@ def iso(seconds: float) -> str:
         .isoformat(timespec="milliseconds" if seconds % 1 else "seconds")
         .replace("+00:00", "Z")
     )
-
-
-def matters(config: Config, deviation: Deviation) -> bool:
-    """By the user's rule for its metric. A gap or a new level has no size, and always matters."""
-    rule, change = config.metrics.get(deviation.part), deviation.change
-    if rule is None or math.isnan(change):
-        return True
-    return {"up": change, "down": -change, "both": abs(change)}[rule.direction] >= max(rule.least_change, 1e-300)

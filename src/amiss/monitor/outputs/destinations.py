@@ -7,20 +7,22 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from amiss._utils.formatting import UNSAFE
-from amiss.monitor.config import Access, Config, secret, service
+from amiss.monitor.config import Config
+from amiss.monitor.config_file import secret, service
 from amiss.monitor.http import Service
-from amiss.monitor.paging import Notice, iso
+from amiss.monitor.notices import Notice, iso
 from amiss.storage.atomic import check_writable
 from amiss.streaming.tracker import Incident
 
 MIN_ALERT_SECONDS = 60.0  # for an incident that opens and ends in one batch: an ended alert notifies nobody
+CRON_SECONDS = 2 * 86400.0  # that an alert lasts if the monitor does not stay to send it again. A later run ends it.
 JSON = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())  # the hook takes NumPy's scalars
 
 
@@ -85,15 +87,16 @@ class Alertmanager(Output):
     by: tuple[str, ...]
     labels: dict[str, str]
     resend: float = 60.0
+    lifetime: float = 240.0  # of an alert, from when it was last sent
     batch_size = 200
 
     def __post_init__(self) -> None:
         self.name = "alertmanager-" + hashlib.sha256(self.service.url.encode()).hexdigest()[:8]
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
-        """Post every open alert again, since Alertmanager loses them in a restart. Each expires after 4 resends."""
+        """Post every open alert again, since Alertmanager loses them in a restart."""
         now, started = time.time(), {each.incident.name for each in notices if each.event != "resolved"}
-        ends = {each.name: (each, now + 4 * self.resend) for each in (*(n.incident for n in notices), *firing)}
+        ends = {each.name: (each, now + self.lifetime) for each in (*(n.incident for n in notices), *firing)}
         for ended in (each.incident for each in notices if each.event == "resolved"):
             ends[ended.name] = ended, now + (min(MIN_ALERT_SECONDS, 4 * self.resend) if ended.name in started else 0)
         if alerts := [self._alert(incident, end, now) for incident, end in ends.values()]:
@@ -120,8 +123,9 @@ def label_names(by: tuple[str, ...], taken: Collection[str] = ()) -> list[str]:
     return [f"{name}_{at + 1}" if name in {*taken, *names[:at]} else name for at, name in enumerate(names)]
 
 
-def outputs_of(config: Config, by: tuple[str, ...], say: Callable[[str], None]) -> list[Output]:
+def outputs_of(config: Config, say: Callable[[str], None], once: bool) -> list[Output]:
     """The configured outputs, and the terminal unless JSON Lines go to standard output."""
+    by = tuple(config.by)
     outputs: list[Output] = [] if config.jsonl and config.jsonl.path == "-" else [Terminal(say)]
     if config.jsonl is not None:
         if config.jsonl.path != "-" and not Path(config.jsonl.path).exists():
@@ -129,8 +133,9 @@ def outputs_of(config: Config, by: tuple[str, ...], say: Callable[[str], None]) 
         outputs.append(JsonLines(config.jsonl.path, by))
     if (hook := config.webhook) is not None:
         url = secret("webhook.url_env", hook.url_env) or ""
-        outputs.append(Webhook(Service("the webhook", service("webhook.url_env", url, Access()).url, hook.timeout)))
+        outputs.append(Webhook(replace(service("webhook", url, hook), title="the webhook")))
     if (manager := config.alertmanager) is not None:
         for url in manager.urls:
-            outputs.append(Alertmanager(service("alertmanager", url, manager), by, manager.labels, manager.resend))
+            server, lifetime = service("alertmanager", url, manager), CRON_SECONDS if once else 4 * manager.resend
+            outputs.append(Alertmanager(server, by, manager.labels, manager.resend, lifetime))
     return outputs

@@ -8,22 +8,34 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from amiss.errors import AmissError
-from amiss.monitor.groups import GroupRegistry
+from amiss.monitor.groups import accepting
+from amiss.monitor.groups.registry import GroupRegistry
 from amiss.storage import atomic
 
 MESSAGE = atomic.FileType("request or answer", lambda _: False)  # each has a new name
 
 
-def ask(folder: Path, group: list[str], start: float, end: float) -> Path:
+class Request(msgspec.Struct):
+    """To accept an incident; or else a range of time, of one group or of all."""
+
+    group: tuple[str, ...] | None = None
+    start: float = 0.0
+    end: float = 0.0
+    incident: str | None = None
+
+
+def ask(folder: Path, request: Request) -> Path:
     """Leave a request, and return the place of its answer."""
     if not (inbox := folder / "inbox").is_dir() or not os.access(inbox, os.W_OK):
         raise AmissError(f"there is no monitor's state that you may write in {folder}; run this as the monitor's user")
-    request = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
-    with atomic.replacing(request, MESSAGE) as handle:
+    path = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
+    with atomic.replacing(path, MESSAGE) as handle:
         os.fchmod(handle.fileno(), 0o644)  # the folder is the guard, and the monitor must read what root leaves
-        handle.write(json.dumps({"group": group, "start": start, "end": end}).encode())
-    return request.with_suffix(".answer")
+        handle.write(json.dumps(msgspec.structs.asdict(request)).encode())
+    return path.with_suffix(".answer")
 
 
 def wait(answer: Path, seconds: float) -> str:
@@ -44,12 +56,15 @@ def serve(registry: GroupRegistry, save: Callable[[], bool]) -> None:
     """Carry out the requests that wait. One is answered as done only when it is on disk."""
     for request in sorted((registry.config.folder / "inbox").glob("*.request")):
         try:
-            given = json.loads(request.read_text("utf-8"))
-            text = registry.accept(tuple(given["group"]), float(given["start"]), float(given["end"]))
+            given = msgspec.convert(json.loads(request.read_text("utf-8")), Request)
+            if given.incident is not None:
+                text = accepting.accept_incident(registry, given.incident, time.time())
+            else:
+                text = accepting.accept_range(registry, given.group, given.start, given.end, time.time())
             answer = {"done": save(), "text": text}
             if not answer["done"]:
                 answer["text"] = "the monitor accepted the rows, but cannot save its state; free its disk"
-        except (ValueError, KeyError, TypeError, OSError) as error:
+        except (ValueError, msgspec.ValidationError, OSError) as error:
             answer = {"done": False, "text": str(error)}
         request.unlink(missing_ok=True)
         with suppress(AmissError), atomic.replacing(request.with_suffix(".answer"), MESSAGE) as handle:

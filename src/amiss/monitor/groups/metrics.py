@@ -1,0 +1,125 @@
+"""Keep the baselines' columns those that the source gives, as queries are added, edited and removed."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from amiss._utils.formatting import listing
+from amiss.engine.baselines import GroupModel
+from amiss.errors import log
+from amiss.io.table import plain_name
+from amiss.io.values import cells
+from amiss.items.rows import Column, Rows
+from amiss.metrics import reshaping
+from amiss.metrics.birch import Birch
+from amiss.metrics.encoding_kernels import COUNTER, GAUGE, IGNORED
+from amiss.monitor.config import Mismatch
+from amiss.monitor.config_file import check_metrics
+from amiss.monitor.groups import lapses
+from amiss.monitor.groups.registry import GroupRegistry, Lesson, WatchedGroup
+from amiss.monitor.sources.history import FOLD, TIME, seconds_of
+from amiss.schema.batch import Key
+from amiss.streaming import incidents
+
+AT_ONCE = Lesson(-math.inf, -math.inf)
+
+
+def column_of(registry: GroupRegistry, name: str) -> Column:
+    """A column of numbers, as the file and the source describe it."""
+    column = registry.source.column(name) or Column(name)
+    declared = registry.config.rule_for(name, registry.source.query_of(name)).type
+    return column if declared is None else column.replace(is_counter=declared == "counter")
+
+
+def is_ignored(registry: GroupRegistry, name: str) -> bool:
+    return not {name, registry.source.query_of(name)}.isdisjoint(registry.config.ignore)
+
+
+def check_rules(registry: GroupRegistry) -> None:
+    """Refuse a rule for a metric that there is not. Prometheus's are known before anything starts."""
+    if registry.config.prometheus is None:
+        check_metrics(registry.config, [*(each.name for each in registry.schema.columns), *registry.schema.header])
+
+
+def drop_stale(registry: GroupRegistry, now: float) -> None:
+    """Drop the columns that are gone, or that mean something else now. `add_new` finds those that come again."""
+    if not (columns := registry.schema.columns):
+        return
+    stale = [
+        each.name
+        for j, each in enumerate(columns)
+        if not registry.source.still_gives(each) or is_ignored(registry, each.name) or _is_mistaken(registry, j)
+    ]
+    if stale:
+        drop(registry, stale, now, "its query has changed")
+    kept = (each.replace(origin=column_of(registry, each.name).origin) for each in registry.schema.columns)
+    if (schema := registry.schema.replace(columns=tuple(kept))) != registry.schema:
+        registry.checker.baselines = registry.baselines.replace(schema=schema)
+
+
+def drop(registry: GroupRegistry, names: Sequence[str], now: float, note: str) -> None:
+    """Forget some metrics, and resolve the incidents that are of those alone."""
+    log.info(f"Dropped what was learnt of {listing(names)}.")
+    for name in names:
+        lapses.resolve(registry, registry.source.query_of(name), now, note)
+    for key, state in registry.checker.states.items():
+        ended = [slot for slot, each in state.tracker.open.items() if each.causes.keys() <= set(names)]
+        for _, incident in state.tracker.close(ended):
+            registry.tell("resolved", incident, note)
+        incidents.close(state.track.follower.incidents, ended)
+        registry.touched.add(key)
+    for group in registry.groups.values():
+        group.lessons = {subject: each for subject, each in group.lessons.items() if subject not in names}
+    _set_columns(registry, [each for each in registry.schema.columns if each.name not in names])
+
+
+def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
+    """Give each new column of numbers its place. It accepts every value until its lesson is learnt."""
+    schema, config = registry.schema, registry.config
+    if not schema.columns or config.stdin is not None:
+        return
+    known = {TIME, FOLD, *(each.name for each in schema.columns)}
+    others = {*schema.by, *schema.ids, schema.label or "", *(schema.left_out if config.model else ())}
+    others = set(map(plain_name, others | {each.name for each in schema.columns if not each.origin}))
+    new = [name for name in frame if name not in known and plain_name(name) not in others]
+    new = [name for name in new if not is_ignored(registry, name) and cells.holds_numbers(frame[name])]
+    if new := [name for name in new if frame[name].notna().any()]:
+        log.info(f"Learning {listing(new)} from the source's past.")
+        _set_columns(registry, [*schema.columns, *(column_of(registry, name) for name in new)])
+        for key, model in registry.baselines.by_key.items():
+            if (group := registry.groups.get(key)) is None:  # of a given model, and not yet heard from
+                first = float(seconds_of(frame).min())
+                group = registry.groups[key] = WatchedGroup(model.name, first, heard=first, was_absent=True)
+            group.lessons |= dict.fromkeys(new, AT_ONCE)
+
+
+def reshape(registry: GroupRegistry, key: Key, names: Sequence[str], learnt: Mapping[str, Rows]) -> GroupModel:
+    """A group's baseline with these columns, some of them learnt anew. Its stream is changed to suit."""
+    model, state = registry.baselines.by_key[key], registry.checker.states.get(key)
+    if not isinstance(model.detector, Birch):
+        raise Mismatch(f"model: the method {model.method} cannot change its metrics; fit a model of the new ones")
+    detector, track = reshaping.reshaped(model.detector, state.track if state else None, names, learnt)
+    if state is not None and track is not None:
+        registry.checker.restart(key, state.replace(track=track, side_track=None))
+    return model.replace(detector=detector)
+
+
+def _set_columns(registry: GroupRegistry, columns: Sequence[Column]) -> None:
+    if not columns:  # nothing is left to keep
+        registry.forget(dict.fromkeys(registry.groups, "every query has changed"))
+        registry.checker.baselines = registry.baselines.replace(groups=())
+    names = [each.name for each in columns]
+    registry.put([reshape(registry, key, names, {}) for key in registry.baselines.by_key])
+    schema = registry.schema.replace(
+        columns=tuple(columns), header=tuple(dict.fromkeys([*registry.schema.header, *names]))
+    )
+    registry.checker.baselines = registry.baselines.replace(schema=schema)
+
+
+def _is_mistaken(registry: GroupRegistry, j: int) -> bool:
+    """Whether some group took a gauge for a counter, or the reverse."""
+    is_counter = column_of(registry, registry.schema.columns[j].name).is_counter
+    wrong = () if is_counter is None else (GAUGE, IGNORED) if is_counter else (COUNTER, IGNORED)
+    detectors = (model.detector for model in registry.baselines.groups)
+    return any(isinstance(each, Birch) and each.encoder.roles[j] in wrong for each in detectors)

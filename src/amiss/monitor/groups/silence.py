@@ -1,0 +1,64 @@
+"""Groups that have stopped: each was replaced, or is in a usual pause, or is silent; and is at last forgotten."""
+
+import numpy as np
+
+from amiss._utils.formatting import duration
+from amiss.errors import log
+from amiss.monitor.groups.families import successors
+from amiss.monitor.groups.registry import GroupRegistry
+from amiss.monitor.notices import iso
+from amiss.schema.batch import Key, title_of
+
+SILENT_ROWS = 5
+
+
+def sweep(registry: GroupRegistry, now: float) -> None:
+    """Open an incident for each group that has gone silent, and forget those that are replaced or long gone."""
+    config, books = registry.config, registry.books
+    books.windows = [each for each in books.windows if each.end > now]
+    if not (stopped := [key for key, group in registry.groups.items() if now - group.heard > config.silence]):
+        return
+    gone, awaited = _replaced(registry, stopped, now)
+    for key in stopped:
+        group = registry.groups[key]
+        if key in gone or key in awaited:
+            continue
+        if now - group.heard > config.forget_after:
+            gone[key] = "the group is forgotten"
+            log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(config.forget_after)}.")
+        elif group.silence is None and _is_silent(registry, key, now):
+            reason, end = f"no rows since {iso(group.latest)}", group.latest + now - group.heard
+            group.silence = registry.raised("silent", group.name, group.latest, end, reason)
+    registry.forget(gone)
+
+
+def _is_silent(registry: GroupRegistry, key: Key, now: float) -> bool:
+    group, model = registry.groups[key], registry.baselines.by_key.get(key)
+    if model is None or group.was_absent or registry.is_deploying(group.name, now):
+        return False
+    if (cadence := model.cadence) is None or registry.config.silent_after:
+        return True
+    pause = now - group.heard
+    is_habit = cadence.is_habit(np.array([group.latest]), np.array([group.latest + pause]))[0]
+    return pause > SILENT_ROWS * cadence.interval and not is_habit
+
+
+def _replaced(registry: GroupRegistry, stopped: list[Key], now: float) -> tuple[dict[Key, str], set[Key]]:
+    """Of the groups that have stopped, those that are replaced; and those whose successor is still warming up."""
+    known, awaited = registry.baselines.by_key, set()
+    families, groups, notes = set(map(registry.family_of, stopped)), registry.groups, {}
+    # A group that has replaced one is no successor to another, but may have a successor of its own.
+    spans = {
+        key: (-np.inf if group.has_replaced else group.first, group.heard)
+        for key, group in groups.items()
+        if registry.family_of(key) in families
+    }
+    for old, new in successors(spans, registry.schema.by, now, registry.config.silence).items():
+        if old in known and new not in known:
+            awaited |= set() if new in stopped else {old}
+            continue
+        groups[new].has_replaced, notes[old] = True, f"replaced by {title_of(groups[new].name)}"
+        if new not in known:  # nor was the old one, whose rows count towards its learning
+            groups[new].first, groups[new].rows = groups[old].first, groups[new].rows + groups[old].rows
+        log.info(f"{title_of(groups[old].name)} is {notes[old]}.")
+    return notes, awaited

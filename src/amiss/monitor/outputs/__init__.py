@@ -1,0 +1,1 @@
+"""Tells of incidents: on the terminal, in a file, to a webhook, to Alertmanager and on `/metrics`."""

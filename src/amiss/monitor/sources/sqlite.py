@@ -1,0 +1,94 @@
+"""Run the monitor's SELECT on an SQLite file, which compares times in whatever form they were stored."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime, tzinfo
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from amiss.io.values import times
+from amiss.monitor.config import Config, SqlSection
+from amiss.monitor.http import Refused, Unavailable
+from amiss.monitor.sources.history import seconds_of
+from amiss.monitor.sources.sql import DAY, HOUR, Sql
+
+JULIAN_1970 = 2440587.5
+# Bounds that hold every row, whether it is filtered as text or as a number.
+EVERYTHING = ("1000-01-01T00:00:00Z", "9000-01-01T00:00:00Z"), (0, 9e18), (0, 4e9)
+
+
+class AsNumber(NamedTuple):
+    ticks: float  # in a second
+    origin: float = 0.0
+
+    def __call__(self, seconds: float) -> float:
+        number = seconds * self.ticks + self.origin
+        return int(number) if number.is_integer() else number  # so that `/` in the query divides as for whole numbers
+
+
+class AsText(NamedTuple):
+    zone: tzinfo
+    separator: str
+
+    def __call__(self, seconds: float) -> str:
+        return datetime.fromtimestamp(seconds, self.zone).replace(tzinfo=None).isoformat(self.separator)
+
+
+class Sqlite(Sql):
+    def __init__(self, config: Config, section: SqlSection, path: Path) -> None:
+        super().__init__(config, section)
+        self.path, self._forms = path, dict[str, AsNumber | AsText]()  # of the bounds, for each `zone`
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(form := self._forms.get(self.zone), AsText) and str(form.zone) != "UTC"
+
+    def select(self, start: float, end: float) -> pd.DataFrame:
+        if (form := self._forms.get(self.zone) or self._find_form()) is None:
+            return pd.DataFrame()
+        self._forms[self.zone] = form
+        return self._run(form(float(start)), form(float(end)))
+
+    def _run(self, start: object, end: object, most: int | None = None) -> pd.DataFrame:
+        deadline, address = time.monotonic() + self.section.timeout, f"{self.path.resolve().as_uri()}?mode=ro"
+        try:
+            with closing(sqlite3.connect(address, self.section.timeout, uri=True)) as connection:
+                connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
+                return self.frame_of(connection.execute(self.section.query, {"start": start, "end": end}), most)
+        except sqlite3.Error as error:
+            is_wrong = re.match("no such (column|function)|near |attempt to write", str(error))
+            kind = Refused if is_wrong or isinstance(error, sqlite3.ProgrammingError) else Unavailable
+            raise kind(f"{self.path}: {error}") from None
+
+    def _find_form(self) -> AsNumber | AsText | None:
+        """Take any row, and try each form until narrow bounds around its time give it again. None if there is no row.
+
+        The form of the time that the query selects is no guide: it may filter on another.
+        """
+        samples = (self._run(start, end, most=1) for start, end in EVERYTHING)
+        if (row := next((each for each in samples if len(each) and each.iloc[0].count()), None)) is None:
+            return None
+        shown, moment = row[self.time_column(row)].iloc[0], seconds_of(self.timed(row, self.zone))[0]
+        for span, form in product((60.0, HOUR, DAY, 7 * DAY), list(self._candidates(shown))):
+            if len(found := self._run(form(moment - 1), form(moment + span), most=100_000)):
+                seconds = seconds_of(self.timed(found, self.zone))
+                if abs(seconds - moment).max() <= span + 1 and abs(seconds - moment).min() <= span / 2:
+                    return form
+        raise Refused(
+            f"sql.query gives times like {shown!r}, and filters on others that are neither ISO text nor a count "
+            "since 1970; convert :start and :end in the query, or set sql.stored_timezone"
+        )
+
+    def _candidates(self, shown: object) -> Iterator[AsNumber | AsText]:
+        zones = [times.zone(self.zone), UTC, times.zone(self.config.timezone)]
+        with suppress(ValueError):
+            zones.insert(0, datetime.fromisoformat(str(shown)).tzinfo or zones[0])
+        yield from map(AsNumber, (1.0, 1e3, 1e6, 1e9))
+        yield AsNumber(1 / DAY, JULIAN_1970)
+        yield from (AsText(*each) for each in product(zones, "T "))

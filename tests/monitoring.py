@@ -1,0 +1,78 @@
+"""What the tests of the monitor share."""
+
+import numpy as np
+import pandas as pd
+import servers
+
+import amiss
+from amiss import samples
+from amiss.cli import main
+from amiss.monitor import config
+from amiss.monitor.groups import judging, silence
+from amiss.monitor.groups.registry import GroupRegistry, untrained
+from amiss.monitor.notices import Notice, iso
+from amiss.monitor.running import source_of
+from amiss.monitor.sources.history import TIME, stamps_of
+from amiss.streaming.tracker import Evidence, Incident
+
+NORMAL, TODAY = samples.metrics()
+BOTH = pd.concat([NORMAL, TODAY.drop(columns="label")], ignore_index=True)
+METRICS = list(BOTH.columns[2:])
+COMMON = """
+state = "state"
+by = ["service"]
+interval = "5m"
+silent_after = "99999d"
+forget_after = "99999d"
+jsonl.path = "notices.jsonl"
+"""
+PAST = COMMON + 'normal = [2026-03-02, 2026-03-09]\nsince = "2026-03-09"\n'
+QUERIES = "[prometheus.queries]\n" + "".join(f"{name} = 'last_over_time({name}[1m])'\n" for name in METRICS)
+
+
+def assert_as_check(folder):
+    summary = amiss.fit(NORMAL, by="service").check_into(TODAY, None)
+    expected = {(each.name, *each.group, iso(each.start)) for each in summary.incidents}
+    opened = [
+        (each["incident"], each["group"]["service"], each["start"])
+        for each in servers.notices(folder)
+        if each["event"] == "opened"
+    ]
+    assert sorted(opened) == sorted(expected)
+    paged = {(each["group"]["service"], each["cause"]) for each in servers.notices(folder)}
+    assert paged >= {("cart", "memory_mb"), ("checkout", "latency_ms"), ("search", "cpu_percent")}
+
+
+def watch_once(folder, settings):
+    (folder / "watch.toml").write_text(settings)
+    return main(["watch", str(folder / "watch.toml"), "--once"])
+
+
+START = 1.7e9
+
+
+class Bench:
+    """A fleet that is fed a row a second, by hand."""
+
+    def __init__(self, **settings):
+        self.config = config.Config(by=["service"], learn=500, stdin=config.Section(), **settings)
+        self.registry = GroupRegistry(self.config, source_of(self.config), untrained(self.config))
+        self.now, self.rng = START, np.random.default_rng(0)
+
+    def feed(self, rows, services=("api",), latency=0.0, **columns):
+        seconds, self.now = np.repeat(self.now + np.arange(rows), len(services)), self.now + rows
+        noise = self.rng.normal(50, 1, (2, len(seconds)))
+        frame = pd.DataFrame(
+            {TIME: stamps_of(seconds), "service": services * rows, "latency": noise[0] + latency, "cpu": noise[1]}
+            | columns
+        )
+        self.registry.source.keep(frame)
+        judging.take(self.registry, frame)
+        silence.sweep(self.registry, self.now)
+        told, self.registry.notices = self.registry.notices, []
+        return [(each.event, each.incident.group, each.incident.told_as) for each in told]
+
+
+def notice(serial, group="api"):
+    causes = {"cpu": Evidence(1, 9.0, 0, "cpu 9")}
+    return Notice("opened", Incident(serial, (group,), START, START, causes=causes, told_as="cpu"), serial)
