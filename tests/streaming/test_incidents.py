@@ -95,9 +95,11 @@ def test_a_signal_follows_the_same_rule(rng):
 
 
 @pytest.mark.parametrize("value", [0.0, np.nan])
-def test_a_constant_that_moves_opens_an_incident_however_short_the_history(rng, value):
+@pytest.mark.parametrize("wild_row", [None, 0, 20])
+def test_a_constant_that_moves_opens_an_incident_however_short_or_dirty_the_history(rng, value, wild_row):
     frame = pd.DataFrame({"up": 1.0, "cpu": rng.normal(50, 1, 100), "wait": rng.normal(9, 1, 100)})
     frame.loc[80:, "up"] = value
+    frame.loc[frame.index == wild_row, "cpu"] = 500
     [incident] = amiss.incidents(amiss.fit(frame[:45], ordered=True).check(frame[45:])).itertuples()
     assert (incident.cause, incident.last_row) == ("up", 54)
     assert incident.first_row <= 37

@@ -26,6 +26,7 @@ LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults tha
 SHRINKAGE = 0.1
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
+WILD = 10.0  # times the third highest score
 NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
 
 
@@ -60,6 +61,7 @@ class Birch(ClusterDetector):
         _, scores = cross_fit(fold, lambda training: _learn(points[training & learnt], max_clusters), score)
         unusable = (np.abs(points) >= LARGEST).any(axis=1)
         scores = scores if unusable.all() else scores[~unusable]
+        scores = _without_one_wild_row(scores) if rows.ordered else scores
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
         clusters, whitener = _learn(points[learnt], max_clusters)
@@ -234,6 +236,12 @@ class Birch(ClusterDetector):
 
 def amounts_of(encoder: Encoder, rows: Rows) -> Floats:
     return encoder.amounts(encoder.readings(rows, encoder.start()))
+
+
+def _without_one_wild_row(scores: Floats) -> Floats:
+    """One wild row, which smoothing spreads over two scores, would set the whole tail and hide every later fault."""
+    third = np.partition(scores, -3)[-3] if len(scores) > 3 else 0.0
+    return np.where(scores > WILD * third, third, scores) if third else scores
 
 
 def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
