@@ -19,7 +19,7 @@ import amiss
 from amiss import kinds
 from amiss.cli import main
 from amiss.cli.arguments import parser
-from amiss.monitor import config
+from amiss.monitor import config, config_file
 from amiss.reporting.evaluation import Evaluation
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
@@ -68,7 +68,9 @@ def run_amiss(arguments, capsys):
         except SystemExit as stop:  # after --help
             status = stop.code
         said = "".join(capsys.readouterr())
-    assert status in ((0, 1) if "--fail-if-amiss" in arguments else (0,)), f"{shlex.join(arguments)}\n{said}"
+    assert status in ((0, 1) if {"--fail-if-amiss", "status"} & set(arguments) else (0,)), (
+        f"{shlex.join(arguments)}\n{said}"
+    )
     return said
 
 
@@ -112,7 +114,7 @@ def test_the_examples_run(page, files, capsys, request):
             exec(compile(text, f"an example of {page.name}", "exec"), names)
         elif language == "toml":
             Path("example.toml").write_text(text, "utf-8")
-            config.load("example.toml")
+            config_file.load("example.toml")
         elif language in ("sh", "console"):
             for words, shown in commands(language, text):
                 if "--embed" in words:
@@ -199,7 +201,7 @@ def test_the_reference_has_every_column(files):
 def test_the_monitors_page_has_every_key():
     sections = [each for each in vars(config).values() if inspect.isclass(each) and issubclass(each, config.Section)]
     keys = [key for section in sections for key in section.__struct_fields__]
-    assert not missing(keys, (ROOT / "docs" / "watch.md").read_text("utf-8"))
+    assert not missing(keys, "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("watch.md", "sources.md")))
 
 
 def test_the_architecture_has_every_layer():
