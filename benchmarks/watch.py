@@ -1,5 +1,6 @@
 """What the monitor costs: a large fleet, a long run, and watching this machine."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -69,7 +70,7 @@ def megabytes():
 def large(folder):
     """Long enough to hold two snapshots."""
     run(*(fleet := fleet_of(1000, folder)), 0, 5)
-    ticks, peak = run(*fleet, 5, 200), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    ticks, peak = run(*fleet, 5, 200), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     print(
         f"{np.mean(ticks):.3f} s a tick, and {max(ticks):.2f} s with a snapshot; {megabytes()}, at most {peak:.0f} MB"
     )
@@ -110,5 +111,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[sys.argv[1]](scratch)
     else:
+        os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # as `amiss watch` sets it
         rows = [(name, subprocess.check_output([sys.executable, __file__, name], text=True).strip()) for name in PARTS]
         print_table(["Watching", "Costs"], rows)

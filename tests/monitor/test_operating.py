@@ -106,7 +106,7 @@ def test_from_one_line_a_fault_fires_once_stays_and_resolves_through_a_reload(wo
             before = monitor.log.read_text().count("not reloaded")
             monitor.running.send_signal(signal.SIGHUP)
             until(lambda before=before: monitor.log.read_text().count("not reloaded") > before)
-        file.write_text(good.replace('"heap_bytes" =', '"heap" =') + f"\n[exporter]\nport = {world.own}\n")
+        file.write_text(good.replace('"heap_bytes"', '"heap"') + f"\n[exporter]\nport = {world.own}\n")
         monitor.running.send_signal(signal.SIGHUP)
         until(lambda: 'amiss_expected_high{job="shop",metric="heap"}' in servers.get(world.own, "/metrics"))
         assert "heap_bytes" not in servers.get(world.own, "/metrics")
@@ -122,9 +122,10 @@ def test_from_one_line_a_fault_fires_once_stays_and_resolves_through_a_reload(wo
         run("accept", "--incident", "99", status=2)
         later = [(pd.Timestamp.now("UTC") + pd.Timedelta(hours=hours)).isoformat() for hours in (1, 2)]
         assert "No new incident is told" in run("accept", "--from", later[0], "--to", later[1])
+        run("accept", "--from", "+90m", "--to", "+3h")
         assert monitor.stop() == 0
     assert "NOT running" in (page := run("status", status=1))
-    assert "deploy window: all groups" in page
+    assert page.count("deploy window: all groups") == 1
 
 
 @pytest.mark.xdist_group("operating")
@@ -132,6 +133,7 @@ def test_what_it_finds_can_be_written_as_a_file(world, command, tmp_path):
     command("watch", "--prometheus", world.url, "--write", "found.toml")
     found = config_file.load(str(tmp_path / "found.toml"))
     assert found.alertmanager.urls == [f"http://127.0.0.1:{world.manager}"]
+    assert (found.metrics["heap_bytes"].direction, found.metrics["up"].least_change.size) == ("up", 0)
     assert all(value(world, query) for query in found.prometheus.queries.values())
     assert "is there already" in command("watch", "--prometheus", world.url, "--write", "found.toml", status=2).stderr
 

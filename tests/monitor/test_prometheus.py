@@ -64,6 +64,12 @@ PAST = [
     raised(rows(service="api").assign(leak_mb=100 + np.random.default_rng(0).random(1500).cumsum() / 50),
            "leak_mb", 1300, 1500, 900),
     raised(raised(rows(service="api", window_cpu=50), "window_cpu", 1110, 1120), "window_cpu", 1310, 1500),
+    rows(service="a", away_cpu=50),
+    rows(service="b", away_cpu=50).drop(range(1100, 1160)),
+    rows(service="api", code="200", code_rate=50),
+    *(rows(service="db", code=code, code_rate=5) for code in ("200", "500")),
+    rows(1100, service="api", code="500").assign(code_rate=lambda frame: 20.0 * (frame.index < 1130)),
+    raised(raised(rows(service="api", mid_cpu=50, mid_ram=9), "mid_cpu", 1001, 1400), "mid_cpu", 1460, 1470),
 ]  # fmt: skip
 
 
@@ -270,3 +276,59 @@ def test_headers_are_sent_and_a_secret_one_is_never_shown(tmp_path, monkeypatch,
         assert main(["watch", str(tmp_path / "watch.toml"), "--once"]) == 2
     assert seen == [("shop", "s3cret")]
     assert "no such key: …" in capsys.readouterr().err
+
+
+def events(folder):
+    return [(each["event"], each["cause"]) for each in servers.notices(folder)]
+
+
+def test_a_silence_that_ended_while_the_monitor_was_away_is_told(port, replay, tmp_path):
+    with replay(settings(port, cpu="@away_cpu$")) as monitor:
+        monitor.until(at(1000)).until(at(1400))
+    assert events(tmp_path) == [("opened", "silent"), ("resolved", "silent")]
+    assert told(tmp_path) == [("b", "silent")]
+
+
+def test_a_first_error_resolves_though_its_series_stays_at_zero(port, replay, tmp_path):
+    with replay(settings(port, rate="code_rate")) as monitor:
+        monitor.until(at(1000)).until(at(1400), tick=600)
+    assert [event for event, _ in events(tmp_path)] == ["opened", "resolved"]
+
+
+def test_a_query_that_is_edited_during_its_incident_does_not_learn_the_fault(port, replay, tmp_path):
+    with replay(settings(port, cpu="mid_cpu", ram="mid_ram")) as monitor:
+        monitor.until(at(1000)).until(at(1380))
+    with replay(settings(port, cpu="1 * mid_cpu", ram="mid_ram")) as monitor:
+        monitor.until(at(1381)).until(at(1500), tick=600)
+        assert monitor.registry.groups["api",].faults
+    opened = [each["start"] for each in servers.notices(tmp_path) if each["event"] == "opened"]
+    assert len(opened) == 3  # the fault, the same under its new query, and the next one
+    assert opened[-1] == "2026-03-03T00:20:00Z"
+
+
+@pytest.mark.parametrize("minutes", [2, 45])
+def test_a_restart_of_prometheus_pages_nobody(replay, tmp_path, minutes):
+    seconds, rng = np.arange(0, 400 * 60, 15), np.random.default_rng(0)
+    frames = [
+        pd.DataFrame({"timestamp": START + pd.to_timedelta(seconds, "s"), "service": name, "up": 1.0}).assign(
+            served=rng.poisson(np.where((name == "a") & (seconds // 300 == 76), 100, 750)).cumsum().astype(float)
+        )[(seconds < 300 * 60) | (seconds >= (300 + minutes) * 60)]
+        for name in "abc"
+    ]
+    servers.backfill(tmp_path, *frames)
+    file = settings(port := servers.free_port(), rate="rate(served[2m])", up="up")
+    with servers.prometheus(tmp_path, port), replay(file) as monitor:
+        monitor.until(at(290)).until(at(299)).until(at(300 + minutes + 1)).until(at(399), tick=60)
+    assert told(tmp_path) == [("a", "rate")]
+    assert servers.notices(tmp_path)[0]["start"] > "2026-03-02T06:19"
+
+
+def test_from_cron_a_source_that_stays_down_is_told(port, replay, tmp_path, command):
+    with replay(settings(port, more="silent_after = 0.1", cpu="away_cpu")) as monitor:
+        monitor.until(at(1000))
+    (tmp_path / "notices.jsonl").write_text("")
+    file = tmp_path / "watch.toml"
+    file.write_text(file.read_text().replace(str(port), str(servers.free_port())))
+    for _ in range(3):
+        command("watch", file, "--once", status=2)
+    assert events(tmp_path) == [("opened", "source")]

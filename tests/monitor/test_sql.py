@@ -159,3 +159,16 @@ def test_sqlite_may_select_a_time_in_another_form_than_it_filters(tmp_path, stor
         connection.execute(f"create table raw as select {stored} as ts from given")
     query = f"select {selected} as time, count(*) as n from raw where {RANGE} group by 1"
     assert_whole(followed(source(tmp_path, "a.db", query)), seconds)
+
+
+def test_only_the_columns_that_an_edit_changes_are_learnt_again(tmp_path, replay, caplog):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        BOTH.to_sql("metrics", connection, index=False)
+    file = 'by = ["service"]\ninterval = "5m"\n[sql]\nurl = "shop.db"\nquery = "select timestamp, service, '
+    file += 'cpu_percent, {} latency_ms from metrics where timestamp >= :start and timestamp < :end"'
+    with replay(file.format("latency_ms")) as monitor:
+        monitor.until(pd.Timestamp("2026-03-08"))
+    with caplog.at_level("INFO", "amiss"), replay(file.format("latency_ms / 1000")) as monitor:
+        monitor.until(pd.Timestamp("2026-03-08 01:00")).until(pd.Timestamp("2026-03-08 06:00"))
+    assert "Dropped what was learnt of latency_ms." in caplog.text
+    assert not servers.notices(tmp_path)

@@ -44,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run(arguments: Sequence[str] | None) -> int:
     given = parser().parse_args(arguments)
     module, name = given.handler.split(":")  # imported only now, so that --help is instant
+    if name == "watch":  # Arrow's own allocator would keep 60 MB for the monitor's 4
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     command = getattr(_imported(f"amiss.cli.{module}"), name)
     if limits.free_memory() < HEADROOM:
         raise MemoryError

@@ -182,7 +182,7 @@ class Birch(ClusterDetector):
         point = self.encoder.encode(first, shown, trial, found)[0]
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
-        covariance, centres = self.inverse_whitener @ self.inverse_whitener, self.centres
+        covariance, centres = np.linalg.matrix_power(self.inverse_whitener, 2), self.centres
         residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
         pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
         best = np.argmin((residuals * pulls).sum(axis=1))
@@ -229,8 +229,9 @@ class Birch(ClusterDetector):
         """Three standard deviations of each coordinate's residual."""
         return np.asarray(3 * np.linalg.norm(self.inverse_whitener, axis=0))
 
-    @cached_property
+    @property
     def inverse_whitener(self) -> Floats:
+        """It is seldom needed, and a monitor of many groups would hold one for each."""
         return np.asarray(np.linalg.inv(self.whitener), dtype=float)
 
 

@@ -70,7 +70,9 @@ def encode_rows(
                 point[at] = memory[LAST_VALUE, at]
             elif role == CONSTANT:
                 rounding = 1e-9 * abs(value)
-                point[at] = 0 if scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding else NEVER_SEEN
+                is_still_nothing = value == 0 and scales[LOW, j] > scales[HIGH, j]  # where training had no value
+                is_known = scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding
+                point[at] = 0 if is_known or is_still_nothing else NEVER_SEEN
             else:
                 value -= found[row, j, EXPLAINED] if len(found) else 0.0
                 point[at] = min(max((value - scales[CENTRE, j]) / scales[UNIT, j], -LARGEST), LARGEST)

@@ -42,7 +42,7 @@ def reshaped(
 
     width, clock = old.encoder.width, np.arange(old.encoder.dimensions - old.encoder.clock_size, old.encoder.dimensions)
     axes = np.r_[values, np.where(values < 0, -1, values + width), clock]
-    covariance = old.inverse_whitener @ old.inverse_whitener
+    covariance = np.linalg.matrix_power(old.inverse_whitener, 2)
     usual_variance = max(float(np.diag(covariance).mean()), MIN_VARIANCE)
     variances, directions = np.linalg.eigh(
         picked(picked(covariance, axes), axes, 1) + np.diag(usual_variance * (axes < 0))

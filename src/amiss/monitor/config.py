@@ -166,16 +166,16 @@ def default_folder(name: str) -> Path:
 
 
 def moment_in(given: object, timezone: str, now: float) -> float:
-    """A time in seconds since 1970: `now`, a duration ago, or a date and time."""
+    """A time in seconds since 1970: `now`, a duration ago, one from now such as `+30m`, or a date and time."""
     if given == "now":
         return now
-    if isinstance(given, str) and re.fullmatch(r"(\d+\.?\d* *[a-z]+ *)+", given):
-        return now - seconds_in(given)
+    if isinstance(given, str) and re.fullmatch(r"\+?(\d+\.?\d* *[a-z]+ *)+", given):
+        return now + seconds_in(given[1:]) if given.startswith("+") else now - seconds_in(given)
     try:
         stamp = pd.Timestamp(given if isinstance(given, date) else datetime.fromisoformat(str(given)))
     except ValueError:
         raise AmissError(
-            f"cannot read the time {given!r}; write it like 2026-03-02T14:30:00Z, or 2h for so long ago"
+            f"cannot read the time {given!r}; write it like 2026-03-02T14:30:00Z, 2h for so long ago, or +2h"
         ) from None
     if stamp.tz is None:
         stamp = stamp.tz_localize(times.zone(timezone), ambiguous=True, nonexistent="shift_forward")

@@ -78,7 +78,6 @@ class Monitor:
         self.queues = [DeliveryQueue(output, config.folder / f"{output.name}.receipt") for output in outputs]
         books = self.registry.books
         books.serial = max([books.serial, *(queue.delivered for queue in self.queues)])
-        self.failing_since: float | None = None
         self.is_saved, self.has_read, self.is_surveyed = True, False, False
         self.must_go_on = False  # as after a reload: not even a wrong query stops it
         self.pause = self.due = self.pass_seconds = 0.0
@@ -86,6 +85,10 @@ class Monitor:
         self._checkpoints, self._saved_at = checkpoint.Checkpoints(self.registry), -math.inf
         self._lesson: Iterator[None] | None = None
         self._next_lesson = -math.inf
+
+    @property
+    def failing_since(self) -> float | None:
+        return self.registry.books.failing_since
 
     def run(self, once: bool, show: Callable[["Monitor"], None]) -> None:
         """Until it is told to stop or to reload, its input ends, or with `once` it has caught up."""
@@ -118,6 +121,9 @@ class Monitor:
                 # At the start a wrong query stops the monitor. Later, nothing does.
                 is_starting = not self.has_read and not self.must_go_on
                 is_wrong = isinstance(error, Refused) or not isinstance(error, Unavailable)
+                if once and not is_wrong and self.registry.groups:  # the next run must know
+                    self._fail(error)
+                    self.hand_on()
                 if once or (is_starting and is_wrong) or (isinstance(error, Mismatch) and not self.must_go_on):
                     raise
                 self._fail(error)
@@ -200,6 +206,8 @@ class Monitor:
         config, registry, now = self.config, self.registry, time.time()
         settled = self.source.settled(now)
         since = self.cursor or (settled if config.since is None else moment_in(config.since, config.timezone, now))
+        if self.cursor is None and since > now:
+            raise Mismatch(f"since: {iso(since)} is in the future; give a time that has passed, or leave it out")
         start, end = [moment_in(each, config.timezone, now) for each in config.normal or ()] or (
             since - config.history,
             since,
@@ -268,17 +276,18 @@ class Monitor:
         books = self.registry.books
         if self.failing_since is not None:
             log.info("The source answers again.")
+            self.source.blind_until = time.time()
         if books.outage is not None:
             self.registry.tell("resolved", books.outage.replace(end=time.time()), "the source answers again")
-        books.outage, self.failing_since, self.pause = None, None, 0.0
+        books.outage, books.failing_since, self.pause = None, None, 0.0
 
     def _fail(self, error: AmissError) -> None:
         """Back off. A monitor that has long been blind is itself an incident."""
         now, books = time.time(), self.registry.books
-        if self.failing_since is None:
-            self.failing_since = now
+        if books.failing_since is None:
+            books.failing_since = now
             log.warning(f"Will try again: {error}")
-        if now - self.failing_since > self.config.silence and books.outage is None:
-            books.outage = self.registry.raised("source", (), self.failing_since, now, str(error))
+        if now - books.failing_since > self.config.silence and books.outage is None:
+            books.outage = self.registry.raised("source", (), books.failing_since, now, str(error))
         self.pause = min(max(LONGEST_PAUSE * min(1, self.config.step / 10), 2), 2 * self.pause + 0.5)
         self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self.pause

@@ -142,7 +142,7 @@ def _started(
         def show(monitor: Monitor) -> None:
             nonlocal shown
             books, failures = monitor.registry.books, [queue.failure for queue in monitor.queues]
-            news = books.serial, len(books.windows), monitor.failing_since, monitor.is_saved, failures
+            news = books.serial, list(books.windows), monitor.failing_since, monitor.is_saved, failures
             current = monitor.cursor, (news, time.time() // STATUS_SECONDS)
             if shown is None or shown[1] != current[1]:
                 status.write(monitor)

@@ -24,7 +24,8 @@ def accept_range(registry: GroupRegistry, name: Key | None, start: float, end: f
         said.append(_learn(registry, name, start, min(end, settled)))
     if is_coming or not said:
         family = None if name is None else registry.family_of(registry.schema.key_of(name))
-        registry.books.windows.append(DeployWindow(family, start, end))
+        others = [each for each in registry.books.windows if each.family != family or not each.overlaps(start, end)]
+        registry.books.windows = [*others, DeployWindow(family, start, end)]
         whose = f" of {title_of(name)}" if name else ""
         said.append(f"No new incident{whose} is told from {iso(max(start, now) // 1)} to {iso(end // 1)}.")
     return " ".join(said)

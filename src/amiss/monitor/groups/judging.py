@@ -10,7 +10,7 @@ from amiss._utils import limits
 from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import duration, listing
 from amiss.errors import log
-from amiss.monitor.groups import lapses, learning, metrics, siblings
+from amiss.monitor.groups import lapses, learning, metrics, siblings, silence
 from amiss.monitor.groups.registry import GroupRegistry, Taken, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.schema.batch import Batch, Key, title_of
@@ -23,6 +23,8 @@ def take(registry: GroupRegistry, frame: pd.DataFrame) -> None:
         frame = frame.sort_values(TIME, kind="stable")  # incidents are numbered in the rows' order
     metrics.add_new(registry, frame)
     batch = registry.batch(frame)
+    if registry.config.has_history:
+        silence.tell_past(registry, batch)
     new = _greet(registry, batch)
     if registry.config.stdin is not None:
         _hear_lines(registry, batch, frame.index.tolist())
@@ -68,9 +70,7 @@ def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None
     for name, incident in sorted(result.events, key=lambda each: each.incident.end):
         registry.tell(name, incident)
         if name == "resolved":
-            group = registry.groups[registry.schema.key_of(incident.group)]
-            kept = [each for each in group.faults if each[1] > incident.end - registry.config.history]
-            group.faults = [*kept, (incident.start, incident.end)]
+            registry.keep_fault(incident.group, incident.start, incident.end)
 
 
 def _row_at(moment: float, rows: Ints, seconds: np.ndarray) -> int | None:

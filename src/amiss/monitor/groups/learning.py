@@ -123,8 +123,10 @@ def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
         if schema.by and not config.by:
             by = json.dumps(schema.by, ensure_ascii=False)
             raise Mismatch(f"the rows hold a series for each {listing(schema.by)}; add by = {by} to the configuration")
+        told = [metrics.column_of(registry, each.name) for each in schema.columns]
         columns = (
-            each.replace(is_counter=metrics.column_of(registry, each.name).is_counter) for each in schema.columns
+            each.replace(is_counter=own.is_counter, origin=own.origin)
+            for each, own in zip(schema.columns, told, strict=True)
         )
         schema = schema.replace(columns=tuple(columns), exact_groups=registry.schema.exact_groups)
     registry.checker.baselines = registry.baselines.replace(schema=schema)

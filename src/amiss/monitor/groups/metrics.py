@@ -27,7 +27,7 @@ AT_ONCE = Lesson(-math.inf, -math.inf)
 
 def column_of(registry: GroupRegistry, name: str) -> Column:
     """A column of numbers, as the file and the source describe it."""
-    column = registry.source.column(name) or Column(name)
+    column = (registry.source.column(name) or Column(name)).replace(origin=registry.source.origin_of(name))
     declared = registry.config.rule_for(name, registry.source.query_of(name)).type
     return column if declared is None else column.replace(is_counter=declared == "counter")
 
@@ -67,6 +67,7 @@ def drop(registry: GroupRegistry, names: Sequence[str], now: float, note: str) -
         ended = [slot for slot, each in state.tracker.open.items() if each.causes.keys() <= set(names)]
         for _, incident in state.tracker.close(ended):
             registry.tell("resolved", incident, note)
+            registry.keep_fault(incident.group, incident.start, now)
         incidents.close(state.track.follower.incidents, ended)
         registry.touched.add(key)
     for group in registry.groups.values():
@@ -81,7 +82,7 @@ def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
         return
     known = {TIME, FOLD, *(each.name for each in schema.columns)}
     others = {*schema.by, *schema.ids, schema.label or "", *(schema.left_out if config.model else ())}
-    others = set(map(plain_name, others | {each.name for each in schema.columns if not each.origin}))
+    others = set(map(plain_name, others | {each.name for each in schema.columns if not registry.is_own(each)}))
     new = [name for name in frame if name not in known and plain_name(name) not in others]
     new = [name for name in new if not is_ignored(registry, name) and cells.holds_numbers(frame[name])]
     if new := [name for name in new if frame[name].notna().any()]:

@@ -17,7 +17,7 @@ from amiss.monitor.sources.feeds import packed, unpacked
 from amiss.monitor.sources.history import joined
 from amiss.schema.batch import Batch, Key
 
-MEMORY_CELLS = 2_000_000  # a longer past waits on disk
+MEMORY_CELLS = 500_000  # a longer past waits on disk
 SHARDS = 128
 RARE_GAPS, RARE_RUNS = 0.02, 3  # gaps in under this share of the rows, and in fewer stretches, were an outage
 

@@ -16,6 +16,7 @@ from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.params import CheckParams
 from amiss.io.table import Table
 from amiss.io.values import cells
+from amiss.items.rows import Column
 from amiss.monitor.config import Config
 from amiss.monitor.groups.families import family_of
 from amiss.monitor.notices import Notice
@@ -76,6 +77,9 @@ class DeployWindow(Record):
     start: float
     end: float
 
+    def overlaps(self, start: float, end: float) -> bool:
+        return self.start < end and start < self.end
+
 
 class Lapse(MutableRecord):
     """A query has given nothing for any group."""
@@ -88,7 +92,8 @@ class Books(MutableRecord):
     """What is not of one group."""
 
     serial: int = 0  # of the last notice
-    outage: Incident | None = None  # of the source
+    failing_since: float | None = None  # of the source,
+    outage: Incident | None = None  # and its incident
     lapses: dict[str, Lapse] = field(default_factory=dict)  # by query
     windows: list[DeployWindow] = field(default_factory=list)
     recent: list[Incident] = field(default_factory=list)
@@ -179,17 +184,26 @@ class GroupRegistry:
         if event == "resolved":
             self.books.recent = [*self.books.recent[1 - RECENT :], incident]
 
+    def keep_fault(self, name: Key, start: float, end: float) -> None:
+        """So that its rows are never learnt."""
+        group = self.groups[self.schema.key_of(name)]
+        group.faults = [*(each for each in group.faults if each[1] > end - self.config.history), (start, end)]
+
     def is_deploying(self, name: Key, seconds: float) -> bool:
         return any(
             each.start <= seconds < each.end and each.family in (None, self.family_of(name))
             for each in self.books.windows
         )
 
+    def is_own(self, column: Column) -> bool:
+        """Whether the file names it, so that any other spelling is another metric."""
+        return bool(column.origin) and self.config.prometheus is not None
+
     def table(self, frame: pd.DataFrame) -> Table:
         """A monitor must go on: a missing column, or a word among numbers, is a gap, and so alarms."""
         table, columns = Table(frame.reset_index(drop=True), SOURCE), dict[str, float | Floats]()
         for column in self.schema.columns:
-            if (name := table.spelling(column.name)) is None or (name != column.name and column.origin):
+            if (name := table.spelling(column.name)) is None or (name != column.name and self.is_own(column)):
                 columns[column.name] = np.nan
             elif column.levels is None and not cells.holds_numbers(table.frame[name]):
                 columns[name] = cells.numbers_or_gaps(table, name, column.unit)

@@ -1,5 +1,7 @@
 """Groups that have stopped: each was replaced, or is in a usual pause, or is silent; and is at last forgotten."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from amiss._utils.formatting import duration
@@ -7,7 +9,7 @@ from amiss.errors import log
 from amiss.monitor.groups.families import successors
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.notices import iso
-from amiss.schema.batch import Key, title_of
+from amiss.schema.batch import Batch, Key, title_of
 
 SILENT_ROWS = 5
 
@@ -16,6 +18,8 @@ def sweep(registry: GroupRegistry, now: float) -> None:
     """Open an incident for each group that has gone silent, and forget those that are replaced or long gone."""
     config, books = registry.config, registry.books
     books.windows = [each for each in books.windows if each.end > now]
+    if now - registry.source.blind_until <= config.silence:
+        return
     if not (stopped := [key for key, group in registry.groups.items() if now - group.heard > config.silence]):
         return
     gone, awaited = _replaced(registry, stopped, now)
@@ -26,20 +30,34 @@ def sweep(registry: GroupRegistry, now: float) -> None:
         if now - group.heard > config.forget_after:
             gone[key] = "the group is forgotten"
             log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(config.forget_after)}.")
-        elif group.silence is None and _is_silent(registry, key, now):
+        elif group.silence is None and _is_silent(registry, key, group.latest, now - group.heard):
             reason, end = f"no rows since {iso(group.latest)}", group.latest + now - group.heard
             group.silence = registry.raised("silent", group.name, group.latest, end, reason)
     registry.forget(gone)
 
 
-def _is_silent(registry: GroupRegistry, key: Key, now: float) -> bool:
+def tell_past(registry: GroupRegistry, batch: Batch) -> None:
+    """Tell the silences that began and ended while the monitor was away. One that all groups share is the server's."""
+    pauses = []
+    for key, (_, rows) in batch.groups.items():
+        if (group := registry.groups.get(key)) is not None:
+            times = [group.heard if group.silence is None else np.inf, *batch.rows.seconds[rows].tolist()]
+            pauses += [(key, *ends) for ends in pairwise(times) if ends[1] - ends[0] > registry.config.silence]
+    for key, start, end in pauses:
+        sharing = sum(first < (start + end) / 2 < last for _, first, last in pauses)
+        is_own = sharing < max(2, len(batch.groups)) and registry.source.blind_until < start
+        if is_own and _is_silent(registry, key, start, end - start):
+            incident = registry.raised("silent", registry.groups[key].name, start, end, f"no rows since {iso(start)}")
+            registry.tell("resolved", incident, "rows are coming again")
+
+
+def _is_silent(registry: GroupRegistry, key: Key, since: float, pause: float) -> bool:
     group, model = registry.groups[key], registry.baselines.by_key.get(key)
-    if model is None or group.was_absent or registry.is_deploying(group.name, now):
+    if model is None or group.was_absent or registry.is_deploying(group.name, since + pause):
         return False
     if (cadence := model.cadence) is None or registry.config.silent_after:
         return True
-    pause = now - group.heard
-    is_habit = cadence.is_habit(np.array([group.latest]), np.array([group.latest + pause]))[0]
+    is_habit = cadence.is_habit(np.array([since]), np.array([since + pause]))[0]
     return pause > SILENT_ROWS * cadence.interval and not is_habit
 
 

@@ -41,6 +41,7 @@ SELECTORS = {  # without which the sum says nothing
     "node_cpu_seconds_total": '{mode!="idle"}',
     "node_filesystem_avail_bytes": '{fstype!~"tmpfs|overlay|squashfs"}',
 }
+ROOM = re.compile("_(avail|available|free|MemAvailable|MemFree)_bytes$")  # of which one instance alone may run out
 STATUS_LABELS = "code", "status", "status_code"
 
 
@@ -48,7 +49,13 @@ class Choice(NamedTuple):
     use: int  # its place in `USES`; less for `up`, and more if it is of no known use
     name: str
     query: str
-    is_bad_when_up: bool = False
+
+    @property
+    def direction(self) -> str:
+        """Errors, latency and saturation are bad only as they rise, and room as it falls."""
+        if self.use < 0 or ROOM.search(self.name):
+            return "down"
+        return "up" if self.use in (0, 1, 3, 4) else "both"
 
 
 class Discovery(NamedTuple):
@@ -104,20 +111,20 @@ def _choices(api: Api, names: list[str], types: dict[str, str], window: str) -> 
         (stem, _, suffix), selector = name.rpartition("_"), name + SELECTORS.get(name, "")
         is_part = suffix in ("count", "sum") and {f"{stem}_count", f"{stem}_sum"} <= present
         if suffix == "bucket":
-            yield Choice(min(use, 1), f"{stem}_p95", f"histogram_quantile(0.95, {rate(name, 'job, le')})", use == 1)
+            yield Choice(min(use, 1), f"{stem}_p95", f"histogram_quantile(0.95, {rate(name, 'job, le')})")
         elif types.get(name) == "histogram":  # a native one
-            yield Choice(min(use, 1), f"{name}_p95", f"histogram_quantile(0.95, {rate(name)})", use == 1)
+            yield Choice(min(use, 1), f"{name}_p95", f"histogram_quantile(0.95, {rate(name)})")
         elif is_part and suffix == "sum":
             if f"{stem}_bucket" not in present:
-                yield Choice(use, f"{stem}_mean", f"{rate(name)} / {rate(f'{stem}_count')}", use == 1)
+                yield Choice(use, f"{stem}_mean", f"{rate(name)} / {rate(f'{stem}_count')}")
         elif is_part or (suffix == "total" and types.get(name) != "gauge") or types.get(name) == "counter":
             title = stem if suffix == "total" else name
-            yield Choice(2 if is_part and use == 1 else use, f"{title}_rate", rate(selector), use == 0)
+            yield Choice(2 if is_part and use == 1 else use, f"{title}_rate", rate(selector))
             if use in (1, 2) and (label := _status_label(api, name)):
                 failed = rate(f'{name}{{{label}=~"5..|5xx"}}')
-                yield Choice(0, f"{title}_5xx_rate", f"{failed} or 0 * {rate(name)}", True)
+                yield Choice(0, f"{title}_5xx_rate", f"{failed} or 0 * {rate(name)}")
         elif f"{name}_count" not in present and name not in ("job", "timestamp"):  # and not a summary's quantiles
-            yield Choice(use, name, f"avg by (job) ({selector})", use == 0)
+            yield Choice(use, name, f"{'min' if ROOM.search(name) else 'avg'} by (job) ({selector})")
 
 
 def _status_label(api: Api, name: str) -> str | None:
@@ -158,7 +165,9 @@ def _lines(url: str, scrape: float, interval: float, queries: list[Choice], mana
     for each in queries:
         yield f"{json.dumps(each.name)} = '{each.query}'"
     yield "\n[metrics]"
-    yield from (f'{json.dumps(each.name)}.direction = "up"' for each in queries if each.is_bad_when_up)
+    for each in (each for each in queries if each.direction != "both"):
+        yield f'{json.dumps(each.name)}.direction = "{each.direction}"'
+        yield from ['"up".least_change = 0  # one instance of many is a small share'] if each.use < 0 else []
     if managers:
         yield f"\n[alertmanager]\nurls = {json.dumps(managers, ensure_ascii=False)}"
 

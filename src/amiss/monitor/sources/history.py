@@ -35,6 +35,9 @@ class History(ABC):
 
     def __init__(self) -> None:
         self.remembered: dict[str, str] = {}  # what it has found out about its server, which checkpoints keep
+        self.blind_until = (
+            -np.inf
+        )  # the last time known at which the server itself was down, so that no group is silent
 
     @abstractmethod
     def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
@@ -51,6 +54,10 @@ class History(ABC):
     def column(self, name: str) -> Column | None:
         """What it knows of a column; None if the content must tell."""
         return None
+
+    def origin_of(self, column: str) -> str:
+        """The text of the query that gives a column."""
+        return ""
 
     def still_gives(self, column: Column) -> bool:
         """Whether a column that was learnt still means the same."""

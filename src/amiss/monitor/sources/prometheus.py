@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import listing, suggestion
 from amiss.items.rows import Column
 from amiss.monitor.config import Mismatch, PrometheusSection
 from amiss.monitor.groups.families import is_replica_label
 from amiss.monitor.http import Refused
-from amiss.monitor.sources import promql
+from amiss.monitor.sources import promql, scraping
 from amiss.monitor.sources.history import TIME, History, Reading, around_bad_data, stamps_of
 from amiss.monitor.sources.prometheus_api import Api, Series
 from amiss.schema.batch import Key
@@ -61,8 +61,10 @@ class Prometheus(History):
         return column if column in self.queries else column.partition("{")[0]
 
     def column(self, name: str) -> Column | None:
-        query = self.queries.get(self.query_of(name), "")
-        return Column(name, is_counter=promql.is_counter(query, self._types), origin=_plain(query))
+        return Column(name, is_counter=promql.is_counter(self.queries.get(self.query_of(name), ""), self._types))
+
+    def origin_of(self, column: str) -> str:
+        return _plain(self.queries.get(self.query_of(column), ""))
 
     def still_gives(self, column: Column) -> bool:
         query = self.queries.get(self.query_of(column.name))
@@ -104,7 +106,12 @@ class Prometheus(History):
                 columns |= own
                 if problem or failure:
                     problems[name] = problem or _said(failure)
-        return Reading(self._frame(columns, first, max(first, stop)), problems)
+        is_missed = np.zeros(max(0, stop - first), bool)
+        if first < stop and (window := promql.longest_range(self.queries.values())):
+            is_missed = scraping.missed_steps(self.api, window, self.step, first, stop)
+        if is_missed.any():
+            self.blind_until = max(self.blind_until, float(first + np.flatnonzero(is_missed)[-1]) * self.step)
+        return Reading(self._frame(columns, first, is_missed), problems)
 
     def _points(
         self, name: str, origin: float, step: float, first: int, stop: int
@@ -155,16 +162,16 @@ class Prometheus(History):
         self.remembered[_plain(self.queries[name])] = msgspec.json.encode(shape).decode()
         return {column: columns[column] for column in sorted(columns)}, ""
 
-    def _frame(self, columns: dict[str, dict[Key, list[Points]]], first: int, stop: int) -> pd.DataFrame:
+    def _frame(self, columns: dict[str, dict[Key, list[Points]]], first: int, is_missed: Bools) -> pd.DataFrame:
         groups = {key: place for place, key in enumerate(sorted({key for each in columns.values() for key in each}))}
-        values = np.full((stop - first, len(groups), len(columns)), np.nan)
+        values = np.full((len(is_missed), len(groups), len(columns)), np.nan)
         is_present = np.zeros(values.shape[:2], dtype=bool)
         for j, (column, own) in enumerate(columns.items()):
             adds_up = promql.adds_up(self.queries[self.query_of(column)])
             for key, series in own.items():
                 steps, combined = _combined(series, adds_up)
                 values[steps - first, groups[key], j], is_present[steps - first, groups[key]] = combined, True
-        times, places = np.nonzero(is_present)
+        times, places = np.nonzero(is_present & ~is_missed[:, None])
         labels = np.array(list(groups), dtype=object).reshape(len(groups), len(self.by))[places].T
         return pd.DataFrame({
             TIME: stamps_of((first + times) * self.step),

@@ -1,7 +1,9 @@
 """What the text of a PromQL query says about its values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+from amiss._utils.formatting import seconds_in
 
 STRING = r"""  "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*`  """
 # Strings, comments, matchers, ranges and lists of labels: none holds a metric's name.
@@ -37,3 +39,9 @@ def _is_total(name: str, types: Mapping[str, str]) -> bool | None:
         return types[name] == "counter"
     stem = name.rpartition("_")[0]
     return True if name.endswith(TOTAL_SUFFIXES) and types.get(stem) in ("counter", "histogram", "summary") else None
+
+
+def longest_range(queries: Iterable[str]) -> float:
+    """The most seconds over which any of them looks back, as `rate(…[2m])` does; or 0."""
+    bare = re.sub(STRING, " ", " ".join(queries), flags=re.VERBOSE)
+    return max(map(seconds_in, re.findall(r"\[\s*((?:\d+(?:ms|[smhd]))+)\s*[]:]", bare)), default=0.0)

@@ -1,12 +1,15 @@
 """Read the user's own SELECT, a window of time at a time. `postgres` and `sqlite` run it."""
 
+import copy
 import math
 import re
 import time
 from abc import abstractmethod
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -51,6 +54,7 @@ class Sql(History):
         self._knows_buckets = not re.search(r"(?i)\b(group|sample)\s+by\b", SQL_PIECE.sub(" ", section.query))
         self._knows_zone = config.timezone == "UTC" or section.stored_timezone is not None
         self._names: set[str] | None = None
+        self._surveyed, self._latest = (0.0, 0.0), dict[str, pd.DataFrame]()
 
     @abstractmethod
     def select(self, start: float, end: float) -> pd.DataFrame:
@@ -70,12 +74,36 @@ class Sql(History):
         return (now - self.section.delay - self.phase) // self.width * self.width + self.phase
 
     def still_gives(self, column: Column) -> bool:
-        return self._names is None or plain_name(column.name) in self._names
+        """If the query has been edited, the old one and the new must agree on the column's latest rows."""
+        if self._names is not None and plain_name(column.name) not in self._names:
+            return False
+        if column.origin in ("", self.section.query):
+            return True
+        old, new = self._latest_by(column.origin), self._latest_by(self.section.query)
+        if column.name not in old or column.name not in new or not old[TIME].equals(new[TIME]):
+            return False
+        before, after = (pd.to_numeric(each[column.name], errors="coerce").sort_values() for each in (old, new))
+        return bool(np.allclose(before, after, rtol=1e-6, atol=0, equal_nan=True))
+
+    def origin_of(self, column: str) -> str:
+        return self.section.query
+
+    def _latest_by(self, query: str) -> pd.DataFrame:
+        """The rows that a query gives for the end of the range that was surveyed; none if it is refused."""
+        if query not in self._latest:
+            other, (start, end) = copy.copy(self), self._surveyed
+            other.section, rows, span = msgspec.structs.replace(self.section, query=query), pd.DataFrame(), self.page
+            with suppress(Refused):
+                while not len(rows := joined(other._whole_buckets(end - span, end)[0])) and span < end - start:
+                    span *= 4
+            self._latest[query] = rows.sort_values(TIME, ignore_index=True) if len(rows) else rows
+        return self._latest[query]
 
     def survey(self, start: float, end: float) -> dict[str, str]:
         self.select(end // HOUR * HOUR, end // HOUR * HOUR + self.width)  # a wrong query shows here
         self._find_zone()
         self._find_buckets(start, end)
+        self._surveyed = start, min(end, self.settled(time.time()))
         return {}
 
     def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
