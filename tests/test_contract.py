@@ -17,6 +17,7 @@ from amiss import kinds
 
 COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident"]
 PAIRS = [(name, method) for name, case in CASES.items() for method in kinds.get(case.kind).methods]
+PAIRS.remove(("stream", "neighbors"))  # it judges each row alone
 EXAMPLE = "example"  # the method that docs/contributing.md adds
 
 

@@ -113,6 +113,7 @@ class Detector(Record, Generic[ItemsT]):
     """One group's idea of normal. Nothing changes a detector once it is made."""
 
     method: ClassVar[str]
+    learns_from_sample: ClassVar[bool] = False  # a sample of a large input teaches it as much as all would
 
     if TYPE_CHECKING:
 

@@ -33,7 +33,7 @@ class Kind(ABC):
 
     name: ClassVar[KindName]
     noun: ClassVar[str]  # what one item is called
-    methods: ClassVar[Mapping[str, str]]  # the detector class of each. The first is the default.
+    methods: ClassVar[Mapping[str, str]]  # the detector class of each
     method_for_large_data: ClassVar[str | None] = None  # the default where `Detector.is_large`
     is_stream: ClassVar[bool | None] = False  # None if that depends on whether the items have times
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
@@ -77,11 +77,14 @@ class Kind(ABC):
         """What those of the `texts` share that a summary counts as repeats of one message."""
         return text
 
-    def detector_class(self, method: str | None = None) -> "type[Detector[Items]]":
-        """The class behind a method's name, or behind the default."""
-        if method is not None and method not in self.methods:
+    def default_method(self, schema: "Schema") -> str:
+        return next(iter(self.methods))
+
+    def detector_class(self, method: str) -> "type[Detector[Items]]":
+        """The class behind a method's name."""
+        if method not in self.methods:
             raise AmissError(f"{self.name} has no method {method!r}; {suggestion(str(method), self.methods)}")
-        found: type[Detector[Items]] = resolve_name(self.methods[method or next(iter(self.methods))])
+        found: type[Detector[Items]] = resolve_name(self.methods[method])
         return found
 
 

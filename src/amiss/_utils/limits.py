@@ -5,8 +5,7 @@ import math
 from amiss.errors import AmissError
 
 COLUMNS = 200_000  # of a table in a file
-METRICS = 2_500  # columns of metrics, with a category counted once for each level
-LEVELS = 1_000  # of a category
+METRICS = 2_500  # columns of metrics
 GROUPS = 100_000
 LINE_BYTES = 2**24
 ANY_UNPACKED = 2**28  # bytes that any packed file may hold

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints, Reals
 from amiss._utils.compiled import kernel, vector_kernel
-from amiss.directions.units import Indices, Reals, UnitVectors
+from amiss.directions.units import Indices, UnitVectors
 
 BLOCK = 2**23  # cosines at a time
 MAX_DENSE = 1024  # columns of a sparse matrix that go through BLAS

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Reals
 from amiss._utils.compiled import vector_kernel
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
-Reals = NDArray[np.floating]  # single or double precision
 Indices = NDArray[np.integer]  # SciPy chooses 32 or 64 bits
 
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision

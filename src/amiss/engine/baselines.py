@@ -60,7 +60,8 @@ class Baselines(Record):
 
     @property
     def detector_class(self) -> type[Detector[Items]]:
-        return self.schema.kind.detector_class(self.method)
+        kind = self.schema.kind
+        return kind.detector_class(kind.default_method(self.schema) if self.method is None else self.method)
 
     @cached_property
     def by_key(self) -> dict[Key, GroupModel]:
@@ -68,8 +69,9 @@ class Baselines(Record):
 
     def fitted(self, items: Items) -> Detector[Items]:
         """A new detector, by this model's method and options."""
-        if self.method is None and self.detector_class.is_large(items):
-            return self.schema.kind.detector_class(self.schema.kind.method_for_large_data).fit(items)
+        kind = self.schema.kind
+        if self.method is None and kind.method_for_large_data and self.detector_class.is_large(items):
+            return kind.detector_class(kind.method_for_large_data).fit(items)
         return self.detector_class.fit(items, **self.options)
 
     def describe(self) -> Iterator[str]:

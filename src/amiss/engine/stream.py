@@ -169,6 +169,7 @@ class Stream:
         self._checker.baselines, schema = baselines, baselines.schema
         self._groups: dict[Key, GroupChecker | GroupScorer] = {}
         self._converter, self._are_rows = RowConverter(schema), schema.kind.content == "series"
+        self._are_rows &= not any(column.is_text for column in schema.columns)
         self._levels = dedup.level_hashes(schema.columns) if schema.ordered and schema.time else None
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
 

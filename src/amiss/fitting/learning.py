@@ -45,7 +45,8 @@ def updated(baselines: Baselines, source: Source) -> Baselines:
 
 
 def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
-    if not issubclass(known.detector_class, Mergeable):
+    is_sketched = issubclass(known.detector_class, Mergeable)
+    if not is_sketched and not known.detector_class.learns_from_sample:
         source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
     if not source.partitions:
         return learning(known, *normal_part(known.schema, *source.chunks()), spread)
@@ -53,18 +54,17 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
     draft = learning(known, batch, history, spread)
-    sketches = map_reduce(source, partial(_sketches_of, draft), partial(_merged, draft), spread, "Learning")
+    sketches: Sketches = {key: None for key in batch.groups if key in draft.by_key}
+    if is_sketched:
+        sketches = map_reduce(source, partial(_sketches_of, draft), partial(_merged, draft), spread, "Learning")
 
     groups = dict(draft.by_key)
     for key, sketch in sketches.items():
         group, before, rows = groups[key], known.by_key.get(key), batch.groups[key].rows
         if sample.counts[key] > len(rows):
-            detector = _mergeable(draft, key)
-            new = (
-                detector.update_sketch(sketch)
-                if before
-                else detector.fit_sketch(sketch, batch.items[rows], draft.options)
-            )
+            new = group.detector
+            if is_sketched and isinstance(new, Mergeable):
+                new = new.update_sketch(sketch) if before else new.fit_sketch(sketch, batch.items[rows], draft.options)
             usual = group.cadence and cadence.of_spans(
                 before.cadence if before else None, group.cadence, sample.spans[key]
             )

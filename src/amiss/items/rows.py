@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.storage.records import Record
 
 
@@ -14,6 +14,11 @@ class Column(Record):
     unit: str = ""  # if its cells were written with one
     is_counter: bool | None = None  # if its source says so; otherwise its values tell
     origin: str = ""  # the query that gives it
+    is_text: bool = False  # its values are NaN, and its cells are in `Rows.texts`
+
+    @property
+    def is_number(self) -> bool:
+        return self.levels is None and not self.is_text
 
 
 @dataclass(slots=True)
@@ -26,10 +31,12 @@ class Rows:
     seconds: Floats  # each row's time, or NaN
     clock: Floats  # seconds since 1970 as the local wall clock counts them, or NaN
     excused: Bools | None = None  # (rows, columns): gaps that are the source's fault, and so say nothing of the group
+    texts: Objects | None = None  # (rows, columns of text)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Ints) -> "Rows":
         excused = None if self.excused is None else self.excused[rows]
-        return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows], excused)
+        texts = None if self.texts is None else self.texts[rows]
+        return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows], excused, texts)

@@ -1,4 +1,4 @@
-"""The default for metrics: the whitened distance to the nearest BIRCH micro-cluster."""
+"""The default for streams of metrics: the whitened distance to the nearest BIRCH micro-cluster."""
 
 import math
 from functools import cached_property, partial
@@ -7,7 +7,8 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel, vector_kernel
+from amiss._utils.compiled import kernel
+from amiss._utils.nearest import product
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
@@ -264,24 +265,11 @@ def _distances(points: Floats, clusters: Clusters, whitener: Floats) -> Floats:
 
 
 def _as_columns(centres: Floats, whitener: Floats) -> Floats:
-    return np.ascontiguousarray(_whiten(centres, whitener).T)
+    return np.ascontiguousarray(product(centres, whitener).T)
 
 
 @kernel
 def _measure(points: Floats, whitener: Floats, centres: Floats) -> tuple[Floats, Floats]:
     """The whitened points, and their distances from the nearest whitened centre."""
-    white = _whiten(points, whitener)
+    white = product(points, whitener)
     return white, nearest(white, centres)[1]
-
-
-@vector_kernel
-def _whiten(points: Floats, whitener: Floats) -> Floats:
-    """`points @ whitener`, summed in one order whatever the batch, so that a row's score is its own."""
-    white = np.zeros(points.shape)
-    for row in range(len(points)):
-        result = white[row]
-        for axis in range(len(whitener)):
-            value, along = points[row, axis], whitener[axis]
-            for other in range(len(whitener)):
-                result[other] += value * along[other]
-    return white

@@ -117,12 +117,7 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
 
     @classmethod
     def suspects(cls, rows: Rows) -> Bools:
-        """Independent rows with a value cut off from the rest: one fault, repeated, makes a cluster of its own."""
-        found = np.zeros(len(rows), dtype=bool)
-        for column, values in zip(rows.columns, rows.values.T, strict=True):
-            if column.levels is None and not rows.ordered:
-                found |= ranges.is_cut_off(values)
-        return found
+        return ranges.suspects(rows)
 
     def centres_in_units(self) -> tuple[Floats, Floats]:
         """(clusters, columns): the centres as the user's numbers; and how many rows each holds."""

@@ -13,7 +13,9 @@ import numpy as np
 
 from amiss._utils import limits
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.formatting import listing
 from amiss.calibration.conformal import folds, originals_of
+from amiss.errors import log
 from amiss.forecast.metric import recurring_range
 from amiss.forecast.model import Forecast
 from amiss.items.rows import Column, Rows
@@ -45,6 +47,7 @@ from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 SLICE_ROWS = 4096  # whose forecasts are in memory at once
 NO_FORECAST = np.empty((0, 0, 0))
+MAX_PLACES = 50  # for the commonest levels of a category. The others are known, but not told apart.
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
 
@@ -67,6 +70,8 @@ class Encoder(Record):
         gaps = np.diff(rows.seconds)
         step = float(np.median(gaps[gaps > 0])) if rows.ordered and (gaps > 0).any() else math.nan
         count = len(rows.columns)
+        if texts := [column.name for column in rows.columns if column.is_text]:
+            log.warning(f"The text in {listing(texts)} is not judged. Only the default method judges it.")
         roles, widths, scales = np.zeros(count, np.int64), np.ones(count, np.int64), np.zeros((5, count))
         places = np.full((count, _most_levels(rows)), UNKNOWN)
         fold = folds(len(rows), rows.ordered, originals=originals_of(rows.values, rows.ordered))
@@ -77,7 +82,9 @@ class Encoder(Record):
                 scales[GAPLESS, j] = not np.isnan(values).any()
             else:
                 seen, scales[LONG_TAIL, j] = _own_levels(values.astype(np.int64), fold, rows.ordered)
-                roles[j], widths[j], places[j, seen] = CATEGORY, len(seen) + 1, np.arange(len(seen))
+                placed = np.sort(seen[np.argsort(-np.bincount(values.astype(np.int64))[seen])[:MAX_PLACES]])
+                roles[j], widths[j], places[j, seen] = CATEGORY, len(placed) + 1, ACCEPTED
+                places[j, placed] = np.arange(len(placed))
         if _gaps_roam(rows, fold):
             scales[GAPLESS] = 0
         limits.check(
@@ -87,7 +94,7 @@ class Encoder(Record):
             "ignore some",
         )
         starts, has_levels = np.r_[0, np.cumsum(widths)], rows.ordered and not plain
-        clock_size = 0 if plain else _clock_size(rows.clock)
+        clock_size = 0 if plain else clock_size_of(rows.clock)
         return cls(roles, starts, scales, places, np.full(starts[-1], JUMP), step, rows.ordered, has_levels, clock_size)
 
     def is_consistent(self) -> bool:
@@ -213,7 +220,7 @@ def _gaps_roam(rows: Rows, fold: Ints) -> bool:
     return ranges.keeps_coming(novel, fold, rows.ordered)
 
 
-def _clock_size(clock: Floats) -> int:
+def clock_size_of(clock: Floats) -> int:
     """Days count only if they hold rows, so that one stray date cannot switch the clock on."""
     days = np.unique(clock[np.isfinite(clock)] // DAY)
     if len(days) < 3 or np.ptp(clock) < 2.95 * DAY:

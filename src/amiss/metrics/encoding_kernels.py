@@ -16,7 +16,7 @@ JUMP = 6.0  # units: a value this far from its running mean always restarts the 
 LEVEL_ROWS = 10.0  # the span of that running mean, which is called the value's level
 # A column's role.
 IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
-# In `places`, a category's level that has no one-hot coordinate: never seen, or accepted by `update`.
+# In `places`, a level that has no one-hot coordinate: never seen; or one of very many, or accepted by `update`.
 UNKNOWN, ACCEPTED = -1, -2
 # The rows of `scales`. A constant's accepted values run from LOW to HIGH.
 CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)

@@ -5,7 +5,8 @@ from typing import ClassVar
 from amiss._utils.arrays import Ints
 from amiss.base import Items
 from amiss.calibration.conformal import originals_of
-from amiss.items.rows import Rows
+from amiss.errors import log
+from amiss.items.rows import Column, Rows
 from amiss.schema.columns import Candidates, feature
 from amiss.schema.rows import RowsKind
 from amiss.schema.schema import Schema
@@ -14,7 +15,11 @@ from amiss.schema.schema import Schema
 class MetricsKind(RowsKind):
     name = "metrics"
     noun = "row"
-    methods: ClassVar = {"birch": "amiss.metrics.birch:Birch", "radius": "amiss.metrics.radius:Radius"}
+    methods: ClassVar = {
+        "birch": "amiss.metrics.birch:Birch",
+        "neighbors": "amiss.tables.neighbors:TableNeighbors",
+        "radius": "amiss.metrics.radius:Radius",
+    }
     is_stream = None
     needs_time = True
     detail = "amiss.reporting.html.tables:metrics_detail"
@@ -28,9 +33,20 @@ class MetricsKind(RowsKind):
         return self.using(columns, [name for name in columns.usable if name not in columns.carried])
 
     def fit_columns(self, columns: Candidates, schema: Schema) -> Schema:
-        columns.warn_of_unused_text(schema)
-        features = (feature(columns.table, each.name, each.name in columns.categories) for each in schema.columns)
-        return schema.replace(columns=tuple(features))
+        """Independent rows have their texts judged too, which are still carried to the result."""
+        texts, names = [] if schema.ordered else columns.texts, [each.name for each in schema.columns]
+        for name in columns.texts if schema.ordered and not columns.chosen else ():
+            if name in schema.ids:
+                way_out = f"To judge it in place of the metrics, give --columns {name}; or beside them, --no-ordered."
+                log.warning(f"The text in {name!r} is not judged in a stream. {way_out}")
+        features = (
+            Column(name, is_text=True) if name in texts else feature(columns.table, name, name in columns.categories)
+            for name in dict.fromkeys([*names, *texts])
+        )
+        return schema.replace(columns=tuple(features), ids=tuple(dict.fromkeys([*schema.ids, *texts])))
+
+    def default_method(self, schema: Schema) -> str:
+        return "birch" if schema.ordered else "neighbors"
 
     def originals(self, items: Items) -> Ints:
         assert isinstance(items, Rows)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.items.rows import Rows
 
 BLOCKS = 16
 UNITS_IN_RANGE = 6
@@ -62,13 +63,19 @@ def keeps_coming(novel: Bools, fold: Ints, ordered: bool) -> bool:
     return bool(novel.mean() >= NOVEL_SHARE and len(np.unique(fold[novel])) >= (3 if ordered else 2))
 
 
-def is_cut_off(values: Floats) -> Bools:
-    """Whether each value is parted from the bulk by an empty interval wider than the column's middle 90%."""
-    distinct = np.unique(finite := values[np.isfinite(values)])
-    if len(distinct) < BLOCKS:
-        return np.zeros(len(values), dtype=bool)
-    low, high = np.quantile(finite, [0.05, 0.95])
-    wide = np.flatnonzero(np.diff(distinct) > (high - low or np.inf))
-    below, above = distinct[wide], distinct[wide + 1]
-    floor, ceiling = below[above <= low].max(initial=-np.inf), above[below >= high].min(initial=np.inf)
-    return np.asarray((values <= floor) | (values >= ceiling))
+def bulk_of(ordered: Floats) -> tuple[int, int]:
+    """The first and last of sorted values that no empty interval wider than their middle 90% parts from the rest."""
+    gaps, margin = np.diff(ordered), (len(ordered) - 1) // 20
+    middle = ordered[-1 - margin] - ordered[margin]
+    wide = np.flatnonzero(gaps > (middle or np.inf)) if np.count_nonzero(gaps) >= BLOCKS - 1 else np.empty(0, np.int64)
+    return int(wide[wide < margin].max(initial=-1)) + 1, int(wide[wide >= margin].min(initial=len(gaps)))
+
+
+def suspects(rows: Rows) -> Bools:
+    """Independent rows with a value cut off from the bulk: one fault, repeated, would vouch for itself."""
+    found = np.zeros(len(rows), dtype=bool)
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if column.is_number and not rows.ordered and len(known := np.sort(values[np.isfinite(values)])):
+            first, last = bulk_of(known)
+            found |= (values < known[first]) | (values > known[last])
+    return found

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from amiss import kinds
-from amiss._utils import limits
-from amiss.errors import AmissError, log
+from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.items.rows import Column
@@ -137,11 +136,12 @@ class Candidates:
             )
         return self.using(features, ids, "not chosen" if self.chosen else why_not)
 
-    def warn_of_unused_text(self, schema: Schema) -> None:
-        for name in () if self.chosen else schema.ids:
-            if cells.is_free_text(self.table.frame[name]) and not is_named_id(name):
-                way_out = f"To judge it in place of the metrics, give --columns {name}."
-                log.warning(f"The text in {name!r} is not judged. {way_out}")
+    @cached_property
+    def texts(self) -> list[str]:
+        """The columns of phrases that seldom repeat."""
+        frame = self.table.frame
+        phrases = [name for name in self.prose if cells.is_free_text(frame[name]) and not is_named_id(name)]
+        return [name for name in phrases if len(cells.words(frame[name])[1]) > min(MANY_PHRASES, len(frame) / 2)]
 
 
 def is_named_id(name: str) -> bool:
@@ -170,8 +170,6 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
 def feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
     if is_category or is_named_id(name) or not cells.is_numeric(column):
-        way_out = "name it in --ignore, or in --by if it names groups"
-        limits.check(len(cells.levels(column)[1]), limits.LEVELS, f"the category {name!r} has {{}} levels", way_out)
         return Column(name, ())
     cells.numbers(table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories")
     return Column(name, unit=unit)

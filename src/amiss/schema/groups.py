@@ -25,7 +25,7 @@ def series_names(table: Table, time: str, candidates: list[str]) -> tuple[str, .
     numbers = [name for name in candidates if are_shared and name not in words and frame[name].dtype.kind != "f"]
     codes = {name: cells.levels(frame[name])[0] for name in words + numbers}
     few = [name for name in codes if 1 < len(pd.unique(codes[name])) <= len(frame) / MIN_ROWS][:MAX_TRIED]
-    if not few or (seconds := _seconds(table, time)) is None:
+    if not few or (seconds := seconds_of(table, time)) is None:
         return ()
     in_time = np.argsort(seconds, kind="stable")
     seconds = seconds[in_time]
@@ -41,7 +41,7 @@ def series_names(table: Table, time: str, candidates: list[str]) -> tuple[str, .
     return max(evenly, key=evenly.__getitem__, default=())
 
 
-def _seconds(table: Table, time: str) -> Floats | None:
+def seconds_of(table: Table, time: str) -> Floats | None:
     with suppress(AmissError):  # a broken time is named when the rows are read
         return times.read(table, time, times.Style("UTC"), np.zeros(len(table), np.int64)).seconds
     return None

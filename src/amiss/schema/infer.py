@@ -11,6 +11,7 @@ from amiss.schema.columns import Candidates, ColumnChoices, names
 from amiss.schema.groups import series_names
 from amiss.schema.repeats import without_repeats
 from amiss.schema.schema import Schema
+from amiss.schema.series import is_series
 
 
 def expecting(source: Source, choices: ColumnChoices) -> Source:
@@ -34,6 +35,8 @@ def infer(table: Table, choices: ColumnChoices) -> Schema:
         free = [name for name in columns.free if name not in {*columns.chosen, *columns.categories}]
         if by := series_names(columns.table, schema.time, free):
             columns, schema = roles_of(columns.table, replace(choices, by=by, time=schema.time))
+    if choices.ordered is None and schema.kind.is_stream is None and schema.time is not None:
+        schema = schema.replace(ordered=is_series(columns.table, schema.time, schema.by, columns.numeric))
     schema = schema.kind.fit_columns(columns, schema)
     if table.graphs is not None and schema.kind.content != "graphs":
         raise AmissError(f"{table.name} holds graphs, not {schema.kind_name}; drop --kind")

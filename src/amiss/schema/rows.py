@@ -26,10 +26,14 @@ class RowsKind(Kind):
     def items(self, table: Table, schema: Schema, times: Times | None) -> Rows:
         values, columns = np.empty((len(schema.columns), len(table))), list(schema.columns)
         for j, column in enumerate(columns):
-            if column.levels is None:
+            if column.is_text:
+                values[j] = np.nan
+            elif column.levels is None:
                 values[j] = cells.numbers(table, column.name, column.unit)
             else:
                 values[j], levels = cells.levels(table.frame[column.name], column.levels)
                 columns[j] = column.replace(levels=levels)
         seconds, clock = (times.seconds, times.clock) if times else np.full((2, len(table)), np.nan)
-        return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock)
+        prose = [cells.texts(table.frame[column.name]) for column in columns if column.is_text]
+        texts = np.column_stack(prose) if prose else None
+        return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock, texts=texts)

@@ -74,7 +74,7 @@ class Schema(Record):
     def expecting(self, source: Source) -> Source:
         """The source with what this schema tells a reader."""
         are_words = self.kind.content in ("lines", "graphs")
-        verbatim = *self.by, *(column.name for column in self.columns if are_words or column.levels is not None)
+        verbatim = *self.by, *(column.name for column in self.columns if are_words or not column.is_number)
         columns = *(column.name for column in self.columns), *filter(None, [self.time])
         told = replace(source.options, content=self.kind.content, verbatim=verbatim, columns=columns)
         return replace(source, options=replace(told, fitted_decimal=self.decimal))
@@ -162,10 +162,12 @@ class Schema(Record):
             )
         if self.width:
             yield f"dimensions: {self.width:,}"
-        if numbers := [f"{c.name} (in {c.unit})" if c.unit else c.name for c in self.columns if c.levels is None]:
+        if numbers := [f"{c.name} (in {c.unit})" if c.unit else c.name for c in self.columns if c.is_number]:
             yield f"columns: {listing(numbers, 30)}"
         if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:
             yield f"categories: {listing(categories, 12)}"
+        if texts := [column.name for column in self.columns if column.is_text]:
+            yield f"text: {listing(texts)}"
         if self.embed is not None:
             yield f"embedding model: {self.embed.describe()}"
         if self.ids:

@@ -22,7 +22,8 @@ def _model_1_to_2(model: Tree) -> Tree:
         schema["embed"] = {"name": schema["embed"], "pooling": ["mean"], "max_tokens": None}
     names = {"reach": "merge_radius", "tally": "duplicates", "library": "index"}
     groups = [_renamed(group, names) | {"identity": model["identity"], "cadence": None} for group in model["groups"]]
-    return model | {"schema": schema, "groups": groups}
+    was_birch = schema["kind"] == "metrics" and not schema["ordered"]  # by default, which is now another method
+    return model | {"schema": schema, "groups": groups, "method": model["method"] or ("birch" if was_birch else None)}
 
 
 def _state_1_to_2(state: Tree) -> Tree:

@@ -62,10 +62,8 @@ class TextKind(Kind):
         return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
 
     def items(self, table: Table, schema: Schema, times: times.Times | None) -> Texts:
-        column = table.frame[schema.columns[0].name].to_numpy(dtype=object)
-        # Half a surrogate pair, as from a message cut short, could not be written to any result.
-        found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in column]
-        return Texts(np.array(found, dtype=object), None if schema.embed is None else embedding.load(schema.embed))
+        embed = None if schema.embed is None else embedding.load(schema.embed)
+        return Texts(cells.texts(table.frame[schema.columns[0].name]), embed)
 
     def originals(self, items: Items) -> Ints:
         """The repeats in a burst of one message go with its first. A file that is mostly bursts is just sorted."""

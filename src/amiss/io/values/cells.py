@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.io.table import Table
 from amiss.io.values import amounts, units
 from amiss.io.values.conversion import Measurements
@@ -77,6 +77,13 @@ def is_free_text(column: pd.Series) -> bool:
     """Whether the cells are phrases, rather than names or codes."""
     sample = [cell for cell in column.iloc[:: 1 + len(column) // 200] if isinstance(cell, str) and cell]
     return bool(sample) and bool(np.mean([bool(PHRASE.search(cell)) for cell in sample]) > 0.4)
+
+
+def texts(column: pd.Series) -> Objects:
+    """The cells as texts. Half a surrogate pair, as from a message cut short, could not be written to any result."""
+    given = column.to_numpy(dtype=object)
+    found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in given]
+    return np.array(found, dtype=object)
 
 
 def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
+from amiss._utils.arrays import Ints, picked
 from amiss._utils.formatting import figure, percent
 from amiss.metrics.clusters import ClusterDetector
 from amiss.reporting.html import timelines
@@ -27,6 +27,7 @@ from amiss.reporting.html.figures import (
 )
 from amiss.reporting.html.findings import Findings, Group
 from amiss.streaming.tracker import Incident
+from amiss.tables.neighbors import TableNeighbors
 
 POINTS = 500
 MAX_COLUMNS = 3
@@ -78,7 +79,7 @@ def item_detail(findings: Findings, group: Group, episode: Incident) -> Detail:
 def metrics_sections(findings: Findings) -> list[Section]:
     maps = [chart for group in list(findings.groups.values())[:MAX_MAPS] if (chart := _map(findings, group))]
     note = (
-        "Each circle is a micro-cluster of normal rows, seen along the two metrics most blamed. Far alarms squeeze "
+        "Each circle stands for normal rows, seen along the two metrics most blamed. Far alarms squeeze "
         "them into a corner. An alarm among the circles is odd in another metric, or for its time of day."
     )
     return [timelines.section(findings, timelines.timeline), Section("Map of normal", note, maps, side_by_side=True)]
@@ -96,17 +97,21 @@ def _around(group: Group, edges: Ints, least: int) -> Ints:
 
 def _map(findings: Findings, group: Group) -> Chart | None:
     verdicts, items, detector = findings.result.verdicts, findings.result.batch.rows, group.detector
-    if not isinstance(detector, ClusterDetector):
+    if not isinstance(detector, ClusterDetector | TableNeighbors):
         return None
     names, alarms = [column.name for column in items.columns], findings.alarms(group, 600)
     (centres, weights), blamed = detector.centres_in_units(), Counter(verdicts.causes[alarms])
-    numeric = [j for j, column in enumerate(items.columns) if column.levels is None]
-    if not (chosen := sorted(numeric, key=lambda j: (-blamed[names[j]], not np.ptp(centres[:, j])))[:2]):
+    numeric = [j for j, column in enumerate(items.columns) if column.is_number]
+    if isinstance(detector, TableNeighbors):
+        centres = picked(centres, np.cumsum([column.is_number for column in items.columns]) - 1, axis=1)
+    if not numeric or not (chosen := sorted(numeric, key=lambda j: (-blamed[names[j]], not np.ptp(centres[:, j])))[:2]):
         return None
     # A counter's rise needs the row before.
     before = group.rows[np.flatnonzero(np.isin(group.rows, alarms)).clip(min=1) - 1]
     alarms = group.rows[np.isin(group.rows, alarms)]
-    values = detector.encoder.readings(items[np.c_[before, alarms].ravel()], detector.encoder.start())[1::2]
+    values = items.values[alarms]
+    if isinstance(detector, ClusterDetector):
+        values = detector.encoder.readings(items[np.c_[before, alarms].ravel()], detector.encoder.start())[1::2]
     x, y = chosen[0], chosen[-1]
     traces = [
         dots(

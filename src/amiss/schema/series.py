@@ -1,0 +1,47 @@
+"""Tell a series, whose rows follow one another, from records that merely carry a time."""
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.io.table import Table
+from amiss.io.values import cells
+from amiss.schema.batch import groups_of
+from amiss.schema.groups import seconds_of
+
+MAX_ROWS, MAX_COLUMNS = 20_000, 50  # that are looked at
+STEADY = 0.45  # of the gaps lie within a quarter of the usual one. Of those between random events, 17% do.
+MEMORY = 0.2  # a rank correlation between successive rows that smoothing would gain from,
+SIGMAS = 4.0  # if chance cannot give it
+
+
+def is_series(table: Table, time: str, by: tuple[str, ...], numeric: list[str]) -> bool:
+    """Whether its rows come at a steady pace, or each resembles the one before."""
+    if (seconds := seconds_of(table, time)) is None:
+        return True
+    groups = sorted((rows for _, rows in groups_of(table, by, table.is_exact).values()), key=len, reverse=True)
+    if not groups:
+        return True
+    order = [rows[np.argsort(seconds[rows], kind="stable")][:MAX_ROWS] for rows in groups[:5]]
+    if any(_is_steady(seconds[rows]) for rows in order):
+        return True
+    columns = (cells.parse_numbers(table.frame[name]).values for name in numeric[:MAX_COLUMNS])
+    return any(_has_memory(values, rows) for values in columns for rows in order)
+
+
+def _is_steady(seconds: Floats) -> bool:
+    """Times may be coarser than the pace. Then each holds the same number of rows, as events' would not."""
+    moments, counts = np.unique(seconds, return_counts=True)
+    if len(moments) < 3:
+        return True
+    gaps = np.diff(moments)
+    is_even = np.mean(np.abs(gaps - np.median(gaps)) < np.median(gaps) / 4) > STEADY
+    return bool(is_even and np.mean(np.abs(counts - np.median(counts)) <= np.median(counts) // 20) > 0.8)
+
+
+def _has_memory(values: Floats, rows: Ints) -> bool:
+    known = values[rows][np.isfinite(values[rows])]
+    if len(known) < 3 or known.min() == known.max():
+        return False
+    ordered = np.sort(known)
+    ranks = (np.searchsorted(ordered, known) + np.searchsorted(ordered, known, "right")) / len(known) - 1
+    return bool(ranks[1:] @ ranks[:-1] / (ranks @ ranks) > max(MEMORY, SIGMAS / len(known) ** 0.5))

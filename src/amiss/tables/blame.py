@@ -1,0 +1,146 @@
+"""Say which column makes an independent row strange, by the view in which it is strangest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.formatting import figure
+from amiss.base import Explanation, Parts
+from amiss.items.rows import Column, Rows
+from amiss.metrics.blame import SAME_MODE
+from amiss.tables import search
+from amiss.tables.cells import Cells
+from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, VIEWS, Evidence, Reference
+
+CONSULTED = 8  # stored rows, for an expected value
+
+
+class Found(NamedTuple):
+    reference: Reference
+    cells: Cells
+    evidence: Evidence
+
+
+def explain(
+    found: Found, views: Ints, numeric: list[Column], categories: list[Column], rows: Rows, texts: list[Explanation]
+) -> Explanation:
+    """`views` holds each row's strangest one. The parts are the numbers, the categories, and then the texts."""
+    columns = [*numeric, *categories, *(each for each in rows.columns if each.is_text)]
+    shares = _shares(found, views, len(columns))
+    blamed, first_text = shares.argmax(axis=1), len(numeric) + len(categories)
+    consulted = _consulted(found, blamed)
+    values, usual = np.full((2, *shares.shape), None, object)
+    values[:, : len(numeric)] = found.cells.numbers
+    usual[:, : len(numeric)] = _expected_numbers(found, views, blamed, consulted)
+    for j, column in enumerate(categories):
+        levels, theirs = np.array(column.levels, object), found.reference.codes[consulted, j]
+        votes = (theirs[:, :, None] == theirs[:, None, :]).sum(axis=2)
+        values[:, len(numeric) + j] = levels[found.cells.codes[:, j]]
+        usual[:, len(numeric) + j] = levels[theirs[np.arange(len(theirs)), votes.argmax(axis=1)]]
+    if rows.texts is not None:
+        values[:, first_text:] = rows.texts
+
+    reasons, are_new = [], found.reference.rarities.are_new(found.cells.codes)
+    for row, (view, j) in enumerate(zip(views.tolist(), blamed.tolist(), strict=True)):
+        said, category = _said(columns[j], values[row, j], usual[row, j]), j - len(numeric)
+        if j >= first_text:
+            reasons.append(f"{columns[j].name} is {texts[j - first_text].reasons[row]}")
+        elif category < 0:
+            reasons.append(f"{said}, expected {_expectation(found, j, columns[j], values[row, j], usual[row, j])}")
+        elif view == CONTEXT:
+            other = _context(found, row, category)
+            reasons.append(f"{said}, unusual with {_said(columns[other], values[row, other], math.nan)}")
+        else:
+            reasons.append(f"{said}, {'never seen before' if are_new[row, category] else 'a rare value'}")
+    names = np.array([column.name for column in columns], dtype=object)
+    item, kind = np.repeat(np.arange(len(shares)), len(names)), float if len(numeric) == len(columns) else object
+    parts = Parts(
+        item, np.tile(names, len(shares)), values.ravel().astype(kind), usual.ravel().astype(kind), shares.ravel()
+    )
+    return Explanation(list(names[blamed]), reasons, parts)
+
+
+def _shares(found: Found, views: Ints, count: int) -> Floats:
+    """(rows, columns). The distance is shared as its square is, and any other view among the columns that stand out."""
+    (reference, _, evidence), blame = found, np.zeros((len(views), count))
+    white = reference.whitened(residuals := evidence.points - reference.points[evidence.nearest].mean(axis=1))
+    width, lifts = residuals.shape[1], evidence.lifts[:, : reference.codes.shape[1]].copy()
+    for pair, both in enumerate(zip(reference.pairs.first, reference.pairs.second, strict=True)):
+        lifts[:, both] = np.maximum(lifts[:, both], evidence.lifts[:, [lifts.shape[1] + pair]])
+    for view, first, own in (
+        (DISTANCE, 0, residuals.astype(float) * reference.whitened(white)),
+        (RANGE, 0, evidence.reach - 1),
+        (RELATION, 0, _misfit_shares(found)),
+        (RARITY, 0, np.exp(evidence.rarity) - 1),
+        (CONTEXT, width, lifts - 1),
+    ):
+        blame[views == view, first : first + own.shape[1]] = own[views == view]
+    is_text = views >= VIEWS
+    blame[is_text, width + lifts.shape[1] + views[is_text] - VIEWS] = 1
+    blame = blame.clip(min=0) + 1e-100
+    return np.asarray(blame / blame.sum(axis=1, keepdims=True))
+
+
+def _misfit_shares(found: Found) -> Floats:
+    """Two columns that predict each other misfit alike. Of those, the one further from the nearest rows is blamed."""
+    reference, _, evidence = found
+    if not evidence.misfit.shape[1]:
+        return evidence.misfit
+    apart = np.abs(evidence.points - reference.points[evidence.nearest].mean(axis=1))
+    return np.asarray((evidence.misfit - 1).clip(min=0) ** 2 * (apart + evidence.reach))
+
+
+def _consulted(found: Found, blamed: Ints) -> Ints:
+    """(rows, CONSULTED): the stored rows nearest in all but the blamed number, which would pull them to the fault."""
+    points, stored = found.evidence.points, found.reference.points
+    consulted = np.empty((len(points), CONSULTED), np.int64)
+    for j in np.unique(blamed.clip(max=points.shape[1])):
+        rows, others = blamed.clip(max=points.shape[1]) == j, np.arange(points.shape[1]) != j
+        sides = np.ascontiguousarray(points[rows][:, others]), np.ascontiguousarray(stored.T[others])
+        consulted[rows] = search.neighbors(*sides, CONSULTED, search.NO_CODES, search.NO_CODES)[0]
+    return consulted
+
+
+def _expected_numbers(found: Found, views: Ints, blamed: Ints, consulted: Ints) -> Floats:
+    """The mean of the consulted rows; of only the mode nearest the row, since a mean of two may never have occurred."""
+    reference, points = found.reference, found.evidence.points
+    expected = np.empty(points.shape)
+    for row, j in enumerate(blamed.tolist()):
+        theirs = reference.points[consulted[row]].astype(float)
+        if j < points.shape[1]:
+            closest = theirs[np.abs(theirs[:, j] - points[row, j]).argmin(), j]
+            theirs = theirs[np.abs(theirs[:, j] - closest) <= SAME_MODE]
+        expected[row] = theirs.mean(axis=0)
+        if views[row] == RELATION:
+            slopes = reference.relations[:, j]
+            expected[row, j] = points[row, j] - (points[row] - reference.mean) @ slopes / (slopes[j] or np.inf)
+    return reference.scales.in_units(expected)
+
+
+def _context(found: Found, row: int, category: int) -> int:
+    """The column beside which a level is rare: a category, or the number furthest from the level's own rows."""
+    reference, cells, evidence = found
+    width, count, pairs = evidence.points.shape[1], cells.codes.shape[1], reference.pairs
+    if (pair := int(evidence.lifts[row].argmax()) - count) >= 0:
+        return int(width + (pairs.second if pairs.first[pair] == category else pairs.first)[pair])
+    apart = np.abs(reference.points[reference.codes[:, category] == cells.codes[row, category]] - evidence.points[row])
+    return int(apart[np.square(apart, dtype=float).sum(axis=1).argmin()].argmax()) if apart.size else width + category
+
+
+def _said(column: Column, value: object, beside: object) -> str:
+    if isinstance(value, float):
+        return f"{column.name} {_amount(column, value, beside)}"
+    return f"{column.name} {value or 'missing'}"
+
+
+def _amount(column: Column, value: float, beside: object) -> str:
+    shown = figure(value, beside if isinstance(beside, float) else math.nan)
+    return f"{shown} {column.unit}" if column.unit and math.isfinite(value) else shown
+
+
+def _expectation(found: Found, j: int, column: Column, value: float, usual: float) -> str:
+    if math.isnan(usual):
+        return "no value"
+    return ("about " if found.reference.scales.unit[j] else "") + _amount(column, usual, value)

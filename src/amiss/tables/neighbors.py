@@ -1,0 +1,158 @@
+"""The default for independent rows: the nearest normal rows, and views of single columns that share the rate."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.formatting import counted, listing
+from amiss.base import MIN_SAMPLES, Detector, Explanation, Scores
+from amiss.calibration.conformal import Conformal
+from amiss.calibration.crossfit import cross_fit
+from amiss.errors import AmissError, check_count
+from amiss.items.rows import Column, Rows
+from amiss.metrics import ranges
+from amiss.metrics.clusters import split
+from amiss.metrics.encoding_kernels import LARGEST
+from amiss.tables import blame
+from amiss.tables.cells import CALENDAR, Cells, calendar_of, columns_of
+from amiss.tables.reference import CONTEXT, DISTANCE, RARITY, VIEWS, Reference
+from amiss.tables.scales import Shapes
+from amiss.text.corpus import Texts
+from amiss.text.neighbors import TextNeighbors
+
+STORED_CELLS, STORED_ROWS = 80_000, (2048, 5000)  # the first sets the rows, within the second
+MAX_ACCEPTED = 2048  # by one update
+MAX_HELD_OUT = 30_000
+WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's claim on the rate. That of a column of text is 1.
+SLACK = 1e-5
+FEW_ROWS, UNUSUAL = 256, 0.05  # an update stores all of so few rows; and of more, those with a p-value up to this
+
+
+class TableNeighbors(Detector[Rows]):
+    """A row's score is its distance from its nearest normal rows; or, if more, a distance as rare as another view's."""
+
+    method: ClassVar[str] = "neighbors"
+    learns_from_sample: ClassVar[bool] = True
+    calendar: tuple[str, ...]
+    reference: Reference
+    texts: list[TextNeighbors]
+    views: list[Conformal]  # of each one's held-out values
+    calibration: Conformal
+
+    @classmethod
+    def fit(cls, rows: Rows, max_clusters: int | None = None) -> Self:
+        """`max_clusters` is the most rows to store: each is a micro-cluster of one."""
+        if rows.ordered:
+            raise AmissError("the method neighbors judges each row alone; give --no-ordered, or drop --method")
+        by_width = int(np.clip(STORED_CELLS // len(rows.columns), *STORED_ROWS))
+        most, rng = (
+            by_width if max_clusters is None else check_count("max_clusters", max_clusters),
+            np.random.default_rng(0),
+        )
+        cells, (fold, original) = Cells.of(rows, calendar := calendar_of(rows)), split(rows.values, False)
+        fit = partial(Reference.fit, cells, Shapes.of(cells.numbers), most=most)
+        is_scored = ~np.isinf(cells.numbers).any(axis=1) & (rng.permutation(len(rows)) < MAX_HELD_OUT)
+        is_scored |= ~is_scored.any()
+        values = np.zeros((len(rows), VIEWS))
+
+        def score(reference: Reference, held_out: Bools) -> Floats:
+            values[held_out & is_scored] = reference.evidence(cells.take(held_out & is_scored)).views()
+            return values[held_out, DISTANCE]
+
+        cross_fit(fold, lambda training: fit(training & original if (training & original).any() else original), score)
+        values, counts = values[is_scored], np.full(np.count_nonzero(is_scored), original.mean())
+        views = [Conformal.of(each, counts, SLACK) for each in values.T]
+        texts = [TextNeighbors.fit(each) for each in _texts(rows)]
+        # A text has calibrated itself. Taking it for independent of the numbers errs on the quiet side.
+        drawn = [rng.choice(c.scores, len(values), p=c.counts / c.size) for c in (each.calibration for each in texts)]
+        draft = cls(calendar, fit(original), texts, views, views[DISTANCE])
+        scores = draft._as_distances(np.column_stack([values, *drawn])).max(axis=1)
+        return draft.replace(calibration=Conformal.of(scores, counts, SLACK))
+
+    def is_consistent(self) -> bool:
+        return len(self.views) == VIEWS and set(self.calendar) <= CALENDAR.keys()
+
+    def takes(self, columns: Sequence[Column], width: int) -> bool:
+        numbers, texts = sum(each.is_number for each in columns), sum(each.is_text for each in columns)
+        own = self.reference.points.shape[1], self.reference.codes.shape[1] - len(self.calendar), len(self.texts)
+        return own == (numbers, len(columns) - numbers - texts, texts)
+
+    def score(self, rows: Rows, memory: Floats) -> Scores:
+        cells = Cells.of(rows, self.calendar)
+        evidence = self.reference.evidence(cells)
+        texts = [detector.score(each, memory) for detector, each in zip(self.texts, _texts(rows), strict=True)]
+        distances = self._as_distances(np.column_stack([evidence.views(), *(each.scores for each in texts)]))
+
+        def explain(which: Ints, _: Floats | None) -> Explanation:
+            views = distances[which].argmax(axis=1)
+            found = blame.Found(self.reference, cells.take(which), evidence.take(which))
+            explained = [each.explain(which, None) for each in texts]
+            return blame.explain(found, views, *columns_of(rows, self.calendar), rows[which], explained)
+
+        return Scores(distances.max(axis=1), explain)
+
+    def update(self, rows: Rows) -> "TableNeighbors":
+        if not len(rows := rows[np.flatnonzero(~np.isinf(rows.values).any(axis=1))]):  # infinity is never normal
+            return self
+        cells, (fold, is_new) = Cells.of(rows, self.calendar), split(rows.values, False)
+        is_scored = is_new & (np.arange(len(rows)) % (1 + len(rows) // MAX_HELD_OUT) == 0)
+        if len(rows) > FEW_ROWS:
+            is_new = is_new & (self.calibration.p_values(self._scores_of(cells)) <= UNUSUAL)
+            is_new[np.random.default_rng(0).permutation(np.flatnonzero(is_new))[MAX_ACCEPTED:]] = False
+
+        def accepting(some: Bools) -> TableNeighbors:
+            return self.replace(reference=self.reference.accepting(cells.take(some & is_new)))
+
+        texts = [detector.update(each) for detector, each in zip(self.texts, _texts(rows), strict=True)]
+        updated = accepting(is_new).replace(texts=texts)
+        if is_scored.sum() < MIN_SAMPLES or texts:  # too few to say how new rows like them will score
+            return updated
+        _, scores = cross_fit(
+            np.where(is_scored, fold, -1), accepting, lambda new, held: new._scores_of(cells.take(held))
+        )
+        # A one-off event scores high only while it is held out, and would blunt the alarms for good.
+        usual = scores <= max(self.calibration.scores[-1], 3 * float(np.nanmedian(scores)))
+        return updated.replace(calibration=self.calibration.extended(scores[usual]))
+
+    @property
+    def outlier_cutoff(self) -> float:
+        return max(super().outlier_cutoff, 1.0)
+
+    @classmethod
+    def suspects(cls, rows: Rows) -> Bools:
+        return ranges.suspects(rows)
+
+    def centres_in_units(self) -> tuple[Floats, Floats]:
+        """(rows, numeric columns): some of the stored rows; and their equal weights."""
+        points = self.reference.points[:: 1 + len(self.reference.points) // FEW_ROWS]
+        return self.reference.scales.in_units(points.astype(float)), np.ones(len(points))
+
+    def facts(self) -> list[str]:
+        facts = [counted(len(self.reference.points), "stored row")]
+        return [*facts, f"knows the {listing(self.calendar)}"] if self.calendar else facts
+
+    def _scores_of(self, cells: Cells) -> Floats:
+        """Without the texts."""
+        return np.asarray(self._as_distances(self.reference.evidence(cells).views()).max(axis=1))
+
+    def _as_distances(self, values: Floats) -> Floats:
+        """(rows, views and texts): each value as the distance that is as rare, given its view's claim on the rate."""
+        distances = values.copy()
+        calibrations = [*self.views, *(each.calibration for each in self.texts)]
+        for view in range(DISTANCE + 1, values.shape[1]):
+            claim = WEIGHTS[view] if view < VIEWS else 1.0
+            surprise = -np.log(calibrations[view].p_values(own := np.ascontiguousarray(values[:, view])))
+            if view in (RARITY, CONTEXT):  # many rows share a value, which may just pass those of the folds
+                surprise = np.minimum(surprise, own)
+            surprise += np.log(claim)
+            # The small slope keeps the order where rows have few values, and so distances are all alike.
+            equal = self.views[DISTANCE].scores_at(surprise) + 100 * SLACK * surprise
+            distances[:, view] = np.where(surprise > 0, equal.clip(max=LARGEST), 0.0)
+        return distances
+
+
+def _texts(rows: Rows) -> list[Texts]:
+    return [] if rows.texts is None else list(map(Texts, rows.texts.T))

@@ -1,0 +1,168 @@
+"""What is kept of a table's normal rows, and the five views of a new row that it gives."""
+
+from functools import cached_property
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from amiss._utils.arrays import Bools, Floats, Ints, Singles
+from amiss._utils.nearest import product
+from amiss.items.duplicates import NEIGHBORS
+from amiss.metrics.encoding_kernels import LARGEST
+from amiss.storage.records import Record, Shape, are_indices
+from amiss.tables import search
+from amiss.tables.cells import Cells
+from amiss.tables.levels import Pairs, Rarities
+from amiss.tables.scales import Scales, Shapes
+
+# The views: the distance to the nearest rows; a number beyond its column's range; a number that the others do not
+# predict; a rare level or a gap; and a level that is rare beside the row's numbers or its other levels.
+DISTANCE, RANGE, RELATION, RARITY, CONTEXT = range(5)
+VIEWS = CONTEXT + 1
+
+SHRINKAGE = 0.65  # of the residuals' covariance, towards its mean variance
+MAX_AXES, RESIDUAL_ROWS, RESIDUAL_NEIGHBORS = 64, 500, 5
+MAX_RELATED, ROWS_PER_RELATED = 200, 5  # columns, and the rows that each needs, for a regression on the others
+RIDGE = 1e-3  # of a column's variance
+MIN_INFLATION = 2.0  # times its residuals' variance, for a column to count as predicted
+
+
+class Evidence(NamedTuple):
+    """Of each row, in full."""
+
+    points: Singles
+    nearest: Ints  # (rows, NEIGHBORS)
+    distances: Floats
+    reach: Floats  # (rows, numeric columns), where 1 is the edge of the range
+    misfit: Floats  # likewise, of each number's distance from what the others predict
+    rarity: Floats  # (rows, numeric columns and categories)
+    lifts: Floats  # (rows, categories and their pairs)
+
+    def take(self, rows: Ints) -> "Evidence":
+        return Evidence._make(each[rows] for each in self)
+
+    def views(self) -> Floats:
+        """(rows, VIEWS)."""
+        floors = (self.reach, 1.0), (self.misfit, 1.0), (self.rarity, 0.0), (self.lifts, 1.0)
+        return np.column_stack([self.distances, *(each.max(axis=1, initial=floor) for each, floor in floors)])
+
+
+class Reference(Record):
+    scales: Scales
+    rarities: Rarities
+    points: Annotated[Singles, Shape("rows", "columns")]  # a sample, and then the rows that were accepted
+    codes: Annotated[Ints, Shape("rows", "categories")]
+    is_accepted: Annotated[Bools, Shape("rows")]
+    axes: Annotated[Floats, Shape("columns", "axes")]  # whitening stretches each of these
+    gains: Annotated[Floats, Shape("axes")]  # by so much more than all other directions
+    relations: Annotated[Floats, Shape("columns", "related")]  # turn a point into its regressions' residuals
+    mean: Annotated[Floats, Shape("columns")]
+
+    @classmethod
+    def fit(cls, cells: Cells, shapes: Shapes, training: Bools, most: int) -> Self:
+        scales, rows = Scales.fit(cells.numbers, shapes, training), np.flatnonzero(training)
+        sample = cells.take(rows := rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])])
+        points = scales.read(sample.numbers)[0]
+        is_tame = np.asarray((shapes.is_bulk[rows] | np.isnan(sample.numbers)).all(axis=1))
+        is_finite = (np.abs(points) < LARGEST / 2).all(axis=1)
+        is_kept = is_finite | ~is_finite.any()
+        points, codes, is_tame = points[is_kept], sample.codes[is_kept], is_tame[is_kept]
+        tame = points[is_tame] if is_tame.mean() > 0.5 else points.clip(-6, 6)
+        stored = points, codes, np.zeros(len(points), bool)
+        has_relations = 1 < points.shape[1] <= min(MAX_RELATED, min(len(training), most) / ROWS_PER_RELATED)
+        mean = tame.mean(axis=0, dtype=float)
+        relations = _regressions(tame - mean) if has_relations else np.empty((points.shape[1], 0))
+        return cls(scales, Rarities.fit(cells.codes[training]), *stored, *_whitening(tame), relations, mean)
+
+    def is_consistent(self) -> bool:
+        columns, categories = len(self.scales.unit), len(self.rarities.starts) - 1
+        shapes = self.points.shape[1], self.codes.shape[1], self.relations.shape[1] or columns
+        return shapes == (columns, categories, columns) and len(self.points) > 0 and are_indices(self.codes, 2**31)
+
+    def accepting(self, cells: Cells) -> Self:
+        scales = self.scales.accepting(cells.numbers)
+        return self.replace(
+            scales=scales,
+            rarities=self.rarities.accepting(cells.codes),
+            points=np.r_[self.points, scales.read(cells.numbers)[0]],
+            codes=np.r_[self.codes, cells.codes],
+            is_accepted=np.r_[self.is_accepted, np.ones(len(cells.codes), bool)],
+        )
+
+    def evidence(self, cells: Cells) -> Evidence:
+        points, reach, rarity = self.scales.read(cells.numbers)
+        codes, misfit, lifts = cells.codes, np.abs(self.residuals(points)), np.empty((len(points), 0))
+        nearest, distances, ranks = search.neighbors(
+            self.whitened(points), self._white_rows, NEIGHBORS + 1, codes.astype(np.int32), self._code_rows
+        )
+        is_itself = (distances[:, :1] == 0) & ~self.is_accepted[nearest[:, :1]]  # a fitted row cannot vouch for itself
+        nearest = np.where(is_itself, nearest[:, 1:], nearest[:, :-1])
+        distances = np.where(is_itself, distances[:, 1:], distances[:, :-1])
+        if codes.shape[1]:
+            shares, rarity = self.pairs.shares(codes), np.hstack([rarity, self.rarities.of_codes(codes)])
+            lifts = np.hstack([1 + ranks * shares, self.pairs.lifts(codes, shares)])
+        if self.is_accepted[-1]:  # such a row counts as all the neighbours, and allows what it shows itself
+            for place in range(1, NEIGHBORS):
+                has_enough = self.is_accepted[nearest[:, :place]].any(axis=1)
+                distances[has_enough, place] = distances[has_enough, place - 1]
+            reach, misfit = reach / self._allowances[0][nearest[:, 0]], misfit / self._allowances[1][nearest[:, 0]]
+        return Evidence(points, nearest, distances.mean(axis=1), reach, misfit, rarity, lifts)
+
+    def whitened(self, points: Singles) -> Singles:
+        along = product(points.astype(float), self.axes) * self.gains
+        return np.asarray(points + product(along, self._axis_rows), np.float32)
+
+    def residuals(self, points: Singles) -> Floats:
+        """Of each column's regression on the others, where 1 is the largest that the stored rows have."""
+        return product(points - self.mean, self.relations)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs(self.codes, self.is_accepted)
+
+    @cached_property
+    def _axis_rows(self) -> Floats:
+        return np.ascontiguousarray(self.axes.T)
+
+    @cached_property
+    def _white_rows(self) -> Singles:
+        return np.ascontiguousarray(self.whitened(self.points).T)
+
+    @cached_property
+    def _code_rows(self) -> np.ndarray:
+        return np.ascontiguousarray(self.codes.T, np.int32)
+
+    @cached_property
+    def _allowances(self) -> list[Floats]:
+        own = self.scales.read(self.scales.in_units(self.points.astype(float)))[1], np.abs(self.residuals(self.points))
+        return [np.where(self.is_accepted[:, None], each.clip(min=1), 1) for each in own]
+
+
+def _whitening(points: Singles) -> tuple[Floats, Floats]:
+    """The axes and gains that even out the rows' residuals from their neighbours. Only the widest are told apart."""
+    some = points[:: 1 + len(points) // RESIDUAL_ROWS]
+    stored = np.ascontiguousarray(points.T)
+    nearest = search.neighbors(some, stored, RESIDUAL_NEIGHBORS + 1, search.NO_CODES, search.NO_CODES)[0]
+    residuals, varying = (some - points[nearest[:, 1:]].mean(axis=1)).astype(float), np.ptp(points, axis=0) > 0
+    if not (total := float(np.sum(residuals**2))) > 1e-9:
+        return np.empty((points.shape[1], 0)), np.empty(0)
+    is_tall = len(residuals) >= residuals.shape[1]
+    variances, axes = np.linalg.eigh(residuals.T @ residuals if is_tall else residuals @ residuals.T)
+    kept = np.flatnonzero(variances > 1e-9 * total)[-MAX_AXES:]
+    variances, axes = (
+        variances[kept],
+        axes[:, kept] if is_tall else residuals.T @ axes[:, kept] / variances[kept] ** 0.5,
+    )
+    rest = max(0.0, total - variances.sum()) / max(1, varying.sum() - len(kept))
+    shrunk = (1 - SHRINKAGE) * np.append(variances, rest) + SHRINKAGE * total / varying.sum()
+    return np.ascontiguousarray(axes), np.sqrt(shrunk[-1] / shrunk[:-1]) - 1
+
+
+def _regressions(centred: Floats) -> Floats:
+    """Of each column on all the others, as the columns of the precision matrix; 0 for one that they do not predict."""
+    covariance = centred.T @ centred / len(centred)
+    variances = np.diag(covariance)
+    precision = np.linalg.inv(covariance + np.diag(np.where(variances > 0, RIDGE * variances, 1)))
+    own = np.diag(precision)
+    largest = np.maximum(np.abs(centred @ precision).max(axis=0), 2 * np.sqrt(own))
+    return np.ascontiguousarray(precision / largest * (own * variances > MIN_INFLATION))
