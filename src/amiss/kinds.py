@@ -12,6 +12,7 @@ from amiss.errors import AmissError
 if TYPE_CHECKING:
     from amiss._utils.arrays import Ints, Objects
     from amiss.base import Detector, Items
+    from amiss.drift.traits import Traits
     from amiss.io.options import Content
     from amiss.io.table import Table
     from amiss.io.values.times import Times
@@ -60,6 +61,10 @@ class Kind(ABC):
     @abstractmethod
     def items(self, table: "Table", schema: "Schema", times: "Times | None") -> "Items":
         """One item for each row."""
+
+    def traits(self, items: "Items") -> "Traits":
+        """What batches of independent items are compared by. A kind that is always a stream needs none."""
+        raise NotImplementedError
 
     def unreadable(self, items: "Items") -> dict[int, str]:
         """For each record that could not be read, why."""

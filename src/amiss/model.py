@@ -19,6 +19,7 @@ from amiss.io import write
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
 from amiss.reporting import outcome
+from amiss.reporting.drifts import Drift, drift_of
 from amiss.reporting.evaluation import Evaluation
 from amiss.reporting.summary import Summary
 from amiss.storage import archive, atomic
@@ -120,6 +121,23 @@ class Model:
         return Checker(self.baselines, CheckParams(rate, frozen)).explain(
             schema.apply(*schema.expecting(source).chunks())
         )
+
+    def drift(self, data: object, **form: Unpack[ReadKeywords]) -> Drift:
+        """Say whether a batch of independent items has moved as a whole, though no single item need be odd.
+
+        Args:
+            data, form: As for `check`.
+
+        Returns:
+            Its `p_value`, a `reason` that says what grew or shrank, and `amiss` if that is both certain and large.
+
+        Example:
+            >>> import amiss
+            >>> model = amiss.fit({"country": ["DE", "FR", "UK", "US"] * 100}, categories="country")
+            >>> model.drift({"country": ["UK"] * 100}).amiss
+            True
+        """
+        return drift_of(self.baselines, Source.of(data, form))
 
     def evaluate(
         self, data: object, label: str | None = None, rate: float = 0.01,

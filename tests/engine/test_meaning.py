@@ -165,7 +165,9 @@ def test_a_wrong_choice_is_named(service, choices, message):
 def test_a_log_with_a_constant_number_is_text_and_unused_text_is_told(rng, caplog):
     log = pd.DataFrame({"pid": 12, "level": "info", "msg": [f"served request ok {n}" for n in range(60)]})
     assert (schema_of(log).kind_name, caplog.text) == ("text", "")
-    assert schema_of(log.assign(took=rng.random(60)).rename(columns={"msg": "note"})).kind_name == "metrics"
+    assert (
+        schema_of(log.assign(took=rng.random(60)).rename(columns={"msg": "note"}), ordered=True).kind_name == "metrics"
+    )
     assert "--columns note" in caplog.text
 
 
@@ -209,14 +211,14 @@ def test_series_that_are_polled_in_turn_are_groups_too(rng):
     assert amiss.fit(alone.assign(**modes)).baselines.schema.by == ()
 
 
-def test_records_with_a_message_are_a_log_unless_they_have_many_metrics(rng, caplog):
+def test_records_with_a_message_are_a_log_unless_they_have_many_metrics(rng):
     frame = pd.DataFrame(
         {"ms": rng.normal(size=1500), "message": [f"cache miss for key {n // 3}" for n in range(1500)]}
     )
     assert amiss.fit(frame).baselines.schema.kind_name == "text"
     schema = amiss.fit(frame.assign(**dict(zip("abc", rng.normal(size=(3, 1500)), strict=True)))).baselines.schema
     assert (schema.kind_name, schema.ids) == ("metrics", ("message",))
-    assert "--columns message" in caplog.text
+    assert [column.name for column in schema.columns if column.is_text] == ["message"]
 
 
 def test_arguments_in_the_wrong_place_are_named(service, rng):

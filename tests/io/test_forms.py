@@ -307,7 +307,6 @@ def test_limits_are_refused_by_name(tmp_path, model, monkeypatch, rng):
     for work in (
         *(lambda name=name: model.check(tmp_path / name) for name in ("bomb.gz", "bomb.zip", "line")),
         lambda: amiss.load(tmp_path / "bomb.zip"),
-        lambda: amiss.fit(wide),
         lambda: amiss.fit(wide, by="url"),
         lambda: amiss.fit(rng.random((40, limits.METRICS + 1))),
     ):

@@ -7,6 +7,7 @@ import amiss
 from amiss.metrics import blame
 from amiss.samples import DAY
 
+METHODS = [("birch", False), ("birch", True), ("radius", False), ("radius", True), ("neighbors", False)]
 NOON = np.arange(8) + 2 * DAY + DAY // 2
 
 
@@ -20,7 +21,7 @@ def baseline(model):
 
 def test_birch_scores_the_whitened_distance_to_the_nearest_centre(rng):
     normal, new = rng.normal(size=(2, 500, 5)) @ rng.normal(size=(5, 5))
-    model = amiss.fit(normal)
+    model = amiss.fit(normal, method="birch")
     detector = baseline(model)
     points = (new - detector.encoder.scales[0]) / detector.encoder.scales[1]
     naive = np.linalg.norm((points[:, None] - detector.centres) @ detector.whitener, axis=2).min(axis=1)
@@ -151,8 +152,7 @@ def test_a_repeated_reading_of_a_counter_is_not_a_rise_of_nothing(service, rng):
     assert amiss.fit(normal).check(twice, frozen=True)["alarm"].mean() < 0.03
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("method", ["birch", "radius"])
+@pytest.mark.parametrize(("method", "ordered"), METHODS)
 @pytest.mark.parametrize("values", [[7.0], [0.0], [0.0, 1.0]])
 def test_columns_with_few_values(rng, values, method, ordered):
     model = amiss.fit(rng.choice(values, (500, 2)), ordered=ordered, method=method)
@@ -163,7 +163,7 @@ def test_columns_with_few_values(rng, values, method, ordered):
     assert alarms.iloc[-1]
 
 
-@pytest.mark.parametrize("method", ["birch", "radius"])
+@pytest.mark.parametrize("method", ["birch", "neighbors", "radius"])
 def test_infinite_values_in_training_are_not_learnt(rng, method):
     normal = rng.normal(size=(500, 3))
     normal[::50, 1] = np.inf
@@ -208,7 +208,7 @@ def test_the_model_does_not_grow_with_the_data(rng, tmp_path):
 
 
 @pytest.mark.parametrize("copies", [5, 10])
-@pytest.mark.parametrize("method", ["birch", "radius"])
+@pytest.mark.parametrize("method", ["birch", "neighbors", "radius"])
 def test_copied_rows_keep_the_rate(rng, method, copies):
     normal, more = np.repeat(rng.normal(size=(2, 120, 4)), copies, axis=1)
     new = rng.normal(size=(1000, 4))
@@ -230,8 +230,7 @@ def test_a_stream_given_twice_keeps_the_rate(service):
     assert model.check(pd.concat([later, later]))["alarm"].mean() < 0.03
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("method", ["birch", "radius"])
+@pytest.mark.parametrize(("method", "ordered"), METHODS)
 @pytest.mark.parametrize("tail", ["zipf", "even"])
 def test_a_long_tail_keeps_the_rate_and_blinds_no_number(rng, tail, method, ordered):
     codes = rng.zipf(1.5, 2300) if tail == "zipf" else rng.integers(300, size=2300)

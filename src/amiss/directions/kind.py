@@ -3,11 +3,14 @@
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import listing
+from amiss.base import Items
 from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import Vectors
+from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
@@ -16,6 +19,7 @@ from amiss.schema import labels
 from amiss.schema.columns import Candidates, is_named_id
 from amiss.schema.schema import Schema
 
+MAX_DENSE_WIDTH = 4096  # for comparing batches. Wider vectors are folded.
 EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand beside them
 
 
@@ -79,6 +83,15 @@ class VectorsKind(Kind):
             where = table.place(int(broken.argmax()))
             raise AmissError(f"{where} holds a gap, a NaN or an infinity; correct or remove it")
         return Vectors(units, table.positions(), names if len(names) == schema.width else ())
+
+    def traits(self, items: Items) -> Traits:
+        assert isinstance(items, Vectors)
+        if (units := items.units).width > MAX_DENSE_WIDTH:
+            rows = sparse.csr_array(units.matrix)
+            return Traits.of(Points.of_sparse(rows.data, rows.indices, rows.indptr))
+        names = items.names or [f"x{axis}" for axis in range(units.width)]
+        matrix = np.asarray(units.matrix.toarray() if units.is_sparse else units.values, np.float32)
+        return Traits.of(Points(matrix, axes={axis: f"with a high {name}" for axis, name in enumerate(names)}))
 
 
 def _column_of_lists(columns: Candidates) -> str | None:

@@ -10,6 +10,7 @@ from msgspec import field
 
 from amiss._utils.formatting import counted, listing, suggestion
 from amiss.base import MIN_SAMPLES, Detector, Items
+from amiss.drift.profile import Profile
 from amiss.engine.cadence import Cadence
 from amiss.errors import AmissError
 from amiss.schema.batch import Key, title_of
@@ -40,6 +41,7 @@ class GroupModel(Record):
     detector: "StoredDetector"  # of the class that `method` names
     cadence: Cadence | None = None  # of a stream with times
     identity: str = field(default_factory=new_identity)  # ties states to this fit; `update` keeps it
+    profile: Profile | None = None  # of independent items
 
 
 class Baselines(Record):

@@ -11,6 +11,7 @@ import numpy as np
 from amiss._utils.formatting import counted, listing
 from amiss._utils.progress import steps
 from amiss.base import MIN_SAMPLES, Items, Mergeable
+from amiss.drift import testing
 from amiss.engine import cadence
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole
@@ -140,6 +141,9 @@ def _group_learning(settings: Baselines, task: tuple[Key, GroupModel | None, Ite
     name, known, items = task
     detector = known.detector.update(items) if known else settings.fitted(items)
     group = known or GroupModel(name, 0, detector.method, detector)
+    if not settings.schema.ordered and (known is None or known.profile is not None):
+        traits = settings.schema.kind.traits(items[testing.some_of(len(items))])
+        group = group.replace(profile=testing.learnt(group.profile, traits))
     return group.replace(count=group.count + len(items), method=detector.method, detector=detector)
 
 

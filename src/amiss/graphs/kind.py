@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from amiss.base import Items
+from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError, log
+from amiss.graphs.kernels import wl_features
 from amiss.io.formats.graphs import from_smiles
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
@@ -66,6 +68,13 @@ class GraphsKind(Kind):
         rows = np.array([f"row {row}" for row in table.positions()], dtype=object)
         graphs = from_smiles(table, schema.columns[0].name if schema.columns else SMILES)
         return replace(graphs, ids=rows if ids is None else ids)
+
+    def traits(self, items: Items) -> Traits:
+        assert isinstance(items, GraphBatch)
+        counts, colours = wl_features(items, rounds=1, edge_labels=True)
+        points = Points.of_sparse(np.sqrt(counts.data), colours[counts.indices], counts.indptr)
+        ids = items.ids
+        return Traits.of(points._replace(example=lambda row: str(ids[row])), nodes=counts.sum(axis=1) / 2)
 
     def unreadable(self, items: Items) -> dict[int, str]:
         assert isinstance(items, GraphBatch)

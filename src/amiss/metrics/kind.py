@@ -2,9 +2,12 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from amiss._utils.arrays import Ints
 from amiss.base import Items
 from amiss.calibration.conformal import originals_of
+from amiss.drift.traits import Points, Traits
 from amiss.errors import log
 from amiss.items.rows import Column, Rows
 from amiss.schema.columns import Candidates, feature
@@ -47,6 +50,19 @@ class MetricsKind(RowsKind):
 
     def default_method(self, schema: Schema) -> str:
         return "birch" if schema.ordered else "neighbors"
+
+    def traits(self, items: Items) -> Traits:
+        """Each column; and the numbers together, whose clusters show a change in how they go with each other."""
+        assert isinstance(items, Rows)
+        numeric = [each for each in items.columns if each.is_number]
+        categories = [each for each in items.columns if each.levels is not None]
+        amounts = items.values[:, [each.is_number for each in items.columns]]
+        codes = items.values[:, [each.levels is not None for each in items.columns]].astype(np.int64)
+        spaces = [Points(amounts.clip(-1e38, 1e38).astype(np.float32), needs_scaling=True)] if numeric[1:] else []
+        for at, column in enumerate(each for each in items.columns if each.is_text):
+            assert items.texts is not None
+            spaces.append(Points.of_texts(items.texts[:, at], column.name))
+        return Traits(spaces, amounts, codes, numeric, categories)
 
     def originals(self, items: Items) -> Ints:
         assert isinstance(items, Rows)

@@ -12,6 +12,7 @@ from amiss.calibration import chance
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
+from amiss.reporting.drifts import Drift, Drifts
 from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
@@ -34,6 +35,7 @@ class Summary:
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
         self._attendance = Attendance()
+        self._drifts = Drifts(schema.noun)
         self._incidents: dict[int, Incident] = {}
         self._opened: set[int] = set()  # the numbers of those that began in this input
         self._lone: dict[Hashable, tuple[Incident, str]] = {}  # by row or by message, each with its subject
@@ -45,6 +47,7 @@ class Summary:
         self.unreadable += [f"{batch.table.place(row)} {verdicts.reasons[row]}" for row in batch.unreadable]
         self.repeated += int(verdicts.repeated.sum())
         self._attendance.add(result)
+        self._drifts.add(result.baselines, batch)
         self._incidents |= result.incidents
         self._opened |= {event.incident.number for event in result.events if event.name == "opened"}
         for key, (name, rows) in batch.groups.items():
@@ -76,6 +79,7 @@ class Summary:
         self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
         self._opened |= other._opened
         self._attendance.merge(other._attendance)
+        self._drifts.merge(other._drifts)
         self.unreadable += other.unreadable
         return self._trimmed()
 
@@ -114,13 +118,18 @@ class Summary:
         """The stretches in which a group should have had rows, longest first."""
         return self._attendance.silences()
 
+    @property
+    def drift(self) -> Drift:
+        """Of independent items, as `Model.drift` gives it."""
+        return self._drifts.concluded()
+
     def more_silences(self) -> list[str]:
         """A line for each of the longest silences, if the verdict cannot name them all."""
         silences = self.silences
         return [each.describe() for each in silences[:MAX_LISTED]] if silences[MAX_SILENCES:] else []
 
     def grounds(self) -> list[str]:
-        """Why the input as a whole is amiss. A stream is by its incidents, and other items by alarms beyond chance."""
+        """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
         ways = {}
         if not self.schema.ordered:
             too_strong = any(map(self._is_beyond_chance, self.episodes)) or self._are_too_many(
@@ -129,11 +138,12 @@ class Summary:
             ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
         how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
-        silences = self.silences
+        silences, drift = self.silences, self.drift
         found = (
             (self._incidents, counted(len(self._incidents), "incident")),
             (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
             (how, f"its alarms are {how} than chance gives"),
+            (drift.amiss, f"it has drifted ({drift.reason})"),
             (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
         )
         return [ground for holds, ground in found if holds]

@@ -8,6 +8,7 @@ import pandas as pd
 from amiss._utils.arrays import Ints, Objects
 from amiss._utils.formatting import listing
 from amiss.base import Items
+from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
 from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, times
@@ -64,6 +65,9 @@ class TextKind(Kind):
     def items(self, table: Table, schema: Schema, times: times.Times | None) -> Texts:
         embed = None if schema.embed is None else embedding.load(schema.embed)
         return Texts(cells.texts(table.frame[schema.columns[0].name]), embed)
+
+    def traits(self, items: Items) -> Traits:
+        return Traits.of(Points.of_texts(self.texts(items)))
 
     def originals(self, items: Items) -> Ints:
         """The repeats in a burst of one message go with its first. A file that is mostly bursts is just sorted."""

@@ -1,0 +1,65 @@
+"""What a kind says of its items, so that batches of them can be compared whatever the method."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints, Objects, Singles
+from amiss.items.rows import Column
+
+WIDTH = 512  # into which words, and the columns of a sparse matrix, are folded
+WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|\b[^\W\d_]+\b")  # a script without spaces goes by pairs
+LONGEST, LONGEST_QUOTE = 2000, 60  # characters
+
+
+class Points(NamedTuple):
+    """The items as directions, among which clusters are found."""
+
+    matrix: Singles
+    example: Callable[[int], str] | None = None  # shows an item. By default its row does.
+    axes: Mapping[int, str] = {}  # for an axis, a phrase for the items that lie high on it
+    needs_scaling: bool = False  # its axes have units of their own
+
+    @classmethod
+    def of_sparse(cls, values: Any, keys: Any, starts: Any) -> "Points":
+        """Of the three arrays of a CSR matrix."""
+        places = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) * WIDTH + (keys % WIDTH).astype(np.int64)
+        return cls(np.bincount(places, values, (len(starts) - 1) * WIDTH).reshape(-1, WIDTH).astype(np.float32))
+
+    @classmethod
+    def of_texts(cls, texts: Objects, column: str = "") -> "Points":
+        """Which words each holds. Those with digits are mostly ids, and are left out."""
+        words = [set(WORD.findall(text[:LONGEST].casefold())) for text in texts]
+        counts = Counter(word for own in words for word in own)
+        axis = {word: zlib.crc32(word.encode()) % WIDTH for word in counts}
+        keys, starts = (
+            np.array([axis[word] for own in words for word in own], np.int64),
+            np.cumsum([0, *map(len, words)]),
+        )
+        within = f" in {column}" if column else ""
+
+        def example(row: int) -> str:
+            text = " ".join(texts[row].split())
+            return f'"{text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 1] + "…"}"{within}'
+
+        rising = sorted(counts, key=lambda word: (counts[word], word))  # so the commonest word names its axis
+        axes = {axis[word]: f'with "{word[:LONGEST_QUOTE]}"{within}' for word in rising}
+        return cls(cls.of_sparse(np.ones(len(keys)), keys, starts).matrix.clip(max=1), example, axes)
+
+
+class Traits(NamedTuple):
+    spaces: Sequence[Points]
+    amounts: Floats  # (items, numeric)
+    codes: Ints  # (items, categories)
+    numeric: Sequence[Column] = ()
+    categories: Sequence[Column] = ()
+
+    @classmethod
+    def of(cls, points: Points, **amounts: Any) -> "Traits":
+        count = len(points.matrix)
+        values = np.column_stack([np.empty((count, 0)), *amounts.values()])
+        return cls([points], values, np.empty((count, 0), np.int64), [Column(name) for name in amounts])

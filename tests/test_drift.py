@@ -1,0 +1,93 @@
+"""A batch as a whole, for each kind of independent item."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import CASES, HOME, OFFERS, joined, shrink, table
+from scipy import sparse, stats
+
+import amiss
+from amiss.drift.testing import Comparison
+
+INDEPENDENT = [CASES[name] for name in ("rows", "text", "vectors", "graphs")]
+each_kind = pytest.mark.parametrize("case", INDEPENDENT, ids=lambda case: case.kind)
+
+
+def test_the_test_is_no_bolder_than_fishers(rng):
+    for learnt, total in ((30, 50), (3000, 50), (300, 10_000)):
+        for share in rng.random(40) ** 3:
+            known, count = rng.binomial(learnt, share), rng.binomial(total, min(1, 2 * share))
+            found = Comparison.of(np.array([known]), learnt, np.array([count]), total).p_value()
+            tails = stats.hypergeom(learnt + total, known + count, total)
+            exact = min(1, 2 * min(tails.cdf(count), tails.sf(count - 1)))
+            assert exact / 3 < found < max(3 * exact, exact**0.7) or exact < 1e-12
+
+
+@each_kind
+def test_clean_batches_seldom_drift(case, rng):
+    models = [amiss.fit(case.normal(rng, size), kind=case.kind) for size in (40, 200, 600)]
+    found = [model.drift(case.normal(rng, size)) for model in models for size in [1, *[50] * 20, *[400] * 5, 3000]]
+    assert sum(each.p_value <= 0.01 for each in found) <= 2
+    assert not any(each.amiss for each in found)
+
+
+@each_kind
+def test_a_sort_that_grows_is_told_until_it_is_accepted(case, rng, tmp_path):
+    def mixed(usual, other):
+        return joined(case.normal(rng, usual), case.strange(rng, other))
+
+    amiss.fit(mixed(540, 60), kind=case.kind).save(tmp_path / "model")
+    model, batch = amiss.load(tmp_path / "model"), mixed(60, 240)
+    drift, summary = model.drift(batch), model.check_into(batch, None)
+    assert drift.p_value < 1e-9
+    assert drift.amiss
+    assert " rose from " in drift.reason
+    assert drift.reason in summary.verdict()
+    model.update(batch)
+    assert not model.drift(mixed(60, 240)).amiss
+    assert not model.drift(mixed(270, 30)).amiss
+    assert model.drift(mixed(0, 300)).amiss
+
+
+def test_reasons_say_what_grew(rng):
+    model, rows = amiss.fit(table(rng, 4000)), table(rng, 1000)
+    assert model.drift(rows.assign(zone="EU")).reason.startswith("rows with zone EU rose from ")
+    assert model.drift(rows.assign(wait=rows["wait"] + 2)).reason.startswith("rows with wait over ")
+    assert "new zone, such as SA, rose from 0% to 100%" in model.drift(rows.assign(zone="SA")).reason
+    assert model.drift(rows.assign(cpu=rng.permutation(rows["cpu"]))).amiss
+    vectors = rng.normal(size=(1000, 30))
+    reason = amiss.fit(vectors, kind="vectors").drift(np.tile(vectors[0], (500, 1))).reason
+    assert reason.startswith("vectors that repeat row ")
+    batch = HOME(rng, 100) + OFFERS(rng, 400)
+    reason = amiss.fit(HOME(rng, 950) + OFFERS(rng, 50)).drift(batch).reason
+    assert any(f'texts like "{text[:50]}' in reason for text in batch[100:])
+
+
+def test_a_certain_but_small_drift_is_no_verdict(rng):
+    model, rows = amiss.fit(table(rng, 10_000)), table(rng, 10_000, shift=0.4)
+    assert (drift := model.drift(rows)).p_value < 1e-6
+    assert not drift.amiss
+    assert "drifted" not in model.check_into(rows, None).verdict()
+
+
+def test_groups_and_chunks(rng, tmp_path, monkeypatch):
+    model, rows = amiss.fit(table(rng, 2000), by="zone"), table(rng, 2000)
+    rows.loc[rows["zone"] == "EU", "wait"] += 3
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    whole = model.drift(tmp_path / "rows.csv")
+    assert whole.reason.startswith("in EU, rows with wait over ")
+    assert "in NA" not in whole.reason
+    shrink(monkeypatch, 20_000, fits=False)
+    assert model.drift(tmp_path / "rows.csv") == whole
+
+
+@pytest.mark.parametrize("width", [50, 20_000])
+def test_a_sparse_batch_is_as_a_dense_one(rng, width):
+    normal, new = (sparse.random_array((200, width), density=10 / width, rng=rng, format="csr") for _ in "ab")
+    model = amiss.fit(normal)
+    assert model.drift(new).p_value == pytest.approx(model.drift(new.toarray()).p_value)
+
+
+def test_a_stream_has_no_drift(rng):
+    with pytest.raises(amiss.AmissError, match="independent items"):
+        amiss.fit(table(rng, 100), ordered=True).drift(pd.DataFrame())
