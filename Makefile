@@ -21,6 +21,7 @@ bench: .venv/ready .peers/ready
 	.peers/bin/python benchmarks/metrics_speed.py
 	.peers/bin/python benchmarks/directions_speed.py
 	$(BIN)/python benchmarks/budget.py
+	$(BIN)/python benchmarks/drift.py
 	$(BIN)/python benchmarks/changes_scale.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/large.py
@@ -30,6 +31,7 @@ ifdef DATA
 	$(BIN)/python benchmarks/incidents.py "$(DATA)"
 	$(BIN)/python benchmarks/ablation.py "$(DATA)"
 	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
+	.peers/bin/python benchmarks/tables_accuracy.py "$(DATA)/tables"
 	.peers/bin/python benchmarks/text_accuracy.py "$(DATA)/text"
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
 	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"

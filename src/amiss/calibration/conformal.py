@@ -106,14 +106,8 @@ class Conformal(Record):
         too_common = int(np.count_nonzero(self._at_least + 1 > places))
         return float(self.scores[too_common - 1] + self.slack)
 
-    def scores_at(self, surprises: Floats) -> Floats:
-        """A smooth `threshold`, at the rates `exp(−surprise)`."""
-        known = self._surprises
-        beyond = np.exp(np.minimum(self.tail * np.maximum(surprises - known[-1], 0), 100))
-        return np.asarray(self.origin + (np.interp(surprises, known, self.scores) - self.origin) * beyond)
-
     @cached_property
-    def _surprises(self) -> Floats:
+    def surprises(self) -> Floats:
         """−ln of the p-value just above each score."""
         return np.asarray(np.log((self.size + 1) / (self._at_least - self.counts + 1)))
 

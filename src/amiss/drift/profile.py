@@ -24,7 +24,8 @@ class Space(Record):
     median: Annotated[Floats, Shape("axes")]
     scale: Annotated[Floats, Shape("axes")]
     origin: Annotated[Floats, Shape("axes")]
-    centres: Annotated[Singles, Shape("clusters", "axes")]
+    lift: float  # one more axis, on which all are equal, so that a direction also tells how far from the origin
+    centres: Annotated[Singles, Shape("clusters", "lifted")]
     far: float  # a nearness
 
     @classmethod
@@ -32,12 +33,13 @@ class Space(Record):
         seeds = np.sort(np.nan_to_num(points.matrix[is_seed]).astype(float), axis=0)
         median, spread = seeds[len(seeds) // 2], seeds[-1 - len(seeds) // 10] - seeds[len(seeds) // 10]
         scale = 1 / np.where(spread > 0, spread, np.inf) if points.needs_scaling else np.ones(len(median))
-        space = cls(median, scale, median if points.needs_scaling else seeds.mean(axis=0), np.empty(0, np.float32), 0)
+        origin, lift = (median, len(median) ** 0.5 / 2) if points.needs_scaling else (seeds.mean(axis=0), 0.0)
+        space = cls(median, scale, origin, lift, np.empty(0, np.float32), 0)
         space = space.replace(centres=_centres(space._directions(points.matrix[is_seed])))
         return space.replace(far=float(np.quantile(space.placed(points.matrix[~is_seed]).nearness, 0.05)) - 1e-3)
 
     def is_consistent(self) -> bool:
-        return len(self.centres) > 0
+        return len(self.centres) > 0 and self.centres.shape[1] == len(self.median) + 1
 
     def placed(self, matrix: Singles) -> Placed:
         cosines = self._directions(matrix) @ self.centres.T
@@ -48,7 +50,8 @@ class Space(Record):
         return np.column_stack([placed.cluster[:, None] == np.arange(len(self.centres)), placed.nearness < self.far])
 
     def _directions(self, matrix: Singles) -> Singles:
-        return _unit(np.nan_to_num((matrix - self.origin).clip(-1e150, 1e150) * self.scale).clip(-5, 5))
+        scaled = np.nan_to_num((matrix - self.origin).clip(-1e150, 1e150) * self.scale).clip(-5, 5)
+        return _unit(np.column_stack([scaled, np.full(len(scaled), self.lift)]))
 
 
 class Questions(Record):

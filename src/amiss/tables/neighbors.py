@@ -1,5 +1,6 @@
 """The default for independent rows: the nearest normal rows, and views of single columns that share the rate."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, Self
@@ -7,9 +8,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import kernel
 from amiss._utils.formatting import counted, listing
 from amiss.base import MIN_SAMPLES, Detector, Explanation, Scores
-from amiss.calibration.conformal import Conformal
+from amiss.calibration.conformal import Conformal, p_value
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
@@ -28,6 +30,7 @@ MAX_ACCEPTED = 2048  # by one update
 MAX_HELD_OUT = 30_000
 WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's claim on the rate. That of a column of text is 1.
 SLACK = 1e-5
+ORDER = 1e-3  # a slope that keeps surprises in order where rows have few values, and so distances are all alike
 FEW_ROWS, UNUSUAL = 256, 0.05  # an update stores all of so few rows; and of more, those with a p-value up to this
 
 
@@ -140,18 +143,32 @@ class TableNeighbors(Detector[Rows]):
 
     def _as_distances(self, values: Floats) -> Floats:
         """(rows, views and texts): each value as the distance that is as rare, given its view's claim on the rate."""
-        distances = values.copy()
-        calibrations = [*self.views, *(each.calibration for each in self.texts)]
-        for view in range(DISTANCE + 1, values.shape[1]):
-            claim = WEIGHTS[view] if view < VIEWS else 1.0
-            surprise = -np.log(calibrations[view].p_values(own := np.ascontiguousarray(values[:, view])))
-            if view in (RARITY, CONTEXT):  # many rows share a value, which may just pass those of the folds
-                surprise = np.minimum(surprise, own)
-            surprise += np.log(claim)
-            # The small slope keeps the order where rows have few values, and so distances are all alike.
-            equal = self.views[DISTANCE].scores_at(surprise) + 100 * SLACK * surprise
-            distances[:, view] = np.where(surprise > 0, equal.clip(max=LARGEST), 0.0)
+        distances, own = values.copy(), self.views[DISTANCE]
+        for view, calibration in enumerate([*self.views[1:], *(each.calibration for each in self.texts)], 1):
+            claim, is_surprise = WEIGHTS[view] if view < VIEWS else 1.0, view in (RARITY, CONTEXT)
+            _convert(distances, view, claim, is_surprise, *calibration.ranks, own.surprises, own.scores, own.tail)
         return distances
+
+
+@kernel
+def _convert(
+    values: Floats, view: int, claim: float, is_surprise: bool,
+    known: Floats, at_least: Floats, slack: float, origin: float, tail: float,
+    surprises: Floats, distances: Floats, distance_tail: float,
+) -> None:  # fmt: skip
+    """Turn one view's values into p-values by its own ranks, and those into the `distances` that are as surprising.
+
+    A value that `is_surprise` itself bounds its own: many rows share it, and it may just pass those of the folds.
+    """
+    for row in range(len(values)):
+        value, values[row, view] = values[row, view], 0.0
+        by_rank = -math.log(p_value(value, known, at_least, slack, origin, tail))
+        surprise = min(by_rank, value if is_surprise else np.inf) + math.log(claim)
+        if surprise > 0:
+            at = np.searchsorted(surprises, surprise)
+            beyond = math.exp(min(distance_tail * (surprise - surprises[-1]), 100))
+            equal = distances[at] if at < len(distances) else distances[-1] * beyond
+            values[row, view] = min(equal + ORDER * surprise, LARGEST)
 
 
 def _texts(rows: Rows) -> list[Texts]:
