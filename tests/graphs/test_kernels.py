@@ -90,7 +90,8 @@ def test_the_features_give_the_kernel(rng):
 
 def test_the_library_gives_the_min_max_kernel(rng):
     known, new = (amiss.read_graphs(random_graphs(rng, count, most=30)) for count in (400, 30))
-    index, kept = GraphIndex.empty().added(known)
+    index, places = GraphIndex.empty().added(known.shapes, known.ids)
+    kept = np.unique(places, return_index=True)[1]
     expected = graphs.minmax_kernel(new, known[kept])
     assert index.similarities(*query_of(new.shapes)) == pytest.approx(expected)
     assert index.nearest(*query_of(new.shapes), 3)[1] == pytest.approx(-np.sort(-expected)[:, :3])

@@ -1,64 +1,132 @@
-"""The base class of the detectors for graphs. It explains by unseen subtrees, and the most similar normal graph."""
-
-from abc import abstractmethod
-from functools import partial
+"""Explain a graph by its new labels or its unseen subtrees, and by the most similar normal graph."""
 
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, listing
-from amiss.base import Detector, Explanation, Parts, Scores
+from amiss.base import Explanation, Parts
 from amiss.graphs.colours import ROUNDS, colours_of
 from amiss.graphs.index import GraphIndex, query_of
+from amiss.graphs.orientation import degrees_of
+from amiss.graphs.view import Viewed
+from amiss.graphs.vocabulary import Family, Labels
 from amiss.items import molecules
-from amiss.items.graphs import GraphBatch, Shapes
+from amiss.items.graphs import GraphBatch
 
-BLOCK = 1024  # graphs at a time
 NO_NODES = "(no nodes)"
 EMPTY_REASON = "a graph without nodes"
+NEW_LABEL_BLAME = 4.0 ** (ROUNDS + 3)  # four times what colours can give a node
+REVERSED_GAIN = 1.5  # how many times as similar to a normal graph one must be when turned round, to be called reversed
+MAX_NAMED = 3  # labels in a reason
 
 
-class GraphDetector(Detector[GraphBatch]):
-    index: GraphIndex
+def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_directed: bool = False) -> Explanation:
+    batch, (unseen, blame) = viewed.batch, _colour_blame(viewed, index)
+    starts, ions = batch.shapes.node_starts, {node: name for name, nodes in viewed.counter_ions for node in nodes}
+    if new is not None:
+        new = new.take(np.argsort(new.tails, kind="stable"))
+        bounds = np.searchsorted(new.tails, starts)
 
-    @abstractmethod
-    def measure(self, shapes: Shapes) -> Floats:
-        """The scores of some graphs."""
+    causes, reasons, item, parts, values, shares = [], [], [], [], [], []
+    for row, like in enumerate(_likenesses(viewed, index, is_directed)):
+        own, (names, labels) = slice(*starts[row : row + 2]), batch.nodes(row)
+        named = None if new is None else _first_family(new.take(np.arange(*bounds[row : row + 2])))
+        if named is not None:
+            blame[np.union1d(named.tails, named.heads)] += NEW_LABEL_BLAME
+        order, phrases = np.argsort(-blame[own], kind="stable"), []
+        if named is not None:
+            phrases.append(_describe_labels(batch, row, named, ions))
+        if names and (named is None or _needs_context(named)):
+            phrases.append(_describe_nodes(batch, row, order, unseen[own]))
+        causes.append(names[order[0]] if names else NO_NODES)
+        reasons.append("; ".join([*phrases, like]) if names else EMPTY_REASON)
+        item += [row] * max(1, len(names))
+        parts += [names[node] for node in order] or [NO_NODES]
+        values += [labels[node] for node in order] or [""]
+        shares += list(blame[own][order] / blame[own].sum()) or [1.0]
+    return Explanation(causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares)))
 
-    def score(self, batch: GraphBatch, memory: Floats) -> Scores:
-        blocks = np.array_split(np.arange(len(batch)), 1 + len(batch) // BLOCK)
-        scores = np.concatenate([self.measure(batch.shapes.take(rows)) for rows in blocks])
-        return Scores(scores, partial(self._explain, batch))
 
-    @property
-    def outlier_cutoff(self) -> float:
-        median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
-        return max(0.5, median + 6 * (high - median))
+def _first_family(labels: Labels) -> Labels | None:
+    """A new element brings new atom types and bonds too, which would add nothing to a reason."""
+    return labels.take(labels.families == labels.families.min()) if len(labels.keys) else None
 
-    def facts(self) -> list[str]:
-        return [counted(len(self.index), "distinct graph")]
 
-    def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
-        """Blame a node for each Weisfeiler-Lehman round in which its colour is unseen. Rarity breaks the ties."""
-        batch, index = batch[which], self.index
-        frequencies = index.frequencies(colours_of(batch.shapes, ROUNDS, edge_labels=True))
-        unseen, rarity = (frequencies == 0).sum(axis=1), -np.log((frequencies + 0.5) / (len(index) + 1)).mean(axis=1)
-        blame = 4.0 ** (unseen + rarity / np.log(2 * len(index) + 3))
-        nearest, similarities = index.nearest(*query_of(batch.shapes), 1)
+def _needs_context(labels: Labels) -> bool:
+    """An atom type, a bond or a missing label says little without what lies around it."""
+    family = labels.families[0]
+    return family in (Family.ATOM, Family.BOND) or (family == Family.NODE and not labels.codes.any())
 
-        causes, reasons, item, parts, values, shares = [], [], [], [], [], []
-        for row in range(len(batch)):
-            own = slice(*batch.shapes.node_starts[row : row + 2])
-            names, labels = batch.nodes(row)
-            order = np.argsort(-blame[own], kind="stable")
-            like = f"most like {index.ids[nearest[row, 0]]} ({similarities[row, 0]:.0%} alike)"
-            causes.append(names[order[0]] if names else NO_NODES)
-            reasons.append(f"{_describe_nodes(batch, row, order, unseen[own])}; {like}" if names else EMPTY_REASON)
-            item += [row] * max(1, len(names))
-            parts += [names[node] for node in order] or [NO_NODES]
-            values += [labels[node] for node in order] or [""]
-            shares += list(blame[own][order] / blame[own].sum()) or [1.0]
-        return Explanation(causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares)))
+
+def _colour_blame(viewed: Viewed, index: GraphIndex) -> tuple[Ints, Floats]:
+    """For each node, the rounds in which its colour is unseen; and its blame, in which rarity breaks the ties."""
+    frequencies = index.frequencies(colours_of(viewed.shapes, ROUNDS, edge_labels=True))
+    count, compared = len(viewed.batch.shapes.node_codes), ... if viewed.is_compared is None else viewed.is_compared
+    unseen, blame = np.zeros(count, np.int64), np.zeros(count)
+    rarity = -np.log((frequencies + 0.5) / (len(index) + 1)).mean(axis=1)
+    unseen[compared] = (frequencies == 0).sum(axis=1)
+    blame[compared] = 4.0 ** (unseen[compared] + rarity / np.log(2 * len(index) + 3))
+    return unseen, blame
+
+
+def _likenesses(viewed: Viewed, index: GraphIndex, is_directed: bool) -> list[str]:
+    """For each graph, a phrase on the most similar normal one. It says so if direction is what differs."""
+    shapes = viewed.shapes
+    nearest, similarities = (each[:, 0] for each in index.nearest(*query_of(shapes), 1))
+    phrases = [
+        f"most like {index.ids[at]} ({alike:.0%} alike)" for at, alike in zip(nearest, similarities, strict=True)
+    ]
+    if not is_directed:
+        return phrases
+    if shapes.directions is None:
+        has_edges = np.diff(shapes.edge_starts[shapes.node_starts]) > 0
+        note = "its edges have no direction, unlike those of training; "
+        return [note + phrase if has else phrase for phrase, has in zip(phrases, has_edges, strict=True)]
+    nearest, turned = (each[:, 0] for each in index.nearest(*query_of(shapes.reversed()), 1))
+    for row in np.flatnonzero(turned > REVERSED_GAIN * similarities):
+        phrases[row] += f", but with every edge reversed it is {turned[row]:.0%} like {index.ids[nearest[row]]}"
+    return phrases
+
+
+def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, str]) -> str:
+    """A graph's new labels of one family, and where they stand."""
+    (names, texts), first, family = batch.nodes(row), batch.shapes.node_starts[row], Family(new.families[0])
+    tails, heads = (new.tails - first).tolist(), (new.heads - first).tolist()
+    is_molecule = batch.molecules is not None and batch.molecules[row] is not None
+    bases = list(map(molecules.element_of, texts)) if is_molecule else texts
+    edges = [batch.edge_texts.get(code, "") for code in new.codes.tolist()]
+    pairs, places = list(zip(tails, heads, strict=True)), [names[tail] for tail in tails]
+
+    if family == Family.ARC:
+        arcs = dict.fromkeys(f"{texts[tail]} → {texts[head]}" for tail, head in pairs)
+        where = listing([f"{names[tail]} → {names[head]}" for tail, head in pairs], 2)
+        return f"{counted(len(pairs), 'reversed edge')}: {listing(arcs, MAX_NAMED)}, at {where}"
+    if family == Family.DEGREES:
+        into, out = (each[tails[0]] for each in degrees_of(batch.shapes.take(np.array([row]))))
+        return (
+            f"edges seem reversed: node {places[0]} has {into} in and {out} out, where normal nodes have the opposite"
+        )
+    if family in (Family.EDGE, Family.BOND):
+        places = [f"{names[tail]}–{names[head]}" for tail, head in pairs]
+        noun, labels = "edge label", list(map(_quoted, edges))
+        if is_molecule:
+            ends = ["–".join(sorted((bases[tail], bases[head]))) for tail, head in pairs]
+            orders = [molecules.BONDS.get(edge, f"order {edge}") for edge in edges]
+            noun, labels = "bond", [f"{end} ({order})" for end, order in zip(ends, orders, strict=True)]
+    elif family == Family.COUNTER_ION:
+        noun, labels = "counter-ion", [ions[first + tail] for tail in tails]
+    elif family == Family.ATOM:
+        noun, labels = "atom type", [texts[tail] for tail in tails]
+    elif is_molecule:
+        noun, labels = "element", [bases[tail] for tail in tails]
+    else:
+        noun, labels = "node label", [_quoted(texts[tail]) for tail in tails]
+    distinct = dict.fromkeys(labels)
+    return f"unseen {noun if len(distinct) == 1 else f'{noun}s'} {listing(distinct, MAX_NAMED)} at {listing(places, 4)}"
+
+
+def _quoted(label: str) -> str:
+    return repr(label) if label else "(none)"
 
 
 def _describe_nodes(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> str:

@@ -8,17 +8,21 @@ from numpy.typing import NDArray
 
 from amiss._utils.arrays import Ints
 from amiss._utils.compiled import kernel
-from amiss.items.graphs import Codes, Neighbors, Shapes
+from amiss.items.graphs import IN, OUT, Codes, Neighbors, Shapes
 
 Hashes = NDArray[np.uint64]
 
 ROUNDS = 3
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+ONE_WAY = np.zeros(256, np.uint32)  # what each direction adds to an edge's code: nothing, unless it is surely one way
+ONE_WAY[[OUT, IN]] = 0x85EBCA6B, 0xC2B2AE35
 
 
 def colours_of(shapes: Shapes, rounds: int, edge_labels: bool) -> Hashes:
     """(nodes, rounds + 1). After round r, a node's colour stands for all that lies within r steps of it."""
     edge_codes = shapes.edge_codes if edge_labels else np.zeros_like(shapes.edge_codes)
+    if shapes.directions is not None:
+        edge_codes = edge_codes ^ ONE_WAY[shapes.directions]
     return _colours(shapes.node_starts, shapes.edge_starts, shapes.neighbors, shapes.node_codes, edge_codes, rounds)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -13,7 +14,7 @@ from amiss._utils.compiled import kernel
 from amiss.errors import AmissError
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
 from amiss.items.duplicates import DuplicateCounts
-from amiss.items.graphs import GraphBatch, Shapes
+from amiss.items.graphs import Shapes
 from amiss.storage.records import Record, Shape, are_indices
 
 OWNER_BITS = 24
@@ -37,6 +38,10 @@ class GraphIndex(Record):
     def __len__(self) -> int:
         return len(self.sizes)
 
+    @property
+    def node_counts(self) -> Ints:
+        return self.sizes // (ROUNDS + 1)
+
     def is_consistent(self) -> bool:
         return (
             len(self.ids) == len(self.duplicates) == len(self) > 0
@@ -44,21 +49,22 @@ class GraphIndex(Record):
             and all(are_indices(block & OWNER, len(self)) for block in self._posting_blocks())
         )
 
-    def added(self, batch: GraphBatch) -> tuple[Self, Ints]:
-        """The index with more graphs, and the positions of those that are new to it."""
-        hashes = hashes_of(batch.shapes)
+    def added(self, shapes: Shapes, ids: NDArray[Any]) -> tuple[Self, Ints]:
+        """The index with more graphs, and the place of each in it. Equal graphs share a place."""
+        hashes = hashes_of(shapes)
         duplicates, new = self.duplicates.added(hashes, hashes)
         if len(duplicates) > OWNER:
             raise AmissError(f"a model holds at most {int(OWNER):,} distinct graphs; fit on a sample")
-        sizes = batch.shapes.sizes[new] * (ROUNDS + 1)
+        sizes = shapes.sizes[new] * (ROUNDS + 1)
         postings, filled = np.empty(len(self.postings) + sizes.sum(), np.uint64), len(self.postings)
         postings[:filled] = self.postings
-        for rows, tokens in _blocks(batch.shapes, new):
+        for rows, tokens in _blocks(shapes, new):
             owners = np.repeat((len(self) + rows).astype(np.uint64), sizes[rows])
             postings[filled : filled + len(tokens)] = tokens & ~OWNER | owners
             filled += len(tokens)
         postings.sort()
-        return type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, batch.ids[new])], duplicates), new
+        index = type(self)(postings, np.r_[self.sizes, sizes], [*self.ids, *map(str, ids[new])], duplicates)
+        return index, pd.Index(duplicates.keys).get_indexer(pd.Index(hashes))
 
     def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
         """The tokens and the sizes of the indexed graphs at `rows`, which ascend, as a query for `nearest`."""

@@ -1,4 +1,7 @@
-"""Kernels that count features. Each gives the Gram matrix of one batch, or between two."""
+"""Kernels that count features. Each gives the Gram matrix of one batch, or between two.
+
+Those on Weisfeiler-Lehman colours use the direction of edges, where it is known.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -56,13 +56,16 @@ class GraphsKind(Kind):
         if table.graphs is not None or (table.named and table.spelling(name)):
             return table, [name] if table.graphs is None else []
         spare = [each for each in schema.unknown_columns(table) if not cells.holds_numbers(table.frame[each])]
-        found = spare if len(spare) == 1 else [each for each in spare if SMILES in plain_name(each)]
+        found = [each for each in spare if SMILES in plain_name(each)]
+        found = found or [each for each in spare if len(spare) == 1 or not schema.is_new_id(each)]
         return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> GraphBatch:
         if table.graphs is not None:
             return table.graphs
-        ids = next((table.frame[name].to_numpy() for name in (*schema.ids, "name") if name in table.frame), None)
+        ids = next(
+            (table.frame[name].to_numpy() for name in (*schema.ids_in(table), "name") if name in table.frame), None
+        )
         rows = np.array([f"row {row}" for row in table.positions()], dtype=object)
         graphs = from_smiles(table, schema.columns[0].name if schema.columns else SMILES)
         return replace(graphs, ids=rows if ids is None else ids)

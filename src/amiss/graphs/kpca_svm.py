@@ -13,11 +13,12 @@ from amiss._utils.arrays import Bools, Floats
 from amiss._utils.formatting import suggestion
 from amiss.calibration.conformal import Conformal, folds
 from amiss.calibration.crossfit import cross_fit
-from amiss.errors import AmissError, check_count
+from amiss.errors import AmissError, check_count, log
 from amiss.graphs import kernels
-from amiss.graphs.blame import GraphDetector
+from amiss.graphs.detector import GraphDetector
 from amiss.graphs.index import GraphIndex
 from amiss.graphs.random_walk import random_walk_kernel
+from amiss.graphs.view import View
 from amiss.items.graphs import GraphBatch, Shapes
 from amiss.storage.records import Record, Shape
 
@@ -88,17 +89,18 @@ class KpcaSvm(GraphDetector):
             raise AmissError(f"there is no kernel {kernel!r}; {suggestion(name, KERNELS)}")
         if not isinstance(nu, float) or not 0 < nu < 1:
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
-        index, new = GraphIndex.empty().added(batch)
-        return cls._calibrated(index, batch.shapes.take(new), name, check_count("dimensions", dimensions), nu)
+        if batch.shapes.is_directed:
+            log.info("The method kpca-svm does not use the direction of edges.")
+        index, new = _added(GraphIndex.empty(), batch)
+        return cls._calibrated(index, new, name, check_count("dimensions", dimensions), nu)
 
     def is_consistent(self) -> bool:
         shape = len(self.shapes), self.boundary.supports.shape[1]
         return self.kernel in KERNELS and len(self.shapes) == len(self.index) and self.projection.axes.shape == shape
 
     def update(self, batch: GraphBatch) -> Self:
-        index, new = self.index.added(batch)
-        shapes = Shapes.joined([self.shapes, batch.shapes.take(new)])
-        return self._calibrated(index, shapes, self.kernel, self.dimensions, self.nu)
+        index, new = _added(self.index, batch)
+        return self._calibrated(index, Shapes.joined([self.shapes, new]), self.kernel, self.dimensions, self.nu)
 
     def measure(self, shapes: Shapes) -> Floats:
         return self.boundary(self.projection(KERNELS[self.kernel](shapes, self.shapes)))
@@ -127,3 +129,11 @@ class KpcaSvm(GraphDetector):
         _, scores = cross_fit(folds(len(index), ordered=False), lambda rows: learn(gram[np.ix_(rows, rows)]), score)
         calibration = Conformal.of(scores[index.duplicates.held_out(MAX_GRAPHS)])
         return cls(index, shapes, kernel, dimensions, nu, *learn(gram), calibration)
+
+
+def _added(known: GraphIndex, batch: GraphBatch) -> tuple[GraphIndex, Shapes]:
+    """The index with more graphs, and those that are new to it."""
+    shapes = View().of(batch).shapes
+    index, places = known.added(shapes, batch.ids)
+    distinct, firsts = np.unique(places, return_index=True)
+    return index, shapes.take(firsts[distinct >= len(known)])

@@ -37,8 +37,8 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
     first = shapes_of(batch)
     both = first if other is None else Shapes.joined([first, shapes_of(other)])
     degrees = np.diff(both.edge_starts)
-    heads = both.neighbors + np.repeat(np.repeat(both.node_starts[:-1], both.sizes), degrees)
-    weights = 1 / np.sqrt(np.repeat(degrees, degrees) * degrees[heads])
+    tails, heads = both.ends()
+    weights = 1 / np.sqrt(degrees[tails] * degrees[heads])
     steps = math.ceil(math.log(PRECISION * (1 - decay)) / math.log(decay))
     arrays = both.node_starts, both.edge_starts, both.neighbors, weights, both.node_codes
     return _walks(*arrays, len(first), 0 if other is None else len(first), float(decay), steps)

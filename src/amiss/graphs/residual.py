@@ -7,9 +7,8 @@ import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 
 from amiss._utils.arrays import Floats
-from amiss.calibration.bounded import Bounded
 from amiss.errors import AmissError
-from amiss.graphs.blame import GraphDetector
+from amiss.graphs.detector import MinMaxDetector, Normal
 from amiss.graphs.index import GraphIndex, query_of
 from amiss.graphs.neighbors import GraphNeighbors
 from amiss.items.duplicates import NEIGHBORS
@@ -20,30 +19,20 @@ LARGE = 5000
 MAX_GRAPHS = 15_000  # distinct graphs: the kernel matrix then takes 1.8 GB
 
 
-class Residual(GraphDetector):
+class Residual(MinMaxDetector):
     """Scores `1 − kᵀ(K + λI)⁻¹k`: a soft kernel-PCA residual, with no dimension to choose."""
 
     method: ClassVar[str] = "residual"
-    calibration: Bounded
 
     @classmethod
     def is_large(cls, batch: GraphBatch) -> bool:
         return len(batch) > LARGE
 
-    @classmethod
-    def fit(cls, batch: GraphBatch) -> Self:
-        index = GraphIndex.empty().added(batch)[0]
-        if len(index) > MAX_GRAPHS:
-            raise AmissError(
-                f"the method residual takes up to {MAX_GRAPHS:,} distinct graphs; use the method neighbors"
-            )
-        return cls._calibrated(index)
-
-    def update(self, batch: GraphBatch) -> GraphDetector:
-        index = self.index.added(batch)[0]
-        if len(self.index) <= LARGE < len(index) or len(index) > MAX_GRAPHS:
-            return GraphNeighbors.of(index)
-        return self._calibrated(index)
+    def update(self, batch: GraphBatch) -> MinMaxDetector:
+        normal = self.normal.added(batch)
+        if len(self.index) <= LARGE < len(normal.index) or len(normal.index) > MAX_GRAPHS:
+            return GraphNeighbors.of(normal)
+        return self.of(normal)
 
     def measure(self, shapes: Shapes) -> Floats:
         similarities = self.index.similarities(*query_of(shapes))
@@ -55,17 +44,21 @@ class Residual(GraphDetector):
         return _factor(self.index)
 
     @classmethod
-    def _calibrated(cls, index: GraphIndex) -> Self:
+    def of(cls, normal: Normal) -> Self:
         """The score is a Gaussian process's variance, to which each copy of a graph adds the precision 1/λ.
 
         With all copies it is `λᵢ − λᵢ²·(K + Λ)⁻¹ᵢᵢ`, so leaving one out is a subtraction of precisions.
         """
+        if len(index := normal.index) > MAX_GRAPHS:
+            raise AmissError(
+                f"the method residual takes up to {MAX_GRAPHS:,} distinct graphs; use the method neighbors"
+            )
         duplicates, factor = index.duplicates, _factor(index)
         inverse = lapack.dtrtri(factor, lower=1)[0]
         copies, left = np.minimum(duplicates.multiplicities, NEIGHBORS), np.minimum(duplicates.counts - 1, NEIGHBORS)
         variances = RIDGE / copies - (RIDGE / copies) ** 2 * np.einsum("ij,ij->j", inverse, inverse)
         scores, held = 1 / (1 / variances - (copies - left) / RIDGE), duplicates.held_out(MAX_GRAPHS)
-        detector = cls(index, Bounded.of(scores[held], duplicates.counts[held]))
+        detector = cls.calibrated(normal, held, scores[held])
         detector.__dict__["_factor"] = factor
         return detector
 

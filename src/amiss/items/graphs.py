@@ -1,4 +1,4 @@
-"""Many undirected graphs in a few flat arrays."""
+"""Many graphs in a few flat arrays."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,13 @@ from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 Codes = NDArray[np.uint32]
 Neighbors = NDArray[np.int32]
+Directions = NDArray[np.uint8]
 Labels = Sequence[object] | NDArray[np.generic] | None
+
+# The bits of an edge's direction, as seen from the node that lists it.
+OUT, IN = 1, 2
+BOTH_WAYS = OUT | IN  # also an undirected edge
+AS_WRITTEN = 4  # only the order in which its ends were written, which may mean nothing
 
 
 class Shapes(Record):
@@ -23,7 +29,7 @@ class Shapes(Record):
 
     Node v has the edges `edge_starts[v]:edge_starts[v + 1]`. Each edge is listed at both its ends, and `neighbors`
     counts from its graph's first node. A label's code is a checksum of its text, and so is the same in every batch.
-    The code 0 means unlabelled.
+    The code 0 means unlabelled. `directions` is None if every edge is undirected.
     """
 
     node_starts: Annotated[Ints, Shape("node_starts")]
@@ -31,6 +37,7 @@ class Shapes(Record):
     neighbors: Annotated[Neighbors, Shape("edges")]
     node_codes: Annotated[Codes, Shape("nodes")]
     edge_codes: Annotated[Codes, Shape("edges")]
+    directions: Annotated[Directions, Shape("edges")] | None = None
 
     def __len__(self) -> int:
         return len(self.node_starts) - 1
@@ -47,6 +54,40 @@ class Shapes(Record):
     def sizes(self) -> Ints:
         return np.diff(self.node_starts)
 
+    @property
+    def is_directed(self) -> bool:
+        """Whether some edge is known to go one way only."""
+        return self.directions is not None and bool(((self.directions == OUT) | (self.directions == IN)).any())
+
+    def ends(self) -> tuple[Ints, Ints]:
+        """For each entry of `neighbors`, the node that lists it and the node that it names, counted over all graphs."""
+        tails = np.repeat(np.arange(len(self.node_codes)), np.diff(self.edge_starts))
+        firsts = np.repeat(self.node_starts[:-1], np.diff(self.edge_starts[self.node_starts]))
+        return np.asarray(tails, np.int64), np.asarray(firsts + self.neighbors, np.int64)
+
+    def reversed(self) -> "Shapes":
+        """The graphs with every edge turned round."""
+        if (old := self.directions) is None:
+            return self
+        return self.replace(directions=old & AS_WRITTEN | (old & OUT) << 1 | (old & IN) >> 1)
+
+    def induced(self, kept: Bools) -> "Shapes":
+        """The graphs with only the nodes that are `kept`, and the edges between those."""
+        (tails, heads), places = self.ends(), _starts(kept.astype(np.int64))
+        edges, node_starts = kept[tails] & kept[heads], places[self.node_starts]
+        firsts = np.repeat(node_starts[:-1], self.sizes)
+        return Shapes(
+            node_starts,
+            _starts(np.bincount(places[tails[edges]], minlength=places[-1])),
+            (places[:-1] - firsts)[heads[edges]].astype(np.int32),
+            self.node_codes[kept],
+            self.edge_codes[edges],
+            None if self.directions is None else self.directions[edges],
+        )
+
+    def graphs_of(self, nodes: Ints) -> Ints:
+        return np.searchsorted(self.node_starts, nodes, "right") - 1
+
     def nodes_of(self, rows: Ints) -> Ints:
         return ranges(self.node_starts[rows], self.node_starts[rows + 1])
 
@@ -54,19 +95,27 @@ class Shapes(Record):
         nodes, first, last = self.nodes_of(rows), self.node_starts[rows], self.node_starts[rows + 1]
         edges = ranges(self.edge_starts[first], self.edge_starts[last])
         degrees = self.edge_starts[nodes + 1] - self.edge_starts[nodes]
-        node_starts, edge_starts = _starts(last - first), _starts(degrees)
-        return Shapes(node_starts, edge_starts, self.neighbors[edges], self.node_codes[nodes], self.edge_codes[edges])
+        flat = self.neighbors[edges], self.node_codes[nodes], self.edge_codes[edges]
+        directions = None if self.directions is None else self.directions[edges]
+        return Shapes(_starts(last - first), _starts(degrees), *flat, directions)
 
     @staticmethod
     def joined(parts: Sequence["Shapes"]) -> "Shapes":
         sizes, degrees = [part.sizes for part in parts], [np.diff(part.edge_starts) for part in parts]
-        flat = (np.concatenate([getattr(part, name) for part in parts]) for name in Shapes.__struct_fields__[2:])
-        return Shapes(_starts(np.concatenate(sizes)), _starts(np.concatenate(degrees)), *flat)
+        flat = (np.concatenate([getattr(part, name) for part in parts]) for name in Shapes.__struct_fields__[2:5])
+        shapes = Shapes(_starts(np.concatenate(sizes)), _starts(np.concatenate(degrees)), *flat)
+        if all(part.directions is None for part in parts):
+            return shapes
+        directions = [
+            np.full(len(part.neighbors), BOTH_WAYS, np.uint8) if part.directions is None else part.directions
+            for part in parts
+        ]
+        return shapes.replace(directions=np.concatenate(directions))
 
 
 @dataclass(frozen=True, repr=False)
 class GraphBatch:
-    """Undirected graphs with labelled nodes and edges, in flat arrays.
+    """Graphs with labelled nodes and edges, directed or not, in flat arrays.
 
     Make one with `amiss.read_graphs` or `from_edges`. A position, a slice, a mask or positions index it, and
     always give a batch.
@@ -79,6 +128,7 @@ class GraphBatch:
         molecules: Each graph in RDKit's binary form, (graphs,), if they are molecules.
         node_names: Each node's name, (nodes,). By default, its position in its graph.
         node_texts: The label behind each node code.
+        edge_texts: The label behind each edge code.
 
     >>> batch = GraphBatch.from_edges(sizes=[2, 3], sources=[0, 2, 3], targets=[1, 3, 4])
     >>> len(batch), batch[1:].ids.tolist()
@@ -92,15 +142,16 @@ class GraphBatch:
     molecules: Objects | None = None
     node_names: Objects | None = None
     node_texts: dict[int, str] = field(default_factory=dict)
+    edge_texts: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def from_edges(
         cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
-        node_labels: Labels = None, edge_labels: Labels = None, **known: Any,
+        node_labels: Labels = None, edge_labels: Labels = None, directed: bool | Bools | None = False, **known: Any,
     ) -> Self:  # fmt: skip
         """Build a batch from one edge list, in which node numbers run on from one graph to the next.
 
-        Direction is dropped, and an edge that is repeated with the same label counts once.
+        An edge that is repeated with the same label counts once. One that goes both ways equals an undirected one.
 
         Args:
             sizes: Each graph's number of nodes, (graphs,).
@@ -108,6 +159,8 @@ class GraphBatch:
             targets: The other end, (edges,), in the same graph.
             node_labels: A label for each node, (nodes,). Labels are compared as text.
             edge_labels: A label for each edge, (edges,).
+            directed: Whether the edges go from source to target: for all, or for each, (edges,). None if that is not
+                known, so that a model decides.
             **known: Other fields of the batch, such as `ids` or `labels`.
 
         Returns:
@@ -122,16 +175,21 @@ class GraphBatch:
         if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
         node_codes, texts = _label_codes(node_labels, count)
-        edge_codes, _ = _label_codes(edge_labels, ends.shape[1])
+        edge_codes, edge_texts = _label_codes(edge_labels, ends.shape[1])
         if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
             raise AmissError("give one label for each node, or for each edge, or none")
         pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
         order = np.lexsort((codes, pairs))
-        order = order[(np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)]
+        is_first = (np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)
+        directions = _directions(directed, ends.shape[1])
+        if directions is not None:
+            directions = np.bitwise_or.reduceat(directions[order], np.flatnonzero(is_first))
+        order = order[is_first]
         tails, heads = np.divmod(pairs[order], max(count, 1))
         neighbors = (heads - node_starts[owners[heads]]).astype(np.int32)
-        shapes = Shapes(node_starts, _starts(np.bincount(tails, minlength=count)), neighbors, node_codes, codes[order])
-        return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, **known})
+        edge_starts = _starts(np.bincount(tails, minlength=count))
+        shapes = Shapes(node_starts, edge_starts, neighbors, node_codes, codes[order], directions)
+        return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, "edge_texts": edge_texts, **known})
 
     @classmethod
     def concatenate(cls, batches: Sequence["GraphBatch"]) -> Self:
@@ -155,9 +213,11 @@ class GraphBatch:
             return np.concatenate([np.full(size(batch), None) if part is None else part for batch, part in pairs])
 
         names = joined("node_names", lambda batch: batch.shapes.node_starts[-1])
-        texts = {code: text for batch in batches for code, text in batch.node_texts.items()}
+        node_texts = {code: text for batch in batches for code, text in batch.node_texts.items()}
+        edge_texts = {code: text for batch in batches for code, text in batch.edge_texts.items()}
         shapes = Shapes.joined([batch.shapes for batch in batches])
-        return cls(shapes, joined("ids"), joined("labels"), joined("problems"), joined("molecules"), names, texts)
+        ids, labels, problems, molecules = map(joined, ("ids", "labels", "problems", "molecules"))
+        return cls(shapes, ids, labels, problems, molecules, names, node_texts, edge_texts)
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -169,7 +229,8 @@ class GraphBatch:
         optional = self.labels, self.problems, self.molecules
         labels, problems, molecules = (None if each is None else each[rows] for each in optional)
         names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
-        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, self.node_texts)
+        texts = self.node_texts, self.edge_texts
+        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, *texts)
 
     def __iter__(self) -> Iterator["GraphBatch"]:
         return (self[row] for row in range(len(self)))
@@ -211,9 +272,41 @@ class GraphBatch:
         both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
 
+    def arcs(self, row: int) -> Ints:
+        """One graph's edges that go one way only, or were written one way only.
+
+        Args:
+            row: The graph's position in the batch.
+
+        Returns:
+            The positions of each one's source and target within that graph, (arcs, 2).
+
+        >>> GraphBatch.from_edges([3], [0, 2], [1, 1], directed=True).arcs(0).tolist()
+        [[0, 1], [2, 1]]
+        """
+        shapes = self.shapes.take(np.array([row]))
+        ends = np.column_stack(shapes.ends())
+        return ends[:0] if shapes.directions is None else np.asarray(ends[shapes.directions & BOTH_WAYS == OUT])
+
 
 def _starts(sizes: Ints) -> Ints:
     return np.asarray(np.r_[0, np.cumsum(sizes)], dtype=np.int64)
+
+
+def _directions(directed: bool | Bools | None, count: int) -> Directions | None:
+    """Of each edge as its source lists it, and then as its target does."""
+    if not count or not (directed is None or np.any(directed)):
+        return None
+    one_way = np.repeat(np.array([OUT, IN], np.uint8), count)
+    if directed is None:
+        return one_way | np.uint8(AS_WRITTEN)
+    if np.shape(directed) not in ((), (count,)):
+        raise AmissError("say whether all the edges are directed, or say it for each edge")
+    return np.where(np.tile(np.broadcast_to(directed, count), 2), one_way, np.uint8(BOTH_WAYS))
+
+
+def code_of(label: str) -> int:
+    return zlib.crc32(label.encode(errors="replace"))
 
 
 def _label_codes(labels: Labels, count: int) -> tuple[Codes, dict[int, str]]:
@@ -221,5 +314,5 @@ def _label_codes(labels: Labels, count: int) -> tuple[Codes, dict[int, str]]:
         return np.zeros(count, np.uint32), {}
     places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))
     texts = [str(label).strip().removesuffix(".0") for label in distinct]
-    codes = [zlib.crc32(text.encode(errors="replace")) for text in texts]
+    codes = list(map(code_of, texts))
     return np.array([*codes, 0], np.uint32)[places], dict(zip(codes, texts, strict=True))

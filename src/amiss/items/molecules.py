@@ -9,6 +9,8 @@ import numpy as np
 from amiss._utils.extras import require
 from amiss.items.graphs import GraphBatch
 
+BONDS = {"1": "single", "1.5": "aromatic", "2": "double", "3": "triple", "4": "quadruple"}  # by an edge's label
+
 
 def chemistry() -> Any:
     return require("rdkit.Chem", "chem")
@@ -60,9 +62,8 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
         problems.append(None if readable else molecule)
         for index in range(sizes[-1]):
             atom = molecule.GetAtomWithIdx(index)
-            element, hydrogens, charge = atom.GetSymbol(), atom.GetTotalNumHs(), atom.GetFormalCharge()
-            names.append(f"{element}{index}")
-            atoms.append(element + (f"H{hydrogens}" if hydrogens else "") + (f"{charge:+}" if charge else ""))
+            names.append(f"{(element := atom.GetSymbol())}{index}")
+            atoms.append(atom_label(element, atom.GetTotalNumHs(), atom.GetFormalCharge()))
         for index in range(molecule.GetNumBonds() if readable else 0):
             bond = molecule.GetBondWithIdx(index)
             ends.append((first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx()))
@@ -71,6 +72,15 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
     known = {name: np.array(column, dtype=object) for name, column in columns.items()}
     sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
     return GraphBatch.from_edges(sizes, sources, targets, atoms, bonds, **known)
+
+
+def atom_label(element: str, hydrogens: int, charge: int) -> str:
+    return element + (f"H{hydrogens}" if hydrogens else "") + (f"{charge:+}" if charge else "")
+
+
+def element_of(label: str) -> str:
+    """The element in an `atom_label`."""
+    return label[:2] if label[1:2].islower() else label[:1]
 
 
 def _normalised(chem: Any, molecule: Any) -> Any:

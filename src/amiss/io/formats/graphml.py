@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from amiss.errors import log
-from amiss.io.formats.networks import LABEL_NAMES, UNDIRECTED, Network, label_name
+from amiss.io.formats.networks import LABEL_NAMES, Edge, Network, label_name
 
 HYPEREDGES = "Each hyperedge is read as one more node, with an edge to each of its members."
 DRAWN_LABELS = ("NodeLabel", "EdgeLabel", "Label.Text", "Label")  # the elements of yEd, and of yEd Live
@@ -17,8 +17,6 @@ def read(data: bytes, name: str) -> list[Network]:
         root = ElementTree.fromstring(data)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         return [Network(name, {}, (), problem=f"its XML is broken ({error})")]
-    if any(root.find(path) is not None for path in (".//*[@edgedefault='directed']", ".//*[@directed='true']")):
-        log.info(UNDIRECTED)
     if root.find(".//{*}hyperedge") is not None:
         log.info(HYPEREDGES)
     keys, graphs = Keys(root), root.findall("{*}graph")
@@ -57,13 +55,22 @@ def _network(graph: Element, name: str | int, keys: Keys) -> Network:
     if problem := _problem(graph):
         return Network(name, {}, (), problem=problem)
     nodes = {node.get("id"): keys.attributes(node) for node in graph.iterfind(".//{*}node")}
-    edges = [(edge.get("source"), edge.get("target"), keys.attributes(edge)) for edge in graph.iterfind(".//{*}edge")]
+    edges = [
+        Edge(edge.get("source"), edge.get("target"), keys.attributes(edge), _is_directed(edge, parent))
+        for parent in (graph, *graph.iterfind(".//{*}graph"))
+        for edge in (*parent.findall("{*}edge"), *parent.findall("{*}node/{*}edge"))
+    ]
     for number, hyperedge in enumerate(graph.iterfind(".//{*}hyperedge")):
         node, values = f"hyperedge {hyperedge.get('id', number)}", keys.attributes(hyperedge)
         own_label = values.pop(label_name(values), "")
         nodes[node] = values | {LABEL_NAMES[0]: f"hyperedge {own_label}".strip()}  # unlike any true node's label
-        edges += [(node, end.get("node"), keys.attributes(end)) for end in hyperedge.findall("{*}endpoint")]
+        edges += [Edge(node, end.get("node"), keys.attributes(end), False) for end in hyperedge.findall("{*}endpoint")]
     return Network(name, nodes, edges, keys.attributes(graph).get("label"))
+
+
+def _is_directed(edge: Element, graph: Element) -> bool:
+    own = edge.get("directed")
+    return graph.get("edgedefault") == "directed" if own is None else own.strip().lower() in ("true", "1")
 
 
 def _problem(graph: Element) -> str | None:

@@ -1,21 +1,37 @@
 """Read networks: networkx graphs, and tables of edges."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from amiss._utils.arrays import Bools
 from amiss.errors import AmissError, log
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.items.graphs import GraphBatch
 
 LABEL_NAMES = ("label", "type", "kind", "element", "symbol")
-EDGE_COLUMNS = ("graph", "source", "target")
-UNDIRECTED = "The direction of edges is not used: graphs are compared as undirected."
+GRAPH_NAMES = ("graph", "graph_id", "trace", "trace_id", "request", "request_id")
+# The columns of an edge's ends. Lists of undirected edges use the plain names too, so those leave direction open.
+PLAIN_ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
+DIRECTED_ENDS = (
+    ("caller", "callee"), ("parent", "child"), ("client", "server"), ("sender", "receiver"), ("upstream", "downstream"),
+)  # fmt: skip
+IS_DIRECTED = {
+    **dict.fromkeys(("directed", "true", "yes", "1"), True),
+    **dict.fromkeys(("undirected", "false", "no", "0", ""), False),
+}
 
 Attributes = Mapping[Any, Any]
+
+
+class Edge(NamedTuple):
+    source: Any
+    target: Any
+    attributes: Attributes
+    directed: bool
 
 
 class Network(NamedTuple):
@@ -23,24 +39,28 @@ class Network(NamedTuple):
 
     name: Any
     nodes: Mapping[Any, Attributes]
-    edges: Iterable[tuple[Any, Any, Attributes]]
+    edges: Iterable[Edge]
     label: Any = None
     problem: str | None = None
 
 
 def from_networkx(graphs: list[Any]) -> GraphBatch:
-    if any(graph.is_directed() for graph in graphs if hasattr(graph, "is_directed")):
-        log.info(UNDIRECTED)
     return batch_of([
-        Network(graph.graph.get("id", graph.name or row), graph.nodes, graph.edges(data=True), graph.graph.get("label"))
+        Network(graph.graph.get("id", graph.name or row), graph.nodes, _edges_of(graph), graph.graph.get("label"))
         if hasattr(graph, "is_directed")
         else Network(row, {}, (), problem=f"it is a {type(graph).__name__}, not a graph")
         for row, graph in enumerate(graphs)
     ])  # fmt: skip
 
 
+def _edges_of(graph: Any) -> Iterator[Edge]:
+    directed = graph.is_directed()
+    return (Edge(source, target, attributes, directed) for source, target, attributes in graph.edges(data=True))
+
+
 def batch_of(networks: list[Network]) -> GraphBatch:
     names: list[str] = []
+    directed: list[bool] = []
     sizes, node_labels, edge_labels, ends, problems, unused = [], [], [], [], [], set[Any]()
     for network in networks:
         places, edges = {node: len(names) + at for at, node in enumerate(network.nodes)}, list(network.edges)
@@ -50,7 +70,8 @@ def batch_of(networks: list[Network]) -> GraphBatch:
         for node, attributes in () if absent else network.nodes.items():
             names.append(str(node))
             node_labels.append(_label(attributes, unused))
-        for source, target, attributes in () if absent else edges:
+        for source, target, attributes, is_directed in () if absent else edges:
+            directed.append(is_directed)
             ends.append((places[source], places[target]))
             edge_labels.append(_label(attributes, unused))
     if unused:
@@ -59,7 +80,7 @@ def batch_of(networks: list[Network]) -> GraphBatch:
     classes = [network.label for network in networks]
     sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
     return GraphBatch.from_edges(
-        sizes, sources, targets, node_labels, edge_labels,
+        sizes, sources, targets, node_labels, edge_labels, np.array(directed, bool),
         ids=pd.Series([network.name for network in networks]).to_numpy(),
         labels=pd.Series(classes).to_numpy() if any(each is not None for each in classes) else None,
         problems=np.array(problems, dtype=object), node_names=np.array(names, dtype=object),
@@ -77,13 +98,24 @@ def _label(attributes: Attributes, unused: set[Any]) -> str | None:
     return None if name is None else str(attributes[name])
 
 
-def from_edge_table(table: Table) -> Table:
+def edge_columns(table: Table, expected: bool) -> tuple[str, str, str] | None:
+    """The names of an edge's graph and ends, if this is a table of edges.
+
+    Unless graphs are `expected`, the first must be `graph`: a table of traced calls may hold metrics.
+    """
+    graph = next(filter(table.spelling, GRAPH_NAMES if expected else GRAPH_NAMES[:1]), None)
+    ends = next((pair for pair in (*PLAIN_ENDS, *DIRECTED_ENDS) if graph and all(map(table.spelling, pair))), None)
+    return (graph, *ends) if graph and ends else None
+
+
+def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
     """One row for each graph, in order of appearance, with the columns that are constant within every graph.
 
     A row without a target is an isolated node. A `label` column gives the graphs' classes if it has two values and
     is constant within each graph; otherwise it labels the edges.
     """
-    frame = table.frame
+    frame, graph_column = table.frame, table.find(names[0])
+    label_columns = f"{names[1]}_label", f"{names[2]}_label"
 
     def column(*names: str) -> Any:
         if (name := next(filter(None, map(table.spelling, names)), None)) is None:
@@ -91,18 +123,18 @@ def from_edge_table(table: Table) -> Table:
         codes, spellings = cells.words(frame[name])
         return np.array(spellings, dtype=object)[codes]
 
-    graph_ids, sources, targets = map(column, EDGE_COLUMNS)
+    graph_ids, sources, targets = map(column, names)
     if (graph_ids == "").any():
-        raise table.refuse(table.find("graph"), graph_ids == "", "names no graph; fill it in")
+        raise table.refuse(graph_column, graph_ids == "", "names no graph; fill it in")
     places = pd.factorize(graph_ids)[0]
-    of_edges = set(map(table.spelling, ("source", "target", "source_label", "target_label", "edge_label")))
+    of_edges = set(map(table.spelling, (*names[1:], *label_columns, "edge_label", "directed")))
     constant = [name for name in frame if (frame[name].groupby(places).nunique(dropna=False) == 1).all()]
     own = [name for name in constant if name not in of_edges]
     is_class = table.spelling("label") in own and frame[table.find("label")].nunique() <= 2
     edge_labels = column("edge_label", "type") if is_class else column("edge_label", "label", "type")
 
     ends = pd.DataFrame({"graph": np.repeat(places, 2), "node": np.c_[sources, targets].ravel()})
-    ends["label"] = pd.Series(np.c_[column("source_label"), column("target_label")].ravel()).replace("", None)
+    ends["label"] = pd.Series(np.c_[column(label_columns[0]), column(label_columns[1])].ravel()).replace("", None)
     nodes = ends[ends["node"] != ""].sort_values("graph", kind="stable").groupby(["graph", "node"], sort=False)["label"]
     if (twice := nodes.nunique() > 1).any():
         graph, node = twice.idxmax()
@@ -117,9 +149,24 @@ def from_edge_table(table: Table) -> Table:
         numbers[:, 1],
         labels.tolist(),
         edge_labels[whole],
-        ids=firsts.frame[table.find("graph")].to_numpy(),
+        None if (directed := _are_directed(table, names[1:])) is None else directed[whole],
+        ids=firsts.frame[graph_column].to_numpy(),
         node_names=labels.index.get_level_values("node").to_numpy(object),
         labels=firsts.frame[table.find("label")].to_numpy() if is_class else None,
     )
-    graphs = firsts.frame[own].rename(columns={table.find("graph"): "graph"})
+    graphs = firsts.frame[own].rename(columns={graph_column: "graph"})
     return Table(graphs, table.name, lines=firsts.lines, kind="graphs", graphs=batch)
+
+
+def _are_directed(table: Table, ends: tuple[str, str]) -> Bools | None:
+    """For each row, by a column `directed`, by Gephi's `Type`, or by the names of the ends. None if nothing tells."""
+    for name in filter(None, map(table.spelling, ("directed", "type"))):
+        codes, spellings = cells.words(table.frame[name])
+        words = [word.casefold() for word in spellings]
+        if name == table.spelling("directed"):
+            if (unknown := np.array([word not in IS_DIRECTED for word in words])[codes]).any():
+                raise table.refuse(name, unknown, "is neither true nor false; correct it")
+        elif set(words) - {""} not in ({"directed"}, {"undirected"}, {"directed", "undirected"}):
+            continue
+        return np.asarray(np.array([IS_DIRECTED.get(word, False) for word in words])[codes])
+    return np.ones(len(table), bool) if ends in DIRECTED_ENDS else None

@@ -15,6 +15,8 @@ from amiss.streaming.tracker import Incident
 
 MAX_NODES = 120
 MAX_LABELLED = 40
+MAX_ARROWS = 200
+EDGE = "#b8bec7"
 
 
 def graph_detail(findings: Findings, group: Group, episode: Incident) -> Detail:
@@ -38,7 +40,7 @@ def graph_detail(findings: Findings, group: Group, episode: Incident) -> Detail:
     strokes = np.pad(places[np.array(joins.nonzero()).T], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(
         -1, 2
     )
-    traces = [line(numbers(strokes[:, 0]), strokes[:, 1], "", "#b8bec7", showlegend=False, hoverinfo="skip")]
+    traces = [line(numbers(strokes[:, 0]), strokes[:, 1], "", EDGE, showlegend=False, hoverinfo="skip")]
     for chosen, name, colour, symbol in (
         (~blamed[kept], "node", BLUE, "circle"),
         (blamed[kept], "to blame", RED, "diamond"),
@@ -56,7 +58,22 @@ def graph_detail(findings: Findings, group: Group, episode: Incident) -> Detail:
         texts = {"mode": "markers+text", "text": [literal(names[k][:24]) for k in nodes], "textposition": "top center"}
         traces.append(trace | texts if len(kept) <= MAX_LABELLED or len(nodes) <= 10 else trace)
     note = f"The {len(kept)} nodes nearest the blame, of {len(names):,}." * (len(kept) < len(names))
-    return Detail([Chart("", traces, {"xaxis": {"visible": False}, "yaxis": {"visible": False}}, 320, note)])
+    arrows = _arrows(batch.arcs(row), kept, places) if group.detector.heeds_direction else []
+    layout = {"xaxis": {"visible": False}, "yaxis": {"visible": False}, "annotations": arrows}
+    return Detail([Chart("", traces, layout, 320, note)])
+
+
+def _arrows(arcs: Ints, kept: Ints, places: Floats) -> list[dict[str, object]]:
+    """Plotly's annotations for the arcs between the nodes that are `kept`, which have these `places`."""
+    at = {node: numbers(place) for node, place in zip(kept.tolist(), places, strict=True)}
+    drawn = [
+        (at[source], at[target])
+        for source, target in arcs.tolist()
+        if source != target and {source, target} <= at.keys()
+    ]
+    style = {"axref": "x", "ayref": "y", "text": "", "arrowhead": 2, "arrowwidth": 1.5, "arrowcolor": EDGE}
+    ends = {"standoff": 7, "startstandoff": 7}  # pixels, so that the nodes stay in view
+    return [{"ax": ax, "ay": ay, "x": x, "y": y, **style, **ends} for (ax, ay), (x, y) in drawn[:MAX_ARROWS]]
 
 
 def _laid_out(steps: Floats) -> Floats:

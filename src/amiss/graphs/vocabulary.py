@@ -1,0 +1,199 @@
+"""The labels that the normal graphs have, and those of another graph that are new.
+
+One new label among fifty nodes hardly moves a kernel, so it is looked up apart.
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from amiss._utils.arrays import Bools, Ints
+from amiss.graphs.colours import GOLDEN, Hashes
+from amiss.graphs.view import View, Viewed
+from amiss.items import molecules
+from amiss.items.graphs import IN, OUT, Codes, Directions, code_of
+from amiss.storage.records import Record, Shape
+
+FAMILY_SHIFT = 61  # a key's top bits are its family
+SHARED = -1
+ORGANIC_SUBSET = np.array(
+    [code_of(element) for element in ("B", "C", "N", "O", "P", "S", "F", "Cl", "Br", "I")]
+)  # of SMILES
+MIN_BACKWARDS = 5  # edges, where direction is only written: a random order reverses them all once in 32 times
+BLOCK = 20_000  # graphs at a time
+
+
+class Family(IntEnum):
+    """A sort of label. Each has its own rate of new ones. A reason names the first that a graph has."""
+
+    NODE = 0  # of an atom, its element
+    ORGANIC = 1  # an element of `ORGANIC_SUBSET`: that iodine is new in a small set must not excuse tin
+    COUNTER_ION = 2
+    EDGE = 3
+    ARC = 4  # the labels of an edge's source and target. It counts as new only if its reverse is known.
+    DEGREES = 5  # of a graph that runs backwards. `Orientation` finds those, and no vocabulary holds them.
+    ATOM = 6  # the element with its hydrogens and charge
+    BOND = 7  # two elements and the order of their bond
+
+
+class Labels(NamedTuple):
+    """Where each label of a batch stands. A label of a node has it as both ends."""
+
+    keys: Hashes
+    tails: Ints  # among the batch's nodes
+    heads: Ints
+    codes: Codes  # of the label's own text; for an arc or a bond, of the edge's
+
+    @classmethod
+    def of_nodes(cls, family: Family, nodes: Ints, codes: Codes) -> "Labels":
+        return cls(_keys(family, codes), nodes, nodes, codes)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def families(self) -> Ints:
+        return (self.keys >> FAMILY_SHIFT).astype(np.int64)
+
+    def take(self, which: Bools | Ints) -> "Labels":
+        return Labels(self.keys[which], self.tails[which], self.heads[which], self.codes[which])
+
+
+class Vocabulary(Record):
+    keys: Annotated[Hashes, Shape("labels")]  # ascending
+    owners: Annotated[Ints, Shape("labels")]  # the one indexed graph that has it, or `SHARED`
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.uint64), np.empty(0, np.int64))
+
+    def added(self, viewed: Viewed, view: View, places: Ints) -> Self:
+        """With the labels of more graphs, which have these `places` in the index."""
+        found = [(self.keys, self.owners)]
+        for start in range(0, len(places), BLOCK):
+            part = viewed.part(start, min(start + BLOCK, len(places)))
+            labels, node_owners = (
+                labels_of(part, view),
+                np.repeat(places[start : start + BLOCK], part.batch.shapes.sizes),
+            )
+            found.append(_sole_owners(labels.keys, node_owners[labels.tails]))
+        keys, owners = _sole_owners(*map(np.concatenate, zip(*found, strict=True)))
+        order = np.argsort(keys)
+        return type(self)(keys[order], owners[order])
+
+    def unseen(self, viewed: Viewed, view: View) -> Labels:
+        """The labels of a batch that no normal graph has."""
+        labels = labels_of(viewed, view)
+        is_new = self._places(labels.keys) < 0
+        if view.direction == "ignored" or not is_new.any():
+            return labels.take(is_new)
+        arcs = np.flatnonzero(labels.families == Family.ARC)
+        reverses = self._places(_reversed(labels.keys[arcs]))
+        is_reversed = is_new[arcs] & (reverses >= 0)
+        if view.direction == "written":
+            is_reversed &= self.owners[reverses] == SHARED
+            rows = viewed.batch.shapes.graphs_of(labels.tails[arcs])
+            is_forwards = ~is_new[arcs] & (reverses < 0)
+            backwards, forwards = np.bincount(rows, is_reversed), np.bincount(rows, is_forwards)
+            is_reversed &= ((backwards >= MIN_BACKWARDS) & (forwards == 0))[rows]
+        is_new[arcs] = is_reversed
+        return labels.take(is_new)
+
+    def unseen_if_held_out(self, view: View, is_single: Bools) -> Bools:
+        """(indexed graphs, families): whether a graph has a label that no other has, and `is_single`: has no copy."""
+        families, is_own = (self.keys >> FAMILY_SHIFT).astype(np.int64), self.owners != SHARED
+        arcs = np.flatnonzero(families == Family.ARC)
+        reverses = self._places(_reversed(self.keys[arcs]))
+        is_own[arcs] &= (view.direction == "used") & (reverses >= 0) & (self.owners[reverses] != self.owners[arcs])
+        found = np.zeros((len(is_single), len(Family)), bool)
+        found[self.owners[is_own], families[is_own]] = True
+        return np.asarray(found & is_single[:, None])
+
+    def _places(self, keys: Hashes) -> Ints:
+        """Of each key, or −1."""
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, places, -1) if len(self.keys) else places
+
+
+def labels_of(viewed: Viewed, view: View) -> Labels:
+    """Those of the nodes and edges that are compared, and of each uncommon counter-ion with its elements."""
+    shapes, is_compared = viewed.batch.shapes, viewed.is_compared
+    tails, heads = shapes.ends()
+    nodes, chosen = np.arange(len(shapes.node_codes)), np.flatnonzero(tails <= heads)
+    if is_compared is not None:
+        nodes, chosen = nodes[is_compared], chosen[is_compared[tails[chosen]] & is_compared[heads[chosen]]]
+    edges = Labels(_keys(Family.EDGE, codes := shapes.edge_codes[chosen]), tails[chosen], heads[chosen], codes)
+    parts = [edges]
+    if view.direction != "ignored" and shapes.directions is not None:
+        parts += _arcs(edges, shapes.directions[chosen], shapes.node_codes)
+    if viewed.batch.molecules is None:
+        return Labels.joined([*parts, Labels.of_nodes(Family.NODE, nodes, shapes.node_codes[nodes])])
+    return Labels.joined([*parts, *_chemical_labels(viewed, nodes, edges)])
+
+
+def _arcs(edges: Labels, directions: Directions, node_codes: Codes) -> Iterator[Labels]:
+    """An edge that goes both ways gives two."""
+    for way, turned in ((OUT, edges), (IN, edges._replace(tails=edges.heads, heads=edges.tails))):
+        arcs = turned.take((directions & way) > 0)
+        yield arcs._replace(keys=_arc_keys(node_codes[arcs.tails], node_codes[arcs.heads]))
+
+
+def _chemical_labels(viewed: Viewed, nodes: Ints, edges: Labels) -> Iterator[Labels]:
+    """The labels of the nodes, in a batch of which some or all are molecules."""
+    batch, codes = viewed.batch, viewed.batch.shapes.node_codes
+    assert batch.molecules is not None
+    is_atom = np.repeat(pd.notna(batch.molecules), batch.shapes.sizes)
+    elements, bonds = (
+        np.where(is_atom, _element_codes(codes, batch.node_texts), codes),
+        edges.take(is_atom[edges.tails]),
+    )
+    pairs = (elements[bonds.tails].astype(np.uint64) + elements[bonds.heads]) * GOLDEN + bonds.codes
+    yield bonds._replace(keys=_keys(Family.BOND, pairs))
+
+    has_bond = np.zeros(len(codes), bool)  # water and methane are merely tiny, though no larger molecule has an OH2
+    has_bond[bonds.tails] = has_bond[bonds.heads] = True
+    yield Labels.of_nodes(Family.ATOM, np.flatnonzero(has_bond), codes[has_bond])
+
+    if ions := viewed.counter_ions:
+        atoms, names = (
+            np.concatenate([ion.nodes for ion in ions]),
+            [code_of(ion.name) for ion in ions for _ in ion.nodes],
+        )
+        yield Labels.of_nodes(Family.COUNTER_ION, atoms, np.array(names, np.uint32))
+        nodes = np.union1d(nodes, atoms)
+    is_organic = is_atom[nodes] & (elements[nodes, None] == ORGANIC_SUBSET).any(axis=1)
+    for family, chosen in ((Family.ORGANIC, nodes[is_organic]), (Family.NODE, nodes[~is_organic])):
+        yield Labels.of_nodes(family, chosen, elements[chosen])
+
+
+def _keys(family: Family, values: NDArray[np.unsignedinteger]) -> Hashes:
+    return values.astype(np.uint64) & np.uint64(2**FAMILY_SHIFT - 1) | np.uint64(family << FAMILY_SHIFT)
+
+
+def _arc_keys(sources: NDArray[np.unsignedinteger], targets: NDArray[np.unsignedinteger]) -> Hashes:
+    """30 bits of each end's code, so that a key gives its reverse."""
+    return _keys(Family.ARC, (sources.astype(np.uint64) % 2**30) << 30 | targets % 2**30)
+
+
+def _reversed(arcs: Hashes) -> Hashes:
+    return _arc_keys(arcs, arcs >> np.uint64(30))
+
+
+def _element_codes(codes: Codes, texts: dict[int, str]) -> Codes:
+    places, distinct = pd.factorize(codes)
+    elements = [code_of(molecules.element_of(texts.get(code, ""))) for code in distinct.tolist()]
+    return np.asarray(np.array(elements, np.uint32)[places])
+
+
+def _sole_owners(keys: Hashes, owners: Ints) -> tuple[Hashes, Ints]:
+    """The distinct keys; and for each its owner, or `SHARED` if it has several."""
+    places, distinct = pd.factorize(keys)
+    sole = np.empty(len(distinct), np.int64)
+    sole[places] = owners
+    sole[places[sole[places] != owners]] = SHARED
+    return distinct, sole
