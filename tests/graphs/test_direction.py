@@ -97,6 +97,7 @@ def test_every_directed_form_is_the_same_batch(rng, tmp_path):
     for source in (tmp_path, named, traced, marked, [nx.MultiDiGraph(graph) for graph in networks]):
         assert list(np.diag(graphs.minmax_kernel(amiss.read_graphs(source), expected))) == [1] * 3
     assert np.diag(graphs.minmax_kernel(amiss.read_graphs([each.reverse() for each in networks]), expected)).max() < 0.3
+    assert amiss.read_graphs(named.assign(directed=None)).shapes.is_directed
     assert amiss.read_graphs(table_of(networks).assign(Type="Directed")).shapes.is_directed
     for source in (table_of(networks), named.assign(directed="no"), table_of(networks).assign(Type="Undirected")):
         assert not amiss.read_graphs(source).shapes.is_directed

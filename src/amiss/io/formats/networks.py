@@ -21,7 +21,7 @@ DIRECTED_ENDS = (
 )  # fmt: skip
 IS_DIRECTED = {
     **dict.fromkeys(("directed", "true", "yes", "1"), True),
-    **dict.fromkeys(("undirected", "false", "no", "0", ""), False),
+    **dict.fromkeys(("undirected", "false", "no", "0"), False),
 }
 
 Attributes = Mapping[Any, Any]
@@ -163,10 +163,10 @@ def _are_directed(table: Table, ends: tuple[str, str]) -> Bools | None:
     for name in filter(None, map(table.spelling, ("directed", "type"))):
         codes, spellings = cells.words(table.frame[name])
         words = [word.casefold() for word in spellings]
-        if name == table.spelling("directed"):
-            if (unknown := np.array([word not in IS_DIRECTED for word in words])[codes]).any():
+        if name == table.spelling("directed") and any(words):
+            if (unknown := np.array([word not in {*IS_DIRECTED, ""} for word in words])[codes]).any():
                 raise table.refuse(name, unknown, "is neither true nor false; correct it")
         elif set(words) - {""} not in ({"directed"}, {"undirected"}, {"directed", "undirected"}):
             continue
-        return np.asarray(np.array([IS_DIRECTED.get(word, False) for word in words])[codes])
+        return np.asarray(np.array([IS_DIRECTED.get(word, ends in DIRECTED_ENDS) for word in words])[codes])
     return np.ones(len(table), bool) if ends in DIRECTED_ENDS else None
