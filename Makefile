@@ -34,6 +34,7 @@ ifdef DATA
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
 	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"
 	$(BIN)/python benchmarks/signal_drift.py "$(DATA)/signals/utsa"
+	.venv/bin/python benchmarks/graphs_accuracy.py "$(DATA)/graphs"
 	.peers/bin/python benchmarks/graphs_speed.py "$(DATA)/graphs"
 	.peers/bin/python benchmarks/graphs_paper.py "$(DATA)/graphs" docs/images
 else

@@ -71,7 +71,7 @@ def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
             "reason": episode.reason,
             "text": _shortened(summary.subject(episode)),
         }
-    if schema.ids and not schema.ordered:
+    if not schema.ordered and (schema.ids or summary.has_subjects):
         cells["id"] = _shortened(summary.subject(episode))
     return cells | {"reason": episode.reason + (" (shifted)" if episode.shifted else "")}
 

@@ -69,7 +69,9 @@ class Baselines(Record):
     def fitted(self, items: Items) -> Detector[Items]:
         """A new detector, by this model's method and options."""
         if self.method is None and self.detector_class.is_large(items):
-            return self.schema.kind.detector_class(self.schema.kind.method_for_large_data).fit(items)
+            large = self.schema.kind.detector_class(self.schema.kind.method_for_large_data)
+            shared = self.options.keys() & inspect.signature(large.fit).parameters.keys()
+            return large.fit(items, **{name: self.options[name] for name in shared})
         return self.detector_class.fit(items, **self.options)
 
     def describe(self) -> Iterator[str]:

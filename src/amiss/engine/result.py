@@ -72,7 +72,7 @@ class Result:
 
     def frame(self) -> pd.DataFrame:
         verdicts, schema, table = self.verdicts, self.baselines.schema, self.batch.table
-        carried = {name: table.frame[name] for name in (*schema.by, *schema.ids) if name in table.frame}
+        carried = {name: table.frame[name] for name in (*schema.by, *schema.ids_in(table))}
         if schema.time is not None and self.batch.times is not None:
             carried = {schema.time: self.batch.times.shown} | carried
         alarms, texts = verdicts.p_values <= self.params.rate, schema.kind.texts(self.batch.items)

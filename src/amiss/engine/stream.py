@@ -28,6 +28,7 @@ from amiss.streaming import incidents
 from amiss.streaming.threshold import INCIDENT, MARK, SCORE
 
 NO_BLAME = (None, None)
+MAX_NAMES = 10_000  # of columns, that a converter remembers
 
 
 class Verdict(dict[str, Any]):
@@ -58,6 +59,7 @@ class RowConverter:
             if column.levels is not None
         ]
         self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
+        self._no_new_ids = set(schema.header)  # names of columns
         self._time_title = carried_name(schema.time or "")
         self.row = Rows(self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2])
 
@@ -75,8 +77,17 @@ class RowConverter:
         for name, title in self._carried:
             if name in row:
                 verdict[title] = row[name]
+        if not isinstance(row, dict) or not self._no_new_ids.issuperset(row):
+            self._carry_new_ids(row, verdict)
         self._pack(self._block.data, 0, seconds, clock, *values)
         return schema.key_of(tuple([cells.spelling(row[name]) for name in schema.by])) if schema.by else ()
+
+    def _carry_new_ids(self, row: Mapping[str, object], verdict: Verdict) -> None:
+        for name in row.keys():  # noqa: SIM118 (a series iterates over its values)
+            if name not in self._no_new_ids and self._schema.is_new_id(str(name)):
+                verdict[carried_name(name)] = row[name]
+            elif len(self._no_new_ids) < MAX_NAMES:
+                self._no_new_ids.add(name)
 
     def _time(self, stamp: object) -> tuple[object, float, float]:
         """A time as it is shown, in seconds, and by the local clock."""
@@ -188,8 +199,8 @@ class Stream:
             verdict[carried_name(schema.time)] = batch.times.shown.iloc[0]
             if schema.ordered:
                 batch, levels = self._checker.in_time_order(batch), dedup.level_hashes(batch.rows.columns)
-        frame = batch.table.frame
-        verdict.update({carried_name(name): frame[name].iloc[0] for name in (*schema.by, *schema.ids) if name in frame})
+        frame, carried = batch.table.frame, (*schema.by, *schema.ids_in(batch.table))
+        verdict.update({carried_name(name): frame[name].iloc[0] for name in carried})
         if batch.unreadable:
             _refused(verdict, UNREADABLE, f"could not be read: {batch.unreadable[0]}")
         return batch.items, next(iter(batch.groups), None), levels

@@ -45,8 +45,8 @@ def finished(table: Table, options: ReadOptions) -> Table:
     if not len(table):
         raise AmissError(f"{table.name} has no rows; check the export that made it")
     table = replace(table, date_order=options.date_order)
-    if options.content in (None, "graphs") and all(map(table.spelling, ("graph", "source", "target"))):
-        return networks.from_edge_table(table)
+    if options.content in (None, "graphs") and (names := networks.edge_columns(table, options.content == "graphs")):
+        return networks.from_edge_table(table, names)
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and options.content in (None, "series"):

@@ -105,6 +105,10 @@ class Summary:
             episode.rows, self.schema.noun
         )
 
+    @property
+    def has_subjects(self) -> bool:
+        return any(subject for _, subject in self._lone.values())
+
     def subject(self, episode: Incident) -> str:
         """An alarm's text, or else its item's id."""
         return next((subject for each, subject in self._lone.values() if each is episode), "")
@@ -187,7 +191,7 @@ class Summary:
             rows = rows[verdicts.p_values[rows] <= weakest][:MAX_LONE]
         if not len(rows):
             return
-        ids = next((batch.table.frame[name].array for name in self.schema.ids if name in batch.table.frame), None)
+        ids = next((batch.table.frame[name].array for name in self.schema.ids_in(batch.table)), None)
         subjects = ids if texts is None else texts
         for row, position in zip(rows.tolist(), batch.table.positions()[rows].tolist(), strict=True):
             subject, reason = "" if subjects is None else str(subjects[row]), verdicts.reasons[row]

@@ -1,6 +1,5 @@
 """What the user's choices, and a column's name and cells, say it is."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -17,12 +16,11 @@ from amiss.io.values import cells, times
 from amiss.items.rows import Column
 from amiss.kinds import KindName
 from amiss.schema import labels
-from amiss.schema.schema import Schema
+from amiss.schema.schema import ID_NAME, Schema
 
 MANY_VALUES = 20
 MANY_PHRASES = 100
 NEARLY_ALL = 0.9
-ID_NAME = re.compile(r"(?:^|[\s_.-])(?i:id)$|[a-z\d]I[Dd]$")
 
 
 Names = str | Iterable[str] | None

@@ -1,5 +1,6 @@
 """What each column of the input means. `fit` decides that once, and later input is converted by it or refused."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +21,9 @@ from amiss.schema.batch import Batch, Group, Key, groups_of, key_of
 from amiss.storage.records import Record
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lasttoken"]
+
+ID_NAME = re.compile(r"(?:^|[\s_.-])(?i:id)$|[a-z\d]I[Dd]$")
+ITEM_NAME = re.compile(r"(?i:(?:^|[\s_.-])name|^title|^graph)$|[a-z]Name$")
 
 
 class EmbeddingModel(Record):
@@ -137,6 +141,19 @@ class Schema(Record):
         """Those that training did not have."""
         known = set(map(plain_name, self.header)) if table.named else set()
         return [name for name in table.frame if plain_name(name) not in known]
+
+    def ids_in(self, table: Table) -> list[str]:
+        """The columns of a matched table that a result carries as ids: training's, and then its own."""
+        return [*(name for name in self.ids if name in table.frame), *filter(self.is_new_id, table.frame)]
+
+    def is_new_id(self, name: str) -> bool:
+        """Whether training lacked a column that is named as an id. Cells do not count, so all chunks and rows agree."""
+        is_named_so = ID_NAME.search(name.strip()) or ITEM_NAME.search(name.strip())
+        return bool(is_named_so) and plain_name(name) not in self._known_names
+
+    @cached_property
+    def _known_names(self) -> set[str]:
+        return set(map(plain_name, (*self.header, *self.by, *self.ids, *(column.name for column in self.columns))))
 
     def _may_be_the_time(self, table: Table, name: str) -> bool:
         """Whether a column can stand in for the fitted time: its name says so, and it tells a group's rows apart.
