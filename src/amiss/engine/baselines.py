@@ -73,7 +73,9 @@ class Baselines(Record):
         """A new detector, by this model's method and options."""
         kind = self.schema.kind
         if self.method is None and kind.method_for_large_data and self.detector_class.is_large(items):
-            return kind.detector_class(kind.method_for_large_data).fit(items)
+            large = kind.detector_class(kind.method_for_large_data)
+            shared = self.options.keys() & inspect.signature(large.fit).parameters.keys()
+            return large.fit(items, **{name: self.options[name] for name in shared})
         return self.detector_class.fit(items, **self.options)
 
     def describe(self) -> Iterator[str]:
