@@ -7,7 +7,7 @@ from scipy.io import wavfile
 
 import amiss
 from amiss.signals import cusum, pacing, period
-from amiss.signals.neighbors import Windows
+from amiss.signals.windows import Windows
 
 METHODS = ["neighbors", "sst", "cusum"]
 

@@ -2,8 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -22,9 +23,10 @@ MAX_Z_SCORE = 1000.0  # standard deviations: running sums would not recover from
 BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
 SLACK = 0.01  # scores this close are tied: on a noiseless wave they are roots of rounding errors
 
-# The columns of what `ChannelModel.advance` returns, and the codes in its FAULT column.
-SCORE, FAULT, VALUE, EXPECTED = range(4)
-SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE = range(6)
+# The columns of a channel's findings, and the codes in their FAULT column. `ChannelModel.advance` gives the first four.
+# A run adds the bound that the value has stayed beyond, and for how many samples.
+SCORE, FAULT, VALUE, EXPECTED, BOUND, LENGTH = range(FINDINGS := 6)
+SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE, ROUGHNESS, UNLINKED = range(8)
 
 
 class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
@@ -68,10 +70,16 @@ class Channel(Record):
     silence: float  # it alarms when missing for more steps than this
 
     def resample(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Resampled:
-        with np.errstate(over="ignore"):
-            values = ((rows.values[:, j] - self.centre) / self.unit).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
-        values[np.isinf(rows.values[:, j])] = np.nan
+        values = standardised(rows.values[:, j], self.centre, self.unit)
         return pacing.resample(values, rows.seconds, step, max(2, self.window // 4), memory)
+
+
+def standardised(values: Floats, centre: Floats | float, unit: Floats | float) -> Floats:
+    """Bounded, and with NaN for an infinite value."""
+    with np.errstate(over="ignore"):
+        standard = ((values - centre) / unit).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
+    standard[np.isinf(values)] = np.nan
+    return standard
 
 
 class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
@@ -117,42 +125,62 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
         return max(super().outlier_cutoff, 2 * self.calibration.threshold(0.2), 2.0)
 
     def start(self) -> Floats:
-        return np.concatenate([part for model in self.submodels for part in (pacing.start(), model.start())])
+        return np.concatenate(self._starts())
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
         pacing.check_step(rows.seconds, self.step)
-        memories = np.split(memory, self._memory_offsets)
-        by_channel = [self._score_channel(rows, j, *memories[2 * j : 2 * j + 2]) for j in range(len(self.channels))]
-        findings = np.stack(by_channel, axis=1)
+        memories = (memory[part] for part in self._memory_parts)
+        series = [channel.resample(rows, j, self.step, next(memories)) for j, channel in enumerate(self.channels)]
+        findings = self._findings(rows, series, memories)
+        for j, (channel, resampled) in enumerate(zip(self.channels, series, strict=True)):
+            findings[resampled.missing > channel.silence, j] = BROKEN_SCORE, SILENT, np.nan, 0, np.nan, np.nan
+        findings[np.isinf(rows.values)] = BROKEN_SCORE, INFINITE, np.inf, 0, np.nan, np.nan
         return Scores(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
 
     def facts(self) -> list[str]:
         return [f"window of {listing(dict.fromkeys(channel.window for channel in self.channels))} samples"]
 
-    @cached_property
-    def _memory_offsets(self) -> Ints:
-        return np.cumsum([len(part) for model in self.submodels for part in (pacing.start(), model.start())])
+    def _starts(self) -> list[Floats]:
+        """The parts of the memory."""
+        return [part for model in self.submodels for part in (pacing.start(), model.start())]
 
-    def _score_channel(self, rows: Rows, j: int, spacing: Floats, memory: Floats) -> Floats:
-        channel, model = self.channels[j], self.submodels[j]
-        resampled, found = channel.resample(rows, j, self.step, spacing), []
-        for number, piece in enumerate(resampled.pieces()):
-            if number or resampled.restarts[0]:
-                memory[:] = model.start()
-            found.append(model.advance(piece, memory))
-        findings = np.vstack([*found, np.full(4, np.nan)])[resampled.places]
-        offsets = np.where(findings[:, [FAULT]] == SPREAD, 0.0, channel.centre)
-        findings[:, VALUE:] = channel.unit * findings[:, VALUE:] + offsets
-        findings[resampled.missing > channel.silence] = BROKEN_SCORE, SILENT, np.nan, channel.centre
-        findings[np.isinf(rows.values[:, j])] = BROKEN_SCORE, INFINITE, np.inf, channel.centre
+    @cached_property
+    def _memory_parts(self) -> list[slice]:
+        """In the order of their use: each channel's pacing, each one's model, and any others."""
+        parts = [slice(*ends) for ends in pairwise(accumulate(map(len, self._starts()), initial=0))]
+        paired = 2 * len(self.channels)
+        return parts[:paired:2] + parts[1:paired:2] + parts[paired:]
+
+    def _findings(self, rows: Rows, series: list[pacing.Resampled], memories: Iterator[Floats]) -> Floats:
+        """(rows, channels, FINDINGS), in standardised units. It takes the memories that it needs."""
+        findings = np.full((len(rows), len(series), FINDINGS), np.nan)
+        for j, (model, resampled) in enumerate(zip(self.submodels, series, strict=True)):
+            memory, found = next(memories), []
+            for number, piece in enumerate(resampled.pieces()):
+                if number or resampled.restarts[0]:
+                    memory[:] = model.start()
+                found.append(model.advance(piece, memory))
+            findings[:, j, :BOUND] = np.vstack([*found, np.full(BOUND, np.nan)])[resampled.places]
         return findings
+
+    def _reason(self, j: int, found: list[float]) -> str:
+        """From one channel's findings, in its own units."""
+        return _reason(self.channels[j], *found[FAULT:BOUND])
+
+    @cached_property
+    def _scaling(self) -> tuple[Floats, Floats]:
+        """Each channel's centre and unit."""
+        return np.array([each.centre for each in self.channels]), np.array([each.unit for each in self.channels])
 
     def _explain(self, findings: Floats, which: Ints, _: Floats | None) -> Explanation:
         findings, names = findings[which], np.array([channel.name for channel in self.channels], dtype=object)
+        (centres, units), is_size = self._scaling, np.isin(findings[:, :, FAULT], (SPREAD, ROUGHNESS))
+        for column in VALUE, EXPECTED, BOUND:
+            findings[:, :, column] = units * findings[:, :, column] + np.where(is_size, 0.0, centres)
         blame = np.nan_to_num(findings[:, :, SCORE]) ** 2 + 1e-100
         blamed = blame.argmax(axis=1)
         reasons = [
-            _reason(self.channels[j], *found[FAULT:])
+            self._reason(j, found)
             for j, found in zip(blamed, findings[np.arange(len(which)), blamed].tolist(), strict=True)
         ]
         item, shares = np.repeat(np.arange(len(which)), len(names)), blame / blame.sum(axis=1, keepdims=True)

@@ -24,6 +24,12 @@ class Resampled(NamedTuple):
         """The unbroken segments."""
         return np.split(self.values, np.flatnonzero(self.restarts[1:]) + 1) if len(self.values) else []
 
+    def given(self) -> Bools:
+        """Which of the `values` were not interpolated."""
+        given = np.zeros(len(self.values) + 1, bool)
+        given[self.places] = True
+        return given[:-1]
+
 
 def start() -> Floats:
     return np.array([np.nan, np.nan, 0.0])
