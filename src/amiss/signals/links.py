@@ -16,6 +16,7 @@ MIN_SAMPLES = 200
 MIN_GAIN = 0.2  # the share of the remaining variance that a term must explain
 MAX_ERROR = 0.7  # the share of a channel's variance that a link may leave, in any part of the recording
 PARTS = 4
+NOISE = 2.0  # what the errors' noise counts for: the offset between two channels drifts more freely than either
 MIN_UNIT = 0.02  # standard deviations of the channel: an exact copy may still differ by rounding
 
 
@@ -74,7 +75,7 @@ class Link(Record):
         slopes = np.linalg.lstsq(design, target)[0]
         unit = max(float(np.std(target - design @ slopes)), MIN_UNIT)
         weights, offset = np.r_[1, -slopes[:-1]] / unit, float(-slopes[-1] / unit)
-        runs = Runs.fit(_without_gaps(terms @ weights + offset), window, noise=2.0)
+        runs = Runs.fit(_without_gaps(terms @ weights + offset), window, NOISE, lagged.values.shape[1])
         return cls(channels, lags, weights, offset, runs.above_only())
 
     def is_consistent(self) -> bool:

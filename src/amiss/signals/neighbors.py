@@ -47,7 +47,7 @@ class SignalNeighbors(SignalDetector):
     def fit(cls, rows: Rows, window: int | None = None) -> Self:
         fitted = cls.fit_channels(rows, window, Windows.fit)
         each = zip(fitted._resampled(rows), fitted.submodels, strict=True)
-        runs = tuple(Runs.fit(series, model.window, model.noise) for series, model in each)
+        runs = tuple(Runs.fit(series, model.window, model.noise, len(fitted.channels)) for series, model in each)
         windows = [channel.window for channel in fitted.channels]
         links = links_in(standardised(rows.values, *fitted._scaling), rows.seconds / fitted.step, windows)
         return fitted.replace(runs=runs, links=links)

@@ -19,15 +19,20 @@ from amiss.storage.records import Record, Shape
 
 class RunParams(NamedTuple):
     quantiles: tuple[float, ...] = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1.0)  # of a statistic: its levels
-    margin: float = 1.5  # times training's largest area, which a longer recording would soon pass
+    # A level's limit: a longer recording would soon pass training's largest area.
+    margin: float = 1.25  # times that area,
+    tail_margin: float = 5.0  # or that plus so many scales of the areas' exponential tail, if it is more
     # A level's tolerance: a statistic that stays so little beyond it has drifted, which is no fault.
-    noise_tolerance: float = 0.55  # for the mean, in standard deviations of the channel's noise,
+    noise_tolerance: float = 0.6  # for the mean, in standard deviations of the channel's noise,
     min_tolerance: float = 0.15  # or of the channel, however clean it is
     spread_tolerance: float = 0.4  # in logarithms: a factor of 1.5
     roughness_tolerance: float = 0.6  # a factor of 1.8: it rests on fewer samples
-    wander_tolerance: float = 1.75  # times the level's `_wander`, added in quadrature
-    parts: int = 4  # of training, between which that is measured
+    wander_tolerance: float = 1.25  # times the level's `_wander`, added in quadrature
+    error_tolerance: float = 2.0  # and times its sampling error, if each longest run about the median is one sample
+    parts: int = 4  # of training, between which the wander is measured
     young_windows: float = 10.0  # a recording of so few windows has its tolerances doubled
+    breadth: float = 0.3  # the share that they grow for e times the channels, since one of many is always a little off
+    min_spread_floor: float = 0.1  # standard deviations of the channel: a smaller spread is as good as none
     floor: float = 0.05  # of the channel's spread or roughness, added before the logarithm so that 0 has one
     endless: float = 0.25  # of a recording: a run so long is a normal state, which may last
 
@@ -35,7 +40,8 @@ class RunParams(NamedTuple):
 PARAMS = RunParams()
 ROUGHNESS_SPAN = 8  # steps between samples
 MAX_SAMPLES = 20_000  # from which levels are taken
-LEVELS = len(PARAMS.quantiles)
+LEVELS, MEDIAN = len(PARAMS.quantiles), PARAMS.quantiles.index(0.5)
+TAIL = 8  # the largest areas, whose mean excess over the next is the scale of their tail
 
 # The statistics. Each has two sides, above and below, so a side's statistic is `side % STATISTICS`.
 MEAN, SPREAD, ROUGHNESS = range(STATISTICS := 3)
@@ -67,25 +73,28 @@ class Runs(Record):
     usual: Annotated[Floats, Shape(STATISTICS)]  # for reasons
     tolerances: Annotated[Floats, Shape(SIDES, LEVELS)]
     levels: Annotated[Floats, Shape(SIDES, LEVELS)]  # ascending
-    areas: Annotated[Floats, Shape(SIDES, LEVELS)]  # the largest in normal data; infinite if a run may last
+    limits: Annotated[Floats, Shape(SIDES, LEVELS)]  # of the area; infinite if a run may last
 
     @classmethod
-    def fit(cls, series: Resampled, window: int, noise: float) -> Self:
-        """`noise` is the standard deviation of what the series' pattern does not explain."""
+    def fit(cls, series: Resampled, window: int, noise: float, channels: int = 1) -> Self:
+        """`noise` is the standard deviation of what its pattern does not explain. It is one of `channels`."""
         moving = _moving(series.values, series.given(), series.restarts, np.zeros(RING + window))
         known = moving[~np.isnan(moving).any(axis=1)]
         if len(known) < PARAMS.parts:
             ones = np.ones((SIDES, LEVELS))
             return cls(window, np.ones(STATISTICS), np.zeros(STATISTICS), ones, ones, np.inf * ones)
-        floors = (PARAMS.floor * known.mean(axis=0)).clip(min=1e-3)
+        floors = (PARAMS.floor * known.mean(axis=0)).clip(min=[0, PARAMS.min_spread_floor, 1e-3])
         shift = max(PARAMS.noise_tolerance * noise, PARAMS.min_tolerance)
         least = np.tile([shift, PARAMS.spread_tolerance, PARAMS.roughness_tolerance], 2)[:, None]
         sides = _sides(known, floors)
+        levels = _levels(sides)
+        areas, longest, _ = _largest(_sides(moving, floors), series.restarts, levels)
+        error = sides.std(axis=0) * np.sqrt(longest[:, MEDIAN] / len(known))
+        unsure = np.hypot(PARAMS.wander_tolerance * _wander(sides), PARAMS.error_tolerance * error[:, None])
         youth = 1 + PARAMS.young_windows * window / len(known)
-        levels, tolerances = _levels(sides), youth * np.hypot(least, PARAMS.wander_tolerance * _wander(sides))
-        areas, lengths, _ = _largest(_sides(moving, floors), series.restarts, levels)
-        areas[lengths > PARAMS.endless * len(known)] = np.inf
-        return cls(window, floors, known.mean(axis=0), tolerances, levels, areas)
+        breadth = 1 + PARAMS.breadth * math.log(max(1, channels / 2))
+        limits = np.where(longest > PARAMS.endless * len(known), np.inf, _limits(areas))
+        return cls(window, floors, known.mean(axis=0), youth * breadth * np.hypot(least, unsure), levels, limits)
 
     def is_consistent(self) -> bool:
         return self.window >= 1
@@ -99,17 +108,18 @@ class Runs(Record):
         levels = np.where(theirs > self.levels + self.tolerances / 2, theirs, self.levels)
         levels = np.maximum.accumulate(levels, axis=1)
         below = (levels[:, :, None] >= self.levels[:, None, :]).sum(axis=2) - 1  # a lower level's area is no smaller
-        earlier = np.take_along_axis(self.areas, below, axis=1)
-        areas, lengths, last = _largest(sides, series.restarts, levels)
-        is_lasting = (lengths > PARAMS.endless * len(known)) | (last == areas)
-        is_new = areas > PARAMS.margin * earlier + self._slack
-        return self.replace(levels=levels, areas=np.where(is_lasting & is_new, np.inf, np.maximum(areas, earlier)))
+        earlier = np.take_along_axis(self.limits, below, axis=1)
+        areas, longest, last = _largest(sides, series.restarts, levels)
+        is_lasting = (longest > PARAMS.endless * len(known)) | (last == areas[:, :, -1])
+        is_new = areas[:, :, -1] > earlier + self._slack
+        limits = np.where(is_new, _limits(areas), np.maximum(earlier, PARAMS.margin * areas[:, :, -1]))
+        return self.replace(levels=levels, limits=np.where(is_lasting & is_new, np.inf, limits))
 
     def above_only(self) -> Self:
         """For a series of errors, which may well shrink. Its mean still counts on both sides."""
-        areas = self.areas.copy()
-        areas[[STATISTICS + SPREAD, STATISTICS + ROUGHNESS]] = np.inf
-        return self.replace(areas=areas)
+        limits = self.limits.copy()
+        limits[[STATISTICS + SPREAD, STATISTICS + ROUGHNESS]] = np.inf
+        return self.replace(limits=limits)
 
     def start(self) -> Floats:
         return np.zeros(RING + self.window)
@@ -135,11 +145,17 @@ class Runs(Record):
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
         """The levels from which a new run is measured, and the limits of its area."""
-        return self.levels + self.tolerances, PARAMS.margin * self.areas + self._slack
+        return self.levels + self.tolerances, self.limits + self._slack
 
 
 def _levels(sides: Floats) -> Floats:
     return np.ascontiguousarray(np.quantile(sides[:: 1 + len(sides) // MAX_SAMPLES], PARAMS.quantiles, axis=0).T)
+
+
+def _limits(areas: Floats) -> Floats:
+    """Regular runs, such as the rests between beats, get a narrow margin; and runs that come by chance a wide one."""
+    largest, scale = areas[:, :, -1], areas[:, :, 1:].mean(axis=2) - areas[:, :, 0]
+    return np.asarray(np.maximum(PARAMS.margin * largest, largest + PARAMS.tail_margin * scale))
 
 
 def _wander(sides: Floats) -> Floats:
@@ -191,21 +207,32 @@ def _sides(moving: Floats, floors: Floats) -> Floats:
 
 @kernel
 def _largest(sides: Floats, restarts: Bools, levels: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each level, the largest area and the greatest length of a run; and the area of the run left open."""
-    largest, longest, last = np.zeros(levels.shape), np.zeros(levels.shape), np.zeros(levels.shape)
+    """For each level, the `TAIL + 1` largest areas, ascending; the longest run; and the area of the run left open."""
+    largest, longest, last = np.zeros((SIDES, LEVELS, TAIL + 1)), np.zeros(levels.shape), np.zeros(levels.shape)
     for side in range(SIDES):
         for level in range(LEVELS):
             area = length = 0.0
             for row in range(len(sides)):
                 excess = sides[row, side] - levels[side, level]
-                if restarts[row] or excess <= 0:
+                if length and (restarts[row] or excess <= 0):
+                    _insert(area, largest[side, level])
                     area = length = 0.0
                 elif excess > 0:
                     area, length = area + excess, length + 1
-                    largest[side, level] = max(largest[side, level], area)
                     longest[side, level] = max(longest[side, level], length)
+            _insert(area, largest[side, level])
             last[side, level] = area
     return largest, longest, last
+
+
+@kernel
+def _insert(value: float, ascending: Floats) -> None:
+    """Put a value in its place, and drop the smallest."""
+    for at in range(len(ascending)):
+        if value <= ascending[at]:
+            break
+        ascending[max(at - 1, 0)] = ascending[at]
+        ascending[at] = value
 
 
 @kernel
