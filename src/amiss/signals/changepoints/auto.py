@@ -1,8 +1,7 @@
 """Find changes of shape, spread and level with nothing to tune. See docs/methods/auto.md."""
 
 from itertools import pairwise
-
-import numpy as np
+from typing import NamedTuple
 
 from amiss._utils.arrays import Floats
 from amiss.signals.changepoints.blocks import block_edges
@@ -17,27 +16,43 @@ MARGIN = 3000  # what a tile's search sees beyond each of its ends
 SAME_EVENT = 400  # two searches of a long series place one change no further apart than this
 
 
-def find(values: Floats, lenient: bool = False) -> list[Change]:
+class _Series(NamedTuple):
+    """What each test reads. Each is (samples, channels)."""
+
+    values: Floats
+    roughness: Floats
+    adjusted: Floats
+
+    def between(self, start: int, stop: int) -> "_Series":
+        return _Series(*(each[start:stop] for each in self))
+
+    def averaged(self, factor: int) -> "_Series":
+        count = len(self.values) // factor
+        return _Series(*(each[: count * factor].reshape(count, factor, -1).mean(axis=1) for each in self))
+
+
+def find(values: Floats, lenient: bool = False, adjusted: Floats | None = None) -> list[Change]:
     """The changes in finite, standardised (samples, channels), in order of row.
 
-    `lenient` also keeps the changes of level and trend that autocorrelated noise could explain.
+    `lenient` also keeps the changes of level and trend that autocorrelated noise could explain. Those are sought in
+    `adjusted`, if it is given: the values less their growth and seasons.
     """
     if len(values) < 2 * MIN_PIECE:
         return []
-    roughness = roughness_of(values)
+    series = _Series(values, roughness_of(values), values if adjusted is None else adjusted)
     if len(values) <= LONG:
-        return _search(values, roughness, lenient, searches=1, queries=QUERIES)
-    changes = _in_tiles(values, roughness, lenient)
-    return sorted(changes + _between(changes, values, roughness, lenient))
+        return _search(series, lenient, searches=1, queries=QUERIES)
+    changes = _in_tiles(series, lenient)
+    return sorted(changes + _between(changes, series, lenient))
 
 
-def _search(values: Floats, roughness: Floats, lenient: bool, searches: int, queries: int) -> list[Change]:
+def _search(series: _Series, lenient: bool, searches: int, queries: int) -> list[Change]:
     """Shape and spread first, then level between them. Where both see one event, it is a change of level."""
-    shapes = shape_changes(values, roughness, searches, queries)
-    levels = level_changes(values, [change.row for change in shapes], searches, lenient)
-    near = 2 * int(block_edges(len(values))[1])
+    shapes = shape_changes(series.values, series.roughness, searches, queries)
+    levels = level_changes(series.adjusted, [change.row for change in shapes], searches, lenient)
+    near = 2 * int(block_edges(len(series.values))[1])
     apart = [shape for shape in shapes if all(abs(shape.row - level.row) > near for level in levels)]
-    return sorted(levels + [_as_step(change, values, near, searches) for change in apart])
+    return sorted(levels + [_as_step(change, series.adjusted, near, searches) for change in apart])
 
 
 def _as_step(change: Change, values: Floats, near: int, searches: int) -> Change:
@@ -51,13 +66,14 @@ def _as_step(change: Change, values: Floats, near: int, searches: int) -> Change
     return change
 
 
-def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
+def _in_tiles(series: _Series, lenient: bool) -> list[Change]:
     """Search overlapping stretches of a fixed length, so that detail and cost per sample stay the same."""
-    tiles = -(-len(values) // TILE)
+    length = len(series.values)
+    tiles = -(-length // TILE)
     changes: list[Change] = []
-    for start, stop in pairwise(len(values) * tile // tiles for tile in range(tiles + 1)):
+    for start, stop in pairwise(length * tile // tiles for tile in range(tiles + 1)):
         seen = slice(max(0, start - MARGIN), stop + MARGIN)
-        found = _search(values[seen], roughness[seen], lenient, tiles, QUERIES // 2)
+        found = _search(series.between(seen.start, seen.stop), lenient, tiles, QUERIES // 2)
         known = [change.row for change in changes if change.row > seen.start]
         for change in found:
             row = seen.start + change.row
@@ -66,19 +82,13 @@ def _in_tiles(values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
     return sorted(changes)
 
 
-def _between(known: list[Change], values: Floats, roughness: Floats, lenient: bool) -> list[Change]:
+def _between(known: list[Change], series: _Series, lenient: bool) -> list[Change]:
     """Downsample each long segment between changes to one tile, and search it for faint or slow changes."""
-    bounds = pairwise([0, *(change.row for change in known), len(values)])
+    bounds = pairwise([0, *(change.row for change in known), len(series.values)])
     stretches = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
     changes = []
     for start, stop in stretches:
         factor = -(-(stop - start) // TILE)
-        coarse, rough = _averaged(values[start:stop], factor), _averaged(roughness[start:stop], factor)
-        found = _search(coarse, rough, lenient, len(stretches) + 1, QUERIES // 2)
+        found = _search(series.between(start, stop).averaged(factor), lenient, len(stretches) + 1, QUERIES // 2)
         changes += [change._replace(row=start + factor * change.row) for change in found]
     return changes
-
-
-def _averaged(values: Floats, factor: int) -> Floats:
-    count = len(values) // factor
-    return np.asarray(values[: count * factor].reshape(count, factor, -1).mean(axis=1))

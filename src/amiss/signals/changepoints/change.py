@@ -2,10 +2,12 @@
 
 from typing import Literal, NamedTuple
 
+Sort = Literal["shape", "spread", "level"]
+
 
 class Change(NamedTuple):
     row: int  # the first sample of the new segment
-    sort: Literal["shape", "spread", "level"]
+    sort: Sort
     channel: int
     strength: float  # the test's statistic over its threshold
 

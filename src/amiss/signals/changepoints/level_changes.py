@@ -21,7 +21,7 @@ MIN_CURVE = 100  # samples
 def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool) -> list[Change]:
     """The changes in (samples, channels), in order, sought between the rows `cuts` where the shape changes."""
     length, channels = values.shape
-    clipped = np.column_stack([_without_spikes(channel) for channel in values.T])
+    clipped = np.column_stack([without_spikes(channel) for channel in values.T])
     scaled = clipped / [_noise(channel) for channel in clipped.T]
     cost = 4 * np.log(length)
     threshold = max(24, 4.5 * np.log(length)) + 2 * np.log(channels * searches)
@@ -40,7 +40,7 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
     return changes
 
 
-def _without_spikes(channel: Floats) -> Floats:
+def without_spikes(channel: Floats) -> Floats:
     steps = np.abs(np.diff(channel))
     sigma = (1.4826 * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
     middle = np.sort(sliding_window_view(np.pad(channel, 3, mode="reflect"), 7))[:, 3]

@@ -40,8 +40,7 @@ def found(source: Source, method: str, lenient: bool, window: int | None, choice
         if (infinite := np.isinf(data.rows.values[:, j])).any():
             raise table.refuse(column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap")
     for _, rows in data.groups.values():
-        part = data.rows[rows]
-        for change, before, after in segmenting.find(part.values, part.seconds, method, window, lenient):
+        for change, before, after in segmenting.find(data.rows[rows], method, window, lenient):
             name = schema.columns[change.channel].name
             records.append((rows[change.row], change.sort, name, before, after, change.strength))
     result = pd.DataFrame(records, columns=list(COLUMNS)).astype(COLUMNS)
