@@ -10,7 +10,8 @@ from amiss.signals.runs import Runs
 from amiss.storage.records import Record, Shape, are_indices
 
 MAX_TERMS = 4
-MAX_LAGS = 32  # that are tried, spread over a window
+MAX_LAGS = 33  # that are tried, spread over a window, besides half as many of the shortest
+MAX_CANDIDATES = 2200  # lags times channels, which bounds the time for very many channels
 MAX_SAMPLES = 4096  # on which terms are chosen
 MIN_SAMPLES = 200
 MIN_GAIN = 0.2  # the share of the remaining variance that a term must explain
@@ -102,7 +103,8 @@ def links_in(values: Floats, times: Floats, windows: list[int]) -> tuple[Link, .
 def _chosen_terms(values: Floats, windows: Ints) -> list[list[tuple[int, int]]]:
     """Each channel's terms as (channel, lag), itself first, by orthogonal matching pursuit."""
     depth, count = min(int(windows.max()), len(values) // 4), values.shape[1]
-    lags = np.unique(np.r_[np.arange(min(depth, MAX_LAGS // 2)), np.linspace(0, depth, MAX_LAGS + 1).astype(np.int64)])
+    tried = max(1, min(MAX_LAGS, MAX_CANDIDATES // count))
+    lags = np.unique(np.r_[np.arange(min(depth, tried // 2)), np.linspace(0, depth, tried).astype(np.int64)])
     centred = values - values.mean(axis=0)
     scaled = centred / centred.std(axis=0).clip(min=1e-9)
     shifted = {int(lag): scaled[depth - lag : len(values) - lag] for lag in lags}

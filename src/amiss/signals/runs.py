@@ -27,7 +27,7 @@ class RunParams(NamedTuple):
     min_tolerance: float = 0.15  # or of the channel, however clean it is
     spread_tolerance: float = 0.4  # in logarithms: a factor of 1.5
     roughness_tolerance: float = 0.6  # a factor of 1.8: it rests on fewer samples
-    wander_tolerance: float = 1.25  # times the level's `_wander`, added in quadrature
+    wander_tolerance: float = 1.75  # times the level's `_wander`, added in quadrature
     error_tolerance: float = 2.0  # and times its sampling error, if each longest run about the median is one sample
     parts: int = 4  # of training, between which the wander is measured
     young_windows: float = 10.0  # a recording of so few windows has its tolerances doubled

@@ -61,7 +61,8 @@ class Expected(NamedTuple):
         """Some `rest` in the channel's units, on an average day at the trend of `row`."""
         if self.pseudocount is None:
             return np.asarray(rest + self.trend[row] + self.profile.mean())
-        return np.asarray(np.exp(rest + self.trend[row]) * np.exp(self.profile).mean() - self.pseudocount)
+        logs = np.minimum(rest + self.trend[row], np.log(MAX_VALUE))
+        return np.asarray(np.exp(logs) * np.exp(self.profile).mean() - self.pseudocount)
 
 
 def expected_of(values: Floats, seconds: Floats, clock: Floats) -> Expected | None:
