@@ -1,7 +1,7 @@
 """Change points in generated business series with dates: growth, a year, a week and a day, with 3% noise.
 
-Each cell of the first column of figures is the false changes in all the draws with no step. The others are the draws in
-which a step was found within 1% of the length and told in the right direction, and in brackets the other changes.
+False changes are counted over all the draws with no step. A step counts if it is found within 1% of the length, and
+told in the right direction. In brackets are the other changes in those draws.
 """
 
 import numpy as np
