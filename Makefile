@@ -22,6 +22,8 @@ bench: .venv/ready .peers/ready
 	.peers/bin/python benchmarks/directions_speed.py
 	$(BIN)/python benchmarks/budget.py
 	$(BIN)/python benchmarks/changes_scale.py
+	$(BIN)/python benchmarks/changes_dated.py
+	$(BIN)/python benchmarks/signal_faults.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/large.py
 	$(BIN)/python benchmarks/report_size.py

@@ -199,8 +199,8 @@ def changes(
 
     Returns:
         A row for each change: `row`, `time`, `change`, `channel`, `before`, `after`, `strength`. `row` is the first
-        sample of the new behaviour. For a change of `level`, `before` and `after` are means; for `spread`, standard
-        deviations; for `shape`, periods in samples. `strength` is 1 at the bar.
+        sample of the new behaviour. For a change of `level`, `before` and `after` are the levels on its two sides; for
+        `spread`, standard deviations; for `shape`, periods in samples. `strength` is 1 at the bar.
 
     Example:
         >>> import amiss, numpy as np

@@ -28,16 +28,16 @@ class Calendar(NamedTuple):
     places: Floats  # each row's in a weekly profile
 
     @classmethod
-    def of(cls, clock: Floats, interval: float) -> "Calendar | None":
+    def of(cls, clock: Floats, interval: float, slot_seconds: float = SLOT_SECONDS) -> "Calendar | None":
         """None if the rows have no dates, lie too far apart, or hold no time of day twice."""
         if np.isnan(clock[0]) or interval > 1.5 * DAY or np.ptp(clock) < MIN_DAYS * DAY:
             return None
-        slots = max(1, round(DAY / max(SLOT_SECONDS, interval)))
+        slots = max(1, round(DAY / max(slot_seconds, interval)))
         days, day = np.unique((clock // DAY).astype(np.int64) + 3, return_inverse=True)
         place, day = clock % DAY * slots / DAY, day - max(0, len(days) - MAX_DAYS)
         cells, phase = np.where(day >= 0, day * slots + place.astype(np.int64), -1), float(np.mean(place % 1))
         places = ((clock + 3 * DAY) * slots / DAY - phase) % (7 * slots)
-        return cls(cells, days[-MAX_DAYS:] % 7, slots, phase, interval < SLOT_SECONDS / 1.5, places)
+        return cls(cells, days[-MAX_DAYS:] % 7, slots, phase, interval < slot_seconds / 1.5, places)
 
     def means(self, values: Floats) -> Floats:
         """(days, slots); NaN where there is no value."""
