@@ -57,7 +57,7 @@ def test_reasons_say_what_grew(rng):
     assert model.drift(rows.assign(cpu=rng.permutation(rows["cpu"]))).amiss
     vectors = rng.normal(size=(1000, 30))
     reason = amiss.fit(vectors, kind="vectors").drift(np.tile(vectors[0], (500, 1))).reason
-    assert reason.startswith("vectors that repeat row ")
+    assert ", now nearly all the same, rose from " in reason
     batch = HOME(rng, 100) + OFFERS(rng, 400)
     reason = amiss.fit(HOME(rng, 950) + OFFERS(rng, 50)).drift(batch).reason
     assert any(f'texts like "{text[:50]}' in reason for text in batch[100:])
@@ -91,3 +91,10 @@ def test_a_sparse_batch_is_as_a_dense_one(rng, width):
 def test_a_stream_has_no_drift(rng):
     with pytest.raises(amiss.AmissError, match="independent items"):
         amiss.fit(table(rng, 100), ordered=True).drift(pd.DataFrame())
+
+
+def test_salts_and_isotopes_are_their_parents(rng):
+    smiles = [f"{'C' * rng.integers(2, 9)}{rng.choice(['O', 'N', 'C(=O)O'])}" for _ in range(600)]
+    model = amiss.fit({"smiles": smiles[:300]})
+    assert not model.drift({"smiles": [f"{each}.Cl" for each in smiles[300:]]}).amiss
+    assert not model.check({"smiles": [f"[2H]{smiles[0]}"]})["alarm"].item()

@@ -137,6 +137,10 @@ def test_records_that_carry_a_time_are_no_stream(rng):
     assert not is_stream(dated(rng, events))
     assert not is_stream(dated(rng, 86400 * rng.integers(900, size=2000)))
     assert not is_stream(dated(rng, 86400 * rng.integers(30, size=2000)))
+    assert not is_stream(dated(rng, np.zeros(2000)))
+    assert not is_stream(dated(rng, 30 * 86400 * rng.integers(12, size=20_000)))
+    assert not is_stream(dated(rng, events, age=-events / 999 + rng.random(2000)))
+    assert not is_stream(dated(rng, events[:500].repeat(4), total=rng.random(500).repeat(4)))
     assert is_stream(dated(rng, events, y=rng.normal(size=2000).cumsum()))
     assert is_stream(dated(rng, steady + rng.normal(0, 5, 2000)))
     assert is_stream(dated(rng, steady[rng.random(2000) < 0.7]))
@@ -152,3 +156,23 @@ def test_a_record_at_an_hour_without_any_alarms(rng):
 def test_the_method_refuses_a_stream(rng):
     with pytest.raises(amiss.AmissError, match="--no-ordered"):
         amiss.fit(rng.normal(size=(100, 2)), ordered=True, method="neighbors")
+
+
+def test_a_date_that_is_missing_or_absurd_alarms_and_a_serial_number_does_not(rng):
+    def hires(first):
+        return dated(rng, 86400 * rng.integers(900, size=1000), staff_no=first + rng.integers(1, 9, 1000).cumsum())
+
+    model, new = amiss.fit(hires(0)), hires(9000)
+    new.loc[:2, "time"] = [pd.NaT, pd.Timestamp("1900-01-01"), pd.Timestamp("2099-01-01")]
+    result = model.check(new)
+    assert list(result["cause"][:3].isin(["date", "weekday"])) == [True] * 3
+    assert result["alarm"].mean() < 0.03
+    assert not amiss.fit(new).baselines.schema.ordered
+
+
+@pytest.mark.parametrize("refunds", [0, 1])
+def test_an_amount_has_a_floor_whatever_its_skew(refunds):
+    for rng in map(np.random.default_rng, range(6)):
+        normal, new = (orders(rng, count).assign(amount=rng.lognormal(11, 0.5, count)) for count in (2000, 100))
+        normal.loc[: refunds - 1, "amount"] = -5
+        assert amiss.fit(normal).check(new.assign(amount=-50.0))["alarm"].all()

@@ -60,10 +60,10 @@ class Tally:
         sizes, grew = found.sizes, found.after > found.before
         sure = [at for at in np.flatnonzero(found.deviates > 2).tolist() if found.p_value(at) <= NAMED_FROM]
         sure = [at for at in sure if sizes[at] >= LARGE] or sure
-        rank = min((self.subjects[at].rank for at in sure), default=0)
+        rank = min((self.subjects[at].rank for at in sure if sizes[at] >= sizes[sure].max() / 2), default=0)
         for at in sorted(sure, key=lambda at: (not grew[at], -sizes[at])):
             own, topic, phrase = self.subjects[at]
-            phrase = phrase if phrase and (grew[at] or own != AXIS) else "of one usual sort"
+            phrase = phrase if phrase and (grew[at] or own != AXIS) else "with one feature in common"
             shares = f"{'rose' if grew[at] else 'fell'} from {percent(found.before[at])} to {percent(found.after[at])}"
             if own == rank and (own == CLUSTER or not any(topic == other for other, _ in told)):
                 told.setdefault((topic, bool(grew[at])), f"{noun}s {phrase} {shares}")
@@ -100,8 +100,8 @@ def _of_space(topic: str, space: Space, points: Points, placed: Placed, position
             alike = rows[np.abs(placed.nearness[rows] - placed.nearness[typical]) < 1e-5]
             copies = np.count_nonzero((points.matrix[alike] == points.matrix[typical]).all(axis=1))
             is_repeated = copies >= max(MIN_COPIES, 0.9 * len(rows))
-            how = "that repeat" if is_repeated else "unlike any usual ones, such as" if is_far else "like"
-            phrase = f"{how} {shown(int(typical))}{',' if is_far and not is_repeated else ''}"
+            phrase = f"{'unlike any usual ones, such as' if is_far else 'like'} {shown(int(typical))}"
+            phrase += ", now nearly all the same," if is_repeated else "," if is_far else ""
         subjects.append(Subject(CLUSTER, topic, phrase))
     axes = range(len(space.median))
     return subjects + [Subject(AXIS, topic, points.axes.get(axis, "")) for axis in axes]

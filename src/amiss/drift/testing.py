@@ -51,9 +51,11 @@ class Comparison(NamedTuple):
 
 
 def nearest(profile: Profile, counts: Floats, total: float) -> tuple[int, Comparison]:
-    """The normal make-up that a batch is most like, and how it compares."""
-    found = (Comparison.of(*normal, counts, total) for normal in zip(profile.counts, profile.totals, strict=True))
-    return min(enumerate(found), key=lambda each: (each[1].is_plain(), each[1].deviates.max(initial=0)))
+    """The normal make-up that a batch is most like, and how it compares. All of them together count as the first."""
+    normals = [*enumerate(zip(profile.counts, profile.totals, strict=True))]
+    normals += [(0, (profile.counts.sum(axis=0), profile.totals.sum()))] if normals[1:] else []
+    found = ((at, Comparison.of(known, learnt, counts, total)) for at, (known, learnt) in normals)
+    return min(found, key=lambda each: (each[1].is_plain(), each[1].deviates.max(initial=0)))
 
 
 def some_of(count: int) -> Ints:

@@ -11,6 +11,7 @@ from amiss.base import Items
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError, log
 from amiss.graphs.kernels import wl_features
+from amiss.graphs.view import View
 from amiss.io.formats.graphs import from_smiles
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
@@ -74,7 +75,7 @@ class GraphsKind(Kind):
 
     def traits(self, items: Items) -> Traits:
         assert isinstance(items, GraphBatch)
-        counts, colours = wl_features(items, rounds=1, edge_labels=True)
+        counts, colours = wl_features(View("used", parents=True).of(items).shapes, rounds=1, edge_labels=True)
         points = Points.of_sparse(np.sqrt(counts.data), colours[counts.indices], counts.indptr)
         ids = items.ids
         return Traits.of(points._replace(example=lambda row: str(ids[row])), nodes=counts.sum(axis=1) / 2)

@@ -88,7 +88,9 @@ def _normalised(chem: Any, molecule: Any) -> Any:
     if molecule is None or isinstance(molecule, str):
         return molecule or "RDKit gave no molecule"
     try:
-        plain = chem.RemoveHs(molecule)
+        hydrogens = chem.RemoveHsParameters()
+        hydrogens.removeIsotopes = True
+        plain = chem.RemoveHs(molecule, hydrogens)
     except chem.MolSanitizeException as error:
         return " ".join(str(error).split())
     return plain if plain.GetNumAtoms() else "it has no atoms"

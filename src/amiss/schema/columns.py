@@ -1,5 +1,6 @@
 """What the user's choices, and a column's name and cells, say it is."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -20,6 +21,7 @@ from amiss.schema.schema import ID_NAME, Schema
 MANY_VALUES = 20
 MANY_PHRASES = 100
 NEARLY_ALL = 0.9
+SERIAL_NAME = re.compile(r"(?i)[\s_.-](no|nr|number)\.?$")
 
 
 Names = str | Iterable[str] | None
@@ -158,6 +160,8 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     if len(values) < 3 or (values[:100] != np.floor(values[:100])).any() or (values != np.floor(values)).any():
         return False
     steps = np.diff(np.sort(values))  # rows may come in any order
+    if SERIAL_NAME.search(name.strip()) and len(values) > MANY_VALUES and np.mean(steps > 0) > NEARLY_ALL:
+        return True
     if by and not steps.all():  # it may count within each group
         keys = [pd.Series(cells.levels(frame[group])[0]) for group in by]
         steps = pd.Series(values).sort_values().groupby(keys).diff().dropna().to_numpy()

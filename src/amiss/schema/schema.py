@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
@@ -91,7 +91,8 @@ class Schema(Record):
             series = np.zeros(len(table), np.int64)
             for number, (_, rows) in enumerate(groups.values()):
                 series[rows] = number
-            when = times.read(table, self.time, times.Style(self.timezone, self.dated, self.date_order), series)
+            read = partial(times.read, groups=series) if self.ordered else times.read_with_gaps
+            when = read(table, self.time, times.Style(self.timezone, self.dated, self.date_order))
         items = self.kind.items(table, self, when)
         if unreadable := self.kind.unreadable(items):
             readable = ((key, name, np.setdiff1d(rows, list(unreadable))) for key, (name, rows) in groups.items())
@@ -103,7 +104,7 @@ class Schema(Record):
         schema = self.replace(columns=batch.items.columns) if isinstance(batch.items, Rows) else self
         if batch.times is None or self.dated is not None:
             return schema
-        return schema.replace(dated=not np.isnan(batch.times.clock[0]), date_order=batch.times.date_order)
+        return schema.replace(dated=not np.isnan(batch.times.clock).all(), date_order=batch.times.date_order)
 
     def matched(self, table: Table) -> Table:
         """The table with its columns under the names that they had in training."""

@@ -7,12 +7,42 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.items.rows import Column, Rows
 from amiss.metrics.encoding import clock_size_of
+from amiss.storage.records import Record
 
-HOUR, DAY = 3600, 86400
+HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 CALENDAR = {
+    "date": Column("date", ("far in the past", "as usual", "far in the future", "")),
     "hour": Column("hour", (*map(str, range(24)), "")),
     "weekday": Column("weekday", ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday", "")),
 }
+
+
+class Calendar(Record):
+    """The parts of the rows' times that training has covered, and the span of plausible times."""
+
+    parts: tuple[str, ...] = ()
+    span: tuple[float, float] = (0.0, 0.0)
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Calendar":
+        if not len(known := rows.clock[np.isfinite(rows.clock)]):
+            return cls()
+        size, first, last = clock_size_of(known), float(known.min()), float(known.max())
+        has_hours = size > 0 and len(np.unique(known % DAY // HOUR)) > 2  # bare dates have none
+        parts = ("date",) + ("hour",) * has_hours + ("weekday",) * (size == 3)
+        return cls(parts, (first - YEAR - (last - first) / 2, last + 30 * YEAR))
+
+    def is_consistent(self) -> bool:
+        return set(self.parts) <= CALENDAR.keys()
+
+    def codes(self, clock: Floats) -> list[Floats]:
+        """Each part's last level is that of a gap. 1 January 1970 was a Thursday."""
+        found = {
+            "date": np.searchsorted(self.span, clock),
+            "hour": clock % DAY // HOUR,
+            "weekday": (clock // DAY + 3) % 7,
+        }
+        return [np.where(np.isnan(clock), len(CALENDAR[name].levels or ()) - 1, found[name]) for name in self.parts]
 
 
 class Cells(NamedTuple):
@@ -20,12 +50,9 @@ class Cells(NamedTuple):
     codes: Ints  # (rows, categories): each one's level
 
     @classmethod
-    def of(cls, rows: Rows, calendar: tuple[str, ...]) -> "Cells":
+    def of(cls, rows: Rows, calendar: Calendar) -> "Cells":
         codes = rows.values[:, [each.levels is not None for each in rows.columns]]
-        if calendar:  # 1 January 1970 was a Thursday
-            parts = {"hour": rows.clock % DAY // HOUR, "weekday": (rows.clock // DAY + 3) % 7}
-            dated = (np.nan_to_num(parts[name], nan=len(CALENDAR[name].levels or ()) - 1) for name in calendar)
-            codes = np.column_stack([codes, *dated])
+        codes = np.column_stack([codes, *calendar.codes(rows.clock)]) if calendar.parts else codes
         numbers = rows.values[:, [each.is_number for each in rows.columns]]
         return cls(np.ascontiguousarray(numbers), np.ascontiguousarray(codes, np.int64))
 
@@ -33,14 +60,7 @@ class Cells(NamedTuple):
         return Cells(self.numbers[rows], self.codes[rows])
 
 
-def columns_of(rows: Rows, calendar: tuple[str, ...]) -> tuple[list[Column], list[Column]]:
+def columns_of(rows: Rows, calendar: Calendar) -> tuple[list[Column], list[Column]]:
     """Those of the numbers, and those of the codes."""
     categories = [each for each in rows.columns if each.levels is not None]
-    return [each for each in rows.columns if each.is_number], categories + [CALENDAR[name] for name in calendar]
-
-
-def calendar_of(rows: Rows) -> tuple[str, ...]:
-    """The parts of the rows' times that training has covered. Bare dates have no hour."""
-    size, known = clock_size_of(rows.clock), rows.clock[np.isfinite(rows.clock)]
-    has_hours = size > 0 and len(np.unique(known % DAY // HOUR)) > 2
-    return ("hour",) * has_hours + ("weekday",) * (size == 3)
+    return [each for each in rows.columns if each.is_number], categories + [CALENDAR[name] for name in calendar.parts]

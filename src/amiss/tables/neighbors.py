@@ -19,7 +19,7 @@ from amiss.metrics import ranges
 from amiss.metrics.clusters import split
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.tables import blame
-from amiss.tables.cells import CALENDAR, Cells, calendar_of, columns_of
+from amiss.tables.cells import Calendar, Cells, columns_of
 from amiss.tables.reference import CONTEXT, DISTANCE, RARITY, VIEWS, Reference
 from amiss.tables.scales import Shapes
 from amiss.text.corpus import Texts
@@ -39,7 +39,7 @@ class TableNeighbors(Detector[Rows]):
 
     method: ClassVar[str] = "neighbors"
     learns_from_sample: ClassVar[bool] = True
-    calendar: tuple[str, ...]
+    calendar: Calendar
     reference: Reference
     texts: list[TextNeighbors]
     views: list[Conformal]  # of each one's held-out values
@@ -55,7 +55,7 @@ class TableNeighbors(Detector[Rows]):
             by_width if max_clusters is None else check_count("max_clusters", max_clusters),
             np.random.default_rng(0),
         )
-        cells, (fold, original) = Cells.of(rows, calendar := calendar_of(rows)), split(rows.values, False)
+        cells, (fold, original) = Cells.of(rows, calendar := Calendar.of(rows)), split(rows.values, False)
         fit = partial(Reference.fit, cells, Shapes.of(cells.numbers), most=most)
         is_scored = ~np.isinf(cells.numbers).any(axis=1) & (rng.permutation(len(rows)) < MAX_HELD_OUT)
         is_scored |= ~is_scored.any()
@@ -76,11 +76,11 @@ class TableNeighbors(Detector[Rows]):
         return draft.replace(calibration=Conformal.of(scores, counts, SLACK))
 
     def is_consistent(self) -> bool:
-        return len(self.views) == VIEWS and set(self.calendar) <= CALENDAR.keys()
+        return len(self.views) == VIEWS
 
     def takes(self, columns: Sequence[Column], width: int) -> bool:
         numbers, texts = sum(each.is_number for each in columns), sum(each.is_text for each in columns)
-        own = self.reference.points.shape[1], self.reference.codes.shape[1] - len(self.calendar), len(self.texts)
+        own = self.reference.points.shape[1], self.reference.codes.shape[1] - len(self.calendar.parts), len(self.texts)
         return own == (numbers, len(columns) - numbers - texts, texts)
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
@@ -135,7 +135,7 @@ class TableNeighbors(Detector[Rows]):
 
     def facts(self) -> list[str]:
         facts = [counted(len(self.reference.points), "stored row")]
-        return [*facts, f"knows the {listing(self.calendar)}"] if self.calendar else facts
+        return [*facts, f"knows the {listing(parts)}"] if (parts := self.calendar.parts[1:]) else facts
 
     def _scores_of(self, cells: Cells) -> Floats:
         """Without the texts."""

@@ -45,7 +45,7 @@ class Scales(Record):
     high: Annotated[Floats, Shape("columns")]
     unit: Annotated[Floats, Shape("columns")]  # on the column's scale; 0 for a constant
     gap_rarity: Annotated[Floats, Shape("columns")]
-    has_floor: Annotated[Bools, Shape("columns")]  # it is a count or an amount, and so never negative
+    sign_rarity: Annotated[Floats, Shape("columns")]  # of a negative value
 
     @classmethod
     def fit(cls, numbers: Floats, shapes: Shapes, training: Bools) -> Self:
@@ -54,17 +54,14 @@ class Scales(Record):
         high = numbers.max(axis=0, where=is_used, initial=-np.inf)
         varies = (low < high) & ~np.isclose(low, high, rtol=1e-12, atol=0)
         ends = [_on_scale(np.where(varies, each, 0), pseudocount) / ranges.UNITS_IN_RANGE for each in (low, high)]
-        gaps = np.isnan(numbers).mean(axis=0, where=training[:, None])
-        gap_rarity = np.where(gaps > 0, -np.log(gaps.clip(min=1e-300)), NEVER_SEEN)
-        has_floor = (numbers.min(axis=0, where=training[:, None] & np.isfinite(numbers), initial=0) == 0) & (
-            (low == 0) | (pseudocount > 0)
-        )
-        return cls(pseudocount, shapes.median, low, high, ends[1] - ends[0], gap_rarity, has_floor)
+        shares = (each.mean(axis=0, where=training[:, None]) for each in (np.isnan(numbers), numbers < 0))
+        rarities = (np.where(each > 0, -np.log(each.clip(min=1e-300)), NEVER_SEEN) for each in shares)
+        return cls(pseudocount, shapes.median, low, high, ends[1] - ends[0], *rarities)
 
     def read(self, numbers: Floats) -> tuple[Singles, Floats, Floats]:
         """(rows, columns) each: the points; how far out each value lies, where 1 is the edge; and its rarity."""
         return _read(
-            numbers, self.pseudocount, self.median, self.low, self.high, self.unit, self.gap_rarity, self.has_floor
+            numbers, self.pseudocount, self.median, self.low, self.high, self.unit, self.gap_rarity, self.sign_rarity
         )
 
     def in_units(self, points: Floats) -> Floats:
@@ -81,7 +78,7 @@ class Scales(Record):
             low=np.minimum(self.low, numbers.min(axis=0, where=is_new, initial=np.inf)),
             high=np.maximum(self.high, numbers.max(axis=0, where=is_new, initial=-np.inf)),
             gap_rarity=np.where(np.isnan(numbers).any(axis=0), 0.0, self.gap_rarity),
-            has_floor=self.has_floor & ~(numbers < 0).any(axis=0),
+            sign_rarity=np.where((numbers < 0).any(axis=0), 0.0, self.sign_rarity),
         )
 
 
@@ -91,10 +88,11 @@ def _on_scale(values: Floats, pseudocount: Floats) -> Floats:
 
 def _pseudocount(ordered: Floats) -> float:
     """Of a plainly skewed amount, and else 0. With zeros, the scale is a log only above the usual positive value."""
-    if ordered[0] < 0 or np.count_nonzero(np.diff(ordered)) < MIN_DISTINCT:
+    if ordered[len(ordered) // 200] < 0 or np.count_nonzero(np.diff(ordered)) < MIN_DISTINCT:
         return 0.0
+    ordered = ordered[ordered >= 0]  # a few refunds make no shape
     sample = ordered[:: 1 + len(ordered) // SHAPE_ROWS]
-    sample = sample[: len(sample) - 1 - len(sample) // 1000]  # a few wild values make no shape
+    sample = sample[: len(sample) - 1 - len(sample) // 1000]  # nor do a few wild values
     if sample[0] == sample[-1]:
         return 0.0
     pseudocount = float(ordered[0] / 100 if ordered[0] else np.median(sample[sample > 0]))
@@ -111,7 +109,7 @@ def _skew(ordered: Floats) -> float:
 @kernel
 def _read(
     numbers: Floats, pseudocount: Floats, median: Floats, low: Floats, high: Floats,
-    unit: Floats, gap_rarity: Floats, has_floor: Bools,
+    unit: Floats, gap_rarity: Floats, sign_rarity: Floats,
 ) -> tuple[Singles, Floats, Floats]:  # fmt: skip
     """A gap stands at the median. A constant that moves is a whole range away, as it would be had it moved once."""
     points, reach, rarity = np.zeros(numbers.shape, np.float32), np.zeros(numbers.shape), np.zeros(numbers.shape)
@@ -126,7 +124,7 @@ def _read(
             elif unit[j] or math.isinf(value):
                 point = min(max((_scaled(value, pseudocount[j]) - centre) / unit[j], -LARGEST), LARGEST)
                 points[row, j], reach[row, j] = point, max(point / above, -point / below) if unit[j] else LARGEST
-                rarity[row, j] = NEVER_SEEN if value < 0 and has_floor[j] else 0.0
+                rarity[row, j] = sign_rarity[j] if value < 0 else 0.0
             elif not low[j] - 1e-9 * abs(value) <= value <= high[j] + 1e-9 * abs(value):
                 points[row, j], rarity[row, j] = ranges.UNITS_IN_RANGE, NEVER_SEEN
     return points, reach, rarity

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.errors import AmissError
 from amiss.io.options import DateOrder
 from amiss.io.table import Table
@@ -167,6 +167,22 @@ def read(table: Table, name: str, style: Style, groups: Ints | None = None) -> T
     return Times(
         _seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, order, passes, display
     )
+
+
+def is_given(column: pd.Series) -> Bools:
+    return np.asarray(column.notna() & (column != "" if column.dtype.kind == "O" else True), bool)
+
+
+def read_with_gaps(table: Table, name: str, style: Style) -> Times:
+    """Like `read`, for independent items, of which some may have no time."""
+    if len(rows := np.flatnonzero(is_given(table.frame[name]))) == len(table):
+        return read(table, name, style)
+    seconds, clock = np.full((2, len(table)), np.nan)
+    if not len(rows):
+        return Times(seconds, clock, table.frame[name])
+    given = read(table.take(rows), name, style)
+    seconds[rows], clock[rows], shown = given.seconds, given.clock, given.shown.set_axis(rows)
+    return given._replace(seconds=seconds, clock=clock, shown=shown.reindex(range(len(table))), passes=None)
 
 
 def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -> pd.Series | None:
