@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.storage.records import Record
 
 if TYPE_CHECKING:
@@ -113,6 +113,7 @@ class Detector(Record, Generic[ItemsT]):
     """One group's idea of normal. Nothing changes a detector once it is made."""
 
     method: ClassVar[str]
+    own_scorer: ClassVar[str | None] = None  # a `GroupScorer`, as `module:name`, that follows its stream
     learns_from_sample: ClassVar[bool] = False  # a sample of a large input teaches it as much as all would
 
     if TYPE_CHECKING:
@@ -180,6 +181,10 @@ class Detector(Record, Generic[ItemsT]):
 
     def extra_columns(self, scores: Floats) -> Mapping[str, NDArray[np.generic]]:
         """Result columns that only this method has."""
+        return {}
+
+    def item_columns(self, items: ItemsT) -> Mapping[str, Objects]:
+        """Result columns that say what each item was taken for."""
         return {}
 
     def facts(self) -> list[str]:

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from amiss.schema.schema import Schema
 
 # A kind is `KIND` in the module `amiss.NAME.kind`. They are asked in this order whether they recognise an input.
-KindName = Literal["graphs", "vectors", "text", "signal", "metrics"]
-PACKAGES = {"vectors": "directions", "signal": "signals"}  # where a package has another name
+KindName = Literal["graphs", "vectors", "log", "text", "signal", "metrics"]
+PACKAGES = {"vectors": "directions", "signal": "signals", "log": "logs"}  # where a package has another name
 
 # For editors to complete. Each kind lists its own.
-MethodName = Literal["birch", "radius", "neighbors", "mixture", "vmf", "sst", "cusum", "residual", "kpca-svm"]
+MethodName = Literal[
+    "birch", "radius", "neighbors", "mixture", "vmf", "sst", "cusum", "residual", "kpca-svm", "templates"
+]
 
 NAMES: tuple[KindName, ...] = get_args(KindName)
 

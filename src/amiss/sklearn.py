@@ -55,7 +55,7 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         every = [f"x{j}" for j in range(X.shape[1])] if isinstance(X, np.ndarray) and X.ndim == 2 else None
         choices = ColumnChoices(self.kind, ordered=False, columns=every)
         source, options = Source.with_options(X, self.options or {})
-        table, schema = read_and_infer(source, choices)
+        table, schema = read_and_infer(source, choices.given(self.method, options))
         batch, history = learning.normal_part(schema, table)
         untrained = Baselines(schema.knowing(batch), self.method, options)
         detector = untrained.fitted(batch.items[batch.groups[()].rows])

@@ -15,7 +15,7 @@ from amiss.engine.group import GroupChecker, GroupState, Judged
 from amiss.engine.ordering import arrivals, in_time_order
 from amiss.engine.params import CheckParams
 from amiss.engine.result import UNREADABLE, Result, Verdicts
-from amiss.engine.scorer import GroupScorer, Scorer, Track
+from amiss.engine.scorer import GroupScorer, Scorer, Track, following
 from amiss.errors import log
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.storage.records import Record
@@ -98,7 +98,7 @@ class Checker:
         return group
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return Scorer(model.detector, self.params, track)
+        return following(model.detector, self.params, track)
 
     def next_incident(self) -> int:
         self.incident_count += 1

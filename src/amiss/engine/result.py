@@ -1,5 +1,6 @@
 """What the engine found in one batch, and the frame that users get."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -70,6 +71,14 @@ class Result:
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
     previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf
 
+    def item_columns(self) -> dict[str, Objects]:
+        found = defaultdict[str, Objects](lambda: np.full(len(self.batch.table), None, object))
+        for key, (_, rows) in self.batch.groups.items():
+            if (model := self.baselines.by_key.get(key)) is not None and self.baselines.schema.kind.content == "log":
+                for name, column in model.detector.item_columns(self.batch.items[rows]).items():
+                    found[name][rows] = column
+        return found
+
     def frame(self) -> pd.DataFrame:
         verdicts, schema, table = self.verdicts, self.baselines.schema, self.batch.table
         carried = {name: table.frame[name] for name in (*schema.by, *schema.ids_in(table))}
@@ -88,6 +97,7 @@ class Result:
             "shifted": verdicts.shifted,
             "incident": pd.arrays.IntegerArray(verdicts.incidents, verdicts.incidents == 0),
             **({"incident_reason": pd.array(verdicts.incident_reasons, dtype=TEXT)} if schema.ordered else {}),
+            **self.item_columns(),
             **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
             **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip

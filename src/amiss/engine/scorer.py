@@ -1,6 +1,7 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import Annotated, NamedTuple, Protocol, Self, cast
 
 import msgspec
@@ -69,7 +70,7 @@ class Scorer:
     def __init__(self, detector: Detector[Items], params: CheckParams, track: Track | None = None) -> None:
         self.detector, self.rate, self.track = detector, params.rate, None
         self._score = detector.score if params.frozen else detector.follow
-        if stream_params := detector.stream_params:
+        if (stream_params := detector.stream_params) and not detector.own_scorer:
             self.track, calibration = track or Track.start(detector), cast(Conformal, detector.calibration)
             rules = params.rate, budget.per_second(params.budget), params.frozen
             self._follow = threshold.follower(calibration, stream_params, *rules, self.track.follower)
@@ -106,6 +107,13 @@ class Scorer:
             numbers[rows, MARK] = incidents.LONE
             blame = _blame(rows, scored, scored.explain(rows, None))
         return Findings(numbers, blame)
+
+
+def following(detector: Detector[Items], params: CheckParams, track: Track | None) -> GroupScorer:
+    """What follows a detector's stream on this track; or with none, judges its independent items."""
+    if detector.own_scorer and track is not None:
+        return cast(GroupScorer, resolve_name(detector.own_scorer)(detector, params, track))
+    return Scorer(detector, params, track)
 
 
 def _blame(rows: Ints, scored: Scores, found: Explanation) -> dict[int, Blame]:

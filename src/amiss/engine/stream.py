@@ -170,6 +170,8 @@ class Stream:
         if baselines.schema.ordered:
             verdict["incident_reason"] = blame[0].incident_reason if incident else None
         if not self._are_rows and (texts := baselines.schema.kind.texts(items)) is not None:
+            taken_for = baselines.by_key[key].detector.item_columns(items)
+            verdict.update({name: column[0] for name, column in taken_for.items()})
             verdict[carried_name(baselines.schema.columns[0].name)] = texts[0]
         if self._has_extra:
             extra = baselines.by_key[key].detector.extra_columns(numbers[:, SCORE])

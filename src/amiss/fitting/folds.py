@@ -13,7 +13,7 @@ from amiss.calibration.crossfit import cross_fit
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import slices
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import Findings, Scorer, Track
+from amiss.engine.scorer import Findings, GroupScorer, Scorer, Track, following
 from amiss.streaming import incidents, threshold
 from amiss.streaming.params import PARAMS
 from amiss.streaming.threshold import FINDINGS, IS_SHIFTED
@@ -44,7 +44,8 @@ class FoldScorer:
 
     def __init__(self, plan: FoldPlan, params: CheckParams, track: Track | None) -> None:
         self._plan, self._params, self._track = plan, params, track
-        self._scorers, self._earlier = dict[int, Scorer](), list[Items]()
+        self._scorers, self._earlier = dict[int, GroupScorer](), list[Items]()
+        self._last: GroupScorer | None = None
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
         choices = self._plan.choices_for(np.asarray(positions))
@@ -53,15 +54,16 @@ class FoldScorer:
         for rows in np.split(order, np.flatnonzero(np.diff(choices[order])) + 1):
             if (choice := int(choices[rows[0]])) not in self._scorers:
                 self._scorers[choice] = self._begin(self._plan.detectors[choice], items, rows[0])
-            findings.fill(rows, self._scorers[choice](items[rows]))
+            self._last = self._scorers[choice]
+            findings.fill(rows, self._last(items[rows], rows))
         if stream_params := self._plan.typical.stream_params:
             self._earlier = [items[order[-stream_params.window :]]]
         return findings
 
     def ages(self) -> Sequence[float]:
-        return next(iter(self._scorers.values())).ages() if self._scorers else []
+        return self._last.ages() if self._last else []
 
-    def _begin(self, detector: Detector[Items], items: Items, first: int) -> Scorer:
+    def _begin(self, detector: Detector[Items], items: Items, first: int) -> GroupScorer:
         if self._track is None:
             return Scorer(detector, self._params)
         track = Track.start(detector)
@@ -69,7 +71,7 @@ class FoldScorer:
         track.follower.incidents = self._track.follower.incidents
         for before, stop in [*((each, len(each)) for each in self._earlier), (items, first)]:
             _lead_in(detector, before, stop, track.detector)
-        return Scorer(detector, self._params, track)
+        return following(detector, self._params, track)
 
 
 @dataclass
@@ -93,7 +95,8 @@ class FoldPlanner:
     def unaided(self) -> FoldPlan:
         """A model of the other folds judges each fold. It learns without the items past its `outlier_cutoff`."""
         fold, count = self._folds(), len(self.items)
-        failures = self._long_failures() if self.untrained.schema.ordered else []
+        can_shift = self.untrained.schema.ordered and not self.untrained.detector_class.own_scorer
+        failures = self._long_failures() if can_shift else []
         is_failure = np.logical_or.reduce([np.zeros(count, bool), *(mask for mask, _ in failures)])
         outliers = is_failure | self.untrained.detector_class.suspects(self.items)
 
@@ -176,7 +179,7 @@ def _are_usual(detectors: list[Detector[Items]], fold: Ints, scores: Floats) -> 
 
 def _pooled(detectors: list[Detector[Items]], usual: Floats) -> list[Detector[Items]]:
     """Calibrate a stream on all the folds together: a detector's own folds, of a fold, lie too far apart."""
-    if not (stream_params := detectors[0].stream_params) or len(usual) < MIN_SAMPLES:
+    if not (stream_params := detectors[0].stream_params) or detectors[0].own_scorer or len(usual) < MIN_SAMPLES:
         return detectors
     slack = cast(Conformal, detectors[0].calibration).slack
     calibration = Conformal.of(threshold.smoothed(usual) if stream_params.smooth else usual, slack=slack)

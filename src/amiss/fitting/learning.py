@@ -35,7 +35,7 @@ def fitted(
     source: Source, choices: ColumnChoices, method: str | None, options: Mapping[str, object], spread: Map = map
 ) -> Baselines:
     def work(source: Source) -> Baselines:
-        source, schema = survey.inferred(source, choices, spread)
+        source, schema = survey.inferred(source, choices.given(method, options), spread)
         return _learnt(Baselines(schema, method, dict(options)), source, spread)
 
     return in_chunks_or_whole(source, work)

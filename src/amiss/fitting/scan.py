@@ -47,7 +47,7 @@ def scanning(
 ) -> driver.Run:
     @contextmanager
     def run(source: Source) -> Iterator[Iterator[Result]]:
-        source, schema = survey.inferred(source, choices)
+        source, schema = survey.inferred(source, choices.given(method, options))
         yield driver.results(_planned(source, Baselines(schema, method, dict(options)), params, baseline), source)
 
     return run

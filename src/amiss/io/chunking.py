@@ -15,7 +15,7 @@ from amiss._utils import limits
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError
 from amiss.io import decoding, frames, paths, reading
-from amiss.io.formats import delimited, json_records, layout
+from amiss.io.formats import delimited, json_records, layout, log_lines
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 
@@ -125,14 +125,15 @@ def _from_array(array: np.ndarray, name: str) -> Iterator[Table]:
 def _from_text(content: BinaryIO, name: str, options: ReadOptions) -> Iterator[Table]:
     """The first block tells the layout."""
     line, found, is_json = 1, None, False
-    for text, following in pairwise(chain(_blocks(content, name, options), [""])):
+    blocks = _blocks(content, name, options)
+    for text, following in pairwise(chain(log_lines.in_whole_events(blocks) if options.reads_logs else blocks, [""])):
         decoding.check_line_lengths(text, name, line)
         if line == 1 and (is_json := json_records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
             raise NotInChunks(f"{name} is too large to read as one JSON document; save it as JSON Lines")
         if line == 1 and not is_json:
             found = layout.of_text(text, name, options)
         if is_json:
-            mixed = json_records.from_log(text, name, options, line) if options.content == "lines" else None
+            mixed = json_records.from_log(text, name, options, line) if options.wants_lines else None
             yield mixed or reading.tidied(json_records.from_json(text, name, options, line), options)
         elif found is None:
             yield reading.from_lines(text, line, name, options)

@@ -8,8 +8,8 @@ from amiss.errors import AmissError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
-Content = Literal["series", "table", "lines", "graphs"]
-"""What a reader should expect. Series are a table that may come in long form, and lines may come as a table too."""
+Content = Literal["series", "table", "lines", "log", "graphs"]
+"""What a reader should expect. Series are a table that may come in long form, and lines or a log as a table."""
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -37,6 +37,7 @@ class ReadOptions:
     sheet: str | None = None
 
     content: Content | None = None
+    may_be_log: bool = True  # where the content is not known
     verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
     columns: tuple[str, ...] = ()  # other names that should be there
     fitted_decimal: str | None = None  # training's mark, for numbers that cannot tell
@@ -52,6 +53,14 @@ class ReadOptions:
             codecs.decode(b"", self.encoding or "utf-8").encode()
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise AmissError(f"unknown encoding {self.encoding!r}; give a name such as utf-8 or cp1252") from error
+
+    @property
+    def wants_lines(self) -> bool:
+        return self.content in ("lines", "log")
+
+    @property
+    def reads_logs(self) -> bool:
+        return self.content == "log" or (self.content is None and self.may_be_log)
 
     @property
     def date_order(self) -> DateOrder | None:

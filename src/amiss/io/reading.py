@@ -20,7 +20,7 @@ from amiss._utils import limits
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io import decoding, frames, long_format, paths, tidying
-from amiss.io.formats import delimited, graphs, json_records, layout, networks, tu, wav, xlsx
+from amiss.io.formats import delimited, graphs, json_records, layout, log_lines, networks, tu, wav, xlsx
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name, repeated
 from amiss.io.values import integers
@@ -37,6 +37,8 @@ def read(source: Any, options: ReadOptions) -> Table:
     if isinstance(source, pd.Series) and _is_row(source, options):
         source = source.to_frame().T.infer_objects()
     table = frames.from_memory(source)
+    if options.reads_logs and not table.named and list(table.frame) == [frames.TEXT] and len(table):
+        table = log_lines.events(table, False, options.content == "log")
     return finished(tidying.with_points(table, options) if _is_plain(table) else table, options)
 
 
@@ -146,7 +148,7 @@ def _from_zip(data: bytes, name: str, options: ReadOptions) -> Table:
 def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
-    if options.content == "lines" and options.header is None and (mixed := json_records.from_log(text, name, options)):
+    if options.wants_lines and options.header is None and (mixed := json_records.from_log(text, name, options)):
         return mixed
     if json_records.is_json(text) and options.header is None:
         return tidied(json_records.from_json(text, name, options), options)
@@ -170,8 +172,9 @@ def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> T
     )
     if is_smiles:
         return graphs.from_smiles_lines(lines, name, first_line)
-    kept = [at for at, line in enumerate(lines) if not layout.is_filler([line])]
-    return replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
+    kept = [at for at, line in enumerate(lines) if line.strip() and not line.startswith(layout.FENCE)]
+    table = replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
+    return log_lines.events(table, True, options.content == "log") if options.reads_logs and kept else table
 
 
 def tidied(table: Table, options: ReadOptions) -> Table:

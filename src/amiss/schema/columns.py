@@ -1,8 +1,8 @@
 """What the user's choices, and a column's name and cells, say it is."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,11 @@ class ColumnChoices:
     categories: Names = None
     label: str | None = None
     embed: str | None = None
+    may_be_log: bool = True
+
+    def given(self, method: str | None, options: Mapping[str, object]) -> "ColumnChoices":
+        """A log's lines are plain texts for whoever asks for something that only texts have."""
+        return replace(self, may_be_log=method in (None, "templates") and not options and self.embed is None)
 
     @classmethod
     def taken_from(cls, keywords: dict[str, Any]) -> "ColumnChoices":

@@ -18,7 +18,8 @@ def expecting(source: Source, choices: ColumnChoices) -> Source:
     """The source with what the user's choices tell a reader."""
     content = None if choices.kind is None else kinds.get(choices.kind).content
     verbatim, columns = (*names(choices.by), *names(choices.categories)), tuple(names(choices.columns))
-    return replace(source, options=replace(source.options, content=content, verbatim=verbatim, columns=columns))
+    options = replace(source.options, content=content, may_be_log=choices.may_be_log)
+    return replace(source, options=replace(options, verbatim=verbatim, columns=columns))
 
 
 def read_and_infer(source: Source, choices: ColumnChoices) -> tuple[Table, Schema]:
@@ -30,12 +31,13 @@ def read_and_infer(source: Source, choices: ColumnChoices) -> tuple[Table, Schem
 def infer(table: Table, choices: ColumnChoices) -> Schema:
     """The schema of a table, or of a survey of a larger input."""
     columns, schema = roles_of(without_repeats(table), choices)
-    if choices.by is None and schema.time is not None and schema.ordered:
+    is_timed = schema.time is not None and schema.kind.content == "series"
+    if choices.by is None and is_timed and schema.time is not None and schema.ordered:
         # Several series that run side by side must not pass for one stream.
         free = [name for name in columns.free if name not in {*columns.chosen, *columns.categories}]
         if by := series_names(columns.table, schema.time, free):
             columns, schema = roles_of(columns.table, replace(choices, by=by, time=schema.time))
-    if choices.ordered is None and schema.kind.is_stream is None and schema.time is not None:
+    if choices.ordered is None and schema.kind.is_stream is None and is_timed and schema.time is not None:
         schema = schema.replace(ordered=is_series(columns.table, schema.time, schema.by, columns.numeric))
     schema = schema.kind.fit_columns(columns, schema)
     if table.graphs is not None and schema.kind.content != "graphs":

@@ -77,7 +77,7 @@ class Schema(Record):
 
     def expecting(self, source: Source) -> Source:
         """The source with what this schema tells a reader."""
-        are_words = self.kind.content in ("lines", "graphs")
+        are_words = self.kind.content in ("lines", "log", "graphs")
         verbatim = *self.by, *(column.name for column in self.columns if are_words or not column.is_number)
         columns = *(column.name for column in self.columns), *filter(None, [self.time])
         told = replace(source.options, content=self.kind.content, verbatim=verbatim, columns=columns)
@@ -101,7 +101,7 @@ class Schema(Record):
 
     def knowing(self, batch: Batch) -> Self:
         """With what a batch of normal data adds: levels of categories, and how its times are written."""
-        schema = self.replace(columns=batch.items.columns) if isinstance(batch.items, Rows) else self
+        schema = self.replace(columns=batch.rows.columns) if self.kind.content == "series" else self
         if batch.times is None or self.dated is not None:
             return schema
         return schema.replace(dated=not np.isnan(batch.times.clock).all(), date_order=batch.times.date_order)

@@ -18,6 +18,7 @@ from amiss.streaming import envelope
 from amiss.streaming.params import PARAMS
 
 SLOTS = 4  # incidents that one group may have open. A further fault joins the newest.
+OWN_SLOT = SLOTS  # one more, for an incident that a scorer opens by a rule of its own
 PATIENCE = 30  # rows that make a change a lasting one; and for so long, a channel that goes off joins a new incident
 SHIFT_WINDOWS = 4  # where a score rests on many items, that is this many times as many
 QUIET_ROWS, QUIET_SECONDS, MIN_QUIET_ROWS = 30, 9000.0, 3  # either closes an incident

@@ -135,4 +135,4 @@ class IncidentTracker(MutableRecord):
             incident.group, incident.first, incident.last = group, EARLIER_INPUT, EARLIER_INPUT
 
     def is_consistent(self) -> bool:
-        return all(0 <= slot < incidents.SLOTS for slot in self.open)
+        return all(0 <= slot <= incidents.OWN_SLOT for slot in self.open)

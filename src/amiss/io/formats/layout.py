@@ -18,6 +18,7 @@ DELIMITERS = "\t;|,"
 SPACES, UNSPLIT = " ", "\x1f"  # the delimiters of aligned numbers, and of a single column
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 200, 2**18
 MANY_ROWS = 20
+FENCE = "```"
 TABLE_FILE = r"(?i)\.[ct]sv(\.gz)?$"
 DECIMAL_COMMA = re.compile(r"-?\d+(\.\d{3})*(,\d+)?")
 ONE_COLUMN = {"text", "message", "msg", "line", "smiles"}
@@ -47,7 +48,7 @@ def of_text(text: str, name: str, options: ReadOptions) -> Layout | None:
         return of_records(_records(head, delimiter), delimiter, name, options)
 
     must_be_table = options.content in ("series", "table") or options.header
-    wants_lines = options.content == "lines" and not options.header
+    wants_lines = options.wants_lines and not options.header
     tried = [(delimiter, _records(head, delimiter)) for delimiter in (*DELIMITERS, SPACES)]
     for delimiter, records in sorted(tried, key=lambda each: -round(_evenness(each[1]), 1)):
         is_even = _evenness(records) > (0.5 if must_be_table else 0.7)
@@ -117,7 +118,7 @@ def has_loose_quotes(text: str) -> bool:
 
 def is_filler(row: list[str]) -> bool:
     """A blank row, or the fence around text that was copied from Markdown."""
-    return not "".join(row).strip() or row[0].startswith("```")
+    return not "".join(row).strip() or row[0].startswith(FENCE)
 
 
 def _records(head: str, delimiter: str) -> list[Record]:

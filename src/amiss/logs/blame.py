@@ -1,0 +1,118 @@
+"""Say what is new about an event: which words, beside which known template; or which number."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss._utils.formatting import figure, listing
+from amiss.base import Explanation, Parts
+from amiss.items import levels
+from amiss.logs import events
+from amiss.logs.numbers import CODES, HIGH, LOW, Places
+from amiss.logs.parameters import words_of
+from amiss.logs.shapes import hash_word
+
+MAX_NAMED, LONGEST_QUOTE = 5, 120
+KNOWN = "(known)"
+
+
+class Evidence(NamedTuple):
+    parts: events.Parts
+    templates: Objects  # of each part,
+    is_known: Bools
+    by_part: Floats  # and its score
+    by_number: Floats  # each number's score,
+    places: Ints  # and its place
+
+
+class Finding(NamedTuple):
+    words: list[str]  # that are to blame
+    reason: str
+    value: object = None
+    expected: object = None
+
+
+class Index:
+    """Finds the known template that shares most words with a new one."""
+
+    def __init__(self, templates: tuple[str, ...]) -> None:
+        self.templates = templates
+
+    def nearest(self, template: str) -> str | None:
+        postings, sizes = self._postings
+        if not (lists := [postings[word] for word in _marked_words(template) if word in postings]):
+            return None
+        candidates, shared = np.unique(np.concatenate(lists), return_counts=True)
+        return self.templates[int(candidates[np.argmax(shared / (sizes[candidates] + len(lists) - shared))])]
+
+    @cached_property
+    def _postings(self) -> tuple[dict[str, Ints], Ints]:
+        postings, words = defaultdict(list), list(map(_marked_words, self.templates))
+        for at, own in enumerate(words):
+            for word in own:
+                postings[word].append(at)
+        return {word: np.array(each[:2000]) for word, each in postings.items()}, np.array(list(map(len, words)))
+
+
+def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Floats | None) -> Explanation:
+    starts, findings, novelties = evidence.parts.starts, [], dict[str, Finding]()
+    for event in which.tolist():
+        part = starts[event] + int(evidence.by_part[starts[event] : starts[event + 1]].argmax())
+        if not evidence.is_known[part]:
+            template = evidence.templates[part]
+            findings.append(novelties.get(template) or novelties.setdefault(template, _novelty(index, template)))
+        elif evidence.by_part[part]:
+            findings.append(_number(places, evidence, part))
+        else:
+            findings.append(Finding([KNOWN], "a known template"))
+    rows = [(at, word, each) for at, each in enumerate(findings) for word in each.words]
+    parts = Parts(
+        np.array([at for at, _, _ in rows], np.int64),
+        [word for _, word, _ in rows],
+        [word if each.value is None else each.value for _, word, each in rows],
+        [each.expected for _, _, each in rows],
+        np.array([1 / len(each.words) for _, _, each in rows]),
+    )
+    return Explanation([each.words[0] for each in findings], [each.reason for each in findings], parts)
+
+
+def _novelty(index: Index, template: str) -> Finding:
+    nearest, words = index.nearest(template), list(dict.fromkeys(words_of(template)))
+    new = [word for word in words if word not in words_of(nearest or "")][:MAX_NAMED]
+    beside = f'; nearest known: "{_shortened(nearest)}"' if nearest else ""
+    if template.startswith(events.FIELD):
+        return Finding(words[:1] or ["(empty)"], f"new {_shortened(template)}{beside}")
+    if len(new) == 1 and new[0].lower() in levels.SEVERITIES:
+        return Finding(new, f"new level {new[0]}{beside}")
+    return Finding(
+        new or words[:1] or ["(empty)"], f"new words {listing(new)}{beside}" if new else f"a new form{beside}"
+    )
+
+
+def _number(places: Places, evidence: Evidence, part: int) -> Finding:
+    first, stop = evidence.parts.number_starts[part : part + 2]
+    at = first + int(evidence.by_number[first:stop].argmax())
+    value, facts, slot = float(evidence.parts.values[at]), places.facts[evidence.places[at]], evidence.parts.slots[at]
+    words = words_of(evidence.templates[part])
+    word = next((each for each in words if hash_word(each) % 2**28 == slot >> 32), "a number")
+    if places.is_steady[evidence.places[at]]:
+        known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
+        return Finding([word], f"{word} {value:g}, never seen before; known: {known}", value, known)
+    low, high = math.sinh(facts[LOW]), math.sinh(facts[HIGH])
+    usual = figure(high) if figure(low) == figure(high) else f"{figure(low)} to {figure(high)}"
+    return Finding([word], f"{word} {figure(value)}, expected {usual}", value, high if value > high else low)
+
+
+def _marked_words(template: str) -> set[str]:
+    """A field is compared with its own other values alone."""
+    name = template.partition("=")[0] if template.startswith(events.FIELD) else ""
+    return {name + word for word in words_of(template)}
+
+
+def _shortened(template: str) -> str:
+    text = template.removeprefix(events.FIELD)
+    return text if len(text) <= LONGEST_QUOTE else f"{text[:30]}…{text[31 - LONGEST_QUOTE :]}"

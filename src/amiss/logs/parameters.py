@@ -1,0 +1,148 @@
+"""Learn which words of a log are parameters, as users and hosts are: those at whose place new words keep coming."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from amiss.items import levels
+from amiss.logs.events import FIELD
+from amiss.logs.shapes import DELIMITERS
+from amiss.storage.records import Record
+
+STAR = "*"
+SEPARATOR = re.compile(rf"([\s:{re.escape(DELIMITERS)}]+)")
+MAX_WORDS, ROUNDS = 60, 3  # of a shape that are looked at; and parameters that can be found in one
+FEW, MANY = 3, 10  # distinct words at one place
+VARIOUS_SHARE = 0.05  # of a field's events bring a new phrase: it is free text, and is not judged
+NAMING = re.compile(r"(?i)user(name)?|host(name)?|name|account|client|for|from|by|as|of|to|on|file|table|queue|topic")
+TROUBLE = re.compile(
+    rf"(?i)(?:{levels.ANY})|\w*(?:error|exception)|fail\w*|denied|refused|declined|rejected|time(?:d|out)|abort\w*|lost"
+    r"|killed|crash\w*|corrupt\w*|invalid|missing|unavailable|unreachable|expired|down|null|none|not"
+)
+
+Pieces = tuple[str, ...]  # a shape's words, at the even places, and what separates them
+
+
+class Seen(NamedTuple):
+    """Of a shape in training."""
+
+    events: int
+    first: int  # the positions of its first event and of its last
+    last: int
+
+    def joined(self, other: "Seen") -> "Seen":
+        return Seen(self.events + other.events, min(self.first, other.first), max(self.last, other.last))
+
+
+class Parameters(Record):
+    """A template is a shape with stars for these words too."""
+
+    keys: tuple[str, ...]  # whose values, as in `user=ann`, are parameters wherever they stand
+    fields: tuple[str, ...]  # whose whole values are
+    patterns: tuple[str, ...]  # templates with a learnt star
+
+    @classmethod
+    def fit(cls, shapes: dict[str, Seen]) -> Self:
+        keyed = cls(*_open_keys(shapes), ())
+        known = _merged((keyed._keyed(shape), seen) for shape, seen in shapes.items())
+        patterns = dict[Pieces, None]()
+        for _ in range(ROUNDS):
+            if not (general := _generalised(known)):
+                break
+            patterns |= dict.fromkeys(general.values())
+            known = _merged((general.get(pieces, pieces), seen) for pieces, seen in known.items())
+        return keyed.replace(patterns=tuple("".join(each) for each in patterns if each in known))
+
+    def template_of(self, shape: str) -> str:
+        """A word of trouble, such as `failed`, is never taken for a parameter."""
+        pieces = self._keyed(shape)
+        for stars, patterns in self._by_length.get(len(pieces), {}).items():
+            starred = tuple(STAR if at in stars else piece for at, piece in enumerate(pieces))
+            if starred in patterns and not any(TROUBLE.fullmatch(pieces[at]) for at in stars):
+                return "".join(starred)
+        return "".join(pieces)
+
+    def _keyed(self, shape: str) -> Pieces:
+        if shape.startswith(FIELD) and (name := shape.partition("=")[0])[1:] in self.fields:
+            shape = f"{name}={STAR}"
+        pieces = SEPARATOR.split(shape)
+        for at in range(2, len(pieces), 2) if self.keys and "=" in shape else ():
+            if pieces[at - 1].startswith("=") and pieces[at - 2] in self._keys and not TROUBLE.fullmatch(pieces[at]):
+                pieces[at] = STAR
+        return tuple(pieces)
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set(self.keys)
+
+    @cached_property
+    def _by_length(self) -> dict[int, dict[frozenset[int], set[Pieces]]]:
+        found: dict[int, dict[frozenset[int], set[Pieces]]] = defaultdict(lambda: defaultdict(set))
+        for pieces in (tuple(SEPARATOR.split(each)) for each in self.patterns):
+            found[len(pieces)][frozenset(at for at, piece in enumerate(pieces) if piece == STAR)].add(pieces)
+        return dict(found)
+
+
+def words_of(template: str) -> list[str]:
+    return [word for word in SEPARATOR.split(template)[::2] if word and word != STAR]
+
+
+def _merged(shapes: Iterable[tuple[Pieces, Seen]]) -> dict[Pieces, Seen]:
+    found: dict[Pieces, Seen] = {}
+    for pieces, seen in shapes:
+        found[pieces] = found[pieces].joined(seen) if pieces in found else seen
+    return found
+
+
+def _open_keys(shapes: dict[str, Seen]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    words, phrases = defaultdict(list), defaultdict(list)
+    for shape, seen in shapes.items():
+        pieces = SEPARATOR.split(shape) if "=" in shape else []
+        if shape.startswith(FIELD):
+            phrases[shape.partition("=")[0][1:]].append(seen)
+            pieces = pieces if len(pieces) == 5 else []  # else its value is a phrase
+        for at in range(2, len(pieces), 2):
+            if pieces[at - 1].startswith("=") and pieces[at]:
+                words[pieces[at - 2]].append(((pieces[at],), seen))
+    keys = [key for key, own in words.items() if _is_open({w: s for (w,), s in _merged(own).items()}, key)]
+    fields = [
+        name
+        for name, own in phrases.items()
+        if len(own) >= MANY and 2 * _late(own) > VARIOUS_SHARE * sum(each.events for each in own)
+    ]
+    return tuple(keys), tuple(fields)
+
+
+def _generalised(known: dict[Pieces, Seen]) -> dict[Pieces, Pieces]:
+    """For each shape that differs from others in one open place alone, the pattern of them all."""
+    alike: dict[tuple[int, int], list[Pieces]] = defaultdict(list)
+    for pieces in known:
+        if pieces[:2] != ("", FIELD) and sum(word not in ("", STAR) for word in pieces[::2]) > 1:
+            for at in range(0, min(len(pieces), 2 * MAX_WORDS), 2):
+                if pieces[at] and not TROUBLE.fullmatch(pieces[at]):
+                    alike[at, hash((pieces[:at], pieces[at + 1 :]))].append(pieces)
+    general: dict[Pieces, Pieces] = {}
+    for (at, _), own in sorted(alike.items(), key=lambda each: -len(each[1])):
+        own = [pieces for pieces in own if pieces not in general] if own[1:] else []
+        if own[1:] and _is_open({each[at]: known[each] for each in own}, own[0][at - 2] if at else ""):
+            general |= dict.fromkeys(own, (*own[0][:at], STAR, *own[0][at + 1 :]))
+    return general
+
+
+def _is_open(words: dict[str, Seen], before: str) -> bool:
+    """Whether a place is a parameter's, given the word before it. A few states, such as `paid` and `sent`, are not."""
+    seen, names = list(words.values()), bool(NAMING.fullmatch(before))
+    if STAR in words and len(words) > 1 and (names or len(words) > FEW):
+        return True
+    if names and len(words) >= FEW:
+        return True
+    is_dominated = sum(sorted(each.events for each in seen)[-FEW:]) > 0.9 * sum(each.events for each in seen)
+    return len(words) >= 3 * MANY or (len(words) >= (MANY if is_dominated else FEW + 1) and _late(seen) >= 2)
+
+
+def _late(seen: Sequence[Seen]) -> int:
+    """How many first came in the second half of the time that they span together."""
+    middle = (min(each.first for each in seen) + max(each.last for each in seen)) / 2
+    return sum(each.first > middle for each in seen)

@@ -1,0 +1,85 @@
+"""Follow a log: judge each event alone, and each bucket of time as a row of metrics.
+
+A bucket is complete when a later event comes, so that event carries what was found of it.
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss.base import FAR_OFF, Detector, Deviation, Items
+from amiss.engine.params import CheckParams
+from amiss.engine.scorer import Blame, Findings, Scorer, Track
+from amiss.items import levels
+from amiss.logs import volume
+from amiss.logs.events import Events
+from amiss.logs.templates import NEW_TEMPLATE, SCORER_MEMORY, Matched, Templates
+from amiss.streaming import budget, incidents
+from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
+
+NEW_ERROR = "new error"
+ERROR_QUIET = 1800.0  # seconds without a new error end that incident
+# Its memory: whether the incident in each slot has been opened on an event; and the time of the last new error, or 0.
+LAST_ERROR = incidents.OWN_SLOT
+
+
+class LogScorer:
+    def __init__(self, detector: Templates, params: CheckParams, track: Track) -> None:
+        self._detector, self._alone, self._volume = detector, Scorer(cast(Detector[Items], detector), params), None
+        self._own, self._filling, rest = np.split(track.detector, [SCORER_MEMORY, SCORER_MEMORY + volume.MEMORY])
+        self._follower, self._pages = track.follower, detector.new_errors <= budget.per_second(params.budget)
+        if detector.volume is not None:
+            self._volume = Scorer(cast(Detector[Items], detector.volume), params, Track(rest, track.follower))
+
+    def __call__(self, events: Events, positions: Sequence[int] | Ints = ()) -> Findings:
+        findings = self._alone(events)
+        if not np.isnan(events.seconds).any():
+            found = self._detector.matched(events.parts)
+            self._follow_errors(events, found, findings)
+            self._follow_volume(events, found, findings)
+        return findings
+
+    def ages(self) -> Sequence[float]:
+        return [*self._follower.incidents[incidents.AGES : incidents.QUIETS], self._own[LAST_ERROR]]
+
+    def _follow_errors(self, events: Events, found: Matched, findings: Findings) -> None:
+        """A new template at the level of an error opens an incident, unless training's came faster than the budget."""
+        numbers, own, starts = findings.numbers, self._own, events.parts.starts[:-1]
+        is_new_error = ~np.logical_and.reduceat(found.is_known, starts) & (found.severities[starts] == levels.ERROR)
+        for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._pages).tolist():
+            goes_on, why = own[LAST_ERROR] and events.seconds[row] - own[LAST_ERROR] < ERROR_QUIET, findings.blame[row]
+            numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
+            phrase = f'a new error, "{found.templates[starts[row]][:200]}": {why.reason.partition("; nearest")[0]}'
+            size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
+            findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
+            own[LAST_ERROR] = events.seconds[row]
+        if events.seconds[-1] - own[LAST_ERROR] >= ERROR_QUIET:
+            own[LAST_ERROR] = 0
+
+    def _follow_volume(self, events: Events, found: Matched, findings: Findings) -> None:
+        buckets, columns = self._detector.buckets, np.where(found.is_known, found.columns, volume.NEW)
+        if self._volume is None or buckets is None or (arrived := self._detector.counts(events, columns)) is None:
+            return
+        if not len((closed := buckets.closed(arrived, self._filling)).buckets):
+            return
+        judged = self._volume(buckets.rows(closed))
+        carriers = np.searchsorted(events.seconds // buckets.width, closed.buckets, "right").clip(max=len(events) - 1)
+        for at in np.flatnonzero(judged.numbers[:, MARK] >= incidents.INSIDE).tolist():
+            self._carry(judged.numbers[at], judged.blame[at], findings, int(carriers[at]))
+
+    def _carry(self, bucket: Floats, why: Blame, findings: Findings, row: int) -> None:
+        """An event can open or join only one incident. One that is crowded out opens on a later event."""
+        own, slot = findings.numbers[row], int(bucket[SLOT])
+        if bucket[MARK] == incidents.OPENS:
+            self._own[slot] = 0
+        if own[MARK] == incidents.OPENS:
+            return
+        own[MARK], own[SLOT] = incidents.INSIDE if self._own[slot] else incidents.OPENS, slot
+        is_odd_itself, self._own[slot] = own[SCORE] > 0 and row in findings.blame, 1
+        if own[MARK] == incidents.OPENS and not bucket[IS_SHIFTED]:
+            own[P_VALUE] = min(own[P_VALUE], bucket[P_VALUE])
+        else:  # it is not itself to blame
+            own[IS_SHIFTED] = 1
+        findings.blame[row] = findings.blame[row]._replace(deviations=why.deviations) if is_odd_itself else why

@@ -1,0 +1,172 @@
+"""A line's *shape*: its text with a star for each part that is plainly a parameter. And its numbers."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import inlined, kernel
+from amiss.items.levels import SEVERITIES
+
+Bytes = NDArray[np.uint8]
+
+DELIMITERS = "=,;()[]{}\"'<>|"
+LONGEST = 2000  # bytes of a line that are read
+HEADER_WORDS = 4  # among which a bracket holds a thread or a process
+MAX_PLACE = 4  # numbers after one word that are told apart
+SPACE, DELIMITER, LETTER, DIGIT, WIDE = range(5)  # the classes of bytes. A wide one begins a CJK character.
+STAR, COLON, SLASH, DOT, EQUALS, COMMA, OPEN, CLOSE = b"*:/.=,[]"
+
+CLASSES = np.full(256, LETTER, np.uint8)
+CLASSES[:33], CLASSES[list(DELIMITERS.encode())], CLASSES[48:58], CLASSES[0xE3:0xF0] = SPACE, DELIMITER, DIGIT, WIDE
+
+
+@kernel
+def hash_of(text: Bytes, start: int, stop: int) -> int:
+    """FNV-1a, whatever the letters' case."""
+    found = np.uint64(0xCBF29CE484222325)
+    for at in range(start, stop):
+        found = (found ^ np.uint64(text[at] | 32)) * np.uint64(0x100000001B3)
+    return int(np.int64(found >> np.uint64(8)))
+
+
+def hash_word(word: str) -> int:
+    data = np.frombuffer(word.encode(), np.uint8)
+    return hash_of(data, 0, len(data))
+
+
+class Lexicon(NamedTuple):
+    """Sorted hashes."""
+
+    calendar: Ints
+    domains: Ints
+    levels: Ints
+
+
+@cache
+def _lexicon() -> Lexicon:
+    calendar = "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun"
+    lists = calendar.split(), ["com", "net", "org", "edu", "gov", "local", "internal", "lan"], SEVERITIES
+    return Lexicon(*(np.sort(np.array(list(map(hash_word, words)), np.int64)) for words in lists))
+
+
+class Shaped(NamedTuple):
+    shapes: list[str]  # distinct
+    codes: Ints  # each line's shape
+    starts: Ints  # line i has the numbers from starts[i] to starts[i + 1]
+    slots: Ints  # from the top: a hash of the word before a number, one of its unit, and its place after that word
+    values: Floats
+
+
+def shaped(lines: pa.Array) -> Shaped:
+    """Of an array of `large_string`."""
+    _, offsets, data = lines.buffers()
+    starts = np.frombuffer(offsets, np.int64)[lines.offset : lines.offset + len(lines) + 1]
+    text, ends, firsts, slots, values = _shaped(np.frombuffer(data or b"\0", np.uint8), starts, CLASSES, *_lexicon())
+    found = pc.dictionary_encode(pa.LargeStringArray.from_buffers(len(lines), pa.py_buffer(ends), pa.py_buffer(text)))
+    return Shaped(found.dictionary.to_pylist(), np.asarray(found.indices, np.int64), firsts, slots, values)
+
+
+@kernel
+def _shaped(
+    text: Bytes, starts: Ints, classes: Bytes, calendar: Ints, domains: Ints, levels: Ints
+) -> tuple[Bytes, Ints, Ints, Ints, Floats]:
+    """What stands before a line's first word is dropped, and a run of parameters is one star."""
+    count, size = len(starts) - 1, starts[-1] - starts[0]
+    out, ends, firsts = np.empty(2 * size + 1, np.uint8), np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    slots, values, used, found = np.empty(size // 2 + count, np.int64), np.empty(size // 2 + count), 0, 0
+    for line in range(count):
+        at, stop, words, word, place, star, has_space = starts[line], starts[line + 1], 0, 0, 0, -1, False
+        while at < min(stop, starts[line] + LONGEST):
+            byte, end = text[at], at + 1
+            if classes[byte] == SPACE:
+                at, has_space = end, True
+                continue
+            is_parameter, is_word = False, classes[byte] != DELIMITER and byte != COLON
+            if byte == OPEN and words < HEADER_WORDS:
+                end = _bracket_end(text, at, stop, levels)
+                is_parameter = end > at + 1
+            elif is_word:
+                end, is_parameter = _token(text, at, stop, classes, calendar, domains)
+                is_word = not is_parameter and (end > at + 1 or byte >= 65)
+                place += is_parameter
+                if is_parameter and words and place <= MAX_PLACE:
+                    values[found], unit = _number(text, at, end)
+                    slots[found] = (word % 2**28 << 32) + (hash_of(text, unit, end) % 2**28 << 4) + place
+                    found += not np.isnan(values[found])
+            if is_word:
+                words, word, place = words + 1, hash_of(text, at, end), 0
+            if is_parameter and star >= 0:
+                used = star
+            elif words:
+                is_first = used == ends[line]
+                if has_space and not is_first and out[used - 1] == EQUALS and text[at - 1] <= 32 and end < stop:
+                    out[used], used = STAR, used + (text[end] == EQUALS)  # a key with no value
+                out[used], used = 32, used + (has_space and not is_first)
+                for each in range(at, at + 1 if is_parameter else end):
+                    out[used], used = STAR if is_parameter else text[each], used + 1
+                star = used if is_parameter else star if byte == COMMA else -1
+            at, has_space = end, False
+        ends[line + 1], firsts[line + 1] = used, found
+    return out[:used], ends, firsts, slots[:found].copy(), values[:found].copy()
+
+
+@inlined
+def _token(text: Bytes, start: int, stop: int, classes: Bytes, calendar: Ints, domains: Ints) -> tuple[int, bool]:
+    """Where a token ends; and whether it is a number, an id, a path, an address or a part of a date."""
+    at, has_digit, is_hex, is_plain, slashes, dot = start, False, True, True, 0, -1
+    while at < stop and classes[text[at]] == WIDE:
+        at += 3
+    if at > start:
+        return at, False
+    while at < stop and LETTER <= classes[text[at]] <= DIGIT:
+        byte, kind = text[at], classes[text[at]]
+        if byte == COLON and (at + 1 == stop or text[at + 1] <= 32 or (is_plain and text[at + 1] != SLASH)):
+            break
+        has_digit, is_hex = has_digit or kind == DIGIT or byte == 64, is_hex and 97 <= byte <= 102
+        is_plain, slashes = is_plain and kind == LETTER and byte >= 65, slashes + (byte in (SLASH, 92))
+        dot, at = at if byte == DOT else dot, at + 1
+    if has_digit or slashes > 1 or (slashes and text[start] in (SLASH, DOT, 126)) or (is_hex and at - start >= 6):
+        return at, True
+    if dot > start:
+        return at, _is_among(hash_of(text, dot + 1, at), domains)
+    return at, at == start + 3 and text[start] < 97 and _is_among(hash_of(text, start, at), calendar)
+
+
+@inlined
+def _bracket_end(text: Bytes, start: int, stop: int, levels: Ints) -> int:
+    """Just after the bracket that closes this one; or just after this one, if it holds a level or never closes."""
+    depth, last = 0, start + 1
+    for at in range(start, min(stop, start + 200)):
+        depth += int(text[at] == OPEN) - int(text[at] == CLOSE)
+        last = at + 1 if text[at] == COLON else last
+        if not depth:
+            end = at
+            while text[end - 1] == 32:
+                end -= 1
+            return start + 1 if _is_among(hash_of(text, last, end), levels) else at + 1
+    return start + 1
+
+
+@inlined
+def _number(text: Bytes, start: int, stop: int) -> tuple[float, int]:
+    """The value of a token such as `-1.5ms`, and where its unit begins; or NaN, for any other."""
+    at, value, scale = start + (text[start] == 45), 0.0, 0.0
+    first = at
+    while at < stop and (48 <= text[at] <= 57 or (text[at] == DOT and not scale)):
+        value, scale = (value, 1.0) if text[at] == DOT else (10 * value + (text[at] - 48), 10 * scale)
+        at += 1
+    is_number = first < at <= first + 18 and stop - at <= 3 and (text[first] != 48 or scale > 0 or at == first + 1)
+    for each in range(at, stop):
+        is_number = is_number and not 48 <= text[each] <= 57
+    return (value / max(scale, 1.0) * (-1 if first > start else 1) if is_number else np.nan), at
+
+
+@inlined
+def _is_among(key: int, keys: Ints) -> bool:
+    at = np.searchsorted(keys, key)
+    return bool(at < len(keys) and keys[at] == key)
