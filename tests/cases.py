@@ -74,7 +74,18 @@ def tangles(rng, count):
     return [nx.compose(nx.cycle_graph(len(tree)), tree) for tree in trees(rng, count, "bbbcd", (30, 40))]
 
 
+def lines(*messages):
+    def draw(rng, count):
+        return [message.format(rng.integers(300)) for message in rng.choice(messages, count)]
+
+    return draw
+
+
+SERVED = lines("INFO served order {} in 30 ms", "INFO cart {} saved", "WARN slow query on shard {}")
+BROKEN = lines("ERROR disk {} is full", "INFO cart {} vanished")
+
 CASES = {
+    "log": Case("log", SERVED, BROKEN, {}),
     "graphs": Case("graphs", trees, tangles, {}, 300),
     "signal": Case("signal", wave, rattle, {}, 3000),
     "vectors": Case("vectors", directions, turned, {}),

@@ -85,7 +85,7 @@ def text(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     rng = np.random.default_rng(seed)
     normal, today = log(rng, 3000), pd.DataFrame({"text": log(rng, 1000, start="2027-01-12"), "label": 0})
     odd = np.sort(rng.choice(len(today), 24, replace=False))
-    today.loc[odd, "text"], today.loc[odd, "label"] = log(rng, len(odd), ODD_LINES, "2027-01-12"), 1
+    today.loc[odd, "text"], today.loc[odd, "label"] = np.array(log(rng, len(today), ODD_LINES, "2027-01-12"))[odd], 1
     return pd.DataFrame({"text": normal}), today
 
 

@@ -162,9 +162,9 @@ def test_a_wrong_choice_is_named(service, choices, message):
         amiss.fit(service[0], **choices)
 
 
-def test_a_log_with_a_constant_number_is_text_and_unused_text_is_told(rng, caplog):
+def test_a_log_with_a_constant_number_is_one_and_unused_text_is_told(rng, caplog):
     log = pd.DataFrame({"pid": 12, "level": "info", "msg": [f"served request ok {n}" for n in range(60)]})
-    assert (schema_of(log).kind_name, caplog.text) == ("text", "")
+    assert (schema_of(log).kind_name, caplog.text) == ("log", "")
     assert (
         schema_of(log.assign(took=rng.random(60)).rename(columns={"msg": "note"}), ordered=True).kind_name == "metrics"
     )
@@ -228,7 +228,7 @@ def test_arguments_in_the_wrong_place_are_named(service, rng):
         (lambda: amiss.report(service[1], model), "model first"),
         (lambda: model.evaluate(service[1], np.zeros(len(service[1]), bool)), "name of a column"),
         (lambda: vectors.check(np.ones(8)), "for one vector"),
-        (lambda: amiss.fit(samples.text()[0]).check(service[1]), "model is of text"),
+        (lambda: amiss.fit(samples.text()[0]).check(service[1]), "model is of log"),
     ):
         with pytest.raises(amiss.AmissError, match=message):
             call()

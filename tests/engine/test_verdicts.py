@@ -74,8 +74,8 @@ def test_messages_that_alarm_for_different_numbers_are_listed_apart():
     def log(statuses):
         return [f"2026-03-02T00:00:{n % 60:02}Z INFO GET /users/{n} status {each}" for n, each in enumerate(statuses)]
 
-    episodes = amiss.fit(log([200] * 500)).check_into(log([304] * 30 + [500]), None).episodes
-    assert {each.reason: each.rows for each in episodes} == {"unusual: 304": 30, "unusual: 500": 1}
+    episodes = amiss.fit(log([200] * 500)).check_into(log([304] * 30 + [500]), None).alarmed
+    assert {each.cause: each.rows for each in episodes} == {"304": 30, "500": 1}
 
 
 def test_a_columns_name_does_not_change_the_verdict(service):

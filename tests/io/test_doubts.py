@@ -155,10 +155,11 @@ def test_a_text_model_finds_the_text_of_a_table_or_refuses_it(text_model, frame)
 
 
 @pytest.mark.parametrize("at", [0, 30, 60])
-def test_a_plain_line_in_a_json_log_is_an_item(at):
+def test_a_plain_line_in_a_json_log_continues_an_event_or_is_a_text(at):
     lines = [json.dumps({"ts": 1.7e9 + n, "level": "info", "msg": f"served request ok {n}"}) for n in range(60)]
-    model = amiss.fit(io.StringIO("\n".join(lines)))
+    model, log = (amiss.fit(io.StringIO("\n".join(lines)), kind=kind) for kind in ("text", None))
     lines.insert(at, "Traceback (most recent call last):")
+    assert list(np.flatnonzero(log.check(io.StringIO("\n".join(lines)))["alarm"])) == [max(0, at - 1)]
     for result in (model.check(io.StringIO("\n".join(lines))), amiss.scan(io.StringIO("\n".join(lines)), kind="text")):
         assert (len(result), result.iloc[at, -1], result["score"].argmax()) == (61, lines[at], at)
 

@@ -107,8 +107,9 @@ def test_a_sample_of_a_large_set_keeps_the_common_lines(rng, monkeypatch):
         ("{t} from 10.0.0.1 id {n}", False, "2031-05-06 from 172.16.3.9 id deadbeef-aaaa-bbbb-cccc-abcdefabcdef"),
     ],
 )
-def test_a_log_masks_what_moves_and_keeps_what_is_steady(line, steady, changed):
-    model = amiss.fit([line.format(t="2025-11-25", n=n, code=200) for n in range(300)])
+@pytest.mark.parametrize("kind", [None, "text"])
+def test_a_log_masks_what_moves_and_keeps_what_is_steady(line, steady, changed, kind):
+    model = amiss.fit([line.format(t="2025-11-25", n=n, code=200) for n in range(300)], kind=kind)
     later = [line.format(t="2031-05-06", n=98765, code=code) for code in (200, 500)]
     result = model.check([*later, changed or later[0]])
     assert list(result["alarm"]) == [False, steady, False]
@@ -131,7 +132,7 @@ def test_one_accepted_line_counts_and_blunts_nothing(rng, method):
 
 def test_scan_finds_a_few_odd_lines_but_not_a_common_one(rng):
     odd = samples.log(rng, 6, samples.ODD_LINES[:1]) + samples.log(rng, 1, samples.ODD_LINES[2:])
-    alarms = amiss.scan(odd + samples.log(rng, 2000) + ["2026-03-02 the same old line"] * 1000)["alarm"]
+    alarms = amiss.scan(odd + samples.log(rng, 2000) + ["2026-03-02 the same old line"] * 1000, kind="text")["alarm"]
     assert list(np.flatnonzero(alarms)) == list(range(7))
 
 
@@ -147,7 +148,9 @@ def test_lists_lines_and_tables_are_one_input(rng, tmp_path):
 
 
 def test_repeats_of_a_message_are_one_line_of_the_summary(command):
-    lines = [line for line in command("demo", "text", "--folder", "demo").stdout.splitlines() if "unusual:" in line]
+    command("demo", "text", "--folder", "demo")
+    command("fit", "demo/normal.csv", "--kind", "text", "-o", "texts")
+    lines = [line for line in command("check", "texts", "demo/today.csv").stdout.splitlines() if "unusual:" in line]
     assert len(lines) == 3
     assert sum(int(line.split("unusual:")[0].split()[-1]) for line in lines) == 24
 

@@ -74,7 +74,7 @@ def parser() -> Parser:
     _output_options(changes)
     _column_options(changes.add_argument)
 
-    watch = command("watch", "monitor this machine, Prometheus, a database or standard input", module="watching")
+    watch = command("watch", "monitor this machine, Prometheus, a database, a log or standard input", module="watching")
     watch.add_argument("--once", action="store_true", help="catch up and stop, as for cron")
     watch.add_argument("--learn", metavar="DURATION", help="how long a new group learns before it is judged")
 
@@ -97,6 +97,7 @@ def parser() -> Parser:
     ):
         live.add_argument("config", metavar="CONFIG", nargs="?", help="a TOML file (default: watch this machine)")
         live.add_argument("--prometheus", metavar="URL", help="in place of a file: find its jobs and their metrics")
+        live.add_argument("--log", metavar="FILE", help="in place of a file: follow this log, or - for standard input")
 
     command("info", "show what a model learnt, and from what", "MODEL")
     return top

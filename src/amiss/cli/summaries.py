@@ -19,14 +19,13 @@ def of_check(summary: Summary) -> list[str]:
     lines = [summary.verdict()] if summary.schema.ordered else [summary.verdict(), summary.against_chance()]
     if silences := summary.more_silences():
         lines += ["", *silences]
-    episodes, most = summary.episodes, MAX_INCIDENTS if summary.schema.ordered else MAX_ITEMS
-    if episodes:
-        rows = [_cells(summary, episode) for episode in episodes[:most]]
-        lines += ["", *terminal.columns([[name.strip() for name in rows[0]], *(list(row.values()) for row in rows)])]
-    if episodes[most:]:
-        lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
+    for episodes, most in ((summary.incidents, MAX_INCIDENTS), (summary.alarmed, MAX_ITEMS)):
+        if rows := [_cells(summary, episode) for episode in episodes[:most]]:
+            lines += ["", *terminal.columns([[name.strip() for name in rows[0]], *(list(r.values()) for r in rows)])]
+        if episodes[most:]:
+            lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
     if summary.schema.ordered:  # its incidents come first
-        lines += ["", summary.against_chance()] if episodes else [summary.against_chance()]
+        lines += ["", summary.against_chance()] if summary.episodes else [summary.against_chance()]
     if unjudged := summary.not_judged():
         lines += ["", *unjudged]
     return lines
@@ -55,14 +54,19 @@ def of_changes(found: "Changes") -> list[str]:
 def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
     """One line of the table, under its headings."""
     schema, cells = summary.schema, {}
-    if schema.ordered:
+    if episode.number:
         cells["incident"] = summary.title(episode)
+    elif schema.kind.content == "log":
+        cells["first"] = summary.beginning(episode)
     else:
         cells["row"] = str(episode.first)
     if schema.by:
         cells[" / ".join(schema.by) + " "] = title_of(episode.group)  # the space keeps it apart from the other headings
-    if schema.ordered:
+    if episode.number:
         cells["start"], cells["length"] = summary.beginning(episode), summary.length(episode)
+    elif schema.kind.content == "log":
+        template = _shortened(summary.template(episode))
+        return cells | {"count": f"{episode.rows:,}", "template": template, "reason": episode.reason}
     else:
         cells["how rare"] = rarity(episode.p_value)
     if schema.kind.content == "lines":

@@ -30,7 +30,7 @@ def watch(given: Namespace) -> None:
         terminal.note(f"What is watched is in {path}. Edit it; or delete it, to look for metrics again.")
 
     def load() -> config.Config:
-        settings = config_file.load(path)
+        settings = config_file.load(path) if given.log is None else config_file.of_log(given.log)
         if given.learn is not None:
             settings.learn = config.Seconds(seconds_in(given.learn))
         return settings
@@ -95,15 +95,16 @@ def history(given: Namespace) -> Table:
 
 
 def _file_of(given: Namespace) -> str | None:
-    if given.prometheus is not None and given.config is not None:
-        raise AmissError("give a CONFIG or --prometheus, not both")
+    if sum(each is not None for each in (given.prometheus, given.config, given.log)) > 1:
+        raise AmissError("give only one of a CONFIG, --prometheus and --log")
     return str(running.file_for(given.prometheus)) if given.prometheus is not None else given.config
 
 
 def _settings_of(given: Namespace) -> config.Config:
     if given.prometheus is not None and not running.file_for(given.prometheus).exists():
         raise AmissError("no monitor has run on that Prometheus; give the address as amiss watch had it, or a CONFIG")
-    return config_file.load(_file_of(given))
+    path = _file_of(given)
+    return config_file.load(path) if given.log is None else config_file.of_log(given.log)
 
 
 def _range(given: Namespace, settings: config.Config) -> tuple[float, float]:

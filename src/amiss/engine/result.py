@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.engine.baselines import Baselines
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Findings
-from amiss.io.write import CHECK_COLUMNS
+from amiss.io.write import CHECK_COLUMNS, OPTIONAL_COLUMNS
 from amiss.schema.batch import Batch, Key
 from amiss.streaming import incidents
 from amiss.streaming.threshold import INCIDENT
@@ -19,7 +20,7 @@ from amiss.streaming.tracker import Event, Incident
 
 UNREADABLE = "(unreadable)"
 UNJUDGED_SCORE = 1e12
-FIELDS = ("row", *CHECK_COLUMNS, "incident_reason", "outside")
+FIELDS = ("row", *CHECK_COLUMNS, *OPTIONAL_COLUMNS)
 TEXT = pd.StringDtype(na_value=np.nan)
 
 
@@ -71,13 +72,14 @@ class Result:
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
     previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf
 
+    @cached_property
     def item_columns(self) -> dict[str, Objects]:
         found = defaultdict[str, Objects](lambda: np.full(len(self.batch.table), None, object))
         for key, (_, rows) in self.batch.groups.items():
             if (model := self.baselines.by_key.get(key)) is not None and self.baselines.schema.kind.content == "log":
                 for name, column in model.detector.item_columns(self.batch.items[rows]).items():
                     found[name][rows] = column
-        return found
+        return dict(found)
 
     def frame(self) -> pd.DataFrame:
         verdicts, schema, table = self.verdicts, self.baselines.schema, self.batch.table
@@ -97,7 +99,7 @@ class Result:
             "shifted": verdicts.shifted,
             "incident": pd.arrays.IntegerArray(verdicts.incidents, verdicts.incidents == 0),
             **({"incident_reason": pd.array(verdicts.incident_reasons, dtype=TEXT)} if schema.ordered else {}),
-            **self.item_columns(),
+            **self.item_columns,
             **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
             **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip

@@ -133,7 +133,7 @@ def _from_text(content: BinaryIO, name: str, options: ReadOptions) -> Iterator[T
         if line == 1 and not is_json:
             found = layout.of_text(text, name, options)
         if is_json:
-            mixed = json_records.from_log(text, name, options, line) if options.wants_lines else None
+            mixed = json_records.from_log(text, name, options, line)
             yield mixed or reading.tidied(json_records.from_json(text, name, options, line), options)
         elif found is None:
             yield reading.from_lines(text, line, name, options)

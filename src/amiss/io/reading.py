@@ -4,7 +4,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,8 +37,6 @@ def read(source: Any, options: ReadOptions) -> Table:
     if isinstance(source, pd.Series) and _is_row(source, options):
         source = source.to_frame().T.infer_objects()
     table = frames.from_memory(source)
-    if options.reads_logs and not table.named and list(table.frame) == [frames.TEXT] and len(table):
-        table = log_lines.events(table, False, options.content == "log")
     return finished(tidying.with_points(table, options) if _is_plain(table) else table, options)
 
 
@@ -49,6 +47,8 @@ def finished(table: Table, options: ReadOptions) -> Table:
     table = replace(table, date_order=options.date_order)
     if options.content in (None, "graphs") and (names := networks.edge_columns(table, options.content == "graphs")):
         return networks.from_edge_table(table, names)
+    if _is_plain(table) and options.reads_logs and (name := _column_of_lines(table)):
+        table = log_lines.events(table, name, False, options.content == "log")
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and options.content in (None, "series"):
@@ -71,6 +71,13 @@ def blamed_on(name: str) -> Iterator[None]:
 
 def _is_plain(table: Table) -> bool:
     return table.matrix is None and table.graphs is None and table.kind is None
+
+
+def _column_of_lines(table: Table) -> str | None:
+    """A table's only column, but for a label, if it holds texts."""
+    names = [name for name in table.frame if plain_name(name) != "label"] if table.frame.shape[1] <= 2 else []
+    is_text = len(names) == 1 and names[0] != log_lines.TIME and table.frame[names[0]].dtype.kind == "O"
+    return names[0] if is_text else None
 
 
 def _is_row(series: pd.Series, options: ReadOptions) -> bool:
@@ -148,7 +155,7 @@ def _from_zip(data: bytes, name: str, options: ReadOptions) -> Table:
 def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
-    if options.wants_lines and options.header is None and (mixed := json_records.from_log(text, name, options)):
+    if options.header is None and (mixed := json_records.from_log(text, name, options)):
         return mixed
     if json_records.is_json(text) and options.header is None:
         return tidied(json_records.from_json(text, name, options), options)
@@ -164,6 +171,16 @@ def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     return tidied_spreadsheet(delimited.of_text(text, 1, found, name, options), options)
 
 
+def from_log(text: str, name: str, options: ReadOptions) -> Table:
+    """Lines of a log that is being followed. No line, however broken, may stop that."""
+    if json_records.RECORD_LINE.search(text):
+        with suppress(AmissError):
+            return json_records.from_log(text, name, options) or tidied(
+                json_records.from_json(text, name, options), options
+            )
+    return from_lines(text, 1, name, options)
+
+
 def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> Table:
     """Free lines: texts, or SMILES. Blank ones are no items."""
     lines = text.split("\n")
@@ -174,7 +191,9 @@ def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> T
         return graphs.from_smiles_lines(lines, name, first_line)
     kept = [at for at, line in enumerate(lines) if line.strip() and not line.startswith(layout.FENCE)]
     table = replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
-    return log_lines.events(table, True, options.content == "log") if options.reads_logs and kept else table
+    return (
+        log_lines.events(table, frames.TEXT, True, options.content == "log") if options.reads_logs and kept else table
+    )
 
 
 def tidied(table: Table, options: ReadOptions) -> Table:

@@ -62,6 +62,9 @@ class Table:
     def positions(self) -> Ints:
         return np.arange(len(self)) if self.rows is None else self.rows
 
+    def with_column(self, name: str, column: Any) -> Self:
+        return replace(self, frame=self.frame.assign(**{name: column}))
+
     def renamed(self, names: dict[str, str]) -> Self:
         if not names:
             return self

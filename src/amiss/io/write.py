@@ -19,6 +19,7 @@ from amiss.storage.atomic import PathLike
 
 STANDARD_OUTPUT = "-"
 CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident")
+OPTIONAL_COLUMNS = ("incident_reason", "template", "outside")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.
 FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)"
@@ -55,7 +56,7 @@ def _columns_of(path: Path) -> list[str]:
 
 def _is_result(path: Path) -> bool:
     """Whether a file's columns are those of `changes`, or of `check` with at most one more, such as the text."""
-    names = _columns_of(path)
+    names = [name for name in _columns_of(path) if name not in OPTIONAL_COLUMNS]
     endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
     return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
 

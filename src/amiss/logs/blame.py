@@ -13,7 +13,7 @@ from amiss.base import Explanation, Parts
 from amiss.items import levels
 from amiss.logs import events
 from amiss.logs.numbers import CODES, HIGH, LOW, Places
-from amiss.logs.parameters import words_of
+from amiss.logs.parameters import SEPARATOR, STAR, words_of
 from amiss.logs.shapes import hash_word
 
 MAX_NAMED, LONGEST_QUOTE = 5, 120
@@ -82,7 +82,10 @@ def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Fl
 
 def _novelty(index: Index, template: str) -> Finding:
     nearest, words = index.nearest(template), list(dict.fromkeys(words_of(template)))
-    new = [word for word in words if word not in words_of(nearest or "")][:MAX_NAMED]
+    own, theirs = (SEPARATOR.split(each)[::2] for each in (template, nearest or ""))
+    filling = {word for word, other in zip(own, theirs, strict=False) if other == STAR and len(own) == len(theirs)}
+    new = [word for word in words if word not in theirs]
+    new = ([word for word in new if word not in filling] or new)[:MAX_NAMED]
     beside = f'; nearest known: "{_shortened(nearest)}"' if nearest else ""
     if template.startswith(events.FIELD):
         return Finding(words[:1] or ["(empty)"], f"new {_shortened(template)}{beside}")
@@ -101,7 +104,7 @@ def _number(places: Places, evidence: Evidence, part: int) -> Finding:
     word = next((each for each in words if hash_word(each) % 2**28 == slot >> 32), "a number")
     if places.is_steady[evidence.places[at]]:
         known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
-        return Finding([word], f"{word} {value:g}, never seen before; known: {known}", value, known)
+        return Finding([f"{value:g}"], f"{word} {value:g}, never seen before; known: {known}", value, known)
     low, high = math.sinh(facts[LOW]), math.sinh(facts[HIGH])
     usual = figure(high) if figure(low) == figure(high) else f"{figure(low)} to {figure(high)}"
     return Finding([word], f"{word} {figure(value)}, expected {usual}", value, high if value > high else low)

@@ -17,6 +17,7 @@ from amiss.logs.shapes import Shaped, shaped
 FIELD = "\t"  # begins the shape of a part that is no message
 MESSAGES = ("message", "msg", "log", "event")  # the names of a record's message
 STAMPS = ("time", "ts", "t", "timestamp", "@timestamp")
+CONTINUED = "lines=several"
 COLUMNS = (Column("event"),)
 
 PAIR = re.compile(r'([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)')
@@ -94,6 +95,7 @@ def _split(messages: Objects) -> tuple[pa.Array, list[str], list[Ints]]:
         for row in special.tolist():
             heads[row], _, rest = messages[row].partition("\n")
             own = [f"exception={name}" for name in dict.fromkeys(EXCEPTION.findall(rest))]
+            own = own or [CONTINUED] * bool(rest.strip())
             if is_logfmt[row] and LOGFMT.match(heads[row]):
                 pairs = {key: value.strip('"') for key, value in PAIR.findall(heads[row]) if key not in STAMPS}
                 level, message = (

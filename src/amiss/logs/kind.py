@@ -14,6 +14,7 @@ from amiss.io.values.times import Times
 from amiss.items import levels
 from amiss.kinds import Kind
 from amiss.logs.events import MESSAGES, Events
+from amiss.schema import labels
 from amiss.schema.columns import Candidates
 from amiss.schema.schema import Schema
 from amiss.text.kind import KIND as TEXT
@@ -31,17 +32,17 @@ class LogKind(Kind):
     overview = "amiss.reporting.html.logs:sections"
 
     def recognises(self, columns: Candidates) -> bool:
-        """Records with a message, and with a level; or with a time, and digits in most messages. Readers know lines."""
+        """Records with a message, and two of these: a level, a time, digits in most messages. Readers know lines."""
         frame = columns.table.frame
         if not columns.choices.may_be_log or (message := _message_of(columns.usable)) is None:
             return False
         if cells.is_numeric(frame[message]):
             return False
-        if (level := _level_of(columns.table)) is not None:
-            written = cells.words(frame[level])[1]
-            return any(each.lower() in levels.SEVERITIES or each in levels.BY_NUMBER for each in written)
-        sample = cells.texts(frame[message][:: 1 + len(frame) // 200])
-        has_digits = np.mean([any(map(str.isdigit, each)) for each in sample]) > 0.5
+        sample, level = cells.texts(frame[message][:: 1 + len(frame) // 200]), _level_of(columns.table)
+        has_digits = bool(np.mean([any(map(str.isdigit, each)) for each in sample]) > 0.5)
+        written = [] if level is None else cells.words(frame[level])[1]
+        if any(each.lower() in levels.SEVERITIES or each in levels.BY_NUMBER for each in written):
+            return has_digits or columns.time is not None
         return bool(columns.time and has_digits and cells.is_free_text(frame[message]) and len(columns.numeric) <= 3)
 
     def choose_columns(self, columns: Candidates) -> Schema:
@@ -58,7 +59,7 @@ class LogKind(Kind):
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> Events:
         frame, message, level = table.frame, schema.columns[0].name, _level_of(table)
-        others = {message, level, schema.time, schema.label, *schema.by, *schema.left_out}
+        others = {message, level, schema.time, schema.label, *schema.by, *schema.left_out, *labels.found_in(frame)}
         names = [name for name in frame if name not in others and not cells.is_nested(frame[name])]
         if OTHER_FIELD in schema.left_out.values():  # the user chose the fields
             names = [name for name in names if name in schema.header]

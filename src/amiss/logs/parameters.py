@@ -126,7 +126,8 @@ def _generalised(known: dict[Pieces, Seen]) -> dict[Pieces, Pieces]:
     general: dict[Pieces, Pieces] = {}
     for (at, _), own in sorted(alike.items(), key=lambda each: -len(each[1])):
         own = [pieces for pieces in own if pieces not in general] if own[1:] else []
-        if own[1:] and _is_open({each[at]: known[each] for each in own}, own[0][at - 2] if at else ""):
+        is_whole_message = own and own[0][at - 1] == ": " and at == len(own[0]) - 1 <= 4  # after a level and a source
+        if own[1:] and not is_whole_message and _is_open({p[at]: known[p] for p in own}, own[0][at - 2] if at else ""):
             general |= dict.fromkeys(own, (*own[0][:at], STAR, *own[0][at + 1 :]))
     return general
 

@@ -51,7 +51,7 @@ class LogScorer:
         for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._pages).tolist():
             goes_on, why = own[LAST_ERROR] and events.seconds[row] - own[LAST_ERROR] < ERROR_QUIET, findings.blame[row]
             numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
-            phrase = f'a new error, "{found.templates[starts[row]][:200]}": {why.reason.partition("; nearest")[0]}'
+            phrase = f'a new error: "{" ".join(events.messages[row].split())[:300]}"'
             size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
             own[LAST_ERROR] = events.seconds[row]
@@ -59,7 +59,9 @@ class LogScorer:
             own[LAST_ERROR] = 0
 
     def _follow_volume(self, events: Events, found: Matched, findings: Findings) -> None:
-        buckets, columns = self._detector.buckets, np.where(found.is_known, found.columns, volume.NEW)
+        is_told = findings.numbers[events.parts.events, MARK] >= incidents.INSIDE  # as a new error
+        buckets = self._detector.buckets
+        columns = np.where(found.is_known, found.columns, np.where(is_told, -1, volume.NEW))
         if self._volume is None or buckets is None or (arrived := self._detector.counts(events, columns)) is None:
             return
         if not len((closed := buckets.closed(arrived, self._filling)).buckets):

@@ -102,7 +102,7 @@ def _shaped(
                 words, word, place = words + 1, hash_of(text, at, end), 0
             if is_parameter and star >= 0:
                 used = star
-            elif words:
+            elif words or (byte == OPEN and not is_parameter):
                 is_first = used == ends[line]
                 if has_space and not is_first and out[used - 1] == EQUALS and text[at - 1] <= 32 and end < stop:
                     out[used], used = STAR, used + (text[end] == EQUALS)  # a key with no value

@@ -102,7 +102,8 @@ class Templates(Mergeable[Events, Sketch]):
         # At first every template is new. Only the later ones say how often new ones come.
         start, span = rows.seconds[0], rows.seconds[-1] - rows.seconds[0]
         late = {each: at for each, at in sketch.firsts.items() if at > start + span / 4}
-        np.add.at(rows.values[:, volume.NEW], np.searchsorted(rows.seconds, list(late.values()), "right") - 1, 1)
+        fresh = np.bincount(np.searchsorted(rows.seconds, list(late.values()), "right") - 1, minlength=len(rows))
+        rows.values[:, volume.NEW] = fresh * (fresh >= volume.MIN_FLOOD)
         errors = {at // 1800 for each, at in late.items() if levels.severity_of(each) == levels.ERROR}
         return new.replace(volume=Birch.fit(rows), new_errors=max(0, len(errors) - 1) / float(0.75 * span))
 

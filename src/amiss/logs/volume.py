@@ -17,6 +17,7 @@ PLENTY, ENOUGH = 30, 5  # events in a bucket
 MIN_COUNT = 0.2  # in a bucket, for a template to be counted apart
 MAX_MESSAGES, MAX_FIELDS = 16, 6
 POOLS = ("other events", "other warnings", "other errors", "new events")  # the first three by severity
+MIN_FLOOD = 10  # events of a pool in a bucket. Fewer count as none, or every rare event would be an incident.
 NEW = len(POOLS) - 1
 COLUMNS = len(POOLS) + MAX_MESSAGES + MAX_FIELDS  # always so many, so that a scan's detectors can share their incidents
 MAX_EMPTY = 1000  # buckets of one pause that are judged
@@ -67,9 +68,11 @@ class Buckets(Record):
     @classmethod
     def chosen(cls, seconds: Floats, counts: dict[str, int]) -> Self | None:
         """A minute, unless that leaves too few buckets or too few events in each. None if no width will do."""
-        gaps = np.diff(np.sort(seconds[np.isfinite(seconds)]))
-        span = float(gaps[gaps <= np.quantile(gaps, 0.999)].sum()) if len(gaps) else 0.0  # a sample has holes
-        possible = [each for each in WIDTHS if ENOUGH * span / len(seconds) <= each <= span / (1.2 * MIN_SAMPLES)]
+        if len(gaps := np.diff(known := np.sort(seconds[np.isfinite(seconds)]))) < MIN_SAMPLES:
+            return None
+        span = float(gaps[gaps <= np.quantile(gaps, 0.999)].sum())  # without the holes that a sample has
+        extent = known[-1 - len(known) // 1000] - known[len(known) // 1000]
+        possible = [each for each in WIDTHS if ENOUGH * span / len(seconds) <= each <= extent / (1.2 * MIN_SAMPLES)]
         if not possible:
             return None
         width = next((each for each in possible if each >= max(60, PLENTY * span / len(seconds))), possible[-1])
@@ -94,7 +97,9 @@ class Buckets(Record):
 
     def rows(self, counts: Counts, chosen: Ints | slice = slice(None)) -> Rows:
         seconds = counts.buckets[chosen].astype(float) * self.width
-        return Rows(counts.counts[chosen], self.columns, True, seconds, seconds + counts.offsets[chosen])
+        values = counts.counts[chosen].copy()
+        values[:, : len(POOLS)] *= values[:, : len(POOLS)] >= MIN_FLOOD
+        return Rows(values, self.columns, True, seconds, seconds + counts.offsets[chosen])
 
     def to_learn(self, counts: Counts, with_pauses: bool) -> Rows:
         """Without the holes in the input, and without the buckets at their edges and its own, which are part full."""

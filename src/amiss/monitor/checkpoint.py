@@ -197,8 +197,10 @@ def _baselines(config: Config) -> Baselines:
     schema = baselines.schema
     if own and given and own.identity != given.identity:
         raise AmissError(f"model: the monitor started from another model than {config.model}; {afresh}")
-    if not (schema.kind.needs_time and schema.ordered):
-        raise AmissError("model: the monitor needs a model of a stream of metrics; fit one on rows with times")
+    wanted = "log" if config.log else "metrics"
+    if not schema.ordered or (schema.columns and schema.kind_name != wanted):
+        what = "a log" if config.log else "a stream of metrics"
+        raise AmissError(f"model: the monitor needs a model of {what}; fit one on {schema.noun}s with times")
     if schema.by != tuple(config.by):
         way_out = f", or {afresh}" if own else ""
         raise AmissError(f"by: the model's groups are by {list(schema.by)}; say the same{way_out}")

@@ -80,6 +80,10 @@ class JsonlSection(Section):
     path: str
 
 
+class LogSection(Section):
+    path: str
+
+
 class ExporterSection(Section, kw_only=True):
     port: Annotated[int, Meta(ge=1, le=65535)]
     host: str = "127.0.0.1"
@@ -123,6 +127,7 @@ class Config(Section, kw_only=True):
     prometheus: PrometheusSection | None = None
     sql: SqlSection | None = None
     stdin: Section | None = None
+    log: LogSection | None = None
     alertmanager: AlertmanagerSection | None = None
     webhook: WebhookSection | None = None
     jsonl: JsonlSection | None = None
@@ -131,7 +136,11 @@ class Config(Section, kw_only=True):
     @property
     def is_host(self) -> bool:
         """Whether no source is named, so that this machine is watched."""
-        return self.prometheus is None and self.sql is None and self.stdin is None
+        return not self.has_history and not self.is_piped
+
+    @property
+    def is_piped(self) -> bool:
+        return self.stdin is not None or self.log is not None
 
     @property
     def has_history(self) -> bool:
@@ -149,7 +158,7 @@ class Config(Section, kw_only=True):
     @property
     def learning_time(self) -> float:
         """Seconds of rows that a new group needs before it is fitted."""
-        return self.learn or (900.0 if self.is_host else 86400.0)
+        return self.learn or (900.0 if self.is_host else 3600.0 if self.log else 86400.0)
 
     @property
     def silence(self) -> float:

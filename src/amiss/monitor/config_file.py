@@ -20,6 +20,7 @@ from amiss.monitor.config import (
     Access,
     Change,
     Config,
+    LogSection,
     Mismatch,
     Seconds,
     Section,
@@ -48,10 +49,19 @@ def load(path: str | None) -> Config:
     except msgspec.ValidationError as error:
         raise AmissError(f"{path}: {_with_toml_key(str(error))}") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise AmissError(f"{path} must be the monitor's configuration, in TOML: {error}") from None
+        raise AmissError(
+            f"{path} must be the monitor's configuration, in TOML: {error}. For a log, give --log"
+        ) from None
     except ValueError as error:
         raise AmissError(f"{path}: {error}") from None
     return config
+
+
+def of_log(path: str) -> Config:
+    """The settings that follow one log, or with `-` standard input, and only print what they find."""
+    file = Path(path).expanduser().absolute() if path != "-" else Path(path)
+    state = default_folder(f"{file.stem.strip('-') or 'input'}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
+    return Config(state=str(state), log=LogSection(str(file)))
 
 
 def secret(key: str, variable: str | None) -> str | None:
@@ -115,7 +125,8 @@ def _resolve_paths(config: Config, file: Path) -> None:
     config.state = config.state or str(default_folder(f"{file.stem}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}"))
     sqlite = config.sql if config.sql and not is_postgres(config.sql.url or "") else None
     authorities = [(each, "ca_file") for each in (config.prometheus, config.alertmanager, config.webhook)]
-    for section, key in [(config, "state"), (config, "model"), *authorities, (config.jsonl, "path"), (sqlite, "url")]:
+    files = [(config.jsonl, "path"), (config.log, "path"), (sqlite, "url")]
+    for section, key in [(config, "state"), (config, "model"), *authorities, *files]:
         if (given := getattr(section, key, None)) not in (None, "-"):
             setattr(section, key, str(file.parent / Path(str(given).removeprefix("sqlite:///")).expanduser()))
 
@@ -133,7 +144,7 @@ def _check(config: Config) -> None:
             raise AmissError(message)
 
     times.zone(config.timezone)
-    sources = [name for name in ("prometheus", "sql", "stdin") if getattr(config, name) is not None]
+    sources = [name for name in ("prometheus", "sql", "stdin", "log") if getattr(config, name) is not None]
     refuse(sources[1:], f"[{'] and ['.join(sources)}] are each a source; keep one, and run a monitor for each")
     refuse(config.is_host and config.by, "by: this machine's own metrics have no groups; name a source")
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")

@@ -16,9 +16,9 @@ from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.notices import iso
 from amiss.monitor.outputs.delivery import DeliveryQueue
 from amiss.monitor.outputs.destinations import Output
-from amiss.monitor.sources.feeds import Feed
+from amiss.monitor.sources.feeds import Feed, Piped
 from amiss.monitor.sources.history import BadData, History
-from amiss.monitor.sources.stdin import StandardInput
+from amiss.monitor.sources.log_file import LogFile
 
 SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
 LONGEST_PAUSE = 60.0
@@ -106,7 +106,9 @@ class Monitor:
             self.hand_on(whole=True)
 
     def is_done(self, once: bool) -> bool:
-        if isinstance(self.source, StandardInput):
+        if isinstance(self.source, LogFile) and self.source.path is not None:
+            return once and self.is_surveyed and self.source.is_at_end
+        if isinstance(self.source, Piped):
             return self.source.is_finished
         has_caught_up = self.has_read and (isinstance(self.source, Feed) or self.due > time.monotonic())
         return once and has_caught_up and self._lesson is None
@@ -159,12 +161,15 @@ class Monitor:
         self.signals.check()  # its wait is short, and may hold rows
         if not self.is_surveyed:
             metrics.drop_stale(self.registry, time.time())
+            if isinstance(feed, LogFile) and not self.registry.baselines.groups:
+                with self.signals.waiting():
+                    learning.learn_log(self.registry, feed)
             self.is_surveyed = True
         if len(frame := feed.take(NAP)):
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))
             self._recover()
-        if isinstance(feed, StandardInput):
+        if isinstance(feed, Piped):
             self.cursor = self.registry.clock
             if self.cursor is not None and (feed.is_finished or not len(frame)):
                 silence.sweep(self.registry, self.cursor + feed.idle_seconds())

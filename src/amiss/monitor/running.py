@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from amiss.errors import AmissError, log
@@ -16,6 +16,7 @@ from amiss.monitor.sources import discovery
 from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import History
 from amiss.monitor.sources.host import Host
+from amiss.monitor.sources.log_file import LogFile
 from amiss.monitor.sources.postgres import Postgres
 from amiss.monitor.sources.prometheus import Prometheus
 from amiss.monitor.sources.prometheus_api import Api
@@ -40,6 +41,8 @@ def source_of(config: Config) -> History:
         if "://" in url:
             raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
         return Sqlite(config, store, Path(url))
+    if config.log is not None:
+        return LogFile(config, config.log)
     return Host(config) if config.is_host else StandardInput(config)
 
 
@@ -69,7 +72,7 @@ def watch(load: Callable[[], Config], once: bool, say: Say, show_status: ShowSta
     config, signals = load(), Signals()
     source = source_of(config)
     outputs_of(config, say, once)  # every mistake is named before the folder is made
-    with checkpoint.held(config.folder), signals.caught(), ExitStack() as running:
+    with checkpoint.held(config.folder), signals.caught(), closing(source), ExitStack() as running:
         log.info(f"{'Watching this machine. ' if config.is_host else ''}The state is in {config.folder}.")
         monitor, show = running.enter_context(_started(config, source, signals, say, once, show_status))
         while True:
@@ -113,7 +116,7 @@ def accept(config: Config, request: inbox.Request, say: Say) -> str:
 def _reloaded(load: Callable[[], Config], monitor: Monitor, say: Say) -> tuple[Config, History]:
     """The new file and its source, if the monitor can go over to them."""
     old, new = monitor.config, load()
-    if (new.folder, new.by, new.is_host, new.has_history) != (old.folder, old.by, old.is_host, old.has_history):
+    if any(getattr(new, key) != getattr(old, key) for key in ("folder", "by", "is_host", "has_history", "log")):
         raise AmissError("`state`, `by` or the kind of source has changed, which takes a restart")
     if not monitor.is_saved:
         raise AmissError("the state could not be saved; free its disk")

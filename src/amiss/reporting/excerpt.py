@@ -9,6 +9,7 @@ from amiss._utils.arrays import Bools, Ints
 from amiss.engine.ordering import in_time_order
 from amiss.engine.result import Result, Verdicts
 from amiss.io import reading
+from amiss.reporting.log_counts import LogCounts
 from amiss.reporting.summary import Summary
 
 MAX_LISTED, MAX_DETAILED = 200, 30  # episodes in a report
@@ -22,6 +23,7 @@ class Excerpt:
 
     def __init__(self, summary: Summary) -> None:
         self.summary, self._stride, self._result = summary, 1, list[Result]()
+        self.log_counts = LogCounts()
 
     @property
     def result(self) -> Result:
@@ -32,6 +34,7 @@ class Excerpt:
         return np.asarray(pd.util.hash_array(positions) % self._stride == 0)
 
     def add(self, result: Result) -> None:
+        self.log_counts.add(result)
         if not self._result:
             self._result = [result]
             return
@@ -52,7 +55,7 @@ class Excerpt:
         is_wanted[np.argsort(result.verdicts.p_values, kind="stable")[:STRANGEST_ROWS]] = True
         for _, rows in result.batch.groups.values():
             is_wanted[rows[[0, -1]]] = True
-        for episode in episodes[:MAX_DETAILED] if result.baselines.schema.ordered else ():
+        for episode in self.summary.incidents[:MAX_DETAILED]:
             if (group := result.batch.groups.get(result.baselines.schema.key_of(episode.group))) is not None:
                 for edge in np.searchsorted(positions[group.rows], [episode.first, episode.last]):
                     is_wanted[group.rows[max(0, edge - DETAIL_ROWS) : edge + DETAIL_ROWS]] = True

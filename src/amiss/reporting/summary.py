@@ -62,8 +62,10 @@ class Summary:
             self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
             self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
-            if not self.schema.ordered:
-                self._add_alarms(result, model.name, rows[verdicts.marks[rows] == incidents.LONE])
+            if self.schema.tells_items:  # of a log, not an event that only carries an incident
+                rows = rows[verdicts.marks[rows] != incidents.FINE]
+                is_odd = model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate
+                self._add_alarms(result, model.name, rows[is_odd])
         return self._trimmed()
 
     def merged(self, other: "Summary") -> "Summary":
@@ -95,7 +97,17 @@ class Summary:
     @property
     def episodes(self) -> list[Incident]:
         """Worst first."""
-        return self.incidents if self.schema.ordered else [each for each, _ in self._lone.values()]
+        return [*self.incidents, *self.alarmed]
+
+    @property
+    def alarmed(self) -> list[Incident]:
+        """The items that alarm on their own, worst first. The repeats of a message or a template are one."""
+        return [each for each, _ in self._lone.values()]
+
+    def template(self, episode: Incident) -> str:
+        """Of a log's alarm."""
+        key = next((key for key, (each, _) in self._lone.items() if each is episode), None)
+        return str(key[1]) if isinstance(key, tuple) else ""
 
     def title(self, incident: Incident) -> str:
         return incident.name + ("" if incident.number in self._opened else " (goes on)")
@@ -135,7 +147,7 @@ class Summary:
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
         ways = {}
-        if not self.schema.ordered:
+        if not self.schema.ordered and self.schema.kind.content != "log":
             too_strong = any(map(self._is_beyond_chance, self.episodes)) or self._are_too_many(
                 self.strong_alarms, self.rate / 10
             )
@@ -143,8 +155,11 @@ class Summary:
         how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences, drift = self.silences, self.drift
+        is_log = self.schema.kind.content == "log"
+        odd = sum(each.p_value <= FAR_BEYOND_CHANCE / 10 for each in self.alarmed) if is_log else 0
         found = (
             (self._incidents, counted(len(self._incidents), "incident")),
+            (odd, f"{counted(odd, 'template')} that {'is' if odd == 1 else 'are'} new or odd"),
             (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
             (how, f"its alarms are {how} than chance gives"),
             (drift.amiss, f"it has drifted ({drift.reason})"),
@@ -167,6 +182,8 @@ class Summary:
         rest = f" {counted(self.shifted, self.schema.noun)} shifted." if self.shifted else ""
         if self.repeated:
             rest += f" Not counted: {counted(self.repeated, self.schema.noun)} that had come before."
+        if self.schema.kind.content == "log":  # what training showed never alarms, so chance is no yardstick
+            return f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}.{rest}"
         return (
             f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}; chance alone would give "
             f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{rest}"
@@ -202,14 +219,18 @@ class Summary:
         if not len(rows):
             return
         ids = next((batch.table.frame[name].array for name in self.schema.ids_in(batch.table)), None)
-        subjects = ids if texts is None else texts
+        subjects, templates = ids if texts is None else texts, result.item_columns.get("template")
         for row, position in zip(rows.tolist(), batch.table.positions()[rows].tolist(), strict=True):
             subject, reason = "" if subjects is None else str(subjects[row]), verdicts.reasons[row]
             # A number that the message masks may be the reason, so repeats of one message share that too.
-            if (key := position if texts is None else (group, kind.message_of(subject), reason)) in self._lone:
-                self._lone[key][0].rows += 1
-                continue
+            key: Hashable = position
             seconds, cause = float(batch.times.seconds[row]) if batch.times else np.nan, verdicts.causes[row]
+            if texts is not None:
+                key = (group, kind.message_of(subject), reason) if templates is None else (group, templates[row], cause)
+            if key in self._lone:
+                known = self._lone[key][0]
+                known.rows, known.start = known.rows + 1, min(known.start, seconds)
+                continue
             alarm = Alarm(
                 position,
                 seconds,

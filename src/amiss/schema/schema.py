@@ -16,7 +16,7 @@ from amiss.io.options import DateOrder
 from amiss.io.source import Source
 from amiss.io.table import Table, plain_name
 from amiss.io.values import times
-from amiss.items.rows import Column, Rows
+from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Group, Key, groups_of, key_of
 from amiss.storage.records import Record
 
@@ -70,6 +70,11 @@ class Schema(Record):
     def noun(self) -> str:
         """What one item is called."""
         return self.kind.noun
+
+    @property
+    def tells_items(self) -> bool:
+        """Whether an item's alarm is news in itself. In a stream of measurements, only an incident is."""
+        return not self.ordered or self.kind.content == "log"
 
     def key_of(self, name: Key) -> Key:
         """What identifies the group of this name."""

@@ -10,15 +10,18 @@ import pandas as pd
 from amiss._utils import json_text, limits
 from amiss.errors import AmissError
 from amiss.io import frames
-from amiss.io.formats import cloudwatch
+from amiss.io.formats import cloudwatch, log_lines
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
-from amiss.io.values import integers, times
+from amiss.io.values import cells, integers, times
+from amiss.items import levels
 
 # JSON with these is recognised only so that it is refused, instead of being read as lines of text.
 COMMENT = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # or a Markdown fence
 TRAILING_COMMA = re.compile(r"\s*\{.*(,\s*\}|\},)\s*$")
 RECORD_LINE = re.compile(r"(?m)^\{.*\}[ \t]*$")
+PLAIN_LINE = re.compile(r"(?m)^(?!\{.*\}[ \t]*$)[ \t]*\S")
+LOG_RECORD = re.compile(rf'\{{(?=.*"(?:msg|message)" *:)(?=.*"(?:{"|".join(levels.NAMES)})" *:)')
 JSON_START = re.compile(
     r'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$|"[^\n]*?"\s*[,\]]|\[\s*[-\d"]|-?[\d.e+-]+\s*,|-?\d+\.\d+\s*\]\s*$))'
 )
@@ -45,8 +48,11 @@ def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -
 def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
     """JSON Lines of texts with plain lines among them, such as a traceback; or None for anything else.
 
-    A plain line is a text too, with the time and the group of the record before it.
+    In a log, a plain line continues the record before it. Else it is a text too, with that record's time and group.
     """
+    is_log = options.reads_logs and (options.content == "log" or bool(LOG_RECORD.match(text)))
+    if not (is_log or options.wants_lines) or not PLAIN_LINE.search(text):
+        return None
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
         return None
     lines = {at: line for at, line in enumerate(text.split("\n"), first_line) if line.strip()}
@@ -63,6 +69,13 @@ def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) ->
     if (column := known or (wordiest if 2 * len(found) >= len(lines) else None)) is None:
         plain = replace(frames.from_texts(lines.values(), name), lines=np.array(list(lines)))
         return plain if is_json(text) else None
+    if is_log:
+        column, starts = table.spelling("message") or table.spelling("msg") or column, np.isin(list(lines), list(found))
+        texts = np.array(list(lines.values()), dtype=object)
+        texts[starts] = cells.texts(frame[column])
+        events = log_lines.joined(texts, np.flatnonzero(starts))
+        events[0] = "\n".join([events[0], *texts[: np.argmax(starts)]])  # those before any record go with the first
+        return replace(table.with_column(column, pd.Series(events, dtype=object)), lines=np.array(list(found)))
     nearest = np.maximum(np.searchsorted(list(found), list(lines), side="right") - 1, 0)
     carried = [*stamps, *filter(None, map(table.spelling, options.verbatim))]
     whole = (

@@ -48,20 +48,26 @@ def format_of(lines: Sequence[object]) -> str | None:
     return "" if sum(bool(levels.AT_START.match(line)) for line in heads) > 0.8 * len(heads) else None
 
 
-def events(table: Table, are_lines: bool, is_known: bool) -> Table:
-    """A table of texts as a log, if it is one or `is_known` to be. If they `are_lines`, some may continue others."""
-    name = str(table.frame.columns[0])
+def begins_log(text: str) -> bool:
+    """Whether its first line is surely an event, though commas may split all its lines alike."""
+    line = text[: min(300, max(0, text.find("\n")))]
+    return bool(format_of([line]) and re.search(rf"[\d\]Z] +(?:- +)?\[?(?i:{levels.ANY})\]?:? +\S+ ", line))
+
+
+def events(table: Table, name: str, are_lines: bool, is_known: bool) -> Table:
+    """A table with texts as a log, if it is one or `is_known` to be. If they `are_lines`, some may continue others."""
     if (form := format_of(table.frame[name].to_numpy())) is None and not is_known:
         return table
     texts = cells.texts(table.frame[name])
-    stamps, is_start = _stamps(texts, form) if form else (None, np.array([not CONTINUES.match(each) for each in texts]))
-    frame = pd.DataFrame({} if stamps is None else {TIME: stamps}).assign(**{name: pd.Series(texts, dtype=object)})
-    table = replace(table, frame=frame, kind="log")
-    if not are_lines or is_start[1:].all():
-        return table
-    starts = np.flatnonzero(np.r_[True, is_start[1:]])
-    table = table.take(starts, anew=True)
-    return replace(table, frame=table.frame.assign(**{name: pd.Series(joined(texts, starts), dtype=object)}))
+    if form:
+        stamps, is_start = _stamps(texts, form)
+        table = replace(table, frame=pd.concat([stamps.rename(TIME), table.frame], axis=1))
+    else:
+        is_start = np.array([not CONTINUES.match(each) for each in texts])
+    if are_lines and not is_start[1:].all():
+        table = table.take(starts := np.flatnonzero(np.r_[True, is_start[1:]]), anew=True)
+        table = table.with_column(name, pd.Series(joined(texts, starts), dtype=object))
+    return replace(table, kind="log")
 
 
 def joined(lines: np.ndarray, starts: Ints) -> np.ndarray:
@@ -97,7 +103,7 @@ def last_start(text: str, form: str) -> int:
     return len(text)
 
 
-def _stamps(texts: np.ndarray, form: str) -> tuple[pd.Series | None, Bools]:
+def _stamps(texts: np.ndarray, form: str) -> tuple[pd.Series, Bools]:
     """Each line's time, or that of the line before; and whether it has one of its own."""
     found = pc.extract_regex(pa.array(texts, pa.large_string()), form)
     is_dated, found = np.asarray(found.is_valid()), found.drop_null()

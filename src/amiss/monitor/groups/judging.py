@@ -26,11 +26,11 @@ def take(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     if registry.config.has_history:
         silence.tell_past(registry, batch)
     new = _greet(registry, batch)
-    if registry.config.stdin is not None:
+    if registry.config.is_piped:
         _hear_lines(registry, batch, frame.index.tolist())
     begun = siblings.adopt(registry, batch)
     if new := [key for key in new if key not in begun and not siblings.of(registry, key)]:
-        names = listing(title_of(registry.groups[key].name) or "the metrics" for key in new)
+        names = listing(title_of(registry.groups[key].name) or registry.subject for key in new)
         log.info(f"Learning {names} for {duration(registry.config.learning_time)}, before judging.")
     if learnt := learning.learn_those_due(registry, batch):
         batch, begun = registry.batch(frame), begun | learnt
@@ -87,7 +87,7 @@ def _greet(registry: GroupRegistry, batch: Batch) -> list[Key]:
         if (group := registry.groups.get(key)) is None:
             continue
         latest, group.was_absent = float(seconds[rows[-1]]), False
-        if config.stdin is None:
+        if not config.is_piped:
             group.heard = max(group.heard, latest)
         if group.rows < 2 and key not in known:
             second = seconds[rows[1 - group.rows :][:1]]

@@ -15,7 +15,7 @@ LONGEST_IDLE = 3.5 * 86400  # of a query that often has no value, such as a rati
 
 def follow(registry: GroupRegistry, batch: Batch) -> Bools | None:
     """Open and resolve the queries' incidents by the rows that are to be judged. Returns their `Rows.excused`."""
-    if registry.config.stdin is not None or not batch.groups:
+    if registry.config.is_piped or not batch.groups:
         return None
     is_gap, lapses = np.isnan(batch.rows.values), registry.books.lapses
     if not is_gap.any() and not lapses:

@@ -11,13 +11,15 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, listing
 from amiss.base import MIN_SAMPLES
 from amiss.engine.dedup import is_future_dated
-from amiss.errors import log
+from amiss.errors import AmissError, log
 from amiss.fitting import learning
+from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.monitor.config import Mismatch
 from amiss.monitor.groups import metrics, past
 from amiss.monitor.groups.registry import SOURCE, WHOLE, GroupRegistry, Lesson, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
+from amiss.monitor.sources.log_file import LogFile
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import infer
@@ -51,6 +53,23 @@ def learn_history(registry: GroupRegistry, start: float, end: float, since: floa
         )
 
 
+def learn_log(registry: GroupRegistry, source: LogFile) -> None:
+    """Learn what a log file already holds, if that spans `learn`. A shorter one is learnt as it grows."""
+    config = registry.config
+    if source.span() < config.learning_time:
+        return
+    source.skip_to_end()
+    choices = ColumnChoices("log", config.by, config.time, config.timezone, True, (), config.ignore)
+    try:
+        learnt = learning.fitted(Source.of(source.path), choices, None, {})
+    except AmissError as error:
+        source.remembered.clear()
+        log.warning(f"The log is learnt as it grows, since {error}")
+        return
+    registry.checker.baselines = learnt.replace(schema=learnt.schema.replace(time=TIME, dated=True))
+    log.info(f"Learnt {learnt.history[0]}, and now judging.")
+
+
 def learn_those_due(registry: GroupRegistry, batch: Batch) -> set[Key]:
     """A new group learns from its first `learn` of time, or its first 40 rows if that is more."""
     known, span, seconds = registry.baselines.by_key, registry.config.learning_time, batch.rows.seconds
@@ -69,8 +88,8 @@ def learn_those_due(registry: GroupRegistry, batch: Batch) -> set[Key]:
         for key, rows in past.lineages(registry, earlier, end).items():
             if key in due:
                 times = earlier.rows.seconds[rows]
-                chosen[key] = rows[: max(MIN_SAMPLES, np.count_nonzero(times < due[key].first + span))]
-        for key in learn(registry, earlier, chosen, may_grow=registry.config.stdin is None):
+                chosen[key] = rows[: max(MIN_SAMPLES, np.count_nonzero(times < max(due[key].first, times[0]) + span))]
+        for key in learn(registry, earlier, chosen, may_grow=not registry.config.is_piped):
             due[key].last, learnt = float(earlier.rows.seconds[chosen[key][-1]]), learnt | {key}
     for key in due.keys() - learnt:  # too few rows: start again
         due[key].first, due[key].rows = float(seconds[batch.groups[key].rows[-1]]), 0
@@ -102,7 +121,7 @@ def plan_lesson(registry: GroupRegistry, group: WatchedGroup, subject: str, firs
 
 
 def _announce(registry: GroupRegistry, keys: Collection[Key]) -> None:
-    if names := sorted(title_of(registry.groups[key].name) or "the metrics" for key in keys):
+    if names := sorted(title_of(registry.groups[key].name) or registry.subject for key in keys):
         log.info(f"Learnt {listing(names)}, and now judging.")
 
 
@@ -118,7 +137,10 @@ def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     else:
         table = Table(frame.drop(columns=FOLD, errors="ignore").reset_index(drop=True), SOURCE)
         schema = infer(
-            table, ColumnChoices("metrics", config.by or None, TIME, config.timezone, True, (), config.ignore)
+            table,
+            ColumnChoices(
+                "log" if config.log else "metrics", config.by or None, TIME, config.timezone, True, (), config.ignore
+            ),
         )
         if schema.by and not config.by:
             by = json.dumps(schema.by, ensure_ascii=False)

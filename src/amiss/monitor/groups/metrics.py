@@ -78,7 +78,7 @@ def drop(registry: GroupRegistry, names: Sequence[str], now: float, note: str) -
 def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     """Give each new column of numbers its place. It accepts every value until its lesson is learnt."""
     schema, config = registry.schema, registry.config
-    if not schema.columns or config.stdin is not None:
+    if not schema.columns or config.is_piped:
         return
     known = {TIME, FOLD, *(each.name for each in schema.columns)}
     others = {*schema.by, *schema.ids, schema.label or "", *(schema.left_out if config.model else ())}

@@ -131,6 +131,11 @@ class GroupRegistry:
     def schema(self) -> Schema:
         return self.checker.baselines.schema
 
+    @property
+    def subject(self) -> str:
+        """What is watched, where there are no groups."""
+        return "the log" if self.config.log else "the metrics"
+
     def family_of(self, name: Key) -> Key:
         return family_of(self.schema.by, name)
 
@@ -205,7 +210,7 @@ class GroupRegistry:
         for column in self.schema.columns:
             if (name := table.spelling(column.name)) is None or (name != column.name and self.is_own(column)):
                 columns[column.name] = np.nan
-            elif column.levels is None and not cells.holds_numbers(table.frame[name]):
+            elif self.config.log is None and column.levels is None and not cells.holds_numbers(table.frame[name]):
                 columns[name] = cells.numbers_or_gaps(table, name, column.unit)
         return Table(table.frame.assign(**columns).drop(columns=FOLD, errors="ignore"), SOURCE)
 

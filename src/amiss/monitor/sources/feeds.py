@@ -1,5 +1,6 @@
 """The base of sources that cannot be queried for the past, such as standard input."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Collection
 
@@ -11,13 +12,14 @@ from numpy.typing import NDArray
 from amiss.monitor.config import Config
 from amiss.monitor.sources.history import History, Reading, joined, seconds_of, within
 
-BUFFER_SECONDS, BUFFER_CELLS = 86400.0, 4_000_000  # how much of the past is kept
+BUFFER_SECONDS = 86400.0  # how much of the past is kept
 
 
 class Feed(History):
     """A live source. It buffers its latest rows, so that a group can be fitted, or a range accepted, from them."""
 
     page = 1e12  # the buffer is one page
+    buffer_cells = 4_000_000
     is_finished = False
 
     def __init__(self, config: Config) -> None:
@@ -31,18 +33,32 @@ class Feed(History):
     def keep(self, frame: pd.DataFrame) -> None:
         """Add rows to the buffer. Now and then, merge its frames and drop the rows that are too old or too many."""
         self.frames.append(frame)
-        if len(self.frames) > 50 or sum(each.size for each in self.frames) > 1.2 * BUFFER_CELLS:
+        if len(self.frames) > 50 or sum(each.size for each in self.frames) > 1.2 * self.buffer_cells:
             older = pd.concat(self.frames[:-1] or [frame[:0]], ignore_index=True)
             # Age counts from the earliest recent row, so that one future-dated row cannot expire the others.
             latest = min(seconds_of(each).min() for each in self.frames[1:] or [frame] if len(each))
             since = latest - max(BUFFER_SECONDS, 1.5 * self.config.learning_time)
-            self.frames = [within(older, since, np.inf)[-(BUFFER_CELLS // older.shape[1]) :].copy(), frame]
+            self.frames = [within(older, since, np.inf)[-(self.buffer_cells // older.shape[1]) :].copy(), frame]
 
     def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
         return Reading(joined([within(frame, start, end) for frame in self.frames]).drop_duplicates(), {})
 
     def settled(self, now: float) -> float:
         return now
+
+
+class Piped(Feed):
+    """A feed of lines that others write, with no clock but their own times."""
+
+    is_at_end = True  # of what has been written so far
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.last_arrival = time.monotonic()
+
+    def idle_seconds(self) -> float:
+        """The time since the last rows arrived."""
+        return time.monotonic() - self.last_arrival
 
 
 def packed(frame: pd.DataFrame) -> NDArray[np.uint8]:

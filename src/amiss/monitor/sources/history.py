@@ -63,6 +63,9 @@ class History(ABC):
         """Whether a column that was learnt still means the same."""
         return True
 
+    def close(self) -> None:  # noqa: B027
+        """Let go of what it holds open."""
+
     def query_of(self, column: str) -> str:
         """The name under which the configuration knows a column."""
         return column

@@ -17,27 +17,23 @@ from amiss.errors import AmissError, log
 from amiss.io.table import Table
 from amiss.io.values import times
 from amiss.monitor.config import Config, Mismatch
-from amiss.monitor.sources.feeds import Feed
+from amiss.monitor.sources.feeds import Piped
 from amiss.monitor.sources.history import FOLD, TIME, stamps_of
 
 MAX_BAD_LINES = 20  # before the first good one; more than that is the wrong format
 MAX_LINES = 20_000  # in one frame, and in the queue from the reading thread
 
 
-class StandardInput(Feed):
+class StandardInput(Piped):
     """A record without a time gets the time of its arrival. A bad line is skipped with a warning."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._lines: queue.Queue[tuple[int, float, bytes] | None] = queue.Queue(MAX_LINES)
         self._reader = threading.Thread(target=self._read, daemon=True)
-        self._time, self._last_arrival = config.time, time.monotonic()
+        self._time = config.time
         self._wanted = f"JSON record with {listing(config.by or ['metrics'])}"
         self._good = self._bad = 0  # lines
-
-    def idle_seconds(self) -> float:
-        """The time since the last rows arrived."""
-        return time.monotonic() - self._last_arrival
 
     def take(self, wait: float) -> pd.DataFrame:
         if self._reader.ident is None:
@@ -91,6 +87,6 @@ class StandardInput(Feed):
                     return pd.DataFrame()
                 halves = records[: len(records) // 2], records[len(records) // 2 :]
                 return pd.concat(map(self._frame, halves), ignore_index=True)
-        self._last_arrival = time.monotonic()
+        self.last_arrival = time.monotonic()
         fields = table.frame.drop(columns=self._time or [], errors="ignore")
         return fields.assign(**{TIME: stamps_of(seconds)}, **folds)

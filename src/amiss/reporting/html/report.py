@@ -29,6 +29,11 @@ def _is_report(path: Path) -> bool:
         return file.read(100).strip().lower().startswith(b"<!doctype html>") and b"<footer>amiss " in file.read()
 
 
+HEADINGS = {
+    (True, False): "Incidents, worst first",
+    (False, True): "Alarms, strangest first",
+    (True, True): "Incidents, and then new or odd templates",
+}
 REPORT = atomic.FileType("report", _is_report)
 
 
@@ -75,18 +80,19 @@ def of_check(outcome: Outcome) -> Report:
         for at, each in enumerate(episodes[:MAX_LISTED])
     ]
     overview = resolve_name(schema.kind.overview)(findings) if schema.kind.overview and findings.groups else []
+    is_log = schema.kind.content == "log"  # whose known events all score 0
     return _page(
         is_amiss=bool(summary.grounds()),
         verdict=summary.verdict(),
         chance=summary.against_chance(),
         unjudged=summary.more_silences() + summary.not_judged(),
-        bars={"found": summary.alarms, "by chance": summary.rate * summary.rows},
+        bars=None if is_log else {"found": summary.alarms, "by chance": summary.rate * summary.rows},
         first=[scores.curves(outcome.evaluator)] if outcome.evaluator else [],
-        heading="Incidents, worst first" if schema.ordered else "Alarms, strangest first",
+        heading=HEADINGS[schema.ordered, schema.tells_items],
         entries=entries,
         unlisted=len(episodes) - len(entries),
         opened=3 if schema.kind.content == "graphs" else int(len(entries) <= 5),
-        sections=[*overview, scores.histogram(findings)] if findings.groups else [],
+        sections=[*overview, scores.histogram(findings)] if findings.groups and not is_log else overview,
         fitted=list(findings.result.baselines.describe()),
     )
 
@@ -112,7 +118,7 @@ def of_changes(found: Changes) -> Report:
 
 
 def _entry(summary: Summary, episode: Incident, detail: Detail) -> Entry:
-    if summary.schema.ordered:
+    if episode.number:
         tag = f"incident {summary.title(episode)}"
         where = [summary.beginning(episode), summary.length(episode), "shifted" if episode.shifted else ""]
     else:
@@ -120,6 +126,8 @@ def _entry(summary: Summary, episode: Incident, detail: Detail) -> Entry:
             f"row {episode.first}",
             [rarity(episode.p_value), counted(episode.rows, "time") if episode.rows > 1 else ""],
         )
+        where += [f"first at {summary.beginning(episode)}"] if summary.schema.ordered else []
+        where += [episode.reason] if summary.schema.kind.content == "log" else []  # its marked text is not all of that
     subject = "" if detail.marked else summary.subject(episode)[:200]
     return Entry(tag, list(filter(None, [title_of(episode.group), subject, *where])), episode.reason, detail)
 

@@ -1,0 +1,137 @@
+"""Follow a log: a file that grows and is rotated, or lines on standard input."""
+
+import io
+import os
+import select
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from amiss.errors import AmissError, log
+from amiss.io import reading
+from amiss.io.formats import log_lines
+from amiss.io.options import ReadOptions
+from amiss.io.paths import STANDARD_INPUT
+from amiss.io.values import times
+from amiss.monitor.config import Config, LogSection
+from amiss.monitor.sources.feeds import Piped
+from amiss.monitor.sources.history import FOLD, TIME, Reading, joined, seconds_of, stamps_of, within
+
+BLOCK_BYTES, PEEK_BYTES = 2**22, 2**16
+PLACE = "place"  # remembered: the file's inode, and how far it has been read
+
+
+class LogFile(Piped):
+    """The last event waits for one look more, since lines may yet continue it."""
+
+    buffer_cells = 400_000
+
+    def __init__(self, config: Config, section: LogSection) -> None:
+        super().__init__(config)
+        self.path = None if section.path == STANDARD_INPUT else Path(section.path)
+        if self.path is not None and not self.path.is_file():
+            raise AmissError(f"{self.path} is no file; name the log that is being written, or - for standard input")
+        self._file: BinaryIO | None = None
+        self._held, self._due = b"", 0.0
+
+    def take(self, wait: float) -> pd.DataFrame:
+        time.sleep(max(0.0, self._due - time.monotonic()))
+        data, has_ended = self._from_input() if self.path is None else self._from_file(self.path)
+        self._due = 0 if len(data) > PEEK_BYTES / 2 else time.monotonic() + wait
+        self.is_at_end, held = not data, self._held + data
+        whole = held if has_ended else held[: held.rfind(b"\n") + 1]
+        if data and not has_ended and len(held) < 4 * BLOCK_BYTES:
+            text = whole.decode("latin-1")  # a character a byte
+            form = log_lines.format_of(text[:PEEK_BYTES].split("\n"))
+            whole = whole if form is None else whole[: log_lines.last_start(text, form)]
+        self._held = held[len(whole) :] if len(held) < 8 * BLOCK_BYTES else b""
+        self._remember()
+        return self._frame(whole)
+
+    def span(self) -> float:
+        """The seconds from the file's first event to its last, if it has not been read before; or 0."""
+        if self.path is None or PLACE in self.remembered:
+            return 0.0
+        with reading.blamed_on(str(self.path)), self.path.open("rb") as file:
+            first, _ = file.read(PEEK_BYTES), file.seek(max(0, self.path.stat().st_size - PEEK_BYTES))
+            last = file.read().partition(b"\n")[2]
+        ends = [self._frame(each[: each.rfind(b"\n") + 1]) for each in (first, last)]
+        return float(seconds_of(ends[1])[-1] - seconds_of(ends[0])[0]) if all(map(len, ends)) else 0.0
+
+    def skip_to_end(self) -> None:
+        assert self.path is not None
+        with self.path.open("rb") as file:
+            start = file.seek(max(0, (facts := os.fstat(file.fileno())).st_size - PEEK_BYTES))
+            self.remembered[PLACE] = f"{facts.st_ino} {start + file.read().rfind(10) + 1}"
+
+    def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
+        """Equal events of one moment all count."""
+        return Reading(joined([within(frame, start, end) for frame in self.frames]), {})
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _from_input(self) -> tuple[bytes, bool]:
+        """What has come, and whether nothing can follow it."""
+        data, descriptor = b"", sys.stdin.fileno()
+        while len(data) < BLOCK_BYTES and not self.is_finished and select.select([descriptor], [], [], 0.01)[0]:
+            data += (more := os.read(descriptor, BLOCK_BYTES))
+            self.is_finished = not more
+        return data, self.is_finished
+
+    def _from_file(self, path: Path) -> tuple[bytes, bool]:
+        """A rotated file is read to its end, once its successor has begun. One that is cut short is read afresh."""
+        with reading.blamed_on(str(path)):
+            file = self._file = self._file or self._resumed(path)
+            own = os.fstat(file.fileno())
+            if own.st_size < file.tell():
+                file.seek(0)
+                return b"\n", True
+            if data := file.read(BLOCK_BYTES):
+                return data, False
+            with suppress(FileNotFoundError):
+                if (now := path.stat()).st_ino != own.st_ino and now.st_size:
+                    self._file = path.open("rb")
+                    file.close()
+                    return b"\n", True
+        return b"", False
+
+    def _resumed(self, path: Path) -> BinaryIO:
+        """The file that was being read, under whichever name it has now, at the place where that stopped."""
+        inode, offset = map(int, self.remembered.get(PLACE, "0 0").split())
+        for each in (path, *path.parent.glob(f"{path.stem}*")):
+            if each.is_file() and each.stat().st_ino == inode:
+                (file := each.open("rb")).seek(offset)
+                return file
+        return path.open("rb")
+
+    def _remember(self) -> None:
+        if self._file is not None:
+            place = max(0, self._file.tell() - len(self._held))
+            self.remembered[PLACE] = f"{os.fstat(self._file.fileno()).st_ino} {place}"
+
+    def _frame(self, data: bytes) -> pd.DataFrame:
+        """An event without a time is dated when it comes."""
+        text, name = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read(), str(self.path or "the log")
+        if not text.strip() or not len(table := reading.from_log(text, name, ReadOptions(content="log"))):
+            return pd.DataFrame()
+        frame, self.last_arrival = table.frame, time.monotonic()
+        column = self.config.time or next((each for each in frame if times.is_time(each, frame[each])), None)
+        seconds, folds = np.full(len(frame), time.time()), {}
+        try:
+            if column is not None and column in frame:
+                filled = (
+                    table if frame[column].notna().all() else table.with_column(column, frame[column].ffill().bfill())
+                )
+                read = times.read(filled, column, times.Style(self.config.timezone, dated=True))
+                seconds, folds = read.seconds, {} if read.passes is None else {FOLD: read.passes[1] - read.seconds}
+        except AmissError as error:
+            log.warning(f"Some events are dated as they came: {error}")
+        return frame.drop(columns=column or [], errors="ignore").assign(**{TIME: stamps_of(seconds)}, **folds)
