@@ -17,7 +17,7 @@ from drain3.template_miner_config import TemplateMinerConfig
 
 import amiss
 
-VARIABLE = r"\S*\d\S*|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
+VARIABLE = r"(?<!\S)[^\s\d]*+\d\S*|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
 
 
 def own(normal, later):

@@ -16,7 +16,7 @@ from amiss.schema import infer
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.schema import Schema
 
-WINDOW_CELLS = 2_000_000  # at each end of the input's time: 10 rows each of 10,000 groups, in 20 columns
+WINDOW_CELLS = 2_000_000  # at each end of the input's time: 10 rows each of 10,000 groups, in up to 20 columns
 EXAMPLE_ROWS = 100  # of each chunk, for what shows at neither end
 
 
@@ -54,7 +54,7 @@ class Survey:
         return Survey(reading.rejoined([self.table, other.table]), seconds, is_example)._thinned()
 
     def _thinned(self) -> "Survey":
-        window, positions = max(1000, WINDOW_CELLS // max(1, self.table.frame.shape[1])), self.table.positions()
+        window, positions = max(1000, WINDOW_CELLS // max(20, self.table.frame.shape[1])), self.table.positions()
         by_time, is_kept = np.lexsort((positions, self.seconds)), self.is_example.copy()
         is_kept[by_time[:window]] = is_kept[by_time[-window:]] = True
         kept = np.flatnonzero(is_kept)

@@ -47,6 +47,8 @@ class LogKind(Kind):
 
     def choose_columns(self, columns: Candidates) -> Schema:
         """The message is the one feature. Every other field that is not left out is judged too, even a later one."""
+        if len(columns.free) == 1 == len(columns.usable):
+            return columns.using(columns.usable, [], OTHER_FIELD)
         if (message := _message_of(columns.usable) or next(iter(columns.prose or columns.usable), None)) is None:
             raise AmissError(f"{columns.table.name} has no column for the log's message; name it with --columns")
         schema = columns.using([message], columns.ids, OTHER_FIELD)

@@ -82,6 +82,8 @@ def is_free_text(column: pd.Series) -> bool:
 def texts(column: pd.Series) -> Objects:
     """The cells as texts. Half a surrogate pair, as from a message cut short, could not be written to any result."""
     given = column.to_numpy(dtype=object)
+    if set(map(type, given)) == {str} and all(map(str.isascii, given)):
+        return np.asarray(given)
     found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in given]
     return np.array(found, dtype=object)
 
