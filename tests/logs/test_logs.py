@@ -71,6 +71,7 @@ def later(rng):
     ("line", "shape", "values"),
     [
         ("2026-03-02 09:00:01,123 INFO [exec-3] took 12.5ms, id=a3f9", "INFO * took *, id=*", [12.5]),
+        ("took 2s 500µs 7kB", "took *", [2000, 0.5, 7]),
         ('1.2.3.4 - - [10/Oct/2026:13:55:36 +0000] "GET /a HTTP/1.1" 200 17', 'GET *" *', [200, 17]),
         ("[Sun Dec 04 04:47:44 2026] [error] child -2 from a.example.com", "[error] child * from *", [-2]),
         ("sshd[24]: failure; ruser= rhost=10.0.0.1", "sshd*: failure; ruser=* rhost=*", []),
@@ -263,3 +264,52 @@ def test_the_monitor_takes_lines_on_standard_input(rng, tmp_path, monkeypatch):
     said = subprocess.run(call, input=text_of(frame), capture_output=True, text=True, check=True).stdout
     [alert] = [line for line in said.splitlines() if line.startswith("AMISS")]
     assert "out of memory java.lang.IllegalStateException" in alert
+
+
+def test_a_storm_of_a_known_status_and_lasting_slowness_are_incidents(rng):
+    def access(start, share=0.003, seconds=0.2):
+        stamps = pd.Timestamp("2026-03-02") + pd.to_timedelta(start + np.arange(7200), "s")
+        agents = rng.choice(["Mozilla/5.0 (X11; Linux)", "curl/8.1", "Some Bot"], 7200)
+        return [
+            f'10.0.0.1 - - [{stamp:%d/%b/%Y:%H:%M:%S} +0000] "GET /a HTTP/1.1" '
+            f'{500 if rng.random() < share else 200} 17 "-" "{agent}" {seconds * rng.uniform(0.5, 1):.3f}'
+            for stamp, agent in zip(stamps, agents, strict=True)
+        ]
+
+    model = amiss.fit(access(0))
+    assert not model.check(access(7200))["amiss"].any()
+    for fault, cause in (({"share": 0.6}, "status 5xx"), ({"seconds": 3}, "odd numbers")):
+        [incident] = amiss.incidents(model.check(access(7200) + access(14_400, **fault))).itertuples()
+        assert cause in incident.reason
+        assert 7200 < incident.first_row < 7500
+
+
+def test_quiet_nights_open_no_incident(rng):
+    def days(first, count):
+        seconds = 86400 * first + np.sort(rng.uniform(0, 86400 * count, 14_000 * count))
+        seconds = seconds[rng.random(len(seconds)) < 0.55 + 0.45 * np.sin(seconds / 86400 * 2 * np.pi)]
+        return events(rng, 0, len(seconds)).assign(time=pd.Timestamp("2026-03-02") + pd.to_timedelta(seconds, "s"))
+
+    assert amiss.fit(days(0, 5)).check(days(5, 20))["incident"].nunique() <= 1
+
+
+@pytest.mark.parametrize("form", ["log4j", "json"])
+@pytest.mark.parametrize(
+    "crash", ["panic: nil map", "Traceback (most recent call last):\n  File\nlib.errors.DiskFull: x"]
+)
+def test_banners_colours_and_crashes(rng, tmp_path, later, form, crash):
+    def save(name, text):
+        coloured = text.replace(" INFO ", " \x1b[32mINFO\x1b[0m ").replace("\n2026", "\n\x1b[2m2026")
+        (tmp_path / name).write_text(f"Starting up\n{coloured}")
+        return tmp_path / name
+
+    model = amiss.fit(save("normal.log", text_of(events(rng, 0, 2000), form)))
+    result = model.check(save("later.log", f"{text_of(later[:4], form)}{crash}\n{text_of(later[4:9], form)}"))
+    [incident] = amiss.incidents(result).itertuples()
+    assert crash.split("\n")[-1] in incident.reason
+
+
+def test_a_short_log_with_a_traceback_is_no_table(tmp_path):
+    lines = [f"2026-03-02 09:00:{n:02},123 - shop.cart - INFO - saved {n}, all fine" for n in range(50)]
+    (tmp_path / "short.log").write_text("\n".join([*lines[:3], "Traceback (most recent call last):", *lines[3:9]]))
+    assert len(amiss.fit(lines).check(tmp_path / "short.log")) == 9

@@ -16,7 +16,7 @@ from amiss.schema import infer
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.schema import Schema
 
-WINDOW_CELLS = 2_000_000  # at each end of the input's time: 10 rows each of 10,000 groups, in up to 20 columns
+WINDOW_CELLS = 2_000_000  # at each end of the input's time: 10 rows each of 10,000 groups, in 20 columns
 EXAMPLE_ROWS = 100  # of each chunk, for what shows at neither end
 
 
@@ -40,6 +40,7 @@ class Survey:
     table: Table
     seconds: Floats  # or positions, if the input has no times
     is_example: Bools
+    has_series: bool  # a log has none to find, and its rows are long
 
     @classmethod
     def of(cls, chunk: Table, guess: Schema) -> "Survey":
@@ -47,18 +48,19 @@ class Survey:
         is_example = np.arange(len(chunk)) < EXAMPLE_ROWS
         for name in chunk.frame.columns[chunk.frame[:EXAMPLE_ROWS].isna().all()]:
             is_example[np.flatnonzero(chunk.frame[name].notna())[:EXAMPLE_ROWS]] = True
-        return cls(chunk, _seconds(chunk, guess), is_example)._thinned()
+        return cls(chunk, _seconds(chunk, guess), is_example, guess.kind.content != "log")._thinned()
 
     def merged(self, other: "Survey") -> "Survey":
         seconds, is_example = np.r_[self.seconds, other.seconds], np.r_[self.is_example, other.is_example]
-        return Survey(reading.rejoined([self.table, other.table]), seconds, is_example)._thinned()
+        return Survey(reading.rejoined([self.table, other.table]), seconds, is_example, self.has_series)._thinned()
 
     def _thinned(self) -> "Survey":
-        window, positions = max(1000, WINDOW_CELLS // max(20, self.table.frame.shape[1])), self.table.positions()
+        cells, positions = WINDOW_CELLS * self.has_series, self.table.positions()
+        window = max(1000, cells // max(1, self.table.frame.shape[1]))
         by_time, is_kept = np.lexsort((positions, self.seconds)), self.is_example.copy()
         is_kept[by_time[:window]] = is_kept[by_time[-window:]] = True
         kept = np.flatnonzero(is_kept)
-        return Survey(self.table.take(kept), self.seconds[kept], self.is_example[kept])
+        return Survey(self.table.take(kept), self.seconds[kept], self.is_example[kept], self.has_series)
 
 
 def _seconds(chunk: Table, guess: Schema) -> Floats:

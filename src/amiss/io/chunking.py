@@ -128,7 +128,9 @@ def _from_text(content: BinaryIO, name: str, options: ReadOptions) -> Iterator[T
     blocks = _blocks(content, name, options)
     for text, following in pairwise(chain(log_lines.in_whole_events(blocks) if options.reads_logs else blocks, [""])):
         decoding.check_line_lengths(text, name, line)
-        if line == 1 and (is_json := json_records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
+        if line == 1 and options.reads_logs and json_records.LOG_RECORD.search(text[:10_000]):
+            is_json = True  # though a banner may come first
+        elif line == 1 and (is_json := json_records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
             raise NotInChunks(f"{name} is too large to read as one JSON document; save it as JSON Lines")
         if line == 1 and not is_json:
             found = layout.of_text(text, name, options)

@@ -14,9 +14,10 @@ from amiss.items import levels
 from amiss.logs import events
 from amiss.logs.numbers import CODES, HIGH, LOW, Places
 from amiss.logs.parameters import SEPARATOR, STAR, words_of
-from amiss.logs.shapes import hash_word
+from amiss.logs.shapes import DURATION, hash_word
 
 MAX_NAMED, LONGEST_QUOTE = 5, 120
+NEAREST = "; nearest known: "
 KNOWN = "(known)"
 
 
@@ -86,7 +87,7 @@ def _novelty(index: Index, template: str) -> Finding:
     filling = {word for word, other in zip(own, theirs, strict=False) if other == STAR and len(own) == len(theirs)}
     new = [word for word in words if word not in theirs]
     new = ([word for word in new if word not in filling] or new)[:MAX_NAMED]
-    beside = f'; nearest known: "{_shortened(nearest)}"' if nearest else ""
+    beside = f'{NEAREST}"{_shortened(nearest)}"' if nearest else ""
     if template.startswith(events.FIELD):
         return Finding(words[:1] or ["(empty)"], f"new {_shortened(template)}{beside}")
     if len(new) == 1 and new[0].lower() in levels.SEVERITIES:
@@ -105,9 +106,12 @@ def _number(places: Places, evidence: Evidence, part: int) -> Finding:
     if places.is_steady[evidence.places[at]]:
         known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
         return Finding([f"{value:g}"], f"{word} {value:g}, never seen before; known: {known}", value, known)
+    unit = " ms" if slot >> 4 & 2**28 - 1 == DURATION else ""
     low, high = math.sinh(facts[LOW]), math.sinh(facts[HIGH])
     usual = figure(high) if figure(low) == figure(high) else f"{figure(low)} to {figure(high)}"
-    return Finding([word], f"{word} {figure(value)}, expected {usual}", value, high if value > high else low)
+    return Finding(
+        [word], f"{word} {figure(value)}{unit}, expected {usual}{unit}", value, high if value > high else low
+    )
 
 
 def _marked_words(template: str) -> set[str]:

@@ -17,12 +17,14 @@ from amiss.logs.shapes import Shaped, shaped
 FIELD = "\t"  # begins the shape of a part that is no message
 MESSAGES = ("message", "msg", "log", "event")  # the names of a record's message
 STAMPS = ("time", "ts", "t", "timestamp", "@timestamp")
-CONTINUED = "lines=several"
 COLUMNS = (Column("event"),)
 
 PAIR = re.compile(r'([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)')
 LOGFMT = re.compile(rf"{PAIR.pattern}(?: +{PAIR.pattern}){{2,}} *$")
-EXCEPTION = re.compile(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b)")
+EXCEPTION = re.compile(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b|(?:\w+\.)+[A-Z]\w+(?=:|$))")
+CRASH = re.compile(rf"{FIELD}(exception=|then=(?i:.*(panic|fatal|fault|error|abort|killed|traceback)))")
+# An access log's status and size get names, and its referrer and browser are parameters.
+ACCESS = r'(HTTP/[\d.]+") (\d{3}) (\S+)(?: "[^"]*" "[^"]*")?', r"\1 status \2 bytes \3 then"
 # The host of a syslog line is a parameter, and glog's level is a letter before the time.
 SYSLOG, GLOG = r"^(?:<\d+>)?[A-Z][a-z]{2} +\d\d? [\d:.]{8,} \S+ ", r"^([IWEF])\d{4} "
 
@@ -95,7 +97,7 @@ def _split(messages: Objects) -> tuple[pa.Array, list[str], list[Ints]]:
         for row in special.tolist():
             heads[row], _, rest = messages[row].partition("\n")
             own = [f"exception={name}" for name in dict.fromkeys(EXCEPTION.findall(rest))]
-            own = own or [CONTINUED] * bool(rest.strip())
+            own = own or [f"then={line}" for line in rest.split("\n") if line[:1].strip()][:1]
             if is_logfmt[row] and LOGFMT.match(heads[row]):
                 pairs = {key: value.strip('"') for key, value in PAIR.findall(heads[row]) if key not in STAMPS}
                 level, message = (
@@ -106,6 +108,9 @@ def _split(messages: Objects) -> tuple[pa.Array, list[str], list[Ints]]:
             owners += [row] * len(own)
         texts = pa.array(heads, pa.large_string())
     texts = pc.replace_substring_regex(texts, f"{SYSLOG}|{GLOG}", r"\1 ", max_replacements=1)
+    if pc.any(pc.match_substring(texts, "HTTP/")).as_py():
+        texts = pc.replace_substring_regex(texts, *ACCESS, max_replacements=1)
+        texts = pc.replace_substring_regex(texts, " then$", "")
     return texts, others, [np.array(owners, np.int64)]
 
 

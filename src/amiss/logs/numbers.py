@@ -110,6 +110,8 @@ def _scores(places: Ints, is_known: Bools, values: Floats, facts: Floats, is_ste
             continue
         scaled = math.asinh(value)
         beyond = max(scaled - own[HIGH], own[LOW] - scaled if value < 0 else 0.0)
+        if 0 < own[HIGH] < scaled and own[HIGH] < 1:  # there arcsinh is no log, and seconds must alarm as ms do
+            beyond = math.log(value / math.sinh(own[HIGH]))
         if beyond > math.log(MARGIN) and own[RECORDS] <= 2 * math.log(own[EVENTS]) + 4:
             deviation = math.sqrt(max(0.0, own[SQUARES] / own[EVENTS] - (own[TOTAL] / own[EVENTS]) ** 2))
             rarity = (beyond - math.log(MARGIN)) / max(MIN_TAIL, deviation) + math.log(own[EVENTS])

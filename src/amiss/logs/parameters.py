@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from amiss.items import levels
@@ -16,7 +17,8 @@ SEPARATOR = re.compile(rf"([\s:{re.escape(DELIMITERS)}]+)")
 MAX_WORDS, ROUNDS = 60, 3  # of a shape that are looked at; and parameters that can be found in one
 FEW, MANY = 3, 10  # distinct words at one place
 VARIOUS_SHARE = 0.05  # of a field's events bring a new phrase: it is free text, and is not judged
-NAMING = re.compile(r"(?i)user(name)?|host(name)?|name|account|client|for|from|by|as|of|to|on|file|table|queue|topic")
+NOUN = re.compile(r"(?i:user(name)?|host(name)?|name|account|client|file|table|queue|topic)")
+NAMING = re.compile(rf"{NOUN.pattern}|for|from|by|as|of|to|on")
 TROUBLE = re.compile(
     rf"(?i)(?:{levels.ANY})|\w*(?:error|exception)|fail\w*|denied|refused|declined|rejected|time(?:d|out)|abort\w*|lost"
     r"|killed|crash\w*|corrupt\w*|invalid|missing|unavailable|unreachable|expired|down|null|none|not"
@@ -63,6 +65,19 @@ class Parameters(Record):
             if starred in patterns and not any(TROUBLE.fullmatch(pieces[at]) for at in stars):
                 return "".join(starred)
         return "".join(pieces)
+
+    def widened(self, template: str) -> str:
+        """A new template, with a star after each word such as `user` that has a learnt one elsewhere."""
+        pieces = SEPARATOR.split(template)
+        for at in range(2, len(pieces), 2):
+            if pieces[at - 2] in self._naming and pieces[at - 1] == " " and not TROUBLE.fullmatch(pieces[at]):
+                pieces[at] = STAR
+        return "".join(pieces)
+
+    @cached_property
+    def _naming(self) -> set[str]:
+        pairs = (pair for each in self.patterns for pair in pairwise(SEPARATOR.split(each)[::2]))
+        return {word for word, following in pairs if following == STAR and NOUN.fullmatch(word)}
 
     def _keyed(self, shape: str) -> Pieces:
         if shape.startswith(FIELD) and (name := shape.partition("=")[0])[1:] in self.fields:

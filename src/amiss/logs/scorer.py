@@ -3,6 +3,7 @@
 A bucket is complete when a later event comes, so that event carries what was found of it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -14,6 +15,7 @@ from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Blame, Findings, Scorer, Track
 from amiss.items import levels
 from amiss.logs import volume
+from amiss.logs.blame import NEAREST
 from amiss.logs.events import Events
 from amiss.logs.templates import NEW_TEMPLATE, SCORER_MEMORY, Matched, Templates
 from amiss.streaming import budget, incidents
@@ -21,7 +23,8 @@ from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
 
 NEW_ERROR = "new error"
 ERROR_QUIET = 1800.0  # seconds without a new error end that incident
-# Its memory: whether the incident in each slot has been opened on an event; and the time of the last new error, or 0.
+CHANCE, BEYOND_CHANCE = 2.0, 12.0  # −ln p: what a bucket is allowed, and what an incident's must add up to beyond that
+# Its memory: for each slot, 1 once its incident is open, and until then minus that sum; and the last new error's time.
 LAST_ERROR = incidents.OWN_SLOT
 
 
@@ -47,11 +50,14 @@ class LogScorer:
     def _follow_errors(self, events: Events, found: Matched, findings: Findings) -> None:
         """A new template at the level of an error opens an incident, unless training's came faster than the budget."""
         numbers, own, starts = findings.numbers, self._own, events.parts.starts[:-1]
-        is_new_error = ~np.logical_and.reduceat(found.is_known, starts) & (found.severities[starts] == levels.ERROR)
+        is_new_error = np.logical_or.reduceat(
+            ~found.is_known & (found.with_message(events.parts) == levels.ERROR), starts
+        )
         for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._pages).tolist():
             goes_on, why = own[LAST_ERROR] and events.seconds[row] - own[LAST_ERROR] < ERROR_QUIET, findings.blame[row]
             numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
-            phrase = f'a new error: "{" ".join(events.messages[row].split())[:300]}"'
+            quote = " ".join(events.messages[row].split())[:300]
+            phrase = f'a new error, "{quote}": {why.reason.partition(NEAREST)[0]}'
             size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
             own[LAST_ERROR] = events.seconds[row]
@@ -62,7 +68,11 @@ class LogScorer:
         is_told = findings.numbers[events.parts.events, MARK] >= incidents.INSIDE  # as a new error
         buckets = self._detector.buckets
         columns = np.where(found.is_known, found.columns, np.where(is_told, -1, volume.NEW))
-        if self._volume is None or buckets is None or (arrived := self._detector.counts(events, columns)) is None:
+        if (
+            self._volume is None
+            or buckets is None
+            or (arrived := self._detector.counts(events, found, columns, with_odd=True)) is None
+        ):
             return
         if not len((closed := buckets.closed(arrived, self._filling)).buckets):
             return
@@ -76,12 +86,20 @@ class LogScorer:
         own, slot = findings.numbers[row], int(bucket[SLOT])
         if bucket[MARK] == incidents.OPENS:
             self._own[slot] = 0
-        if own[MARK] == incidents.OPENS:
+        if self._own[slot] <= 0:
+            self._own[slot] = min(0.0, self._own[slot] + CHANCE - max(map(_surprise, why.deviations), default=0))
+        if own[MARK] == incidents.OPENS or -BEYOND_CHANCE < self._own[slot] <= 0:
             return
-        own[MARK], own[SLOT] = incidents.INSIDE if self._own[slot] else incidents.OPENS, slot
+        own[MARK], own[SLOT] = incidents.INSIDE if self._own[slot] > 0 else incidents.OPENS, slot
         is_odd_itself, self._own[slot] = own[SCORE] > 0 and row in findings.blame, 1
         if own[MARK] == incidents.OPENS and not bucket[IS_SHIFTED]:
             own[P_VALUE] = min(own[P_VALUE], bucket[P_VALUE])
         else:  # it is not itself to blame
             own[IS_SHIFTED] = 1
         findings.blame[row] = findings.blame[row]._replace(deviations=why.deviations) if is_odd_itself else why
+
+
+def _surprise(deviation: Deviation) -> float:
+    """About −ln of the chance of such a count, were it Poisson. Small counts fall to 0, or treble, by chance alone."""
+    expected, count = max(deviation.expected, 0.1), max(deviation.expected + deviation.change, 1e-9)
+    return count * math.log(count / expected) - count + expected if math.isfinite(count + expected) else 0.0

@@ -18,6 +18,7 @@ DELIMITERS = "=,;()[]{}\"'<>|"
 LONGEST = 2000  # bytes of a line that are read
 HEADER_WORDS = 4  # among which a bracket holds a thread or a process
 MAX_PLACE = 4  # numbers after one word that are told apart
+DURATION = 1  # in place of the hash of a unit of time. Such numbers are in milliseconds.
 SPACE, DELIMITER, LETTER, DIGIT, WIDE = range(5)  # the classes of bytes. A wide one begins a CJK character.
 STAR, COLON, SLASH, DOT, EQUALS, COMMA, OPEN, CLOSE = b"*:/.=,[]"
 
@@ -96,7 +97,12 @@ def _shaped(
                 place += is_parameter
                 if is_parameter and words and place <= MAX_PLACE:
                     values[found], unit = _number(text, at, end)
-                    slots[found] = (word % 2**28 << 32) + (hash_of(text, unit, end) % 2**28 << 4) + place
+                    factor = _milliseconds(text, unit, end)
+                    unit_hash = DURATION if factor else hash_of(text, unit, end) % 2**28
+                    values[found], slots[found] = (
+                        values[found] * (factor or 1),
+                        (word % 2**28 << 32) + (unit_hash << 4) + place,
+                    )
                     found += not np.isnan(values[found])
             if is_word:
                 words, word, place = words + 1, hash_of(text, at, end), 0
@@ -164,6 +170,15 @@ def _number(text: Bytes, start: int, stop: int) -> tuple[float, int]:
     for each in range(at, stop):
         is_number = is_number and not 48 <= text[each] <= 57
     return (value / max(scale, 1.0) * (-1 if first > start else 1) if is_number else np.nan), at
+
+
+@inlined
+def _milliseconds(text: Bytes, start: int, stop: int) -> float:
+    """In the unit s, ms, us, µs or ns; and 0 for any other."""
+    if stop == start or text[stop - 1] != 115:
+        return 0.0
+    prefix = text[stop - 2] if stop - start > 1 else 0
+    return 1e3 if not prefix else 1.0 if prefix == 109 else 1e-6 if prefix == 110 else 1e-3 * (prefix in (117, 0xB5))
 
 
 @inlined

@@ -13,7 +13,7 @@ from amiss._utils.formatting import counted, duration, listing
 from amiss.base import MIN_SAMPLES, Mergeable, Scores, StreamParams
 from amiss.items import levels
 from amiss.logs import blame, volume
-from amiss.logs.events import FIELD, Events, Parts
+from amiss.logs.events import CRASH, FIELD, Events, Parts
 from amiss.logs.numbers import Places
 from amiss.logs.parameters import Parameters, Seen
 from amiss.logs.volume import Buckets, Counts
@@ -21,6 +21,7 @@ from amiss.metrics.birch import Birch
 from amiss.storage.records import Record
 
 NEW_TEMPLATE = 5.0  # its score, and 1 more for each step of severity
+ODD_SCORE = 3.0
 MAX_TEMPLATES = MAX_REMEMBERED = 100_000
 MAX_SHAPES = 20_000  # from which parameters are learnt
 SCORER_MEMORY = 8  # what `LogScorer` keeps at the start of a stream's memory
@@ -51,6 +52,10 @@ class Matched(NamedTuple):
     severities: Ints
     columns: Ints  # in which it is counted, if it is known; or −1
 
+    def with_message(self, parts: Parts) -> Ints:
+        """Each part's severity, or its event's if that is higher."""
+        return np.maximum(self.severities, self.severities[parts.starts[parts.events]])
+
 
 class Templates(Mergeable[Events, Sketch]):
     method: ClassVar[str] = "templates"
@@ -73,8 +78,9 @@ class Templates(Mergeable[Events, Sketch]):
         shapes = {parts.shapes[codes[at]]: Seen(int(counts[at]), int(firsts[at]), int(lasts[at])) for at in chosen}
         draft = cls(events.ordered, Parameters.fit(shapes), (), Places.of(np.empty(0, np.int64), np.empty(0)))
         if events.ordered:
-            common = pd.Series(draft.matched(parts).templates).value_counts(sort=False).to_dict()
-            draft = draft.replace(buckets=Buckets.chosen(events.seconds, common))
+            common = pd.Series((found := draft.matched(parts)).templates).value_counts(sort=False).to_dict()
+            places = Places.of(cls._place_keys(parts, found), parts.values)
+            draft = draft.replace(buckets=Buckets.chosen(events.seconds, common), places=places)
         return draft.fit_sketch(draft.sketch(events, {}), events, {})
 
     def is_consistent(self) -> bool:
@@ -85,7 +91,7 @@ class Templates(Mergeable[Events, Sketch]):
         firsts = np.sort(np.unique(found.keys, return_index=True)[1])
         times = dict(zip(found.templates[firsts], events.seconds[parts.events[firsts]].tolist(), strict=True))
         return Sketch(
-            times, Places.of(self._place_keys(parts, found), parts.values), self.counts(events, found.columns)
+            times, Places.of(self._place_keys(parts, found), parts.values), self.counts(events, found, found.columns)
         )
 
     def merge(self, first: Sketch, second: Sketch, options: Mapping[str, object]) -> Sketch:
@@ -121,7 +127,7 @@ class Templates(Mergeable[Events, Sketch]):
 
     def score(self, events: Events, memory: Floats) -> Scores:
         parts, found = events.parts, self.matched(events.parts)
-        by_part = np.where(found.is_known, 0.0, NEW_TEMPLATE + found.severities[parts.starts[parts.events]])
+        by_part = np.where(found.is_known, 0.0, NEW_TEMPLATE + found.with_message(parts))
         by_number, places = self.places.scores(self._place_keys(parts, found), parts.values)
         np.maximum.at(by_part, parts.owners[by_number > 0], by_number[by_number > 0])
         evidence = blame.Evidence(parts, found.templates, found.is_known, by_part, by_number, places)
@@ -138,12 +144,19 @@ class Templates(Mergeable[Events, Sketch]):
         keys, is_known, severities, columns = numbers.reshape(-1, 4).astype(np.int64)[places].T
         return Matched(templates[places], keys, is_known == 1, severities, columns)
 
-    def counts(self, events: Events, columns: Ints) -> Counts | None:
-        """Of the parts, each in its column; None without times."""
+    def counts(self, events: Events, found: Matched, columns: Ints, with_odd: bool = False) -> Counts | None:
+        """Of the parts, each in its column; and of the statuses of failure. None without times."""
         if self.buckets is None or np.isnan(events.seconds).any():
             return None
-        buckets, owners = (events.seconds // self.buckets.width).astype(np.int64), events.parts.events
-        return Counts.of(buckets[owners], columns, (events.clock - events.seconds)[owners])
+        parts, buckets = events.parts, (events.seconds // self.buckets.width).astype(np.int64)
+        scores, places = self.places.scores(keys := self._place_keys(parts, found), parts.values)
+        of_numbers = np.where(with_odd & (scores > ODD_SCORE), volume.ODD, -1)
+        if len(self.places.keys):
+            is_failure = (self.places.keys[places] == keys) & self.places.is_steady[places] & (parts.values // 200 == 2)
+            of_numbers[is_failure] = volume.STATUS_4XX + (parts.values[is_failure] >= 500)
+        owners = np.r_[parts.events, parts.events[parts.owners[of_numbers >= 0]]]
+        offsets = (events.clock - events.seconds)[owners]
+        return Counts.of(buckets[owners], np.r_[columns, of_numbers[of_numbers >= 0]], offsets)
 
     def item_columns(self, events: Events) -> Mapping[str, Objects]:
         return {"template": self.matched(events.parts).templates[events.parts.starts[:-1]]}
@@ -165,7 +178,7 @@ class Templates(Mergeable[Events, Sketch]):
 
     @property
     def outlier_cutoff(self) -> float:
-        return 3.0
+        return ODD_SCORE
 
     def facts(self) -> list[str]:
         facts = [counted(sum(not each.startswith(FIELD) for each in self.templates), "template")]
@@ -177,7 +190,9 @@ class Templates(Mergeable[Events, Sketch]):
 
     def _match(self, shape: str) -> tuple[str, int, bool, int, int]:
         template = self.parameters.template_of(shape)
-        severity, is_field = levels.severity_of(template), template.startswith(FIELD)
+        template = template if template in self._known or not self.templates else self.parameters.widened(template)
+        is_field = template.startswith(FIELD)
+        severity = levels.ERROR * bool(CRASH.match(template)) if is_field else levels.severity_of(template)
         column = (self.buckets.column_of if self.buckets else {}).get(template, -1 if is_field else severity)
         key = zlib.crc32(data := template.encode()) << 30 ^ zlib.adler32(data)
         return template, key, template in self._known, severity, column

@@ -21,7 +21,7 @@ COMMENT = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # or a Markdown fence
 TRAILING_COMMA = re.compile(r"\s*\{.*(,\s*\}|\},)\s*$")
 RECORD_LINE = re.compile(r"(?m)^\{.*\}[ \t]*$")
 PLAIN_LINE = re.compile(r"(?m)^(?!\{.*\}[ \t]*$)[ \t]*\S")
-LOG_RECORD = re.compile(rf'\{{(?=.*"(?:msg|message)" *:)(?=.*"(?:{"|".join(levels.NAMES)})" *:)')
+LOG_RECORD = re.compile(rf'(?m)^\{{(?=.*"(?:msg|message)" *:)(?=.*"(?:{"|".join(levels.NAMES)})" *:)')
 JSON_START = re.compile(
     r'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$|"[^\n]*?"\s*[,\]]|\[\s*[-\d"]|-?[\d.e+-]+\s*,|-?\d+\.\d+\s*\]\s*$))'
 )
@@ -50,7 +50,7 @@ def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) ->
 
     In a log, a plain line continues the record before it. Else it is a text too, with that record's time and group.
     """
-    is_log = options.reads_logs and (options.content == "log" or bool(LOG_RECORD.match(text)))
+    is_log = options.reads_logs and (options.content == "log" or bool(LOG_RECORD.search(text[:10_000])))
     if not (is_log or options.wants_lines) or not PLAIN_LINE.search(text):
         return None
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):

@@ -32,6 +32,7 @@ FORMATS = (
     rf"^(?:[IWEF])?(?P<month>[01]\d)-?(?P<day>[0-3]\d) {CLOCK}",  # glog, Android
     rf"{START}(?P<year>\d{{4}})-(?P<month>\d\d)-(?P<day>\d\d)-{CLOCK.replace('):(', ')[.](')}",
 )
+COLOUR = re.compile("\x1b\\[[0-9;]*m")
 CONTINUES = re.compile(r"\s|Caused by:|Traceback \(|[\w.$]+(?:Error|Exception)\b")
 
 
@@ -40,6 +41,7 @@ def format_of(lines: Sequence[object]) -> str | None:
     sample = [
         line for line in (*lines[: SAMPLE // 2], *lines[:: 1 + 2 * len(lines) // SAMPLE]) if isinstance(line, str)
     ]
+    sample = [COLOUR.sub("", line[:400]) for line in sample]
     if not (heads := [line[:200] for line in sample if line and not CONTINUES.match(line)]):
         return None
     shares = [sum(bool(re.match(each, line)) for line in heads) / len(heads) for each in FORMATS]
@@ -50,8 +52,8 @@ def format_of(lines: Sequence[object]) -> str | None:
 
 def begins_log(text: str) -> bool:
     """Whether its first line is surely an event, though commas may split all its lines alike."""
-    line = text[: min(300, max(0, text.find("\n")))]
-    return bool(format_of([line]) and re.search(rf"[\d\]Z] +(?:- +)?\[?(?i:{levels.ANY})\]?:? +\S+ ", line))
+    line = COLOUR.sub("", text[: min(300, max(0, text.find("\n")))])
+    return bool(format_of([line]) and re.search(rf" \[?(?:{levels.ANY.upper()}|{levels.ANY}(?=]))\]?:? +\S+ ", line))
 
 
 def events(table: Table, name: str, are_lines: bool, is_known: bool) -> Table:
@@ -59,6 +61,9 @@ def events(table: Table, name: str, are_lines: bool, is_known: bool) -> Table:
     if (form := format_of(table.frame[name].to_numpy())) is None and not is_known:
         return table
     texts = cells.texts(table.frame[name])
+    if any("\x1b" in each for each in texts):
+        texts = np.array([COLOUR.sub("", each) for each in texts], dtype=object)
+        table = table.with_column(name, pd.Series(texts, dtype=object))
     if form:
         stamps, is_start = _stamps(texts, form)
         table = replace(table, frame=pd.concat([stamps.rename(TIME), table.frame], axis=1))
@@ -95,7 +100,7 @@ def last_start(text: str, form: str) -> int:
     end = len(text) - 1
     for _ in range(1000):
         start = text.rfind("\n", 0, max(0, end)) + 1
-        line = text[start:end]
+        line = COLOUR.sub("", text[start:end])
         if re.match(form, line) if form else line and not CONTINUES.match(line):
             return start
         if (end := start - 1) < 0:
