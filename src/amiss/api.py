@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 import pandas as pd
 
+from amiss.causes import calls as call_graph
 from amiss.engine.driver import checking
 from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
@@ -141,7 +142,7 @@ def evaluate(
 
 def report(
     model: Model, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
-    *, budget: str = "1/month", frozen: bool = False, label: str | None = None,
+    *, budget: str = "1/month", frozen: bool = False, label: str | None = None, calls: object = None,
     **form: Unpack[ReadKeywords],
 ) -> "Report":  # fmt: skip
     """Check data, and make a page of what was found. The page shows parts of the data.
@@ -151,6 +152,7 @@ def report(
         data, rate, budget, frozen, form: As for `Model.check`.
         path: Where to write the page, if anywhere.
         label: A column that marks the abnormal items. With it, the page also evaluates the model.
+        calls: Who calls whom, as for `Model.causes`. An outage is then drawn on that graph.
 
     Returns:
         The page, which opens offline. A notebook shows it in place.
@@ -163,7 +165,8 @@ def report(
     """
     from amiss.reporting.html import report as pages
 
-    baselines, source, params = _as_model(model).baselines, Source.of(data, form), CheckParams(rate, frozen, budget)
+    baselines, source = _as_model(model).baselines, Source.of(data, form)
+    params = CheckParams(rate, frozen, budget, calls=call_graph.read(calls))
     if path is not None:
         atomic.check_destination(path, pages.REPORT, source.files)
     if label is None:

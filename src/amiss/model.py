@@ -7,18 +7,19 @@ from typing import Unpack
 
 import pandas as pd
 
+from amiss.causes import calls as call_graph
 from amiss.engine.baselines import FORMAT, Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.dedup import HISTORY
 from amiss.engine.driver import checking
 from amiss.engine.params import CheckParams
 from amiss.engine.stream import Stream
-from amiss.errors import AmissError
+from amiss.errors import AmissError, log
 from amiss.fitting import learning
 from amiss.io import write
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
-from amiss.reporting import outcome
+from amiss.reporting import outcome, suspects
 from amiss.reporting.drifts import Drift, drift_of
 from amiss.reporting.evaluation import Evaluation
 from amiss.reporting.summary import Summary
@@ -138,6 +139,31 @@ class Model:
             True
         """
         return drift_of(self.baselines, Source.of(data, form))
+
+    def causes(
+        self, data: object, start: object = None, calls: object = None, **form: Unpack[ReadKeywords]
+    ) -> pd.DataFrame:
+        """Rank the groups as suspects for having started the trouble.
+
+        Args:
+            data, form: As for `check`. It should begin some rows before the trouble.
+            start: When the trouble began. By default that is found.
+            calls: Who calls whom: a table or a file with the columns `caller` and `callee`, or a networkx DiGraph.
+
+        Returns:
+            One row for each group, the likeliest first: its columns, `score`, `suspect`, the `metric` that moved most,
+            its values `before` and `during`, its `onset`, and a `reason`. If nothing is amiss, none is a `suspect`.
+
+        Example:
+            >>> import amiss
+            >>> normal, today, calls = amiss.samples.cascade()
+            >>> amiss.fit(normal).causes(today, calls=calls)[["service", "metric"]].values[0].tolist()
+            ['db', 'latency_ms']
+        """
+        found = suspects.ranked(self.baselines, Source.of(data, form), start, call_graph.read(calls))
+        if not found.hit:
+            log.warning(found.verdict())
+        return found.frame
 
     def evaluate(
         self, data: object, label: str | None = None, rate: float = 0.01,

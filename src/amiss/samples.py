@@ -43,6 +43,30 @@ def metrics(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     return both[:cut].drop(columns="label"), both[cut:].reset_index(drop=True)
 
 
+def cascade(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Three healthy days of eight services, a day on which a slow database slows its callers, and who calls whom."""
+    rng, stamps = np.random.default_rng(seed), pd.date_range("2026-03-06", periods=4 * 1440, freq="min")
+    callees = {
+        "web": "checkout search",
+        "checkout": "cart billing",
+        "cart": "db",
+        "billing": "db mail",
+        "search": "index",
+    }
+    delays = {"db": 0, "cart": 1, "billing": 1, "checkout": 2, "web": 3, "search": None, "index": None, "mail": None}
+    frames, start = [], 3 * 1440 + 14 * 60
+    for name, delay in delays.items():
+        latency, requests = rng.normal(50, 2, len(stamps)), rng.poisson(600, len(stamps))
+        if delay is not None:
+            latency[start + delay : start + 30] += 60 + 45 * delay
+        frames.append(
+            pd.DataFrame({"timestamp": stamps, "service": name, "latency_ms": latency.round(1), "requests": requests})
+        )
+    both, cut = pd.concat(frames).sort_values("timestamp", kind="stable", ignore_index=True), 3 * 1440 * len(delays)
+    calls = [(caller, callee) for caller, own in callees.items() for callee in own.split()]
+    return both[:cut], both[cut:].reset_index(drop=True), pd.DataFrame(calls, columns=["caller", "callee"])
+
+
 USUAL_LINES = (
     "INFO GET /api/orders/{id} from {address} status 200 in {small} ms",
     "INFO cache hit for key {id}",

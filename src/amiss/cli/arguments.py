@@ -67,6 +67,12 @@ def parser() -> Parser:
     evaluate.add_argument("--label", metavar="COLUMN", help="the column that marks abnormal rows")
     _check_options(evaluate)
 
+    causes = command("causes", "rank the groups as suspects for an outage", "MODEL", "DATA")
+    causes.add_argument("--start", dest="onset", metavar="TIME", help="when the trouble began (default: found)")
+    _output_options(causes)
+    for ranking in (check, scan, causes):
+        ranking.add_argument("--calls", metavar="FILE", help="who calls whom, in the columns caller and callee")
+
     changes = command("changes", "say when a series' behaviour changed", "DATA")
     changes.add_argument("--method", default="auto", help="auto (the default), sst or cusum")
     changes.add_argument("--lenient", action="store_true", help="also give doubtful changes")

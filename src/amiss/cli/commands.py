@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import amiss
+from amiss.causes import calls as call_graph
 from amiss.cli import summaries, terminal
 from amiss.engine import baselines
 from amiss.engine.driver import checking
@@ -22,6 +23,7 @@ from amiss.io import write
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
 from amiss.model import load, update_file
+from amiss.reporting import suspects
 from amiss.reporting.outcome import Outcome, evaluated, gather
 from amiss.reporting.summary import Summary
 from amiss.schema.columns import ColumnChoices
@@ -49,8 +51,8 @@ def check(given: Namespace) -> int:
         return _status(
             given, _run(given, partial(gather, source, checking(model.baselines, _params(given), given.state)))
         )
-    if given.state or given.report:
-        raise AmissError("--dask goes with neither --state nor --report; drop one")
+    if given.state or given.report or given.calls:
+        raise AmissError("--dask goes with neither --state nor --report, nor with --calls; drop one")
     with terminal.working():
         summary = amiss.dask.check(
             model, source, given.output, given.dask, given.rate, budget=given.budget, frozen=given.frozen
@@ -86,6 +88,18 @@ def changes(given: Namespace) -> None:
     if given.output:
         write.write(found.result, given.output)
     _say(given, summaries.of_changes(found))
+
+
+def causes(given: Namespace) -> None:
+    _check_outputs(given)
+    with terminal.working():
+        model = load(given.model).baselines
+        found = suspects.ranked(model, _source(given), given.onset, call_graph.read(given.calls))
+    if given.report:
+        _save(given, _pages().of_suspects(found, model))
+    if given.output:
+        write.write(found.frame, given.output)
+    _say(given, summaries.of_suspects(found))
 
 
 def update(given: Namespace) -> None:
@@ -132,7 +146,7 @@ def _pages() -> ModuleType:
 
 
 def _params(given: Namespace) -> CheckParams:
-    return CheckParams(given.rate, given.frozen, given.budget)
+    return CheckParams(given.rate, given.frozen, given.budget, calls=call_graph.read(getattr(given, "calls", None)))
 
 
 def _say(given: Namespace, summary: Iterable[str]) -> None:
@@ -150,7 +164,7 @@ def _check_outputs(given: Namespace) -> None:
 
 
 def _inputs(given: Namespace) -> list[atomic.PathLike]:
-    named = (getattr(given, name, None) for name in ("model", "state"))
+    named = (getattr(given, name, None) for name in ("model", "state", "calls"))
     return [*Source([Path(name) for name in given.data]).files, *filter(None, named)]
 
 

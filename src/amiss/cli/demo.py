@@ -21,9 +21,16 @@ def demo(given: Namespace) -> None:
         ["check", "demo.amiss", "today.csv", "--report", "report.html"],
         *[["changes", "today.csv"]] * (given.kind == "signal"),
     ]
+    files = dict(zip(("normal.csv", "today.csv"), sample(), strict=True))
+    if given.kind == "metrics":
+        files |= dict(zip(("fleet.csv", "outage.csv", "calls.csv"), samples.cascade(), strict=True))
+        commands += [
+            ["fit", "fleet.csv", "-o", "fleet.amiss"],
+            ["check", "fleet.amiss", "outage.csv", "--calls", "calls.csv", "--report", "outage.html"],
+        ]
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
     with chdir(folder):
-        for frame, path in zip(sample(), ("normal.csv", "today.csv"), strict=True):
+        for path, frame in files.items():
             write.write(frame, path)
         for command in commands:
             terminal.say()
@@ -31,6 +38,8 @@ def demo(given: Namespace) -> None:
             run(command)
     terminal.say()
     terminal.say(f"Open the report: {folder / 'report.html'}")
+    if "outage.csv" in files:
+        terminal.say(f"And that of an outage, with its suspects: {folder / 'outage.html'}")
 
 
 def _empty_folder(name: str | None) -> Path:

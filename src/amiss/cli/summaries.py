@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from amiss._utils.formatting import before_and_after, figure, moment, rarity
 from amiss.cli import terminal
 from amiss.reporting.summary import Summary
+from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
 from amiss.streaming.tracker import Incident
 
@@ -13,10 +14,14 @@ if TYPE_CHECKING:
 
 MAX_INCIDENTS = 30
 MAX_ITEMS = 10
+MAX_OUTAGES = 5
 
 
 def of_check(summary: Summary) -> list[str]:
     lines = [summary.verdict()] if summary.schema.ordered else [summary.verdict(), summary.against_chance()]
+    for at, outage in enumerate(summary.outages[:MAX_OUTAGES]):  # the verdict has named the first
+        lead = f"Also {summary.headline(outage)}. " if at else ""
+        lines.insert(1 + at, f"{lead}Other suspects: {'; '.join(outage.others())}.")
     if silences := summary.more_silences():
         lines += ["", *silences]
     for episodes, most in ((summary.incidents, MAX_INCIDENTS), (summary.alarmed, MAX_ITEMS)):
@@ -29,6 +34,23 @@ def of_check(summary: Summary) -> list[str]:
     if unjudged := summary.not_judged():
         lines += ["", *unjudged]
     return lines
+
+
+def of_suspects(found: Suspects) -> list[str]:
+    rows = [
+        [title_of(group), figure(each["score"], digits=2), moment(each["onset"]), each["reason"]]
+        for group, each in zip(found.groups, found.frame.to_dict("records"), strict=True)
+        if each["suspect"]
+    ]
+    if not rows:
+        return [found.verdict()]
+    more = [f"These are the first {MAX_ITEMS}. To get every group, add -o FILE."] if rows[MAX_ITEMS:] else []
+    return [
+        found.verdict(),
+        "",
+        *terminal.columns([["suspect", "score", "moved at", "reason"], *rows[:MAX_ITEMS]]),
+        *more,
+    ]
 
 
 def of_changes(found: "Changes") -> list[str]:

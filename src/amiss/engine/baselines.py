@@ -69,6 +69,13 @@ class Baselines(Record):
     def by_key(self) -> dict[Key, GroupModel]:
         return {self.schema.key_of(group.name): group for group in self.groups}
 
+    @cached_property
+    def interval(self) -> float:
+        """The usual seconds between a group's rows, or 0."""
+        steps = (params.interval for each in self.groups if (params := each.detector.stream_params))
+        known = sorted(step for step in steps if step > 0)
+        return known[len(known) // 2] if known else 0.0
+
     def fitted(self, items: Items) -> Detector[Items]:
         """A new detector, by this model's method and options."""
         kind = self.schema.kind

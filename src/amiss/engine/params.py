@@ -19,6 +19,7 @@ class CheckParams:
     first_incident: int = 1
     incident_step: int = 1  # between their numbers: workers that share an input each take their own
     matters: Matters | None = None  # by default, every deviation is worth telling
+    calls: tuple[tuple[str, str], ...] = ()  # who calls whom, for ranking the suspects of an outage
 
     def __post_init__(self) -> None:
         if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:

@@ -20,6 +20,7 @@ from amiss.storage.atomic import PathLike
 STANDARD_OUTPUT = "-"
 CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident")
 OPTIONAL_COLUMNS = ("incident_reason", "template", "outside")
+SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.
 FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)"
@@ -55,9 +56,11 @@ def _columns_of(path: Path) -> list[str]:
 
 
 def _is_result(path: Path) -> bool:
-    """Whether a file's columns are those of `changes`, or of `check` with at most one more, such as the text."""
+    """Whether a file's columns are those of `changes` or `causes`, or of `check` with at most one more."""
     names = [name for name in _columns_of(path) if name not in OPTIONAL_COLUMNS]
     endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
+    if tuple(names[-len(SUSPECT_COLUMNS) :]) == SUSPECT_COLUMNS:
+        return True
     return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
 
 

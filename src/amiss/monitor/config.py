@@ -54,6 +54,7 @@ class PrometheusSection(Access, kw_only=True):
     url: str
     queries: Annotated[dict[str, str], Meta(min_length=1)]
     delay: Seconds = Seconds(30)
+    calls: str | None = None
 
 
 class SqlSection(Section, kw_only=True):
@@ -120,6 +121,7 @@ class Config(Section, kw_only=True):
     normal: tuple[Any, Any] | None = None  # times, as `moment_in` takes them; msgspec has no union of str and date
     since: Any = None
     model: str | None = None
+    calls: str | None = None
     silent_after: Seconds | None = None
     forget_after: Seconds = Seconds(7 * 86400)
     least_change: Change | None = None

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from amiss._utils.formatting import seconds_in, suggestion
+from amiss.causes import calls as call_graph
 from amiss.engine.baselines import Baselines
 from amiss.errors import AmissError
 from amiss.io.values import times
@@ -126,7 +127,7 @@ def _resolve_paths(config: Config, file: Path) -> None:
     sqlite = config.sql if config.sql and not is_postgres(config.sql.url or "") else None
     authorities = [(each, "ca_file") for each in (config.prometheus, config.alertmanager, config.webhook)]
     files = [(config.jsonl, "path"), (config.log, "path"), (sqlite, "url")]
-    for section, key in [(config, "state"), (config, "model"), *authorities, *files]:
+    for section, key in [(config, "state"), (config, "model"), (config, "calls"), *authorities, *files]:
         if (given := getattr(section, key, None)) not in (None, "-"):
             setattr(section, key, str(file.parent / Path(str(given).removeprefix("sqlite:///")).expanduser()))
 
@@ -150,6 +151,7 @@ def _check(config: Config) -> None:
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
     budget.per_second(config.budget)
+    call_graph.read(config.calls)
     for key, moments in (("normal", config.normal or ()), ("since", [] if config.since is None else [config.since])):
         refuse(moments and not config.has_history, f"{key} needs a source with history: [prometheus] or [sql]")
         try:

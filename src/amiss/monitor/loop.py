@@ -150,7 +150,7 @@ class Monitor:
         self._saved_at = time.monotonic() - (0 if self.is_saved else SAVE_EVERY - 1)
         firing = [each.snapshot() for each in registry.open_incidents()]
         for queue in self.queues:
-            queue.post(registry.notices, firing)
+            queue.post(list(filter(queue.output.wants, registry.notices)), firing)
         registry.notices = []
         return self.is_saved
 
@@ -282,9 +282,9 @@ class Monitor:
         if self.failing_since is not None:
             log.info("The source answers again.")
             self.source.blind_until = time.time()
-        if books.outage is not None:
-            self.registry.tell("resolved", books.outage.replace(end=time.time()), "the source answers again")
-        books.outage, books.failing_since, self.pause = None, None, 0.0
+        if books.blindness is not None:
+            self.registry.tell("resolved", books.blindness.replace(end=time.time()), "the source answers again")
+        books.blindness, books.failing_since, self.pause = None, None, 0.0
 
     def _fail(self, error: AmissError) -> None:
         """Back off. A monitor that has long been blind is itself an incident."""
@@ -292,7 +292,7 @@ class Monitor:
         if books.failing_since is None:
             books.failing_since = now
             log.warning(f"Will try again: {error}")
-        if now - books.failing_since > self.config.silence and books.outage is None:
-            books.outage = self.registry.raised("source", (), books.failing_since, now, str(error))
+        if now - books.failing_since > self.config.silence and books.blindness is None:
+            books.blindness = self.registry.raised("source", (), books.failing_since, now, str(error))
         self.pause = min(max(LONGEST_PAUSE * min(1, self.config.step / 10), 2), 2 * self.pause + 0.5)
         self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self.pause

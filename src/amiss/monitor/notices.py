@@ -6,6 +6,8 @@ from amiss.schema.batch import title_of
 from amiss.storage.records import Record
 from amiss.streaming.tracker import EventName, Incident
 
+OUTAGE = "outage"
+
 
 class Notice(Record):
     """An incident opens, or ends."""
@@ -14,12 +16,19 @@ class Notice(Record):
     incident: Incident
     serial: int
     note: str = ""
+    is_covered: bool = False  # by its outage's own notice, for outputs that people read
+
+    @property
+    def is_outage(self) -> bool:
+        return self.incident.topic == OUTAGE
 
     def text(self) -> str:
         incident = self.incident
         where = f" in {title_of(incident.group)}" if incident.group else ""
         state = "resolved" if self.event == "resolved" else "AMISS"
         note = (f" ({self.note})" if self.note else "") + (" (shifted)" if incident.shifted else "")
+        if self.is_outage:
+            return f"{state}: outage {incident.number}: {incident.reason}"
         return f"{state}: incident {incident.name}{where}, from {iso(incident.start)}: {incident.reason}{note}"
 
     def record(self, by: tuple[str, ...]) -> dict[str, object]:
@@ -36,6 +45,8 @@ class Notice(Record):
             "shifted": incident.shifted,
             "paged": incident.told_as is not None,
             "note": self.note,
+            "outage": incident.outage or incident.name,
+            "suspect": incident.suspect,
         }
 
 

@@ -1,9 +1,12 @@
 """The incidents of a result, as a frame."""
 
+import numpy as np
 import pandas as pd
 
+from amiss._utils.arrays import Floats
+from amiss.causes import outages
 from amiss.errors import AmissError
-from amiss.io.values import times
+from amiss.io.values import cells, times
 
 
 def incidents(result: pd.DataFrame) -> pd.DataFrame:
@@ -14,8 +17,9 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
 
     Returns:
         In the order of their numbers: `incident`, the group's columns, `start`, `end`, `rows`, `cause`, `reason`, the
-        smallest `p_value`, `shifted`, `first_row` and `last_row`. The reason gives each metric that was far off, at its
-        worst. Without a time column, `start` and `end` are rows. Independent items have no incidents.
+        smallest `p_value`, `shifted`, `first_row`, `last_row`, and the `outage` that those of several groups which
+        begin together share. The reason gives each metric that was far off, at its worst.
+        Without a time column, `start` and `end` are rows. Independent items have no incidents.
 
     Example:
         >>> import amiss
@@ -33,7 +37,7 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
     each = rows.sort_values(time, kind="stable").groupby("incident")
     table = each[by].first().assign(start=each[time].first(), end=each[time].last(), rows=each.size())
     reason = "incident_reason" if "incident_reason" in rows else "reason"
-    return table.assign(
+    table = table.assign(
         cause=each["cause"].agg(lambda causes: causes.value_counts(sort=False).idxmax()),
         reason=each[reason].last(),
         p_value=each["p_value"].min(),
@@ -41,6 +45,22 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
         first_row=each["row"].first(),
         last_row=each["row"].last(),
     ).reset_index()
+    return table.assign(outage=_outages(table, result, time, by))
+
+
+def _outages(table: pd.DataFrame, result: pd.DataFrame, time: str, by: list[str]) -> pd.Series:
+    numbers = pd.Series(pd.NA, table.index, "Int64")
+    if by and len(table) > 1 and time != "row" and not cells.is_numeric(table["start"]):
+
+        def seconds(column: pd.Series) -> Floats:
+            return np.asarray((pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+
+        own = result[(result[by] == table[by].iloc[0]).all(axis=1)][time][:1000]
+        gaps, groups = np.diff(np.unique(seconds(own))), list(table[by].itertuples(index=False))
+        gap = outages.gap_for(float(np.median(gaps)) if len(gaps) else 0.0)
+        for number, members in enumerate(outages.together(seconds(table["start"]).tolist(), groups, gap), 1):
+            numbers.iloc[members] = number
+    return numbers
 
 
 def _roles(result: pd.DataFrame, rows: pd.DataFrame, carried: list[str]) -> tuple[str, list[str]]:

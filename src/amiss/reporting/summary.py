@@ -9,6 +9,8 @@ from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted, duration, figure, listing, moment, percent
 from amiss.base import Deviation
 from amiss.calibration import chance
+from amiss.causes.calls import warn_of_strangers
+from amiss.causes.outages import Outage, gap_for, outages_of, plural_of
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
@@ -35,6 +37,7 @@ class Summary:
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
         self._attendance = Attendance()
+        self.calls, self._gap = params.calls, 0.0  # seconds between the starts of an outage's incidents
         self._drifts = Drifts(schema.noun)
         self._incidents: dict[int, Incident] = {}
         self._opened: set[int] = set()  # the numbers of those that began in this input
@@ -46,6 +49,9 @@ class Summary:
         self.source, self._display = batch.table.name, batch.times.display if batch.times else None
         self.unreadable += [f"{batch.table.place(row)} {verdicts.reasons[row]}" for row in batch.unreadable]
         self.repeated += int(verdicts.repeated.sum())
+        if not self._groups:
+            warn_of_strangers(self.calls, (group.name for group in result.baselines.groups))
+        self._gap = gap_for(result.baselines.interval) if self.schema.dated and self.schema.by else 0.0
         self._attendance.add(result)
         self._drifts.add(result.baselines, batch)
         self._incidents |= result.incidents
@@ -80,6 +86,7 @@ class Summary:
             self._lone[key][0].rows += other._lone[key][0].rows
         self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
         self._opened |= other._opened
+        self._gap = self._gap or other._gap
         self._attendance.merge(other._attendance)
         self._drifts.merge(other._drifts)
         self.unreadable += other.unreadable
@@ -108,6 +115,15 @@ class Summary:
         """Of a log's alarm."""
         key = next((key for key, (each, _) in self._lone.items() if each is episode), None)
         return str(key[1]) if isinstance(key, tuple) else ""
+
+    @property
+    def outages(self) -> list[Outage]:
+        """The largest first."""
+        found = outages_of(list(self._incidents.values()), self._gap, self.calls) if self._gap else []
+        return sorted(found, key=lambda each: (-len(each.suspects), -sum(one.weight for one in each.incidents)))
+
+    def headline(self, outage: Outage) -> str:
+        return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]))
 
     def title(self, incident: Incident) -> str:
         return incident.name + ("" if incident.number in self._opened else " (goes on)")
@@ -169,7 +185,8 @@ class Summary:
 
     def verdict(self) -> str:
         if grounds := self.grounds():
-            return f"Something is amiss in {self.source}: {', and '.join(grounds)}."
+            lead = "".join(f"{self.headline(each)}. In all: " for each in self.outages[:1])
+            return f"Something is amiss in {self.source}: {lead}{', and '.join(grounds)}."
         if not self.rows:
             return f"Nothing new in {self.source}."
         if self.schema.ordered:

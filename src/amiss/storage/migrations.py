@@ -85,7 +85,7 @@ def _monitor_1_to_2(monitor: Tree) -> Tree:
         for notice in monitor["waiting"]
         if notice["incident"]["paged_as"] is not None
     ]
-    books = {"serial": monitor["serial"], "outage": _incident_1_to_2(monitor["outage"])}
+    books = {"serial": monitor["serial"], "blindness": _incident_1_to_2(monitor["outage"])}
     progress = {"groups": groups, "books": books, "waiting": waiting, "cursor": monitor["cursor"], "remembered": {}}
     return {"streams": streams, "progress": progress, "recording": _rows_1_to_2(monitor["recording"]), "identity": "1"}
 

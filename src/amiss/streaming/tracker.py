@@ -32,6 +32,7 @@ class Evidence(Record):
     size: float
     position: int
     phrase: str
+    is_fall: bool = False
 
 
 class Incident(MutableRecord):
@@ -50,6 +51,8 @@ class Incident(MutableRecord):
     causes: dict[str, Evidence] = field(default_factory=dict)
     told_as: str | None = None  # its cause when it was first told: an alert's labels must not change
     topic: str = ""  # if it is not about the rows' values: "silent", "source" or "query"
+    outage: str = ""  # under a monitor, the name of the first incident of those that began with it,
+    suspect: str = ""  # and if those are of several groups, the likeliest
     minor_rows: int = 0  # its last rows in which nothing that matters was off
 
     @property
@@ -77,10 +80,10 @@ class Incident(MutableRecord):
         self.end, self.last, self.rows = alarm.seconds, alarm.position, self.rows + 1
         self.p_value, self.shifted = min(self.p_value, alarm.p_value), self.shifted or alarm.shifted
         self.weight -= math.log(max(min(alarm.p_value, rate), 1e-300))  # a shifted row counts as one that just alarms
-        for at, (part, size, _, phrase, _) in enumerate(alarm.deviations):
+        for at, (part, size, change, phrase, _) in enumerate(alarm.deviations):
             known = self.causes.get(part)
             rows = (known.rows if known else 0) + (at == 0)
-            worst = known if known and known.size >= size else Evidence(rows, size, alarm.position, phrase)
+            worst = known if known and known.size >= size else Evidence(rows, size, alarm.position, phrase, change < 0)
             self.causes[part] = worst.replace(rows=rows)
         return self
 

@@ -10,7 +10,7 @@ from amiss._utils import limits
 from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import duration, listing
 from amiss.errors import log
-from amiss.monitor.groups import lapses, learning, metrics, siblings, silence
+from amiss.monitor.groups import lapses, learning, metrics, outages, siblings, silence
 from amiss.monitor.groups.registry import GroupRegistry, Taken, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.schema.batch import Batch, Key, title_of
@@ -67,8 +67,9 @@ def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None
         group.last = registry.checker.states[key].cache.latest
         if (row := _row_at(group.last, rows, seconds)) is not None:
             group.score, group.p_value = float(verdicts.scores[row]), float(verdicts.p_values[row])
-    for name, incident in sorted(result.events, key=lambda each: each.incident.end):
-        registry.tell(name, incident)
+    events = sorted(result.events, key=lambda each: each.incident.end)
+    outages.tell(registry, events, max((registry.groups[key].last for key in batch.groups), default=-np.inf))
+    for name, incident in events:
         if name == "resolved":
             registry.keep_fault(incident.group, incident.start, incident.end)
 

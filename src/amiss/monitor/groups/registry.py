@@ -11,6 +11,7 @@ from msgspec import field
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.base import Deviation
+from amiss.causes import calls as call_graph
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.params import CheckParams
@@ -88,14 +89,37 @@ class Lapse(MutableRecord):
     incident: Incident | None = None
 
 
+class Wave(MutableRecord):
+    """Incidents that began together. If they are of several groups, it is an outage."""
+
+    name: str  # that of the first
+    incidents: list[Incident]  # as they last were
+    suspect: str = ""
+    is_told: bool = False  # as an outage
+    is_resolved: bool = False
+
+    @property
+    def first(self) -> float:
+        return min(each.start for each in self.incidents)
+
+    @property
+    def latest(self) -> float:
+        return max(each.start for each in self.incidents)
+
+    @property
+    def is_outage(self) -> bool:
+        return len({each.group for each in self.incidents}) > 1
+
+
 class Books(MutableRecord):
     """What is not of one group."""
 
     serial: int = 0  # of the last notice
     failing_since: float | None = None  # of the source,
-    outage: Incident | None = None  # and its incident
+    blindness: Incident | None = None  # and its incident
     lapses: dict[str, Lapse] = field(default_factory=dict)  # by query
     windows: list[DeployWindow] = field(default_factory=list)
+    waves: list[Wave] = field(default_factory=list)
     recent: list[Incident] = field(default_factory=list)
 
 
@@ -116,6 +140,9 @@ class GroupRegistry:
         self.checker = Checker(baselines, params, saved)
         self.groups: dict[Key, WatchedGroup] = {}
         self.books = Books()
+        self.calls = call_graph.read(config.calls)
+        if baselines.groups:
+            call_graph.warn_of_strangers(self.calls, (group.name for group in baselines.groups))
         self.notices: list[Notice] = []  # not yet handed on
         self.problems: dict[str, str] = {}  # of the queries, at the last read
         self.clock: float | None = None  # of standard input: see `judging`
@@ -171,7 +198,7 @@ class GroupRegistry:
 
     def open_incidents(self) -> list[Incident]:
         own = (each for key, group in self.groups.items() for each in (*self.incidents_of(key), group.silence))
-        return list(filter(None, [self.books.outage, *(each.incident for each in self.books.lapses.values()), *own]))
+        return list(filter(None, [self.books.blindness, *(each.incident for each in self.books.lapses.values()), *own]))
 
     def raised(self, topic: str, name: Key, start: float, now: float, reason: str, cause: str = "") -> Incident:
         """An incident that is not about the rows' values."""
@@ -181,9 +208,9 @@ class GroupRegistry:
         self.tell("opened", incident.snapshot())
         return incident
 
-    def tell(self, event: EventName, incident: Incident, note: str = "") -> None:
+    def tell(self, event: EventName, incident: Incident, note: str = "", is_covered: bool = False) -> None:
         self.books.serial += 1
-        self.notices.append(Notice(event, incident, self.books.serial, note))
+        self.notices.append(Notice(event, incident, self.books.serial, note, is_covered))
         if not incident.topic:
             self.touched.add(self.schema.key_of(incident.group))
         if event == "resolved":

@@ -33,6 +33,10 @@ class Output(ABC):
     batch_size = 1  # the most notices in one call of `send`
     resend: float | None = None  # seconds after which it needs the open incidents again
 
+    def wants(self, notice: Notice) -> bool:
+        """A program gets each incident, and can group them itself."""
+        return not notice.is_outage
+
     @abstractmethod
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         """Deliver notices, or raise `AmissError` or `OSError`. `firing` holds the open incidents."""
@@ -42,6 +46,9 @@ class Output(ABC):
 class Terminal(Output):
     say: Callable[[str], None]
     name = "terminal"
+
+    def wants(self, notice: Notice) -> bool:
+        return True
 
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         self.say(notices[0].text())
@@ -75,6 +82,9 @@ class Webhook(Output):
     service: Service
     name = "webhook"
 
+    def wants(self, notice: Notice) -> bool:
+        return not notice.is_covered
+
     def send(self, notices: list[Notice], firing: list[Incident]) -> None:
         """Slack reads `<!channel>` and `<url|text>` even without Markdown, so those are escaped."""
         message = {"text": html.escape(notices[0].text(), quote=False), "mrkdwn": False, "unfurl_links": False}
@@ -105,12 +115,14 @@ class Alertmanager(Output):
     def _alert(self, incident: Incident, end: float, now: float) -> dict[str, Any]:
         """The labels are an alert's identity, so whatever can change is an annotation."""
         own = {"alertname": "Amiss", **self.labels, "incident": incident.name, "metric": incident.told_as}
+        own |= {"outage": incident.outage} if incident.outage else {}
         return {
             "labels": own | dict(zip(label_names(self.by, own), incident.group, strict=False)),
             "annotations": {
                 "summary": incident.reason,
                 "p_value": f"{incident.p_value:.2g}",
                 "shifted": str(incident.shifted).lower(),
+                **({"suspect": incident.suspect} if incident.suspect else {}),
             },
             "startsAt": iso(min(incident.start, now - 1)),
             "endsAt": iso(end),

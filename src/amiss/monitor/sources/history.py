@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from amiss.causes.calls import Calls
 from amiss.items.rows import Column
 from amiss.monitor.http import Refused
 
@@ -65,6 +66,10 @@ class History(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of what it holds open."""
+
+    def calls(self, seconds: float) -> Calls:
+        """Who called whom just before a time, if the source can tell."""
+        return ()
 
     def query_of(self, column: str) -> str:
         """The name under which the configuration knows a column."""

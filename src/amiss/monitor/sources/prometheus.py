@@ -12,6 +12,8 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import listing, suggestion
+from amiss.causes.calls import Calls, ends_among
+from amiss.errors import AmissError, log
 from amiss.items.rows import Column
 from amiss.monitor.config import Mismatch, PrometheusSection
 from amiss.monitor.groups.families import is_replica_label
@@ -50,7 +52,7 @@ class Prometheus(History):
     def __init__(self, api: Api, section: PrometheusSection, by: tuple[str, ...], step: float) -> None:
         super().__init__()
         self.api, self.by, self.step = api, by, step
-        self.queries = section.queries
+        self.queries, self._calls = section.queries, section.calls
         self.delay = section.delay  # late samples change answers already given, so stay behind the clock
         self.page, self._types = MAX_STEPS * step, dict[str, str]()
 
@@ -69,6 +71,20 @@ class Prometheus(History):
     def still_gives(self, column: Column) -> bool:
         query = self.queries.get(self.query_of(column.name))
         return query is not None and column.origin in ("", _plain(query))
+
+    def calls(self, seconds: float) -> Calls:
+        """Any series of the ten steps before counts, since an outage may stop the calls. A failure costs only them."""
+        if self._calls is None:
+            return ()
+        try:
+            found = self.api.query_range(self._calls, seconds - 10 * self.step, seconds, self.step)
+        except AmissError as error:
+            log.warning(f"prometheus.calls fails, so suspects are ranked without it: {error}")
+            return ()
+        named = [(each.metric, ends) for each in found if (ends := ends_among(each.metric))]
+        if not named:
+            log.warning("prometheus.calls gives no series with the labels caller and callee, or client and server.")
+        return tuple(dict.fromkeys((labels[caller], labels[callee]) for labels, (caller, callee) in named))
 
     def survey(self, start: float, end: float) -> dict[str, str]:
         """Run each query at some times spread over the range, and at its very end."""
@@ -92,6 +108,7 @@ class Prometheus(History):
             hint = suggestion(self.by[0], sorted(labels - {"__name__"}) or ["none"])
             self.remembered.clear()
             raise Mismatch(f"by: no series of any query has the label {listing(self.by)}; {hint}")
+        self.calls(end)  # so that a mistake in it is named now
         self.page, self._types = self.step * max(10, min(MAX_STEPS, PAGE_POINTS // most)), self.api.types()
         return problems
 

@@ -12,12 +12,14 @@ import jinja2
 from markupsafe import Markup
 
 from amiss._utils.formatting import before_and_after, counted, figure, moment, rarity
+from amiss.engine.baselines import Baselines
 from amiss.reporting.excerpt import MAX_DETAILED, MAX_LISTED
-from amiss.reporting.html import scores, timelines
-from amiss.reporting.html.figures import Detail
+from amiss.reporting.html import causes, scores, timelines
+from amiss.reporting.html.figures import Chart, Detail, Section, line, upright
 from amiss.reporting.html.findings import Findings
 from amiss.reporting.outcome import Outcome
 from amiss.reporting.summary import Summary
+from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
 from amiss.storage import atomic
@@ -80,6 +82,7 @@ def of_check(outcome: Outcome) -> Report:
         for at, each in enumerate(episodes[:MAX_LISTED])
     ]
     overview = resolve_name(schema.kind.overview)(findings) if schema.kind.overview and findings.groups else []
+    names = [group.name for group in findings.result.baselines.groups]
     is_log = schema.kind.content == "log"  # whose known events all score 0
     return _page(
         is_amiss=bool(summary.grounds()),
@@ -87,7 +90,7 @@ def of_check(outcome: Outcome) -> Report:
         chance=summary.against_chance(),
         unjudged=summary.more_silences() + summary.not_judged(),
         bars=None if is_log else {"found": summary.alarms, "by chance": summary.rate * summary.rows},
-        first=[scores.curves(outcome.evaluator)] if outcome.evaluator else [],
+        first=[scores.curves(outcome.evaluator)] if outcome.evaluator else causes.sections(summary, names),
         heading=HEADINGS[schema.ordered, schema.tells_items],
         entries=entries,
         unlisted=len(episodes) - len(entries),
@@ -115,6 +118,30 @@ def of_changes(found: Changes) -> Report:
         heading="Changes, strongest first", entries=entries, unlisted=len(found.result) - len(entries), opened=0,
         sections=[], fitted=[f"method: {found.method}", *found.schema.describe()],
     )  # fmt: skip
+
+
+def of_suspects(found: Suspects, baselines: Baselines) -> Report:
+    times, start = list(map(_on_axis, found.shown_times)), _on_axis(found.start)
+    ranked = zip(found.groups, found.frame.to_dict("records"), found.series, strict=True)
+    entries = [
+        Entry(
+            f"suspect {rank}",
+            [title_of(group), f"moved at {moment(each['onset'])}", f"score {figure(each['score'], digits=2)}"],
+            each["reason"],
+            Detail([Chart(each["metric"], [line(times, series, "observed")], {"shapes": [upright(start)]}, 170)]),
+        )
+        for rank, (group, each, series) in enumerate([each for each in ranked if each[1]["suspect"]][:MAX_DETAILED], 1)
+    ]
+    graph = causes.graph(found.calls, [group.name for group in baselines.groups], found.hit) if found.hit else []
+    return _page(
+        is_amiss=bool(entries), verdict=found.verdict(), first=[Section("The calls", "", graph)] if graph else [],
+        heading="Suspects, likeliest first", entries=entries, unlisted=len(found.hit) - len(entries), opened=3,
+        sections=[], fitted=list(baselines.describe()),
+    )  # fmt: skip
+
+
+def _on_axis(time: Any) -> Any:
+    return time if isinstance(time, float) else time.tz_localize(None).isoformat()
 
 
 def _entry(summary: Summary, episode: Incident, detail: Detail) -> Entry:

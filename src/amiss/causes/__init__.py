@@ -1,0 +1,1 @@
+"""Which group started it: outages of several groups, and their suspects."""

@@ -1,0 +1,83 @@
+"""Incidents of several groups that begin together are one outage."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from amiss.causes import calls as call_graph
+from amiss.causes import ranking
+from amiss.causes.calls import Calls
+from amiss.schema.batch import title_of
+from amiss.streaming.tracker import Incident
+
+MIN_GAP, GAP_ROWS = 300.0, 2  # seconds, or rows if that is longer, between one incident's start and the next's
+MAX_GAPS = 6  # from an outage's first start to its last, so that a large fleet's chance incidents cannot chain for ever
+MAX_SUSPECTS = 3
+SIZE = 2.6  # deviations, in the unit of a deviation's size, which is the edge of the usual range
+
+
+def gap_for(interval: float) -> float:
+    """`interval` is the usual seconds between a group's rows."""
+    return max(MIN_GAP, GAP_ROWS * interval) if interval > 0 else MIN_GAP
+
+
+def joins(start: float, first: float, latest: float, gap: float) -> bool:
+    """Whether an incident belongs with those that began from `first` to `latest`."""
+    return first - gap <= start <= min(latest + gap, first + MAX_GAPS * gap)
+
+
+def together(starts: Sequence[float], groups: Sequence[Hashable], gap: float) -> list[list[int]]:
+    """The positions of each outage's incidents, oldest first."""
+    found: list[list[int]] = []
+    for at in sorted((at for at in range(len(starts)) if np.isfinite(starts[at])), key=starts.__getitem__):
+        if found and joins(starts[at], starts[found[-1][0]], starts[found[-1][-1]], gap):
+            found[-1].append(at)
+        else:
+            found.append([at])
+    return [each for each in found if len({groups[at] for at in each}) > 1]
+
+
+class Outage(NamedTuple):
+    number: int
+    incidents: list[Incident]  # oldest first
+    suspects: list[Incident]  # one for each group, the likeliest first
+
+    @classmethod
+    def of(cls, number: int, incidents: list[Incident], calls: Calls) -> "Outage":
+        """It is ranked by what the incidents hold, so that it needs no rows."""
+        own = defaultdict(list)
+        for incident in incidents:
+            own[incident.group].append(incident)
+        places = {group: at for at, group in enumerate(own)}
+        metrics = {name: j for j, name in enumerate(dict.fromkeys(name for each in incidents for name in each.causes))}
+        effects, onsets = np.zeros((len(own), len(metrics))), np.full((len(own), len(metrics)), np.inf)
+        for incident in incidents:
+            for name, evidence in incident.causes.items():
+                at = places[incident.group], metrics[name]
+                effects[at] = max(effects[at], SIZE * evidence.size * (-1 if evidence.is_fall else 1), key=abs)
+                onsets[at] = min(onsets[at], incident.start)
+        links = [(places[one], places[other]) for one, other in call_graph.among(calls, own)]
+        scores = ranking.scores(effects, np.array(links, np.int64).reshape(-1, 2), onsets)
+        ranked = sorted(own, key=lambda group: -scores[places[group]])
+        return cls(number, incidents, [max(own[group], key=lambda each: each.weight) for group in ranked])
+
+    def headline(self, noun: str, start: str) -> str:
+        first = self.suspects[0]
+        return f"{len(self.suspects)} {noun} from {start}; look first at {title_of(first.group)}, {first.peak.phrase}"
+
+    def others(self) -> list[str]:
+        """The next suspects."""
+        return [f"{title_of(each.group)}, {each.peak.phrase}" for each in self.suspects[1:MAX_SUSPECTS]]
+
+
+def outages_of(incidents: Sequence[Incident], gap: float, calls: Calls) -> list[Outage]:
+    """Numbered in the order of time."""
+    found = together([each.start for each in incidents], [each.group for each in incidents], gap)
+    return [Outage.of(number, [incidents[at] for at in own], calls) for number, own in enumerate(found, 1)]
+
+
+def plural_of(by: tuple[str, ...]) -> str:
+    """What several groups are called."""
+    return f"{by[0]}s" if len(by) == 1 and by[0].isalpha() and by[0].islower() and by[0][-1] not in "sxy" else "groups"

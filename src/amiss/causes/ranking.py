@@ -1,0 +1,61 @@
+"""Rank groups as suspects. A group that only suffers from another's trouble hands its evidence on to that one."""
+
+import numpy as np
+
+from amiss._utils.arrays import Bools, Floats, Ints
+
+MOVED = 1.0  # an effect, in deviations
+PLAIN = 8.0  # one whose onset is sharp enough to compare
+EXPLAINS = 0.5  # of a sufferer's evidence, that its cause must have of its own
+KEPT, HELD = 0.5, 0.9  # of its own evidence, by a group that hands it on; and of what it was handed, by the last
+
+
+def scores(effects: Floats, calls: Ints, onsets: Floats | None = None) -> Floats:
+    """One for each group.
+
+    Args:
+        effects: (groups, metrics): how far each has moved, with its sign, in deviations.
+        calls: (calls, 2): the positions of each caller and its callee.
+        onsets: (groups, metrics): when each moved. They count only where there are no calls.
+    """
+    evidence = np.log1p(np.abs(effects))
+    held, has_handed = evidence.copy(), np.zeros(effects.shape, bool)
+    for j, column in enumerate(effects.T):
+        links = calls if len(calls) or onsets is None else _to_the_earliest(column, onsets[:, j])
+        givers, takers = links[_explains(column, *links.T)].T
+        for _ in range(len(column) if len(givers) else 0):
+            before = held[:, j].copy()
+            np.maximum.at(held[:, j], takers, before[givers])
+            if (held[:, j] == before).all():
+                break
+        has_handed[:, j] = _leads_out(givers, takers, len(column))
+    own = np.where(has_handed, KEPT * evidence, HELD * held + (1 - HELD) * evidence)
+    return np.asarray(own.max(axis=1, initial=0))
+
+
+def _explains(effects: Floats, sufferers: Ints, causes: Ints) -> Bools:
+    """Whether each cause has moved the same way as its sufferer, and far enough."""
+    theirs, own = effects[causes], effects[sufferers]
+    is_alike = (np.sign(theirs) == np.sign(own)) & (np.abs(theirs) > MOVED)
+    return np.asarray(is_alike & (np.log1p(np.abs(theirs)) >= EXPLAINS * np.log1p(np.abs(own))))
+
+
+def _leads_out(givers: Ints, takers: Ints, count: int) -> Bools:
+    """Whether each hands on to one that does not hand back. In a cycle that leads nowhere, all stay suspects."""
+    if not len(givers):
+        return np.zeros(count, bool)
+    from scipy.sparse import coo_array, csgraph
+
+    _, cycle = csgraph.connected_components(
+        coo_array((np.ones(len(givers)), (givers, takers)), (count, count)), connection="strong"
+    )
+    return np.isin(cycle, cycle[givers[cycle[givers] != cycle[takers]]])
+
+
+def _to_the_earliest(effects: Floats, onsets: Floats) -> Ints:
+    """Links from each group that has plainly moved, to the one that did so before all others; if there is one."""
+    plain = np.flatnonzero((np.abs(effects) > PLAIN) & np.isfinite(onsets))
+    first = plain[onsets[plain] == onsets[plain].min(initial=np.inf)]
+    if len(first) != 1:
+        return np.empty((0, 2), np.int64)
+    return np.column_stack([plain[plain != first], np.repeat(first, len(plain) - 1)])

@@ -1,0 +1,77 @@
+"""Tie together the incidents that begin together, and tell them as one outage."""
+
+from amiss._utils.formatting import listing
+from amiss.causes import outages
+from amiss.causes.outages import Outage
+from amiss.monitor.groups.registry import GroupRegistry, Wave
+from amiss.monitor.notices import OUTAGE, Notice, iso
+from amiss.schema.batch import title_of
+from amiss.streaming.tracker import Event, EventName, Evidence, Incident
+
+SETTLED_ROWS = 2  # without a further group, after which an outage is told
+
+
+def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
+    """Tell these events of the engine, oldest first. A lone incident is told at once, and an outage once it settles."""
+    waves, interval = registry.books.waves, registry.baselines.interval
+    joined = {each.number: _join(waves, each, interval) for name, each in events if name == "opened"}
+    if not waves:
+        for name, incident in events:
+            registry.tell(name, incident)
+        return
+    still_open = {each.number: each for key in registry.checker.states for each in registry.incidents_of(key)}
+    latest = {each.number: each for _, each in events} | still_open
+    for wave in waves:
+        wave.incidents = [latest.get(each.number, each).snapshot() for each in wave.incidents]
+        if wave.is_outage and any(each is wave for each in joined.values()):
+            wave.suspect = title_of(_outage(registry, wave).suspects[0].group)
+    wave_of = {each.number: wave for wave in waves for each in wave.incidents}
+    for incident in (*still_open.values(), *(each for _, each in events)):
+        if (own := wave_of.get(incident.number)) is not None:
+            incident.outage, incident.suspect = incident.outage or own.name, own.suspect
+    for name, incident in events:
+        own = wave_of.get(incident.number)
+        registry.tell(name, incident, is_covered=own is not None and own.is_outage)
+    for wave in waves:
+        _follow(registry, wave, now, is_over=still_open.keys().isdisjoint(each.number for each in wave.incidents))
+    gap = outages.gap_for(interval)
+    registry.books.waves = [
+        wave
+        for wave in waves
+        if wave.latest + 2 * gap > now or any(each.number in still_open for each in wave.incidents)
+    ]
+
+
+def _join(waves: list[Wave], incident: Incident, interval: float) -> Wave:
+    gap = outages.gap_for(interval)
+    fitting = (each for each in reversed(waves) if outages.joins(incident.start, each.first, each.latest, gap))
+    if (wave := next((each for each in fitting if not each.is_resolved), None)) is None:
+        waves.append(wave := Wave(incident.name, []))
+    wave.incidents.append(incident)
+    return wave
+
+
+def _outage(registry: GroupRegistry, wave: Wave) -> Outage:
+    return Outage.of(0, wave.incidents, registry.source.calls(wave.first) or registry.calls)
+
+
+def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> None:
+    if not wave.is_outage or wave.is_resolved:
+        return
+    wait = SETTLED_ROWS * registry.baselines.interval
+    if not wave.is_told and (is_over or now >= min(wave.latest + wait, wave.first + outages.MIN_GAP)):
+        wave.is_told = True
+        _notify(registry, wave, now, "opened")
+    if wave.is_told and is_over:
+        wave.is_resolved = True
+        _notify(registry, wave, now, "resolved")
+
+
+def _notify(registry: GroupRegistry, wave: Wave, now: float, event: EventName) -> None:
+    outage = _outage(registry, wave)
+    reason = f"{outage.headline(outages.plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
+    reason += f"{'; '.join(outage.others())}. Hit: {listing((title_of(each.group) for each in outage.suspects), 20)}"
+    causes = {OUTAGE: Evidence(0, 0.0, 0, reason)}
+    whole = Incident(int(wave.name), (), wave.first, now, causes=causes, told_as=OUTAGE, topic=OUTAGE)
+    registry.books.serial += 1
+    registry.notices.append(Notice(event, whole, registry.books.serial))

@@ -1,0 +1,210 @@
+"""Rank an input's groups as suspects: find the trouble, cut a window around it, and see what has moved."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Floats
+from amiss._utils.formatting import figure, moment
+from amiss.causes import calls as call_graph
+from amiss.causes import moves, outages, ranking
+from amiss.causes.calls import Calls
+from amiss.engine.baselines import Baselines
+from amiss.engine.checker import Checker
+from amiss.engine.driver import in_chunks_or_whole, results
+from amiss.engine.params import CheckParams
+from amiss.errors import AmissError
+from amiss.io.source import Source
+from amiss.io.table import Table
+from amiss.io.values import times
+from amiss.io.write import SUSPECT_COLUMNS
+from amiss.metrics.clusters import ClusterDetector
+from amiss.metrics.encoding_kernels import CENTRE, CONSTANT, COUNTER, GAUGE, HIGH, UNIT
+from amiss.reporting.summary import Summary
+from amiss.schema.batch import Batch, Key, title_of
+
+LEAD_IN = DURING = 30  # rows on each side of the start
+SHORT = 40  # rows: such an input is a window already
+MIN_STEPS_FOR_ORDER = 8  # after the start, for the order of onsets to count
+SUSPECT_EFFECT, SUSPECT_SHARE = 3.0, 0.4  # the least of a suspect's own effect, and of the best score
+
+
+class Grid(NamedTuple):
+    """The rows of a range of time."""
+
+    values: Floats  # (groups, metrics, steps)
+    seconds: Floats  # of each step
+
+
+@dataclass(frozen=True)
+class Suspects:
+    frame: pd.DataFrame
+    groups: list[Key]  # in the frame's order
+    series: Floats  # (groups, steps): the metric that each is named for
+    shown_times: list[Any]
+    start: Any
+    calls: Calls
+    source: str
+
+    @property
+    def hit(self) -> list[Key]:
+        return [group for group, is_suspect in zip(self.groups, self.frame["suspect"], strict=True) if is_suspect]
+
+    def verdict(self) -> str:
+        if not self.frame["suspect"].any():
+            return f"Nothing is amiss in {self.source}, so there is no suspect."
+        return f"From {moment(self.start)}, look first at {title_of(self.groups[0])}, {self.frame['reason'].iloc[0]}."
+
+
+def ranked(baselines: Baselines, source: Source, start: object, calls: Calls) -> Suspects:
+    schema = baselines.schema
+    if not (schema.by and schema.ordered and schema.time and isinstance(baselines.groups[0].detector, ClusterDetector)):
+        raise AmissError("causes compares the groups of a stream of metrics; fit a model on rows with times, with --by")
+    call_graph.warn_of_strangers(calls, (group.name for group in baselines.groups))
+    return in_chunks_or_whole(source, lambda source: _ranked(baselines, source, start, calls))
+
+
+def _ranked(baselines: Baselines, source: Source, start: object, calls: Calls) -> Suspects:
+    schema, interval = baselines.schema, baselines.interval or 1.0
+    summary, first, last, batches = Summary(schema, CheckParams()), np.inf, -np.inf, list[Batch]()
+    for result in results(Checker(baselines, CheckParams()), source):
+        summary.add(result)
+        batches, seconds = [result.batch], result.batch.rows.seconds
+        first, last = min(first, seconds.min()), max(last, seconds.max())
+    if not summary.rows or (read := batches[0].times) is None:
+        raise AmissError(f"{source.name} has no row of a group with a baseline; check the input")
+    told = None if start is None else _seconds_of(start, baselines)
+    if told is not None and not first - interval <= told <= last:
+        span = " to ".join(moment(read.display(each)) for each in (first, last))
+        raise AmissError(f"the start {start} is not within {source.name}, which runs from {span}; mind its time zone")
+    if last - first > SHORT * interval:
+        told, end = _trouble(summary, told, interval)
+        first, last = (
+            (last - SHORT * interval, last) if told is None else (max(first, told - LEAD_IN * interval), min(last, end))
+        )
+    chunks: Iterable[Batch] = map(schema.apply, schema.expecting(source).chunks()) if source.partitions else batches
+    grid = _grid(baselines, chunks, first, last, interval)
+    keys = [key for key, own in zip(baselines.by_key, grid.values, strict=True) if not np.isnan(own).all()]
+    window = _window(baselines, keys, grid)
+    step = moves.likeliest_start(window) if told is None else int(np.searchsorted(grid.seconds, told - interval / 100))
+    step = min(step, len(grid.seconds) - 1)
+    found = _suspects(baselines, keys, window, step, calls, bool(summary.incidents or summary.silences))
+    shown: list[Any] = [read.display(each) for each in grid.seconds.tolist()]
+    found.frame["onset"] = pd.Series([shown[at] for at in found.frame["onset"]]).where(found.frame["suspect"])
+    return Suspects(found.frame, found.groups, found.series, shown, shown[step], calls, source.name)
+
+
+def _seconds_of(start: object, baselines: Baselines) -> float:
+    schema = baselines.schema
+    try:
+        table = Table(pd.DataFrame({"start": [start]}), "start")
+        return float(
+            times.read(table, "start", times.Style(schema.timezone, schema.dated, schema.date_order)).seconds[0]
+        )
+    except AmissError:
+        raise AmissError(
+            f"cannot read the start {start!r}; write it as the data does, or like 2026-03-02T14:00"
+        ) from None
+
+
+def _trouble(summary: Summary, start: float | None, interval: float) -> tuple[float | None, float]:
+    """The start and the end of the weightiest outage, incident or silence; or of the trouble at a given start."""
+    spans = [(each.start, each.end, each.weight) for each in summary.incidents]
+    spans += [
+        (own[0].start, max(each.end for each in own), sum(each.weight for each in own))
+        for own in (o.incidents for o in summary.outages)
+    ]
+    spans += [
+        (each.after + interval, each.after + each.seconds, 1.0) for each in summary.silences if each.after is not None
+    ]
+    if start is not None:
+        ends = [end for first, end, _ in spans if outages.joins(first, start, start, outages.gap_for(interval))]
+        spans = [(start, max(ends, default=np.inf), 0.0)]
+    if not spans:
+        return None, np.inf
+    first, end, _ = max(spans, key=lambda span: span[2])
+    return first, min(max(end, first), first + DURING * interval)
+
+
+def _grid(baselines: Baselines, batches: Iterable[Batch], first: float, last: float, interval: float) -> Grid:
+    """Counters are taken as their rises. Steps in which no group has a row are left out."""
+    values = np.full(
+        (len(baselines.groups), len(baselines.schema.columns), round((last - first) / interval) + 1), np.nan
+    )
+    seconds = np.full(values.shape[2], -np.inf)
+    for batch in batches:
+        for at, (key, model) in enumerate(baselines.by_key.items()):
+            if key in batch.groups and isinstance(model.detector, ClusterDetector):
+                own = batch.rows.seconds[rows := batch.groups[key].rows]
+                is_near = (own >= first - 2 * interval) & (own <= last)
+                items, encoder = (
+                    batch.rows[rows[is_near][np.argsort(own[is_near], kind="stable")]],
+                    model.detector.encoder,
+                )
+                steps, shown = (
+                    np.rint((items.seconds - first) / interval).astype(np.int64),
+                    encoder.readings(items, encoder.start()),
+                )
+                is_number = (
+                    (encoder.roles == CONSTANT) | (encoder.roles == GAUGE) | ((encoder.roles == COUNTER) & (shown >= 0))
+                )
+                values[at][:, steps[steps >= 0]] = np.where(is_number, shown, np.nan).clip(-1e150, 1e150)[steps >= 0].T
+                np.maximum.at(seconds, steps[steps >= 0], items.seconds[steps >= 0])
+    return Grid(values[:, :, np.isfinite(seconds)], seconds[np.isfinite(seconds)])
+
+
+def _window(baselines: Baselines, keys: list[Key], grid: Grid) -> moves.Window:
+    if not keys:
+        raise AmissError("there are no rows around that start; give another, or leave it out")
+    encoders = [each.encoder for key in keys if isinstance(each := baselines.by_key[key].detector, ClusterDetector)]
+    scales, roles = np.array([each.scales for each in encoders]), np.array([each.roles for each in encoders])
+    varies, is_known = (
+        np.isin(roles, (GAUGE, COUNTER)),
+        np.isfinite(scales[:, HIGH]) & np.isin(roles, (GAUGE, COUNTER, CONSTANT)),
+    )
+    deviation = np.where(is_known, np.where(varies, scales[:, UNIT], 0.0), np.nan)
+    largest = np.broadcast_to(np.where(is_known, np.abs(scales[:, HIGH]), 0).max(axis=0), roles.shape)
+    is_gapless = np.array([each.gapless for each in encoders]) & is_known
+    values = grid.values[~np.isnan(grid.values).all(axis=(1, 2))]
+    normal = scales[:, CENTRE].ravel(), deviation.ravel(), largest.ravel(), is_gapless.ravel()
+    return moves.Window(values.reshape(-1, values.shape[2]), *normal)
+
+
+class Ranked(NamedTuple):
+    frame: pd.DataFrame  # with its onsets as steps
+    groups: list[Key]
+    series: Floats
+
+
+def _suspects(
+    baselines: Baselines, keys: list[Key], window: moves.Window, step: int, calls: Calls, has_incidents: bool
+) -> Ranked:
+    schema, names = baselines.schema, [baselines.by_key[key].name for key in keys]
+    moved, places = moves.at(window, step), {name: at for at, name in enumerate(names)}
+    links = np.array([(places[a], places[b]) for a, b in call_graph.among(calls, names)], np.int64).reshape(-1, 2)
+    effects, onsets = moved.effects.reshape(len(keys), -1), moves.onsets(window, moved)
+    is_fine = window.values.shape[1] - step >= MIN_STEPS_FOR_ORDER
+    scores = ranking.scores(effects, links, onsets.reshape(effects.shape).astype(float) if is_fine else None)
+    order = np.argsort(-scores, kind="stable")
+    metrics = np.abs(effects).argmax(axis=1)[order]
+    series = order * effects.shape[1] + metrics
+    before, during, sizes = moved.before[series], moved.during[series], np.abs(moved.effects[series])
+    is_amiss = has_incidents or sizes.max() > ranking.PLAIN
+    frame = pd.DataFrame([names[at] for at in order], columns=[_free(name) for name in schema.by]).assign(
+        score=scores[order],
+        suspect=is_amiss & (sizes > SUSPECT_EFFECT) & (scores[order] >= SUSPECT_SHARE * scores.max()),
+        metric=[schema.columns[j].name for j in metrics],
+        before=before,
+        during=during,
+        onset=onsets[series],
+    )
+    phrases = zip(frame["metric"], during.tolist(), before.tolist(), strict=True)
+    frame["reason"] = [f"{name} {figure(now, then)}, expected about {figure(then, now)}" for name, now, then in phrases]
+    return Ranked(frame, [names[at] for at in order], window.values[series])
+
+
+def _free(name: str) -> str:
+    return f"input_{name}" if name in SUSPECT_COLUMNS else name
