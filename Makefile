@@ -35,6 +35,7 @@ ifdef DATA
 	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
 	.peers/bin/python benchmarks/tables_accuracy.py "$(DATA)/tables"
 	.peers/bin/python benchmarks/logs.py "$(DATA)/logs"
+	$(BIN)/python benchmarks/causes.py "$(DATA)/causes"
 	.peers/bin/python benchmarks/text_accuracy.py "$(DATA)/text"
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
 	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"

@@ -1,4 +1,4 @@
-"""Where the true cause ranks, on real fault injections, beside N-sigma and BARO's scorer; and the time for a large fleet.
+"""Where the true cause of real faults ranks, beside N-sigma and BARO's scorer; and the time for a large fleet.
 
 Usage: causes.py FOLDER, whose folders each hold normal.csv.gz, windows.csv.gz, cases.csv and calls.csv.
 """
@@ -15,13 +15,13 @@ import amiss
 
 
 def by_scaling(centre, spread):
-    """Each service's largest value after the start, scaled by the normal data."""
+    """Each service's largest distance from the centre after the start, scaled by the normal data."""
 
     def scores(normal, model, window, calls, start):
         usual = normal.drop(columns="time").groupby("service")
         later = window[window["time"] >= start].drop(columns="time").set_index("service")
         scaled = (later - centre(usual).reindex(later.index)) / spread(usual).replace(0, 1).reindex(later.index)
-        return scaled.groupby("service").max().max(axis=1).dropna()
+        return scaled.abs().groupby("service").max().max(axis=1).dropna()
 
     return scores
 

@@ -98,8 +98,9 @@ class Summary:
 
     @property
     def incidents(self) -> list[Incident]:
-        """Worst first."""
-        return sorted(self._incidents.values(), key=_badness)
+        """The largest outage's first suspect, and then the worst first."""
+        suspects = {each.suspects[0].number for each in self.outages[:1]}
+        return sorted(self._incidents.values(), key=lambda each: (each.number not in suspects, _badness(each)))
 
     @property
     def episodes(self) -> list[Incident]:
@@ -133,6 +134,8 @@ class Summary:
 
     def length(self, episode: Incident) -> str:
         has_duration = self._display is not None and self._display.zone is not None and episode.end > episode.start
+        if self.schema.kind.content == "log":  # few of an incident's events carry it
+            return duration(episode.end - episode.start) if has_duration else "brief"
         return (f"{duration(episode.end - episode.start)}, " if has_duration else "") + counted(
             episode.rows, self.schema.noun
         )

@@ -14,7 +14,8 @@ SETTLED_ROWS = 2  # without a further group, after which an outage is told
 def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
     """Tell these events of the engine, oldest first. A lone incident is told at once, and an outage once it settles."""
     waves, interval = registry.books.waves, registry.baselines.interval
-    joined = {each.number: _join(waves, each, interval) for name, each in events if name == "opened"}
+    opened = sorted((each for name, each in events if name == "opened"), key=lambda each: each.number)
+    joined = [_join(waves, each, interval) for each in opened]
     if not waves:
         for name, incident in events:
             registry.tell(name, incident)
@@ -23,7 +24,7 @@ def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
     latest = {each.number: each for _, each in events} | still_open
     for wave in waves:
         wave.incidents = [latest.get(each.number, each).snapshot() for each in wave.incidents]
-        if wave.is_outage and any(each is wave for each in joined.values()):
+        if wave.is_outage and any(each is wave for each in joined):
             wave.suspect = title_of(_outage(registry, wave).suspects[0].group)
     wave_of = {each.number: wave for wave in waves for each in wave.incidents}
     for incident in (*still_open.values(), *(each for _, each in events)):
