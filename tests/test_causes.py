@@ -11,7 +11,7 @@ from cases import shrink
 
 import amiss
 from amiss import samples
-from amiss.causes import moves, ranking
+from amiss.causes import calls, moves, ranking
 from amiss.cli import main
 from amiss.monitor import config_file, running
 from amiss.monitor.groups import judging
@@ -157,3 +157,32 @@ def test_live_an_outage_is_told_once_it_settles_and_the_calls_may_be_a_query(tmp
     texts = [each.text() for each in registry.notices if not each.is_covered]
     assert [text.split(":")[:2] for text in texts] == [["AMISS", " outage 1"], ["resolved", " outage 1"]]
     assert "look first at db" in texts[0]  # though its incident began later than its callers'
+
+
+def test_groups_that_are_polled_in_turn():
+    def polled(frame):
+        return frame.assign(timestamp=frame["timestamp"] + pd.to_timedelta(7 * (np.arange(len(frame)) % 8), "s"))
+
+    model = amiss.fit(polled(NORMAL), by="service")
+    assert not model.causes(polled(QUIET))["suspect"].any()
+    assert model.causes(polled(TODAY)).iloc[0][["service", "onset"]].tolist() == ["db", START]
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "start"), [("13:55", "14:34", None), ("14:05", "14:25", None), ("0:00", "23:00", "13:40")]
+)
+def test_an_awkward_window_or_an_early_start_still_has_suspects(model, first, last, start):
+    rows = TODAY[TODAY["timestamp"].between(pd.Timestamp(f"2026-03-09 {first}"), pd.Timestamp(f"2026-03-09 {last}"))]
+    found = model.causes(rows, start and f"2026-03-09 {start}", CALLS)
+    assert (found["service"][0], set(found["service"][found["suspect"]])) == ("db", HIT)
+
+
+def test_a_dead_callee_is_blamed_for_its_callers(model):
+    rows = TODAY[(TODAY["service"] != "db") | ~TODAY["timestamp"].between(START, START + pd.Timedelta("29min"))]
+    assert model.causes(rows, calls=zip(CALLS["caller"], CALLS["callee"], strict=True))["service"][0] == "db"
+    assert "look first at db, which went silent" in amiss.report(model, rows, calls=CALLS).html
+
+
+def test_calls_stay_within_a_region():
+    groups = [(region, name) for region in ("eu", "us") for name in ("cart", "db")]
+    assert calls.among((("cart", "db"),), groups) == [tuple(groups[:2]), tuple(groups[2:])]

@@ -57,7 +57,8 @@ def watched(model, chunks):
         judging.take(registry, registry.source._frame([(1, 0.0, record) for record in records]))
         latest.append({key[0]: group.p_value for key, group in registry.groups.items()})
     still_open = [each for key in registry.groups for each in registry.incidents_of(key)]
-    return [*(notice.incident for notice in registry.notices if notice.event == "resolved"), *still_open], latest
+    resolved = (each.incident for each in registry.notices if each.event == "resolved" and not each.is_outage)
+    return [*resolved, *still_open], latest
 
 
 def facts(incidents):

@@ -1,7 +1,8 @@
 """Who calls whom, among a model's groups."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
+from operator import eq
 from typing import Any
 
 import pandas as pd
@@ -27,15 +28,16 @@ def read(given: Any) -> Calls:
         if not given.is_directed():
             raise AmissError("calls is an undirected graph, which does not say who calls whom; give a DiGraph")
         given = list(given.edges())
+    given = list(given) if isinstance(given, Set | Iterator) and not hasattr(given, "read") else given
     if isinstance(given, list | tuple) and all(isinstance(each, list | tuple) and len(each) == 2 for each in given):
         return tuple((str(caller), str(callee)) for caller, callee in given)
     if isinstance(given, pd.DataFrame) and not len(given):
         return ()
     table = reading.read(given, ReadOptions(content="table", header=True, verbatim=sum(ENDS, ())))
     if (names := ends_among(map(str.lower, table.frame))) is None:
-        raise AmissError(f"{table.name} has no columns caller and callee; give each call a row under those names")
+        raise AmissError(f"calls: {table.name} has no columns caller and callee; give each call a row under those")
     sides = (map(cells.spelling, table.frame[table.find(name)]) for name in names)
-    return tuple(dict.fromkeys(zip(*sides, strict=True)))
+    return tuple(filter(all, dict.fromkeys(zip(*sides, strict=True))))
 
 
 def ends_among(names: Iterable[str]) -> tuple[str, str] | None:
@@ -44,15 +46,17 @@ def ends_among(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def among(calls: Calls, groups: Iterable[Key]) -> list[tuple[Key, Key]]:
-    """The calls between these groups. A name stands for the group of that title, or for all that have it in theirs."""
-    named = _named(groups)
-    pairs = (
-        (one, other)
-        for caller, callee in calls
-        for one in named.get(cells.key(caller), ())
-        for other in named.get(cells.key(callee), ())
-    )
-    return [(one, other) for one, other in dict.fromkeys(pairs) if one != other]
+    """The calls between these groups. A name stands for the group of that title, or for all that have it in theirs.
+
+    Then a caller calls those that share most of its own name, such as its region.
+    """
+    named, links = _named(groups), []
+    for caller, callee in calls:
+        for one in named.get(cells.key(caller), ()):
+            shared = {other: sum(map(eq, one, other)) for other in named.get(cells.key(callee), ()) if other != one}
+            most = max(shared.values(), default=0)
+            links += [(one, other) for other, count in shared.items() if count == most]
+    return list(dict.fromkeys(links))
 
 
 def warn_of_strangers(calls: Calls, groups: Iterable[Key]) -> None:

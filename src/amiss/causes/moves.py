@@ -45,7 +45,9 @@ def at(window: Window, start: int) -> Moves:
     # Evidence is the log of the effect. It counts as far as there are rows to bear it out, on both sides.
     support = np.mean(~np.isnan(later), axis=1) * np.where(start and np.isnan(lead_in).all(axis=1), NO_LEAD_IN, 1)
     effects = np.sign(effects) * np.expm1(support * np.log1p(np.abs(effects)))
-    has_vanished = window.is_gapless & (np.isnan(later).mean(axis=1) > 0.5) & ~np.isnan(lead_in).all(axis=1)
+    has_vanished = (
+        window.is_gapless & (np.isnan(later).sum(axis=1) > max(1, later.shape[1] / 2)) & ~np.isnan(lead_in).all(axis=1)
+    )
     return Moves(before, np.where(has_vanished, np.nan, during), np.where(has_vanished, VANISHED, effects))
 
 

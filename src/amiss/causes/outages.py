@@ -58,8 +58,9 @@ class Outage(NamedTuple):
                 at = places[incident.group], metrics[name]
                 effects[at] = max(effects[at], SIZE * evidence.size * (-1 if evidence.is_fall else 1), key=abs)
                 onsets[at] = min(onsets[at], incident.start)
+        is_gone = np.array([any(each.topic == "silent" for each in own[group]) for group in own])
         links = [(places[one], places[other]) for one, other in call_graph.among(calls, own)]
-        scores = ranking.scores(effects, np.array(links, np.int64).reshape(-1, 2), onsets)
+        scores = ranking.scores(effects, np.array(links, np.int64).reshape(-1, 2), onsets, is_gone)
         ranked = sorted(own, key=lambda group: -scores[places[group]])
         return cls(number, incidents, [max(own[group], key=lambda each: each.weight) for group in ranked])
 
@@ -72,10 +73,16 @@ class Outage(NamedTuple):
         return [f"{title_of(each.group)}, {each.peak.phrase}" for each in self.suspects[1:MAX_SUSPECTS]]
 
 
-def outages_of(incidents: Sequence[Incident], gap: float, calls: Calls) -> list[Outage]:
-    """Numbered in the order of time."""
+def outages_of(incidents: Sequence[Incident], gap: float, calls: Calls, silences: Sequence[Incident]) -> list[Outage]:
+    """Numbered in the order of time. A silence makes no outage, but is a suspect in one that it begins with."""
     found = together([each.start for each in incidents], [each.group for each in incidents], gap)
-    return [Outage.of(number, [incidents[at] for at in own], calls) for number, own in enumerate(found, 1)]
+    members = [[incidents[at] for at in own] for own in found]
+    return [
+        Outage.of(
+            number, own + [each for each in silences if joins(each.start, own[0].start, own[-1].start, gap)], calls
+        )
+        for number, own in enumerate(members, 1)
+    ]
 
 
 def plural_of(by: tuple[str, ...]) -> str:

@@ -10,19 +10,21 @@ EXPLAINS = 0.5  # of a sufferer's evidence, that its cause must have of its own
 KEPT, HELD = 0.5, 0.9  # of its own evidence, by a group that hands it on; and of what it was handed, by the last
 
 
-def scores(effects: Floats, calls: Ints, onsets: Floats | None = None) -> Floats:
+def scores(effects: Floats, calls: Ints, onsets: Floats | None = None, is_gone: Bools | None = None) -> Floats:
     """One for each group.
 
     Args:
         effects: (groups, metrics): how far each has moved, with its sign, in deviations.
         calls: (calls, 2): the positions of each caller and its callee.
         onsets: (groups, metrics): when each moved. They count only where there are no calls.
+        is_gone: The groups that have stopped. Such a callee explains whatever its callers suffer.
     """
     evidence = np.log1p(np.abs(effects))
     held, has_handed = evidence.copy(), np.zeros(effects.shape, bool)
     for j, column in enumerate(effects.T):
         links = calls if len(calls) or onsets is None else _to_the_earliest(column, onsets[:, j])
-        givers, takers = links[_explains(column, *links.T)].T
+        is_cut_off = False if is_gone is None else is_gone[links[:, 1]] & (np.abs(column[links[:, 0]]) > MOVED)
+        givers, takers = links[_explains(column, *links.T) | is_cut_off].T
         for _ in range(len(column) if len(givers) else 0):
             before = held[:, j].copy()
             np.maximum.at(held[:, j], takers, before[givers])

@@ -7,7 +7,7 @@ from typing import Self
 
 from amiss._utils import limits
 from amiss.errors import AmissError
-from amiss.io import chunking, paths, reading
+from amiss.io import chunking, frames, paths, reading
 from amiss.io.chunking import Partition
 from amiss.io.options import ReadKeywords, ReadOptions
 from amiss.io.table import Table
@@ -44,7 +44,9 @@ class Source:
 
     @property
     def name(self) -> str:
-        return self.data.name if isinstance(self.data, Table) else paths.title(self.data)
+        if isinstance(self.data, Table):
+            return self.data.name
+        return paths.title(self.data) if paths.is_path(self.data) else frames.IN_MEMORY
 
     @property
     def size(self) -> int:

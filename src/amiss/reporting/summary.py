@@ -10,7 +10,8 @@ from amiss._utils.formatting import counted, duration, figure, listing, moment, 
 from amiss.base import Deviation
 from amiss.calibration import chance
 from amiss.causes.calls import warn_of_strangers
-from amiss.causes.outages import Outage, gap_for, outages_of, plural_of
+from amiss.causes.moves import VANISHED
+from amiss.causes.outages import SIZE, Outage, gap_for, outages_of, plural_of
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
@@ -19,7 +20,7 @@ from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
 from amiss.streaming import incidents
-from amiss.streaming.tracker import Alarm, Incident
+from amiss.streaming.tracker import Alarm, Evidence, Incident
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 MAX_LISTED = 20  # unreadable records, or silences
@@ -38,6 +39,7 @@ class Summary:
         self.unreadable: list[str] = []
         self._attendance = Attendance()
         self.calls, self._gap = params.calls, 0.0  # seconds between the starts of an outage's incidents
+        self._names: dict[str, Key] = {}  # of the model's groups, by their titles
         self._drifts = Drifts(schema.noun)
         self._incidents: dict[int, Incident] = {}
         self._opened: set[int] = set()  # the numbers of those that began in this input
@@ -49,8 +51,9 @@ class Summary:
         self.source, self._display = batch.table.name, batch.times.display if batch.times else None
         self.unreadable += [f"{batch.table.place(row)} {verdicts.reasons[row]}" for row in batch.unreadable]
         self.repeated += int(verdicts.repeated.sum())
-        if not self._groups:
-            warn_of_strangers(self.calls, (group.name for group in result.baselines.groups))
+        if not self._names:
+            self._names = {title_of(group.name): group.name for group in result.baselines.groups}
+            warn_of_strangers(self.calls, self._names.values())
         self._gap = gap_for(result.baselines.interval) if self.schema.dated and self.schema.by else 0.0
         self._attendance.add(result)
         self._drifts.add(result.baselines, batch)
@@ -120,7 +123,15 @@ class Summary:
     @property
     def outages(self) -> list[Outage]:
         """The largest first."""
-        found = outages_of(list(self._incidents.values()), self._gap, self.calls) if self._gap else []
+        if not self._gap or len(self._incidents) < 2:
+            return []
+        silent = {"silent": Evidence(1, VANISHED / SIZE, 0, "which went silent")}
+        silences = [
+            Incident(0, self._names[each.group], each.after, each.after + each.seconds, causes=silent, topic="silent")
+            for each in self.silences
+            if each.after is not None
+        ]
+        found = outages_of(list(self._incidents.values()), self._gap, self.calls, silences)
         return sorted(found, key=lambda each: (-len(each.suspects), -sum(one.weight for one in each.incidents)))
 
     def headline(self, outage: Outage) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import figure, moment
 from amiss.causes import calls as call_graph
-from amiss.causes import moves, outages, ranking
+from amiss.causes import moves, ranking
 from amiss.causes.calls import Calls
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
@@ -27,8 +27,9 @@ from amiss.reporting.summary import Summary
 from amiss.schema.batch import Batch, Key, title_of
 
 LEAD_IN = DURING = 30  # rows on each side of the start
-SHORT = 40  # rows: such an input is a window already
+SHORT, MEDIUM = 12, 40  # rows: an input is a window already; and it may be, if no incident says better
 MIN_STEPS_FOR_ORDER = 8  # after the start, for the order of onsets to count
+JITTER = 0.1  # of a step
 SUSPECT_EFFECT, SUSPECT_SHARE = 3.0, 0.4  # the least of a suspect's own effect, and of the best score
 
 
@@ -36,7 +37,12 @@ class Grid(NamedTuple):
     """The rows of a range of time."""
 
     values: Floats  # (groups, metrics, steps)
-    seconds: Floats  # of each step
+    own_seconds: Floats  # (groups, steps), or NaN
+
+    @property
+    def seconds(self) -> Floats:
+        """Of each step's last row."""
+        return np.asarray(np.fmax.reduce(self.own_seconds, axis=0))
 
 
 @dataclass(frozen=True)
@@ -48,14 +54,17 @@ class Suspects:
     start: Any
     calls: Calls
     source: str
+    is_amiss: bool
 
     @property
     def hit(self) -> list[Key]:
         return [group for group, is_suspect in zip(self.groups, self.frame["suspect"], strict=True) if is_suspect]
 
     def verdict(self) -> str:
-        if not self.frame["suspect"].any():
+        if not self.is_amiss:
             return f"Nothing is amiss in {self.source}, so there is no suspect."
+        if not self.hit:
+            return f"Something is amiss in {self.source}, but no group stands out at {moment(self.start)}; see check."
         return f"From {moment(self.start)}, look first at {title_of(self.groups[0])}, {self.frame['reason'].iloc[0]}."
 
 
@@ -80,21 +89,22 @@ def _ranked(baselines: Baselines, source: Source, start: object, calls: Calls) -
     if told is not None and not first - interval <= told <= last:
         span = " to ".join(moment(read.display(each)) for each in (first, last))
         raise AmissError(f"the start {start} is not within {source.name}, which runs from {span}; mind its time zone")
-    if last - first > SHORT * interval:
-        told, end = _trouble(summary, told, interval)
-        first, last = (
-            (last - SHORT * interval, last) if told is None else (max(first, told - LEAD_IN * interval), min(last, end))
-        )
-    chunks: Iterable[Batch] = map(schema.apply, schema.expecting(source).chunks()) if source.partitions else batches
-    grid = _grid(baselines, chunks, first, last, interval)
-    keys = [key for key, own in zip(baselines.by_key, grid.values, strict=True) if not np.isnan(own).all()]
-    window = _window(baselines, keys, grid)
-    step = moves.likeliest_start(window) if told is None else int(np.searchsorted(grid.seconds, told - interval / 100))
-    step = min(step, len(grid.seconds) - 1)
-    found = _suspects(baselines, keys, window, step, calls, bool(summary.incidents or summary.silences))
-    shown: list[Any] = [read.display(each) for each in grid.seconds.tolist()]
-    found.frame["onset"] = pd.Series([shown[at] for at in found.frame["onset"]]).where(found.frame["suspect"])
-    return Suspects(found.frame, found.groups, found.series, shown, shown[step], calls, source.name)
+
+    def around(first: float, last: float, start: float | None) -> Suspects:
+        chunks: Iterable[Batch] = map(schema.apply, schema.expecting(source).chunks()) if source.partitions else batches
+        grid = _grid(baselines, chunks, first, last, interval)
+        return _suspects(baselines, grid, start, calls, summary, read.display)
+
+    if last - first <= SHORT * interval:
+        return around(first, last, told)
+    begins, end = _trouble(summary, told, interval)
+    if begins is None:
+        return around(max(first, last - MEDIUM * interval), last, None)
+    # A baseline that has aged alarms from the first row. Then a plain step within the input says more.
+    is_doubtful = told is None and begins <= first + interval and last - first <= MEDIUM * interval
+    if is_doubtful and (found := around(first, last, None)).frame["score"].max() > np.log1p(ranking.PLAIN):
+        return found
+    return around(max(first, begins - LEAD_IN * interval), min(last, end), begins)
 
 
 def _seconds_of(start: object, baselines: Baselines) -> float:
@@ -121,8 +131,8 @@ def _trouble(summary: Summary, start: float | None, interval: float) -> tuple[fl
         (each.after + interval, each.after + each.seconds, 1.0) for each in summary.silences if each.after is not None
     ]
     if start is not None:
-        ends = [end for first, end, _ in spans if outages.joins(first, start, start, outages.gap_for(interval))]
-        spans = [(start, max(ends, default=np.inf), 0.0)]
+        near = [span for span in spans if span[1] >= start and span[0] <= start + DURING * interval]
+        spans = [(max(start, first), end, weight) for first, end, weight in near] or [(start, np.inf, 0.0)]
     if not spans:
         return None, np.inf
     first, end, _ = max(spans, key=lambda span: span[2])
@@ -131,29 +141,24 @@ def _trouble(summary: Summary, start: float | None, interval: float) -> tuple[fl
 
 def _grid(baselines: Baselines, batches: Iterable[Batch], first: float, last: float, interval: float) -> Grid:
     """Counters are taken as their rises. Steps in which no group has a row are left out."""
-    values = np.full(
-        (len(baselines.groups), len(baselines.schema.columns), round((last - first) / interval) + 1), np.nan
-    )
-    seconds = np.full(values.shape[2], -np.inf)
+    steps = round((last - first) / interval) + 2
+    values = np.full((len(baselines.groups), len(baselines.schema.columns), steps), np.nan)
+    seconds = np.full((len(values), steps), np.nan)
     for batch in batches:
         for at, (key, model) in enumerate(baselines.by_key.items()):
             if key in batch.groups and isinstance(model.detector, ClusterDetector):
-                own = batch.rows.seconds[rows := batch.groups[key].rows]
-                is_near = (own >= first - 2 * interval) & (own <= last)
-                items, encoder = (
-                    batch.rows[rows[is_near][np.argsort(own[is_near], kind="stable")]],
-                    model.detector.encoder,
-                )
-                steps, shown = (
-                    np.rint((items.seconds - first) / interval).astype(np.int64),
-                    encoder.readings(items, encoder.start()),
-                )
-                is_number = (
-                    (encoder.roles == CONSTANT) | (encoder.roles == GAUGE) | ((encoder.roles == COUNTER) & (shown >= 0))
-                )
-                values[at][:, steps[steps >= 0]] = np.where(is_number, shown, np.nan).clip(-1e150, 1e150)[steps >= 0].T
-                np.maximum.at(seconds, steps[steps >= 0], items.seconds[steps >= 0])
-    return Grid(values[:, :, np.isfinite(seconds)], seconds[np.isfinite(seconds)])
+                own, encoder = batch.rows.seconds[rows := batch.groups[key].rows], model.detector.encoder
+                if not (is_near := (own >= first - 2 * interval) & (own <= last)).any():
+                    continue
+                items = batch.rows[rows[is_near][np.argsort(own[is_near], kind="stable")]]
+                shown, places = encoder.readings(items, encoder.start()), (items.seconds - first) / interval
+                phase = (places[0] + JITTER) % 1 - JITTER  # groups may be polled in turn
+                is_in = (places := np.rint(places - phase).astype(np.int64)) >= 0
+                is_number = np.isin(encoder.roles, (CONSTANT, GAUGE)) | ((encoder.roles == COUNTER) & (shown >= 0))
+                values[at][:, places[is_in]] = np.where(is_number, shown, np.nan).clip(-1e150, 1e150)[is_in].T
+                seconds[at, places[is_in]] = items.seconds[is_in]
+    is_used = ~np.isnan(seconds).all(axis=0)
+    return Grid(values[:, :, is_used], seconds[:, is_used])
 
 
 def _window(baselines: Baselines, keys: list[Key], grid: Grid) -> moves.Window:
@@ -173,37 +178,40 @@ def _window(baselines: Baselines, keys: list[Key], grid: Grid) -> moves.Window:
     return moves.Window(values.reshape(-1, values.shape[2]), *normal)
 
 
-class Ranked(NamedTuple):
-    frame: pd.DataFrame  # with its onsets as steps
-    groups: list[Key]
-    series: Floats
-
-
 def _suspects(
-    baselines: Baselines, keys: list[Key], window: moves.Window, step: int, calls: Calls, has_incidents: bool
-) -> Ranked:
-    schema, names = baselines.schema, [baselines.by_key[key].name for key in keys]
+    baselines: Baselines, grid: Grid, start: float | None, calls: Calls, summary: Summary, display: times.Display
+) -> Suspects:
+    present = np.flatnonzero(~np.isnan(grid.values).all(axis=(1, 2)))
+    schema, keys = baselines.schema, [key for at, key in enumerate(baselines.by_key) if at in present]
+    window, names, seconds = _window(baselines, keys, grid), [baselines.by_key[key].name for key in keys], grid.seconds
+    step = (
+        moves.likeliest_start(window) if start is None else min(int(np.sum(seconds < start - 1e-3)), len(seconds) - 1)
+    )
     moved, places = moves.at(window, step), {name: at for at, name in enumerate(names)}
     links = np.array([(places[a], places[b]) for a, b in call_graph.among(calls, names)], np.int64).reshape(-1, 2)
     effects, onsets = moved.effects.reshape(len(keys), -1), moves.onsets(window, moved)
+    is_gone = (effects == moves.VANISHED).any(axis=1) & np.isnan(moved.during.reshape(effects.shape)).all(axis=1)
     is_fine = window.values.shape[1] - step >= MIN_STEPS_FOR_ORDER
-    scores = ranking.scores(effects, links, onsets.reshape(effects.shape).astype(float) if is_fine else None)
+    scores = ranking.scores(effects, links, onsets.reshape(effects.shape).astype(float) if is_fine else None, is_gone)
     order = np.argsort(-scores, kind="stable")
     metrics = np.abs(effects).argmax(axis=1)[order]
     series = order * effects.shape[1] + metrics
     before, during, sizes = moved.before[series], moved.during[series], np.abs(moved.effects[series])
-    is_amiss = has_incidents or sizes.max() > ranking.PLAIN
+    is_amiss = bool(summary.incidents or summary.silences or sizes.max() > ranking.PLAIN)
+    moments = np.fmin(grid.own_seconds[present[order], onsets[series]], seconds[onsets[series]])
     frame = pd.DataFrame([names[at] for at in order], columns=[_free(name) for name in schema.by]).assign(
         score=scores[order],
         suspect=is_amiss & (sizes > SUSPECT_EFFECT) & (scores[order] >= SUSPECT_SHARE * scores.max()),
         metric=[schema.columns[j].name for j in metrics],
         before=before,
         during=during,
-        onset=onsets[series],
+        onset=lambda found: pd.Series([display(each) for each in moments.tolist()]).where(found["suspect"]),
     )
     phrases = zip(frame["metric"], during.tolist(), before.tolist(), strict=True)
     frame["reason"] = [f"{name} {figure(now, then)}, expected about {figure(then, now)}" for name, now, then in phrases]
-    return Ranked(frame, [names[at] for at in order], window.values[series])
+    shown, began = [display(each) for each in seconds.tolist()], display(seconds[step] if start is None else start)
+    ranked = [names[at] for at in order]
+    return Suspects(frame, ranked, window.values[series], shown, began, calls, summary.source, is_amiss)
 
 
 def _free(name: str) -> str:

@@ -32,9 +32,14 @@ def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
             incident.outage, incident.suspect = incident.outage or own.name, own.suspect
     for name, incident in events:
         own = wave_of.get(incident.number)
-        registry.tell(name, incident, is_covered=own is not None and own.is_outage)
+        registry.tell(name, incident, is_covered=own is not None and own.covers(incident))
     for wave in waves:
-        _follow(registry, wave, now, is_over=still_open.keys().isdisjoint(each.number for each in wave.incidents))
+        _follow(
+            registry,
+            wave,
+            now,
+            is_over=still_open.keys().isdisjoint(each.number for each in filter(wave.covers, wave.incidents)),
+        )
     gap = outages.gap_for(interval)
     registry.books.waves = [
         wave
@@ -60,10 +65,10 @@ def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> N
     if not wave.is_outage or wave.is_resolved:
         return
     wait = SETTLED_ROWS * registry.baselines.interval
-    if not wave.is_told and (is_over or now >= min(wave.latest + wait, wave.first + outages.MIN_GAP)):
-        wave.is_told = True
+    if not wave.told and (is_over or now >= min(wave.latest + wait, wave.first + outages.MIN_GAP)):
+        wave.told = len(wave.incidents)
         _notify(registry, wave, now, "opened")
-    if wave.is_told and is_over:
+    if wave.told and is_over:
         wave.is_resolved = True
         _notify(registry, wave, now, "resolved")
 

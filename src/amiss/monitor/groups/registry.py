@@ -95,7 +95,7 @@ class Wave(MutableRecord):
     name: str  # that of the first
     incidents: list[Incident]  # as they last were
     suspect: str = ""
-    is_told: bool = False  # as an outage
+    told: int = 0  # of its incidents were told as an outage. Any later one is told on its own.
     is_resolved: bool = False
 
     @property
@@ -109,6 +109,10 @@ class Wave(MutableRecord):
     @property
     def is_outage(self) -> bool:
         return len({each.group for each in self.incidents}) > 1
+
+    def covers(self, incident: Incident) -> bool:
+        """Whether the outage's own notices tell of an incident."""
+        return self.is_outage and any(each.number == incident.number for each in self.incidents[: self.told or None])
 
 
 class Books(MutableRecord):
