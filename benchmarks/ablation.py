@@ -38,7 +38,7 @@ PARTS = {
     "Dropping light clusters": ("metrics.birch.LIGHT_SHARE", 0.0),
     "Choosing the first levels": ("metrics.birch.Birch._initialise_levels", lambda *_: None),
     "A wider unit for wandering": ("metrics.ranges.unit_of", lambda _, low, high, __: (high - low) / 6),
-    "The clusters' clock": ("metrics.encoding._clock_size", lambda _: 0),
+    "The clusters' clock": ("metrics.encoding.clock_size_of", lambda _: 0),
 }
 HEADER = [
     "Without", "NAB score", "NAB: false a week", "Servers: caught", "Servers: false a week", "AUROC",

@@ -38,6 +38,7 @@ if __name__ == "__main__":
         ):
             if groups:
                 model = amiss.fit(registry(rng, groups, min(count, 5000), 0), by="service")
+                path.unlink()  # a report replaces no other page
                 amiss.report(model, registry(rng, groups, count, 500), path)
             else:
                 path.write_text(f"<script>{plotly}</script>", "utf-8")

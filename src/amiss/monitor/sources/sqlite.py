@@ -58,7 +58,7 @@ class Sqlite(Sql):
     def _run(self, start: object, end: object, most: int | None = None) -> pd.DataFrame:
         deadline, address = time.monotonic() + self.section.timeout, f"{self.path.resolve().as_uri()}?mode=ro"
         try:
-            with closing(sqlite3.connect(address, self.section.timeout, uri=True)) as connection:
+            with closing(sqlite3.connect(address, timeout=self.section.timeout, uri=True)) as connection:
                 connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
                 return self.frame_of(connection.execute(self.section.query, {"start": start, "end": end}), most)
         except sqlite3.Error as error:
