@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from operator import eq
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from amiss._utils.arrays import Ints
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io import reading
@@ -57,6 +59,13 @@ def among(calls: Calls, groups: Iterable[Key]) -> list[tuple[Key, Key]]:
             most = max(shared.values(), default=0)
             links += [(one, other) for other, count in shared.items() if count == most]
     return list(dict.fromkeys(links))
+
+
+def positions(calls: Calls, groups: Iterable[Key]) -> Ints:
+    """(calls, 2): the caller's and the callee's position among these groups."""
+    places = {group: at for at, group in enumerate(groups)}
+    links = [(places[caller], places[callee]) for caller, callee in among(calls, places)]
+    return np.array(links, np.int64).reshape(-1, 2)
 
 
 def warn_of_strangers(calls: Calls, groups: Iterable[Key]) -> None:

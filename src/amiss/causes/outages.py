@@ -59,8 +59,7 @@ class Outage(NamedTuple):
                 effects[at] = max(effects[at], SIZE * evidence.size * (-1 if evidence.is_fall else 1), key=abs)
                 onsets[at] = min(onsets[at], incident.start)
         is_gone = np.array([any(each.topic == "silent" for each in own[group]) for group in own])
-        links = [(places[one], places[other]) for one, other in call_graph.among(calls, own)]
-        scores = ranking.scores(effects, np.array(links, np.int64).reshape(-1, 2), onsets, is_gone)
+        scores = ranking.scores(effects, call_graph.positions(calls, own), onsets, is_gone)
         ranked = sorted(own, key=lambda group: -scores[places[group]])
         return cls(number, incidents, [max(own[group], key=lambda each: each.weight) for group in ranked])
 

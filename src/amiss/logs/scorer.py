@@ -17,12 +17,11 @@ from amiss.items import levels
 from amiss.logs import volume
 from amiss.logs.blame import NEAREST
 from amiss.logs.events import Events
-from amiss.logs.templates import NEW_TEMPLATE, SCORER_MEMORY, Matched, Templates
+from amiss.logs.templates import ERROR_QUIET, NEW_TEMPLATE, SCORER_MEMORY, Matched, Templates
 from amiss.streaming import budget, incidents
 from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
 
 NEW_ERROR = "new error"
-ERROR_QUIET = 1800.0  # seconds without a new error end that incident
 CHANCE, BEYOND_CHANCE = 2.0, 12.0  # −ln p: what a bucket is allowed, and what an incident's must add up to beyond that
 # Its memory: for each slot, 1 once its incident is open, and until then minus that sum; and the last new error's time.
 LAST_ERROR = incidents.OWN_SLOT

@@ -23,6 +23,7 @@ from amiss.storage.records import Record
 NEW_TEMPLATE = 5.0  # its score, and 1 more for each step of severity
 ODD_SCORE = 3.0
 MAX_TEMPLATES = MAX_REMEMBERED = 100_000
+ERROR_QUIET = 1800.0  # seconds without a new error end that incident
 MAX_SHAPES = 20_000  # from which parameters are learnt
 SCORER_MEMORY = 8  # what `LogScorer` keeps at the start of a stream's memory
 
@@ -66,7 +67,7 @@ class Templates(Mergeable[Events, Sketch]):
     places: Places
     buckets: Buckets | None = None
     volume: Birch | None = None  # of the counts in the buckets
-    new_errors: float = 0.0  # a second: how often the second half of training brought one that the first lacked
+    new_errors: float = 0.0  # a second: how often training brought one that its first quarter lacked
     calibration: Rarity = Rarity()
 
     @classmethod
@@ -110,7 +111,7 @@ class Templates(Mergeable[Events, Sketch]):
         late = {each: at for each, at in sketch.firsts.items() if at > start + span / 4}
         fresh = np.bincount(np.searchsorted(rows.seconds, list(late.values()), "right") - 1, minlength=len(rows))
         rows.values[:, volume.NEW] = fresh * (fresh >= volume.MIN_FLOOD)
-        errors = {at // 1800 for each, at in late.items() if levels.severity_of(each) == levels.ERROR}
+        errors = {at // ERROR_QUIET for each, at in late.items() if levels.severity_of(each) == levels.ERROR}
         return new.replace(volume=Birch.fit(rows), new_errors=max(0, len(errors) - 1) / float(0.75 * span))
 
     def update(self, events: Events) -> Self:

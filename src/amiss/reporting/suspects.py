@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,7 +162,8 @@ def _grid(baselines: Baselines, batches: Iterable[Batch], first: float, last: fl
     return Grid(values[:, :, is_used], seconds[:, is_used])
 
 
-def _window(baselines: Baselines, keys: list[Key], grid: Grid) -> moves.Window:
+def _window(baselines: Baselines, keys: list[Key], values: Floats) -> moves.Window:
+    """`values` are the grid's, for the groups with these keys."""
     if not keys:
         raise AmissError("there are no rows around that start; give another, or leave it out")
     encoders = [each.encoder for key in keys if isinstance(each := baselines.by_key[key].detector, ClusterDetector)]
@@ -173,7 +175,6 @@ def _window(baselines: Baselines, keys: list[Key], grid: Grid) -> moves.Window:
     deviation = np.where(is_known, np.where(varies, scales[:, UNIT], 0.0), np.nan)
     largest = np.broadcast_to(np.where(is_known, np.abs(scales[:, HIGH]), 0).max(axis=0), roles.shape)
     is_gapless = np.array([each.gapless for each in encoders]) & is_known
-    values = grid.values[~np.isnan(grid.values).all(axis=(1, 2))]
     normal = scales[:, CENTRE].ravel(), deviation.ravel(), largest.ravel(), is_gapless.ravel()
     return moves.Window(values.reshape(-1, values.shape[2]), *normal)
 
@@ -181,14 +182,14 @@ def _window(baselines: Baselines, keys: list[Key], grid: Grid) -> moves.Window:
 def _suspects(
     baselines: Baselines, grid: Grid, start: float | None, calls: Calls, summary: Summary, display: times.Display
 ) -> Suspects:
-    present = np.flatnonzero(~np.isnan(grid.values).all(axis=(1, 2)))
-    schema, keys = baselines.schema, [key for at, key in enumerate(baselines.by_key) if at in present]
-    window, names, seconds = _window(baselines, keys, grid), [baselines.by_key[key].name for key in keys], grid.seconds
+    is_present = np.asarray(~np.isnan(grid.values).all(axis=(1, 2)))
+    schema, keys = baselines.schema, list(compress(baselines.by_key, is_present))
+    window, seconds = _window(baselines, keys, grid.values[is_present]), grid.seconds
+    names = [baselines.by_key[key].name for key in keys]
     step = (
         moves.likeliest_start(window) if start is None else min(int(np.sum(seconds < start - 1e-3)), len(seconds) - 1)
     )
-    moved, places = moves.at(window, step), {name: at for at, name in enumerate(names)}
-    links = np.array([(places[a], places[b]) for a, b in call_graph.among(calls, names)], np.int64).reshape(-1, 2)
+    moved, links = moves.at(window, step), call_graph.positions(calls, names)
     effects, onsets = moved.effects.reshape(len(keys), -1), moves.onsets(window, moved)
     is_gone = (effects == moves.VANISHED).any(axis=1) & np.isnan(moved.during.reshape(effects.shape)).all(axis=1)
     is_fine = window.values.shape[1] - step >= MIN_STEPS_FOR_ORDER
@@ -198,7 +199,7 @@ def _suspects(
     series = order * effects.shape[1] + metrics
     before, during, sizes = moved.before[series], moved.during[series], np.abs(moved.effects[series])
     is_amiss = bool(summary.incidents or summary.silences or sizes.max() > ranking.PLAIN)
-    moments = np.fmin(grid.own_seconds[present[order], onsets[series]], seconds[onsets[series]])
+    moments = np.fmin(grid.own_seconds[is_present][order, onsets[series]], seconds[onsets[series]])
     frame = pd.DataFrame([names[at] for at in order], columns=[_free(name) for name in schema.by]).assign(
         score=scores[order],
         suspect=is_amiss & (sizes > SUSPECT_EFFECT) & (scores[order] >= SUSPECT_SHARE * scores.max()),

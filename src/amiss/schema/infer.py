@@ -31,13 +31,13 @@ def read_and_infer(source: Source, choices: ColumnChoices) -> tuple[Table, Schem
 def infer(table: Table, choices: ColumnChoices) -> Schema:
     """The schema of a table, or of a survey of a larger input."""
     columns, schema = roles_of(without_repeats(table), choices)
-    is_timed = schema.time is not None and schema.kind.content == "series"
-    if choices.by is None and is_timed and schema.time is not None and schema.ordered:
+    may_be_series = schema.kind.content == "series"
+    if choices.by is None and may_be_series and schema.time is not None and schema.ordered:
         # Several series that run side by side must not pass for one stream.
         free = [name for name in columns.free if name not in {*columns.chosen, *columns.categories}]
         if by := series_names(columns.table, schema.time, free):
             columns, schema = roles_of(columns.table, replace(choices, by=by, time=schema.time))
-    if choices.ordered is None and schema.kind.is_stream is None and is_timed and schema.time is not None:
+    if choices.ordered is None and schema.kind.is_stream is None and may_be_series and schema.time is not None:
         schema = schema.replace(ordered=is_series(columns.table, schema.time, schema.by, columns.numeric))
     schema = schema.kind.fit_columns(columns, schema)
     if table.graphs is not None and schema.kind.content != "graphs":
