@@ -1,9 +1,8 @@
-"""The size of large reports, and the time that Chromium takes to draw them, beside a page with Plotly alone."""
+"""The size of large reports, and the times that Chromium takes to open and to filter them."""
 
 import shutil
 import tempfile
 import time
-from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -23,27 +22,36 @@ def registry(rng, groups, rows, faults):
     return frame
 
 
+# Until the frame after the list, and the overview, have been drawn again.
+FILTER = """async () => {
+    const start = performance.now(), field = document.querySelector('[name=metric]');
+    field.value = 'metric1';
+    field.dispatchEvent(new Event('input', {bubbles: true}));
+    for (const _ of [1, 2]) await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
+    return performance.now() - start;
+}"""
+
 if __name__ == "__main__":
     rng, rows = np.random.default_rng(0), []
-    plotly = (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser, path = (
-            playwright.chromium.launch(executable_path=shutil.which("chromium")),
-            Path(folder) / "page.html",
-        )
-        for name, groups, count in (
-            ("Plotly alone", 0, 0),
-            ("1,000,000 rows", 4, 250_000),
-            ("1,000 groups", 1000, 300),
+        browser, path = playwright.chromium.launch(executable_path=shutil.which("chromium")), Path(folder) / "page.html"
+        for name, groups, count, faults in (
+            ("1,000 rows", 2, 500, 20),
+            ("1,000,000 rows", 4, 250_000, 1500),
+            ("1,000 groups", 1000, 300, 1500),
         ):
-            if groups:
-                model = amiss.fit(registry(rng, groups, min(count, 5000), 0), by="service")
-                path.unlink()  # a report replaces no other page
-                amiss.report(model, registry(rng, groups, count, 500), path)
-            else:
-                path.write_text(f"<script>{plotly}</script>", "utf-8")
-            page, start = browser.new_page(), time.perf_counter()
+            model = amiss.fit(registry(rng, groups, min(count, 5000), 0), by="service")
+            later, start = registry(rng, groups, count, faults), time.perf_counter()
+            amiss.report(model, later, path)
+            written, page, start = time.perf_counter() - start, browser.new_page(), time.perf_counter()
             page.goto(path.as_uri())
-            page.screenshot()
-            rows.append((name, f"{path.stat().st_size / 1e6:.1f}", f"{time.perf_counter() - start:.1f}"))
-    print_table(["Page", "MB", "Seconds to open"], rows)
+            page.wait_for_selector(".episode .chart.drawn")
+            opened = time.perf_counter() - start
+            page.wait_for_timeout(1500)
+            listed, size = page.locator(".episode").count(), path.stat().st_size / 1e6
+            rows.append(
+                (name, f"{listed:,}", f"{size:.1f}", f"{written:.1f}", f"{opened:.1f}", f"{page.evaluate(FILTER):.0f}")
+            )
+    print_table(
+        ["Input", "Incidents listed", "MB", "Seconds to check and write", "Seconds to open", "ms to filter"], rows
+    )

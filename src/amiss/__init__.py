@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from amiss.api import changes as changes
     from amiss.api import evaluate as evaluate
     from amiss.api import fit as fit
+    from amiss.api import plot as plot
     from amiss.api import report as report
     from amiss.api import scan as scan
     from amiss.graphs.kind import read_graphs as read_graphs
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    **dict.fromkeys(("changes", "evaluate", "fit", "report", "scan"), "api"),
+    **dict.fromkeys(("changes", "evaluate", "fit", "plot", "report", "scan"), "api"),
     **dict.fromkeys(("Model", "load"), "model"),
     "incidents": "reporting.incident_table",
     "GraphBatch": "items.graphs",
@@ -40,6 +41,7 @@ __all__ = [
     "fit",
     "incidents",
     "load",
+    "plot",
     "read_graphs",
     "report",
     "scan",

@@ -9,7 +9,7 @@ from amiss.engine.driver import checking
 from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.fitting import learning
-from amiss.fitting.scan import Start, scanning
+from amiss.fitting.scan import ScanSettings, Start
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
 from amiss.kinds import KindName, MethodName
@@ -20,7 +20,9 @@ from amiss.schema.columns import ColumnChoices, Names
 from amiss.storage import atomic
 
 if TYPE_CHECKING:
-    from amiss.reporting.html.report import Report
+    from plotly.graph_objects import Figure
+
+    from amiss.reporting.html.page import Report
 
 
 def fit(
@@ -113,9 +115,11 @@ def scan(
         >>> int(amiss.scan({"amount": amounts})["score"].idxmax())
         123
     """
-    source, options = Source.with_options(data, options)
     choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
-    return outcome.frame_of(source, scanning(CheckParams(rate, frozen, budget), baseline, choices, method, options))
+    settings = ScanSettings(rate, frozen, budget, baseline, choices, method, options)
+    result = outcome.frame_of(*settings.run_on(data))
+    result.attrs["amiss"]["scan"] = settings.as_json()
+    return result
 
 
 def evaluate(
@@ -141,14 +145,15 @@ def evaluate(
 
 
 def report(
-    model: Model, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
+    model: Model | pd.DataFrame, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
     *, budget: str = "1/month", frozen: bool = False, label: str | None = None, calls: object = None,
     **form: Unpack[ReadKeywords],
 ) -> "Report":  # fmt: skip
-    """Check data, and make a page of what was found. The page shows parts of the data.
+    """Make a page of what a check, a scan or `changes` finds. The page shows parts of the data.
 
     Args:
-        model: What `fit` or `load` gave.
+        model: What `fit` or `load` gave, to check the data with. Or the result of `scan` or `changes` on the data;
+            a scan is then run again, with its own rate and settings.
         data, rate, budget, frozen, form: As for `Model.check`.
         path: Where to write the page, if anywhere.
         label: A column that marks the abnormal items. With it, the page also evaluates the model.
@@ -160,22 +165,60 @@ def report(
     Example:
         >>> import amiss
         >>> normal, today = amiss.samples.metrics()
-        >>> "Something is amiss" in amiss.report(amiss.fit(normal), today).html
+        >>> "cart: memory_mb" in amiss.report(amiss.fit(normal), today).html
+        True
+        >>> "latency_ms: mean" in amiss.report(amiss.changes(today), today).html
         True
     """
+    from amiss.reporting import results
     from amiss.reporting.html import report as pages
+    from amiss.reporting.html.page import REPORT
 
-    baselines, source = _as_model(model).baselines, Source.of(data, form)
-    params = CheckParams(rate, frozen, budget, calls=call_graph.read(calls))
+    source, links = Source.of(data, form), call_graph.read(calls)
     if path is not None:
-        atomic.check_destination(path, pages.REPORT, source.files)
-    if label is None:
-        page = pages.of_check(outcome.gather(source, checking(baselines, params), for_report=True))
+        atomic.check_destination(path, REPORT, source.files)
+    if isinstance(model, pd.DataFrame) and label is not None and "row" in model:
+        raise AmissError("label evaluates a model; give the model in place of the result, or drop label")
+    if results.is_of_changes(model):
+        page = pages.of_changes(results.changes_of(model, source))
+    elif isinstance(model, pd.DataFrame) and (settings := ScanSettings.of_result(model)):
+        found = outcome.gather(*settings.run_on(data, links, with_ranges=True), for_report=True)
+        results.check_rows(model, found.rows, source.name)
+        page = pages.of_check(found)
     else:
-        page = pages.of_check(outcome.evaluated(source, baselines, label, params, for_report=True))
+        baselines = _as_model(model).baselines
+        params = CheckParams(rate, frozen, budget, calls=links, with_ranges=True)
+        if label is None:
+            page = pages.of_check(outcome.gather(source, checking(baselines, params), for_report=True))
+        else:
+            page = pages.of_check(outcome.evaluated(source, baselines, label, params, for_report=True))
     if path is not None:
         page.save(path)
     return page
+
+
+def plot(result: pd.DataFrame, data: object, model: Model | None = None, **form: Unpack[ReadKeywords]) -> "Figure":
+    """Draw a result as one Plotly figure.
+
+    Args:
+        result: What `check`, `scan` or `changes` gave. Give only some of its rows to draw one group, or one day.
+        data, form: All of the input that it came from, as for `Model.check`.
+        model: The model that checked it. With it, a stream of metrics is drawn in its expected range.
+
+    Returns:
+        For metrics and signals, the columns most blamed with their incidents, alarms or changes; for a log, its
+        templates' counts; for vectors, where they point; and for texts and graphs, how rare each is.
+
+    Example:
+        >>> import amiss
+        >>> normal, today = amiss.samples.metrics()
+        >>> figure = amiss.plot(amiss.fit(normal).check(today), today)
+        >>> figure.layout.annotations[0].text
+        'cart: memory_mb'
+    """
+    from amiss.reporting.plot import figure_of
+
+    return figure_of(result, Source.of(data, form), None if model is None else _as_model(model).baselines)
 
 
 def changes(
@@ -219,5 +262,7 @@ def changes(
 
 def _as_model(given: object) -> Model:
     if not isinstance(given, Model):
+        if isinstance(given, pd.DataFrame) and "p_value" in given:
+            raise AmissError("that is the result of a check, or has lost its settings; give the model in its place")
         raise AmissError(f"the first argument is a {type(given).__name__}; give the model first, and then the data")
     return given

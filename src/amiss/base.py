@@ -76,6 +76,7 @@ class Explanation(NamedTuple):
     reasons: list[str]
     parts: Parts
     deviations: list[list[Deviation]] | None = None  # each item's, its cause first, if it may have several
+    named: list[list[str]] | list[list[int]] | None = None  # the words, or a graph's nodes, that each reason names
 
 
 class Scores(msgspec.Struct, gc=False):
@@ -140,6 +141,13 @@ class Detector(Record, Generic[ItemsT]):
     def follow(self, items: ItemsT, memory: Floats) -> Scores:
         """Like `score`, for a stream that is not frozen: `memory` may also learn."""
         return self.score(items, memory)
+
+    def ranges(self, items: ItemsT, memory: Floats, adapt: bool) -> Floats | None:
+        """(items, columns, 4), if it has ranges: each value as it is judged, the expected one, and its low and high.
+
+        It is asked before a stream's items are scored, with a copy of the memory.
+        """
+        return None
 
     def suits(self, memory: Floats) -> bool:
         """Whether a stored memory is one that its kernels may index."""

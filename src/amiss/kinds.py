@@ -40,9 +40,11 @@ class Kind(ABC):
     method_for_large_data: ClassVar[str | None] = None  # the default where `Detector.is_large`
     is_stream: ClassVar[bool | None] = False  # None if that depends on whether the items have times
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
+    alarms_by_chance: ClassVar[bool] = True  # False if what training showed never alarms, so the rate is no yardstick
     content: ClassVar["Content"] = "table"
-    detail: ClassVar[str] = "amiss.reporting.html.tables:item_detail"  # draws one incident or alarm in a report
-    overview: ClassVar[str | None] = None  # draws the whole input
+    detail: ClassVar[str] = "amiss.reporting.charts.tables:item_detail"  # draws one incident or alarm in a report
+    overview: ClassVar[str | None] = None  # draws the whole input there
+    plot: ClassVar[str] = "amiss.reporting.charts.plots:rarities"  # draws a result's frame, for `amiss.plot`
 
     def recognises(self, columns: "Candidates") -> bool:
         """Whether an input whose kind was not given is of this one."""

@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import HOME, OFFERS, directions, shrink
+from pages import charts_in
 
 import amiss
 from amiss import samples
-from amiss.engine.driver import checking
-from amiss.engine.params import CheckParams
 from amiss.fitting import sample
 from amiss.io import chunking
-from amiss.io.source import Source
 from amiss.metrics.clusters import Clusters
-from amiss.reporting.outcome import gather
 
 
 @pytest.fixture
@@ -157,16 +154,14 @@ def test_an_update_in_chunks_accepts_what_its_sample_lacks(long_stream, monkeypa
     assert model.check(later[later["label"] == 0], frozen=True)["alarm"].mean() < 0.02
 
 
-def test_a_report_in_chunks_lists_the_same_incidents_from_few_rows(long_stream, monkeypatch):
-    model, path, later = long_stream
-    expected = amiss.report(model, path, label="label").html
+def test_a_report_in_chunks_lists_and_draws_the_same_incidents(long_stream, monkeypatch):
+    model, path, _ = long_stream
+    expected = amiss.report(model, path, label="label")
     shrink(monkeypatch, 100_000, fits=False)
-    for name, limit in {"SAMPLE_CELLS": 20_000, "STRANGEST_ROWS": 500, "DETAIL_ROWS": 50}.items():
-        monkeypatch.setattr(f"amiss.reporting.excerpt.{name}", limit)
-    listed = re.compile(r"<summary>.*?</summary>", re.DOTALL)
-    assert listed.findall(amiss.report(model, path, label="label").html) == listed.findall(expected)
-    outcome = gather(Source.of(path), checking(model.baselines, CheckParams()), for_report=True)
-    assert len(outcome.excerpt.result.batch.table) < len(later) / 5
+    found, listed = amiss.report(model, path, label="label"), re.compile(r'<summary class="entry">.*?</p>', re.DOTALL)
+    assert listed.findall(found.html) == listed.findall(expected.html) != []
+    for own, whole in zip(charts_in(found, "episode"), charts_in(expected, "episode"), strict=True):
+        assert own["data"] == whole["data"]
 
 
 def test_a_step_that_needs_every_row_says_so_first(rng, tmp_path, small):

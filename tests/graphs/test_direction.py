@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import trees
+from pages import charts_in
 
 import amiss
 from amiss import graphs, samples
@@ -82,7 +83,7 @@ def test_one_reversed_call_alarms_until_it_is_accepted(rng, method):
     odd[0].remove_edge("gateway", "api1")
     odd[0].add_edge("api1", "gateway")
     assert model.stream().push(odd[0]).reason.startswith("1 reversed edge: api → gateway, at api1 → gateway")
-    assert "arrowhead" in amiss.report(model, odd).html
+    assert charts_in(amiss.report(model, odd))[0]["data"][0]["marker"]["symbol"] == "arrow"
     assert amiss.scan(calls(rng, 200) + odd)["alarm"][200]
     model.update(odd)
     assert not model.check(odd)["alarm"].item()

@@ -30,7 +30,7 @@ from amiss.schema.columns import ColumnChoices
 from amiss.storage import atomic
 
 if TYPE_CHECKING:
-    from amiss.reporting.html.report import Report
+    from amiss.reporting.html.page import Report
 
 
 def fit(given: Namespace) -> None:
@@ -146,7 +146,8 @@ def _pages() -> ModuleType:
 
 
 def _params(given: Namespace) -> CheckParams:
-    return CheckParams(given.rate, given.frozen, given.budget, calls=call_graph.read(getattr(given, "calls", None)))
+    calls = call_graph.read(getattr(given, "calls", None))
+    return CheckParams(given.rate, given.frozen, given.budget, calls=calls, with_ranges=bool(given.report))
 
 
 def _say(given: Namespace, summary: Iterable[str]) -> None:
@@ -160,7 +161,9 @@ def _check_outputs(given: Namespace) -> None:
     if given.output:
         write.check_destination(given.output, in_use)
     if given.report:
-        atomic.check_destination(given.report, _pages().REPORT, [*in_use, *filter(None, [given.output])])
+        atomic.check_destination(
+            given.report, import_module("amiss.reporting.html.page").REPORT, [*in_use, *filter(None, [given.output])]
+        )
 
 
 def _inputs(given: Namespace) -> list[atomic.PathLike]:

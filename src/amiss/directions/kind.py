@@ -32,7 +32,8 @@ class VectorsKind(Kind):
         "vmf": "amiss.directions.vmf:Vmf",
     }
     method_for_large_data = "mixture"
-    overview = "amiss.reporting.html.directions:vector_sections"
+    overview = "amiss.reporting.charts.directions:vector_sections"
+    plot = "amiss.reporting.charts.plots:directions"
 
     def recognises(self, columns: Candidates) -> bool:
         """A sparse matrix, a column of lists, or rows of unit length."""

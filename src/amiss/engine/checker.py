@@ -8,6 +8,7 @@ import pandas as pd
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
 from amiss._utils.progress import steps
+from amiss.base import Detector, Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.dedup import DedupCache
@@ -57,7 +58,8 @@ class Checker:
         """Judge every item of the next batch. A stream's rows may come in any order within it."""
         schema = self.baselines.schema
         batch = self.in_time_order(batch) if schema.ordered else batch
-        result, positions = Result(batch, self.baselines, self.params, Verdicts.of(batch)), batch.table.positions()
+        result = Result(batch, self.baselines, self.params, Verdicts.of(batch), self.judge)
+        positions = batch.table.positions()
         is_timed = schema.ordered and batch.times is not None and not batch.table.is_recording
         levels, pending = dedup.level_hashes(batch.rows.columns) if is_timed else None, []
         for key, (_, rows) in steps(list(batch.groups.items()), "Checking"):
@@ -99,6 +101,10 @@ class Checker:
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
         return following(model.detector, self.params, track)
+
+    def judge(self, key: Key, position: int) -> Detector[Items]:
+        """The detector that scores a group's item at this position of the input."""
+        return self.baselines.by_key[key].detector
 
     def next_incident(self) -> int:
         self.incident_count += 1
@@ -161,6 +167,8 @@ class Checker:
         events = group.conclude(judged, is_last=rows[-1] == result.batch.groups[key].rows[-1])
         verdicts.fill(rows, judged.findings)
         result.events.extend(events)
+        if judged.findings.ranges is not None:
+            result.ranges.append((key, rows, judged.findings.ranges))
         touched = [*(each.incident for each in events if each.name == "resolved"), *group.state.tracker.open.values()]
         result.incidents.update({each.number: each for each in touched if each.last >= 0})
         if (arrived := judged.arrivals) is not None:

@@ -20,6 +20,7 @@ class CheckParams:
     incident_step: int = 1  # between their numbers: workers that share an input each take their own
     matters: Matters | None = None  # by default, every deviation is worth telling
     calls: tuple[tuple[str, str], ...] = ()  # who calls whom, for ranking the suspects of an outage
+    with_ranges: bool = False  # a result also has each metric's expected range, for drawing
 
     def __post_init__(self) -> None:
         if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:

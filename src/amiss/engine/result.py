@@ -1,6 +1,7 @@
 """What the engine found in one batch, and the frame that users get."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss.base import Detector, Items
 from amiss.engine.baselines import Baselines
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Findings
@@ -68,9 +70,11 @@ class Result:
     baselines: Baselines
     params: CheckParams
     verdicts: Verdicts
+    judge: Callable[[Key, int], Detector[Items]]  # the detector that scored a group's item at a position of the input
     events: list[Event] = field(default_factory=list)
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
     previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf
+    ranges: list[tuple[Key, Ints, Floats]] = field(default_factory=list)  # `Detector.ranges` of some of a group's rows
 
     @cached_property
     def item_columns(self) -> dict[str, Objects]:
@@ -103,9 +107,6 @@ class Result:
             **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
             **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip
-        if schema.ordered:  # for `amiss.incidents`
-            time = carried_name(schema.time) if schema.time in carried and schema.time else None
-            frame.attrs["amiss"] = {"time": time, "by": [carried_name(name) for name in schema.by]}
         return frame if table.index is None else frame.set_axis(table.index)
 
 

@@ -47,11 +47,16 @@ class Blame(NamedTuple):
 class Findings(msgspec.Struct, gc=False):
     numbers: Floats  # (items, FINDINGS), in the columns that `streaming.threshold` names
     blame: dict[int, Blame]  # for each item that is amiss
+    ranges: Floats | None = None  # `Detector.ranges`, if they were asked for
 
     def fill(self, rows: Ints, part: "Findings") -> None:
         """Take in the findings of some of the items."""
         self.numbers[rows] = part.numbers
         self.blame.update({int(rows[at]): why for at, why in part.blame.items()})
+        if part.ranges is not None:
+            if self.ranges is None:
+                self.ranges = np.full((len(self.numbers), *part.ranges.shape[1:]), np.nan)
+            self.ranges[rows] = part.ranges
 
 
 class GroupScorer(Protocol):
@@ -68,7 +73,7 @@ class Scorer:
     """One detector at one rate and budget."""
 
     def __init__(self, detector: Detector[Items], params: CheckParams, track: Track | None = None) -> None:
-        self.detector, self.rate, self.track = detector, params.rate, None
+        self.detector, self.params, self.track = detector, params, None
         self._score = detector.score if params.frozen else detector.follow
         if (stream_params := detector.stream_params) and not detector.own_scorer:
             self.track, calibration = track or Track.start(detector), cast(Conformal, detector.calibration)
@@ -78,6 +83,8 @@ class Scorer:
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
             return self._alone(self.detector.score(items, self.detector.start()))
+        params = self.params
+        ranges = self.detector.ranges(items, track.detector.copy(), not params.frozen) if params.with_ranges else None
         scored = self._score(items, track.detector)
         numbers, recent, amiss = self._follow(scored)
         blame = {}
@@ -88,7 +95,7 @@ class Scorer:
                     blame[row] = Blame(track.cause, f"settling after {track.reason}")
                 else:
                     blame[row], track.cause, track.reason = why, why.cause, why.reason
-        return Findings(numbers, blame)
+        return Findings(numbers, blame, ranges)
 
     def ages(self) -> Sequence[float]:
         assert self.track is not None
@@ -103,7 +110,7 @@ class Scorer:
         numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}
         numbers[:, SCORE] = scored.scores
         numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(scored.scores)
-        if len(rows := (p_values <= self.rate).nonzero()[0]):
+        if len(rows := (p_values <= self.params.rate).nonzero()[0]):
             numbers[rows, MARK] = incidents.LONE
             blame = _blame(rows, scored, scored.explain(rows, None))
         return Findings(numbers, blame)

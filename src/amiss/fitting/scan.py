@@ -3,17 +3,22 @@
 Detectors are planned on the input, or on a sample of a large one. The one engine then checks every row with them.
 """
 
+import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from amiss._utils.arrays import Bools
 from amiss._utils.formatting import counted, seconds_in
 from amiss._utils.progress import steps, ticking
-from amiss.base import MIN_SAMPLES
+from amiss.base import MIN_SAMPLES, Detector, Items
+from amiss.causes.calls import Calls
 from amiss.engine import cadence, driver
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker
@@ -40,6 +45,45 @@ class FoldChecker(Checker):
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
         return FoldScorer(self._plans[key], self.params, track)
+
+    def judge(self, key: Key, position: int) -> Detector[Items]:
+        plan = self._plans[key]
+        return plan.detectors[int(plan.choices_for(np.array([position]))[0])]
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    """The arguments of `amiss.scan`. Its result carries them, so that a report can run it again."""
+
+    rate: float
+    frozen: bool
+    budget: str
+    baseline: Start
+    choices: ColumnChoices
+    method: str | None
+    options: Mapping[str, object]  # the method's, and the reader's
+
+    def run_on(self, data: object, calls: Calls = (), with_ranges: bool = False) -> tuple[Source, driver.Run]:
+        source, options = Source.with_options(data, self.options)
+        params = CheckParams(self.rate, self.frozen, self.budget, calls=calls, with_ranges=with_ranges)
+        return source, scanning(params, self.baseline, self.choices, self.method, options)
+
+    def as_json(self) -> str:
+        return json.dumps(vars(self) | {"choices": vars(self.choices)}, default=_plain)
+
+    @classmethod
+    def of_result(cls, result: pd.DataFrame) -> Self | None:
+        if (saved := result.attrs.get("amiss", {}).get("scan")) is None:
+            return None
+        fields = json.loads(saved)
+        return cls(**fields | {"choices": ColumnChoices(**fields["choices"])})
+
+
+def _plain(value: Any) -> object:
+    """An argument that JSON lacks: a duration, a NumPy number, a collection of names, or a path."""
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    return value.item() if isinstance(value, np.generic) else list(value) if isinstance(value, Iterable) else str(value)
 
 
 def scanning(

@@ -29,7 +29,7 @@ def follow(
 ) -> Floats:  # fmt: skip
     """(rows, columns, FOUND) for the next rows of a stream. Advances `memory`, which is (columns, MEMORY).
 
-    Unless `views` is empty it gets every view and `LASTING_RATIO`, as (columns, VIEWS + 1, rows).
+    Unless `views` is empty it gets each row's views and expected range, as (columns, TRACED, rows).
     """
     found = np.zeros((len(values), len(coefficients), at.FOUND))
     found[:, :, at.STAND_IN] = np.nan
@@ -66,8 +66,6 @@ def follow(
             state[at.LASTING_RATIO] += (ratio - state[at.LASTING_RATIO]) * 2 / (LASTING_SPAN + 1)
             regime, before = 0.0 if has_returned else state[at.REGIME], state[at.VALUE]
             _advance_views(value, residual - regime, scaled - level - regime, has_returned, known, state)
-            for view in range(VIEWS + 1 if len(views) else 0):
-                views[j, view, row] = state[view]
             severity, excess = _compare(known, state)
             state[at.CALM_RUN] = 0 if severity else state[at.CALM_RUN] + 1
             status = incidents.OFF if severity else incidents.USUAL
@@ -80,6 +78,11 @@ def follow(
             explained = growth + job + state[at.ANCHOR] + state[at.OFFSET] + small_step
             found[row, j, SEVERITY], found[row, j, EXCESS], found[row, j, STATUS] = severity, excess, status
             found[row, j, at.EXPECTED] = _in_units(expected + state[at.OFFSET], is_log, pseudocount)
+            if len(views):
+                for view in range(VIEWS + 1):
+                    views[j, view, row] = state[view]
+                low, high = _expected_range(found[row, j, at.EXPECTED], known, state)
+                views[j, at.RANGE_LOW, row], views[j, at.RANGE_HIGH, row] = low, high
             found[row, j, at.DISTANCE] = max(abs(residual) / usual, 1e-9)
             found[row, j, at.EXPLAINED] = -(value + pseudocount) * _relative(-explained, True) if is_log else explained
             if adapt:
@@ -103,11 +106,17 @@ def latest_ranges(coefficients: Floats, memory: Floats) -> Floats:
     for j in range(len(coefficients)):
         known, state = coefficients[j], memory[j]
         if known[at.IS_FORECAST] and state[at.SEEN]:
-            expected, (high, low) = state[at.LAST_EXPECTED], _bounds(at.VALUE, known[at.TOLERANCE], state)
-            unit = expected + known[at.PSEUDOCOUNT] if known[at.IS_LOG] else 1.0
-            least = 0.0 if known[at.PSEUDOCOUNT] else -np.inf
-            ranges[j] = state[at.LAST_AMOUNT], expected, max(expected - unit * low, least), expected + unit * high
+            low, high = _expected_range(state[at.LAST_EXPECTED], known, state)
+            ranges[j] = state[at.LAST_AMOUNT], state[at.LAST_EXPECTED], low, high
     return ranges
+
+
+@inlined
+def _expected_range(expected: float, known: Floats, state: Floats) -> tuple[float, float]:
+    """The low and high edges of a value's envelope, in the user's units."""
+    high, low = _bounds(at.VALUE, known[at.TOLERANCE], state)
+    unit = expected + known[at.PSEUDOCOUNT] if known[at.IS_LOG] else 1.0
+    return max(expected - unit * low, 0.0 if known[at.PSEUDOCOUNT] else -np.inf), expected + unit * high
 
 
 @inlined

@@ -43,6 +43,8 @@ REFERENCE, INTERVAL, PHASE = range(3)
 VALUE, MEAN, LEVEL, SLOW_LEVEL, RATIO, MEAN_RATIO = range(6)
 SPANS = (1.0, 3.0, 6.0, 12.0, 1.0, 6.0)
 VIEWS = len(SPANS)
+# What can be traced of each row: its views and `LASTING_RATIO`, and then its expected range in the user's units.
+RANGE_LOW, RANGE_HIGH, TRACED = range(VIEWS + 1, VIEWS + 4)
 
 # A metric's memory. Its views come first. It ends with a schedule, and an envelope for each side of each view.
 (

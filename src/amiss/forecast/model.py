@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats, Ints, Singles, picked
+from amiss._utils.arrays import Bools, Floats, Ints, Singles, picked
 from amiss._utils.formatting import counted, figure, listing
 from amiss.forecast import kernels, metric
 from amiss.forecast import layout as at
@@ -66,7 +66,7 @@ class Forecast(Record):
 
     def _maxima(self, values: Floats, seconds: Floats, clock: Floats) -> Floats:
         """(columns, sides, blocks): how far each view, and the lasting ratio, goes each way in training."""
-        blocks, views = int(self._schedule(len(values))[envelope.BLOCK]), np.zeros((1, at.VIEWS + 1, len(values)))
+        blocks, views = int(self._schedule(len(values))[envelope.BLOCK]), np.zeros((1, at.TRACED, len(values)))
         starts, maxima = (
             np.arange(blocks) * len(values) // blocks,
             np.zeros((len(self.memory), 2 * (at.VIEWS + 1), blocks)),
@@ -76,7 +76,8 @@ class Forecast(Record):
             own = wide.memory[j : j + 1], True, wide.coefficients[j : j + 1], self.profiles[j : j + 1]
             views[:] = 0
             kernels.follow(values[:, j : j + 1].copy(), seconds, clock, *own, self.jobs, self.timing, views)
-            maxima[j, ::2], maxima[j, 1::2] = (np.maximum.reduceat(side, starts, 1) for side in (views[0], -views[0]))
+            above = views[0, : at.RANGE_LOW]
+            maxima[j, ::2], maxima[j, 1::2] = (np.maximum.reduceat(side, starts, 1) for side in (above, -above))
         return maxima.clip(min=0)
 
     def _with_envelopes(self, maxima: Floats, rows: int, last_time: float) -> Self:
@@ -106,12 +107,24 @@ class Forecast(Record):
         return self.coefficients, self.profiles, self.jobs, self.timing, NO_VIEWS
 
     @property
+    def covers(self) -> Bools:
+        """Whether each column has a forecast."""
+        return np.asarray(self.coefficients[:, at.IS_FORECAST] == 1)
+
+    @property
     def metrics(self) -> int:
         return int(self.coefficients[:, at.IS_FORECAST].sum())
 
     def follow(self, values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool) -> Floats:
         """(rows, columns, FOUND). Advances `memory`."""
         return kernels.follow(values, seconds, clock, memory, adapt, *self.arguments)
+
+    def ranges(self, values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool) -> Floats:
+        """(rows, columns, 3): the expected value, and the low and high of its range; NaN where there is no value."""
+        traced = np.full((len(memory), at.TRACED, len(values)), np.nan)
+        found = kernels.follow(values, seconds, clock, memory, adapt, *self.arguments[:-1], traced)
+        low, high = traced[:, at.RANGE_LOW].T, traced[:, at.RANGE_HIGH].T
+        return np.stack([np.where(np.isnan(low), np.nan, found[:, :, at.EXPECTED]), low, high], axis=2)
 
     def accepting(self, values: Floats, seconds: Floats, clock: Floats) -> Self:
         """The forecast for which these rows' offsets are normal too. The old level stays so."""

@@ -1,5 +1,7 @@
 """Explain a graph by its new labels or its unseen subtrees, and by the most similar normal graph."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
@@ -18,6 +20,12 @@ EMPTY_REASON = "a graph without nodes"
 NEW_LABEL_BLAME = 4.0 ** (ROUNDS + 3)  # four times what colours can give a node
 REVERSED_GAIN = 1.5  # how many times as similar to a normal graph one must be when turned round, to be called reversed
 MAX_NAMED = 3  # labels in a reason
+MAX_PLACES, MAX_ARCS = 4, 2  # nodes or edges that it names
+
+
+class Phrase(NamedTuple):
+    text: str
+    nodes: list[int]  # that it names
 
 
 def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_directed: bool = False) -> Explanation:
@@ -27,7 +35,7 @@ def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_d
         new = new.take(np.argsort(new.tails, kind="stable"))
         bounds = np.searchsorted(new.tails, starts)
 
-    causes, reasons, item, parts, values, shares = [], [], [], [], [], []
+    causes, reasons, item, parts, values, shares, marked = [], [], [], [], [], [], []
     for row, like in enumerate(_likenesses(viewed, index, is_directed)):
         own, (names, labels) = slice(*starts[row : row + 2]), batch.nodes(row)
         named = None if new is None else _first_family(new.take(np.arange(*bounds[row : row + 2])))
@@ -38,13 +46,15 @@ def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_d
             phrases.append(_describe_labels(batch, row, named, ions))
         if names and (named is None or _needs_context(named)):
             phrases.append(_describe_nodes(batch, row, order, unseen[own]))
+        marked.append(list(dict.fromkeys(node for each in phrases for node in each.nodes)))
         causes.append(names[order[0]] if names else NO_NODES)
-        reasons.append("; ".join([*phrases, like]) if names else EMPTY_REASON)
+        reasons.append("; ".join([*(each.text for each in phrases), like]) if names else EMPTY_REASON)
         item += [row] * max(1, len(names))
         parts += [names[node] for node in order] or [NO_NODES]
         values += [labels[node] for node in order] or [""]
         shares += list(blame[own][order] / blame[own].sum()) or [1.0]
-    return Explanation(causes, reasons, Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares)))
+    blamed = Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares))
+    return Explanation(causes, reasons, blamed, named=marked)
 
 
 def _first_family(labels: Labels) -> Labels | None:
@@ -88,7 +98,7 @@ def _likenesses(viewed: Viewed, index: GraphIndex, is_directed: bool) -> list[st
     return phrases
 
 
-def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, str]) -> str:
+def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, str]) -> Phrase:
     """A graph's new labels of one family, and where they stand."""
     (names, texts), first, family = batch.nodes(row), batch.shapes.node_starts[row], Family(new.families[0])
     tails, heads = (new.tails - first).tolist(), (new.heads - first).tolist()
@@ -99,16 +109,17 @@ def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, s
 
     if family == Family.ARC:
         arcs = dict.fromkeys(f"{texts[tail]} → {texts[head]}" for tail, head in pairs)
-        where = listing([f"{names[tail]} → {names[head]}" for tail, head in pairs], 2)
-        return f"{counted(len(pairs), 'reversed edge')}: {listing(arcs, MAX_NAMED)}, at {where}"
+        where = listing([f"{names[tail]} → {names[head]}" for tail, head in pairs], MAX_ARCS)
+        text = f"{counted(len(pairs), 'reversed edge')}: {listing(arcs, MAX_NAMED)}, at {where}"
+        return Phrase(text, [*tails[:MAX_ARCS], *heads[:MAX_ARCS]])
     if family == Family.DEGREES:
         into, out = (each[tails[0]] for each in degrees_of(batch.shapes.take(np.array([row]))))
-        return (
-            f"edges seem reversed: node {places[0]} has {into} in and {out} out, where normal nodes have the opposite"
-        )
+        text = f"node {places[0]} has {into} in and {out} out, where normal nodes have the opposite"
+        return Phrase(f"edges seem reversed: {text}", tails[:1])
+    nodes = tails[:MAX_PLACES]
     if family in (Family.EDGE, Family.BOND):
         places = [f"{names[tail]}–{names[head]}" for tail, head in pairs]
-        noun, labels = "edge label", list(map(_quoted, edges))
+        noun, labels, nodes = "edge label", list(map(_quoted, edges)), nodes + heads[:MAX_PLACES]
         if is_molecule:
             ends = ["–".join(sorted((bases[tail], bases[head]))) for tail, head in pairs]
             orders = [molecules.BONDS.get(edge, f"order {edge}") for edge in edges]
@@ -122,19 +133,21 @@ def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, s
     else:
         noun, labels = "node label", [_quoted(texts[tail]) for tail in tails]
     distinct = dict.fromkeys(labels)
-    return f"unseen {noun if len(distinct) == 1 else f'{noun}s'} {listing(distinct, MAX_NAMED)} at {listing(places, 4)}"
+    what = f"{noun if len(distinct) == 1 else f'{noun}s'} {listing(distinct, MAX_NAMED)}"
+    return Phrase(f"unseen {what} at {listing(places, MAX_PLACES)}", nodes)
 
 
 def _quoted(label: str) -> str:
     return repr(label) if label else "(none)"
 
 
-def _describe_nodes(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> str:
+def _describe_nodes(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> Phrase:
     """The worst nodes; for a molecule, the fragment around the very worst."""
     most, names = int(unseen[order[0]]), batch.nodes(row)[0]
     worst = [int(node) for node in order if unseen[node] == most] if most else order[:1].tolist()
-    word, nodes = "unfamiliar" if most else "rare", listing([names[node] for node in worst], 4)
+    word, nodes = "unfamiliar" if most else "rare", listing([names[node] for node in worst], MAX_PLACES)
     if batch.molecules is None or batch.molecules[row] is None:
-        return f"{word} around {'nodes' if len(worst) > 1 else 'node'} {nodes}"
+        return Phrase(f"{word} around {'nodes' if len(worst) > 1 else 'node'} {nodes}", worst[:MAX_PLACES])
     radius = ROUNDS + 1 - most if most else 1
-    return f"{word} fragment {molecules.fragment(batch.molecules[row], worst, max(1, radius))} at {nodes}"
+    fragment = molecules.fragment(batch.molecules[row], worst, max(1, radius))
+    return Phrase(f"{word} fragment {fragment} at {nodes}", worst[:MAX_PLACES])

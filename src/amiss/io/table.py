@@ -84,11 +84,14 @@ class Table:
             raise AmissError(f"{self.name} has no column {name!r}; {suggestion(str(name), self.frame)}")
         return found
 
-    def place(self, row: int) -> str:
-        """Where the user finds a row."""
+    def locate(self, row: int) -> tuple[str, str, int]:
+        """Where the user finds a row: the file, "line" or "row", and its number."""
         name = self.name if self.files is None else self.files[row]
-        line = -self.positions()[row] if self.lines is None else self.lines[row]
-        return f"{name}, line {line}" if line > 0 else f"{name}, row {-line}"
+        line = int(-(row if self.rows is None else self.rows[row]) if self.lines is None else self.lines[row])
+        return (name, "line", line) if line > 0 else (name, "row", -line)
+
+    def place(self, row: int) -> str:
+        return "{}, {} {}".format(*self.locate(row))
 
     def refuse(self, column: str, bad: Bools, problem: str) -> AmissError:
         """The error for the first of a column's bad cells."""

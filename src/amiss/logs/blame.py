@@ -78,7 +78,8 @@ def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Fl
         [each.expected for _, _, each in rows],
         np.array([1 / len(each.words) for _, _, each in rows]),
     )
-    return Explanation([each.words[0] for each in findings], [each.reason for each in findings], parts)
+    named = [each.words for each in findings]
+    return Explanation([words[0] for words in named], [each.reason for each in findings], parts, named=named)
 
 
 def _novelty(index: Index, template: str) -> Finding:

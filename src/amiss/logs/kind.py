@@ -27,9 +27,11 @@ class LogKind(Kind):
     noun = "event"
     methods: ClassVar = {"templates": "amiss.logs.templates:Templates"}
     is_stream = None
+    alarms_by_chance = False
     content = "log"
-    detail = "amiss.reporting.html.logs:event_detail"
-    overview = "amiss.reporting.html.logs:sections"
+    detail = "amiss.reporting.charts.logs:event_detail"
+    overview = "amiss.reporting.charts.logs:sections"
+    plot = "amiss.reporting.charts.plots:counts"
 
     def recognises(self, columns: Candidates) -> bool:
         """Records with a message, and two of these: a level, a time, digits in most messages. Readers know lines."""

@@ -119,6 +119,15 @@ class Birch(ClusterDetector):
     def facts(self) -> list[str]:
         return super().facts() + (self.forecast.facts(self.names) if self.forecast else [])
 
+    def ranges(self, rows: Rows, memory: Floats, adapt: bool) -> Floats:
+        """By the forecast, for each metric that has one."""
+        ranges = super().ranges(rows, memory, adapt)
+        if (forecast := self.forecast) is not None:
+            amounts = self.encoder.amounts(ranges[:, :, 0])
+            own = forecast.ranges(amounts, rows.seconds, rows.clock, self.parts_of(memory)[1], adapt)
+            ranges[:, forecast.covers, 1:] = own[:, forecast.covers]
+        return ranges
+
     def latest_ranges(self, memory: Floats) -> Floats:
         """(columns, 4), or no rows without a forecast: the last value, and its expected one, low and high."""
         if self.forecast is None:

@@ -75,7 +75,7 @@ def explain(
     `shown` holds the user's values. A metric that is far from its forecast is compared with that, and any other
     with the clusters nearest in all else.
     """
-    shares, numbers = _shares(encoder, terms), in_units(encoder, expected)
+    shares, numbers = _shares(encoder, terms), _in_units(encoder, expected)
     blamed, is_far = shares.argmax(axis=1), np.zeros(shown.shape, dtype=bool)
     order, sizes = np.zeros(shown.shape), np.abs(points - expected)[:, encoder.starts[:-1]]
     if found is not None:
@@ -159,7 +159,7 @@ def _shares(encoder: Encoder, terms: Floats) -> Floats:
     return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
 
-def in_units(encoder: Encoder, points: Floats) -> Floats:
+def _in_units(encoder: Encoder, points: Floats) -> Floats:
     """(rows, columns): the numeric values of points, in the user's units."""
     coded = points[:, encoder.starts[:-1]]
     values = encoder.scales[CENTRE] + encoder.scales[UNIT] * coded

@@ -16,9 +16,9 @@ from amiss.calibration.conformal import Conformal, folds, originals_of
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import check_count
 from amiss.items.rows import Column, Rows
-from amiss.metrics import blame, ranges
+from amiss.metrics import ranges
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, IGNORED, LARGEST
+from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, COUNTER, HIGH, IGNORED, LARGEST, LOW, MEMORY_ROWS
 from amiss.metrics.tree import CFTree
 from amiss.storage.records import Record, Shape
 
@@ -119,9 +119,13 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
     def suspects(cls, rows: Rows) -> Bools:
         return ranges.suspects(rows)
 
-    def centres_in_units(self) -> tuple[Floats, Floats]:
-        """(clusters, columns): the centres as the user's numbers; and how many rows each holds."""
-        return blame.in_units(self.encoder, self.centres), np.r_[self.fitted.weights, self.accepted.weights]
+    def ranges(self, rows: Rows, memory: Floats, adapt: bool) -> Floats:
+        """Each number's range in training."""
+        encoder = self.encoder
+        shown = encoder.readings(rows, memory[: MEMORY_ROWS * encoder.width].reshape(MEMORY_ROWS, -1))
+        has_range = ~np.isin(encoder.roles, (CATEGORY, IGNORED)) & encoder.has_values
+        fitted = np.where(has_range, encoder.scales[[CENTRE, LOW, HIGH]], np.nan)
+        return np.stack(np.broadcast_arrays(shown, *fitted), axis=2)
 
     def start(self) -> Floats:
         return self.encoder.start().ravel()

@@ -25,8 +25,9 @@ class MetricsKind(RowsKind):
     }
     is_stream = None
     needs_time = True
-    detail = "amiss.reporting.html.tables:metrics_detail"
-    overview = "amiss.reporting.html.tables:metrics_sections"
+    detail = "amiss.reporting.charts.streams:detail"
+    overview = "amiss.reporting.charts.streams:sections"
+    plot = "amiss.reporting.charts.plots:columns"
 
     def recognises(self, columns: Candidates) -> bool:
         """Any table that no other kind has claimed."""

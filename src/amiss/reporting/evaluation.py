@@ -50,6 +50,14 @@ class Evaluation:
     budget: str
     allowed_incidents: float  # by the budget, for all the groups and their time
 
+    def keeps_its_promises(self) -> bool:
+        """Whether the false alarms and incidents are within twice what was asked, and what chance adds to that."""
+        counts = (
+            (self.false_alarms * self.normal, self.rate * self.normal),
+            (self.false_incidents, self.allowed_incidents),
+        )
+        return not any(found > 2 * asked + 2 * asked**0.5 + 1 for found, asked in counts)
+
     def describe(self) -> Iterator[str]:
         yield f"labelled: {self.normal:,} normal, {self.abnormal:,} abnormal"
         if self.episodes > 0:
@@ -113,9 +121,9 @@ class Evaluator:
         self._normal: str | None = None  # the label's value for a normal item
         # A stream adapts, and steers towards its rate. So its baseline score and other rates take checks of their own.
         adapts = baselines.schema.ordered and not params.frozen
-        self._frozen = Checker(baselines, replace(params, frozen=True)) if adapts else None
+        self._frozen = Checker(baselines, replace(params, frozen=True, with_ranges=False)) if adapts else None
         others = [rate for rate in RATES if adapts and for_report and max(rate, MIN_RATE) != max(params.rate, MIN_RATE)]
-        self._at_rates = {rate: Checker(baselines, replace(params, rate=rate)) for rate in others}
+        self._at_rates = {rate: Checker(baselines, replace(params, rate=rate, with_ranges=False)) for rate in others}
         self._counts = Counter[tuple[bool, str | float]]()  # by whether they are abnormal, and by what was found
         self._ranked = {False: Ranked(), True: Ranked()}
         self._episodes, self._rows = defaultdict[Key, list[Episode]](list), Counter[Key]()

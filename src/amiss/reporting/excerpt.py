@@ -1,4 +1,4 @@
-"""The rows of a long result that a report draws: those around the worst episodes, the strangest, and an even sample."""
+"""What a report keeps of a long result: a stream's curves; and of items, the strangest and an even sample."""
 
 from dataclasses import replace
 
@@ -6,57 +6,68 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Ints
-from amiss.engine.ordering import in_time_order
 from amiss.engine.result import Result, Verdicts
 from amiss.io import reading
+from amiss.reporting.curves import Curves, times_of
 from amiss.reporting.log_counts import LogCounts
 from amiss.reporting.summary import Summary
+from amiss.streaming.tracker import Incident
 
-MAX_LISTED, MAX_DETAILED = 200, 30  # episodes in a report
+MAX_INCIDENTS, MAX_ALARMS = 1000, 200  # that a report lists
 SAMPLE_CELLS = 2_000_000
 STRANGEST_ROWS = 20_000
-DETAIL_ROWS = 1000  # on each side of an episode's first row, and of its last
 
 
 class Excerpt:
-    """Add each result to the summary first. An input of one chunk is kept whole."""
+    """Add each result to the summary first."""
+
+    result: Result  # of a stream of measurements, that of its first chunk
 
     def __init__(self, summary: Summary) -> None:
-        self.summary, self._stride, self._result = summary, 1, list[Result]()
-        self.log_counts = LogCounts()
-
-    @property
-    def result(self) -> Result:
-        return self._result[0]
+        self.summary, self._stride, self._chunks = summary, 1, 0
+        self.log_counts, self.curves = LogCounts(), Curves((), 0)
+        self.listed: list[Incident] = []
+        self.places: dict[int, tuple[str, str, int]] = {}  # `Table.locate` of each one's first row and its last
+        self.first, self.last = np.inf, -np.inf  # of the input, on its time axis
 
     def is_sampled(self, positions: Ints) -> Bools:
         """Whether rows belong to the even sample, which is fair to all scores."""
         return np.asarray(pd.util.hash_array(positions) % self._stride == 0)
 
     def add(self, result: Result) -> None:
-        self.log_counts.add(result)
-        if not self._result:
-            self._result = [result]
-            return
+        batch, schema, incidents = result.batch, result.baselines.schema, self.summary.incidents[:MAX_INCIDENTS]
+        self.listed = [*incidents, *self.summary.alarmed[:MAX_ALARMS]]
+        positions = batch.table.positions()
+        edges = [
+            position for each in (*result.incidents.values(), *self.listed) for position in (each.first, each.last)
+        ]
+        for row in np.flatnonzero(np.isin(positions, edges)).tolist():
+            self.places[int(positions[row])] = batch.table.locate(row)
+        times = times_of(batch, np.flatnonzero(~result.verdicts.future))
+        self.first, self.last = np.fmin.reduce(times, initial=self.first), np.fmax.reduce(times, initial=self.last)
+        if batch.times is not None and (templates := result.item_columns.get("template")) is not None:
+            self.log_counts.add(batch.times.seconds, templates)
+
+        if not self._chunks:
+            self.result, self.curves = replace(result, ranges=[]), Curves(schema.columns, len(result.baselines.groups))
+        elif schema.tells_items:
+            self.result = self._joined(result)
+        if not schema.tells_items:
+            self.curves.add(result, incidents)
+        self._chunks += 1
+
+    def _joined(self, result: Result) -> Result:
         parts = [(each, self._wanted(each)) for each in (self.result, result)]
         table = reading.rejoined([each.batch.table.take(rows) for each, rows in parts])
         columns = zip(*([column[rows] for column in each.verdicts] for each, rows in parts), strict=True)
-        batch = (schema := result.baselines.schema).apply(table)
-        batch = in_time_order(batch) if schema.ordered else batch
-        self._result = [replace(result, batch=batch, verdicts=Verdicts(*map(np.concatenate, columns)))]
+        batch = result.baselines.schema.apply(table)
+        return replace(result, batch=batch, verdicts=Verdicts(*map(np.concatenate, columns)))
 
     def _wanted(self, result: Result) -> Ints:
-        table, episodes = result.batch.table, self.summary.episodes[:MAX_LISTED]
+        table = result.batch.table
         positions = table.positions()
         while self.summary.rows * max(10, table.frame.shape[1]) > SAMPLE_CELLS * self._stride:
             self._stride *= 2
-        named = [position for each in episodes for position in (each.first, each.last, each.peak.position)]
-        is_wanted = self.is_sampled(positions) | np.isin(positions, named)
+        is_wanted = self.is_sampled(positions) | np.isin(positions, [each.peak.position for each in self.listed])
         is_wanted[np.argsort(result.verdicts.p_values, kind="stable")[:STRANGEST_ROWS]] = True
-        for _, rows in result.batch.groups.values():
-            is_wanted[rows[[0, -1]]] = True
-        for episode in self.summary.incidents[:MAX_DETAILED]:
-            if (group := result.batch.groups.get(result.baselines.schema.key_of(episode.group))) is not None:
-                for edge in np.searchsorted(positions[group.rows], [episode.first, episode.last]):
-                    is_wanted[group.rows[max(0, edge - DETAIL_ROWS) : edge + DETAIL_ROWS]] = True
         return np.flatnonzero(is_wanted)

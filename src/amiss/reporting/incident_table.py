@@ -5,8 +5,10 @@ import pandas as pd
 
 from amiss._utils.arrays import Floats
 from amiss.causes import outages
+from amiss.engine.result import carried_name
 from amiss.errors import AmissError
 from amiss.io.values import cells, times
+from amiss.schema.schema import Schema
 
 
 def incidents(result: pd.DataFrame) -> pd.DataFrame:
@@ -65,8 +67,9 @@ def _outages(table: pd.DataFrame, result: pd.DataFrame, time: str, by: list[str]
 
 def _roles(result: pd.DataFrame, rows: pd.DataFrame, carried: list[str]) -> tuple[str, list[str]]:
     """The time column and the group's. A frame that has lost its `attrs` in a file shows them by its values."""
-    if (roles := result.attrs.get("amiss")) is not None:
-        return roles["time"] or "row", list(roles["by"])
+    if (schema := Schema.of_result(result)) is not None:
+        time = carried_name(schema.time or "")
+        return time if time in carried else "row", list(map(carried_name, schema.by))
     is_shared = (rows.groupby("incident")[carried].nunique() <= 1).all() & (
         result[carried].nunique() <= len(result) / 2
     )

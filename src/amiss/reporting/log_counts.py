@@ -1,9 +1,11 @@
 """How often each of a log's templates came over time, in bounded memory, for a report."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
-from amiss.engine.result import Result
+from amiss._utils.arrays import Floats, Objects
 
 MAX_BINS, MAX_TEMPLATES = 600, 500
 WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 7 * 52 * 86400)  # each a multiple of the one before
@@ -12,12 +14,9 @@ OTHERS = "all others"
 
 class LogCounts:
     def __init__(self) -> None:
-        self.width, self.table = 1, pd.DataFrame()  # seconds; and (bins by the local clock, templates)
+        self.width, self.table = 1, pd.DataFrame()  # seconds; and (bins, templates)
 
-    def add(self, result: Result) -> None:
-        if (times := result.batch.times) is None or (templates := result.item_columns.get("template")) is None:
-            return
-        moments = np.where(np.isnan(times.clock), times.seconds, times.clock)
+    def add(self, moments: Floats, templates: Objects) -> None:
         if not (is_used := np.isfinite(moments) & pd.notna(templates)).any():
             return
         ends = np.r_[np.quantile(moments[is_used], [0.001, 0.999]), self.table.index]
@@ -28,8 +27,9 @@ class LogCounts:
         both = pd.concat([self.table, counts]) if len(self.table) else counts
         self.table = both.groupby(both.index // self.width * self.width).sum()
 
+    @cached_property
     def filled(self) -> pd.DataFrame:
-        """With the empty bins, unless stray dates would make them too many."""
+        """Once all is added: with the empty bins, unless stray dates would make them too many."""
         bins = self.table.index
         if len(bins) and np.ptp(bins) < 5 * MAX_BINS * self.width:
             return self.table.reindex(np.arange(bins[0], bins[-1] + 1, self.width), fill_value=0)

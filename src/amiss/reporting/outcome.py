@@ -28,8 +28,10 @@ class Outcome:
     summary: Summary
     excerpt: Excerpt | None  # for a report
     evaluator: Evaluator | None
+    rows: int = 0
 
     def add(self, result: Result) -> None:
+        self.rows += len(result.batch.table)
         for sink in (self.summary, self.excerpt, self.evaluator):
             if sink is not None:
                 sink.add(result)
@@ -40,13 +42,19 @@ class Outcome:
 
 
 def frame_of(source: Source, run: Run) -> pd.DataFrame:
-    """One row for each item."""
+    """One row for each item. Its `attrs` say where it came from, for `incidents`, `plot` and `report`."""
 
     def work(source: Source) -> pd.DataFrame:
         with run(source) as results:
-            if not (frames := [result.frame() for result in results]):
+            frames, origin = [], {}
+            for result in results:
+                frames.append(result.frame())
+                origin = {"schema": result.baselines.schema.outline, "frozen": result.params.frozen}
+            if not frames:
                 raise no_rows(source)
-            return integers.concatenated(frames) if source.partitions else frames[0]
+            frame = integers.concatenated(frames) if source.partitions else frames[0]
+            frame.attrs["amiss"] = {**origin, "rows": len(frame)}
+            return frame
 
     return in_chunks_or_whole(source, work)
 

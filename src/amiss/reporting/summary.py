@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from functools import cached_property
 
 import numpy as np
 
@@ -71,10 +72,11 @@ class Summary:
             self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
             self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
-            if self.schema.tells_items:  # of a log, not an event that only carries an incident
+            if self.schema.tells_items:
                 rows = rows[verdicts.marks[rows] != incidents.FINE]
-                is_odd = model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate
-                self._add_alarms(result, model.name, rows[is_odd])
+                if self.schema.ordered:  # not an event that only carries an incident
+                    rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
+                self._add_alarms(result, model.name, rows)
         return self._trimmed()
 
     def merged(self, other: "Summary") -> "Summary":
@@ -96,6 +98,7 @@ class Summary:
         return self._trimmed()
 
     def _trimmed(self) -> "Summary":
+        vars(self).pop("outages", None)
         self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1][0]))[:MAX_LONE])
         return self
 
@@ -120,7 +123,7 @@ class Summary:
         key = next((key for key, (each, _) in self._lone.items() if each is episode), None)
         return str(key[1]) if isinstance(key, tuple) else ""
 
-    @property
+    @cached_property
     def outages(self) -> list[Outage]:
         """The largest first."""
         if not self._gap or len(self._incidents) < 2:
@@ -136,6 +139,9 @@ class Summary:
 
     def headline(self, outage: Outage) -> str:
         return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]))
+
+    def extent(self, outage: Outage) -> str:
+        return f"{len(outage.suspects):,} {plural_of(self.schema.by)}"
 
     def title(self, incident: Incident) -> str:
         return incident.name + ("" if incident.number in self._opened else " (goes on)")
@@ -177,16 +183,16 @@ class Summary:
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
         ways = {}
-        if not self.schema.ordered and self.schema.kind.content != "log":
-            too_strong = any(map(self._is_beyond_chance, self.episodes)) or self._are_too_many(
+        if not self.schema.ordered and self.schema.kind.alarms_by_chance:
+            too_strong = any(map(self.is_beyond_chance, self.episodes)) or self._are_too_many(
                 self.strong_alarms, self.rate / 10
             )
             ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
         how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences, drift = self.silences, self.drift
-        is_log = self.schema.kind.content == "log"
-        odd = sum(each.p_value <= FAR_BEYOND_CHANCE / 10 for each in self.alarmed) if is_log else 0
+        odd = sum(each.p_value <= FAR_BEYOND_CHANCE / 10 for each in self.alarmed)
+        odd = 0 if self.schema.kind.alarms_by_chance else odd
         found = (
             (self._incidents, counted(len(self._incidents), "incident")),
             (odd, f"{counted(odd, 'template')} that {'is' if odd == 1 else 'are'} new or odd"),
@@ -197,9 +203,9 @@ class Summary:
         )
         return [ground for holds, ground in found if holds]
 
-    def verdict(self) -> str:
+    def verdict(self, with_outage: bool = True) -> str:
         if grounds := self.grounds():
-            lead = "".join(f"{self.headline(each)}. In all: " for each in self.outages[:1])
+            lead = "".join(f"{self.headline(each)}. In all: " for each in self.outages[:1] if with_outage)
             return f"Something is amiss in {self.source}: {lead}{', and '.join(grounds)}."
         if not self.rows:
             return f"Nothing new in {self.source}."
@@ -213,7 +219,7 @@ class Summary:
         rest = f" {counted(self.shifted, self.schema.noun)} shifted." if self.shifted else ""
         if self.repeated:
             rest += f" Not counted: {counted(self.repeated, self.schema.noun)} that had come before."
-        if self.schema.kind.content == "log":  # what training showed never alarms, so chance is no yardstick
+        if not self.schema.kind.alarms_by_chance:
             return f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}.{rest}"
         return (
             f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}; chance alone would give "
@@ -234,7 +240,7 @@ class Summary:
         absent = self._attendance.absent()
         return [*lines, f"No rows at all: {listing(absent)}"] if absent else lines
 
-    def _is_beyond_chance(self, episode: Incident) -> bool:
+    def is_beyond_chance(self, episode: Incident) -> bool:
         return episode.p_value * self.rows <= FAR_BEYOND_CHANCE
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,8 +51,10 @@ class Suspects:
     frame: pd.DataFrame
     groups: list[Key]  # in the frame's order
     series: Floats  # (groups, steps): the metric that each is named for
-    shown_times: list[Any]
-    start: Any
+    seconds: Floats  # of each step
+    onsets: Floats  # in seconds, as is the start
+    start: float
+    display: times.Display
     calls: Calls
     source: str
     is_amiss: bool
@@ -62,11 +64,12 @@ class Suspects:
         return [group for group, is_suspect in zip(self.groups, self.frame["suspect"], strict=True) if is_suspect]
 
     def verdict(self) -> str:
+        start = moment(self.display(self.start))
         if not self.is_amiss:
             return f"Nothing is amiss in {self.source}, so there is no suspect."
         if not self.hit:
-            return f"Something is amiss in {self.source}, but no group stands out at {moment(self.start)}; see check."
-        return f"From {moment(self.start)}, look first at {title_of(self.groups[0])}, {self.frame['reason'].iloc[0]}."
+            return f"Something is amiss in {self.source}, but no group stands out at {start}; see check."
+        return f"From {start}, look first at {title_of(self.groups[0])}, {self.frame['reason'].iloc[0]}."
 
 
 def ranked(baselines: Baselines, source: Source, start: object, calls: Calls) -> Suspects:
@@ -210,9 +213,9 @@ def _suspects(
     )
     phrases = zip(frame["metric"], during.tolist(), before.tolist(), strict=True)
     frame["reason"] = [f"{name} {figure(now, then)}, expected about {figure(then, now)}" for name, now, then in phrases]
-    shown, began = [display(each) for each in seconds.tolist()], display(seconds[step] if start is None else start)
-    ranked = [names[at] for at in order]
-    return Suspects(frame, ranked, window.values[series], shown, began, calls, summary.source, is_amiss)
+    ranked, began = [names[at] for at in order], float(seconds[step]) if start is None else start
+    drawn = window.values[series], seconds, moments, began, display
+    return Suspects(frame, ranked, *drawn, calls, summary.source, is_amiss)
 
 
 def _free(name: str) -> str:

@@ -1,5 +1,6 @@
 """What each column of the input means. `fit` decides that once, and later input is converted by it or refused."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +8,8 @@ from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
-from msgspec import field
+import pandas as pd
+from msgspec import convert, field, to_builtins
 
 from amiss import kinds
 from amiss._utils.formatting import listing, suggestion
@@ -75,6 +77,18 @@ class Schema(Record):
     def tells_items(self) -> bool:
         """Whether an item's alarm is news in itself. In a stream of measurements, only an incident is."""
         return not self.ordered or self.kind.content == "log"
+
+    @cached_property
+    def outline(self) -> str:
+        """As JSON, with enough to read an input again, and none of training's levels. A result's frame carries it."""
+        columns = tuple(each.replace(levels=each.levels and ()) for each in self.columns)
+        return json.dumps(to_builtins(self.replace(columns=columns, embed=None)))
+
+    @classmethod
+    def of_result(cls, result: pd.DataFrame) -> Self | None:
+        """The outline that a result's frame carries, unless it has been through a file."""
+        outline = result.attrs.get("amiss", {}).get("schema")
+        return None if outline is None else convert(json.loads(outline), cls)
 
     def key_of(self, name: Key) -> Key:
         """What identifies the group of this name."""

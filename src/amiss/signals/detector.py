@@ -216,10 +216,10 @@ def _learn_channels(
 
 
 def _reason(channel: Channel, fault: float, value: float, expected: float) -> str:
-    name, last = channel.name, f"over the last {channel.window:,} samples"
+    name = channel.name
     numbers = f"{figure(value, expected)}, expected about {figure(expected, value)}"
     phrases = {
-        SHAPE: f"{name} has an unfamiliar shape {last}",
+        SHAPE: f"{name} has an unfamiliar shape",
         LEVEL: f"{name} averages {numbers}",
         SPREAD: f"{name} varies by {numbers}",
         CHANGING: f"{name} is changing its pattern",

@@ -21,8 +21,9 @@ class SignalKind(RowsKind):
         "cusum": "amiss.signals.cusum:Cusum",
     }
     is_stream = True
-    detail = "amiss.reporting.html.tables:signal_detail"
-    overview = "amiss.reporting.html.tables:signal_sections"
+    detail = "amiss.reporting.charts.streams:detail"
+    overview = "amiss.reporting.charts.streams:sections"
+    plot = "amiss.reporting.charts.plots:columns"
 
     def choose_columns(self, columns: Candidates) -> Schema:
         return self.using(columns, columns.numeric)

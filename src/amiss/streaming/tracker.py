@@ -69,10 +69,15 @@ class Incident(MutableRecord):
         return self.causes.get(self.cause) or Evidence(0, 0.0, EARLIER_INPUT, "")
 
     @property
+    def named(self) -> list[str]:
+        """Its cause, and each other part that was far off."""
+        ranked = sorted(self.causes, key=lambda cause: -self.causes[cause].rows)
+        return [cause for at, cause in enumerate(ranked) if not at or self.causes[cause].size > FAR_OFF]
+
+    @property
     def reason(self) -> str:
-        """Each part that was far off, at its worst."""
-        ranked = sorted(self.causes.values(), key=lambda each: -each.rows)
-        return reason_of([each.phrase for at, each in enumerate(ranked) if not at or each.size > FAR_OFF])
+        """Those parts, each at its worst."""
+        return reason_of([self.causes[cause].phrase for cause in self.named])
 
     def add(self, alarm: Alarm, rate: float) -> Self:
         self.start = alarm.seconds if math.isnan(self.start) else self.start

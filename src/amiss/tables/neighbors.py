@@ -128,11 +128,6 @@ class TableNeighbors(Detector[Rows]):
     def suspects(cls, rows: Rows) -> Bools:
         return ranges.suspects(rows)
 
-    def centres_in_units(self) -> tuple[Floats, Floats]:
-        """(rows, numeric columns): some of the stored rows; and their equal weights."""
-        points = self.reference.points[:: 1 + len(self.reference.points) // FEW_ROWS]
-        return self.reference.scales.in_units(points.astype(float)), np.ones(len(points))
-
     def facts(self) -> list[str]:
         facts = [counted(len(self.reference.points), "stored row")]
         return [*facts, f"knows the {listing(parts)}"] if (parts := self.calendar.parts[1:]) else facts

@@ -32,7 +32,7 @@ class TextKind(Kind):
         "vmf": "amiss.text.centres:TextVmf",
     }
     content = "lines"
-    detail = "amiss.reporting.html.directions:text_detail"
+    detail = "amiss.reporting.charts.texts:text_detail"
 
     def recognises(self, columns: Candidates) -> bool:
         """A log's records; or phrases beside no numbers that vary; or words alone."""

@@ -30,7 +30,7 @@ def explain(
     expected = usual.matrix[owners, weighted.columns] if len(owners) else np.empty(0)
     blame = (weighted.weights * (weighted.weights - expected)).clip(min=0) + unseen / sizes[owners]
 
-    causes, reasons, item, parts, shares = [], [], [], [], []
+    causes, reasons, item, parts, shares, all_named = [], [], [], [], [], []
     for row, (text, form) in enumerate(zip(texts, masked, strict=True)):
         own = slice(terms.starts[row], terms.starts[row + 1])
         keys, starts, stops = spans_of(form, words)
@@ -43,12 +43,14 @@ def explain(
             found[word] += amount + 1e-12  # type: ignore[assignment]
         ranked = found.most_common() or [(EMPTY, 1)]
         named = [word for word, amount in ranked[:MAX_NAMED] if amount > ranked[0][1] / 3]
+        all_named.append(named)
         causes.append(ranked[0][0])
         reasons.append(f"unusual: {', '.join(named)}" if found else "an empty text")
         item += [row] * len(ranked)
         parts += [word for word, _ in ranked]
         shares += [amount / (found.total() or 1) for _, amount in ranked]
-    return Explanation(causes, reasons, Parts(np.array(item), parts, parts, [None] * len(parts), np.array(shares)))
+    blamed = Parts(np.array(item), parts, parts, [None] * len(parts), np.array(shares))
+    return Explanation(causes, reasons, blamed, named=all_named)
 
 
 def _words(text: str, form: str, blame: Floats) -> Iterator[tuple[str, float]]:

@@ -1,175 +1,143 @@
-"""Put a report together, and write it."""
+"""The page of each command."""
 
-import html
-from dataclasses import dataclass
-from importlib import resources
-from importlib.metadata import version
-from pathlib import Path
+import math
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
 
-import jinja2
-from markupsafe import Markup
-
-from amiss._utils.formatting import before_and_after, counted, figure, moment, rarity
+from amiss._utils.formatting import counted, figure, rarity
 from amiss.engine.baselines import Baselines
-from amiss.reporting.excerpt import MAX_DETAILED, MAX_LISTED
-from amiss.reporting.html import causes, scores, timelines
-from amiss.reporting.html.figures import Chart, Detail, Section, line, upright
-from amiss.reporting.html.findings import Findings
+from amiss.reporting.charts import calls, changes, scores, streams
+from amiss.reporting.charts.figures import Detail, Section
+from amiss.reporting.charts.findings import Findings, address_of
+from amiss.reporting.charts.time_axis import Clock, Span
+from amiss.reporting.charts.timelines import Panel, stacked
+from amiss.reporting.curves import Curve, edges_of
+from amiss.reporting.excerpt import MAX_ALARMS, MAX_INCIDENTS
+from amiss.reporting.html import headers
+from amiss.reporting.html.page import Entry, Header, Listing, Page, Report
 from amiss.reporting.outcome import Outcome
-from amiss.reporting.summary import Summary
 from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
-from amiss.storage import atomic
 from amiss.streaming.tracker import Incident
 
-
-def _is_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(100).strip().lower().startswith(b"<!doctype html>") and b"<footer>amiss " in file.read()
-
-
-HEADINGS = {
-    (True, False): "Incidents, worst first",
-    (False, True): "Alarms, strangest first",
-    (True, True): "Incidents, and then new or odd templates",
-}
-REPORT = atomic.FileType("report", _is_report)
-
-
-class Entry(NamedTuple):
-    """One line of the ranked list."""
-
-    tag: str
-    where: list[str]
-    reason: str
-    detail: Detail
-
-
-@dataclass(frozen=True)
-class Report:
-    """A self-contained page. A notebook shows it in place."""
-
-    html: str
-
-    def save(self, path: atomic.PathLike) -> None:
-        with atomic.replacing(path, REPORT) as handle:
-            handle.write(self.html.encode(errors="replace"))
-
-    def _repr_html_(self) -> str:
-        style = "width:100%;height:800px;border:0"
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
-
-    def __repr__(self) -> str:
-        return f"<amiss report of {len(self.html) / 1e6:.1f} MB>"
+LEFT_OUT = "The worst {:,} are listed. To get them all, add -o FILE."
 
 
 def of_check(outcome: Outcome) -> Report:
-    """The page of a check, a scan or an evaluation that was gathered for a report."""
+    """Of a check, a scan or an evaluation that was gathered for a report."""
     assert outcome.excerpt is not None
     findings, summary, schema = Findings(outcome.excerpt), outcome.summary, outcome.summary.schema
-    detail, episodes = resolve_name(schema.kind.detail), summary.episodes
-    entries = [
-        _entry(
-            summary,
-            each,
-            detail(findings, findings.groups[findings.result.baselines.schema.key_of(each.group)], each)
-            if at < MAX_DETAILED
-            else Detail(),
-        )
-        for at, each in enumerate(episodes[:MAX_LISTED])
-    ]
-    overview = resolve_name(schema.kind.overview)(findings) if schema.kind.overview and findings.groups else []
-    names = [group.name for group in findings.result.baselines.groups]
-    is_log = schema.kind.content == "log"  # whose known events all score 0
-    return _page(
-        is_amiss=bool(summary.grounds()),
-        verdict=summary.verdict(),
-        chance=summary.against_chance(),
-        unjudged=summary.more_silences() + summary.not_judged(),
-        bars=None if is_log else {"found": summary.alarms, "by chance": summary.rate * summary.rows},
-        first=[scores.curves(outcome.evaluator)] if outcome.evaluator else causes.sections(summary, names),
-        heading=HEADINGS[schema.ordered, schema.tells_items],
-        entries=entries,
-        unlisted=len(episodes) - len(entries),
-        opened=3 if schema.kind.content == "graphs" else int(len(entries) <= 5),
-        sections=[*overview, scores.histogram(findings)] if findings.groups and not is_log else overview,
-        fitted=list(findings.result.baselines.describe()),
-    )
+    baselines = findings.result.baselines
+    if outcome.evaluator:
+        header = headers.of_evaluation(figures := outcome.figures(), schema.noun, summary.source)
+        first = [scores.curves(outcome.evaluator, figures)]
+    else:
+        header = headers.of_check(findings)
+        first = [*streams.groups_against_time(findings), *calls.sections(summary, [g.name for g in baselines.groups])]
+    sections = resolve_name(schema.kind.overview)(findings) if schema.kind.overview else []
+    sections += scores.histogram(findings) if schema.tells_items else []
+    fitted = list(baselines.describe())
+    if schema.ordered:
+        fitted.insert(0, summary.against_chance() + (f" {headers.SHIFTED}" if summary.shifted else ""))
+    return Page(
+        header, _listing(findings), fitted, first, sections, summary.more_silences() + summary.not_judged()
+    ).report()
 
 
 def of_changes(found: Changes) -> Report:
-    ranked = found.result.nlargest(MAX_LISTED, "strength").to_dict("records")
+    ranked, clock = changes.strongest_first(found), Clock.of(found.schema, found.data)
+    listed = ranked[:MAX_INCIDENTS]
     entries = [
         Entry(
-            each["change"],
-            [*(str(each.get(name, "")) for name in found.schema.by), f"row {each['row']:,}"]
-            + ([] if found.data.times is None else [moment(each["time"])])
-            + [f"strength {figure(each['strength'], digits=2)}"],
-            f"{each['channel']}: {before_and_after(each['change'], each['before'], each['after'])}",
-            Detail(),
+            each.span.address, f"change {each.number}", each.span.label,
+            [clock.tell(each.span.start), f"of {each.sort}", f"strength {figure(each.strength, digits=2)}"],
+            Detail([changes.around(found, each, len(listed))]),
+            [f"It begins at {found.data.table.place(each.row)}. A strength of 1 is just enough to count."],
+            title_of(each.group.name), [each.channel], (each.span.start, each.span.start),
         )
-        for each in ranked
-    ]
-    return _page(
-        is_amiss=bool(entries), verdict=found.verdict(), first=[timelines.of_changes(found)],
-        heading="Changes, strongest first", entries=entries, unlisted=len(found.result) - len(entries), opened=0,
-        sections=[], fitted=[f"method: {found.method}", *found.schema.describe()],
-    )  # fmt: skip
+        for each in listed
+    ]  # fmt: skip
+    header = Header(False, "No change", [found.verdict()])
+    if entries:
+        headline = ", ".join(filter(None, [entries[0].group, entries[0].reason]))
+        header = Header(True, headline, [f"That is the strongest change, at {entries[0].where[0]}. {found.verdict()}"])
+    note = LEFT_OUT.format(len(listed)) if ranked[MAX_INCIDENTS:] else ""
+    listing = Listing(counted(len(ranked), "change"), entries, clock, note, 0, group=_group_noun(found.schema.by))
+    fitted = [f"method: {found.method}", *found.schema.describe()]
+    return Page(header, listing, fitted, [changes.section(found, listed)]).report()
 
 
 def of_suspects(found: Suspects, baselines: Baselines) -> Report:
-    times, start = list(map(_on_axis, found.shown_times)), _on_axis(found.start)
-    ranked = zip(found.groups, found.frame.to_dict("records"), found.series, strict=True)
+    clock, start = Clock(baselines.schema.time or "time", found.display), Span(found.start, found.start, is_moment=True)
+    ranked = zip(found.groups, found.frame.to_dict("records"), found.series, found.onsets, strict=True)
+    hit = [each for each in ranked if each[1]["suspect"]]
     entries = [
         Entry(
-            f"suspect {rank}",
-            [title_of(group), f"moved at {moment(each['onset'])}", f"score {figure(each['score'], digits=2)}"],
-            each["reason"],
-            Detail([Chart(each["metric"], [line(times, series, "observed")], {"shapes": [upright(start)]}, 170)]),
+            f"suspect-{rank}", f"suspect {rank}", each["reason"],
+            [f"moved at {clock.tell(onset)}", f"score {figure(each['score'], digits=2)}"],
+            Detail([stacked([Panel(Curve.of(each["metric"], found.seconds, series), [start])], clock)]),
+            ["The dashed line is the start of the trouble."], title_of(group), [each["metric"]],
         )
-        for rank, (group, each, series) in enumerate([each for each in ranked if each[1]["suspect"]][:MAX_DETAILED], 1)
-    ]
-    graph = causes.graph(found.calls, [group.name for group in baselines.groups], found.hit) if found.hit else []
-    return _page(
-        is_amiss=bool(entries), verdict=found.verdict(), first=[Section("The calls", "", graph)] if graph else [],
-        heading="Suspects, likeliest first", entries=entries, unlisted=len(found.hit) - len(entries), opened=3,
-        sections=[], fitted=list(baselines.describe()),
+        for rank, (group, each, series, onset) in enumerate(hit[:MAX_ALARMS], 1)
+    ]  # fmt: skip
+    graph = calls.graph(found.calls, [group.name for group in baselines.groups], found.hit) if found.hit else []
+    headline = f"{entries[0].group}: {entries[0].reason}" if entries else "No suspect"
+    note = LEFT_OUT.format(len(entries)) if found.hit[MAX_ALARMS:] else ""
+    heading = f"{counted(len(found.hit), 'suspect')}, the likeliest first"
+    listing = Listing(heading, entries, None, note, 3, group=_group_noun(baselines.schema.by))
+    header = Header(found.is_amiss, headline, [found.verdict()])
+    return Page(header, listing, list(baselines.describe()), [Section("The calls", "", graph)]).report()
+
+
+def _listing(findings: Findings) -> Listing:
+    summary, schema, listed = findings.summary, findings.summary.schema, findings.excerpt.listed
+    detail, incidents = resolve_name(schema.kind.detail), len(summary.incidents)
+    entries = [_entry(findings, each, detail(findings, each)) for each in listed]
+    counts = {"incident": incidents, "odd template" if schema.ordered else "alarm": len(summary.alarmed)}
+    if not schema.ordered:
+        counts["alarm"] = summary.alarms
+    notes = [] if summary.grounds() else ["Chance alone gives this many. They are listed in case you want to look."]
+    notes += [LEFT_OUT.format(len(listed))] if len(listed) < incidents + len(summary.alarmed) else []
+    notes += ["Repeats are listed once."] if any(each.rows > 1 for each in listed if not each.number) else []
+    heading = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    clock, size = findings.clock if schema.ordered else None, "longest" if incidents else ""
+    return Listing(heading, entries, clock, " ".join(notes), 1, size, _group_noun(schema.by))
+
+
+def _entry(findings: Findings, episode: Incident, detail: Detail) -> Entry:
+    summary, schema, edges = findings.summary, findings.summary.schema, edges_of(episode)
+    where, notes = [] if detail.marked else [summary.subject(episode)[:200]], [_lines_of(findings, episode)]
+    if episode.number:
+        tag = f"incident {summary.title(episode)}"
+        where += [headers.beginning(findings, episode), summary.length(episode)]
+        where += ["shifted (a lasting change)"] if episode.shifted else []
+        notes += (
+            [f"{headers.SHIFTED} If that is the new normal, teach it with amiss update."] if episode.shifted else []
+        )
+    else:
+        tag = f"row {episode.first}"
+        where += [rarity(episode.p_value), counted(episode.rows, "time") if episode.rows > 1 else ""]
+        where += [f"first at {headers.beginning(findings, episode)}"] if schema.ordered else []
+        notes += [f"Why: {episode.reason}."] if detail.marked else []
+        edges = edges[0], edges[0]
+    metrics = episode.named if schema.kind.content == "series" else []
+    return Entry(
+        address_of(episode), tag, episode.reason, list(filter(None, where)), detail, list(filter(None, notes)),
+        title_of(episode.group), metrics, edges if schema.ordered and math.isfinite(edges[0]) else None,
+        edges[1] - edges[0],
     )  # fmt: skip
 
 
-def _on_axis(time: Any) -> Any:
-    return time if isinstance(time, float) else time.tz_localize(None).isoformat()
+def _lines_of(findings: Findings, episode: Incident) -> str:
+    """Where the user finds its rows."""
+    first, last = (findings.excerpt.places.get(position) for position in (episode.first, episode.last))
+    if first is None or last is None:
+        return ""
+    if first[:2] != last[:2]:
+        return "From {}, {} {} to {}, {} {}.".format(*first, *last)
+    (name, word, _), (low, high) = first, sorted([first[2], last[2]])
+    return f"In {name}, {word} {low}." if low == high else f"In {name}, {word}s {low} to {high}."
 
 
-def _entry(summary: Summary, episode: Incident, detail: Detail) -> Entry:
-    if episode.number:
-        tag = f"incident {summary.title(episode)}"
-        where = [summary.beginning(episode), summary.length(episode), "shifted" if episode.shifted else ""]
-    else:
-        tag, where = (
-            f"row {episode.first}",
-            [rarity(episode.p_value), counted(episode.rows, "time") if episode.rows > 1 else ""],
-        )
-        where += [f"first at {summary.beginning(episode)}"] if summary.schema.ordered else []
-        where += [episode.reason] if summary.schema.kind.content == "log" else []  # its marked text is not all of that
-    subject = "" if detail.marked else summary.subject(episode)[:200]
-    return Entry(tag, list(filter(None, [title_of(episode.group), subject, *where])), episode.reason, detail)
-
-
-def _page(**content: Any) -> Report:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("amiss.reporting.html", "page"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    plotly = (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
-    return Report(
-        pages.get_template("page.html").render(
-            plotly=Markup(plotly), version=version("amiss"), figure=figure, **content
-        )
-    )
+def _group_noun(by: tuple[str, ...]) -> str:
+    return by[0] if len(by) == 1 else "group"

@@ -3,10 +3,26 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from amiss.causes import calls as call_graph
 from amiss.causes.calls import Calls
 from amiss.causes.outages import MAX_SUSPECTS
-from amiss.reporting.html.figures import GREY, ORANGE, RED, Chart, Section, dots, literal
+from amiss.reporting.charts.figures import (
+    CHARACTER_WIDTH,
+    GREY,
+    LABEL_WIDTH,
+    LINE_HEIGHT,
+    ORANGE,
+    RED,
+    Chart,
+    Section,
+    dots,
+    edges,
+    lines_in,
+    width_of,
+    wrapped,
+)
 from amiss.reporting.summary import Summary
 from amiss.schema.batch import Key, title_of
 
@@ -34,8 +50,8 @@ def graph(calls: Calls, groups: Sequence[Key], hit: Sequence[Key]) -> list[Chart
     for node in sorted(nodes):
         places[node] = depths[node], filled[depths[node]] - (sizes[depths[node]] - 1) / 2
         filled[depths[node]] += 1
-    labels = {node: title_of(node)[:30] for node in nodes}
-    labels |= {node: f"{title_of(node)[:30]} (suspect {rank})" for rank, node in enumerate(hit[:MAX_SUSPECTS], 1)}
+    labels = {node: wrapped(title_of(node), LABEL_WIDTH) for node in nodes}
+    labels |= {node: f"{labels[node]}<br>no. {rank}" for rank, node in enumerate(hit[:MAX_SUSPECTS], 1)}
     sorts = {
         ("first suspect", RED, "star", 22): hit[:1],
         ("hit", ORANGE, "diamond", 15): hit[1:MAX_NODES],
@@ -43,28 +59,30 @@ def graph(calls: Calls, groups: Sequence[Key], hit: Sequence[Key]) -> list[Chart
     }
     traces = [
         dots([places[node][0] for node in own], [places[node][1] for node in own], *style)
-        | {"mode": "markers+text", "text": [literal(labels[node]) for node in own], "textposition": "top center"}
+        | {"mode": "markers+text", "text": [labels[node] for node in own], "textposition": "top center"}
         | {"hoverinfo": "text", "cliponaxis": False}
         for style, own in sorts.items()
         if own
     ]
-    arrow = {
-        "axref": "x",
-        "ayref": "y",
-        "arrowhead": 2,
-        "arrowcolor": GREY,
-        "standoff": 12,
-        "startstandoff": 10,
-        "text": "",
-    }
-    arrows = [dict(zip(("ax", "ay", "x", "y"), (*places[a], *places[b]), strict=True)) | arrow for a, b in links]
+    traces.insert(0, edges([(places[caller], places[callee]) for caller, callee in links], True, GREY))
     tallest = max(sizes.values())
     layout = {
         "xaxis": {"visible": False, "range": [-0.6, max(sizes) + 0.6]},
-        "yaxis": {"visible": False, "range": [-tallest / 2, tallest / 2 + 0.2]},
-        "annotations": arrows,
+        "yaxis": {"visible": False, "range": [-tallest / 2, tallest / 2 + 0.4]},
     }
-    return [Chart("Who calls whom", traces, layout, 110 + 55 * tallest)]
+    height = (LINE_HEIGHT * max(map(lines_in, labels.values())) + 30) * (tallest + 0.4)
+    column = CHARACTER_WIDTH * np.clip(max(width_of(title_of(node)) for node in nodes), len("no. 1"), LABEL_WIDTH)
+    width = (column + 6) * (max(sizes) + 1.2)
+    return [
+        Chart(
+            "Who calls whom",
+            traces,
+            layout,
+            round(height) + 50,
+            "The likeliest suspects are numbered.",
+            min_width=round(width) + 30,
+        )
+    ]
 
 
 def _depths(nodes: list[Key], links: list[tuple[Key, Key]]) -> dict[Key, int]:

@@ -1,0 +1,80 @@
+"""A check's findings, arranged for drawing."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from amiss._utils.arrays import Ints
+from amiss.base import Detector, Explanation, Items
+from amiss.engine.result import Result
+from amiss.reporting.charts.time_axis import Clock, Span
+from amiss.reporting.curves import edges_of
+from amiss.reporting.excerpt import Excerpt
+from amiss.reporting.summary import Summary
+from amiss.schema.batch import Key, title_of
+from amiss.streaming.tracker import Incident
+
+
+@dataclass(frozen=True)
+class Findings:
+    excerpt: Excerpt
+
+    @property
+    def result(self) -> Result:
+        return self.excerpt.result
+
+    @property
+    def summary(self) -> Summary:
+        return self.excerpt.summary
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.of(self.summary.schema, self.result.batch)
+
+    @cached_property
+    def positions(self) -> Ints:
+        """In the input, of the excerpt's rows."""
+        return self.result.batch.table.positions()
+
+    @cached_property
+    def episodes(self) -> dict[Key, list[Incident]]:
+        """Those that are listed, of each group that has any. The worst come first."""
+        found = defaultdict(list)
+        for episode in self.excerpt.listed:
+            found[self.key_of(episode)].append(episode)
+        return dict(found)
+
+    @cached_property
+    def worst_group(self) -> Key | None:
+        """Of those that have a baseline."""
+        present, known = self.result.batch.groups, self.result.baselines.by_key
+        return next((key for key in (*self.episodes, *present) if key in known and key in present), None)
+
+    def key_of(self, episode: Incident) -> Key:
+        return self.summary.schema.key_of(episode.group)
+
+    def title_of(self, key: Key) -> str:
+        return title_of(self.result.baselines.by_key[key].name)
+
+    def row_of(self, episode: Incident) -> int:
+        """In the excerpt, of its worst item."""
+        return int(np.searchsorted(self.positions, episode.peak.position).clip(max=len(self.positions) - 1))
+
+    def judge_of(self, episode: Incident) -> Detector[Items]:
+        return self.result.judge(self.key_of(episode), episode.peak.position)
+
+    def explanation(self, episode: Incident) -> Explanation:
+        """Of an independent item's alarm."""
+        detector, item = self.judge_of(episode), self.result.batch.items[np.array([self.row_of(episode)])]
+        return detector.score(item, detector.start()).explain(np.arange(1), None)
+
+
+def address_of(episode: Incident) -> str:
+    """Its id on the page."""
+    return f"incident-{episode.name}" if episode.number else f"row-{episode.first}"
+
+
+def span_of(incident: Incident) -> Span:
+    return Span(*edges_of(incident), address_of(incident), f"incident {incident.name}: {incident.reason}")

@@ -1,0 +1,113 @@
+"""One chart of a result's frame, for each kind. A result holds no values, so those come from its input."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from amiss._utils.arrays import Ints
+from amiss.directions.vectors import Vectors
+from amiss.engine.result import carried_name
+from amiss.reporting.charts import logs, scores
+from amiss.reporting.charts.directions import projection
+from amiss.reporting.charts.figures import Chart, points_for
+from amiss.reporting.charts.time_axis import Clock, Span
+from amiss.reporting.charts.timelines import Panel, stacked
+from amiss.reporting.curves import Curves, times_of
+from amiss.reporting.log_counts import LogCounts
+from amiss.schema.batch import Batch, Key, title_of
+from amiss.schema.schema import Schema
+
+MAX_PANELS = 8
+MAX_ALARMS = 300  # that are marked in one panel
+
+
+@dataclass(frozen=True)
+class Plotted:
+    result: pd.DataFrame  # perhaps only some of the rows; its index is their position in the input
+    batch: Batch  # all of the input
+    schema: Schema
+    curves: Curves | None = None  # with the expected ranges, if the model is at hand
+
+    @cached_property
+    def groups(self) -> dict[Key, Ints]:
+        """The rows of each that the result has. The groups with the most rows in incidents, or amiss, come first."""
+        is_kept, weights = np.zeros(len(self.batch.table), bool), np.zeros(len(self.batch.table))
+        is_kept[self.result.index] = True
+        weights[self.result.index] = self.result["amiss"] + 1000.0 * self.result["incident"].notna()
+        found = {key: rows[is_kept[rows]] for key, (_, rows) in self.batch.groups.items() if is_kept[rows].any()}
+        return dict(sorted(found.items(), key=lambda each: -weights[each[1]].sum()))
+
+    def spans(self, own: pd.DataFrame) -> list[Span]:
+        """The incidents among some of the result's rows, the longest first."""
+        edges = (
+            own.assign(at=times_of(self.batch, own.index.to_numpy()))
+            .groupby("incident")["at"]
+            .agg(["min", "max", "size"])
+        )
+        return [Span(*each) for each in edges.sort_values("size", ascending=False)[["min", "max"]].to_numpy().tolist()]
+
+    def describe(self, at: int) -> str:
+        """The result's row at this place."""
+        each, shown = (
+            self.result.iloc[at],
+            (*self.schema.by, *self.schema.ids, *(c.name for c in self.schema.columns[:1])),
+        )
+        own = [each[name] for name in (*map(carried_name, shown), "reason") if name in each and pd.notna(each[name])]
+        return "; ".join([f"row {each['row']}", *map(str, own)])
+
+
+def rarities(plotted: Plotted) -> Chart:
+    result = plotted.result
+    return scores.rarities(
+        result["row"].to_numpy(), result["p_value"].to_numpy(), result["amiss"].to_numpy(), plotted.describe
+    )
+
+
+def directions(plotted: Plotted) -> Chart:
+    result = plotted.result
+    quiet, alarms = scores.some_of(np.arange(len(result)), result["p_value"].to_numpy(), result["amiss"].to_numpy())
+    units, rows = cast(Vectors, plotted.batch.items).units, result.index.to_numpy()
+    return projection(units, rows[quiet], rows[alarms], list(map(plotted.describe, alarms)))
+
+
+def columns(plotted: Plotted) -> Chart:
+    """Of the worst groups, the columns most blamed."""
+    schema, keys = plotted.schema, list(plotted.groups)[:MAX_PANELS]
+    batch = plotted.batch if schema.ordered else replace(plotted.batch, times=None)
+    curves, panels = plotted.curves or Curves(schema.columns, len(keys)), []
+    drawable = {column.name: j for j, column in enumerate(schema.columns) if not column.is_text}
+    for key in keys:
+        own = plotted.result.loc[rows := plotted.groups[key]]
+        if plotted.curves is None:
+            curves.add_rows(key, batch, rows)
+        blamed = [*own["cause"][own["incident"].notna()].value_counts().index, *own["cause"].value_counts().index]
+        names = [name for name in dict.fromkeys([*blamed, *drawable]) if name in drawable][: MAX_PANELS // len(keys)]
+        spans, times = plotted.spans(own), times_of(batch, rows)
+        for name, curve in zip(names, curves.of(key, names), strict=False):
+            alarms = own[own["alarm"] & (own["cause"] == name)].nsmallest(MAX_ALARMS, "p_value")
+            at = alarms.index.to_numpy()
+            values = curve.values_at(times_of(batch, at)) if curve.is_rise else batch.rows.values[at, drawable[name]]
+            marks = list(zip(times_of(batch, at), values, alarms["reason"], strict=True))
+            title = f"{title_of(batch.groups[key].name)}: {curve.title}" if schema.by else curve.title
+            curve = curve._replace(title=title).between(times.min(), times.max()).thinned(points_for(MAX_PANELS))
+            panels.append(Panel(curve, spans, marks, schema.ordered))
+    note = f"The worst {len(keys)} of {len(plotted.groups):,} groups. For others, plot only their rows of the result."
+    chart = stacked(panels, Clock.of(schema, batch), note=note if len(plotted.groups) > len(keys) else "")
+    return chart if chart.traces else rarities(plotted)
+
+
+def counts(plotted: Plotted) -> Chart:
+    """Of all a log's events, and of the templates that alarmed most."""
+    result, tally = plotted.result, LogCounts()
+    if plotted.batch.times is not None:
+        tally.add(times_of(plotted.batch, result.index.to_numpy()), result["template"].to_numpy(object))
+    if not len(tally.filled):
+        return rarities(plotted)
+    alarmed = [name for name in result["template"][result["alarm"]].value_counts().index if name in tally.filled]
+    curves = {name: logs.curve_of(tally, name) for name in [logs.ALL, *alarmed[: MAX_PANELS // 2]]}
+    spans = plotted.spans(result)
+    panels = [Panel(curve._replace(title=f"{name} ({curve.title})"), spans) for name, curve in curves.items()]
+    return stacked(panels, Clock.of(plotted.schema, plotted.batch))

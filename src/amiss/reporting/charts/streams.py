@@ -1,0 +1,82 @@
+"""Draw a stream of metrics or a signal: each incident's values in their expected range, and each group's."""
+
+import numpy as np
+
+from amiss.base import MAX_PHRASES
+from amiss.reporting.charts import tables
+from amiss.reporting.charts.figures import Chart, Detail, Section, points_for
+from amiss.reporting.charts.findings import Findings, span_of
+from amiss.reporting.charts.time_axis import Span
+from amiss.reporting.charts.timelines import Panel, overview, stacked
+from amiss.reporting.curves import HIGH, LOW, VALUE, Curve, edges_of
+from amiss.schema.batch import Key, title_of
+from amiss.streaming.tracker import Incident
+
+MAX_PANELS = 6  # of one group
+OPEN, MAX_GROUPS = 1, 100  # that are drawn at first, and at all
+
+
+def detail(findings: Findings, episode: Incident) -> Detail:
+    if not episode.number:
+        return tables.item_detail(findings, episode)
+    key, curves, edges = findings.key_of(episode), findings.excerpt.curves, edges_of(episode)
+    if not (own := curves.of(key, episode.named[:MAX_PHRASES], [episode])):
+        return Detail()
+    spans, most = [span_of(episode)._replace(address="")], points_for(len(findings.excerpt.listed) * len(own))
+    panels = [Panel(each.between(*curves.around(key, *edges)).thinned(most), spans) for each in own]
+    note = "It stays within its own range, but does not go with the other metrics as it should."
+    is_odd_together = _stays_in_range(own[0].between(*edges)) and len(findings.summary.schema.columns) > 1
+    return Detail([stacked(panels, findings.clock, note=note if is_odd_together else "")])
+
+
+def sections(findings: Findings) -> list[Section]:
+    """The groups' timelines, the worst first."""
+    if not (keys := list(dict.fromkeys([*findings.episodes, *findings.excerpt.curves.groups]))):
+        return []
+    if not (schema := findings.summary.schema).ordered:
+        return []
+    charts = [_timeline(findings, key, min(len(keys), MAX_GROUPS)) for key in keys[:MAX_GROUPS]]
+    note = "Incidents are shaded: choose one to open it. A break in a line is a time without rows."
+    if len(schema.columns) > MAX_PANELS:
+        note += f" Of {len(schema.columns):,} columns, the {MAX_PANELS} most blamed are drawn."
+    if len(keys) > MAX_GROUPS:
+        note += f" Of {len(keys):,} groups, the worst {MAX_GROUPS} are drawn."
+    return [Section("Timeline", note, charts[:OPEN], charts[OPEN:], by_group=bool(schema.by))]
+
+
+def groups_against_time(findings: Findings) -> list[Section]:
+    """Of the groups that had an incident or fell silent."""
+    excerpt, clock, silences = findings.excerpt, findings.clock, dict[str, list[Span]]()
+    lanes = {
+        title_of(own[0].group): spans
+        for own in findings.episodes.values()
+        if (spans := [span_of(each) for each in own if each.number])
+    }
+    for each in findings.summary.silences:
+        edges = (
+            excerpt.first if each.after is None else each.after,
+            excerpt.last if each.before is None else each.before,
+        )
+        silences.setdefault(each.group, []).append(Span(*edges, label="no rows"))
+    if not findings.summary.schema.by or not (count := len(lanes.keys() | silences.keys())):
+        return []
+    total = len(findings.result.baselines.groups)
+    note = f"{count:,} of {total:,} groups, the worst on top. Choose a bar to open its incident."
+    return [
+        Section("Where and when", "", [overview(dict(lanes), silences, clock.axis(excerpt.first, excerpt.last), note)])
+    ]
+
+
+def _timeline(findings: Findings, key: Key, charts: int) -> Chart:
+    incidents, columns = findings.episodes.get(key, []), findings.summary.schema.columns
+    names = dict.fromkeys([*(name for each in incidents for name in each.named), *(each.name for each in columns)])
+    curves, spans = findings.excerpt.curves.of(key, list(names)[:MAX_PANELS]), list(map(span_of, incidents))
+    panels = [Panel(each.thinned(points_for(charts * len(curves))), spans) for each in curves]
+    return stacked(panels, findings.clock, findings.title_of(key))
+
+
+def _stays_in_range(curve: Curve) -> bool:
+    if curve.points.shape[1] <= HIGH or not len(curve.points):
+        return False
+    low, values, high = curve.points[:, [LOW, VALUE, HIGH]].T
+    return bool(np.all((low <= values) & (values <= high)))

@@ -1,0 +1,126 @@
+// Filter, sort and open the list. The address holds all of that, as in #incident-6&group=cart, so it can be shared.
+const FIRST_SHOWN = 10;
+const form = document.getElementById("filters");
+const fields = form ? [...form.elements] : [];
+const entries = [...document.querySelectorAll(".episode")].map((element, rank) => {
+  const { group, metrics, size, at, start, end } = element.dataset;
+  const words = element.querySelector("summary").textContent.toLowerCase();
+  return { element, rank, group, metrics: JSON.parse(metrics), size: +size, at: +at, start: +start, end: +end, words };
+});
+const byAddress = new Map(entries.map((entry) => [entry.element.id, entry]));
+const ORDERS = {
+  "": (a, b) => a.rank - b.rank,
+  oldest: (a, b) => a.at - b.at,
+  newest: (a, b) => b.at - a.at,
+  size: (a, b) => b.size - a.size,
+  group: (a, b) => a.group.localeCompare(b.group, undefined, { numeric: true }),
+};
+let [chosen, order, showsAll] = [undefined, "", false];
+
+const valueOf = (name) => form?.elements[name]?.value ?? "";
+const isFilteredOut = (address) => byAddress.get(address)?.passes === false;
+
+function timeIn(name) {
+  const value = valueOf(name);
+  return !value ? NaN : form.elements[name].type === "number" ? +value : Date.parse(`${value}Z`) / 1000;
+}
+
+function filter() {
+  const [group, metric, from, to] = [valueOf("group"), valueOf("metric"), timeIn("from"), timeIn("to")];
+  const words = valueOf("words").toLowerCase().split(/\s+/);
+  for (const entry of entries) {
+    const isInTime = !(entry.end < from) && !(entry.start > to);
+    const isNamed = (!group || entry.group === group) && (!metric || entry.metrics.includes(metric));
+    entry.passes = isInTime && isNamed && words.every((word) => entry.words.includes(word));
+  }
+  if (order !== valueOf("sort")) {
+    entries.sort(ORDERS[""]).sort(ORDERS[(order = valueOf("sort"))]);
+    document.getElementById("entries").append(...entries.map((entry) => entry.element));
+  }
+  for (const chart of document.querySelectorAll("section > div > [data-group]:not(.episode), details[data-group]:not(.episode)")) {
+    chart.hidden = Boolean(group) && chart.dataset.group !== group;
+    if (group && !chart.hidden) for (const each of [chart, chart.closest(".others")]) each?.setAttribute("open", "");
+  }
+}
+
+function show() {
+  const passing = entries.filter((entry) => entry.passes);
+  const shown = new Set(showsAll ? passing : passing.slice(0, FIRST_SHOWN)).add(chosen);
+  for (const entry of entries) entry.element.hidden = !shown.has(entry);
+  if (form) {
+    const isFiltered = fields.some((field) => field.value && field.name !== "sort");
+    document.getElementById("count").textContent = isFiltered ? `${passing.length} of ${entries.length} match.` : "";
+    document.getElementById("clear").hidden = !isFiltered;
+    const rest = document.getElementById("rest");
+    [rest.hidden, rest.textContent] = [showsAll || passing.length <= FIRST_SHOWN, `Show all ${passing.length}`];
+  }
+  requestAnimationFrame(() => setTimeout(() => figures.forEach((_, chart) => chart.matches(".drawn") && hideFilteredOut(chart))));
+  return drawVisible(document);
+}
+
+// In full, since a frame in a notebook would resolve a bare # against the notebook's address.
+function addressOf(entry) {
+  const filters = new URLSearchParams(fields.filter((field) => field.value).map((field) => [field.name, field.value]));
+  return `${location.href.split("#")[0]}#${[entry?.element.id, filters.toString()].filter(Boolean).join("&")}`;
+}
+
+function reveal(entry) {
+  entry.element.open = true;
+  entry.element.querySelector("summary").focus({ preventScroll: true });
+  entry.element.scrollIntoView();
+}
+
+function followAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  for (const field of fields) field.value = given.get(field.name) ?? "";
+  for (const field of fields) if (field.selectedIndex < 0) field.value = "";
+  const before = chosen;
+  chosen = byAddress.get([...given.keys()][0]);
+  if (before && before !== chosen) before.element.open = before.wasOpen;
+  if (chosen && chosen !== before) chosen.wasOpen = chosen.element.open;
+  filter();
+  show();
+  if (chosen) reveal(chosen);
+  for (const entry of [before, chosen]) entry?.element.classList.toggle("chosen", entry === chosen);
+}
+
+function visit(address) {
+  const entry = byAddress.get(address);
+  if (entry) entry === chosen ? reveal(entry) : location.assign(addressOf(entry));
+}
+
+// The reader has done it on the page already, so only the address changes.
+function note(entry, how) {
+  chosen?.element.classList.remove("chosen");
+  if ((chosen = entry)) entry.wasOpen = false;
+  history[how](null, "", addressOf(entry));
+}
+
+function refilter() {
+  note(undefined, !chosen && location.hash.includes("=") ? "replaceState" : "pushState");
+  filter();
+  show();
+}
+
+form?.addEventListener("input", refilter);
+form?.addEventListener("submit", (event) => event.preventDefault());
+addEventListener("hashchange", followAddress);
+addEventListener("click", (event) => {
+  const { target } = event;
+  const [link, entry] = [target.closest?.("a"), byAddress.get(target.closest?.("summary")?.parentElement.id)];
+  if (link) {
+    event.preventDefault();
+    visit(link.getAttribute("href").slice(1));
+  } else if (entry && (!entry.element.open || entry === chosen)) {
+    note(entry.element.open ? undefined : entry, "pushState");
+  } else if (target.id === "clear") {
+    for (const field of fields) if (field.name !== "sort") field.value = "";
+    fields[0].focus();
+    refilter();
+  } else if (target.id === "rest") {
+    showsAll = true;
+    show();
+    entries.filter((each) => each.passes)[FIRST_SHOWN].element.querySelector("summary").focus();
+  }
+});
+followAddress();

@@ -1,0 +1,86 @@
+"""The top of a page: the trouble by its name, and the figures that say how sure that is."""
+
+from amiss._utils.formatting import counted, figure, percent, rarity
+from amiss.logs.scorer import NEW_ERROR
+from amiss.reporting.charts.findings import Findings
+from amiss.reporting.evaluation import Evaluation
+from amiss.reporting.html.page import Comparison, Header
+from amiss.schema.batch import title_of
+from amiss.streaming.tracker import Incident
+
+SHIFTED = "Shifted means a lasting change: the values have left their usual range, and have stayed away."
+LONGEST = 140  # characters of a headline
+
+
+def of_check(findings: Findings) -> Header:
+    summary, is_amiss = findings.summary, bool(findings.summary.grounds())
+    headline, lead = _trouble(findings) if is_amiss else ("Nothing is amiss" if summary.rows else "Nothing new", "")
+    count = len(summary.incidents)
+    headline = _shortened(headline) + (f" (1 of {count:,} incidents)" if count > 1 else "")
+    lines = [f"{lead} {summary.verdict(with_outage=False)}".strip()]
+    if summary.schema.ordered:  # only its incidents count
+        return Header(is_amiss, headline, lines)
+    by_chance = Comparison("alarms", summary.alarms, "by chance alone", summary.rate * summary.rows)
+    comparisons = [by_chance] if summary.schema.kind.alarms_by_chance else []
+    return Header(is_amiss, headline, [*lines, summary.against_chance()], comparisons)
+
+
+def of_evaluation(found: Evaluation, noun: str, source: str) -> Header:
+    """False incidents and false alarms beside those that were asked for."""
+    said, comparisons = [], []
+    if found.is_stream:
+        allowed = figure(found.allowed_incidents, digits=2)
+        said.append(f"{counted(found.false_incidents, 'false incident')}, where the budget allows about {allowed}")
+        comparisons.append(
+            Comparison("false incidents", found.false_incidents, f"budget of {found.budget}", found.allowed_incidents)
+        )
+    if found.normal:
+        said.append(f"{percent(found.false_alarms)} false alarms, where {percent(found.rate)} was asked")
+        comparisons.append(Comparison("false alarms", 100 * found.false_alarms, "rate asked", 100 * found.rate, "%"))
+    if found.episodes:
+        faults = counted(found.episodes, "labelled fault")
+        caught = f"An incident caught {found.episodes_told:,} of the {faults} in {source}."
+    elif found.abnormal:
+        caught = f"Of the {counted(found.abnormal, f'abnormal {noun}')} in {source}, {percent(found.caught)} alarm."
+    else:
+        caught = f"No {noun} of {source} is labelled abnormal."
+    return Header(not found.keeps_its_promises(), "; ".join(said) or caught, [caught] if said else [], comparisons)
+
+
+def _trouble(findings: Findings) -> tuple[str, str]:
+    """The headline, and a sentence on it."""
+    summary, listed = findings.summary, findings.excerpt.listed
+    if outages := summary.outages:
+        first, start = outages[0].suspects[0], findings.clock.tell(outages[0].incidents[0].start)
+        return _named(
+            first, first.peak.phrase
+        ), f"Look there first: {summary.extent(outages[0])} were hit from {start}."
+    if listed and (worst := listed[0]).number:
+        phrase = worst.peak.phrase
+        if worst.cause == NEW_ERROR:  # its phrase quotes a whole event
+            phrase = f"A new error: {findings.result.item_columns['template'][findings.row_of(worst)]}"
+        return _named(worst, phrase), f"From {beginning(findings, worst)}, for {summary.length(worst)}."
+    if summary.silences:
+        return summary.silences[0].describe(), ""
+    if summary.drift.amiss and not (listed and summary.is_beyond_chance(listed[0])):
+        return f"The batch has drifted: {summary.drift.reason}", ""
+    if listed and (summary.grounds()[1:] or not summary.not_judged()):
+        worst, noun = listed[0], summary.schema.noun
+        is_id = summary.subject(worst) and summary.schema.kind.texts(findings.result.batch.items) is None
+        name = summary.subject(worst) if is_id else f"row {worst.first}"
+        return _named(
+            worst, f"{name}: {worst.reason}"
+        ), f"That is the strangest {noun}: {rarity(worst.p_value)} normal ones are so odd."
+    return summary.not_judged()[0], ""
+
+
+def beginning(findings: Findings, episode: Incident) -> str:
+    return f"row {episode.first}" if findings.result.batch.times is None else findings.clock.tell(episode.start)
+
+
+def _named(episode: Incident, phrase: str) -> str:
+    return f"{title_of(episode.group)}: {phrase}" if episode.group else phrase
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST or " " not in text[LONGEST:] else text[: text.index(" ", LONGEST)] + " …"
