@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import servers
 from cases import shrink
+from pages import charts_in
 
 import amiss
 from amiss import samples
@@ -107,7 +108,7 @@ def test_the_commands_and_their_reports(capsys, tmp_path, monkeypatch):
     assert main(["check", "model", "today.csv", "--calls", "calls.csv", "--report", "b.html"]) == 0
     assert "Other suspects: " in capsys.readouterr().out
     for page in ("a.html", "b.html"):
-        assert "db (suspect 1)" in (tmp_path / page).read_text()
+        assert any("db<br>no. 1" in json.dumps(each) for each in charts_in((tmp_path / page).read_text()))
     shrink(monkeypatch, 50_000, fits=False)
     assert main(["causes", "model", "today.csv", "--calls", "calls.csv", "-o", "b.csv"]) == 0
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()

@@ -177,8 +177,12 @@ def report(
     source, links = Source.of(data, form), call_graph.read(calls)
     if path is not None:
         atomic.check_destination(path, REPORT, source.files)
-    if isinstance(model, pd.DataFrame) and label is not None and "row" in model:
-        raise AmissError("label evaluates a model; give the model in place of the result, or drop label")
+    if isinstance(model, pd.DataFrame) and "row" in model:
+        results.check_is_whole(model)
+        if (rate, budget, frozen, label) != (0.01, "1/month", False, None):
+            raise AmissError(
+                "rate, budget, frozen and label go with a model; a result has its own settings, so drop them"
+            )
     if results.is_of_changes(model):
         page = pages.of_changes(results.changes_of(model, source))
     elif isinstance(model, pd.DataFrame) and (settings := ScanSettings.of_result(model)):

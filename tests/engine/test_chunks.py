@@ -160,7 +160,7 @@ def test_a_report_in_chunks_lists_and_draws_the_same_incidents(long_stream, monk
     shrink(monkeypatch, 100_000, fits=False)
     found, listed = amiss.report(model, path, label="label"), re.compile(r'<summary class="entry">.*?</p>', re.DOTALL)
     assert listed.findall(found.html) == listed.findall(expected.html) != []
-    for own, whole in zip(charts_in(found, "episode"), charts_in(expected, "episode"), strict=True):
+    for own, whole in zip(charts_in(found.html, "episode"), charts_in(expected.html, "episode"), strict=True):
         assert own["data"] == whole["data"]
 
 

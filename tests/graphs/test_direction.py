@@ -83,7 +83,7 @@ def test_one_reversed_call_alarms_until_it_is_accepted(rng, method):
     odd[0].remove_edge("gateway", "api1")
     odd[0].add_edge("api1", "gateway")
     assert model.stream().push(odd[0]).reason.startswith("1 reversed edge: api → gateway, at api1 → gateway")
-    assert charts_in(amiss.report(model, odd))[0]["data"][0]["marker"]["symbol"] == "arrow"
+    assert charts_in(amiss.report(model, odd).html)[0]["data"][0]["marker"]["symbol"] == "arrow"
     assert amiss.scan(calls(rng, 200) + odd)["alarm"][200]
     model.update(odd)
     assert not model.check(odd)["alarm"].item()

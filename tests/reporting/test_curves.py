@@ -44,5 +44,5 @@ def test_a_large_report_is_small(rng, groups, rows, columns):
     later = fleet(rows, "2026-03-02")
     later.loc[np.arange(len(later)) % (len(later) // 1000) // 10 == 8, columns] += 500
     report = amiss.report(amiss.fit(fleet(60 if groups > 1 else 5000, "2026-03-01"), by="host"), later)
-    assert len(charts_in(report, "episode")) > (900 if groups > 1 else 0)
+    assert len(charts_in(report.html, "episode")) > (900 if groups > 1 else 0)
     assert len(report.html.encode()) < 10e6

@@ -77,6 +77,7 @@ def test_mistakes_are_named(checked):
         ((today, result), "not a result"),
         ((model, today), "not a result"),
         ((result, today[:100]), "give the data that it came from"),
+        ((result, today.sort_values("service")), "in that order"),
         ((result[:0], today), "no rows to draw"),
         ((pd.concat([result, result]), today), "several inputs"),
     ]:
@@ -90,3 +91,17 @@ def test_ten_plots_in_a_notebook_carry_no_script_each():
     notebook = nbclient.execute(nbformat.v4.new_notebook(cells=cells))
     assert all("application/vnd.plotly.v1+json" in cell.outputs[-1].data for cell in notebook.cells[1:])
     assert len(nbformat.writes(notebook)) < 4e6
+
+
+def test_each_incidents_cause_has_a_panel_with_its_alarms_marked():
+    normal, today = (each.assign(zone="a") for each in samples.metrics())
+    today.loc[(today["service"] == "cart") & (today.index < 60), "zone"] = "b"
+    today.loc[(today["service"] == "cart") & (today.index // 60 == 3), "errors"] = np.nan
+    result = amiss.fit(normal).check(today)
+    figure = amiss.plot(result, today)
+    assert {f"{each.service}: {each.cause}" for each in amiss.incidents(result).itertuples()} <= set(titles(figure))
+    marks = {
+        text: y for each in figure.data if each.name == "alarm" for text, y in zip(each.hovertext, each.y, strict=True)
+    }
+    assert marks["zone b, never seen before"] == 1
+    assert {y for text, y in marks.items() if "errors missing" in text} == {0}

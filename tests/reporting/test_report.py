@@ -76,8 +76,8 @@ def test_an_incident_shows_its_metrics_in_their_expected_range_on_one_axis(opene
 def test_shifted_is_explained_where_it_appears(opened):
     normal, today = samples.metrics()
     page = opened(amiss.report(amiss.fit(normal), today))
-    assert "shifted (a lasting change)" in page.inner_text("#incident-3 summary")
-    assert "have stayed away" in page.inner_text("#incident-3")
+    assert "shifted (away for long)" in page.inner_text("#incident-3 summary")
+    assert "stayed away from normal" in page.inner_text("#incident-3")
     assert "hifted" not in page.text_content("#incident-1")
 
 
@@ -109,6 +109,10 @@ def test_python_reports_a_scan_and_changes_as_the_command_does(shop, tmp_path):
         amiss.report(amiss.load(shop / "shop.amiss").check(today), today)
     with pytest.raises(amiss.AmissError, match="give the data that it came from"):
         amiss.report(result, shop / "normal.csv")
+    with pytest.raises(amiss.AmissError, match="all of a result"):
+        amiss.report(amiss.changes(today)[:0], today)
+    with pytest.raises(amiss.AmissError, match="has its own settings"):
+        amiss.report(result, today, rate=0.2)
 
 
 def test_an_evaluation_leads_with_what_was_asked(opened, shop, tmp_path):
@@ -126,7 +130,9 @@ def test_a_time_without_rows_breaks_the_line(opened, service):
     page = opened(amiss.report(amiss.fit(normal), later.drop(index=range(100, 196))))
     chart = page.locator("section", has_text="Timeline").locator(".chart")
     assert chart.locator(".subplot.xy .trace").last.locator(".js-line").count() == 2
-    assert "silent" in page.inner_text("header")
+    page.click("#silence-1 summary")
+    assert "8.1 h" in page.inner_text("#silence-1")
+    page.locator("#silence-1 .chart.drawn").wait_for()
 
 
 @pytest.mark.parametrize("with_offsets", [True, False])
@@ -260,6 +266,35 @@ def test_a_counter_is_drawn_as_its_rise(service):
         frame.assign(sent_total=frame["errors"].cumsum() + 50 * np.arange(len(frame))) for frame in service
     )
     later.loc[100:, "sent_total"] += 500 * np.arange(len(later) - 100).clip(max=10)
-    [chart, *_] = charts_in(amiss.report(amiss.fit(normal), later[:200]), "episode")
+    [chart, *_] = charts_in(amiss.report(amiss.fit(normal), later[:200]).html, "episode")
     assert chart["layout"]["annotations"][0]["text"] == "sent_total, its rise between rows"
     assert 500 < max(chart["data"][2]["y"]) < 600
+
+
+def test_values_that_have_no_place_on_the_axis_are_marked(service):
+    later = service[1][:200].copy()
+    later.loc[50:55, "latency_ms"], later.loc[150:160, "memory_mb"] = np.inf, np.nan
+    charts = charts_in(amiss.report(amiss.fit(service[0]), later).html, "episode")
+    marked = {each["name"]: len(each["x"]) for chart in charts for each in chart["data"]}
+    assert (marked["infinite"], marked["missing"]) == (6, 11)
+
+
+def test_an_evaluation_says_which_incidents_are_false():
+    normal, today = samples.metrics()
+    today = today.assign(label=today["label"] * (today["service"] != "search"))
+    entries = re.findall(
+        r"<summary.*?</summary>", amiss.report(amiss.fit(normal), today, label="label").html, re.DOTALL
+    )
+    assert ["search" in each for each in entries if "false:" in each] == [True]
+
+
+def test_an_outage_has_its_suspects_without_the_calls():
+    normal, today, _ = samples.cascade()
+    assert "Other suspects: " in amiss.report(amiss.fit(normal), today).html
+
+
+def test_a_line_that_a_log_repeats_within_a_second_counts_each_time(rng):
+    later = samples.log(rng, 300, start="2026-03-03")
+    for at in (200, 100):
+        later[at:at] = [later[at][:20] + "ERROR the database is gone"] * 2
+    assert "4 times" in amiss.report(amiss.fit(samples.log(rng, 3000)), later).html

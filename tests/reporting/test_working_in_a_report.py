@@ -58,6 +58,7 @@ def test_the_overview_comes_first_and_incidents_filter_and_sort(opened, report):
     page.select_option("[name=sort]", "size")
     page.reload()
     assert listed(page) == [10, 8, 6, 4]
+    assert "only 4 of 40: metric disk" in page.inner_text("#notice")
     page.click("#clear")
     page.select_option("[name=group]", "host7")
     page.settle()
@@ -68,6 +69,7 @@ def test_the_overview_comes_first_and_incidents_filter_and_sort(opened, report):
 
 
 def test_an_address_opens_its_incident_and_back_returns(opened, report):
+    assert opened(report, "#incident-99").inner_text("#notice") == "This page lists no incident-99."
     page = opened(report, "#incident-6")
     expect(page.locator("#incident-6 .chart.drawn")).to_be_in_viewport()
     other = f"#incident-{listed(page)[3]}"

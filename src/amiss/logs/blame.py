@@ -78,7 +78,7 @@ def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Fl
         [each.expected for _, _, each in rows],
         np.array([1 / len(each.words) for _, _, each in rows]),
     )
-    named = [each.words for each in findings]
+    named = [each.words + ([f"{each.value:g}"] if isinstance(each.value, float) else []) for each in findings]
     return Explanation([words[0] for words in named], [each.reason for each in findings], parts, named=named)
 
 

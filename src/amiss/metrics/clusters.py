@@ -18,7 +18,7 @@ from amiss.errors import check_count
 from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, COUNTER, HIGH, IGNORED, LARGEST, LOW, MEMORY_ROWS
+from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, HIGH, IGNORED, LARGEST, LOW, MEMORY_ROWS
 from amiss.metrics.tree import CFTree
 from amiss.storage.records import Record, Shape
 
@@ -120,12 +120,12 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
         return ranges.suspects(rows)
 
     def ranges(self, rows: Rows, memory: Floats, adapt: bool) -> Floats:
-        """Each number's range in training."""
+        """Each number's range in training, with no expected value."""
         encoder = self.encoder
         shown = encoder.readings(rows, memory[: MEMORY_ROWS * encoder.width].reshape(MEMORY_ROWS, -1))
         has_range = ~np.isin(encoder.roles, (CATEGORY, IGNORED)) & encoder.has_values
-        fitted = np.where(has_range, encoder.scales[[CENTRE, LOW, HIGH]], np.nan)
-        return np.stack(np.broadcast_arrays(shown, *fitted), axis=2)
+        fitted = np.where(has_range, encoder.scales[[LOW, HIGH]], np.nan)
+        return np.stack(np.broadcast_arrays(shown, np.nan, *fitted), axis=2)
 
     def start(self) -> Floats:
         return self.encoder.start().ravel()

@@ -143,7 +143,8 @@ class Curves:
         """(rows, columns, fields). Each chunk numbers the levels that training lacked in its own way."""
         measured = batch.rows.values[rows]
         values = measured[:, :, None] if ranges is None else ranges
-        self._counters |= {(key, int(j)) for j in np.flatnonzero((np.abs(values[:, :, 0] - measured) > 0).any(axis=0))}
+        is_rise = ((values[:, :, 0] != measured) & ~np.isnan(measured)).any(axis=0)
+        self._counters |= {(key, j) for j in np.flatnonzero(is_rise).tolist()}
         for j, known in self._levels.items():
             codes = [known.setdefault(level, len(known)) for level in batch.rows.columns[j].levels or ()]
             values[:, j, 0] = np.array(codes)[measured[:, j].astype(np.int64)]

@@ -173,7 +173,7 @@ class Evaluator:
         episodes = [episode for each in self._episodes.values() for episode in each]
         delays = [episode.delay for episode in episodes if episode.delay]
         delay_rows, delay_seconds = np.median(delays, axis=0).tolist() if delays else (np.nan, np.nan)
-        false, days = len(self._incidents - self._true_incidents), (self._end - self._start) / 86400
+        false, days = len(self.false_incidents), (self._end - self._start) / 86400
         return Evaluation(
             self._rate, normal, abnormal, areas[0], areas[1],
             self.share(False, "alarm"), self.share(False, "shifted"), self.share(False, "amiss"),
@@ -181,6 +181,10 @@ class Evaluator:
             len(episodes), len(delays), delay_rows, delay_seconds, false, false / days if days > 0 else np.nan,
             sum(episode.is_told for episode in episodes), self._budget, self._watched * budget.per_second(self._budget),
         )  # fmt: skip
+
+    @property
+    def false_incidents(self) -> set[int]:
+        return self._incidents - self._true_incidents
 
     def share(self, abnormal: bool, finding: str | float) -> float:
         """Of the abnormal items or the normal ones: those with a finding, or that alarm at one of the `RATES`."""

@@ -53,7 +53,7 @@ def frame_of(source: Source, run: Run) -> pd.DataFrame:
             if not frames:
                 raise no_rows(source)
             frame = integers.concatenated(frames) if source.partitions else frames[0]
-            frame.attrs["amiss"] = {**origin, "rows": len(frame)}
+            frame.attrs["amiss"] = {**origin, "rows": len(frame), "length": len(frame)}
             return frame
 
     return in_chunks_or_whole(source, work)

@@ -14,7 +14,7 @@ from amiss.io.source import Source
 from amiss.reporting import outcome, results
 from amiss.reporting.charts import changes
 from amiss.reporting.charts.figures import TEMPLATE, Chart, wrapped
-from amiss.reporting.charts.plots import MAX_PANELS, Plotted
+from amiss.reporting.charts.plots import MAX_PANELS, NOTEBOOK_WIDTH, Plotted
 from amiss.reporting.charts.time_axis import Clock
 from amiss.reporting.charts.timelines import stacked
 from amiss.signals.changepoints.search import Changes
@@ -35,7 +35,7 @@ def figure_of(result: pd.DataFrame, source: Source, baselines: Baselines | None)
         chart = resolve_name(schema.kind.plot)(plotted)
     figure = go.Figure(chart.traces, {"template": TEMPLATE, "height": chart.height, **chart.layout})
     if chart.note:
-        title = {"text": wrapped(chart.note, 100), "font": {"size": 13}, "x": 0.01, "y": 1, "pad": {"t": 8}}
+        title = {"text": wrapped(chart.note, NOTEBOOK_WIDTH), "font": {"size": 13}, "x": 0.01, "y": 1, "pad": {"t": 8}}
         figure.update_layout(title=title, margin_t=60, height=chart.height + 34)
     return figure
 
@@ -50,4 +50,4 @@ def _of_changes(found: Changes) -> Chart:
     ]
     total = len(found.data.groups)
     note = f"The {len(shown)} of {total:,} groups with the strongest changes." if total > len(shown) else ""
-    return stacked(panels, Clock.of(found.schema, found.data), note=note)
+    return stacked(panels, Clock.of(found.schema, found.data), note=note, width=NOTEBOOK_WIDTH)

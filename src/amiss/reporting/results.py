@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.engine.ordering import in_time_order
+from amiss.engine.result import carried_name
 from amiss.errors import AmissError
 from amiss.io.source import Source
 from amiss.schema.batch import Batch
@@ -36,7 +37,33 @@ def input_of(result: pd.DataFrame, source: Source, schema: Schema | None = None)
         [table] = schema.expecting(source.whole("drawing a result needs all its rows; use --report")).chunks()
     check_rows(result, len(table), table.name)
     batch = schema.apply(table)
+    _check_order(result, batch, schema)
     return schema, in_time_order(batch) if schema.ordered else batch
+
+
+def _check_order(result: pd.DataFrame, batch: Batch, schema: Schema) -> None:
+    """A sample of the result's rows must have the groups, ids and times that the input has at their positions."""
+    sample, table = result.iloc[:: 1 + len(result) // 1000], batch.table
+    own = {carried_name(name): table.frame[name] for name in (*schema.by, *schema.ids_in(table))}
+    if batch.times is not None:
+        own["time" if is_of_changes(result) else carried_name(schema.time or "")] = batch.times.shown
+    for name, column in own.items():
+        found = column.iloc[sample["row"].to_numpy()].reset_index(drop=True)
+        if (
+            name in sample
+            and sample[name].dtype == found.dtype
+            and not found.equals(sample[name].reset_index(drop=True))
+        ):
+            raise AmissError(
+                f"{table.name} and the result differ in {name!r}; give the data as it was checked, in that order"
+            )
+
+
+def check_is_whole(result: pd.DataFrame) -> None:
+    if result.attrs.get("amiss", {}).get("length", len(result)) != len(result):
+        raise AmissError(
+            "a report shows all of a result; give that, and filter on the page, or draw some rows with plot"
+        )
 
 
 def by_position(result: pd.DataFrame) -> pd.DataFrame:

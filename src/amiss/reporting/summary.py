@@ -64,6 +64,7 @@ class Summary:
             group = title_of(name)
             for reason, count in Counter(verdicts.reasons[rows[verdicts.unjudged[rows]]]).items():
                 self.unjudged[reason][group] += count
+            again = rows[verdicts.repeated[rows] & (verdicts.marks[rows] != incidents.FINE)]
             if not len(rows := rows[~verdicts.unjudged[rows] & ~verdicts.repeated[rows]]):
                 continue
             model = result.baselines.by_key[key]
@@ -76,7 +77,7 @@ class Summary:
                 rows = rows[verdicts.marks[rows] != incidents.FINE]
                 if self.schema.ordered:  # not an event that only carries an incident
                     rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
-                self._add_alarms(result, model.name, rows)
+                self._add_alarms(result, model.name, np.r_[rows, again])
         return self._trimmed()
 
     def merged(self, other: "Summary") -> "Summary":
@@ -249,7 +250,10 @@ class Summary:
 
     def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
         verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind
-        rows, texts = rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows]))], kind.texts(batch.items)
+        rows, texts = (
+            rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows], verdicts.repeated[rows]))],
+            kind.texts(batch.items),
+        )
         if texts is None:
             weakest = max(each.p_value for each, _ in self._lone.values()) if len(self._lone) >= MAX_LONE else 1
             rows = rows[verdicts.p_values[rows] <= weakest][:MAX_LONE]
@@ -267,6 +271,7 @@ class Summary:
             if key in self._lone:
                 known = self._lone[key][0]
                 known.rows, known.start = known.rows + 1, min(known.start, seconds)
+            if key in self._lone or verdicts.repeated[row]:  # a line that a log repeats counts, but is no news
                 continue
             alarm = Alarm(
                 position,

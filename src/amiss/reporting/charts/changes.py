@@ -53,9 +53,10 @@ def panels_by_group(found: Changes, changes: list[Change]) -> dict[str, list[Pan
     for name, rows in chosen:
         own = [each for each in changes if each.group.name == name]
         channels = dict.fromkeys([*(each.channel for each in own), *(each.name for each in found.schema.columns)])
-        shown, spans = list(channels)[:MAX_PANELS], [each.span for each in own]
+        shown = list(channels)[:MAX_PANELS]
+        spans = {channel: [each.span for each in own if each.channel == channel] for channel in shown}
         most = points_for(len(chosen) * len(shown))
-        panels[title_of(name)] = [Panel(_curve(found, rows, each).thinned(most), spans) for each in shown]
+        panels[title_of(name)] = [Panel(_curve(found, rows, each).thinned(most), spans[each]) for each in shown]
     return panels
 
 

@@ -41,7 +41,7 @@ def vector_sections(findings: Findings) -> list[Section]:
         and isinstance(detector, VectorDetector)
         and not detector.stored.is_sparse
     ):
-        note = "Vectors outside the pale region alarm. Turn the sphere to see its far side."
+        note = "Vectors outside the pale region alarm."
         chart = _sphere(detector, rate, units.values[quiet], units.values[alarms], labels)
         return [Section("The sphere", note, [replace(chart, title=title)])]
     note = "The two directions in which they differ most. An alarm among the others is odd in another direction."
@@ -87,7 +87,14 @@ def _sphere(
         _on_globe(alarms, "alarm", RED, symbol="x", size=9, hover=labels),
     ]
     lines = {"showgrid": True, "gridcolor": EDGE}
-    facing = {"type": "orthographic", "rotation": {"lon": traces[2]["lon"][0], "lat": traces[2]["lat"][0]}}
+    is_hidden = (alarms @ mean.T < 0).any()
+    note = (
+        "Some lie on the far side, so the whole sphere is flattened to a disc." if is_hidden else "Drag it to turn it."
+    )
+    facing = {
+        "type": "azimuthal equal area" if is_hidden else "orthographic",
+        "rotation": {"lon": traces[2]["lon"][0], "lat": traces[2]["lat"][0]},
+    }
     geo = {
         "projection": facing,
         "showcoastlines": False,
@@ -96,7 +103,7 @@ def _sphere(
         "lonaxis": lines,
         "lataxis": lines,
     }
-    return Chart("", traces, {"geo": geo}, 440)
+    return Chart("", traces, {"geo": geo}, 440, note)
 
 
 def _on_globe(points: NDArray[np.floating], name: str, colour: str, **style: Any) -> Trace:

@@ -22,6 +22,7 @@ from amiss.schema.schema import Schema
 
 MAX_PANELS = 8
 MAX_ALARMS = 300  # that are marked in one panel
+NOTEBOOK_WIDTH = 100  # characters
 
 
 @dataclass(frozen=True)
@@ -74,29 +75,44 @@ def directions(plotted: Plotted) -> Chart:
 
 
 def columns(plotted: Plotted) -> Chart:
-    """Of the worst groups, the columns most blamed."""
-    schema, keys = plotted.schema, list(plotted.groups)[:MAX_PANELS]
+    """The columns to blame for incidents; then those to blame for other alarms; and then the others."""
+    schema, known = plotted.schema, plotted.curves
     batch = plotted.batch if schema.ordered else replace(plotted.batch, times=None)
-    curves, panels = plotted.curves or Curves(schema.columns, len(keys)), []
     drawable = {column.name: j for j, column in enumerate(schema.columns) if not column.is_text}
-    for key in keys:
-        own = plotted.result.loc[rows := plotted.groups[key]]
-        if plotted.curves is None:
-            curves.add_rows(key, batch, rows)
-        blamed = [*own["cause"][own["incident"].notna()].value_counts().index, *own["cause"].value_counts().index]
-        names = [name for name in dict.fromkeys([*blamed, *drawable]) if name in drawable][: MAX_PANELS // len(keys)]
-        spans, times = plotted.spans(own), times_of(batch, rows)
-        for name, curve in zip(names, curves.of(key, names), strict=False):
-            alarms = own[own["alarm"] & (own["cause"] == name)].nsmallest(MAX_ALARMS, "p_value")
+    own = {key: plotted.result.loc[rows] for key, rows in list(plotted.groups.items())[:MAX_PANELS]}
+    of_incidents = [(key, name) for key in own for name in _causes(own[key])]
+    others = [(key, name) for key in own for name in [*own[key]["cause"].value_counts().index, *drawable]]
+    firsts = [
+        next((each for each in [*of_incidents, *others] if each[0] == key and each[1] in drawable), None) for key in own
+    ]
+    wanted = [each for each in dict.fromkeys([*firsts, *of_incidents]) if each and each[1] in drawable]
+    chosen = [each for each in dict.fromkeys([*wanted, *others]) if each[1] in drawable][:MAX_PANELS]
+
+    bare, panels = Curves(schema.columns, len(own)), []
+    for key, result in own.items():
+        curves = known if known is not None and key in known.groups else bare
+        if curves is bare:
+            bare.add_rows(key, batch, plotted.groups[key])
+        names, spans = [name for group, name in chosen if group == key], plotted.spans(result)
+        times = times_of(batch, plotted.groups[key])
+        for name, curve in zip(names, curves.of(key, names), strict=True):
+            alarms = result[result["alarm"] & (result["cause"] == name)].nsmallest(MAX_ALARMS, "p_value")
             at = alarms.index.to_numpy()
             values = curve.values_at(times_of(batch, at)) if curve.is_rise else batch.rows.values[at, drawable[name]]
             marks = list(zip(times_of(batch, at), values, alarms["reason"], strict=True))
             title = f"{title_of(batch.groups[key].name)}: {curve.title}" if schema.by else curve.title
             curve = curve._replace(title=title).between(times.min(), times.max()).thinned(points_for(MAX_PANELS))
             panels.append(Panel(curve, spans, marks, schema.ordered))
-    note = f"The worst {len(keys)} of {len(plotted.groups):,} groups. For others, plot only their rows of the result."
-    chart = stacked(panels, Clock.of(schema, batch), note=note if len(plotted.groups) > len(keys) else "")
+    is_part = len(plotted.groups) > len(own) or len(wanted) > MAX_PANELS
+    note = f"The worst {MAX_PANELS} series. For others, plot only their rows of the result." if is_part else ""
+    chart = stacked(panels, Clock.of(schema, batch), note=note, width=NOTEBOOK_WIDTH)
     return chart if chart.traces else rarities(plotted)
+
+
+def _causes(result: pd.DataFrame) -> list[str]:
+    """The commonest cause of each incident, the longest first."""
+    counts = result.groupby(["incident", "cause"]).size().sort_values(ascending=False, kind="stable")
+    return list(counts.reset_index(name="rows").drop_duplicates("incident")["cause"])
 
 
 def counts(plotted: Plotted) -> Chart:
@@ -106,8 +122,10 @@ def counts(plotted: Plotted) -> Chart:
         tally.add(times_of(plotted.batch, result.index.to_numpy()), result["template"].to_numpy(object))
     if not len(tally.filled):
         return rarities(plotted)
-    alarmed = [name for name in result["template"][result["alarm"]].value_counts().index if name in tally.filled]
+    of_incidents = [name[1:-1] for name in result["cause"][result["incident"].notna()].value_counts().index]
+    blamed = dict.fromkeys([*of_incidents, *result["template"][result["alarm"]].value_counts().index])
+    alarmed = [name for name in blamed if name in tally.filled]
     curves = {name: logs.curve_of(tally, name) for name in [logs.ALL, *alarmed[: MAX_PANELS // 2]]}
     spans = plotted.spans(result)
     panels = [Panel(curve._replace(title=f"{name} ({curve.title})"), spans) for name, curve in curves.items()]
-    return stacked(panels, Clock.of(plotted.schema, plotted.batch))
+    return stacked(panels, Clock.of(plotted.schema, plotted.batch), width=NOTEBOOK_WIDTH)

@@ -6,7 +6,20 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import percent
-from amiss.reporting.charts.figures import BLUE, GREY, INK, RED, Chart, Section, axes, dots, line, numbers, upright
+from amiss.reporting.charts.figures import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    Chart,
+    Section,
+    axes,
+    dots,
+    line,
+    numbers,
+    upright,
+)
 from amiss.reporting.charts.findings import Findings
 from amiss.reporting.evaluation import RATES, Evaluation, Evaluator
 
@@ -45,7 +58,7 @@ def histogram(findings: Findings) -> list[Section]:
     ]
     traces.append(line(middles, normal, "normal, by the fitted χ²" if detector.method == "vmf" else "normal data", INK))
     layout = axes("score: higher is stranger", f"share of {noun}s", barmode="overlay", shapes=[upright(threshold)])
-    layout["yaxis"]["tickformat"] = ".0%"
+    layout["yaxis"]["tickformat"], layout["xaxis"]["range"] = ".0%", [edges[0] - width / 2, edges[-1] + width / 2]
     note = f"The dashed line is the threshold at a rate of {percent(rate)}. The last bar holds all that lie beyond it."
     return [Section("Scores against normal", note, [Chart(findings.title_of(key), traces, layout, 280)])]
 
@@ -53,9 +66,13 @@ def histogram(findings: Findings) -> list[Section]:
 def rarities(rows: Ints, p_values: Floats, is_alarm: Bools, describe: Callable[[int], str]) -> Chart:
     """How rare each item is, against its row. `describe` takes an item's place in these arrays."""
     heights, (quiet, alarms) = -np.log10(p_values.clip(min=RAREST)), some_of(np.arange(len(rows)), p_values, is_alarm)
+    unjudged, alarms = alarms[p_values[alarms] == 0], alarms[p_values[alarms] > 0]
     traces = [
         dots(rows[quiet].tolist(), heights[quiet], "fine", BLUE, size=5, hover=map(describe, quiet), opacity=0.5),
         dots(rows[alarms].tolist(), heights[alarms], "alarm", RED, "x", 8, map(describe, alarms)),
+        dots(
+            rows[unjudged].tolist(), np.zeros(len(unjudged)), "not judged", ORANGE, "square", 8, map(describe, unjudged)
+        ),
     ]
     layout, powers = axes("row", "how rare in normal data"), range(round(-np.log10(RAREST)) + 1)
     ticks = ["usual", *(f"1 in {10**power:,}" for power in powers[1:-1]), "rarer"]

@@ -9,10 +9,12 @@ from amiss.reporting.charts.findings import Findings, span_of
 from amiss.reporting.charts.time_axis import Span
 from amiss.reporting.charts.timelines import Panel, overview, stacked
 from amiss.reporting.curves import HIGH, LOW, VALUE, Curve, edges_of
+from amiss.reporting.silence import Silence
 from amiss.schema.batch import Key, title_of
 from amiss.streaming.tracker import Incident
 
 MAX_PANELS = 6  # of one group
+MAX_SILENCES = 100
 OPEN, MAX_GROUPS = 1, 100  # that are drawn at first, and at all
 
 
@@ -36,7 +38,7 @@ def sections(findings: Findings) -> list[Section]:
     if not (schema := findings.summary.schema).ordered:
         return []
     charts = [_timeline(findings, key, min(len(keys), MAX_GROUPS)) for key in keys[:MAX_GROUPS]]
-    note = "Incidents are shaded: choose one to open it. A break in a line is a time without rows."
+    note = "Incidents are shaded: choose one to open it. A break in a line is a time without values."
     if len(schema.columns) > MAX_PANELS:
         note += f" Of {len(schema.columns):,} columns, the {MAX_PANELS} most blamed are drawn."
     if len(keys) > MAX_GROUPS:
@@ -52,19 +54,37 @@ def groups_against_time(findings: Findings) -> list[Section]:
         for own in findings.episodes.values()
         if (spans := [span_of(each) for each in own if each.number])
     }
-    for each in findings.summary.silences:
-        edges = (
-            excerpt.first if each.after is None else each.after,
-            excerpt.last if each.before is None else each.before,
-        )
-        silences.setdefault(each.group, []).append(Span(*edges, label="no rows"))
+    for each, span in silent_spans(findings):
+        silences.setdefault(each.group, []).append(span)
     if not findings.summary.schema.by or not (count := len(lanes.keys() | silences.keys())):
         return []
     total = len(findings.result.baselines.groups)
-    note = f"{count:,} of {total:,} groups, the worst on top. Choose a bar to open its incident."
+    note = f"{count:,} of {total:,} groups, the worst on top. Choose a bar to open it."
     return [
         Section("Where and when", "", [overview(dict(lanes), silences, clock.axis(excerpt.first, excerpt.last), note)])
     ]
+
+
+def silent_spans(findings: Findings) -> list[tuple[Silence, Span]]:
+    """The longest first."""
+    first, last, spans = findings.excerpt.first, findings.excerpt.last, []
+    for number, each in enumerate(findings.summary.silences[:MAX_SILENCES], 1):
+        edges = first if each.after is None else each.after, last if each.before is None else each.before
+        spans.append((each, Span(*edges, f"silence-{number}", "no rows")))
+    return spans
+
+
+def silence_detail(findings: Findings, group: str, span: Span) -> Detail:
+    """The group's first column, on both sides."""
+    curves, name = findings.excerpt.curves, findings.summary.schema.columns[0].name
+    keys = [key for key in curves.groups if findings.title_of(key) == group]
+    around = [
+        each.between(*curves.around(key, span.start, span.end)) for key in keys for each in curves.of(key, [name])
+    ]
+    spans = [span._replace(address="")]
+    return Detail(
+        [stacked([Panel(each.thinned(points_for(10 * MAX_SILENCES)), spans) for each in around], findings.clock)]
+    )
 
 
 def _timeline(findings: Findings, key: Key, charts: int) -> Chart:

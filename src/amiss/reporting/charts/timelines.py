@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from amiss._utils.arrays import Floats
 from amiss.reporting.charts.figures import (
     BLUE,
     GREY,
     LABEL_WIDTH,
     LINE_HEIGHT,
+    ORANGE,
     PHONE_WIDTH,
     RANGE,
     RED,
@@ -42,15 +44,13 @@ class Panel(NamedTuple):
     is_stream: bool = True  # else its points are not joined
 
 
-def stacked(panels: Sequence[Panel], clock: Clock, title: str = "", note: str = "") -> Chart:
-    """No chart, if no panel has a point."""
+def stacked(panels: Sequence[Panel], clock: Clock, title: str = "", note: str = "", width: int = PHONE_WIDTH) -> Chart:
+    """No chart, if no panel has a point. Their titles are wrapped at a `width` in characters."""
     if not (panels := [each for each in panels if len(each.curve.points)]):
         return Chart(title, [])
     times = [each.curve.points[end, TIME] for each in panels for end in (0, -1)]
     has_labels = any(each.curve.levels is not None for each in panels)  # which leave less room for a title
-    titles = [
-        wrapped(each.curve.title, PHONE_WIDTH - LABEL_WIDTH + 4 if has_labels else PHONE_WIDTH) for each in panels
-    ]
+    titles = [wrapped(each.curve.title, width - LABEL_WIDTH + 4 if has_labels else width) for each in panels]
     axis = clock.axis(min(times), max(times))
     styles = [_value_axis(each.curve) for each in panels]
     # From the top: each panel's title, and then the panel.
@@ -133,31 +133,51 @@ def _value_axis(curve: Curve) -> tuple[dict[str, Any], int]:
 
 
 def _traces(panel: Panel, axis: TimeAxis) -> list[Trace]:
-    points, levels, traces = panel.curve.points, panel.curve.levels, []
-    values = points[:, VALUE]
-    if levels is not None:
-        hover, ranks = (levels[int(code)] for code in values), np.unique(values, return_inverse=True)[1]
-        return [dots(axis.at(points[:, TIME]), ranks, "observed", BLUE, size=5, hover=hover)]
-    if not panel.is_stream:
-        traces.append(dots(axis.at(points[:, TIME]), values, "observed", BLUE, size=4, opacity=0.5))
+    curve, times, values = panel.curve, panel.curve.points[:, TIME], panel.curve.points[:, VALUE]
+    known = np.unique(values[np.isfinite(values)])
+
+    def heights(some: Any) -> Floats:
+        """A category's levels are evenly spaced. What has no place stands at the edge."""
+        low, high = known[[0, -1]] if len(known) else (0.0, 0.0)
+        placed = np.nan_to_num(np.array(some, float), nan=low, neginf=low, posinf=high)
+        return np.asarray(placed if curve.levels is None else np.searchsorted(known, placed), float)
+
+    if curve.levels is not None:
+        hover = (curve.levels[int(code)] for code in values)
+        traces = [dots(axis.at(times), heights(values), "observed", BLUE, size=5, hover=hover)]
+    elif panel.is_stream:
+        traces = _lines(curve.points, axis)
     else:
-        # A point without values, just before the first after each gap, breaks the lines there.
-        gaps = np.flatnonzero(np.diff(points[:, GAPS])) + 1
-        points = np.insert(points, gaps, np.where(np.arange(points.shape[1]) < VALUE, points[gaps], np.nan), axis=0)
-        x, values = axis.at(points[:, TIME]), points[:, VALUE]
-        if points.shape[1] > EXPECTED and np.isfinite(points[:, EXPECTED]).any():
-            traces += [_expected_range(x, points), line(x, points[:, EXPECTED], "expected", GREY, "dot")]
-        traces.append(line(x, values, "observed"))
-        is_known = np.pad(np.isfinite(values), 1)
-        if len(lone := np.flatnonzero(is_known[1:-1] & ~is_known[:-2] & ~is_known[2:])):
-            traces.append(dots([x[at] for at in lone], values[lone], "observed", BLUE, size=4, hoverinfo="skip"))
+        traces = [dots(axis.at(times), values, "observed", BLUE, size=4, opacity=0.5)]
+    for name, is_odd in (("missing", np.isnan(values) & (not curve.is_rise)), ("infinite", np.isinf(values))):
+        if is_odd.any():
+            traces.append(
+                dots(axis.at(times[is_odd]), heights(values[is_odd]), name, ORANGE, "square", 5, hoverinfo="name")
+            )
     if panel.alarms:
-        times, heights, reasons = zip(*panel.alarms, strict=True)
-        traces.append(dots(axis.at(times), heights, "alarm", RED, "x", 7, reasons))
+        moments, amounts, reasons = zip(*panel.alarms, strict=True)
+        traces.append(dots(axis.at(moments), heights(amounts), "alarm", RED, "x", 7, reasons))
     return traces
 
 
-def _expected_range(x: list[Any], points: np.ndarray) -> Trace:
+def _lines(points: Floats, axis: TimeAxis) -> list[Trace]:
+    """A point without values, put just before the first after each gap, breaks the lines there."""
+    gaps, traces = np.flatnonzero(np.diff(points[:, GAPS])) + 1, []
+    points = np.insert(points, gaps, np.where(np.arange(points.shape[1]) < VALUE, points[gaps], np.nan), axis=0)
+    x, values = axis.at(points[:, TIME]), points[:, VALUE]
+    if points.shape[1] > HIGH and np.isfinite(points[:, HIGH]).any():
+        traces.append(_expected_range(x, points))
+        traces += (
+            [line(x, points[:, EXPECTED], "expected", GREY, "dot")] if np.isfinite(points[:, EXPECTED]).any() else []
+        )
+    traces.append(line(x, values, "observed"))
+    is_known = np.pad(np.isfinite(values), 1)
+    if len(lone := np.flatnonzero(is_known[1:-1] & ~is_known[:-2] & ~is_known[2:])):
+        traces.append(dots([x[at] for at in lone], values[lone], "observed", BLUE, size=4, hoverinfo="skip"))
+    return traces
+
+
+def _expected_range(x: list[Any], points: Floats) -> Trace:
     """An outline for each unbroken stretch."""
     known, outline, heights = (
         np.flatnonzero(np.isfinite(points[:, [LOW, HIGH]]).all(axis=1)),

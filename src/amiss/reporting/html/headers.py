@@ -8,7 +8,7 @@ from amiss.reporting.html.page import Comparison, Header
 from amiss.schema.batch import title_of
 from amiss.streaming.tracker import Incident
 
-SHIFTED = "Shifted means a lasting change: the values have left their usual range, and have stayed away."
+SHIFTED = "Shifted means that the values stayed away from normal for a long time."
 LONGEST = 140  # characters of a headline
 
 

@@ -3,7 +3,7 @@
 import math
 from pkgutil import resolve_name
 
-from amiss._utils.formatting import counted, figure, rarity
+from amiss._utils.formatting import counted, duration, figure, rarity
 from amiss.engine.baselines import Baselines
 from amiss.reporting.charts import calls, changes, scores, streams
 from amiss.reporting.charts.figures import Detail, Section
@@ -15,6 +15,7 @@ from amiss.reporting.excerpt import MAX_ALARMS, MAX_INCIDENTS
 from amiss.reporting.html import headers
 from amiss.reporting.html.page import Entry, Header, Listing, Page, Report
 from amiss.reporting.outcome import Outcome
+from amiss.reporting.silence import Silence
 from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
@@ -27,7 +28,7 @@ def of_check(outcome: Outcome) -> Report:
     """Of a check, a scan or an evaluation that was gathered for a report."""
     assert outcome.excerpt is not None
     findings, summary, schema = Findings(outcome.excerpt), outcome.summary, outcome.summary.schema
-    baselines = findings.result.baselines
+    baselines, false = findings.result.baselines, outcome.evaluator.false_incidents if outcome.evaluator else set()
     if outcome.evaluator:
         header = headers.of_evaluation(figures := outcome.figures(), schema.noun, summary.source)
         first = [scores.curves(outcome.evaluator, figures)]
@@ -39,9 +40,7 @@ def of_check(outcome: Outcome) -> Report:
     fitted = list(baselines.describe())
     if schema.ordered:
         fitted.insert(0, summary.against_chance() + (f" {headers.SHIFTED}" if summary.shifted else ""))
-    return Page(
-        header, _listing(findings), fitted, first, sections, summary.more_silences() + summary.not_judged()
-    ).report()
+    return Page(header, _listing(findings, false), fitted, first, sections, summary.not_judged()).report()
 
 
 def of_changes(found: Changes) -> Report:
@@ -50,7 +49,7 @@ def of_changes(found: Changes) -> Report:
     entries = [
         Entry(
             each.span.address, f"change {each.number}", each.span.label,
-            [clock.tell(each.span.start), f"of {each.sort}", f"strength {figure(each.strength, digits=2)}"],
+            [clock.tell(each.span.start), f"a change of {each.sort}", f"strength {figure(each.strength, digits=2)}"],
             Detail([changes.around(found, each, len(listed))]),
             [f"It begins at {found.data.table.place(each.row)}. A strength of 1 is just enough to count."],
             title_of(each.group.name), [each.channel], (each.span.start, each.span.start),
@@ -89,11 +88,19 @@ def of_suspects(found: Suspects, baselines: Baselines) -> Report:
     return Page(header, listing, list(baselines.describe()), [Section("The calls", "", graph)]).report()
 
 
-def _listing(findings: Findings) -> Listing:
+def _listing(findings: Findings, false: set[int]) -> Listing:
+    """`false` has the numbers of the incidents that labels show to be so."""
     summary, schema, listed = findings.summary, findings.summary.schema, findings.excerpt.listed
     detail, incidents = resolve_name(schema.kind.detail), len(summary.incidents)
     entries = [_entry(findings, each, detail(findings, each)) for each in listed]
-    counts = {"incident": incidents, "odd template" if schema.ordered else "alarm": len(summary.alarmed)}
+    for entry, each in zip(entries, listed, strict=True):
+        entry.where.extend(["false: it meets no labelled row"] if each.number in false else [])
+    entries[incidents:incidents] = [_silence(findings, *each) for each in streams.silent_spans(findings)]
+    counts = {
+        "incident": incidents,
+        "silence": len(summary.silences),
+        "odd template" if schema.ordered else "alarm": len(summary.alarmed),
+    }
     if not schema.ordered:
         counts["alarm"] = summary.alarms
     notes = [] if summary.grounds() else ["Chance alone gives this many. They are listed in case you want to look."]
@@ -110,7 +117,7 @@ def _entry(findings: Findings, episode: Incident, detail: Detail) -> Entry:
     if episode.number:
         tag = f"incident {summary.title(episode)}"
         where += [headers.beginning(findings, episode), summary.length(episode)]
-        where += ["shifted (a lasting change)"] if episode.shifted else []
+        where += ["shifted (away for long)"] if episode.shifted else []
         notes += (
             [f"{headers.SHIFTED} If that is the new normal, teach it with amiss update."] if episode.shifted else []
         )
@@ -128,6 +135,15 @@ def _entry(findings: Findings, episode: Incident, detail: Detail) -> Entry:
     )  # fmt: skip
 
 
+def _silence(findings: Findings, silence: Silence, span: Span) -> Entry:
+    length = duration(silence.seconds) if findings.clock.is_dated else f"until {findings.clock.tell(span.end)}"
+    return Entry(
+        span.address, span.address.replace("-", " "), "silent, with no rows", [findings.clock.tell(span.start), length],
+        streams.silence_detail(findings, silence.group, span), [], silence.group, [], (span.start, span.end),
+        silence.seconds,
+    )  # fmt: skip
+
+
 def _lines_of(findings: Findings, episode: Incident) -> str:
     """Where the user finds its rows."""
     first, last = (findings.excerpt.places.get(position) for position in (episode.first, episode.last))
@@ -135,8 +151,9 @@ def _lines_of(findings: Findings, episode: Incident) -> str:
         return ""
     if first[:2] != last[:2]:
         return "From {}, {} {} to {}, {} {}.".format(*first, *last)
+    among = "among " if abs(last[2] - first[2]) >= episode.rows else ""
     (name, word, _), (low, high) = first, sorted([first[2], last[2]])
-    return f"In {name}, {word} {low}." if low == high else f"In {name}, {word}s {low} to {high}."
+    return f"In {name}, {word} {low}." if low == high else f"In {name}, {among}{word}s {low} to {high}."
 
 
 def _group_noun(by: tuple[str, ...]) -> str:

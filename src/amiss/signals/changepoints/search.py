@@ -52,5 +52,5 @@ def found(source: Source, method: str, lenient: bool, window: int | None, choice
             1, f"input_{name}" if name in {*COLUMNS, "time"} else name, table.frame[name].iloc[result["row"]].array
         )
     result.insert(1, "time", times.iloc[result["row"]].array)
-    result.attrs["amiss"] = {"schema": schema.outline, "rows": len(table), "method": method}
+    result.attrs["amiss"] = {"schema": schema.outline, "rows": len(table), "length": len(result), "method": method}
     return Changes(result, data, schema, method)

@@ -4,7 +4,7 @@ const form = document.getElementById("filters");
 const fields = form ? [...form.elements] : [];
 const entries = [...document.querySelectorAll(".episode")].map((element, rank) => {
   const { group, metrics, size, at, start, end } = element.dataset;
-  const words = element.querySelector("summary").textContent.toLowerCase();
+  const words = element.querySelector("summary").textContent.toLowerCase().replaceAll(",", "");
   return { element, rank, group, metrics: JSON.parse(metrics), size: +size, at: +at, start: +start, end: +end, words };
 });
 const byAddress = new Map(entries.map((entry) => [entry.element.id, entry]));
@@ -27,7 +27,7 @@ function timeIn(name) {
 
 function filter() {
   const [group, metric, from, to] = [valueOf("group"), valueOf("metric"), timeIn("from"), timeIn("to")];
-  const words = valueOf("words").toLowerCase().split(/\s+/);
+  const words = valueOf("words").toLowerCase().replaceAll(",", "").split(/\s+/);
   for (const entry of entries) {
     const isInTime = !(entry.end < from) && !(entry.start > to);
     const isNamed = (!group || entry.group === group) && (!metric || entry.metrics.includes(metric));
@@ -43,7 +43,12 @@ function filter() {
   }
 }
 
-function show() {
+// At the top of the page, for a reader who has not set the filters.
+function tell(text) {
+  Object.assign(document.getElementById("notice"), { textContent: text, hidden: !text });
+}
+
+function show(isShared = false) {
   const passing = entries.filter((entry) => entry.passes);
   const shown = new Set(showsAll ? passing : passing.slice(0, FIRST_SHOWN)).add(chosen);
   for (const entry of entries) entry.element.hidden = !shown.has(entry);
@@ -51,6 +56,8 @@ function show() {
     const isFiltered = fields.some((field) => field.value && field.name !== "sort");
     document.getElementById("count").textContent = isFiltered ? `${passing.length} of ${entries.length} match.` : "";
     document.getElementById("clear").hidden = !isFiltered;
+    const used = fields.filter((field) => field.value && field.name !== "sort").map((field) => `${field.name} ${field.value}`);
+    if (isShared && isFiltered) tell(`This link shows only ${passing.length} of ${entries.length}: ${used.join(", ")}.`);
     const rest = document.getElementById("rest");
     [rest.hidden, rest.textContent] = [showsAll || passing.length <= FIRST_SHOWN, `Show all ${passing.length}`];
   }
@@ -79,7 +86,10 @@ function followAddress() {
   if (before && before !== chosen) before.element.open = before.wasOpen;
   if (chosen && chosen !== before) chosen.wasOpen = chosen.element.open;
   filter();
-  show();
+  const unknown = [...given].filter(([name, value]) => value !== valueOf(name) || (!value && !byAddress.has(name)));
+  tell("");
+  show(true);
+  if (unknown.length) tell(`This page lists no ${unknown.map((each) => each.join(" ").trim()).join(", ")}.`);
   if (chosen) reveal(chosen);
   for (const entry of [before, chosen]) entry?.element.classList.toggle("chosen", entry === chosen);
 }
@@ -98,6 +108,7 @@ function note(entry, how) {
 
 function refilter() {
   note(undefined, !chosen && location.hash.includes("=") ? "replaceState" : "pushState");
+  tell("");
   filter();
   show();
 }
