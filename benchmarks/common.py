@@ -1,5 +1,6 @@
 """What every benchmark needs: one thread, steady timings, peak memory and a table."""
 
+from itertools import chain
 import os
 import resource
 import subprocess
@@ -47,8 +48,8 @@ def peak_memory(command: Sequence[str | os.PathLike[str]]) -> float:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table."""
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, cells)), "|")
+    for cells in chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def _processor_time(work: Callable[[], object]) -> float:
