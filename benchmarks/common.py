@@ -1,12 +1,12 @@
 """What every benchmark needs: one thread, steady timings, peak memory and a table."""
 
-from itertools import chain
 import os
 import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from threadpoolctl import threadpool_limits
 

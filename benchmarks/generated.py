@@ -34,7 +34,9 @@ def messages(rng, count):
     """Of 4 to 16 made-up words, whose letters and words are as uneven as a language's."""
     shared, letters = np.random.default_rng(1), 1 / np.arange(2, 28)
     spelt = shared.choice(list("etaoinshrdlcumwfgypbvkjxqz"), (30_000, 8), p=letters / letters.sum())
-    words = np.array(["".join(each[:size]) for each, size in zip(spelt, shared.integers(2, 9, len(spelt)), strict=True)])
+    words = np.array(
+        ["".join(each[:size]) for each, size in zip(spelt, shared.integers(2, 9, len(spelt)), strict=True)]
+    )
     shares = 1 / np.arange(1, len(words) + 1)
     drawn = rng.choice(len(words), (count, 16), p=shares / shares.sum())
     return [" ".join(words[row[: rng.integers(4, 17)]]) for row in drawn]

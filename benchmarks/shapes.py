@@ -98,7 +98,9 @@ def pushes(rng):
     for noun, draw in (("text", generated.messages), ("vector", generated.embeddings), ("graph", graphs)):
         model, items = amiss.fit(draw(rng, 2000)), draw(rng, 1000)
         name, stream = f"`push` of 1,000 {noun}s, against their `check`", model.stream()
-        yield from longer(name, lambda stream=stream, items=items: list(map(stream.push, items)), partial(model.check, items))
+        yield from longer(
+            name, lambda stream=stream, items=items: list(map(stream.push, items)), partial(model.check, items)
+        )
 
 
 if __name__ == "__main__":

@@ -22,11 +22,11 @@ def test_no_row_is_judged_by_a_model_that_saw_it(rng, monkeypatch):
 
     def watched_fit(cls, rows):
         detector = fit(cls, rows)
-        learnt[detector.whitener.tobytes()] = set(rows.values[:, 0])
+        learnt[detector.whitener.gains.tobytes()] = set(rows.values[:, 0])
         return detector
 
     def watched_read(self, rows, memory, **options):
-        overlaps.append(len(learnt[self.whitener.tobytes()] & set(rows.values[:, 0])))
+        overlaps.append(len(learnt[self.whitener.gains.tobytes()] & set(rows.values[:, 0])))
         return read(self, rows, memory, **options)
 
     monkeypatch.setattr(Birch, "fit", classmethod(watched_fit))

@@ -4,6 +4,7 @@ import pytest
 from cases import batch_of
 
 import amiss
+from amiss._utils.nearest import tiles_of
 from amiss.metrics import blame
 from amiss.samples import DAY
 
@@ -24,7 +25,7 @@ def test_birch_scores_the_whitened_distance_to_the_nearest_centre(rng):
     model = amiss.fit(normal, method="birch")
     detector = baseline(model)
     points = (new - detector.encoder.scales[0]) / detector.encoder.scales[1]
-    naive = np.linalg.norm((points[:, None] - detector.centres) @ detector.whitener, axis=2).min(axis=1)
+    naive = np.linalg.norm((points[:, None] - detector.centres) @ detector.whitener.matrix, axis=2).min(axis=1)
     assert model.check(new)["score"].to_numpy() == pytest.approx(naive)
 
 
@@ -39,10 +40,10 @@ def test_radius_asks_whether_any_cluster_holds_the_row(rng):
 
 
 def test_weighted_distances_match_a_naive_version(rng):
-    points, weights, centres = rng.random((9, 4)), rng.random((9, 4)), rng.random((6, 4))
+    points, weights, centres = rng.random((9, 4)), rng.random((9, 4)).round(), rng.random((6, 4))
     allowed = rng.random((9, 6)) < 0.7
     naive = np.where(allowed, (weights[:, None] * (points[:, None] - centres) ** 2).sum(axis=2), np.inf)
-    assert blame.squared_distances(points, centres.T.copy(), allowed, weights) == pytest.approx(naive)
+    assert blame.squared_distances(points, tiles_of(centres), allowed, weights) == pytest.approx(naive)
 
 
 def test_levels_follow_their_values_and_restart_at_a_jump(rng):

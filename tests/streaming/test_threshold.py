@@ -133,7 +133,7 @@ def test_an_envelope_matches_a_naive_version(rng):
     for rows in series.reshape(-1, 8):
         most = 1.3 * own[0, envelope.BOUND]
         own[0, envelope.PENDING], schedule[envelope.PENDING_ROWS] = rows.max(), 8
-        envelope.commit(own, schedule, 2048)
+        envelope.commit(own.ravel(), schedule, 2048)
         blocks[-1], filled = max(blocks[-1], min(rows.max(), most)), filled + 8
         if filled == size:
             assert own[0, envelope.BOUND] == sorted(blocks)[-min(5, 1 + len(blocks) * size // 1500)]

@@ -5,10 +5,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from amiss.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+REORDERED = {"reassoc", "contract", "nsz"}
+_PART = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -22,16 +26,28 @@ def kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be reordered, so that they use SIMD. NaN and infinity still work."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, fastmath=REORDERED)
 
 
 def inlined(function: Function) -> Function:
-    """A small part of a kernel, compiled into its callers: a call would count references to each array."""
-    return _compile(function, fastmath=False, inline=True)
+    """A part of a kernel, compiled into its callers. Called from Python, it is only interpreted.
+
+    It may make no array. It then counts no references to arrays, which can cost more than its own work.
+    """
+    return cast(Function, register_jitable(fastmath=False, **_PART)(function))
 
 
-def _compile(function: Function, fastmath: bool | set[str], inline: bool = False) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "forceinline": inline}
+def vector_inlined(function: Function) -> Function:
+    return cast(Function, register_jitable(fastmath=REORDERED, **_PART)(function))
+
+
+def allocating(function: Function) -> Function:
+    """A part of a kernel that does make arrays."""
+    return cast(Function, register_jitable(fastmath=False, error_model="numpy")(function))
+
+
+def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True, "fastmath": fastmath}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache folder can be written

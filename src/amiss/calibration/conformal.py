@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.compiled import inlined, kernel
 from amiss.calibration.crossfit import FOLDS
 from amiss.storage.records import Record, Shape
 
@@ -33,7 +33,7 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     few values and most of their combinations occur.
     """
     own = np.arange(len(values))
-    if ordered or len(np.unique(_hashes(values))) == len(values):
+    if ordered or np.diff(np.sort(_hashes(values))).all():
         return own
     whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
     _, first, which, counts = np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)
@@ -45,7 +45,8 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
 def _hashes(values: Floats) -> Ints:
     """A number for each row, the same for equal rows: far quicker to sort than the rows are."""
     bits = np.ascontiguousarray(values).view(np.int64)
-    return np.asarray((bits ^ (bits >> 32)) @ np.random.default_rng(0).integers(2**62, size=bits.shape[1]))
+    factors, blocks = np.random.default_rng(0).integers(2**62, size=bits.shape[1]), 1 + bits.size // 2**16
+    return np.concatenate([(block ^ (block >> 32)) @ factors for block in np.array_split(bits, blocks)])
 
 
 def _is_discrete(values: Floats, distinct: int) -> bool:
@@ -141,7 +142,7 @@ class Conformal(Record):
         return np.cumsum(self.counts[::-1])[::-1].copy()
 
 
-@kernel
+@inlined
 def p_value(score: float, known: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> float:
     """Rank a score by bisection, or follow the tail beyond the last known score."""
     low, high = 0, len(known)

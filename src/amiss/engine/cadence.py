@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats
+from amiss._utils.statistics import median
 from amiss.base import MIN_SAMPLES
 from amiss.storage.records import Record
 
@@ -31,9 +32,9 @@ class Cadence(Record):
 
     def with_pauses(self, starts: Floats, ends: Floats) -> Self:
         """The cadence for which these stretches without rows are normal too."""
-        second, longest = np.partition(np.r_[ends - starts, self.longest_pause, self.second_pause], -2)[-2:]
+        second, longest = np.partition(np.append(ends - starts, [self.longest_pause, self.second_pause]), -2)[-2:]
         is_long = ends - starts > SILENT_INTERVALS * self.interval
-        is_idle = _seconds_by_hour(starts[is_long], ends[is_long]).any(axis=0)
+        is_idle = _seconds_by_hour(starts[is_long], ends[is_long]).any(axis=0) if is_long.any() else HOUR_BITS == 0
         return type(self)(self.interval, float(longest), float(second), self.idle_hours | int(is_idle @ HOUR_BITS))
 
     def is_habit(self, starts: Floats, ends: Floats) -> Bools:
@@ -67,7 +68,7 @@ def _seconds_by_hour(starts: Floats, ends: Floats) -> Floats:
 def median_interval(seconds: Floats) -> float:
     """Of times in rising order; 0 if no two differ."""
     intervals = np.diff(seconds)
-    return float(np.median(intervals[intervals > 0])) if (intervals > 0).any() else 0.0
+    return median(intervals[intervals > 0]) if (intervals > 0).any() else 0.0
 
 
 def spans_of(seconds: Floats) -> Floats:

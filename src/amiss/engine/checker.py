@@ -24,7 +24,10 @@ from amiss.streaming import incidents
 from amiss.streaming.threshold import INCIDENT, MARK
 from amiss.streaming.tracker import IncidentTracker
 
-MAX_SCORED = 16384  # items at a time, which bounds the memory that scoring takes
+MAX_SCORED, MAX_CELLS = (
+    16384,
+    2**17,
+)  # items, and a stream's values, at a time: they bound the memory that scoring takes
 
 
 class CheckerState(Record):
@@ -74,8 +77,8 @@ class Checker:
                 if is_timed:
                     result.previous[key] = group.state.cache.latest
                     group.expect(len(rows))
-                arrived = arrivals(rows, batch.rows.seconds)
-                for some, own in zip(slices(rows), slices(arrived), strict=True):
+                arrived, width = arrivals(rows, batch.rows.seconds), len(schema.columns)
+                for some, own in zip(slices(rows, width), slices(arrived, width), strict=True):
                     pending.append((key, some, group.judge(batch.rows[some], positions[some], levels, own)))
         self._number_incidents(batch, pending)
         for key, rows, judged in pending:
@@ -177,5 +180,6 @@ class Checker:
             verdicts.repeated[rows] = (arrived >= 0) | is_covered
 
 
-def slices(rows: Ints) -> Iterator[Ints]:
-    return (rows[start : start + MAX_SCORED] for start in range(0, len(rows), MAX_SCORED))
+def slices(rows: Ints, width: int = 1) -> Iterator[Ints]:
+    step = min(MAX_SCORED, max(256, MAX_CELLS // width))
+    return (rows[start : start + step] for start in range(0, len(rows), step))

@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.compiled import inlined, kernel
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 from amiss.storage.records import MutableRecord, Shape
@@ -171,7 +171,7 @@ def _admit(
     return first, are_all_new
 
 
-@kernel
+@inlined
 def _find(wanted: int, hashes: Ints, start: int, stop: int) -> int:
     for place in range(start, stop):
         if hashes[place] == wanted:

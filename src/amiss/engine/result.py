@@ -91,23 +91,29 @@ class Result:
         if schema.time is not None and self.batch.times is not None:
             carried = {schema.time: self.batch.times.shown} | carried
         alarms, texts = verdicts.p_values <= self.params.rate, schema.kind.texts(self.batch.items)
+        is_amiss = verdicts.marks != incidents.FINE
         frame = pd.DataFrame({
             "row": table.positions(),
             **{carried_name(name): column for name, column in carried.items()},
             "amiss": alarms | verdicts.shifted,
-            "cause": pd.array(verdicts.causes, dtype=TEXT),
-            "reason": pd.array(verdicts.reasons, dtype=TEXT),
+            "cause": _texts(verdicts.causes, is_amiss),
+            "reason": _texts(verdicts.reasons, is_amiss),
             "score": verdicts.scores,
             "p_value": verdicts.p_values,
             "alarm": alarms,
             "shifted": verdicts.shifted,
             "incident": pd.arrays.IntegerArray(verdicts.incidents, verdicts.incidents == 0),
-            **({"incident_reason": pd.array(verdicts.incident_reasons, dtype=TEXT)} if schema.ordered else {}),
+            **({"incident_reason": _texts(verdicts.incident_reasons, is_amiss)} if schema.ordered else {}),
             **self.item_columns,
             **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
             **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip
         return frame if table.index is None else frame.set_axis(table.index)
+
+
+def _texts(cells: Objects, has_any: Bools) -> pd.api.extensions.ExtensionArray:
+    """Converts only the few that may hold one."""
+    return pd.array(cells[has_any], dtype=TEXT).take(np.where(has_any, np.cumsum(has_any) - 1, -1), allow_fill=True)
 
 
 def carried_name(name: str) -> str:

@@ -104,7 +104,10 @@ class Scorer:
     def explain(self, items: Items) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
         scored = self._score(items, self.track.detector if self.track else self.detector.start())
-        return scored.explain(np.arange(len(items)), self._follow(scored)[1] if self.track else None)
+        if self.track is None:
+            return scored.explain(np.arange(len(items)), None)
+        numbers, recent, _ = self._follow(scored)
+        return scored.explain(np.arange(len(items)), np.where(numbers[:, [MARK]] == incidents.FINE, np.nan, recent))
 
     def _alone(self, scored: Scores) -> Findings:
         numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}

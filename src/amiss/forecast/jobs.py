@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, runs
+from amiss._utils.statistics import quantiles
 from amiss.forecast.layout import CLOSES, DAY, HEIGHT, OPENS, WEEKDAYS
 from amiss.streaming.params import PARAMS
 
@@ -21,7 +22,7 @@ def jobs_in(residuals: Floats, clock: Floats, interval: float) -> Floats:
     """(jobs, fields), highest first, from what the trend and the profile leave unexplained."""
     known, found = ~np.isnan(residuals), list[list[float]]()
     residuals, clock = residuals[known], clock[known]
-    low, middle, high = np.quantile(residuals[:: 1 + len(residuals) // 5000], [0.1, 0.5, 0.9])
+    low, middle, high = quantiles(residuals[:: 1 + len(residuals) // 5000], [0.1, 0.5, 0.9])
     for sign, tail in ((1, high - middle), (-1, middle - low)):
         heights = sign * (residuals - middle)
         deviation = max(tail / 1.28, (high - low) / 2.56, 1e-3 * heights.max())

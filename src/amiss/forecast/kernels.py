@@ -15,6 +15,7 @@ from amiss.streaming.params import PARAMS
 
 WEIGHTS = (PARAMS.value_weight, PARAMS.mean_weight, *[PARAMS.level_weight] * 2, *[PARAMS.ratio_weight] * 2)  # by view
 LASTING_SPAN = 24.0  # rows
+CACHED_ROWS = 64  # that each metric takes in turn
 RETURN_ROWS = 3  # end a lasting change. A noisy failure has single rows that look usual.
 BLIP_DISTANCE = 2.5  # a lone outlier nearer than this would restart the detector's level, and then linger in it
 OFFSET_ROOM = 2.0  # tolerances that the offset may lie from the anchor
@@ -25,78 +26,97 @@ WATCHED_FROM = 900.0  # seconds into a job's window. A stream that begins later 
 @kernel
 def follow(
     values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool,
-    coefficients: Floats, profiles: Singles, jobs: Floats, timing: Floats, views: Floats,
+    coefficients: Floats, profiles: Singles, jobs: Floats, timing: Floats, views: Floats, judge: bool,
 ) -> Floats:  # fmt: skip
     """(rows, columns, FOUND) for the next rows of a stream. Advances `memory`, which is (columns, MEMORY).
 
     Unless `views` is empty it gets each row's views and expected range, as (columns, TRACED, rows).
+    Unless it is to `judge` them, it takes all rows for usual, and leaves the envelopes alone.
     """
-    found = np.zeros((len(values), len(coefficients), at.FOUND))
-    found[:, :, at.STAND_IN] = np.nan
-    breadth = math.sqrt(max(1.0, coefficients[:, at.IS_FORECAST].sum()))
-    max_block_rows = max(envelope.FULL_BLOCK_ROWS, DAY / timing[at.INTERVAL])
+    found, metrics = np.empty((len(values), len(coefficients), at.FOUND)), 0.0
     for j in range(len(coefficients)):
-        if not coefficients[j, at.IS_FORECAST]:
-            continue
-        known, state, season, doubts = coefficients[j], memory[j], profiles[j, at.SEASON], profiles[j, at.DOUBT]
-        is_log, pseudocount, tolerance = known[at.IS_LOG] == 1, known[at.PSEUDOCOUNT], known[at.TOLERANCE]
-        for row in range(len(values)):
-            value, is_dated = values[row, j], not math.isnan(clock[row])
-            growth = known[at.SLOPE] * (seconds[row] - timing[at.REFERENCE]) if is_dated else 0.0
-            level = known[at.BASE] + growth + state[at.ANCHOR]
-            expected = level + seasonal(season, clock[row], timing[at.PHASE])
-            if not math.isfinite(value):
-                found[row, j, at.EXPECTED] = _in_units(expected + state[at.OFFSET], is_log, pseudocount)
-                continue
-            scaled = math.log(max(value + pseudocount, pseudocount / 2)) if is_log else value
-            doubt = seasonal(doubts, clock[row], timing[at.PHASE])
-            expected += _clip(scaled - expected, min(doubt, 0.0), max(doubt, 0.0))
-            job = _job(scaled - expected - state[at.OFFSET] - state[at.REGIME], clock[row], jobs, known, state)
-            accepted = _clip(scaled - expected - job, known[at.ACCEPTED_LOW], known[at.ACCEPTED_HIGH])
-            expected, level = expected + job + accepted, level + job + accepted
-            if adapt:
-                elapsed = abs(seconds[row] - state[at.LAST_TIME]) if is_dated else timing[at.INTERVAL]
-                _allow_for_time(scaled - expected, elapsed, known, state)
-            state[at.LAST_TIME], residual = seconds[row], scaled - expected - state[at.OFFSET]
-
-            level += state[at.OFFSET] if known[at.ROAM] else 0.0
-            ratio = _ratio(value, residual, known)
-            has_returned = _has_returned(residual, ratio, known, state)
-            state[at.LASTING] += (_relative(residual, is_log) - state[at.LASTING]) * 2 / (LASTING_SPAN + 1)
-            state[at.LASTING_RATIO] += (ratio - state[at.LASTING_RATIO]) * 2 / (LASTING_SPAN + 1)
-            regime, before = 0.0 if has_returned else state[at.REGIME], state[at.VALUE]
-            _advance_views(value, residual - regime, scaled - level - regime, has_returned, known, state)
-            severity, excess = _compare(known, state)
-            state[at.CALM_RUN] = 0 if severity else state[at.CALM_RUN] + 1
-            status = incidents.OFF if severity else incidents.USUAL
-            if not has_returned:
-                status = max(status, _lasting_status(breadth, known, state))
-
-            usual = max(known[at.USUAL_HIGH], -known[at.USUAL_LOW], tolerance, known[at.MIN_WIDTH])
-            beyond_usual = residual - _clip(residual, known[at.USUAL_LOW], known[at.USUAL_HIGH])
-            small_step = _clip(beyond_usual, -tolerance, tolerance) if adapt else 0.0
-            explained = growth + job + state[at.ANCHOR] + state[at.OFFSET] + small_step
-            found[row, j, SEVERITY], found[row, j, EXCESS], found[row, j, STATUS] = severity, excess, status
-            found[row, j, at.EXPECTED] = _in_units(expected + state[at.OFFSET], is_log, pseudocount)
-            if len(views):
-                for view in range(VIEWS + 1):
-                    views[j, view, row] = state[view]
-                low, high = _expected_range(found[row, j, at.EXPECTED], known, state)
-                views[j, at.RANGE_LOW, row], views[j, at.RANGE_HIGH, row] = low, high
-            found[row, j, at.DISTANCE] = max(abs(residual) / usual, 1e-9)
-            found[row, j, at.EXPLAINED] = -(value + pseudocount) * _relative(-explained, True) if is_log else explained
-            if adapt:
-                is_blip = usual < abs(residual) < BLIP_DISTANCE * usual and abs(state[at.VALUE]) > 2 * abs(before)
-                if is_blip or severity > PARAMS.fault_severity or status >= incidents.AWAY:
-                    found[row, j, at.STAND_IN] = _in_units(expected + state[at.OFFSET] - explained, is_log, pseudocount)
-                found[row, j, at.HAS_RETURNED] = has_returned
-                _follow_level(
-                    residual, status, abs(seconds[row] - timing[at.REFERENCE]), timing[at.INTERVAL], known, state
-                )
-                _learn(residual, status, max_block_rows, known, state)
-        if len(values):
-            state[at.LAST_AMOUNT], state[at.LAST_EXPECTED] = values[-1, j], found[-1, j, at.EXPECTED]
+        metrics += coefficients[j, at.IS_FORECAST]
+    breadth = math.sqrt(max(1.0, metrics))
+    max_block_rows = max(envelope.FULL_BLOCK_ROWS, DAY / timing[at.INTERVAL])
+    for start in range(0, len(values), CACHED_ROWS):
+        for j in range(len(coefficients)):
+            for row in range(start, min(start + CACHED_ROWS, len(values))):
+                own = found[np.uint64(row), j]
+                for field in range(at.FOUND):
+                    own[field] = np.nan if field == at.STAND_IN else 0.0
+                if not coefficients[j, at.IS_FORECAST]:
+                    continue
+                value, known, state = values[np.uint64(row), j], coefficients[j], memory[j]
+                when, rules = (seconds[np.uint64(row)], clock[np.uint64(row)]), (adapt, judge, breadth)
+                residual, status = _judge(value, when, rules, profiles[j], jobs, timing, known, state, own)
+                if len(views) and math.isfinite(value):
+                    for view in range(VIEWS + 1):
+                        views[j, view, row] = state[view]
+                    low, high = _expected_range(own[at.EXPECTED], known, state)
+                    views[j, at.RANGE_LOW, row], views[j, at.RANGE_HIGH, row] = low, high
+                if adapt and math.isfinite(value):
+                    _follow_level(
+                        residual, status, abs(when[0] - timing[at.REFERENCE]), timing[at.INTERVAL], known, state
+                    )
+                    if judge:
+                        _learn(residual, status, max_block_rows, known, state)
+                state[at.LAST_AMOUNT], state[at.LAST_EXPECTED] = value, own[at.EXPECTED]
     return found
+
+
+@inlined
+def _judge(
+    value: float, when: tuple[float, float], rules: tuple[bool, bool, float], profile: Singles,
+    jobs: Floats, timing: Floats, known: Floats, state: Floats, found: Floats,
+) -> tuple[float, int]:  # fmt: skip
+    """Fill in what is `found` of one value. Returns its residual and its status."""
+    (seconds, clock), (adapt, judge, breadth) = when, rules
+    is_log, pseudocount, tolerance = known[at.IS_LOG] == 1, known[at.PSEUDOCOUNT], known[at.TOLERANCE]
+    growth = 0.0 if math.isnan(clock) else known[at.SLOPE] * (seconds - timing[at.REFERENCE])
+    level, (season, doubt) = known[at.BASE] + growth + state[at.ANCHOR], _seasonal(profile, clock, timing[at.PHASE])
+    expected = level + season
+    if not math.isfinite(value):
+        found[at.EXPECTED] = _in_units(expected + state[at.OFFSET], is_log, pseudocount)
+        return 0.0, incidents.USUAL
+    scaled = math.log(max(value + pseudocount, pseudocount / 2)) if is_log else value
+    expected += _clip(scaled - expected, min(doubt, 0.0), max(doubt, 0.0))
+    job = _job(scaled - expected - state[at.OFFSET] - state[at.REGIME], clock, jobs, known, state)
+    accepted = _clip(scaled - expected - job, known[at.ACCEPTED_LOW], known[at.ACCEPTED_HIGH])
+    expected, level = expected + job + accepted, level + job + accepted
+    if adapt:
+        elapsed = timing[at.INTERVAL] if math.isnan(clock) else abs(seconds - state[at.LAST_TIME])
+        _allow_for_time(scaled - expected, elapsed, known, state)
+    state[at.LAST_TIME], residual = seconds, scaled - expected - state[at.OFFSET]
+
+    level = scaled - level - (state[at.OFFSET] if known[at.ROAM] else 0.0)
+    relative, ratio = _relative(residual, is_log), _ratio(value, residual, known)
+    has_returned = _has_returned(residual, relative, ratio, known, state)
+    state[at.LASTING] += (relative - state[at.LASTING]) * (2 / (LASTING_SPAN + 1))
+    state[at.LASTING_RATIO] += (ratio - state[at.LASTING_RATIO]) * (2 / (LASTING_SPAN + 1))
+    regime, before = 0.0 if has_returned else state[at.REGIME], state[at.VALUE]
+    if regime:
+        relative, ratio = _relative(residual - regime, is_log), _ratio(value, residual - regime, known)
+    _advance_views(relative, _relative(level - regime, is_log), ratio, has_returned, state)
+    severity, excess = _compare(known, state) if judge else (0.0, 0.0)
+    state[at.CALM_RUN] = 0 if severity else state[at.CALM_RUN] + 1
+    status = incidents.OFF if severity else incidents.USUAL
+    if judge and not has_returned:
+        status = max(status, _lasting_status(breadth, known, state))
+
+    usual = max(known[at.USUAL_HIGH], -known[at.USUAL_LOW], tolerance, known[at.MIN_WIDTH])
+    beyond_usual = residual - _clip(residual, known[at.USUAL_LOW], known[at.USUAL_HIGH])
+    small_step = _clip(beyond_usual, -tolerance, tolerance) if adapt else 0.0
+    explained = growth + job + state[at.ANCHOR] + state[at.OFFSET] + small_step
+    found[SEVERITY], found[EXCESS], found[STATUS] = severity, excess, status
+    found[at.EXPECTED] = _in_units(expected + state[at.OFFSET], is_log, pseudocount)
+    found[at.DISTANCE] = max(abs(residual) / usual, 1e-9)
+    found[at.EXPLAINED] = -(value + pseudocount) * _relative(-explained, True) if is_log else explained
+    if adapt:
+        is_blip = usual < abs(residual) < BLIP_DISTANCE * usual and abs(state[at.VALUE]) > 2 * abs(before)
+        if is_blip or severity > PARAMS.fault_severity or status >= incidents.AWAY:
+            found[at.STAND_IN] = _in_units(expected + state[at.OFFSET] - explained, is_log, pseudocount)
+        found[at.HAS_RETURNED] = has_returned
+    return residual, status
 
 
 @kernel
@@ -107,7 +127,8 @@ def latest_ranges(coefficients: Floats, memory: Floats) -> Floats:
         known, state = coefficients[j], memory[j]
         if known[at.IS_FORECAST] and state[at.SEEN]:
             low, high = _expected_range(state[at.LAST_EXPECTED], known, state)
-            ranges[j] = state[at.LAST_AMOUNT], state[at.LAST_EXPECTED], low, high
+            for place, amount in enumerate((state[at.LAST_AMOUNT], state[at.LAST_EXPECTED], low, high)):
+                ranges[j, place] = amount
     return ranges
 
 
@@ -120,14 +141,16 @@ def _expected_range(expected: float, known: Floats, state: Floats) -> tuple[floa
 
 
 @inlined
-def seasonal(profile: Singles, clock: float, phase: float) -> float:
-    """A weekly profile's value at a local time, between those of its slots. 1 January 1970 was a Thursday."""
-    if not len(profile) or math.isnan(clock):
-        return 0.0
-    place = (clock + 3 * DAY) / (7 * DAY) * len(profile) - phase
-    slot = math.floor(place)
-    this, following = profile[slot % len(profile)], profile[(slot + 1) % len(profile)]
-    return float(this + (place - slot) * (following - this))
+def _seasonal(profile: Singles, clock: float, phase: float) -> tuple[float, float]:
+    """The season and the doubt at a local time, between those of the slots. 1 January 1970 was a Thursday."""
+    slots = profile.shape[1]
+    if not slots or math.isnan(clock):
+        return 0.0, 0.0
+    place = (clock + 3 * DAY) / (7 * DAY) * slots - phase
+    this, share = math.floor(place) % slots, place - math.floor(place)
+    following = this + 1 if this + 1 < slots else 0
+    season = profile[at.SEASON, this] + share * (profile[at.SEASON, following] - profile[at.SEASON, this])
+    return season, profile[at.DOUBT, this] + share * (profile[at.DOUBT, following] - profile[at.DOUBT, this])
 
 
 @inlined
@@ -182,7 +205,7 @@ def _ratio(value: float, residual: float, known: Floats) -> float:
 
 
 @inlined
-def _has_returned(residual: float, ratio: float, known: Floats, state: Floats) -> bool:
+def _has_returned(residual: float, relative: float, ratio: float, known: Floats, state: Floats) -> bool:
     """Whether this row is back from an excursion: usual, and far nearer to what is expected than the rows before.
 
     Its ratio must say so too, or a dead metric would return at each trough of its cycle.
@@ -194,9 +217,7 @@ def _has_returned(residual: float, ratio: float, known: Floats, state: Floats) -
     is_slow = regime != 0 or abs(state[at.LASTING]) > abs(state[at.MEAN])
     lately, room = state[at.LASTING if is_slow else at.MEAN], known[at.TOLERANCE]
     is_usual = residual <= known[at.USUAL_HIGH] + room if lately > 0 else residual >= known[at.USUAL_LOW] - room
-    nearness = max(
-        _relative(residual, known[at.IS_LOG] == 1) / lately, ratio / state[at.LASTING_RATIO] if regime else 0.0
-    )
+    nearness = max(relative / lately, ratio / state[at.LASTING_RATIO] if regime else 0.0)
     has_returned = is_usual and nearness < (0.5 if regime else 0.25)
     state[at.RETURN_RUN] = state[at.RETURN_RUN] + 1 if has_returned else 0
     if state[at.RETURN_RUN] >= RETURN_ROWS:
@@ -205,16 +226,14 @@ def _has_returned(residual: float, ratio: float, known: Floats, state: Floats) -
 
 
 @inlined
-def _advance_views(value: float, residual: float, level: float, restarts: bool, known: Floats, state: Floats) -> None:
+def _advance_views(residual: float, level: float, ratio: float, restarts: bool, state: Floats) -> None:
     """After an excursion the means restart, or they would outlast it."""
-    is_log, ratio = known[at.IS_LOG] == 1, _ratio(value, residual, known)
-    residual, level = _relative(residual, is_log), _relative(level, is_log)
     if restarts:
         state[at.MEAN] = state[at.MEAN_RATIO] = 0
         state[at.LEVEL] = state[at.SLOW_LEVEL] = level
     for view in range(VIEWS):
         latest = residual if view < at.LEVEL else level if view < at.RATIO else ratio
-        state[view] = latest if SPANS[view] == 1 else state[view] + (latest - state[view]) * 2 / (SPANS[view] + 1)
+        state[view] = latest if SPANS[view] == 1 else state[view] + (latest - state[view]) * (2 / (SPANS[view] + 1))
 
 
 @inlined
@@ -308,8 +327,7 @@ def _learn(residual: float, status: int, max_block_rows: float, known: Floats, s
     waited = state[at.SCHEDULE + PENDING_ROWS] = state[at.SCHEDULE + PENDING_ROWS] + 1
     is_over = state[at.CALM_RUN] >= CALM_ROWS or waited > 2 * PATIENCE
     if waited >= CALM_ROWS and is_over and not state[at.AWAY_RUN]:
-        envelopes = state[at.ENVELOPES :].reshape((2 * VIEWS, envelope.SIZE))
-        envelope.commit(envelopes, state[at.SCHEDULE : at.ENVELOPES], max_block_rows)
+        envelope.commit(state[at.ENVELOPES :], state[at.SCHEDULE : at.ENVELOPES], max_block_rows)
 
 
 @inlined
@@ -320,7 +338,7 @@ def _clip(value: float, low: float, high: float) -> float:
 @inlined
 def _relative(residual: float, is_log: bool) -> float:
     """A residual as a share of the expected value, if it is a log ratio; so that a spike is as large as it looks."""
-    return math.expm1(min(residual, 50.0)) if is_log else residual
+    return math.exp(min(residual, 50.0)) - 1 if is_log else residual  # `expm1` takes thrice as long
 
 
 @inlined

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Bools, Floats, Ints, Singles, picked
+from amiss._utils.arrays import Bools, Floats, Ints, Singles, picked, transposed
 from amiss._utils.formatting import counted, figure, listing
 from amiss.forecast import kernels, metric
 from amiss.forecast import layout as at
@@ -18,6 +18,7 @@ from amiss.streaming.budget import UNTIMED_INTERVAL
 
 NO_VIEWS = np.empty((0, 0, 0))
 NEW_LEVEL_ROWS = 5
+SLICE_CELLS = 2**15  # whose findings are in memory at once
 COLUMNAR = "coefficients", "profiles", "memory"
 
 
@@ -41,11 +42,12 @@ class Forecast(Record):
         timeline = metric.Timeline(seconds - seconds[-1], clock, interval, calendar)
         coefficients, jobs = np.zeros((count, at.COEFFICIENTS)), np.empty((0, at.WEEKDAYS + 1))
         profiles, leverages = np.zeros((count, 2, 7 * calendar.slots if calendar else 0), np.float32), np.zeros(count)
-        for j, column in enumerate(np.where(np.abs(values.T) < 1e30, values.T, np.nan)):
+        for j, column in enumerate(transposed(values)):
+            column[np.abs(column) >= 1e30] = np.nan
             if np.fmin.reduce(column) < np.fmax.reduce(column):
                 coefficients[j], (*profiles[j], leverages[j]), own = metric.fit(column, timeline)
-                coefficients[j, [at.FIRST_JOB, at.LAST_JOB]] = len(jobs), len(jobs) + len(own)
-                jobs = np.r_[jobs, own]
+                coefficients[j, at.FIRST_JOB :] = len(jobs), len(jobs) + len(own)
+                jobs = np.vstack([jobs, own]) if len(own) else jobs
         timing = np.array([seconds[-1], interval, calendar.phase if calendar else 0])
         profiles = profiles if profiles.any() else np.zeros((count, 2, 0), np.float32)
         draft = cls(coefficients, profiles, jobs, timing, np.zeros((count, at.MEMORY)), np.empty(0))
@@ -55,8 +57,10 @@ class Forecast(Record):
         # Training's own outages must not count as its usual severity, nor as its range.
         latest = slice(-incidents.BLOCKS * incidents.BLOCK_ROWS, None)
         replay = draft._with_envelopes(maxima, len(values), seconds[latest][0])
-        found = replay.follow(values[latest], seconds[latest], clock[latest], replay.memory, adapt=True)
-        severities = found[:, :, incidents.SEVERITY].sum(axis=1)
+        starts, step = range(len(values))[latest], max(1, SLICE_CELLS // count)
+        slices = (slice(start, start + step) for start in starts[::step])
+        found = (replay.follow(values[rows], seconds[rows], clock[rows], replay.memory, adapt=True) for rows in slices)
+        severities = np.concatenate([each[:, :, incidents.SEVERITY].sum(axis=1) for each in found])
         peaks = np.maximum.reduceat(severities, np.arange(0, len(severities), incidents.BLOCK_ROWS))
         fitted = draft._with_envelopes(envelope.without_outages(maxima), len(values), seconds[-1])
         return fitted.replace(peaks=peaks)
@@ -66,27 +70,29 @@ class Forecast(Record):
 
     def _maxima(self, values: Floats, seconds: Floats, clock: Floats) -> Floats:
         """(columns, sides, blocks): how far each view, and the lasting ratio, goes each way in training."""
-        blocks, views = int(self._schedule(len(values))[envelope.BLOCK]), np.zeros((1, at.TRACED, len(values)))
-        starts, maxima = (
-            np.arange(blocks) * len(values) // blocks,
-            np.zeros((len(self.memory), 2 * (at.VIEWS + 1), blocks)),
-        )
-        wide = self._with_envelopes(maxima + 1e200, len(values), seconds[0])  # so that every row is followed
-        for j in np.flatnonzero(self.coefficients[:, at.IS_FORECAST]):
-            own = wide.memory[j : j + 1], True, wide.coefficients[j : j + 1], self.profiles[j : j + 1]
-            views[:] = 0
-            kernels.follow(values[:, j : j + 1].copy(), seconds, clock, *own, self.jobs, self.timing, views)
-            above = views[0, : at.RANGE_LOW]
-            maxima[j, ::2], maxima[j, 1::2] = (np.maximum.reduceat(side, starts, 1) for side in (above, -above))
-        return maxima.clip(min=0)
+        (count, columns), blocks = values.shape, int(self._schedule(len(values))[envelope.BLOCK])
+        maxima, edges = np.zeros((columns, 2 * (at.VIEWS + 1), blocks)), np.arange(blocks + 1) * count // blocks
+        memory, step = self._first_memory(count, seconds[0]), max(1, SLICE_CELLS // columns)
+        for start in range(0, count, step):
+            rows, views = slice(start, start + step), np.zeros((columns, at.TRACED, min(step, count - start)))
+            kernels.follow(values[rows], seconds[rows], clock[rows], memory, True, *self.arguments, views, False)
+            first, stop = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges[:-1], start + step)
+            starts, own = (edges[first:stop] - start).clip(min=0), maxima[:, :, first:stop]
+            own[:, ::2] = np.maximum(own[:, ::2], np.maximum.reduceat(views[:, : at.RANGE_LOW], starts, 2))
+            own[:, 1::2] = np.maximum(own[:, 1::2], -np.minimum.reduceat(views[:, : at.RANGE_LOW], starts, 2))
+        return maxima
+
+    def _first_memory(self, rows: int, last_time: float) -> Floats:
+        memory = np.zeros_like(self.memory)
+        memory[:, at.LAST_TIME], memory[:, at.CALM_RUN] = last_time, envelope.CALM_ROWS
+        memory[:, at.SCHEDULE : at.ENVELOPES] = self._schedule(rows)
+        return memory
 
     def _with_envelopes(self, maxima: Floats, rows: int, last_time: float) -> Self:
-        coefficients, memory = self.coefficients.copy(), np.zeros_like(self.memory)
+        coefficients, memory = self.coefficients.copy(), self._first_memory(rows, last_time)
         envelopes = envelope.of_maxima(maxima.reshape(-1, maxima.shape[2]), rows).reshape(
             len(memory), -1, envelope.SIZE
         )
-        memory[:, [at.LAST_TIME, at.CALM_RUN]] = last_time, envelope.CALM_ROWS
-        memory[:, at.SCHEDULE : at.ENVELOPES] = self._schedule(rows)
         memory[:, at.ENVELOPES :] = envelopes[:, : 2 * at.VIEWS].reshape(len(memory), -1)
         bounds = envelopes[:, :, envelope.BOUND].reshape(len(memory), -1, 2)
         room = kernels.OFFSET_ROOM * coefficients[:, [at.TOLERANCE]]
@@ -102,9 +108,9 @@ class Forecast(Record):
         return are_indices(limits, len(self.jobs) + 1) and is_sound(self.memory) and self.timing[at.INTERVAL] > 0
 
     @cached_property
-    def arguments(self) -> tuple[Floats, Singles, Floats, Floats, Floats]:
-        """The last ones of `kernels.follow`."""
-        return self.coefficients, self.profiles, self.jobs, self.timing, NO_VIEWS
+    def arguments(self) -> tuple[Floats, Singles, Floats, Floats]:
+        """Those of `kernels.follow` that describe the forecast."""
+        return self.coefficients, self.profiles, self.jobs, self.timing
 
     @property
     def covers(self) -> Bools:
@@ -112,23 +118,30 @@ class Forecast(Record):
         return np.asarray(self.coefficients[:, at.IS_FORECAST] == 1)
 
     @property
+    def has_schedule(self) -> bool:
+        """Whether it explains anything without adapting: growth, or a job."""
+        return bool(len(self.jobs) or self.coefficients[:, at.SLOPE].any())
+
+    @property
     def metrics(self) -> int:
         return int(self.coefficients[:, at.IS_FORECAST].sum())
 
-    def follow(self, values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool) -> Floats:
+    def follow(
+        self, values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool, judge: bool = True
+    ) -> Floats:
         """(rows, columns, FOUND). Advances `memory`."""
-        return kernels.follow(values, seconds, clock, memory, adapt, *self.arguments)
+        return kernels.follow(values, seconds, clock, memory, adapt, *self.arguments, NO_VIEWS, judge)
 
     def ranges(self, values: Floats, seconds: Floats, clock: Floats, memory: Floats, adapt: bool) -> Floats:
         """(rows, columns, 3): the expected value, and the low and high of its range; NaN where there is no value."""
         traced = np.full((len(memory), at.TRACED, len(values)), np.nan)
-        found = kernels.follow(values, seconds, clock, memory, adapt, *self.arguments[:-1], traced)
+        found = kernels.follow(values, seconds, clock, memory, adapt, *self.arguments, traced, True)
         low, high = traced[:, at.RANGE_LOW].T, traced[:, at.RANGE_HIGH].T
         return np.stack([np.where(np.isnan(low), np.nan, found[:, :, at.EXPECTED]), low, high], axis=2)
 
     def accepting(self, values: Floats, seconds: Floats, clock: Floats) -> Self:
         """The forecast for which these rows' offsets are normal too. The old level stays so."""
-        expected = self.follow(values, seconds, clock, self.memory.copy(), adapt=False)[:, :, at.EXPECTED]
+        expected = self.follow(values, seconds, clock, self.memory.copy(), adapt=False, judge=False)[:, :, at.EXPECTED]
         coefficients = self.coefficients.copy()
         for j in np.flatnonzero(coefficients[:, at.IS_FORECAST]):
             known, pairs = coefficients[j], np.c_[values[:, j], expected[:, j]][np.isfinite(values[:, j])]

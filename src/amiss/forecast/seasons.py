@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
+from amiss._utils.statistics import median
 from amiss.forecast.layout import DAY
 from amiss.streaming.params import PARAMS
 
@@ -59,7 +60,7 @@ class Profile(NamedTuple):
 
 def profile_of(values: Floats, calendar: Calendar) -> Profile:
     """Every day shares one shape. Weekends, and then single days of the week, add what recurs on them."""
-    rest = calendar.means(values - np.nanmedian(values))
+    rest = calendar.means(values - median(values))
     season, leverage = np.zeros((7, calendar.slots)), 0.0
     for kinds in KINDS_OF_DAY:
         kind, count = kinds[calendar.weekdays], kinds[-1] + 1
@@ -121,7 +122,7 @@ def _smoothed(profile: Floats) -> Floats:
 
 def _doubts(rest: Floats, calendar: Calendar) -> Floats:
     """What a weekday that training holds once or twice showed on one of them: an outage, or else its habit."""
-    doubts, least = np.zeros((7, calendar.slots)), PARAMS.doubt_deviations * 1.48 * np.nanmedian(np.abs(rest))
+    doubts, least = np.zeros((7, calendar.slots)), PARAMS.doubt_deviations * 1.48 * median(np.abs(rest))
     for weekday in range(7):
         if 0 < len(days := np.nan_to_num(rest[calendar.weekdays == weekday])) <= 2:
             doubts[weekday] = _largest(days)

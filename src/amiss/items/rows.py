@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.storage.records import Record
 
@@ -36,7 +38,16 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Ints) -> "Rows":
+    def numbers_and_codes(self) -> tuple[Floats, Floats]:
+        """The values of the numeric columns, and those of the categories."""
+        is_number = [each.is_number for each in self.columns]
+        if all(is_number):
+            return self.values, self.values[:, :0]
+        return self.values.compress(is_number, 1), self.values.compress([c.levels is not None for c in self.columns], 1)
+
+    def __getitem__(self, rows: Ints | slice) -> "Rows":
+        if not isinstance(rows, slice) and len(rows) > 1000 and (np.diff(rows) == 1).all():
+            rows = slice(rows[0], rows[-1] + 1)  # which copies nothing
         excused = None if self.excused is None else self.excused[rows]
         texts = None if self.texts is None else self.texts[rows]
         return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows], excused, texts)

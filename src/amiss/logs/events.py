@@ -83,7 +83,8 @@ class Events(Rows):
         values = (hashes >> np.uint64(12)).astype(float)[:, None]
         return cls(values, COLUMNS, ordered, seconds, clock, parts=parts, messages=messages)
 
-    def __getitem__(self, rows: Ints) -> "Events":
+    def __getitem__(self, rows: Ints | slice) -> "Events":
+        rows = np.arange(len(self))[rows] if isinstance(rows, slice) else rows
         plain = self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows]
         return Events(*plain, parts=self.parts.take(rows), messages=self.messages[rows])
 

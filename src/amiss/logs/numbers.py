@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.compiled import inlined, kernel
 from amiss.storage.records import Record, Shape
 
 MAX_CODES, EVENTS_PER_CODE, MIN_EVENTS = 8, 20, 20
@@ -60,7 +60,7 @@ def _empty(count: int) -> Floats:
     return facts
 
 
-@kernel
+@inlined
 def _add_code(own: Floats, value: float) -> None:
     for at in range(CODES, FACTS if math.isnan(own[-1]) else 0):
         if own[at] == value or math.isnan(own[at]):

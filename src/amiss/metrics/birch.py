@@ -2,31 +2,32 @@
 
 import math
 from functools import cached_property, partial
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss._utils.nearest import product
+from amiss._utils.nearest import nearest, tiles_of
+from amiss._utils.statistics import quantiles
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
+from amiss.calibration.whitening import Spectrum, Whitener
 from amiss.forecast.kernels import latest_ranges
 from amiss.forecast.layout import MEMORY as FORECAST_MEMORY
 from amiss.forecast.model import Forecast, is_sound
 from amiss.items.rows import Rows
 from amiss.metrics import blame
-from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, nearest, split
+from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import NO_FORECAST, Encoder
 from amiss.metrics.encoding_kernels import JUMP, LARGEST, LAST_VALUE, LEVEL, MEMORY_ROWS
-from amiss.storage.records import Shape
 from amiss.streaming.threshold import smoothed
 
 LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
 SHRINKAGE = 0.1
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
+MAX_AXES = 512  # that the whitener tells apart. The narrower directions are stretched alike.
 WILD = 10.0  # times the third highest score
 NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
 
@@ -39,7 +40,7 @@ class Birch(ClusterDetector):
 
     method: ClassVar[str] = "birch"
     light_share: ClassVar[float] = LIGHT_SHARE
-    whitener: Annotated[Floats, Shape("dimensions", "dimensions")]  # symmetric
+    whitener: Whitener
     merge_radius: float
     forecast: Forecast | None = None
 
@@ -50,27 +51,28 @@ class Birch(ClusterDetector):
             forecast = Forecast.fit(amounts_of(encoder, rows), rows.seconds, rows.clock, encoder.step)
         points = encoder.encode_training(rows, forecast)
         out_of_range = encoder.is_out_of_range(points)
+        unusable = out_of_range.copy()
+        unusable[out_of_range] = (np.abs(points[out_of_range]) >= LARGEST).any(axis=1)
         if out_of_range.mean() > 0.5:
             out_of_range[:] = False
 
-        def score(model: tuple[Clusters, Floats], held_out: Bools) -> Floats:
+        def score(model: tuple[Clusters, Whitener], held_out: Bools) -> Floats:
             distances = _distances(points[held_out], *model)
             return smoothed(distances) if rows.ordered else distances
 
         fold, original = split(points, rows.ordered)
         learnt = original & ~out_of_range
-        _, scores = cross_fit(fold, lambda training: _learn(points[training & learnt], max_clusters), score)
-        unusable = (np.abs(points) >= LARGEST).any(axis=1)
+        _, scores = cross_fit(fold, lambda training: _learn(points, training & learnt, max_clusters), score)
         scores = scores if unusable.all() else scores[~unusable]
         scores = _without_one_wild_row(scores) if rows.ordered else scores
         calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
 
-        clusters, whitener = _learn(points[learnt], max_clusters)
-        sample = points[learnt][:: 1 + len(points) // 5000]
-        merge_radius = np.quantile(_distances(sample, clusters, whitener), 0.1)
+        clusters, whitener = _learn(points, learnt, max_clusters)
+        sample = points[np.flatnonzero(learnt)[:: 1 + len(points) // 5000]]
+        merge_radius = quantiles(_distances(sample, clusters, whitener), [0.1])[0]
         names = tuple(column.name for column in rows.columns)
         accepted = Clusters.none(points.shape[1])
-        return cls(names, encoder, clusters, accepted, calibration, whitener, float(merge_radius), forecast)
+        return cls(names, encoder, clusters, accepted, calibration, whitener, merge_radius, forecast)
 
     def is_consistent(self) -> bool:
         has_every_column = self.forecast is None or len(self.forecast.memory) == len(self.names)
@@ -105,7 +107,7 @@ class Birch(ClusterDetector):
         if encoder.has_levels and math.isnan(coding[LEVEL, 0]):
             self._initialise_levels(rows[np.arange(1)], shown, found, coding)
         points = encoder.encode(rows, shown, coding, found)
-        white, distances = _measure(points, self.whitener, self._white_centres)
+        distances = nearest(white := self.whitener(points), self._white_tiles)[1]
         return Scores(
             distances, partial(self._explain, rows, points, shown, found), white, found if len(found) else None
         )
@@ -144,12 +146,12 @@ class Birch(ClusterDetector):
         return super()._widened(rows).replace(forecast=forecast)
 
     def scores_of(self, points: Floats) -> Floats:
-        distances = _measure(points, self.whitener, self._white_centres)[1]
+        distances = nearest(self.whitener(points), self._white_tiles)[1]
         return smoothed(distances) if self.encoder.ordered else distances
 
     def _generalising(self, points: Floats) -> Self:
         """If an update ends on a level shift, also accept every fitted centre moved by that shift."""
-        distances = _measure(points, self.whitener, self._white_centres)[1]
+        distances = nearest(self.whitener(points), self._white_tiles)[1]
         known = np.flatnonzero(distances <= self.calibration.threshold(0.01))
         points = points[known.max(initial=-1) + 1 :][-1000:]
         if len(points) < NEW_LEVEL_ROWS:
@@ -192,11 +194,14 @@ class Birch(ClusterDetector):
         point = self.encoder.encode(first, shown, trial, found)[0]
         point[width : 2 * width] = np.nan
         known = ~np.isnan(point)
-        covariance, centres = np.linalg.matrix_power(self.inverse_whitener, 2), self.centres
+        # Σ is a multiple of I + F Fᵀ, so by Woodbury's identity only a system as large as F has columns is solved.
+        factors, centres = self.whitener.axes * np.sqrt(self.whitener.power(-2).gains.clip(min=0)), self.centres
         residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
-        pulls = np.linalg.solve(covariance[np.ix_(known, known)], residuals.T).T
-        best = np.argmin((residuals * pulls).sum(axis=1))
-        likely = centres[best] + covariance[:, known] @ pulls[best]
+        along, own = residuals @ factors[known], factors[known]
+        loads = np.linalg.solve(np.eye(own.shape[1]) + own.T @ own, along.T).T
+        best = np.argmin((residuals**2).sum(axis=1) - (along * loads).sum(axis=1))
+        likely = centres[best] + factors @ loads[best]
+        likely[known] = centres[best, known] + residuals[best]
         memory[LAST_VALUE], memory[LEVEL] = likely[:width], likely[width : 2 * width]
 
     def _explain(
@@ -207,13 +212,13 @@ class Birch(ClusterDetector):
         compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
         if recent is not None and (has_recent := ~np.isnan(recent[:, 0])).any():
             # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
-            latest = recent[has_recent] @ self.inverse_whitener
+            latest = self.whitener.power(-1)(recent[has_recent])
             baseline = centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
             moved[has_recent] = latest - baseline
             moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
             compared = self._nearest_allowed(points - moved, allowed)
         residuals = points - moved - centres[compared]
-        terms = residuals * (residuals @ self.whitener @ self.whitener)
+        terms = residuals * self.whitener(self.whitener(residuals))
         allowed = self._own_regime(allowed, compared)
         expected = blame.expected_points(self.encoder, points - moved, centres, allowed, terms)
         return blame.explain(
@@ -221,28 +226,24 @@ class Birch(ClusterDetector):
         )
 
     def _nearest_allowed(self, points: Floats, allowed: Bools) -> Ints:
-        white = points @ self.whitener
-        squares = blame.squared_distances(white, self._white_centres, allowed, np.ones_like(white))
-        return np.asarray(squares.argmin(axis=1))
+        white = self.whitener(points)
+        return np.asarray(
+            blame.squared_distances(white, self._white_tiles, allowed, np.ones_like(white)).argmin(axis=1)
+        )
 
     @cached_property
-    def _white_centres(self) -> Floats:
-        return _as_columns(self.centres, self.whitener)
+    def _white_tiles(self) -> Floats:
+        return tiles_of(self.whitener(self.centres))
 
     @cached_property
     def _unit(self) -> float:
         """One encoded unit, whitened. In few dimensions the centres are so dense that normal scores are far less."""
-        return math.sqrt(len(self.whitener) / np.sum(self.inverse_whitener**2))
+        return float(self.whitener.power(-2).diagonal.mean() ** -0.5)
 
     @cached_property
     def _noise(self) -> Floats:
         """Three standard deviations of each coordinate's residual."""
-        return np.asarray(3 * np.linalg.norm(self.inverse_whitener, axis=0))
-
-    @property
-    def inverse_whitener(self) -> Floats:
-        """It is seldom needed, and a monitor of many groups would hold one for each."""
-        return np.asarray(np.linalg.inv(self.whitener), dtype=float)
+        return np.asarray(3 * np.sqrt(self.whitener.power(-2).diagonal))
 
 
 def amounts_of(encoder: Encoder, rows: Rows) -> Floats:
@@ -255,30 +256,16 @@ def _without_one_wild_row(scores: Floats) -> Floats:
     return np.where(scores > WILD * third, third, scores) if third else scores
 
 
-def _learn(points: Floats, max_clusters: int) -> tuple[Clusters, Floats]:
-    """Cluster the points, and whiten their residuals from the nearest centre."""
-    clusters = Clusters.fit(points, max_clusters).without_lightest(LIGHT_SHARE)
+def _learn(points: Floats, chosen: Bools, max_clusters: int) -> tuple[Clusters, Whitener]:
+    """Cluster the chosen points, and whiten their residuals from the nearest centre."""
+    rows = np.flatnonzero(chosen)
+    clusters = Clusters.fit(points, rows, max_clusters).without_lightest(LIGHT_SHARE)
     most = max(COVARIANCE_VALUES // points.shape[1], 20 * points.shape[1])
-    if len(points) > most:
-        points = points[np.random.default_rng(0).choice(len(points), most, replace=False)]
-    residuals = points - clusters.centres[nearest(points, np.ascontiguousarray(clusters.centres.T))[0]]
-    variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
-    varying = max(1, np.count_nonzero(np.ptp(points, axis=0) > 1e-9))
-    mean = max(variances.sum() / varying, MIN_VARIANCE)
-    variances = (1 - SHRINKAGE) * variances.clip(min=0) + SHRINKAGE * mean
-    return clusters, (axes / np.sqrt(variances)) @ axes.T
+    points = points[np.random.default_rng(0).choice(rows, most, replace=False) if len(rows) > most else rows]
+    residuals = points - clusters.centres[nearest(points, tiles_of(clusters.centres))[0]]
+    varying = int(np.count_nonzero(points.max(axis=0) - points.min(axis=0) > 1e-9))
+    return clusters, Spectrum.of(residuals, MAX_AXES).whitener(varying, SHRINKAGE, MIN_VARIANCE)
 
 
-def _distances(points: Floats, clusters: Clusters, whitener: Floats) -> Floats:
-    return _measure(points, whitener, _as_columns(clusters.centres, whitener))[1]
-
-
-def _as_columns(centres: Floats, whitener: Floats) -> Floats:
-    return np.ascontiguousarray(product(centres, whitener).T)
-
-
-@kernel
-def _measure(points: Floats, whitener: Floats, centres: Floats) -> tuple[Floats, Floats]:
-    """The whitened points, and their distances from the nearest whitened centre."""
-    white = product(points, whitener)
-    return white, nearest(white, centres)[1]
+def _distances(points: Floats, clusters: Clusters, whitener: Whitener) -> Floats:
+    return nearest(whitener(points), tiles_of(whitener(clusters.centres)))[1]

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from amiss._utils import lanes
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import vector_kernel
+from amiss._utils.compiled import kernel
 from amiss._utils.formatting import figure
+from amiss._utils.nearest import tiles_of
 from amiss.base import FAR_OFF, Deviation, Explanation, Parts, reason_of
 from amiss.forecast.layout import DISTANCE, EXPECTED, EXPLAINED
 from amiss.items.rows import Rows
@@ -46,7 +48,7 @@ def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
 
 def close_centres(points: Floats, centres: Floats, allowed: Bools, weights: Floats) -> Bools:
     """(points, centres): the nearest eight that lie within twice the least distance. One alone is too noisy."""
-    squares = squared_distances(points, np.ascontiguousarray(centres.T), allowed, weights)
+    squares = squared_distances(points, tiles_of(centres), allowed, weights)
     nearest = np.sort(squares, axis=1)[:, :8]
     return np.asarray(squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1]))
 
@@ -204,16 +206,18 @@ def _category_reason(name: str, level: str, usual: str, novelty: str) -> str:
     return f"{name} {level or 'missing'}, expected {usual or 'no value'}"
 
 
-@vector_kernel
-def squared_distances(points: Floats, centres: Floats, allowed: Bools, weights: Floats) -> Floats:
-    """From each point to each column of `centres`, by the point's own weights; infinite if not allowed."""
-    squares = np.empty(allowed.shape)
+@kernel
+def squared_distances(points: Floats, tiles: Floats, allowed: Bools, weights: Floats) -> Floats:
+    """From each point to each centre in `tiles`, on the axes where its weight is not 0; infinite if not allowed."""
+    squares, sums = np.empty(allowed.shape), np.empty(len(tiles) * lanes.DOUBLES)
     for row in range(len(points)):
-        sums = squares[row]
-        for centre in range(len(sums)):
-            sums[centre] = 0.0 if allowed[row, centre] else np.inf
-        for axis in range(len(centres)):
-            value, weight, along = points[row, axis], weights[row, axis], centres[axis]
-            for centre in range(len(sums)):
-                sums[centre] += weight * (value - along[centre]) ** 2
+        for tile in range(len(tiles)):
+            total = lanes.spread(0.0, tiles)
+            for axis in range(points.shape[1]):
+                if weights[row, axis]:
+                    apart = lanes.load(tiles, (tile, axis, 0)) - lanes.spread(points[row, axis], tiles)
+                    total = lanes.multiply_add(apart, apart, total)
+            lanes.store(sums, (tile * lanes.DOUBLES,), total)
+        for centre in range(allowed.shape[1]):
+            squares[row, centre] = sums[centre] if allowed[row, centre] else np.inf
     return squares

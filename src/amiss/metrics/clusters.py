@@ -8,9 +8,7 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
 from amiss._utils.formatting import counted, listing
-from amiss._utils.nearest import nearest_centre
 from amiss.base import MIN_SAMPLES, Mergeable
 from amiss.calibration.conformal import Conformal, folds, originals_of
 from amiss.calibration.crossfit import cross_fit
@@ -24,6 +22,7 @@ from amiss.storage.records import Record, Shape
 
 MAX_CLUSTERS = 256
 ROWS_PER_CLUSTER = 8
+CACHED_VALUES = 2**16
 SKETCH_DETAIL = 4  # a sketch keeps this many times as many clusters, since each merge loses some detail
 
 
@@ -40,9 +39,12 @@ class Clusters(Record):
         return cls(np.empty((0, dimensions)), np.empty(0), np.empty(0), 0.0)
 
     @classmethod
-    def fit(cls, points: Floats, most: int) -> Self:
-        most = check_count("max_clusters", most)
-        return cls.none(points.shape[1]).grown(points, max(1, min(most, len(points) // ROWS_PER_CLUSTER)))
+    def fit(cls, points: Floats, rows: Ints, most: int) -> Self:
+        """Of the points at `rows`. They are copied a few at a time, which stay in the processor's cache."""
+        tree = CFTree(max(1, min(check_count("max_clusters", most), len(rows) // ROWS_PER_CLUSTER)))
+        for start in range(0, len(rows), step := 1 + CACHED_VALUES // points.shape[1]):
+            tree.partial_fit(points[rows[start : start + step]])
+        return cls(tree.centers, tree.radii, tree.weights, tree.threshold)
 
     def grown(self, points: Floats, most: int) -> Self:
         """These clusters with more points inserted."""
@@ -75,8 +77,9 @@ class Clusters(Record):
 
     def without_lightest(self, share: float) -> Self:
         """Drop the lightest clusters, up to a share of the rows."""
-        order = np.argsort(self.weights, kind="stable")
-        kept = np.sort(order[np.cumsum(self.weights[order]) > share * self.weights.sum()])
+        order = self.weights.argsort(kind="stable")
+        totals = self.weights[order].cumsum()
+        kept = np.sort(order[totals > share * totals[-1]])
         return type(self)(self.centres[kept], self.radii[kept], self.weights[kept], self.threshold)
 
 
@@ -201,13 +204,3 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
 
 def _max_clusters(options: Mapping[str, object]) -> int:
     return check_count("max_clusters", options.get("max_clusters", MAX_CLUSTERS))
-
-
-@kernel
-def nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
-    """For each point, the nearest column of `centres` and its distance."""
-    which, distances = np.empty(len(points), np.int64), np.empty(len(points))
-    squares = np.empty(centres.shape[1])
-    for row in range(len(points)):
-        which[row], distances[row] = nearest_centre(points[row], centres, centres.shape[1], squares)
-    return which, distances

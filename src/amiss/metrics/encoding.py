@@ -12,8 +12,9 @@ from typing import Annotated, Self
 import numpy as np
 
 from amiss._utils import limits
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, transposed
 from amiss._utils.formatting import listing
+from amiss._utils.statistics import median
 from amiss.calibration.conformal import folds, originals_of
 from amiss.errors import log
 from amiss.forecast.metric import recurring_range
@@ -68,15 +69,14 @@ class Encoder(Record):
     def fit(cls, rows: Rows, plain: bool = False) -> Self:
         """Learn the units. `plain` only standardises: no levels, no clock and no recurring range."""
         gaps = np.diff(rows.seconds)
-        step = float(np.median(gaps[gaps > 0])) if rows.ordered and (gaps > 0).any() else math.nan
+        step = median(gaps[gaps > 0]) if rows.ordered else math.nan
         count = len(rows.columns)
         if texts := [column.name for column in rows.columns if column.is_text]:
             log.warning(f"The text in {listing(texts)} is not judged. Only the default method judges it.")
         roles, widths, scales = np.zeros(count, np.int64), np.ones(count, np.int64), np.zeros((5, count))
         places = np.full((count, _most_levels(rows)), UNKNOWN)
         fold = folds(len(rows), rows.ordered, originals=originals_of(rows.values, rows.ordered))
-        for j, column in enumerate(rows.columns):
-            values = np.ascontiguousarray(rows.values[:, j])
+        for j, (column, values) in enumerate(zip(rows.columns, transposed(rows.values), strict=True)):
             if column.levels is None:
                 roles[j], scales[:GAPLESS, j] = _scale(values, column, rows, step, plain)
                 scales[GAPLESS, j] = not np.isnan(values).any()
@@ -93,7 +93,7 @@ class Encoder(Record):
             "the columns and the levels of categories make {} values",
             "ignore some",
         )
-        starts, has_levels = np.r_[0, np.cumsum(widths)], rows.ordered and not plain
+        starts, has_levels = np.cumsum([0, *widths]), rows.ordered and not plain
         clock_size = 0 if plain else clock_size_of(rows.clock)
         return cls(roles, starts, scales, places, np.full(starts[-1], JUMP), step, rows.ordered, has_levels, clock_size)
 
@@ -177,12 +177,12 @@ class Encoder(Record):
         memory, following = self.start(), forecast.memory.copy() if forecast else np.empty(0)
         points = np.empty((len(rows), self.dimensions))
         for start in range(0, len(rows), SLICE_ROWS):
-            part = rows[np.arange(start, min(start + SLICE_ROWS, len(rows)))]
+            part = rows[start : start + SLICE_ROWS]
             shown, found = self.readings(part, memory), NO_FORECAST
-            if forecast is not None:
-                found = forecast.follow(self.amounts(shown), part.seconds, part.clock, following, adapt=False)
+            if forecast is not None and forecast.has_schedule:
+                found = forecast.follow(self.amounts(shown), part.seconds, part.clock, following, False, judge=False)
             if self.has_levels and not start:
-                first = self.encode(part[np.arange(min(20, len(part)))], shown, self.start(), found)
+                first = self.encode(part[:20], shown, self.start(), found)
                 memory[LEVEL] = np.median(first[:, : self.width], axis=0)
             points[start : start + SLICE_ROWS] = self.encode(part, shown, memory, found)
         return points
@@ -195,9 +195,12 @@ class Encoder(Record):
         """Whether each point lies far outside some column's recurring range."""
         varying = np.flatnonzero((self.roles == GAUGE) | (self.roles == COUNTER))
         centre, unit, low, high, _ = self.scales[:, varying]
-        values = points[:, self.starts[varying]]
-        outside = (values < (low - centre) / unit - JUMP) | (values > (high - centre) / unit + JUMP)
-        return np.asarray(outside.any(axis=1) | (np.abs(points) >= LARGEST).any(axis=1))
+        least, most = np.full((2, points.shape[1]), np.nextafter(LARGEST, 0)) * [[-1], [1]]
+        least[self.starts[varying]], most[self.starts[varying]] = (
+            (low - centre) / unit - JUMP,
+            (high - centre) / unit + JUMP,
+        )
+        return np.asarray(((points < least) | (points > most)).any(axis=1))
 
 
 def _most_levels(rows: Rows) -> int:
@@ -214,7 +217,9 @@ def _own_levels(codes: Ints, fold: Ints, ordered: bool) -> tuple[Ints, bool]:
 
 def _gaps_roam(rows: Rows, fold: Ints) -> bool:
     """Whether one column after another has its first gap, so that the next one's will be no news."""
-    at, columns = np.nonzero(np.isnan(rows.values))
+    if not (is_gap := np.isnan(rows.values)).any():
+        return False
+    at, columns = np.nonzero(is_gap)
     novel = np.zeros(len(rows), dtype=bool)
     novel[at[ranges.in_one_fold(columns, fold[at])]] = True
     return ranges.keeps_coming(novel, fold, rows.ordered)
@@ -222,8 +227,7 @@ def _gaps_roam(rows: Rows, fold: Ints) -> bool:
 
 def clock_size_of(clock: Floats) -> int:
     """Days count only if they hold rows, so that one stray date cannot switch the clock on."""
-    days = np.unique(clock[np.isfinite(clock)] // DAY)
-    if len(days) < 3 or np.ptp(clock) < 2.95 * DAY:
+    if clock.max() - clock.min() < 2.95 * DAY or len(days := np.unique(clock[np.isfinite(clock)] // DAY)) < 3:
         return 0
     return 3 if len(days) >= 10 and np.ptp(clock) >= 12.95 * DAY else 2
 
@@ -232,11 +236,11 @@ def _scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool)
     """A numeric column's role, and its centre, unit and range."""
     role, known = GAUGE, np.isfinite(values)
     if rows.ordered:
-        known[1:] &= (np.diff(rows.seconds) != 0) | (values[1:] != values[:-1])  # not the same reading again
-    values = values[known]
+        known[1:] &= (rows.seconds[1:] != rows.seconds[:-1]) | (values[1:] != values[:-1])  # not the same reading again
+    values = values[places := known.nonzero()[0]]
     if rows.ordered:
-        steps, elapsed = np.diff(values), np.diff(rows.seconds[known]) / step
-        rises = steps / np.where(elapsed > 0, elapsed, np.diff(np.flatnonzero(known)))
+        steps, elapsed = (each[1:] - each[:-1] for each in (values, rows.seconds[places]))
+        rises = steps / np.where(elapsed > 0, elapsed / step, places[1:] - places[:-1])
         if column.is_counter is None and (ranges.rises_evenly(steps) or ranges.rises_evenly(rises)):
             return IGNORED, [0, 1, 0, 0]
         if ranges.is_counter(steps, column.name) if column.is_counter is None else column.is_counter:

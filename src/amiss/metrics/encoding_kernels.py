@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.compiled import inlined, kernel
 from amiss.forecast.layout import EXPLAINED, IS_NOVEL, STAND_IN
 
 DAY = 86400.0
@@ -80,7 +80,8 @@ def encode_rows(
                 if ordered and not abs(point[at] - memory[LEVEL, at]) > JUMP:
                     memory[LAST_VALUE, at] = point[at]
         if has_levels:
-            followed[:] = point[:width]
+            for at in range(width):
+                followed[at] = point[at]
             for j in range(len(roles) if len(found) else 0):
                 found[row, j, IS_NOVEL], stand_in = point[starts[j + 1] - 1] == NEVER_SEEN, found[row, j, STAND_IN]
                 if not math.isnan(stand_in):  # the forecast follows the fault. In the level, it would outlast itself.
@@ -91,7 +92,7 @@ def encode_rows(
     return points
 
 
-@kernel
+@inlined
 def _rise(count: float, now: float, memory: Floats, at: int) -> float:
     """A counter's rise per step, negative after a fall. `now` is in steps; without times, a row is a step."""
     if math.isnan(now):
@@ -107,7 +108,7 @@ def _rise(count: float, now: float, memory: Floats, at: int) -> float:
     return float(rise)
 
 
-@kernel
+@inlined
 def _follow_levels(values: Floats, levels: Floats, memory: Floats, jumps: Floats) -> None:
     """Move each level towards its value: a plain mean just after a restart, then an exponential one.
 
@@ -125,7 +126,7 @@ def _follow_levels(values: Floats, levels: Floats, memory: Floats, jumps: Floats
         levels[at] = memory[LEVEL, at] = level + (value - level) / count
 
 
-@kernel
+@inlined
 def _add_clock(axes: Floats, clock: float) -> None:
     """The time of day as a point on a circle, and the weekend. 1 January 1970 was a Thursday."""
     angle = 2 * math.pi * (clock % DAY) / DAY

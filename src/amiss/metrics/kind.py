@@ -57,13 +57,12 @@ class MetricsKind(RowsKind):
         assert isinstance(items, Rows)
         numeric = [each for each in items.columns if each.is_number]
         categories = [each for each in items.columns if each.levels is not None]
-        amounts = items.values[:, [each.is_number for each in items.columns]]
-        codes = items.values[:, [each.levels is not None for each in items.columns]].astype(np.int64)
+        amounts, codes = items.numbers_and_codes()
         spaces = [Points(amounts.clip(-1e38, 1e38).astype(np.float32), needs_scaling=True)] if numeric[1:] else []
         for at, column in enumerate(each for each in items.columns if each.is_text):
             assert items.texts is not None
             spaces.append(Points.of_texts(items.texts[:, at], column.name))
-        return Traits(spaces, amounts, codes, numeric, categories)
+        return Traits(spaces, amounts, codes.astype(np.int64), numeric, categories)
 
     def originals(self, items: Items) -> Ints:
         assert isinstance(items, Rows)

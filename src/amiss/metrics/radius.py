@@ -10,9 +10,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from amiss._utils import lanes
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
-from amiss._utils.nearest import nearest_centre
+from amiss._utils.nearest import squares_to, tiles_of
 from amiss.base import Explanation, Scores, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
@@ -36,12 +37,14 @@ class Radius(ClusterDetector):
         points = points[finite] if finite.mean() > 0.5 else points
 
         def score(clusters: Clusters, held_out: Bools) -> Floats:
-            return _margins(points[held_out], np.ascontiguousarray(clusters.centres.T), clusters.radii)[1]
+            return _margins(points[held_out], tiles_of(clusters.centres), clusters.radii)[1]
 
         fold, original = split(points, rows.ordered)
-        _, scores = cross_fit(fold, lambda training: Clusters.fit(points[training & original], max_clusters), score)
+        _, scores = cross_fit(
+            fold, lambda training: Clusters.fit(points, np.flatnonzero(training & original), max_clusters), score
+        )
         names = tuple(column.name for column in rows.columns)
-        fitted, accepted = Clusters.fit(points[original], max_clusters), Clusters.none(points.shape[1])
+        fitted, accepted = Clusters.fit(points, np.flatnonzero(original), max_clusters), Clusters.none(points.shape[1])
         return cls(names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean())))
 
     @property
@@ -73,16 +76,17 @@ class Radius(ClusterDetector):
 
     @cached_property
     def _balls(self) -> tuple[Floats, Floats]:
-        return np.ascontiguousarray(self.centres.T), np.r_[self.fitted.radii, self.accepted.radii]
+        return tiles_of(self.centres), np.r_[self.fitted.radii, self.accepted.radii]
 
 
 @kernel
-def _margins(points: Floats, centres: Floats, radii: Floats) -> tuple[Ints, Floats]:
+def _margins(points: Floats, tiles: Floats, radii: Floats) -> tuple[Ints, Floats]:
     """For each point, the cluster that comes closest to holding it, and how far outside that one it lies."""
     which, margins = np.zeros(len(points), np.int64), np.empty(len(points))
-    squares = np.empty(len(radii))
+    squares = np.empty(len(tiles) * lanes.DOUBLES)
     for row in range(len(points)):
-        nearest_centre(points[row], centres, len(radii), squares)  # leaves every squared distance
+        for tile in range(len(tiles)):
+            lanes.store(squares, (tile * lanes.DOUBLES,), squares_to(points, row, row, tiles[tile], 0)[0])
         margins[row] = np.inf
         for cluster, radius in enumerate(radii):
             margin = math.sqrt(squares[cluster]) - radius

@@ -3,16 +3,13 @@
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.statistics import variance
+from amiss.forecast.metric import STRETCHES, stretch_starts
 from amiss.items.rows import Rows
 
-BLOCKS = 16
+BLOCKS = STRETCHES
 UNITS_IN_RANGE = 6
 NOVEL_SHARE = 0.001  # of the rows: fewer novelties than this may all alarm
-
-
-def blocks(values: Floats) -> list[Floats]:
-    """Cut a column into contiguous blocks."""
-    return np.array_split(values, min(BLOCKS, len(values)))
 
 
 def is_flat(values: Floats, tolerance: float = 1e-12) -> bool:
@@ -33,7 +30,7 @@ def is_counter(steps: Floats, name: str) -> bool:
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     if falls > len(steps) / 100 or rises <= 10 * falls:
         return False
-    rising_blocks = sum(block.max() > 0 for block in blocks(steps))
+    rising_blocks = np.count_nonzero(np.maximum.reduceat(steps, stretch_starts(len(steps))) > 0)
     return bool(rises >= len(steps) / 2 or rising_blocks >= BLOCKS * 3 / 4 or name.endswith("_total"))
 
 
@@ -47,8 +44,9 @@ def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
     if not ordered:
         return unit
     clipped = (values.clip(low, high) - low) / unit
-    wander = np.var([part.mean() for part in blocks(clipped)]) / clipped.var()
-    return max(unit, float(0.01 * abs(low + unit * clipped.mean()) * wander))
+    sums = np.add.reduceat(clipped, starts := stretch_starts(len(clipped)))
+    wander = variance(sums / (np.append(starts[1:], len(clipped)) - starts)) / variance(clipped)
+    return max(unit, float(0.01 * abs(low + unit * sums.sum() / len(clipped)) * wander))
 
 
 def in_one_fold(codes: Ints, fold: Ints) -> Bools:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints, picked
+from amiss.calibration.whitening import Whitener
 from amiss.engine.scorer import Track
 from amiss.forecast import layout
 from amiss.forecast.model import Forecast
@@ -42,17 +43,15 @@ def reshaped(
 
     width, clock = old.encoder.width, np.arange(old.encoder.dimensions - old.encoder.clock_size, old.encoder.dimensions)
     axes = np.r_[values, np.where(values < 0, -1, values + width), clock]
-    covariance = np.linalg.matrix_power(old.inverse_whitener, 2)
+    covariance = old.whitener.power(-2).matrix
     usual_variance = max(float(np.diag(covariance).mean()), MIN_VARIANCE)
-    variances, directions = np.linalg.eigh(
-        picked(picked(covariance, axes), axes, 1) + np.diag(usual_variance * (axes < 0))
-    )
+    covariance = picked(picked(covariance, axes), axes, 1) + np.diag(usual_variance * (axes < 0))
     new = old.replace(
         names=tuple(names),
         encoder=encoder,
         fitted=old.fitted.replace(centres=picked(old.fitted.centres, axes, 1)),
         accepted=old.accepted.replace(centres=picked(old.accepted.centres, axes, 1)),
-        whitener=(directions / np.sqrt(variances)) @ directions.T,
+        whitener=Whitener.of_covariance(covariance),
         forecast=forecast and forecast.taken(places),
     )
     return new, track and _carried(track, old, new, sources, values, axes)
@@ -83,7 +82,7 @@ def _encoder_of(old: Encoder, sources: Ints) -> tuple[Encoder, Ints]:
 
 def _carried(track: Track, old: Birch, new: Birch, sources: Ints, values: Ints, axes: Ints) -> Track:
     def moved(white: Floats) -> Floats:
-        return np.asarray(picked(white @ old.inverse_whitener, axes, 1) @ new.whitener)
+        return np.asarray(picked(white @ old.whitener.power(-1).matrix, axes, 1) @ new.whitener.matrix)
 
     memory, follower = new.start(), track.follower
     (coding, following), (old_coding, old_following) = new.parts_of(memory), old.parts_of(track.detector)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import counted
 from amiss.errors import AmissError, check_count
-from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert, neighbor_distances
+from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert
 
 _LARGEST = 1e300  # beyond this, a radius might not fit in a float
 _INITIAL_CAPACITY = 1024  # clusters; the arrays double as they fill
-_NEIGHBOR_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
+_NO_TREE = empty_tree(0, 0, 3)  # until the first row tells the columns
 
 
 class CFTree:
@@ -41,7 +41,7 @@ class CFTree:
         self.branching = check_count("branching", branching, least=3)
         self.threshold = _length("threshold", threshold)
         self._capacity = min(self.max_clusters + 1, _INITIAL_CAPACITY)
-        self._tree = self._empty(columns=0)
+        self._tree = _NO_TREE
 
     @property
     def centers(self) -> Floats:
@@ -137,8 +137,7 @@ class CFTree:
         return empty_tree(self._capacity, columns, branching)
 
     def _of_clusters(self, values: Floats) -> Floats:
-        used = self._tree.counts[ENTRIES]
-        return values[np.flatnonzero(self._tree.below[:used] == CLUSTER)]
+        return np.asarray(values[(self._tree.below[: self._tree.counts[ENTRIES]] == CLUSTER).nonzero()[0]])
 
     def _heaviest_first(self) -> tuple[Floats, Floats, Floats]:
         weights = self.weights
@@ -148,13 +147,13 @@ class CFTree:
     def _insert(self, centers: Floats, radii: Floats, weights: Floats) -> None:
         if len(centers) and not self._size:
             self._tree = self._empty(centers.shape[1])
+        centers = centers if centers.flags.writeable else centers.copy()  # or numba would compile a second time
         while len(centers):
-            done = insert(self._tree, centers, radii, weights, self.threshold, self._capacity)
-            centers, radii, weights = centers[done:], radii[done:], weights[done:]
-            if self._size > self.max_clusters:
-                self._rebuild()
-            elif self._size == self._capacity:
+            if self._size == self._capacity:
                 self._grow()
+            limits = float(self.threshold), self._capacity, self.max_clusters
+            done, self.threshold = insert(self._tree, centers, radii, weights, *limits)
+            centers, radii, weights = centers[done:], radii[done:], weights[done:]
 
     def _grow(self) -> None:
         self._capacity = min(self.max_clusters + 1, 2 * self._capacity)
@@ -162,18 +161,6 @@ class CFTree:
         for old, new in zip(self._tree, larger, strict=True):
             new[: len(old)] = old
         self._tree = larger
-
-    def _rebuild(self) -> None:
-        """Raise the threshold and reinsert the clusters, until a tenth of the cap is free.
-
-        This ends, since the threshold grows geometrically and no distance is infinite.
-        """
-        while self._size > max(1, 0.9 * self.max_clusters):
-            centers, radii, weights = self._heaviest_first()
-            a_little_more = math.nextafter(math.sqrt(1.1) * self.threshold, math.inf)
-            self.threshold = max(a_little_more, _close_neighbor_distance(centers))
-            self._tree = self._empty(self._columns)
-            insert(self._tree, centers, radii, weights, self.threshold, self._capacity)
 
     def _table(self, name: str, values: ArrayLike) -> Floats:
         table = _numbers(name, values)
@@ -188,12 +175,6 @@ class CFTree:
                 f"{name} has {counted(columns, 'column')}, but this tree has {self._columns}; "
                 "give the same columns every time"
             )
-
-
-def _close_neighbor_distance(centers: Floats) -> float:
-    """The 33rd percentile of the distance to the nearest other centre, from an even sample if many."""
-    count = min(len(centers), _NEIGHBOR_SAMPLE)
-    return float(np.sort(neighbor_distances(centers, np.arange(count) * len(centers) // count))[count // 3])
 
 
 def _length(name: str, value: object) -> float:

@@ -10,10 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from amiss._utils import lanes
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel, vector_kernel
+from amiss._utils.compiled import allocating, inlined, kernel, vector_inlined
+from amiss._utils.lanes import DOUBLES
+from amiss._utils.nearest import aligned, nearest_column, squares_to
+from amiss._utils.statistics import highest
 
 CLUSTER = -1  # in `Tree.below`: the entry is a micro-cluster, with no node below it
+_NEIGHBOR_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
 _SMALLEST_SQUARE = 1e-280  # a smaller sum of squares may have lost terms to underflow
 
 
@@ -25,6 +30,7 @@ class Tree(NamedTuple):
     radii: Floats  # (entries,)
     below: Ints  # (entries,) a node, or CLUSTER
     members: Ints  # (nodes, branching + 1) a node's entries; the last slot is filled only until it splits
+    laid_out: Floats  # (nodes, columns, slots) their means again, side by side for `nearest_column`
     sizes: Ints  # (nodes,) the slots in use
     counts: Ints  # (4,) indexed by the names below
 
@@ -37,37 +43,56 @@ def empty_tree(clusters: int, columns: int, branching: int) -> Tree:
     # Every node but the root has an entry above it and at least `fill` in it, so
     # clusters + (nodes − 1) ≥ fill·(nodes − 1).
     nodes = 1 + clusters // (_least_fill(branching) - 1)
-    entries = clusters + nodes
+    entries, slots = clusters + nodes, -(-(branching + 1) // 8) * 8
     return Tree(
         weights=np.zeros(entries),
         means=np.zeros((entries, columns)),
         radii=np.zeros(entries),
         below=np.zeros(entries, np.int64),
         members=np.zeros((nodes, branching + 1), np.int64),
+        laid_out=aligned((nodes + 1 + DOUBLES // (max(columns, 1) * slots), columns, slots)),
         sizes=np.zeros(nodes, np.int64),
         counts=np.array([0, 1, 0, 0], np.int64),
     )
 
 
-@kernel
+@inlined
 def _least_fill(branching: int) -> int:
     """The fewest entries that a split leaves in a node. Two or more keep the height logarithmic."""
     return max(2, branching // 5)
 
 
-def insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, threshold: float, most: int) -> int:
-    """Insert clusters in order until the tree holds `most`, and return how many went in."""
-    centers = centers.view()
-    centers.flags.writeable = False  # or numba would compile once for writable rows and once for others
-    return _insert(tree, centers, radii, weights, threshold, most)
-
-
 @kernel
-def _insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, threshold: float, most: int) -> int:
+def insert(
+    tree: Tree, centers: Floats, radii: Floats, weights: Floats, threshold: float, capacity: int, most: int
+) -> tuple[int, float]:
+    """Insert clusters in order, until the tree must grow its `capacity`. Returns how many went in, and the threshold.
+
+    With more than `most` clusters, it raises the threshold and reinserts them, until a tenth of that cap is free.
+    This ends, since the threshold grows geometrically and no distance is infinite.
+    """
+    path, margins = np.empty(64, np.int64), np.empty(tree.members.shape[1])  # no tree is higher, or has fuller nodes
+    done, is_rebuilding = 0, False
+    while is_rebuilding or (done < len(centers) and tree.counts[CLUSTERS] < capacity):
+        given, first = (centers, radii, weights), done
+        if is_rebuilding:
+            given, first = _heaviest_first(tree), 0
+            threshold = max(math.nextafter(math.sqrt(1.1) * threshold, math.inf), _close_neighbor_distance(given[0]))
+            _empty(tree)
+        stop = _insert(tree, given[0], given[1], given[2], first, threshold, capacity, path, margins)
+        done = done if is_rebuilding else stop
+        is_rebuilding = tree.counts[CLUSTERS] > (max(1, 0.9 * most) if is_rebuilding else most)
+    return done, threshold
+
+
+@inlined
+def _insert(
+    tree: Tree, centers: Floats, radii: Floats, weights: Floats, first: int,
+    threshold: float, capacity: int, path: Ints, margins: Floats,
+) -> int:  # fmt: skip
     """Walk each cluster down by nearest means. The nearest in its leaf absorbs it, or it joins that leaf."""
     counts, means, members, sizes = tree.counts, tree.means, tree.members, tree.sizes
-    path = np.empty(64, np.int64)  # a tree any higher would hold 2⁶⁴ clusters
-    for row in range(len(centers)):
+    for row in range(first, len(centers)):
         new = counts[ENTRIES]  # the first free entry holds the row, and is claimed only if none absorbs it
         tree.weights[new], tree.radii[new], tree.below[new] = weights[row], radii[row], CLUSTER
         for column in range(centers.shape[1]):
@@ -75,28 +100,31 @@ def _insert(tree: Tree, centers: Floats, radii: Floats, weights: Floats, thresho
 
         node, depth = counts[ROOT], 0
         while node != CLUSTER and sizes[node] > 0:
-            entry, distance = _nearest(means, members, node, sizes[node], new)
+            slot, distance = _nearest(means, members, tree.laid_out, node, sizes[node], new)
+            entry = members[node, slot]
             if tree.below[entry] == CLUSTER and distance > threshold:
                 break
             _absorb(tree.weights, means, tree.radii, entry, new, distance)
+            _lay_out(means, entry, tree.laid_out, node, slot)
             path[depth] = entry
             node, depth = tree.below[entry], depth + 1
 
         if node != CLUSTER:
-            _add_cluster(tree, node, path, depth)
-            if counts[CLUSTERS] == most:
+            _add_cluster(tree, node, path, depth, margins)
+            if counts[CLUSTERS] == capacity:
                 return row + 1
     return len(centers)
 
 
-@kernel
-def _add_cluster(tree: Tree, node: int, path: Ints, depth: int) -> None:
+@inlined
+def _add_cluster(tree: Tree, node: int, path: Ints, depth: int, margins: Floats) -> None:
     """Add the first free entry to the leaf `node`, and split every overfull node on the path back to the root."""
     counts, members, sizes = tree.counts, tree.members, tree.sizes
     counts[CLUSTERS] += 1
     entry = _claim(counts, ENTRIES)
     while True:
         members[node, sizes[node]] = entry
+        _lay_out(tree.means, entry, tree.laid_out, node, sizes[node])
         sizes[node] += 1
         if sizes[node] < members.shape[1]:
             return
@@ -106,21 +134,31 @@ def _add_cluster(tree: Tree, node: int, path: Ints, depth: int) -> None:
             depth = 1
         depth -= 1
         entry, sibling = _claim(counts, ENTRIES), _claim(counts, NODES)
-        _split(tree.means, members, sizes, node, sibling)
-        _summarise(tree, path[depth], node)
-        _summarise(tree, entry, sibling)
-        node = tree.below[path[depth - 1]] if depth > 0 else counts[ROOT]
+        _split(tree.means, members, sizes, node, sibling, margins)
+        parent = tree.below[path[depth - 1]] if depth > 0 else counts[ROOT]
+        for above, below in ((path[depth], node), (entry, sibling)):
+            _summarise(tree, above, below)
+        for changed in (node, sibling, parent):
+            for slot in range(sizes[changed]):
+                _lay_out(tree.means, members[changed, slot], tree.laid_out, changed, slot)
+        node = parent
 
 
-@kernel
+@inlined
+def _lay_out(means: Floats, entry: int, laid_out: Floats, node: int, slot: int) -> None:
+    for column in range(means.shape[1]):
+        laid_out[np.uint64(node), column, np.uint64(slot)] = means[np.uint64(entry), column]
+
+
+@inlined
 def _claim(counts: Ints, kind: int) -> int:
     """Take the next free entry or node."""
     counts[kind] += 1
     return counts[kind] - 1  # type: ignore[no-any-return]
 
 
-@kernel
-def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int) -> None:
+@inlined
+def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, margins: Floats) -> None:
     """Share a node's entries with an empty sibling, by the nearer of two entries that lie far apart."""
     size, fill = sizes[node], _least_fill(members.shape[1] - 1)
     near = far = members[node, 0]
@@ -131,7 +169,7 @@ def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int) -
             if distance > farthest:
                 far, farthest = members[node, slot], distance
 
-    staying, margins = 0, np.empty(size)  # a negative margin: nearer to `near`
+    staying = 0  # a negative margin: nearer to `near`
     for slot in range(size):
         entry = members[node, slot]
         margins[slot] = _distance(means, entry, near) - _distance(means, entry, far)
@@ -148,7 +186,7 @@ def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int) -
         sizes[home] += 1
 
 
-@kernel
+@inlined
 def _summarise(tree: Tree, entry: int, node: int) -> None:
     """Make `entry` the sum of the entries in `node`."""
     first = tree.members[node, 0]
@@ -160,7 +198,7 @@ def _summarise(tree: Tree, entry: int, node: int) -> None:
         _absorb(tree.weights, tree.means, tree.radii, entry, member, _distance(tree.means, entry, member))
 
 
-@kernel
+@inlined
 def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: int, distance: float) -> None:
     """Add `other` to `entry`, whose means are `distance` apart.
 
@@ -169,51 +207,86 @@ def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: in
     total = weights[entry] + weights[other]
     p, q = weights[entry] / total, weights[other] / total
     weights[entry] = total
-    heavy, light = (entry, other) if p >= q else (other, entry)  # the shorter step rounds less
-    step = min(p, q)
-    for column in range(means.shape[1]):
-        means[entry, column] = means[heavy, column] + step * (means[light, column] - means[heavy, column])
+    own, theirs = means[np.uint64(entry)], means[np.uint64(other)]
+    if p >= q:  # the shorter step rounds less
+        for column in range(len(own)):
+            own[column] += q * (theirs[column] - own[column])
+    else:
+        for column in range(len(own)):
+            own[column] = theirs[column] + p * (own[column] - theirs[column])
     unit = max(radii[entry], radii[other], distance)
     if unit > 0:
         a, b, c = radii[entry] / unit, radii[other] / unit, distance / unit
         radii[entry] = unit * math.sqrt(p * a * a + q * b * b + p * q * c * c)
 
 
-@kernel
-def _nearest(means: Floats, members: Ints, node: int, size: int, target: int) -> tuple[int, float]:
-    """The entry of `node` that is nearest to `target`, and its distance."""
-    best, least = members[node, 0], math.inf
-    for slot in range(size):
-        square = _squared_distance(means, members[node, slot], target)
-        if square < least:
-            best, least = members[node, slot], square
+@inlined
+def _nearest(means: Floats, members: Ints, laid_out: Floats, node: int, size: int, target: int) -> tuple[int, float]:
+    """The slot of `node` whose entry is nearest to `target`, and its distance."""
+    best, least = nearest_column(means, target, laid_out[node], size)
     if _SMALLEST_SQUARE < least < math.inf:
         return best, math.sqrt(least)
     least = math.inf  # the squares are out of range, and cannot be compared
     for slot in range(size):
         distance = _distance(means, members[node, slot], target)
         if distance < least:
-            best, least = members[node, slot], distance
+            best, least = slot, distance
     return best, least
 
 
-@kernel
-def neighbor_distances(means: Floats, chosen: Ints) -> Floats:
-    """Each chosen mean's distance to the nearest that differs from it, or 0 if none does."""
-    distances = np.empty(len(chosen))
-    for place in range(len(chosen)):
-        least = math.inf
-        for other in range(len(means)):
-            if _squared_distance(means, chosen[place], other) > least * least:
-                continue  # most are ruled out without a square root
-            distance = _distance(means, chosen[place], other)
-            if 0 < distance < least:
-                least = distance
-        distances[place] = least if least < math.inf else 0.0
-    return distances
+@allocating
+def _heaviest_first(tree: Tree) -> tuple[Floats, Floats, Floats]:
+    """The clusters' centres, radii and weights. Shell's sort compiles in a fraction of the time of NumPy's."""
+    order, count, weights = np.empty(tree.counts[CLUSTERS], np.int64), 0, tree.weights
+    for entry in range(tree.counts[ENTRIES]):
+        if tree.below[entry] == CLUSTER:
+            order[count], count = entry, count + 1
+    gap = count
+    while gap > 1:
+        gap = gap // 3 + 1
+        for last in range(gap, count):
+            entry, at = order[last], last
+            while at >= gap and (weights[order[at - gap]], entry) < (weights[entry], order[at - gap]):
+                order[at], at = order[at - gap], at - gap
+            order[at] = entry
+    found = np.empty((count, tree.means.shape[1])), np.empty(count), np.empty(count)
+    for at in range(count):
+        found[1][at], found[2][at] = tree.radii[order[at]], weights[order[at]]
+        for column in range(tree.means.shape[1]):
+            found[0][at, column] = tree.means[order[at], column]
+    return found
 
 
-@kernel
+@inlined
+def _empty(tree: Tree) -> None:
+    for node in range(tree.counts[NODES]):
+        tree.sizes[node] = 0
+    tree.counts[ENTRIES], tree.counts[NODES], tree.counts[CLUSTERS], tree.counts[ROOT] = 0, 1, 0, 0
+
+
+@allocating
+def _close_neighbor_distance(means: Floats) -> float:
+    """The 33rd percentile of the distance to the nearest mean that differs, from an even sample if there are many."""
+    count = min(len(means), _NEIGHBOR_SAMPLE)
+    distances, squares, tile = np.empty(count), np.empty(DOUBLES), np.empty((means.shape[1], DOUBLES))
+    for place in range(count):
+        distances[place] = math.inf
+    for first in range(0, len(means), DOUBLES):
+        for lane in range(DOUBLES):
+            for column in range(means.shape[1]):
+                tile[column, lane] = means[min(first + lane, len(means) - 1), column]
+        for place in range(count):
+            own = place * len(means) // count
+            lanes.store(squares, (0,), squares_to(means, own, own, tile, 0)[0])
+            for lane in range(min(DOUBLES, len(means) - first)):
+                if squares[lane] <= distances[place] ** 2:  # most are ruled out without a square root
+                    distance = _distance(means, own, first + lane)
+                    distances[place] = distance if 0 < distance < distances[place] else distances[place]
+    found = highest(distances, count - count // 3)
+    return found if found < math.inf else 0.0
+
+
+@inlined
 def _distance(means: Floats, a: int, b: int) -> float:
     """The distance between two means, even where its square would overflow or underflow."""
     square = _squared_distance(means, a, b)
@@ -227,9 +300,8 @@ def _distance(means: Floats, a: int, b: int) -> float:
     return math.sqrt(square) / scale
 
 
-@vector_kernel
+@vector_inlined
 def _squared_distance(means: Floats, a: int, b: int) -> float:
-    """The innermost loop of the tree."""
     square = 0.0
     for column in range(means.shape[1]):
         difference = means[a, column] - means[b, column]

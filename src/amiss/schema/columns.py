@@ -68,7 +68,8 @@ class Candidates:
         self.is_bare_matrix = table.matrix is not None and not any(map(names, given))
         found = (list(dict.fromkeys(map(table.find, names(each)))) if frame.shape[1] else [] for each in given)
         self.by, self.chosen, ignored, self.categories, time, label = found
-        rest = [name for name in frame if name not in {*self.by, *ignored, *time, *label}]
+        taken = {*self.by, *ignored, *time, *label}
+        rest = [name for name in frame if name not in taken]
         unclaimed = [name for name in rest if name not in {*self.chosen, *self.categories}]
         stamps = [name for name in unclaimed if table.matrix is None and times.is_time(name, frame[name])]
         stamps.sort(key=lambda name: not times.SURELY_TIME.match(name) and not times.PLAIN_TIME.match(name))
@@ -80,7 +81,7 @@ class Candidates:
             dict.fromkeys(ignored, "ignored")
             | {name: "another time" for name in stamps if name != self.time}
             | {name: "another label" for name in marks if name != self.label}
-            | {name: "empty" for name in rest if frame[name].isna().all()}
+            | {name: "empty" for name in rest if _is_empty(frame[name])}
             | dict.fromkeys(self.nested, "nested")
         )
         self.free = [name for name in rest if name not in self._left_out]
@@ -180,3 +181,7 @@ def feature(table: Table, name: str, is_category: bool) -> Column:
         return Column(name, ())
     cells.numbers(table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories")
     return Column(name, unit=unit)
+
+
+def _is_empty(column: pd.Series) -> bool:
+    return bool(not (len(column) and pd.notna(column.array[0]) is True) and column.isna().all())

@@ -5,11 +5,12 @@ from typing import ClassVar
 import numpy as np
 
 from amiss._utils import limits
+from amiss._utils.arrays import Floats, transposed
 from amiss.io.options import Content
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.io.values.times import Times
-from amiss.items.rows import Rows
+from amiss.items.rows import Column, Rows
 from amiss.kinds import Kind
 from amiss.schema.columns import Candidates
 from amiss.schema.schema import Schema
@@ -24,16 +25,27 @@ class RowsKind(Kind):
         return columns.using_features(features, columns.carried, "not numbers")
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> Rows:
-        values, columns = np.empty((len(schema.columns), len(table))), list(schema.columns)
-        for j, column in enumerate(columns):
-            if column.is_text:
-                values[j] = np.nan
-            elif column.levels is None:
-                values[j] = cells.numbers(table, column.name, column.unit)
-            else:
-                values[j], levels = cells.levels(table.frame[column.name], column.levels)
-                columns[j] = column.replace(levels=levels)
+        values, columns = _values(table, schema.columns)
         seconds, clock = (times.seconds, times.clock) if times else np.full((2, len(table)), np.nan)
         prose = [cells.texts(table.frame[column.name]) for column in columns if column.is_text]
         texts = np.column_stack(prose) if prose else None
-        return Rows(np.ascontiguousarray(values.T), tuple(columns), schema.ordered, seconds, clock, texts=texts)
+        return Rows(values, columns, schema.ordered, seconds, clock, texts=texts)
+
+
+def _values(table: Table, fitted: tuple[Column, ...]) -> tuple[Floats, tuple[Column, ...]]:
+    """(rows, columns); and the columns, with any levels that are new."""
+    is_array = isinstance(table.matrix, np.ndarray) and table.matrix.shape[1] == len(fitted)
+    if is_array and list(table.frame) == [each.name for each in fitted if each.is_number]:
+        return np.require(
+            table.matrix, float, ["C", "A", "W", "E"]
+        ), fitted  # perhaps the user's own, so never written to
+    values, columns = np.empty((len(fitted), len(table))), list(fitted)
+    for j, column in enumerate(columns):
+        if column.is_text:
+            values[j] = np.nan
+        elif column.levels is None:
+            values[j] = cells.numbers(table, column.name, column.unit)
+        else:
+            values[j], levels = cells.levels(table.frame[column.name], column.levels)
+            columns[j] = column.replace(levels=levels)
+    return transposed(values), tuple(columns)

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from amiss._utils.arrays import Floats
-from amiss._utils.compiled import vector_kernel
+from amiss._utils.compiled import vector_inlined, vector_kernel
 
 
 @lru_cache(maxsize=8)
@@ -49,7 +49,7 @@ def correlate(data: Floats, spare: Floats, spectrum: Floats, twiddles: Floats) -
         data, spare = spare, data
 
 
-@vector_kernel
+@vector_inlined
 def _split(a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats) -> None:
     """One stage: interleave the sums and the turned differences of the halves a + ib and c + id."""
     for i in range(len(cos)):
@@ -58,7 +58,7 @@ def _split(a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats,
         imag[2 * i], imag[2 * i + 1] = q + s, (p - r) * y + (q - s) * x
 
 
-@vector_kernel
+@vector_inlined
 def _join(a: Floats, b: Floats, c: Floats, d: Floats, cos: Floats, sin: Floats, real: Floats, imag: Floats) -> None:
     """The transpose of `_split`. These stages, last first, are the FFT of bit-reversed input."""
     for i in range(len(cos)):

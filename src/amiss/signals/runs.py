@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.compiled import inlined, kernel
 from amiss.signals.pacing import Resampled
 from amiss.storage.records import Record, Shape
 
@@ -225,7 +225,7 @@ def _largest(sides: Floats, restarts: Bools, levels: Floats) -> tuple[Floats, Fl
     return largest, longest, last
 
 
-@kernel
+@inlined
 def _insert(value: float, ascending: Floats) -> None:
     """Put a value in its place, and drop the smallest."""
     for at in range(len(ascending)):

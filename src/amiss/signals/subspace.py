@@ -8,7 +8,7 @@ entering and the leaving column and then the worst residuals, and cut back to it
 import numpy as np
 
 from amiss._utils.arrays import Floats
-from amiss._utils.compiled import vector_kernel
+from amiss._utils.compiled import vector_inlined, vector_kernel
 from amiss.signals.hankel import multiply, transform
 
 NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score under it, is rounding error
@@ -57,7 +57,7 @@ def track(
     return scores
 
 
-@vector_kernel
+@vector_inlined
 def _append(sample: float, counters: Floats, recent: Floats, scaled: Floats, window: int) -> bool:
     """Append a sample, and put the recent ones in `scaled`. True if a change of scale has made the products stale."""
     last, energy = len(recent) - 1, 0.0
@@ -93,7 +93,7 @@ def _find_spectrum(samples: Floats, spectrum: Floats, work: Floats, twiddles: Fl
         spectrum[0, i], spectrum[1, i] = data[0, i] * (1 / size), data[1, i] * (1 / size)
 
 
-@vector_kernel
+@vector_inlined
 def _slide(basis: Floats, entering: Floats, leaving: Floats) -> None:
     """Update the products for C + entering enteringᵀ − leaving leavingᵀ, and put both columns in the spare places."""
     kept, window = len(basis) - 2, len(entering)
@@ -108,7 +108,7 @@ def _slide(basis: Floats, entering: Floats, leaving: Floats) -> None:
         basis[kept, 0, i], basis[kept + 1, 0, i] = entering[i], leaving[i]
 
 
-@vector_kernel
+@vector_inlined
 def _orthonormalise(basis: Floats, first: int, stop: int) -> int:
     """Gram-Schmidt on vectors `first` to `stop`, dropping those that add nothing. Returns the new stop."""
     window, place = basis.shape[2], first
@@ -198,7 +198,7 @@ def _diagonalise(matrix: Floats, values: Floats) -> Floats:
     return ordered
 
 
-@vector_kernel
+@vector_inlined
 def _expand_by_residuals(basis: Floats, values: Floats, rank: int, tolerance: float) -> bool:
     """Put the two worst residuals C v − λ v in the basis's spare places. False if every one is small enough."""
     kept, window = len(basis) - 2, basis.shape[2]

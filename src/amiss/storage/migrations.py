@@ -21,7 +21,13 @@ def _model_1_to_2(model: Tree) -> Tree:
     if schema["embed"] is not None:
         schema["embed"] = {"name": schema["embed"], "pooling": ["mean"], "max_tokens": None}
     names = {"reach": "merge_radius", "tally": "duplicates", "library": "index"}
-    groups = [_renamed(group, names) | {"identity": model["identity"], "cadence": None} for group in model["groups"]]
+    groups: list[Tree] = [
+        _renamed(group, names) | {"identity": model["identity"], "cadence": None} for group in model["groups"]
+    ]
+    for detector in (group["detector"] for group in groups if "whitener" in group["detector"]):
+        stretches, axes = np.linalg.eigh(detector["whitener"])  # it was a whole matrix
+        gains, scale = stretches / stretches[-1] - 1, float(stretches[-1])
+        detector["whitener"] = {"axes": np.ascontiguousarray(axes), "gains": gains, "scale": scale}
     was_birch = schema["kind"] == "metrics" and not schema["ordered"]  # by default, which is now another method
     return model | {"schema": schema, "groups": groups, "method": model["method"] or ("birch" if was_birch else None)}
 

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from amiss._utils.arrays import Floats
-from amiss._utils.compiled import kernel
+from amiss._utils.compiled import inlined
+from amiss._utils.statistics import highest
 from amiss.streaming.params import PARAMS
 
 BLOCKS = 16
@@ -34,7 +35,7 @@ def schedule_after(rows: int, max_block_rows: float) -> Floats:
     size = MIN_BLOCK_ROWS
     while rows >= BLOCKS * size and size < max_block_rows:
         size *= 2
-    return np.array([np.clip(round(rows / size), 1, BLOCKS - 1), size, 0.0, 0.0])
+    return np.array([min(max(round(rows / size), 1), BLOCKS - 1), size, 0.0, 0.0])
 
 
 def of_maxima(maxima: Floats, rows: int) -> Floats:
@@ -51,13 +52,13 @@ def without_outages(maxima: Floats) -> Floats:
     return np.asarray(np.minimum(maxima, np.where(third > 0, PARAMS.max_outlier * third, np.inf)))
 
 
-@kernel
+@inlined
 def severity_of(excess: float) -> float:
     """What an excess adds to a row's severity. It levels off, so that no one series swamps the others."""
     return float(np.log1p(4 * min(excess, 4.0)) / 4) if excess > 0 else 0.0
 
 
-@kernel
+@inlined
 def shortfall(schedule: Floats, span: float) -> float:
     """The share by which a long history would raise a bound, for a mean over `span` rows of normal noise.
 
@@ -67,30 +68,31 @@ def shortfall(schedule: Floats, span: float) -> float:
     return max(math.sqrt(math.log(LONG_HISTORY / span) / math.log(1.5 + rows / span)) - 1, 0.0)
 
 
-@kernel
+@inlined
 def commit(envelopes: Floats, schedule: Floats, max_block_rows: float) -> None:
-    """Learn the pending maxima of (envelopes, SIZE), and start a new block if this one is full."""
+    """Learn the pending maxima of some envelopes, which lie end to end, and start a new block if this one is full."""
     block, rows = int(schedule[BLOCK]), schedule[BLOCK_ROWS]
     fade = 0.5 ** (schedule[PENDING_ROWS] / PARAMS.half_life)
     schedule[FILLED_ROWS] += schedule[PENDING_ROWS]
     schedule[PENDING_ROWS], is_full = 0, schedule[FILLED_ROWS] >= rows
     rank = min(_rank(block * rows + schedule[FILLED_ROWS]), block + 1)
     is_last, doubles = is_full and block == BLOCKS - 1, rows < max_block_rows
-    for at in range(len(envelopes)):
-        pending, bound = envelopes[at, PENDING], envelopes[at, BOUND]
-        top, newest = max(bound + fade * envelopes[at, RECENT], pending), FIRST_BLOCK + block
-        envelopes[at, newest] = max(envelopes[at, newest], min(pending, bound + PARAMS.learning_step * abs(bound)))
+    for first in range(0, len(envelopes), SIZE):
+        own = envelopes[first : first + SIZE]
+        pending, bound = own[PENDING], own[BOUND]
+        top, newest = max(bound + fade * own[RECENT], pending), FIRST_BLOCK + block
+        own[newest] = max(own[newest], min(pending, bound + PARAMS.learning_step * abs(bound)))
         if is_full or pending > bound:
-            envelopes[at, BOUND] = max(highest(envelopes[at, FIRST_BLOCK:], rank), 0.0)
-        envelopes[at, RECENT], envelopes[at, PENDING] = max(top - envelopes[at, BOUND], 0.0), -np.inf
+            own[BOUND] = max(highest(own[FIRST_BLOCK:], rank), 0.0)
+        own[RECENT], own[PENDING] = max(top - own[BOUND], 0.0), -np.inf
         if is_last:
-            _make_room(envelopes[at, FIRST_BLOCK:], doubles)
+            _make_room(own[FIRST_BLOCK:], doubles)
     if is_full:
         schedule[BLOCK] = BLOCKS // 2 if is_last and doubles else min(block + 1, BLOCKS - 1)
         schedule[BLOCK_ROWS], schedule[FILLED_ROWS] = 2 * rows if is_last and doubles else rows, 0
 
 
-@kernel
+@inlined
 def _make_room(maxima: Floats, doubles: bool) -> None:
     """Merge the blocks in pairs, or drop the oldest."""
     for at in range(BLOCKS):
@@ -98,20 +100,6 @@ def _make_room(maxima: Floats, doubles: bool) -> None:
         maxima[at] = max(maxima[first], maxima[last]) if last < BLOCKS else -np.inf
 
 
-@kernel
+@inlined
 def _rank(rows: float) -> int:
     return int(min(1 + rows / PARAMS.rows_per_rank, PARAMS.max_rank))
-
-
-@kernel
-def highest(values: Floats, rank: int) -> float:
-    """The `rank`-th highest of a few values."""
-    found = -np.inf
-    for value in values:
-        if value <= found:
-            continue
-        at_least = 0
-        for other in values:
-            at_least += other >= value
-        found = value if at_least >= rank else found
-    return found

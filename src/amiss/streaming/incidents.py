@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints, picked
-from amiss._utils.compiled import inlined, kernel
+from amiss._utils.compiled import inlined
+from amiss._utils.statistics import highest
 from amiss.storage.records import are_indices
-from amiss.streaming import envelope
 from amiss.streaming.params import PARAMS
 
 SLOTS = 4  # incidents that one group may have open. A further fault joins the newest.
@@ -64,7 +64,7 @@ def start(channels: int, peaks: Floats) -> Floats:
     memory = np.zeros(OWNERS + 2 * channels)
     if len(peaks := peaks[-BLOCKS:]):
         memory[PEAKS : PEAKS + len(peaks)], memory[ROWS] = peaks, BLOCK_ROWS * len(peaks)
-        _add_block(peaks[-1], memory)
+        memory[USUAL_SEVERITY] = np.sort(peaks)[-_usual_rank(len(peaks))]
     return memory
 
 
@@ -159,7 +159,7 @@ def _unowned(
     return severity, is_plain, has_drifted
 
 
-@kernel
+@inlined
 def _open(channels: Floats, newest: int, age: float, memory: Floats) -> int:
     """Give the unowned channels that are off to a new incident, and return its slot; or −1 if none is free."""
     opened = -1
@@ -208,11 +208,14 @@ def _learn(channels: Floats, bar: float, breadth: float, memory: Floats) -> None
         _add_block(memory[BLOCK_PEAK], memory)
 
 
-@kernel
+@inlined
 def _add_block(peak: float, memory: Floats) -> None:
     blocks = int(memory[ROWS]) // BLOCK_ROWS
     memory[PEAKS + (blocks - 1) % BLOCKS], memory[BLOCK_PEAK] = peak, 0
     count = min(blocks, BLOCKS)
-    memory[USUAL_SEVERITY] = envelope.highest(
-        memory[PEAKS : PEAKS + count], count - int((1 - USUAL_SHARE) * (count - 1))
-    )
+    memory[USUAL_SEVERITY] = highest(memory[PEAKS : PEAKS + count], _usual_rank(count))
+
+
+@inlined
+def _usual_rank(blocks: int) -> int:
+    return blocks - int((1 - USUAL_SHARE) * (blocks - 1))

@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from amiss._utils.arrays import Floats
 from amiss._utils.compiled import inlined, kernel
-from amiss._utils.nearest import nearest_centre
+from amiss._utils.nearest import aligned, nearest_column
 from amiss.base import Scores, StreamParams
 from amiss.calibration.conformal import Conformal, p_value
 from amiss.storage.records import MutableRecord, Shape, are_indices
@@ -58,7 +58,7 @@ class Memory(MutableRecord):
     def start(cls, params: StreamParams) -> Self:
         state = np.zeros(ENVELOPE + envelope.SIZE)
         state[[BASELINE, REPORTED]] = np.nan
-        recent, waiting = np.zeros((params.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, params.dimensions))
+        recent, waiting = aligned((params.dimensions, RECENT_CLUSTERS)), np.zeros((PATIENCE, params.dimensions))
         none_open = incidents.start(params.columns + 1, params.peaks)
         return cls(state, recent, np.zeros(RECENT_CLUSTERS), waiting, np.zeros(PATIENCE), none_open)
 
@@ -78,7 +78,7 @@ def follower(
 ) -> Follow:
     """A function that takes the scores of a stream's next rows, and advances `memory`. `budget` is per second.
 
-    It returns the findings, (rows, FINDINGS); the recent centre that each alarm was compared with, or NaN where
+    It returns the findings, (rows, FINDINGS); the recent centre that each amiss row was compared with, or NaN where
     that was the baseline or the row is no alarm; and how many rows are amiss.
     """
     if not memory.state[SCHEDULE + envelope.BLOCK_ROWS]:
@@ -133,13 +133,13 @@ def smoothed(scores: Floats) -> Floats:
     return result
 
 
-@kernel
+@inlined
 def _blend(score: float, last: float) -> float:
     """Average with the last score, but cap that, so that a huge spike leaves no long tail."""
     return score if math.isnan(last) else (score + min(last, 3 * score)) / 2
 
 
-@kernel
+@inlined
 def _count_run(run: float, high: bool, most: float) -> float:
     """A persistence counter: up 1 on a high row, down 2 on any other."""
     return min(run + 1, float(most)) if high else max(run - 2, 0.0)
@@ -160,7 +160,7 @@ def _follow(
     rarity, breadth, patience, quiet, rest = settings[15:]
     count, dimensions = points.shape
     findings, compared, amiss = np.zeros((count, FINDINGS)), np.empty((count, dimensions)), 0
-    squares, channels = np.empty(RECENT_CLUSTERS), np.zeros((metrics.shape[1] + 1, STATUS + 1))
+    channels = np.zeros((metrics.shape[1] + 1, STATUS + 1))
     # The gain never brings the threshold under the median, or tied scores would all alarm together.
     least_log_gain = max(MIN_LOG_GAIN, min(0.0, math.log(median / usual)))
     for row in range(count):
@@ -176,7 +176,8 @@ def _follow(
             if metrics[row, j, HAS_RETURNED]:  # the rows before it must not keep its score high
                 state[BASELINE] = state[REPORTED] = median
         state[BASELINE] = _blend(fitted, state[BASELINE]) if smooth else fitted
-        nearest, distance = nearest_centre(points[row], recent, int(state[CLUSTERS]) if adapt else 0, squares)
+        nearest, square = nearest_column(points, row, recent, int(state[CLUSTERS]) if adapt else 0)
+        distance = math.sqrt(square)
         height = min(fitted, distance)
         score = state[REPORTED] = _blend(height, state[REPORTED]) if smooth else height
         is_sure = is_novel and state[BASELINE_RUN] >= NOVEL_ROWS - 1
@@ -188,26 +189,28 @@ def _follow(
         high = lifted > gain * usual
         steered = lifted / (math.exp(state[LAGGING_GAIN]) if adapt and high else gain)
         p = p_value(steered + origin, known, at_least, slack, origin, tail)
-        for axis in range(dimensions):
-            compared[row, axis] = recent[axis, nearest] if p <= rate and distance < fitted else np.nan
         rules = rarity, breadth, patience, quiet, rest
         mark, slot, shifted = incidents.mark(channels, p <= rate, adapt == 1, open_incidents, rules)
         found[SCORE], found[P_VALUE] = (lifted if adapt else score) + origin, p
         found[MARK], found[SLOT], found[IS_SHIFTED] = mark, slot, shifted
         found[IS_CALM] = not shifted and not severity and height <= gain * usual
-        amiss += mark != incidents.FINE
+        if mark != incidents.FINE:
+            amiss += 1
+            for axis in range(dimensions):
+                compared[row, axis] = recent[axis, nearest] if p <= rate and distance < fitted else np.nan
 
         if adapt:
             _steer(state, lifted / usual, high - target, least_log_gain, window)
             state[REPORTED_RUN] = _count_run(state[REPORTED_RUN], high, PATIENCE)
             if dimensions:
-                _admit(points[row], high, state, recent, weights, waiting, pending, merge_radius, squares)
+                _admit(points[row], high, state, recent, weights, waiting, pending, merge_radius)
         state[BASELINE_RUN] = _count_run(state[BASELINE_RUN], state[BASELINE] > shift_height, patience)
         if state[BASELINE_RUN] == patience:
             state[SHIFTED] = 1
         elif state[BASELINE_RUN] == 0 and state[SHIFTED]:
             state[SHIFTED] = state[CLUSTERS] = 0  # forget the failure, so that a relapse alarms
-            pending[:] = EMPTY
+            for slot in range(PATIENCE):
+                pending[slot] = EMPTY
     return findings, compared, amiss
 
 
@@ -235,10 +238,10 @@ def _join(
     state[SCHEDULE + envelope.PENDING_ROWS] += 1
     state[CALM_RUN] = 0 if excess > 0 else state[CALM_RUN] + 1
     if min(state[SCHEDULE + envelope.PENDING_ROWS], state[CALM_RUN]) >= envelope.CALM_ROWS:
-        envelope.commit(state[ENVELOPE:].reshape((1, -1)), state[SCHEDULE:ENVELOPE], envelope.FULL_BLOCK_ROWS)
+        envelope.commit(state[ENVELOPE:], state[SCHEDULE:ENVELOPE], envelope.FULL_BLOCK_ROWS)
 
 
-@kernel
+@inlined
 def _steer(state: Floats, ratio: float, excess: float, least: float, window: float) -> None:
     """Move the gain by the excess of alarms over the rate. A plain fault must not raise the threshold.
 
@@ -253,18 +256,18 @@ def _steer(state: Floats, ratio: float, excess: float, least: float, window: flo
         state[LOG_GAIN] = state[LAGGING_GAIN]
 
 
-@kernel
+@inlined
 def _admit(
     point: Floats, high: bool,
     state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats,
-    merge_radius: float, squares: Floats,
+    merge_radius: float,
 ) -> None:  # fmt: skip
     """Delay learning a point by `PATIENCE` rows; skip high scorers unless they persist."""
     for cluster in range(int(state[CLUSTERS])):
         weights[cluster] *= FADE
     slot = int(state[NEXT_PENDING])
     if pending[slot] == USUAL:
-        _learn(waiting[slot], state, recent, weights, merge_radius, squares)
+        _learn(waiting, slot, state, recent, weights, merge_radius)
     for axis in range(len(point)):
         waiting[slot, axis] = point[axis]
     pending[slot] = HIGH if high else USUAL
@@ -273,16 +276,16 @@ def _admit(
         for later in range(1, PATIENCE + 1):
             other = (slot + later) % PATIENCE
             if pending[other] != EMPTY:
-                _learn(waiting[other], state, recent, weights, merge_radius, squares)
+                _learn(waiting, other, state, recent, weights, merge_radius)
                 pending[other] = EMPTY
 
 
-@kernel
-def _learn(point: Floats, state: Floats, recent: Floats, weights: Floats, merge_radius: float, squares: Floats) -> None:
+@inlined
+def _learn(points: Floats, row: int, state: Floats, recent: Floats, weights: Floats, merge_radius: float) -> None:
     """Add a point to the nearest recent cluster within reach, or start one in place of the lightest."""
-    used = int(state[CLUSTERS])
-    cluster, distance = nearest_centre(point, recent, used, squares)
-    if distance <= merge_radius:
+    used, point = int(state[CLUSTERS]), points[row]
+    cluster, square = nearest_column(points, row, recent, used)
+    if math.sqrt(square) <= merge_radius:
         weights[cluster] += 1
         for axis in range(len(point)):
             recent[axis, cluster] += (point[axis] - recent[axis, cluster]) / weights[cluster]

@@ -7,6 +7,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import figure
+from amiss._utils.nearest import tiles_of
 from amiss.base import Explanation, Parts
 from amiss.items.rows import Column, Rows
 from amiss.metrics.blame import SAME_MODE
@@ -65,12 +66,12 @@ def explain(
 def _shares(found: Found, views: Ints, count: int) -> Floats:
     """(rows, columns). The distance is shared as its square is, and any other view among the columns that stand out."""
     (reference, _, evidence), blame = found, np.zeros((len(views), count))
-    white = reference.whitened(residuals := evidence.points - reference.points[evidence.nearest].mean(axis=1))
+    white = reference.whitener(residuals := evidence.points - reference.points[evidence.nearest].mean(axis=1))
     width, lifts = residuals.shape[1], evidence.lifts[:, : reference.codes.shape[1]].copy()
     for pair, both in enumerate(zip(reference.pairs.first, reference.pairs.second, strict=True)):
         lifts[:, both] = np.maximum(lifts[:, both], evidence.lifts[:, [lifts.shape[1] + pair]])
     for view, first, own in (
-        (DISTANCE, 0, residuals.astype(float) * reference.whitened(white)),
+        (DISTANCE, 0, residuals.astype(float) * reference.whitener(white)),
         (RANGE, 0, evidence.reach - 1),
         (RELATION, 0, _misfit_shares(found)),
         (RARITY, 0, np.exp(evidence.rarity) - 1),
@@ -94,28 +95,29 @@ def _misfit_shares(found: Found) -> Floats:
 
 def _consulted(found: Found, blamed: Ints) -> Ints:
     """(rows, CONSULTED): the stored rows nearest in all but the blamed number, which would pull them to the fault."""
-    points, stored = found.evidence.points, found.reference.points
+    points, tiles, count = found.evidence.points.copy(), tiles_of(found.reference.points), len(found.reference.points)
     consulted = np.empty((len(points), CONSULTED), np.int64)
-    for j in np.unique(blamed.clip(max=points.shape[1])):
-        rows, others = blamed.clip(max=points.shape[1]) == j, np.arange(points.shape[1]) != j
-        sides = np.ascontiguousarray(points[rows][:, others]), np.ascontiguousarray(stored.T[others])
-        consulted[rows] = search.neighbors(*sides, CONSULTED, search.NO_CODES, search.NO_CODES)[0]
+    for j in np.unique(places := blamed.clip(max=points.shape[1])).tolist():
+        rows, own = places == j, tiles[:, j : j + 1].copy()
+        tiles[:, j : j + 1], points[rows, j : j + 1] = np.where(np.isinf(own), own, 0), 0
+        consulted[rows] = search.neighbors(points[rows], tiles, count, CONSULTED, search.NO_CODES, search.NO_CODES)[0]
+        tiles[:, j : j + 1] = own
     return consulted
 
 
 def _expected_numbers(found: Found, views: Ints, blamed: Ints, consulted: Ints) -> Floats:
     """The mean of the consulted rows; of only the mode nearest the row, since a mean of two may never have occurred."""
     reference, points = found.reference, found.evidence.points
-    expected = np.empty(points.shape)
-    for row, j in enumerate(blamed.tolist()):
-        theirs = reference.points[consulted[row]].astype(float)
-        if j < points.shape[1]:
-            closest = theirs[np.abs(theirs[:, j] - points[row, j]).argmin(), j]
-            theirs = theirs[np.abs(theirs[:, j] - closest) <= SAME_MODE]
-        expected[row] = theirs.mean(axis=0)
-        if views[row] == RELATION:
-            slopes = reference.relations[:, j]
-            expected[row, j] = points[row, j] - (points[row] - reference.mean) @ slopes / (slopes[j] or np.inf)
+    theirs, is_near = reference.points[consulted], np.ones(consulted.shape, bool)
+    if len(rows := np.flatnonzero(blamed < points.shape[1])):
+        values = theirs[rows, :, blamed[rows]].astype(float)
+        closest = values[np.arange(len(rows)), np.abs(values - points[rows, blamed[rows], None]).argmin(axis=1)]
+        is_near[rows] = np.abs(values - closest[:, None]) <= SAME_MODE
+    expected = np.einsum("rc,rcj->rj", is_near / is_near.sum(axis=1, keepdims=True), theirs)
+    if len(rows := np.flatnonzero(views == RELATION)):
+        slopes, own = reference.relations.T[j := blamed[rows]], reference.relations[j, j]
+        misfit = ((points[rows] - reference.mean) * slopes).sum(axis=1)
+        expected[rows, j] = points[rows, j] - misfit / np.where(own == 0, np.inf, own)
     return reference.scales.in_units(expected)
 
 

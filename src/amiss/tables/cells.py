@@ -51,10 +51,9 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, calendar: Calendar) -> "Cells":
-        codes = rows.values[:, [each.levels is not None for each in rows.columns]]
+        numbers, codes = rows.numbers_and_codes()
         codes = np.column_stack([codes, *calendar.codes(rows.clock)]) if calendar.parts else codes
-        numbers = rows.values[:, [each.is_number for each in rows.columns]]
-        return cls(np.ascontiguousarray(numbers), np.ascontiguousarray(codes, np.int64))
+        return cls(numbers, np.ascontiguousarray(codes, np.int64))
 
     def take(self, rows: Ints | Bools | slice) -> "Cells":
         return Cells(self.numbers[rows], self.codes[rows])

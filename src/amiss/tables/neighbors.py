@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ from amiss.tables.scales import Shapes
 from amiss.text.corpus import Texts
 from amiss.text.neighbors import TextNeighbors
 
-STORED_CELLS, STORED_ROWS = 80_000, (2048, 5000)  # the first sets the rows, within the second
+STORED_CELLS, STORED_ROWS = 80_000, (2048, 5000)  # the first sets the rows, in whole tiles and within the second
 MAX_ACCEPTED = 2048  # by one update
 MAX_HELD_OUT = 30_000
 WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's claim on the rate. That of a column of text is 1.
@@ -50,19 +50,20 @@ class TableNeighbors(Detector[Rows]):
         """`max_clusters` is the most rows to store: each is a micro-cluster of one."""
         if rows.ordered:
             raise AmissError("the method neighbors judges each row alone; give --no-ordered, or drop --method")
-        by_width = int(np.clip(STORED_CELLS // len(rows.columns), *STORED_ROWS))
+        by_width = int(np.clip(STORED_CELLS // len(rows.columns) // 128 * 128, *STORED_ROWS))
         most, rng = (
             by_width if max_clusters is None else check_count("max_clusters", max_clusters),
             np.random.default_rng(0),
         )
         cells, (fold, original) = Cells.of(rows, calendar := Calendar.of(rows)), split(rows.values, False)
-        fit = partial(Reference.fit, cells, Shapes.of(cells.numbers), most=most)
-        is_scored = ~np.isinf(cells.numbers).any(axis=1) & (rng.permutation(len(rows)) < MAX_HELD_OUT)
+        fit = partial(Reference.fit, cells, Shapes.of(cells.numbers, np.where(original, fold, -1)), fold, most=most)
+        is_scored = rng.permutation(len(rows)) < MAX_HELD_OUT
+        is_scored[np.flatnonzero(np.isinf(cells.numbers)) // max(1, cells.numbers.shape[1])] = False
         is_scored |= ~is_scored.any()
         values = np.zeros((len(rows), VIEWS))
 
         def score(reference: Reference, held_out: Bools) -> Floats:
-            values[held_out & is_scored] = reference.evidence(cells.take(held_out & is_scored)).views()
+            values[held_out & is_scored] = reference.views(cells.take(held_out & is_scored))
             return values[held_out, DISTANCE]
 
         cross_fit(fold, lambda training: fit(training & original if (training & original).any() else original), score)
@@ -85,17 +86,16 @@ class TableNeighbors(Detector[Rows]):
 
     def score(self, rows: Rows, memory: Floats) -> Scores:
         cells = Cells.of(rows, self.calendar)
-        evidence = self.reference.evidence(cells)
         texts = [detector.score(each, memory) for detector, each in zip(self.texts, _texts(rows), strict=True)]
-        distances = self._as_distances(np.column_stack([evidence.views(), *(each.scores for each in texts)]))
+        distances = self._as_distances(np.column_stack([self.reference.views(cells), *(each.scores for each in texts)]))
 
         def explain(which: Ints, _: Floats | None) -> Explanation:
             views = distances[which].argmax(axis=1)
-            found = blame.Found(self.reference, cells.take(which), evidence.take(which))
+            found = blame.Found(self.reference, some := cells.take(which), self.reference.evidence(some))
             explained = [each.explain(which, None) for each in texts]
             return blame.explain(found, views, *columns_of(rows, self.calendar), rows[which], explained)
 
-        return Scores(distances.max(axis=1), explain)
+        return Scores(reduce(np.maximum, distances.T), explain)
 
     def update(self, rows: Rows) -> "TableNeighbors":
         if not len(rows := rows[np.flatnonzero(~np.isinf(rows.values).any(axis=1))]):  # infinity is never normal
@@ -134,7 +134,7 @@ class TableNeighbors(Detector[Rows]):
 
     def _scores_of(self, cells: Cells) -> Floats:
         """Without the texts."""
-        return np.asarray(self._as_distances(self.reference.evidence(cells).views()).max(axis=1))
+        return np.asarray(self._as_distances(self.reference.views(cells)).max(axis=1))
 
     def _as_distances(self, values: Floats) -> Floats:
         """(rows, views and texts): each value as the distance that is as rare, given its view's claim on the rate."""

@@ -6,7 +6,10 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints, Singles
-from amiss._utils.nearest import product
+from amiss._utils.compiled import kernel
+from amiss._utils.nearest import product, tiles_of
+from amiss.calibration.crossfit import FOLDS
+from amiss.calibration.whitening import Spectrum, Whitener
 from amiss.items.duplicates import NEIGHBORS
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.storage.records import Record, Shape, are_indices
@@ -23,6 +26,7 @@ VIEWS = CONTEXT + 1
 SHRINKAGE = 0.65  # of the residuals' covariance, towards its mean variance
 MAX_AXES, RESIDUAL_ROWS, RESIDUAL_NEIGHBORS = 64, 500, 5
 MAX_RELATED, ROWS_PER_RELATED = 200, 5  # columns, and the rows that each needs, for a regression on the others
+CACHED_CELLS = 2**15
 RIDGE = 1e-3  # of a column's variance
 MIN_INFLATION = 2.0  # times its residuals' variance, for a column to count as predicted
 
@@ -38,14 +42,6 @@ class Evidence(NamedTuple):
     rarity: Floats  # (rows, numeric columns and categories)
     lifts: Floats  # (rows, categories and their pairs)
 
-    def take(self, rows: Ints) -> "Evidence":
-        return Evidence._make(each[rows] for each in self)
-
-    def views(self) -> Floats:
-        """(rows, VIEWS)."""
-        floors = (self.reach, 1.0), (self.misfit, 1.0), (self.rarity, 0.0), (self.lifts, 1.0)
-        return np.column_stack([self.distances, *(each.max(axis=1, initial=floor) for each, floor in floors)])
-
 
 class Reference(Record):
     scales: Scales
@@ -53,17 +49,17 @@ class Reference(Record):
     points: Annotated[Singles, Shape("rows", "columns")]  # a sample, and then the rows that were accepted
     codes: Annotated[Ints, Shape("rows", "categories")]
     is_accepted: Annotated[Bools, Shape("rows")]
-    axes: Annotated[Floats, Shape("columns", "axes")]  # whitening stretches each of these
-    gains: Annotated[Floats, Shape("axes")]  # by so much more than all other directions
+    whitener: Whitener
     relations: Annotated[Floats, Shape("columns", "related")]  # turn a point into its regressions' residuals
     mean: Annotated[Floats, Shape("columns")]
 
     @classmethod
-    def fit(cls, cells: Cells, shapes: Shapes, training: Bools, most: int) -> Self:
-        scales, rows = Scales.fit(cells.numbers, shapes, training), np.flatnonzero(training)
-        sample = cells.take(rows := rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])])
+    def fit(cls, cells: Cells, shapes: Shapes, fold: Ints, training: Bools, most: int) -> Self:
+        rows = np.flatnonzero(training)
+        scales = Scales.fit(shapes, np.bincount(fold[rows], minlength=FOLDS))
+        sample = cells.take(rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])])
         points = scales.read(sample.numbers)[0]
-        is_tame = np.asarray((shapes.is_bulk[rows] | np.isnan(sample.numbers)).all(axis=1))
+        is_tame = shapes.are_tame(sample.numbers)
         is_finite = (np.abs(points) < LARGEST / 2).all(axis=1)
         is_kept = is_finite | ~is_finite.any()
         points, codes, is_tame = points[is_kept], sample.codes[is_kept], is_tame[is_kept]
@@ -72,12 +68,17 @@ class Reference(Record):
         has_relations = 1 < points.shape[1] <= min(MAX_RELATED, min(len(training), most) / ROWS_PER_RELATED)
         mean = tame.mean(axis=0, dtype=float)
         relations = _regressions(tame - mean) if has_relations else np.empty((points.shape[1], 0))
-        return cls(scales, Rarities.fit(cells.codes[training]), *stored, *_whitening(tame), relations, mean)
+        return cls(scales, Rarities.fit(cells.codes[training]), *stored, _whitener(tame), relations, mean)
 
     def is_consistent(self) -> bool:
         columns, categories = len(self.scales.unit), len(self.rarities.starts) - 1
         shapes = self.points.shape[1], self.codes.shape[1], self.relations.shape[1] or columns
-        return shapes == (columns, categories, columns) and len(self.points) > 0 and are_indices(self.codes, 2**31)
+        return (
+            shapes == (columns, categories, columns)
+            and len(self.whitener) == columns
+            and len(self.points) > 0
+            and are_indices(self.codes, 2**31)
+        )
 
     def accepting(self, cells: Cells) -> Self:
         scales = self.scales.accepting(cells.numbers)
@@ -89,11 +90,23 @@ class Reference(Record):
             is_accepted=np.r_[self.is_accepted, np.ones(len(cells.codes), bool)],
         )
 
+    def views(self, cells: Cells) -> Floats:
+        """(rows, VIEWS). It takes a few rows at a time, whose evidence stays in the processor's cache."""
+        views, step = np.empty((len(cells.codes), VIEWS)), max(64, CACHED_CELLS // max(1, self.points.shape[1]))
+        for rows in (slice(start, start + step) for start in range(0, len(views), step)):
+            _take_largest(*self.evidence(cells.take(rows))[2:], views[rows])
+        return views
+
     def evidence(self, cells: Cells) -> Evidence:
         points, reach, rarity = self.scales.read(cells.numbers)
-        codes, misfit, lifts = cells.codes, np.abs(self.residuals(points)), np.empty((len(points), 0))
+        codes, misfit, lifts = cells.codes, self._misfit(points), np.empty((len(points), 0))
         nearest, distances, ranks = search.neighbors(
-            self.whitened(points), self._white_rows, NEIGHBORS + 1, codes.astype(np.int32), self._code_rows
+            self.whitener(points),
+            self._white_tiles,
+            len(self.points),
+            NEIGHBORS + 1,
+            codes.astype(np.int32),
+            self._code_rows,
         )
         is_itself = (distances[:, :1] == 0) & ~self.is_accepted[nearest[:, :1]]  # a fitted row cannot vouch for itself
         nearest = np.where(is_itself, nearest[:, 1:], nearest[:, :-1])
@@ -106,27 +119,24 @@ class Reference(Record):
                 has_enough = self.is_accepted[nearest[:, :place]].any(axis=1)
                 distances[has_enough, place] = distances[has_enough, place - 1]
             reach, misfit = reach / self._allowances[0][nearest[:, 0]], misfit / self._allowances[1][nearest[:, 0]]
-        return Evidence(points, nearest, distances.mean(axis=1), reach, misfit, rarity, lifts)
+        return Evidence(points, nearest, np.einsum("ij->i", distances) / NEIGHBORS, reach, misfit, rarity, lifts)
 
-    def whitened(self, points: Singles) -> Singles:
-        along = product(points.astype(float), self.axes) * self.gains
-        return np.asarray(points + product(along, self._axis_rows), np.float32)
-
-    def residuals(self, points: Singles) -> Floats:
-        """Of each column's regression on the others, where 1 is the largest that the stored rows have."""
-        return product(points - self.mean, self.relations)
+    def _misfit(self, points: Singles) -> Floats:
+        """The size of each column's residual from the others, where 1 is the largest that the stored rows have."""
+        residuals = product(points - self.mean, self._relation_tiles, self.relations.shape[1])
+        return np.abs(residuals, out=residuals)
 
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs(self.codes, self.is_accepted)
 
     @cached_property
-    def _axis_rows(self) -> Floats:
-        return np.ascontiguousarray(self.axes.T)
+    def _relation_tiles(self) -> Floats:
+        return tiles_of(self.relations.T)
 
     @cached_property
-    def _white_rows(self) -> Singles:
-        return np.ascontiguousarray(self.whitened(self.points).T)
+    def _white_tiles(self) -> Singles:
+        return tiles_of(self.whitener(self.points))
 
     @cached_property
     def _code_rows(self) -> np.ndarray:
@@ -134,28 +144,29 @@ class Reference(Record):
 
     @cached_property
     def _allowances(self) -> list[Floats]:
-        own = self.scales.read(self.scales.in_units(self.points.astype(float)))[1], np.abs(self.residuals(self.points))
+        own = self.scales.read(self.scales.in_units(self.points.astype(float)))[1], self._misfit(self.points)
         return [np.where(self.is_accepted[:, None], each.clip(min=1), 1) for each in own]
 
 
-def _whitening(points: Singles) -> tuple[Floats, Floats]:
-    """The axes and gains that even out the rows' residuals from their neighbours. Only the widest are told apart."""
+@kernel
+def _take_largest(
+    distances: Floats, reach: Floats, misfit: Floats, rarity: Floats, lifts: Floats, views: Floats
+) -> None:
+    """Numbers that are not negative sort as their bits do, and a maximum of integers runs in SIMD lanes."""
+    for view, (values, floor) in enumerate(((reach, 1.0), (misfit, 1.0), (rarity, 0.0), (lifts, 1.0)), RANGE):
+        for row in range(len(views)):
+            largest = np.float64(floor).view(np.int64)
+            for j in range(values.shape[1]):
+                largest = max(largest, np.float64(values[row, j]).view(np.int64))
+            views[row, DISTANCE], views[row, view] = distances[row], np.int64(largest).view(np.float64)
+
+
+def _whitener(points: Singles) -> Whitener:
+    """It evens out the rows' residuals from their neighbours, and leaves the narrowest directions as they are."""
     some = points[:: 1 + len(points) // RESIDUAL_ROWS]
-    stored = np.ascontiguousarray(points.T)
-    nearest = search.neighbors(some, stored, RESIDUAL_NEIGHBORS + 1, search.NO_CODES, search.NO_CODES)[0]
-    residuals, varying = (some - points[nearest[:, 1:]].mean(axis=1)).astype(float), np.ptp(points, axis=0) > 0
-    if not (total := float(np.sum(residuals**2))) > 1e-9:
-        return np.empty((points.shape[1], 0)), np.empty(0)
-    is_tall = len(residuals) >= residuals.shape[1]
-    variances, axes = np.linalg.eigh(residuals.T @ residuals if is_tall else residuals @ residuals.T)
-    kept = np.flatnonzero(variances > 1e-9 * total)[-MAX_AXES:]
-    variances, axes = (
-        variances[kept],
-        axes[:, kept] if is_tall else residuals.T @ axes[:, kept] / variances[kept] ** 0.5,
-    )
-    rest = max(0.0, total - variances.sum()) / max(1, varying.sum() - len(kept))
-    shrunk = (1 - SHRINKAGE) * np.append(variances, rest) + SHRINKAGE * total / varying.sum()
-    return np.ascontiguousarray(axes), np.sqrt(shrunk[-1] / shrunk[:-1]) - 1
+    nearest = search.nearest_rows(some, points, RESIDUAL_NEIGHBORS + 1)
+    spectrum = Spectrum.of((some - points[nearest[:, 1:]].mean(axis=1)).astype(float), MAX_AXES)
+    return spectrum.whitener(int(np.count_nonzero(np.ptp(points, axis=0))), SHRINKAGE, 1e-9).replace(scale=1.0)
 
 
 def _regressions(centred: Floats) -> Floats:

@@ -5,8 +5,9 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Singles
+from amiss._utils.arrays import Bools, Floats, Ints, Singles, transposed
 from amiss._utils.compiled import inlined, kernel
+from amiss.calibration.crossfit import FOLDS
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.storage.records import Record, Shape
@@ -15,6 +16,8 @@ NEVER_SEEN = 100.0  # the rarity of what training neither showed nor hinted at. 
 MIN_SKEW = 1.5  # for a log scale, which must halve it
 MIN_DISTINCT = 20  # values, likewise
 SHAPE_ROWS = 5000  # enough to tell a column's shape
+# What is tallied of each column in each fold: the ends of its bulk, and two counts.
+LEAST, MOST, GAPS, NEGATIVES, TALLIES = range(5)
 
 
 class Shapes(NamedTuple):
@@ -22,18 +25,28 @@ class Shapes(NamedTuple):
 
     pseudocount: Floats  # x is taken as arcsinh(x / pseudocount); or as it is, if this is 0
     median: Floats
-    is_bulk: Bools  # (rows, columns): finite, and not cut off from the rest as a wild value is
+    bulk: Floats  # (2, columns): the least and the most that are not cut off from the rest, as a wild value is
+    tallies: Floats  # (folds, TALLIES, columns)
 
     @classmethod
-    def of(cls, numbers: Floats) -> "Shapes":
-        (pseudocount, median), is_bulk = np.zeros((2, numbers.shape[1])), np.isfinite(numbers)
-        for j, values in enumerate(np.ascontiguousarray(numbers.T)):
-            if len(known := np.sort(values[is_bulk[:, j]])):
+    def of(cls, numbers: Floats, fold: Ints) -> "Shapes":
+        """Rows of the fold −1 are copies."""
+        (pseudocount, median), bulk = np.zeros((2, numbers.shape[1])), np.full((2, numbers.shape[1]), np.nan)
+        for j, values in enumerate(transposed(numbers)):
+            values.sort()
+            if len(known := values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]):
                 pseudocount[j], median[j] = _pseudocount(known), known[len(known) // 2]
-                scaled = np.arcsinh(known / pseudocount[j]) if pseudocount[j] else known
-                first, last = ranges.bulk_of(scaled)
-                is_bulk[:, j] &= (values >= known[first]) & (values <= known[last])
-        return cls(pseudocount, median, is_bulk)
+                bulk[:, j] = known[
+                    list(ranges.bulk_of(np.arcsinh(known / pseudocount[j]) if pseudocount[j] else known))
+                ]
+        tallies = np.zeros((FOLDS, TALLIES, numbers.shape[1]))
+        tallies[:, LEAST], tallies[:, MOST] = np.inf, -np.inf
+        _tally(numbers, fold, bulk[0], bulk[1], tallies)
+        return cls(pseudocount, median, bulk, tallies)
+
+    def are_tame(self, numbers: Floats) -> Bools:
+        """Whether each row has no wild value."""
+        return np.asarray((((numbers >= self.bulk[0]) & (numbers <= self.bulk[1])) | np.isnan(numbers)).all(axis=1))
 
 
 class Scales(Record):
@@ -48,13 +61,13 @@ class Scales(Record):
     sign_rarity: Annotated[Floats, Shape("columns")]  # of a negative value
 
     @classmethod
-    def fit(cls, numbers: Floats, shapes: Shapes, training: Bools) -> Self:
-        pseudocount, is_used = shapes.pseudocount, shapes.is_bulk & training[:, None]
-        low = numbers.min(axis=0, where=is_used, initial=np.inf)
-        high = numbers.max(axis=0, where=is_used, initial=-np.inf)
+    def fit(cls, shapes: Shapes, rows: Ints) -> Self:
+        """`rows` says how many each fold gives: all of its own, or none."""
+        pseudocount, tallies = shapes.pseudocount, shapes.tallies[rows > 0]
+        low, high = tallies[:, LEAST].min(axis=0), tallies[:, MOST].max(axis=0)
         varies = (low < high) & ~np.isclose(low, high, rtol=1e-12, atol=0)
         ends = [_on_scale(np.where(varies, each, 0), pseudocount) / ranges.UNITS_IN_RANGE for each in (low, high)]
-        shares = (each.mean(axis=0, where=training[:, None]) for each in (np.isnan(numbers), numbers < 0))
+        shares = tallies[:, [GAPS, NEGATIVES]].sum(axis=0) / rows.sum()
         rarities = (np.where(each > 0, -np.log(each.clip(min=1e-300)), NEVER_SEEN) for each in shares)
         return cls(pseudocount, shapes.median, low, high, ends[1] - ends[0], *rarities)
 
@@ -88,9 +101,9 @@ def _on_scale(values: Floats, pseudocount: Floats) -> Floats:
 
 def _pseudocount(ordered: Floats) -> float:
     """Of a plainly skewed amount, and else 0. With zeros, the scale is a log only above the usual positive value."""
-    if ordered[len(ordered) // 200] < 0 or np.count_nonzero(np.diff(ordered)) < MIN_DISTINCT:
+    if ordered[len(ordered) // 200] < 0 or np.count_nonzero(ordered[1:] != ordered[:-1]) < MIN_DISTINCT:
         return 0.0
-    ordered = ordered[ordered >= 0]  # a few refunds make no shape
+    ordered = ordered[np.searchsorted(ordered, 0) :]  # a few refunds make no shape
     sample = ordered[:: 1 + len(ordered) // SHAPE_ROWS]
     sample = sample[: len(sample) - 1 - len(sample) // 1000]  # nor do a few wild values
     if sample[0] == sample[-1]:
@@ -107,26 +120,47 @@ def _skew(ordered: Floats) -> float:
 
 
 @kernel
+def _tally(numbers: Floats, fold: Ints, low: Floats, high: Floats, tallies: Floats) -> None:
+    for row in range(len(numbers)):
+        if fold[row] >= 0:
+            values, own = numbers[row], tallies[fold[row]]
+            least, most, gaps, negatives = own[LEAST], own[MOST], own[GAPS], own[NEGATIVES]
+            for j in range(len(values)):
+                least[j] = (
+                    values[j] if (low[j] <= values[j]) & (values[j] < least[j]) & (values[j] <= high[j]) else least[j]
+                )
+                most[j] = (
+                    values[j] if (low[j] <= values[j]) & (values[j] > most[j]) & (values[j] <= high[j]) else most[j]
+                )
+            for j in range(len(values)):
+                gaps[j] += 1.0 if math.isnan(values[j]) else 0.0
+                negatives[j] += 1.0 if values[j] < 0 else 0.0
+
+
+@kernel
 def _read(
     numbers: Floats, pseudocount: Floats, median: Floats, low: Floats, high: Floats,
     unit: Floats, gap_rarity: Floats, sign_rarity: Floats,
 ) -> tuple[Singles, Floats, Floats]:  # fmt: skip
     """A gap stands at the median. A constant that moves is a whole range away, as it would be had it moved once."""
-    points, reach, rarity = np.zeros(numbers.shape, np.float32), np.zeros(numbers.shape), np.zeros(numbers.shape)
-    for j in range(numbers.shape[1]):
-        centre = _scaled(median[j], pseudocount[j])
-        below = max((centre - _scaled(low[j], pseudocount[j])) / unit[j], 1.0)
-        above = max((_scaled(high[j], pseudocount[j]) - centre) / unit[j], 1.0)
-        for row in range(len(numbers)):
-            value = numbers[row, j]
+    points, reach, rarity = np.empty(numbers.shape, np.float32), np.empty(numbers.shape), np.empty(numbers.shape)
+    centre, inverse, below, above = np.empty(len(unit)), np.empty(len(unit)), np.empty(len(unit)), np.empty(len(unit))
+    for j in range(len(unit)):
+        centre[j], inverse[j] = _scaled(median[j], pseudocount[j]), 1 / unit[j]
+        below[j] = -1 / max((centre[j] - _scaled(low[j], pseudocount[j])) / unit[j], 1.0)
+        above[j] = 1 / max((_scaled(high[j], pseudocount[j]) - centre[j]) / unit[j], 1.0)
+    for row in range(len(numbers)):
+        for j in range(len(unit)):
+            value, point, out, rare = numbers[row, j], 0.0, 0.0, 0.0
             if math.isnan(value):
-                rarity[row, j] = gap_rarity[j]
+                rare = gap_rarity[j]
             elif unit[j] or math.isinf(value):
-                point = min(max((_scaled(value, pseudocount[j]) - centre) / unit[j], -LARGEST), LARGEST)
-                points[row, j], reach[row, j] = point, max(point / above, -point / below) if unit[j] else LARGEST
-                rarity[row, j] = sign_rarity[j] if value < 0 else 0.0
+                point = min(max((_scaled(value, pseudocount[j]) - centre[j]) * inverse[j], -LARGEST), LARGEST)
+                out = max(point * above[j], point * below[j]) if unit[j] else LARGEST
+                rare = sign_rarity[j] if value < 0 else 0.0
             elif not low[j] - 1e-9 * abs(value) <= value <= high[j] + 1e-9 * abs(value):
-                points[row, j], rarity[row, j] = ranges.UNITS_IN_RANGE, NEVER_SEEN
+                point, rare = ranges.UNITS_IN_RANGE, NEVER_SEEN
+            points[row, j], reach[row, j], rarity[row, j] = point, out, rare
     return points, reach, rarity
 
 

@@ -1,0 +1,47 @@
+"""Statistics of one array. NumPy's own spend 10 to 100 µs on their options, for each call."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from amiss._utils.arrays import Floats
+from amiss._utils.compiled import inlined
+
+
+def median(values: Floats) -> float:
+    """Of those that are not NaN; or NaN if none is."""
+    ordered = _ordered(values)
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else np.nan
+
+
+def quantiles(values: Floats, shares: Sequence[float]) -> list[float]:
+    """As `np.nanquantile` gives them."""
+    ordered, found = _ordered(values), []
+    for share in shares:
+        place, rest = divmod(share * (len(ordered) - 1), 1)
+        low, high = float(ordered[int(place)]), float(ordered[min(int(place) + 1, len(ordered) - 1)])
+        found.append(low + rest * (high - low) if rest else low)
+    return found
+
+
+def variance(values: Floats) -> float:
+    centred = values - values.sum() / len(values)
+    return float(centred @ centred) / len(values)
+
+
+def _ordered(values: Floats) -> Floats:
+    ordered = np.sort(values, axis=None)
+    return ordered[: ordered.searchsorted(np.nan)] if len(ordered) and ordered[-1] != ordered[-1] else ordered
+
+
+@inlined
+def highest(values: Floats, rank: int) -> float:
+    """The `rank`-th highest of a few values."""
+    found = -np.inf
+    for at in range(len(values)):
+        if values[at] > found:
+            at_least = 0
+            for other in range(len(values)):
+                at_least += values[other] >= values[at]
+            found = values[at] if at_least >= rank else found
+    return found
