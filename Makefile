@@ -17,6 +17,10 @@ lint: .venv/ready
 
 # Those that need public data run if DATA names its folder. docs/benchmarks.md says where each set is published.
 bench: .venv/ready .peers/ready
+	.peers/bin/python benchmarks/shapes.py
+	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/cores.py
+	$(BIN)/python benchmarks/startup.py
 	.peers/bin/python benchmarks/tree.py
 	.peers/bin/python benchmarks/metrics_speed.py
 	.peers/bin/python benchmarks/directions_speed.py

@@ -19,7 +19,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def one_thread() -> None:
-    """Limit BLAS and OpenMP to one thread, here and in child processes. The kernels of amiss use only one."""
+    """Limit amiss, BLAS and OpenMP to one thread, here and in child processes."""
     for index in ("OMP", "OPENBLAS", "MKL", "RAYON"):
         os.environ[f"{index}_NUM_THREADS"] = "1"
     threadpool_limits(1)

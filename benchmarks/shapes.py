@@ -7,17 +7,21 @@ import generated
 import networkx as nx
 import numpy as np
 import pandas as pd
-from common import best_times, one_thread, print_table
+from common import best_time, best_times, one_thread, print_table
 
 import amiss
 from amiss.metrics import CFTree
 from amiss.signals import sst
 
 
-def faster(name, own, peers, repeats=3):
+def beside(name, ours, peers):
+    theirs = ", ".join(f"{peer} {seconds:.3g} s" for peer, seconds in peers.items())
+    return name, f"{ours:.3g} s", theirs, f"{min(peers.values()) / ours:.2f} times the fastest's speed"
+
+
+def faster(name, own, peers, repeats):
     ours, *theirs = best_times([own, *peers.values()], repeats)
-    for peer, seconds in zip(peers, theirs, strict=True):
-        yield name, f"{ours:.3g} s", f"{peer} {seconds:.3g} s", f"{seconds / ours:.2f} times its speed"
+    yield beside(name, ours, dict(zip(peers, theirs, strict=True)))
 
 
 def longer(name, hard, easy, repeats=3):
@@ -27,6 +31,7 @@ def longer(name, hard, easy, repeats=3):
 
 def batches(rng):
     from pyod.models.ecod import ECOD
+    from pyod.models.knn import KNN
     from sklearn.ensemble import IsolationForest
 
     normal, new = (generated.correlated(rng, 100_000, 38) for _ in range(2))
@@ -34,8 +39,18 @@ def batches(rng):
         "IsolationForest": lambda: IsolationForest().fit(normal).score_samples(new),
         "ECOD": lambda: ECOD().fit(normal).decision_function(new),
     }
-    for name, ordered in (("`fit` and `check`, 100,000 + 100,000 rows of 38", False), ("The same as a stream", True)):
-        yield from faster(name, lambda ordered=ordered: amiss.fit(normal, ordered=ordered).check(new), peers)
+    own = {
+        "`fit` and `check`, 100,000 + 100,000 rows of 38": lambda: amiss.fit(normal).check(new),
+        "The same as a stream": lambda: amiss.fit(normal, ordered=True).check(new),
+    }
+    *ours, forest, ecod = best_times([*own.values(), *peers.values()])
+    theirs = {
+        "IsolationForest": forest,
+        "ECOD": ecod,
+        "KNN": best_time(lambda: KNN().fit(normal).decision_function(new), 1),
+    }
+    for name, seconds in zip(own, ours, strict=True):
+        yield beside(name, seconds, theirs)
 
 
 def tree(rng):

@@ -71,15 +71,15 @@ def compare(name, rows):
     }
     *quick, slow = builders.values()
     times = [*best_times(quick, repeats=15), best_time(slow, repeats=2)]
-    for (index, build), seconds in zip(builders.items(), times, strict=True):
+    for (library, build), seconds in zip(builders.items(), times, strict=True):
         centers = build()
         error = np.mean(pairwise_distances_argmin_min(rows, centers)[1] ** 2)
-        yield name, index, f"{seconds:.3f}", f"{seconds / times[0]:.2f}", len(centers), f"{error:.2f}"
+        yield name, library, f"{seconds:.3f}", f"{seconds / times[0]:.2f}", len(centers), f"{error:.2f}"
 
 
 if __name__ == "__main__":
     one_thread()
     print_table(
-        ["Rows", "GraphIndex", "Seconds", "Times amiss's", "Clusters", "Quantisation error"],
+        ["Rows", "Library", "Seconds", "Times amiss's", "Clusters", "Quantisation error"],
         [line for name, rows in tables() for line in compare(name, rows)],
     )

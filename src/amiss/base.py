@@ -6,8 +6,9 @@ gives each new item a score. The core does the rest: p-values, following a strea
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -69,14 +70,35 @@ def reason_of(phrases: Sequence[str]) -> str:
     return "; ".join(phrases[:MAX_PHRASES]) + more
 
 
+Made = TypeVar("Made")
+
+
+class Deferred(Sequence[Made]):
+    """A list that is made when it is first read. Wording takes most of an explanation's time, and may go unused."""
+
+    def __init__(self, make: Callable[[], list[Made]]) -> None:
+        self._list = cache(make)
+
+    def __len__(self) -> int:
+        return len(self._list())
+
+    def __iter__(self) -> Iterator[Made]:
+        return iter(self._list())
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._list()[at]
+
+
 class Explanation(NamedTuple):
     """For each item, the part most to blame and a phrase in the user's units; and all the parts."""
 
     causes: list[str]
-    reasons: list[str]
+    reasons: Sequence[str]
     parts: Parts
-    deviations: list[list[Deviation]] | None = None  # each item's, its cause first, if it may have several
-    named: list[list[str]] | list[list[int]] | None = None  # the words, or a graph's nodes, that each reason names
+    deviations: Sequence[list[Deviation]] | None = None  # each item's, its cause first, if it may have several
+    named: Sequence[list[str]] | Sequence[list[int]] | None = (
+        None  # the words, or a graph's nodes, that each reason names
+    )
 
 
 class Scores(msgspec.Struct, gc=False):

@@ -66,6 +66,10 @@ class Kind(ABC):
     def items(self, table: "Table", schema: "Schema", times: "Times | None") -> "Items":
         """One item for each row."""
 
+    def bare_item(self, item: object, schema: "Schema") -> "tuple[Items, dict[str, object]] | None":
+        """A pushed text, vector or graph as `items` would give it, and its ids; or None if it needs a table."""
+        return None
+
     def traits(self, items: "Items") -> "Traits":
         """What batches of independent items are compared by. A kind that is always a stream needs none."""
         raise NotImplementedError

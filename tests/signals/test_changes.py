@@ -95,3 +95,24 @@ def test_one_smooth_day_has_less_than_one_change_on_average(rng):
         return rng.uniform(2, 10, 2) * np.sin(phases) + rng.normal(size=(288, 2))
 
     assert sum(len(amiss.changes(day())) for _ in range(40)) < 30
+
+
+def test_a_rare_count_or_a_slow_wave_beside_a_real_change_seldom_adds_one(rng):
+    rows, others = np.arange(600), 0
+    for _ in range(8):
+        latency, wave = (
+            rng.normal(100, 3, 600) + 200 * (rows // 30 == 4),
+            rng.normal(40, 2, 600) + 10 * np.sin(rows / 46),
+        )
+        found = amiss.changes({"latency": latency, "errors": rng.poisson(0.05, 600), "cpu": wave})
+        assert found["row"][found["channel"] == "latency"].tolist() == [120, 150]
+        others += len(found) - 2
+    assert others <= 6
+
+
+def test_a_small_step_in_one_of_many_channels_is_found(rng):
+    values = rng.normal(size=(600, 40))
+    values[400:, 7] += 1
+    [change] = amiss.changes(values).itertuples()
+    assert change.channel == "x7"
+    assert abs(change.row - 400) < 15

@@ -5,9 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from amiss._utils import parallel
 from amiss._utils.arrays import Bools, Floats, Ints
 
 FOLDS = 5
+VALUES_PER_ITEM = 5  # a guess, for deciding whether the folds are worth a thread each
 
 Fitted = TypeVar("Fitted")
 
@@ -22,8 +24,11 @@ def cross_fit(
         fit: Learns from the items that a mask marks.
         score: Scores, with what `fit` gave, the items that a mask marks.
     """
-    models, scores = [], np.full(len(fold), np.nan)
-    for held_out in (fold == number for number in range(FOLDS)):
-        models.append(fit(~held_out))
-        scores[held_out] = score(models[-1], held_out)
-    return models, scores
+    scores = np.full(len(fold), np.nan)
+
+    def hold_out(number: int) -> Fitted:
+        model = fit(fold != number)
+        scores[fold == number] = score(model, fold == number)
+        return model
+
+    return list(parallel.each(hold_out, range(FOLDS), VALUES_PER_ITEM * len(fold) * FOLDS)), scores

@@ -1,5 +1,6 @@
 """The kind `vectors`: an item is a row of a matrix, a list in a cell, or the numbers of a table's row."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -84,6 +85,14 @@ class VectorsKind(Kind):
             where = table.place(int(broken.argmax()))
             raise AmissError(f"{where} holds a gap, a NaN or an infinity; correct or remove it")
         return Vectors(units, table.positions(), names if len(names) == schema.width else ())
+
+    def bare_item(self, item: object, schema: Schema) -> tuple[Vectors, dict[str, object]] | None:
+        vector = np.array(item) if isinstance(item, list) and item and isinstance(item[0], float) else item
+        if type(vector) is not np.ndarray or vector.shape != (schema.width,) or vector.dtype.kind != "f":
+            return None
+        (units, lengths), names = UnitVectors.scaled(vector[None]), tuple(column.name for column in schema.columns)
+        found = Vectors(units, np.zeros(1, np.int64), names if len(names) == schema.width else ())
+        return None if math.isnan(lengths[0]) else (found, {})
 
     def traits(self, items: Items) -> Traits:
         assert isinstance(items, Vectors)

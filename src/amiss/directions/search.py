@@ -19,6 +19,7 @@ class Index:
         self.stored = stored
         if stored.columns is not None:
             self.used, columns, counts = np.unique(stored.columns, return_inverse=True, return_counts=True)
+            self._used_or_none = np.append(self.used, -1)
             shape = len(stored), len(self.used) + 1  # the last column stands for all that no stored row has
             self.rows = sparse.csr_array((stored.values, columns, stored.starts), shape=shape)
             common = np.argsort(-counts, kind="stable")[:MAX_DENSE]
@@ -37,7 +38,7 @@ class Index:
         for start in range(0, len(queries), step):
             block = slice(start, start + step)
             search = self._sparse if self.stored.is_sparse else self._dense
-            search(queries[block], which[block], distances[block])
+            search(queries[block] if len(queries) > step else queries, which[block], distances[block])
         return which, distances
 
     def _dense(self, queries: UnitVectors, which: Ints, distances: Floats) -> None:
@@ -47,8 +48,8 @@ class Index:
     def _sparse(self, queries: UnitVectors, which: Ints, distances: Floats) -> None:
         assert queries.columns is not None and queries.starts is not None
         columns = np.searchsorted(self.used, queries.columns)
-        columns[np.r_[self.used, -1][columns] != queries.columns] = len(self.used)
-        places, owners = self.places[columns], np.repeat(np.arange(len(queries)), np.diff(queries.starts))
+        columns[self._used_or_none[columns] != queries.columns] = len(self.used)
+        places, owners = self.places[columns], np.arange(len(queries)).repeat(queries.starts[1:] - queries.starts[:-1])
         common = np.zeros((len(queries), self.dense.shape[1] + 1), np.float32)
         common[owners, places] = queries.values  # the rare ones land in the spare last column
         cosines, rare = common[:, :-1] @ self.dense.T, places < 0

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
+from amiss._utils import parallel
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
 from amiss._utils.progress import steps
@@ -28,6 +29,8 @@ MAX_SCORED, MAX_CELLS = (
     16384,
     2**17,
 )  # items, and a stream's values, at a time: they bound the memory that scoring takes
+
+Pending = tuple[Key, Ints, Judged]
 
 
 class CheckerState(Record):
@@ -62,24 +65,10 @@ class Checker:
         schema = self.baselines.schema
         batch = self.in_time_order(batch) if schema.ordered else batch
         result = Result(batch, self.baselines, self.params, Verdicts.of(batch), self.judge)
-        positions = batch.table.positions()
-        is_timed = schema.ordered and batch.times is not None and not batch.table.is_recording
-        levels, pending = dedup.level_hashes(batch.rows.columns) if is_timed else None, []
-        for key, (_, rows) in steps(list(batch.groups.items()), "Checking"):
-            if (model := self.baselines.by_key.get(key)) is None:
-                result.verdicts.refuse(rows, "".join(schema.by[:1]), self.no_baseline)
-            elif not schema.ordered:
-                scorer = self.scorer(key, model, None)
-                for some in slices(rows):
-                    result.verdicts.fill(some, scorer(batch.items[some], positions[some]))
-            else:
-                group = self.group(key)
-                if is_timed:
-                    result.previous[key] = group.state.cache.latest
-                    group.expect(len(rows))
-                arrived, width = arrivals(rows, batch.rows.seconds), len(schema.columns)
-                for some, own in zip(slices(rows, width), slices(arrived, width), strict=True):
-                    pending.append((key, some, group.judge(batch.rows[some], positions[some], levels, own)))
+        known = [key for key in batch.groups if key in self.baselines.by_key]
+        for key in batch.groups.keys() - known:
+            result.verdicts.refuse(batch.groups[key].rows, "".join(schema.by[:1]), self.no_baseline)
+        pending = self._follow(result, known) if schema.ordered else self._score_alone(result, known)
         self._number_incidents(batch, pending)
         for key, rows, judged in pending:
             self._conclude(key, rows, judged, result)
@@ -141,6 +130,37 @@ class Checker:
                 pieces.append(pd.DataFrame({"row": some[parts.pop("item")], **parts}))
         return pd.concat(pieces).sort_values(["row", "share"], ascending=[True, False], ignore_index=True)
 
+    def _score_alone(self, result: Result, keys: list[Key]) -> list[Pending]:
+        """Fill in the verdicts of independent items. Nothing is left pending."""
+        batch, positions = result.batch, result.batch.table.positions()
+        scorers = {key: self.scorer(key, self.baselines.by_key[key], None) for key in keys}
+        tasks = [(key, some) for key in keys for some in slices(batch.groups[key].rows)]
+        found = parallel.each(
+            lambda task: scorers[task[0]](batch.items[task[1]], positions[task[1]]), tasks, batch.size
+        )
+        for (_, some), findings in zip(steps(tasks, "Checking"), found, strict=True):
+            result.verdicts.fill(some, findings)
+        return []
+
+    def _follow(self, result: Result, keys: list[Key]) -> list[Pending]:
+        """Carry each group's stream on. Their incidents are still to be numbered and assembled."""
+        batch, positions, groups = result.batch, result.batch.table.positions(), {key: self.group(key) for key in keys}
+        is_timed = batch.times is not None and not batch.table.is_recording
+        levels, width = dedup.level_hashes(batch.rows.columns) if is_timed else None, len(batch.rows.columns)
+        for key in keys if is_timed else ():
+            result.previous[key] = groups[key].state.cache.latest
+            groups[key].expect(len(batch.groups[key].rows))
+
+        def follow(key: Key) -> list[Pending]:
+            rows = batch.groups[key].rows
+            parts = zip(slices(rows, width), slices(arrivals(rows, batch.rows.seconds), width), strict=True)
+            return [
+                (key, some, groups[key].judge(batch.rows[some], positions[some], levels, own)) for some, own in parts
+            ]
+
+        followed = zip(steps(keys, "Checking"), parallel.each(follow, keys, batch.size), strict=True)
+        return [each for _, own in followed for each in own]
+
     def _resume(self, key: Key, state: GroupState) -> None:
         """A group starts afresh if its baseline is gone, or was fitted anew: its track is in the old one's units."""
         if (model := self.baselines.by_key.get(key)) is None:
@@ -153,7 +173,7 @@ class Checker:
         state.cache.expect_overlap()
         self.states[key], self._horizons[key] = state, state.cache.state[dedup.HORIZON]
 
-    def _number_incidents(self, batch: Batch, pending: list[tuple[Key, Ints, Judged]]) -> None:
+    def _number_incidents(self, batch: Batch, pending: list[Pending]) -> None:
         """As they opened in all groups: in the input's order if that is each group's, and else by time."""
         openings = [
             (rows[at], judged.seconds[at], judged.findings.numbers[at])

@@ -144,7 +144,10 @@ class Stream:
             key = self._converter.read(item, verdict) if self._are_rows else None
         except RowConverter.UNTIDY:
             key = None
-        if key is None:
+        if key is None and self._may_be_bare and (bare := self._kind.bare_item(item, baselines.schema)):
+            items, key = bare[0], ()
+            verdict.update(bare[1])
+        elif key is None:
             items, key, levels = self._read_as_table(item, verdict)
         self._count += 1
         if key is None or (group := self._groups.get(key) or self._begin(key)) is None:
@@ -183,6 +186,7 @@ class Stream:
         self._groups: dict[Key, GroupChecker | GroupScorer] = {}
         self._converter, self._are_rows = RowConverter(schema), schema.kind.content == "series"
         self._are_rows &= not any(column.is_text for column in schema.columns)
+        self._kind, self._may_be_bare = schema.kind, not schema.by
         self._levels = dedup.level_hashes(schema.columns) if schema.ordered and schema.time else None
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
 

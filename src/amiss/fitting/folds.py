@@ -54,8 +54,8 @@ class FoldScorer:
         for rows in np.split(order, np.flatnonzero(np.diff(choices[order])) + 1):
             if (choice := int(choices[rows[0]])) not in self._scorers:
                 self._scorers[choice] = self._begin(self._plan.detectors[choice], items, rows[0])
-            self._last = self._scorers[choice]
-            findings.fill(rows, self._last(items[rows], rows))
+            self._last = scorer = self._scorers[choice]
+            findings.fill(rows, scorer(items[rows], rows))
         if stream_params := self._plan.typical.stream_params:
             self._earlier = [items[order[-stream_params.window :]]]
         return findings

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from amiss._utils import parallel
 from amiss._utils.formatting import counted, listing
 from amiss._utils.progress import steps
 from amiss.base import MIN_SAMPLES, Items, Mergeable
@@ -86,9 +87,10 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
         )
     chosen = {key: each for key, each in batch.groups.items() if key not in small}
     tasks = [(name, groups.get(key), batch.items[rows]) for key, (name, rows) in chosen.items()]
-    learnt = iter(spread(partial(_group_learning, known.replace(groups=())), tasks))
-    for key in steps(list(chosen), "Learning"):
-        groups[key] = group = next(learnt)
+    work, values = partial(_group_learning, known.replace(groups=())), batch.size
+    learnt = parallel.each(work, tasks, values) if spread is map else spread(work, tasks)
+    for key, group in zip(steps(list(chosen), "Learning"), learnt, strict=True):
+        groups[key] = group
         if known.schema.ordered and batch.times is not None:
             groups[key] = group.replace(cadence=cadence.updated(group.cadence, batch.times.seconds[chosen[key].rows]))
     waiting = {

@@ -14,7 +14,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools
+from amiss._utils import parallel
+from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import counted, seconds_in
 from amiss._utils.progress import steps, ticking
 from amiss.base import MIN_SAMPLES, Detector, Items
@@ -113,12 +114,14 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
     for line in untrained.schema.describe():
         log.info(line)
 
-    plans, groups = {}, []
-    for key, (name, rows) in steps(
-        [each for each in batch.groups.items() if len(each[1].rows) >= MIN_SAMPLES], "Scanning"
-    ):
+    def planned(rows: Ints) -> FoldPlan:
         planner = FoldPlanner(untrained, batch.items[rows], batch.table.positions()[rows], params)
-        plans[key] = plan = planner.unaided() if baseline is None else planner.trusting()
+        return planner.unaided() if baseline is None else planner.trusting()
+
+    chosen, groups = {key: each for key, each in batch.groups.items() if len(each.rows) >= MIN_SAMPLES}, []
+    found = parallel.each(planned, [each.rows for each in chosen.values()], batch.size)
+    plans = dict(zip(steps(list(chosen), "Scanning"), found, strict=True))
+    for (key, (name, rows)), plan in zip(chosen.items(), plans.values(), strict=True):
         usual = cadence.Cadence.of(batch.rows.seconds[rows]) if schema.ordered and batch.times is not None else None
         usual = cadence.of_spans(None, usual, sample.spans[key]) if usual and sample else usual
         if usual is not None and baseline is None:  # its longest pause must not excuse itself

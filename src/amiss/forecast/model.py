@@ -1,12 +1,13 @@
 """A group's forecast: for each metric, what to expect at any time, and how far it strays from that as a habit."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from amiss._utils import parallel
 from amiss._utils.arrays import Bools, Floats, Ints, Singles, picked, transposed
 from amiss._utils.formatting import counted, figure, listing
 from amiss.forecast import kernels, metric
@@ -42,10 +43,10 @@ class Forecast(Record):
         timeline = metric.Timeline(seconds - seconds[-1], clock, interval, calendar)
         coefficients, jobs = np.zeros((count, at.COEFFICIENTS)), np.empty((0, at.WEEKDAYS + 1))
         profiles, leverages = np.zeros((count, 2, 7 * calendar.slots if calendar else 0), np.float32), np.zeros(count)
-        for j, column in enumerate(transposed(values)):
-            column[np.abs(column) >= 1e30] = np.nan
-            if np.fmin.reduce(column) < np.fmax.reduce(column):
-                coefficients[j], (*profiles[j], leverages[j]), own = metric.fit(column, timeline)
+        fits = parallel.each(partial(_fit_column, timeline), list(transposed(values)), values.size)
+        for j, each in enumerate(fits):
+            if each is not None:
+                coefficients[j], (*profiles[j], leverages[j]), own = each
                 coefficients[j, at.FIRST_JOB :] = len(jobs), len(jobs) + len(own)
                 jobs = np.vstack([jobs, own]) if len(own) else jobs
         timing = np.array([seconds[-1], interval, calendar.phase if calendar else 0])
@@ -195,6 +196,11 @@ class Forecast(Record):
         seasonal = [name for name, profile in zip(names, self.profiles, strict=True) if profile[at.SEASON].any()]
         found = {"daily or weekly pattern in": seasonal, "steady growth of": growth, "scheduled jobs:": jobs}
         return [f"{phrase} {listing(each, 4)}" for phrase, each in found.items() if each]
+
+
+def _fit_column(timeline: metric.Timeline, values: Floats) -> metric.MetricFit | None:
+    values[np.abs(values) >= 1e30] = np.nan
+    return metric.fit(values, timeline) if np.fmin.reduce(values) < np.fmax.reduce(values) else None
 
 
 def is_sound(memory: Floats) -> bool:

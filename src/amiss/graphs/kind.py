@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import ClassVar, Unpack
 
 import numpy as np
-import pandas as pd
 
 from amiss.base import Items
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError, log
 from amiss.graphs.kernels import wl_features
 from amiss.graphs.view import View
+from amiss.io.formats import networks
 from amiss.io.formats.graphs import from_smiles
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
@@ -73,6 +73,11 @@ class GraphsKind(Kind):
         graphs = from_smiles(table, schema.columns[0].name if schema.columns else SMILES)
         return replace(graphs, ids=rows if ids is None else ids)
 
+    def bare_item(self, item: object, schema: Schema) -> tuple[GraphBatch, dict[str, object]] | None:
+        if not hasattr(item, "is_directed") or self.unreadable(graph := networks.from_networkx([item])):
+            return None
+        return graph, {"graph": graph.ids[0]} if "graph" in schema.ids or schema.is_new_id("graph") else {}
+
     def traits(self, items: Items) -> Traits:
         assert isinstance(items, GraphBatch)
         counts, colours = wl_features(View("used", parents=True).of(items).shapes, rounds=1, edge_labels=True)
@@ -82,7 +87,8 @@ class GraphsKind(Kind):
 
     def unreadable(self, items: Items) -> dict[int, str]:
         assert isinstance(items, GraphBatch)
-        return dict(pd.Series(items.problems, dtype=object).dropna().map(str).items())
+        problems = () if items.problems is None else items.problems
+        return {row: str(problem) for row, problem in enumerate(problems) if problem is not None}
 
 
 def _is_smiles(name: str) -> bool:

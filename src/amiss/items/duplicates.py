@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import kernel
 from amiss.base import MIN_SAMPLES
 from amiss.storage.records import Record, Shape
 
@@ -85,11 +86,23 @@ class DuplicateCounts(Record):
         `nearest` and `distances` are (queries, k or more), nearest first. For leave-one-out, `own` gives each
         query's position among the stored items, and that item loses one copy.
         """
-        multiplicities = np.where(nearest >= 0, self.multiplicities[nearest], 0)
+        multiplicities = self.multiplicities[nearest] * (nearest >= 0)
         if own is not None:
             multiplicities = np.where(nearest == own[:, None], self.counts[nearest] - 1, multiplicities)
-        taken = np.diff(np.minimum(multiplicities.cumsum(axis=1), NEIGHBORS), axis=1, prepend=0)
-        return np.asarray((taken * distances).sum(axis=1) / np.maximum(taken.sum(axis=1), 1))
+        return _mean_of_first(multiplicities, distances)
+
+
+@kernel
+def _mean_of_first(copies: Ints, distances: Floats) -> Floats:
+    """Of each row's first `NEIGHBORS` distances, where each counts as often as it has copies."""
+    means = np.empty(len(copies))
+    for row in range(len(copies)):
+        total, count = 0.0, 0
+        for place in range(copies.shape[1]):
+            taken = min(copies[row, place], NEIGHBORS - count)
+            total, count = total + taken * distances[row, place], count + taken
+        means[row] = total / max(count, 1)
+    return means
 
 
 def _copies_per_pass(copies: Ints) -> Ints:

@@ -312,7 +312,7 @@ def code_of(label: str) -> int:
 def _label_codes(labels: Labels, count: int) -> tuple[Codes, dict[int, str]]:
     if labels is None:
         return np.zeros(count, np.uint32), {}
-    places, distinct = pd.factorize(pd.Series(labels, dtype=None if isinstance(labels, np.ndarray) else object))
+    places, distinct = pd.factorize(labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object))
     texts = [str(label).strip().removesuffix(".0") for label in distinct]
     codes = list(map(code_of, texts))
     return np.array([*codes, 0], np.uint32)[places], dict(zip(codes, texts, strict=True))

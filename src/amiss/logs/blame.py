@@ -9,7 +9,7 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.formatting import figure, listing
-from amiss.base import Explanation, Parts
+from amiss.base import Deferred, Explanation, Parts
 from amiss.items import levels
 from amiss.logs import events
 from amiss.logs.numbers import CODES, HIGH, LOW, Places
@@ -37,6 +37,9 @@ class Finding(NamedTuple):
     expected: object = None
 
 
+IS_KNOWN = Finding([KNOWN], "a known template")
+
+
 class Index:
     """Finds the known template that shares most words with a new one."""
 
@@ -61,25 +64,25 @@ class Index:
 
 def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Floats | None) -> Explanation:
     starts, findings, novelties = evidence.parts.starts, [], dict[str, Finding]()
-    for event in which.tolist():
+    are_odd = np.logical_or.reduceat(~evidence.is_known | (evidence.by_part != 0), starts[:-1])
+    for event, is_odd in zip(which.tolist(), are_odd[which].tolist(), strict=True):
+        if not is_odd:
+            findings.append(IS_KNOWN)
+            continue
         part = starts[event] + int(evidence.by_part[starts[event] : starts[event + 1]].argmax())
         if not evidence.is_known[part]:
             template = evidence.templates[part]
             findings.append(novelties.get(template) or novelties.setdefault(template, _novelty(index, template)))
-        elif evidence.by_part[part]:
-            findings.append(_number(places, evidence, part))
         else:
-            findings.append(Finding([KNOWN], "a known template"))
-    rows = [(at, word, each) for at, each in enumerate(findings) for word in each.words]
-    parts = Parts(
-        np.array([at for at, _, _ in rows], np.int64),
-        [word for _, word, _ in rows],
-        [word if each.value is None else each.value for _, word, each in rows],
-        [each.expected for _, _, each in rows],
-        np.array([1 / len(each.words) for _, _, each in rows]),
+            findings.append(_number(places, evidence, part) if evidence.by_part[part] else IS_KNOWN)
+    sizes, words = np.array([len(each.words) for each in findings]), [word for each in findings for word in each.words]
+    item = np.repeat(np.arange(len(findings)), sizes)
+    values = [word if each.value is None else each.value for each in findings for word in each.words]
+    parts = Parts(item, words, values, [each.expected for each in findings for _ in each.words], 1 / sizes[item])
+    named = Deferred(
+        lambda: [each.words + ([f"{each.value:g}"] if isinstance(each.value, float) else []) for each in findings]
     )
-    named = [each.words + ([f"{each.value:g}"] if isinstance(each.value, float) else []) for each in findings]
-    return Explanation([words[0] for words in named], [each.reason for each in findings], parts, named=named)
+    return Explanation([each.words[0] for each in findings], [each.reason for each in findings], parts, named=named)
 
 
 def _novelty(index: Index, template: str) -> Finding:

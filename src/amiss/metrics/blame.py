@@ -10,7 +10,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.formatting import figure
 from amiss._utils.nearest import tiles_of
-from amiss.base import FAR_OFF, Deviation, Explanation, Parts, reason_of
+from amiss.base import FAR_OFF, Deferred, Deviation, Explanation, Parts, reason_of
 from amiss.forecast.layout import DISTANCE, EXPECTED, EXPLAINED
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
@@ -103,24 +103,20 @@ def explain(
     values, usual = _as_users_see_them(encoder, rows, shown, numbers, expected)
     is_lasting = _is_by_level(encoder, blamed, points, expected) & ~is_far[np.arange(len(shown)), blamed]
 
-    deviations = []
-    for row, cause in enumerate(blamed.tolist()):
-        others = sorted(
-            (j for j in np.flatnonzero(is_named[row]).tolist() if j != cause and sizes[row, j] > FAR_OFF),
-            key=lambda j: -order[row, j],
-        )
-        own = []
-        for j in (cause, *others):
-            phrase = _phrase(encoder, rows, row, j, values[row, j], usual[row, j], j == cause and is_lasting[row])
-            normal = np.nan if encoder.roles[j] == CATEGORY else float(usual[row, j])
-            own.append(
-                Deviation(rows.columns[j].name, float(sizes[row, j]), float(shown[row, j] - normal), phrase, normal)
-            )
-        deviations.append(own)
+    def deviation(row: int, j: int) -> Deviation:
+        phrase = _phrase(encoder, rows, row, j, values[row, j], usual[row, j], j == blamed[row] and is_lasting[row])
+        normal = np.nan if encoder.roles[j] == CATEGORY else float(usual[row, j])
+        return Deviation(rows.columns[j].name, float(sizes[row, j]), float(shown[row, j] - normal), phrase, normal)
+
+    def far_off(row: int) -> list[Deviation]:
+        others = [j for j in (is_named[row] & (sizes[row] > FAR_OFF)).nonzero()[0].tolist() if j != blamed[row]]
+        return [deviation(row, j) for j in (int(blamed[row]), *sorted(others, key=lambda j: -order[row, j]))]
+
+    deviations = Deferred(lambda: list(map(far_off, range(len(shown)))))
     names = np.array([column.name for column in rows.columns], dtype=object)
     item = np.repeat(np.arange(len(shown)), len(names))
     parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
-    reasons = [reason_of([each.phrase for each in own]) for own in deviations]
+    reasons = Deferred(lambda: [reason_of([each.phrase for each in own]) for own in deviations])
     return Explanation(list(names[blamed]), reasons, parts, deviations)
 
 

@@ -38,6 +38,11 @@ class Batch:
         assert isinstance(self.items, Rows)
         return self.items
 
+    @property
+    def size(self) -> int:
+        """About how many values it holds. A text or a graph counts as many."""
+        return len(self.table) * (max(4, len(self.items.columns)) if isinstance(self.items, Rows) else 20)
+
     def with_rows(self, rows: dict[Key, Ints]) -> "Batch":
         """The batch with only these groups, and with these rows in each."""
         return replace(self, groups={key: Group(self.groups[key].name, each) for key, each in rows.items()})

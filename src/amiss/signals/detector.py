@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from amiss._utils import parallel
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, figure, listing
 from amiss.base import Detector, Explanation, Parts, Scores, StreamParams
@@ -21,6 +22,7 @@ from amiss.storage.records import Record
 
 MAX_Z_SCORE = 1000.0  # standard deviations: running sums would not recover from more
 BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent
+SAMPLE_COST = 10  # a sample takes as long as so many values of a table
 SLACK = 0.01  # scores this close are tied: on a noiseless wave they are roots of rounding errors
 
 # The columns of a channel's findings, and the codes in their FAULT column. `ChannelModel.advance` gives the first four.
@@ -154,13 +156,17 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
     def _findings(self, rows: Rows, series: list[pacing.Resampled], memories: Iterator[Floats]) -> Floats:
         """(rows, channels, FINDINGS), in standardised units. It takes the memories that it needs."""
         findings = np.full((len(rows), len(series), FINDINGS), np.nan)
-        for j, (model, resampled) in enumerate(zip(self.submodels, series, strict=True)):
-            memory, found = next(memories), []
+        own = [next(memories) for _ in series]
+
+        def follow(j: int) -> None:
+            model, resampled, found = self.submodels[j], series[j], []
             for number, piece in enumerate(resampled.pieces()):
                 if number or resampled.restarts[0]:
-                    memory[:] = model.start()
-                found.append(model.advance(piece, memory))
+                    own[j][:] = model.start()
+                found.append(model.advance(piece, own[j]))
             findings[:, j, :BOUND] = np.vstack([*found, np.full(BOUND, np.nan)])[resampled.places]
+
+        list(parallel.each(follow, range(len(series)), SAMPLE_COST * rows.values.size))
         return findings
 
     def _reason(self, j: int, found: list[float]) -> str:
@@ -206,9 +212,11 @@ def _learn_channels(
 ) -> tuple[tuple[Channel, ...], tuple[ChannelModel, ...], Floats]:
     """Run each channel's learner on its unbroken segments. Returns the channels, the models and the rows' scores."""
     updated, submodels, worst = [], [], np.full(len(rows), np.nan)
-    for j, (channel, learner) in enumerate(zip(channels, learners, strict=True)):
-        resampled = channel.resample(rows, j, step, pacing.start())
-        model, scores = learner(resampled.pieces())
+    series = [channel.resample(rows, j, step, pacing.start()) for j, channel in enumerate(channels)]
+    learnt = parallel.each(
+        lambda j: learners[j](series[j].pieces()), range(len(series)), SAMPLE_COST * rows.values.size
+    )
+    for channel, resampled, (model, scores) in zip(channels, series, learnt, strict=True):
         updated.append(channel.replace(silence=max(channel.silence, 2 * float(resampled.missing.max()))))
         submodels.append(model)
         worst = np.fmax(worst, np.r_[scores, np.nan][resampled.places])

@@ -15,6 +15,7 @@ NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score 
 TIGHTEST, LOOSEST = 0.005, 0.03  # limits on a residual over its eigengap, which bounds the vector's error
 MIN_EIGENGAP = 0.02  # as a share of the eigenvalue: near-ties are not worth resolving
 MAX_ROUNDS = 30
+LEAD_IN = 64  # samples before the first whole matrix, in which the basis settles
 REFRESH_EVERY = 256
 
 # The counters: samples so far, their scale, the most energy since the scale was set, the last score,
@@ -33,12 +34,17 @@ def track(
     """
     (lag, rank, window), size = history.shape, 2 * twiddles.shape[2]
     columns, kept = len(recent) - window, len(basis) - 2
+    first_tracked = window + columns - 2 - LEAD_IN
     scores, scaled, values = np.empty(len(x)), np.empty(len(recent)), np.empty(len(basis))
     work, spectrum, rotated = np.empty((2, 2, size)), np.empty((2, size)), np.empty(basis.shape)
     for t in range(len(x)):
         seen = int(counters[SEEN])
         counters[SEEN] += 1
         stale = _append(x[t], counters, recent, scaled, window) or seen % REFRESH_EVERY == 0
+        if seen < first_tracked:
+            scores[t] = np.nan
+            continue
+        stale = stale or seen == first_tracked
         _find_spectrum(scaled[1:], spectrum, work, twiddles)
         _slide(basis, scaled[columns:], scaled[:window])
         if stale:

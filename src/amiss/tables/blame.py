@@ -8,7 +8,7 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import figure
 from amiss._utils.nearest import tiles_of
-from amiss.base import Explanation, Parts
+from amiss.base import Deferred, Explanation, Parts
 from amiss.items.rows import Column, Rows
 from amiss.metrics.blame import SAME_MODE
 from amiss.tables import search
@@ -43,18 +43,20 @@ def explain(
     if rows.texts is not None:
         values[:, first_text:] = rows.texts
 
-    reasons, are_new = [], found.reference.rarities.are_new(found.cells.codes)
-    for row, (view, j) in enumerate(zip(views.tolist(), blamed.tolist(), strict=True)):
+    are_new = found.reference.rarities.are_new(found.cells.codes)
+
+    def reason(row: int, view: int, j: int) -> str:
         said, category = _said(columns[j], values[row, j], usual[row, j]), j - len(numeric)
         if j >= first_text:
-            reasons.append(f"{columns[j].name} is {texts[j - first_text].reasons[row]}")
-        elif category < 0:
-            reasons.append(f"{said}, expected {_expectation(found, j, columns[j], values[row, j], usual[row, j])}")
-        elif view == CONTEXT:
+            return f"{columns[j].name} is {texts[j - first_text].reasons[row]}"
+        if category < 0:
+            return f"{said}, expected {_expectation(found, j, columns[j], values[row, j], usual[row, j])}"
+        if view == CONTEXT:
             other = _context(found, row, category)
-            reasons.append(f"{said}, unusual with {_said(columns[other], values[row, other], math.nan)}")
-        else:
-            reasons.append(f"{said}, {'never seen before' if are_new[row, category] else 'a rare value'}")
+            return f"{said}, unusual with {_said(columns[other], values[row, other], math.nan)}"
+        return f"{said}, {'never seen before' if are_new[row, category] else 'a rare value'}"
+
+    reasons = Deferred(lambda: list(map(reason, range(len(views)), views.tolist(), blamed.tolist())))
     names = np.array([column.name for column in columns], dtype=object)
     item, kind = np.repeat(np.arange(len(shares)), len(names)), float if len(numeric) == len(columns) else object
     parts = Parts(

@@ -27,7 +27,7 @@ from amiss.text.neighbors import TextNeighbors
 
 STORED_CELLS, STORED_ROWS = 80_000, (2048, 5000)  # the first sets the rows, in whole tiles and within the second
 MAX_ACCEPTED = 2048  # by one update
-MAX_HELD_OUT = 30_000
+MAX_HELD_OUT = 20_000
 WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's claim on the rate. That of a column of text is 1.
 SLACK = 1e-5
 ORDER = 1e-3  # a slope that keeps surprises in order where rows have few values, and so distances are all alike

@@ -57,7 +57,7 @@ class Reference(Record):
     def fit(cls, cells: Cells, shapes: Shapes, fold: Ints, training: Bools, most: int) -> Self:
         rows = np.flatnonzero(training)
         scales = Scales.fit(shapes, np.bincount(fold[rows], minlength=FOLDS))
-        sample = cells.take(rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])])
+        sample = cells.take(np.sort(np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)))
         points = scales.read(sample.numbers)[0]
         is_tame = shapes.are_tame(sample.numbers)
         is_finite = (np.abs(points) < LARGEST / 2).all(axis=1)

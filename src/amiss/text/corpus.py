@@ -1,15 +1,16 @@
 """The normal texts as counts of terms, and the TF-IDF vectors that they give to any text."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.compiled import kernel
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
@@ -86,9 +87,7 @@ class Corpus(Record):
 
     def weigh(self, masked: Sequence[str]) -> Weighted:
         terms = terms_of(masked, self.words)
-        places, distinct = pd.factorize(terms.keys)
-        found = np.searchsorted(self.vocabulary, distinct)
-        columns = np.where(np.r_[self.vocabulary, 0][found] == distinct, found, -1)[places]
+        columns = _places(self.vocabulary, terms.keys)
         return self._weigh(terms, columns, self._frequencies[columns], len(self.duplicates))
 
     def stored(self, left_out: Bools | None = None) -> Weighted:
@@ -100,18 +99,46 @@ class Corpus(Record):
 
     def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: int | Ints) -> Weighted:
         """Sublinear TF-IDF. Unseen terms count in the norm, or a text of them would look like its few known ones."""
-        owners, count, seen = _owners(terms.starts), len(terms.starts) - 1, columns >= 0
-        weights = (1 + np.log(terms.counts, dtype=float)) * (1 + np.log((1 + texts) / (1 + frequencies)))
-        weights /= np.sqrt(np.bincount(owners, weights**2, count))[owners]
-        known, sizes = np.bincount(owners[seen], minlength=count), np.diff(terms.starts)
-        starts, width = np.r_[0, np.cumsum(known)], len(self.vocabulary) + 1
-        units = UnitVectors(weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, width)
-        return Weighted(terms, columns, weights, units, (sizes - known) / np.maximum(sizes, 1))
+        idf = 1 + np.log((1 + texts) / (1 + frequencies))
+        weights, starts, unseen = _unit_weights(terms.starts, terms.counts, idf, columns)
+        seen = columns >= 0
+        units = UnitVectors(
+            weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, len(self.vocabulary) + 1
+        )
+        return Weighted(terms, columns, weights, units, unseen)
 
     @cached_property
     def _frequencies(self) -> Ints:
         """How many distinct texts hold each term; and last, 0 for a term never seen."""
         return np.bincount(self.columns, minlength=len(self.vocabulary) + 1)
+
+
+@kernel
+def _places(vocabulary: Ints, keys: Ints) -> Ints:
+    """Of each key in the sorted vocabulary, or −1. The bisection has no branch to mispredict."""
+    places = np.empty(len(keys), np.int64)
+    for at in range(len(keys)):
+        low, size = 0, len(vocabulary)
+        while size > 1:
+            low += size // 2 * (vocabulary[np.uint64(low + size // 2)] <= keys[at])
+            size -= size // 2
+        places[at] = low if size and vocabulary[low] == keys[at] else -1
+    return places
+
+
+@kernel
+def _unit_weights(starts: Ints, counts: NDArray[np.int16], idf: Floats, columns: Ints) -> tuple[Floats, Ints, Floats]:
+    """Also where each text's known terms start, and its share of unknown ones."""
+    weights, known_starts, unseen = np.empty(len(idf)), np.zeros(len(starts), np.int64), np.empty(len(starts) - 1)
+    for text in range(len(unseen)):
+        first, stop, square, known = starts[text], starts[text + 1], 0.0, 0
+        for at in range(first, stop):
+            weights[at] = idf[at] * (1 + math.log(counts[at]) if counts[at] > 1 else 1.0)
+            square, known = square + weights[at] ** 2, known + (columns[at] >= 0)
+        for at in range(first, stop):
+            weights[at] /= math.sqrt(square)
+        known_starts[text + 1], unseen[text] = known_starts[text] + known, (stop - first - known) / max(stop - first, 1)
+    return weights, known_starts, unseen
 
 
 def _owners(starts: Ints) -> Ints:

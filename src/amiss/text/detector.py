@@ -1,6 +1,7 @@
 """The base class of the detectors for text."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -31,9 +32,10 @@ class TextDetector(Detector[Texts]):
         """The scores of masked texts, and the nearest of the directions."""
 
     def score(self, texts: Texts, memory: Floats) -> Scores:
-        places, distinct = pd.factorize(np.array(self.corpus.masked(texts), dtype=object))
-        blocks = np.cumsum([len(text) for text in distinct]) // CHARACTERS
-        found = [self.measure(list(block), texts) for block in np.split(distinct, np.flatnonzero(np.diff(blocks)) + 1)]
+        known: dict[str, int] = {}
+        places = np.array([known.setdefault(text, len(known)) for text in self.corpus.masked(texts)], np.int64)
+        distinct = np.array(list(known), dtype=object)
+        found = [self.measure(block, texts) for block in _blocks(known)]
         scores, nearest = (np.concatenate(side)[places] for side in zip(*found, strict=True))
         return Scores(scores, partial(self._explain, texts, distinct[places], nearest))
 
@@ -56,3 +58,14 @@ class TextDetector(Detector[Texts]):
     def _explain(self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None) -> Explanation:
         forms, usual = list(masked[which]), self.directions[nearest[which]]
         return word_blame.explain(list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.words)
+
+
+def _blocks(texts: Iterable[str]) -> Iterator[list[str]]:
+    block, size = list[str](), 0
+    for text in texts:
+        if size >= CHARACTERS:
+            yield block
+            block, size = [], 0
+        block.append(text)
+        size += len(text)
+    yield block

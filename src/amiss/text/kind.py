@@ -55,7 +55,7 @@ class TextKind(Kind):
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
         """Texts may come as bare lines at one time, and as a table at another."""
         name, unknown = schema.columns[0].name, schema.unknown_columns(table)
-        if table.named and table.spelling(name):
+        if (table.named or table.kind == "log") and table.spelling(name):
             return table, [name]
         found = [each for each in unknown if not cells.holds_numbers(table.frame[each])]
         if table.named or len(unknown) != 1:
@@ -65,6 +65,12 @@ class TextKind(Kind):
     def items(self, table: Table, schema: Schema, times: times.Times | None) -> Texts:
         embed = None if schema.embed is None else embedding.load(schema.embed)
         return Texts(cells.texts(table.frame[schema.columns[0].name]), embed)
+
+    def bare_item(self, item: object, schema: Schema) -> tuple[Texts, dict[str, object]] | None:
+        if not isinstance(item, str):
+            return None
+        embed = None if schema.embed is None else embedding.load(schema.embed)
+        return Texts(np.array([item.encode(errors="replace").decode()], object), embed), {}
 
     def traits(self, items: Items) -> Traits:
         return Traits.of(Points.of_texts(self.texts(items)))

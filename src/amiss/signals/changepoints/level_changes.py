@@ -23,17 +23,16 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
     length, channels = values.shape
     clipped = np.column_stack([without_spikes(channel) for channel in values.T])
     scaled = clipped / [_noise(channel) for channel in clipped.T]
-    cost = 4 * np.log(length)
+    cost, floors = 4 * np.log(length), list(map(_least_variance, scaled.T))
     threshold = max(24, 4.5 * np.log(length)) + 2 * np.log(channels * searches)
     changes = []
     for start, stop in pairwise([0, *cuts, length]):
         segment = scaled[start:stop] - scaled[start:stop].mean(axis=0)
         if len(segment) < 2 * MIN_PIECE:
             continue
-        breakpoints = partition(segment, cost)
-        found = _significant_breaks(segment, breakpoints, threshold) or _significant_breaks(
-            segment, _best_step(segment), threshold
-        )
+        breakpoints = _candidates(segment, cost)
+        found = _significant_breaks(segment, breakpoints, threshold, floors)
+        found = found or _significant_breaks(segment, _best_step(segment), threshold, floors)
         if lenient and breakpoints:
             found = _all_breaks(segment, breakpoints, cost)
         changes += [change._replace(row=start + change.row) for change in found]
@@ -57,8 +56,26 @@ def _noise(channel: Floats) -> float:
     return float(np.sqrt(np.clip(variance, 0.1 * channel.var(), 5 * channel.var()))) or 1.0
 
 
-def partition(values: Floats, cost: float) -> list[int]:
-    """The breakpoints of the flat or sloping pieces with the least squared error plus `cost` for each piece.
+def _least_variance(channel: Floats) -> float:
+    """A channel that mostly stands still, as a rare count does, is fitted perfectly between any two of its moves."""
+    steps = np.diff(channel)
+    return float(np.mean(steps**2) / 2) if np.count_nonzero(steps) < len(steps) / 2 else 0.0
+
+
+def _candidates(values: Floats, cost: float) -> list[int]:
+    """The breakpoints that the channels share, and then those that one shows alone.
+
+    Each further channel adds a degree of freedom to what a break saves by chance, so a shared one must save more.
+    """
+    others = values.shape[1] - 1
+    found = partition(values, cost, others + np.sqrt(others * cost))
+    for row in (row for j in range(values.shape[1] if others else 0) for row in partition(values[:, [j]], cost)):
+        found += [row] if all(abs(row - known) >= max(MIN_PIECE, len(values) / 100) for known in found) else []
+    return sorted(found)
+
+
+def partition(values: Floats, cost: float, surcharge: float = 0.0) -> list[int]:
+    """The breakpoints of the flat or sloping pieces with the least squared error plus `cost` and `surcharge` for each.
 
     A coarse grid is searched first, and then every sample near what it gave.
     """
@@ -69,7 +86,8 @@ def partition(values: Floats, cost: float) -> list[int]:
     def search(rows: Ints) -> list[int]:
         points = np.unique(np.r_[0, rows.clip(0, length), length])
         previous = np.zeros(len(points), np.int64)
-        _best_pieces(points, sums[points], moments[points], float(cost), np.zeros(len(points)), previous)
+        costs = float(cost + surcharge), float(SLOPE_COST * cost)
+        _best_pieces(points, sums[points], moments[points], *costs, np.zeros(len(points)), previous)
         breakpoints, point = [], previous[-1]
         while point:
             breakpoints.append(int(points[point]))
@@ -82,7 +100,9 @@ def partition(values: Floats, cost: float) -> list[int]:
 
 
 @kernel
-def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, totals: Floats, previous: Ints) -> None:
+def _best_pieces(
+    points: Ints, sums: Floats, moments: Floats, cost: float, slope_cost: float, totals: Floats, previous: Ints
+) -> None:
     """Optimal partitioning: for each point, the cheapest way to end a piece there, and where that piece starts."""
     for end in range(1, len(points)):
         totals[end] = np.inf
@@ -95,7 +115,7 @@ def _best_pieces(points: Ints, sums: Floats, moments: Floats, cost: float, total
             for channel in range(sums.shape[1]):
                 level = sums[end, channel] - sums[start, channel]
                 tilt = moments[end, channel] - moments[start, channel] - middle * level
-                total -= level * level / size + max(0.0, tilt * tilt / spread - SLOPE_COST * cost)
+                total -= level * level / size + max(0.0, tilt * tilt / spread - slope_cost)
             if total < totals[end]:
                 totals[end], previous[end] = total, start
 
@@ -114,13 +134,16 @@ def _best_step(values: Floats) -> list[int]:
     return [row] if along[row // 2 : (row + len(values)) // 2].min() > 0.1 * along[row - 1] else []
 
 
-def _significant_breaks(values: Floats, breakpoints: list[int], threshold: float) -> list[Change]:
+def _significant_breaks(values: Floats, breakpoints: list[int], threshold: float, floors: list[float]) -> list[Change]:
     """Test each breakpoint between its neighbours, and drop the weakest until all pass."""
 
     @cache
     def test(start: int, row: int, stop: int) -> Change:
         orders = {1, max(1, min(MAX_LAGS, (stop - start) // 40, (row - start) // 3))}
-        ratios = [max(break_ratio(x, row - start, lags) for lags in orders) for x in values[start:stop].T]
+        ratios = [
+            max(break_ratio(x, row - start, lags, floor) for lags in orders)
+            for x, floor in zip(values[start:stop].T, floors, strict=True)
+        ]
         return Change(row, "level", int(np.argmax(ratios)), float(max(ratios) / threshold))
 
     bounds = [0, *breakpoints, len(values)]
@@ -129,12 +152,14 @@ def _significant_breaks(values: Floats, breakpoints: list[int], threshold: float
         if weakest.strength >= 1:
             break
         bounds.remove(weakest.row)
-    return [
-        change
-        for start, change, stop in zip(bounds, changes, bounds[2:], strict=False)
-        if not _is_curve(values[start:stop, change.channel], change.row - start, threshold)
-        and not _is_one_curve(values[:, change.channel], bounds[1:-1], change.row, threshold)
-    ]
+    found = []
+    for channel in {change.channel for change in changes}:  # another's break must not cut a curve short
+        own, x = [change for change in changes if change.channel == channel], values[:, channel]
+        edges = [0, *(change.row for change in own), len(values)]
+        for start, change, stop in zip(edges, own, edges[2:], strict=False):
+            is_curve = _is_curve(x[start:stop], change.row - start, threshold)
+            found += [] if is_curve or _is_one_curve(x, edges[1:-1], change.row, threshold) else [change]
+    return sorted(found)
 
 
 def _is_curve(channel: Floats, row: int, threshold: float) -> bool:
@@ -185,13 +210,13 @@ def _squared_error(piece: Floats, cost: float) -> Floats:
     return np.asarray(len(piece) * piece.var(axis=0) - saved)
 
 
-def break_ratio(channel: Floats, row: int, lags: int) -> float:
+def break_ratio(channel: Floats, row: int, lags: int, least_variance: float = 0.0) -> float:
     """The likelihood ratio for a step, a bend and a pulse at `row`, in an autoregression with a trend."""
     count = len(channel) - lags
     if count < 9:
         return 0.0
     plain, broken = _regression_errors(channel, row, lags, degree=1)
-    return float((count - 5 - lags) * np.log(plain / broken))
+    return float((count - 5 - lags) * np.log1p((plain - broken) / max(broken, count * least_variance)))
 
 
 def _regression_errors(channel: Floats, row: int, lags: int, degree: int) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from amiss._utils import parallel
 from amiss._utils.formatting import counted, listing
 from amiss.engine.ordering import in_time_order
 from amiss.engine.result import TEXT
@@ -40,7 +41,9 @@ def found(source: Source, method: str, lenient: bool, window: int | None, choice
         if (infinite := np.isinf(data.rows.values[:, j])).any():
             raise table.refuse(column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap")
     for _, rows in data.groups.values():
-        for change, before, after in segmenting.find(data.rows[rows], method, window, lenient):
+        with parallel.one_blas_thread():
+            changes = segmenting.find(data.rows[rows], method, window, lenient)
+        for change, before, after in changes:
             name = schema.columns[change.channel].name
             records.append((rows[change.row], change.sort, name, before, after, change.strength))
     result = pd.DataFrame(records, columns=list(COLUMNS)).astype(COLUMNS)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from amiss._utils import parallel
 from amiss._utils.arrays import Floats, Ints
 from amiss.signals.changepoints.block_scan import best_split, centred
 from amiss.signals.changepoints.blocks import NO_BLOCK, WIDTHS, Matches, block_edges, match
@@ -51,7 +52,9 @@ class _Scan:
     def __init__(self, values: Floats, roughness: Floats, searches: int, queries: int) -> None:
         self.edges = block_edges(len(values))
         widths = [width for width in WIDTHS if 12 * width <= len(values)]
-        self.matches = [[match(channel, self.edges, width, queries) for width in widths] for channel in values.T]
+        tasks = [(channel, self.edges, width, queries) for channel in values.T for width in widths]
+        found = list(parallel.each(lambda task: match(*task), tasks, len(tasks) * 20 * min(queries, len(values))))
+        self.matches = [found[start : start + len(widths)] for start in range(0, len(found), len(widths))]
         self.roughness = roughness
         self.spreads = np.add.reduceat(roughness, self.edges[:-1]) / np.diff(self.edges)[:, None]
         self.allowance = float(np.log(searches * values.shape[1]))
