@@ -95,3 +95,12 @@ def test_scan_finds_strays_and_little_else(rng, width):
     alarms = amiss.scan(unit(rows))["alarm"].to_numpy()
     assert alarms[::40].mean() > 0.85
     assert np.delete(alarms, np.s_[::40]).mean() < 0.025
+
+
+def test_a_pushed_vector_scores_alike_in_any_form_and_at_any_scale(rng):
+    frame = pd.DataFrame(rng.integers(1, 9, (300, 8))).add_prefix("axis")
+    stream, row = amiss.fit(frame, kind="vectors").stream(), frame.iloc[0] + 1
+    forms = [row, row.to_dict(), row[::-1].to_dict(), row.to_numpy(), tuple(row), row.to_numpy() * 2.0**-1060]
+    assert [stream.push(each).score for each in forms] == pytest.approx([stream.push([*row * 1.0]).score] * 6)
+    with pytest.raises(amiss.AmissError, match="flat rows"):
+        stream.push([1.0] * 7 + [[1.0, 2]])

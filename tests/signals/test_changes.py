@@ -116,3 +116,7 @@ def test_a_small_step_in_one_of_many_channels_is_found(rng):
     [change] = amiss.changes(values).itertuples()
     assert change.channel == "x7"
     assert abs(change.row - 400) < 15
+
+
+def test_small_steps_of_a_noiseless_series_count_beside_a_large_one():
+    assert amiss.changes(np.repeat([3, 4, 3, 8.0], 60))["row"].tolist() == [60, 120, 180]

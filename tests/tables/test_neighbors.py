@@ -177,3 +177,9 @@ def test_an_amount_has_a_floor_whatever_its_skew(refunds):
         normal, new = (orders(rng, count).assign(amount=rng.lognormal(11, 0.5, count)) for count in (2000, 100))
         normal.loc[: refunds - 1, "amount"] = -5
         assert amiss.fit(normal).check(new.assign(amount=-50.0))["alarm"].all()
+
+
+def test_a_masked_value_is_a_gap_when_pushed_too(rng):
+    values = np.ma.masked_greater(rng.normal(size=(300, 4)), 2)
+    model = amiss.fit(values, kind="metrics")
+    assert [verdict.score for verdict in map(model.stream().push, values)] == model.check(values)["score"].tolist()

@@ -3,16 +3,20 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
+
+from amiss._utils.progress import steps
 
 Task = TypeVar("Task")
 Done = TypeVar("Done")
 
 MIN_VALUES = 20_000  # in a task. A smaller one spends its time in Python, where threads only wait for each other.
-_cores_are_taken = threading.Lock()
+_cores_are_taken, _limit_lock, _limits = threading.Lock(), threading.Lock(), list[Any]()
+_stop = ContextVar[threading.Event | None]("stop", default=None)  # of the loop that this thread works for
 
 
 def threads() -> int:
@@ -22,27 +26,47 @@ def threads() -> int:
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) else cores
 
 
-def each(work: Callable[[Task], Done], tasks: Sequence[Task], values: float) -> Iterator[Done]:
+def each(work: Callable[[Task], Done], tasks: Sequence[Task], values: float, doing: str = "") -> list[Done]:
     """`map`, for tasks that handle so many `values` in all. Only the outermost such loop is spread.
 
-    Results come in order, and each task does what it would do alone, so nothing depends on the number of threads.
+    Each task does what it would do alone, so nothing depends on the number of threads. `doing` is told as progress.
     """
     count = min(len(tasks), threads()) if values >= MIN_VALUES * len(tasks) else 1
     if count < 2 or not _cores_are_taken.acquire(blocking=False):
-        yield from map(work, tasks)
-        return
-    pool = ThreadPoolExecutor(count, "amiss")
+        return [_unless_stopped(work, task) for task in (steps(tasks, doing) if doing else tasks)]
+    stop = threading.Event()
     try:
-        with one_blas_thread():
-            yield from pool.map(work, tasks)
+        with one_blas_thread(), ThreadPoolExecutor(count, "amiss", _stop.set, (stop,)) as pool:
+            try:
+                futures = [pool.submit(_unless_stopped, work, task) for task in tasks]
+                return [future.result() for future in (steps(futures, doing) if doing else futures)]
+            finally:
+                stop.set()  # after an error or Ctrl-C, the other threads leave at their next inner task
     finally:
-        pool.shutdown(cancel_futures=True)
         _cores_are_taken.release()
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """BLAS's own threads would compete with these, and they change the rounding of long sums."""
-    return _libraries().limit(limits=1)  # type: ignore[no-any-return]
+def _unless_stopped(work: Callable[[Task], Done], task: Task) -> Done:
+    if (stop := _stop.get()) is not None and stop.is_set():
+        raise CancelledError
+    return work(task)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads would compete with these, and they change the rounding of long sums.
+
+    The limit is the whole process's, so of calls that overlap, the first sets it and the last lifts it.
+    """
+    with _limit_lock:
+        _limits.append(_limits[0] if _limits else _libraries().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 @cache

@@ -31,4 +31,4 @@ def cross_fit(
         scores[fold == number] = score(model, fold == number)
         return model
 
-    return list(parallel.each(hold_out, range(FOLDS), VALUES_PER_ITEM * len(fold) * FOLDS)), scores
+    return parallel.each(hold_out, range(FOLDS), VALUES_PER_ITEM * len(fold) * FOLDS), scores

@@ -4,6 +4,7 @@ import math
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from amiss._utils.arrays import Floats
@@ -87,10 +88,17 @@ class VectorsKind(Kind):
         return Vectors(units, table.positions(), names if len(names) == schema.width else ())
 
     def bare_item(self, item: object, schema: Schema) -> tuple[Vectors, dict[str, object]] | None:
-        vector = np.array(item) if isinstance(item, list) and item and isinstance(item[0], float) else item
-        if type(vector) is not np.ndarray or vector.shape != (schema.width,) or vector.dtype.kind != "f":
+        names, vector = tuple(column.name for column in schema.columns), item
+        if isinstance(item, dict | pd.Series):
+            keys = tuple(item.keys())
+            if keys != names and (names or keys != tuple(range(schema.width))):
+                return None
+            vector = list(item.values()) if isinstance(item, dict) else item.to_numpy()
+        if isinstance(vector, list | tuple) and set(map(type, vector)) <= {float, int, np.float32, np.float64}:
+            vector = np.array(vector)
+        if type(vector) is not np.ndarray or vector.shape != (schema.width,) or vector.dtype.kind not in "fiu":
             return None
-        (units, lengths), names = UnitVectors.scaled(vector[None]), tuple(column.name for column in schema.columns)
+        units, lengths = UnitVectors.scaled(vector[None])
         found = Vectors(units, np.zeros(1, np.int64), names if len(names) == schema.width else ())
         return None if math.isnan(lengths[0]) else (found, {})
 

@@ -136,7 +136,9 @@ def _scale(rows: Reals, units: Reals) -> Floats:
             for axis in range(len(given)):
                 square += (given[axis] / size) ** 2
         lengths[row] = size * math.sqrt(square)
-        factor = 1 / lengths[row] if square > 0 else 0.0
+        factor = 1 / math.sqrt(square) if square > 0 else 0.0
         for axis in range(len(given)):
-            unit[axis] = given[axis] * factor
+            unit[axis] = given[axis] * factor if size == 1 else given[axis] / size
+        for axis in range(0 if size == 1 else len(given)):  # in two steps, since one factor might overflow
+            unit[axis] *= factor
     return lengths

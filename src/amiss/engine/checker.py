@@ -8,7 +8,6 @@ import pandas as pd
 from amiss._utils import parallel
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
-from amiss._utils.progress import steps
 from amiss.base import Detector, Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
@@ -136,9 +135,9 @@ class Checker:
         scorers = {key: self.scorer(key, self.baselines.by_key[key], None) for key in keys}
         tasks = [(key, some) for key in keys for some in slices(batch.groups[key].rows)]
         found = parallel.each(
-            lambda task: scorers[task[0]](batch.items[task[1]], positions[task[1]]), tasks, batch.size
+            lambda task: scorers[task[0]](batch.items[task[1]], positions[task[1]]), tasks, batch.size, "Checking"
         )
-        for (_, some), findings in zip(steps(tasks, "Checking"), found, strict=True):
+        for (_, some), findings in zip(tasks, found, strict=True):
             result.verdicts.fill(some, findings)
         return []
 
@@ -158,8 +157,7 @@ class Checker:
                 (key, some, groups[key].judge(batch.rows[some], positions[some], levels, own)) for some, own in parts
             ]
 
-        followed = zip(steps(keys, "Checking"), parallel.each(follow, keys, batch.size), strict=True)
-        return [each for _, own in followed for each in own]
+        return [each for own in parallel.each(follow, keys, batch.size, "Checking") for each in own]
 
     def _resume(self, key: Key, state: GroupState) -> None:
         """A group starts afresh if its baseline is gone, or was fitted anew: its track is in the old one's units."""

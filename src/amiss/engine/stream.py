@@ -68,7 +68,8 @@ class RowConverter:
         schema, seconds, clock = self._schema, math.nan, math.nan
         row: Mapping[str, object] = given  # type: ignore[assignment]
         if self._is_bare and not isinstance(row, dict):
-            row = dict(zip(self._names, np.ravel(np.asarray(row)).tolist(), strict=True))
+            given = given.astype(float).filled(np.nan) if hasattr(given, "filled") else given  # type: ignore[attr-defined]
+            row = dict(zip(self._names, np.ravel(np.asarray(given)).tolist(), strict=True))
         *values, _ = self._values(row)
         for j, codes in self._codes:
             values[j] = codes[cells.spelling(values[j])]

@@ -88,7 +88,7 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
     chosen = {key: each for key, each in batch.groups.items() if key not in small}
     tasks = [(name, groups.get(key), batch.items[rows]) for key, (name, rows) in chosen.items()]
     work, values = partial(_group_learning, known.replace(groups=())), batch.size
-    learnt = parallel.each(work, tasks, values) if spread is map else spread(work, tasks)
+    learnt = parallel.each(work, tasks, values, "Learning") if spread is map else spread(work, tasks)
     for key, group in zip(steps(list(chosen), "Learning"), learnt, strict=True):
         groups[key] = group
         if known.schema.ordered and batch.times is not None:

@@ -17,7 +17,7 @@ import pandas as pd
 from amiss._utils import parallel
 from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import counted, seconds_in
-from amiss._utils.progress import steps, ticking
+from amiss._utils.progress import ticking
 from amiss.base import MIN_SAMPLES, Detector, Items
 from amiss.causes.calls import Calls
 from amiss.engine import cadence, driver
@@ -119,8 +119,8 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
         return planner.unaided() if baseline is None else planner.trusting()
 
     chosen, groups = {key: each for key, each in batch.groups.items() if len(each.rows) >= MIN_SAMPLES}, []
-    found = parallel.each(planned, [each.rows for each in chosen.values()], batch.size)
-    plans = dict(zip(steps(list(chosen), "Scanning"), found, strict=True))
+    found = parallel.each(planned, [each.rows for each in chosen.values()], batch.size, "Scanning")
+    plans = dict(zip(chosen, found, strict=True))
     for (key, (name, rows)), plan in zip(chosen.items(), plans.values(), strict=True):
         usual = cadence.Cadence.of(batch.rows.seconds[rows]) if schema.ordered and batch.times is not None else None
         usual = cadence.of_spans(None, usual, sample.spans[key]) if usual and sample else usual

@@ -114,5 +114,8 @@ def _from_lists(rows: list[Any], name: str) -> Table:
     if (odd := lengths != usual).any():
         row = int(odd.argmax())
         raise AmissError(f"{name}, row {row} has {lengths[row]} values, and most have {usual}; correct or remove it")
-    array = np.array(rows)
+    try:
+        array = np.array(rows)
+    except ValueError as error:
+        raise AmissError(f"{name} has a row that holds a list among its values; give flat rows") from error
     return _from_array(array if array.dtype.kind in "iuf" else np.array(rows, dtype=object), name)

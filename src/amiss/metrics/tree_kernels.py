@@ -78,6 +78,7 @@ def insert(
         if is_rebuilding:
             given, first = _heaviest_first(tree), 0
             threshold = max(math.nextafter(math.sqrt(1.1) * threshold, math.inf), _close_neighbor_distance(given[0]))
+            threshold *= 1 + 1e-12  # so that no rounding decides whether those two neighbours merge
             _empty(tree)
         stop = _insert(tree, given[0], given[1], given[2], first, threshold, capacity, path, margins)
         done = done if is_rebuilding else stop

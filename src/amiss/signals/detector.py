@@ -166,7 +166,7 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
                 found.append(model.advance(piece, own[j]))
             findings[:, j, :BOUND] = np.vstack([*found, np.full(BOUND, np.nan)])[resampled.places]
 
-        list(parallel.each(follow, range(len(series)), SAMPLE_COST * rows.values.size))
+        parallel.each(follow, range(len(series)), SAMPLE_COST * rows.values.size)
         return findings
 
     def _reason(self, j: int, found: list[float]) -> str:

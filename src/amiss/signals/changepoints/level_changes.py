@@ -42,7 +42,7 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
 def without_spikes(channel: Floats) -> Floats:
     steps = np.abs(np.diff(channel))
     sigma = (1.4826 * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
-    middle = np.sort(sliding_window_view(np.pad(channel, 3, mode="reflect"), 7))[:, 3]
+    middle = _running_median(channel)
     return np.asarray(channel.clip(middle - 2.5 * sigma, middle + 2.5 * sigma))
 
 
@@ -57,9 +57,13 @@ def _noise(channel: Floats) -> float:
 
 
 def _least_variance(channel: Floats) -> float:
-    """A channel that mostly stands still, as a rare count does, is fitted perfectly between any two of its moves."""
-    steps = np.diff(channel)
-    return float(np.mean(steps**2) / 2) if np.count_nonzero(steps) < len(steps) / 2 else 0.0
+    """A channel that mostly stands still, as a rare count does, is fitted perfectly between any two of its blips."""
+    is_still = np.count_nonzero(np.diff(channel)) < len(channel) / 2
+    return float(np.mean((channel - _running_median(channel)) ** 2)) if is_still else 0.0
+
+
+def _running_median(channel: Floats) -> Floats:
+    return np.asarray(np.sort(sliding_window_view(np.pad(channel, 3, mode="reflect"), 7))[:, 3])
 
 
 def _candidates(values: Floats, cost: float) -> list[int]:

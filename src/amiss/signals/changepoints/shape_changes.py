@@ -53,7 +53,7 @@ class _Scan:
         self.edges = block_edges(len(values))
         widths = [width for width in WIDTHS if 12 * width <= len(values)]
         tasks = [(channel, self.edges, width, queries) for channel in values.T for width in widths]
-        found = list(parallel.each(lambda task: match(*task), tasks, len(tasks) * 20 * min(queries, len(values))))
+        found = parallel.each(lambda task: match(*task), tasks, len(tasks) * 20 * min(queries, len(values)))
         self.matches = [found[start : start + len(widths)] for start in range(0, len(found), len(widths))]
         self.roughness = roughness
         self.spreads = np.add.reduceat(roughness, self.edges[:-1]) / np.diff(self.edges)[:, None]
