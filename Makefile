@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test coverage lint docs bench clean
 
 demo: .venv/ready
 	$(BIN)/amiss demo
 
 test: .venv/ready
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+coverage: .venv/ready
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --cov=amiss --cov-report=term --cov-report=html
+
+docs: .venv/ready
+	$(BIN)/mkdocs build --strict
+	@echo "Open site/index.html"
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -44,7 +51,7 @@ ifdef DATA
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
 	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"
 	$(BIN)/python benchmarks/signal_drift.py "$(DATA)/signals/utsa"
-	.venv/bin/python benchmarks/graphs_accuracy.py "$(DATA)/graphs"
+	$(BIN)/python benchmarks/graphs_accuracy.py "$(DATA)/graphs"
 	.peers/bin/python benchmarks/graphs_speed.py "$(DATA)/graphs"
 	.peers/bin/python benchmarks/graphs_paper.py "$(DATA)/graphs" docs/images
 else

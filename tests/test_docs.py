@@ -95,7 +95,7 @@ def assert_shown(shown, said):
 def assert_possible(words):
     """Setting up, testing and benchmarking cannot run inside a test, but what they name must exist."""
     program, *arguments = words
-    assert Path(program).name in ("make", "pip", "python", "pytest"), words
+    assert Path(program).name in ("make", "pip", "python", "pytest", "pre-commit"), words
     for word in arguments:
         if program == "make" and "=" not in word:
             assert word in TARGETS, words
@@ -106,7 +106,7 @@ def assert_possible(words):
 
 
 @every_page
-def test_the_examples_run(page, files, capsys, request):
+def test_the_examples_run(page, files, capsys, request, monkeypatch):
     names, embedding = {"__name__": "__main__"}, []
     for language, text in blocks(page):
         assert language in ("sh", "console", "python", "toml", "diff", "text"), text
@@ -117,7 +117,9 @@ def test_the_examples_run(page, files, capsys, request):
             config_file.load("example.toml")
         elif language in ("sh", "console"):
             for words, shown in commands(language, text):
-                if "--embed" in words:
+                if words[0] == "cd":
+                    monkeypatch.chdir(words[1])
+                elif "--embed" in words:
                     embedding.append(words[1:])
                 elif words[0] in ("amiss", ".venv/bin/amiss"):
                     assert_shown(shown, run_amiss(words[1:], capsys))
@@ -156,8 +158,14 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
 
 
-def test_every_page_is_linked_to():
-    assert {target for page in PAGES for target, _ in links(page) if target != page} >= set(PAGES[1:])
+def test_every_page_is_in_the_sites_menu():
+    listed = re.findall(r"[\w/-]+\.md", (ROOT / "mkdocs.yml").read_text())
+    assert {ROOT / "docs" / name for name in listed} == set(PAGES[1:])
+
+
+def test_the_python_reference_has_every_public_name():
+    documented = re.findall(r"^::: amiss\.(.*)", (ROOT / "docs" / "python.md").read_text("utf-8"), re.MULTILINE)
+    assert set(amiss.__all__) <= set(documented)
 
 
 def missing(names, text=REFERENCE):
@@ -201,7 +209,9 @@ def test_the_reference_has_every_column(files):
 def test_the_monitors_page_has_every_key():
     sections = [each for each in vars(config).values() if inspect.isclass(each) and issubclass(each, config.Section)]
     keys = [key for section in sections for key in section.__struct_fields__]
-    assert not missing(keys, "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("watch.md", "sources.md")))
+    assert not missing(
+        keys, "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("monitor.md", "sources.md"))
+    )
 
 
 def test_the_architecture_has_every_layer():

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from amiss.model import load as load
     from amiss.reporting.incident_table import incidents as incidents
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     **dict.fromkeys(("changes", "evaluate", "fit", "plot", "report", "scan"), "api"),

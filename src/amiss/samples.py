@@ -105,12 +105,52 @@ def log(
 
 
 def text(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A healthy log, and a later one with three kinds of odd line, marked by `label`."""
+    """A healthy log, and a later one with three kinds of odd line."""
     rng = np.random.default_rng(seed)
     normal, today = log(rng, 3000), pd.DataFrame({"text": log(rng, 1000, start="2027-01-12"), "label": 0})
     odd = np.sort(rng.choice(len(today), 24, replace=False))
     today.loc[odd, "text"], today.loc[odd, "label"] = np.array(log(rng, len(today), ODD_LINES, "2027-01-12"))[odd], 1
     return pd.DataFrame({"text": normal}), today
+
+
+REQUESTS = (
+    ("Hello, ", "Hi, ", "Good morning, ", "Sorry to bother you, but ", ""),
+    ("my order ", "the parcel ", "my refund ", "the invoice ", "the gift that I sent "),
+    ("has not arrived", "is late again", "went to my old address", "shows the wrong amount", "was cancelled"),
+    (". Can you help?", ". Please check.", ". What should I do?", ", thank you.", "."),
+)
+SPAM = (
+    ("WINNER!! ", "URGENT: ", "Exclusive jackpot! "),
+    ("Claim your FREE bitcoin voucher", "Double your crypto overnight", "Cheap luxury watches"),
+    (" at www.prizz.example", " $$$", ", text STOP to quit"),
+)
+
+
+def messages(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """What customers write to a shop, and a later inbox with six pieces of spam, marked by `label`."""
+    rng, is_spam = np.random.default_rng(seed), np.arange(900) % 50 == 7
+    is_spam[:600] = False
+    texts = ["".join(map(rng.choice, SPAM if each else REQUESTS)) for each in is_spam]
+    frame = pd.DataFrame({"text": texts, "label": is_spam * 1})
+    return frame[:600].drop(columns="label"), frame[600:].reset_index(drop=True)
+
+
+def orders(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Ordinary orders, and later ones of which three are odd, marked by `label`."""
+    rng, currencies = np.random.default_rng(seed), {"DE": "EUR", "FR": "EUR", "UK": "GBP"}
+    country, items = rng.choice(list(currencies), 3200), 1 + rng.poisson(3, 3200)
+    frame = pd.DataFrame({
+        "order_id": np.arange(3200) + 50_000,
+        "country": country,
+        "currency": list(map(currencies.get, country)),
+        "items": items,
+        "amount": (items * rng.normal(20, 2, 3200)).round(2),
+        "label": 0,
+    })  # fmt: skip
+    frame.loc[3040, ["items", "amount", "label"]] = 2, 180.0, 1
+    frame.loc[3090, ["country", "currency", "label"]] = "DE", "GBP", 1
+    frame.loc[3150, ["country", "label"]] = "US", 1
+    return frame[:3000].drop(columns="label"), frame[3000:].reset_index(drop=True)
 
 
 def vectors(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:

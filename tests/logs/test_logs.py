@@ -140,6 +140,7 @@ def test_what_is_new_alarms_and_is_named(fit, saved, later, form):
     for reason, fault in zip(result["reason"][100:], faults, strict=False):
         assert re.search(fault[3], reason)
     assert list(result["incident"][100:105].notna()) == [True, False, False, False, False]
+    assert re.match(r'a new error, "\D', result["incident_reason"][100])  # without the line's time
 
 
 @each_form

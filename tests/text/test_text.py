@@ -148,9 +148,9 @@ def test_lists_lines_and_tables_are_one_input(rng, tmp_path):
 
 
 def test_repeats_of_a_message_are_one_line_of_the_summary(command):
-    command("demo", "text", "--folder", "demo")
-    command("fit", "demo/normal.csv", "--kind", "text", "-o", "texts")
-    lines = [line for line in command("check", "texts", "demo/today.csv").stdout.splitlines() if "unusual:" in line]
+    command("demo", "log", "--folder", "demo")
+    command("fit", "demo/normal.log", "--kind", "text", "-o", "texts")
+    lines = [line for line in command("check", "texts", "demo/today.log").stdout.splitlines() if "unusual:" in line]
     assert len(lines) == 3
     assert sum(int(line.split("unusual:")[0].split()[-1]) for line in lines) == 24
 

@@ -9,6 +9,7 @@ from amiss.errors import AmissError
 
 ABOUT = "Learn what normal looks like, then say what is amiss and why, at a false-alarm rate you choose."
 START = "Start with `amiss demo`. Exit status: 0 done, 1 amiss (with --fail-if-amiss), 2 a wrong input or call."
+DEMOS = "metrics", "rows", "log", "text", "vectors", "signal", "graphs"
 
 
 class Parser(argparse.ArgumentParser):
@@ -35,7 +36,7 @@ def parser() -> Parser:
         return sub
 
     demo = command("demo", "fit and check generated sample data", module="demo")
-    demo.add_argument("kind", nargs="?", default="metrics", choices=["metrics", "text", "vectors", "signal", "graphs"])
+    demo.add_argument("kind", nargs="?", default="metrics", choices=DEMOS)
     demo.add_argument("--folder", help="where to put the files (default: a new temporary folder)")
 
     fit = command("fit", "learn what normal looks like", "NORMAL")
@@ -153,10 +154,14 @@ def _column_options(add: Callable[..., object]) -> None:
 
 def _fit_options(command: Parser) -> None:
     add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
-    add("--kind", help="metrics, text, vectors, signal or graphs")
+    add("--kind", help="metrics, log, text, vectors, signal or graphs")
     add("--method", help="a method of that kind, in place of the default")
     _column_options(add)
-    add("--ordered", action=argparse.BooleanOptionalAction, help="rows are a stream (default: if they have times)")
+    add(
+        "--ordered",
+        action=argparse.BooleanOptionalAction,
+        help="rows are a stream (default: if their times make a series)",
+    )
     add("--categories", **COLUMNS, help="their numbers are codes, not amounts")
     add("--label", metavar="COLUMN", help="marks abnormal rows; never a feature")
     add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")

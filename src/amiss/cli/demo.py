@@ -11,17 +11,19 @@ from amiss.cli import run, terminal
 from amiss.errors import AmissError
 from amiss.io import write
 
+SAMPLES = {"rows": "orders", "log": "text", "text": "messages"}  # in `samples`, where the name is another
 OPTIONS = {"metrics": ("--by", "service"), "signal": ("--kind", "signal")}
 
 
 def demo(given: Namespace) -> None:
-    folder, sample = _empty_folder(given.folder), getattr(samples, given.kind)
+    folder, sample = _empty_folder(given.folder), getattr(samples, SAMPLES.get(given.kind, given.kind))
+    normal, today = ("normal.log", "today.log") if given.kind == "log" else ("normal.csv", "today.csv")
     commands = [
-        ["fit", "normal.csv", *OPTIONS.get(given.kind, ()), "-o", "demo.amiss"],
-        ["check", "demo.amiss", "today.csv", "--report", "report.html"],
-        *[["changes", "today.csv"]] * (given.kind == "signal"),
+        ["fit", normal, *OPTIONS.get(given.kind, ()), "-o", "demo.amiss"],
+        ["check", "demo.amiss", today, "--report", "report.html"],
+        *[["changes", today]] * (given.kind == "signal"),
     ]
-    files = dict(zip(("normal.csv", "today.csv"), sample(), strict=True))
+    files = dict(zip((normal, today), sample(), strict=True))
     if given.kind == "metrics":
         files |= dict(zip(("fleet.csv", "outage.csv", "calls.csv"), samples.cascade(), strict=True))
         commands += [
@@ -31,7 +33,10 @@ def demo(given: Namespace) -> None:
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
     with chdir(folder):
         for path, frame in files.items():
-            write.write(frame, path)
+            if path.endswith(".log"):
+                Path(path).write_text("".join(f"{line}\n" for line in frame["text"]), "utf-8")
+            else:
+                write.write(frame, path)
         for command in commands:
             terminal.say()
             terminal.say(f"$ amiss {shlex.join(command)}")

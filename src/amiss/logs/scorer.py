@@ -4,6 +4,7 @@ A bucket is complete when a later event comes, so that event carries what was fo
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import cast
 
@@ -22,6 +23,7 @@ from amiss.streaming import budget, incidents
 from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
 
 NEW_ERROR = "new error"
+LEADING_TIME = re.compile(r"^(\[?\d+[-/:]\d\S* )+")  # which an incident states already
 CHANCE, BEYOND_CHANCE = 2.0, 12.0  # −ln p: what a bucket is allowed, and what an incident's must add up to beyond that
 # Its memory: for each slot, 1 once its incident is open, and until then minus that sum; and the last new error's time.
 LAST_ERROR = incidents.OWN_SLOT
@@ -55,7 +57,7 @@ class LogScorer:
         for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._pages).tolist():
             goes_on, why = own[LAST_ERROR] and events.seconds[row] - own[LAST_ERROR] < ERROR_QUIET, findings.blame[row]
             numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
-            quote = " ".join(events.messages[row].split())[:300]
+            quote = LEADING_TIME.sub("", " ".join(events.messages[row].split()))[:300]
             phrase = f'a new error, "{quote}": {why.reason.partition(NEAREST)[0]}'
             size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])

@@ -106,7 +106,7 @@ class Rule(Section):
 
 
 class Config(Section, kw_only=True):
-    """The whole file. `docs/watch.md` describes each key."""
+    """The whole file. `docs/monitor.md` describes each key."""
 
     state: str | None = None
     rate: Annotated[float, Meta(gt=0, lt=1)] = 0.01

@@ -101,8 +101,8 @@ class SstStream:
             The score that `sst` gives this sample: NaN until there are samples enough.
 
         >>> stream = SstStream(window=2, columns=1, lag=1, rank=1)
-        >>> [round(stream.push(sample), 2) for sample in (1, 1, -1)]
-        [nan, nan, 1.0]
+        >>> print(*(round(stream.push(sample), 2) for sample in (1, 1, -1)))
+        nan nan 1.0
         """
         return float(advance(_as_series([sample]), self._memory, *self._options)[0])
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 import msgspec
 
+import amiss
 from amiss._utils.formatting import figure
 from amiss.reporting.charts.figures import IN_THE_DARK, TEMPLATE, Chart, Detail, Section
 from amiss.reporting.charts.time_axis import Clock
@@ -109,7 +109,7 @@ def _template() -> jinja2.Template:
     plotly = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
     shared = {"plotly": _packed(plotly, level=2), "style": {"template": TEMPLATE, "dark": IN_THE_DARK}}
     return pages.get_template(
-        "page.html", globals={"version": version("amiss"), "figure": figure, "packed": _packed_chart, **shared}
+        "page.html", globals={"version": amiss.__version__, "figure": figure, "packed": _packed_chart, **shared}
     )
 
 
