@@ -181,14 +181,15 @@ def _refuse_a_watched_model(path: Path) -> None:
 
 
 def _source(given: Namespace) -> Source:
+    first = given.data[0]
     if given.start is not None:
         return Source(import_module("amiss.cli.watching").history(given))
-    if given.data[0].endswith(".toml"):
-        raise AmissError(
-            f"{given.data[0]} names a source; say which of its rows to read with --from, such as --from 7d"
-        )
+    if first.endswith(".toml"):
+        raise AmissError(f"{first} names a source; say which of its rows to read with --from, such as --from 7d")
+    if given.end != "now":
+        raise AmissError(f"--to goes with --from and a monitor's TOML file, and {first} is read whole; drop it")
     form = {name: getattr(given, name) for name in ReadKeywords.__optional_keys__}
-    return Source.of([Path(name) for name in given.data] if given.data[1:] else given.data[0], form)
+    return Source.of([Path(name) for name in given.data] if given.data[1:] else first, form)
 
 
 def _choices(given: Namespace) -> dict[str, Any]:

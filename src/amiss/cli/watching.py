@@ -15,6 +15,8 @@ from amiss.monitor import config, config_file, inbox, running
 from amiss.monitor import status as monitor_status
 from amiss.monitor.groups.past import without_outages
 
+ONE_CONFIG = "--from goes with one monitor's TOML file, and files of data are read whole; drop it"
+
 
 def watch(given: Namespace) -> None:
     if given.write is not None:
@@ -74,7 +76,14 @@ def status(given: Namespace) -> int:
 
 def history(given: Namespace) -> Table:
     """The rows that a configuration's source has for --from and --to. Its choices fill in for the user's."""
-    settings = config_file.load(given.data[0])
+    if given.data[1:]:
+        raise AmissError(ONE_CONFIG)
+    try:
+        settings = config_file.load(given.data[0])
+    except AmissError as error:
+        if given.data[0].endswith(".toml"):
+            raise
+        raise AmissError(ONE_CONFIG) from error
     if not settings.has_history:
         raise AmissError(f"--from needs a source with history, and {given.data[0]} has no [prometheus] or [sql]")
     source, (start, end) = running.source_of(settings), _range(given, settings)
