@@ -51,7 +51,7 @@ def fit(
             those that tell apart series that run side by side; `[]` keeps one group.
         time: The time column, if the wrong one is found.
         timezone: The zone of the time of day, and of times without an offset.
-        ordered: Whether the rows are a stream. By default they are if they have times.
+        ordered: Whether the rows are a stream. By default they are if their times make a series.
         columns: The only columns to learn from.
         ignore: Columns to leave out.
         categories: Columns whose numbers are codes, not amounts.

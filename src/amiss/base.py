@@ -96,9 +96,7 @@ class Explanation(NamedTuple):
     reasons: Sequence[str]
     parts: Parts
     deviations: Sequence[list[Deviation]] | None = None  # each item's, its cause first, if it may have several
-    named: Sequence[list[str]] | Sequence[list[int]] | None = (
-        None  # the words, or a graph's nodes, that each reason names
-    )
+    named: Sequence[list[str]] | Sequence[list[int]] | None = None  # the words or nodes that each reason names
 
 
 class Scores(msgspec.Struct, gc=False):

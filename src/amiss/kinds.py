@@ -41,6 +41,7 @@ class Kind(ABC):
     is_stream: ClassVar[bool | None] = False  # None if that depends on whether the items have times
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
     alarms_by_chance: ClassVar[bool] = True  # False if what training showed never alarms, so the rate is no yardstick
+    has_templates: ClassVar[bool] = False  # its items are events, which are told of by their templates
     content: ClassVar["Content"] = "table"
     detail: ClassVar[str] = "amiss.reporting.charts.tables:item_detail"  # draws one incident or alarm in a report
     overview: ClassVar[str | None] = None  # draws the whole input there

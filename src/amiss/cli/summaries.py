@@ -78,7 +78,7 @@ def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
     schema, cells = summary.schema, {}
     if episode.number:
         cells["incident"] = summary.title(episode)
-    elif schema.kind.content == "log":
+    elif schema.kind.has_templates:
         cells["first"] = summary.beginning(episode)
     else:
         cells["row"] = str(episode.first)
@@ -86,7 +86,7 @@ def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
         cells[" / ".join(schema.by) + " "] = title_of(episode.group)  # the space keeps it apart from the other headings
     if episode.number:
         cells["start"], cells["length"] = summary.beginning(episode), summary.length(episode)
-    elif schema.kind.content == "log":
+    elif schema.kind.has_templates:
         template = _shortened(summary.template(episode))
         return cells | {"count": f"{episode.rows:,}", "template": template, "reason": episode.reason}
     else:

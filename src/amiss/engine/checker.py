@@ -24,12 +24,10 @@ from amiss.streaming import incidents
 from amiss.streaming.threshold import INCIDENT, MARK
 from amiss.streaming.tracker import IncidentTracker
 
-MAX_SCORED, MAX_CELLS = (
-    16384,
-    2**17,
-)  # items, and a stream's values, at a time: they bound the memory that scoring takes
+# So many items, and so many of a stream's values, are scored at a time. That bounds the memory that scoring takes.
+MAX_SCORED, MAX_CELLS = 16384, 2**17
 
-Pending = tuple[Key, Ints, Judged]
+Pending = tuple[Key, Ints, Judged]  # some rows of a group, whose incidents are still to be numbered
 
 
 class CheckerState(Record):
@@ -199,5 +197,6 @@ class Checker:
 
 
 def slices(rows: Ints, width: int = 1) -> Iterator[Ints]:
+    """The rows in pieces that are small enough to score at once, if each has `width` values."""
     step = min(MAX_SCORED, max(256, MAX_CELLS // width))
     return (rows[start : start + step] for start in range(0, len(rows), step))

@@ -78,8 +78,6 @@ def _sorted(rows: Ints, seconds: Floats) -> Ints:
     """Rows that share a time keep their order, read from the oldest end."""
     if len(rows) == 1 or (np.diff(own := seconds[rows]) >= 0).all():
         return rows
-    return (
-        rows[::-1][np.argsort(own[::-1], kind="stable")]
-        if _is_newest_first(own)
-        else rows[np.argsort(own, kind="stable")]
-    )
+    if _is_newest_first(own):
+        rows, own = rows[::-1], own[::-1]
+    return rows[np.argsort(own, kind="stable")]

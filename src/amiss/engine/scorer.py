@@ -82,7 +82,7 @@ class Scorer:
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
-            return self._alone(self.detector.score(items, self.detector.start()))
+            return self.judge_alone(self.detector.score(items, self.detector.start()))
         params = self.params
         ranges = self.detector.ranges(items, track.detector.copy(), not params.frozen) if params.with_ranges else None
         scored = self._score(items, track.detector)
@@ -109,7 +109,8 @@ class Scorer:
         numbers, recent, _ = self._follow(scored)
         return scored.explain(np.arange(len(items)), np.where(numbers[:, [MARK]] == incidents.FINE, np.nan, recent))
 
-    def _alone(self, scored: Scores) -> Findings:
+    def judge_alone(self, scored: Scores) -> Findings:
+        """Give each score its p-value, as an independent item's, and explain those that alarm."""
         numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}
         numbers[:, SCORE] = scored.scores
         numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(scored.scores)

@@ -153,7 +153,7 @@ class Stream:
         self._count += 1
         if key is None or (group := self._groups.get(key) or self._begin(key)) is None:
             if key is not None:
-                _refused(verdict, baselines.schema.by[0], Checker.no_baseline)
+                _refuse(verdict, baselines.schema.by[0], Checker.no_baseline)
             return Verdict(verdict, incident_reason=None) if baselines.schema.ordered else verdict
 
         if isinstance(group, GroupChecker):
@@ -210,11 +210,10 @@ class Stream:
         frame, carried = batch.table.frame, (*schema.by, *schema.ids_in(batch.table))
         verdict.update({carried_name(name): frame[name].iloc[0] for name in carried})
         if batch.unreadable:
-            _refused(verdict, UNREADABLE, f"could not be read: {batch.unreadable[0]}")
+            _refuse(verdict, UNREADABLE, f"could not be read: {batch.unreadable[0]}")
         return batch.items, next(iter(batch.groups), None), levels
 
 
-def _refused(verdict: Verdict, cause: str, reason: str) -> Verdict:
+def _refuse(verdict: Verdict, cause: str, reason: str) -> None:
     verdict.update(amiss=True, cause=cause, reason=reason, score=UNJUDGED_SCORE, p_value=0.0)
     verdict.update(alarm=True, shifted=False, incident=None)
-    return verdict

@@ -48,7 +48,7 @@ class Survey:
         is_example = np.arange(len(chunk)) < EXAMPLE_ROWS
         for name in chunk.frame.columns[chunk.frame[:EXAMPLE_ROWS].isna().all()]:
             is_example[np.flatnonzero(chunk.frame[name].notna())[:EXAMPLE_ROWS]] = True
-        return cls(chunk, _seconds(chunk, guess), is_example, guess.kind.content != "log")._thinned()
+        return cls(chunk, _seconds(chunk, guess), is_example, not guess.kind.has_templates)._thinned()
 
     def merged(self, other: "Survey") -> "Survey":
         seconds, is_example = np.r_[self.seconds, other.seconds], np.r_[self.is_example, other.is_example]

@@ -14,7 +14,7 @@ from amiss.items import levels
 from amiss.logs import events
 from amiss.logs.numbers import CODES, HIGH, LOW, Places
 from amiss.logs.parameters import SEPARATOR, STAR, words_of
-from amiss.logs.shapes import DURATION, hash_word
+from amiss.logs.shapes import follows, is_duration
 
 MAX_NAMED, LONGEST_QUOTE = 5, 120
 NEAREST = "; nearest known: "
@@ -106,11 +106,11 @@ def _number(places: Places, evidence: Evidence, part: int) -> Finding:
     at = first + int(evidence.by_number[first:stop].argmax())
     value, facts, slot = float(evidence.parts.values[at]), places.facts[evidence.places[at]], evidence.parts.slots[at]
     words = words_of(evidence.templates[part])
-    word = next((each for each in words if hash_word(each) % 2**28 == slot >> 32), "a number")
+    word = next((each for each in words if follows(slot, each)), "a number")
     if places.is_steady[evidence.places[at]]:
         known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
         return Finding([f"{value:g}"], f"{word} {value:g}, never seen before; known: {known}", value, known)
-    unit = " ms" if slot >> 4 & 2**28 - 1 == DURATION else ""
+    unit = " ms" if is_duration(slot) else ""
     low, high = math.sinh(facts[LOW]), math.sinh(facts[HIGH])
     usual = figure(high) if figure(low) == figure(high) else f"{figure(low)} to {figure(high)}"
     return Finding(

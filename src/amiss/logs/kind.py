@@ -28,6 +28,7 @@ class LogKind(Kind):
     methods: ClassVar = {"templates": "amiss.logs.templates:Templates"}
     is_stream = None
     alarms_by_chance = False
+    has_templates = True
     content = "log"
     detail = "amiss.reporting.charts.logs:event_detail"
     overview = "amiss.reporting.charts.logs:sections"

@@ -31,16 +31,16 @@ LAST_ERROR = incidents.OWN_SLOT
 
 class LogScorer:
     def __init__(self, detector: Templates, params: CheckParams, track: Track) -> None:
-        self._detector, self._alone, self._volume = detector, Scorer(cast(Detector[Items], detector), params), None
+        self._detector, self._events, self._volume = detector, Scorer(cast(Detector[Items], detector), params), None
         self._own, self._filling, rest = np.split(track.detector, [SCORER_MEMORY, SCORER_MEMORY + volume.MEMORY])
-        self._follower, self._pages = track.follower, detector.new_errors <= budget.per_second(params.budget)
+        self._follower, self._tells_errors = track.follower, detector.new_errors <= budget.per_second(params.budget)
         if detector.volume is not None:
             self._volume = Scorer(cast(Detector[Items], detector.volume), params, Track(rest, track.follower))
 
     def __call__(self, events: Events, positions: Sequence[int] | Ints = ()) -> Findings:
-        findings = self._alone(events)
+        found = self._detector.matched(events.parts)
+        findings = self._events.judge_alone(self._detector.score_matched(events.parts, found))
         if not np.isnan(events.seconds).any():
-            found = self._detector.matched(events.parts)
             self._follow_errors(events, found, findings)
             self._follow_volume(events, found, findings)
         return findings
@@ -54,7 +54,7 @@ class LogScorer:
         is_new_error = np.logical_or.reduceat(
             ~found.is_known & (found.with_message(events.parts) == levels.ERROR), starts
         )
-        for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._pages).tolist():
+        for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._tells_errors).tolist():
             goes_on, why = own[LAST_ERROR] and events.seconds[row] - own[LAST_ERROR] < ERROR_QUIET, findings.blame[row]
             numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
             quote = LEADING_TIME.sub("", " ".join(events.messages[row].split()))[:300]

@@ -20,7 +20,9 @@ HEADER_WORDS = 4  # among which a bracket holds a thread or a process
 MAX_PLACE = 4  # numbers after one word that are told apart
 DURATION = 1  # in place of the hash of a unit of time. Such numbers are in milliseconds.
 SPACE, DELIMITER, LETTER, DIGIT, WIDE = range(5)  # the classes of bytes. A wide one begins a CJK character.
-STAR, COLON, SLASH, DOT, EQUALS, COMMA, OPEN, CLOSE = b"*:/.=,[]"
+STAR, COLON, SLASH, BACKSLASH, DOT, EQUALS, COMMA, OPEN, CLOSE, BLANK, MINUS, AT_SIGN, TILDE = b"*:/\\.=,[] -@~"
+ZERO, NINE, UPPER_A, LOWER_A, LOWER_F, LOWER_M, LOWER_N, LOWER_S, LOWER_U, MICRO = b"09Aafmnsu\xb5"
+HASH_RANGE, WORD_SHIFT, UNIT_SHIFT = 2**28, 32, 4  # how a number's slot is packed
 
 CLASSES = np.full(256, LETTER, np.uint8)
 CLASSES[:33], CLASSES[list(DELIMITERS.encode())], CLASSES[48:58], CLASSES[0xE3:0xF0] = SPACE, DELIMITER, DIGIT, WIDE
@@ -35,7 +37,16 @@ def hash_of(text: Bytes, start: int, stop: int) -> int:
     return int(np.int64(found >> np.uint64(8)))
 
 
-def hash_word(word: str) -> int:
+def follows(slot: int, word: str) -> bool:
+    """Whether the number in this slot comes after that word."""
+    return _hash_word(word) % HASH_RANGE == slot >> WORD_SHIFT
+
+
+def is_duration(slot: int) -> bool:
+    return (slot >> UNIT_SHIFT) % HASH_RANGE == DURATION
+
+
+def _hash_word(word: str) -> int:
     data = np.frombuffer(word.encode(), np.uint8)
     return hash_of(data, 0, len(data))
 
@@ -52,7 +63,7 @@ class Lexicon(NamedTuple):
 def _lexicon() -> Lexicon:
     calendar = "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun"
     lists = calendar.split(), ["com", "net", "org", "edu", "gov", "local", "internal", "lan"], SEVERITIES
-    return Lexicon(*(np.sort(np.array(list(map(hash_word, words)), np.int64)) for words in lists))
+    return Lexicon(*(np.sort(np.array(list(map(_hash_word, words)), np.int64)) for words in lists))
 
 
 class Shaped(NamedTuple):
@@ -93,16 +104,14 @@ def _shaped(
                 is_parameter = end > at + 1
             elif is_word:
                 end, is_parameter = _token(text, at, stop, classes, calendar, domains)
-                is_word = not is_parameter and (end > at + 1 or byte >= 65)
+                is_word = not is_parameter and (end > at + 1 or byte >= UPPER_A)
                 place += is_parameter
                 if is_parameter and words and place <= MAX_PLACE:
                     values[found], unit = _number(text, at, end)
                     factor = _milliseconds(text, unit, end)
-                    unit_hash = DURATION if factor else hash_of(text, unit, end) % 2**28
-                    values[found], slots[found] = (
-                        values[found] * (factor or 1),
-                        (word % 2**28 << 32) + (unit_hash << 4) + place,
-                    )
+                    unit_hash = DURATION if factor else hash_of(text, unit, end) % HASH_RANGE
+                    values[found] *= factor or 1
+                    slots[found] = (word % HASH_RANGE << WORD_SHIFT) + (unit_hash << UNIT_SHIFT) + place
                     found += not np.isnan(values[found])
             if is_word:
                 words, word, place = words + 1, hash_of(text, at, end), 0
@@ -110,9 +119,9 @@ def _shaped(
                 used = star
             elif words or (byte == OPEN and not is_parameter):
                 is_first = used == ends[line]
-                if has_space and not is_first and out[used - 1] == EQUALS and text[at - 1] <= 32 and end < stop:
+                if has_space and not is_first and out[used - 1] == EQUALS and text[at - 1] <= BLANK and end < stop:
                     out[used], used = STAR, used + (text[end] == EQUALS)  # a key with no value
-                out[used], used = 32, used + (has_space and not is_first)
+                out[used], used = BLANK, used + (has_space and not is_first)
                 for each in range(at, at + 1 if is_parameter else end):
                     out[used], used = STAR if is_parameter else text[each], used + 1
                 star = used if is_parameter else star if byte == COMMA else -1
@@ -131,16 +140,16 @@ def _token(text: Bytes, start: int, stop: int, classes: Bytes, calendar: Ints, d
         return at, False
     while at < stop and LETTER <= classes[text[at]] <= DIGIT:
         byte, kind = text[at], classes[text[at]]
-        if byte == COLON and (at + 1 == stop or text[at + 1] <= 32 or (is_plain and text[at + 1] != SLASH)):
+        if byte == COLON and (at + 1 == stop or text[at + 1] <= BLANK or (is_plain and text[at + 1] != SLASH)):
             break
-        has_digit, is_hex = has_digit or kind == DIGIT or byte == 64, is_hex and 97 <= byte <= 102
-        is_plain, slashes = is_plain and kind == LETTER and byte >= 65, slashes + (byte in (SLASH, 92))
+        has_digit, is_hex = has_digit or kind == DIGIT or byte == AT_SIGN, is_hex and LOWER_A <= byte <= LOWER_F
+        is_plain, slashes = is_plain and kind == LETTER and byte >= UPPER_A, slashes + (byte in (SLASH, BACKSLASH))
         dot, at = at if byte == DOT else dot, at + 1
-    if has_digit or slashes > 1 or (slashes and text[start] in (SLASH, DOT, 126)) or (is_hex and at - start >= 6):
+    if has_digit or slashes > 1 or (slashes and text[start] in (SLASH, DOT, TILDE)) or (is_hex and at - start >= 6):
         return at, True
     if dot > start:
         return at, _is_among(hash_of(text, dot + 1, at), domains)
-    return at, at == start + 3 and text[start] < 97 and _is_among(hash_of(text, start, at), calendar)
+    return at, at == start + 3 and text[start] < LOWER_A and _is_among(hash_of(text, start, at), calendar)
 
 
 @inlined
@@ -152,7 +161,7 @@ def _bracket_end(text: Bytes, start: int, stop: int, levels: Ints) -> int:
         last = at + 1 if text[at] == COLON else last
         if not depth:
             end = at
-            while text[end - 1] == 32:
+            while text[end - 1] == BLANK:
                 end -= 1
             return start + 1 if _is_among(hash_of(text, last, end), levels) else at + 1
     return start + 1
@@ -161,24 +170,26 @@ def _bracket_end(text: Bytes, start: int, stop: int, levels: Ints) -> int:
 @inlined
 def _number(text: Bytes, start: int, stop: int) -> tuple[float, int]:
     """The value of a token such as `-1.5ms`, and where its unit begins; or NaN, for any other."""
-    at, value, scale = start + (text[start] == 45), 0.0, 0.0
+    at, value, scale = start + (text[start] == MINUS), 0.0, 0.0
     first = at
-    while at < stop and (48 <= text[at] <= 57 or (text[at] == DOT and not scale)):
-        value, scale = (value, 1.0) if text[at] == DOT else (10 * value + (text[at] - 48), 10 * scale)
+    while at < stop and (ZERO <= text[at] <= NINE or (text[at] == DOT and not scale)):
+        value, scale = (value, 1.0) if text[at] == DOT else (10 * value + (text[at] - ZERO), 10 * scale)
         at += 1
-    is_number = first < at <= first + 18 and stop - at <= 3 and (text[first] != 48 or scale > 0 or at == first + 1)
+    is_number = first < at <= first + 18 and stop - at <= 3 and (text[first] != ZERO or scale > 0 or at == first + 1)
     for each in range(at, stop):
-        is_number = is_number and not 48 <= text[each] <= 57
+        is_number = is_number and not ZERO <= text[each] <= NINE
     return (value / max(scale, 1.0) * (-1 if first > start else 1) if is_number else np.nan), at
 
 
 @inlined
 def _milliseconds(text: Bytes, start: int, stop: int) -> float:
     """In the unit s, ms, us, µs or ns; and 0 for any other."""
-    if stop == start or text[stop - 1] != 115:
+    if stop == start or text[stop - 1] != LOWER_S:
         return 0.0
-    prefix = text[stop - 2] if stop - start > 1 else 0
-    return 1e3 if not prefix else 1.0 if prefix == 109 else 1e-6 if prefix == 110 else 1e-3 * (prefix in (117, 0xB5))
+    if stop - start == 1:
+        return 1e3
+    prefix = text[stop - 2]
+    return 1.0 if prefix == LOWER_M else 1e-3 if prefix in (LOWER_U, MICRO) else 1e-6 if prefix == LOWER_N else 0.0
 
 
 @inlined

@@ -45,13 +45,16 @@ class Sketch(NamedTuple):
 
 
 class Matched(NamedTuple):
-    """One entry for each part."""
+    """What a model makes of some events' parts, and of the numbers in them."""
 
-    templates: Objects
-    keys: Ints  # a hash of the template
+    templates: Objects  # of each part,
+    keys: Ints  # a hash of that template,
     is_known: Bools
     severities: Ints
-    columns: Ints  # in which it is counted, if it is known; or −1
+    columns: Ints  # and the column in which it is counted, if it is known; or −1
+    place_keys: Ints  # of each number: a hash of its template and its slot,
+    places: Ints  # the known place whose key is nearest to that,
+    number_scores: Floats  # and its score
 
     def with_message(self, parts: Parts) -> Ints:
         """Each part's severity, or its event's if that is higher."""
@@ -80,7 +83,7 @@ class Templates(Mergeable[Events, Sketch]):
         draft = cls(events.ordered, Parameters.fit(shapes), (), Places.of(np.empty(0, np.int64), np.empty(0)))
         if events.ordered:
             common = pd.Series((found := draft.matched(parts)).templates).value_counts(sort=False).to_dict()
-            places = Places.of(cls._place_keys(parts, found), parts.values)
+            places = Places.of(found.place_keys, parts.values)
             draft = draft.replace(buckets=Buckets.chosen(events.seconds, common), places=places)
         return draft.fit_sketch(draft.sketch(events, {}), events, {})
 
@@ -91,9 +94,7 @@ class Templates(Mergeable[Events, Sketch]):
         parts, found = events.parts, self.matched(events.parts)
         firsts = np.sort(np.unique(found.keys, return_index=True)[1])
         times = dict(zip(found.templates[firsts], events.seconds[parts.events[firsts]].tolist(), strict=True))
-        return Sketch(
-            times, Places.of(self._place_keys(parts, found), parts.values), self.counts(events, found, found.columns)
-        )
+        return Sketch(times, Places.of(found.place_keys, parts.values), self.counts(events, found, found.columns))
 
     def merge(self, first: Sketch, second: Sketch, options: Mapping[str, object]) -> Sketch:
         firsts = first.firsts | {each: min(at, first.firsts.get(each, at)) for each, at in second.firsts.items()}
@@ -127,33 +128,40 @@ class Templates(Mergeable[Events, Sketch]):
         return self.replace(templates=templates, places=self.places.merged(sketch.places))
 
     def score(self, events: Events, memory: Floats) -> Scores:
-        parts, found = events.parts, self.matched(events.parts)
-        by_part = np.where(found.is_known, 0.0, NEW_TEMPLATE + found.with_message(parts))
-        by_number, places = self.places.scores(self._place_keys(parts, found), parts.values)
+        return self.score_matched(events.parts, self.matched(events.parts))
+
+    def score_matched(self, parts: Parts, found: Matched) -> Scores:
+        """An event scores as its strangest part does: a new template, or an odd number."""
+        by_part, by_number = (
+            np.where(found.is_known, 0.0, NEW_TEMPLATE + found.with_message(parts)),
+            found.number_scores,
+        )
         np.maximum.at(by_part, parts.owners[by_number > 0], by_number[by_number > 0])
-        evidence = blame.Evidence(parts, found.templates, found.is_known, by_part, by_number, places)
+        evidence = blame.Evidence(parts, found.templates, found.is_known, by_part, by_number, found.places)
         explain = partial(blame.explain, self._index, self.places, evidence)
         return Scores(np.maximum.reduceat(by_part, parts.starts[:-1]), explain)
 
     def matched(self, parts: Parts) -> Matched:
-        codes, places = np.unique(parts.codes, return_inverse=True)
+        codes, own = np.unique(parts.codes, return_inverse=True)
         if len(remembered := self._remembered) > MAX_REMEMBERED:
             remembered.clear()
         shapes = map(parts.shapes.__getitem__, codes.tolist())
         found = [remembered.get(shape) or remembered.setdefault(shape, self._match(shape)) for shape in shapes]
         templates, numbers = np.array([each[0] for each in found], object), np.array([each[1:] for each in found])
-        keys, is_known, severities, columns = numbers.reshape(-1, 4).astype(np.int64)[places].T
-        return Matched(templates[places], keys, is_known == 1, severities, columns)
+        keys, is_known, severities, columns = numbers.reshape(-1, 4).astype(np.int64)[own].T
+        place_keys = keys[parts.owners] * 0x3779B97F4A7C15 + parts.slots
+        scores, places = self.places.scores(place_keys, parts.values)
+        return Matched(templates[own], keys, is_known == 1, severities, columns, place_keys, places, scores)
 
     def counts(self, events: Events, found: Matched, columns: Ints, with_odd: bool = False) -> Counts | None:
         """Of the parts, each in its column; and of the statuses of failure. None without times."""
         if self.buckets is None or np.isnan(events.seconds).any():
             return None
         parts, buckets = events.parts, (events.seconds // self.buckets.width).astype(np.int64)
-        scores, places = self.places.scores(keys := self._place_keys(parts, found), parts.values)
-        of_numbers = np.where(with_odd & (scores > ODD_SCORE), volume.ODD, -1)
+        of_numbers = np.where(with_odd & (found.number_scores > ODD_SCORE), volume.ODD, -1)
         if len(self.places.keys):
-            is_failure = (self.places.keys[places] == keys) & self.places.is_steady[places] & (parts.values // 200 == 2)
+            is_status = (self.places.keys[found.places] == found.place_keys) & self.places.is_steady[found.places]
+            is_failure = is_status & (parts.values >= 400) & (parts.values < 600)
             of_numbers[is_failure] = volume.STATUS_4XX + (parts.values[is_failure] >= 500)
         owners = np.r_[parts.events, parts.events[parts.owners[of_numbers >= 0]]]
         offsets = (events.clock - events.seconds)[owners]
@@ -197,10 +205,6 @@ class Templates(Mergeable[Events, Sketch]):
         column = (self.buckets.column_of if self.buckets else {}).get(template, -1 if is_field else severity)
         key = zlib.crc32(data := template.encode()) << 30 ^ zlib.adler32(data)
         return template, key, template in self._known, severity, column
-
-    @staticmethod
-    def _place_keys(parts: Parts, found: Matched) -> Ints:
-        return np.asarray(found.keys[parts.owners] * 0x3779B97F4A7C15 + parts.slots)
 
     @cached_property
     def _known(self) -> set[str]:

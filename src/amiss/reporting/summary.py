@@ -152,11 +152,10 @@ class Summary:
 
     def length(self, episode: Incident) -> str:
         has_duration = self._display is not None and self._display.zone is not None and episode.end > episode.start
-        if self.schema.kind.content == "log":  # few of an incident's events carry it
+        if self.schema.kind.has_templates:  # few of an incident's events carry it
             return duration(episode.end - episode.start) if has_duration else "brief"
-        return (f"{duration(episode.end - episode.start)}, " if has_duration else "") + counted(
-            episode.rows, self.schema.noun
-        )
+        rows = counted(episode.rows, self.schema.noun)
+        return f"{duration(episode.end - episode.start)}, {rows}" if has_duration else rows
 
     @property
     def has_subjects(self) -> bool:
@@ -185,9 +184,8 @@ class Summary:
         """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
         ways = {}
         if not self.schema.ordered and self.schema.kind.alarms_by_chance:
-            too_strong = any(map(self.is_beyond_chance, self.episodes)) or self._are_too_many(
-                self.strong_alarms, self.rate / 10
-            )
+            too_strong = any(map(self.is_beyond_chance, self.episodes))
+            too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
             ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
         how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
@@ -250,10 +248,8 @@ class Summary:
 
     def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
         verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind
-        rows, texts = (
-            rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows], verdicts.repeated[rows]))],
-            kind.texts(batch.items),
-        )
+        rows = rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows], verdicts.repeated[rows]))]
+        texts = kind.texts(batch.items)
         if texts is None:
             weakest = max(each.p_value for each, _ in self._lone.values()) if len(self._lone) >= MAX_LONE else 1
             rows = rows[verdicts.p_values[rows] <= weakest][:MAX_LONE]
@@ -273,13 +269,8 @@ class Summary:
                 known.rows, known.start = known.rows + 1, min(known.start, seconds)
             if key in self._lone or verdicts.repeated[row]:  # a line that a log repeats counts, but is no news
                 continue
-            alarm = Alarm(
-                position,
-                seconds,
-                verdicts.p_values[row],
-                False,
-                [Deviation(cause, verdicts.scores[row], np.nan, reason)],
-            )
+            deviation = Deviation(cause, verdicts.scores[row], np.nan, reason)
+            alarm = Alarm(position, seconds, verdicts.p_values[row], False, [deviation])
             self._lone[key] = Incident(0, group).add(alarm, self.rate), subject
 
 

@@ -36,9 +36,8 @@ def _values(table: Table, fitted: tuple[Column, ...]) -> tuple[Floats, tuple[Col
     """(rows, columns); and the columns, with any levels that are new."""
     is_array = isinstance(table.matrix, np.ndarray) and table.matrix.shape[1] == len(fitted)
     if is_array and list(table.frame) == [each.name for each in fitted if each.is_number]:
-        return np.require(
-            table.matrix, float, ["C", "A", "W", "E"]
-        ), fitted  # perhaps the user's own, so never written to
+        # This may be the user's own array, so nothing ever writes to it.
+        return np.require(table.matrix, float, ["C", "A", "W", "E"]), fitted
     values, columns = np.empty((len(fitted), len(table))), list(fitted)
     for j, column in enumerate(columns):
         if column.is_text:

@@ -76,7 +76,7 @@ class Schema(Record):
     @property
     def tells_items(self) -> bool:
         """Whether an item's alarm is news in itself. In a stream of measurements, only an incident is."""
-        return not self.ordered or self.kind.content == "log"
+        return not self.ordered or self.kind.has_templates
 
     @cached_property
     def outline(self) -> str:
