@@ -1,6 +1,8 @@
 """How much amiss takes. Each limit is far above ordinary use, and keeps a mistake from filling the memory."""
 
 import math
+from contextlib import suppress
+from pathlib import Path
 
 from amiss.errors import AmissError
 
@@ -9,8 +11,10 @@ METRICS = 2_500  # columns of metrics
 GROUPS = 100_000
 LINE_BYTES = 2**24
 ANY_UNPACKED = 2**28  # bytes that any packed file may hold
-WORKING_ROOM = 12  # reading an input whole takes about this many times its size
 PACKING = 250  # beyond that, how many times its own size
+WORKING_ROOM = 12  # reading an input whole takes about this many times its size
+# Where a container finds its memory limit, under cgroup v2 and v1.
+CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def most_unpacked(packed: int) -> int:
@@ -26,18 +30,28 @@ def check_unpacked(name: object, packed: int, unpacked: int) -> None:
 
 
 def check(count: int, most: int, what: str, way_out: str) -> None:
-    """`what` has a `{}` for the count."""
+    """Refuse a count above `most`. `what` begins the message, and has a `{}` for the count."""
     if count > most:
         raise AmissError(f"{what.replace('{}', f'{count:,}')}, and the limit is {most:,}; {way_out}")
 
 
 def free_memory() -> float:
-    """The bytes that this process can still take: of the machine's memory, and of any limit on its address space."""
+    """The bytes that this process can still take: of the machine's memory, its container's and its address space."""
     import psutil
 
     process = psutil.Process()
     limit = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
-    return float(min(psutil.virtual_memory().available, limit - process.memory_info().vms if limit > 0 else math.inf))
+    used = process.memory_info()
+    address_space = limit - used.vms if limit > 0 else math.inf
+    return float(min(psutil.virtual_memory().available, _container_limit() - used.rss, address_space))
+
+
+def _container_limit() -> float:
+    """In bytes; infinite outside a container. psutil reports the host's memory, even inside one."""
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # there is no such file, or it says `max`
+            return int(path.read_text())
+    return math.inf
 
 
 def fits_in_memory(size: float) -> bool:
