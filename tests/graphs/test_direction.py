@@ -150,3 +150,11 @@ def test_the_model_decides_whether_direction_counts(rng):
     assert model.check(plain)["reason"].str.contains("its edges have no direction").all()
     with pytest.raises(amiss.AmissError, match="no directed edges"):
         amiss.fit(plain * 5, directed=True)
+
+
+def test_the_same_graphs_in_another_form_have_not_drifted(rng):
+    model, networks = amiss.fit(table_of(calls(rng, 300))), calls(rng, 300)
+    expected = model.drift(table := table_of(networks))
+    assert not expected.amiss
+    for form in flipped(rng, table, 0.5), [graph.to_undirected() for graph in networks]:
+        assert model.drift(form) == expected

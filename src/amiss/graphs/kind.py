@@ -79,8 +79,9 @@ class GraphsKind(Kind):
         return graph, {"graph": graph.ids[0]} if "graph" in schema.ids or schema.is_new_id("graph") else {}
 
     def traits(self, items: Items) -> Traits:
+        """Without direction, which depends on the form of the input: the same graphs would seem to have drifted."""
         assert isinstance(items, GraphBatch)
-        counts, colours = wl_features(View("used", parents=True).of(items).shapes, rounds=1, edge_labels=True)
+        counts, colours = wl_features(View("ignored", parents=True).of(items).shapes, rounds=1, edge_labels=True)
         points = Points.of_sparse(np.sqrt(counts.data), colours[counts.indices], counts.indptr)
         ids = items.ids
         return Traits.of(points._replace(example=lambda row: str(ids[row])), nodes=counts.sum(axis=1) / 2)
