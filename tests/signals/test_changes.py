@@ -120,3 +120,14 @@ def test_a_small_step_in_one_of_many_channels_is_found(rng):
 
 def test_small_steps_of_a_noiseless_series_count_beside_a_large_one():
     assert amiss.changes(np.repeat([3, 4, 3, 8.0], 60))["row"].tolist() == [60, 120, 180]
+
+
+def test_cusum_refuses_a_window_that_leaves_nothing_to_search(rng):
+    with pytest.raises(amiss.AmissError, match="window of 1000 needs more samples"):
+        amiss.changes(step(rng), "cusum", window=1000)
+
+
+def test_a_group_that_is_too_short_is_named(rng):
+    frame = pd.DataFrame({"site": ["old"] * 995 + ["new"] * 5, "x": step(rng)})
+    with pytest.raises(amiss.AmissError, match=r"in the group new, .* there are 5"):
+        amiss.changes(frame, by="site")

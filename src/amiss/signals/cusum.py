@@ -11,7 +11,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss._utils.compiled import kernel
-from amiss.errors import check_count
+from amiss.errors import AmissError, check_count
 from amiss.items.rows import Rows
 from amiss.signals.changepoints.change import Change, strongest_apart
 from amiss.signals.detector import EXPECTED, FAULT, LEVEL, SCORE, VALUE, ChannelModel, SignalDetector
@@ -65,6 +65,11 @@ class Cusum(SignalDetector):
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
     """The changes of level in standardised (samples, channels). After each, `window` samples set the new level."""
     window = window_for(values) if window is None else check_count("window", window, least=2)
+    if window >= len(values):
+        raise AmissError(
+            f"cusum with a window of {window} needs more samples than that, and has {len(values)}: "
+            "give a longer series or a shorter window"
+        )
     threshold = (math.log(values.size) + 5) * (0.6 if lenient else 1)
     found = []
     for j, channel in enumerate(values.T):

@@ -9,8 +9,9 @@ from amiss._utils import parallel
 from amiss._utils.formatting import counted, listing
 from amiss.engine.ordering import in_time_order
 from amiss.engine.result import TEXT
+from amiss.errors import AmissError
 from amiss.io.source import Source
-from amiss.schema.batch import Batch
+from amiss.schema.batch import Batch, title_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import read_and_infer
 from amiss.schema.schema import Schema
@@ -35,14 +36,21 @@ class Changes:
 
 
 def found(source: Source, method: str, lenient: bool, window: int | None, choices: ColumnChoices) -> Changes:
+    """Read a source, and find the changes of each of its groups."""
+    segmenting.check_method(method, window)
     table, schema = read_and_infer(source, choices)
     data, records = in_time_order(schema.apply(table)), []
     for j, column in enumerate(schema.columns):
         if (infinite := np.isinf(data.rows.values[:, j])).any():
             raise table.refuse(column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap")
-    for _, rows in data.groups.values():
-        with parallel.one_blas_thread():
-            changes = segmenting.find(data.rows[rows], method, window, lenient)
+    for group, rows in data.groups.values():
+        try:
+            with parallel.one_blas_thread():
+                changes = segmenting.find(data.rows[rows], method, window, lenient)
+        except AmissError as error:
+            if not group:
+                raise
+            raise AmissError(f"in the group {title_of(group)}, {error}") from error
         for change, before, after in changes:
             name = schema.columns[change.channel].name
             records.append((rows[change.row], change.sort, name, before, after, change.strength))

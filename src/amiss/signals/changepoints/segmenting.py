@@ -25,13 +25,16 @@ class Described(NamedTuple):
     after: float
 
 
-def find(recording: Rows, method: str, window: int | None, lenient: bool) -> list[Described]:
-    """The changes in a recording that may have gaps. Rows and channels are the given ones."""
-    values, seconds = recording.values, recording.seconds
+def check_method(method: str, window: int | None) -> None:
     if method not in METHODS:
         raise AmissError(f"there is no method {method!r} for changes; {suggestion(str(method), METHODS)}")
     if method == "auto" and window is not None:
         raise AmissError("the method auto tries several windows itself; drop the window, or choose sst or cusum")
+
+
+def find(recording: Rows, method: str, window: int | None, lenient: bool) -> list[Described]:
+    """The changes in a recording that may have gaps. Their rows and channels are the recording's own."""
+    values, seconds = recording.values, recording.seconds
     if len(present := np.flatnonzero(np.isfinite(values).any(axis=1))) < MIN_FIT_SAMPLES:
         raise AmissError(f"finding changes takes at least {MIN_FIT_SAMPLES} samples, and there are {len(present)}")
     filled, rows = _filled(values, seconds, present)
