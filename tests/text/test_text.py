@@ -183,3 +183,16 @@ def test_the_sms_example(rng, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["sms_spam.py", str(tmp_path / "sms")])
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "sms_spam.py"))
     assert "the default        AUROC 1.000" in capsys.readouterr().out
+
+
+def test_digits_that_trail_a_uuid_are_masked_with_it():
+    line = "trace 123e4567-e89b-12d3-a456-426614174000{:03} status {}".format
+    fitted = masking.Masking.fit([line(number, 200) for number in range(100)], None)
+    assert fitted.apply([line(700, 200), line(701, 500)]) == ["trace 0 status 200", "trace 0 status 500"]
+
+
+@pytest.mark.parametrize("option", ["log", "words"])
+def test_a_flag_given_as_text_is_refused_and_not_taken_for_true(option):
+    texts = [f"order {number} is late" for number in range(100)]
+    with pytest.raises(amiss.AmissError, match=f"{option} must be true or false, not 'False'"):
+        amiss.fit(texts, kind="text", method="vmf", **{option: "False"})

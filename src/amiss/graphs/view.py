@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Ints
+from amiss._utils.options import check_flag
 from amiss.errors import AmissError
 from amiss.graphs import salts
 from amiss.items.graphs import AS_WRITTEN, BOTH_WAYS, OUT, GraphBatch, Shapes, code_of
@@ -53,12 +54,10 @@ class View(Record):
 
     @classmethod
     def fit(cls, batch: GraphBatch, directed: bool | None, parent: bool) -> Self:
-        for name, value in (("directed", False if directed is None else directed), ("parent", parent)):
-            if not isinstance(value, bool | np.bool_):
-                raise AmissError(f"{name} must be true or false, not {value!r}")
+        directed, parent = None if directed is None else check_flag("directed", directed), check_flag("parent", parent)
         if directed and batch.shapes.directions is None:
             raise AmissError("these graphs have no directed edges; drop the option directed")
-        view = cls("ignored", bool(parent), batch.molecules is not None)
+        view = cls("ignored", parent, batch.molecules is not None)
         if directed or (directed is None and batch.shapes.is_directed):
             return view.replace(direction="used")
         return view.replace(direction="written") if directed is None and _is_flow(batch) else view

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
+from amiss._utils.options import check_flag
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
@@ -58,9 +59,10 @@ class Corpus(Record):
     @classmethod
     def fit(cls, texts: Texts, words: bool, log: bool | None) -> tuple[Self, list[str]]:
         """The corpus, and the masked texts that it stores."""
+        words, log = check_flag("words", words), None if log is None else check_flag("log", log)
         masking = Masking.fit([tidy(text) for text in texts.texts], log)
         none = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int16)
-        return cls(masking, bool(words), DuplicateCounts.empty(), *none).added(texts)
+        return cls(masking, words, DuplicateCounts.empty(), *none).added(texts)
 
     def is_consistent(self) -> bool:
         return (

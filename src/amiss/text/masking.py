@@ -22,7 +22,9 @@ CALENDAR = (
     "|july|august|september|october|november|december|monday|tuesday|wednesday|thursday|friday|saturday|sunday"
 )
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-VARIABLE = re.compile(rf"(?<![a-z0-9])(?:{UUID}|[a-z]*[0-9][a-z0-9]*|(?:{CALENDAR})(?![a-z0-9]))")
+WITH_DIGIT = r"[a-z]*[0-9][a-z0-9]*"
+# Every digit falls in some match, even one that trails a UUID. So each `0` of a masked line stands for one variable.
+VARIABLE = re.compile(rf"(?<![a-z0-9])(?:{UUID}(?:{WITH_DIGIT})?|{WITH_DIGIT}|(?:{CALENDAR})(?![a-z0-9]))")
 # In a masked line: a word, or variables joined into a number, an address or a time.
 PIECE = re.compile(r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0)*|\[0\])|(?P<number>0(?:[.,]0)*)")
 CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, and no year
