@@ -26,6 +26,11 @@ def ranges(starts: Ints, stops: Ints) -> Ints:
     return np.asarray(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
 
 
+def owners_of(starts: NDArray[np.integer]) -> Ints:
+    """The row of each entry, where row i has the entries `starts[i]:starts[i + 1]`, as in a CSR matrix."""
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+
+
 def picked(array: NDArray[Any], places: Ints, axis: int = 0, absent: float = 0) -> NDArray[Any]:
     """`np.take`, where the place −1 gives `absent`."""
     padding = [(0, int(each == axis)) for each in range(array.ndim)]

@@ -38,6 +38,7 @@ def inlined(function: Function) -> Function:
 
 
 def vector_inlined(function: Function) -> Function:
+    """Like `inlined`, but sums may be reordered, as in a `vector_kernel`."""
     return cast(Function, register_jitable(fastmath=REORDERED, **_PART)(function))
 
 

@@ -40,9 +40,9 @@ def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) ->
     """Point to the known name nearest to a mistaken one. If none is near, say `otherwise`, or list them."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
-    return (
-        f"did you mean {close[0]!r}?" if close else f"choose from {listing(names)}" if otherwise is None else otherwise
-    )
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {listing(names)}" if otherwise is None else otherwise
 
 
 def counted(count: int, noun: str) -> str:
@@ -81,8 +81,8 @@ def figure(number: float, beside: float = math.nan, digits: int = 3) -> str:
 
 def duration(seconds: float) -> str:
     """Say `20 s`, `35 min`, `4.5 h` or `14 days`."""
-    for unit, size, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2)):
-        if seconds >= least * size:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
             return f"{figure(seconds / size, digits=2)} {unit}"
     return f"{figure(seconds, digits=2)} s"
 

@@ -63,7 +63,9 @@ def _standardised(text: str) -> str:
     """Standard JSON on the same lines: stand-ins for the constants, and control characters in strings escaped."""
 
     def replacement(found: re.Match[str]) -> str:
-        return STAND_INS.get(found[1]) or found[1].translate(CONTROL_ESCAPES) if found[1] else found[0]
+        if not found[1]:
+            return found[0]
+        return STAND_INS.get(found[1]) or found[1].translate(CONTROL_ESCAPES)
 
     return NON_STANDARD.sub(replacement, text)
 

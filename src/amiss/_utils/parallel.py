@@ -15,7 +15,9 @@ Task = TypeVar("Task")
 Done = TypeVar("Done")
 
 MIN_VALUES = 20_000  # in a task. A smaller one spends its time in Python, where threads only wait for each other.
-_cores_are_taken, _limit_lock, _limits = threading.Lock(), threading.Lock(), list[Any]()
+_cores_are_taken = threading.Lock()  # held by the one loop that is spread
+_limits: list[Any] = []  # the limit on BLAS's threads, once for each call of `one_blas_thread` in progress
+_limit_lock = threading.Lock()
 _stop = ContextVar[threading.Event | None]("stop", default=None)  # of the loop that this thread works for
 
 

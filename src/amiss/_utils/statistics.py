@@ -9,7 +9,7 @@ from amiss._utils.compiled import inlined
 
 
 def median(values: Floats) -> float:
-    """Of those that are not NaN; or NaN if none is."""
+    """The median of the values that are not NaN; or NaN if there are none."""
     ordered = _ordered(values)
     return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else np.nan
 
@@ -30,6 +30,7 @@ def variance(values: Floats) -> float:
 
 
 def _ordered(values: Floats) -> Floats:
+    """Ascending, and without NaN."""
     ordered = np.sort(values, axis=None)
     return ordered[: ordered.searchsorted(np.nan)] if len(ordered) and ordered[-1] != ordered[-1] else ordered
 

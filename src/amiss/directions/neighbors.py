@@ -12,7 +12,7 @@ from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
 from amiss.items.duplicates import NEIGHBORS, DuplicateCounts
 
-LARGE = 10_000
+LARGE = 10_000  # distinct vectors, above which the default is `mixture`
 MAX_HELD_OUT = 20_000
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from amiss._utils.arrays import Floats, Ints, Reals
+from amiss._utils.arrays import Floats, Ints, Reals, owners_of
 from amiss._utils.compiled import kernel, vector_kernel
 from amiss.directions.units import Indices, UnitVectors
 
 BLOCK = 2**23  # cosines at a time
 MAX_DENSE = 1024  # columns of a sparse matrix that go through BLAS
-ROUNDING = 1e-6
+ROUNDING = 1e-6  # a smaller distance between sparse rows is rounding error
 
 
 class Index:
@@ -49,7 +49,7 @@ class Index:
         assert queries.columns is not None and queries.starts is not None
         columns = np.searchsorted(self.used, queries.columns)
         columns[self._used_or_none[columns] != queries.columns] = len(self.used)
-        places, owners = self.places[columns], np.arange(len(queries)).repeat(queries.starts[1:] - queries.starts[:-1])
+        places, owners = self.places[columns], owners_of(queries.starts)
         common = np.zeros((len(queries), self.dense.shape[1] + 1), np.float32)
         common[owners, places] = queries.values  # the rare ones land in the spare last column
         cosines, rare = common[:, :-1] @ self.dense.T, places < 0

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss._utils.arrays import Bools, Floats, Ints, Reals
+from amiss._utils.arrays import Bools, Floats, Ints, Reals, owners_of
 from amiss._utils.compiled import vector_kernel
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
@@ -41,7 +41,7 @@ class UnitVectors(Record):
             rows = sparse.csr_array(matrix, dtype=float, copy=True)
             rows.sum_duplicates()
             rows.eliminate_zeros()
-            owners, largest = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), np.zeros(rows.shape[0])
+            owners, largest = owners_of(rows.indptr), np.zeros(rows.shape[0])
             with np.errstate(invalid="ignore"):
                 np.maximum.at(largest, owners, np.abs(rows.data))
                 rows.data /= largest[owners]

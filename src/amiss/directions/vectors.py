@@ -17,8 +17,8 @@ from amiss.errors import AmissError
 from amiss.items.rows import Column
 from amiss.storage.records import Shape
 
-MAX_PARTS = 10
-SLACK = 1e-12
+MAX_PARTS = 10  # dimensions that share a vector's blame
+SLACK = 1e-12  # scores this close are tied
 ZERO_VECTOR = "a zero vector, which has no direction"
 
 

@@ -10,10 +10,12 @@ from amiss.storage.records import Record, Shape, are_indices
 
 UNDER, OVER = (0.02, 0.1, 0.5), (0.5, 0.9, 0.98)  # the quantiles at which each amount is cut
 MAX_LEVELS = 100  # of a category that are asked about
-MAX_CLUSTERS, ITEMS_PER_CLUSTER, ROUNDS = 32, 8, 4
+MAX_CLUSTERS, ITEMS_PER_CLUSTER, ROUNDS = 32, 8, 4  # of k-means
 
 
 class Placed(NamedTuple):
+    """Each item's nearest cluster."""
+
     cluster: Ints
     nearness: Floats  # the cosine with its centre
 
@@ -26,7 +28,7 @@ class Space(Record):
     origin: Annotated[Floats, Shape("axes")]
     lift: float  # one more axis, on which all are equal, so that a direction also tells how far from the origin
     centres: Annotated[Singles, Shape("clusters", "lifted")]
-    far: float  # a nearness
+    far: float  # an item whose nearness is under this is far from all clusters
 
     @classmethod
     def fit(cls, points: Points, is_seed: Bools) -> Self:
@@ -61,7 +63,7 @@ class Questions(Record):
 
     @classmethod
     def fit(cls, traits: Traits, is_seed: Bools) -> Self:
-        """They are chosen on the seeds. Only other items can then say without bias how often each answer is."""
+        """Choose the questions by the items that `is_seed` marks. Only the others can then be counted without bias."""
         ordered = np.sort(traits.amounts[is_seed], axis=0)
         places = np.outer(UNDER + OVER, np.count_nonzero(~np.isnan(ordered), axis=0)).astype(np.int64)
         levels = [
@@ -97,7 +99,10 @@ class Questions(Record):
 
 
 class Profile(Record):
-    """An update that had drifted is a normal make-up of its own. Any other joins the one that it is like."""
+    """The questions, and for each normal make-up how many of its `totals` items answered yes.
+
+    Training gives the first make-up. An update that had drifted adds one; any other joins the one that it is like.
+    """
 
     questions: Questions
     counts: Annotated[Floats, Shape("make-ups", "questions")]

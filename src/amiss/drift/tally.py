@@ -11,9 +11,9 @@ from amiss.drift.profile import OVER, UNDER, Placed, Profile, Questions, Space
 from amiss.drift.testing import LARGE, Comparison, nearest
 from amiss.drift.traits import Points, Traits
 
-NAMED_FROM = 0.01  # a p-value
+MAX_NAMED_P = 0.01  # a reason names only the shares that have moved with a p-value this low
 MAX_NAMED = 3
-MIN_COPIES = 10
+MIN_COPIES = 10  # of one item, for a reason to say that its cluster is nearly all the same
 # What is told first, if several shares have moved.
 COLUMN, CLUSTER, AXIS = range(3)
 
@@ -21,14 +21,14 @@ COLUMN, CLUSTER, AXIS = range(3)
 class Subject(NamedTuple):
     """What one question is about."""
 
-    rank: int
+    rank: int  # `COLUMN`, `CLUSTER` or `AXIS`
     topic: str  # only one question of a topic is told for each direction
     phrase: str  # follows the items' noun; empty if no item of the batch shows what it is
 
 
 @dataclass
 class Tally:
-    """Of one group."""
+    """How many of one group's items, out of `total`, answer yes to each of its profile's questions."""
 
     profile: Profile
     counts: Floats
@@ -58,7 +58,7 @@ class Tally:
         """What grew most, and what shrank, of the shares that have surely moved."""
         found, told = self.comparison(), dict[tuple[str, bool], str]()
         sizes, grew = found.sizes, found.after > found.before
-        sure = [at for at in np.flatnonzero(found.deviates > 2).tolist() if found.p_value(at) <= NAMED_FROM]
+        sure = [at for at in np.flatnonzero(found.deviates > 2).tolist() if found.p_value(at) <= MAX_NAMED_P]
         sure = [at for at in sure if sizes[at] >= LARGE] or sure
         rank = min((self.subjects[at].rank for at in sure if sizes[at] >= sizes[sure].max() / 2), default=0)
         for at in sorted(sure, key=lambda at: (not grew[at], -sizes[at])):

@@ -11,9 +11,10 @@ from amiss.calibration.conformal import SMALLEST_P
 from amiss.drift.profile import Profile, Questions
 from amiss.drift.traits import Traits
 
-CERTAIN = 0.001  # a p-value
+CERTAIN = 0.001  # the p-value from which a share has surely moved
 LARGE = 0.4  # Cohen's h: from 5% to 17%, or from 50% to 69%
-MAX_ITEMS, MAX_SEEDS = 10_000, 1000  # that are counted at a time; and that choose the questions
+MAX_ITEMS = 10_000  # that are counted at a time
+MAX_SEEDS = 1000  # the items that choose the questions
 MAX_MAKE_UPS = 16
 
 
@@ -22,7 +23,7 @@ class Comparison(NamedTuple):
 
     before: Floats  # shares
     after: Floats
-    deviates: Floats  # standard normal ones
+    deviates: Floats  # how surely each share has moved, as the size of a z-score
 
     @classmethod
     def of(cls, known: Floats, learnt: float, counts: Floats, total: float) -> "Comparison":
@@ -37,6 +38,7 @@ class Comparison(NamedTuple):
 
     @property
     def sizes(self) -> Floats:
+        """How far each share has moved, as Cohen's h."""
         return np.asarray(2 * np.abs(np.arcsin(np.sqrt(self.after)) - np.arcsin(np.sqrt(self.before))))
 
     def p_value(self, question: int | None = None) -> float:
@@ -59,7 +61,7 @@ def nearest(profile: Profile, counts: Floats, total: float) -> tuple[int, Compar
 
 
 def some_of(count: int) -> Ints:
-    """The positions of the items that stand for so many."""
+    """The positions of a random sample of up to `MAX_ITEMS` among `count` items."""
     return np.sort(np.random.default_rng(count).permutation(count)[:MAX_ITEMS])
 
 
@@ -70,7 +72,7 @@ def learnt(profile: Profile | None, traits: Traits) -> Profile:
         is_seed = np.random.default_rng(0).permutation(count) < min(MAX_SEEDS, count // 4)
         questions = Questions.fit(traits, is_seed)
         return Profile(questions, questions.counts(traits, ~is_seed)[None], np.array([float(count - is_seed.sum())]))
-    if count < MIN_SAMPLES:  # some items that were picked out, and no sample of a batch
+    if count < MIN_SAMPLES:  # so few were picked out by the user, and are no sample of normal batches
         return profile
     counts = profile.questions.counts(traits, slice(None))
     at, comparison = nearest(profile, counts, count)

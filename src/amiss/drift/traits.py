@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Objects, Singles
+from amiss._utils.arrays import Floats, Ints, Objects, Singles, owners_of
 from amiss.items.rows import Column
 
 WIDTH = 512  # into which words, and the columns of a sparse matrix, are folded
@@ -26,20 +26,18 @@ class Points(NamedTuple):
 
     @classmethod
     def of_sparse(cls, values: Any, keys: Any, starts: Any) -> "Points":
-        """Of the three arrays of a CSR matrix."""
-        places = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) * WIDTH + (keys % WIDTH).astype(np.int64)
+        """From the three arrays of a CSR matrix. Its columns are folded into `WIDTH` axes."""
+        places = owners_of(starts) * WIDTH + (keys % WIDTH).astype(np.int64)
         return cls(np.bincount(places, values, (len(starts) - 1) * WIDTH).reshape(-1, WIDTH).astype(np.float32))
 
     @classmethod
     def of_texts(cls, texts: Objects, column: str = "") -> "Points":
-        """Which words each holds. Those with digits are mostly ids, and are left out."""
+        """Each text as the set of its words. Those with digits are mostly ids, and are left out."""
         words = [set(WORD.findall(text[:LONGEST].casefold())) for text in texts]
         counts = Counter(word for own in words for word in own)
         axis = {word: zlib.crc32(word.encode()) % WIDTH for word in counts}
-        keys, starts = (
-            np.array([axis[word] for own in words for word in own], np.int64),
-            np.cumsum([0, *map(len, words)]),
-        )
+        keys = np.array([axis[word] for own in words for word in own], np.int64)
+        starts = np.cumsum([0, *map(len, words)])
         within = f" in {column}" if column else ""
 
         def example(row: int) -> str:
@@ -52,6 +50,8 @@ class Points(NamedTuple):
 
 
 class Traits(NamedTuple):
+    """A batch's items as directions, numbers and categories. A kind may give any of the three."""
+
     spaces: Sequence[Points]
     amounts: Floats  # (items, numeric)
     codes: Ints  # (items, categories)

@@ -9,7 +9,8 @@ from amiss.calibration.bounded import Bounded
 from amiss.graphs.vocabulary import Family
 from amiss.storage.records import Record, Shape
 
-PRIOR = 0.02  # graphs with a new label, added to training's: if it had none, even 40 graphs make one rare
+# A pseudocount of graphs with a new label. It is small, so that one is rare even after 40 graphs with none.
+PRIOR = 0.02
 EXPECTED_PRIOR = 0.5  # the same, for the families in which a small set of molecules is sure to lack some
 EXPECTED = (Family.ORGANIC, Family.COUNTER_ION, Family.ATOM, Family.BOND)
 LABEL_WEIGHT = 2  # a new label ranks with a score so many times as rare, as it says more than a score does

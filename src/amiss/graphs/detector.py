@@ -65,14 +65,13 @@ class Normal:
 
     index: GraphIndex
     view: View
-    vocabulary: Vocabulary | None
+    vocabulary: Vocabulary | None  # None in a model of format 1
     orientation: Orientation | None  # if direction is used
 
     @classmethod
     def empty(cls, view: View) -> Self:
-        return cls(
-            GraphIndex.empty(), view, Vocabulary.empty(), Orientation.empty() if view.direction == "used" else None
-        )
+        orientation = Orientation.empty() if view.direction == "used" else None
+        return cls(GraphIndex.empty(), view, Vocabulary.empty(), orientation)
 
     def added(self, batch: GraphBatch) -> "Normal":
         viewed = self.view.of(batch)
@@ -95,7 +94,7 @@ class Normal:
 
 
 class MinMaxDetector(GraphDetector):
-    """Scores from 0 to 1 by the min-max kernel, and by new labels. Without a vocabulary, by the kernel alone."""
+    """Scores from 0 to 1 by the min-max kernel, and by new labels. A model of format 1 has the kernel alone."""
 
     calibration: Bounded
     view: View = View()
@@ -155,7 +154,7 @@ class MinMaxDetector(GraphDetector):
         return blame.explained(viewed, self.index, self._new_labels(viewed), self.view.direction == "used")
 
     def _new_labels(self, viewed: Viewed) -> Labels | None:
-        """But for those of a family in which new ones are usual."""
+        """The labels that no normal graph has, except in families where new ones are usual."""
         if self.vocabulary is None or self.adjustment is None:
             return None
         new = self.vocabulary.unseen(viewed, self.view)

@@ -18,7 +18,7 @@ from amiss.items.graphs import Shapes
 from amiss.storage.records import Record, Shape, are_indices
 
 OWNER_BITS = 24
-OWNER = np.uint64(2**OWNER_BITS - 1)
+OWNER = np.uint64(2**OWNER_BITS - 1)  # the mask of a posting's graph
 WORDS = 4  # of 64 bits: so many of the commonest tokens are compared by popcount
 BLOCK = 20_000  # graphs at a time
 
@@ -75,7 +75,7 @@ class GraphIndex(Record):
 
     def frequencies(self, colours: Hashes) -> Ints:
         """How many graphs have each colour."""
-        starts, stops = self._runs(colours)
+        starts, stops = self._posting_ranges(colours)
         return stops - starts
 
     def similarities(self, tokens: Hashes, sizes: Ints) -> Floats:
@@ -88,7 +88,7 @@ class GraphIndex(Record):
         With a count of 0, it gives the similarities to all the graphs, in the index's order.
         """
         common, bits = self._common
-        starts, stops = self._runs(tokens)
+        starts, stops = self._posting_ranges(tokens)
         places = np.searchsorted(common, starts)
         places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
         return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
@@ -97,8 +97,8 @@ class GraphIndex(Record):
         """The postings in parts, so that temporary arrays stay small."""
         return np.array_split(self.postings, 1 + len(self.postings) // 2**22)
 
-    def _runs(self, tokens: Hashes) -> tuple[Ints, Ints]:
-        """Where each token's postings start and stop. The run of a token never seen is empty."""
+    def _posting_ranges(self, tokens: Hashes) -> tuple[Ints, Ints]:
+        """Where each token's postings start and stop. The range of a token never seen is empty."""
         return np.searchsorted(self.postings, tokens & ~OWNER), np.searchsorted(self.postings, tokens | OWNER, "right")
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, owners_of
 from amiss.items.graphs import BOTH_WAYS, IN, OUT, Shapes
 from amiss.storage.records import Record, Shape
 
@@ -29,7 +29,7 @@ class Orientation(Record):
 
     def added(self, shapes: Shapes, places: Ints) -> Self:
         """With more graphs, which have these `places` in the index."""
-        cells = np.repeat(np.arange(len(shapes)), shapes.sizes) * LEVELS**2 + _cells(shapes)
+        cells = owners_of(shapes.node_starts) * LEVELS**2 + _cells(shapes)
         counts = np.zeros((max(len(self.counts), places.max(initial=-1) + 1), LEVELS, LEVELS), np.int64)
         counts[places] = np.bincount(cells, minlength=len(shapes) * LEVELS**2).reshape(-1, LEVELS, LEVELS)
         counts[: len(self.counts)] = self.counts
@@ -37,13 +37,13 @@ class Orientation(Record):
 
     def reversed_nodes(self, shapes: Shapes) -> Ints:
         """In each graph that runs backwards, the nodes that show it most."""
-        evidence, rows = self._evidence.ravel()[_cells(shapes)], np.repeat(np.arange(len(shapes)), shapes.sizes)
+        evidence, rows = self._evidence.ravel()[_cells(shapes)], owners_of(shapes.node_starts)
         most = np.zeros(len(shapes))
         np.maximum.at(most, rows, evidence)
         return np.flatnonzero((np.bincount(rows, evidence) > MIN_EVIDENCE)[rows] & (evidence == most[rows]))
 
     def reversed_if_held_out(self, is_single: Bools) -> Bools:
-        """Whether each indexed graph runs backwards beside the others, and `is_single`: has no copy."""
+        """Whether each indexed graph runs backwards, judged by the others. Only one that `is_single` (no copy) can."""
         evidence = _log_ratios(self.counts.sum(axis=0) - self.counts)
         return np.asarray(((evidence * self.counts).sum(axis=(1, 2)) > MIN_EVIDENCE) & is_single)
 
@@ -61,6 +61,7 @@ def degrees_of(shapes: Shapes) -> tuple[Ints, Ints]:
 
 
 def _cells(shapes: Shapes) -> Ints:
+    """Each node's place in the flattened table of in-degree by out-degree."""
     into, out = degrees_of(shapes)
     return np.asarray(np.minimum(into, LEVELS - 1) * LEVELS + np.minimum(out, LEVELS - 1))
 

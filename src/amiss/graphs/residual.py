@@ -14,8 +14,8 @@ from amiss.graphs.neighbors import GraphNeighbors
 from amiss.items.duplicates import NEIGHBORS
 from amiss.items.graphs import GraphBatch, Shapes
 
-RIDGE = 0.1
-LARGE = 5000
+RIDGE = 0.1  # λ
+LARGE = 5000  # graphs, above which the default is `neighbors`
 MAX_GRAPHS = 15_000  # distinct graphs: the kernel matrix then takes 1.8 GB
 
 

@@ -39,7 +39,7 @@ class Fragment(NamedTuple):
 
 class Salt(NamedTuple):
     parent: list[Fragment]  # several, for a mixture
-    uncommon: list[Fragment]  # all but the largest, and but those in `COMMON`
+    uncommon: list[Fragment]  # the fragments other than the largest and those in `COMMON`
 
 
 def may_be_salts(batch: GraphBatch) -> Ints:
@@ -107,6 +107,7 @@ def _tools() -> tuple[Any, Any]:
 
 @cache
 def _common_names() -> frozenset[str]:
+    """The keys of `COMMON`, spelt as `Fragment.name` is: an element as it stands, and any other as canonical SMILES."""
     chem = molecules.chemistry()
     return frozenset(name if name == name[:2].title() else chem.CanonSmiles(name) for name in COMMON)
 

@@ -27,7 +27,7 @@ class Viewed(NamedTuple):
     batch: GraphBatch  # a salt still has all its atoms, but neutral
     shapes: Shapes  # what is compared with the normal graphs
     is_compared: Bools | None = None  # for each of the batch's nodes, whether `shapes` has it; None if it has all
-    counter_ions: tuple[CounterIon, ...] = ()  # but for the common ones
+    counter_ions: tuple[CounterIon, ...] = ()  # except the common ones
 
     def part(self, start: int, stop: int) -> "Viewed":
         """The graphs at these positions."""
@@ -44,12 +44,12 @@ class Viewed(NamedTuple):
 class View(Record):
     """`fit` decides it, and it holds for all later input.
 
-    A direction that is `used` is part of each colour. Of one that is only `written`, the order of an edge's ends, no
-    more is asked than that a graph does not run backwards as a whole.
+    A direction that is `used` is part of each colour. `written` means that edges are undirected, but that training
+    wrote their ends in a steady order: then only a graph that is written backwards as a whole is amiss.
     """
 
     direction: Literal["ignored", "written", "used"] = "ignored"
-    parents: bool = False
+    parents: bool = False  # whether a salt is judged as its neutral parent
     are_molecules: bool = False
 
     @classmethod

@@ -19,10 +19,9 @@ from amiss.items.graphs import IN, OUT, Codes, Directions, code_of
 from amiss.storage.records import Record, Shape
 
 FAMILY_SHIFT = 61  # a key's top bits are its family
-SHARED = -1
-ORGANIC_SUBSET = np.array(
-    [code_of(element) for element in ("B", "C", "N", "O", "P", "S", "F", "Cl", "Br", "I")]
-)  # of SMILES
+SHARED = -1  # in place of a label's owner: several graphs have it
+# The elements that SMILES writes without brackets.
+ORGANIC_SUBSET = np.array([code_of(element) for element in ("B", "C", "N", "O", "P", "S", "F", "Cl", "Br", "I")])
 MIN_BACKWARDS = 5  # edges, where direction is only written: a random order reverses them all once in 32 times
 BLOCK = 20_000  # graphs at a time
 
@@ -77,10 +76,8 @@ class Vocabulary(Record):
         found = [(self.keys, self.owners)]
         for start in range(0, len(places), BLOCK):
             part = viewed.part(start, min(start + BLOCK, len(places)))
-            labels, node_owners = (
-                labels_of(part, view),
-                np.repeat(places[start : start + BLOCK], part.batch.shapes.sizes),
-            )
+            labels = labels_of(part, view)
+            node_owners = np.repeat(places[start : start + BLOCK], part.batch.shapes.sizes)
             found.append(_sole_owners(labels.keys, node_owners[labels.tails]))
         keys, owners = _sole_owners(*map(np.concatenate, zip(*found, strict=True)))
         order = np.argsort(keys)
@@ -105,7 +102,7 @@ class Vocabulary(Record):
         return labels.take(is_new)
 
     def unseen_if_held_out(self, view: View, is_single: Bools) -> Bools:
-        """(indexed graphs, families): whether a graph has a label that no other has, and `is_single`: has no copy."""
+        """(indexed graphs, families): whether a graph has a label that no other has, and `is_single` (no copy)."""
         families, is_own = (self.keys >> FAMILY_SHIFT).astype(np.int64), self.owners != SHARED
         arcs = np.flatnonzero(families == Family.ARC)
         reverses = self._places(_reversed(self.keys[arcs]))
@@ -115,13 +112,13 @@ class Vocabulary(Record):
         return np.asarray(found & is_single[:, None])
 
     def _places(self, keys: Hashes) -> Ints:
-        """Of each key, or −1."""
+        """The position of each key in the vocabulary, or −1."""
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[places] == keys, places, -1) if len(self.keys) else places
 
 
 def labels_of(viewed: Viewed, view: View) -> Labels:
-    """Those of the nodes and edges that are compared, and of each uncommon counter-ion with its elements."""
+    """The labels of the nodes and edges that are compared, and of each uncommon counter-ion with its elements."""
     shapes, is_compared = viewed.batch.shapes, viewed.is_compared
     tails, heads = shapes.ends()
     nodes, chosen = np.arange(len(shapes.node_codes)), np.flatnonzero(tails <= heads)
@@ -137,7 +134,7 @@ def labels_of(viewed: Viewed, view: View) -> Labels:
 
 
 def _arcs(edges: Labels, directions: Directions, node_codes: Codes) -> Iterator[Labels]:
-    """An edge that goes both ways gives two."""
+    """The `ARC` label of each edge, from its source to its target. An edge that goes both ways gives two."""
     for way, turned in ((OUT, edges), (IN, edges._replace(tails=edges.heads, heads=edges.tails))):
         arcs = turned.take((directions & way) > 0)
         yield arcs._replace(keys=_arc_keys(node_codes[arcs.tails], node_codes[arcs.heads]))
@@ -148,10 +145,8 @@ def _chemical_labels(viewed: Viewed, nodes: Ints, edges: Labels) -> Iterator[Lab
     batch, codes = viewed.batch, viewed.batch.shapes.node_codes
     assert batch.molecules is not None
     is_atom = np.repeat(pd.notna(batch.molecules), batch.shapes.sizes)
-    elements, bonds = (
-        np.where(is_atom, _element_codes(codes, batch.node_texts), codes),
-        edges.take(is_atom[edges.tails]),
-    )
+    elements = np.where(is_atom, _element_codes(codes, batch.node_texts), codes)
+    bonds = edges.take(is_atom[edges.tails])
     pairs = (elements[bonds.tails].astype(np.uint64) + elements[bonds.heads]) * GOLDEN + bonds.codes
     yield bonds._replace(keys=_keys(Family.BOND, pairs))
 
@@ -160,10 +155,8 @@ def _chemical_labels(viewed: Viewed, nodes: Ints, edges: Labels) -> Iterator[Lab
     yield Labels.of_nodes(Family.ATOM, np.flatnonzero(has_bond), codes[has_bond])
 
     if ions := viewed.counter_ions:
-        atoms, names = (
-            np.concatenate([ion.nodes for ion in ions]),
-            [code_of(ion.name) for ion in ions for _ in ion.nodes],
-        )
+        atoms = np.concatenate([ion.nodes for ion in ions])
+        names = [code_of(ion.name) for ion in ions for _ in ion.nodes]
         yield Labels.of_nodes(Family.COUNTER_ION, atoms, np.array(names, np.uint32))
         nodes = np.union1d(nodes, atoms)
     is_organic = is_atom[nodes] & (elements[nodes, None] == ORGANIC_SUBSET).any(axis=1)

@@ -13,7 +13,8 @@ from amiss._utils.arrays import Floats
 from amiss._utils.compiled import kernel
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Rows
-from amiss.signals.changepoints.change import Change, strongest_apart
+from amiss.signals.changepoints.change import LENIENT, Change, strongest_apart
+from amiss.signals.changepoints.noise import MEDIAN_SQUARE, block_contrasts
 from amiss.signals.detector import EXPECTED, FAULT, LEVEL, SCORE, VALUE, ChannelModel, SignalDetector
 from amiss.signals.period import window_for
 
@@ -70,7 +71,7 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
             f"cusum with a window of {window} needs more samples than that, and has {len(values)}: "
             "give a longer series or a shorter window"
         )
-    threshold = (math.log(values.size) + 5) * (0.6 if lenient else 1)
+    threshold = (math.log(values.size) + 5) * (LENIENT if lenient else 1)
     found = []
     for j, channel in enumerate(values.T):
         scaled = channel / _noise(channel, window)
@@ -84,8 +85,7 @@ def _noise(values: Floats, window: int) -> float:
     totals, variances = np.r_[0, values.cumsum()], [np.mean(np.diff(values) ** 2) / 2]
     for size in {window // 4, window // 2, window, 2 * window} - {0}:
         if 20 * size <= len(values):
-            differences = totals[2 * size :] - 2 * totals[size:-size] + totals[: -2 * size]
-            variances.append(np.median(differences**2) / (0.455 * 2 * size))
+            variances.append(np.median(block_contrasts(totals, size) ** 2) / (MEDIAN_SQUARE * 2 * size))
     return math.sqrt(max(variances))
 
 

@@ -32,7 +32,10 @@ SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE, ROUGHNESS, UNLINKED = range(8)
 
 
 class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
-    """One method's model of one channel, which is standardised and evenly sampled."""
+    """One method's model of one channel, which is standardised and evenly sampled.
+
+    `rename` gives the names that a model file has for its subclasses' fields.
+    """
 
     window: int
 
@@ -65,6 +68,8 @@ Learn = Callable[..., tuple[ChannelModel, Floats]]
 
 
 class Channel(Record):
+    """How one column is standardised, as `(value − centre) / unit`, and resampled."""
+
     name: str
     centre: float
     unit: float

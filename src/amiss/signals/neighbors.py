@@ -40,7 +40,7 @@ VERBS = {LEVEL: "averaged", SPREAD: "varied by", ROUGHNESS: "moved between sampl
 class SignalNeighbors(SignalDetector):
     method: ClassVar[str] = "neighbors"
     submodels: tuple[Windows, ...]
-    runs: tuple[Runs, ...] = ()  # of each channel, or of none
+    runs: tuple[Runs, ...] = ()  # one for each channel; none in a model of format 1
     links: tuple[Link, ...] = ()
 
     @classmethod

@@ -77,7 +77,7 @@ class Runs(Record):
 
     @classmethod
     def fit(cls, series: Resampled, window: int, noise: float, channels: int = 1) -> Self:
-        """`noise` is the standard deviation of what its pattern does not explain. It is one of `channels`."""
+        """`noise` is the standard deviation of what its pattern does not explain. `channels` counts the signal's."""
         moving = _moving(series.values, series.given(), series.restarts, np.zeros(RING + window))
         known = moving[~np.isnan(moving).any(axis=1)]
         if len(known) < PARAMS.parts:
@@ -116,7 +116,7 @@ class Runs(Record):
         return self.replace(levels=levels, limits=np.where(is_lasting & is_new, np.inf, limits))
 
     def above_only(self) -> Self:
-        """For a series of errors, which may well shrink. Its mean still counts on both sides."""
+        """With no limit on a lower spread or roughness: for errors, which may well shrink. The mean keeps both."""
         limits = self.limits.copy()
         limits[[STATISTICS + SPREAD, STATISTICS + ROUGHNESS]] = np.inf
         return self.replace(limits=limits)

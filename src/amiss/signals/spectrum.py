@@ -54,7 +54,7 @@ def sst(
     >>> bool(200 < np.nanargmax(scores) < 260)
     True
     """
-    check_options(window, columns, lag, rank, score)
+    _check_options(window, columns, lag, rank, score)
     values, needed = _as_series(x), window + columns + lag - 1
     if len(values) < needed:
         raise AmissError(
@@ -87,7 +87,7 @@ class SstStream:
     def __init__(
         self, window: int = 50, columns: int = 50, lag: int = 25, rank: int = 5, score: Score = "book"
     ) -> None:
-        check_options(window, columns, lag, rank, score)
+        _check_options(window, columns, lag, rank, score)
         self._options = window, columns, lag, rank, score == "frobenius"
         self._memory = start(window, columns, lag, rank)
 
@@ -107,7 +107,7 @@ class SstStream:
         return float(advance(_as_series([sample]), self._memory, *self._options)[0])
 
 
-def check_options(window: int, columns: int, lag: int, rank: int, score: str = "book") -> None:
+def _check_options(window: int, columns: int, lag: int, rank: int, score: str = "book") -> None:
     """Refuse options that define no score."""
     check_count("window", window, least=2)
     check_count("columns", columns)
@@ -123,7 +123,7 @@ def start(window: int, columns: int, lag: int, rank: int, cut: float = NEGLIGIBL
 
     Its scores will leave out the vectors whose eigenvalue is under `cut` times the largest.
     """
-    check_options(window, columns, lag, rank)
+    _check_options(window, columns, lag, rank)
     memory = np.zeros(_layout(window, columns, lag, rank)[-1])
     counters, _, basis, _ = _parts(memory, window, columns, lag, rank)
     counters[UNIT] = 1e-300  # so the first sample that is not 0 sets the scale

@@ -13,7 +13,7 @@ from amiss.signals import spectrum
 from amiss.signals.detector import CHANGING, ChannelModel, SignalDetector
 
 MAX_RANK = 5
-ENERGY = 0.9
+ENERGY = 0.9  # the share of the normal windows' energy that the default rank holds
 MIN_SCALE = 0.001
 
 
@@ -26,7 +26,6 @@ class Subspaces(ChannelModel):
     @classmethod
     def fit(cls, pieces: list[Floats], window: int, rank: int | None) -> tuple[Self, Floats]:
         model = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
-        spectrum.check_options(window, window, window // 2, model.rank)
         scores = model.scores_of(pieces)
         scale = max(float(np.nanquantile(scores, 0.99)), MIN_SCALE) if np.isfinite(scores).any() else 1.0
         return model.replace(scale=scale), scores / scale

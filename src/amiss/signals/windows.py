@@ -58,7 +58,7 @@ class Windows(ChannelModel):
         if len(series) < self.window or len(self.samples) < self.window:
             return findings
         matches, own = self._match(series, -1), _window_stats(series, self.window)
-        usual = self._window_stats[:, matches[:, 2].astype(np.int64)]
+        usual = self._normal_stats[:, matches[:, 2].astype(np.int64)]
         off = np.abs(own[:SQUARE] - usual[:SQUARE])
         is_raw = matches[:, 1] / self.scales[1] / 2 > matches[:, 0] / self.scales[0]
         is_offset = is_raw & (off.max(axis=0) > matches[:, 1] / 2)  # the mean or the spread explains the distance
@@ -83,14 +83,15 @@ class Windows(ChannelModel):
         return model, matches
 
     def _match(self, series: Floats, own: int) -> Floats:
+        """`own` is where the series stands in the normal samples, or −1 if it is not among them."""
         first = np.correlate(self.samples, series[: self.window])
-        return _nearest(series, _window_stats(series, self.window), self.samples, self._window_stats, first, own)
+        return _nearest(series, _window_stats(series, self.window), self.samples, self._normal_stats, first, own)
 
     def _score(self, matches: Floats) -> Floats:
         return np.asarray((matches[:, :2] / self.scales / [1, 2]).max(axis=1))
 
     @cached_property
-    def _window_stats(self) -> Floats:
+    def _normal_stats(self) -> Floats:
         stats = _window_stats(self.samples, self.window)
         for end in self.ends:
             stats[PENALTY, end - self.window + 1 : end] = NO_WINDOW  # it would straddle two segments
@@ -114,8 +115,9 @@ def _window_stats(series: Floats, window: int) -> Floats:
 
 @vector_kernel
 def _nearest(series: Floats, query_stats: Floats, samples: Floats, stats: Floats, first: Floats, own: int) -> Floats:
-    """(windows, 3): the least z-normalised and raw RMS distance to a normal window, and the first one's match.
+    """(windows, 3): the least z-normalised and raw RMS distance to a normal window, and the nearest window by z.
 
+    `first` holds the dot products of the series' first window with the normal ones.
     Moving both windows on by a sample changes their dot product by two terms (STOMP; Zhu et al. 2016).
     If the series stands at position `own` of the samples, windows that overlap are passed over.
     """

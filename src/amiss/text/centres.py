@@ -20,6 +20,8 @@ Inner = TypeVar("Inner", Vmf, Mixture)
 
 
 class TextByVectors(TextDetector):
+    """Hands the texts' TF-IDF vectors to an `inner` detector of vectors."""
+
     inner: VectorDetector
 
     def is_consistent(self) -> bool:
@@ -71,7 +73,7 @@ class TextMixture(TextByVectors):
 
 def _corpus(texts: Texts, words: bool, log: bool | None) -> Corpus:
     if texts.embed is not None:
-        raise AmissError("an embedding model joins the method neighbors alone; drop --method or --embed")
+        raise AmissError("only the method neighbors takes an embedding model; drop --method or --embed")
     return Corpus.fit(texts, words, log)[0]
 
 

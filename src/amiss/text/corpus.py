@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, owners_of
 from amiss._utils.compiled import kernel
 from amiss._utils.options import check_flag
 from amiss.directions.units import UnitVectors
@@ -80,7 +80,7 @@ class Corpus(Record):
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
         starts, counts = np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts]
-        order = np.argsort(_owners(starts) * len(vocabulary) + columns)  # in order, n-grams would reveal the text
+        order = np.argsort(owners_of(starts) * len(vocabulary) + columns)  # as they came, they would spell the text out
         bags = starts, columns[order].astype(np.int32), counts[order]
         return type(self)(self.masking, self.words, duplicates, vocabulary, *bags), new
 
@@ -95,7 +95,7 @@ class Corpus(Record):
     def stored(self, left_out: Bools | None = None) -> Weighted:
         """The corpus's own texts. One that is left out is weighted as if the corpus had never held it."""
         terms = Terms(self.starts, self.vocabulary[self.columns], self.counts)
-        lost = 0 if left_out is None else left_out[_owners(self.starts)]
+        lost = 0 if left_out is None else left_out[owners_of(self.starts)]
         frequencies = self._frequencies[self.columns] - lost
         return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.duplicates) - lost)
 
@@ -117,7 +117,7 @@ class Corpus(Record):
 
 @kernel
 def _places(vocabulary: Ints, keys: Ints) -> Ints:
-    """Of each key in the sorted vocabulary, or −1. The bisection has no branch to mispredict."""
+    """The position of each key in the sorted vocabulary, or −1. The bisection has no branch to mispredict."""
     places = np.empty(len(keys), np.int64)
     for at in range(len(keys)):
         low, size = 0, len(vocabulary)
@@ -130,7 +130,7 @@ def _places(vocabulary: Ints, keys: Ints) -> Ints:
 
 @kernel
 def _unit_weights(starts: Ints, counts: NDArray[np.int16], idf: Floats, columns: Ints) -> tuple[Floats, Ints, Floats]:
-    """Also where each text's known terms start, and its share of unknown ones."""
+    """The terms' weights, of unit length in each text; where its known terms start; and its share of unknown ones."""
     weights, known_starts, unseen = np.empty(len(idf)), np.zeros(len(starts), np.int64), np.empty(len(starts) - 1)
     for text in range(len(unseen)):
         first, stop, square, known = starts[text], starts[text + 1], 0.0, 0
@@ -141,7 +141,3 @@ def _unit_weights(starts: Ints, counts: NDArray[np.int16], idf: Floats, columns:
             weights[at] /= math.sqrt(square)
         known_starts[text + 1], unseen[text] = known_starts[text] + known, (stop - first - known) / max(stop - first, 1)
     return weights, known_starts, unseen
-
-
-def _owners(starts: Ints) -> Ints:
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))

@@ -63,14 +63,12 @@ class TextKind(Kind):
         return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
 
     def items(self, table: Table, schema: Schema, times: times.Times | None) -> Texts:
-        embed = None if schema.embed is None else embedding.load(schema.embed)
-        return Texts(cells.texts(table.frame[schema.columns[0].name]), embed)
+        return Texts(cells.texts(table.frame[schema.columns[0].name]), _embedder(schema))
 
     def bare_item(self, item: object, schema: Schema) -> tuple[Texts, dict[str, object]] | None:
         if not isinstance(item, str):
             return None
-        embed = None if schema.embed is None else embedding.load(schema.embed)
-        return Texts(np.array([item.encode(errors="replace").decode()], object), embed), {}
+        return Texts(np.array([item.encode(errors="replace").decode()], object), _embedder(schema)), {}
 
     def traits(self, items: Items) -> Traits:
         return Traits.of(Points.of_texts(self.texts(items)))
@@ -91,6 +89,10 @@ class TextKind(Kind):
 
     def message_of(self, text: str) -> str:
         return template(text)
+
+
+def _embedder(schema: Schema) -> embedding.Embedder | None:
+    return None if schema.embed is None else embedding.load(schema.embed)
 
 
 def _messages(columns: Candidates) -> list[str]:

@@ -13,8 +13,8 @@ import numpy as np
 from amiss._utils.arrays import Ints
 from amiss.storage.records import Record, Shape
 
-LONGEST = 2000
-LOG_SHARE = 0.75  # of the distinct texts hold a digit
+LONGEST = 2000  # characters that are read of a text
+LOG_SHARE = 0.75  # texts are taken for a log if more than this share of the distinct ones hold a digit
 MAX_CODE_VALUES, MIN_LINES_PER_VALUE, MAX_SLOTS_PER_WORD = 8, 20, 3
 
 CALENDAR = (
@@ -112,5 +112,6 @@ def _is_code(seen: Counter[str]) -> bool:
 
 
 def _unmasked(pattern: str, variables: list[str], kept: list[int]) -> str:
+    """A masked line with the variables at the positions `kept` put back."""
     first, *rest = pattern.split("0")
     return first + "".join((variables[which] if which in kept else "0") + after for which, after in enumerate(rest))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss._utils.arrays import Floats, owners_of
 from amiss.base import Explanation, Parts
 from amiss.directions.units import UnitVectors
 from amiss.text.corpus import Weighted
@@ -26,7 +26,7 @@ def explain(
 ) -> Explanation:
     """Blame each term by how far its weight passes the one in `usual`, the direction it was compared with."""
     terms, sizes = weighted.terms, np.diff(weighted.terms.starts)
-    owners, unseen = np.repeat(np.arange(len(texts)), sizes), weighted.columns < 0
+    owners, unseen = owners_of(terms.starts), weighted.columns < 0
     expected = usual.matrix[owners, weighted.columns] if len(owners) else np.empty(0)
     blame = (weighted.weights * (weighted.weights - expected)).clip(min=0) + unseen / sizes[owners]
 

@@ -9,7 +9,7 @@ from amiss.signals.changepoints.change import Change
 from amiss.signals.changepoints.level_changes import MIN_PIECE, level_changes
 from amiss.signals.changepoints.shape_changes import roughness_of, shape_changes
 
-QUERIES = 2400
+QUERIES = 2400  # windows of each width whose best matches are sought
 LONG = 50_000  # a longer series is searched tile by tile
 TILE = 12_500
 MARGIN = 3000  # what a tile's search sees beyond each of its ends

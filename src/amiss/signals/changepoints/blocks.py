@@ -12,10 +12,10 @@ from amiss._utils.compiled import kernel
 WIDTHS = 8, 16, 32, 64, 128
 MAX_BLOCKS = 160
 MIN_BLOCK = 12
-LINKS = 3
+LINKS = 3  # each query window is linked to so many blocks, those that match it best
 NO_BLOCK = 255
 TIE = 0.001  # correlations this close are ordered at random, or ramps and clean waves would favour near blocks
-FLAT = 1e-7
+FLAT = 1e-7  # a centred window of no more than this length has no shape
 
 
 class Matches(NamedTuple):
@@ -70,7 +70,7 @@ def _unit_windows(channel: Floats, width: int) -> NDArray[np.float32]:
 
 @kernel
 def _first_within(ranking: NDArray[np.uint8], first: int, stop: int, split: int) -> Ints:
-    """Fill each row of `best` with the first blocks of its ranking that are allowed."""
+    """(queries, LINKS): each one's best blocks among first..stop-1, except the two beside `split`."""
     best = np.full((len(ranking), LINKS), NO_BLOCK)
     for query in range(len(ranking)):
         taken = 0

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 Sort = Literal["shape", "spread", "level"]
 
+LENIENT = 0.6  # the share of its threshold that sst or cusum asks for when lenient
+
 
 class Change(NamedTuple):
     row: int  # the first sample of the new segment

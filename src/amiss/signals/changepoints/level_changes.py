@@ -9,11 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss.signals.changepoints.change import Change
+from amiss.signals.changepoints.noise import MAD_TO_SIGMA, MEDIAN_SQUARE, block_contrasts
 
-MIN_PIECE = 3
-GRID = 700
+MIN_PIECE = 3  # samples
+GRID = 700  # rows that the coarse search tries as breakpoints
 SLOPE_COST = 0.3  # of a piece's cost
-MAX_LAGS = 24
+MAX_LAGS = 24  # of the autoregression that tests a break
 CURVE_DEGREE = 5
 MIN_CURVE = 100  # samples
 
@@ -40,8 +41,9 @@ def level_changes(values: Floats, cuts: list[int], searches: int, lenient: bool)
 
 
 def without_spikes(channel: Floats) -> Floats:
+    """Each sample clipped to within 2.5 standard deviations of the running median."""
     steps = np.abs(np.diff(channel))
-    sigma = (1.4826 * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
+    sigma = (MAD_TO_SIGMA * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
     middle = _running_median(channel)
     return np.asarray(channel.clip(middle - 2.5 * sigma, middle + 2.5 * sigma))
 
@@ -50,8 +52,8 @@ def _noise(channel: Floats) -> float:
     """The long-run standard deviation, estimated robustly at several block sizes: the largest counts."""
     sums, variance, size = np.r_[0, channel.cumsum()], 0.0, 1
     while size <= max(1, len(channel) / 48):
-        contrasts = sums[2 * size :] - 2 * sums[size:-size] + sums[: -2 * size]
-        typical = np.median((contrasts - np.median(contrasts)) ** 2) / 0.455  # the median of chi-squared
+        contrasts = block_contrasts(sums, size)
+        typical = np.median((contrasts - np.median(contrasts)) ** 2) / MEDIAN_SQUARE
         variance, size = max(variance, float(typical) / (2 * size)), max(size + 1, size * 3 // 2)
     return float(np.sqrt(np.clip(variance, 0.1 * channel.var(), 5 * channel.var()))) or 1.0
 

@@ -5,16 +5,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss._utils.arrays import Floats
 from amiss.errors import AmissError, check_count
-from amiss.signals.changepoints.change import Change, strongest_apart
+from amiss.signals.changepoints.change import LENIENT, Change, strongest_apart
+from amiss.signals.changepoints.noise import MAD_TO_SIGMA
 from amiss.signals.period import window_for
 from amiss.signals.spectrum import advance, start
 
 RANK = 5
 CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
 MIN_WINDOWS = 10
-MIN_RISE = 0.15
+MIN_RISE = 0.15  # of a peak over the local median
 MIN_DEVIATIONS = 5.0  # robust standard deviations by which a peak must pass the local median
-LENIENT = 0.6  # of the threshold
 NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR; the median is taken within CONTEXT
 
 
@@ -79,5 +79,5 @@ def _middle(smooth: Floats, peak: int, radius: int) -> int:
 def _strength(height: float, usual: Floats) -> float:
     """A peak's rise over the usual score, as a multiple of the rise that it needs."""
     middle = np.median(usual)
-    spread = 1.4826 * np.median(np.abs(usual - middle))
+    spread = MAD_TO_SIGMA * np.median(np.abs(usual - middle))
     return float((height - middle) / max(MIN_DEVIATIONS * spread, MIN_RISE))
