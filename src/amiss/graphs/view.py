@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Ints
+from amiss._utils.options import check_flag
 from amiss.errors import AmissError
 from amiss.graphs import salts
 from amiss.items.graphs import AS_WRITTEN, BOTH_WAYS, OUT, GraphBatch, Shapes, code_of
@@ -26,7 +27,7 @@ class Viewed(NamedTuple):
     batch: GraphBatch  # a salt still has all its atoms, but neutral
     shapes: Shapes  # what is compared with the normal graphs
     is_compared: Bools | None = None  # for each of the batch's nodes, whether `shapes` has it; None if it has all
-    counter_ions: tuple[CounterIon, ...] = ()  # but for the common ones
+    counter_ions: tuple[CounterIon, ...] = ()  # except the common ones
 
     def part(self, start: int, stop: int) -> "Viewed":
         """The graphs at these positions."""
@@ -43,22 +44,20 @@ class Viewed(NamedTuple):
 class View(Record):
     """`fit` decides it, and it holds for all later input.
 
-    A direction that is `used` is part of each colour. Of one that is only `written`, the order of an edge's ends, no
-    more is asked than that a graph does not run backwards as a whole.
+    A direction that is `used` is part of each colour. `written` means that edges are undirected, but that training
+    wrote their ends in a steady order: then only a graph that is written backwards as a whole is amiss.
     """
 
     direction: Literal["ignored", "written", "used"] = "ignored"
-    parents: bool = False
+    parents: bool = False  # whether a salt is judged as its neutral parent
     are_molecules: bool = False
 
     @classmethod
     def fit(cls, batch: GraphBatch, directed: bool | None, parent: bool) -> Self:
-        for name, value in (("directed", False if directed is None else directed), ("parent", parent)):
-            if not isinstance(value, bool | np.bool_):
-                raise AmissError(f"{name} must be true or false, not {value!r}")
+        directed, parent = None if directed is None else check_flag("directed", directed), check_flag("parent", parent)
         if directed and batch.shapes.directions is None:
             raise AmissError("these graphs have no directed edges; drop the option directed")
-        view = cls("ignored", bool(parent), batch.molecules is not None)
+        view = cls("ignored", parent, batch.molecules is not None)
         if directed or (directed is None and batch.shapes.is_directed):
             return view.replace(direction="used")
         return view.replace(direction="written") if directed is None and _is_flow(batch) else view
