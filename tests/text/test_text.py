@@ -196,3 +196,22 @@ def test_a_flag_given_as_text_is_refused_and_not_taken_for_true(option):
     texts = [f"order {number} is late" for number in range(100)]
     with pytest.raises(amiss.AmissError, match=f"{option} must be true or false, not 'False'"):
         amiss.fit(texts, kind="text", method="vmf", **{option: "False"})
+
+
+def test_what_follows_a_long_standard_opening_is_read():
+    normal, _ = samples.messages()
+    opening = " ".join(normal["text"][:80])
+    assert len(opening) > 2500
+    letters = [f"{opening} {text}" for text in normal["text"]]
+    result = amiss.fit(letters[:500], kind="text").check(
+        [*letters[500:], f"{opening} WINNER!! Claim your FREE bitcoin"]
+    )
+    assert result["alarm"].iloc[-1]
+    assert result["alarm"].sum() <= 5
+    assert result["cause"].iloc[-1] in ("WINNER", "Claim", "FREE", "bitcoin")
+
+
+def test_fewer_texts_are_stored_if_they_are_long(monkeypatch):
+    texts = list(samples.messages()[0]["text"])
+    monkeypatch.setattr(corpus, "MAX_CHARACTERS", sum(map(len, texts)) // 6)
+    assert 50 < len(amiss.fit(texts, kind="text").baselines.groups[0].detector.corpus.duplicates) <= 102

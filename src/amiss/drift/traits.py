@@ -13,7 +13,7 @@ from amiss.items.rows import Column
 
 WIDTH = 512  # into which words, and the columns of a sparse matrix, are folded
 WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|\b[^\W\d_]+\b")  # a script without spaces goes by pairs
-LONGEST, LONGEST_QUOTE = 2000, 60  # characters
+LONGEST, LONGEST_QUOTE = 20_000, 60  # characters
 
 
 class Points(NamedTuple):

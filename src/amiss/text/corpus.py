@@ -15,10 +15,10 @@ from amiss._utils.options import check_flag
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
-from amiss.text.masking import Masking, hashes_of, tidy
+from amiss.text.masking import LONGEST, Masking, hashes_of, tidy
 from amiss.text.terms import Terms, terms_of
 
-MAX_TEXTS = 20_000  # calibrating is quadratic
+MAX_TEXTS, MAX_CHARACTERS = 20_000, 40_000_000  # that one fit or update stores: calibrating is quadratic
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Corpus(Record):
     starts: Annotated[Ints, Shape("starts")]
     columns: Annotated[NDArray[np.int32], Shape("entries")]
     counts: Annotated[NDArray[np.int16], Shape("entries")]
+    longest: int  # characters that it reads of a text
 
     @classmethod
     def fit(cls, texts: Texts, words: bool, log: bool | None) -> tuple[Self, list[str]]:
@@ -62,30 +63,32 @@ class Corpus(Record):
         words, log = check_flag("words", words), None if log is None else check_flag("log", log)
         masking = Masking.fit([tidy(text) for text in texts.texts], log)
         none = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int16)
-        return cls(masking, words, DuplicateCounts.empty(), *none).added(texts)
+        return cls(masking, words, DuplicateCounts.empty(), *none, LONGEST).added(texts)
 
     def is_consistent(self) -> bool:
         return (
-            len(self.starts) == len(self.duplicates) + 1
+            0 < self.longest <= LONGEST
+            and len(self.starts) == len(self.duplicates) + 1
             and are_offsets(self.starts, len(self.columns))
             and are_indices(self.columns, len(self.vocabulary))
         )
 
     def added(self, texts: Texts) -> tuple[Self, list[str]]:
         """The corpus with more texts, and the masked forms of those that are new to it."""
-        tidied = [tidy(text) for text in texts.texts]
+        tidied = [tidy(text, self.longest) for text in texts.texts]
         masked = self.masking.apply(tidied)
-        duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), MAX_TEXTS)
+        most = min(MAX_TEXTS, MAX_CHARACTERS * len(masked) // max(1, sum(map(len, masked))))
+        duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), most)
         new = [masked[row] for row in rows]
         terms = terms_of(new, self.words)
         vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
         starts, counts = np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts]
         order = np.argsort(owners_of(starts) * len(vocabulary) + columns)  # as they came, they would spell the text out
         bags = starts, columns[order].astype(np.int32), counts[order]
-        return type(self)(self.masking, self.words, duplicates, vocabulary, *bags), new
+        return type(self)(self.masking, self.words, duplicates, vocabulary, *bags, self.longest), new
 
     def masked(self, texts: Texts) -> list[str]:
-        return self.masking.apply([tidy(text) for text in texts.texts])
+        return self.masking.apply([tidy(text, self.longest) for text in texts.texts])
 
     def weigh(self, masked: Sequence[str]) -> Weighted:
         terms = terms_of(masked, self.words)

@@ -13,7 +13,7 @@ import numpy as np
 from amiss._utils.arrays import Ints
 from amiss.storage.records import Record, Shape
 
-LONGEST = 2000  # characters that are read of a text
+LONGEST = 20_000  # characters that are read of a text: a long article. It keeps the count of a term within 16 bits.
 LOG_SHARE = 0.75  # texts are taken for a log if more than this share of the distinct ones hold a digit
 MAX_CODE_VALUES, MIN_LINES_PER_VALUE, MAX_SLOTS_PER_WORD = 8, 20, 3
 
@@ -31,13 +31,13 @@ CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, an
 PROCESS = {"pid", "ppid", "tid", "process", "thread"}  # steady only until the next restart
 
 
-def words_of(text: str) -> list[str]:
+def words_of(text: str, longest: int = LONGEST) -> list[str]:
     """The words as the user wrote them. Tidying and masking keep their number."""
-    return unicodedata.normalize("NFKC", text[:LONGEST].replace("\0", " ")).split()
+    return unicodedata.normalize("NFKC", text[:longest].replace("\0", " ")).split()
 
 
-def tidy(text: str) -> str:
-    return " ".join(words_of(text)).casefold()
+def tidy(text: str, longest: int = LONGEST) -> str:
+    return " ".join(words_of(text, longest)).casefold()
 
 
 def template(text: str) -> str:
