@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 CHUNK_BYTES = 2**24
 PARTITION_BYTES = 2**27  # of Parquet, for one worker at a time
 ENCODING_SAMPLE = 2**23  # bytes: from 10 MB on, charset-normalizer may rank cp1252 above UTF-8 for plain ASCII
-PACKED = 5  # about how much gzip shrinks a table
+GZIP_RATIO = 5  # about how much gzip shrinks a table
 
 
 class NotInChunks(AmissError):
@@ -73,10 +73,9 @@ def partitions_of(file: paths.File) -> Iterator[Partition]:
     path, folder_columns = file
     with path.open("rb") as content:
         start = content.read(4)
-    if start != b"PAR1":
-        yield Partition(
-            path, path.stat().st_size * (PACKED if start[:2] == b"\x1f\x8b" else 1), folder_columns=folder_columns
-        )
+    if start != paths.PARQUET_MAGIC:
+        ratio = GZIP_RATIO if start.startswith(paths.GZIP_MAGIC) else 1
+        yield Partition(path, ratio * path.stat().st_size, folder_columns=folder_columns)
         return
     facts, groups, first, rows, size = pq.read_metadata(path), list[int](), 0, 0, 0
     for number in range(facts.num_row_groups):
@@ -95,7 +94,7 @@ def _tables(partition: Partition, options: ReadOptions) -> Iterator[Table]:
         start, _ = content.read(4096), content.seek(0)
         if partition.row_groups is not None:
             tables = _from_parquet(partition, options)
-        elif start[:6] == b"\x93NUMPY" and content is file:
+        elif start.startswith(paths.NPY_MAGIC) and content is file:
             tables = _from_array(np.load(partition.path, mmap_mode="r", allow_pickle=False), name)
         elif partition.size <= CHUNK_BYTES or b"\0" in start or start.lstrip()[:1] == b"<" or b"M  END" in start:
             if partition.size > CHUNK_BYTES and not limits.fits_in_memory(partition.size):
@@ -128,14 +127,14 @@ def _from_text(content: BinaryIO, name: str, options: ReadOptions) -> Iterator[T
     blocks = _blocks(content, name, options)
     for text, following in pairwise(chain(log_lines.in_whole_events(blocks) if options.reads_logs else blocks, [""])):
         decoding.check_line_lengths(text, name, line)
-        if line == 1 and options.reads_logs and json_records.LOG_RECORD.search(text[:10_000]):
+        if line == 1 and options.reads_logs and json_records.has_log_records(text):
             is_json = True  # though a banner may come first
         elif line == 1 and (is_json := json_records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
             raise NotInChunks(f"{name} is too large to read as one JSON document; save it as JSON Lines")
         if line == 1 and not is_json:
             found = layout.of_text(text, name, options)
         if is_json:
-            mixed = json_records.from_log(text, name, options, line)
+            mixed = json_records.from_mixed_lines(text, name, options, line)
             yield mixed or reading.tidied(json_records.from_json(text, name, options, line), options)
         elif found is None:
             yield reading.from_lines(text, line, name, options)

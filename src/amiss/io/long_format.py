@@ -10,7 +10,7 @@ from amiss._utils import limits
 from amiss._utils.arrays import Bools, Ints
 from amiss.errors import AmissError, log
 from amiss.io.options import ReadOptions
-from amiss.io.table import Table, plain_name
+from amiss.io.table import Table, expected_names, plain_name
 from amiss.io.values import cells, dates, times, units
 
 METRIC_NAMES = ("metric", "metric_name", "__name__", "_field", "variable", "measurement", "sensor", "tag", "name")
@@ -20,8 +20,8 @@ SAME_MOMENT = 0.25  # of the step between a series' stamps
 
 def widened(table: Table, options: ReadOptions) -> Table:
     """The table with a column for each metric, or as it is if it is not in long form."""
-    frame, asked = table.frame, set(map(plain_name, options.verbatim + options.columns))
-    metric, value = (next(filter(None, map(table.spelling, names)), None) for names in (METRIC_NAMES, VALUE_NAMES))
+    frame, asked = table.frame, expected_names(options)
+    metric, value = table.first_of(METRIC_NAMES), table.first_of(VALUE_NAMES)
     if metric is None or value is None or asked & {plain_name(metric), plain_name(value)}:
         return table
     others = [name for name in frame if name not in (metric, value)]
@@ -92,7 +92,7 @@ def _with_tags(
     columns: Ints, names: tuple[str, ...], tags: pd.DataFrame, asked: set[str]
 ) -> tuple[Ints, tuple[str, ...]]:
     """A metric that its own tags split gives several, such as `cpu{mode=idle}` and `cpu{mode=user}`."""
-    codes = _joined([columns, *(cells.levels(tags[tag])[0] for tag in tags)])
+    codes = _combined_codes([columns, *(cells.levels(tags[tag])[0] for tag in tags)])
     firsts = np.unique(codes, return_index=True)[1]
     counts, titles = np.bincount(columns[firsts]), []
     for row in firsts:
@@ -105,12 +105,12 @@ def _with_tags(
 
 def _rows(table: Table, time: str, tags: list[str], columns: Ints, present: Bools) -> Ints:
     """Each value's row in the wide table. A second value for one stamp gives another row."""
-    groups = _joined([np.zeros(len(table), np.int64), *(cells.levels(table.frame[tag])[0] for tag in tags)])
-    moments = _joined([groups, cells.levels(table.frame[time])[0]])
+    groups = _combined_codes([np.zeros(len(table), np.int64), *(cells.levels(table.frame[tag])[0] for tag in tags)])
+    moments = _combined_codes([groups, cells.levels(table.frame[time])[0]])
     if (moments.max() + 1) * (columns.max() + 1) > len(table):  # some rows would have gaps
         moments = _near_moments(table, time, groups, columns, moments)
     count = pd.Series(present).groupby([moments, columns]).cumsum().to_numpy()
-    return _joined([moments, count.clip(min=1)])
+    return _combined_codes([moments, count.clip(min=1)])
 
 
 def _near_moments(table: Table, time: str, groups: Ints, columns: Ints, exact: Ints) -> Ints:
@@ -138,6 +138,6 @@ def _times(table: Table, time: str, groups: Ints) -> times.Times | None:
     return None
 
 
-def _joined(codes: list[Ints]) -> Ints:
+def _combined_codes(codes: list[Ints]) -> Ints:
     """One code for each combination, in order of first appearance."""
     return np.asarray(pd.Series(codes[0]).groupby(codes, sort=False).ngroup())

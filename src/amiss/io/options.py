@@ -59,8 +59,14 @@ class ReadOptions:
         return self.content in ("lines", "log")
 
     @property
+    def is_log(self) -> bool:
+        """Whether the input is known to be a log, whatever its lines look like."""
+        return self.content == "log"
+
+    @property
     def reads_logs(self) -> bool:
-        return self.content == "log" or (self.content is None and self.may_be_log)
+        """Whether lines that look like a log are read as one."""
+        return self.is_log or (self.content is None and self.may_be_log)
 
     @property
     def date_order(self) -> DateOrder | None:

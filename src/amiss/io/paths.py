@@ -13,6 +13,7 @@ from amiss._utils import limits
 from amiss.errors import AmissError
 
 STANDARD_INPUT = "-"
+GZIP_MAGIC, NPY_MAGIC, PARQUET_MAGIC = b"\x1f\x8b", b"\x93NUMPY", b"PAR1"  # the first bytes of each format
 BLOCK = 2**24
 NAMED_FOLDER = re.compile(r"(\w+)=(.+)")
 
@@ -45,7 +46,7 @@ def files_of(source: Any) -> list[Path]:
 
 
 def located_files(source: Any) -> list[File]:
-    """`files_of`, with their partitions. Only folders below the given one, or below a glob's fixed start, count."""
+    """`files_of`, with their `FolderColumns`, from the folders below the given one or a glob's fixed start."""
     if isinstance(source, list | tuple):
         return [file for each in source for file in located_files(each)]
     path = Path(os.path.expanduser(source))  # noqa: PTH111, since Path's raises on an unknown user
@@ -77,7 +78,7 @@ def opened(path: Path) -> BinaryIO:
 
 def unpacked(file: BinaryIO, name: str) -> BinaryIO:
     """The content of a gzipped file, once it has proved to be within the limit; or else the file itself."""
-    is_gzip, packed = file.read(2) == b"\x1f\x8b", file.seek(0, os.SEEK_END)
+    is_gzip, packed = file.read(2) == GZIP_MAGIC, file.seek(0, os.SEEK_END)
     file.seek(0)
     if not is_gzip:
         return file

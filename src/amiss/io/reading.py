@@ -37,7 +37,7 @@ def read(source: Any, options: ReadOptions) -> Table:
     if isinstance(source, pd.Series) and _is_row(source, options):
         source = source.to_frame().T.infer_objects()
     table = frames.from_memory(source)
-    return finished(tidying.with_points(table, options) if _is_plain(table) else table, options)
+    return finished(tidying.with_decimal_points(table, options) if _is_plain(table) else table, options)
 
 
 def finished(table: Table, options: ReadOptions) -> Table:
@@ -48,7 +48,7 @@ def finished(table: Table, options: ReadOptions) -> Table:
     if options.content in (None, "graphs") and (names := networks.edge_columns(table, options.content == "graphs")):
         return networks.from_edge_table(table, names)
     if _is_plain(table) and options.reads_logs and (name := _column_of_lines(table)):
-        table = log_lines.events(table, name, False, options.content == "log")
+        table = log_lines.events(table, name, are_lines=False, is_known=options.is_log)
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and options.content in (None, "series"):
@@ -70,6 +70,7 @@ def blamed_on(name: str) -> Iterator[None]:
 
 
 def _is_plain(table: Table) -> bool:
+    """Whether it is only columns: no matrix, no graphs, and no kind that its format has settled."""
     return table.matrix is None and table.graphs is None and table.kind is None
 
 
@@ -112,15 +113,15 @@ def read_file(path: Path, options: ReadOptions) -> Table:
 
 
 def with_folder_columns(table: Table, folder_columns: paths.FolderColumns) -> Table:
-    """A column for each partition, unless the file has its own."""
+    """A column for each folder such as `service=api`, unless the file has its own."""
     added = {key: value for key, value in folder_columns if key not in table.frame}
     return replace(table, frame=table.frame.assign(**added))
 
 
 def _from_bytes(data: bytes, name: str, options: ReadOptions) -> Table:
-    if data[:4] == b"PAR1":
+    if data.startswith(paths.PARQUET_MAGIC):
         return from_arrow(pq.read_table(pa.BufferReader(data)), name, options)
-    if data[:6] == b"\x93NUMPY":
+    if data.startswith(paths.NPY_MAGIC):
         return frames.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
     if data[:4] == b"PK\3\4":
         return _from_zip(data, name, options)
@@ -155,7 +156,7 @@ def _from_zip(data: bytes, name: str, options: ReadOptions) -> Table:
 def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
-    if options.header is None and (mixed := json_records.from_log(text, name, options)):
+    if options.header is None and (mixed := json_records.from_mixed_lines(text, name, options)):
         return mixed
     if json_records.is_json(text) and options.header is None:
         return tidied(json_records.from_json(text, name, options), options)
@@ -171,11 +172,11 @@ def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     return tidied_spreadsheet(delimited.of_text(text, 1, found, name, options), options)
 
 
-def from_log(text: str, name: str, options: ReadOptions) -> Table:
+def from_followed_log(text: str, name: str, options: ReadOptions) -> Table:
     """Lines of a log that is being followed. No line, however broken, may stop that."""
     if json_records.RECORD_LINE.search(text):
         with suppress(AmissError):
-            return json_records.from_log(text, name, options) or tidied(
+            return json_records.from_mixed_lines(text, name, options) or tidied(
                 json_records.from_json(text, name, options), options
             )
     return from_lines(text, 1, name, options)
@@ -191,20 +192,20 @@ def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> T
         return graphs.from_smiles_lines(lines, name, first_line)
     kept = [at for at, line in enumerate(lines) if line.strip() and not line.startswith(layout.FENCE)]
     table = replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
-    return (
-        log_lines.events(table, frames.TEXT, True, options.content == "log") if options.reads_logs and kept else table
-    )
+    if options.reads_logs and kept:
+        return log_lines.events(table, frames.TEXT, are_lines=True, is_known=options.is_log)
+    return table
 
 
 def tidied(table: Table, options: ReadOptions) -> Table:
     """A table of records, from JSON or Parquet. Every row stays."""
-    return tidying.with_points(tidying.with_named_columns(table), options) if _is_plain(table) else table
+    return tidying.with_decimal_points(tidying.with_named_columns(table), options) if _is_plain(table) else table
 
 
 def tidied_spreadsheet(table: Table, options: ReadOptions, ends_file: bool = True) -> Table:
     """A table from CSV or xlsx, which may hold rows that are not data."""
     table = tidying.without_spreadsheet_rows(tidying.with_named_columns(table), ends_file)
-    return tidying.with_points(table, options)
+    return tidying.with_decimal_points(table, options)
 
 
 def joined(tables: Sequence[Table], name: str) -> Table:

@@ -1,6 +1,7 @@
 """An input, whatever it came from, and where each of its rows stood."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -10,7 +11,7 @@ import pandas as pd
 from amiss._utils.arrays import Bools, Ints, Objects
 from amiss._utils.formatting import suggestion
 from amiss.errors import AmissError
-from amiss.io.options import DateOrder
+from amiss.io.options import DateOrder, ReadOptions
 from amiss.items.graphs import GraphBatch
 
 Matrix: TypeAlias = Any  # a NumPy array or a sparse one: SciPy ships no types
@@ -19,6 +20,11 @@ Matrix: TypeAlias = Any  # a NumPy array or a sparse one: SciPy ships no types
 def plain_name(name: str) -> str:
     """What two spellings of one column's name share."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def expected_names(options: ReadOptions) -> set[str]:
+    """The `plain_name` of each column that the user or a model has named."""
+    return set(map(plain_name, options.verbatim + options.columns))
 
 
 def repeated(symbol: str, rows: int) -> pd.Categorical:
@@ -35,9 +41,8 @@ class Table:
     named: bool = True  # False if the names of the columns were made up
     index: pd.Index | None = None  # a pandas input's, for the result
     lines: Ints | None = None  # each row's line in its file
-    files: Objects | None = (
-        None  # each row's file, if there were several. A line of 0 or less is then minus a position.
-    )
+    # Each row's file, if there were several. For one without lines, such as Parquet, `lines` holds minus the position.
+    files: Objects | None = None
     rows: Ints | None = None  # each row's position in the whole input, if this is a part
     matrix: Matrix = None  # the input, if it was one. The frame of a sparse one has no columns.
     graphs: GraphBatch | None = None  # with a graph for each row
@@ -52,7 +57,7 @@ class Table:
         return len(self.frame)
 
     def take(self, rows: Ints, anew: bool = False) -> Self:
-        """Some of the rows. They keep their positions in the input, unless the others were never part of it."""
+        """Some of the rows. They keep their positions in the input, or with `anew` are numbered from 0."""
         parts = {name: getattr(self, name) for name in ("index", "lines", "files", "matrix", "graphs")}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         frame = self.frame.iloc[rows].reset_index(drop=True)
@@ -77,6 +82,10 @@ class Table:
             return name
         alike = [column for column in self.frame if plain_name(column) == plain_name(name)]
         return alike[0] if len(alike) == 1 else None
+
+    def first_of(self, names: Iterable[str]) -> str | None:
+        """The `spelling` of the first of these names that the table has."""
+        return next(filter(None, map(self.spelling, names)), None)
 
     def find(self, name: str) -> str:
         """The table's own spelling of a column that the user named."""

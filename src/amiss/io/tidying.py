@@ -63,7 +63,7 @@ def _is_total(frame: pd.DataFrame, row: int) -> bool:
     )
 
 
-def with_points(table: Table, options: ReadOptions) -> Table:
+def with_decimal_points(table: Table, options: ReadOptions) -> Table:
     """Rewrite decimal commas and thousands separators. A column's own cells decide, then the others', then the model.
 
     Cells that nothing settles stay as they are, and are refused if they are ever used as numbers.
@@ -86,7 +86,9 @@ def with_points(table: Table, options: ReadOptions) -> Table:
         if (mark := marks[name] or shared) and any(
             re.search("[, '’\xa0\u202f]" if mark == "." else "[., '’\xa0\u202f]", each) for each in spellings
         ):
-            frame[name] = np.array([amounts.with_point(each, mark) or None for each in spellings], dtype=object)[codes]
+            frame[name] = np.array(
+                [amounts.with_decimal_point(each, mark) or None for each in spellings], dtype=object
+            )[codes]
     return replace(table, frame=frame, decimal=written.pop() if len(written) == 1 else options.decimal)
 
 

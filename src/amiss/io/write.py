@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from amiss._utils import limits
 from amiss._utils.formatting import harmless
 from amiss.errors import AmissError
+from amiss.io.paths import PARQUET_MAGIC
 from amiss.storage import atomic
 from amiss.storage.atomic import PathLike
 
@@ -46,7 +47,7 @@ def _columns_of(path: Path) -> list[str]:
     """The column names of a CSV, JSON Lines or Parquet file; none for any other file."""
     try:
         with path.open("rb") as file:
-            if file.read(4) == b"PAR1":
+            if file.read(4) == PARQUET_MAGIC:
                 return list(pq.read_schema(path).names)
             file.seek(0)
             line = file.readline(limits.LINE_BYTES).decode()

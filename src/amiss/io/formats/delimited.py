@@ -31,7 +31,7 @@ def of_text(text: str, first_line: int, found: Layout, name: str, options: ReadO
     start, first_line = 0, first_line + found.skip
     for _ in range(found.skip):
         start = text.find("\n", start) + 1 or len(text)
-    if (quick := _tidy_columns(text, start, found, options)) is not None:
+    if (quick := _arrow_columns(text, start, found, options)) is not None:
         columns, types = quick
         return _table(columns, types, first_line + np.arange(len(columns[0])), found, name)
     body = text[start:]
@@ -73,7 +73,7 @@ def _types(rows: list[list[str]], found: Layout, options: ReadOptions) -> list[A
     ]
 
 
-def _tidy_columns(text: str, start: int, found: Layout, options: ReadOptions) -> tuple[list[Any], list[Any]] | None:
+def _arrow_columns(text: str, start: int, found: Layout, options: ReadOptions) -> tuple[list[Any], list[Any]] | None:
     """The columns as Arrow parses them, and the types that they should have; None if it may misread the text."""
     head = text[start : start + layout.SAMPLE_CHARACTERS]
     is_odd = found.delimiter == layout.SPACES or f'{found.delimiter} "' in head or "```" in text[-10:]

@@ -32,6 +32,11 @@ def is_json(text: str) -> bool:
     return bool(JSON_START.match(COMMENT.sub("", text[:10_000])))
 
 
+def has_log_records(text: str) -> bool:
+    """Whether one of the first lines is a record with a message and a level."""
+    return bool(LOG_RECORD.search(text[:10_000]))
+
+
 def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table:
     """One document, or many one after another. Nested records give columns such as `disk.used`."""
     values, lines = json_text.decode_all(text, name, first_line)
@@ -45,12 +50,12 @@ def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -
     return replace(_table(values, name), lines=np.array(lines))
 
 
-def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
+def from_mixed_lines(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
     """JSON Lines of texts with plain lines among them, such as a traceback; or None for anything else.
 
     In a log, a plain line continues the record before it. Else it is a text too, with that record's time and group.
     """
-    is_log = options.reads_logs and (options.content == "log" or bool(LOG_RECORD.search(text[:10_000])))
+    is_log = options.is_log or (options.reads_logs and has_log_records(text))
     if not (is_log or options.wants_lines) or not PLAIN_LINE.search(text):
         return None
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
@@ -62,7 +67,7 @@ def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) ->
     frame = (table := _table(list(found.values()), name)).frame.set_axis(list(found))
     sizes = {title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame}
     stamps = [title for title in frame if times.is_time(title, frame[title])]
-    known = next(filter(None, map(table.spelling, options.columns[:1])), None)
+    known = table.first_of(options.columns[:1])
     wordiest = max(
         (title for title in frame if sizes[title] and title not in stamps), key=sizes.__getitem__, default=None
     )
@@ -70,7 +75,7 @@ def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) ->
         plain = replace(frames.from_texts(lines.values(), name), lines=np.array(list(lines)))
         return plain if is_json(text) else None
     if is_log:
-        column, starts = table.spelling("message") or table.spelling("msg") or column, np.isin(list(lines), list(found))
+        column, starts = table.first_of(("message", "msg")) or column, np.isin(list(lines), list(found))
         texts = np.array(list(lines.values()), dtype=object)
         texts[starts] = cells.texts(frame[column])
         events = log_lines.joined(texts, np.flatnonzero(starts))

@@ -12,7 +12,7 @@ from amiss._utils import limits
 from amiss.errors import AmissError, log
 from amiss.io.formats import log_lines
 from amiss.io.options import ReadOptions
-from amiss.io.table import plain_name
+from amiss.io.table import expected_names, plain_name
 from amiss.io.values import amounts, cells, times, units
 
 DELIMITERS = "\t;|,"
@@ -22,7 +22,7 @@ MANY_ROWS = 20
 FENCE = "```"
 TABLE_FILE = r"(?i)\.[ct]sv(\.gz)?$"
 DECIMAL_COMMA = re.compile(r"-?\d+(\.\d{3})*(,\d+)?")
-ONE_COLUMN = {"text", "message", "msg", "line", "smiles"}
+TEXT_COLUMN_NAMES = {"text", "message", "msg", "line", "smiles"}
 
 Record = tuple[int, list[str]]
 """A row's cells, and the number of the line on which it ends."""
@@ -43,9 +43,9 @@ def of_text(text: str, name: str, options: ReadOptions) -> Layout | None:
     """The layout of text whose lines end in a line feed, or None if they are free lines."""
     head = text[: max(SAMPLE_CHARACTERS, 3 * text.find("\n"))]
     head = head if len(head) == len(text) else head[: head.rfind("\n") + 1]
-    told = re.match(r'"?sep=(.)"?\W*?\n', head)
-    head = "\n" + head[told.end() :] if told else head
-    if delimiter := options.delimiter or (told and told[1]):
+    sep_line = re.match(r'"?sep=(.)"?\W*?\n', head)
+    head = "\n" + head[sep_line.end() :] if sep_line else head
+    if delimiter := options.delimiter or (sep_line and sep_line[1]):
         return of_records(_records(head, delimiter), delimiter, name, options)
 
     if options.reads_logs and options.header is None and log_lines.begins_log(head):
@@ -64,7 +64,7 @@ def of_text(text: str, name: str, options: ReadOptions) -> Layout | None:
 
     records = _records(head, UNSPLIT)
     first = plain_name(next((row[0] for _, row in records if not is_filler(row)), ""))
-    is_titled = first in {*ONE_COLUMN, *map(plain_name, options.verbatim + options.columns)} or (
+    is_titled = first in TEXT_COLUMN_NAMES | expected_names(options) or (
         re.search(TABLE_FILE, name) and re.fullmatch(r"[^\W\d]\w*", records[0][1][0].strip() if records[0][1] else "")
     )
     is_typed = not wants_lines and _typed_columns(_body(records))
@@ -83,9 +83,7 @@ def of_records(records: list[Record], delimiter: str, name: str, options: ReadOp
     starts = (at for at in range(len(rows)) if _begins_data(rows[at : at + 3], width, typed))
     first = next((at for at in starts if not _is_header(rows[at][1], body[-1], typed, options)), len(rows))
 
-    at = (
-        None if options.header is False else _header_row(rows, first, width, used, options, bool(typed), options.header)
-    )
+    at = None if options.header is False else _header_row(rows, first, width, used, options, bool(typed))
     if at is None and options.header is not False and (stack := _stacked(rows[:first], width, used)):
         return Layout(delimiter, stack, True, rows[first - 1][0])
     if at is None:
@@ -173,9 +171,9 @@ def _splits_numbers(records: list[Record], name: str, options: ReadOptions) -> b
 def _is_surely_table(layout: Layout, records: list[Record], name: str, options: ReadOptions) -> bool:
     """Where texts are expected, a few lines that split alike prove nothing. A known name does, or enough rows."""
     names, count = set(map(plain_name, layout.names)), len(_filled(records)) - 1
-    if names & set(map(plain_name, options.verbatim + options.columns)):
+    if names & expected_names(options):
         return True
-    has_signs = names & ONE_COLUMN or _typed_columns(_body(records)) or re.search(TABLE_FILE, name)
+    has_signs = names & TEXT_COLUMN_NAMES or _typed_columns(_body(records)) or re.search(TABLE_FILE, name)
     return layout.named and count >= (3 if has_signs else MANY_ROWS)
 
 
@@ -225,7 +223,7 @@ def _begins_data(rows: list[Record], width: int, typed: list[int]) -> bool:
 
 def _is_header(row: list[str], sample: list[str], typed: list[int], options: ReadOptions) -> bool:
     """Whether a row of mostly numbers, such as `Time,200,404`, names the columns: it has a name above the times."""
-    known = set(map(plain_name, options.verbatim + options.columns))
+    known = expected_names(options)
     return 2 * len(known & set(map(plain_name, row))) > max(2, len(known)) or any(
         _is_name(row[j])
         and not _is_typed(row[j])
@@ -254,11 +252,11 @@ def _are_units(row: list[str]) -> bool:
 
 
 def _header_row(
-    rows: list[Record], first: int, width: int, used: list[int], options: ReadOptions, typed: bool, told: bool | None
+    rows: list[Record], first: int, width: int, used: list[int], options: ReadOptions, typed: bool
 ) -> int | None:
     """The row that holds the names a model knows; or the first full one after the last gap above the data."""
-    above = rows[:first] if typed and not (told and first == 0) else rows[: 1 + len(rows) // 2][:20]
-    known = set(map(plain_name, options.verbatim + options.columns))
+    above = rows[:first] if typed and not (options.header and first == 0) else rows[: 1 + len(rows) // 2][:20]
+    known = expected_names(options)
     fitting = [
         at
         for at, (_, row) in enumerate(above)
@@ -279,7 +277,7 @@ def _header_row(
     for at in plain[:1]:  # in a table of words alone, the header is a row whose cells do not recur below it
         pairs = (pair for _, row in rows[at + 1 :] for pair in zip(above[at][1], row, strict=False))
         again = any(title and title == cell for title, cell in pairs)
-        return at if told or width == 1 or not again else None
+        return at if options.header or width == 1 or not again else None
     return None
 
 

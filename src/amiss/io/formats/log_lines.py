@@ -16,13 +16,13 @@ from amiss.io.values import cells
 from amiss.items import levels
 
 TIME = "time"
-SAMPLE = 400  # lines, that tell the format
+SAMPLE = 400  # lines from which the format is told
 MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
 NAME = f"(?P<name>{'|'.join(MONTHS)})"
 CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?"
 ZONE = r"(?P<zone>Z| ?[+-]\d\d:?\d\d\b)?"
 START = r"^(?:\S.{0,80}?\b)??"  # an access log begins with its client, and others with a level
-# The first of those that most lines have is the log's.
+# A log's format is the one that matches most of its lines; of equals, the first.
 FORMATS = (
     rf"{START}(?P<year>\d{{4}})[-/.](?P<month>\d\d)[-/.](?P<day>\d\d)(?:T| | - ){CLOCK}{ZONE}",  # ISO, log4j
     rf"^(?:<\d+>)?{NAME} +(?P<day>\d\d?) {CLOCK} ",  # syslog
@@ -57,7 +57,10 @@ def begins_log(text: str) -> bool:
 
 
 def events(table: Table, name: str, are_lines: bool, is_known: bool) -> Table:
-    """A table with texts as a log, if it is one or `is_known` to be. If they `are_lines`, some may continue others."""
+    """The table as a log, if its column `name` looks like one or `is_known` to be; otherwise the table as it is.
+
+    If the rows `are_lines` of a file, one that continues an event, as a stack trace does, is joined to it.
+    """
     if (form := format_of(table.frame[name].to_numpy())) is None and not is_known:
         return table
     texts = cells.texts(table.frame[name])

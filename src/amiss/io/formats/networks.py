@@ -118,7 +118,7 @@ def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
     label_columns = f"{names[1]}_label", f"{names[2]}_label"
 
     def column(*names: str) -> Any:
-        if (name := next(filter(None, map(table.spelling, names)), None)) is None:
+        if (name := table.first_of(names)) is None:
             return np.full(len(frame), "", dtype=object)
         codes, spellings = cells.words(frame[name])
         return np.array(spellings, dtype=object)[codes]

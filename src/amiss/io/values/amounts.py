@@ -139,7 +139,7 @@ def mark_of(cells: Iterable[str]) -> str | None:
     return None
 
 
-def with_point(cell: str, mark: str) -> str:
+def with_decimal_point(cell: str, mark: str) -> str:
     """The cell with a decimal point and no separators, or as it is if it does not fit the mark."""
     if (found := amount_of(cell)) is None or mark not in _possible_marks(found.digits):
         return cell
