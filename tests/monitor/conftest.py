@@ -39,7 +39,7 @@ def replay(tmp_path):
             monitor = Monitor(config, running.source_of(config), outputs_of(config, print, True), Signals())
             try:
                 yield Replay(monitor)
-                monitor.hand_on(whole=not killed)
+                monitor.save_and_tell(whole=not killed)
             finally:
                 for queue in monitor.queues:
                     queue.finish(time.monotonic() + 10)

@@ -19,7 +19,7 @@ from amiss.engine.checker import CheckerState
 from amiss.errors import AmissError
 from amiss.monitor.config import Config
 from amiss.monitor.groups import judging
-from amiss.monitor.groups.registry import Books, GroupRegistry, Taken, WatchedGroup, untrained
+from amiss.monitor.groups.registry import Books, GroupRegistry, NewRows, WatchedGroup, untrained
 from amiss.monitor.notices import Notice
 from amiss.monitor.sources.feeds import Feed, packed, unpacked
 from amiss.monitor.sources.history import TIME, History, joined
@@ -28,7 +28,7 @@ from amiss.storage.records import Record, Shape
 
 FORMAT = archive.Format("monitor", "delete it: the monitor keeps its model, and starts afresh from that")
 ENTRY_FORMAT = archive.Format("journal", "delete the folder that it is in: the monitor reads on from its last snapshot")
-MODEL, STATE, JOURNAL = "model.amiss", "monitor.state", "journal"
+MODEL, STATE, JOURNAL, INBOX = "model.amiss", "monitor.state", "journal", "inbox"
 MAX_BATCHES, MAX_CELLS = 100, 5_000_000  # in the journal, which a restart judges again
 MAX_TOUCHED = 0.25  # of the groups, in one entry
 
@@ -75,7 +75,7 @@ def held(folder: Path) -> Iterator[None]:
 
 def make_folder(folder: Path) -> None:
     try:
-        for each in (folder, folder / "inbox", folder / JOURNAL):
+        for each in (folder, folder / INBOX, folder / JOURNAL):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise AmissError(f"cannot use the state folder {folder}: {error.strerror}; set `state` to another") from None
@@ -102,13 +102,14 @@ class Checkpoints:
     def save(self, cursor: float | None, waiting: list[Notice], whole: bool = False) -> None:
         registry, before = self.registry, self._in_journal
         progress = Progress(list(registry.groups.values()), registry.books, waiting, cursor, registry.source.remembered)
-        taken, registry.taken, identity, self._identity = registry.taken, [], self._identity, None
-        touched, registry.touched = (
+        unsaved, touched = (
+            registry.unsaved,
             registry.touched | {key for key in registry.groups if not registry.is_calm(key)},
-            set(),
         )
-        self._batches += max(1, len(taken))
-        self._cells += sum(each.frame.size for each in taken)
+        registry.unsaved, registry.touched = [], set()
+        identity, self._identity = self._identity, None  # so that a save that fails is followed by a snapshot
+        self._batches += max(1, len(unsaved))
+        self._cells += sum(each.frame.size for each in unsaved)
         is_long = self._batches > MAX_BATCHES or self._cells > MAX_CELLS
         is_wide = len(touched) > MAX_TOUCHED * len(registry.groups) or registry.schema != before.schema
         if whole or identity is None or is_long or is_wide:
@@ -117,7 +118,7 @@ class Checkpoints:
             now = registry.baselines.by_key
             changed = tuple(model for key, model in now.items() if before.by_key.get(key) is not model)
             entry = Entry(
-                [StoredRows(packed(frame), judged, excused) for frame, judged, excused in taken],
+                [StoredRows(packed(frame), judged, excused) for frame, judged, excused in unsaved],
                 registry.baselines.replace(groups=changed),
                 registry.checker.saved(touched),
                 sorted(touched),
@@ -173,7 +174,7 @@ def _replayed(registry: GroupRegistry, file: archive.Archive) -> Progress:
     if changed.schema.columns != registry.schema.columns:  # it stopped between a new model and its snapshot
         return entry.progress
     for rows in entry.rows:
-        judging.replay(registry, Taken(frame := unpacked(rows.frame), rows.judged, rows.excused))
+        judging.replay(registry, NewRows(frame := unpacked(rows.frame), rows.judged, rows.excused))
         if isinstance(registry.source, Feed):
             registry.source.keep(frame)
     models = registry.baselines.by_key | changed.by_key

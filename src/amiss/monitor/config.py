@@ -1,5 +1,6 @@
 """The monitor's settings, as its TOML file holds them."""
 
+import hashlib
 import math
 import os
 import re
@@ -172,7 +173,10 @@ class Config(Section, kw_only=True):
         return Path(self.state or default_folder("this-machine"))
 
 
-def default_folder(name: str) -> Path:
+def default_folder(name: str, watched: bytes | None = None) -> Path:
+    """A state folder. A hash of the path or URL that is `watched` keeps monitors of one name apart."""
+    if watched is not None:
+        name += f"-{hashlib.sha256(watched).hexdigest()[:8]}"
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "amiss" / name
 
 

@@ -1,6 +1,5 @@
 """Read the monitor's TOML file. Every mistake is named by its key before anything starts."""
 
-import hashlib
 import os
 import re
 import ssl
@@ -61,7 +60,7 @@ def load(path: str | None) -> Config:
 def of_log(path: str) -> Config:
     """The settings that follow one log, or with `-` standard input, and only print what they find."""
     file = Path(path).expanduser().absolute() if path != "-" else Path(path)
-    state = default_folder(f"{file.stem.strip('-') or 'input'}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
+    state = default_folder(file.stem.strip("-") or "input", bytes(file))
     return Config(state=str(state), log=LogSection(str(file)))
 
 
@@ -123,7 +122,7 @@ def _with_toml_key(message: str) -> str:
 
 def _resolve_paths(config: Config, file: Path) -> None:
     """Make the paths absolute, from the folder of `file`, and give it a default state folder of its own."""
-    config.state = config.state or str(default_folder(f"{file.stem}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}"))
+    config.state = config.state or str(default_folder(file.stem, bytes(file)))
     sqlite = config.sql if config.sql and not is_postgres(config.sql.url or "") else None
     authorities = [(each, "ca_file") for each in (config.prometheus, config.alertmanager, config.webhook)]
     files = [(config.jsonl, "path"), (config.log, "path"), (sqlite, "url")]

@@ -47,7 +47,7 @@ class Service:
     login: str | None = field(default=None, repr=False)  # user:password
     ca_file: str | None = None  # replaces the system's trust store
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    secrets: tuple[str, ...] = field(default=(), repr=False)  # among those
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # the values of those headers that must not be shown
 
     def get(self, path: str) -> bytes:
         """Like `post`. The path may end in a query string."""
@@ -73,10 +73,8 @@ class Service:
         status, answer, wait = self._send(method, self.url.rstrip("/") + path if path else self.url, headers, body)
         if 200 <= status < 300:
             return answer
-        detail = self._redacted(answer.decode(errors="replace").strip(), is_url_secret=not path)[
-            : 1000 if path else 200
-        ]
-        message = f"{self.title} answered {status} {detail}"
+        detail = self._redacted(answer.decode(errors="replace").strip(), is_url_secret=not path)
+        message = f"{self.title} answered {status} {detail[: 1000 if path else 200]}"
         raise (Refused if status in PERMANENT else Unavailable)(message, status, _seconds_until(wait))
 
     def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from amiss.errors import AmissError
+from amiss.monitor.checkpoint import INBOX
 from amiss.monitor.groups import accepting
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.storage import atomic
@@ -29,7 +30,7 @@ class Request(msgspec.Struct):
 
 def ask(folder: Path, request: Request) -> Path:
     """Leave a request, and return the place of its answer."""
-    if not (inbox := folder / "inbox").is_dir() or not os.access(inbox, os.W_OK):
+    if not (inbox := folder / INBOX).is_dir() or not os.access(inbox, os.W_OK):
         raise AmissError(f"there is no monitor's state that you may write in {folder}; run this as the monitor's user")
     path = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
     with atomic.replacing(path, MESSAGE) as handle:
@@ -54,7 +55,7 @@ def wait(answer: Path, seconds: float) -> str:
 
 def serve(registry: GroupRegistry, save: Callable[[], bool]) -> None:
     """Carry out the requests that wait. One is answered as done only when it is on disk."""
-    for request in sorted((registry.config.folder / "inbox").glob("*.request")):
+    for request in sorted((registry.config.folder / INBOX).glob("*.request")):
         try:
             given = msgspec.convert(json.loads(request.read_text("utf-8")), Request)
             if given.incident is not None:

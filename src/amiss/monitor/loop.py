@@ -22,7 +22,7 @@ from amiss.monitor.sources.log_file import LogFile
 
 SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
 LONGEST_PAUSE = 60.0
-NAP = 0.5  # between looks at the inbox
+POLL_SECONDS = 0.5  # between looks at the inbox
 LESSON_PAUSE = 0.05  # of `learn`: the least time between lessons, each of which may read all the history
 
 
@@ -79,7 +79,7 @@ class Monitor:
         books = self.registry.books
         books.serial = max([books.serial, *(queue.delivered for queue in self.queues)])
         self.is_saved, self.has_read, self.is_surveyed = True, False, False
-        self.must_go_on = False  # as after a reload: not even a wrong query stops it
+        self.was_reloaded = False  # if so, not even a wrong query stops it
         self.pause = self.due = self.pass_seconds = 0.0
         self.warnings: dict[str, str] = {}  # on the queries that have never worked
         self._checkpoints, self._saved_at = checkpoint.Checkpoints(self.registry), -math.inf
@@ -95,15 +95,15 @@ class Monitor:
         with suppress(Stop):
             while True:
                 self.step(once)
-                inbox.serve(self.registry, self.hand_on)
+                inbox.serve(self.registry, self.save_and_tell)
                 show(self)
                 if self.is_done(once) or self.signals.wants_reload:
                     break
                 is_busy = isinstance(self.source, Feed) or self._lesson is not None
                 with self.signals.waiting():
-                    time.sleep(0 if is_busy else min(NAP, max(0, self.due - time.monotonic())))
+                    time.sleep(0 if is_busy else min(POLL_SECONDS, max(0, self.due - time.monotonic())))
         if self.registry.baselines.groups or self.registry.groups:
-            self.hand_on(whole=True)
+            self.save_and_tell(whole=True)
 
     def is_done(self, once: bool) -> bool:
         if isinstance(self.source, LogFile) and self.source.path is not None:
@@ -121,21 +121,25 @@ class Monitor:
                 self._read_feed(self.source) if isinstance(self.source, Feed) else self._read_store()
             except AmissError as error:
                 # At the start a wrong query stops the monitor. Later, nothing does.
-                is_starting = not self.has_read and not self.must_go_on
+                is_starting = not self.has_read and not self.was_reloaded
                 is_wrong = isinstance(error, Refused) or not isinstance(error, Unavailable)
                 if once and not is_wrong and self.registry.groups:  # the next run must know
                     self._fail(error)
-                    self.hand_on()
-                if once or (is_starting and is_wrong) or (isinstance(error, Mismatch) and not self.must_go_on):
+                    self.save_and_tell()
+                if once or (is_starting and is_wrong) or (isinstance(error, Mismatch) and not self.was_reloaded):
                     raise
                 self._fail(error)
-        self._study()
+        self._advance_lesson()
         has_learnt = self.registry.baselines is not baselines and self._lesson is None
-        is_behind = len(self.registry.taken) > checkpoint.MAX_BATCHES * 10 or self._is_holding_much()
-        if self.registry.notices or has_learnt or is_behind or time.monotonic() > self._saved_at + SAVE_EVERY:
-            self.hand_on()
+        if (
+            self.registry.notices
+            or has_learnt
+            or self._has_much_unsaved()
+            or time.monotonic() > self._saved_at + SAVE_EVERY
+        ):
+            self.save_and_tell()
 
-    def hand_on(self, whole: bool = False) -> bool:
+    def save_and_tell(self, whole: bool = False) -> bool:
         """Save, then post the notices, so that a restart repeats none. A full disk does not hold them back."""
         registry = self.registry
         pending = (notice for queue in self.queues for notice in queue.pending())
@@ -154,18 +158,19 @@ class Monitor:
         registry.notices = []
         return self.is_saved
 
-    def _is_holding_much(self) -> bool:
-        return sum(each.frame.size for each in self.registry.taken) > checkpoint.MAX_CELLS
+    def _has_much_unsaved(self) -> bool:
+        sizes = [each.frame.size for each in self.registry.unsaved]
+        return len(sizes) > 10 * checkpoint.MAX_BATCHES or sum(sizes) > checkpoint.MAX_CELLS
 
     def _read_feed(self, feed: Feed) -> None:
-        self.signals.check()  # its wait is short, and may hold rows
+        self.signals.check()  # a signal must not cut into `take`, which would lose the rows that it holds
         if not self.is_surveyed:
             metrics.drop_stale(self.registry, time.time())
             if isinstance(feed, LogFile) and not self.registry.baselines.groups:
                 with self.signals.waiting():
                     learning.learn_log(self.registry, feed)
             self.is_surveyed = True
-        if len(frame := feed.take(NAP)):
+        if len(frame := feed.take(POLL_SECONDS)):
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))
             self._recover()
@@ -177,27 +182,24 @@ class Monitor:
     def _read_store(self) -> None:
         """A page at a time, so that catching up on a long gap takes no more memory than keeping up."""
         if not self.is_surveyed:
-            self._begin()
+            self._survey()
         assert self.cursor is not None
         settled = self.source.settled(time.time())
         if self.cursor < (end := min(settled, self.cursor + self.source.page)):
             with self.signals.waiting():
                 frame, problems = self.source.read(self.cursor, end)
-            self._note(problems)
+            self._log_problems(problems)
             try:
                 self._take(frame, end)
             except AmissError as error:
                 if isinstance(error, Mismatch | Unavailable) or not self.registry.baselines.groups:
                     raise
-                self.cursor, frame, problems = (
-                    end,
-                    frame[:0],
-                    {"the source": f"gives rows that cannot be read: {error}"},
-                )
-                self._note(problems)
+                self.cursor, frame = end, frame[:0]
+                problems = {"the source": f"gives rows that cannot be read: {error}"}
+                self._log_problems(problems)
             if problems and not len(frame) and end == settled:
                 name, problem = next(iter(problems.items()))
-                self._fail(BadData(f"{self._key_of(name)} {problem}"))
+                self._fail(BadData(f"{self._config_key(name)} {problem}"))
                 return
             self._recover()
         self.has_read = True
@@ -206,23 +208,21 @@ class Monitor:
                 silence.sweep(self.registry, settled)
             self.due = time.monotonic() + self.config.step
 
-    def _begin(self) -> None:
+    def _survey(self) -> None:
         """Look at the queries, follow any change to them, and learn from the source's past if nothing is known."""
         config, registry, now = self.config, self.registry, time.time()
         settled = self.source.settled(now)
         since = self.cursor or (settled if config.since is None else moment_in(config.since, config.timezone, now))
         if self.cursor is None and since > now:
             raise Mismatch(f"since: {iso(since)} is in the future; give a time that has passed, or leave it out")
-        start, end = [moment_in(each, config.timezone, now) for each in config.normal or ()] or (
-            since - config.history,
-            since,
-        )
+        normal = [moment_in(each, config.timezone, now) for each in config.normal or ()]
+        start, end = normal or (since - config.history, since)
         with self.signals.waiting():
             problems = self.source.survey(
                 *((since - config.history, settled) if self.cursor else (start, min(end, now)))
             )
         for name, problem in problems.items():
-            log.warning(f"{self._key_of(name)} {problem}")
+            log.warning(f"{self._config_key(name)} {problem}")
         self.warnings = dict(problems)
         had_columns = bool(registry.schema.columns)
         metrics.drop_stale(registry, now)
@@ -238,16 +238,16 @@ class Monitor:
                 raise
         self.cursor, self.is_surveyed = self.cursor or min(since, settled), True
 
-    def _key_of(self, query: str) -> str:
+    def _config_key(self, query: str) -> str:
         return (
             f"prometheus.queries.{query}"
             if self.config.prometheus and query in self.config.prometheus.queries
             else query
         )
 
-    def _note(self, problems: dict[str, str]) -> None:
+    def _log_problems(self, problems: dict[str, str]) -> None:
         for name in problems.keys() - self.registry.problems.keys() - self.warnings.keys():
-            log.warning(f"{self._key_of(name)} {problems[name]}")
+            log.warning(f"{self._config_key(name)} {problems[name]}")
         self.registry.problems = problems
 
     def _take(self, frame: pd.DataFrame, until: float) -> None:
@@ -257,7 +257,7 @@ class Monitor:
         for name in {self.source.query_of(column) for column in frame} if self.warnings and len(frame) else ():
             self.warnings.pop(name, None)
 
-    def _study(self) -> None:
+    def _advance_lesson(self) -> None:
         """Take a step of the lesson that is under way. One that fails is begun again later."""
         if self._lesson is None and self.is_surveyed and self.failing_since is None:
             due = lessons.due(self.registry)
@@ -293,6 +293,6 @@ class Monitor:
             books.failing_since = now
             log.warning(f"Will try again: {error}")
         if now - books.failing_since > self.config.silence and books.blindness is None:
-            books.blindness = self.registry.raised("source", (), books.failing_since, now, str(error))
+            books.blindness = self.registry.raise_incident("source", (), books.failing_since, now, str(error))
         self.pause = min(max(LONGEST_PAUSE * min(1, self.config.step / 10), 2), 2 * self.pause + 0.5)
         self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self.pause

@@ -24,12 +24,11 @@ class Notice(Record):
 
     def text(self) -> str:
         incident = self.incident
-        where = f" in {title_of(incident.group)}" if incident.group else ""
         state = "resolved" if self.event == "resolved" else "AMISS"
         note = (f" ({self.note})" if self.note else "") + (" (shifted)" if incident.shifted else "")
         if self.is_outage:
             return f"{state}: outage {incident.number}: {incident.reason}"
-        return f"{state}: incident {incident.name}{where}, from {iso(incident.start)}: {incident.reason}{note}"
+        return f"{state}: {described(incident)}{note}"
 
     def record(self, by: tuple[str, ...]) -> dict[str, object]:
         incident = self.incident
@@ -48,6 +47,11 @@ class Notice(Record):
             "outage": incident.outage or incident.name,
             "suspect": incident.suspect,
         }
+
+
+def described(incident: Incident) -> str:
+    where = f" in {title_of(incident.group)}" if incident.group else ""
+    return f"incident {incident.name}{where}, from {iso(incident.start)}: {incident.reason}"
 
 
 def iso(seconds: float) -> str:

@@ -1,6 +1,5 @@
 """Build a monitor from its configuration, and run it for `amiss watch` or `amiss accept`."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -48,7 +47,7 @@ def source_of(config: Config) -> History:
 
 def file_for(url: str) -> Path:
     """Where the monitor that was started with this Prometheus alone keeps its file, in its state folder."""
-    return default_folder(f"prometheus-{hashlib.sha256(url.rstrip('/').encode()).hexdigest()[:8]}") / "watch.toml"
+    return default_folder("prometheus", url.rstrip("/").encode()) / "watch.toml"
 
 
 def discover(url: str, path: Path | None, say: Say) -> None:
@@ -92,7 +91,7 @@ def watch(load: Callable[[], Config], once: bool, say: Say, show_status: ShowSta
                     raise
             except AmissError as error:
                 log.warning(f"The file is not reloaded, and watching goes on as it was: {error}")
-            monitor.must_go_on = True
+            monitor.was_reloaded = True
     if not monitor.is_saved:
         raise AmissError(f"the state in {config.folder} could not be saved; free its disk")
 
@@ -109,7 +108,7 @@ def accept(config: Config, request: inbox.Request, say: Say) -> str:
             stack.enter_context(checkpoint.held(config.folder))
             monitor, _ = stack.enter_context(_started(config, source_of(config), Signals(), say, True, lambda *_: None))
             monitor.source.survey(time.time() - config.history, time.time())
-            inbox.serve(monitor.registry, monitor.hand_on)
+            inbox.serve(monitor.registry, monitor.save_and_tell)
     return inbox.wait(answer, 120)
 
 

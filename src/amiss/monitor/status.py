@@ -9,12 +9,11 @@ from pathlib import Path
 from amiss._utils.formatting import counted, duration, harmless, listing
 from amiss.errors import AmissError
 from amiss.monitor import checkpoint
-from amiss.monitor.groups.registry import WHOLE
+from amiss.monitor.groups.registry import WHOLE_BASELINE
 from amiss.monitor.loop import Monitor
-from amiss.monitor.notices import iso
+from amiss.monitor.notices import described, iso
 from amiss.schema.batch import title_of
 from amiss.storage import atomic
-from amiss.streaming.tracker import Incident
 
 PAGE, PAGE_TYPE = "status.txt", atomic.FileType("status", lambda _: True, private=True)
 MAX_RECENT = 5
@@ -88,7 +87,7 @@ def _page(monitor: Monitor) -> Iterator[str]:
         "judged": [each for key, each in registry.groups.items() if key in registry.baselines.by_key],
         "learning": registry.learners(),
         "judged from a short history, and learnt again as that grows": [
-            each for each in groups if WHOLE in each.lessons
+            each for each in groups if WHOLE_BASELINE in each.lessons
         ],
         "without rows since before the start": [each for each in groups if each.was_absent],
     }
@@ -104,9 +103,4 @@ def _page(monitor: Monitor) -> Iterator[str]:
         counts = f"{len(queue.waiting):,} waiting, {queue.dropped:,} lost"
         yield f"output {queue.output.name}: {f'FAILING: {queue.failure}' if queue.failure else 'ok'}; {counts}"
     for title, incidents in (("open", registry.open_incidents()), ("resolved", books.recent[-MAX_RECENT:])):
-        yield from (f"{title}: {_described(each)}" for each in incidents)
-
-
-def _described(incident: Incident) -> str:
-    where = f" in {title_of(incident.group)}" if incident.group else ""
-    return f"incident {incident.name}{where}, from {iso(incident.start // 1)}: {incident.reason}"
+        yield from (f"{title}: {described(each.replace(start=each.start // 1))}" for each in incidents)

@@ -40,7 +40,7 @@ SIGNS_OF_DAMAGE = (
 
 @dataclass(frozen=True)
 class Format:
-    name: str  # "model" or "state"
+    name: str  # such as "model" or "state"
     remedy: str  # what to do about a damaged file
 
     @property

@@ -1,4 +1,4 @@
-"""Take new rows: greet new groups, give those that are due a baseline, and judge the rest."""
+"""Take new rows: register new groups, give those that are due a baseline, and judge the rest."""
 
 import time
 from dataclasses import replace
@@ -11,7 +11,7 @@ from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import duration, listing
 from amiss.errors import log
 from amiss.monitor.groups import lapses, learning, metrics, outages, siblings, silence
-from amiss.monitor.groups.registry import GroupRegistry, Taken, WatchedGroup
+from amiss.monitor.groups.registry import GroupRegistry, NewRows, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.schema.batch import Batch, Key, title_of
 
@@ -25,9 +25,9 @@ def take(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     batch = registry.batch(frame)
     if registry.config.has_history:
         silence.tell_past(registry, batch)
-    new = _greet(registry, batch)
+    new = _note_arrivals(registry, batch)
     if registry.config.is_piped:
-        _hear_lines(registry, batch, frame.index.tolist())
+        _advance_clock(registry, batch, frame.index.tolist())
     begun = siblings.adopt(registry, batch)
     if new := [key for key in new if key not in begun and not siblings.of(registry, key)]:
         names = listing(title_of(registry.groups[key].name) or registry.subject for key in new)
@@ -46,17 +46,17 @@ def take(registry: GroupRegistry, frame: pd.DataFrame) -> None:
             judged[key] = rows
     batch = batch.with_rows(judged)
     excused = lapses.follow(registry, batch)
-    registry.taken.append(Taken(frame, np.concatenate([np.empty(0, np.int64), *judged.values()]), excused))
+    registry.unsaved.append(NewRows(frame, np.concatenate([np.empty(0, np.int64), *judged.values()]), excused))
     _judge(registry, batch, excused)
 
 
-def replay(registry: GroupRegistry, taken: Taken) -> None:
+def replay(registry: GroupRegistry, saved: NewRows) -> None:
     """Bring the streams up to date with rows that were judged before a stop. Their incidents have been told."""
-    batch, was_judged = registry.batch(taken.frame), np.zeros(len(taken.frame), bool)
-    was_judged[taken.judged] = True
+    batch, was_judged = registry.batch(saved.frame), np.zeros(len(saved.frame), bool)
+    was_judged[saved.judged] = True
     own = ((key, rows[was_judged[rows]]) for key, (_, rows) in batch.groups.items() if key in registry.baselines.by_key)
     batch = batch.with_rows({key: rows for key, rows in own if len(rows)})
-    registry.checker.process(replace(batch, items=replace(batch.rows, excused=taken.excused)))
+    registry.checker.process(replace(batch, items=replace(batch.rows, excused=saved.excused)))
 
 
 def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None:
@@ -78,7 +78,7 @@ def _row_at(moment: float, rows: Ints, seconds: np.ndarray) -> int | None:
     return next((row for row in reversed(rows.tolist()) if seconds[row] == moment), None)
 
 
-def _greet(registry: GroupRegistry, batch: Batch) -> list[Key]:
+def _note_arrivals(registry: GroupRegistry, batch: Batch) -> list[Key]:
     """Note that each group has been heard from. Returns those that are new, and have no baseline."""
     known, seconds, config, new = registry.baselines.by_key, batch.rows.seconds, registry.config, []
     for key, (name, rows) in batch.groups.items():
@@ -100,7 +100,7 @@ def _greet(registry: GroupRegistry, batch: Batch) -> list[Key]:
     return new
 
 
-def _hear_lines(registry: GroupRegistry, batch: Batch, arrival: list[int]) -> None:
+def _advance_clock(registry: GroupRegistry, batch: Batch, arrival: list[int]) -> None:
     """Standard input has no clock but its lines' times, and any line may be dated wrongly.
 
     So time passes by the steps that each group takes from its own last row, and no step counts for more than

@@ -47,7 +47,7 @@ def follow(registry: GroupRegistry, batch: Batch) -> Bools | None:
         lapse.since = float(since) if was_interrupted else lapse.since
         if lapse.incident is None and now - lapse.since >= patience:
             problem = registry.problems.get(query, f"has given no value since {iso(lapse.since)}")
-            lapse.incident = registry.raised(
+            lapse.incident = registry.raise_incident(
                 "query", (), lapse.since, now, f"{name} is not watched: it {problem}", name
             )
     return excused if excused.any() else None

@@ -17,14 +17,14 @@ from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.monitor.config import Mismatch
 from amiss.monitor.groups import metrics, past
-from amiss.monitor.groups.registry import SOURCE, WHOLE, GroupRegistry, Lesson, WatchedGroup
+from amiss.monitor.groups.registry import SOURCE, WHOLE_BASELINE, GroupRegistry, Lesson, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.monitor.sources.log_file import LogFile
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import infer
 
-ENOUGH = 0.9  # of `history`: a baseline of so long is not learnt again
+FULL_HISTORY = 0.9  # of `history`: a baseline of so long is not learnt again
 
 
 def learn_history(registry: GroupRegistry, start: float, end: float, since: float) -> None:
@@ -107,7 +107,7 @@ def learn(registry: GroupRegistry, batch: Batch, chosen: dict[Key, Ints], may_gr
     registry.checker.baselines = learnt.replace(history=learnt.history[:1] + learnt.history[1:][-3:])
     registry.touched |= chosen.keys()
     for key, rows in chosen.items() if may_grow else ():
-        plan_lesson(registry, registry.groups[key], WHOLE, *batch.rows.seconds[rows[[0, -1]]])
+        plan_lesson(registry, registry.groups[key], WHOLE_BASELINE, *batch.rows.seconds[rows[[0, -1]]])
     return set(chosen)
 
 
@@ -115,7 +115,7 @@ def plan_lesson(registry: GroupRegistry, group: WatchedGroup, subject: str, firs
     """What was learnt from a short history is learnt again whenever that has doubled, up to `history`."""
     span, history = last - first, registry.config.history
     group.lessons.pop(subject, None)
-    if span < ENOUGH * history:
+    if span < FULL_HISTORY * history:
         wait = min(max(2 * span, registry.config.learning_time), history)
         group.lessons[subject] = Lesson(float(first), float(first + wait))
 

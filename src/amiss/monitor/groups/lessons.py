@@ -18,7 +18,7 @@ from amiss.items.rows import Rows
 from amiss.monitor.config import moment_in
 from amiss.monitor.groups import metrics, past
 from amiss.monitor.groups.learning import plan_lesson
-from amiss.monitor.groups.registry import WHOLE, GroupRegistry, Span
+from amiss.monitor.groups.registry import WHOLE_BASELINE, GroupRegistry, Span
 from amiss.schema.batch import Batch, Key
 
 MIN_GROWTH = 1.25  # of its rows, for a baseline to be fitted again: a source may keep less than `history`
@@ -30,7 +30,7 @@ def due(registry: GroupRegistry) -> dict[Key, list[str]]:
         key: [
             subject
             for subject, lesson in group.lessons.items()
-            if lesson.due <= group.latest and (subject != WHOLE or _is_trusted(registry, key))
+            if lesson.due <= group.latest and (subject != WHOLE_BASELINE or _is_trusted(registry, key))
         ]
         for key, group in registry.groups.items()
         if group.lessons and key in registry.baselines.by_key
@@ -55,12 +55,12 @@ def give(registry: GroupRegistry, lessons: dict[Key, list[str]], now: float) -> 
         return [subject for subject in lessons.get(key, ()) if own.get(subject) is planned[key, subject]]
 
     for start, stop, is_normal in ranges:
-        only = None if WHOLE in subjects else subjects
+        only = None if WHOLE_BASELINE in subjects else subjects
         for frame in past.shards(registry, start, stop, families, only) if any(map(waiting, lessons)) else ():
             if len(frame):
                 batch = past.learnable(registry, frame)
                 for key, rows in past.lineages(registry, batch, stop).items():
-                    if own := [each for each in waiting(key) if each != WHOLE or not is_normal]:
+                    if own := [each for each in waiting(key) if each != WHOLE_BASELINE or not is_normal]:
                         _learn(registry, key, batch, rows, own, is_normal)
                         yield
             yield
@@ -89,18 +89,18 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
     if names != [each.name for each in batch.rows.columns]:  # they changed between two steps
         return
     faults = [*group.faults, *((each.start, math.inf) for each in registry.incidents_of(key))]
-    if WHOLE in subjects:
+    if WHOLE_BASELINE in subjects:
         is_accepted = _are_within(seconds[rows], group.accepted)
         usual = rows[~_are_within(seconds[rows], faults) | is_accepted]
         if len(usual) >= MIN_GROWTH * registry.baselines.by_key[key].count and _is_trusted(registry, key):
-            registry.put([_refitted(registry, key, batch, usual, rows[is_accepted])])
+            registry.set_baselines([_refitted(registry, key, batch, usual, rows[is_accepted])])
             registry.checker.restart(key)
             group.lessons.clear()
-            plan_lesson(registry, group, WHOLE, seconds[rows[0]], seconds[rows[-1]])
+            plan_lesson(registry, group, WHOLE_BASELINE, seconds[rows[0]], seconds[rows[-1]])
             return
 
     learnt = {}
-    for name in (each for each in subjects if each != WHOLE):
+    for name in (each for each in subjects if each != WHOLE_BASELINE):
         j = names.index(name)
         own = rows[np.maximum.accumulate(~np.isnan(batch.rows.values[rows, j]))]  # since it began
         own = own[~_are_within(seconds[own], faults) | _are_within(seconds[own], group.accepted)]
@@ -110,7 +110,7 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
             )
             plan_lesson(registry, group, name, seconds[own[0]], math.inf if is_normal else seconds[rows[-1]])
     if learnt:
-        registry.put([metrics.reshape(registry, key, names, learnt)])
+        registry.set_baselines([metrics.reshape(registry, key, names, learnt)])
 
 
 def _refitted(registry: GroupRegistry, key: Key, batch: Batch, usual: Ints, accepted: Ints) -> GroupModel:

@@ -82,7 +82,7 @@ def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
         return
     known = {TIME, FOLD, *(each.name for each in schema.columns)}
     others = {*schema.by, *schema.ids, schema.label or "", *(schema.left_out if config.model else ())}
-    others = set(map(plain_name, others | {each.name for each in schema.columns if not registry.is_own(each)}))
+    others = set(map(plain_name, others | {each.name for each in schema.columns if not registry.is_named_query(each)}))
     new = [name for name in frame if name not in known and plain_name(name) not in others]
     new = [name for name in new if not is_ignored(registry, name) and cells.holds_numbers(frame[name])]
     if new := [name for name in new if frame[name].notna().any()]:
@@ -111,7 +111,7 @@ def _set_columns(registry: GroupRegistry, columns: Sequence[Column]) -> None:
         registry.forget(dict.fromkeys(registry.groups, "every query has changed"))
         registry.checker.baselines = registry.baselines.replace(groups=())
     names = [each.name for each in columns]
-    registry.put([reshape(registry, key, names, {}) for key in registry.baselines.by_key])
+    registry.set_baselines([reshape(registry, key, names, {}) for key in registry.baselines.by_key])
     schema = registry.schema.replace(
         columns=tuple(columns), header=tuple(dict.fromkeys([*registry.schema.header, *names]))
     )

@@ -4,7 +4,7 @@ from amiss._utils.formatting import listing
 from amiss.causes import outages
 from amiss.causes.outages import Outage
 from amiss.monitor.groups.registry import GroupRegistry, Wave
-from amiss.monitor.notices import OUTAGE, Notice, iso
+from amiss.monitor.notices import OUTAGE, iso
 from amiss.schema.batch import title_of
 from amiss.streaming.tracker import Event, EventName, Evidence, Incident
 
@@ -16,10 +16,6 @@ def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
     waves, interval = registry.books.waves, registry.baselines.interval
     opened = sorted((each for name, each in events if name == "opened"), key=lambda each: each.number)
     joined = [_join(waves, each, interval) for each in opened]
-    if not waves:
-        for name, incident in events:
-            registry.tell(name, incident)
-        return
     still_open = {each.number: each for key in registry.checker.states for each in registry.incidents_of(key)}
     latest = {each.number: each for _, each in events} | still_open
     for wave in waves:
@@ -34,12 +30,8 @@ def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
         own = wave_of.get(incident.number)
         registry.tell(name, incident, is_covered=own is not None and own.covers(incident))
     for wave in waves:
-        _follow(
-            registry,
-            wave,
-            now,
-            is_over=still_open.keys().isdisjoint(each.number for each in filter(wave.covers, wave.incidents)),
-        )
+        is_over = still_open.keys().isdisjoint(each.number for each in filter(wave.covers, wave.incidents))
+        _follow(registry, wave, now, is_over)
     gap = outages.gap_for(interval)
     registry.books.waves = [
         wave
@@ -62,22 +54,22 @@ def _outage(registry: GroupRegistry, wave: Wave) -> Outage:
 
 
 def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> None:
+    """Tell an outage once no more groups join it, and again when it is over."""
     if not wave.is_outage or wave.is_resolved:
         return
     wait = SETTLED_ROWS * registry.baselines.interval
     if not wave.told and (is_over or now >= min(wave.latest + wait, wave.first + outages.MIN_GAP)):
         wave.told = len(wave.incidents)
-        _notify(registry, wave, now, "opened")
+        _tell_outage(registry, wave, now, "opened")
     if wave.told and is_over:
         wave.is_resolved = True
-        _notify(registry, wave, now, "resolved")
+        _tell_outage(registry, wave, now, "resolved")
 
 
-def _notify(registry: GroupRegistry, wave: Wave, now: float, event: EventName) -> None:
+def _tell_outage(registry: GroupRegistry, wave: Wave, now: float, event: EventName) -> None:
     outage = _outage(registry, wave)
     reason = f"{outage.headline(outages.plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
     reason += f"{'; '.join(outage.others())}. Hit: {listing((title_of(each.group) for each in outage.suspects), 20)}"
     causes = {OUTAGE: Evidence(0, 0.0, 0, reason)}
     whole = Incident(int(wave.name), (), wave.first, now, causes=causes, told_as=OUTAGE, topic=OUTAGE)
-    registry.books.serial += 1
-    registry.notices.append(Notice(event, whole, registry.books.serial))
+    registry.tell(event, whole)

@@ -20,17 +20,17 @@ from amiss.io.values import cells
 from amiss.items.rows import Column
 from amiss.monitor.config import Config
 from amiss.monitor.groups.families import family_of
-from amiss.monitor.notices import Notice
+from amiss.monitor.notices import OUTAGE, Notice
 from amiss.monitor.sources.history import FOLD, TIME, History
 from amiss.schema.batch import Batch, Key
 from amiss.schema.schema import Schema
 from amiss.storage.records import MutableRecord, Record
 from amiss.streaming.tracker import EventName, Evidence, Incident
 
-HISTORY = 16  # rows of each group that are known again. Older ones that come again are late, which tells nobody.
+REMEMBERED_ROWS = 16  # of each group, to recognise repeats. An older row that comes again is passed over as late.
 RECENT = 100  # resolved incidents are kept, for `status` and `accept`
 SOURCE = "the source"
-WHOLE = ""  # in place of a column's name: the whole baseline
+WHOLE_BASELINE = ""  # in place of a column's name: the whole baseline
 
 Span = tuple[float, float]
 
@@ -52,7 +52,7 @@ class WatchedGroup(MutableRecord):
     """What the monitor knows of one group, beside what the engine does."""
 
     name: Key
-    first: float  # its rows' times
+    first: float  # the time of its first row
     last: float = -math.inf
     heard: float = -math.inf  # when a row last came, by the source's clock
     rows: int = 0  # that came while it was learning
@@ -60,8 +60,8 @@ class WatchedGroup(MutableRecord):
     p_value: float = math.nan
     silence: Incident | None = None
     was_absent: bool = False  # it had already stopped when the monitor began
-    has_replaced: bool = False  # another group
-    lessons: dict[str, Lesson] = field(default_factory=dict)  # by column, or `WHOLE`
+    has_replaced: bool = False  # it is the successor of a group that stopped
+    lessons: dict[str, Lesson] = field(default_factory=dict)  # by column, or `WHOLE_BASELINE`
     faults: list[Span] = field(default_factory=list)  # its incidents within `history`, which are never learnt
     accepted: list[Span] = field(default_factory=list)  # within `history` too
 
@@ -95,7 +95,7 @@ class Wave(MutableRecord):
     name: str  # that of the first
     incidents: list[Incident]  # as they last were
     suspect: str = ""
-    told: int = 0  # of its incidents were told as an outage. Any later one is told on its own.
+    told: int = 0  # how many incidents the outage's notice covered. Any later one is told on its own.
     is_resolved: bool = False
 
     @property
@@ -116,23 +116,23 @@ class Wave(MutableRecord):
 
 
 class Books(MutableRecord):
-    """What is not of one group."""
+    """The state that belongs to the monitor as a whole, and to no one group."""
 
     serial: int = 0  # of the last notice
-    failing_since: float | None = None  # of the source,
-    blindness: Incident | None = None  # and its incident
+    failing_since: float | None = None  # when reads of the source began to fail
+    blindness: Incident | None = None  # open once they have failed for `silent_after`
     lapses: dict[str, Lapse] = field(default_factory=dict)  # by query
     windows: list[DeployWindow] = field(default_factory=list)
     waves: list[Wave] = field(default_factory=list)
     recent: list[Incident] = field(default_factory=list)
 
 
-class Taken(NamedTuple):
+class NewRows(NamedTuple):
     """Rows that have come since the last checkpoint."""
 
     frame: pd.DataFrame
-    judged: Ints
-    excused: Bools | None
+    judged: Ints  # the positions of the rows that were judged
+    excused: Bools | None  # the gaps that a lost query explains
 
 
 class GroupRegistry:
@@ -140,18 +140,18 @@ class GroupRegistry:
         self, config: Config, source: History, baselines: Baselines, saved: CheckerState | None = None
     ) -> None:
         self.config, self.source = config, source
-        params = CheckParams(config.rate, False, config.budget, HISTORY, matters=self._matters)
+        params = CheckParams(config.rate, False, config.budget, REMEMBERED_ROWS, matters=self._matters)
         self.checker = Checker(baselines, params, saved)
         self.groups: dict[Key, WatchedGroup] = {}
         self.books = Books()
         self.calls = call_graph.read(config.calls)
         if baselines.groups:
             call_graph.warn_of_strangers(self.calls, (group.name for group in baselines.groups))
-        self.notices: list[Notice] = []  # not yet handed on
+        self.notices: list[Notice] = []  # not yet posted to the outputs
         self.problems: dict[str, str] = {}  # of the queries, at the last read
-        self.clock: float | None = None  # of standard input: see `judging`
+        self.clock: float | None = None  # of a piped source: see `judging._advance_clock`
         # Since the last checkpoint: the rows, and the groups whose streams those alone would not bring up to date.
-        self.taken: list[Taken] = []
+        self.unsaved: list[NewRows] = []
         self.touched: set[Key] = set()
 
     @property
@@ -170,7 +170,7 @@ class GroupRegistry:
     def family_of(self, name: Key) -> Key:
         return family_of(self.schema.by, name)
 
-    def put(self, models: Iterable[GroupModel]) -> None:
+    def set_baselines(self, models: Iterable[GroupModel]) -> None:
         """Add or replace some groups' baselines."""
         changed = {self.schema.key_of(model.name): model for model in models}
         self.checker.baselines = self.baselines.replace(groups=tuple((self.baselines.by_key | changed).values()))
@@ -204,8 +204,8 @@ class GroupRegistry:
         own = (each for key, group in self.groups.items() for each in (*self.incidents_of(key), group.silence))
         return list(filter(None, [self.books.blindness, *(each.incident for each in self.books.lapses.values()), *own]))
 
-    def raised(self, topic: str, name: Key, start: float, now: float, reason: str, cause: str = "") -> Incident:
-        """An incident that is not about the rows' values."""
+    def raise_incident(self, topic: str, name: Key, start: float, now: float, reason: str, cause: str = "") -> Incident:
+        """Open and tell an incident that is not about the rows' values, such as a silence."""
         causes = {(cause := cause or topic): Evidence(0, 0.0, 0, reason)}
         number = self.books.serial + 1
         incident = Incident(number, name, start, now, p_value=0.0, causes=causes, told_as=cause, topic=topic)
@@ -213,15 +213,16 @@ class GroupRegistry:
         return incident
 
     def tell(self, event: EventName, incident: Incident, note: str = "", is_covered: bool = False) -> None:
+        """Queue a notice, which the loop posts after its next checkpoint."""
         self.books.serial += 1
         self.notices.append(Notice(event, incident, self.books.serial, note, is_covered))
         if not incident.topic:
             self.touched.add(self.schema.key_of(incident.group))
-        if event == "resolved":
+        if event == "resolved" and incident.topic != OUTAGE:  # its incidents are kept one by one
             self.books.recent = [*self.books.recent[1 - RECENT :], incident]
 
     def keep_fault(self, name: Key, start: float, end: float) -> None:
-        """So that its rows are never learnt."""
+        """Note the span of an incident, so that its rows are never learnt."""
         group = self.groups[self.schema.key_of(name)]
         group.faults = [*(each for each in group.faults if each[1] > end - self.config.history), (start, end)]
 
@@ -231,15 +232,15 @@ class GroupRegistry:
             for each in self.books.windows
         )
 
-    def is_own(self, column: Column) -> bool:
-        """Whether the file names it, so that any other spelling is another metric."""
+    def is_named_query(self, column: Column) -> bool:
+        """Whether a Prometheus query gives the column, so that any other spelling is another metric."""
         return bool(column.origin) and self.config.prometheus is not None
 
     def table(self, frame: pd.DataFrame) -> Table:
         """A monitor must go on: a missing column, or a word among numbers, is a gap, and so alarms."""
         table, columns = Table(frame.reset_index(drop=True), SOURCE), dict[str, float | Floats]()
         for column in self.schema.columns:
-            if (name := table.spelling(column.name)) is None or (name != column.name and self.is_own(column)):
+            if (name := table.spelling(column.name)) is None or (name != column.name and self.is_named_query(column)):
                 columns[column.name] = np.nan
             elif self.config.log is None and column.levels is None and not cells.holds_numbers(table.frame[name]):
                 columns[name] = cells.numbers_or_gaps(table, name, column.unit)

@@ -48,7 +48,7 @@ def adopt(registry: GroupRegistry, batch: Batch) -> set[Key]:
             fresh = GroupState(model.identity, track, None, DedupCache.empty(), IncidentTracker(group.name))
             registry.checker.restart(key, fresh)
     if models:
-        registry.put(models.values())
+        registry.set_baselines(models.values())
         log.info(f"Judging {listing(title_of(each.name) for each in models.values())} by a sibling's baseline.")
     return set(models)
 

@@ -32,7 +32,7 @@ def sweep(registry: GroupRegistry, now: float) -> None:
             log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(config.forget_after)}.")
         elif group.silence is None and _is_silent(registry, key, group.latest, now - group.heard):
             reason, end = f"no rows since {iso(group.latest)}", group.latest + now - group.heard
-            group.silence = registry.raised("silent", group.name, group.latest, end, reason)
+            group.silence = registry.raise_incident("silent", group.name, group.latest, end, reason)
     registry.forget(gone)
 
 
@@ -47,7 +47,9 @@ def tell_past(registry: GroupRegistry, batch: Batch) -> None:
         sharing = sum(first < (start + end) / 2 < last for _, first, last in pauses)
         is_own = sharing < max(2, len(batch.groups)) and registry.source.blind_until < start
         if is_own and _is_silent(registry, key, start, end - start):
-            incident = registry.raised("silent", registry.groups[key].name, start, end, f"no rows since {iso(start)}")
+            incident = registry.raise_incident(
+                "silent", registry.groups[key].name, start, end, f"no rows since {iso(start)}"
+            )
             registry.tell("resolved", incident, "rows are coming again")
 
 

@@ -32,7 +32,7 @@ class DeliveryQueue:
     firing: list[Incident] = field(default_factory=list)
     dropped: int = 0
     failure: str = ""  # why the last delivery failed, if it did
-    is_failing: bool = False  # and it is to be tried again
+    is_failing: bool = False  # the last delivery failed, and will be tried again
     is_idle: bool = False
 
     def __post_init__(self) -> None:

@@ -1,1 +1,1 @@
-"""Fetches the monitor's rows: from Prometheus, SQL, standard input or this machine."""
+"""Fetches the monitor's rows: from Prometheus, SQL, a log, standard input or this machine."""

@@ -15,8 +15,9 @@ from amiss.errors import AmissError
 from amiss.monitor.http import Unavailable
 from amiss.monitor.sources.prometheus_api import Api
 
-MAX_JOBS, MAX_EACH, MAX_QUERIES = 500, 20, 60  # the second is of one job
-MIN_EACH = 10  # a job with fewer metrics of known use is given others
+MAX_JOBS, MAX_QUERIES = 500, 60
+MAX_PER_JOB = 20
+MIN_PER_JOB = 10  # a job with fewer metrics of known use is given others
 LOOKBACK = 3600.0
 USUAL_SCRAPE = 15.0
 LOOPBACK = "localhost", "127.0.0.1", "::1"
@@ -79,7 +80,7 @@ def discover(api: Api, url: str) -> Discovery:
         # The best of each use come first, so that twenty kinds of error leave room for the latency.
         turns = zip_longest(*([each for each in ranked if each.use == use] for use in range(-1, len(USES))))
         ranked = [each for turn in turns for each in turn if each] + ranked[useful:]
-        chosen[job] = ranked[: min(MAX_EACH, max(MIN_EACH, useful))]
+        chosen[job] = ranked[: min(MAX_PER_JOB, max(MIN_PER_JOB, useful))]
     in_turn = (each for turn in zip_longest(*chosen.values()) for each in turn if each)
     queries = dict(list({each.name: each for each in in_turn}.items())[:MAX_QUERIES])
     managers = _alertmanagers(api, url)
@@ -87,7 +88,7 @@ def discover(api: Api, url: str) -> Discovery:
     counts = counted(len(jobs), "job"), counted(len(queries), "metric")
     summary = [f"Found {counts[0]}, and chose {counts[1]}, read every {_duration(interval)}:"]
     for job, own in chosen.items():
-        summary.append(f"  {job}: {listing((each.name for each in own if each.name in queries), MAX_EACH)}")
+        summary.append(f"  {job}: {listing((each.name for each in own if each.name in queries), MAX_PER_JOB)}")
     summary += [f"  Of the jobs, only the first {MAX_JOBS} were looked at."] if jobs[MAX_JOBS:] else []
     summary.append(
         f"Incidents go to Prometheus's own Alertmanager: {listing(managers)}."

@@ -20,6 +20,7 @@ class Feed(History):
 
     page = 1e12  # the buffer is one page
     buffer_cells = 4_000_000
+    keeps_repeats = False  # whether `read` gives a row as often as it came
     is_finished = False
 
     def __init__(self, config: Config) -> None:
@@ -41,7 +42,8 @@ class Feed(History):
             self.frames = [within(older, since, np.inf)[-(self.buffer_cells // older.shape[1]) :].copy(), frame]
 
     def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
-        return Reading(joined([within(frame, start, end) for frame in self.frames]).drop_duplicates(), {})
+        rows = joined([within(frame, start, end) for frame in self.frames])
+        return Reading(rows if self.keeps_repeats else rows.drop_duplicates(), {})
 
     def settled(self, now: float) -> float:
         return now

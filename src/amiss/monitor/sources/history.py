@@ -32,13 +32,10 @@ class History(ABC):
     """Times are seconds since 1970, and a range holds its start but not its end."""
 
     page: float  # seconds to ask for at a time
-    is_exact = False  # its groups `api` and `API` are two
 
     def __init__(self) -> None:
         self.remembered: dict[str, str] = {}  # what it has found out about its server, which checkpoints keep
-        self.blind_until = (
-            -np.inf
-        )  # the last time known at which the server itself was down, so that no group is silent
+        self.blind_until = -np.inf  # when the server itself was last down, which is no group's silence
 
     @abstractmethod
     def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:

@@ -5,7 +5,6 @@ import os
 import select
 import sys
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -21,16 +20,17 @@ from amiss.io.paths import STANDARD_INPUT
 from amiss.io.values import times
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.sources.feeds import Piped
-from amiss.monitor.sources.history import FOLD, TIME, Reading, joined, seconds_of, stamps_of, within
+from amiss.monitor.sources.history import FOLD, TIME, seconds_of, stamps_of
 
 BLOCK_BYTES, PEEK_BYTES = 2**22, 2**16
 PLACE = "place"  # remembered: the file's inode, and how far it has been read
 
 
 class LogFile(Piped):
-    """The last event waits for one look more, since lines may yet continue it."""
+    """The last event is held back until the next read, since more lines may continue it."""
 
     buffer_cells = 400_000
+    keeps_repeats = True  # equal events of one moment all count
 
     def __init__(self, config: Config, section: LogSection) -> None:
         super().__init__(config)
@@ -68,11 +68,8 @@ class LogFile(Piped):
         assert self.path is not None
         with self.path.open("rb") as file:
             start = file.seek(max(0, (facts := os.fstat(file.fileno())).st_size - PEEK_BYTES))
-            self.remembered[PLACE] = f"{facts.st_ino} {start + file.read().rfind(10) + 1}"
-
-    def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
-        """Equal events of one moment all count."""
-        return Reading(joined([within(frame, start, end) for frame in self.frames]), {})
+            end = start + file.read().rfind(b"\n") + 1
+            self.remembered[PLACE] = f"{facts.st_ino} {end}"
 
     def close(self) -> None:
         if self._file is not None:
@@ -120,7 +117,7 @@ class LogFile(Piped):
     def _frame(self, data: bytes) -> pd.DataFrame:
         """An event without a time is dated when it comes."""
         text, name = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read(), str(self.path or "the log")
-        if not text.strip() or not len(table := reading.from_log(text, name, ReadOptions(content="log"))):
+        if not text.strip() or not len(table := reading.from_followed_log(text, name, ReadOptions(content="log"))):
             return pd.DataFrame()
         frame, self.last_arrival = table.frame, time.monotonic()
         column = self.config.time or next((each for each in frame if times.is_time(each, frame[each])), None)

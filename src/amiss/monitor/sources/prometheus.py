@@ -29,7 +29,7 @@ MAX_STEPS, PAGE_POINTS = 1000, 100_000  # of one request. Prometheus allows 11,0
 SURVEY_STEPS = 60
 
 
-class Shape(msgspec.Struct):
+class QueryShape(msgspec.Struct):
     """How a query's series make metrics. Its first answer decides."""
 
     split: list[str]  # the labels that tell a group's metrics apart
@@ -46,8 +46,6 @@ class Points(NamedTuple):
 
 class Prometheus(History):
     """The labels in `by` name the groups. A group's series of one query are split by their labels, or else combined."""
-
-    is_exact = True
 
     def __init__(self, api: Api, section: PrometheusSection, by: tuple[str, ...], step: float) -> None:
         super().__init__()
@@ -66,11 +64,11 @@ class Prometheus(History):
         return Column(name, is_counter=promql.is_counter(self.queries.get(self.query_of(name), ""), self._types))
 
     def origin_of(self, column: str) -> str:
-        return _plain(self.queries.get(self.query_of(column), ""))
+        return _one_line(self.queries.get(self.query_of(column), ""))
 
     def still_gives(self, column: Column) -> bool:
         query = self.queries.get(self.query_of(column.name))
-        return query is not None and column.origin in ("", _plain(query))
+        return query is not None and column.origin in ("", _one_line(query))
 
     def calls(self, seconds: float) -> Calls:
         """Any series of the ten steps before counts, since an outage may stop the calls. A failure costs only them."""
@@ -99,11 +97,13 @@ class Prometheus(History):
             own = {label for each in found for label in each.labels}
             labels, most = labels | own, max(most, _most_at_once(found))
             if found:
-                problem = self._sorted(name, found)[1]
+                problem = self._by_column(name, found)[1]
             if found and (absent := [label for label in self.by if label not in own]):
                 problem = f"has no label {absent[0]!r}, which `by` names; keep it in the query's own `by (…)`"
             if problem or not found:
-                problems[name] = _said(problem) or f"gives no series; check its names and labels: {_plain(query)}"
+                problems[name] = (
+                    _described(problem) or f"gives no series; check its names and labels: {_one_line(query)}"
+                )
         if labels and self.by and not labels & set(self.by) and not any(map(self._has_groups, self.queries)):
             hint = suggestion(self.by[0], sorted(labels - {"__name__"}) or ["none"])
             self.remembered.clear()
@@ -119,10 +119,10 @@ class Prometheus(History):
         for name in self.queries if first < stop else ():
             if only is None or name in map(self.query_of, only):
                 found, failure = self._points(name, 0, self.step, first, stop)
-                own, problem = self._sorted(name, found)
+                own, problem = self._by_column(name, found)
                 columns |= own
                 if problem or failure:
-                    problems[name] = problem or _said(failure)
+                    problems[name] = problem or _described(failure)
         is_missed = np.zeros(max(0, stop - first), bool)
         if first < stop and (window := promql.longest_range(self.queries.values())):
             is_missed = scraping.missed_steps(self.api, window, self.step, first, stop)
@@ -156,18 +156,18 @@ class Prometheus(History):
     def _has_groups(self, name: str) -> bool:
         return (shape := self._shape(name)) is not None and shape.has_groups
 
-    def _shape(self, name: str) -> Shape | None:
-        known = self.remembered.get(_plain(self.queries[name]))
-        return None if known is None else msgspec.json.decode(known, type=Shape)
+    def _shape(self, name: str) -> QueryShape | None:
+        known = self.remembered.get(_one_line(self.queries[name]))
+        return None if known is None else msgspec.json.decode(known, type=QueryShape)
 
-    def _sorted(self, name: str, found: list[Points]) -> tuple[dict[str, dict[Key, list[Points]]], str]:
+    def _by_column(self, name: str, found: list[Points]) -> tuple[dict[str, dict[Key, list[Points]]], str]:
         """A query's series by column and group, and what was wrong, if anything."""
         if not found:
             return {}, ""
         if len(found) > MAX_SERIES and (count := _most_at_once(found)) > MAX_SERIES:
             return {}, f"gives {count:,} series, and the cap is {MAX_SERIES:,}; aggregate it"
         keys = [tuple(each.labels.get(label, "") for label in self.by) for each in found]
-        shape = self._shape(name) or Shape(_splitting(found, keys, self.by), any(map(any, keys)))
+        shape = self._shape(name) or QueryShape(_splitting(found, keys, self.by), any(map(any, keys)))
         if shape.has_groups and not any(map(any, keys)):
             return {}, f"has lost the label {listing(self.by)}, which `by` names"
         columns: dict[str, dict[Key, list[Points]]] = defaultdict(lambda: defaultdict(list))
@@ -176,7 +176,7 @@ class Prometheus(History):
             columns[f"{name}{{{','.join(pairs)}}}" if pairs else name][key].append(each)
         if len(columns) > MAX_METRICS:
             return {}, f"splits by {listing(shape.split)} into over {MAX_METRICS} metrics; aggregate it"
-        self.remembered[_plain(self.queries[name])] = msgspec.json.encode(shape).decode()
+        self.remembered[_one_line(self.queries[name])] = msgspec.json.encode(shape).decode()
         return {column: columns[column] for column in sorted(columns)}, ""
 
     def _frame(self, columns: dict[str, dict[Key, list[Points]]], first: int, is_missed: Bools) -> pd.DataFrame:
@@ -197,11 +197,11 @@ class Prometheus(History):
         })  # fmt: skip
 
 
-def _said(problem: Refused | str) -> str:
+def _described(problem: Refused | str) -> str:
     return problem if isinstance(problem, str) else f"fails: {problem}"
 
 
-def _plain(query: str) -> str:
+def _one_line(query: str) -> str:
     return " ".join(query.split())
 
 

@@ -45,8 +45,6 @@ ZONE = "stored_timezone"
 class Sql(History):
     """If the query makes buckets, every bound lies on their edges, so that each bucket is whole and in its place."""
 
-    is_exact = True
-
     def __init__(self, config: Config, section: SqlSection) -> None:
         super().__init__()
         self.config, self.section, self.page = config, section, 1000 * config.step
