@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import amiss
 from amiss._utils import json_text
+from amiss.io import reading
+from amiss.io.options import ReadOptions
 
 TEXTS = st.text() | st.sampled_from(["NaN", 'a "Infinity" \\', "0e999"])
 VALUES = st.recursive(
@@ -68,3 +70,9 @@ def test_a_broken_line_among_whole_ones_is_named(bad, line):
     with pytest.raises(amiss.AmissError, match=f"line {line} is not valid JSON"):
         json_text.decode_all('{"a": 1}\n' * (line - 1) + bad + '\n{"a": 1}' * 3, "t")
     assert json_text.decode_record(bad) is None
+
+
+def test_keys_that_differ_in_case_share_a_column_unless_one_record_has_both():
+    text = '{"t": 1, "T": 20.5, "cpu": 3}\n{"t": 2, "T": 21.5, "CPU": 4}\n'
+    frame = reading.read(io.StringIO(text), ReadOptions()).frame
+    assert frame.to_dict("list") == {"t": [1, 2], "T": [20.5, 21.5], "cpu": [3, 4]}

@@ -104,3 +104,15 @@ def test_a_part_keeps_its_partitions_when_its_path_is_resolved(tmp_path, frame):
 def test_running_out_of_memory_is_not_the_files_fault(error):
     with pytest.raises(MemoryError), reading.blamed_on("rows.parquet"):
         raise error("malloc failed")
+
+
+def test_columns_that_differ_in_case_alone_stay_apart_across_files(tmp_path, read):
+    (tmp_path / "a.csv").write_text("v,V,cpu\n1.5,10.5,3\n2.5,20.5,4\n")
+    (tmp_path / "b.csv").write_text("V,v,CPU\n30.5,3.5,5\n40.5,4.5,6\n")
+    expected = {"v": [1.5, 2.5, 3.5, 4.5], "V": [10.5, 20.5, 30.5, 40.5], "cpu": [3, 4, 5, 6]}
+    assert read(tmp_path).frame.to_dict("list") == expected
+
+
+def test_a_folder_gives_the_value_that_arrow_escaped_in_its_name(tmp_path, frame, read):
+    pq.write_to_dataset(pa.Table.from_pandas(frame.assign(route="GET /pay")), tmp_path, ["route"])
+    assert set(read(tmp_path).frame["route"]) == {"GET /pay"}

@@ -8,6 +8,7 @@ import re
 import sys
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import unquote
 
 from amiss._utils import limits
 from amiss.errors import AmissError
@@ -64,7 +65,7 @@ def located_files(source: Any) -> list[File]:
 
 
 def _folder_columns(folders: tuple[str, ...]) -> FolderColumns:
-    return tuple((found[1], found[2]) for found in map(NAMED_FOLDER.fullmatch, folders) if found)
+    return tuple((found[1], unquote(found[2])) for found in map(NAMED_FOLDER.fullmatch, folders) if found)
 
 
 def opened(path: Path) -> BinaryIO:

@@ -176,9 +176,8 @@ def from_followed_log(text: str, name: str, options: ReadOptions) -> Table:
     """Lines of a log that is being followed. No line, however broken, may stop that."""
     if json_records.RECORD_LINE.search(text):
         with suppress(AmissError):
-            return json_records.from_mixed_lines(text, name, options) or tidied(
-                json_records.from_json(text, name, options), options
-            )
+            mixed = json_records.from_mixed_lines(text, name, options)
+            return mixed or tidied(json_records.from_json_lines(text, name), options)
     return from_lines(text, 1, name, options)
 
 
@@ -224,7 +223,8 @@ def joined(tables: Sequence[Table], name: str) -> Table:
                 f"{table.name} and {first.name} differ in their columns ({listing(sorted(own ^ set(names)))}); "
                 "give only files of one table"
             )
-        parts.append(table.renamed({column: names.get(plain_name(column), column) for column in table.frame}))
+        respelt = (column for column in table.frame if column not in first.frame)
+        parts.append(table.renamed({column: names.get(plain_name(column), column) for column in respelt}))
     units = {
         column: union_categoricals([_unit_labels(part, column) for part in parts])
         for column in {column for part in parts for column in part.units}

@@ -1,6 +1,8 @@
 """Make a table of JSON: records, a log with plain lines, or a saved response of Prometheus or CloudWatch."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -47,6 +49,12 @@ def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -
         return series
     if len(values) == 1 and (inner := _record_array(values[0])) is not None:
         return _table(inner, name)
+    return replace(_table(values, name), lines=np.array(lines))
+
+
+def from_json_lines(text: str, name: str) -> Table:
+    """A row for each document. Unlike `from_json`, it never looks for a table inside a lone one."""
+    values, lines = json_text.decode_all(text, name)
     return replace(_table(values, name), lines=np.array(lines))
 
 
@@ -120,18 +128,29 @@ def _record_array(document: Any) -> Any:
     return document if isinstance(document, list) else None
 
 
+def _other_spellings(keys: Iterable[str], records: list[dict[str, Any]]) -> dict[str, str]:
+    """For each key that only spells an earlier one in another way, that earlier one."""
+    alike = defaultdict(list)
+    for key in keys:
+        alike[plain_name(key)].append(key)
+    return {
+        key: first
+        for first, *others in alike.values()
+        if others and all(len(record.keys() & {first, *others}) < 2 for record in records)
+        for key in others
+    }
+
+
 def _table(values: list[Any], name: str) -> Table:
-    """One row for each value. Keys that differ only in case or spacing share a column."""
+    """One row for each value. Keys that differ only in case or spacing share a column, unless a record has both."""
     if not any(isinstance(value, dict) for value in values):
         return frames.from_memory(values, name)
     if (odd := next((row for row, value in enumerate(values) if not isinstance(value, dict)), None)) is not None:
         raise AmissError(f"{name}: item {odd + 1} is not a record like the others; correct or remove it")
-    spellings: dict[str, str] = {}
     keys = dict.fromkeys(key for record in values for key in record)
     limits.check(len(keys) * len(values) // 1000, limits.COLUMNS * 5, f"{name} makes {{}} thousand cells", "split it")
-    names = {key: spellings.setdefault(plain_name(key), key) for key in keys}
-    if len(spellings) < len(names):
-        values = [{names[key]: cell for key, cell in record.items()} for record in values]
+    if renames := _other_spellings(keys, values):
+        values = [{renames.get(key, key): cell for key, cell in record.items()} for record in values]
     is_nested = any(isinstance(cell, dict) for record in values[:1000] for cell in record.values())
     frame = integers.frame_of_objects(list(map(frames.flat_record, values)) if is_nested else values)
     return frames.from_frame(frame, name, keep_index=False)
