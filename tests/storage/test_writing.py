@@ -17,6 +17,7 @@ import servers
 import amiss
 from amiss import samples
 from amiss.cli import main
+from amiss.io import write
 from amiss.storage import atomic
 
 COMMAND = [sys.executable, "-m", "amiss"]
@@ -208,3 +209,22 @@ def test_a_terminal_gets_no_control_code_and_a_pipe_gets_the_text(messages):
     assert rb"\x1b[2J\x1b]0;title\x07 cleared" in shown
     assert b"\x1b" not in shown
     assert TEXTS[3].encode() in subprocess.run(call, capture_output=True, check=True).stdout
+
+
+def test_a_column_of_notes_is_kept_whatever_optional_columns_the_new_result_has(folder):
+    result = amiss.load("m").check("data/a.csv")
+    result.drop(columns="incident_reason").assign(verdict="real").to_csv("r.csv", index=False)
+    with pytest.raises(amiss.AmissError, match="has a column 'verdict'"):
+        write.write(result, "r.csv")
+    assert set(pd.read_csv("r.csv")["verdict"]) == {"real"}
+
+
+def test_a_result_keeps_the_permissions_of_the_one_that_it_replaces(folder):
+    model, before = amiss.load("m"), os.umask(0o022)
+    try:
+        model.check_into("data/a.csv", "r.csv")
+        Path("r.csv").chmod(0o660)
+        model.check_into("data/b.csv", "r.csv")
+    finally:
+        os.umask(before)
+    assert Path("r.csv").stat().st_mode & 0o777 == 0o660

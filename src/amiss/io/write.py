@@ -79,12 +79,7 @@ def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
 
         def append(result: pd.DataFrame) -> None:
             nonlocal is_first, parquet
-            # A column that only the earlier result has may hold someone's notes.
-            if set(result) < set(old) and (
-                added := [name for name in old if name not in {*result, "incident_reason", "outside"}]
-            ):
-                way_out = "choose another name, or delete it first"
-                raise AmissError(f"{path} has a column {added[0]!r} that the new result lacks; {way_out}")
+            _refuse_to_lose_notes(path, old, list(result))
             if suffix == ".csv":
                 handle.write(_as_csv(result, is_first, handle.isatty()).encode())
             elif suffix == ".jsonl":  # not with `to_json`, which rounds a small p-value to 0
@@ -102,6 +97,15 @@ def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
 def write(result: pd.DataFrame, path: PathLike) -> None:
     with writing(path) as append:
         append(result)
+
+
+def _refuse_to_lose_notes(path: PathLike, old: list[str], new: list[str]) -> None:
+    """If the earlier result is the new one with a column added, that column may hold someone's notes."""
+    old, new = ([name for name in names if name not in OPTIONAL_COLUMNS] for names in (old, new))
+    if set(new) < set(old):
+        added = next(name for name in old if name not in new)
+        way_out = "choose another name, or delete it first"
+        raise AmissError(f"{path} has a column {added!r} that the new result lacks; {way_out}")
 
 
 def _append_parquet(writer: pq.ParquetWriter, table: pa.Table) -> None:

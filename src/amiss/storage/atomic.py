@@ -59,6 +59,9 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
         target = given.resolve()
         mode = 0o600 if file_type.private else target.stat().st_mode & 0o777 if target.exists() else 0o666
         with _temporary_file(target, mode) as (temporary, handle):
+            if target.exists() and not file_type.private:
+                with suppress(OSError):  # not every file system has permissions
+                    temporary.chmod(mode)  # the umask has narrowed them
             yield handle
             handle.flush()
             os.fsync(handle.fileno())
