@@ -3,14 +3,17 @@
 import time
 from abc import abstractmethod
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from amiss.io.table import Table
+from amiss.io.values import times
 from amiss.monitor.config import Config
-from amiss.monitor.sources.history import History, Reading, joined, seconds_of, within
+from amiss.monitor.sources.history import FOLD, TIME, History, Reading, joined, seconds_of, stamps_of, within
 
 BUFFER_SECONDS = 86400.0  # how much of the past is kept
 
@@ -61,6 +64,11 @@ class Piped(Feed):
     def idle_seconds(self) -> float:
         """The time since the last rows arrived."""
         return time.monotonic() - self.last_arrival
+
+    def time_columns(self, table: Table, column: str) -> dict[str, Any]:
+        """`TIME` for the rows, and `FOLD` if daylight saving repeats some. Raises `AmissError` for a bad time."""
+        read = times.read(table, column, times.Style(self.config.timezone, dated=True))
+        return {TIME: stamps_of(read.seconds)} | ({} if read.passes is None else {FOLD: read.passes[1] - read.seconds})
 
 
 def packed(frame: pd.DataFrame) -> NDArray[np.uint8]:

@@ -17,10 +17,11 @@ from amiss.io import reading
 from amiss.io.formats import log_lines
 from amiss.io.options import ReadOptions
 from amiss.io.paths import STANDARD_INPUT
+from amiss.io.table import Table
 from amiss.io.values import times
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.sources.feeds import Piped
-from amiss.monitor.sources.history import FOLD, TIME, seconds_of, stamps_of
+from amiss.monitor.sources.history import FOLD, TIME, BadData, around_bad_data, seconds_of, stamps_of
 
 BLOCK_BYTES, PEEK_BYTES = 2**22, 2**16
 PLACE = "place"  # remembered: the file's inode, and how far it has been read
@@ -42,8 +43,10 @@ class LogFile(Piped):
 
     def take(self, wait: float) -> pd.DataFrame:
         time.sleep(max(0.0, self._due - time.monotonic()))
+        self._due = time.monotonic() + wait  # also if the read fails
         data, has_ended = self._from_input() if self.path is None else self._from_file(self.path)
-        self._due = 0 if len(data) > PEEK_BYTES / 2 else time.monotonic() + wait
+        if len(data) > PEEK_BYTES / 2:  # more is likely to wait
+            self._due = 0
         self.is_at_end, held = not data, self._held + data
         whole = held if has_ended else held[: held.rfind(b"\n") + 1]
         if data and not has_ended and len(held) < 4 * BLOCK_BYTES:
@@ -121,14 +124,24 @@ class LogFile(Piped):
             return pd.DataFrame()
         frame, self.last_arrival = table.frame, time.monotonic()
         column = self.config.time or next((each for each in frame if times.is_time(each, frame[each])), None)
-        seconds, folds = np.full(len(frame), time.time()), {}
-        try:
-            if column is not None and column in frame:
-                filled = (
-                    table if frame[column].notna().all() else table.with_column(column, frame[column].ffill().bfill())
-                )
-                read = times.read(filled, column, times.Style(self.config.timezone, dated=True))
-                seconds, folds = read.seconds, {} if read.passes is None else {FOLD: read.passes[1] - read.seconds}
-        except AmissError as error:
-            log.warning(f"Some events are dated as they came: {error}")
-        return frame.drop(columns=column or [], errors="ignore").assign(**{TIME: stamps_of(seconds)}, **folds)
+        dated = self._read_times(table, column) if column is not None and column in frame else {}
+        dated = dated or {TIME: stamps_of(np.full(len(frame), time.time()))}
+        return frame.drop(columns=column or [], errors="ignore").assign(**dated)
+
+    def _read_times(self, table: Table, column: str) -> dict[str, pd.Series]:
+        """Like `time_columns`, but an event whose time is missing or bad gets that of the one before it."""
+        given = np.flatnonzero(times.is_given(table.frame[column]))
+
+        def read(first: int, stop: int) -> pd.DataFrame:
+            rows = given[first:stop]
+            try:
+                return pd.DataFrame(self.time_columns(table.take(rows), column), index=rows)
+            except AmissError as error:
+                raise BadData(str(error)) from None
+
+        pieces, failure = around_bad_data(read, 0, len(given)) if len(given) else ([], None)
+        if failure is not None:
+            log.warning(f"Some events are dated {'like those beside them' if pieces else 'as they came'}: {failure}")
+        if not pieces:
+            return {}
+        return dict(pd.concat(pieces).fillna({FOLD: 0.0}).reindex(range(len(table))).ffill().bfill())

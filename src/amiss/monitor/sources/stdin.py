@@ -14,11 +14,12 @@ import pandas as pd
 from amiss._utils import json_text, limits
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
+from amiss.io.frames import flat_record
 from amiss.io.table import Table
 from amiss.io.values import times
 from amiss.monitor.config import Config, Mismatch
 from amiss.monitor.sources.feeds import Piped
-from amiss.monitor.sources.history import FOLD, TIME, stamps_of
+from amiss.monitor.sources.history import TIME, stamps_of
 
 MAX_BAD_LINES = 20  # before the first good one; more than that is the wrong format
 MAX_LINES = 20_000  # in one frame, and in the queue from the reading thread
@@ -60,12 +61,12 @@ class StandardInput(Piped):
         self._lines.put(None)
 
     def _record(self, number: int, arrived: float, line: bytes) -> tuple[int, float, dict[str, Any]] | None:
-        """The line's number, arrival time and scalar fields; or None if it is no record with the `by` fields."""
-        with suppress(UnicodeError):
+        """The line's number, arrival time and fields without lists; or None if it is no record with the `by` fields."""
+        with suppress(UnicodeError, RecursionError):
             record = json_text.decode_record(line.decode("utf-8-sig"))
-            if record is not None and record.keys() >= set(self.config.by):
+            if record is not None and (fields := flat_record(record)).keys() >= set(self.config.by):
                 self._good += 1
-                return number, arrived, {key: cell for key, cell in record.items() if not isinstance(cell, list | dict)}
+                return number, arrived, {key: cell for key, cell in fields.items() if not isinstance(cell, list)}
         self._bad += 1
         log.warning(f"Passed over line {number} of standard input: it is no {self._wanted}.")
         return None
@@ -75,12 +76,10 @@ class StandardInput(Piped):
         numbers, arrived, cells = zip(*records, strict=True)
         table = Table(pd.DataFrame(list(cells)), "standard input", lines=np.array(numbers))
         self._time = self._time or next((name for name in table.frame if times.is_time(name, table.frame[name])), None)
-        seconds, folds = np.array(arrived), {}
+        dated = {TIME: stamps_of(np.array(arrived))}
         if self._time in table.frame and self._time:
             try:
-                style = times.Style(self.config.timezone, dated=True)
-                read = times.read(table, self._time, style)
-                seconds, folds = read.seconds, {} if read.passes is None else {FOLD: read.passes[1] - read.seconds}
+                dated = self.time_columns(table, self._time)
             except AmissError as error:
                 if len(records) == 1:
                     log.warning(f"Passed over {error}")
@@ -88,5 +87,4 @@ class StandardInput(Piped):
                 halves = records[: len(records) // 2], records[len(records) // 2 :]
                 return pd.concat(map(self._frame, halves), ignore_index=True)
         self.last_arrival = time.monotonic()
-        fields = table.frame.drop(columns=self._time or [], errors="ignore")
-        return fields.assign(**{TIME: stamps_of(seconds)}, **folds)
+        return table.frame.drop(columns=self._time or [], errors="ignore").assign(**dated)
