@@ -182,6 +182,9 @@ SOURCE = '[prometheus]\nurl = "http://127.0.0.1:1"\nqueries.up = "up"\n'
         ('[prometheus]\nurl = "http://127.0.0.1:1"', "prometheus.queries is missing"),
         ('[sql]\nurl = "a.db"\nquery = "select 1"', "both :start and :end"),
         ('[sql]\nurl = "postgresql://me:s3cret@127.0.0.1:1/db"\nquery = ":start :end"', "password_env"),
+        ('[sql]\nurl = "host=127.0.0.1 port=1 password = s3cret"\nquery = ":start :end"', "password_env"),
+        ('normal = ["1d", 2020-03-02]\n' + SOURCE, "in that order"),
+        (SOURCE + '[alertmanager]\nurls = ["http://127.0.0.1:1"]\nresend = 0', "resend must be at least"),
         ("normal = [2026-03-02, 2026-03-09]", "normal needs a source with history"),
     ],
 )
@@ -192,6 +195,12 @@ def test_a_mistake_is_named_before_anything_starts(tmp_path, capsys, settings, m
     assert message in said
     assert "s3cret" not in said
     assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize("end", ["now", "1d"])
+def test_a_normal_period_may_run_from_a_date_to_a_time_that_counts_from_now(tmp_path, end):
+    (tmp_path / "watch.toml").write_text(f'normal = ["2020-03-02", "{end}"]\n{SOURCE}')
+    assert config_file.load(str(tmp_path / "watch.toml")).normal == ("2020-03-02", end)
 
 
 def test_the_example_file_is_valid():

@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+import time
 import tomllib
 from pathlib import Path
 from typing import get_type_hints
@@ -149,12 +150,14 @@ def _check(config: Config) -> None:
     refuse(config.is_host and config.by, "by: this machine's own metrics have no groups; name a source")
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
+    refuse(config.alertmanager and config.alertmanager.resend < 0.001, "alertmanager.resend must be at least 1ms")
     budget.per_second(config.budget)
     call_graph.read(config.calls)
+    now = time.time()
     for key, moments in (("normal", config.normal or ()), ("since", [] if config.since is None else [config.since])):
         refuse(moments and not config.has_history, f"{key} needs a source with history: [prometheus] or [sql]")
         try:
-            seconds = [moment_in(each, config.timezone, 0) for each in moments]
+            seconds = [moment_in(each, config.timezone, now) for each in moments]
         except AmissError as error:
             raise AmissError(f"{key}: {error}") from None
         refuse(seconds != sorted(set(seconds)), "normal must be [start, end], in that order")
@@ -166,7 +169,7 @@ def _check(config: Config) -> None:
         )
     if store := config.sql:
         refuse((store.url is None) == (store.url_env is None), "sql: give url, or else url_env")
-        has_password = re.search("://[^/]*:[^/]*@|password=", store.url or "")
+        has_password = re.search(r"://[^/]*:[^/]*@|password\s*=", store.url or "")
         refuse(has_password, "sql.url holds a password; name it in password_env")
         parameters = {found[1] for found in SQL_PIECE.finditer(store.query)}
         refuse(not parameters >= {"start", "end"}, "sql.query must use both :start and :end")

@@ -72,7 +72,9 @@ class Postgres(Sql):
         is_harmless = re.match("connection|consuming|server|failed to resolve|\\[Errno", text)
         if error.sqlstate is None and is_about_address and not is_harmless:
             return "its address is malformed"
-        for secret in filter(None, (self._password, *re.findall(r"(?:://[^:/]*:|password=)([^@&\s]+)", self._url))):
+        for secret in filter(
+            None, (self._password, *re.findall(r"(?:://[^:/]*:|password\s*=\s*)([^@&\s]+)", self._url))
+        ):
             text = text.replace(secret, "…")
         return text
 
