@@ -1,9 +1,9 @@
 """Read the monitor's TOML file. Every mistake is named by its key before anything starts."""
 
-import hashlib
 import os
 import re
 import ssl
+import time
 import tomllib
 from pathlib import Path
 from typing import get_type_hints
@@ -61,7 +61,7 @@ def load(path: str | None) -> Config:
 def of_log(path: str) -> Config:
     """The settings that follow one log, or with `-` standard input, and only print what they find."""
     file = Path(path).expanduser().absolute() if path != "-" else Path(path)
-    state = default_folder(f"{file.stem.strip('-') or 'input'}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
+    state = default_folder(file.stem.strip("-") or "input", bytes(file))
     return Config(state=str(state), log=LogSection(str(file)))
 
 
@@ -123,7 +123,7 @@ def _with_toml_key(message: str) -> str:
 
 def _resolve_paths(config: Config, file: Path) -> None:
     """Make the paths absolute, from the folder of `file`, and give it a default state folder of its own."""
-    config.state = config.state or str(default_folder(f"{file.stem}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}"))
+    config.state = config.state or str(default_folder(file.stem, bytes(file)))
     sqlite = config.sql if config.sql and not is_postgres(config.sql.url or "") else None
     authorities = [(each, "ca_file") for each in (config.prometheus, config.alertmanager, config.webhook)]
     files = [(config.jsonl, "path"), (config.log, "path"), (sqlite, "url")]
@@ -150,12 +150,14 @@ def _check(config: Config) -> None:
     refuse(config.is_host and config.by, "by: this machine's own metrics have no groups; name a source")
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
+    refuse(config.alertmanager and config.alertmanager.resend < 0.001, "alertmanager.resend must be at least 1ms")
     budget.per_second(config.budget)
     call_graph.read(config.calls)
+    now = time.time()
     for key, moments in (("normal", config.normal or ()), ("since", [] if config.since is None else [config.since])):
         refuse(moments and not config.has_history, f"{key} needs a source with history: [prometheus] or [sql]")
         try:
-            seconds = [moment_in(each, config.timezone, 0) for each in moments]
+            seconds = [moment_in(each, config.timezone, now) for each in moments]
         except AmissError as error:
             raise AmissError(f"{key}: {error}") from None
         refuse(seconds != sorted(set(seconds)), "normal must be [start, end], in that order")
@@ -167,7 +169,7 @@ def _check(config: Config) -> None:
         )
     if store := config.sql:
         refuse((store.url is None) == (store.url_env is None), "sql: give url, or else url_env")
-        has_password = re.search("://[^/]*:[^/]*@|password=", store.url or "")
+        has_password = re.search(r"://[^/]*:[^/]*@|password\s*=", store.url or "")
         refuse(has_password, "sql.url holds a password; name it in password_env")
         parameters = {found[1] for found in SQL_PIECE.finditer(store.query)}
         refuse(not parameters >= {"start", "end"}, "sql.query must use both :start and :end")

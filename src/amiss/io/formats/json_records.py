@@ -1,6 +1,8 @@
 """Make a table of JSON: records, a log with plain lines, or a saved response of Prometheus or CloudWatch."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +34,11 @@ def is_json(text: str) -> bool:
     return bool(JSON_START.match(COMMENT.sub("", text[:10_000])))
 
 
+def has_log_records(text: str) -> bool:
+    """Whether one of the first lines is a record with a message and a level."""
+    return bool(LOG_RECORD.search(text[:10_000]))
+
+
 def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table:
     """One document, or many one after another. Nested records give columns such as `disk.used`."""
     values, lines = json_text.decode_all(text, name, first_line)
@@ -45,12 +52,18 @@ def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -
     return replace(_table(values, name), lines=np.array(lines))
 
 
-def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
+def from_json_lines(text: str, name: str) -> Table:
+    """A row for each document. Unlike `from_json`, it never looks for a table inside a lone one."""
+    values, lines = json_text.decode_all(text, name)
+    return replace(_table(values, name), lines=np.array(lines))
+
+
+def from_mixed_lines(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
     """JSON Lines of texts with plain lines among them, such as a traceback; or None for anything else.
 
     In a log, a plain line continues the record before it. Else it is a text too, with that record's time and group.
     """
-    is_log = options.reads_logs and (options.content == "log" or bool(LOG_RECORD.search(text[:10_000])))
+    is_log = options.is_log or (options.reads_logs and has_log_records(text))
     if not (is_log or options.wants_lines) or not PLAIN_LINE.search(text):
         return None
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
@@ -62,7 +75,7 @@ def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) ->
     frame = (table := _table(list(found.values()), name)).frame.set_axis(list(found))
     sizes = {title: sum(cell.count(" ") + 1 for cell in frame[title] if isinstance(cell, str)) for title in frame}
     stamps = [title for title in frame if times.is_time(title, frame[title])]
-    known = next(filter(None, map(table.spelling, options.columns[:1])), None)
+    known = table.first_of(options.columns[:1])
     wordiest = max(
         (title for title in frame if sizes[title] and title not in stamps), key=sizes.__getitem__, default=None
     )
@@ -70,7 +83,7 @@ def from_log(text: str, name: str, options: ReadOptions, first_line: int = 1) ->
         plain = replace(frames.from_texts(lines.values(), name), lines=np.array(list(lines)))
         return plain if is_json(text) else None
     if is_log:
-        column, starts = table.spelling("message") or table.spelling("msg") or column, np.isin(list(lines), list(found))
+        column, starts = table.first_of(("message", "msg")) or column, np.isin(list(lines), list(found))
         texts = np.array(list(lines.values()), dtype=object)
         texts[starts] = cells.texts(frame[column])
         events = log_lines.joined(texts, np.flatnonzero(starts))
@@ -115,18 +128,29 @@ def _record_array(document: Any) -> Any:
     return document if isinstance(document, list) else None
 
 
+def _other_spellings(keys: Iterable[str], records: list[dict[str, Any]]) -> dict[str, str]:
+    """For each key that only spells an earlier one in another way, that earlier one."""
+    alike = defaultdict(list)
+    for key in keys:
+        alike[plain_name(key)].append(key)
+    return {
+        key: first
+        for first, *others in alike.values()
+        if others and all(len(record.keys() & {first, *others}) < 2 for record in records)
+        for key in others
+    }
+
+
 def _table(values: list[Any], name: str) -> Table:
-    """One row for each value. Keys that differ only in case or spacing share a column."""
+    """One row for each value. Keys that differ only in case or spacing share a column, unless a record has both."""
     if not any(isinstance(value, dict) for value in values):
         return frames.from_memory(values, name)
     if (odd := next((row for row, value in enumerate(values) if not isinstance(value, dict)), None)) is not None:
         raise AmissError(f"{name}: item {odd + 1} is not a record like the others; correct or remove it")
-    spellings: dict[str, str] = {}
     keys = dict.fromkeys(key for record in values for key in record)
     limits.check(len(keys) * len(values) // 1000, limits.COLUMNS * 5, f"{name} makes {{}} thousand cells", "split it")
-    names = {key: spellings.setdefault(plain_name(key), key) for key in keys}
-    if len(spellings) < len(names):
-        values = [{names[key]: cell for key, cell in record.items()} for record in values]
+    if renames := _other_spellings(keys, values):
+        values = [{renames.get(key, key): cell for key, cell in record.items()} for record in values]
     is_nested = any(isinstance(cell, dict) for record in values[:1000] for cell in record.values())
     frame = integers.frame_of_objects(list(map(frames.flat_record, values)) if is_nested else values)
     return frames.from_frame(frame, name, keep_index=False)

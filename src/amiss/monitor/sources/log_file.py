@@ -5,7 +5,6 @@ import os
 import select
 import sys
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -18,19 +17,21 @@ from amiss.io import reading
 from amiss.io.formats import log_lines
 from amiss.io.options import ReadOptions
 from amiss.io.paths import STANDARD_INPUT
+from amiss.io.table import Table
 from amiss.io.values import times
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.sources.feeds import Piped
-from amiss.monitor.sources.history import FOLD, TIME, Reading, joined, seconds_of, stamps_of, within
+from amiss.monitor.sources.history import FOLD, TIME, BadData, around_bad_data, seconds_of, stamps_of
 
 BLOCK_BYTES, PEEK_BYTES = 2**22, 2**16
 PLACE = "place"  # remembered: the file's inode, and how far it has been read
 
 
 class LogFile(Piped):
-    """The last event waits for one look more, since lines may yet continue it."""
+    """The last event is held back until the next read, since more lines may continue it."""
 
     buffer_cells = 400_000
+    keeps_repeats = True  # equal events of one moment all count
 
     def __init__(self, config: Config, section: LogSection) -> None:
         super().__init__(config)
@@ -42,8 +43,10 @@ class LogFile(Piped):
 
     def take(self, wait: float) -> pd.DataFrame:
         time.sleep(max(0.0, self._due - time.monotonic()))
+        self._due = time.monotonic() + wait  # also if the read fails
         data, has_ended = self._from_input() if self.path is None else self._from_file(self.path)
-        self._due = 0 if len(data) > PEEK_BYTES / 2 else time.monotonic() + wait
+        if len(data) > PEEK_BYTES / 2:  # more is likely to wait
+            self._due = 0
         self.is_at_end, held = not data, self._held + data
         whole = held if has_ended else held[: held.rfind(b"\n") + 1]
         if data and not has_ended and len(held) < 4 * BLOCK_BYTES:
@@ -68,11 +71,8 @@ class LogFile(Piped):
         assert self.path is not None
         with self.path.open("rb") as file:
             start = file.seek(max(0, (facts := os.fstat(file.fileno())).st_size - PEEK_BYTES))
-            self.remembered[PLACE] = f"{facts.st_ino} {start + file.read().rfind(10) + 1}"
-
-    def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
-        """Equal events of one moment all count."""
-        return Reading(joined([within(frame, start, end) for frame in self.frames]), {})
+            end = start + file.read().rfind(b"\n") + 1
+            self.remembered[PLACE] = f"{facts.st_ino} {end}"
 
     def close(self) -> None:
         if self._file is not None:
@@ -120,18 +120,28 @@ class LogFile(Piped):
     def _frame(self, data: bytes) -> pd.DataFrame:
         """An event without a time is dated when it comes."""
         text, name = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read(), str(self.path or "the log")
-        if not text.strip() or not len(table := reading.from_log(text, name, ReadOptions(content="log"))):
+        if not text.strip() or not len(table := reading.from_followed_log(text, name, ReadOptions(content="log"))):
             return pd.DataFrame()
         frame, self.last_arrival = table.frame, time.monotonic()
         column = self.config.time or next((each for each in frame if times.is_time(each, frame[each])), None)
-        seconds, folds = np.full(len(frame), time.time()), {}
-        try:
-            if column is not None and column in frame:
-                filled = (
-                    table if frame[column].notna().all() else table.with_column(column, frame[column].ffill().bfill())
-                )
-                read = times.read(filled, column, times.Style(self.config.timezone, dated=True))
-                seconds, folds = read.seconds, {} if read.passes is None else {FOLD: read.passes[1] - read.seconds}
-        except AmissError as error:
-            log.warning(f"Some events are dated as they came: {error}")
-        return frame.drop(columns=column or [], errors="ignore").assign(**{TIME: stamps_of(seconds)}, **folds)
+        dated = self._read_times(table, column) if column is not None and column in frame else {}
+        dated = dated or {TIME: stamps_of(np.full(len(frame), time.time()))}
+        return frame.drop(columns=column or [], errors="ignore").assign(**dated)
+
+    def _read_times(self, table: Table, column: str) -> dict[str, pd.Series]:
+        """Like `time_columns`, but an event whose time is missing or bad gets that of the one before it."""
+        given = np.flatnonzero(times.is_given(table.frame[column]))
+
+        def read(first: int, stop: int) -> pd.DataFrame:
+            rows = given[first:stop]
+            try:
+                return pd.DataFrame(self.time_columns(table.take(rows), column), index=rows)
+            except AmissError as error:
+                raise BadData(str(error)) from None
+
+        pieces, failure = around_bad_data(read, 0, len(given)) if len(given) else ([], None)
+        if failure is not None:
+            log.warning(f"Some events are dated {'like those beside them' if pieces else 'as they came'}: {failure}")
+        if not pieces:
+            return {}
+        return dict(pd.concat(pieces).fillna({FOLD: 0.0}).reindex(range(len(table))).ffill().bfill())
