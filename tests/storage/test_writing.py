@@ -211,9 +211,12 @@ def test_a_terminal_gets_no_control_code_and_a_pipe_gets_the_text(messages):
     assert TEXTS[3].encode() in subprocess.run(call, capture_output=True, check=True).stdout
 
 
-def test_a_column_of_notes_is_kept_whatever_optional_columns_the_new_result_has(folder):
+def test_a_column_of_notes_is_kept_whatever_columns_the_new_result_has(folder):
     result = amiss.load("m").check("data/a.csv")
     result.drop(columns="incident_reason").assign(verdict="real").to_csv("r.csv", index=False)
+    with pytest.raises(amiss.AmissError, match="has a column 'verdict'"):
+        write.write(result, "r.csv")
+    result.insert(1, "order_id", 7)
     with pytest.raises(amiss.AmissError, match="has a column 'verdict'"):
         write.write(result, "r.csv")
     assert set(pd.read_csv("r.csv")["verdict"]) == {"real"}

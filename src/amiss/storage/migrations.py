@@ -28,6 +28,8 @@ def _model_1_to_2(model: Tree) -> Tree:
         stretches, axes = np.linalg.eigh(detector["whitener"])  # it was a whole matrix
         gains, scale = stretches / stretches[-1] - 1, float(stretches[-1])
         detector["whitener"] = {"axes": np.ascontiguousarray(axes), "gains": gains, "scale": scale}
+    for detector in (group["detector"] for group in groups if "corpus" in group["detector"]):
+        detector["corpus"]["longest"] = 2000  # characters that it read of a text
     was_birch = schema["kind"] == "metrics" and not schema["ordered"]  # by default, which is now another method
     return model | {"schema": schema, "groups": groups, "method": model["method"] or ("birch" if was_birch else None)}
 
