@@ -180,6 +180,22 @@ def test_units_do_not_matter(rng, scale, offset):
     assert (alarms == amiss.fit(normal).check(new * 1.5)["alarm"]).mean() > 0.97
 
 
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_radius_standardises_columns_of_any_size(rng, scale):
+    normal, new = rng.normal(size=(2, 500, 3))
+    scores = amiss.fit(normal * scale, method="radius").check(new * scale)["score"]
+    assert list(scores) == pytest.approx(list(amiss.fit(normal, method="radius").check(new)["score"]))
+
+
+@pytest.mark.parametrize("wild", [1e6, 1e300])
+def test_a_wild_cell_in_training_does_not_blind_radius_to_its_column(rng, wild):
+    normal = rng.normal(size=(500, 3))
+    normal[50, 0] = wild
+    model = amiss.fit(normal, method="radius")
+    assert baseline(model).encoder.scales[1, 0] == pytest.approx(np.delete(normal[:, 0], 50).std())
+    assert list(model.check([[12, 0, 0], [0, 0, 0]])["alarm"]) == [True, False]
+
+
 @pytest.mark.parametrize("count", [1, 30])
 @pytest.mark.parametrize("method", ["birch", "radius"])
 def test_a_few_accepted_rows_count_and_blunt_nothing(service, method, count):

@@ -252,5 +252,5 @@ def _scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool)
         return (COUNTER if role == COUNTER else CONSTANT), [values[0], unit, values.min(), values.max()]
     low, high = recurring_range(values)
     centre = float(values.clip(low, high).mean())
-    unit = float(values.std()) if plain else ranges.unit_of(values, low, high, rows.ordered)
+    unit = ranges.standard_deviation(values, low, high) if plain else ranges.unit_of(values, low, high, rows.ordered)
     return role, [centre, unit, low, high]

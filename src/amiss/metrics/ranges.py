@@ -1,5 +1,7 @@
 """Statistics of a training column: whether it is a counter, its range, and whether unseen values are usual."""
 
+import math
+
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
@@ -9,6 +11,7 @@ from amiss.items.rows import Rows
 
 BLOCKS = STRETCHES
 UNITS_IN_RANGE = 6
+WILD_RANGES = 1000  # a value this many recurring ranges outside that range is a glitch, not part of the spread
 NOVEL_SHARE = 0.001  # of the rows: fewer novelties than this may all alarm
 
 
@@ -47,6 +50,14 @@ def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
     sums = np.add.reduceat(clipped, starts := stretch_starts(len(clipped)))
     wander = variance(sums / (np.append(starts[1:], len(clipped)) - starts)) / variance(clipped)
     return max(unit, float(0.01 * abs(low + unit * sums.sum() / len(clipped)) * wander))
+
+
+def standard_deviation(values: Floats, low: float, high: float) -> float:
+    """Without the values wildly outside the recurring range `low` to `high`: one of them would hide every fault."""
+    margin = WILD_RANGES * (high - low)
+    values = values[(low - margin <= values) & (values <= high + margin)]
+    _, exponent = math.frexp(np.abs(values).max())  # scaling by a power of two is exact, and keeps the squares in range
+    return math.ldexp(np.ldexp(values, -exponent).std(), exponent)
 
 
 def in_one_fold(codes: Ints, fold: Ints) -> Bools:
