@@ -103,3 +103,19 @@ def test_a_constant_that_moves_opens_an_incident_however_short_or_dirty_the_hist
     [incident] = amiss.incidents(amiss.fit(frame[:45], ordered=True).check(frame[45:])).itertuples()
     assert (incident.cause, incident.last_row) == ("up", 54)
     assert incident.first_row <= 37
+
+
+@pytest.mark.parametrize("column", ["reason", "shifted"])
+def test_a_result_that_lacks_a_column_is_refused(rng, column):
+    result = amiss.fit(rng.normal(size=(500, 2))).check(np.zeros((3, 2)))
+    with pytest.raises(amiss.AmissError, match="with all its columns"):
+        amiss.incidents(result.drop(columns=column))
+
+
+def test_the_table_counts_each_of_a_logs_events_in_one_second(rng):
+    times = pd.date_range("2026-03-02", periods=9000, freq="s")
+    lines = [f"{time} INFO served request {rng.integers(1000)} in {rng.integers(10, 50)} ms" for time in times]
+    lines[8000:8000] = [f"{times[8000]} ERROR disk {number} is on fire" for number in range(5)]
+    result = amiss.fit(lines[:7200], kind="log").check(lines[7200:])
+    for given in (result, pd.concat([result, result])):
+        assert amiss.incidents(given)[["rows", "first_row", "last_row"]].to_numpy().tolist() == [[5, 800, 804]]

@@ -10,6 +10,8 @@ from amiss.errors import AmissError
 from amiss.io.values import cells, times
 from amiss.schema.schema import Schema
 
+NEEDED = {"row", "amiss", "incident", "cause", "reason", "p_value", "shifted"}
+
 
 def incidents(result: pd.DataFrame) -> pd.DataFrame:
     """One row for each incident of a result.
@@ -30,12 +32,13 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
         >>> table[["service", "cause"]].values.tolist()
         [['search', 'cpu_percent'], ['checkout', 'latency_ms'], ['cart', 'memory_mb']]
     """
-    if not isinstance(result, pd.DataFrame) or not {"row", "amiss", "incident", "cause", "p_value"} <= set(result):
+    if not isinstance(result, pd.DataFrame) or not set(result) >= NEEDED:
         raise AmissError("incidents takes the result of check or scan, with all its columns; give that frame")
     rows = result[result["incident"].notna()].astype({"incident": "int64"})
     carried = list(result.columns[result.columns.get_loc("row") + 1 : result.columns.get_loc("amiss")])
     time, by = _roles(result, rows, carried)
-    rows = rows.drop_duplicates([time, *by, "incident", "p_value"])  # overlapping checks both hold some
+    # Overlapping checks hold some rows twice. A log's events may share a time and a p-value, but not a message too.
+    rows = rows.drop_duplicates([time, *by, "incident", "p_value", *_message_column(result)])
     each = rows.sort_values(time, kind="stable").groupby("incident")
     table = each[by].first().assign(start=each[time].first(), end=each[time].last(), rows=each.size())
     reason = "incident_reason" if "incident_reason" in rows else "reason"
@@ -48,6 +51,12 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
         last_row=each["row"].last(),
     ).reset_index()
     return table.assign(outage=_outages(table, result, time, by))
+
+
+def _message_column(result: pd.DataFrame) -> list[str]:
+    """The name of a log's message column, which follows `template`; or no name, for any other kind."""
+    names = list(result.columns)
+    return names[names.index("template") + 1 :][:1] if "template" in names else []
 
 
 def _outages(table: pd.DataFrame, result: pd.DataFrame, time: str, by: list[str]) -> pd.Series:
