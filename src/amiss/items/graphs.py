@@ -169,6 +169,8 @@ class GraphBatch:
         >>> GraphBatch.from_edges([2, 3], [0, 2, 3], [1, 3, 4], node_labels=list("COCCN"))
         <GraphBatch of 2 graphs, with 5 nodes>
         """
+        if np.shape(sources) != np.shape(targets):
+            raise AmissError("sources and targets differ in length; give one of each for every edge")
         node_starts = _starts(np.asarray(sizes, dtype=np.int64))
         count, owners = int(node_starts[-1]), np.repeat(np.arange(len(node_starts) - 1), np.diff(node_starts))
         ends = np.array([sources, targets], dtype=np.int64)
@@ -250,7 +252,7 @@ class GraphBatch:
         >>> GraphBatch.from_edges([2], [0], [1], node_labels=["web", "db"]).nodes(0)
         (['0', '1'], ['web', 'db'])
         """
-        own = slice(*self.shapes.node_starts[row : row + 2])
+        own = self._nodes_of(row)
         texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[own].tolist()]
         given = [None] * len(texts) if self.node_names is None else self.node_names[own]
         return [str(node if name is None else name) for node, name in enumerate(given)], texts
@@ -267,7 +269,8 @@ class GraphBatch:
         >>> GraphBatch.from_edges([2, 3], [0, 2, 4], [1, 3, 3]).edges(1).tolist()
         [[0, 1], [1, 2]]
         """
-        starts = self.shapes.edge_starts[self.shapes.node_starts[row] : self.shapes.node_starts[row + 1] + 1]
+        own = self._nodes_of(row)
+        starts = self.shapes.edge_starts[own.start : own.stop + 1]
         tails = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
@@ -284,9 +287,18 @@ class GraphBatch:
         >>> GraphBatch.from_edges([3], [0, 2], [1, 1], directed=True).arcs(0).tolist()
         [[0, 1], [2, 1]]
         """
-        shapes = self.shapes.take(np.array([row]))
+        shapes = self.shapes.take(np.array([self._position(row)]))
         ends = np.column_stack(shapes.ends())
         return ends[:0] if shapes.directions is None else np.asarray(ends[shapes.directions & BOTH_WAYS == OUT])
+
+    def _position(self, row: int) -> int:
+        """A negative one counts from the end, as it does in indexing."""
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"there is no graph {row} in a batch of {len(self):,}")
+        return row % len(self)
+
+    def _nodes_of(self, row: int) -> slice:
+        return slice(*self.shapes.node_starts[self._position(row) :][:2])
 
 
 def _starts(sizes: Ints) -> Ints:
