@@ -7,6 +7,7 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, runs
 from amiss._utils.statistics import quantiles
 from amiss.forecast.layout import CLOSES, DAY, HEIGHT, OPENS, WEEKDAYS
+from amiss.forecast.seasons import weekday_of
 from amiss.streaming.params import PARAMS
 
 SLOT = 300.0  # seconds
@@ -43,7 +44,7 @@ def are_during(jobs: Floats, clock: Floats) -> Bools:
 def _windows(is_high: Bools, clock: Floats) -> Iterator[tuple[float, float, Sequence[int]]]:
     """The times of day that hold high rows on most of some schedule's days: each start, length and those weekdays."""
     slots, (days, day) = int(DAY / SLOT), np.unique(clock // DAY, return_inverse=True)
-    slot, weekday = (clock % DAY // SLOT).astype(np.int64), (days.astype(np.int64) + 3) % 7
+    slot, weekday = (clock % DAY // SLOT).astype(np.int64), weekday_of(days)
     tables = np.zeros((2, len(days), slots), dtype=bool)
     tables[0, day, slot] = tables[1, day[is_high], slot[is_high]] = True
     seen, high = np.any([np.roll(tables, by, axis=2) for by in range(-JITTER, JITTER + 1)], axis=0)
@@ -66,7 +67,7 @@ def _job(
 ) -> list[list[float]]:  # fmt: skip
     """The job in a window, if there is one. It is due only if it ran on every one of its days, and alike."""
     day, since = np.divmod(clock - start, DAY)
-    is_inside = (since <= length) & np.isin((day + 3) % 7, weekdays)
+    is_inside = (since <= length) & np.isin(weekday_of(day), weekdays)
     if not len(rows := np.flatnonzero(is_inside & is_high)):
         return []
     firsts = np.flatnonzero(np.diff(day[rows], prepend=-np.inf))

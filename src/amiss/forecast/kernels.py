@@ -1,4 +1,8 @@
-"""The compiled loop that follows each metric: expect a value, compare it, and learn what is no news."""
+"""The compiled loop that follows each metric: expect a value, compare it, and learn what is no news.
+
+For one metric, `known` is its row of fitted coefficients, `state` its row of the stream's memory, and `found` what is
+made of one value. `layout`, imported as `at`, names the positions in all three.
+"""
 
 import math
 

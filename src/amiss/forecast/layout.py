@@ -25,7 +25,7 @@ DAY = 86400.0
     MIN_WIDTH,  # of an envelope
     RESOLUTION,  # the step between the values of a metric that has few
     RATIO_UNIT,  # the log ratio that one unit of the scale makes
-    FIRST_JOB,
+    FIRST_JOB,  # its jobs are `jobs[FIRST_JOB:LAST_JOB]`
     LAST_JOB,
 ) = range(21)
 COEFFICIENTS = LAST_JOB + 1
@@ -56,10 +56,10 @@ RANGE_LOW, RANGE_HIGH, TRACED = range(VIEWS + 1, VIEWS + 4)
     ALLOWANCE,  # for more of it
     OFFSET,  # from the anchor, within the tolerance
     REGIME,  # the lasting change that the views are taken from, so that a second fault stands out; or 0
-    AWAY_RUN,
+    AWAY_RUN,  # rows for which it has been away from its fitted range
     RETURN_RUN,  # rows together that have looked like the end of an excursion
     CALM_RUN,  # rows since a view was outside its envelope
-    JOB_STATE,
+    JOB_STATE,  # NO_JOB, AWAITED or HAS_RUN
     LAST_AMOUNT,  # of the last row, in the user's units,
     LAST_EXPECTED,  # and what was expected of it
     SCHEDULE,

@@ -14,7 +14,7 @@ from amiss.forecast.layout import DAY
 from amiss.forecast.seasons import Calendar, Profile
 from amiss.streaming.params import PARAMS
 
-STRETCHES = 16
+STRETCHES = 16  # equal parts into which a metric's history is cut
 NEVER_ZERO = 1e-6  # the pseudocount, as a share of the smallest value, of a metric that was never 0. So 0 lies far off.
 MAX_TOLERANCE = 8.0  # times the range of the residuals: a share of the level is much for a metric that hardly moves
 WIDTHS_IN_RANGE = 6  # no envelope is narrower than this part of that range
@@ -66,9 +66,8 @@ def fit(values: Floats, timeline: Timeline) -> MetricFit:
     coefficients = np.zeros(at.COEFFICIENTS)
     coefficients[at.IS_FORECAST : at.BASE + 1] = True, is_log, pseudocount, base
     coefficients[at.SLOPE] = slope
-    coefficients[at.CREEP] = (
-        PARAMS.creep * share / max(DAY, timeline.interval) + 2 * growth - abs(slope)
-    )  # growth may stall, or double
+    # Growth may stall, or double.
+    coefficients[at.CREEP] = PARAMS.creep * share / max(DAY, timeline.interval) + 2 * growth - abs(slope)
     wander = _wander(clipped := residuals.clip(low, high))
     coefficients[at.TOLERANCE] = _tolerance(clipped, share, wander)
     if wander > SMOOTH and 0 < days < seasons.MIN_DAYS:
@@ -95,13 +94,17 @@ def recurring_range(values: Floats) -> tuple[float, float]:
     third = min(2, len(starts) - 1)
     low = float(np.sort(np.minimum.reduceat(values, starts))[third])
     high = float(np.sort(np.maximum.reduceat(values, starts))[-1 - third])
-    is_flat = high - low <= 1e-12 * max(abs(low), abs(high))
-    return (float(values.min()), float(values.max())) if is_flat else (low, high)
+    return (float(values.min()), float(values.max())) if is_flat(low, high) else (low, high)
+
+
+def is_flat(low: float, high: float, tolerance: float = 1e-12) -> bool:
+    """Whether the ends of a range differ by rounding alone."""
+    return float(high) - float(low) <= tolerance * max(abs(low), abs(high))
 
 
 @lru_cache(maxsize=64)
 def stretch_starts(length: int) -> Ints:
-    """Of up to `STRETCHES` that are about equally long."""
+    """Where each stretch begins, of up to `STRETCHES` that are about equally long."""
     size, longer = divmod(length, count := min(STRETCHES, length))
     return np.asarray(np.arange(count) * size + np.minimum(np.arange(count), longer))
 

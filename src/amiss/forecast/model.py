@@ -15,12 +15,12 @@ from amiss.forecast import layout as at
 from amiss.forecast.seasons import Calendar
 from amiss.storage.records import Record, Shape, are_indices
 from amiss.streaming import envelope, incidents
-from amiss.streaming.budget import UNTIMED_INTERVAL
+from amiss.streaming.budget import UNTIMED_INTERVAL, row_seconds
 
 NO_VIEWS = np.empty((0, 0, 0))
-NEW_LEVEL_ROWS = 5
+NEW_LEVEL_ROWS = 5  # in an update, the median of so many rows together shows a new level
 SLICE_CELLS = 2**15  # whose findings are in memory at once
-COLUMNAR = "coefficients", "profiles", "memory"
+PER_COLUMN = "coefficients", "profiles", "memory"  # the fields that have an entry for each column
 
 
 class Forecast(Record):
@@ -38,7 +38,7 @@ class Forecast(Record):
         """Learn from (rows, columns), oldest first. A column with fewer than two distinct numbers gets no forecast."""
         if math.isnan(clock[0]):
             interval, seconds = UNTIMED_INTERVAL, np.arange(len(values), dtype=float) * UNTIMED_INTERVAL
-        interval = interval if interval > 0 else UNTIMED_INTERVAL
+        interval = row_seconds(interval)
         calendar, count = Calendar.of(clock, interval), values.shape[1]
         timeline = metric.Timeline(seconds - seconds[-1], clock, interval, calendar)
         coefficients, jobs = np.zeros((count, at.COEFFICIENTS)), np.empty((0, at.WEEKDAYS + 1))
@@ -110,7 +110,7 @@ class Forecast(Record):
 
     @cached_property
     def arguments(self) -> tuple[Floats, Singles, Floats, Floats]:
-        """Those of `kernels.follow` that describe the forecast."""
+        """The arguments of `kernels.follow` that describe the forecast."""
         return self.coefficients, self.profiles, self.jobs, self.timing
 
     @property
@@ -178,8 +178,8 @@ class Forecast(Record):
         )
 
     def taken(self, columns: Ints) -> Self:
-        """Of these columns alone. −1 gives a column without a forecast."""
-        return self.replace(**{name: picked(getattr(self, name), columns) for name in COLUMNAR})
+        """The forecast of these columns alone. −1 gives a column without a forecast."""
+        return self.replace(**{name: picked(getattr(self, name), columns) for name in PER_COLUMN})
 
     def facts(self, names: tuple[str, ...]) -> list[str]:
         """Short phrases on the patterns that were found."""

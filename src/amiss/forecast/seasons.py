@@ -12,21 +12,26 @@ from amiss.forecast.layout import DAY
 from amiss.streaming.params import PARAMS
 
 SLOT_SECONDS = 1800.0
-MIN_DAYS = 1.9  # that the rows must span
-MAX_DAYS = 371  # the latest that have rows give the profile
+MIN_DAYS = 1.9  # days that the rows must span to have a calendar
+MAX_DAYS = 371  # only so many of the latest days with rows give the profile
 KINDS_OF_DAY = np.zeros(7, np.int64), np.arange(7) // 5, np.arange(7)  # all alike; weekends apart; each apart
 SMOOTHED_NOISE = 0.3  # the share of a slot's fitted noise that is left in its rows, where it has several
+
+
+def weekday_of(days: Floats) -> Floats:
+    """From 0 for Monday, of whole days since 1 January 1970, which was a Thursday."""
+    return (days + 3) % 7
 
 
 class Calendar(NamedTuple):
     """Where a group's rows lie in a table of days by slots of the day."""
 
-    cells: Ints  # each row's; −1 if it is too old
-    weekdays: Ints  # each day's, from Monday
+    cells: Ints  # each row's cell in the flattened table; −1 if it is too old
+    weekdays: Ints  # each day's weekday, from 0 for Monday
     slots: int  # in a day
     phase: float  # where the rows lie in their slots, on average
     is_fine: bool  # whether a slot holds several rows
-    places: Floats  # each row's in a weekly profile
+    places: Floats  # each row's position in a weekly profile, in slots
 
     @classmethod
     def of(cls, clock: Floats, interval: float, slot_seconds: float = SLOT_SECONDS) -> "Calendar | None":
@@ -53,8 +58,8 @@ class Calendar(NamedTuple):
 class Profile(NamedTuple):
     """Each array has a value for each slot of the week, from Monday."""
 
-    season: Floats  # about 0
-    doubt: Floats  # what a slot may add to that
+    season: Floats  # the offset from the metric's level, so about 0 on average
+    doubt: Floats  # a further offset that is allowed but not expected: training showed it on too few days to tell
     leverage: float  # the share of the rows' noise that the season has fitted
 
 

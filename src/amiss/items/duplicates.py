@@ -94,7 +94,7 @@ class DuplicateCounts(Record):
 
 @kernel
 def _mean_of_first(copies: Ints, distances: Floats) -> Floats:
-    """Of each row's first `NEIGHBORS` distances, where each counts as often as it has copies."""
+    """The mean of each row's first `NEIGHBORS` distances, where each counts as often as it has copies."""
     means = np.empty(len(copies))
     for row in range(len(copies)):
         total, count = 0.0, 0

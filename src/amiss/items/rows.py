@@ -1,10 +1,12 @@
 """Rows of a table as numbers: the items of the kinds whose parts are columns."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss._utils.formatting import figure
 from amiss.storage.records import Record
 
 
@@ -22,6 +24,11 @@ class Column(Record):
     def is_number(self) -> bool:
         return self.levels is None and not self.is_text
 
+    def format(self, value: float, beside: float) -> str:
+        """A number with this column's unit, and with enough digits to tell it from `beside`."""
+        text = figure(value, beside)
+        return f"{text} {self.unit}" if self.unit and math.isfinite(value) else text
+
 
 @dataclass(slots=True)
 class Rows:
@@ -38,8 +45,20 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def numeric_columns(self) -> list[Column]:
+        return [each for each in self.columns if each.is_number]
+
+    @property
+    def category_columns(self) -> list[Column]:
+        return [each for each in self.columns if each.levels is not None]
+
+    @property
+    def text_columns(self) -> list[Column]:
+        return [each for each in self.columns if each.is_text]
+
     def numbers_and_codes(self) -> tuple[Floats, Floats]:
-        """The values of the numeric columns, and those of the categories."""
+        """The values of the `numeric_columns`, and those of the `category_columns`."""
         is_number = [each.is_number for each in self.columns]
         if all(is_number):
             return self.values, self.values[:, :0]

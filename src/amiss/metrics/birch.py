@@ -23,12 +23,12 @@ from amiss.metrics.encoding import NO_FORECAST, Encoder
 from amiss.metrics.encoding_kernels import JUMP, LARGEST, LAST_VALUE, LEVEL, MEMORY_ROWS
 from amiss.streaming.threshold import smoothed
 
-LIGHT_SHARE = 0.02  # of the rows: their clusters are more likely old faults than normal behaviour
+LIGHT_SHARE = 0.02  # the lightest clusters, up to this share of the rows, are more likely old faults than normal
 SHRINKAGE = 0.1
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
-MAX_AXES = 512  # that the whitener tells apart. The narrower directions are stretched alike.
-WILD = 10.0  # times the third highest score
+MAX_AXES = 512  # directions that the whitener tells apart. The narrower directions are stretched alike.
+WILD = 10.0  # a held-out score is wild if it is this many times the third highest
 NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
 
 
@@ -122,7 +122,7 @@ class Birch(ClusterDetector):
         return super().facts() + (self.forecast.facts(self.names) if self.forecast else [])
 
     def ranges(self, rows: Rows, memory: Floats, adapt: bool) -> Floats:
-        """By the forecast, for each metric that has one."""
+        """The forecast's expected value and range replace the fitted range, for each metric that has a forecast."""
         ranges = super().ranges(rows, memory, adapt)
         if (forecast := self.forecast) is not None:
             amounts = self.encoder.amounts(ranges[:, :, 0])
@@ -146,12 +146,15 @@ class Birch(ClusterDetector):
         return super()._widened(rows).replace(forecast=forecast)
 
     def scores_of(self, points: Floats) -> Floats:
-        distances = nearest(self.whitener(points), self._white_tiles)[1]
+        distances = self._baseline_distances(points)
         return smoothed(distances) if self.encoder.ordered else distances
+
+    def _baseline_distances(self, points: Floats) -> Floats:
+        return nearest(self.whitener(points), self._white_tiles)[1]
 
     def _generalising(self, points: Floats) -> Self:
         """If an update ends on a level shift, also accept every fitted centre moved by that shift."""
-        distances = nearest(self.whitener(points), self._white_tiles)[1]
+        distances = self._baseline_distances(points)
         known = np.flatnonzero(distances <= self.calibration.threshold(0.01))
         points = points[known.max(initial=-1) + 1 :][-1000:]
         if len(points) < NEW_LEVEL_ROWS:

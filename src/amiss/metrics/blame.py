@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from amiss._utils import lanes
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.compiled import kernel
 from amiss._utils.formatting import figure
 from amiss._utils.nearest import tiles_of
@@ -29,7 +29,7 @@ from amiss.metrics.encoding_kernels import (
 from amiss.streaming.incidents import AWAY, SEVERITY, STATUS
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
-SAME_MODE = 2.0  # units
+SAME_MODE = 2.0  # encoded units: values of one column that are closer belong to one mode
 RARE = "a rare value"
 PLAIN_SEVERITY = 0.3  # for a metric to be blamed that is not itself far off, as when a mean of several rows is
 NEW_FAULT_WEIGHT = 3.0
@@ -114,14 +114,24 @@ def explain(
 
     deviations = Deferred(lambda: list(map(far_off, range(len(shown)))))
     names = np.array([column.name for column in rows.columns], dtype=object)
-    item = np.repeat(np.arange(len(shown)), len(names))
-    parts = Parts(item, np.tile(names, len(shown)), values.ravel(), usual.ravel(), shares.ravel())
     reasons = Deferred(lambda: [reason_of([each.phrase for each in own]) for own in deviations])
-    return Explanation(list(names[blamed]), reasons, parts, deviations)
+    return Explanation(list(names[blamed]), reasons, parts_of(names, values, usual, shares), deviations)
+
+
+def parts_of(names: Objects, values: Any, expected: Any, shares: Floats) -> Parts:
+    """Three tables of (rows, columns), in long form."""
+    item = np.repeat(np.arange(len(shares)), len(names))
+    return Parts(item, np.tile(names, len(shares)), values.ravel(), expected.ravel(), shares.ravel())
+
+
+def as_shares(blame: Floats) -> Floats:
+    """Scale each row to add up to 1. Negative blame counts as none, and a row with none is shared evenly."""
+    blame = blame.clip(min=0) + 1e-100
+    return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
 
 def _far_from_forecast(found: Floats, shares: Floats) -> tuple[Bools, Floats]:
-    """(rows, columns): whether each metric is; and its weight in the blame.
+    """(rows, columns): whether each metric is far from its forecast; and its weight in the blame.
 
     A new fault outweighs a known one: it has a severity, or a share of the distance from the recent clusters.
     """
@@ -153,8 +163,7 @@ def _as_users_see_them(
 def _shares(encoder: Encoder, terms: Floats) -> Floats:
     """(rows, columns): each column's share of the blame, summed over its values and their running means."""
     own = terms[:, : len(encoder.owners)].reshape(len(terms), 1 + encoder.has_levels, encoder.width).sum(axis=1)
-    blame = np.add.reduceat(own, encoder.starts[:-1], axis=1).clip(min=0) + 1e-100
-    return np.asarray(blame / blame.sum(axis=1, keepdims=True))
+    return as_shares(np.add.reduceat(own, encoder.starts[:-1], axis=1))
 
 
 def _in_units(encoder: Encoder, points: Floats) -> Floats:
@@ -173,8 +182,9 @@ def _is_by_level(encoder: Encoder, blamed: Ints, points: Floats, expected: Float
 
 
 def _phrase(encoder: Encoder, rows: Rows, row: int, j: int, value: Any, usual: Any, is_lasting: bool) -> str:
-    """Of one column in one row. It shows no value but the one that was measured."""
-    (name, unit), role = (rows.columns[j].name, rows.columns[j].unit), encoder.roles[j]
+    """The reason for one column of one row. It shows no value but the one that was measured."""
+    column, role = rows.columns[j], encoder.roles[j]
+    name = column.name
     if role == CATEGORY:
         code = int(rows.values[row, j])
         is_new = code >= encoder.places.shape[1] or encoder.places[j, code] == UNKNOWN
@@ -183,10 +193,7 @@ def _phrase(encoder: Encoder, rows: Rows, row: int, j: int, value: Any, usual: A
     if role == COUNTER and np.isfinite(rows.values[row, j]) and not value >= 0:
         event = "fell or restarted" if value < 0 else "has no earlier value"
         return f"{name} {event}, expected a rise of about {figure(usual)}"
-    measured, expected = (
-        figure(one, other) + (f" {unit}" if unit and math.isfinite(one) else "")
-        for one, other in ((value, usual), (usual, value))
-    )
+    measured, expected = column.format(value, usual), column.format(usual, value)
     if role == CONSTANT:
         return f"{name} {measured}, expected {'no value' if math.isnan(usual) else expected}"
     verb = " rose by" if role == COUNTER and math.isfinite(value) else ""

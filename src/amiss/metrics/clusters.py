@@ -40,7 +40,7 @@ class Clusters(Record):
 
     @classmethod
     def fit(cls, points: Floats, rows: Ints, most: int) -> Self:
-        """Of the points at `rows`. They are copied a few at a time, which stay in the processor's cache."""
+        """Cluster the points at `rows`. They are copied a few at a time, which stay in the processor's cache."""
         tree = CFTree(max(1, min(check_count("max_clusters", most), len(rows) // ROWS_PER_CLUSTER)))
         for start in range(0, len(rows), step := 1 + CACHED_VALUES // points.shape[1]):
             tree.partial_fit(points[rows[start : start + step]])
@@ -89,10 +89,18 @@ def split(points: Floats, ordered: bool) -> tuple[Ints, Bools]:
     return folds(len(points), ordered, originals=originals), originals == np.arange(len(points))
 
 
+def recalibrated(calibration: Conformal, scores: Floats) -> Conformal:
+    """With the held-out scores of an update's rows, which are NaN for a row that was not scored.
+
+    A one-off event is left out. It scores high only while it is held out, and would blunt the alarms for good.
+    """
+    return calibration.extended(scores[scores <= max(calibration.scores[-1], 3 * float(np.nanmedian(np.abs(scores))))])
+
+
 class ClusterDetector(Mergeable[Rows, Clusters]):
     """Rows accepted later get clusters of their own, so that even a few count and nothing fitted moves."""
 
-    light_share: ClassVar[float] = 0.0  # of the rows: their clusters are more likely old faults than normal
+    light_share: ClassVar[float] = 0.0  # of the rows, in the lightest clusters, which are dropped
     names: tuple[str, ...]
     encoder: Encoder
     fitted: Clusters
@@ -146,9 +154,7 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
             return accepting(points)
         points, fold = points[original], fold[original]
         _, scores = cross_fit(fold, lambda rest: accepting(points[rest]), lambda new, held: new.scores_of(points[held]))
-        # A one-off event scores high only while it is held out, and would blunt the alarms for good.
-        usual = scores <= max(self.calibration.scores[-1], 3 * float(np.median(np.abs(scores))))
-        return accepting(points).replace(calibration=self.calibration.extended(scores[usual]))
+        return accepting(points).replace(calibration=recalibrated(self.calibration, scores))
 
     def sketch(self, rows: Rows, options: Mapping[str, object]) -> Clusters:
         points = self.training_points(rows)
@@ -171,7 +177,7 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
         return self.replace(accepted=self.accepted.merged(3 * MAX_CLUSTERS, added))
 
     def training_points(self, rows: Rows) -> Floats:
-        """Of a whole recording."""
+        """The encoded rows of a whole recording, from a fresh memory."""
         return self.encoder.encode_training(rows)
 
     def _widened(self, rows: Rows) -> Self:

@@ -3,6 +3,9 @@
 A point is `[values | levels | clock]`. Each numeric column has one value, and a category one for each of
 its levels and one for any other. In a stream each value also has a level, its recent mean. The clock
 is the time of day and the weekend, once training has covered them.
+
+Throughout the package, `shown` holds the `readings`: the values as a user sees them, with each counter as its rise.
+`found` holds what the forecast made of them, as `forecast.layout` describes.
 """
 
 import math
@@ -17,7 +20,8 @@ from amiss._utils.formatting import listing
 from amiss._utils.statistics import median
 from amiss.calibration.conformal import folds, originals_of
 from amiss.errors import log
-from amiss.forecast.metric import recurring_range
+from amiss.forecast.layout import DAY
+from amiss.forecast.metric import is_flat, recurring_range
 from amiss.forecast.model import Forecast
 from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
@@ -26,7 +30,6 @@ from amiss.metrics.encoding_kernels import (
     CATEGORY,
     CONSTANT,
     COUNTER,
-    DAY,
     GAPLESS,
     GAUGE,
     HIGH,
@@ -48,7 +51,7 @@ from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 SLICE_ROWS = 4096  # whose forecasts are in memory at once
 NO_FORECAST = np.empty((0, 0, 0))
-MAX_PLACES = 50  # for the commonest levels of a category. The others are known, but not told apart.
+MAX_PLACES = 50  # coordinates, for a category's commonest levels. The others are known, but not told apart.
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
 
@@ -71,7 +74,7 @@ class Encoder(Record):
         gaps = np.diff(rows.seconds)
         step = median(gaps[gaps > 0]) if rows.ordered else math.nan
         count = len(rows.columns)
-        if texts := [column.name for column in rows.columns if column.is_text]:
+        if texts := [column.name for column in rows.text_columns]:
             log.warning(f"The text in {listing(texts)} is not judged. Only the default method judges it.")
         roles, widths, scales = np.zeros(count, np.int64), np.ones(count, np.int64), np.zeros((5, count))
         places = np.full((count, _most_levels(rows)), UNKNOWN)
@@ -130,7 +133,7 @@ class Encoder(Record):
 
     @cached_property
     def has_values(self) -> Bools:
-        """Whether training had any in each column."""
+        """Whether each column had any value in training."""
         return np.asarray(np.isfinite(self.scales[LOW]))
 
     @cached_property
@@ -140,7 +143,7 @@ class Encoder(Record):
 
     @property
     def dimensions(self) -> int:
-        """Of a whole point."""
+        """How many coordinates a whole point has."""
         return self.width * (1 + self.has_levels) + self.clock_size
 
     @cached_property
@@ -226,7 +229,10 @@ def _gaps_roam(rows: Rows, fold: Ints) -> bool:
 
 
 def clock_size_of(clock: Floats) -> int:
-    """Days count only if they hold rows, so that one stray date cannot switch the clock on."""
+    """The `clock_size` that these times can support.
+
+    Days count only if they hold rows, so that one stray date cannot switch the clock on.
+    """
     if clock.max() - clock.min() < 2.95 * DAY or len(days := np.unique(clock[np.isfinite(clock)] // DAY)) < 3:
         return 0
     return 3 if len(days) >= 10 and np.ptp(clock) >= 12.95 * DAY else 2
@@ -247,7 +253,7 @@ def _scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool)
             role, values = COUNTER, rises[rises >= 0]
     if not len(values):
         return CONSTANT, [0, 1, math.inf, -math.inf]
-    if ranges.is_flat(values):
+    if is_flat(values.min(), values.max()):
         unit = abs(values[0]) / 100 or 1
         return (COUNTER if role == COUNTER else CONSTANT), [values[0], unit, values.min(), values.max()]
     low, high = recurring_range(values)

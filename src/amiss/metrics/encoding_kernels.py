@@ -6,10 +6,9 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import inlined, kernel
-from amiss.forecast.layout import EXPLAINED, IS_NOVEL, STAND_IN
+from amiss.forecast.layout import DAY, EXPLAINED, IS_NOVEL, STAND_IN
 
-DAY = 86400.0
-PRESENT = 2.0  # a category's level, or the weekend; also the radius of the clock
+PRESENT = 2.0  # units: the code of a category's own level, and of a weekend; also the radius of the clock
 NEVER_SEEN = 12.0  # units: the code of a category, a gap or a constant's value that training never showed
 LARGEST = 1e12  # units: the code of infinity
 JUMP = 6.0  # units: a value this far from its running mean always restarts the mean
@@ -18,7 +17,7 @@ LEVEL_ROWS = 10.0  # the span of that running mean, which is called the value's 
 IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
 # In `places`, a level that has no one-hot coordinate: never seen; or one of very many, or accepted by `update`.
 UNKNOWN, ACCEPTED = -1, -2
-# The rows of `scales`. A constant's accepted values run from LOW to HIGH.
+# The rows of `scales`. A constant's accepted values run from LOW to HIGH. GAPLESS is 1 if a missing value is news.
 CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)
 LONG_TAIL = HIGH  # a category has no range. Here it says whether rare and new levels are one ordinary level.
 # The rows of a stream's memory, which has a column for each value.

@@ -55,14 +55,12 @@ class MetricsKind(RowsKind):
     def traits(self, items: Items) -> Traits:
         """Each column; and the numbers together, whose clusters show a change in how they go with each other."""
         assert isinstance(items, Rows)
-        numeric = [each for each in items.columns if each.is_number]
-        categories = [each for each in items.columns if each.levels is not None]
-        amounts, codes = items.numbers_and_codes()
+        numeric, (amounts, codes) = items.numeric_columns, items.numbers_and_codes()
         spaces = [Points(amounts.clip(-1e38, 1e38).astype(np.float32), needs_scaling=True)] if numeric[1:] else []
-        for at, column in enumerate(each for each in items.columns if each.is_text):
+        for at, column in enumerate(items.text_columns):
             assert items.texts is not None
             spaces.append(Points.of_texts(items.texts[:, at], column.name))
-        return Traits(spaces, amounts, codes.astype(np.int64), numeric, categories)
+        return Traits(spaces, amounts, codes.astype(np.int64), numeric, items.category_columns)
 
     def originals(self, items: Items) -> Ints:
         assert isinstance(items, Rows)

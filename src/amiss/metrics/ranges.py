@@ -6,42 +6,35 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.statistics import variance
-from amiss.forecast.metric import STRETCHES, stretch_starts
+from amiss.forecast.metric import STRETCHES, is_flat, stretch_starts
 from amiss.items.rows import Rows
 
-BLOCKS = STRETCHES
 UNITS_IN_RANGE = 6
 WILD_RANGES = 1000  # a value this many recurring ranges outside that range is a glitch, not part of the spread
 NOVEL_SHARE = 0.001  # of the rows: fewer novelties than this may all alarm
 
 
-def is_flat(values: Floats, tolerance: float = 1e-12) -> bool:
-    """Whether the values differ by rounding alone."""
-    low, high = float(values.min()), float(values.max())
-    return high - low <= tolerance * max(abs(low), abs(high))
-
-
 def rises_evenly(steps: Floats) -> bool:
     """Whether a column with these steps is only a row number or an uptime."""
-    return len(steps) > 1 and steps[0] > 0 and is_flat(steps, 1e-6)
+    return len(steps) > 1 and steps[0] > 0 and is_flat(steps.min(), steps.max(), 1e-6)
 
 
 def is_counter(steps: Floats, name: str) -> bool:
     """Whether a column hardly ever falls and keeps on rising, if only now and then."""
-    if len(steps) < BLOCKS:
+    if len(steps) < STRETCHES:
         return False
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     if falls > len(steps) / 100 or rises <= 10 * falls:
         return False
-    rising_blocks = np.count_nonzero(np.maximum.reduceat(steps, stretch_starts(len(steps))) > 0)
-    return bool(rises >= len(steps) / 2 or rising_blocks >= BLOCKS * 3 / 4 or name.endswith("_total"))
+    rising_stretches = np.count_nonzero(np.maximum.reduceat(steps, stretch_starts(len(steps))) > 0)
+    return bool(rises >= len(steps) / 2 or rising_stretches >= STRETCHES * 3 / 4 or name.endswith("_total"))
 
 
 def unit_of(values: Floats, low: float, high: float, ordered: bool) -> float:
     """A column's scale: a sixth of its recurring range.
 
     A stream that drifts has not yet shown its range. Its unit is at least 1% of its mean, times the share of its
-    variance that lies between blocks.
+    variance that lies between stretches.
     """
     unit = (high - low) / UNITS_IN_RANGE
     if not ordered:
@@ -73,10 +66,15 @@ def keeps_coming(novel: Bools, fold: Ints, ordered: bool) -> bool:
 
 
 def bulk_of(ordered: Floats) -> tuple[int, int]:
-    """The first and last of sorted values that no empty interval wider than their middle 90% parts from the rest."""
+    """The positions of the first and the last of the sorted values that belong to their bulk.
+
+    A value is cut off from the bulk by an empty interval that is wider than the middle 90% of the values.
+    """
     gaps, margin = np.diff(ordered), (len(ordered) - 1) // 20
     middle = ordered[-1 - margin] - ordered[margin]
-    wide = np.flatnonzero(gaps > (middle or np.inf)) if np.count_nonzero(gaps) >= BLOCKS - 1 else np.empty(0, np.int64)
+    wide = (
+        np.flatnonzero(gaps > (middle or np.inf)) if np.count_nonzero(gaps) >= STRETCHES - 1 else np.empty(0, np.int64)
+    )
     return int(wide[wide < margin].max(initial=-1)) + 1, int(wide[wide >= margin].min(initial=len(gaps)))
 
 

@@ -9,6 +9,11 @@ PERIODS = {"hour": 3600.0, "day": 86400.0, "week": 7 * 86400.0, "month": 30 * 86
 UNTIMED_INTERVAL = 60.0  # seconds that a row counts for, if rows have no times
 
 
+def row_seconds(interval: float) -> float:
+    """The time that one row counts for: the usual `interval` between rows, unless that is NaN or 0."""
+    return interval if interval > 0 else UNTIMED_INTERVAL
+
+
 def per_second(budget: str) -> float:
     """Read a count, a slash and a period.
 

@@ -21,12 +21,12 @@ SLOTS = 4  # incidents that one group may have open. A further fault joins the n
 OWN_SLOT = SLOTS  # one more, for an incident that a scorer opens by a rule of its own
 PATIENCE = 30  # rows that make a change a lasting one; and for so long, a channel that goes off joins a new incident
 SHIFT_WINDOWS = 4  # where a score rests on many items, that is this many times as many
-QUIET_ROWS, QUIET_SECONDS, MIN_QUIET_ROWS = 30, 9000.0, 3  # either closes an incident
+QUIET_ROWS, QUIET_SECONDS, MIN_QUIET_ROWS = 30, 9000.0, 3  # so many rows or seconds of quiet close an incident
 REST_ROWS, REST_EXCESS = 50, 0.5  # after so long below that, a plain excess in an owned channel is a new fault
 BLOCK_ROWS, BLOCKS = 100, 256  # whose peak severities are kept
-USUAL_SHARE = 0.1  # of the blocks pass the usual severity
+USUAL_SHARE = 0.1  # the usual severity is the one that this share of the blocks reach
 
-# A row's mark.
+# A row's mark: not amiss; an alarm outside any incident; part of an open incident; the first row of a new one.
 FINE, LONE, INSIDE, OPENS = range(4)
 # A channel's evidence at one row.
 SEVERITY, EXCESS, STATUS = range(3)
@@ -43,8 +43,8 @@ class Rules(NamedTuple):
     rarity: float  # ln of how much rarer than a row with any severity a false incident must be
     breadth: float  # how much the numbers in `PARAMS` grow for its number of channels
     patience: float  # rows
-    quiet: float
-    rest: float
+    quiet: float  # rows with all its channels back, which close an incident
+    rest: float  # rows at rest, after which an owned channel may open another incident
 
     @classmethod
     def of(cls, budget: float, interval: float, metrics: int, window: int) -> "Rules":
@@ -108,11 +108,11 @@ def mark(
             memory[AGES + slot] += 1
             memory[QUIETS + slot] += 1
             newest = slot if newest < 0 or memory[AGES + slot] < memory[AGES + newest] else newest
-    severity, is_plain, has_drifted = _unowned(channels, newest, patience, rest, plain, max_bar, memory)
+    severity, is_plain, has_drifted = _assign_channels(channels, newest, patience, rest, plain, max_bar, memory)
     opened, unrest = -1, 1.0 if newest < 0 else math.sqrt(breadth)  # an outage unsettles all its metrics
     if has_drifted or (alarm and (is_plain or severity > bar * unrest)):
         opened = _open(channels, newest, patience if has_drifted else 0, memory)
-    slot, shifted = _owner(channels, breadth, memory)
+    slot, shifted = _ongoing_incident(channels, breadth, memory)
     _close_quiet(len(channels), quiet, memory)
     if adapt and not shifted:
         _learn(channels, bar, breadth, memory)
@@ -125,14 +125,14 @@ def mark(
 
 
 @inlined
-def _counts(channels: Floats, at: int) -> bool:
+def _is_off(channels: Floats, at: int) -> bool:
     """Whether a channel is off. Beside forecasts, a joint score that creeps up is just the sum of small drifts."""
     is_joint_beside_others = 0 < at == len(channels) - 1
     return bool(channels[at, EXCESS] > 0 if is_joint_beside_others else channels[at, STATUS] != USUAL)
 
 
 @inlined
-def _unowned(
+def _assign_channels(
     channels: Floats, newest: int, patience: float, rest: float, plain: float, max_bar: float, memory: Floats
 ) -> tuple[float, bool, bool]:
     """Give the newest incident the channels that belong to it.
@@ -148,7 +148,7 @@ def _unowned(
         if has_rested and (excess > plain or channels[at, SEVERITY] > max_bar):
             memory[owner] = 0
         memory[resting] = 0 if excess > REST_EXCESS else sign * (max(sign * memory[resting], 0) + 1)
-        if memory[owner] or not _counts(channels, at):
+        if memory[owner] or not _is_off(channels, at):
             continue
         is_side_effect = excess <= plain and (at == count - 1 or status >= SHIFTED)
         if newest >= 0 and (memory[AGES + newest] <= patience or is_side_effect):
@@ -168,13 +168,13 @@ def _open(channels: Floats, newest: int, age: float, memory: Floats) -> int:
     if opened >= 0:
         memory[AGES + opened], memory[QUIETS + opened] = age + 1, 0
     for at in range(len(channels)):
-        if not memory[OWNERS + at] and _counts(channels, at):
+        if not memory[OWNERS + at] and _is_off(channels, at):
             memory[OWNERS + at] = 1 + (opened if opened >= 0 else newest)
     return opened
 
 
 @inlined
-def _owner(channels: Floats, breadth: float, memory: Floats) -> tuple[int, bool]:
+def _ongoing_incident(channels: Floats, breadth: float, memory: Floats) -> tuple[int, bool]:
     """The newest incident that has a channel still off, or −1; and whether such a channel has been so for long."""
     found, shifted = -1, False
     for at in range(len(channels)):

@@ -19,13 +19,13 @@ from amiss.base import Scores, StreamParams
 from amiss.calibration.conformal import Conformal, p_value
 from amiss.storage.records import MutableRecord, Shape, are_indices
 from amiss.streaming import envelope, incidents
-from amiss.streaming.budget import UNTIMED_INTERVAL
+from amiss.streaming.budget import row_seconds
 from amiss.streaming.incidents import EXCESS, PATIENCE, SEVERITY, STATUS
 from amiss.streaming.params import PARAMS
 
 MIN_RATE = 0.01  # alarms rarer than this are too few to steer by
 FAULT_RATIO = 1.5  # a score this many times its threshold is plainly a fault
-SHIFT_RATIO = 2.0  # and a baseline score this many times its 1% threshold, for long, a lasting one
+SHIFT_RATIO = 2.0  # a baseline score that stays this many times above its 1% threshold is a lasting fault
 GAIN_STEP = 0.02
 MIN_LOG_GAIN = -0.7
 RECENT_CLUSTERS = 128
@@ -41,7 +41,7 @@ SCORE, P_VALUE, IS_SHIFTED, MARK, INCIDENT, IS_CALM, SLOT = range(FINDINGS)
 # What a slot of `Memory.pending` says of its point.
 EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0
 IS_NOVEL, HAS_RETURNED = -2, -1  # the last columns of a metric's channel, as `forecast.layout` describes them
-NOVEL_ROWS = 3  # together, of what training never showed, are a fault however short that was
+NOVEL_ROWS = 3  # so many rows in a row of what training never showed are a fault, however short training was
 
 
 class Memory(MutableRecord):
@@ -93,11 +93,10 @@ def follower(
     target = max(rate, MIN_RATE)
     if params.window > 1:
         target -= min(calibration.p_values(np.array([FAULT_RATIO * usual + calibration.origin])).item(), 0.7 * target)
-    interval = params.interval if params.interval > 0 else UNTIMED_INTERVAL
     settings = (
         *calibration.ranks[2:], not frozen, params.smooth, params.merge_radius, params.window, params.min_width,
         rate, target, usual, rare, median, shift_height, PARAMS.alarm_severity * params.metrics**0.35,
-        *incidents.Rules.of(budget, interval, params.metrics, params.window),
+        *incidents.Rules.of(budget, row_seconds(params.interval), params.metrics, params.window),
     )  # fmt: skip
     arguments: tuple[Any, ...] = *astuple(memory), *calibration.ranks[:2], np.array(settings, dtype=float)
 
@@ -181,7 +180,9 @@ def _follow(
         height = min(fitted, distance)
         score = state[REPORTED] = _blend(height, state[REPORTED]) if smooth else height
         is_sure = is_novel and state[BASELINE_RUN] >= NOVEL_ROWS - 1
-        _join(channels[-1], min(score, 2 * height), fitted > rare, is_sure, min_width, breadth, adapt == 1, state)
+        _fill_joint_channel(
+            channels[-1], min(score, 2 * height), fitted > rare, is_sure, min_width, breadth, adapt == 1, state
+        )
 
         gain, lifted = math.exp(state[LOG_GAIN]) if adapt else 1.0, score
         if severity > alarm_severity + 1.5 * open_incidents[incidents.USUAL_SEVERITY]:
@@ -203,7 +204,7 @@ def _follow(
             _steer(state, lifted / usual, high - target, least_log_gain, window)
             state[REPORTED_RUN] = _count_run(state[REPORTED_RUN], high, PATIENCE)
             if dimensions:
-                _admit(points[row], high, state, recent, weights, waiting, pending, merge_radius)
+                _queue_for_learning(points[row], high, state, recent, weights, waiting, pending, merge_radius)
         state[BASELINE_RUN] = _count_run(state[BASELINE_RUN], state[BASELINE] > shift_height, patience)
         if state[BASELINE_RUN] == patience:
             state[SHIFTED] = 1
@@ -215,7 +216,7 @@ def _follow(
 
 
 @inlined
-def _join(
+def _fill_joint_channel(
     channel: Floats, score: float, is_high: bool, is_sure: bool,
     min_width: float, breadth: float, adapt: bool, state: Floats,
 ) -> None:  # fmt: skip
@@ -257,7 +258,7 @@ def _steer(state: Floats, ratio: float, excess: float, least: float, window: flo
 
 
 @inlined
-def _admit(
+def _queue_for_learning(
     point: Floats, high: bool,
     state: Floats, recent: Floats, weights: Floats, waiting: Floats, pending: Floats,
     merge_radius: float,

@@ -61,11 +61,12 @@ class Incident(MutableRecord):
 
     @property
     def cause(self) -> str:
-        """The one that most of its rows have."""
+        """The part that most of its rows blame."""
         return max(self.causes, key=lambda cause: self.causes[cause].rows, default="")
 
     @property
     def peak(self) -> Evidence:
+        """The evidence of its cause."""
         return self.causes.get(self.cause) or Evidence(0, 0.0, EARLIER_INPUT, "")
 
     @property
@@ -76,7 +77,7 @@ class Incident(MutableRecord):
 
     @property
     def reason(self) -> str:
-        """Those parts, each at its worst."""
+        """The `named` parts, each at its worst."""
         return reason_of([self.causes[cause].phrase for cause in self.named])
 
     def add(self, alarm: Alarm, rate: float) -> Self:

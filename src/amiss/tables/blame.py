@@ -6,29 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import figure
 from amiss._utils.nearest import tiles_of
-from amiss.base import Deferred, Explanation, Parts
+from amiss.base import Deferred, Explanation
 from amiss.items.rows import Column, Rows
-from amiss.metrics.blame import SAME_MODE
+from amiss.metrics.blame import SAME_MODE, as_shares, parts_of
 from amiss.tables import search
-from amiss.tables.cells import Cells
+from amiss.tables.cells import Calendar, Cells
 from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, VIEWS, Evidence, Reference
 
-CONSULTED = 8  # stored rows, for an expected value
+CONSULTED = 8  # stored rows from which an expected value is taken
 
 
 class Found(NamedTuple):
+    """The rows to explain, and what the reference measured of them."""
+
     reference: Reference
     cells: Cells
     evidence: Evidence
 
 
-def explain(
-    found: Found, views: Ints, numeric: list[Column], categories: list[Column], rows: Rows, texts: list[Explanation]
-) -> Explanation:
+def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: list[Explanation]) -> Explanation:
     """`views` holds each row's strangest one. The parts are the numbers, the categories, and then the texts."""
-    columns = [*numeric, *categories, *(each for each in rows.columns if each.is_text)]
+    numeric, categories = rows.numeric_columns, rows.category_columns + calendar.columns
+    columns = [*numeric, *categories, *rows.text_columns]
     shares = _shares(found, views, len(columns))
     blamed, first_text = shares.argmax(axis=1), len(numeric) + len(categories)
     consulted = _consulted(found, blamed)
@@ -46,23 +46,20 @@ def explain(
     are_new = found.reference.rarities.are_new(found.cells.codes)
 
     def reason(row: int, view: int, j: int) -> str:
-        said, category = _said(columns[j], values[row, j], usual[row, j]), j - len(numeric)
+        said, category = _name_and_value(columns[j], values[row, j], usual[row, j]), j - len(numeric)
         if j >= first_text:
             return f"{columns[j].name} is {texts[j - first_text].reasons[row]}"
         if category < 0:
             return f"{said}, expected {_expectation(found, j, columns[j], values[row, j], usual[row, j])}"
         if view == CONTEXT:
             other = _context(found, row, category)
-            return f"{said}, unusual with {_said(columns[other], values[row, other], math.nan)}"
+            return f"{said}, unusual with {_name_and_value(columns[other], values[row, other], math.nan)}"
         return f"{said}, {'never seen before' if are_new[row, category] else 'a rare value'}"
 
     reasons = Deferred(lambda: list(map(reason, range(len(views)), views.tolist(), blamed.tolist())))
     names = np.array([column.name for column in columns], dtype=object)
-    item, kind = np.repeat(np.arange(len(shares)), len(names)), float if len(numeric) == len(columns) else object
-    parts = Parts(
-        item, np.tile(names, len(shares)), values.ravel().astype(kind), usual.ravel().astype(kind), shares.ravel()
-    )
-    return Explanation(list(names[blamed]), reasons, parts)
+    dtype = float if len(numeric) == len(columns) else object
+    return Explanation(list(names[blamed]), reasons, parts_of(names, values.astype(dtype), usual.astype(dtype), shares))
 
 
 def _shares(found: Found, views: Ints, count: int) -> Floats:
@@ -82,8 +79,7 @@ def _shares(found: Found, views: Ints, count: int) -> Floats:
         blame[views == view, first : first + own.shape[1]] = own[views == view]
     is_text = views >= VIEWS
     blame[is_text, width + lifts.shape[1] + views[is_text] - VIEWS] = 1
-    blame = blame.clip(min=0) + 1e-100
-    return np.asarray(blame / blame.sum(axis=1, keepdims=True))
+    return as_shares(blame)
 
 
 def _misfit_shares(found: Found) -> Floats:
@@ -133,18 +129,13 @@ def _context(found: Found, row: int, category: int) -> int:
     return int(apart[np.square(apart, dtype=float).sum(axis=1).argmin()].argmax()) if apart.size else width + category
 
 
-def _said(column: Column, value: object, beside: object) -> str:
+def _name_and_value(column: Column, value: object, beside: object) -> str:
     if isinstance(value, float):
-        return f"{column.name} {_amount(column, value, beside)}"
+        return f"{column.name} {column.format(value, beside if isinstance(beside, float) else math.nan)}"
     return f"{column.name} {value or 'missing'}"
-
-
-def _amount(column: Column, value: float, beside: object) -> str:
-    shown = figure(value, beside if isinstance(beside, float) else math.nan)
-    return f"{shown} {column.unit}" if column.unit and math.isfinite(value) else shown
 
 
 def _expectation(found: Found, j: int, column: Column, value: float, usual: float) -> str:
     if math.isnan(usual):
         return "no value"
-    return ("about " if found.reference.scales.unit[j] else "") + _amount(column, usual, value)
+    return ("about " if found.reference.scales.unit[j] else "") + column.format(usual, value)

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.forecast.layout import DAY
+from amiss.forecast.seasons import weekday_of
 from amiss.items.rows import Column, Rows
 from amiss.metrics.encoding import clock_size_of
 from amiss.storage.records import Record
 
-HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
+HOUR, YEAR = 3600, 365 * DAY
 CALENDAR = {
     "date": Column("date", ("far in the past", "as usual", "far in the future", "")),
     "hour": Column("hour", (*map(str, range(24)), "")),
@@ -35,12 +37,17 @@ class Calendar(Record):
     def is_consistent(self) -> bool:
         return set(self.parts) <= CALENDAR.keys()
 
+    @property
+    def columns(self) -> list[Column]:
+        """The categories that `codes` adds after the table's own."""
+        return [CALENDAR[name] for name in self.parts]
+
     def codes(self, clock: Floats) -> list[Floats]:
-        """Each part's last level is that of a gap. 1 January 1970 was a Thursday."""
+        """Each part's last level is that of a gap."""
         found = {
             "date": np.searchsorted(self.span, clock),
             "hour": clock % DAY // HOUR,
-            "weekday": (clock // DAY + 3) % 7,
+            "weekday": weekday_of(clock // DAY),
         }
         return [np.where(np.isnan(clock), len(CALENDAR[name].levels or ()) - 1, found[name]) for name in self.parts]
 
@@ -57,9 +64,3 @@ class Cells(NamedTuple):
 
     def take(self, rows: Ints | Bools | slice) -> "Cells":
         return Cells(self.numbers[rows], self.codes[rows])
-
-
-def columns_of(rows: Rows, calendar: Calendar) -> tuple[list[Column], list[Column]]:
-    """Those of the numbers, and those of the codes."""
-    categories = [each for each in rows.columns if each.levels is not None]
-    return [each for each in rows.columns if each.is_number], categories + [CALENDAR[name] for name in calendar.parts]

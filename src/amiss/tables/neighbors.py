@@ -16,33 +16,37 @@ from amiss.calibration.crossfit import cross_fit
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
-from amiss.metrics.clusters import split
+from amiss.metrics.clusters import recalibrated, split
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.tables import blame
-from amiss.tables.cells import Calendar, Cells, columns_of
+from amiss.tables.cells import Calendar, Cells
 from amiss.tables.reference import CONTEXT, DISTANCE, RARITY, VIEWS, Reference
-from amiss.tables.scales import Shapes
+from amiss.tables.scales import ColumnShapes
 from amiss.text.corpus import Texts
 from amiss.text.neighbors import TextNeighbors
 
-STORED_CELLS, STORED_ROWS = 80_000, (2048, 5000)  # the first sets the rows, in whole tiles and within the second
-MAX_ACCEPTED = 2048  # by one update
+STORED_CELLS = 80_000  # sets how many rows are stored, in whole tiles
+STORED_ROWS = 2048, 5000  # the fewest and the most
+MAX_ACCEPTED = 2048  # rows that one update may store
 MAX_HELD_OUT = 20_000
-WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's claim on the rate. That of a column of text is 1.
+WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's relative share of the rate. A column of text has 1.
 SLACK = 1e-5
-ORDER = 1e-3  # a slope that keeps surprises in order where rows have few values, and so distances are all alike
+TIE_BREAK = 1e-3  # per unit of surprise. It ranks rows whose distances tie, as where columns have few values.
 FEW_ROWS, UNUSUAL = 256, 0.05  # an update stores all of so few rows; and of more, those with a p-value up to this
 
 
 class TableNeighbors(Detector[Rows]):
-    """A row's score is its distance from its nearest normal rows; or, if more, a distance as rare as another view's."""
+    """A row's score is its distance from its nearest normal rows, unless another view finds it stranger.
+
+    Then the score is the distance that would be just as rare. `reference` names the views.
+    """
 
     method: ClassVar[str] = "neighbors"
     learns_from_sample: ClassVar[bool] = True
     calendar: Calendar
     reference: Reference
     texts: list[TextNeighbors]
-    views: list[Conformal]  # of each one's held-out values
+    views: list[Conformal]  # each view's own calibration, on held-out rows
     calibration: Conformal
 
     @classmethod
@@ -51,12 +55,12 @@ class TableNeighbors(Detector[Rows]):
         if rows.ordered:
             raise AmissError("the method neighbors judges each row alone; give --no-ordered, or drop --method")
         by_width = int(np.clip(STORED_CELLS // len(rows.columns) // 128 * 128, *STORED_ROWS))
-        most, rng = (
-            by_width if max_clusters is None else check_count("max_clusters", max_clusters),
-            np.random.default_rng(0),
-        )
+        most = by_width if max_clusters is None else check_count("max_clusters", max_clusters)
+        rng = np.random.default_rng(0)
         cells, (fold, original) = Cells.of(rows, calendar := Calendar.of(rows)), split(rows.values, False)
-        fit = partial(Reference.fit, cells, Shapes.of(cells.numbers, np.where(original, fold, -1)), fold, most=most)
+        fit = partial(
+            Reference.fit, cells, ColumnShapes.of(cells.numbers, np.where(original, fold, -1)), fold, most=most
+        )
         is_scored = rng.permutation(len(rows)) < MAX_HELD_OUT
         is_scored[np.flatnonzero(np.isinf(cells.numbers)) // max(1, cells.numbers.shape[1])] = False
         is_scored |= ~is_scored.any()
@@ -93,7 +97,7 @@ class TableNeighbors(Detector[Rows]):
             views = distances[which].argmax(axis=1)
             found = blame.Found(self.reference, some := cells.take(which), self.reference.evidence(some))
             explained = [each.explain(which, None) for each in texts]
-            return blame.explain(found, views, *columns_of(rows, self.calendar), rows[which], explained)
+            return blame.explain(found, views, rows[which], self.calendar, explained)
 
         return Scores(reduce(np.maximum, distances.T), explain)
 
@@ -116,9 +120,7 @@ class TableNeighbors(Detector[Rows]):
         _, scores = cross_fit(
             np.where(is_scored, fold, -1), accepting, lambda new, held: new._scores_of(cells.take(held))
         )
-        # A one-off event scores high only while it is held out, and would blunt the alarms for good.
-        usual = scores <= max(self.calibration.scores[-1], 3 * float(np.nanmedian(scores)))
-        return updated.replace(calibration=self.calibration.extended(scores[usual]))
+        return updated.replace(calibration=recalibrated(self.calibration, scores))
 
     @property
     def outlier_cutoff(self) -> float:
@@ -153,7 +155,8 @@ def _convert(
 ) -> None:  # fmt: skip
     """Turn one view's values into p-values by its own ranks, and those into the `distances` that are as surprising.
 
-    A value that `is_surprise` itself bounds its own: many rows share it, and it may just pass those of the folds.
+    A surprise is −ln p. If the value `is_surprise` already, it caps the one from the ranks: many rows share such a
+    value, and it would look extreme if it only just passed the held-out ones.
     """
     for row in range(len(values)):
         value, values[row, view] = values[row, view], 0.0
@@ -163,7 +166,7 @@ def _convert(
             at = np.searchsorted(surprises, surprise)
             beyond = math.exp(min(distance_tail * (surprise - surprises[-1]), 100))
             equal = distances[at] if at < len(distances) else distances[-1] * beyond
-            values[row, view] = min(equal + ORDER * surprise, LARGEST)
+            values[row, view] = min(equal + TIE_BREAK * surprise, LARGEST)
 
 
 def _texts(rows: Rows) -> list[Texts]:

@@ -16,7 +16,7 @@ from amiss.storage.records import Record, Shape, are_indices
 from amiss.tables import search
 from amiss.tables.cells import Cells
 from amiss.tables.levels import Pairs, Rarities
-from amiss.tables.scales import Scales, Shapes
+from amiss.tables.scales import ColumnShapes, Scales
 
 # The views: the distance to the nearest rows; a number beyond its column's range; a number that the others do not
 # predict; a rare level or a gap; and a level that is rare beside the row's numbers or its other levels.
@@ -32,7 +32,7 @@ MIN_INFLATION = 2.0  # times its residuals' variance, for a column to count as p
 
 
 class Evidence(NamedTuple):
-    """Of each row, in full."""
+    """What is measured of each row, column by column. A view is the largest of its entries."""
 
     points: Singles
     nearest: Ints  # (rows, NEIGHBORS)
@@ -54,7 +54,7 @@ class Reference(Record):
     mean: Annotated[Floats, Shape("columns")]
 
     @classmethod
-    def fit(cls, cells: Cells, shapes: Shapes, fold: Ints, training: Bools, most: int) -> Self:
+    def fit(cls, cells: Cells, shapes: ColumnShapes, fold: Ints, training: Bools, most: int) -> Self:
         rows = np.flatnonzero(training)
         scales = Scales.fit(shapes, np.bincount(fold[rows], minlength=FOLDS))
         sample = cells.take(np.sort(np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)))

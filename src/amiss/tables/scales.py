@@ -13,14 +13,14 @@ from amiss.metrics.encoding_kernels import LARGEST
 from amiss.storage.records import Record, Shape
 
 NEVER_SEEN = 100.0  # the rarity of what training neither showed nor hinted at. That of a share s is −ln s.
-MIN_SKEW = 1.5  # for a log scale, which must halve it
-MIN_DISTINCT = 20  # values, likewise
+MIN_SKEW = 1.5  # that a column needs for a log scale, which must also halve its skew
+MIN_DISTINCT = 20  # distinct values that it needs for that
 SHAPE_ROWS = 5000  # enough to tell a column's shape
 # What is tallied of each column in each fold: the ends of its bulk, and two counts.
 LEAST, MOST, GAPS, NEGATIVES, TALLIES = range(5)
 
 
-class Shapes(NamedTuple):
+class ColumnShapes(NamedTuple):
     """What is decided of each column once, for all folds."""
 
     pseudocount: Floats  # x is taken as arcsinh(x / pseudocount); or as it is, if this is 0
@@ -29,7 +29,7 @@ class Shapes(NamedTuple):
     tallies: Floats  # (folds, TALLIES, columns)
 
     @classmethod
-    def of(cls, numbers: Floats, fold: Ints) -> "Shapes":
+    def of(cls, numbers: Floats, fold: Ints) -> "ColumnShapes":
         """Rows of the fold −1 are copies."""
         (pseudocount, median), bulk = np.zeros((2, numbers.shape[1])), np.full((2, numbers.shape[1]), np.nan)
         for j, values in enumerate(transposed(numbers)):
@@ -61,7 +61,7 @@ class Scales(Record):
     sign_rarity: Annotated[Floats, Shape("columns")]  # of a negative value
 
     @classmethod
-    def fit(cls, shapes: Shapes, rows: Ints) -> Self:
+    def fit(cls, shapes: ColumnShapes, rows: Ints) -> Self:
         """`rows` says how many each fold gives: all of its own, or none."""
         pseudocount, tallies = shapes.pseudocount, shapes.tallies[rows > 0]
         low, high = tallies[:, LEAST].min(axis=0), tallies[:, MOST].max(axis=0)
@@ -78,7 +78,7 @@ class Scales(Record):
         )
 
     def in_units(self, points: Floats) -> Floats:
-        """A constant has its own value, or NaN if it had none."""
+        """Points back in the user's units. A constant column has its own value, or NaN if it had none."""
         scaled, is_log = _on_scale(self.median, self.pseudocount) + self.unit * points, self.pseudocount > 0
         values = np.where(is_log, self.pseudocount * np.sinh(np.where(is_log, scaled, 0).clip(-700, 700)), scaled)
         values = np.where(np.abs(values) < 1e-6 * self.unit * np.where(is_log, self.pseudocount, 1), 0.0, values)
@@ -100,7 +100,10 @@ def _on_scale(values: Floats, pseudocount: Floats) -> Floats:
 
 
 def _pseudocount(ordered: Floats) -> float:
-    """Of a plainly skewed amount, and else 0. With zeros, the scale is a log only above the usual positive value."""
+    """The pseudocount of a plainly skewed amount, from its sorted values; and 0 for any other column.
+
+    If it has zeros, the scale is a log only above the usual positive value.
+    """
     if ordered[len(ordered) // 200] < 0 or np.count_nonzero(ordered[1:] != ordered[:-1]) < MIN_DISTINCT:
         return 0.0
     ordered = ordered[np.searchsorted(ordered, 0) :]  # a few refunds make no shape
