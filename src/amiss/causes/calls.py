@@ -69,9 +69,10 @@ def positions(calls: Calls, groups: Iterable[Key]) -> Ints:
 
 
 def warn_of_strangers(calls: Calls, groups: Iterable[Key]) -> None:
+    """Warn of the names in the calls that belong to no group."""
     named = _named(groups if calls else ())
-    if strangers := sorted({name for call in calls for name in call if cells.key(name) not in named}):
-        log.warning(f"In the calls, no group is named {listing(strangers, 20)}. Those calls are left out.")
+    if unknown := sorted({name for call in calls for name in call if cells.key(name) not in named}):
+        log.warning(f"In the calls, no group is named {listing(unknown, 20)}. Those calls are left out.")
 
 
 def _named(groups: Iterable[Key]) -> Mapping[str, list[Key]]:

@@ -8,13 +8,13 @@ from amiss._utils.arrays import Bools, Floats, Ints
 
 MAX_EFFECT = 350.0  # of a metric that doubles, so that a steady one cannot outrank a noisy one that grows a hundredfold
 VANISHED = -12.0  # the effect of a metric that had no gaps, and is mostly missing
-UNSETTLED = 0.1  # of a constant's furthest departure before the start, is its deviation
-NO_LEAD_IN = 0.5  # of its evidence is left to a metric that had no value before the start
+UNSETTLED = 0.1  # a constant's deviation is this share of its furthest departure before the start
+NO_LEAD_IN = 0.5  # the share of its evidence that is left to a metric with no value before the start
 MAX_TRIED, MAX_SEARCHED = 32, 200  # starts, and the series that they are tried on
 
 
 class Window(NamedTuple):
-    """Series on one grid of times. The others have one entry for each series, from the normal data."""
+    """Series on one grid of times. Each field after `values` has one entry for each series, from the normal data."""
 
     values: Floats  # (series, steps)
     centre: Floats
@@ -75,7 +75,7 @@ def onsets(window: Window, moves: Moves) -> Ints:
 
 
 def _medians(values: Floats) -> Floats:
-    """Of each row, without its gaps. It is many times faster than `np.nanmedian`."""
+    """The median of each row, without its gaps. It is many times faster than `np.nanmedian`."""
     if not values.shape[1]:
         return np.full(len(values), np.nan)
     ordered, known = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)[:, None]

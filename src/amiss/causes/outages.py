@@ -15,11 +15,11 @@ from amiss.streaming.tracker import Incident
 MIN_GAP, GAP_ROWS = 300.0, 2  # seconds, or rows if that is longer, between one incident's start and the next's
 MAX_GAPS = 6  # from an outage's first start to its last, so that a large fleet's chance incidents cannot chain for ever
 MAX_SUSPECTS = 3
-SIZE = 2.6  # deviations, in the unit of a deviation's size, which is the edge of the usual range
+SIZE = 2.6  # standard deviations in a `Deviation.size` of 1, which is the edge of the usual range
 
 
 def gap_for(interval: float) -> float:
-    """`interval` is the usual seconds between a group's rows."""
+    """The most seconds between the starts of an outage's incidents. `interval` is the usual time between rows."""
     return max(MIN_GAP, GAP_ROWS * interval) if interval > 0 else MIN_GAP
 
 

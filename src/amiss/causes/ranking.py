@@ -4,14 +4,15 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 
-MOVED = 1.0  # an effect, in deviations
-PLAIN = 8.0  # one whose onset is sharp enough to compare
+MOVED = 1.0  # the least effect, in deviations, that counts as a move
+PLAIN = 8.0  # an effect whose onset is sharp enough to compare
 EXPLAINS = 0.5  # of a sufferer's evidence, that its cause must have of its own
-KEPT, HELD = 0.5, 0.9  # of its own evidence, by a group that hands it on; and of what it was handed, by the last
+KEPT = 0.5  # of its own evidence is left to a group that hands it on
+HELD = 0.9  # the weight of the largest evidence that reaches any other group; the rest goes to its own
 
 
 def scores(effects: Floats, calls: Ints, onsets: Floats | None = None, is_gone: Bools | None = None) -> Floats:
-    """One for each group.
+    """A score for each group: higher is a likelier cause.
 
     Args:
         effects: (groups, metrics): how far each has moved, with its sign, in deviations.

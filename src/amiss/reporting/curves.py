@@ -121,22 +121,16 @@ class Curves:
         return start - margin, end + margin
 
     def of(self, key: Key, names: Iterable[str], incidents: Iterable[Incident] = ()) -> list[Curve]:
-        """Those of a group's columns that can be drawn, with all that was kept around these incidents."""
+        """The curves of the named columns that can be drawn, with all that was kept around these incidents."""
         curves, details = [], [self._details.get(each.number, {}) for each in incidents]
         for j, column in (self._columns[name] for name in names if name in self._columns and key in self._groups):
+            if column.is_text:
+                continue
             points = np.concatenate([self._groups[key].points[:, j], *(p for each in details for p in each.get(j, []))])
-            unit = f" ({column.unit})" if column.unit else ""
-            title = column.name + unit + (", its rise between rows" if (key, j) in self._counters else "")
-            levels = tuple(self._levels[j]) if j in self._levels else None
-            if not column.is_text:
-                curves.append(
-                    Curve(
-                        title,
-                        points[np.unique(points[:, ORDER], return_index=True)[1]],
-                        levels,
-                        (key, j) in self._counters,
-                    )
-                )
+            points = points[np.unique(points[:, ORDER], return_index=True)[1]]
+            unit, is_rise = f" ({column.unit})" if column.unit else "", (key, j) in self._counters
+            title = column.name + unit + (", its rise between rows" if is_rise else "")
+            curves.append(Curve(title, points, tuple(self._levels[j]) if j in self._levels else None, is_rise))
         return curves
 
     def _values(self, key: Key, batch: Batch, rows: Ints, ranges: Floats | None) -> Floats:
@@ -157,7 +151,7 @@ def times_of(batch: Batch, rows: Ints) -> Floats:
 
 
 def edges_of(incident: Incident) -> tuple[float, float]:
-    """On that axis."""
+    """An incident's start and end, on the axis of `times_of`."""
     return (incident.first, incident.last) if math.isnan(incident.start) else (incident.start, incident.end)
 
 
@@ -174,7 +168,7 @@ def extremes(values: Floats, stretch: int) -> Ints:
 
 
 def _stretch_for(count: int, most: int) -> int:
-    """A power of two, so that what is thinned again stays even."""
+    """The rows per stretch that thin `count` points to about `most`. A power of two can be thinned again evenly."""
     return 1 if count <= most else int(2 ** math.ceil(math.log2(2 * count / most)))
 
 

@@ -21,7 +21,7 @@ from amiss.streaming import budget, incidents
 from amiss.streaming.threshold import MIN_RATE
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # at which a report shows whether the rate holds
-LEAD_ROWS = 5  # an incident that opens so soon after an abnormal row is its doing
+LEAD_ROWS = 5  # an incident that opens within so many rows of an abnormal one is not false
 MAX_RANKED = 2_000_000  # normal items, and abnormal ones. Of more, an even sample gives the areas under the curves.
 
 
@@ -99,7 +99,7 @@ class Episode:
 
 
 @dataclass
-class Ranked:
+class ClassSample:
     """Every `stride`-th item of one class: its place in the input, its baseline p-value and its score."""
 
     items: Floats = field(default_factory=lambda: np.empty((0, 3)))
@@ -125,7 +125,7 @@ class Evaluator:
         others = [rate for rate in RATES if adapts and for_report and max(rate, MIN_RATE) != max(params.rate, MIN_RATE)]
         self._at_rates = {rate: Checker(baselines, replace(params, rate=rate, with_ranges=False)) for rate in others}
         self._counts = Counter[tuple[bool, str | float]]()  # by whether they are abnormal, and by what was found
-        self._ranked = {False: Ranked(), True: Ranked()}
+        self._ranked = {False: ClassSample(), True: ClassSample()}
         self._episodes, self._rows = defaultdict[Key, list[Episode]](list), Counter[Key]()
         self._incidents, self._true_incidents = set[int](), set[int]()
         self._start, self._end = np.inf, -np.inf
@@ -158,7 +158,7 @@ class Evaluator:
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
             self._add_episodes(key, abnormal[rows], alarms[rows], verdicts.incidents[rows], seconds[rows])
             if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
-                self._watched += len(rows) * (params.interval if params.interval > 0 else budget.UNTIMED_INTERVAL)
+                self._watched += len(rows) * budget.row_seconds(params.interval)
             self._rows[key] += len(rows)
 
     def figures(self) -> Evaluation:
@@ -192,11 +192,10 @@ class Evaluator:
 
     def ranking(self) -> tuple[Bools, Ints, Ints]:
         """Which items are abnormal, their ranks, and how many each stands for."""
-        sizes, items = (
-            [len(each.items) for each in self._ranked.values()],
-            [each.items for each in self._ranked.values()],
-        )
+        items = [each.items for each in self._ranked.values()]
+        sizes = list(map(len, items))
         _, p_values, scores = np.concatenate(items).T  # scores of different groups do not compare, but p-values do
+        # Complex numbers sort by their real part first: so by falling p-value, and then by score.
         ranks = np.unique(1j * scores - p_values, return_inverse=True)[1]
         return np.repeat([False, True], sizes), ranks, np.repeat([each.stride for each in self._ranked.values()], sizes)
 

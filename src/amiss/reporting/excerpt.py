@@ -19,15 +19,15 @@ STRANGEST_ROWS = 20_000
 
 
 class Excerpt:
-    """Add each result to the summary first."""
+    """Gathers the results of an input's chunks. Each must be added to `summary` before it is added here."""
 
-    result: Result  # of a stream of measurements, that of its first chunk
+    result: Result  # the items that were kept; of a stream of measurements, just the first chunk
 
     def __init__(self, summary: Summary) -> None:
         self.summary, self._stride, self._chunks = summary, 1, 0
         self.log_counts, self.curves = LogCounts(), Curves((), 0)
         self.listed: list[Incident] = []
-        self.places: dict[int, tuple[str, str, int]] = {}  # `Table.locate` of each one's first row and its last
+        self.places: dict[int, tuple[str, str, int]] = {}  # by position: where an episode's first or last row is
         self.first, self.last = np.inf, -np.inf  # of the input, on its time axis
 
     def is_sampled(self, positions: Ints) -> Bools:

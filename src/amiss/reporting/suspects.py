@@ -28,7 +28,8 @@ from amiss.reporting.summary import Summary
 from amiss.schema.batch import Batch, Key, title_of
 
 LEAD_IN = DURING = 30  # rows on each side of the start
-SHORT, MEDIUM = 12, 40  # rows: an input is a window already; and it may be, if no incident says better
+SHORT = 12  # rows: an input of no more is taken whole as the window
+MEDIUM = 40  # rows: the length of the window in which to search for a start, if no incident gives one
 MIN_STEPS_FOR_ORDER = 8  # after the start, for the order of onsets to count
 JITTER = 0.1  # of a step
 SUSPECT_EFFECT, SUSPECT_SHARE = 3.0, 0.4  # the least of a suspect's own effect, and of the best score
@@ -42,7 +43,7 @@ class Grid(NamedTuple):
 
     @property
     def seconds(self) -> Floats:
-        """Of each step's last row."""
+        """The time of each step's last row."""
         return np.asarray(np.fmax.reduce(self.own_seconds, axis=0))
 
 
@@ -171,10 +172,8 @@ def _window(baselines: Baselines, keys: list[Key], values: Floats) -> moves.Wind
         raise AmissError("there are no rows around that start; give another, or leave it out")
     encoders = [each.encoder for key in keys if isinstance(each := baselines.by_key[key].detector, ClusterDetector)]
     scales, roles = np.array([each.scales for each in encoders]), np.array([each.roles for each in encoders])
-    varies, is_known = (
-        np.isin(roles, (GAUGE, COUNTER)),
-        np.isfinite(scales[:, HIGH]) & np.isin(roles, (GAUGE, COUNTER, CONSTANT)),
-    )
+    varies = np.isin(roles, (GAUGE, COUNTER))
+    is_known = np.isfinite(scales[:, HIGH]) & (varies | (roles == CONSTANT))
     deviation = np.where(is_known, np.where(varies, scales[:, UNIT], 0.0), np.nan)
     largest = np.broadcast_to(np.where(is_known, np.abs(scales[:, HIGH]), 0).max(axis=0), roles.shape)
     is_gapless = np.array([each.gapless for each in encoders]) & is_known
@@ -203,7 +202,7 @@ def _suspects(
     before, during, sizes = moved.before[series], moved.during[series], np.abs(moved.effects[series])
     is_amiss = bool(summary.incidents or summary.silences or sizes.max() > ranking.PLAIN)
     moments = np.fmin(grid.own_seconds[is_present][order, onsets[series]], seconds[onsets[series]])
-    frame = pd.DataFrame([names[at] for at in order], columns=[_free(name) for name in schema.by]).assign(
+    frame = pd.DataFrame([names[at] for at in order], columns=[_carried_name(name) for name in schema.by]).assign(
         score=scores[order],
         suspect=is_amiss & (sizes > SUSPECT_EFFECT) & (scores[order] >= SUSPECT_SHARE * scores.max()),
         metric=[schema.columns[j].name for j in metrics],
@@ -218,5 +217,6 @@ def _suspects(
     return Suspects(frame, ranked, *drawn, calls, summary.source, is_amiss)
 
 
-def _free(name: str) -> str:
+def _carried_name(name: str) -> str:
+    """A group column's name in the frame of suspects, whose own columns it must not replace."""
     return f"input_{name}" if name in SUSPECT_COLUMNS else name

@@ -42,7 +42,7 @@ def strongest_first(found: Changes) -> list[Change]:
 def around(found: Changes, change: Change, charts: int) -> Chart:
     at = int(np.argmax(change.group.rows == change.row))
     curve = _curve(found, change.group.rows[max(0, at - MARGIN) : at + MARGIN], change.channel)
-    panel = Panel(curve.thinned(points_for(charts)), [change.span._replace(address="")])
+    panel = Panel(curve.thinned(points_for(charts)), [change.span.unlinked()])
     return stacked([panel], Clock.of(found.schema, found.data))
 
 

@@ -67,14 +67,8 @@ def _sphere(
     """The normal region is found by asking the model about points all around the mean direction."""
     stored = detector.stored.values
     mean = UnitVectors.scaled(stored.sum(axis=0, keepdims=True) + 1e-12)[0].values
-    reach = min(
-        2.0,
-        3
-        * max(
-            float((1 - np.vstack([stored, quiet]) @ mean.T).max()),
-            detector.calibration.threshold(rate),
-        ),
-    )
+    widest_gap = float((1 - np.vstack([stored, quiet]) @ mean.T).max())
+    reach = min(2.0, 3 * max(widest_gap, detector.calibration.threshold(rate)))
     steps = np.arange(6000) + 0.5
     heights, turns = 1 - reach * steps / len(steps), np.pi * (1 + 5**0.5) * steps  # a Fibonacci spiral
     rings = np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]

@@ -54,7 +54,7 @@ class Link(NamedTuple):
     address: str
     start: Any
     end: Any
-    lane: float | None = None  # its height, unless it takes all
+    lane: float | None = None  # its y, or None if it spans the chart's height
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Detail:
     charts: list[Chart] = field(default_factory=list)
     marked: list[str] = field(default_factory=list)  # a text, in pieces: every second one is to blame
     parts: list[tuple[str, ...]] = field(default_factory=list)  # a table, with its heading
-    image: str = ""  # a data address
+    image: str = ""  # a data: URL
 
 
 def points_for(curves: int) -> int:
@@ -95,24 +95,24 @@ def points_for(curves: int) -> int:
     return int(np.clip(PAGE_POINTS // max(1, curves), MIN_POINTS, MAX_POINTS))
 
 
-def literal(text: object) -> str:
+def escaped(text: object) -> str:
     """Users' text for Plotly, which would otherwise take it for markup or for TeX."""
     return html.escape(str(text), quote=False).replace("$", "&#36;")
 
 
 def wrapped(text: object, width: int = PHONE_WIDTH) -> str:
-    """Like `literal`, in lines. They break after a space or a separator, and inside a word only if that fills one."""
+    """Like `escaped`, in lines. They break after a space or a separator, and inside a word only if that fills one."""
     lines, text = [""], str(text) if len(str(text)) <= LONGEST_LABEL else f"{str(text)[:LONGEST_LABEL]}…"
     for word in re.findall(r"[^\s_/.-]*[\s_/.-]?", text):
         for piece in [word] if width_of(word) <= width else word:
             if lines[-1] and width_of((lines[-1] + piece).rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
-    return "<br>".join(map(literal, lines))
+    return "<br>".join(map(escaped, lines))
 
 
 def width_of(text: str) -> float:
-    """In ordinary characters."""
+    """A text's width, in lower-case Latin characters."""
     if text.isascii() and text.islower():
         return len(text)
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1.3 if each.isupper() else 1 for each in text)
@@ -123,7 +123,7 @@ def lines_in(label: str) -> int:
 
 
 def numbers(values: Any) -> list[float | None]:
-    """Short in JSON, which has no NaN or infinity. A spike does not cost the usual values their digits."""
+    """Rounded for JSON, with None for NaN and infinity. A spike does not cost the usual values their digits."""
     values = np.asarray(values, dtype=float)
     if not len(known := np.sort(values[is_known := np.isfinite(values)])):
         return [None] * len(values)
@@ -162,7 +162,7 @@ def dots(
 
 
 def edges(ends: Any, are_arrows: bool, colour: str = EDGE) -> Trace:
-    """Of a graph, from (edges, 2, 2): the places of each one's two ends."""
+    """A graph's edges as one trace. `ends` is (edges, 2, 2): the x and y of each one's two ends."""
     strokes = np.pad(np.array(ends, float).reshape(-1, 2, 2), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
     x, y = strokes.reshape(-1, 2).T
     trace = line(numbers(x), y, "", colour, showlegend=False, hoverinfo="skip")
@@ -170,7 +170,7 @@ def edges(ends: Any, are_arrows: bool, colour: str = EDGE) -> Trace:
     return trace | {"mode": "lines+markers", "marker": heads | {"line": {"width": 0}}} if are_arrows else trace
 
 
-def upright(x: Any, colour: str = RED, dash: str = "dash") -> dict[str, Any]:
+def vertical_line(x: Any, colour: str = RED, dash: str = "dash") -> dict[str, Any]:
     return {
         "type": "line",
         "x0": x,
@@ -183,4 +183,4 @@ def upright(x: Any, colour: str = RED, dash: str = "dash") -> dict[str, Any]:
 
 
 def axes(x: str, y: str, **more: Any) -> dict[str, Any]:
-    return {"xaxis": {"title": {"text": wrapped(x)}}, "yaxis": {"title": {"text": literal(y)}}, **more}
+    return {"xaxis": {"title": {"text": wrapped(x)}}, "yaxis": {"title": {"text": escaped(y)}}, **more}

@@ -1,4 +1,8 @@
-"""A check's findings, arranged for drawing."""
+"""A check's findings, arranged for drawing.
+
+An *episode* is what a report lists: an incident, or an item that alarms on its own. Both are held as an `Incident`,
+and the second has the number 0.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -35,12 +39,12 @@ class Findings:
 
     @cached_property
     def positions(self) -> Ints:
-        """In the input, of the excerpt's rows."""
+        """The position in the input of each of the excerpt's rows."""
         return self.result.batch.table.positions()
 
     @cached_property
     def episodes(self) -> dict[Key, list[Incident]]:
-        """Those that are listed, of each group that has any. The worst come first."""
+        """The listed episodes of each group that has any. The worst come first."""
         found = defaultdict(list)
         for episode in self.excerpt.listed:
             found[self.key_of(episode)].append(episode)
@@ -48,7 +52,7 @@ class Findings:
 
     @cached_property
     def worst_group(self) -> Key | None:
-        """Of those that have a baseline."""
+        """The group of the worst episode, or else the first group. Only groups with a baseline count."""
         present, known = self.result.batch.groups, self.result.baselines.by_key
         return next((key for key in (*self.episodes, *present) if key in known and key in present), None)
 
@@ -59,20 +63,20 @@ class Findings:
         return title_of(self.result.baselines.by_key[key].name)
 
     def row_of(self, episode: Incident) -> int:
-        """In the excerpt, of its worst item."""
+        """The excerpt's row that holds the episode's worst item."""
         return int(np.searchsorted(self.positions, episode.peak.position).clip(max=len(self.positions) - 1))
 
     def judge_of(self, episode: Incident) -> Detector[Items]:
         return self.result.judge(self.key_of(episode), episode.peak.position)
 
     def explanation(self, episode: Incident) -> Explanation:
-        """Of an independent item's alarm."""
+        """Why an independent item alarms, by the detector that judged it."""
         detector, item = self.judge_of(episode), self.result.batch.items[np.array([self.row_of(episode)])]
         return detector.score(item, detector.start()).explain(np.arange(1), None)
 
 
 def address_of(episode: Incident) -> str:
-    """Its id on the page."""
+    """The id of the episode's entry on the page."""
     return f"incident-{episode.name}" if episode.number else f"row-{episode.first}"
 
 

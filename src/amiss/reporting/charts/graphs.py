@@ -49,10 +49,8 @@ def graph_detail(findings: Findings, episode: Incident) -> Detail:
     kept = np.argsort(csgraph.dijkstra(joins, directed=False, indices=named, min_only=True), kind="stable")[:MAX_NODES]
     joins = joins[kept][:, kept]
     places = _laid_out(csgraph.shortest_path(joins, directed=False))
-    at, is_directed = (
-        {node: k for k, node in enumerate(kept.tolist())},
-        cast(Any, findings.judge_of(episode)).heeds_direction,
-    )
+    at = {node: k for k, node in enumerate(kept.tolist())}
+    is_directed = cast(Any, findings.judge_of(episode)).heeds_direction
     arcs = (
         [(at[a], at[b]) for a, b in batch.arcs(row).tolist() if a != b and a in at and b in at] if is_directed else []
     )
@@ -98,19 +96,16 @@ def _labels(names: list[str], places: Floats) -> tuple[Objects, dict[str, Any]]:
 def _laid_out(steps: Floats) -> Floats:
     """Places whose distances follow the graph's, by stress majorisation. Its parts lie a little apart."""
     steps = np.where(np.isinf(steps), steps[np.isfinite(steps)].max() + 1, steps)
-    weights, places = (
-        np.divide(1, steps**2, out=np.zeros_like(steps), where=steps > 0),
-        np.random.default_rng(0).normal(size=(len(steps), 2)),
-    )
+    weights = np.divide(1, steps**2, out=np.zeros_like(steps), where=steps > 0)
+    places = np.random.default_rng(0).normal(size=(len(steps), 2))
     spread = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights)
     for _ in range(150):
         pulls = weights * steps / np.linalg.norm(places[:, None] - places, axis=2).clip(min=1e-9)
         places = spread @ (np.diag(pulls.sum(axis=1)) - pulls) @ places
     for _ in range(20):  # nodes with the same neighbours would lie on each other
         apart = places[:, None] - places
-        places += (apart * (MIN_APART / np.linalg.norm(apart, axis=2).clip(min=1e-9) - 1).clip(min=0)[..., None]).sum(
-            1
-        ) / 3
+        pushes = (MIN_APART / np.linalg.norm(apart, axis=2).clip(min=1e-9) - 1).clip(min=0)
+        places += (apart * pushes[..., None]).sum(axis=1) / 3
     return np.asarray(places)
 
 

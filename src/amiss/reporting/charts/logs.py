@@ -18,17 +18,15 @@ ALL = "all events"
 
 
 def event_detail(findings: Findings, episode: Incident) -> Detail:
-    """With the counts of the templates that it blames, or of its own."""
+    """Charts of the counts of the templates that it blames, or else of its own. A lone event also shows its text."""
     tally, marked = findings.excerpt.log_counts, Detail() if episode.number else text_detail(findings, episode)
     if not len(counts := tally.filled):
         return marked
     own = findings.result.item_columns["template"][findings.row_of(episode)]
-    blamed = [name for cause in episode.named if (name := cause[1:-1]) in counts]
+    blamed = [name for cause in episode.named if (name := template_in(cause)) in counts]
     names = blamed[:2] or [own if own in counts and episode.cause != ALL else ALL]
-    spans, most = (
-        [span_of(episode)._replace(address="")] if episode.number else [],
-        points_for(len(findings.excerpt.listed)),
-    )
+    spans = [span_of(episode).unlinked()] if episode.number else []
+    most = points_for(len(findings.excerpt.listed))
     margin = max(MIN_MARGIN * tally.width, (episode.end - episode.start) / 2) if episode.number else float("inf")
     curves = {name: curve_of(tally, name).between(episode.start - margin, episode.end + margin) for name in names}
     charts = [stacked([Panel(each.thinned(most), spans)], findings.clock, name) for name, each in curves.items()]
@@ -41,7 +39,10 @@ def sections(findings: Findings) -> list[Section]:
     if not len(counts := tally.filled):
         return []
     incidents = [each for each in findings.excerpt.listed if each.number]
-    named = [*(cause[1:-1] for each in incidents for cause in each.causes), *map(summary.template, summary.alarmed)]
+    named = [
+        *(template_in(cause) for each in incidents for cause in each.causes),
+        *map(summary.template, summary.alarmed),
+    ]
     names = [name for name in dict.fromkeys([*named, *_commonest(counts)]) if name in counts and name != OTHERS]
     spans = list(map(span_of, incidents))
     charts = [
@@ -49,6 +50,11 @@ def sections(findings: Findings) -> list[Section]:
     ]
     note = "How often each template came. Incidents are shaded: choose one to open it."
     return [Section("Counts over time", note, charts[:OPEN], charts[OPEN:])]
+
+
+def template_in(cause: str) -> str:
+    """An incident's cause names a template in quotes."""
+    return cause[1:-1]
 
 
 def curve_of(tally: LogCounts, template: str) -> Curve:

@@ -34,7 +34,7 @@ class Plotted:
 
     @cached_property
     def groups(self) -> dict[Key, Ints]:
-        """The rows of each that the result has. The groups with the most rows in incidents, or amiss, come first."""
+        """Each group's rows in the result. The groups with the most rows in incidents, or amiss, come first."""
         is_kept, weights = np.zeros(len(self.batch.table), bool), np.zeros(len(self.batch.table))
         is_kept[self.result.index] = True
         weights[self.result.index] = self.result["amiss"] + 1000.0 * self.result["incident"].notna()
@@ -51,11 +51,9 @@ class Plotted:
         return [Span(*each) for each in edges.sort_values("size", ascending=False)[["min", "max"]].to_numpy().tolist()]
 
     def describe(self, at: int) -> str:
-        """The result's row at this place."""
-        each, shown = (
-            self.result.iloc[at],
-            (*self.schema.by, *self.schema.ids, *(c.name for c in self.schema.columns[:1])),
-        )
+        """The hover text of the result's row at this place."""
+        each = self.result.iloc[at]
+        shown = *self.schema.by, *self.schema.ids, *(column.name for column in self.schema.columns[:1])
         own = [each[name] for name in (*map(carried_name, shown), "reason") if name in each and pd.notna(each[name])]
         return "; ".join([f"row {each['row']}", *map(str, own)])
 
@@ -116,13 +114,13 @@ def _causes(result: pd.DataFrame) -> list[str]:
 
 
 def counts(plotted: Plotted) -> Chart:
-    """Of all a log's events, and of the templates that alarmed most."""
+    """The counts over time of all a log's events, and of the templates that alarmed most."""
     result, tally = plotted.result, LogCounts()
     if plotted.batch.times is not None:
         tally.add(times_of(plotted.batch, result.index.to_numpy()), result["template"].to_numpy(object))
     if not len(tally.filled):
         return rarities(plotted)
-    of_incidents = [name[1:-1] for name in result["cause"][result["incident"].notna()].value_counts().index]
+    of_incidents = [logs.template_in(name) for name in result["cause"][result["incident"].notna()].value_counts().index]
     blamed = dict.fromkeys([*of_incidents, *result["template"][result["alarm"]].value_counts().index])
     alarmed = [name for name in blamed if name in tally.filled]
     curves = {name: logs.curve_of(tally, name) for name in [logs.ALL, *alarmed[: MAX_PANELS // 2]]}

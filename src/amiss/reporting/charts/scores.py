@@ -18,7 +18,7 @@ from amiss.reporting.charts.figures import (
     dots,
     line,
     numbers,
-    upright,
+    vertical_line,
 )
 from amiss.reporting.charts.findings import Findings
 from amiss.reporting.evaluation import RATES, Evaluation, Evaluator
@@ -57,7 +57,9 @@ def histogram(findings: Findings) -> list[Section]:
         for (name, colour), own in sides.items()
     ]
     traces.append(line(middles, normal, "normal, by the fitted χ²" if detector.method == "vmf" else "normal data", INK))
-    layout = axes("score: higher is stranger", f"share of {noun}s", barmode="overlay", shapes=[upright(threshold)])
+    layout = axes(
+        "score: higher is stranger", f"share of {noun}s", barmode="overlay", shapes=[vertical_line(threshold)]
+    )
     layout["yaxis"]["tickformat"], layout["xaxis"]["range"] = ".0%", [edges[0] - width / 2, edges[-1] + width / 2]
     note = f"The dashed line is the threshold at a rate of {percent(rate)}. The last bar holds all that lie beyond it."
     return [Section("Scores against normal", note, [Chart(findings.title_of(key), traces, layout, 280)])]
@@ -87,14 +89,15 @@ def some_of(rows: Ints, p_values: Floats, is_alarm: Bools) -> tuple[Ints, Ints]:
     return quiet[:: 1 + len(quiet) // POINTS], np.union1d(strongest, alarms[:: 1 + 4 * len(alarms) // POINTS])
 
 
-def curves(found: Evaluator, figures: Evaluation) -> Section:
+def against_labels(found: Evaluator, figures: Evaluation) -> Section:
+    """The ROC curve, precision against recall, and the false alarms at each of several rates."""
     from sklearn.metrics import precision_recall_curve, roc_curve
 
     (abnormal, ranks, weights), charts = found.ranking(), []
     if abnormal.any() and not abnormal.all():
-        false, true, _ = (each[_spread(len(each))] for each in roc_curve(abnormal, ranks))
+        false, true, _ = (each[_evenly_spaced(len(each))] for each in roc_curve(abnormal, ranks))
         curve = precision_recall_curve(abnormal, ranks, sample_weight=weights)
-        precision, recall = (each[_spread(len(each))] for each in curve[:2])
+        precision, recall = (each[_evenly_spaced(len(each))] for each in curve[:2])
         roc = [line(numbers(false), true, "the model"), line([0, 1], [0, 1], "chance", GREY, "dot")]
         gains = [
             line(numbers(recall), precision, "the model"),
@@ -116,5 +119,5 @@ def curves(found: Evaluator, figures: Evaluation) -> Section:
     return Section("Against the labels", "\n".join(figures.describe()), charts, side_by_side=True)
 
 
-def _spread(count: int) -> np.ndarray:
+def _evenly_spaced(count: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, 800).astype(int))

@@ -15,7 +15,7 @@ from amiss.streaming.tracker import Incident
 
 MAX_PANELS = 6  # of one group
 MAX_SILENCES = 100
-OPEN, MAX_GROUPS = 1, 100  # that are drawn at first, and at all
+OPEN, MAX_GROUPS = 1, 100  # groups that are drawn unfolded, and that are drawn at all
 
 
 def detail(findings: Findings, episode: Incident) -> Detail:
@@ -24,7 +24,7 @@ def detail(findings: Findings, episode: Incident) -> Detail:
     key, curves, edges = findings.key_of(episode), findings.excerpt.curves, edges_of(episode)
     if not (own := curves.of(key, episode.named[:MAX_PHRASES], [episode])):
         return Detail()
-    spans, most = [span_of(episode)._replace(address="")], points_for(len(findings.excerpt.listed) * len(own))
+    spans, most = [span_of(episode).unlinked()], points_for(len(findings.excerpt.listed) * len(own))
     panels = [Panel(each.between(*curves.around(key, *edges)).thinned(most), spans) for each in own]
     note = "It stays within its own range, but does not go with the other metrics as it should."
     is_odd_together = _stays_in_range(own[0].between(*edges)) and len(findings.summary.schema.columns) > 1
@@ -33,9 +33,8 @@ def detail(findings: Findings, episode: Incident) -> Detail:
 
 def sections(findings: Findings) -> list[Section]:
     """The groups' timelines, the worst first."""
-    if not (keys := list(dict.fromkeys([*findings.episodes, *findings.excerpt.curves.groups]))):
-        return []
-    if not (schema := findings.summary.schema).ordered:
+    schema, keys = findings.summary.schema, list(dict.fromkeys([*findings.episodes, *findings.excerpt.curves.groups]))
+    if not schema.ordered or not keys:
         return []
     charts = [_timeline(findings, key, min(len(keys), MAX_GROUPS)) for key in keys[:MAX_GROUPS]]
     note = "Incidents are shaded: choose one to open it. A break in a line is a time without values."
@@ -47,7 +46,7 @@ def sections(findings: Findings) -> list[Section]:
 
 
 def groups_against_time(findings: Findings) -> list[Section]:
-    """Of the groups that had an incident or fell silent."""
+    """The overview: a lane for each group that had an incident or fell silent."""
     excerpt, clock, silences = findings.excerpt, findings.clock, dict[str, list[Span]]()
     lanes = {
         title_of(own[0].group): spans
@@ -66,7 +65,7 @@ def groups_against_time(findings: Findings) -> list[Section]:
 
 
 def silent_spans(findings: Findings) -> list[tuple[Silence, Span]]:
-    """The longest first."""
+    """The silences that the page lists, the longest first, each with its span on the time axis."""
     first, last, spans = findings.excerpt.first, findings.excerpt.last, []
     for number, each in enumerate(findings.summary.silences[:MAX_SILENCES], 1):
         edges = first if each.after is None else each.after, last if each.before is None else each.before
@@ -75,13 +74,13 @@ def silent_spans(findings: Findings) -> list[tuple[Silence, Span]]:
 
 
 def silence_detail(findings: Findings, group: str, span: Span) -> Detail:
-    """The group's first column, on both sides."""
+    """A chart of the group's first column, before and after the silence."""
     curves, name = findings.excerpt.curves, findings.summary.schema.columns[0].name
     keys = [key for key in curves.groups if findings.title_of(key) == group]
     around = [
         each.between(*curves.around(key, span.start, span.end)) for key in keys for each in curves.of(key, [name])
     ]
-    spans = [span._replace(address="")]
+    spans = [span.unlinked()]
     return Detail(
         [stacked([Panel(each.thinned(points_for(10 * MAX_SILENCES)), spans) for each in around], findings.clock)]
     )

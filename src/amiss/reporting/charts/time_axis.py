@@ -9,7 +9,7 @@ import pandas as pd
 
 from amiss._utils.formatting import duration, moment
 from amiss.io.values.times import Display
-from amiss.reporting.charts.figures import GREY, upright, wrapped
+from amiss.reporting.charts.figures import GREY, vertical_line, wrapped
 from amiss.schema.batch import Batch
 from amiss.schema.schema import Schema
 
@@ -24,6 +24,10 @@ class Span(NamedTuple):
     address: str = ""  # of its entry on the page
     label: str = ""
     is_moment: bool = False
+
+    def unlinked(self) -> "Span":
+        """For a chart within its own entry, where a click has nothing to open."""
+        return self._replace(address="")
 
 
 class Clock(NamedTuple):
@@ -102,4 +106,4 @@ class TimeAxis(NamedTuple):
         }
 
     def marks(self) -> list[dict[str, Any]]:
-        return [upright(x, GREY, "dot") for x in self.at(self.clock_changes)]
+        return [vertical_line(x, GREY, "dot") for x in self.at(self.clock_changes)]

@@ -25,7 +25,7 @@ from amiss.reporting.charts.figures import (
     line,
     lines_in,
     numbers,
-    upright,
+    vertical_line,
     wrapped,
 )
 from amiss.reporting.charts.time_axis import Clock, Span, TimeAxis
@@ -74,7 +74,7 @@ def stacked(panels: Sequence[Panel], clock: Clock, title: str = "", note: str = 
         own, reach = zip(*together, strict=True)
         for span in [each for each in own[0].spans if each.end >= axis.first and each.start <= axis.last][:MAX_SPANS]:
             start, end = axis.at([span.start, span.end])
-            shape = upright(start) if span.is_moment else _band(start, end)
+            shape = vertical_line(start) if span.is_moment else _band(start, end)
             layout["shapes"].append(shape | {"y0": reach[-1][1], "y1": reach[0][0]})
             links += [Link(span.address, start, end)] if span.address else []
     return _finished(Chart(title, traces, layout, sum(sizes), note, links), axis)
@@ -121,13 +121,13 @@ def _value_axis(curve: Curve) -> tuple[dict[str, Any], int]:
     """Its layout, and its height in pixels."""
     if curve.levels is None:
         return {"nticks": 5}, PANEL_HEIGHT
-    codes, counts = np.unique(curve.points[:, VALUE].astype(np.int64), return_counts=True)
+    codes = np.unique(curve.points[:, VALUE].astype(np.int64))
     labelled = codes if len(codes) <= MAX_LEVELS else codes[np.linspace(0, len(codes) - 1, MAX_LEVELS).astype(int)]
     labels = [wrapped(curve.levels[code] or "(empty)", LABEL_WIDTH) for code in labelled]
     style = {
         "tickvals": np.searchsorted(codes, labelled).tolist(),
         "ticktext": labels,
-        "range": [-0.5, len(counts) - 0.5],
+        "range": [-0.5, len(codes) - 0.5],
     }
     return style, len(labels) * (LINE_HEIGHT * max(map(lines_in, labels)) + 8)
 
@@ -179,11 +179,8 @@ def _lines(points: Floats, axis: TimeAxis) -> list[Trace]:
 
 def _expected_range(x: list[Any], points: Floats) -> Trace:
     """An outline for each unbroken stretch."""
-    known, outline, heights = (
-        np.flatnonzero(np.isfinite(points[:, [LOW, HIGH]]).all(axis=1)),
-        list[Any](),
-        list[float](),
-    )
+    known = np.flatnonzero(np.isfinite(points[:, [LOW, HIGH]]).all(axis=1))
+    outline, heights = list[Any](), list[float]()
     for rows in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
         outline += [*(x[row] for row in (*rows, *rows[::-1])), None]
         heights += [*points[rows, HIGH], *points[rows[::-1], LOW], np.nan]

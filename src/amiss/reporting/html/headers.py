@@ -52,9 +52,8 @@ def _trouble(findings: Findings) -> tuple[str, str]:
     summary, listed = findings.summary, findings.excerpt.listed
     if outages := summary.outages:
         first, start = outages[0].suspects[0], findings.clock.tell(outages[0].incidents[0].start)
-        return _named(
-            first, first.peak.phrase
-        ), f"Look there first: {summary.extent(outages[0])} were hit from {start}."
+        lead = f"Look there first: {summary.extent(outages[0])} were hit from {start}."
+        return _named(first, first.peak.phrase), lead
     if listed and (worst := listed[0]).number:
         phrase = worst.peak.phrase
         if worst.cause == NEW_ERROR:  # its phrase quotes a whole event
@@ -68,9 +67,8 @@ def _trouble(findings: Findings) -> tuple[str, str]:
         worst, noun = listed[0], summary.schema.noun
         is_id = summary.subject(worst) and summary.schema.kind.texts(findings.result.batch.items) is None
         name = summary.subject(worst) if is_id else f"row {worst.first}"
-        return _named(
-            worst, f"{name}: {worst.reason}"
-        ), f"That is the strangest {noun}: {rarity(worst.p_value)} normal ones are so odd."
+        lead = f"That is the strangest {noun}: {rarity(worst.p_value)} normal ones are so odd."
+        return _named(worst, f"{name}: {worst.reason}"), lead
     return summary.not_judged()[0], ""
 
 

@@ -84,16 +84,16 @@ class Listing:
     entries: list[Entry]  # worst first
     clock: Clock | None = None  # if they have times
     note: str = ""
-    opened: int = 1  # at first
+    opened: int = 1  # how many entries are open when the page loads
     size: str = ""  # what sorting by their `size` is called, if it means something
-    group: str = "group"  # what one is called
+    group: str = "group"  # what a group is called, such as "service"
 
 
 @dataclass(frozen=True)
 class Page:
     header: Header
     listing: Listing
-    fitted: list[str]
+    fitted: list[str]  # the lines under "What was used"
     first: list[Section] = field(default_factory=list)  # above the list
     sections: list[Section] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)

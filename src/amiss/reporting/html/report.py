@@ -28,10 +28,11 @@ def of_check(outcome: Outcome) -> Report:
     """Of a check, a scan or an evaluation that was gathered for a report."""
     assert outcome.excerpt is not None
     findings, summary, schema = Findings(outcome.excerpt), outcome.summary, outcome.summary.schema
-    baselines, false = findings.result.baselines, outcome.evaluator.false_incidents if outcome.evaluator else set()
+    baselines = findings.result.baselines
+    false_incidents = outcome.evaluator.false_incidents if outcome.evaluator else set()
     if outcome.evaluator:
         header = headers.of_evaluation(figures := outcome.figures(), schema.noun, summary.source)
-        first = [scores.curves(outcome.evaluator, figures)]
+        first = [scores.against_labels(outcome.evaluator, figures)]
     else:
         header = headers.of_check(findings)
         first = [*streams.groups_against_time(findings), *calls.sections(summary, [g.name for g in baselines.groups])]
@@ -40,7 +41,7 @@ def of_check(outcome: Outcome) -> Report:
     fitted = list(baselines.describe())
     if schema.ordered:
         fitted.insert(0, summary.against_chance() + (f" {headers.SHIFTED}" if summary.shifted else ""))
-    return Page(header, _listing(findings, false), fitted, first, sections, summary.not_judged()).report()
+    return Page(header, _listing(findings, false_incidents), fitted, first, sections, summary.not_judged()).report()
 
 
 def of_changes(found: Changes) -> Report:
@@ -88,21 +89,16 @@ def of_suspects(found: Suspects, baselines: Baselines) -> Report:
     return Page(header, listing, list(baselines.describe()), [Section("The calls", "", graph)]).report()
 
 
-def _listing(findings: Findings, false: set[int]) -> Listing:
-    """`false` has the numbers of the incidents that labels show to be so."""
+def _listing(findings: Findings, false_incidents: set[int]) -> Listing:
+    """`false_incidents` holds the numbers of those that touch no row labelled abnormal."""
     summary, schema, listed = findings.summary, findings.summary.schema, findings.excerpt.listed
     detail, incidents = resolve_name(schema.kind.detail), len(summary.incidents)
     entries = [_entry(findings, each, detail(findings, each)) for each in listed]
     for entry, each in zip(entries, listed, strict=True):
-        entry.where.extend(["false: it meets no labelled row"] if each.number in false else [])
+        entry.where.extend(["false: it meets no labelled row"] if each.number in false_incidents else [])
     entries[incidents:incidents] = [_silence(findings, *each) for each in streams.silent_spans(findings)]
-    counts = {
-        "incident": incidents,
-        "silence": len(summary.silences),
-        "odd template" if schema.ordered else "alarm": len(summary.alarmed),
-    }
-    if not schema.ordered:
-        counts["alarm"] = summary.alarms
+    counts = {"incident": incidents, "silence": len(summary.silences)}
+    counts |= {"odd template": len(summary.alarmed)} if schema.ordered else {"alarm": summary.alarms}
     notes = [] if summary.grounds() else ["Chance alone gives this many. They are listed in case you want to look."]
     notes += [LEFT_OUT.format(len(listed))] if len(listed) < incidents + len(summary.alarmed) else []
     notes += ["Repeats are listed once."] if any(each.rows > 1 for each in listed if not each.number) else []
@@ -145,7 +141,7 @@ def _silence(findings: Findings, silence: Silence, span: Span) -> Entry:
 
 
 def _lines_of(findings: Findings, episode: Incident) -> str:
-    """Where the user finds its rows."""
+    """A sentence on where in the input the episode's rows are."""
     first, last = (findings.excerpt.places.get(position) for position in (episode.first, episode.last))
     if first is None or last is None:
         return ""

@@ -44,7 +44,7 @@ function filter() {
 }
 
 // At the top of the page, for a reader who has not set the filters.
-function tell(text) {
+function showNotice(text) {
   Object.assign(document.getElementById("notice"), { textContent: text, hidden: !text });
 }
 
@@ -57,7 +57,7 @@ function show(isShared = false) {
     document.getElementById("count").textContent = isFiltered ? `${passing.length} of ${entries.length} match.` : "";
     document.getElementById("clear").hidden = !isFiltered;
     const used = fields.filter((field) => field.value && field.name !== "sort").map((field) => `${field.name} ${field.value}`);
-    if (isShared && isFiltered) tell(`This link shows only ${passing.length} of ${entries.length}: ${used.join(", ")}.`);
+    if (isShared && isFiltered) showNotice(`This link shows only ${passing.length} of ${entries.length}: ${used.join(", ")}.`);
     const rest = document.getElementById("rest");
     [rest.hidden, rest.textContent] = [showsAll || passing.length <= FIRST_SHOWN, `Show all ${passing.length}`];
   }
@@ -87,9 +87,9 @@ function followAddress() {
   if (chosen && chosen !== before) chosen.wasOpen = chosen.element.open;
   filter();
   const unknown = [...given].filter(([name, value]) => value !== valueOf(name) || (!value && !byAddress.has(name)));
-  tell("");
+  showNotice("");
   show(true);
-  if (unknown.length) tell(`This page lists no ${unknown.map((each) => each.join(" ").trim()).join(", ")}.`);
+  if (unknown.length) showNotice(`This page lists no ${unknown.map((each) => each.join(" ").trim()).join(", ")}.`);
   if (chosen) reveal(chosen);
   for (const entry of [before, chosen]) entry?.element.classList.toggle("chosen", entry === chosen);
 }
@@ -100,15 +100,15 @@ function visit(address) {
 }
 
 // The reader has done it on the page already, so only the address changes.
-function note(entry, how) {
+function recordInAddress(entry, how) {
   chosen?.element.classList.remove("chosen");
   if ((chosen = entry)) entry.wasOpen = false;
   history[how](null, "", addressOf(entry));
 }
 
 function refilter() {
-  note(undefined, !chosen && location.hash.includes("=") ? "replaceState" : "pushState");
-  tell("");
+  recordInAddress(undefined, !chosen && location.hash.includes("=") ? "replaceState" : "pushState");
+  showNotice("");
   filter();
   show();
 }
@@ -123,7 +123,7 @@ addEventListener("click", (event) => {
     event.preventDefault();
     visit(link.getAttribute("href").slice(1));
   } else if (entry && (!entry.element.open || entry === chosen)) {
-    note(entry.element.open ? undefined : entry, "pushState");
+    recordInAddress(entry.element.open ? undefined : entry, "pushState");
   } else if (target.id === "clear") {
     for (const field of fields) if (field.name !== "sort") field.value = "";
     fields[0].focus();
