@@ -101,10 +101,11 @@ def write(result: pd.DataFrame, path: PathLike) -> None:
 
 def _refuse_to_lose_notes(path: PathLike, old: list[str], new: list[str]) -> None:
     """A column that only the earlier result has may hold someone's notes: if it is the last, or the only difference."""
+    is_of_log = "template" in old  # whose last column is its own text
     old, new = ([name for name in names if name not in OPTIONAL_COLUMNS] for names in (old, new))
     lost = [name for name in old if name not in new]
     is_last = tuple(old[-len(CHECK_COLUMNS) - 1 : -1]) == CHECK_COLUMNS and old[-1] in lost
-    if is_last or set(new) < set(old):
+    if (is_last and not is_of_log) or set(new) < set(old):
         added = lost[-1]
         way_out = "choose another name, or delete it first"
         raise AmissError(f"{path} has a column {added!r} that the new result lacks; {way_out}")
