@@ -135,6 +135,7 @@ class Detector(Record, Generic[ItemsT]):
 
     method: ClassVar[str]
     own_scorer: ClassVar[str | None] = None  # a `GroupScorer`, as `module:name`, that follows its stream
+    allowed_lateness: ClassVar[float] = 0.0  # seconds: an item that comes no later still carries its stream on
     learns_from_sample: ClassVar[bool] = False  # a sample of a large input teaches it as much as all would
 
     if TYPE_CHECKING:

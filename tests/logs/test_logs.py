@@ -279,7 +279,7 @@ def test_a_storm_of_a_known_status_and_lasting_slowness_are_incidents(rng):
 
     model = amiss.fit(access(0))
     assert not model.check(access(7200))["amiss"].any()
-    for fault, cause in (({"share": 0.6}, "status 5xx"), ({"seconds": 3}, "odd numbers")):
+    for fault, cause in (({"share": 0.6}, "status 5xx"), ({"seconds": 3}, "events with an unusual number")):
         [incident] = amiss.incidents(model.check(access(7200) + access(14_400, **fault))).itertuples()
         assert cause in incident.reason
         assert 7200 < incident.first_row < 7500
@@ -314,3 +314,32 @@ def test_a_short_log_with_a_traceback_is_no_table(tmp_path):
     lines = [f"2026-03-02 09:00:{n:02},123 - shop.cart - INFO - saved {n}, all fine" for n in range(50)]
     (tmp_path / "short.log").write_text("\n".join([*lines[:3], "Traceback (most recent call last):", *lines[3:9]]))
     assert len(amiss.fit(lines).check(tmp_path / "short.log")) == 9
+
+
+def test_the_monitor_tells_an_error_that_a_thread_wrote_late_and_accepts_it(rng, saved, later, tmp_path):
+    def catch_up(frame):
+        with path.open("a") as file:
+            file.write(text_of(frame))
+        assert main(["watch", config, "--once"]) == 0
+
+    path, config = saved(events(rng, 0, 14_400), name="app.log"), str(tmp_path / "watch.toml")
+    (tmp_path / "watch.toml").write_text('state = "s"\njsonl.path = "notices.jsonl"\nlog.path = "app.log"')
+    error = later[490:491].assign(level="ERROR", msg="no space left")
+    assert error["time"].item() < later["time"][499]
+    for lines in (later[:0], later[:500], pd.concat([error, later[500:600]])):
+        catch_up(lines)
+    [reason] = told(tmp_path)
+    assert "no space left" in reason
+    assert main(["accept", config, "--incident", "1"]) == 0
+    catch_up(pd.concat([error.assign(time=later["time"][600]), later[600:700]]))
+    assert [each["event"] for each in servers.notices(tmp_path)] == ["opened", "resolved"]
+
+
+def test_an_event_that_comes_much_later_or_again_opens_no_incident(fit, saved, later, tmp_path):
+    model, state = fit(), tmp_path / "state"
+    later.loc[[100, 990], ["level", "msg"]] = "ERROR", "no space left"
+    model.check(saved(later[200:1000].drop(990)), state=state)
+    for rows, incidents in (([100], 0), ([990], 1), ([990], 1)):
+        summary = model.check_into(saved(later.loc[rows]), None, state=state)
+        assert model.check(saved(later.loc[rows]), state=state)["incident"].count() == incidents
+    assert summary.repeated == 1

@@ -88,14 +88,15 @@ class DedupCache(MutableRecord):
         """A new export often begins with the rows of the moment at which the last one ended."""
         self.state[EXPECTED_REPEAT] = self.state[LATEST_START]
 
-    def admit(self, rows: Rows, levels: Floats, max_pause: float, arrivals: Ints) -> tuple[int, bool]:
+    def admit(self, rows: Rows, levels: Floats, max_pause: float, lateness: float, arrivals: Ints) -> tuple[int, bool]:
         """Decide each row's arrival, and add an entry for each that is not repeated. There must be room.
 
+        A row that is at most `lateness` seconds late counts as new.
         `arrivals` is overwritten. Beforehand it is `LATE` where sorting has moved a row of a later export forward.
         Returns the position of the first entry added, and whether every row is new.
         """
         cache = self.row_hashes, self.seconds, self.state
-        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), max_pause, arrivals)
+        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), max_pause, lateness, arrivals)
 
 
 def level_hashes(columns: tuple[Column, ...]) -> Floats:
@@ -133,7 +134,7 @@ def is_future_dated(seconds: float, reference: float, now: float, max_jump: floa
 @kernel
 def _admit(
     values: Floats, seconds: Floats, levels: Floats, hashes: Ints, times: Floats, state: Floats,
-    now: float, max_pause: float, arrivals: Ints,
+    now: float, max_pause: float, lateness: float, arrivals: Ints,
 ) -> tuple[int, bool]:  # fmt: skip
     first, are_all_new, max_jump = int(state[COUNT]), True, max(MIN_JUMP, max_pause)
     max_copies = MAX_COPIES if len(seconds) > 1 else np.inf  # a poller may send its last row for ever
@@ -154,6 +155,8 @@ def _admit(
             copy = copy if copy >= 0 else _find(own, hashes, max(0, count - HISTORY), count)
         elif stamp == latest and (arrivals[row] == LATE or (state[COPIES] < max_copies and not is_crowded(state))):
             copy = _find(own, hashes, max(int(state[LATEST_START]), count - HISTORY), count)
+        is_straggler = arrival == LATE and stamp >= latest - lateness and stamp > state[HORIZON]
+        arrival = NEW if is_straggler else arrival
         arrivals[row], state[EXPECTED_REPEAT] = (copy, copy + 1) if copy >= 0 else (arrival, -1)
         are_all_new &= arrivals[row] == NEW
         if copy >= 0:
@@ -164,7 +167,7 @@ def _admit(
         state[FUTURE_RUN] = 0 if arrival != FUTURE else state[FUTURE_RUN] + 1 if keeps_pace else 1
         hashes[count], times[count], state[COUNT] = own, stamp, count + 1
         state[COPIES] = state[COPIES] if stamp == latest else 0
-        if arrival == NEW:
+        if arrival == NEW and not is_straggler:
             state[NEW_ROWS] += 1
             state[SHARED_TIMES] += stamp == latest
             state[LATEST], state[LATEST_START] = stamp, state[LATEST_START] if stamp == latest else count

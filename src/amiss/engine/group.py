@@ -45,6 +45,7 @@ class GroupChecker:
     def __init__(self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams) -> None:
         self.model, self.scorer, self.state, self.params = model, scorer, state, params
         self._max_pause = SILENT_INTERVALS * model.cadence.interval if model.cadence else 0.0
+        self._lateness = model.detector.allowed_lateness
         self._room, self._last_count = 0, len(state.cache)  # rows: that the cache has room for, and of the last batch
         self._one_arrival = np.full(1, NEW)
 
@@ -76,7 +77,7 @@ class GroupChecker:
         if levels is None:
             return Judged(scorer(items, positions), items.seconds, positions)
         arrivals = self._one_arrival if arrivals is None else arrivals
-        first, are_all_new = self.state.cache.admit(items, levels, self._max_pause, arrivals)
+        first, are_all_new = self.state.cache.admit(items, levels, self._max_pause, self._lateness, arrivals)
         if are_all_new:
             return Judged(scorer(items, positions), items.seconds, positions, None, first)
         findings, self._one_arrival = Findings(np.zeros((len(items), FINDINGS)), {}), np.full(1, NEW)

@@ -23,8 +23,8 @@ PAIR = re.compile(r'([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)')
 LOGFMT = re.compile(rf"{PAIR.pattern}(?: +{PAIR.pattern}){{2,}} *$")
 EXCEPTION = re.compile(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b|(?:\w+\.)+[A-Z]\w+(?=:|$))")
 CRASH = re.compile(rf"{FIELD}(exception=|then=(?i:.*(panic|fatal|fault|error|abort|killed|traceback)))")
-# An access log's status and size get names, and its referrer and browser are parameters.
-ACCESS = r'(HTTP/[\d.]+") (\d{3}) (\S+)(?: "[^"]*" "[^"]*")?', r"\1 status \2 bytes \3 then"
+# An access log's status, size and last field get names, and its referrer and browser are parameters.
+ACCESS = r'(HTTP/[\d.]+") (\d{3}) (\S+)(?: "[^"]*" "[^"]*")?', r"\1 status \2 bytes \3 last_field"
 # The host of a syslog line is a parameter, and glog's level is a letter before the time.
 SYSLOG, GLOG = r"^(?:<\d+>)?[A-Z][a-z]{2} +\d\d? [\d:.]{8,} \S+ ", r"^([IWEF])\d{4} "
 
@@ -111,7 +111,7 @@ def _split(messages: Objects) -> tuple[pa.Array, list[str], list[Ints]]:
     texts = pc.replace_substring_regex(texts, f"{SYSLOG}|{GLOG}", r"\1 ", max_replacements=1)
     if pc.any(pc.match_substring(texts, "HTTP/")).as_py():
         texts = pc.replace_substring_regex(texts, *ACCESS, max_replacements=1)
-        texts = pc.replace_substring_regex(texts, " then$", "")
+        texts = pc.replace_substring_regex(texts, " last_field$", "")
     return texts, others, [np.array(owners, np.int64)]
 
 

@@ -61,7 +61,7 @@ class LogScorer:
             phrase = f'a new error, "{quote}": {why.reason.partition(NEAREST)[0]}'
             size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
-            own[LAST_ERROR] = events.seconds[row]
+            own[LAST_ERROR] = max(own[LAST_ERROR], events.seconds[row])
         if events.seconds[-1] - own[LAST_ERROR] >= ERROR_QUIET:
             own[LAST_ERROR] = 0
 

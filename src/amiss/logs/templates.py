@@ -64,6 +64,7 @@ class Matched(NamedTuple):
 class Templates(Mergeable[Events, Sketch]):
     method: ClassVar[str] = "templates"
     own_scorer: ClassVar[str] = "amiss.logs.scorer:LogScorer"
+    allowed_lateness: ClassVar[float] = 60.0  # threads write their lines a little out of order
     ordered: bool
     parameters: Parameters
     templates: tuple[str, ...]

@@ -16,7 +16,15 @@ WIDTHS = (1, 5, 15, 60, 300, 900, 3600)  # seconds
 PLENTY, ENOUGH = 30, 5  # events in a bucket
 MIN_COUNT = 0.2  # in a bucket, for a template to be counted apart
 MAX_MESSAGES, MAX_FIELDS = 16, 6
-POOLS = ("other events", "other warnings", "other errors", "new events", "odd numbers", "status 4xx", "status 5xx")
+POOLS = (
+    "other events",
+    "other warnings",
+    "other errors",
+    "new events",
+    "events with an unusual number",
+    "status 4xx",
+    "status 5xx",
+)
 MIN_FLOOD = 10  # events of a pool in a bucket. Fewer count as none, or every rare event would be an incident.
 NEW, ODD, STATUS_4XX = range(3, 6)  # the pools before them are by severity
 COLUMNS = len(POOLS) + MAX_MESSAGES + MAX_FIELDS  # always so many, so that a scan's detectors can share their incidents

@@ -15,7 +15,7 @@ from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.groups.siblings import WARM_UP_ROWS
 from amiss.monitor.sources.feeds import packed, unpacked
 from amiss.monitor.sources.history import joined
-from amiss.schema.batch import Batch, Key
+from amiss.schema.batch import Batch, Key, groups_of
 
 MEMORY_CELLS = 500_000  # a longer past waits on disk
 SHARDS = 128
@@ -80,8 +80,8 @@ def without_outages(values: Floats, rows: Ints) -> Ints:
 
 
 def _families(registry: GroupRegistry, frame: pd.DataFrame) -> Iterator[tuple[Key, Ints]]:
-    schema = registry.schema.replace(columns=(), time=None, ids=(), label=None)
-    groups = schema.apply(registry.table(frame)).groups
+    table, schema = registry.table(frame), registry.schema
+    groups = groups_of(table, tuple(map(table.find, schema.by)), schema.exact_groups)
     return ((registry.family_of(key), rows) for key, (_, rows) in groups.items())
 
 
