@@ -187,3 +187,10 @@ def test_a_dead_callee_is_blamed_for_its_callers(model):
 def test_calls_stay_within_a_region():
     groups = [(region, name) for region in ("eu", "us") for name in ("cart", "db")]
     assert calls.among((("cart", "db"),), groups) == [tuple(groups[:2]), tuple(groups[2:])]
+
+
+@pytest.mark.parametrize("links", [[[1, 0], [2, 1]], []])
+def test_a_slow_callee_that_moved_first_explains_its_callers_errors(links):
+    effects, links = np.array([[70.0, 0], [100, 300], [100, 300]]), np.array(links, np.int64).reshape(-1, 2)
+    assert ranking.scores(effects, links, np.array([[0.0, 9], [1, 1], [2, 2]])).argmax() == 0
+    assert ranking.scores(effects, links, np.array([[3.0, 9], [1, 1], [2, 2]])).argmax() == 1

@@ -17,15 +17,26 @@ def scores(effects: Floats, calls: Ints, onsets: Floats | None = None, is_gone: 
     Args:
         effects: (groups, metrics): how far each has moved, with its sign, in deviations.
         calls: (calls, 2): the positions of each caller and its callee.
-        onsets: (groups, metrics): when each moved. They count only where there are no calls.
+        onsets: (groups, metrics): when each moved.
         is_gone: The groups that have stopped. Such a callee explains whatever its callers suffer.
     """
     evidence = np.log1p(np.abs(effects))
     held, has_handed = evidence.copy(), np.zeros(effects.shape, bool)
+    # A group's first plain move, in any metric: a slow database explains the errors that its callers have later.
+    firsts = np.full(len(effects), np.inf) if onsets is None else _first_plain_moves(effects, onsets)
+    strongest = evidence.max(axis=1, initial=0)
     for j, column in enumerate(effects.T):
-        links = calls if len(calls) or onsets is None else _to_the_earliest(column, onsets[:, j])
-        is_cut_off = False if is_gone is None else is_gone[links[:, 1]] & (np.abs(column[links[:, 0]]) > MOVED)
-        givers, takers = links[_explains(column, *links.T) | is_cut_off].T
+        links = calls
+        if onsets is not None and not len(calls):
+            links = np.r_[
+                _to_the_earliest(_first_plain_moves(column[:, None], onsets[:, [j]])), _to_the_earliest(firsts)
+            ]
+        sufferers, causes = links.T
+        is_later = (firsts[causes] < firsts[sufferers]) & np.isfinite(firsts[sufferers])
+        is_led = is_later & (strongest[causes] >= EXPLAINS * evidence[sufferers, j])
+        is_cut_off = False if is_gone is None else is_gone[causes]
+        has_moved = np.abs(column[sufferers]) > MOVED
+        givers, takers = links[_explains(column, sufferers, causes) | (has_moved & (is_led | is_cut_off))].T
         for _ in range(len(column) if len(givers) else 0):
             before = held[:, j].copy()
             np.maximum.at(held[:, j], takers, before[givers])
@@ -55,10 +66,16 @@ def _leads_out(givers: Ints, takers: Ints, count: int) -> Bools:
     return np.isin(cycle, cycle[givers[cycle[givers] != cycle[takers]]])
 
 
-def _to_the_earliest(effects: Floats, onsets: Floats) -> Ints:
+def _first_plain_moves(effects: Floats, onsets: Floats) -> Floats:
+    """For each group, the onset of its first plain move; or infinity."""
+    is_plain = (np.abs(effects) > PLAIN) & np.isfinite(onsets)
+    return np.asarray(np.where(is_plain, onsets, np.inf).min(axis=1, initial=np.inf))
+
+
+def _to_the_earliest(firsts: Floats) -> Ints:
     """Links from each group that has plainly moved, to the one that did so before all others; if there is one."""
-    plain = np.flatnonzero((np.abs(effects) > PLAIN) & np.isfinite(onsets))
-    first = plain[onsets[plain] == onsets[plain].min(initial=np.inf)]
+    plain = np.flatnonzero(np.isfinite(firsts))
+    first = plain[firsts[plain] == firsts.min(initial=np.inf)]
     if len(first) != 1:
         return np.empty((0, 2), np.int64)
     return np.column_stack([plain[plain != first], np.repeat(first, len(plain) - 1)])
