@@ -120,3 +120,15 @@ def test_long_pauses_in_training_excuse_none_at_hours_that_were_always_busy(rng,
     assert silences(office, later) == []
     for end in ("2026-03-23 16:00", "2026-03-30"):
         assert len(silences(office, without(later, "2026-03-23 10:00", end))) == 1
+
+
+def test_a_group_that_is_missing_from_an_input_of_most_groups_is_silent(rng, tmp_path):
+    names = "auth", "cart", "search"
+    model, today = amiss.fit(shop(rng, "2026-03-02", 2, names)), shop(rng, "2026-03-09", 1, names)
+    assert silences(model, today[today["service"] != "auth"]) == ["auth had no rows while the others went on"]
+    assert silences(model, today[today["service"] == "auth"]) == []
+    today = without(today, "2026-03-09 01:00", "2026-03-09 02:30", ["auth"])
+    told = [silences(model, rows, state=tmp_path / "s") for _, rows in today.resample("30min", on="timestamp")]
+    stopped = ["auth stopped after 2026-03-09 00:55:00 while the others went on"]
+    assert told[:5] == [[], [], [], stopped, stopped]
+    assert told[6:] == [[]] * 42

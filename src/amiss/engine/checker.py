@@ -49,6 +49,7 @@ class Checker:
         self._groups: dict[Key, GroupChecker] = {}
         self.incident_count = 0
         self._horizons: dict[Key, float] = {}  # up to which earlier checks covered each group, and have forgotten it
+        self._heard: dict[Key, float] = {}  # the time of each group's last row in those checks
         if saved is not None:
             self.resume(saved)
 
@@ -61,7 +62,7 @@ class Checker:
         """Judge every item of the next batch. A stream's rows may come in any order within it."""
         schema = self.baselines.schema
         batch = self.in_time_order(batch) if schema.ordered else batch
-        result = Result(batch, self.baselines, self.params, Verdicts.of(batch), self.judge)
+        result = Result(batch, self.baselines, self.params, Verdicts.of(batch), self.judge, self._heard)
         known = [key for key in batch.groups if key in self.baselines.by_key]
         for key in batch.groups.keys() - known:
             result.verdicts.refuse(batch.groups[key].rows, "".join(schema.by[:1]), self.no_baseline)
@@ -168,6 +169,7 @@ class Checker:
         state.tracker.begin_input(model.name)
         state.cache.expect_overlap()
         self.states[key], self._horizons[key] = state, state.cache.state[dedup.HORIZON]
+        self._heard[key] = state.cache.latest
 
     def _number_incidents(self, batch: Batch, pending: list[Pending]) -> None:
         """As they opened in all groups: in the input's order if that is each group's, and else by time."""

@@ -1,7 +1,7 @@
 """What the engine found in one batch, and the frame that users get."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -71,6 +71,7 @@ class Result:
     params: CheckParams
     verdicts: Verdicts
     judge: Callable[[Key, int], Detector[Items]]  # the detector that scored a group's item at a position of the input
+    heard: Mapping[Key, float]  # the time of each group's last row in the checks that a state carries on
     events: list[Event] = field(default_factory=list)
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
     previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf

@@ -1,5 +1,6 @@
 """Find the stretches of a stream in which a group should have had rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ class Silence(NamedTuple):
     def describe(self) -> str:
         who = self.group or "it"
         after, before = (None if each is None else moment(self.display(each)) for each in (self.after, self.before))
+        if before is None and after is None:
+            return f"{who} had no rows while the others went on"
         if before is None:
             return f"{who} stopped after {after} while the others went on"
         if after is None:
@@ -58,6 +61,7 @@ class Attendance:
     def __init__(self) -> None:
         self._groups: dict[Key, Presence] = {}
         self._titles: dict[Key, str] = {}  # of the model's groups
+        self._due: dict[Key, Presence] = {}  # each of those, as it is if it has no row in this input
         self._within: list[Silence] = []
         self._start, self._end = np.inf, -np.inf  # of the new rows of any group
         self._display = Display()
@@ -65,7 +69,9 @@ class Attendance:
     def add(self, result: Result) -> None:
         if not result.baselines.schema.ordered or (times := result.batch.times) is None:
             return
-        self._titles = self._titles or {key: title_of(group.name) for key, group in result.baselines.by_key.items()}
+        for key, known in () if self._titles else result.baselines.by_key.items():
+            self._titles[key], last = title_of(known.name), result.heard.get(key, -np.inf)
+            self._due[key] = Presence(known.cadence, _min_silence(known, np.empty(0)), -np.inf, last)
         verdicts, self._display = result.verdicts, times.display
         is_new = ~(verdicts.repeated | verdicts.late | verdicts.future)
         for key, (_, rows) in result.batch.groups.items():
@@ -83,8 +89,9 @@ class Attendance:
         self._start, self._end = min(self._start, other._start), max(self._end, other._end)
 
     def absent(self) -> list[str]:
-        """The model's groups that have no row at all. An input may well hold only some of the groups."""
-        return [title for key, title in self._titles.items() if key not in self._groups]
+        """The model's groups that have no row at all, and are not silent: an input may hold only some of the groups."""
+        missed = {each.group for each in self._missed()}
+        return [title for key, title in self._titles.items() if key not in self._groups and title not in missed]
 
     def silences(self) -> list[Silence]:
         """Longest first."""
@@ -96,7 +103,20 @@ class Attendance:
                 edges.append(Silence(self._titles[key], self._end - group.last, group.last, None, self._display))
             if began_late:
                 edges.append(Silence(self._titles[key], group.first - self._start, None, group.first, self._display))
-        return sorted([*edges, *self._within], key=lambda each: -each.seconds)
+        return sorted([*edges, *self._missed(), *self._within], key=lambda each: -each.seconds)
+
+    def _missed(self) -> Iterator[Silence]:
+        """An input that holds most of the groups was meant to hold them all."""
+        if 2 * len(self._groups) <= len(self._due):
+            return
+        shortest = min((each.min_silence for each in self._groups.values()), default=0.0)  # the input may be coarser
+        for key, group in self._due.items():
+            was_heard = np.isfinite(group.last)
+            since = group.last if was_heard else self._start
+            if key in self._groups or self._end - since <= shortest:
+                continue
+            if group.is_silence(np.array([since]), np.array([self._end]), at_edge=True)[0]:
+                yield Silence(self._titles[key], self._end - since, since if was_heard else None, None, self._display)
 
     def _add_times(self, key: Key, ends: Floats) -> None:
         group = self._groups[key]
