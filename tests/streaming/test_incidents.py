@@ -6,7 +6,9 @@ import pytest
 
 import amiss
 from amiss import samples
+from amiss.base import Deviation
 from amiss.cli import main
+from amiss.streaming.tracker import Alarm, Incident
 
 
 def test_an_outage_is_one_incident_and_a_second_fault_is_another(service):
@@ -119,3 +121,10 @@ def test_the_table_counts_each_of_a_logs_events_in_one_second(rng):
     result = amiss.fit(lines[:7200], kind="log").check(lines[7200:])
     for given in (result, pd.concat([result, result])):
         assert amiss.incidents(given)[["rows", "first_row", "last_row"]].to_numpy().tolist() == [[5, 800, 804]]
+
+
+def test_a_reason_leads_with_a_part_that_is_far_worse_than_the_first_cause():
+    incident = Incident(1, ())
+    for row, (part, size) in enumerate([("requests", 2.0)] * 3 + [("errors", 3.0), ("queue", 9.0)]):
+        incident.add(Alarm(row, row, 0.001, False, [Deviation(part, size, 1.0, part)]), 0.01)
+    assert incident.reason == "queue; requests; errors"

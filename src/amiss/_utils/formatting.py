@@ -39,7 +39,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
     """Point to the known name nearest to a mistaken one. If none is near, say `otherwise`, or list them."""
     names = list(known)
-    close = difflib.get_close_matches(name, names, n=1)
+    close = difflib.get_close_matches(name, names, n=1, cutoff=0.7)
     if close:
         return f"did you mean {close[0]!r}?"
     return f"choose from {listing(names)}" if otherwise is None else otherwise

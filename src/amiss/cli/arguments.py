@@ -154,7 +154,7 @@ def _column_options(add: Callable[..., object]) -> None:
 
 def _fit_options(command: Parser) -> None:
     add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
-    add("--kind", help="metrics, log, text, vectors, signal or graphs")
+    add("--kind", help="metrics (any table, also of independent rows), log, text, vectors, signal or graphs")
     add("--method", help="a method of that kind, in place of the default")
     _column_options(add)
     add(

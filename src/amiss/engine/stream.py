@@ -92,7 +92,7 @@ class RowConverter:
 
     def _time(self, stamp: object) -> tuple[object, float, float]:
         """A time as it is shown, in seconds, and by the local clock."""
-        if isinstance(stamp, pd.Timestamp) and self._is_utc:
+        if isinstance(stamp, pd.Timestamp) and self._is_utc and self._schema.offset is None:
             return stamp, (seconds := stamp.value // 1000 / 1e6), seconds
         if isinstance(stamp, str):
             stamp = datetime.fromisoformat(stamp)
@@ -108,7 +108,10 @@ class RowConverter:
             not self._is_utc and moment.tzinfo is None and offset != local.replace(fold=1).utcoffset()
         ):
             raise ValueError  # daylight saving repeats or skips this time
-        return stamp, (seconds := local.timestamp()), seconds + offset.total_seconds()
+        clock = (seconds := local.timestamp()) + offset.total_seconds()
+        if self._schema.offset and moment.tzinfo and (written := moment.tzinfo.utcoffset(None)):
+            clock += float(times.daylight_shift(written.total_seconds(), self._schema.offset))
+        return stamp, seconds, clock
 
 
 class Stream:

@@ -59,6 +59,7 @@ class Schema(Record):
     header: tuple[str, ...] = ()  # every column of the training table, for input that has no names
     dated: bool | None = None  # whether the times are dates, rather than plain numbers
     date_order: DateOrder | None = None  # how training wrote its dates, if not with the whole year first
+    offset: float | None = None  # seconds from UTC with which it wrote them, if it named no zone
     width: int = 0  # of vectors
     embed: EmbeddingModel | None = None  # for text
     decimal: str | None = None  # how training wrote its numbers, for later ones that cannot tell
@@ -111,7 +112,7 @@ class Schema(Record):
             for number, (_, rows) in enumerate(groups.values()):
                 series[rows] = number
             read = partial(times.read, groups=series) if self.ordered else times.read_with_gaps
-            when = read(table, self.time, times.Style(self.timezone, self.dated, self.date_order))
+            when = read(table, self.time, times.Style(self.timezone, self.dated, self.date_order, self.offset))
         items = self.kind.items(table, self, when)
         if unreadable := self.kind.unreadable(items):
             readable = ((key, name, np.setdiff1d(rows, list(unreadable))) for key, (name, rows) in groups.items())
@@ -123,7 +124,8 @@ class Schema(Record):
         schema = self.replace(columns=batch.rows.columns) if self.kind.content == "series" else self
         if batch.times is None or self.dated is not None:
             return schema
-        return schema.replace(dated=not np.isnan(batch.times.clock).all(), date_order=batch.times.date_order)
+        read = batch.times
+        return schema.replace(dated=not np.isnan(read.clock).all(), date_order=read.date_order, offset=read.offset)
 
     def matched(self, table: Table) -> Table:
         """The table with its columns under the names that they had in training."""

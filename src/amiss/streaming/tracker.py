@@ -11,6 +11,7 @@ from amiss.storage.records import MutableRecord, Record
 from amiss.streaming import incidents
 
 EARLIER_INPUT = -1  # in place of a row's position
+VERY_FAR_OFF = 2 * FAR_OFF
 
 EventName = Literal["opened", "resolved"]
 
@@ -71,9 +72,10 @@ class Incident(MutableRecord):
 
     @property
     def named(self) -> list[str]:
-        """Its cause, and each other part that was far off."""
+        """Its cause, and each other part that was far off. A mild cause comes after those that were very far off."""
         ranked = sorted(self.causes, key=lambda cause: -self.causes[cause].rows)
-        return [cause for at, cause in enumerate(ranked) if not at or self.causes[cause].size > FAR_OFF]
+        named = [cause for at, cause in enumerate(ranked) if not at or self.causes[cause].size > FAR_OFF]
+        return sorted(named, key=lambda cause: self.causes[cause].size < VERY_FAR_OFF)
 
     @property
     def reason(self) -> str:

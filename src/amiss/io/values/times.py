@@ -53,6 +53,7 @@ class Times(NamedTuple):
     date_order: DateOrder | None = None  # if the user or the dates told
     passes: Floats | None = None  # (2, rows): both readings, if some times lie in the hour that daylight saving repeats
     display: Display = Display()
+    offset: float | None = None  # seconds: the offset from UTC that the last was written with, unless that is 0
 
 
 class Style(NamedTuple):
@@ -61,6 +62,7 @@ class Style(NamedTuple):
     timezone: str
     dated: bool | None = None  # whether it holds dates rather than plain numbers
     date_order: DateOrder | None = None
+    offset: float | None = None  # `Times.offset` of training
 
 
 def zone(name: str) -> ZoneInfo:
@@ -164,9 +166,34 @@ def read(table: Table, name: str, style: Style, groups: Ints | None = None) -> T
         passes = np.sort([_seconds(each.dt.tz_convert(None)) for each in (local, later)], axis=0)
     shown = stamps if column.dtype.kind == "M" or own is None else local
     display = Display(shown.dt.tz or zone(style.timezone), own is not None)
-    return Times(
-        _seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None)), shown, order, passes, display
-    )
+    seconds, clock = _seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None))
+    if own is None or style.timezone != "UTC" or not (offsets := _written_offsets(column)).any():
+        return Times(seconds, clock, shown, order, passes, display)
+    last = float(offsets[seconds.argmax()]) or None
+    clock = clock + daylight_shift(offsets, last if style.dated is None else style.offset)
+    return Times(seconds, clock, shown, order, passes, display, last)
+
+
+def daylight_shift(written: Floats | float, trained: float | None) -> Floats:
+    """How far the local clock has moved since training, as the offsets of times show where no zone is named.
+
+    An offset of 0, or one that is over an hour from training's, is just another way to write the time.
+    """
+    shift = np.asarray(written) - (trained or np.inf)
+    return np.where((np.abs(shift) <= 3600) & (np.asarray(written) != 0), shift, 0.0)
+
+
+def _written_offsets(column: pd.Series) -> Floats:
+    """In seconds, for times that end like `+02:00`; and 0 for any other."""
+    if column.dtype.kind == "M":
+        offset = column.iloc[0].tzinfo.utcoffset(None) if len(column) else None  # a named zone has no fixed one
+        return np.full(len(column), offset.total_seconds() if offset else 0.0)
+    if cells.is_numeric(column):
+        return np.zeros(len(column))
+    codes, endings = pd.factorize(column.astype(str).str[-6:])
+    found = (re.search(r"([+-])(\d\d):?(\d\d)$", each) for each in endings)
+    minutes = [int(f"{each[1]}1") * (60 * int(each[2]) + int(each[3])) if each else 0 for each in found]
+    return np.asarray(60.0 * np.array(minutes)[codes])
 
 
 def is_given(column: pd.Series) -> Bools:
