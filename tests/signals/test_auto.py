@@ -7,6 +7,8 @@ import pytest
 from scipy.signal import lfilter
 
 from amiss.signals.changepoints import auto, block_scan, blocks, level_changes
+from amiss.signals.changepoints.interludes import interlude_changes
+from amiss.signals.changepoints.shape_changes import roughness_of
 
 
 def find(values, lenient=False):
@@ -142,3 +144,57 @@ def test_the_break_ratio_compares_two_regressions():
     broken = [*plain, time >= 40, np.maximum(time - 40, 0), time == 40]
     expected = (98 - 5 - 2) * np.log(squared_error(plain, channel[2:]) / squared_error(broken, channel[2:]))
     assert level_changes.break_ratio(channel, 40, 2) == pytest.approx(expected, rel=1e-5)
+
+
+BACKGROUNDS = {
+    "a wave": wave(np.full(8000, 34)) + 0.1 * noise(8000),
+    "a slow wave": wave(np.full(8000, 500)) + 0.05 * noise(8000),
+    "white noise": noise(8000),
+    "a wave far from 0": 10 + wave(np.full(8000, 60)) + 0.1 * noise(8000),
+    "counts": 1.0 * np.random.default_rng(0).poisson(20, 8000),
+}
+
+
+@pytest.mark.parametrize("name", BACKGROUNDS)
+@pytest.mark.parametrize("length", [90, 400, 1500])
+def test_a_dropout_gives_both_its_edges(name, length):
+    values = BACKGROUNDS[name].copy()
+    values[2003 : 2003 + length] = 0
+    assert [change.row for change in find(values)] == pytest.approx([2003, 2003 + length], abs=4)
+
+
+@pytest.mark.parametrize("gain", [0.1, 10])
+def test_an_interlude_is_found_in_its_channel_beside_a_lasting_change(gain):
+    values = noise((8000, 3))
+    values[2000:2300, 1] *= gain
+    values[5000:, 1] *= 2
+    found = find(values)
+    assert_changes(found, {2000: "spread", 2300: "spread", 5000: "spread"}, 25)
+    assert {change.channel for change in found} == {1}
+
+
+def test_a_sensor_that_sticks_twice_and_at_the_end():
+    values = BACKGROUNDS["a wave"].copy()
+    for start, stop in (1000, 1200), (3000, 3150), (7850, 8000):
+        values[start:stop] = values[start]
+    assert [change.row for change in find(values)] == pytest.approx([1000, 1200, 3000, 3150, 7850], abs=4)
+
+
+def test_a_long_series_gives_each_edge_of_a_dropout_once():
+    values = noise(62_500)
+    values[24_900:25_150] = values[40_000:40_100] = 0
+    assert_changes(find(values), dict.fromkeys([24_900, 25_150, 40_000, 40_100], "spread"), 4)
+
+
+HABITS = {
+    "even rests": noise(3000) * (np.arange(3000) % 1000 < 850),
+    "frequent rests": noise(8000) * np.repeat(noise(80, 1) < 1, 100),
+    "a wave that swells and fades": wave(np.full(3000, 16)) * wave(np.full(3000, 2500)) + 0.02 * noise(3000),
+    "a slow rounded wave": np.round(20 * wave(np.full(3000, 2000))),
+    "heavy tails": np.random.default_rng(0).standard_cauchy(8000),
+}
+
+
+@pytest.mark.parametrize("name", HABITS | STEADY)
+def test_what_a_signal_does_by_itself_is_no_interlude(name):
+    assert interlude_changes(roughness_of((HABITS | STEADY)[name][:, None])) == []

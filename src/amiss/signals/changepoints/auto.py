@@ -6,8 +6,9 @@ from typing import NamedTuple
 from amiss._utils.arrays import Floats
 from amiss.signals.changepoints.blocks import block_edges
 from amiss.signals.changepoints.change import Change
+from amiss.signals.changepoints.interludes import interlude_changes
 from amiss.signals.changepoints.level_changes import MIN_PIECE, level_changes
-from amiss.signals.changepoints.shape_changes import roughness_of, shape_changes
+from amiss.signals.changepoints.shape_changes import ROUGHNESS_LAG, roughness_of, shape_changes
 
 QUERIES = 2400  # windows of each width whose best matches are sought
 LONG = 50_000  # a longer series is searched tile by tile
@@ -48,20 +49,28 @@ def find(values: Floats, lenient: bool = False, adjusted: Floats | None = None) 
 
 def _search(series: _Series, lenient: bool, searches: int, queries: int) -> list[Change]:
     """Shape and spread first, then level between them. Where both see one event, it is a change of level."""
-    shapes = shape_changes(series.values, series.roughness, searches, queries)
-    levels = level_changes(series.adjusted, [change.row for change in shapes], searches, lenient)
-    near = 2 * int(block_edges(len(series.values))[1])
-    apart = [shape for shape in shapes if all(abs(shape.row - level.row) > near for level in levels)]
-    return sorted(levels + [_as_step(change, series.adjusted, near, searches) for change in apart])
+    near, edges = 2 * int(block_edges(len(series.values))[1]), interlude_changes(series.roughness)
+    # An interlude's edges are placed more exactly than the other tests would place them.
+    shapes = _apart(shape_changes(series.values, series.roughness, searches, queries), edges, near)
+    cuts = sorted(change.row for change in shapes + edges)
+    levels = _apart(level_changes(series.adjusted, cuts, searches, lenient), edges, near)
+    shapes = [_as_step(change, series.adjusted, near, near // 2, searches) for change in _apart(shapes, levels, near)]
+    edges = [_as_step(change, series.adjusted, near, ROUGHNESS_LAG, searches) for change in edges]
+    return sorted(levels + shapes + edges)
 
 
-def _as_step(change: Change, values: Floats, near: int, searches: int) -> Change:
+def _apart(changes: list[Change], others: list[Change], near: int) -> list[Change]:
+    """The changes that are not the same event as one of the others."""
+    return [change for change in changes if all(abs(change.row - other.row) > near for other in others)]
+
+
+def _as_step(change: Change, values: Floats, near: int, within: int, searches: int) -> Change:
     """Relabel a change of spread as one of level if a step lies at it, which a search between cuts misses."""
     if change.sort != "spread":
         return change
     start = max(0, change.row - 3 * near)
     for step in level_changes(values[start : change.row + 3 * near], [], searches, lenient=False):
-        if abs(start + step.row - change.row) <= near // 2:
+        if abs(start + step.row - change.row) <= within:
             return step._replace(row=start + step.row)
     return change
 
