@@ -175,3 +175,37 @@ def test_a_check_that_begins_in_a_fault_recovers(rng):
     result = amiss.fit(frame[: 7 * DAY]).check(later)
     assert result["incident"][:3].notna().all()
     assert result["amiss"][10:].mean() < 0.04
+
+
+def fitted(values, step):
+    """The forecast of (rows, columns), which lie `step` seconds apart from a midnight on."""
+    times = np.arange(len(values)) * float(step)
+    return Forecast.fit(values.astype(float), times, times, step)
+
+
+@pytest.mark.parametrize(("step", "days"), [(60, 2), (300, 14), (3600, 28)])
+def test_noise_has_no_profile_however_skewed(rng, step, days):
+    size = days * 86_400 // step, 20
+    values = np.c_[rng.poisson(0.3, size), rng.poisson(1, size), rng.lognormal(0, 1, size), rng.normal(size=size)]
+    assert fitted(values, step).profiles[:, at.SEASON].any(axis=1).mean() < 0.05
+
+
+def test_a_pattern_in_counts_or_in_one_hour_alone_is_learnt(rng):
+    hours = np.arange(14 * 24) % 24
+    values = np.c_[rng.poisson(2 + 1.5 * np.sin(hours * np.pi / 12)), rng.normal(20 + 5 * (hours == 3))]
+    assert fitted(values, 3600).facts(("counts", "backup")) == ["daily or weekly pattern in counts, backup"]
+
+
+@pytest.mark.parametrize("shape", ["weekend", "office"])
+@pytest.mark.parametrize("has_job", [False, True])
+def test_a_sharp_edge_of_the_profile_is_not_listed_as_a_job(rng, shape, has_job):
+    days, hours = np.divmod(np.arange(14 * DAY) / 12 + 2, 24)
+    is_weekend = (days + 3) % 7 > 4
+    levels = {
+        "weekend": (1 + 0.6 * np.sin((hours - 9) * np.pi / 12)) * np.where(is_weekend, 0.5, 1),
+        "office": np.where((hours >= 9) & (hours < 17) & ~is_weekend, 3, 1),
+    }
+    job = 1 + has_job * ((hours >= 5) & (hours < 5.25))
+    forecast = fitted((levels[shape] * job * rng.lognormal(0, 0.03, len(hours)))[:, None], 300)
+    assert len(forecast.jobs) > has_job
+    assert [fact[:-3] for fact in forecast.facts(("x",))[1:]] == ["scheduled jobs: x after 02"] * has_job

@@ -16,6 +16,8 @@ MAX_SECONDS = 3 * 3600.0  # a longer bump is part of the profile
 MIN_SHARE = 0.7  # of its days on which a job must have run
 MAX_CHANCE = 1e-3  # that the metric's spikes meet at one time so often
 MAX_JOBS = 48
+EDGE_SLOTS = 2  # of the profile, on each side, over which it spreads a step
+EDGE_SHARE = 0.6  # of a job's height, for a step to explain it: smoothing wears down a step against the slope
 SCHEDULES = (range(7), range(5), range(5, 7), *([weekday] for weekday in range(7)))
 
 
@@ -39,6 +41,24 @@ def are_during(jobs: Floats, clock: Floats) -> Bools:
     for job in jobs:
         during |= (clock - job[OPENS]) % DAY <= job[CLOSES] - job[OPENS]
     return during
+
+
+def are_edges(jobs: Floats, season: Floats) -> Bools:
+    """Whether each job only makes up for a sharp edge of the weekly profile, which the profile's slots blur.
+
+    It does if, on most of its days, the profile steps around the job, beyond its slope on either side.
+    """
+    found = np.zeros(len(jobs), dtype=bool)
+    steps, slot_seconds = np.roll(season, -1) - season, 7 * DAY / max(len(season), 1)
+    for number, job in enumerate(jobs if len(season) else ()):
+        days = np.flatnonzero(int(job[WEEKDAYS]) >> np.arange(7) & 1)
+        first, last = (int(job[end] // slot_seconds) for end in (OPENS, CLOSES))
+        slots = np.arange(first - 2 * EDGE_SLOTS, last + 2 * EDGE_SLOTS)
+        around = steps.take(days[:, None] * (len(season) // 7) + slots, mode="wrap")
+        before, within, after = np.split(around, [EDGE_SLOTS, -EDGE_SLOTS], axis=1)
+        slopes = (np.median(before, axis=1) + np.median(after, axis=1)) / 2
+        found[number] = np.median(np.abs((within - slopes[:, None]).sum(axis=1))) > EDGE_SHARE * abs(job[HEIGHT])
+    return found
 
 
 def _windows(is_high: Bools, clock: Floats) -> Iterator[tuple[float, float, Sequence[int]]]:

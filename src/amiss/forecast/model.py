@@ -12,6 +12,7 @@ from amiss._utils.arrays import Bools, Floats, Ints, Singles, picked, transposed
 from amiss._utils.formatting import counted, figure, listing
 from amiss.forecast import kernels, metric
 from amiss.forecast import layout as at
+from amiss.forecast.jobs import are_edges
 from amiss.forecast.seasons import Calendar
 from amiss.storage.records import Record, Shape, are_indices
 from amiss.streaming import envelope, incidents
@@ -184,11 +185,12 @@ class Forecast(Record):
     def facts(self, names: tuple[str, ...]) -> list[str]:
         """Short phrases on the patterns that were found."""
         growth, jobs = [], []
-        for name, known in zip(names, self.coefficients, strict=True):
+        for name, known, profile in zip(names, self.coefficients, self.profiles, strict=True):
             if daily := known[at.SLOPE] * at.DAY:
                 size = f"{figure(100 * daily, digits=2)}%" if known[at.IS_LOG] else figure(daily, digits=2)
                 growth.append(f"{name} by {size} a day")
-            if len(own := self.jobs[int(known[at.FIRST_JOB]) : int(known[at.LAST_JOB])]):
+            own = self.jobs[int(known[at.FIRST_JOB]) : int(known[at.LAST_JOB])]
+            if len(own := own[~are_edges(own, profile[at.SEASON].astype(float))]):
                 hour, minute = divmod(int(own[0, at.OPENS] % at.DAY // 60), 60)
                 jobs.append(
                     f"{name} after {hour:02}:{minute:02}" if len(own) == 1 else f"{counted(len(own), 'time')} in {name}"

@@ -15,6 +15,7 @@ SLOT_SECONDS = 1800.0
 MIN_DAYS = 1.9  # days that the rows must span to have a calendar
 MAX_DAYS = 371  # only so many of the latest days with rows give the profile
 KINDS_OF_DAY = np.zeros(7, np.int64), np.arange(7) // 5, np.arange(7)  # all alike; weekends apart; each apart
+PATTERN_ERRORS = 2.5  # standard errors by which the slots must differ, taken together, for there to be any profile
 SMOOTHED_NOISE = 0.3  # the share of a slot's fitted noise that is left in its rows, where it has several
 
 
@@ -67,7 +68,8 @@ def profile_of(values: Floats, calendar: Calendar) -> Profile:
     """Every day shares one shape. Weekends, and then single days of the week, add what recurs on them."""
     rest = calendar.means(values - median(values))
     season, leverage = np.zeros((7, calendar.slots)), 0.0
-    for kinds in KINDS_OF_DAY:
+    # Noise alone passes the tests below in some of the many slots; and if it is skewed, as counts are, in all.
+    for kinds in KINDS_OF_DAY if _has_pattern(rest, calendar.weekdays) else ():
         kind, count = kinds[calendar.weekdays], kinds[-1] + 1
         effect, reliability, error = _recurring(rest, kind, count)
         overall = reliability if reliability > PARAMS.min_reliability else 0.0
@@ -79,6 +81,33 @@ def profile_of(values: Floats, calendar: Calendar) -> Profile:
         leverage += overall * count / len(kind) * (SMOOTHED_NOISE if calendar.is_fine else 1)
     smooth = _smoothed(season.ravel()) if calendar.is_fine else season.ravel()
     return Profile(smooth, _doubts(rest, calendar), min(leverage, 0.5))
+
+
+def _has_pattern(table: Floats, weekdays: Ints) -> bool:
+    """Whether the slots of some kinds of day differ beyond chance.
+
+    Their values show one slot that stands out, and their ranks show a pattern among spikes or outages.
+    """
+    days, slots = np.nonzero(~np.isnan(table))
+    values, groupings = table[days, slots], [kinds[weekdays[days]] * table.shape[1] + slots for kinds in KINDS_OF_DAY]
+    if any(_evidence(values, groups) > PATTERN_ERRORS for groups in groupings):
+        return True
+    ranks = np.searchsorted(np.sort(values), values).astype(float)
+    return any(_evidence(ranks, groups) > PATTERN_ERRORS for groups in groupings)
+
+
+def _evidence(values: Floats, groups: Ints) -> float:
+    """How far the groups' means differ: an analysis of variance, as a normal score."""
+    counts = np.bincount(groups)
+    used = int(np.count_nonzero(counts))
+    if not 1 < used < len(values) or not np.ptp(values):
+        return 0.0
+    values = (values - values.mean()) / np.ptp(values)
+    means = (np.bincount(groups, values) / counts.clip(min=1))[groups]
+    between, within = np.sum(means**2) / (used - 1), np.sum((values - means) ** 2) / (len(values) - used)
+    # The cube root of F is about normal (Paulson's approximation).
+    root, upper, lower = np.cbrt(between / max(within, 1e-30)), 2 / (9 * (used - 1)), 2 / (9 * (len(values) - used))
+    return float(((1 - lower) * root - (1 - upper)) / np.sqrt(lower * root**2 + upper))
 
 
 @kernel
