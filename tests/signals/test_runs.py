@@ -159,3 +159,29 @@ def test_scan_finds_a_pause_and_a_broken_link(rng):
     beats[4000:4900] = rng.normal(0, 0.02, 900)
     assert amiss.scan(beats, kind="signal")["amiss"][4000:4900].mean() > 0.5
     assert amiss.scan(linked(rng, 5000, broken=slice(2200, 2700)), kind="signal")["amiss"][2200:2700].mean() > 0.7
+
+
+def vibration(rng, count, period=33.9, noise=0.1):
+    phase = np.arange(count) * 2 * np.pi / period
+    return np.sin(phase) + 0.3 * np.sin(3 * phase + 1) + rng.normal(0, noise, count)
+
+
+@pytest.mark.parametrize(("period", "noise", "limit"), [(33.9, 0.1, 0.6), (33.9, 0.1, 0.65), (60, 0.15, 0.55)])
+def test_lasting_clipping_is_one_incident_which_ends_with_it(rng, period, noise, limit):
+    model, later = amiss.fit(vibration(rng, 8000, period, noise), kind="signal"), vibration(rng, 7000, period, noise)
+    later[1000:5000] = later[1000:5000].clip(-limit, limit)
+    [incident] = amiss.incidents(result := model.check(later)).itertuples()
+    assert incident.reason.replace("-", "").startswith(f"x0 goes flat at {limit}, as if clipped or stuck")
+    assert result["incident"].last_valid_index() < 5000 + 3 * period
+
+
+def test_a_far_plainer_fault_during_clipping_is_a_second_incident(rng):
+    model, later = amiss.fit(vibration(rng, 8000), kind="signal"), vibration(rng, 4000).clip(-0.6, 0.6)
+    later[3000:3100] += 3
+    assert list(amiss.incidents(model.check(later))["first_row"] // 100)[1:] == [30]
+
+
+def test_a_wave_that_loses_its_noise_is_too_smooth_but_not_flat(rng):
+    model = amiss.fit(vibration(rng, 8000, 200), kind="signal")
+    [incident] = amiss.incidents(model.check(vibration(rng, 2000, 200, noise=0.001))).itertuples()
+    assert incident.reason.startswith("x0 has been too smooth, with steps of less than")

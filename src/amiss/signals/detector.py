@@ -28,7 +28,7 @@ SLACK = 0.01  # scores this close are tied: on a noiseless wave they are roots o
 # The columns of a channel's findings, and the codes in their FAULT column. `ChannelModel.advance` gives the first four.
 # A run adds the bound that the value has stayed beyond, and for how many samples.
 SCORE, FAULT, VALUE, EXPECTED, BOUND, LENGTH = range(FINDINGS := 6)
-SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE, ROUGHNESS, UNLINKED = range(8)
+SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE, ROUGHNESS, UNLINKED, FLAT = range(9)
 
 
 class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):

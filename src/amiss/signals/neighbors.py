@@ -15,6 +15,7 @@ from amiss.signals.detector import (
     BOUND,
     EXPECTED,
     FAULT,
+    FLAT,
     LENGTH,
     LEVEL,
     ROUGHNESS,
@@ -34,7 +35,7 @@ from amiss.storage.records import are_indices
 RUN_SCORE = 3.0
 OWN_FAULT = 1.5  # a channel that scores this much has a fault of its own, which says more than a run or a link
 FAULTS = np.array([LEVEL, SPREAD, ROUGHNESS])  # of the statistics of `runs`
-VERBS = {LEVEL: "averaged", SPREAD: "varied by", ROUGHNESS: "moved between samples by"}
+VERBS = {LEVEL: "averaged", SPREAD: "varied by"}
 
 
 class SignalNeighbors(SignalDetector):
@@ -91,9 +92,14 @@ class SignalNeighbors(SignalDetector):
             partners = listing(self.channels[other].name for other in dict.fromkeys(others))
             return f"{name} has not moved with {partners} for {length}"
         value, expected, bound = found[VALUE], found[EXPECTED], found[BOUND]
+        if found[FAULT] == FLAT:
+            return f"{name} goes flat at {figure(value)}, as if clipped or stuck"
         beyond = f"{'more' if value > bound else 'less'} than {figure(bound, expected)}"
         is_usual_side = (value > bound) == (expected > bound)
         news = "far longer than usual" if is_usual_side else f"expected about {figure(expected, bound)}"
+        if found[FAULT] == ROUGHNESS:
+            manner = "jumpy" if value > bound else "smooth"
+            return f"{name} has been too {manner}, with steps of {beyond} for {length}, {news}"
         return f"{name} has {VERBS[int(found[FAULT])]} {beyond} for {length}, {news}"
 
     def _resampled(self, rows: Rows) -> Iterator[pacing.Resampled]:
@@ -115,6 +121,9 @@ def _add_runs(findings: Floats, found: Excursions) -> None:
     """Raise one channel's scores to those of its runs. Where its window is plainly off, that stays the reason."""
     own, is_news = findings[found.rows, SCORE], ~(findings[found.rows, SCORE] > OWN_FAULT)
     described = np.column_stack([FAULTS[found.statistics], found.values, found.usual, found.bounds, found.lengths])
+    is_flat = ~np.isnan(found.plateaus) & (described[:, 0] != LEVEL) & (found.values < found.bounds)
+    described[is_flat, 0], described[is_flat, 1] = FLAT, found.plateaus[is_flat]
+    described[is_flat, 2] = np.nan  # no one value was expected
     findings[found.rows, SCORE] = np.fmax(own, _scores(found))
     findings[found.rows[is_news], FAULT:] = described[is_news]
 

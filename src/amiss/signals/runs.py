@@ -39,6 +39,7 @@ class RunParams(NamedTuple):
 
 PARAMS = RunParams()
 ROUGHNESS_SPAN = 8  # steps between samples
+FLAT_STEPS = 6  # so many of those are exactly 0 where a signal is flat
 MAX_SAMPLES = 20_000  # from which levels are taken
 LEVELS, MEDIAN = len(PARAMS.quantiles), PARAMS.quantiles.index(0.5)
 TAIL = 8  # the largest areas, whose mean excess over the next is the scale of their tail
@@ -63,6 +64,7 @@ class Excursions(NamedTuple):
     usual: Floats
     bounds: Floats  # that it has stayed beyond
     lengths: Floats  # in samples
+    plateaus: Floats  # the value that the latest samples repeat, or NaN
 
 
 class Runs(Record):
@@ -78,7 +80,7 @@ class Runs(Record):
     @classmethod
     def fit(cls, series: Resampled, window: int, noise: float, channels: int = 1) -> Self:
         """`noise` is the standard deviation of what its pattern does not explain. `channels` counts the signal's."""
-        moving = _moving(series.values, series.given(), series.restarts, np.zeros(RING + window))
+        moving, _ = _moving(series.values, series.given(), series.restarts, np.zeros(RING + window))
         known = moving[~np.isnan(moving).any(axis=1)]
         if len(known) < PARAMS.parts:
             ones = np.ones((SIDES, LEVELS))
@@ -101,7 +103,7 @@ class Runs(Record):
 
     def update(self, series: Resampled) -> Self:
         """Accept the runs of more normal data. A new run that has not ended when they do is accepted for good."""
-        sides = _sides(_moving(series.values, series.given(), series.restarts, self.start()), self.floors)
+        sides = _sides(_moving(series.values, series.given(), series.restarts, self.start())[0], self.floors)
         if not len(known := sides[~np.isnan(sides).any(axis=1)]):
             return self
         theirs = _levels(known)
@@ -126,7 +128,7 @@ class Runs(Record):
 
     def advance(self, series: Resampled, memory: Floats) -> Excursions | None:
         """The excursions among the rows that were resampled, if there are any. Updates `memory` in place."""
-        moving = _moving(series.values, series.given(), series.restarts, memory)
+        moving, plateaus = _moving(series.values, series.given(), series.restarts, memory)
         worst, count = _worst(_sides(moving, self.floors), series.restarts, *self._bounds, memory)
         if not count:
             return None
@@ -134,8 +136,8 @@ class Runs(Record):
         ratios, sides, levels, lengths = worst[series.places[rows]].T
         statistics, levels = sides.astype(np.int64) % STATISTICS, np.where(sides < STATISTICS, levels, -levels)
         bounds = np.where(statistics == MEAN, levels, np.exp(levels.clip(max=50)) - self.floors[statistics])
-        values = moving[series.places[rows], statistics]
-        return Excursions(rows, ratios, statistics, values, self.usual[statistics], bounds, lengths)
+        values, plateaus = moving[series.places[rows], statistics], plateaus[series.places[rows]]
+        return Excursions(rows, ratios, statistics, values, self.usual[statistics], bounds, lengths, plateaus)
 
     @cached_property
     def _slack(self) -> Floats:
@@ -169,12 +171,14 @@ def _wander(sides: Floats) -> Floats:
 
 
 @kernel
-def _moving(values: Floats, given: Bools, restarts: Bools, memory: Floats) -> Floats:
+def _moving(values: Floats, given: Bools, restarts: Bools, memory: Floats) -> tuple[Floats, Floats]:
     """(samples, STATISTICS): the window's mean and standard deviation, and the root mean square of the last steps.
 
     Each is NaN until it has samples enough. A step to or from an interpolated sample is left out: it is too smooth.
+    Also returns each sample's `_plateau`.
     """
     window, moving = len(memory) - RING, np.full((len(values), STATISTICS), np.nan)
+    plateaus = np.full(len(values), np.nan)
     for row, value in enumerate(values):
         if restarts[row]:
             memory[:AREAS], memory[RING:] = 0, 0
@@ -191,7 +195,19 @@ def _moving(values: Floats, given: Bools, restarts: Bools, memory: Floats) -> Fl
             moving[row, SPREAD] = math.sqrt(max(memory[SQUARES] / window - mean**2, 0.0))
             if memory[STEPS_SEEN] >= ROUGHNESS_SPAN and given[row]:
                 moving[row, ROUGHNESS] = math.sqrt(memory[STEPS:AREAS].sum() / ROUGHNESS_SPAN)
-    return moving
+                plateaus[row] = _plateau(memory)
+    return moving, plateaus
+
+
+@inlined
+def _plateau(memory: Floats) -> float:
+    """The latest sample that repeats the one before it, if nearly all of the last ones do; and else NaN."""
+    repeats, latest = 0, 0
+    for back in range(ROUGHNESS_SPAN, 0, -1):
+        if memory[STEPS + (int(memory[STEPS_SEEN]) - back) % ROUGHNESS_SPAN] == 0:
+            repeats, latest = repeats + 1, back
+    slot = RING + (int(memory[SEEN]) - latest) % (len(memory) - RING)
+    return float(memory[slot]) if repeats >= FLAT_STEPS else math.nan
 
 
 @kernel

@@ -23,6 +23,7 @@ PATIENCE = 30  # rows that make a change a lasting one; and for so long, a chann
 SHIFT_WINDOWS = 4  # where a score rests on many items, that is this many times as many
 QUIET_ROWS, QUIET_SECONDS, MIN_QUIET_ROWS = 30, 9000.0, 3  # so many rows or seconds of quiet close an incident
 REST_ROWS, REST_EXCESS = 50, 0.5  # after so long below that, a plain excess in an owned channel is a new fault
+FAR_EXCESS = 4.0  # what that takes in a signal, where one lasting fault may be mild and plain by turns
 BLOCK_ROWS, BLOCKS = 100, 256  # whose peak severities are kept
 USUAL_SHARE = 0.1  # the usual severity is the one that this share of the blocks reach
 
@@ -45,13 +46,14 @@ class Rules(NamedTuple):
     patience: float  # rows
     quiet: float  # rows with all its channels back, which close an incident
     rest: float  # rows at rest, after which an owned channel may open another incident
+    window: float  # rows that one score rests on. Only a signal has more than one.
 
     @classmethod
     def of(cls, budget: float, interval: float, metrics: int, window: int) -> "Rules":
         """`budget` is in incidents a second, and `interval` the seconds between rows."""
         rarity = math.log(PARAMS.severe_share / (budget * interval))
         quiet = max(min(QUIET_ROWS, QUIET_SECONDS / interval), MIN_QUIET_ROWS, window)
-        rows = patience_for(window), quiet, max(REST_ROWS, window)
+        rows = patience_for(window), quiet, max(REST_ROWS, window), window
         return cls(rarity, math.sqrt(max(1, (metrics + 1) / 2)), *map(float, rows))
 
 
@@ -92,11 +94,9 @@ def suits(memory: Floats, channels: int) -> bool:
 
 
 @inlined
-def mark(
-    channels: Floats, alarm: bool, adapt: bool, memory: Floats, rules: tuple[float, float, float, float, float]
-) -> tuple[int, int, bool]:
+def mark(channels: Floats, alarm: bool, adapt: bool, memory: Floats, rules: tuple[float, ...]) -> tuple[int, int, bool]:
     """The next row's mark, the slot of its incident or −1, and whether it is shifted. `rules` are `Rules`."""
-    rarity, breadth, patience, quiet, rest = rules
+    rarity, breadth, patience, quiet, rest, window = rules
     usual = memory[USUAL_SEVERITY]
     bar = PARAMS.usual_weight * (1 - 1 / breadth) * usual + breadth * (PARAMS.tail + PARAMS.usual_tail * usual) * rarity
     max_bar, plain = breadth * PARAMS.max_bar, breadth * (PARAMS.plain + PARAMS.usual_plain * usual)
@@ -108,7 +108,7 @@ def mark(
             memory[AGES + slot] += 1
             memory[QUIETS + slot] += 1
             newest = slot if newest < 0 or memory[AGES + slot] < memory[AGES + newest] else newest
-    severity, is_plain, has_drifted = _assign_channels(channels, newest, patience, rest, plain, max_bar, memory)
+    severity, is_plain, has_drifted = _assign_channels(channels, newest, patience, rest, window, plain, max_bar, memory)
     opened, unrest = -1, 1.0 if newest < 0 else math.sqrt(breadth)  # an outage unsettles all its metrics
     if has_drifted or (alarm and (is_plain or severity > bar * unrest)):
         opened = _open(channels, newest, patience if has_drifted else 0, memory)
@@ -133,7 +133,14 @@ def _is_off(channels: Floats, at: int) -> bool:
 
 @inlined
 def _assign_channels(
-    channels: Floats, newest: int, patience: float, rest: float, plain: float, max_bar: float, memory: Floats
+    channels: Floats,
+    newest: int,
+    patience: float,
+    rest: float,
+    window: float,
+    plain: float,
+    max_bar: float,
+    memory: Floats,
 ) -> tuple[float, bool, bool]:
     """Give the newest incident the channels that belong to it.
 
@@ -142,12 +149,22 @@ def _assign_channels(
     count, severity, is_plain, has_drifted, are_settled = len(channels), 0.0, False, False, True
     for at in range(count):
         excess, status, owner, resting = channels[at, EXCESS], channels[at, STATUS], OWNERS + at, OWNERS + count + at
-        sign = -1 if status >= SHIFTED else 1  # rest at a shifted level is counted apart: a flap is no new fault
+        # Rest at a metric's shifted level is counted apart: a flap is no new fault.
+        sign = -1 if status >= SHIFTED and window == 1 else 1
         has_rested = sign * memory[resting] >= rest and (at < count - 1 or are_settled)  # the joint score echoes all
         are_settled = are_settled and (has_rested or not memory[owner])
-        if has_rested and (excess > plain or channels[at, SEVERITY] > max_bar):
+        rested = max(sign * memory[resting], 0)
+        if window > 1:
+            # A metric is measured from its new level, but a signal's score still holds the lasting fault. So a new
+            # one must be far plainer, and has a window in which to show that, since it enters the score bit by bit.
+            is_new_fault = excess > FAR_EXCESS
+            rested = 0 if is_new_fault else min(max(rested + (-1 if excess > REST_EXCESS else 1), 0), rest + window)
+        else:
+            is_new_fault = excess > plain or channels[at, SEVERITY] > max_bar
+            rested = 0 if excess > REST_EXCESS else rested + 1
+        memory[resting] = sign * rested
+        if has_rested and is_new_fault:
             memory[owner] = 0
-        memory[resting] = 0 if excess > REST_EXCESS else sign * (max(sign * memory[resting], 0) + 1)
         if memory[owner] or not _is_off(channels, at):
             continue
         is_side_effect = excess <= plain and (at == count - 1 or status >= SHIFTED)

@@ -156,7 +156,7 @@ def _follow(
     """
     slack, origin, tail, adapt, smooth, merge_radius, window, min_width = settings[:8]
     rate, target, usual, rare, median, shift_height, alarm_severity = settings[8:15]
-    rarity, breadth, patience, quiet, rest = settings[15:]
+    rarity, breadth, patience, quiet, rest, _ = settings[15:]
     count, dimensions = points.shape
     findings, compared, amiss = np.zeros((count, FINDINGS)), np.empty((count, dimensions)), 0
     channels = np.zeros((metrics.shape[1] + 1, STATUS + 1))
@@ -183,6 +183,9 @@ def _follow(
         _fill_joint_channel(
             channels[-1], min(score, 2 * height), fitted > rare, is_sure, min_width, breadth, adapt == 1, state
         )
+        # A mild fault of a signal lies within the envelope, and dips under the threshold. Its incident stays open.
+        if window > 1 and channels[-1, STATUS] != incidents.DRIFTED and (fitted > rare or state[SHIFTED]):
+            channels[-1, STATUS] = incidents.AWAY
 
         gain, lifted = math.exp(state[LOG_GAIN]) if adapt else 1.0, score
         if severity > alarm_severity + 1.5 * open_incidents[incidents.USUAL_SEVERITY]:
@@ -190,7 +193,7 @@ def _follow(
         high = lifted > gain * usual
         steered = lifted / (math.exp(state[LAGGING_GAIN]) if adapt and high else gain)
         p = p_value(steered + origin, known, at_least, slack, origin, tail)
-        rules = rarity, breadth, patience, quiet, rest
+        rules = rarity, breadth, patience, quiet, rest, window
         mark, slot, shifted = incidents.mark(channels, p <= rate, adapt == 1, open_incidents, rules)
         found[SCORE], found[P_VALUE] = (lifted if adapt else score) + origin, p
         found[MARK], found[SLOT], found[IS_SHIFTED] = mark, slot, shifted
