@@ -16,13 +16,13 @@ from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
+from amiss.io.values.lists import LONG
 from amiss.kinds import Kind
 from amiss.schema import labels
 from amiss.schema.columns import Candidates, is_named_id
 from amiss.schema.schema import Schema
 
 MAX_DENSE_WIDTH = 4096  # for comparing batches. Wider vectors are folded.
-EMBEDDING_WIDTH = 16  # lists this long are the item, whatever numbers stand beside them
 
 
 class VectorsKind(Kind):
@@ -117,9 +117,11 @@ def _column_of_lists(columns: Candidates) -> str | None:
     frame = columns.table.frame
     if not (nested := [name for name in columns.nested if name in columns.chosen or not columns.chosen]):
         return None
+    for name in nested:
+        cells.refuse_abridged(columns.table, name)
     is_told = columns.chosen or columns.choices.kind
     has_rivals = not is_told and (columns.numeric or any(cells.is_free_text(frame[name]) for name in columns.free))
-    found = [name for name in nested if cells.vector_width(frame[name]) >= (EMBEDDING_WIDTH if has_rivals else 2)]
+    found = [name for name in nested if cells.vector_width(frame[name]) >= (LONG if has_rivals else 2)]
     if len(found) > 1:
         problem = f"has several columns of vectors ({listing(found)})"
         raise AmissError(f"{columns.table.name} {problem}; name one with --columns")

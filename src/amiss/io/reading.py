@@ -23,7 +23,7 @@ from amiss.io import decoding, frames, long_format, paths, tidying
 from amiss.io.formats import delimited, graphs, json_records, layout, log_lines, networks, tu, wav, xlsx
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name, repeated
-from amiss.io.values import integers
+from amiss.io.values import cells, integers
 from amiss.storage.atomic import unreadable
 
 
@@ -47,6 +47,8 @@ def finished(table: Table, options: ReadOptions) -> Table:
     table = replace(table, date_order=options.date_order)
     if options.content in (None, "graphs") and (names := networks.edge_columns(table, options.content == "graphs")):
         return networks.from_edge_table(table, names)
+    if _is_plain(table) and options.content in (None, "table"):
+        table = tidying.with_lists(table, options)
     if _is_plain(table) and options.reads_logs and (name := _column_of_lines(table)):
         table = log_lines.events(table, name, are_lines=False, is_known=options.is_log)
     if _is_plain(table):
@@ -78,7 +80,7 @@ def _column_of_lines(table: Table) -> str | None:
     """A table's only column, but for a label, if it holds texts."""
     names = [name for name in table.frame if plain_name(name) != "label"] if table.frame.shape[1] <= 2 else []
     is_text = len(names) == 1 and names[0] != log_lines.TIME and table.frame[names[0]].dtype.kind == "O"
-    return names[0] if is_text else None
+    return names[0] if is_text and not cells.is_nested(table.frame[names[0]]) else None
 
 
 def _is_row(series: pd.Series, options: ReadOptions) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 from amiss.errors import AmissError, log
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
-from amiss.io.values import amounts, cells, times
+from amiss.io.values import amounts, cells, lists, times
 
 ARROW_INDEX = re.compile(r"__index_level_\d+__")
 UNNAMED = re.compile(rf"|Unnamed: \d+|{ARROW_INDEX.pattern}")
@@ -90,6 +90,18 @@ def with_decimal_points(table: Table, options: ReadOptions) -> Table:
                 [amounts.with_decimal_point(each, mark) or None for each in spellings], dtype=object
             )[codes]
     return replace(table, frame=frame, decimal=written.pop() if len(written) == 1 else options.decimal)
+
+
+def with_lists(table: Table, options: ReadOptions) -> Table:
+    """Parse the columns that spell lists of numbers, so that they are what they would be in JSON or Parquet."""
+    verbatim, frame = set(map(plain_name, options.verbatim)), table.frame
+    texts = [
+        name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and plain_name(str(name)) not in verbatim
+    ]
+    for name in map(str, texts):
+        if lists.are_written_in(frame[name], expected=options.content == "table"):
+            table = table.with_column(name, lists.parsed(frame[name]))
+    return table
 
 
 def with_one_time(table: Table) -> Table:

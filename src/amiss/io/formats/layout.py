@@ -13,7 +13,7 @@ from amiss.errors import AmissError, log
 from amiss.io.formats import log_lines
 from amiss.io.options import ReadOptions
 from amiss.io.table import expected_names, plain_name
-from amiss.io.values import amounts, cells, times, units
+from amiss.io.values import amounts, cells, lists, times, units
 
 DELIMITERS = "\t;|,"
 SPACES, UNSPLIT = " ", "\x1f"  # the delimiters of aligned numbers, and of a single column
@@ -190,12 +190,12 @@ def _is_table(layout: Layout, records: list[Record]) -> bool:
 
 
 def _is_typed(cell: str) -> bool:
-    """Whether a cell is a number or a date."""
-    return amounts.is_amount(cell) or times.is_date(cell)
+    """Whether a cell is a number, a date or a list of numbers."""
+    return amounts.is_amount(cell) or times.is_date(cell) or lists.is_vector(cell)
 
 
 def _typed_columns(body: list[list[str]]) -> list[int]:
-    """The columns of numbers or dates."""
+    """The columns of numbers, dates or lists."""
     columns = zip(*body[: max(5, 5000 // len(body[0]))], strict=True) if body else ()
     filled = ([cell for cell in column if not amounts.is_missing(cell)] for column in columns)
     return [j for j, column in enumerate(filled) if sum(map(_is_typed, column)) > 0.6 * len(column)]

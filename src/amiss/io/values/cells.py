@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss.errors import AmissError
 from amiss.io.table import Table
-from amiss.io.values import amounts, units
+from amiss.io.values import amounts, lists, units
 from amiss.io.values.conversion import Measurements
 
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
@@ -31,10 +33,11 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def is_nested(column: pd.Series) -> bool:
-    """Whether the cells are lists or records."""
+    """Whether the cells are lists or records: the first, or most of the first few, as one may be broken."""
     may_be = column.dtype.kind == "O" and not isinstance(column.dtype, pd.StringDtype)
-    first = next((cell for cell in column if pd.isna(cell) is not True), None) if may_be else None
-    return isinstance(first, list | tuple | set | dict | np.ndarray)
+    present = (cell for cell in (column if may_be else ()) if pd.isna(cell) is not True)
+    nested = [isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in islice(present, 9)]
+    return any(nested[:1]) or 2 * sum(nested) > len(nested)
 
 
 def vector_width(column: pd.Series) -> int:
@@ -46,10 +49,20 @@ def vector_width(column: pd.Series) -> int:
 
 def vectors(table: Table, name: str, width: int) -> Any:
     """A column of lists as (rows, width)."""
+    refuse_abridged(table, name)
     found = list(table.frame[name])
     if (odd := np.array([not _is_vector(cell) or len(cell) != width for cell in found])).any():
         raise table.refuse(name, odd, f"is not a list of {width:,} numbers; correct or remove it")
     return np.array(found)
+
+
+def refuse_abridged(table: Table, name: str) -> None:
+    """Refuse a column in which a list was printed with `...` in place of most of its numbers."""
+    if (abridged := np.array([lists.is_abridged(cell) for cell in table.frame[name]])).any():
+        raise AmissError(
+            f"{table.place(int(abridged.argmax()))}: the array in column {name!r} was abridged with '...', so most of "
+            "its numbers are lost; export it again with each array as array.tolist(), or as Parquet or .npy"
+        )
 
 
 def _is_vector(cell: Any) -> bool:
