@@ -1,5 +1,7 @@
 """Independent rows: each view finds its fault, and none blinds the others."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,6 +125,13 @@ def test_text_and_numbers_are_judged_at_one_rate(rng, tmp_path, columns):
     assert "JACKPOT" in amiss.report(model, new).html
     model.update(new[:1])
     assert list(model.check(new[:2])["alarm"]) == [False, True]
+
+
+def test_a_large_update_with_text_stores_only_the_unusual_rows(rng):
+    model = amiss.fit(tickets(rng, 1000))
+    model.update(tickets(rng, 1000))
+    stored = re.search(r"([\d,]+) stored rows", str(model))[1]
+    assert 1000 < int(stored.replace(",", "")) < 1100
 
 
 def dated(rng, seconds, **columns):

@@ -1,11 +1,12 @@
 """Say which column makes an independent row strange, by the view in which it is strangest."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.nearest import tiles_of
 from amiss.base import Deferred, Explanation
 from amiss.items.rows import Column, Rows
@@ -15,6 +16,8 @@ from amiss.tables.cells import Calendar, Cells
 from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, VIEWS, Evidence, Reference
 
 CONSULTED = 8  # stored rows from which an expected value is taken
+SUSPECTS, MAX_NAMED = 4, 3  # a row's numbers that are tried as the wrong one, and those that a reason may name
+ORDINARY = -math.log(0.01)  # the most surprise that a mended row may keep
 
 
 class Found(NamedTuple):
@@ -23,6 +26,19 @@ class Found(NamedTuple):
     reference: Reference
     cells: Cells
     evidence: Evidence
+    p_values: Callable[[Cells], Floats]  # of any rows, by all views but the texts
+
+    def take(self, rows: Ints) -> "Found":
+        evidence = Evidence._make(each[rows] for each in self.evidence)
+        return self._replace(cells=self.cells.take(rows), evidence=evidence)
+
+
+class Verdict(NamedTuple):
+    """(rows, SUSPECTS or fewer) each: some rows' numeric columns, with the one to blame first."""
+
+    columns: Ints
+    expected: Floats
+    is_cure: Bools  # whether the row is ordinary once this number alone is as expected
 
 
 def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: list[Explanation]) -> Explanation:
@@ -31,10 +47,21 @@ def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: li
     columns = [*numeric, *categories, *rows.text_columns]
     shares = _shares(found, views, len(columns))
     blamed, first_text = shares.argmax(axis=1), len(numeric) + len(categories)
+    # These views see that numbers disagree, but not which of them is wrong.
+    disputed = np.flatnonzero(np.isin(views, (DISTANCE, RELATION)) & (blamed < len(numeric)))
+    rivals: dict[int, list[int]] = {}
+    if len(disputed):
+        verdict = _verdict(found.take(disputed), views[disputed], shares[disputed, : len(numeric)])
+        places, blamed[disputed] = (disputed[:, None], verdict.columns), verdict.columns[:, 0]
+        shares[places] = -np.sort(-shares[places])
+        for row, suspects, is_cure in zip(disputed.tolist(), verdict.columns, verdict.is_cure, strict=True):
+            rivals[row] = suspects[is_cure][1:MAX_NAMED].tolist()
     consulted = _consulted(found, blamed)
     values, usual = np.full((2, *shares.shape), None, object)
     values[:, : len(numeric)] = found.cells.numbers
-    usual[:, : len(numeric)] = _expected_numbers(found, views, blamed, consulted)
+    usual[:, : len(numeric)] = found.reference.nearest_known(_mean_of_mode(found, blamed, consulted))
+    if len(disputed):
+        usual[places] = verdict.expected
     for j, column in enumerate(categories):
         levels, theirs = np.array(column.levels, object), found.reference.codes[consulted, j]
         votes = (theirs[:, :, None] == theirs[:, None, :]).sum(axis=2)
@@ -50,7 +77,8 @@ def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: li
         if j >= first_text:
             return f"{columns[j].name} is {texts[j - first_text].reasons[row]}"
         if category < 0:
-            return f"{said}, expected {_expectation(found, j, columns[j], values[row, j], usual[row, j])}"
+            named = [j, *rivals.get(row, ())]
+            return "; or ".join(_expectation(found, k, columns[k], values[row, k], usual[row, k]) for k in named)
         if view == CONTEXT:
             other = _context(found, row, category)
             return f"{said}, unusual with {_name_and_value(columns[other], values[row, other], math.nan)}"
@@ -64,7 +92,7 @@ def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: li
 
 def _shares(found: Found, views: Ints, count: int) -> Floats:
     """(rows, columns). The distance is shared as its square is, and any other view among the columns that stand out."""
-    (reference, _, evidence), blame = found, np.zeros((len(views), count))
+    reference, evidence, blame = found.reference, found.evidence, np.zeros((len(views), count))
     white = reference.whitener(residuals := evidence.points - reference.points[evidence.nearest].mean(axis=1))
     width, lifts = residuals.shape[1], evidence.lifts[:, : reference.codes.shape[1]].copy()
     for pair, both in enumerate(zip(reference.pairs.first, reference.pairs.second, strict=True)):
@@ -83,12 +111,57 @@ def _shares(found: Found, views: Ints, count: int) -> Floats:
 
 
 def _misfit_shares(found: Found) -> Floats:
-    """Two columns that predict each other misfit alike. Of those, the one further from the nearest rows is blamed."""
-    reference, _, evidence = found
+    """Two columns that predict each other misfit alike. Of those, the one further from the nearest rows leads."""
+    reference, evidence = found.reference, found.evidence
     if not evidence.misfit.shape[1]:
         return evidence.misfit
     apart = np.abs(evidence.points - reference.points[evidence.nearest].mean(axis=1))
     return np.asarray((evidence.misfit - 1).clip(min=0) ** 2 * (apart + evidence.reach))
+
+
+def _verdict(found: Found, views: Ints, shares: Floats) -> Verdict:
+    """Mend each of a row's likeliest numbers in turn, and blame the one that leaves the row least strange.
+
+    The view's own choice stays first, unless it is no cure and another is, or another leaves half the surprise.
+    """
+    relations, rows = found.reference.relations, np.arange(len(views))
+    # A number with no share of its own is still a suspect if it helps to predict the leading one.
+    weights = np.abs(relations.T[shares.argmax(axis=1)]) if relations.shape[1] else np.zeros(shares.shape)
+    suspects = np.lexsort((-weights, -shares))[:, :SUSPECTS]
+    repeated = rows.repeat(suspects.shape[1])
+    mended = _mended(found.take(repeated), views[repeated], suspects.ravel())
+    expected, left = (each.reshape(suspects.shape) for each in mended)
+    is_cure = left < np.minimum(ORDINARY, _surprises(found, found.cells) / 2)[:, None]
+    ranks = left.copy()
+    ranks[is_cure[:, 0] | (~is_cure.any(axis=1) & (2 * left.min(axis=1) >= left[:, 0])), 0] = -np.inf
+    order = rows[:, None], np.argsort(ranks, axis=1, kind="stable")
+    return Verdict(suspects[order], expected[order], is_cure[order])
+
+
+def _mended(found: Found, views: Ints, columns: Ints) -> tuple[Floats, Floats]:
+    """The value expected in one column of each row, and the row's surprise with that value in place.
+
+    It is the best of three: the consulted rows' mean, the nearest one's own, and a broken relation's prediction.
+    """
+    reference, points, consulted = found.reference, found.evidence.points, _consulted(found, columns)
+    rows, mean = np.arange(len(columns)), _mean_of_mode(found, columns, consulted)
+    proposals = [(rows, mean), (rows, reference.points[consulted[:, 0]].astype(float))]
+    some = np.flatnonzero(views == RELATION)
+    if len(some) and len(some := some[reference.relations[columns[some], columns[some]] != 0]):
+        misfit = ((points[some] - reference.mean) * reference.relations.T[j := columns[some]]).sum(axis=1)
+        proposals.append((some, points[some] - (misfit / reference.relations[j, j])[:, None]))
+    expected, left = reference.nearest_known(mean)[rows, columns], np.full(len(rows), np.inf)
+    for some, proposed in proposals:
+        cells, own = found.cells.take(some), (np.arange(len(some)), columns[some])
+        cells.numbers[own] = reference.nearest_known(proposed)[own]
+        is_changed = ~np.isclose(reference.scales.read(cells.numbers)[0][own], points[some][own], atol=1e-5)
+        is_better = is_changed & ((surprises := _surprises(found, cells)) < left[some])
+        expected[some[is_better]], left[some[is_better]] = cells.numbers[own][is_better], surprises[is_better]
+    return expected, left
+
+
+def _surprises(found: Found, cells: Cells) -> Floats:
+    return np.asarray(-np.log(found.p_values(cells).clip(min=1e-300)))
 
 
 def _consulted(found: Found, blamed: Ints) -> Ints:
@@ -103,7 +176,7 @@ def _consulted(found: Found, blamed: Ints) -> Ints:
     return consulted
 
 
-def _expected_numbers(found: Found, views: Ints, blamed: Ints, consulted: Ints) -> Floats:
+def _mean_of_mode(found: Found, blamed: Ints, consulted: Ints) -> Floats:
     """The mean of the consulted rows; of only the mode nearest the row, since a mean of two may never have occurred."""
     reference, points = found.reference, found.evidence.points
     theirs, is_near = reference.points[consulted], np.ones(consulted.shape, bool)
@@ -111,17 +184,12 @@ def _expected_numbers(found: Found, views: Ints, blamed: Ints, consulted: Ints) 
         values = theirs[rows, :, blamed[rows]].astype(float)
         closest = values[np.arange(len(rows)), np.abs(values - points[rows, blamed[rows], None]).argmin(axis=1)]
         is_near[rows] = np.abs(values - closest[:, None]) <= SAME_MODE
-    expected = np.einsum("rc,rcj->rj", is_near / is_near.sum(axis=1, keepdims=True), theirs)
-    if len(rows := np.flatnonzero(views == RELATION)):
-        slopes, own = reference.relations.T[j := blamed[rows]], reference.relations[j, j]
-        misfit = ((points[rows] - reference.mean) * slopes).sum(axis=1)
-        expected[rows, j] = points[rows, j] - misfit / np.where(own == 0, np.inf, own)
-    return reference.scales.in_units(expected)
+    return np.asarray(np.einsum("rc,rcj->rj", is_near / is_near.sum(axis=1, keepdims=True), theirs))
 
 
 def _context(found: Found, row: int, category: int) -> int:
     """The column beside which a level is rare: a category, or the number furthest from the level's own rows."""
-    reference, cells, evidence = found
+    reference, cells, evidence, _ = found
     width, count, pairs = evidence.points.shape[1], cells.codes.shape[1], reference.pairs
     if (pair := int(evidence.lifts[row].argmax()) - count) >= 0:
         return int(width + (pairs.second if pairs.first[pair] == category else pairs.first)[pair])
@@ -136,6 +204,6 @@ def _name_and_value(column: Column, value: object, beside: object) -> str:
 
 
 def _expectation(found: Found, j: int, column: Column, value: float, usual: float) -> str:
-    if math.isnan(usual):
-        return "no value"
-    return ("about " if found.reference.scales.unit[j] else "") + column.format(usual, value)
+    about = "about " if found.reference.scales.unit[j] else ""
+    expected = "no value" if math.isnan(usual) else about + column.format(usual, value)
+    return f"{_name_and_value(column, value, usual)}, expected {expected}"

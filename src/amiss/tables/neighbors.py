@@ -95,7 +95,9 @@ class TableNeighbors(Detector[Rows]):
 
         def explain(which: Ints, _: Floats | None) -> Explanation:
             views = distances[which].argmax(axis=1)
-            found = blame.Found(self.reference, some := cells.take(which), self.reference.evidence(some))
+            found = blame.Found(
+                self.reference, some := cells.take(which), self.reference.evidence(some), self._p_values_of
+            )
             explained = [each.explain(which, None) for each in texts]
             return blame.explain(found, views, rows[which], self.calendar, explained)
 
@@ -107,7 +109,7 @@ class TableNeighbors(Detector[Rows]):
         cells, (fold, is_new) = Cells.of(rows, self.calendar), split(rows.values, False)
         is_scored = is_new & (np.arange(len(rows)) % (1 + len(rows) // MAX_HELD_OUT) == 0)
         if len(rows) > FEW_ROWS:
-            is_new = is_new & (self.calibration.p_values(self._scores_of(cells)) <= UNUSUAL)
+            is_new = is_new & (self._p_values_of(cells) <= UNUSUAL)
             is_new[np.random.default_rng(0).permutation(np.flatnonzero(is_new))[MAX_ACCEPTED:]] = False
 
         def accepting(some: Bools) -> TableNeighbors:
@@ -138,10 +140,17 @@ class TableNeighbors(Detector[Rows]):
         """Without the texts."""
         return np.asarray(self._as_distances(self.reference.views(cells)).max(axis=1))
 
+    def _p_values_of(self, cells: Cells) -> Floats:
+        return self.calibration.p_values(self._scores_of(cells))
+
     def _as_distances(self, values: Floats) -> Floats:
-        """(rows, views and texts): each value as the distance that is as rare, given its view's claim on the rate."""
+        """(rows, views and texts): each value as the distance that is as rare, given its view's claim on the rate.
+
+        The texts' columns may be absent.
+        """
         distances, own = values.copy(), self.views[DISTANCE]
-        for view, calibration in enumerate([*self.views[1:], *(each.calibration for each in self.texts)], 1):
+        calibrations = [*self.views, *(each.calibration for each in self.texts)]
+        for view, calibration in enumerate(calibrations[1 : values.shape[1]], 1):
             claim, is_surprise = WEIGHTS[view] if view < VIEWS else 1.0, view in (RARITY, CONTEXT)
             _convert(distances, view, claim, is_surprise, *calibration.ranks, own.surprises, own.scores, own.tail)
         return distances

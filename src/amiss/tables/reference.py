@@ -121,6 +121,18 @@ class Reference(Record):
             reach, misfit = reach / self._allowances[0][nearest[:, 0]], misfit / self._allowances[1][nearest[:, 0]]
         return Evidence(points, nearest, np.einsum("ij->i", distances) / NEIGHBORS, reach, misfit, rarity, lifts)
 
+    def nearest_known(self, points: Floats) -> Floats:
+        """Points in the user's units, with each number moved to the nearest that a stored row has in its column.
+
+        A mean or a regression may give what cannot be, such as a negative price or 3.4 items.
+        """
+        known = np.empty(points.shape)
+        for j, (own, asked) in enumerate(zip(self._sorted_columns, points.T, strict=True)):
+            above = np.searchsorted(own, asked.astype(np.float32)).clip(max=len(own) - 1)
+            low, high = own[(above - 1).clip(min=0)], own[above]
+            known[:, j] = np.where(asked - low <= high - asked, low, high)
+        return self.scales.in_units(known)
+
     def _misfit(self, points: Singles) -> Floats:
         """The size of each column's residual from the others, where 1 is the largest that the stored rows have."""
         residuals = product(points - self.mean, self._relation_tiles, self.relations.shape[1])
@@ -129,6 +141,10 @@ class Reference(Record):
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs(self.codes, self.is_accepted)
+
+    @cached_property
+    def _sorted_columns(self) -> Singles:
+        return np.sort(np.ascontiguousarray(self.points.T))
 
     @cached_property
     def _relation_tiles(self) -> Floats:
