@@ -8,6 +8,7 @@ from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, listing
 from amiss.base import Explanation, Parts
 from amiss.graphs.colours import ROUNDS, colours_of
+from amiss.graphs.extras import Extra, extra_of
 from amiss.graphs.index import GraphIndex, query_of
 from amiss.graphs.orientation import degrees_of
 from amiss.graphs.view import Viewed
@@ -36,11 +37,18 @@ def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_d
         bounds = np.searchsorted(new.tails, starts)
 
     causes, reasons, item, parts, values, shares, marked = [], [], [], [], [], [], []
-    for row, like in enumerate(_likenesses(viewed, index, is_directed)):
+    for row, (like, similarity) in enumerate(zip(*_likenesses(viewed, index, is_directed), strict=True)):
         own, (names, labels) = slice(*starts[row : row + 2]), batch.nodes(row)
         named = None if new is None else _first_family(new.take(np.arange(*bounds[row : row + 2])))
         if named is not None:
             blame[np.union1d(named.tails, named.heads)] += NEW_LABEL_BLAME
+        elif unseen[own].any() and (batch.molecules is None or batch.molecules[row] is None):
+            graph = viewed.shapes.take(np.array([row]))
+            if extra := extra_of(graph, unseen[own], blame[own], similarity, index):
+                # Its nodes are as unfamiliar as the worst that it has made so, and come before them.
+                unseen[own][extra.nodes] = unseen[own].max()
+                blame[own][extra.nodes] += blame[own].max()
+                like += f", but {_describe_extra(extra, batch, row, index, is_directed)}"
         order, phrases = np.argsort(-blame[own], kind="stable"), []
         if named is not None:
             phrases.append(_describe_labels(batch, row, named, ions))
@@ -79,23 +87,36 @@ def _colour_blame(viewed: Viewed, index: GraphIndex) -> tuple[Ints, Floats]:
     return unseen, blame
 
 
-def _likenesses(viewed: Viewed, index: GraphIndex, is_directed: bool) -> list[str]:
-    """For each graph, a phrase on the most similar normal one. It says so if direction is what differs."""
+def _likenesses(viewed: Viewed, index: GraphIndex, is_directed: bool) -> tuple[list[str], Floats]:
+    """For each graph, a phrase on the most similar normal one; and the highest similarity that the phrase gives.
+
+    It says so if direction is what differs.
+    """
     shapes = viewed.shapes
-    nearest, similarities = (each[:, 0] for each in index.nearest(*query_of(shapes), 1))
+    which, found = index.nearest(*query_of(shapes), 1)
+    nearest, similarities = which[:, 0], found[:, 0]
     phrases = [
         f"most like {index.ids[at]} ({alike:.0%} alike)" for at, alike in zip(nearest, similarities, strict=True)
     ]
     if not is_directed:
-        return phrases
+        return phrases, similarities
     if shapes.directions is None:
         has_edges = np.diff(shapes.edge_starts[shapes.node_starts]) > 0
         note = "its edges have no direction, unlike those of training; "
-        return [note + phrase if has else phrase for phrase, has in zip(phrases, has_edges, strict=True)]
-    nearest, turned = (each[:, 0] for each in index.nearest(*query_of(shapes.reversed()), 1))
+        return [note + phrase if has else phrase for phrase, has in zip(phrases, has_edges, strict=True)], similarities
+    which, found = index.nearest(*query_of(shapes.reversed()), 1)
+    nearest, turned = which[:, 0], found[:, 0]
     for row in np.flatnonzero(turned > REVERSED_GAIN * similarities):
         phrases[row] += f", but with every edge reversed it is {turned[row]:.0%} like {index.ids[nearest[row]]}"
-    return phrases
+        similarities[row] = turned[row]
+    return phrases, similarities
+
+
+def _describe_extra(extra: Extra, batch: GraphBatch, row: int, index: GraphIndex, is_directed: bool) -> str:
+    names, arcs = batch.nodes(row)[0], batch.arcs(row).tolist() if is_directed else []
+    edges = [(" → " if edge in arcs else "–").join(names[end] for end in edge) for edge in extra.edges.tolist()]
+    which = f"any one of {listing(edges, MAX_PLACES)}" if edges[1:] else edges[0]
+    return f"without {which} it is {extra.similarity:.0%} like {index.ids[extra.nearest]}"
 
 
 def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, str]) -> Phrase:
