@@ -47,8 +47,7 @@ class GraphsKind(Kind):
         if table.graphs is None:
             used = list(filter(_is_smiles, columns.usable))[:1] or columns.usable
             if len(used) != 1 or cells.holds_numbers(table.frame[used[0]]):
-                problem = "has no column named smiles, nor graph, source and target"
-                raise AmissError(f"{table.name} {problem}; name the SMILES with --columns")
+                raise _no_graphs(table, "name the SMILES with --columns")
         named = {name for name in columns.free if plain_name(name) in ("graph", "name")}
         ids = [name for name in columns.free if name in named or (name != "class" and is_id(name, table.frame, ()))]
         return columns.using(used, ids, "not a graph")
@@ -61,6 +60,8 @@ class GraphsKind(Kind):
         spare = [each for each in schema.unknown_columns(table) if not cells.holds_numbers(table.frame[each])]
         found = [each for each in spare if SMILES in plain_name(each)]
         found = found or [each for each in spare if len(spare) == 1 or not schema.is_new_id(each)]
+        if len(found) != 1 and not schema.columns and table.first_of(networks.GRAPH_NAMES):
+            raise _no_graphs(table, f"name their column {SMILES}")
         return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> GraphBatch:
@@ -90,6 +91,13 @@ class GraphsKind(Kind):
         assert isinstance(items, GraphBatch)
         problems = () if items.problems is None else items.problems
         return {row: str(problem) for row, problem in enumerate(problems) if problem is not None}
+
+
+def _no_graphs(table: Table, for_molecules: str) -> AmissError:
+    return AmissError(
+        f"{table.name} has no column named smiles, nor graph, source and target; if its rows are edges, "
+        f"{networks.how_to_name_edges(table)}; if they are molecules, {for_molecules}"
+    )
 
 
 def _is_smiles(name: str) -> bool:

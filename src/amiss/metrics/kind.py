@@ -9,6 +9,8 @@ from amiss.base import Items
 from amiss.calibration.conformal import originals_of
 from amiss.drift.traits import Points, Traits
 from amiss.errors import log
+from amiss.io.formats import networks
+from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 from amiss.schema.columns import Candidates, feature
 from amiss.schema.rows import RowsKind
@@ -43,8 +45,10 @@ class MetricsKind(RowsKind):
             if name in schema.ids:
                 way_out = f"To judge it in place of the metrics, give --columns {name}; or beside them, --no-ordered."
                 log.warning(f"The text in {name!r} is not judged in a stream. {way_out}")
+        _mention_graphs(columns)
+        codes = {*columns.categories, *(name for name in names if cells.are_padded_codes(columns.table.frame[name]))}
         features = (
-            Column(name, is_text=True) if name in texts else feature(columns.table, name, name in columns.categories)
+            Column(name, is_text=True) if name in texts else feature(columns.table, name, name in codes)
             for name in dict.fromkeys([*names, *texts])
         )
         return schema.replace(columns=tuple(features), ids=tuple(dict.fromkeys([*schema.ids, *texts])))
@@ -65,6 +69,14 @@ class MetricsKind(RowsKind):
     def originals(self, items: Items) -> Ints:
         assert isinstance(items, Rows)
         return originals_of(items.values, items.ordered)
+
+
+def _mention_graphs(columns: Candidates) -> None:
+    """A table of traced calls may be meant as rows or as graphs, and only the user knows which."""
+    if columns.choices.kind is None and (names := networks.edge_columns(columns.table, expected=True)):
+        graph, source, target = map(columns.table.find, names)
+        way_out = f"To judge each {graph} as a graph of edges from {source} to {target}, give --kind graphs."
+        log.warning(f"The rows of {columns.table.name} are read as metrics. {way_out}")
 
 
 KIND = MetricsKind()

@@ -158,10 +158,13 @@ def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
     column = frame[name]
     if is_named_id(name) and len(cells.words(column)[1]) > min(MANY_VALUES, NEARLY_ALL * len(column)):
         return True
-    if not cells.is_numeric(column):
+    are_words = not cells.is_numeric(column)
+    if are_words or cells.are_padded_codes(column):
         codes, spellings = cells.words(column)
         present = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
-        return bool(present > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * present)
+        are_distinct = bool(present > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * present)
+        if are_distinct or are_words:  # padded numbers may still count within each group
+            return are_distinct
     values = cells.parse_numbers(column)[0]
     if len(values) < 3 or (values[:100] != np.floor(values[:100])).any() or (values != np.floor(values)).any():
         return False

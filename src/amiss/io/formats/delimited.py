@@ -81,7 +81,8 @@ def _arrow_columns(text: str, start: int, found: Layout, options: ReadOptions) -
         return None
     types = _types(list(islice(layout.reader(head, found.delimiter), layout.SAMPLE_ROWS)), found, options)
     data, has_quotes = pa.py_buffer(text.encode())[len(text[:start].encode()) :], '"' in text
-    table = _by_arrow(data, found.delimiter, has_quotes, types)
+    # Arrow would drop the leading zeros of integers, so those are cast later.
+    table = _by_arrow(data, found.delimiter, has_quotes, [STRING if each == pa.int64() else each for each in types])
     table = table or _by_arrow(data, found.delimiter, has_quotes, [STRING] * len(types))
     end = len(text) - (len(text[-1000:]) - len(text[-1000:].rstrip("\n")))
     is_cut = text.count('"', text.rfind("\n", 0, end) + 1) % 2

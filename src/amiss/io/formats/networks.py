@@ -1,5 +1,6 @@
 """Read networks: networkx graphs, and tables of edges."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -104,8 +105,40 @@ def edge_columns(table: Table, expected: bool) -> tuple[str, str, str] | None:
     Unless graphs are `expected`, the first must be `graph`: a table of traced calls may hold metrics.
     """
     graph = next(filter(table.spelling, GRAPH_NAMES if expected else GRAPH_NAMES[:1]), None)
-    ends = next((pair for pair in (*PLAIN_ENDS, *DIRECTED_ENDS) if graph and all(map(table.spelling, pair))), None)
+    ends = next(_ends_in(table), None) if graph else None
     return (graph, *ends) if graph and ends else None
+
+
+def _ends_in(table: Table) -> Iterator[tuple[str, str]]:
+    """The pairs of columns that may hold an edge's ends, the surest first.
+
+    The usual names may stand beside a word for the nodes: `src_host` and `dst_host`, or `parent_service` and `service`.
+    """
+    yield from (pair for pair in (*PLAIN_ENDS, *DIRECTED_ENDS) if all(map(table.spelling, pair)))
+    columns = {_words_of(name): name for name in table.frame}
+    for words, source in sorted(columns.items(), key=lambda each: "id" in each[0]):  # names say more than ids
+        for first, second in (*PLAIN_ENDS, *DIRECTED_ENDS):
+            if first not in words or "label" in words:
+                continue
+            targets = [tuple(second if word == first else word for word in words)]
+            targets += [tuple(word for word in words if word != first)] if first == "parent" else []
+            targets += [("span", "id")] if words == ("parent", "id") else []
+            for target in (columns[each] for each in targets if each in columns):
+                if "id" in words or not cells.is_numeric(table.frame[target]):  # not `client_ms` and `server_ms`
+                    yield source, target
+
+
+def _words_of(name: str) -> tuple[str, ...]:
+    """Both `parentService` and `Parent service` give `parent` and `service`."""
+    return tuple(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()))
+
+
+def how_to_name_edges(table: Table) -> str:
+    """What a table lacks to be one of edges, as advice."""
+    wanted = [] if table.first_of(GRAPH_NAMES) else ["the column that tells the graphs apart to graph"]
+    if not any(_ends_in(table)):
+        wanted.append("the columns of their ends to source and target, or to caller and callee if direction counts")
+    return f"rename {', and '.join(wanted)}"
 
 
 def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
@@ -160,6 +193,7 @@ def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
 
 def _are_directed(table: Table, ends: tuple[str, str]) -> Bools | None:
     """For each row, by a column `directed`, by Gephi's `Type`, or by the names of the ends. None if nothing tells."""
+    by_name = any(first in _words_of(ends[0]) for first, _ in DIRECTED_ENDS)
     for name in filter(None, map(table.spelling, ("directed", "type"))):
         codes, spellings = cells.words(table.frame[name])
         words = [word.casefold() for word in spellings]
@@ -168,5 +202,5 @@ def _are_directed(table: Table, ends: tuple[str, str]) -> Bools | None:
                 raise table.refuse(name, unknown, "is neither true nor false; correct it")
         elif set(words) - {""} not in ({"directed"}, {"undirected"}, {"directed", "undirected"}):
             continue
-        return np.asarray(np.array([IS_DIRECTED.get(word, ends in DIRECTED_ENDS) for word in words])[codes])
-    return np.ones(len(table), bool) if ends in DIRECTED_ENDS else None
+        return np.asarray(np.array([IS_DIRECTED.get(word, by_name) for word in words])[codes])
+    return np.ones(len(table), bool) if by_name else None

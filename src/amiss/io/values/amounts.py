@@ -112,6 +112,11 @@ def typed(column: Any, wanted: Any) -> Any:
     """Cast an Arrow column of strings to the `wanted` numbers, or return it as it is if a cell is no number."""
     if column.type == wanted:
         return column
+    if wanted == pa.int64():
+        if _has_leading_zeros(column):  # codes, though the first cells did not show it
+            return column
+        with suppress(pa.ArrowInvalid):
+            return column.cast(wanted)
     trimmed = pc.utf8_trim_whitespace(column)
     missing = pc.is_in(pc.utf8_lower(trimmed), pa.array(sorted(MISSING), pa.large_string()))
     if column.null_count < len(column) == column.null_count + pc.sum(missing, min_count=0).as_py():
@@ -122,6 +127,12 @@ def typed(column: Any, wanted: Any) -> Any:
         with suppress(pa.ArrowInvalid):
             return (pc.utf8_ltrim(cells, "+") if are_integers else cells).cast(kind)
     return column
+
+
+def _has_leading_zeros(column: Any) -> bool:
+    """Whether a cell of an Arrow column of strings is written like `007`."""
+    suspects = column.filter(pc.less(column, "1"))  # they begin with a zero, a space or a sign
+    return bool(pc.any(pc.match_substring_regex(suspects, r"^\s*0\w"), min_count=0).as_py())
 
 
 def mark_of(cells: Iterable[str]) -> str | None:

@@ -17,6 +17,8 @@ from amiss.io.values.conversion import Measurements
 
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
+PADDED = re.compile(r"0\d+")
+STRAY_SHARE = 0.05  # of the cells of a column whose numbers differ in width
 SYNONYMS = {"yes": "true", "no": "false"}
 BOOLEAN_DIGITS = {"true": "1", "false": "0"}
 
@@ -84,6 +86,18 @@ def is_numeric(column: pd.Series) -> bool:
     suffix = amounts.shared_suffix(spellings)
     votes = [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1 for word in spellings]
     return bool(len(codes) and np.array(votes)[codes].sum() > 0)
+
+
+def are_padded_codes(column: pd.Series) -> bool:
+    """Whether the cells are whole numbers with leading zeros, as postcodes are. A stray `07` among amounts is none."""
+    if column.dtype.kind != "O":
+        return False
+    codes, spellings = words(column)
+    is_padded = np.array([bool(PADDED.fullmatch(word)) for word in spellings], dtype=bool)
+    if not is_padded.any() or any(amounts.is_amount(word) for word in spellings if not word.isdigit()):
+        return False
+    widths = np.array([len(word) if word.isdigit() else 0 for word in spellings])
+    return bool(np.ptp(widths[widths > 0]) == 0 or is_padded[codes].sum() > STRAY_SHARE * (widths[codes] > 0).sum())
 
 
 def is_free_text(column: pd.Series) -> bool:
@@ -195,6 +209,11 @@ def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[
     if places.keys() <= {*BOOLEAN_DIGITS, ""}:
         places |= {digit: places[truth] for truth, digit in BOOLEAN_DIGITS.items() if truth in places}
     keys = list(map(key, spellings))
+    if strangers := [word for word in keys if word not in places and word.isdigit()]:
+        # A spreadsheet, or pandas, drops leading zeros. Where all codes are as wide, 2134 can only be 02134.
+        widths = {len(level) for level in known if level.isdigit()}
+        padded = {word: word.zfill(*widths) for word in strangers} if len(widths) == 1 else {}
+        places |= {word: places[code] for word, code in padded.items() if code in places}
     for folded, word in sorted(zip(keys, spellings, strict=True)):
         if places.setdefault(folded, len(found)) == len(found):
             found.append(word)
