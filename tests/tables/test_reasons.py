@@ -37,6 +37,13 @@ def test_a_category_tells_which_number_is_wrong(rng):
     assert parts["expected"] == pytest.approx(471.96, rel=1e-5)
 
 
+def test_both_are_named_where_the_relation_is_not_linear(rng):
+    angle = rng.uniform(0, 2 * np.pi, 2000)
+    model = amiss.fit(pd.DataFrame({"x": np.cos(angle), "y": np.sin(angle)}), kind="metrics")
+    [reason] = model.check(pd.DataFrame([{"x": 0.3, "y": 0.3}]))["reason"]
+    assert sorted(each[:21] for each in reason.split("; or ")) == ["x 0.3, expected about", "y 0.3, expected about"]
+
+
 def test_both_are_named_where_either_may_be_wrong(rng):
     net = rng.integers(10, 100, 2000)
     model = amiss.fit(pd.DataFrame({"net": net, "gross": 1.2 * net, "age": rng.normal(40, 5, 2000)}))

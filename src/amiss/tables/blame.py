@@ -18,6 +18,7 @@ from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, V
 CONSULTED = 8  # stored rows from which an expected value is taken
 SUSPECTS, MAX_NAMED = 4, 3  # a row's numbers that are tried as the wrong one, and those that a reason may name
 ORDINARY = -math.log(0.01)  # the most surprise that a mended row may keep
+FAULTY = -math.log(0.001)  # the surprise from which a row's distance is taken for a fault
 
 
 class Found(NamedTuple):
@@ -38,7 +39,7 @@ class Verdict(NamedTuple):
 
     columns: Ints
     expected: Floats
-    is_cure: Bools  # whether the row is ordinary once this number alone is as expected
+    is_cure: Bools  # whether the row has a fault, which goes once this number alone is as expected
 
 
 def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: list[Explanation]) -> Explanation:
@@ -131,11 +132,14 @@ def _verdict(found: Found, views: Ints, shares: Floats) -> Verdict:
     repeated = rows.repeat(suspects.shape[1])
     mended = _mended(found.take(repeated), views[repeated], suspects.ravel())
     expected, left = (each.reshape(suspects.shape) for each in mended)
-    is_cure = left < np.minimum(ORDINARY, _surprises(found, found.cells) / 2)[:, None]
+    surprises = _surprises(found, found.cells)
+    is_cure = left < np.minimum(ORDINARY, surprises / 2)[:, None]
     ranks = left.copy()
     ranks[is_cure[:, 0] | (~is_cure.any(axis=1) & (2 * left.min(axis=1) >= left[:, 0])), 0] = -np.inf
     order = rows[:, None], np.argsort(ranks, axis=1, kind="stable")
-    return Verdict(suspects[order], expected[order], is_cure[order])
+    # A row that is only a little far from the rest has no wrong number, and nearly any change would cure it.
+    has_fault = (views == RELATION) | (surprises > FAULTY)
+    return Verdict(suspects[order], expected[order], is_cure[order] & has_fault[:, None])
 
 
 def _mended(found: Found, views: Ints, columns: Ints) -> tuple[Floats, Floats]:
