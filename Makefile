@@ -7,10 +7,10 @@ demo: .venv/ready
 	$(BIN)/amiss demo
 
 test: .venv/ready
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3
 
 coverage: .venv/ready
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --cov=amiss --cov-report=term --cov-report=html
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --cov=amiss --cov-report=term --cov-report=html
 
 docs: .venv/ready
 	$(BIN)/mkdocs build --strict

@@ -39,7 +39,9 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
     """Point to the known name nearest to a mistaken one. If none is near, say `otherwise`, or list them."""
     names = list(known)
-    close = difflib.get_close_matches(name, names, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(name, names, n=1, cutoff=0.7) or [
+        each for each in names if len(name) > 2 and name in each
+    ]
     if close:
         return f"did you mean {close[0]!r}?"
     return f"choose from {listing(names)}" if otherwise is None else otherwise

@@ -17,7 +17,7 @@ from amiss.io.values.conversion import Measurements
 
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
-PADDED = re.compile(r"0\d+")
+PADDED = re.compile(r"0\d{3,}")
 STRAY_SHARE = 0.05  # of the cells of a column whose numbers differ in width
 SYNONYMS = {"yes": "true", "no": "false"}
 BOOLEAN_DIGITS = {"true": "1", "false": "0"}
@@ -89,12 +89,17 @@ def is_numeric(column: pd.Series) -> bool:
 
 
 def are_padded_codes(column: pd.Series) -> bool:
-    """Whether the cells are whole numbers with leading zeros, as postcodes are. A stray `07` among amounts is none."""
-    if column.dtype.kind != "O":
+    """Whether the cells are whole numbers of which some have leading zeros, as postcodes do.
+
+    A stray `0700` makes no codes. And where most have them, they are amounts that were padded to a fixed width.
+    """
+    if column.dtype.kind != "O" or not len(column):
         return False
     codes, spellings = words(column)
     is_padded = np.array([bool(PADDED.fullmatch(word)) for word in spellings], dtype=bool)
-    if not is_padded.any() or any(amounts.is_amount(word) for word in spellings if not word.isdigit()):
+    if not 0 < is_padded[codes].mean() < 0.5 or any(
+        amounts.is_amount(word) for word in spellings if not word.isdigit()
+    ):
         return False
     widths = np.array([len(word) if word.isdigit() else 0 for word in spellings])
     return bool(np.ptp(widths[widths > 0]) == 0 or is_padded[codes].sum() > STRAY_SHARE * (widths[codes] > 0).sum())
