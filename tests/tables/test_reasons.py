@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import amiss
+from amiss.tables import reference
 
 
 def orders(rng, count):
@@ -50,3 +51,10 @@ def test_both_are_named_where_either_may_be_wrong(rng):
     reasons = model.check(pd.DataFrame({"net": [80, 80], "gross": [60, 600], "age": 40}))["reason"]
     assert sorted(reasons[0].split("; or ")) == ["gross 60, expected about 96", "net 80, expected about 50"]
     assert reasons[1] == "gross 600, expected about 96"
+
+
+@pytest.mark.parametrize("stored", [1, 2, 7, 64])
+def test_the_nearest_values_match_a_naive_version(rng, stored):
+    columns, points = np.sort(rng.normal(size=(3, stored)).astype(np.float32)), rng.normal(0, 2, (50, 3))
+    naive = [[own[np.abs(own - value).argmin()] for own, value in zip(columns, row, strict=True)] for row in points]
+    np.testing.assert_array_equal(reference._nearest_values(columns, points), naive)

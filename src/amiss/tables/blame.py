@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 
     columns: Ints
     expected: Floats
-    is_cure: Bools  # whether the row has a fault, which goes once this number alone is as expected
+    is_cure: Bools  # whether the row's fault goes once this number alone is as expected
 
 
 def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: list[Explanation]) -> Explanation:
@@ -49,7 +49,9 @@ def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: li
     shares = _shares(found, views, len(columns))
     blamed, first_text = shares.argmax(axis=1), len(numeric) + len(categories)
     # These views see that numbers disagree, but not which of them is wrong.
-    disputed = np.flatnonzero(np.isin(views, (DISTANCE, RELATION)) & (blamed < len(numeric)))
+    # A row that is only a little far from the rest has no wrong number, and nearly any change would cure it.
+    has_fault = (views == RELATION) | ((views == DISTANCE) & (_surprises(found, found.cells) > FAULTY))
+    disputed = np.flatnonzero(has_fault & (blamed < len(numeric)))
     rivals: dict[int, list[int]] = {}
     if len(disputed):
         verdict = _verdict(found.take(disputed), views[disputed], shares[disputed, : len(numeric)])
@@ -137,9 +139,7 @@ def _verdict(found: Found, views: Ints, shares: Floats) -> Verdict:
     ranks = left.copy()
     ranks[is_cure[:, 0] | (~is_cure.any(axis=1) & (2 * left.min(axis=1) >= left[:, 0])), 0] = -np.inf
     order = rows[:, None], np.argsort(ranks, axis=1, kind="stable")
-    # A row that is only a little far from the rest has no wrong number, and nearly any change would cure it.
-    has_fault = (views == RELATION) | (surprises > FAULTY)
-    return Verdict(suspects[order], expected[order], is_cure[order] & has_fault[:, None])
+    return Verdict(suspects[order], expected[order], is_cure[order])
 
 
 def _mended(found: Found, views: Ints, columns: Ints) -> tuple[Floats, Floats]:

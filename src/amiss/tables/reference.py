@@ -126,12 +126,7 @@ class Reference(Record):
 
         A mean or a regression may give what cannot be, such as a negative price or 3.4 items.
         """
-        known = np.empty(points.shape)
-        for j, (own, asked) in enumerate(zip(self._sorted_columns, points.T, strict=True)):
-            above = np.searchsorted(own, asked.astype(np.float32)).clip(max=len(own) - 1)
-            low, high = own[(above - 1).clip(min=0)], own[above]
-            known[:, j] = np.where(asked - low <= high - asked, low, high)
-        return self.scales.in_units(known)
+        return self.scales.in_units(_nearest_values(self._sorted_columns, points))
 
     def _misfit(self, points: Singles) -> Floats:
         """The size of each column's residual from the others, where 1 is the largest that the stored rows have."""
@@ -193,3 +188,18 @@ def _regressions(centred: Floats) -> Floats:
     own = np.diag(precision)
     largest = np.maximum(np.abs(centred @ precision).max(axis=0), 2 * np.sqrt(own))
     return np.ascontiguousarray(precision / largest * (own * variances > MIN_INFLATION))
+
+
+@kernel
+def _nearest_values(sorted_columns: Singles, points: Floats) -> Floats:
+    """For each cell of the points, the nearest value in its column."""
+    found = np.empty(points.shape)
+    for j in range(points.shape[1]):
+        own = sorted_columns[j]
+        for row in range(len(points)):
+            low, size = 0, len(own)
+            while size > 1:  # to the last value that is not above it
+                low, size = low + size // 2 * (own[low + size // 2] <= points[row, j]), size - size // 2
+            high = min(low + 1, len(own) - 1)
+            found[row, j] = own[low] if points[row, j] - own[low] <= own[high] - points[row, j] else own[high]
+    return found
