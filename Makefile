@@ -7,14 +7,14 @@ demo: .venv/ready
 	$(BIN)/amiss demo
 
 test: .venv/ready
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 coverage: .venv/ready
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --cov=amiss --cov-report=term --cov-report=html
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --cov=amiss --cov-report=term --cov-report=html
 
 docs: .venv/ready
 	$(BIN)/mkdocs build --strict
-	@echo "Open site/index.html"
+	@echo "Open site/index.html. To search it too, run $(BIN)/mkdocs serve"
 
 lint: .venv/ready
 	$(BIN)/ruff check .
