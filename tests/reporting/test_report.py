@@ -135,6 +135,15 @@ def test_a_time_without_rows_breaks_the_line(opened, service):
     page.locator("#silence-1 .chart.drawn").wait_for()
 
 
+def test_a_page_says_when_it_lists_only_the_longest_silences(opened, service, monkeypatch):
+    monkeypatch.setattr("amiss.reporting.charts.streams.MAX_SILENCES", 1)
+    later = service[1][:400].drop(index=[*range(50, 110), *range(200, 296)])
+    page = opened(amiss.report(amiss.fit(service[0]), later))
+    assert "2 silences" in page.inner_text("body")
+    assert "8.1 h" in page.inner_text("#silence-1")
+    assert "The list has only the longest 1 of the silences." in page.inner_text("body")
+
+
 @pytest.mark.parametrize("with_offsets", [True, False])
 def test_time_runs_forwards_through_the_repeated_hour(opened, rng, with_offsets):
     stamps = pd.date_range("2026-10-20", "2026-10-25 12:00", freq="5min", tz="Europe/Paris")

@@ -96,11 +96,14 @@ def _listing(findings: Findings, false_incidents: set[int]) -> Listing:
     entries = [_entry(findings, each, detail(findings, each)) for each in listed]
     for entry, each in zip(entries, listed, strict=True):
         entry.where.extend(["false: it meets no labelled row"] if each.number in false_incidents else [])
-    entries[incidents:incidents] = [_silence(findings, *each) for each in streams.silent_spans(findings)]
+    silences = [_silence(findings, *each) for each in streams.silent_spans(findings)]
+    entries[incidents:incidents] = silences
     counts = {"incident": incidents, "silence": len(summary.silences)}
     counts |= {"odd template": len(summary.alarmed)} if schema.ordered else {"alarm": summary.alarms}
     notes = [] if summary.grounds() else ["Chance alone gives this many. They are listed in case you want to look."]
     notes += [LEFT_OUT.format(len(listed))] if len(listed) < incidents + len(summary.alarmed) else []
+    if len(silences) < len(summary.silences):
+        notes.append(f"The list has only the longest {len(silences):,} of the silences.")
     notes += ["Repeats are listed once."] if any(each.rows > 1 for each in listed if not each.number) else []
     heading = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     clock, size = findings.clock if schema.ordered else None, "longest" if incidents else ""
