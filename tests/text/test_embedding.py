@@ -148,6 +148,20 @@ def test_the_sources_settings_are_stored_at_fit_and_not_needed_again(folder, tmp
     np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-5)
 
 
+@pytest.mark.parametrize("changed", ["model.onnx", "1_Pooling/config.json"])
+def test_an_embedding_model_that_was_replaced_after_fit_is_refused(folder, changed):
+    texts = [f"{first} {second} and more" for first in "abcdefg" for second in "hijklmn"]
+    amiss.fit(texts, embed=write(folder, MEAN)).save(folder / "model.amiss")
+    original = (folder / changed).read_bytes()
+    other = original + max_pooled_output() if changed == "model.onnx" else b'{"pooling_mode": "cls"}'
+    (folder / changed).write_bytes(other)
+    embedding._loaded.clear()
+    with pytest.raises(AmissError, match=r"other vectors than it gave at fit; restore .* or fit again"):
+        amiss.load(folder / "model.amiss").check(texts)
+    (folder / changed).write_bytes(original)
+    assert len(amiss.load(folder / "model.amiss").check(texts)) == len(texts)
+
+
 def test_a_folder_that_states_its_pooling_takes_nothing_from_the_model_it_was_trained_from(folder, tmp_path_factory):
     base = write(tmp_path_factory.mktemp("base"), MEAN | {"sentence_bert_config.json": {"max_seq_length": 4}})
     write(

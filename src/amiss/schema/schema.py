@@ -34,6 +34,7 @@ class EmbeddingModel(Record):
     name: str  # a folder's absolute path, or else the hub name
     pooling: tuple[Pooling, ...]  # empty for a network that gives sentence vectors itself
     max_tokens: int | None  # None for the tokenizer's limit
+    fingerprint: tuple[float, ...] = ()  # how the vector of one fixed text began at `fit`; empty if unknown
 
     def describe(self) -> str:
         pooling = f"{' and '.join(self.pooling)} pooling" if self.pooling else "pooled by its own network"

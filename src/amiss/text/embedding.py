@@ -18,6 +18,9 @@ from amiss.text.embedding_files import EXAMPLE, Settings
 
 BATCH_TOKENS = 1024
 TEXTS_AT_ONCE = 8192  # bounds the memory that tokens take
+FINGERPRINT_TEXT = "The payment of 42 euros failed twice on Tuesday."
+FINGERPRINT_LENGTH = 32
+FINGERPRINT_TOLERANCE = 0.05  # of its norm: far more than rounding on another processor
 
 # From (texts, tokens, d) to (texts, d), by sentence-transformers' names.
 POOLINGS: dict[str, Callable[[Singles], Any]] = {
@@ -31,6 +34,16 @@ POOLINGS: dict[str, Callable[[Singles], Any]] = {
 
 _loaded: dict[EmbeddingModel, "Embedder"] = {}
 _loading = threading.Lock()
+
+
+def identify(name: str) -> EmbeddingModel:
+    """What `fit` stores of the model: its settings, and a fingerprint by which to notice if it is ever replaced."""
+    settings = resolve(name)
+    embedder = Embedder(settings)  # not one loaded earlier, whose files may have changed since
+    model = settings.replace(fingerprint=tuple(embedder.fingerprint.tolist()))
+    with _loading:
+        _loaded[model] = embedder
+    return model
 
 
 def resolve(name: str) -> EmbeddingModel:
@@ -106,6 +119,12 @@ class Embedder:
         if not self._network.is_pooled and not self._poolings:
             raise AmissError(f"the network in {folder} no longer gives sentence vectors; restore it, or fit again")
         self.dimension: int = self._embed(self._tokenize(["a"])).shape[1]
+        self.fingerprint = self([FINGERPRINT_TEXT])[0, :FINGERPRINT_LENGTH]
+        if model.fingerprint and not _are_alike(np.array(model.fingerprint, np.float32), self.fingerprint):
+            raise AmissError(
+                f"the embedding model {model.name} gives other vectors than it gave at fit; "
+                f"restore its earlier files in {folder}, or fit again"
+            )
 
     def __call__(self, texts: Sequence[str]) -> Singles:
         """One unit row a text, shape (n, d). A text is cut at the model's maximum length."""
@@ -126,6 +145,11 @@ class Embedder:
         """The pooled vectors of texts that have the same number of tokens."""
         output = self._network(np.array(tokens, np.int64))
         return output if self._network.is_pooled else np.hstack([pool(output) for pool in self._poolings])
+
+
+def _are_alike(stored: Singles, found: Singles) -> bool:
+    tolerance = FINGERPRINT_TOLERANCE * np.linalg.norm(stored)
+    return stored.shape == found.shape and bool(np.linalg.norm(stored - found) <= tolerance)
 
 
 def _batches(lengths: list[int]) -> Iterator[NDArray[np.intp]]:

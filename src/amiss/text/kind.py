@@ -50,7 +50,7 @@ class TextKind(Kind):
 
     def fit_columns(self, columns: Candidates, schema: Schema) -> Schema:
         name = columns.choices.embed
-        return schema if name is None else schema.replace(embed=embedding.resolve(str(name)))
+        return schema if name is None else schema.replace(embed=embedding.identify(str(name)))
 
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
         """Texts may come as bare lines at one time, and as a table at another."""
