@@ -229,8 +229,10 @@ def web(answer):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield server.server_port
-        server.shutdown()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()  # or its thread polls whichever socket next gets this descriptor, and keeps that open
 
 
 def notices(folder):
