@@ -1,8 +1,10 @@
 """Statistics of one array. NumPy's own spend 10 to 100 µs on their options, for each call."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from amiss._utils.arrays import Floats
 from amiss._utils.compiled import inlined
@@ -46,3 +48,13 @@ def highest(values: Floats, rank: int) -> float:
                 at_least += values[other] >= values[at]
             found = values[at] if at_least >= rank else found
     return found
+
+
+@inlined
+def last_not_above(ascending: NDArray[Any], value: float) -> int:
+    """The position of the last entry that is not above `value`, or else 0. It has no branch to mispredict."""
+    low, size = 0, len(ascending)
+    while size > 1:
+        low += size // 2 * (ascending[np.uint64(low + size // 2)] <= value)
+        size -= size // 2
+    return low

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from amiss._utils.arrays import Bools, Ints, Objects, ranges
+from amiss._utils.arrays import Bools, Ints, Objects, owners_of, ranges
 from amiss.errors import AmissError
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
@@ -61,7 +61,7 @@ class Shapes(Record):
 
     def ends(self) -> tuple[Ints, Ints]:
         """For each entry of `neighbors`, the node that lists it and the node that it names, counted over all graphs."""
-        tails = np.repeat(np.arange(len(self.node_codes)), np.diff(self.edge_starts))
+        tails = owners_of(self.edge_starts)
         firsts = np.repeat(self.node_starts[:-1], np.diff(self.edge_starts[self.node_starts]))
         return np.asarray(tails, np.int64), np.asarray(firsts + self.neighbors, np.int64)
 
@@ -172,7 +172,7 @@ class GraphBatch:
         if np.shape(sources) != np.shape(targets):
             raise AmissError("sources and targets differ in length; give one of each for every edge")
         node_starts = _starts(np.asarray(sizes, dtype=np.int64))
-        count, owners = int(node_starts[-1]), np.repeat(np.arange(len(node_starts) - 1), np.diff(node_starts))
+        count, owners = int(node_starts[-1]), owners_of(node_starts)
         ends = np.array([sources, targets], dtype=np.int64)
         if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
@@ -271,7 +271,7 @@ class GraphBatch:
         """
         own = self._nodes_of(row)
         starts = self.shapes.edge_starts[own.start : own.stop + 1]
-        tails = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        tails = owners_of(starts)
         both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
 

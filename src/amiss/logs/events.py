@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amiss._utils.arrays import Floats, Ints, Objects
+from amiss._utils.arrays import Floats, Ints, Objects, owners_of
 from amiss.items import levels
 from amiss.items.rows import Column, Rows
 from amiss.logs.shapes import Shaped, shaped
@@ -47,12 +47,12 @@ class Parts(NamedTuple):
     @property
     def events(self) -> Ints:
         """Of each part."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return owners_of(self.starts)
 
     @property
     def owners(self) -> Ints:
         """The part of each number."""
-        return np.repeat(np.arange(len(self.codes)), np.diff(self.number_starts))
+        return owners_of(self.number_starts)
 
 
 @dataclass(slots=True, kw_only=True)

@@ -15,7 +15,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from amiss._utils import limits
-from amiss._utils.arrays import Bools, Floats, Ints, transposed
+from amiss._utils.arrays import Bools, Floats, Ints, owners_of, transposed
 from amiss._utils.formatting import listing
 from amiss._utils.statistics import median
 from amiss.calibration.conformal import folds, originals_of
@@ -149,7 +149,7 @@ class Encoder(Record):
     @cached_property
     def owners(self) -> Ints:
         """The column behind each value and each level."""
-        return np.tile(np.repeat(np.arange(len(self.roles)), np.diff(self.starts)), 1 + self.has_levels)
+        return np.tile(owners_of(self.starts), 1 + self.has_levels)
 
     def start(self) -> Floats:
         """The memory of a stream before its first row. Its levels are yet to be chosen."""

@@ -8,6 +8,7 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints, Singles
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import product, tiles_of
+from amiss._utils.statistics import last_not_above
 from amiss.calibration.crossfit import FOLDS
 from amiss.calibration.whitening import Spectrum, Whitener
 from amiss.items.duplicates import NEIGHBORS
@@ -197,9 +198,7 @@ def _nearest_values(sorted_columns: Singles, points: Floats) -> Floats:
     for j in range(points.shape[1]):
         own = sorted_columns[j]
         for row in range(len(points)):
-            low, size = 0, len(own)
-            while size > 1:  # to the last value that is not above it
-                low, size = low + size // 2 * (own[low + size // 2] <= points[row, j]), size - size // 2
+            low = last_not_above(own, points[row, j])
             high = min(low + 1, len(own) - 1)
             found[row, j] = own[low] if points[row, j] - own[low] <= own[high] - points[row, j] else own[high]
     return found

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from amiss._utils.arrays import Bools, Floats, Ints, owners_of
 from amiss._utils.compiled import kernel
 from amiss._utils.options import check_flag
+from amiss._utils.statistics import last_not_above
 from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
@@ -120,14 +121,11 @@ class Corpus(Record):
 
 @kernel
 def _places(vocabulary: Ints, keys: Ints) -> Ints:
-    """The position of each key in the sorted vocabulary, or −1. The bisection has no branch to mispredict."""
+    """The position of each key in the sorted vocabulary, or −1."""
     places = np.empty(len(keys), np.int64)
     for at in range(len(keys)):
-        low, size = 0, len(vocabulary)
-        while size > 1:
-            low += size // 2 * (vocabulary[np.uint64(low + size // 2)] <= keys[at])
-            size -= size // 2
-        places[at] = low if size and vocabulary[low] == keys[at] else -1
+        low = last_not_above(vocabulary, keys[at])
+        places[at] = low if len(vocabulary) and vocabulary[low] == keys[at] else -1
     return places
 
 
