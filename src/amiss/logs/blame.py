@@ -74,7 +74,7 @@ def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Fl
             template = evidence.templates[part]
             findings.append(novelties.get(template) or novelties.setdefault(template, _novelty(index, template)))
         else:
-            findings.append(_number(places, evidence, part) if evidence.by_part[part] else IS_KNOWN)
+            findings.append(_number(places, evidence, part))
     sizes, words = np.array([len(each.words) for each in findings]), [word for each in findings for word in each.words]
     item = np.repeat(np.arange(len(findings)), sizes)
     values = [word if each.value is None else each.value for each in findings for word in each.words]

@@ -50,11 +50,12 @@ def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: li
     blamed, first_text = shares.argmax(axis=1), len(numeric) + len(categories)
     # These views see that numbers disagree, but not which of them is wrong.
     # A row that is only a little far from the rest has no wrong number, and nearly any change would cure it.
-    has_fault = (views == RELATION) | ((views == DISTANCE) & (_surprises(found, found.cells) > FAULTY))
+    surprises = _surprises(found, found.cells)
+    has_fault = (views == RELATION) | ((views == DISTANCE) & (surprises > FAULTY))
     disputed = np.flatnonzero(has_fault & (blamed < len(numeric)))
     rivals: dict[int, list[int]] = {}
     if len(disputed):
-        verdict = _verdict(found.take(disputed), views[disputed], shares[disputed, : len(numeric)])
+        verdict = _verdict(found.take(disputed), views[disputed], shares[disputed, : len(numeric)], surprises[disputed])
         places, blamed[disputed] = (disputed[:, None], verdict.columns), verdict.columns[:, 0]
         shares[places] = -np.sort(-shares[places])
         for row, suspects, is_cure in zip(disputed.tolist(), verdict.columns, verdict.is_cure, strict=True):
@@ -122,7 +123,7 @@ def _misfit_shares(found: Found) -> Floats:
     return np.asarray((evidence.misfit - 1).clip(min=0) ** 2 * (apart + evidence.reach))
 
 
-def _verdict(found: Found, views: Ints, shares: Floats) -> Verdict:
+def _verdict(found: Found, views: Ints, shares: Floats, surprises: Floats) -> Verdict:
     """Mend each of a row's likeliest numbers in turn, and blame the one that leaves the row least strange.
 
     The view's own choice stays first, unless it is no cure and another is, or another leaves half the surprise.
@@ -134,7 +135,6 @@ def _verdict(found: Found, views: Ints, shares: Floats) -> Verdict:
     repeated = rows.repeat(suspects.shape[1])
     mended = _mended(found.take(repeated), views[repeated], suspects.ravel())
     expected, left = (each.reshape(suspects.shape) for each in mended)
-    surprises = _surprises(found, found.cells)
     is_cure = left < np.minimum(ORDINARY, surprises / 2)[:, None]
     ranks = left.copy()
     ranks[is_cure[:, 0] | (~is_cure.any(axis=1) & (2 * left.min(axis=1) >= left[:, 0])), 0] = -np.inf

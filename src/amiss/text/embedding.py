@@ -118,8 +118,8 @@ class Embedder:
             raise _lacks_dense_layer(model.name)
         if not self._network.is_pooled and not self._poolings:
             raise AmissError(f"the network in {folder} no longer gives sentence vectors; restore it, or fit again")
-        self.dimension: int = self._embed(self._tokenize(["a"])).shape[1]
-        self.fingerprint = self([FINGERPRINT_TEXT])[0, :FINGERPRINT_LENGTH]
+        vector = self._embed(self._tokenize([FINGERPRINT_TEXT]))[0]
+        self.dimension, self.fingerprint = len(vector), vector[:FINGERPRINT_LENGTH] / np.linalg.norm(vector)
         if model.fingerprint and not _are_alike(np.array(model.fingerprint, np.float32), self.fingerprint):
             raise AmissError(
                 f"the embedding model {model.name} gives other vectors than it gave at fit; "

@@ -39,7 +39,11 @@ def is_abridged(cell: Any) -> bool:
 
 def is_vector(cell: Any) -> bool:
     """Whether a cell spells two numbers or more. One alone, such as `(12.50)` or `[1]`, is an amount or a mark."""
-    return (found := list_of(cell)) is not None and len(found) > 1
+    return _has_several(list_of(cell))
+
+
+def _has_several(numbers: Any) -> bool:
+    return numbers is not None and len(numbers) > 1
 
 
 def are_written_in(column: pd.Series, expected: bool) -> bool:
@@ -49,7 +53,7 @@ def are_written_in(column: pd.Series, expected: bool) -> bool:
     """
     sample = column[:SAMPLE_CELLS].dropna()
     sample = sample if len(sample) else column.dropna()[:SAMPLE_CELLS]
-    found = [list_of(cell) for cell in sample if is_vector(cell)]
+    found = [each for each in map(list_of, sample) if _has_several(each)]
     if 2 * len(found) <= len(sample):
         return False
     is_long = any(len(each) >= LONG or is_abridged(each) for each in found)
