@@ -35,6 +35,11 @@ POSITIONS = {
     "signals.subspace": "SEEN UNIT PEAK SCORE CUT",
     "signals.spectrum": "SPARE_VECTORS",
     "graphs.index": "OWNER_BITS ROUNDS",
+    "logs.numbers": "EVENTS LOW HIGH TOTAL SQUARES RECORDS CODES",
+    "logs.volume": "POOLS NEW ODD STATUS_4XX COLUMNS BUCKET IS_WHOLE COUNTS",
+    "logs.templates": "SCORER_MEMORY",
+    "logs.scorer": "LAST_ERROR",
+    "logs.shapes": "DURATION HASH_RANGE WORD_SHIFT UNIT_SHIFT MAX_PLACE",
 }
 
 

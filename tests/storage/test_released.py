@@ -23,10 +23,12 @@ def input_of(path):
     return json.loads(items.read_text()) if items.exists() else path.with_suffix(".input")
 
 
-def assert_same(found, expected):
-    """A stream's incidents and shifts follow today's rule, and its reasons today's words. Its alarms stay the same."""
-    found["reason"] = [each and each.replace(" ms", "") for each in found["reason"]]  # reasons have gained units
-    is_stream = found.pop("incident_reason", None) is not None
+def assert_same(found, expected, version):
+    """In version 1, a stream's incidents and shifts follow today's rule, and its reasons today's words."""
+    is_stream = False
+    if version == "v1":
+        found["reason"] = [each and each.replace(" ms", "") for each in found["reason"]]  # reasons have gained units
+        is_stream = found.pop("incident_reason", None) is not None
     assert list(found) == list(expected)
     if is_stream:
         alarms = [row for row, alarm in enumerate(expected["alarm"]) if alarm]
@@ -50,8 +52,18 @@ def test_a_model_and_its_state_answer_as_they_did(path, saved_again, tmp_path, r
     has_state = path.with_suffix(".state").exists() and path.with_suffix(".input").exists()
     state = shutil.copy(path.with_suffix(".state"), tmp_path) if has_state else None
     for way, found in make.answers(model, input_of(path), state).items():
-        assert_same(found, expected[way])
+        assert_same(found, expected[way], path.parent.name)
     model.update(input_of(path))
+
+
+@released("*.drift")
+def test_a_model_finds_the_drift_that_it_found(path, request):
+    if path.stem == "meaning":
+        request.getfixturevalue("minilm")
+    found = make.drift(amiss.load(path.with_suffix(".amiss")), input_of(path))
+    expected = json.loads(path.read_text())
+    assert found.pop("p_value") == pytest.approx(expected.pop("p_value"), rel=1e-4, abs=0)
+    assert found == expected
 
 
 def test_a_state_of_rows_without_times_carries_on(tmp_path):
@@ -61,14 +73,38 @@ def test_a_state_of_rows_without_times_carries_on(tmp_path):
     assert list(amiss.load(path).check(input_of(path)[7:], state=state)["p_value"]) == pytest.approx(expected[7:])
 
 
+def gist(notices):
+    return sorted((each["incident"], each["event"], *each["group"].values(), each["cause"]) for each in notices)
+
+
+def resumed(path, folder, *arguments):
+    """What a stored monitor tells, which must be what it would have told."""
+    shutil.copytree(path / "state", folder / "state")
+    told = make.watch(folder, *arguments)
+    assert gist(told) == gist(json.loads((path / "told.json").read_text()))
+    return told
+
+
 @released("fleet")
 def test_a_monitor_tells_what_it_would_have_told(path, tmp_path):
-    shutil.copytree(path / "state", tmp_path / "state")
-    told, expected = make.watch(tmp_path, (path / "input.jsonl").read_text()), (path / "told.json").read_text()
-
-    def gist(notices):
-        return sorted((each["incident"], each["event"], each["group"]["service"], each["cause"]) for each in notices)
-
-    assert gist(told) == gist(json.loads(expected))
-    assert [each["end"] for each in told if each["incident"] == "1"] == ["2026-03-02T03:31:00Z"]  # the fault, 03:29
+    told = resumed(path, tmp_path, (path / "input.jsonl").read_text())
+    [end] = [each["end"] for each in told if each["incident"] == "1"]
+    assert end == {"v1": "2026-03-02T03:31:00Z", "v2": "2026-03-02T03:29:00Z"}[path.parent.name]  # the fault, 03:29
     assert "groups: 4" in repr(amiss.load(tmp_path / "state" / "model.amiss"))
+
+
+@released("killed")
+def test_a_killed_monitor_keeps_its_journal_its_open_incident_and_what_it_accepted(path, tmp_path):
+    told = resumed(path, tmp_path, (path / "input.jsonl").read_text())
+    assert gist(told) == [
+        ("2", "resolved", "search", "cpu"),
+        ("3", "opened", "cart", "cpu"),
+        ("3", "resolved", "cart", "cpu"),
+    ]
+
+
+@released("follower")
+def test_a_monitor_of_a_log_reads_on_where_it_stopped(path, tmp_path):
+    shutil.copy(path / "input.txt", tmp_path / "app.log")
+    told = resumed(path, tmp_path, "", make.LOG_MONITOR)
+    assert ["corrupt" in each["reason"] for each in told if each["event"] == "opened"] == [True]
