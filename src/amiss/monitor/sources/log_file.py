@@ -5,9 +5,8 @@ import os
 import select
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -22,9 +21,7 @@ from amiss.io.values import times
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.sources.feeds import Piped
 from amiss.monitor.sources.history import FOLD, TIME, BadData, around_bad_data, seconds_of, stamps_of
-
-BLOCK_BYTES, PEEK_BYTES = 2**22, 2**16
-PLACE = "place"  # remembered: the file's inode, and how far it has been read
+from amiss.monitor.sources.rotation import BLOCK_BYTES, PEEK_BYTES, Place, RotatingReader
 
 
 class LogFile(Piped):
@@ -38,7 +35,7 @@ class LogFile(Piped):
         self.path = None if section.path == STANDARD_INPUT else Path(section.path)
         if self.path is not None and not self.path.is_file():
             raise AmissError(f"{self.path} is no file; name the log that is being written, or - for standard input")
-        self._file: BinaryIO | None = None
+        self._reader: RotatingReader | None = None
         self._held, self._due = b"", 0.0
 
     def take(self, wait: float) -> pd.DataFrame:
@@ -59,7 +56,7 @@ class LogFile(Piped):
 
     def span(self) -> float:
         """The seconds from the file's first event to its last, if it has not been read before; or 0."""
-        if self.path is None or PLACE in self.remembered:
+        if self.path is None or self.remembered:
             return 0.0
         with reading.blamed_on(str(self.path)), self.path.open("rb") as file:
             first, _ = file.read(PEEK_BYTES), file.seek(max(0, self.path.stat().st_size - PEEK_BYTES))
@@ -69,14 +66,13 @@ class LogFile(Piped):
 
     def skip_to_end(self) -> None:
         assert self.path is not None
-        with self.path.open("rb") as file:
-            start = file.seek(max(0, (facts := os.fstat(file.fileno())).st_size - PEEK_BYTES))
-            end = start + file.read().rfind(b"\n") + 1
-            self.remembered[PLACE] = f"{facts.st_ino} {end}"
+        with reading.blamed_on(str(self.path)), closing(RotatingReader(self.path, self._first_time, None)) as reader:
+            reader.skip_to_last_line()
+            self.remembered |= reader.place().as_text()
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        if self._reader is not None:
+            self._reader.close()
 
     def _from_input(self) -> tuple[bytes, bool]:
         """What has come, and whether nothing can follow it."""
@@ -87,46 +83,36 @@ class LogFile(Piped):
         return data, self.is_finished
 
     def _from_file(self, path: Path) -> tuple[bytes, bool]:
-        """A rotated file is read to its end, once its successor has begun. One that is cut short is read afresh."""
         with reading.blamed_on(str(path)):
-            file = self._file = self._file or self._resumed(path)
-            own = os.fstat(file.fileno())
-            if own.st_size < file.tell():
-                file.seek(0)
-                return b"\n", True
-            if data := file.read(BLOCK_BYTES):
-                return data, False
-            with suppress(FileNotFoundError):
-                if (now := path.stat()).st_ino != own.st_ino and now.st_size:
-                    self._file = path.open("rb")
-                    file.close()
-                    return b"\n", True
-        return b"", False
-
-    def _resumed(self, path: Path) -> BinaryIO:
-        """The file that was being read, under whichever name it has now, at the place where that stopped."""
-        inode, offset = map(int, self.remembered.get(PLACE, "0 0").split())
-        for each in (path, *path.parent.glob(f"{path.stem}*")):
-            if each.is_file() and each.stat().st_ino == inode:
-                (file := each.open("rb")).seek(offset)
-                return file
-        return path.open("rb")
+            if self._reader is None:
+                self._reader = RotatingReader(path, self._first_time, Place.of(self.remembered, path))
+            return self._reader.read()
 
     def _remember(self) -> None:
-        if self._file is not None:
-            place = max(0, self._file.tell() - len(self._held))
-            self.remembered[PLACE] = f"{os.fstat(self._file.fileno()).st_ino} {place}"
+        if self._reader is not None:
+            self.remembered |= self._reader.place(unused=len(self._held)).as_text()
+
+    def _first_time(self, data: bytes) -> float | None:
+        frame = self._events(data)
+        return float(seconds_of(frame)[0]) if TIME in frame else None
 
     def _frame(self, data: bytes) -> pd.DataFrame:
         """An event without a time is dated when it comes."""
+        frame = self._events(data)
+        if not len(frame):
+            return frame
+        self.last_arrival = time.monotonic()
+        return frame if TIME in frame else frame.assign(**{TIME: stamps_of(np.full(len(frame), time.time()))})
+
+    def _events(self, data: bytes) -> pd.DataFrame:
+        """With the column `TIME` only if they have times of their own."""
         text, name = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read(), str(self.path or "the log")
         if not text.strip() or not len(table := reading.from_followed_log(text, name, ReadOptions(content="log"))):
             return pd.DataFrame()
-        frame, self.last_arrival = table.frame, time.monotonic()
+        frame = table.frame
         column = self.config.time or next((each for each in frame if times.is_time(each, frame[each])), None)
         dated = self._read_times(table, column) if column is not None and column in frame else {}
-        dated = dated or {TIME: stamps_of(np.full(len(frame), time.time()))}
-        return frame.drop(columns=column or [], errors="ignore").assign(**dated)
+        return frame.drop(columns=[column, TIME], errors="ignore").assign(**dated)
 
     def _read_times(self, table: Table, column: str) -> dict[str, pd.Series]:
         """Like `time_columns`, but an event whose time is missing or bad gets that of the one before it."""

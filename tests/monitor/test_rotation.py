@@ -1,0 +1,155 @@
+"""Every line of a log is read once, in order, however it is rotated, and whether or not the monitor runs meanwhile."""
+
+import bz2
+import gzip
+import lzma
+import os
+import shutil
+
+import pandas as pd
+import pytest
+
+from amiss.monitor.config import Config, LogSection
+from amiss.monitor.running import source_of
+
+
+class Log:
+    """A program that numbers its lines, and a source that follows it."""
+
+    def __init__(self, folder):
+        self.path, self.written, self.read = folder / "app.log", 0, []
+        self.path.touch()
+        self.source = source_of(Config(log=LogSection(str(self.path))))
+
+    def write(self, count=60):
+        stamps = pd.date_range("2026-03-02", periods=self.written + count, freq="s")[self.written :]
+        with self.path.open("a") as file:
+            file.writelines(f"{stamp} INFO line {self.written + at}\n" for at, stamp in enumerate(stamps))
+        self.written += count
+
+    def catch_up(self):
+        while True:
+            frame = self.source.take(0)
+            self.read += [int(text.split()[-1]) for text in frame.get("text", ())]
+            if self.source.is_at_end:
+                return
+
+    def restart(self):
+        remembered = self.source.remembered
+        self.source.close()
+        self.source = source_of(self.source.config)
+        self.source.remembered = remembered
+
+
+@pytest.fixture
+def log(tmp_path):
+    log = Log(tmp_path)
+    yield log
+    log.source.close()
+
+
+def shift(path, suffix=""):
+    for number in (3, 2, 1):
+        if (older := path.with_name(f"app.log.{number}{suffix}")).exists():
+            older.rename(path.with_name(f"app.log.{number + 1}{suffix}"))
+    return path.with_name(f"app.log.1{suffix}")
+
+
+def rename(path, turn):
+    path.rename(shift(path))
+
+
+def copytruncate(path, turn):
+    shutil.copy(path, shift(path))
+    os.truncate(path, 0)
+
+
+def compressing(module, suffix):
+    def rotate(path, turn):
+        shift(path, suffix).write_bytes(module.compress(path.read_bytes()))
+        os.truncate(path, 0)  # as if the new file had been given the freed inode
+
+    return rotate
+
+
+def dated(path, turn):
+    path.rename(path.with_name(f"app-2026-03-0{turn + 1}.log"))
+
+
+def linked(path):
+    (path.parent / "pods").mkdir()
+    path.rename(path.parent / "pods" / "0.log")
+    path.symlink_to("pods/0.log")
+
+
+def rotate_target(path, turn):
+    path.resolve().rename(path.resolve().with_name(f"0.log.20260302-00000{turn}"))
+
+
+def repoint(path, turn):
+    path.unlink()
+    path.symlink_to(f"pods/{turn + 1}.log")
+
+
+ROTATIONS = {each.__name__: each for each in (rename, copytruncate, dated, rotate_target, repoint)}
+ROTATIONS |= {"gz": compressing(gzip, ".gz"), "bz2": compressing(bz2, ".bz2"), "xz": compressing(lzma, ".xz")}
+
+
+@pytest.mark.parametrize("is_stopped", [True, False])
+@pytest.mark.parametrize("times", [1, 3])
+@pytest.mark.parametrize("how", ROTATIONS)
+def test_no_line_is_lost_or_read_twice(log, how, times, is_stopped):
+    if how in ("rotate_target", "repoint"):
+        linked(log.path)
+    (log.path.parent / "app-errors.log").write_text("2026-03-02 00:01:30 ERROR line -1\n")
+    log.write()
+    log.catch_up()
+    for turn in range(times + 1):
+        log.write()
+        ROTATIONS[how](log.path, turn)
+        log.write(200)  # longer than the place in the old file
+        if turn >= times - 1:
+            if is_stopped:
+                log.restart()
+            log.catch_up()
+    assert log.read == list(range(log.written))
+
+
+@pytest.mark.parametrize("how", ["copytruncate", "gz"])
+def test_a_stop_while_the_new_file_is_still_empty(log, how):
+    log.write()
+    log.catch_up()
+    for turn in range(2):
+        log.write()
+        ROTATIONS[how](log.path, turn)
+        log.restart()
+        log.catch_up()
+    log.write()
+    log.restart()
+    log.catch_up()
+    assert log.read == list(range(log.written))
+
+
+def test_an_event_that_is_held_back_survives_a_stop_and_a_rotation(log):
+    log.write()
+    log.read += [int(text.split()[-1]) for text in log.source.take(0)["text"]]
+    assert log.read[-1] == 58
+    copytruncate(log.path, 0)
+    log.write()
+    log.restart()
+    log.catch_up()
+    assert log.read == list(range(120))
+
+
+@pytest.mark.parametrize("is_stopped", [True, False])
+def test_a_file_that_is_gone_is_named_and_the_new_one_is_read_whole(log, caplog, is_stopped):
+    log.write()
+    log.catch_up()
+    log.path.with_name("app.log.1.gz").write_bytes(gzip.compress(b"2026-03-01 00:00:00 INFO line -1\n" * 999)[:-30])
+    os.truncate(log.path, 0)
+    log.write(200)
+    if is_stopped:
+        log.restart()
+    log.catch_up()
+    assert log.read == list(range(260))
+    assert "is gone or was cut short" in caplog.text
