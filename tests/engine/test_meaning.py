@@ -30,9 +30,10 @@ def test_ids_times_and_labels_are_never_features(service, rng):
     )
     model = amiss.fit(frame.sample(frac=1, random_state=0))
     schema = model.baselines.schema
-    assert features(schema) == [*normal.columns[1:], "rack_id"]
+    assert features(schema) == [*normal.columns[1:], "rack_id", "nothing"]
     assert (schema.time, schema.ids, schema.label) == ("timestamp", ("trace", "seq", "user_id"), "label")
-    assert "left out: stored_at (another time), nothing (empty)" in repr(model)
+    assert "left out: stored_at (another time)" in repr(model)
+    assert "always empty, so any value is news: nothing" in repr(model)
     assert list(model.check(frame).columns[:5]) == ["row", "timestamp", "trace", "seq", "user_id"]
 
 

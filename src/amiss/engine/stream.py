@@ -48,8 +48,8 @@ class RowConverter:
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self._zone, self._is_utc = schema, times.zone(schema.timezone), schema.timezone == "UTC"
-        self._names = names = [column.name for column in schema.columns]
-        self._is_bare = names == [f"x{j}" for j in range(len(schema.header))]  # fitted on an array
+        names = [column.name for column in schema.columns]
+        self._is_bare = set(names) == {f"x{j}" for j in range(len(schema.header))}  # fitted on an array
         self._values = itemgetter(*names, *names[:1] or [""])  # the spare one makes even a single value a tuple
         self._block = np.empty(2 + len(names))  # the time, the clock and the values of the row in hand
         self._pack = struct.Struct(f"{len(self._block)}d").pack_into
@@ -69,7 +69,9 @@ class RowConverter:
         row: Mapping[str, object] = given  # type: ignore[assignment]
         if self._is_bare and not isinstance(row, dict):
             given = given.astype(float).filled(np.nan) if hasattr(given, "filled") else given  # type: ignore[attr-defined]
-            row = dict(zip(self._names, np.ravel(np.asarray(given)).tolist(), strict=True))
+            row = dict(zip(schema.header, np.ravel(np.asarray(given)).tolist(), strict=True))
+        if schema.empty_columns:
+            row = {**row, **{name: math.nan for name in schema.empty_columns if row.get(name) is None}}
         *values, _ = self._values(row)
         for j, codes in self._codes:
             values[j] = codes[cells.spelling(values[j])]

@@ -9,6 +9,8 @@ from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.formatting import figure
 from amiss.storage.records import Record
 
+SOME_TEXT = 1 + 2**-20  # stands for any words in a column that training left empty
+
 
 class Column(Record):
     """A feature. A category lists its levels, and its values are positions in that list."""
@@ -26,6 +28,8 @@ class Column(Record):
 
     def format(self, value: float, beside: float) -> str:
         """A number with this column's unit, and with enough digits to tell it from `beside`."""
+        if value == SOME_TEXT:
+            return "some text"
         text = figure(value, beside)
         return f"{text} {self.unit}" if self.unit and math.isfinite(value) else text
 

@@ -16,7 +16,7 @@ from amiss.kinds import Kind
 from amiss.logs.events import MESSAGES, Events
 from amiss.schema import labels
 from amiss.schema.columns import Candidates
-from amiss.schema.schema import Schema
+from amiss.schema.schema import EMPTY, Schema
 from amiss.text.kind import KIND as TEXT
 
 OTHER_FIELD = "not chosen"
@@ -56,7 +56,7 @@ class LogKind(Kind):
             raise AmissError(f"{columns.table.name} has no column for the log's message; name it with --columns")
         schema = columns.using([message], columns.ids, OTHER_FIELD)
         judged = {*columns.usable, _level_of(columns.table)}
-        left_out = {name: why for name, why in schema.left_out.items() if name not in judged and why != "empty"}
+        left_out = {name: why for name, why in schema.left_out.items() if name not in judged and why != EMPTY}
         return schema.replace(left_out=left_out | {name: OTHER_FIELD for name in schema.ids if name not in judged})
 
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:

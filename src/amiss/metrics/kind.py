@@ -14,7 +14,7 @@ from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 from amiss.schema.columns import Candidates, feature
 from amiss.schema.rows import RowsKind
-from amiss.schema.schema import Schema
+from amiss.schema.schema import EMPTY, Schema
 
 
 class MetricsKind(RowsKind):
@@ -51,7 +51,12 @@ class MetricsKind(RowsKind):
             Column(name, is_text=True) if name in texts else feature(columns.table, name, name in codes)
             for name in dict.fromkeys([*names, *texts])
         )
-        return schema.replace(columns=tuple(features), ids=tuple(dict.fromkeys([*schema.ids, *texts])))
+        empty = (
+            Column(name)
+            for name, why in schema.left_out.items()
+            if why == EMPTY and (name in columns.chosen or not columns.chosen)
+        )
+        return schema.replace(columns=(*features, *empty), ids=tuple(dict.fromkeys([*schema.ids, *texts])))
 
     def default_method(self, schema: Schema) -> str:
         return "birch" if schema.ordered else "neighbors"

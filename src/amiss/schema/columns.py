@@ -16,7 +16,7 @@ from amiss.io.values import cells, times
 from amiss.items.rows import Column
 from amiss.kinds import KindName
 from amiss.schema import labels
-from amiss.schema.schema import ID_NAME, Schema
+from amiss.schema.schema import EMPTY, ID_NAME, Schema
 
 MANY_VALUES = 20
 MANY_PHRASES = 100
@@ -81,7 +81,7 @@ class Candidates:
             dict.fromkeys(ignored, "ignored")
             | {name: "another time" for name in stamps if name != self.time}
             | {name: "another label" for name in marks if name != self.label}
-            | {name: "empty" for name in rest if _is_empty(frame[name])}
+            | {name: EMPTY for name in rest if _is_empty(frame[name])}
             | dict.fromkeys(self.nested, "nested")
         )
         self.free = [name for name in rest if name not in self._left_out]

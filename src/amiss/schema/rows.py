@@ -10,7 +10,7 @@ from amiss.io.options import Content
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.io.values.times import Times
-from amiss.items.rows import Column, Rows
+from amiss.items.rows import SOME_TEXT, Column, Rows
 from amiss.kinds import Kind
 from amiss.schema.columns import Candidates
 from amiss.schema.schema import Schema
@@ -25,15 +25,16 @@ class RowsKind(Kind):
         return columns.using_features(features, columns.carried, "not numbers")
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> Rows:
-        values, columns = _values(table, schema.columns)
+        values, columns = _values(table, schema)
         seconds, clock = (times.seconds, times.clock) if times else np.full((2, len(table)), np.nan)
         prose = [cells.texts(table.frame[column.name]) for column in columns if column.is_text]
         texts = np.column_stack(prose) if prose else None
         return Rows(values, columns, schema.ordered, seconds, clock, texts=texts)
 
 
-def _values(table: Table, fitted: tuple[Column, ...]) -> tuple[Floats, tuple[Column, ...]]:
+def _values(table: Table, schema: Schema) -> tuple[Floats, tuple[Column, ...]]:
     """(rows, columns); and the columns, with any levels that are new."""
+    fitted = schema.columns
     is_array = isinstance(table.matrix, np.ndarray) and table.matrix.shape[1] == len(fitted)
     if is_array and list(table.frame) == [each.name for each in fitted if each.is_number]:
         # This may be the user's own array, so nothing ever writes to it.
@@ -42,9 +43,19 @@ def _values(table: Table, fitted: tuple[Column, ...]) -> tuple[Floats, tuple[Col
     for j, column in enumerate(columns):
         if column.is_text:
             values[j] = np.nan
+        elif column.name in schema.empty_columns:
+            values[j] = _any_values(table, column.name)
         elif column.levels is None:
             values[j] = cells.numbers(table, column.name, column.unit)
         else:
             values[j], levels = cells.levels(table.frame[column.name], column.levels)
             columns[j] = column.replace(levels=levels)
     return transposed(values), tuple(columns)
+
+
+def _any_values(table: Table, name: str) -> Floats:
+    """A column that training left empty. Nothing says what it should hold, so no cell is refused."""
+    if name not in table.frame:
+        return np.full(len(table), np.nan)
+    parsed = cells.parse_numbers(table.frame[name])
+    return np.where(parsed.stray, SOME_TEXT, parsed.values)

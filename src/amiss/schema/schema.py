@@ -26,6 +26,7 @@ Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lastto
 
 ID_NAME = re.compile(r"(?:^|[\s_.-])(?i:id)$|[a-z\d]I[Dd]$")
 ITEM_NAME = re.compile(r"(?i:(?:^|[\s_.-])name|^title|^graph)$|[a-z]Name$")
+EMPTY = "empty"  # why nothing is learnt of a column
 
 
 class EmbeddingModel(Record):
@@ -79,6 +80,11 @@ class Schema(Record):
     def tells_items(self) -> bool:
         """Whether an item's alarm is news in itself. In a stream of measurements, only an incident is."""
         return not self.ordered or self.kind.has_templates
+
+    @cached_property
+    def empty_columns(self) -> list[str]:
+        """The features that training left empty. They may be absent, and any value in one is news."""
+        return [each.name for each in self.columns if self.left_out.get(each.name) == EMPTY]
 
     @cached_property
     def outline(self) -> str:
@@ -139,6 +145,7 @@ class Schema(Record):
         needed = [*self.by, *features, *([self.time] if self.time and self.kind.needs_time else [])]
         absent = [name for name in (*needed, *self.ids, self.label, self.time) if name and name not in table.frame]
         renames = {own: name for name in absent if (own := table.spelling(name)) and own not in needed}
+        needed = [name for name in needed if name not in self.empty_columns]
         if missing := [name for name in needed if name in absent and name not in renames.values()]:
             close = suggestion(missing[0], [name for name in table.frame if name not in {*needed, *renames}], "")
             other_file = f"check the path, since the model is of {self.kind_name}"
@@ -202,8 +209,11 @@ class Schema(Record):
             )
         if self.width:
             yield f"dimensions: {self.width:,}"
-        if numbers := [f"{c.name} (in {c.unit})" if c.unit else c.name for c in self.columns if c.is_number]:
-            yield f"columns: {listing(numbers, 30)}"
+        measured = [each for each in self.columns if each.is_number and each.name not in self.empty_columns]
+        if measured:
+            yield f"columns: {listing((f'{c.name} (in {c.unit})' if c.unit else c.name for c in measured), 30)}"
+        if self.empty_columns:
+            yield f"always empty, so any value is news: {listing(self.empty_columns, 12)}"
         if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:
             yield f"categories: {listing(categories, 12)}"
         if texts := [column.name for column in self.columns if column.is_text]:
@@ -214,5 +224,5 @@ class Schema(Record):
             yield f"ids, carried to the result: {listing(self.ids)}"
         if self.label is not None:
             yield f"label, never a feature: {self.label}"
-        if self.left_out:
-            yield f"left out: {listing((f'{name} ({why})' for name, why in self.left_out.items()), 12)}"
+        if left_out := [f"{name} ({why})" for name, why in self.left_out.items() if name not in self.empty_columns]:
+            yield f"left out: {listing(left_out, 12)}"
