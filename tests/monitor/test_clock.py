@@ -48,3 +48,33 @@ def test_a_first_row_of_1970_does_not_cut_learning_short(rng, tmp_path):
     watch(tmp_path, lines(frame[:180]))
     watch(tmp_path, lines(frame[180:]))
     assert "cart: 120 rows" in repr(amiss.load(tmp_path / "state" / "model.amiss"))
+
+
+@pytest.mark.parametrize("wrong", [30, 119, 160])
+def test_a_row_an_hour_ahead_hides_no_later_fault(rng, tmp_path, wrong):
+    frame = services(rng, 220, "min", ("cart",))
+    frame.loc[wrong, "timestamp"] += pd.Timedelta("1h" if wrong > 100 else "2h")
+    frame.loc[170:180, "latency"] += 80
+    told = [each for part in (frame[: wrong + 1], frame[wrong + 1 :]) for each in watch(tmp_path, lines(part))]
+    assert [(each["cause"], each["start"]) for each in told if each["event"] == "opened"] == [
+        ("latency", "2026-03-02T02:50:00Z")
+    ]
+
+
+@pytest.mark.parametrize("wrong", [[20], [20, 21], [20, 23]])
+def test_push_goes_on_after_rows_that_are_dated_ahead(rng, wrong):
+    frame = services(rng, 600, "min", ("cart",))
+    stream, later = amiss.fit(frame[:500]).stream(), frame[500:].reset_index(drop=True)
+    later.loc[wrong, "timestamp"] += pd.Timedelta("1h")
+    later.loc[30:35, "latency"] += 80
+    verdicts = [stream.push(row) for row in later.to_dict("records")]
+    assert [at for at, each in enumerate(verdicts) if each.incident] == list(range(30, 36))
+
+
+def test_a_row_from_a_real_pause_is_late_once_the_stream_has_gone_on(rng):
+    frame = services(rng, 600, "min", ("cart",))
+    stream = amiss.fit(frame[:500]).stream()
+    for row in pd.concat([frame[500:520], frame[560:570]]).to_dict("records"):
+        stream.push(row)
+    late = stream.push(frame.iloc[530].to_dict() | {"latency": 900})
+    assert late.alarm and late.incident is None

@@ -1,6 +1,7 @@
 """What a release stored opens in every later one, and answers as it did. `fixtures/make.py` wrote the files."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def assert_same(found, expected, version):
     if version == "v1":
         found["reason"] = [each and each.replace(" ms", "") for each in found["reason"]]  # reasons have gained units
         is_stream = found.pop("incident_reason", None) is not None
+    if "incident_reason" in expected:  # a new error's parameters are now masked
+        reasons = expected["incident_reason"]
+        expected["incident_reason"] = [each and re.sub("segment [0-9a-f]{16}", "segment *", each) for each in reasons]
     assert list(found) == list(expected)
     if is_stream:
         alarms = [row for row, alarm in enumerate(expected["alarm"]) if alarm]

@@ -12,6 +12,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import inlined, kernel
+from amiss.engine.cadence import SILENT_INTERVALS
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 from amiss.storage.records import MutableRecord, Shape
@@ -22,6 +23,8 @@ CLOCK_SLACK = 86400.0  # seconds past this machine's clock: more than any time z
 MIN_JUMP = 7 * 86400.0  # seconds past a stream's latest row. A stream that lies wholly in the future is no mistake.
 MAX_COPIES = 3  # of one row, straight after it in one batch. More are a flood of events, or a stuck sensor.
 MAX_FUTURE_RUN = 5  # rows: after so many at the usual pace, the stream has really moved there
+FAR_INTERVALS = 3  # a row that is more usual intervals ahead of a later one may have been dated wrongly
+RECENT_ROWS = 16  # among which such rows are counted
 CROWDED_SHARE = 0.05  # of the rows share their time with another. Then they are events, which may be equal by chance.
 FLOAT32_MAX, HASH_FACTOR = float(np.finfo(np.float32).max), np.uint64(0x9E3779B97F4A7C15)
 
@@ -88,15 +91,15 @@ class DedupCache(MutableRecord):
         """A new export often begins with the rows of the moment at which the last one ended."""
         self.state[EXPECTED_REPEAT] = self.state[LATEST_START]
 
-    def admit(self, rows: Rows, levels: Floats, max_pause: float, lateness: float, arrivals: Ints) -> tuple[int, bool]:
+    def admit(self, rows: Rows, levels: Floats, interval: float, lateness: float, arrivals: Ints) -> tuple[int, bool]:
         """Decide each row's arrival, and add an entry for each that is not repeated. There must be room.
 
-        A row that is at most `lateness` seconds late counts as new.
+        `interval` is the usual seconds between rows, or 0. A row that is at most `lateness` seconds late counts as new.
         `arrivals` is overwritten. Beforehand it is `LATE` where sorting has moved a row of a later export forward.
         Returns the position of the first entry added, and whether every row is new.
         """
         cache = self.row_hashes, self.seconds, self.state
-        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), max_pause, lateness, arrivals)
+        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), interval, lateness, arrivals)
 
 
 def level_hashes(columns: tuple[Column, ...]) -> Floats:
@@ -125,8 +128,8 @@ def is_crowded(state: Floats) -> bool:
     return bool(state[SHARED_TIMES] > CROWDED_SHARE * state[NEW_ROWS])
 
 
-@kernel
-def is_future_dated(seconds: float, reference: float, now: float, max_jump: float = MIN_JUMP) -> bool:
+@inlined
+def is_future_dated(seconds: float, reference: float, now: float, max_jump: float) -> bool:
     """Whether a time is a clock's mistake, judged by the time of another row of its stream."""
     return seconds > now + CLOCK_SLACK and seconds > reference + max_jump
 
@@ -134,8 +137,9 @@ def is_future_dated(seconds: float, reference: float, now: float, max_jump: floa
 @kernel
 def _admit(
     values: Floats, seconds: Floats, levels: Floats, hashes: Ints, times: Floats, state: Floats,
-    now: float, max_pause: float, lateness: float, arrivals: Ints,
+    now: float, interval: float, lateness: float, arrivals: Ints,
 ) -> tuple[int, bool]:  # fmt: skip
+    max_pause = SILENT_INTERVALS * interval
     first, are_all_new, max_jump = int(state[COUNT]), True, max(MIN_JUMP, max_pause)
     max_copies = MAX_COPIES if len(seconds) > 1 else np.inf  # a poller may send its last row for ever
     for row, stamp in enumerate(seconds):
@@ -156,7 +160,8 @@ def _admit(
         elif stamp == latest and (arrivals[row] == LATE or (state[COPIES] < max_copies and not is_crowded(state))):
             copy = _find(own, hashes, max(int(state[LATEST_START]), count - HISTORY), count)
         is_straggler = arrival == LATE and stamp >= latest - lateness and stamp > state[HORIZON]
-        arrival = NEW if is_straggler else arrival
+        if is_straggler or (arrival == LATE and _corrects_clock(stamp, FAR_INTERVALS * interval, times, state)):
+            arrival = NEW
         arrivals[row], state[EXPECTED_REPEAT] = (copy, copy + 1) if copy >= 0 else (arrival, -1)
         are_all_new &= arrivals[row] == NEW
         if copy >= 0:
@@ -172,6 +177,19 @@ def _admit(
             state[SHARED_TIMES] += stamp == latest
             state[LATEST], state[LATEST_START] = stamp, state[LATEST_START] if stamp == latest else count
     return first, are_all_new
+
+
+@inlined
+def _corrects_clock(stamp: float, far: float, times: Floats, state: Floats) -> bool:
+    """Whether a row is late only for a few recent rows that are all `far` ahead of it, and so were dated wrongly."""
+    count = int(state[COUNT])
+    ahead = 0
+    for place in range(max(0, count - RECENT_ROWS), count):
+        if stamp < times[place] <= stamp + far:
+            return False
+        ahead += times[place] > stamp
+    is_recent = state[LATEST_START] >= count - MAX_FUTURE_RUN and stamp > state[HORIZON]
+    return bool(far > 0 and is_recent and 0 < ahead <= MAX_FUTURE_RUN)
 
 
 @inlined

@@ -8,7 +8,6 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss.engine.baselines import GroupModel
-from amiss.engine.cadence import SILENT_INTERVALS
 from amiss.engine.dedup import NEW, DedupCache
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Blame, Findings, GroupScorer, Scorer, Track
@@ -44,7 +43,7 @@ class GroupChecker:
 
     def __init__(self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams) -> None:
         self.model, self.scorer, self.state, self.params = model, scorer, state, params
-        self._max_pause = SILENT_INTERVALS * model.cadence.interval if model.cadence else 0.0
+        self._interval = model.cadence.interval if model.cadence else 0.0
         self._lateness = model.detector.allowed_lateness
         self._room, self._last_count = 0, len(state.cache)  # rows: that the cache has room for, and of the last batch
         self._one_arrival = np.full(1, NEW)
@@ -77,7 +76,7 @@ class GroupChecker:
         if levels is None:
             return Judged(scorer(items, positions), items.seconds, positions)
         arrivals = self._one_arrival if arrivals is None else arrivals
-        first, are_all_new = self.state.cache.admit(items, levels, self._max_pause, self._lateness, arrivals)
+        first, are_all_new = self.state.cache.admit(items, levels, self._interval, self._lateness, arrivals)
         if are_all_new:
             return Judged(scorer(items, positions), items.seconds, positions, None, first)
         findings, self._one_arrival = Findings(np.zeros((len(items), FINDINGS)), {}), np.full(1, NEW)
@@ -104,6 +103,9 @@ class GroupChecker:
                 int(judged.positions[row]), float(judged.seconds[row]), p_value, shifted == 1, blame[row].deviations
             )
             events += tracker.add(slot, alarm, self.params.rate, self.params.matters)
+            if tracker.open[slot].told_as is None:  # nothing that matters is off
+                numbers[row, [MARK, INCIDENT]] = incidents.LONE, 0
+                continue
             numbers[row, INCIDENT] = tracker.open[slot].number
             blame[row] = blame[row]._replace(incident_reason=tracker.open[slot].reason)
         if tracker.open and is_last:

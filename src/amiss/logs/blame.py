@@ -11,13 +11,14 @@ from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.formatting import figure, listing
 from amiss.base import Deferred, Explanation, Parts
 from amiss.items import levels
-from amiss.logs import events
+from amiss.logs import credentials, events
 from amiss.logs.numbers import CODES, HIGH, LOW, Places
 from amiss.logs.parameters import SEPARATOR, STAR, words_of
 from amiss.logs.shapes import follows, is_duration
 
 MAX_NAMED, LONGEST_QUOTE = 5, 120
 NEAREST = "; nearest known: "
+NEW_WORDS = "new words "
 KNOWN = "(known)"
 
 
@@ -97,7 +98,7 @@ def _novelty(index: Index, template: str) -> Finding:
     if len(new) == 1 and new[0].lower() in levels.SEVERITIES:
         return Finding(new, f"new level {new[0]}{beside}")
     return Finding(
-        new or words[:1] or ["(empty)"], f"new words {listing(new)}{beside}" if new else f"a new form{beside}"
+        new or words[:1] or ["(empty)"], f"{NEW_WORDS}{listing(new)}{beside}" if new else f"a new form{beside}"
     )
 
 
@@ -125,5 +126,5 @@ def _marked_words(template: str) -> set[str]:
 
 
 def _shortened(template: str) -> str:
-    text = template.removeprefix(events.FIELD)
+    text = credentials.masked(template.removeprefix(events.FIELD))
     return text if len(text) <= LONGEST_QUOTE else f"{text[:30]}…{text[31 - LONGEST_QUOTE :]}"

@@ -4,29 +4,34 @@ A bucket is complete when a later event comes, so that event carries what was fo
 """
 
 import math
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints, Objects
 from amiss.base import FAR_OFF, Detector, Deviation, Items
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Blame, Findings, Scorer, Track
 from amiss.items import levels
-from amiss.logs import volume
-from amiss.logs.blame import NEAREST
+from amiss.logs import credentials, volume
+from amiss.logs.blame import NEAREST, NEW_WORDS
 from amiss.logs.events import Events
+from amiss.logs.parameters import words_of
+from amiss.logs.shapes import LONGEST, shaped
 from amiss.logs.templates import ERROR_QUIET, NEW_TEMPLATE, SCORER_MEMORY, Matched, Templates
 from amiss.streaming import budget, incidents
 from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
 
 NEW_ERROR = "new error"
-LEADING_TIME = re.compile(r"^(\[?\d+[-/:]\d\S* )+")  # which an incident states already
+LONGEST_QUOTE = 300  # characters
+MAX_STEP = 300.0  # seconds by which one event alone may move the log's clock
 CHANCE, BEYOND_CHANCE = 2.0, 12.0  # −ln p: what a bucket is allowed, and what an incident's must add up to beyond that
 # Its memory: for each slot, 1 once its incident is open, and until then minus that sum; and the last new error's time.
 LAST_ERROR = incidents.OWN_SLOT
+LAST_EVENT = LAST_ERROR + 1  # the time of the last event, or 0
 
 
 class LogScorer:
@@ -41,29 +46,51 @@ class LogScorer:
         found = self._detector.matched(events.parts)
         findings = self._events.judge_alone(self._detector.score_matched(events.parts, found))
         if not np.isnan(events.seconds).any():
-            self._follow_errors(events, found, findings)
-            self._follow_volume(events, found, findings)
+            steadied = self._steadied(events)
+            self._follow_errors(events, steadied.seconds[-1], found, findings)
+            self._follow_volume(steadied, found, findings)
         return findings
 
     def ages(self) -> Sequence[float]:
         return [*self._follower.incidents[incidents.AGES : incidents.QUIETS], self._own[LAST_ERROR]]
 
-    def _follow_errors(self, events: Events, found: Matched, findings: Findings) -> None:
+    def _steadied(self, events: Events) -> Events:
+        """An event that jumps ahead may be dated wrongly, so it counts at the time of the one before it."""
+        before = np.r_[self._own[LAST_EVENT] or events.seconds[0], events.seconds[:-1]]
+        self._own[LAST_EVENT] = events.seconds[-1]
+        steps = events.seconds - before
+        buckets = self._detector.buckets
+        jumps = np.where(steps > (min(buckets.width, MAX_STEP) if buckets else MAX_STEP), steps, 0)
+        return replace(events, seconds=events.seconds - jumps, clock=events.clock - jumps)
+
+    def _follow_errors(self, events: Events, now: float, found: Matched, findings: Findings) -> None:
         """A new template at the level of an error opens an incident, unless training's came faster than the budget."""
         numbers, own, starts = findings.numbers, self._own, events.parts.starts[:-1]
         is_new_error = np.logical_or.reduceat(
             ~found.is_known & (found.with_message(events.parts) == levels.ERROR), starts
         )
-        for row in np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._tells_errors).tolist():
-            goes_on, why = own[LAST_ERROR] and events.seconds[row] - own[LAST_ERROR] < ERROR_QUIET, findings.blame[row]
+        rows = np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._tells_errors)
+        for row, quote in zip(rows.tolist(), self._quotes(events.messages[rows]), strict=True):
+            since_error = events.seconds[row] - own[LAST_ERROR]
+            goes_on = own[LAST_ERROR] and -Templates.allowed_lateness <= since_error < ERROR_QUIET
             numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
-            quote = LEADING_TIME.sub("", " ".join(events.messages[row].split()))[:300]
-            phrase = f'a new error, "{quote}": {why.reason.partition(NEAREST)[0]}'
+            why = findings.blame[row]
+            phrase = _new_error(quote, why.reason)
             size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
-            own[LAST_ERROR] = max(own[LAST_ERROR], events.seconds[row])
-        if events.seconds[-1] - own[LAST_ERROR] >= ERROR_QUIET:
+            own[LAST_ERROR] = events.seconds[row]
+        if now - own[LAST_ERROR] >= ERROR_QUIET:
             own[LAST_ERROR] = 0
+
+    def _quotes(self, messages: Objects) -> list[str]:
+        """Each message on one line, with stars for its credentials and parameters: an incident is sent to others."""
+        if not len(messages):
+            return []
+        lines = [credentials.masked(" ".join(each.split())[:LONGEST]) for each in messages]
+        found = shaped(pa.array(lines, pa.large_string()))
+        parameters = self._detector.parameters
+        quotes = [parameters.widened(parameters.template_of(each))[:LONGEST_QUOTE] for each in found.shapes]
+        return [quotes[code] for code in found.codes]
 
     def _follow_volume(self, events: Events, found: Matched, findings: Findings) -> None:
         is_told = findings.numbers[events.parts.events, MARK] >= incidents.INSIDE  # as a new error
@@ -98,6 +125,15 @@ class LogScorer:
         else:  # it is not itself to blame
             own[IS_SHIFTED] = 1
         findings.blame[row] = findings.blame[row]._replace(deviations=why.deviations) if is_odd_itself else why
+
+
+def _new_error(quote: str, reason: str) -> str:
+    """The reason of an incident. It lists the event's new words only if the quote has masked none of them."""
+    novelty = reason.partition(NEAREST)[0]
+    new_words = novelty.removeprefix(NEW_WORDS).split(", ") if novelty.startswith(NEW_WORDS) else []
+    if not set(new_words) <= set(words_of(quote)):
+        return f'a new error, "{quote}"'
+    return f'a new error, "{quote}": {novelty}'
 
 
 def _surprise(deviation: Deviation) -> float:

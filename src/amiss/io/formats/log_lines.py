@@ -17,11 +17,12 @@ from amiss.items import levels
 
 TIME = "time"
 SAMPLE = 400  # lines from which the format is told
+USUAL_PLACE = 0.2  # the share of the dated lines that must have their date at one place, for it to be the log's own
 MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
 NAME = f"(?P<name>{'|'.join(MONTHS)})"
 CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?"
 ZONE = r"(?P<zone>Z| ?[+-]\d\d:?\d\d\b)?"
-START = r"^(?:\S.{0,80}?\b)??"  # an access log begins with its client, and others with a level
+START = r"^(?P<before>(?:\S.{0,80}?\b)??)"  # an access log begins with its client, and others with a level
 # A log's format is the one that matches most of its lines; of equals, the first.
 FORMATS = (
     rf"{START}(?P<year>\d{{4}})[-/.](?P<month>\d\d)[-/.](?P<day>\d\d)(?:T| | - ){CLOCK}{ZONE}",  # ISO, log4j
@@ -135,8 +136,26 @@ def _stamps(texts: np.ndarray, form: str) -> tuple[pd.Series, Bools]:
     zones = pc.dictionary_encode(parts.get("zone", pa.array([""])))
     if has_zone := any(names := zones.dictionary.to_pylist()):
         moments = moments - np.array(list(map(_offset, names)))[np.asarray(zones.indices)]
+    if "before" in parts:
+        moments = _without_quoted_dates(moments, number(pc.count_substring_regex(parts["before"], r"\w\S*")))
     stamps = pd.Series(moments[np.maximum(np.cumsum(is_dated) - 1, 0)].astype("M8[us]"))
     return stamps.dt.tz_localize("UTC") if has_zone else stamps, is_dated
+
+
+def _without_quoted_dates(moments: Ints, words_before: Ints) -> Ints:
+    """Give a line that only quotes a date the time of the line before.
+
+    A log writes its times at one place: the earliest that many lines use. A date elsewhere, as in `Next run: …`, counts
+    only if it lies between the times of the lines around it.
+    """
+    counts = np.bincount(words_before)
+    usual = np.argmax(counts >= min(counts.max(), USUAL_PLACE * len(moments)))
+    is_own = words_before == usual
+    own = moments[is_own]
+    seen = np.cumsum(is_own)
+    previous = own[np.maximum(seen - 1, 0)]
+    following = own[np.minimum(seen, len(own) - 1)]
+    return np.where(is_own | ((previous <= moments) & (moments <= following)), moments, previous)
 
 
 def _offset(zone: str) -> int:

@@ -1,7 +1,6 @@
 """Give groups their first baselines: from the source's past at the start, and later from their own first rows."""
 
 import json
-import time
 from collections.abc import Collection
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, listing
 from amiss.base import MIN_SAMPLES
-from amiss.engine.dedup import is_future_dated
+from amiss.engine.dedup import FAR_INTERVALS
 from amiss.errors import AmissError, log
 from amiss.fitting import learning
 from amiss.io.source import Source
@@ -156,6 +155,7 @@ def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
 
 
 def _trusted_end(group: WatchedGroup, seconds: Floats) -> float:
-    """The last of a group's new times, unless that one is a clock's mistake."""
+    """The last of a group's new times. One that jumps ahead may be a clock's mistake, until another row follows it."""
     before = max(group.last, seconds[-2]) if len(seconds) > 1 else group.last
-    return float(before if is_future_dated(seconds[-1], before, time.time()) else seconds[-1])
+    interval = (before - group.first) / max(1, group.rows + len(seconds) - 2)
+    return float(before if seconds[-1] > before + FAR_INTERVALS * interval else seconds[-1])

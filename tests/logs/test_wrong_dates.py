@@ -1,0 +1,53 @@
+"""One wrong date in a log neither pages nor hides what follows."""
+
+import pandas as pd
+import pytest
+from fixtures.make import LOG_MONITOR, log_lines, told_in, with_error
+from monitoring import watch_once
+
+import amiss
+from amiss.io import reading
+from amiss.io.options import ReadOptions
+
+
+def times_of(tmp_path, lines):
+    (tmp_path / "app.log").write_text("\n".join(lines))
+    return list(reading.read(tmp_path / "app.log", ReadOptions(content="log")).frame["time"].dt.strftime("%d %T"))
+
+
+@pytest.mark.parametrize("prefix", ["", "INFO ", "web-1 | "])
+@pytest.mark.parametrize(
+    "quote", ["Next run at: 2026-03-02 22:00:00", "DETAIL: the key (at)=(2019-03-01 10:00:00) exists"]
+)
+def test_a_date_that_a_line_quotes_is_not_its_time(tmp_path, prefix, quote):
+    lines = [f"{prefix}2026-03-02 10:00:0{second} job done" for second in range(3)]
+    assert times_of(tmp_path, [lines[0], quote, *lines[1:], quote]) == [f"02 10:00:0{each}" for each in (0, 0, 1, 2, 2)]
+
+
+def test_a_time_at_another_place_counts_if_it_fits_between_its_neighbours(tmp_path):
+    lines = [f"{'[worker 2] ' * (second == 4)}2026-03-02 10:00:0{second} job done" for second in range(9)]
+    assert times_of(tmp_path, lines) == [f"02 10:00:0{second}" for second in range(9)]
+
+
+@pytest.mark.parametrize("ahead", ["3min", "1h", "12h"])
+@pytest.mark.parametrize("message", ["INFO order 50 stored", "ERROR clock is odd"])
+def test_one_event_stamped_ahead_neither_pages_nor_blinds_the_monitor(rng, tmp_path, ahead, message):
+    lines = log_lines(rng, 0, 4400)
+    odd = f"{pd.Timestamp(lines[3100][:26]) + pd.Timedelta(ahead):%F %T.%f} {message}\n"
+    flood = [f"{lines[4300][:26]} WARN retrying delivery {20 + at % 70}\n" for at in range(300)]
+    rest = with_error([*lines[3100:4300], *flood, *lines[4300:]], 1100, "disk full")
+    for part in (lines[:3000], [*lines[3000:3100], odd], rest):
+        with (tmp_path / "app.log").open("a") as file:
+            file.writelines(part)
+        assert watch_once(tmp_path, LOG_MONITOR) == 0
+    reasons = [each["reason"] for each in told_in(tmp_path) if each["event"] == "opened"]
+    expected = ["clock is odd"] * message.startswith("ERROR") + ["disk full", "retrying delivery"]
+    assert len(reasons) == len(expected)
+    assert all(words in reason for words, reason in zip(expected, reasons, strict=True))
+
+
+def test_an_error_that_ends_a_real_pause_is_told_at_once(rng):
+    lines = log_lines(rng, 0, 3000)
+    stream = amiss.fit(lines).stream()
+    stream.push("2026-03-02 01:40:01.000000 INFO order 50 stored")
+    assert stream.push("2026-03-02 03:00:00.000000 ERROR disk full").incident == 1
