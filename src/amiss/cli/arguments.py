@@ -177,8 +177,8 @@ def _method_options(command: Parser) -> None:
 
 def _check_options(command: Parser) -> None:
     add = command.add_argument
-    add("--rate", type=_rate, default=0.01, help="the share of normal items that may alarm (default: 0.01)")
-    add("--budget", default="1/month", help="the false incidents a healthy group may give (default: 1/month)")
+    add("--rate", type=_rate, help="the share of normal items that may alarm (default: 0.01)")
+    add("--budget", help="the false incidents a healthy group may give (default: 1/month)")
     add("--frozen", action="store_true", help="judge a stream by the fitted baseline alone")
     _output_options(command)
 

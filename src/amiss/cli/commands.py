@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -51,11 +51,12 @@ def check(given: Namespace) -> int:
         return _status(
             given, _run(given, partial(gather, source, checking(model.baselines, _params(given), given.state)))
         )
-    if given.state or given.report or given.calls:
-        raise AmissError("--dask goes with neither --state nor --report, nor with --calls; drop one")
+    if given.state or given.report or given.calls or given.start:
+        raise AmissError("--dask goes with neither --state nor --report, nor with --calls or --from; drop one")
+    params = _params(given)
     with terminal.working():
         summary = amiss.dask.check(
-            model, source, given.output, given.dask, given.rate, budget=given.budget, frozen=given.frozen
+            model, source, given.output, given.dask, params.rate, budget=params.budget, frozen=params.frozen
         )
     _say(given, summaries.of_check(summary))
     return _status(given, summary)
@@ -146,8 +147,16 @@ def _pages() -> ModuleType:
 
 
 def _params(given: Namespace) -> CheckParams:
-    calls = call_graph.read(getattr(given, "calls", None))
-    return CheckParams(given.rate, given.frozen, given.budget, calls=calls, with_ranges=bool(given.report))
+    """The user's options. Where those are silent, a monitor's file that `_source` has read decides."""
+    params: CheckParams = getattr(given, "monitor_params", CheckParams())
+    return replace(
+        params,
+        rate=params.rate if given.rate is None else given.rate,
+        budget=params.budget if given.budget is None else given.budget,
+        calls=call_graph.read(getattr(given, "calls", None)) or params.calls,
+        frozen=given.frozen,
+        with_ranges=bool(given.report),
+    )
 
 
 def _say(given: Namespace, summary: Iterable[str]) -> None:

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from amiss._utils.formatting import seconds_in
+from amiss.causes import calls as call_graph
 from amiss.cli import terminal
+from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.monitor import config, config_file, inbox, running
@@ -93,6 +95,12 @@ def history(given: Namespace) -> Table:
         raise AmissError(
             f"the source of {given.data[0]} has no rows from {given.start} to {given.end}; check its queries"
         )
+    given.monitor_params = CheckParams(
+        rate=settings.rate,
+        budget=settings.budget,
+        matters=lambda _, deviation: settings.admits(deviation, source.query_of(deviation.part)),
+        calls=call_graph.read(settings.calls),
+    )
     if hasattr(given, "by"):
         given.by, given.ignore = given.by or settings.by, given.ignore or settings.ignore
         given.timezone = settings.timezone if given.timezone == "UTC" else given.timezone

@@ -190,7 +190,8 @@ class Checker:
         result.events.extend(events)
         if judged.findings.ranges is not None:
             result.ranges.append((key, rows, judged.findings.ranges))
-        touched = [*(each.incident for each in events if each.name == "resolved"), *group.state.tracker.open.values()]
+        still_open = (each for each in group.state.tracker.open.values() if each.told_as is not None)
+        touched = [*(each.incident for each in events if each.name == "resolved"), *still_open]
         result.incidents.update({each.number: each for each in touched if each.last >= 0})
         if (arrived := judged.arrivals) is not None:
             verdicts.late[rows], verdicts.future[rows] = arrived == dedup.LATE, arrived == dedup.FUTURE

@@ -153,6 +153,10 @@ class Config(Section, kw_only=True):
         rule = self.metrics.get(column) or self.metrics.get(query) or Rule()
         return Rule(rule.direction, rule.least_change or self.least_change, rule.type)
 
+    def admits(self, deviation: Deviation, query: str) -> bool:
+        """Whether a change in a metric, which that query gives, is worth telling."""
+        return self.rule_for(deviation.part, query).admits(deviation)
+
     @property
     def step(self) -> float:
         """Seconds between reads of the source."""

@@ -257,4 +257,4 @@ class GroupRegistry:
     def _matters(self, incident: Incident, deviation: Deviation) -> bool:
         if incident.told_as is None and self.is_deploying(incident.group, incident.end):
             return False
-        return self.config.rule_for(deviation.part, self.source.query_of(deviation.part)).admits(deviation)
+        return self.config.admits(deviation, self.source.query_of(deviation.part))
