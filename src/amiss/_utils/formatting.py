@@ -104,7 +104,7 @@ def seconds_in(span: str | float | timedelta) -> float:
     """
     if not isinstance(span, str):
         return span.total_seconds() if isinstance(span, timedelta) else float(span)
-    pieces = re.findall(r"(\d+\.?\d*) *([a-z]+)|\S", span.lower())
+    pieces = re.findall(r"(\d+(?:\.\d*)?) *([a-z]+)|\S+", span.lower())
     units = [unit if unit in SECONDS else unit.removesuffix("s") for _, unit in pieces]
     if not pieces or not all(unit in SECONDS for unit in units):
         raise AmissError(f"cannot read the duration {span!r}; write it like 90s, 15m, 2h or 3d")

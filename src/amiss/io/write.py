@@ -24,7 +24,7 @@ OPTIONAL_COLUMNS = ("incident_reason", "template", "outside")
 SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.
-FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)"
+FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)"
 JSON = msgspec.json.Encoder(enc_hook=lambda cell: cell.isoformat() if isinstance(cell, pd.Timestamp) else str(cell))
 
 

@@ -19,8 +19,11 @@ MESSAGES = ("message", "msg", "log", "event")  # the names of a record's message
 STAMPS = ("time", "ts", "t", "timestamp", "@timestamp")
 COLUMNS = (Column("event"),)
 
-PAIR = re.compile(r'([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)')
-LOGFMT = re.compile(rf"{PAIR.pattern}(?: +{PAIR.pattern}){{2,}} *$")
+PAIR = re.compile(r'(?<![\w.@-])([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)')
+# A first line of three pairs or more. It is for Arrow's engine alone: a value such as "a" fits both of its forms,
+# and on a line that is cut short, `re` would try every combination of them.
+KEY, VALUE = r"[\w.@\x{c0}-\x{10ffff}-]+", r'(?:"(?:[^"\\\n]|\\.)*"|[^\s\pZ]*)'
+LOGFMT = rf"^[\w.@-]+={VALUE}(?: +{KEY}={VALUE}){{2,}} *(?:\n|$)"
 EXCEPTION = re.compile(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b|(?:\w+\.)+[A-Z]\w+(?=:|$))")
 CRASH = re.compile(rf"{FIELD}(exception=|then=(?i:.*(panic|fatal|fault|error|abort|killed|traceback)))")
 # An access log's status, size and last field get names, and its referrer and browser are parameters.
@@ -92,14 +95,14 @@ class Events(Rows):
 def _split(messages: Objects) -> tuple[pa.Array, list[str], list[Ints]]:
     """Each message's first line; and the further parts that some have, with the event of each."""
     texts, others, owners = pa.array(messages, pa.large_string()), list[str](), list[int]()
-    is_logfmt = np.asarray(pc.match_substring_regex(texts, r"^[\w.@-]+=")) if len(texts) else np.zeros(0, bool)
+    is_logfmt = np.asarray(pc.match_substring_regex(texts, LOGFMT)) if len(texts) else np.zeros(0, bool)
     if len(special := np.flatnonzero(is_logfmt | np.asarray(pc.match_substring(texts, "\n"), bool))):
         heads = messages.copy()
         for row in special.tolist():
             heads[row], _, rest = messages[row].partition("\n")
             own = [f"exception={name}" for name in dict.fromkeys(EXCEPTION.findall(rest))]
             own = own or [f"then={line}" for line in rest.split("\n") if line[:1].strip()][:1]
-            if is_logfmt[row] and LOGFMT.match(heads[row]):
+            if is_logfmt[row]:
                 pairs = {key: value.strip('"') for key, value in PAIR.findall(heads[row]) if key not in STAMPS}
                 level, message = (
                     next((pairs.pop(k) for k in keys if k in pairs), "") for keys in (levels.NAMES, MESSAGES)

@@ -17,7 +17,7 @@ from amiss.errors import AmissError
 from amiss.io.values import times
 
 # Strings, comments and casts are matched too, so that a parameter inside them is left alone.
-SQL_PIECE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:(start|end)\b""", re.DOTALL)
+SQL_PIECE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?(?:\*/|\Z)|::|:(start|end)\b""", re.DOTALL)
 
 
 class Mismatch(AmissError):
@@ -184,7 +184,7 @@ def moment_in(given: object, timezone: str, now: float) -> float:
     """A time in seconds since 1970: `now`, a duration ago, one from now such as `+30m`, or a date and time."""
     if given == "now":
         return now
-    if isinstance(given, str) and re.fullmatch(r"\+?(\d+\.?\d* *[a-z]+ *)+", given):
+    if isinstance(given, str) and re.fullmatch(r"\+?(\d+(?:\.\d*)? *[a-z]+ *)+", given):
         return now + seconds_in(given[1:]) if given.startswith("+") else now - seconds_in(given)
     try:
         stamp = pd.Timestamp(given if isinstance(given, date) else datetime.fromisoformat(str(given)))

@@ -99,7 +99,7 @@ def service(key: str, url: str, access: Access) -> Service:
 
 def _decoded(expected: type, given: object) -> Seconds | Change:
     if expected is Change:
-        if not (found := re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) *(%?)", str(given))):
+        if not (found := re.fullmatch(r"((?:\d*\.)?\d+(?:e[-+]?\d+)?) *(%?)", str(given))):
             raise ValueError('expected a number in the metric\'s units, or a share such as "10%"')
         return Change(float(found[1]) / (100 if found[2] else 1), bool(found[2]))
     if isinstance(given, bool) or not isinstance(given, str | int | float) or not 0 <= seconds_in(given) < 1e10:
@@ -169,7 +169,7 @@ def _check(config: Config) -> None:
         )
     if store := config.sql:
         refuse((store.url is None) == (store.url_env is None), "sql: give url, or else url_env")
-        has_password = re.search(r"://[^/]*:[^/]*@|password\s*=", store.url or "")
+        has_password = re.search(r"://[^/:]*:[^/]*@|password\s*=", store.url or "")
         refuse(has_password, "sql.url holds a password; name it in password_env")
         parameters = {found[1] for found in SQL_PIECE.finditer(store.query)}
         refuse(not parameters >= {"start", "end"}, "sql.query must use both :start and :end")

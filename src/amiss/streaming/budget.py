@@ -20,7 +20,7 @@ def per_second(budget: str) -> float:
     >>> per_second("2/hour") * 3600
     2.0
     """
-    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*/\s*([a-z]+)\s*", str(budget).lower())
+    found = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*/\s*([a-z]+)\s*", str(budget).lower())
     if found is None or found[2] not in PERIODS or not float(found[1]):
         raise AmissError(
             f"the budget must be a count above 0, a slash, and hour, day, week, month or year, not {budget!r}; "

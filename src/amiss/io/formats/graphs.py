@@ -21,7 +21,7 @@ SMILES = re.compile(
 )
 # A line holds a SMILES string, perhaps with a CXSMILES extension between bars, and then perhaps a name.
 SMILES_LINE = re.compile(r"(\S+(?:\s+\|[^|]*\|?)?)\s*(.*)", re.DOTALL)
-FIELD = re.compile(r"^>.*?<(.+?)>.*\n((?:.+\n?)*)", re.MULTILINE)
+FIELD = re.compile(r"^>[^<\n]*<(.[^>\n]*)>.*\n((?:.+\n?)*)", re.MULTILINE)
 
 
 def _table_of(batch: GraphBatch, name: str) -> Table:

@@ -27,7 +27,7 @@ AMOUNT = re.compile(
 )
 CODE = re.compile(r"\d+[dGJLMT]")  # `5G` and `3M` are more often names than amounts
 ACCOUNTING_NEGATIVE = re.compile(r"([$€£¥]?) ?\(([^-+()]+)\)")  # (12.50) for -12.50
-PLAIN_NUMBER = re.compile(rf"(?:\d+\.?\d*|\.\d+){EXPONENT}|{INFINITY}")
+PLAIN_NUMBER = re.compile(rf"(?:\d+(?:\.\d*)?|\.\d+){EXPONENT}|{INFINITY}")
 GROUPED_NUMBER = {  # by decimal mark: groups of three, or the Indian twos and a three
     mark: re.compile(
         rf"(?:[1-9]\d{{0,2}}(?:(?:[{other} '’]\d{{3}})+|(?:[{other}]\d\d)+[{other}]\d{{3}})|\d*)"
@@ -160,4 +160,4 @@ def with_decimal_point(cell: str, mark: str) -> str:
 
 def _possible_marks(digits: str) -> str:
     """The decimal marks with which these digits are a number."""
-    return "".join(mark for mark, pattern in GROUPED_NUMBER.items() if pattern.fullmatch(digits))
+    return "".join(mark for mark in GROUPED_NUMBER if GROUPED_NUMBER[mark].fullmatch(digits))

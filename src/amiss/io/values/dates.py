@@ -27,7 +27,8 @@ STAMP = re.compile(
     rf"(?i)(?:[a-z]{{3,9}},? )??(?P<day>{DAY})(?:(?:T|,? +(?:@ )?|:)(?P<hour>{HOUR}))?"
     r" ?(?:UTC|GMT|(?P<other>(?!Z$)[a-z]{3,5}))??(?P<offset>Z|[+-]\d\d(?::?\d\d)?|UTC|GMT)?(?: UTC)?(?: \([^()]+\))?"
 )
-YEAR_LAST = re.compile(rf"(?i)({MONTH}) +(\d\d?) ({HOUR}(?: \S+)?) (\d{{4}})$")  # as `date` and ctime write
+# As `date` and ctime write.
+YEAR_LAST = re.compile(rf"(?i)(?<![a-z])({MONTH}) +(\d\d?) ({HOUR}(?: \S+)?) (\d{{4}})$")
 NO_TIME = "is not a time; write it like 2026-03-02T14:30:00Z, or name the column in --ignore"
 
 

@@ -17,7 +17,7 @@ from amiss.io.values import cells, dates
 
 SURELY_TIME = re.compile(
     r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time"
-    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]?s|(milli|micro|nano)?(s|secs?|seconds)))*\W?)$"
+    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]s|(milli|micro|nano)?(s|sec|seconds)))*\W?)$"
 )
 DURATION = re.compile(
     r"(?i)(^|[^a-z])(response|cpu|gc|io|wait|idle|busy|run|exec|execution|processing|elapsed|pause|total|avg|mean)"

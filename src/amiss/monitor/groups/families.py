@@ -13,7 +13,7 @@ REPLICA_LABEL = re.compile(
 )
 # Kubernetes draws a pod's suffix, and its replica set's hash, from these characters.
 POD_SUFFIX = re.compile(r"(-[bcdfghjklmnpqrstvwxz2-9]{8,10})?-[bcdfghjklmnpqrstvwxz2-9]{5}$")
-GENERATED = re.compile(r"(?<=.)(-([^-]*\d[^-]*|[^-aeiouy]{5,}))+$")
+GENERATED = re.compile(r"\D*\d.*|[^aeiouy]{5,}", re.DOTALL)  # a word with a digit, or a long one without a vowel
 MAX_OVERLAP = 12  # pauses, and so an hour by default: how long before its own end a successor may have begun
 
 
@@ -38,10 +38,19 @@ def _stem(label: str, word: str, has_other_labels: bool) -> str:
         return POD_SUFFIX.sub("", word)
     host, port = re.fullmatch(r"(.*?)(:\d+)?", word, re.DOTALL).groups("")  # type: ignore[union-attr]
     if "-" in host and "." not in host:
-        return GENERATED.sub("", host.rpartition("-")[0]) + port
+        return _without_generated_words(host.rpartition("-")[0]) + port
     if has_other_labels and not port:
         return ""
     return re.sub(r"\d+", "#", host) + port
+
+
+def _without_generated_words(name: str) -> str:
+    """The name without the generated words at its end. Its first word always stays."""
+    words = name.split("-")
+    fewest = 1 if words[0] else 2
+    while len(words) > fewest and GENERATED.fullmatch(words[-1]):
+        words.pop()
+    return "-".join(words)
 
 
 def successors(

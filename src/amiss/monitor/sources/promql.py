@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 
 from amiss._utils.formatting import seconds_in
 
-STRING = r"""  "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*`  """
+# A string or a comment. Every closing mark is optional, so that what is left open is passed over once.
+PROSE = r"""  "(?:[^"\\]|\\.)*"? | '(?:[^'\\]|\\.)*'? | `[^`]*`? | \#.*  """
 # Strings, comments, matchers, ranges and lists of labels: none holds a metric's name.
 NOT_NAMES = re.compile(
-    rf"""{STRING} | \#.* | \{{(?:{STRING}|[^}}])*\}} | \[[^]]*\]
-    | \b(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)""",
+    rf"""{PROSE} | \{{(?:{PROSE}|[^}}])*\}}? | \[[^]]*\]?
+    | \b(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)?""",
     re.VERBOSE,
 )
 KEYWORDS = {"and", "or", "unless", "bool", "offset", "group_left", "group_right"}
@@ -43,5 +44,5 @@ def _is_total(name: str, types: Mapping[str, str]) -> bool | None:
 
 def longest_range(queries: Iterable[str]) -> float:
     """The most seconds over which any of them looks back, as `rate(…[2m])` does; or 0."""
-    bare = re.sub(STRING, " ", " ".join(queries), flags=re.VERBOSE)
+    bare = " ".join(re.sub(PROSE, " ", query, flags=re.VERBOSE) for query in queries)
     return max(map(seconds_in, re.findall(r"\[\s*((?:\d+(?:ms|[smhd]))+)\s*[]:]", bare)), default=0.0)
