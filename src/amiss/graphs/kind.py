@@ -128,7 +128,7 @@ def read_graphs(source: object, **form: Unpack[ReadKeywords]) -> GraphBatch:
     batch = schema.apply(table)
     if batch.unreadable:
         log.warning(f"Could not read {batch.unreadable_places()}.")
-    two_valued = [name for name in schema.left_out if table.frame[name].nunique() == 2]
+    two_valued = [name for name in schema.left_out if cells.hashable(table.frame[name]).nunique() == 2]
     label, graphs = schema.label or (two_valued[0] if len(two_valued) == 1 else None), batch.items
     assert isinstance(graphs, GraphBatch)
     return (

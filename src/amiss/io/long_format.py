@@ -35,7 +35,8 @@ def widened(table: Table, options: ReadOptions) -> Table:
     tags = [
         name
         for name in others
-        if name not in spare and (plain_name(name) in asked or frame[name].nunique() <= len(frame) / len(names))
+        if name not in spare
+        and (plain_name(name) in asked or cells.hashable(frame[name]).nunique() <= len(frame) / len(names))
     ]
     own = [name for name in tags if plain_name(name) not in asked and _is_own_tag(frame[name], columns)]
     if own:

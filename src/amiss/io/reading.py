@@ -147,7 +147,7 @@ def _from_zip(data: bytes, name: str, options: ReadOptions) -> Table:
         return tidied_spreadsheet(xlsx.read(data, name, options), options)
     if "header.npy" in archive.namelist():
         raise AmissError(f"{name} is a model or a state, not data; check the order of the arguments")
-    members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[0] not in "._")
+    members = sorted(each for each in archive.namelist() if not each.endswith("/") and Path(each).name[:1] not in "._")
     if any(member.endswith(tu.EDGES) for member in members):
         return graphs.from_files({member: partial(archive.read, member) for member in members}, name)
     if not members or any(archive.open(member).read(2) == b"PK" for member in members):

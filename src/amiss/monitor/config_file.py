@@ -53,6 +53,8 @@ def load(path: str | None) -> Config:
         raise AmissError(
             f"{path} must be the monitor's configuration, in TOML: {error}. For a log, give --log"
         ) from None
+    except RecursionError:
+        raise AmissError(f"{path} nests its brackets too deeply; remove those that are not needed") from None
     except ValueError as error:
         raise AmissError(f"{path}: {error}") from None
     return config
@@ -102,9 +104,14 @@ def _decoded(expected: type, given: object) -> Seconds | Change:
         if not (found := re.fullmatch(r"((?:\d*\.)?\d+(?:e[-+]?\d+)?) *(%?)", str(given))):
             raise ValueError('expected a number in the metric\'s units, or a share such as "10%"')
         return Change(float(found[1]) / (100 if found[2] else 1), bool(found[2]))
-    if isinstance(given, bool) or not isinstance(given, str | int | float) or not 0 <= seconds_in(given) < 1e10:
+    if isinstance(given, bool) or not isinstance(given, str | int | float) or not _is_duration(given):
         raise ValueError('expected a duration such as "90s", "15m" or "2h"')
     return Seconds(seconds_in(given))
+
+
+def _is_duration(given: str | float) -> bool:
+    seconds = seconds_in(given) if isinstance(given, str) else given  # an integer may be too large for a float
+    return 0 <= seconds < 1e10
 
 
 def _with_toml_key(message: str) -> str:
@@ -129,7 +136,11 @@ def _resolve_paths(config: Config, file: Path) -> None:
     files = [(config.jsonl, "path"), (config.log, "path"), (sqlite, "url")]
     for section, key in [(config, "state"), (config, "model"), (config, "calls"), *authorities, *files]:
         if (given := getattr(section, key, None)) not in (None, "-"):
-            setattr(section, key, str(file.parent / Path(str(given).removeprefix("sqlite:///")).expanduser()))
+            try:
+                path = Path(str(given).removeprefix("sqlite:///")).expanduser()
+            except RuntimeError:
+                raise AmissError(f"{key}: {given!r} begins with an unknown home folder; give the whole path") from None
+            setattr(section, key, str(file.parent / path))
 
 
 def is_postgres(url: str) -> bool:

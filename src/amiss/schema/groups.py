@@ -20,7 +20,7 @@ SEVERAL = 1.6  # series at a time
 def series_names(table: Table, time: str, candidates: list[str]) -> tuple[str, ...]:
     """The fewest columns that split a table, without its repeated rows, into series that run side by side."""
     frame = table.frame
-    are_shared = frame[time].nunique() <= (1 - SHARED) * len(frame)
+    are_shared = cells.hashable(frame[time]).nunique() <= (1 - SHARED) * len(frame)
     words = [name for name in candidates if not cells.is_numeric(frame[name])]
     numbers = [name for name in candidates if are_shared and name not in words and frame[name].dtype.kind != "f"]
     codes = {name: cells.levels(frame[name])[0] for name in words + numbers}

@@ -23,7 +23,7 @@ def without_repeats(table: Table) -> Table:
     flat = [name for name in frame if not cells.is_nested(frame[name])]
     suspects, hashes = np.arange(len(frame)), np.zeros(len(frame), np.uint64)
     for name in sorted(flat, key=lambda name: frame[name].dtype.kind != "f"):  # measurements rule out most rows
-        column = frame[name].iloc[suspects]
+        column = cells.hashable(frame[name].iloc[suspects])
         hashes = pd.util.hash_array(hashes) ^ pd.factorize(column)[0].view(np.uint64)
         shared = pd.Series(hashes).duplicated(keep=False).to_numpy()
         if not len(suspects := suspects[shared]):
@@ -32,7 +32,7 @@ def without_repeats(table: Table) -> Table:
     if not any(_is_measured(frame[name]) for name in flat):
         if (time := next((name for name in flat if times.is_time(name, frame[name])), None)) is None:
             return table
-        moments = pd.factorize(frame[time])[0]
+        moments = pd.factorize(cells.hashable(frame[time]))[0]
         is_whole_moment = ~np.isin(moments[suspects], np.delete(moments, suspects))
         suspects, hashes = suspects[is_whole_moment], hashes[is_whole_moment]
     return table.take(np.delete(np.arange(len(frame)), suspects[pd.Series(hashes).duplicated().to_numpy()]))

@@ -17,7 +17,7 @@ from amiss.errors import AmissError
 from amiss.io.options import DateOrder
 from amiss.io.source import Source
 from amiss.io.table import Table, plain_name
-from amiss.io.values import times
+from amiss.io.values import cells, times
 from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Group, Key, groups_of, key_of
 from amiss.storage.records import Record
@@ -187,7 +187,7 @@ class Schema(Record):
         if not (is_named_so and times.is_time(name, table.frame[name])):
             return False
         keys = [name, *filter(None, map(table.spelling, self.by))]
-        return not self.ordered or bool(table.frame[keys].duplicated().mean() < 0.9)
+        return not self.ordered or bool(table.frame[keys].apply(cells.hashable).duplicated().mean() < 0.9)
 
     def describe(self) -> Iterator[str]:
         """The decisions, a line each."""

@@ -101,7 +101,7 @@ def _messages(columns: Candidates) -> list[str]:
 
 
 def _varies(column: pd.Series) -> bool:
-    return bool(column[:200].nunique() > 1 or column.nunique() > 1)
+    return bool(cells.hashable(column[:200]).nunique() > 1 or cells.hashable(column).nunique() > 1)
 
 
 def _may_be_text(name: str, column: pd.Series, is_alone: bool) -> bool:

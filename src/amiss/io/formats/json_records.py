@@ -112,7 +112,7 @@ def _from_prometheus(document: Any, name: str) -> Table | None:
                     for series in result
                     for stamp, value in (series["values"] if "values" in series else [series["value"]])
                 ]
-            except (KeyError, TypeError, ValueError) as error:
+            except (KeyError, TypeError, ValueError, OverflowError) as error:
                 raise AmissError(f"{name} holds series that are not plain samples; query for numbers") from error
             return frames.from_frame(pd.DataFrame(rows), name, keep_index=False)
     return None

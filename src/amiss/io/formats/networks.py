@@ -161,9 +161,10 @@ def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
         raise table.refuse(graph_column, graph_ids == "", "names no graph; fill it in")
     places = pd.factorize(graph_ids)[0]
     of_edges = set(map(table.spelling, (*names[1:], *label_columns, "edge_label", "directed")))
-    constant = [name for name in frame if (frame[name].groupby(places).nunique(dropna=False) == 1).all()]
+    plain = {name: cells.hashable(frame[name]) for name in frame}
+    constant = [name for name in frame if (plain[name].groupby(places).nunique(dropna=False) == 1).all()]
     own = [name for name in constant if name not in of_edges]
-    is_class = table.spelling("label") in own and frame[table.find("label")].nunique() <= 2
+    is_class = table.spelling("label") in own and plain[table.find("label")].nunique() <= 2
     edge_labels = column("edge_label", "type") if is_class else column("edge_label", "label", "type")
 
     ends = pd.DataFrame({"graph": np.repeat(places, 2), "node": np.c_[sources, targets].ravel()})

@@ -14,6 +14,8 @@ from amiss.io.formats import delimited, layout
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table
 
+MOST_ROWS = 2**20  # that a sheet can have
+
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
     return "xl/workbook.xml" in archive.namelist()
@@ -60,7 +62,10 @@ def _sheet(book: Any, name: str, wanted: str | None) -> Any:
 
 def _rows(sheet: Any) -> Iterator[layout.Record]:
     sheet.reset_dimensions()  # some programs write wrong ones
-    return enumerate(([_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True)), start=1)
+    for line, row in enumerate(sheet.iter_rows(values_only=True), start=1):
+        if line > MOST_ROWS and not row:  # openpyxl makes up an empty row for each number that the file skips
+            raise IndexError(f"it skips to a row beyond the {MOST_ROWS:,} that a sheet can have")
+        yield line, [_text(cell) for cell in row]
 
 
 def _text(cell: Any) -> str:

@@ -1,6 +1,7 @@
 """Convert a column to numbers, vectors or categorical codes, and tell which of those it holds."""
 
 import re
+import sys
 import unicodedata
 from collections import Counter
 from itertools import islice
@@ -42,6 +43,13 @@ def is_nested(column: pd.Series) -> bool:
     return any(nested[:1]) or 2 * sum(nested) > len(nested)
 
 
+def hashable(column: pd.Series) -> pd.Series:
+    """The column with each list or record as its text, so that pandas can count and compare the cells."""
+    if column.dtype != object or not pd.api.types.infer_dtype(column).startswith("mixed"):
+        return column
+    return column.map(lambda cell: cell if pd.api.types.is_hashable(cell) else str(cell))
+
+
 def vector_width(column: pd.Series) -> int:
     """The length of a column's lists, if they hold numbers and nearly all are as long. Otherwise 0."""
     sample = list(column.dropna()[:100]) if is_nested(column) else []
@@ -55,7 +63,12 @@ def vectors(table: Table, name: str, width: int) -> Any:
     found = list(table.frame[name])
     if (odd := np.array([not _is_vector(cell) or len(cell) != width for cell in found])).any():
         raise table.refuse(name, odd, f"is not a list of {width:,} numbers; correct or remove it")
-    return np.array(found)
+    matrix = np.array(found)
+    if matrix.dtype == object:  # it holds an integer of more than 64 bits
+        is_too_large = (np.abs(matrix) > sys.float_info.max).any(axis=1)
+        if is_too_large.any():
+            raise table.refuse(name, is_too_large, "holds a number that is too large; correct or remove it")
+    return matrix
 
 
 def refuse_abridged(table: Table, name: str) -> None:

@@ -68,7 +68,7 @@ class Style(NamedTuple):
 def zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+    except (ZoneInfoNotFoundError, ValueError, OSError, RecursionError) as error:  # each `/` is a nested import
         raise AmissError(f"unknown timezone {name!r}; give a name such as UTC or Europe/Paris") from error
 
 

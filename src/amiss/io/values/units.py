@@ -16,6 +16,7 @@ class Unit(NamedTuple):
 COUNT = Unit("", 1.0)
 MONEY = "$€£¥"
 KELVIN = "K"  # or a thousand
+LONGEST = 100  # characters of a symbol that is taken apart
 
 # Before another unit, as in Grafana's `1.19K req/s` and `$2.5B`; and alone, where `B` is bytes.
 MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
@@ -81,6 +82,8 @@ def unit_of(symbol: str) -> Unit:
         return COUNT
     if known := _listed(symbol):
         return known
+    if len(symbol) > LONGEST:
+        return Unit(symbol.casefold(), 1.0)
     if (rest := without_multiplier(symbol)) != symbol:
         return Unit(unit_of(rest).dimension, unit_of(rest).scale * MULTIPLIERS[symbol[0]])
     if "/" not in symbol:
