@@ -21,7 +21,7 @@ import amiss
 PACKAGE = Path(amiss.__file__).parent
 SHORT = 1000  # characters at which every text is tried
 LONGER = (4000, 16_000, 64_000, 256_000)  # for the slowest. `re` is slow to interrupt, so the length grows by steps.
-CAP = 2.0  # seconds. On the longest text, linear work takes hundredths of a second, and quadratic work many seconds.
+CAP = 2.0  # seconds. On the longest text, linear work takes up to about 0.2, and quadratic work far more.
 ENDINGS = ("", "\0", "\n\0(")  # to follow the repeats, so that the match fails late
 COMMON = "aZ1 .-_\n"  # stand for a class of characters, beside those that the pattern names
 
@@ -223,17 +223,18 @@ def _seconds(use, text):
     return time.thread_time() - started
 
 
-def slow_text(use, count=300, cap=CAP):
+def slow_text(use, cap=CAP):
     """A pump on which the pattern takes more than the cap, or None.
 
     Times on short texts only choose which are tried long, so noise in them cannot fail a linear pattern.
     """
     if not set("*+{") & set(str(use.pattern.pattern)):  # it repeats nothing
         return None
+    count = min(1500, 100 + 8 * len(use.pattern.pattern))  # a longer pattern has more places to repeat
     pumps, seconds = pumps_of(use.pattern, count), {}
     try:
-        with cpu_limit(cap):
-            for pump in pumps:
+        for pump in pumps:
+            with cpu_limit(cap):
                 seconds[pump] = _seconds(use, pump.text(SHORT))
         for pump in sorted(seconds, key=seconds.get)[-2:]:
             with cpu_limit(cap):
