@@ -17,7 +17,7 @@ from amiss.io.values import cells, dates
 
 SURELY_TIME = re.compile(
     r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time"
-    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]?s|(milli|micro|nano)?(s|secs?|seconds)))*\W?)$"
+    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]s|(milli|micro|nano)?(s|sec|seconds)))*\W?)$"
 )
 DURATION = re.compile(
     r"(?i)(^|[^a-z])(response|cpu|gc|io|wait|idle|busy|run|exec|execution|processing|elapsed|pause|total|avg|mean)"
@@ -68,7 +68,7 @@ class Style(NamedTuple):
 def zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+    except (ZoneInfoNotFoundError, ValueError, OSError, RecursionError) as error:  # each `/` is a nested import
         raise AmissError(f"unknown timezone {name!r}; give a name such as UTC or Europe/Paris") from error
 
 
