@@ -51,3 +51,8 @@ def test_an_error_that_ends_a_real_pause_is_told_at_once(rng):
     stream = amiss.fit(lines).stream()
     stream.push("2026-03-02 01:40:01.000000 INFO order 50 stored")
     assert stream.push("2026-03-02 03:00:00.000000 ERROR disk full").incident == 1
+
+
+def test_digits_of_another_script_make_no_time(tmp_path):
+    (tmp_path / "app.log").write_text("٢٠٢٦-٠٣-٠٢ ١٠:٠٠:٠٠ INFO job done\n" * 3, "utf-8")
+    assert list(reading.read(tmp_path / "app.log", ReadOptions(content="log")).frame) == ["text"]

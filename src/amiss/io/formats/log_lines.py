@@ -45,7 +45,7 @@ def format_of(lines: Sequence[object]) -> str | None:
     sample = [COLOUR.sub("", line[:400]) for line in sample]
     if not (heads := [line[:200] for line in sample if line and not CONTINUES.match(line)]):
         return None
-    shares = [sum(bool(re.match(each, line)) for line in heads) / len(heads) for each in FORMATS]
+    shares = [sum(bool(re.match(each, line, re.ASCII)) for line in heads) / len(heads) for each in FORMATS]
     if max(shares) >= 0.5:
         return FORMATS[int(np.argmax(shares))]
     return "" if sum(bool(levels.AT_START.match(line)) for line in heads) > 0.8 * len(heads) else None
@@ -105,7 +105,7 @@ def last_start(text: str, form: str) -> int:
     for _ in range(1000):
         start = text.rfind("\n", 0, max(0, end)) + 1
         line = COLOUR.sub("", text[start:end])
-        if re.match(form, line) if form else line and not CONTINUES.match(line):
+        if re.match(form, line, re.ASCII) if form else line and not CONTINUES.match(line):
             return start
         if (end := start - 1) < 0:
             break
