@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage lint docs bench clean
+.PHONY: demo test coverage lint docs bench
 
 demo: .venv/ready
 	$(BIN)/amiss demo
@@ -57,9 +57,6 @@ ifdef DATA
 else
 	@echo "Skipped the benchmarks on public data: give DATA=folder."
 endif
-
-clean:
-	find src tests -name __pycache__ -prune -exec rm -r {} +
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

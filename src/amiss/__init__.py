@@ -3,6 +3,7 @@
 Everything is loaded on first use, so that importing the package, and `amiss --help`, cost nothing.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from amiss.reporting.incident_table import incidents as incidents
 
 __version__ = "0.2.0"
+_IMPORTED_AT = time.time()  # by which the kernels' cache knows a process that has outlived an upgrade
 
 _HOMES = {
     **dict.fromkeys(("changes", "evaluate", "fit", "plot", "report", "scan"), "api"),

@@ -7,6 +7,7 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from amiss._utils import kernel_cache
 from amiss.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,11 +17,7 @@ _PART = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use, and keep the machine code on disk.
-
-    The cache notices edits to a kernel's own file only: after editing a kernel that another file's
-    kernels call, run `make clean`.
-    """
+    """Compile `function` on first use, and keep the machine code on disk until any of the package changes."""
     return _compile(function, fastmath=False)
 
 
@@ -49,10 +46,9 @@ def allocating(function: Function) -> Function:
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True, "fastmath": fastmath}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache folder can be written
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    kernel_cache.attach(dispatcher)
+    return cast(Function, dispatcher)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

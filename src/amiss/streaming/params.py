@@ -1,6 +1,6 @@
 """The tuning numbers of forecasts and incidents. One setting serves all data.
 
-`benchmarks/ablation.py` shows what each part earns. Kernels compile these in, so run `make clean` after a change.
+`benchmarks/ablation.py` shows what each part earns.
 An *excess* is how far a series lies outside its envelope, in widths of that. The numbers marked † grow with the
 square root of the number of metrics, since one of many is always a little off.
 """
