@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
@@ -45,6 +46,8 @@ def allocating(function: Function) -> Function:
 
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # machine code overflows and divides by zero without a warning
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True, "fastmath": fastmath}
     dispatcher = numba.njit(**options)(function)
     kernel_cache.attach(dispatcher)

@@ -4,21 +4,22 @@ numba vectorises a loop over an array, but it then keeps every running sum in me
 points is several times faster with its sums in registers. `Lanes` is as wide as four of them, so the sums of two
 points keep the multipliers busy. Each lane is computed on its own, so no result depends on the width.
 
-Nothing here checks bounds: `load` and `store` touch `BYTES` bytes.
+`plain_lanes.py` specifies each function. `load` and `store` touch `BYTES` bytes, and check bounds only under
+`NUMBA_BOUNDSCHECK=1`.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = config.CPU_FEATURES or ("" if config.CPU_NAME else llvmlite.binding.get_host_cpu_features().flatten())
-BYTES = 4 * (64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16)
+from amiss._utils import lane_width, plain_lanes
+
+BYTES = lane_width.BYTES
 DOUBLES = BYTES // 8
 
 Lanes = Any  # in annotations
@@ -39,6 +40,8 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 def _builtin(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function takes the types of its arguments, and returns its signature and what emits its instructions."""
+    if config.DISABLE_JIT:
+        return getattr(plain_lanes, function.__name__)  # type: ignore[no-any-return]
     return intrinsic(function)  # type: ignore[no-any-return]
 
 
@@ -47,7 +50,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The numbers from `array[index]` on, along its last axis. `index` is a tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=array.dtype.bitwidth // 8)
+        address = _address(context, builder, signature, arguments, checked=1)  # spare lanes may lie past the axis
+        return builder.load(address, align=array.dtype.bitwidth // 8)
 
     return _LanesType(array.dtype)(array, index), emit
 
@@ -55,7 +59,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @_builtin
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=array.dtype.bitwidth // 8)
+        address = _address(context, builder, signature, arguments, checked=_LanesType(array.dtype).count)
+        builder.store(arguments[2], address, align=array.dtype.bitwidth // 8)
 
     return types.void(array, index, _LanesType(array.dtype)), emit
 
@@ -117,14 +122,18 @@ def _difference(context: Any, builder: Any, signature: Any, arguments: Any) -> A
     return builder.fsub(*arguments)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, checked: int) -> Any:
+    """Where the lanes begin. With bounds checks, the first `checked` of them must be inside the array."""
     array, index = signature.args[:2]
     assert array.layout == "C"
     given = zip(cgutils.unpack_tuple(builder, arguments[1]), index, strict=True)
     places = [context.cast(builder, value, own, types.intp) for value, own in given]
-    first = cgutils.get_item_pointer(
-        context, builder, array, context.make_array(array)(context, builder, arguments[0]), places
-    )
+    fields = context.make_array(array)(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        last = builder.add(places[-1], places[-1].type(checked - 1))
+        cgutils.get_item_pointer(context, builder, array, fields, places, boundscheck=True)
+        cgutils.get_item_pointer(context, builder, array, fields, [*places[:-1], last], boundscheck=True)
+    first = cgutils.get_item_pointer(context, builder, array, fields, places)
     return builder.bitcast(first, context.get_value_type(_LanesType(array.dtype)).as_pointer())
 
 

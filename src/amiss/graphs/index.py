@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+from numba import config
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -150,8 +151,11 @@ def _frequent_tokens(postings: Hashes, least: int) -> list[tuple[int, int]]:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_: Any, word: Any) -> Any:
+def _popcount_instruction(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_popcount = np.bitwise_count if config.DISABLE_JIT else _popcount_instruction
 
 
 @kernel
