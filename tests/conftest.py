@@ -1,4 +1,5 @@
 import importlib.util
+import signal
 import subprocess
 import sys
 
@@ -32,6 +33,19 @@ def minilm():
     parts.need(name, importlib.util.find_spec("huggingface_hub") and embedding_files.cached(name))
     parts.need(name, embedding_files.cached("sentence-transformers/all-MiniLM-L6-v2", embedding_files.SETTINGS))
     return name
+
+
+@pytest.fixture
+def fatal_hangups():
+    """Processes that the test starts die of SIGHUP unless they see to it, even if the suite runs under nohup.
+
+    A child inherits that a signal is ignored, but gets the default in place of a handler.
+    """
+    before = signal.getsignal(signal.SIGHUP)
+    if before is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
 
 
 @pytest.fixture

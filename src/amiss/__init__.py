@@ -7,8 +7,6 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from amiss.errors import AmissError
-
 if TYPE_CHECKING:
     from amiss.api import changes as changes
     from amiss.api import evaluate as evaluate
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
     from amiss.api import plot as plot
     from amiss.api import report as report
     from amiss.api import scan as scan
+    from amiss.errors import AmissError as AmissError
     from amiss.graphs.kind import read_graphs as read_graphs
     from amiss.items.graphs import GraphBatch as GraphBatch
     from amiss.model import Model as Model
@@ -28,6 +27,7 @@ _IMPORTED_AT = time.time()  # by which the kernels' cache knows a process that h
 _HOMES = {
     **dict.fromkeys(("changes", "evaluate", "fit", "plot", "report", "scan"), "api"),
     **dict.fromkeys(("Model", "load"), "model"),
+    "AmissError": "errors",
     "incidents": "reporting.incident_table",
     "GraphBatch": "items.graphs",
     "read_graphs": "graphs.kind",

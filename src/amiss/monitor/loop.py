@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import pandas as pd
 
@@ -35,23 +35,19 @@ class Signals:
 
     is_waiting = is_stopping = wants_reload = False
 
-    @contextmanager
-    def caught(self) -> Iterator[None]:
+    def catching_stops(self) -> AbstractContextManager[None]:
         def stop(*_: object) -> None:
             self.is_stopping = True
             if self.is_waiting:
                 raise Stop
 
+        return _catching(["SIGTERM", "SIGINT"], stop)
+
+    def catching_reloads(self) -> AbstractContextManager[None]:
         def reload(*_: object) -> None:
             self.wants_reload = True
 
-        handlers = {"SIGTERM": stop, "SIGINT": stop, "SIGHUP": reload}
-        before = {each: signal.signal(each, handlers[each.name]) for each in signal.Signals if each.name in handlers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return _catching(["SIGHUP"], reload)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -66,6 +62,17 @@ class Signals:
     def check(self) -> None:
         if self.is_stopping:
             raise Stop
+
+
+@contextmanager
+def _catching(names: list[str], handler: Callable[..., None]) -> Iterator[None]:
+    """Handle those of the named signals that this system has."""
+    before = {each: signal.signal(each, handler) for each in signal.Signals if each.name in names}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
 
 
 class Monitor:

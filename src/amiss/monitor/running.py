@@ -68,10 +68,16 @@ def watch(load: Callable[[], Config], once: bool, say: Say, show_status: ShowSta
 
     `say` prints a notice. `show_status` gets the status line, with its times and without them.
     """
-    config, signals = load(), Signals()
+    signals = Signals()
+    with signals.catching_reloads():  # from before the file is read, so that no edit is missed
+        _watch(load, signals, once, say, show_status)
+
+
+def _watch(load: Callable[[], Config], signals: Signals, once: bool, say: Say, show_status: ShowStatus) -> None:
+    config = load()
     source = source_of(config)
     outputs_of(config, say, once)  # every mistake is named before the folder is made
-    with checkpoint.held(config.folder), signals.caught(), closing(source), ExitStack() as running:
+    with checkpoint.held(config.folder), signals.catching_stops(), closing(source), ExitStack() as running:
         log.info(f"{'Watching this machine. ' if config.is_host else ''}The state is in {config.folder}.")
         monitor, show = running.enter_context(_started(config, source, signals, say, once, show_status))
         while True:
