@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage lint docs bench
+.PHONY: demo test bounds coverage lint docs bench
 
 demo: .venv/ready
 	$(BIN)/amiss demo
 
 test: .venv/ready
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+# The kernels' tests again, with every index checked.
+bounds: .venv/ready
+	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 tests/test_contract.py tests/test_lanes.py \
+		$(addprefix tests/,calibration directions forecast graphs logs metrics signals streaming tables)
 
 coverage: .venv/ready
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --cov=amiss --cov-report=term --cov-report=html

@@ -1,4 +1,4 @@
-"""With `NUMBA_DISABLE_JIT=1` kernels run as Python, where a debugger can step through them. The answers are the same."""
+"""With `NUMBA_DISABLE_JIT=1` kernels run as Python, for a debugger to step through. The answers are the same."""
 
 import os
 import pickle
