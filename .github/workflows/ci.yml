@@ -12,7 +12,7 @@ jobs:
   test:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm  # .ci/run installs Debian's packages, as root
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5  # for the install on a newer Python
