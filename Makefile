@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage lint docs bench clean
+.PHONY: demo test bounds coverage lint docs bench
 
 demo: .venv/ready
 	$(BIN)/amiss demo
 
 test: .venv/ready
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+# The kernels' tests again, with every index checked.
+bounds: .venv/ready
+	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 tests/test_contract.py tests/test_lanes.py \
+		$(addprefix tests/,calibration directions forecast graphs logs metrics signals streaming tables)
 
 coverage: .venv/ready
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --cov=amiss --cov-report=term --cov-report=html
@@ -57,9 +62,6 @@ ifdef DATA
 else
 	@echo "Skipped the benchmarks on public data: give DATA=folder."
 endif
-
-clean:
-	find src tests -name __pycache__ -prune -exec rm -r {} +
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

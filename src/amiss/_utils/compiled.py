@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
+from amiss._utils import kernel_cache
 from amiss.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,11 +18,7 @@ _PART = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use, and keep the machine code on disk.
-
-    The cache notices edits to a kernel's own file only: after editing a kernel that another file's
-    kernels call, run `make clean`.
-    """
+    """Compile `function` on first use, and keep the machine code on disk until any of the package changes."""
     return _compile(function, fastmath=False)
 
 
@@ -48,11 +46,12 @@ def allocating(function: Function) -> Function:
 
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # machine code overflows and divides by zero without a warning
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True, "fastmath": fastmath}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache folder can be written
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    kernel_cache.attach(dispatcher)
+    return cast(Function, dispatcher)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
