@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from cases import HOME, shrink, slow_table, table
 from distributed import Client, LocalCluster
@@ -14,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 import amiss
 from amiss import samples
+from amiss.engine.result import TEXT
 
 pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.filterwarnings("ignore")]
 
@@ -40,10 +43,13 @@ def test_groups_on_workers_score_as_on_one_machine(client, tmp_path, rng):
         each.assign(zone=each["service"].str[:2] + rng.choice(["1", "2"], len(each))) for each in samples.metrics()
     )
     model = amiss.dask.fit(in_parts(normal, tmp_path / "normal", 3, "csv"), client, by="service")
+    today = today.astype({"service": TEXT})
     expected = amiss.fit(normal, by="service").check(today)
     pd.testing.assert_frame_equal(model.check(today), expected)
     summary = amiss.dask.check(model, in_parts(today, tmp_path / "today", 3), tmp_path / "result.parquet", client)
-    found = pd.read_parquet(tmp_path / "result.parquet").sort_values("row", ignore_index=True)
+    texts = {pa.string(): TEXT, pa.large_string(): TEXT}  # pandas 2 would read any text as objects
+    found = pq.read_table(tmp_path / "result.parquet").to_pandas(types_mapper=texts.get)
+    found = found.sort_values("row", ignore_index=True)
     pd.testing.assert_frame_equal(found.drop(columns="incident"), expected.drop(columns="incident"))
     assert len(summary.incidents) == found["incident"].nunique() == expected["incident"].nunique()
 

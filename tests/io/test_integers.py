@@ -14,6 +14,7 @@ import amiss
 from amiss.io import reading
 from amiss.io.options import ReadOptions
 from amiss.io.values import cells
+from amiss.io.write import write as write_result
 
 ROWS = 120
 
@@ -104,3 +105,9 @@ def test_a_result_gives_them_back(tmp_path, records, either_way, write):
     assert spelt(model.check(tmp_path / "rows")["trace_id"]) == digits(records)
     model.check_into(tmp_path / "rows", tmp_path / "r.csv")
     assert [row["trace_id"] for row in csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text()))] == digits(records)
+
+
+def test_a_gap_among_objects_stays_a_gap_in_parquet(tmp_path):
+    ids = pd.Series([str(2**64), None, float("nan"), 7], dtype=object)
+    write_result(pd.DataFrame({"trace_id": ids}), tmp_path / "r.parquet")
+    assert pq.read_table(tmp_path / "r.parquet")["trace_id"].to_pylist() == [str(2**64), None, None, "7"]

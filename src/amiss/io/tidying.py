@@ -115,8 +115,6 @@ def with_one_time(table: Table) -> Table:
     hours = hours if len(hours) == 1 else [name for name in hours if plain_name(name) == "time"]
     if len(hours) != 1 or not days or (table.named and not times.MAYBE_HOUR.search(hours[0])):
         return table
-    dates = frame[days[0]].astype(str).str.replace(times.MIDNIGHT, "", regex=True)
-    return replace(
-        table,
-        frame=frame.assign(**{days[0]: dates + " " + frame[hours[0]].astype(str).str.strip()}).drop(columns=hours[0]),
-    )
+    dates = frame[days[0]].astype(amounts.TEXT).str.replace(times.MIDNIGHT, "", regex=True)
+    stamps = dates + " " + frame[hours[0]].astype(amounts.TEXT).str.strip()
+    return replace(table, frame=frame.assign(**{days[0]: stamps}).drop(columns=hours[0]))

@@ -1,6 +1,7 @@
 """Write every row of a result, as CSV, JSON Lines or Parquet."""
 
 import csv
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,7 @@ from amiss._utils import limits
 from amiss._utils.formatting import harmless
 from amiss.errors import AmissError
 from amiss.io.paths import PARQUET_MAGIC
+from amiss.io.values.amounts import TEXT
 from amiss.storage import atomic
 from amiss.storage.atomic import PathLike
 
@@ -24,7 +26,7 @@ OPTIONAL_COLUMNS = ("incident_reason", "template", "outside")
 SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.
-FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)"
+FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)")
 JSON = msgspec.json.Encoder(enc_hook=lambda cell: cell.isoformat() if isinstance(cell, pd.Timestamp) else str(cell))
 
 
@@ -85,7 +87,7 @@ def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
             elif suffix == ".jsonl":  # not with `to_json`, which rounds a small p-value to 0
                 handle.write(JSON.encode_lines(result.astype(object).where(result.notna(), None).to_dict("records")))
             else:
-                mixed = {name: "str" for name, column in result.items() if column.dtype == object}
+                mixed = {name: TEXT for name, column in result.items() if column.dtype == object}
                 table = pa.Table.from_pandas(result.astype(mixed), preserve_index=False, nthreads=1)
                 parquet = parquet or stack.enter_context(pq.ParquetWriter(handle, table.schema))
                 _append_parquet(parquet, table)
@@ -122,9 +124,12 @@ def _as_csv(result: pd.DataFrame, header: bool, is_terminal: bool) -> str:
     """CSV with an apostrophe before each formula, in names too. For a terminal, control codes are escaped."""
 
     def escaped(texts: pd.Series) -> pd.Series:
-        if is_terminal:
-            texts = texts.astype(object).map(lambda cell: harmless(cell) if isinstance(cell, str) else cell)
-        return texts.astype(object).replace(FORMULA, "'", regex=True)
+        cells = texts.to_numpy(dtype=object, copy=True)
+        for at, cell in enumerate(cells):
+            if isinstance(cell, str):
+                shown = harmless(cell) if is_terminal else cell
+                cells[at] = f"'{shown}" if FORMULA.match(shown) else shown
+        return pd.Series(cells, texts.index, dtype=object)
 
     columns = {name: escaped(column) if column.dtype.kind in "OU" else column for name, column in result.items()}
     safe = pd.DataFrame(columns).set_axis(escaped(pd.Series(result.columns)), axis=1)

@@ -3,7 +3,8 @@
 pandas turns integers into floats when one is missing, and a float holds only 15 digits of an id.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,12 +51,29 @@ def with_nullable_integers(frame: pd.DataFrame) -> pd.DataFrame:
 
 def concatenated(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Like `pd.concat`, which gives floats for signed with unsigned integers, or with an all-missing part."""
-    whole = pd.concat(frames, ignore_index=True)
+    whole = pd.concat(_with_common_dtypes(frames), ignore_index=True)
     for name in [name for name, dtype in whole.dtypes.items() if dtype.kind == "f"]:
         parts = [frame[name] if name in frame else pd.Series(np.nan, frame.index) for frame in frames]
         if any(part.dtype.kind in "iu" for part in parts) and all(map(_is_exact_integers, parts)):
             whole[name] = _nullable_array(pd.concat([part.astype(object) for part in parts]))
     return whole
+
+
+def _with_common_dtypes(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Give each column one dtype. Left to itself, pandas 2 passes over a part without values when it chooses."""
+    dtypes: dict[Hashable, list[Any]] = defaultdict(list)
+    for frame in frames:
+        for name, dtype in frame.dtypes.items():
+            if dtype not in dtypes[name]:
+                dtypes[name].append(dtype)
+    common = {
+        name: pd.concat([pd.Series(dtype=dtype) for dtype in own]).dtype
+        for name, own in dtypes.items()
+        if len(own) > 1 and np.dtype(bool) not in own  # frames join truth values to numbers as series do not
+    }
+    if not common:
+        return list(frames)
+    return [frame.astype({name: dtype for name, dtype in common.items() if name in frame}) for frame in frames]
 
 
 def _is_exact_integers(column: pd.Series) -> bool:
