@@ -61,6 +61,16 @@ def test_a_row_an_hour_ahead_hides_no_later_fault(rng, tmp_path, wrong):
     ]
 
 
+@pytest.mark.parametrize("first", [30, 150])
+@pytest.mark.parametrize(("ahead", "count"), [("2h", 2), ("24h", 5)])
+def test_a_few_rows_dated_ahead_hide_no_later_fault(rng, tmp_path, first, ahead, count):
+    frame, end = services(rng, 220, "min", ("cart",)), first + count
+    frame.loc[first : end - 1, "timestamp"] += pd.Timedelta(ahead)
+    frame.loc[170:180, "latency"] += 80
+    told = [each for part in (frame[:end], frame[end:]) for each in watch(tmp_path, lines(part))]
+    assert [each["start"] for each in told if each["event"] == "opened"] == ["2026-03-02T02:50:00Z"]
+
+
 @pytest.mark.parametrize("wrong", [[20], [20, 21], [20, 23]])
 def test_push_goes_on_after_rows_that_are_dated_ahead(rng, wrong):
     frame = services(rng, 600, "min", ("cart",))

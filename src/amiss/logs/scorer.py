@@ -16,7 +16,7 @@ from amiss.base import FAR_OFF, Detector, Deviation, Items
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Blame, Findings, Scorer, Track
 from amiss.items import levels
-from amiss.logs import credentials, volume
+from amiss.logs import clock, credentials, volume
 from amiss.logs.blame import NEAREST, NEW_WORDS
 from amiss.logs.events import Events
 from amiss.logs.parameters import words_of
@@ -27,11 +27,11 @@ from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
 
 NEW_ERROR = "new error"
 LONGEST_QUOTE = 300  # characters
-MAX_STEP = 300.0  # seconds by which one event alone may move the log's clock
+MAX_STEP = 300.0  # seconds by which a few events alone may move the log's clock
 CHANCE, BEYOND_CHANCE = 2.0, 12.0  # −ln p: what a bucket is allowed, and what an incident's must add up to beyond that
 # Its memory: for each slot, 1 once its incident is open, and until then minus that sum; and the last new error's time.
 LAST_ERROR = incidents.OWN_SLOT
-LAST_EVENT = LAST_ERROR + 1  # the time of the last event, or 0
+CLOCK = LAST_ERROR + 1  # from here on, the memory of `clock.leads`
 
 
 class LogScorer:
@@ -55,12 +55,10 @@ class LogScorer:
         return [*self._follower.incidents[incidents.AGES : incidents.QUIETS], self._own[LAST_ERROR]]
 
     def _steadied(self, events: Events) -> Events:
-        """An event that jumps ahead may be dated wrongly, so it counts at the time of the one before it."""
-        before = np.r_[self._own[LAST_EVENT] or events.seconds[0], events.seconds[:-1]]
-        self._own[LAST_EVENT] = events.seconds[-1]
-        steps = events.seconds - before
+        """A few events that jump ahead may be dated wrongly, so they count at the time of the one before them."""
         buckets = self._detector.buckets
-        jumps = np.where(steps > (min(buckets.width, MAX_STEP) if buckets else MAX_STEP), steps, 0)
+        max_step = min(buckets.width, MAX_STEP) if buckets else MAX_STEP
+        jumps = clock.leads(events.seconds, max_step, Templates.allowed_lateness, self._own[CLOCK:])
         return replace(events, seconds=events.seconds - jumps, clock=events.clock - jumps)
 
     def _follow_errors(self, events: Events, now: float, found: Matched, findings: Findings) -> None:
@@ -79,7 +77,8 @@ class LogScorer:
             size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
             own[LAST_ERROR] = events.seconds[row]
-        if now - own[LAST_ERROR] >= ERROR_QUIET:
+        was_dated_ahead = own[LAST_ERROR] - events.seconds[-1] >= ERROR_QUIET
+        if was_dated_ahead or now - own[LAST_ERROR] >= ERROR_QUIET:
             own[LAST_ERROR] = 0
 
     def _quotes(self, messages: Objects) -> list[str]:
