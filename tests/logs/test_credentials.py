@@ -30,6 +30,19 @@ LEAKS = [
     "IDENTIFIED BY 'SECRET'",
     "customer SECRET@example.org",
     "card 4111SECRET1111",
+    "ghp_SECRET",
+    "sk_live_SECRET",
+    "<password>SECRET</password>",
+    '<wsse:Password Type="text">two SECRET</wsse:Password>',
+    "curl -u bob:SECRET",
+    "curl --user 'bob:two SECRET'",
+    "mysql -u root -pSECRET shop",
+    "redis-cli -h cache -a SECRET",
+    "in the command ['dump', '--password', 'SECRET']",
+    "password is SECRET",
+    "password for user bob: SECRET",
+    "auth=Bearer SECRET",
+    '{"Authorization": ["Token SECRET"]}',
 ]
 
 
@@ -63,7 +76,20 @@ def test_an_incident_holds_no_secret(told, leak, secret):
 
 
 @pytest.mark.parametrize(
-    "message", ["password authentication failed for user", "the token has expired", "Bearer token is missing"]
+    "message",
+    [
+        "password authentication failed for user",
+        "the token has expired",
+        "Bearer token is missing",
+        "password is incorrect",
+        "password is required.",
+        "the password was not accepted",
+        "password is too short",
+        "cannot check the password for user bob: connection refused",
+        "Failed password for root from gateway",
+        "mysql -u root -p shop",
+        "mkdir -p cache; ls -a cache; sort -u names",
+    ],
 )
 def test_plain_words_about_credentials_stay(message):
     assert credentials.masked(message) == message
@@ -80,3 +106,41 @@ def test_a_flood_of_a_known_line_holds_no_secret(rng):
     [incident] = amiss.incidents(amiss.fit(lines(0, 3000)).check([*later[:100], *flood, *later[100:]])).itertuples()
     assert "retrying with password=*" in incident.cause
     assert "MadeUpSecret" not in incident.reason
+
+
+def test_a_key_id_without_digits_is_masked(told):
+    assert "MADEUP" not in told("access denied for AKIAMADEUPMADEUPMADE")
+
+
+def records(lines, **fields):
+    """Each field takes its values in turn."""
+    return [
+        {"time": line[:26], "level": line[27:].split()[0], "msg": line[32:].strip()}
+        | {name: values[at % len(values)] for name, values in fields.items()}
+        for at, line in enumerate(lines)
+    ]
+
+
+@pytest.mark.parametrize("name", ["auth", "password", "headers.Authorization", "s3_secret"])
+def test_a_flood_quotes_no_word_of_a_credential_field(rng, name):
+    fields = {name: ["open sesame", "none", "none"]}
+    later = log_lines(rng, 3000, 300)
+    flood = records([later[100]] * 300, **{name: ["open sesame"]})
+    model = amiss.fit(records(log_lines(rng, 0, 3000), **fields))
+    result = model.check([*records(later[:100], **fields), *flood, *records(later[100:], **fields)])
+    [reason] = amiss.incidents(result)["reason"]
+    assert '=*"' in reason
+    assert "sesame" not in reason
+
+
+@pytest.mark.parametrize(
+    ("known", "secret"), [([98, 1, 40, 7], 93817264), ([123, 456], 938), (["none"], "open 938 sesame")]
+)
+def test_a_new_error_quotes_no_value_of_a_credential_field(rng, known, secret):
+    model = amiss.fit(records(log_lines(rng, 0, 3000), password=known))
+    error = records(["2026-03-02 02:00:00.000000 INFO order 50 stored"], password=[secret], level=["ERROR"])
+    plain = records(["2026-03-02 02:00:01.000000 INFO order 50 stored"], password=[secret])
+    result = model.check(error + plain)
+    reasons = " ".join([*amiss.incidents(result)["reason"], *result["reason"]])
+    assert "password" in reasons
+    assert not any(each in reasons for each in ("93", "123", "sesame"))

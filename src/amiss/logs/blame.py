@@ -108,6 +108,8 @@ def _number(places: Places, evidence: Evidence, part: int) -> Finding:
     value, facts, slot = float(evidence.parts.values[at]), places.facts[evidence.places[at]], evidence.parts.slots[at]
     words = words_of(evidence.templates[part])
     word = next((each for each in words if follows(slot, each)), "a number")
+    if not is_duration(slot) and _precedes_credential(word, evidence.templates[part]):
+        return Finding([word], f"{word} {credentials.MASK}, a number unlike those before")
     if places.is_steady[evidence.places[at]]:
         known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
         return Finding([f"{value:g}"], f"{word} {value:g}, never seen before; known: {known}", value, known)
@@ -119,6 +121,15 @@ def _number(places: Places, evidence: Evidence, part: int) -> Finding:
     )
 
 
+def _precedes_credential(word: str, template: str) -> bool:
+    """Whether a number after this word of a template would be masked."""
+    pieces = SEPARATOR.split(template)
+    if word not in pieces:
+        return False
+    start = "".join(pieces[: pieces.index(word) + 2])
+    return not credentials.masked_template(f"{start}0").endswith("0")
+
+
 def _marked_words(template: str) -> set[str]:
     """A field is compared with its own other values alone."""
     name = template.partition("=")[0] if template.startswith(events.FIELD) else ""
@@ -126,5 +137,5 @@ def _marked_words(template: str) -> set[str]:
 
 
 def _shortened(template: str) -> str:
-    text = credentials.masked(template.removeprefix(events.FIELD))
+    text = credentials.masked_template(template)
     return text if len(text) <= LONGEST_QUOTE else f"{text[:30]}…{text[31 - LONGEST_QUOTE :]}"

@@ -100,7 +100,7 @@ class Buckets(Record):
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         unit = {1: "a second", 60: "a minute", 3600: "an hour"}.get(int(self.width), f"in {duration(self.width)}")
-        names = [*POOLS, *(f'"{credentials.masked(each.removeprefix(FIELD))}"' for each in self.counted)]
+        names = [*POOLS, *(f'"{credentials.masked_template(each)}"' for each in self.counted)]
         names += [f"unused {at}" for at in range(len(names), COLUMNS)]
         return tuple(Column(name, unit=unit, is_counter=False) for name in names)
 
