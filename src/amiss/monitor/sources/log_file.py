@@ -44,7 +44,8 @@ class LogFile(Piped):
         data, has_ended = self._from_input() if self.path is None else self._from_file(self.path)
         if len(data) > PEEK_BYTES / 2:  # more is likely to wait
             self._due = 0
-        self.is_at_end, held = not data, self._held + data
+        self.is_at_end = not data
+        held = (self._held + data).lstrip(b"\0")  # a program that does not append leaves NULs after `copytruncate`
         whole = held if has_ended else held[: held.rfind(b"\n") + 1]
         if data and not has_ended and len(held) < 4 * BLOCK_BYTES:
             text = whole.decode("latin-1")  # a character a byte
