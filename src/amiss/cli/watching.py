@@ -39,15 +39,16 @@ def watch(given: Namespace) -> None:
             settings.learn = config.Seconds(seconds_in(given.learn))
         return settings
 
-    last = ""
+    last = noted = ""
 
     def show_status(status: str, gist: str) -> None:
         """A terminal gets a live line. A log gets a line whenever more than the time has changed."""
-        nonlocal last
+        nonlocal last, noted
         if sys.stderr.isatty():
             terminal.set_status(status)
-        elif gist != last:
+        elif gist != last and status != noted:
             terminal.note(status[0].upper() + status[1:] + ".")
+            noted = status
         last = gist
 
     try:

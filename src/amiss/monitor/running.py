@@ -98,6 +98,8 @@ def _watch(load: Callable[[], Config], signals: Signals, once: bool, say: Say, s
             except AmissError as error:
                 log.warning(f"The file is not reloaded, and watching goes on as it was: {error}")
             monitor.was_reloaded = True
+        if once:  # how far it has come is news too
+            show_status(status.line(monitor), status.line(monitor))
     if not monitor.is_saved:
         raise AmissError(f"the state in {config.folder} could not be saved; free its disk")
 
