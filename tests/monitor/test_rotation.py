@@ -8,6 +8,8 @@ import shutil
 
 import pandas as pd
 import pytest
+from fixtures.make import LOG_MONITOR, log_lines, told_in, with_error
+from monitoring import watch_once
 
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.running import source_of
@@ -76,6 +78,10 @@ def dated(path, turn):
     path.rename(path.with_name(f"app-2026-03-0{turn + 1}.log"))
 
 
+def numbered(path, turn):
+    path.rename(path.with_name(f"app-{turn + 1}.log"))
+
+
 def linked(path):
     (path.parent / "pods").mkdir()
     path.rename(path.parent / "pods" / "0.log")
@@ -91,7 +97,7 @@ def repoint(path, turn):
     path.symlink_to(f"pods/{turn + 1}.log")
 
 
-ROTATIONS = {each.__name__: each for each in (rename, copytruncate, dated, rotate_target, repoint)}
+ROTATIONS = {each.__name__: each for each in (rename, copytruncate, dated, numbered, rotate_target, repoint)}
 ROTATIONS |= {"gz": compressing(gzip, ".gz"), "bz2": compressing(bz2, ".bz2"), "xz": compressing(lzma, ".xz")}
 
 
@@ -153,3 +159,50 @@ def test_a_file_that_is_gone_is_named_and_the_new_one_is_read_whole(log, caplog,
     log.catch_up()
     assert log.read == list(range(260))
     assert "is gone or was cut short" in caplog.text
+
+
+@pytest.mark.parametrize("is_stopped", [True, False])
+@pytest.mark.parametrize("hole", [5000, 5_000_000])
+def test_the_line_after_a_hole_of_nuls_is_read(log, hole, is_stopped):
+    log.write()
+    log.catch_up()
+    copytruncate(log.path, 0)
+    os.truncate(log.path, hole)
+    log.write()
+    if is_stopped:
+        log.restart()
+    log.catch_up()
+    assert log.read == list(range(120))
+
+
+@pytest.mark.parametrize("is_stopped", [True, False])
+@pytest.mark.parametrize("how", ["rename", "copytruncate", "dated", "gz"])
+def test_the_log_of_another_instance_is_no_rotated_file(log, how, is_stopped):
+    log.write()
+    log.catch_up()
+    for turn in range(2):
+        ROTATIONS[how](log.path, turn)
+        log.write()
+    for name in ("app-2.log", "app2.log", "app.2.log", "app-2.log.1", "app-31337.log"):
+        log.path.with_name(name).write_text("2026-03-02 00:01:30 ERROR line -1\n")
+    if is_stopped:
+        log.restart()
+    log.catch_up()
+    assert log.read == list(range(180))
+
+
+def test_rotated_files_are_read_while_the_log_is_absent(rng, tmp_path, capsys):
+    path, lines = tmp_path / "app.log", log_lines(rng, 0, 3300)
+    assert watch_once(tmp_path, LOG_MONITOR) == 2
+    path.write_text("".join(lines[:3000]))
+    assert watch_once(tmp_path, LOG_MONITOR) == 0
+    rename(path, 0)
+    path.write_text("".join(with_error(lines[3000:3100], 50, "disk full")))
+    rename(path, 1)
+    assert watch_once(tmp_path, LOG_MONITOR) == 0
+    assert ["disk full" in each["reason"] for each in told_in(tmp_path)] == [True]
+
+    path.write_text("".join(lines[3100:]))
+    assert watch_once(tmp_path, LOG_MONITOR) == 0
+    assert len(told_in(tmp_path)) == 1
+    assert capsys.readouterr().err.endswith(f"last row {lines[-1][:10]}T{lines[-1][11:19]}Z.\n")

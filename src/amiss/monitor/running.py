@@ -41,7 +41,7 @@ def source_of(config: Config) -> History:
             raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
         return Sqlite(config, store, Path(url))
     if config.log is not None:
-        return LogFile(config, config.log)
+        return LogFile(config, config.log, has_state=(config.folder / checkpoint.STATE).exists())
     return Host(config) if config.is_host else StandardInput(config)
 
 

@@ -30,11 +30,14 @@ class LogFile(Piped):
     buffer_cells = 400_000
     keeps_repeats = True  # equal events of one moment all count
 
-    def __init__(self, config: Config, section: LogSection) -> None:
+    def __init__(self, config: Config, section: LogSection, has_state: bool) -> None:
+        """With `has_state`, the log has been followed before, and so may be absent for a while after a rotation."""
         super().__init__(config)
         self.path = None if section.path == STANDARD_INPUT else Path(section.path)
         if self.path is not None and not self.path.is_file():
-            raise AmissError(f"{self.path} is no file; name the log that is being written, or - for standard input")
+            if self.path.exists() or not has_state:
+                raise AmissError(f"{self.path} is no file; name the log that is being written, or - for standard input")
+            log.warning(f"{self.path} is not there. Until it is, only its rotated files are read.")
         self._reader: RotatingReader | None = None
         self._held, self._due = b"", 0.0
 

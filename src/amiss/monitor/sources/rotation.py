@@ -26,6 +26,7 @@ OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)  # as when a file is still being compressed
 # What rotation adds to a name, and the dots.
 NUMBERING = re.compile(r"[._-]?\d(?:T?\d)*+|\.(?:gz|bz2|xz|old|bak)$|\.")
+INSTANCE_NUMBER = re.compile(r"[._-]?(?!20\d\d)\d{1,7}(?!\d)")  # a number that is no date
 
 FirstTime = Callable[[bytes], float | None]
 """The time of the first event in the start of a log, if it has one."""
@@ -166,21 +167,37 @@ class RotatingReader:
         try:
             live = self._path.stat()
         except FileNotFoundError:
-            return None
-        if os.path.samestat(live, os.fstat(self._file.fileno())):
+            live = None
+        if live and os.path.samestat(live, os.fstat(self._file.fileno())):
             return None
         following = self._next_after(self._beginning())
-        return following if following != self._path or live.st_size else None
+        return following if following != self._path or (live and live.st_size) else None
 
     def _next_after(self, began: float) -> Path:
         """The oldest rotated file that began later than that, or else the log itself."""
         later = {}
+        own_naming = None
         for path in self._rotated():
             with suppress(*UNREADABLE), _opened(path) as file:
                 head = file.read(PEEK_BYTES)
-                if head and not self._is_in_hand(file) and (start := self._start_of(head, file)) > began:
+                if self._is_in_hand(file):
+                    own_naming = _naming(path)
+                elif head and (start := self._start_of(head, file)) > began:
                     later[path] = start
-        return min(later, key=later.__getitem__, default=self._path)
+        own = [path for path in later if _naming(path) == own_naming or not self._may_be_sibling(path)]
+        return min(own, key=later.__getitem__, default=self._path)
+
+    def _may_be_sibling(self, path: Path) -> bool:
+        """Whether a name, such as `app-2.log`, could be another instance's log.
+
+        Such a file counts as rotated only if rotation has given the file in hand the same sort of name.
+        """
+        return any(
+            path.name.startswith(base.stem)
+            and not path.name.startswith(f"{base.name}.")
+            and INSTANCE_NUMBER.match(path.name.removeprefix(base.stem))
+            for base in (self._path, self._target)
+        )
 
     def _is_in_hand(self, file: IO[bytes]) -> bool:
         return self._file is not None and os.path.sameopenfile(file.fileno(), self._file.fileno())
@@ -200,6 +217,11 @@ class RotatingReader:
                         written[path.resolve()] = path.stat().st_mtime
         written.pop(live, None)
         return sorted(filter(Path.is_file, written), key=written.__getitem__, reverse=True)
+
+
+def _naming(path: Path) -> str:
+    """What the names that one rotation gives have in common: `app-#.log` for `app-2.log.gz`."""
+    return re.sub(r"\d+", "#", path.stem if path.suffix in OPENERS else path.name)
 
 
 def _opened(path: Path) -> IO[bytes]:
