@@ -12,7 +12,8 @@ test: .venv/ready
 # The kernels' tests again, with every index checked.
 bounds: .venv/ready
 	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 tests/test_contract.py tests/test_lanes.py \
-		$(addprefix tests/,calibration directions forecast graphs logs metrics signals streaming tables)
+		$(addprefix tests/,alerting calibration directions graphs logs metrics series signals tables) \
+		tests/engine/test_follower.py
 
 coverage: .venv/ready
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --cov=amiss --cov-report=term --cov-report=html
@@ -46,7 +47,7 @@ bench: .venv/ready .peers/ready
 	$(BIN)/python benchmarks/report_size.py
 	$(BIN)/python benchmarks/watch.py
 ifdef DATA
-	$(BIN)/python benchmarks/incidents.py "$(DATA)"
+	.peers/bin/python benchmarks/incidents.py "$(DATA)"
 	$(BIN)/python benchmarks/ablation.py "$(DATA)"
 	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
 	.peers/bin/python benchmarks/tables_accuracy.py "$(DATA)/tables"

@@ -6,6 +6,7 @@ import servers
 
 import amiss
 from amiss import samples
+from amiss.alerting.tracker import Cause, Incident
 from amiss.cli import main
 from amiss.monitor import config
 from amiss.monitor.groups import judging, silence
@@ -13,7 +14,6 @@ from amiss.monitor.groups.registry import GroupRegistry, untrained
 from amiss.monitor.notices import Notice, iso
 from amiss.monitor.running import source_of
 from amiss.monitor.sources.history import TIME, stamps_of
-from amiss.streaming.tracker import Evidence, Incident
 
 NORMAL, TODAY = samples.metrics()
 BOTH = pd.concat([NORMAL, TODAY.drop(columns="label")], ignore_index=True)
@@ -74,5 +74,5 @@ class Bench:
 
 
 def notice(serial, group="api"):
-    causes = {"cpu": Evidence(1, 9.0, 0, "cpu 9")}
+    causes = {"cpu": Cause(1, 9.0, 0, "cpu 9")}
     return Notice("opened", Incident(serial, (group,), START, START, causes=causes, told_as="cpu"), serial)

@@ -145,9 +145,8 @@ def test_the_monitor_tells_an_outage_once_under_one_label(tmp_path, monkeypatch,
 def test_live_an_outage_is_told_once_it_settles_and_the_calls_may_be_a_query(tmp_path, model):
     mesh = CALLS.set_axis(["client", "server"], axis=1).assign(timestamp=START - pd.Timedelta("1min"), traffic=1.0)
     servers.backfill(tmp_path, mesh)
-    rows = TODAY.assign(
-        latency_ms=TODAY["latency_ms"].mask((TODAY["service"] == "db") & (TODAY["timestamp"] < "2026-03-09 14:02"), 50)
-    )
+    is_early = (TODAY["service"] == "db") & TODAY["timestamp"].between(START, "2026-03-09 14:01")
+    rows = TODAY.assign(latency_ms=TODAY["latency_ms"].mask(is_early, 50))
     with servers.prometheus(tmp_path, port := servers.free_port()):
         source = f'[prometheus]\nurl = "http://127.0.0.1:{port}"\ncalls = "traffic"\nqueries.latency_ms = "x"'
         (tmp_path / "watch.toml").write_text(f'by = ["service"]\n{source}')

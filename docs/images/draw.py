@@ -1,13 +1,15 @@
-"""Draw the manual's two pictures again from real results: .venv/bin/python docs/images/draw.py"""
+"""Draw the manual's pictures again from real results: .venv/bin/python docs/images/draw.py"""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
+from plotly.subplots import make_subplots
 
 import amiss
 from amiss import samples
+from amiss.alerting import budget, policy
 
 FOLDER = Path(__file__).parent
 
@@ -32,9 +34,45 @@ def five_words():
     return figure.update_layout(height=360, font_size=13, yaxis_range=[75, 235]).to_html()
 
 
+def forecast():
+    rows = samples.service(np.random.default_rng(3), 16)[["timestamp", "latency_ms"]]
+    rows.loc[np.isin(rows.index % samples.DAY, (24, 25, 26)), "latency_ms"] += 60
+    normal, later = rows[: 14 * samples.DAY], rows[14 * samples.DAY :].reset_index(drop=True)
+    later.loc[170, "latency_ms"] += 60
+    later.loc[400:480, "latency_ms"] += 45
+    detector = amiss.fit(normal).baselines.groups[0].detector
+    times, values = later["timestamp"], later[["latency_ms"]].to_numpy(copy=True)
+    seconds = times.to_numpy("datetime64[s]").astype(float)
+    found = detector.forecaster.follow(values, seconds, seconds, detector.forecaster.resumed(None), True)[0][:, 0]
+    [rules] = policy.rules_for(budget.per_second(budget.DEFAULT), detector.stream_params)
+
+    figure = make_subplots(2, shared_xaxes=True, row_heights=[0.65, 0.35], vertical_spacing=0.04)
+    low, high = found["expected"] - found["room"], found["expected"] + found["room"]
+    figure.add_scatter(x=times, y=low, line_width=0, showlegend=False)
+    figure.add_scatter(x=times, y=high, line_width=0, fill="tonexty", fillcolor="#D6E6F2", name="expected range")
+    figure.add_scatter(x=times, y=values[:, 0], line={"color": "#0072B2", "width": 1.3}, name="latency_ms")
+    figure.add_scatter(x=times, y=found["score"].clip(min=0), line_color="#D55E00", name="score", row=2, col=1)
+    figure.add_hline(
+        rules.bar,
+        line={"dash": "dot", "color": "black", "width": 1},
+        opacity=1,
+        annotation_text="the bar",
+        row=2,
+        col=1,
+    )
+    labels = {25: "A nightly job is a habit", 170: "A spike", 440: "A lasting change is not learnt"}
+    for row, text in labels.items():
+        figure.add_annotation(x=times[row], y=values[row, 0], text=text, ax=50, ay=-35)
+    return figure.update_layout(template="simple_white", height=440, font_size=13, margin={"t": 20, "b": 20}).to_html()
+
+
 if __name__ == "__main__":
     normal, today = samples.metrics()
-    pages = {"words": (five_words(), 380), "report": (amiss.report(amiss.fit(normal), today).html, 880)}
+    pages = {
+        "words": (five_words(), 380),
+        "forecast": (forecast(), 460),
+        "report": (amiss.report(amiss.fit(normal), today).html, 880),
+    }
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name, (html, height) in pages.items():

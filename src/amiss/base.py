@@ -8,14 +8,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
-from amiss.storage.records import Record
+from amiss._utils.arrays import Bools, Floats, Ints, Objects, Records
+from amiss.series.state import ForecastState
+from amiss.storage.records import MutableRecord, Record, Shape
 
 if TYPE_CHECKING:
     from amiss.items.rows import Column
@@ -110,7 +111,9 @@ class Scores(msgspec.Struct, gc=False):
     scores: Floats
     explain: Callable[[Ints, Floats | None], Explanation]
     points: Floats | None = None
-    channels: Floats | None = None  # (items, columns, …): each metric's evidence, as `streaming.incidents` reads it
+    evidence: Records | None = None  # (items, columns) of `series.evidence.EVIDENCE`, if its columns have forecasts
+    unrest: Floats | None = None  # how strong those columns usually get together, as known at each item
+    is_novel: Bools | None = None  # whether each item holds what training never showed, such as a gap or a new level
 
 
 class StreamParams(NamedTuple):
@@ -121,10 +124,17 @@ class StreamParams(NamedTuple):
     window: int = 1  # how many items one score rests on: alarms come in runs of about that length
     merge_radius: float = 0.0  # a recent cluster absorbs the points within this distance
     interval: float = math.nan  # the usual seconds between items
-    min_width: float = 0.0  # of the envelope of its scores
-    columns: int = 0  # of its `channels`,
-    metrics: int = 0  # and how many of those are in use
-    peaks: Floats = np.empty(0)  # their severity in the blocks of training
+    least_peak: float = 0.0  # a score below this is no ground for an incident, however rare it is
+    columns: int = 0  # of its `evidence`,
+    metrics: int = 0  # and how many of those have a forecast
+    block_rows: int = 20  # over which their usual peaks are taken
+
+
+class State(MutableRecord):
+    """What a detector carries from one item of a stream to the next."""
+
+    memory: Annotated[Floats, Shape()]  # its windows and running sums, in a layout of its own
+    forecast: ForecastState | None = None
 
 
 ItemsT = TypeVar("ItemsT", bound=Items)
@@ -134,8 +144,6 @@ class Detector(Record, Generic[ItemsT]):
     """One group's idea of normal. Nothing changes a detector once it is made."""
 
     method: ClassVar[str]
-    own_scorer: ClassVar[str | None] = None  # a `GroupScorer`, as `module:name`, that follows its stream
-    allowed_lateness: ClassVar[float] = 0.0  # seconds: an item that comes no later still carries its stream on
     learns_from_sample: ClassVar[bool] = False  # a sample of a large input teaches it as much as all would
 
     if TYPE_CHECKING:
@@ -153,26 +161,8 @@ class Detector(Record, Generic[ItemsT]):
         """
 
     @abstractmethod
-    def score(self, items: ItemsT, memory: Floats) -> Scores:
-        """Score items: higher is stranger, and never infinite.
-
-        A stream detector advances `memory`, and gives NaN while it has too little to go on.
-        """
-
-    def follow(self, items: ItemsT, memory: Floats) -> Scores:
-        """Like `score`, for a stream that is not frozen: `memory` may also learn."""
-        return self.score(items, memory)
-
-    def ranges(self, items: ItemsT, memory: Floats, adapt: bool) -> Floats | None:
-        """(items, columns, 4), if it has ranges: each value as it is judged, the expected one, and its low and high.
-
-        It is asked before a stream's items are scored, with a copy of the memory.
-        """
-        return None
-
-    def suits(self, memory: Floats) -> bool:
-        """Whether a stored memory is one that its kernels may index."""
-        return memory.shape == self.start().shape
+    def score(self, items: ItemsT) -> Scores:
+        """Score items: higher is stranger, and never infinite."""
 
     @abstractmethod
     def update(self, items: ItemsT) -> "Detector[ItemsT]":
@@ -191,10 +181,6 @@ class Detector(Record, Generic[ItemsT]):
     def stream_params(self) -> StreamParams | None:
         """How to follow the stream, or None if items are independent. A stream's calibration is conformal."""
         return None
-
-    def start(self) -> Floats:
-        """The memory with which a stream begins. `update` never changes its meaning."""
-        return np.empty(0)
 
     @property
     def outlier_cutoff(self) -> float:
@@ -219,6 +205,38 @@ class Detector(Record, Generic[ItemsT]):
     def facts(self) -> list[str]:
         """Short phrases on what was learnt, for `fit` and `info`."""
         return []
+
+
+class StreamDetector(Detector[ItemsT]):
+    """A detector for which an item's score depends on the items before it. `update` keeps its states valid."""
+
+    own_scorer: ClassVar[str | None] = None  # a `GroupScorer`, as `module:name`, that follows its stream
+    allowed_lateness: ClassVar[float] = 0.0  # seconds: an item that comes no later still carries its stream on
+
+    @abstractmethod
+    def start(self) -> State:
+        """The state of a stream before its first item."""
+
+    @abstractmethod
+    def step(self, items: ItemsT, state: State, learn: bool) -> Scores:
+        """Score a stream's next items, and advance its state. Without `learn`, what is normal stays as it was fitted.
+
+        A score is NaN while there is too little to go on.
+        """
+
+    def score(self, items: ItemsT) -> Scores:
+        return self.step(items, self.start(), learn=False)
+
+    def suits(self, state: State) -> bool:
+        """Whether a stored state is one that its kernels may index."""
+        return state.memory.shape == self.start().memory.shape
+
+    def ranges(self, items: ItemsT, state: State, learn: bool) -> Floats | None:
+        """(items, columns, 4), if it has ranges: each value as it is judged, the expected one, and its low and high.
+
+        It is asked before a stream's items are scored, with a copy of the state.
+        """
+        return None
 
 
 Sketch = TypeVar("Sketch")

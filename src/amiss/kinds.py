@@ -37,6 +37,7 @@ class Kind(ABC):
     name: ClassVar[KindName]
     noun: ClassVar[str]  # what one item is called
     methods: ClassVar[Mapping[str, str]]  # the detector class of each
+    stream_methods: ClassVar[Mapping[str, str]] = {}  # those that have another class for a stream
     method_for_large_data: ClassVar[str | None] = None  # the default where `Detector.is_large`
     is_stream: ClassVar[bool | None] = False  # None if that depends on whether the items have times
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
@@ -94,11 +95,12 @@ class Kind(ABC):
     def default_method(self, schema: "Schema") -> str:
         return next(iter(self.methods))
 
-    def detector_class(self, method: str) -> "type[Detector[Items]]":
+    def detector_class(self, method: str, ordered: bool = False) -> "type[Detector[Items]]":
         """The class behind a method's name."""
         if method not in self.methods:
             raise AmissError(f"{self.name} has no method {method!r}; {suggestion(str(method), self.methods)}")
-        found: type[Detector[Items]] = resolve_name(self.methods[method])
+        classes = {**self.methods, **self.stream_methods} if ordered else self.methods
+        found: type[Detector[Items]] = resolve_name(classes[method])
         return found
 
 

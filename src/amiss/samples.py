@@ -43,7 +43,7 @@ def metrics(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     return both[:cut].drop(columns="label"), both[cut:].reset_index(drop=True)
 
 
-def cascade(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def cascade(seed: int = 2) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Three healthy days of eight services, a day on which a slow database slows its callers, and who calls whom."""
     rng, stamps = np.random.default_rng(seed), pd.date_range("2026-03-06", periods=4 * 1440, freq="min")
     callees = {

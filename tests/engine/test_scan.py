@@ -4,6 +4,7 @@ import pytest
 import amiss
 from amiss import samples
 from amiss.metrics.birch import Birch
+from amiss.metrics.stream import MetricStream
 from amiss.samples import DAY
 
 
@@ -17,24 +18,31 @@ def with_half_the_load(frame, rows):
     return frame
 
 
-def test_no_row_is_judged_by_a_model_that_saw_it(rng, monkeypatch):
-    fit, read, learnt, overlaps = Birch.fit.__func__, Birch.score, {}, []
+@pytest.mark.parametrize(
+    ("detector", "scoring", "options"),
+    [
+        (MetricStream, "step", {"ordered": True}),
+        (MetricStream, "step", {"ordered": True, "baseline": 200}),
+        (Birch, "score", {"method": "birch"}),
+    ],
+)
+def test_no_row_is_judged_by_a_model_that_saw_it(rng, monkeypatch, detector, scoring, options):
+    learnt, overlaps, fit, read = {}, [], detector.fit.__func__, getattr(detector, scoring)
 
     def watched_fit(cls, rows):
-        detector = fit(cls, rows)
-        learnt[detector.whitener.gains.tobytes()] = set(rows.values[:, 0])
-        return detector
+        fitted = fit(cls, rows)
+        learnt[fitted.whitener.gains.tobytes()] = set(rows.values[:, 0])
+        return fitted
 
-    def watched_read(self, rows, memory, **options):
+    def watched_read(self, rows, *more, **named):
         overlaps.append(len(learnt[self.whitener.gains.tobytes()] & set(rows.values[:, 0])))
-        return read(self, rows, memory, **options)
+        return read(self, rows, *more, **named)
 
-    monkeypatch.setattr(Birch, "fit", classmethod(watched_fit))
-    monkeypatch.setattr(Birch, "score", watched_read)
+    monkeypatch.setattr(detector, "fit", classmethod(watched_fit))
+    monkeypatch.setattr(detector, scoring, watched_read)
     values = rng.normal(size=(600, 3))
     values[450:] += 9
-    for options in ({}, {"ordered": True}, {"baseline": 200}):
-        amiss.scan(values, **options)
+    amiss.scan(values, **options)
     assert set(overlaps) == {0}
 
 

@@ -14,6 +14,7 @@ import prometheus_client
 import pytest
 import servers
 from monitoring import Bench, notice
+from msgspec.structs import astuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from servers import until
 
@@ -236,5 +237,9 @@ def test_a_checkpoint_writes_the_rows_and_restores_all_that_they_did(tmp_path):
     bench.rng = np.random.default_rng(0)
     assert again.feed(60, services) == bench.feed(60, services) == [("resolved", ("service3-bcdfg",), "latency")]
     for key, state in bench.registry.checker.states.items():
-        np.testing.assert_array_equal(again.registry.checker.states[key].track.detector, state.track.detector)
+        restored, kept = again.registry.checker.states[key].track.detector, state.track.detector
+        np.testing.assert_array_equal(restored.memory, kept.memory)
+        assert [each.tobytes() for each in astuple(restored.forecast)] == [
+            each.tobytes() for each in astuple(kept.forecast)
+        ]
         assert repr(again.registry.groups[key]) == repr(bench.registry.groups[key])

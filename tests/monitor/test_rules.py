@@ -15,6 +15,7 @@ import servers
 from monitoring import START, Bench, notice
 
 import amiss
+from amiss.alerting.tracker import Incident
 from amiss.cli import main
 from amiss.monitor import checkpoint, config, config_file
 from amiss.monitor.http import Service, Unavailable
@@ -22,7 +23,6 @@ from amiss.monitor.notices import Notice
 from amiss.monitor.outputs import delivery, destinations, exporter
 from amiss.monitor.sources.prometheus import Prometheus
 from amiss.monitor.sources.prometheus_api import Api
-from amiss.streaming.tracker import Incident
 
 ROOT = Path(__file__).parents[2]
 
@@ -90,7 +90,7 @@ def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
 def test_an_outage_of_one_metric_is_not_learnt_and_a_stray_word_alarms():
     bench, absent = Bench(), np.arange(520) // 8 == 20
     bench.feed(520, cpu=np.where(absent, np.nan, np.random.default_rng(1).random(520)))
-    bench.feed(50, cpu=0.5)
+    bench.feed(50, cpu=np.random.default_rng(2).random(50))
     assert bench.feed(5, cpu="broken") == [("opened", ("api",), "cpu")]
 
 
@@ -106,6 +106,7 @@ def test_a_partial_answer_or_a_redirect_is_a_failure():
                 {"data": {"result": []}, "warnings": ["PromQL warning: x", "3 more warning annotations omitted"]}
             ),
         ),
+        (200, json.dumps({"data": {"result": []}})),  # of when it scraped
     ]
     with servers.web(
         lambda request, _: answers.pop(0) if request.headers["Authorization"] == "Bearer s3cret" else (500, "")

@@ -14,7 +14,6 @@ import amiss
 from amiss import kinds
 from amiss.engine import baselines
 from amiss.engine.checker import CheckerState
-from amiss.forecast import layout as forecast_layout
 from amiss.monitor.checkpoint import Entry, Snapshot
 from amiss.storage import archive, migrations, records
 
@@ -22,12 +21,12 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 # The constants that name a position in a stored array, or a code that is stored in one.
 POSITIONS = {
-    "streaming.threshold": "BASELINE REPORTED LOG_GAIN LAGGING_GAIN BASELINE_RUN REPORTED_RUN SHIFTED CLUSTERS"
-    " NEXT_PENDING CALM_RUN SCHEDULE ENVELOPE EMPTY USUAL HIGH SCORE P_VALUE IS_SHIFTED MARK INCIDENT IS_CALM SLOT",
-    "streaming.envelope": "BOUND RECENT PENDING FIRST_BLOCK BLOCK BLOCK_ROWS FILLED_ROWS PENDING_ROWS",
-    "forecast.layout": " ".join(name for name in vars(forecast_layout) if name.isupper()),
+    "series.state": "RISE DROP LASTING_RISE LASTING_DROP FALL STILLNESS",
+    "series.peaks": "BIN_WIDTH LOWEST",
+    "series.evidence": "UNJUDGED USUAL RETURNED PLANNED HABIT OFF SHIFTED",
+    "engine.recent_clusters": "EMPTY USUAL HIGH",
     "engine.dedup": "COUNT KEPT LATEST LATEST_START HORIZON EXPECTED_REPEAT FUTURE_RUN COPIES NEW_ROWS SHARED_TIMES",
-    "streaming.incidents": "FINE LONE INSIDE OPENS USUAL_SEVERITY BLOCK_PEAK ROWS AGES QUIETS PEAKS OWNERS",
+    "alerting.policy": "FINE LONE INSIDE OPENS NO_SLOT OWN_SLOT",
     "metrics.encoding_kernels": "IGNORED GAUGE COUNTER CONSTANT CATEGORY UNKNOWN ACCEPTED CENTRE UNIT LOW HIGH GAPLESS"
     " LONG_TAIL LAST_VALUE LEVEL SINCE_RESTART LEVEL_BEFORE LAST_COUNT LAST_TIME",
     "signals.pacing": "LAST_VALUE LAST_TIME MISSING",
@@ -38,7 +37,8 @@ POSITIONS = {
     "logs.numbers": "EVENTS LOW HIGH TOTAL SQUARES RECORDS CODES",
     "logs.volume": "POOLS NEW ODD STATUS_4XX COLUMNS BUCKET IS_WHOLE COUNTS",
     "logs.templates": "SCORER_MEMORY",
-    "logs.scorer": "LAST_ERROR",
+    "logs.scorer": "LAST_ERROR CLOCK",
+    "logs.clock": "LAST_EVENT CLOCK AHEAD",
     "logs.shapes": "DURATION HASH_RANGE WORD_SHIFT UNIT_SHIFT MAX_PLACE",
 }
 
@@ -76,6 +76,7 @@ def layout():
         for kind in kinds.NAMES
         for name in kinds.get(kind).methods
     }
+    roots["metrics/birch/stream"] = kinds.get("metrics").detector_class("birch", ordered=True)
     lines = [line for name, root in sorted(roots.items()) for line in described(root, name)]
     for module, names in POSITIONS.items():
         lines += [f"{name} = {getattr(importlib.import_module(f'amiss.{module}'), name)}" for name in names.split()]
@@ -85,7 +86,7 @@ def layout():
 def test_the_stored_form_changes_only_with_the_version(tmp_path):
     pinned, found = FIXTURES / "layouts" / f"{migrations.VERSION}.txt", tmp_path / f"{migrations.VERSION}.txt"
     found.write_text("\n".join(layout()) + "\n")
-    advice = f"Add a step to migrations.py if a release has this version, and then pin the new layout: {found}"
+    advice = f"Add a step to storage/migrations if a release has this version, and then pin the new layout: {found}"
     assert pinned.exists() and pinned.read_text().splitlines() == layout(), advice
 
 
@@ -107,7 +108,7 @@ def test_an_array_of_another_length_rank_or_dtype_is_refused(path, tmp_path):
     assert amiss.load(rewritten(path, tmp_path, lambda _: None)).kind
     count = len(list(arrays_in(archive.read(path, baselines.FORMAT).content)))
     for number in range(count):
-        for damage in (lambda array: array[1:], lambda array: array[None], lambda array: array.astype(np.int8)):
+        for damage in (lambda array: array[1:], lambda array: array[None], lambda array: np.ones(array.shape, np.int8)):
 
             def change(content, number=number, damage=damage):
                 tree, key = list(arrays_in(content))[number]

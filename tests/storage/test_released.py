@@ -1,16 +1,17 @@
 """What a release stored opens in every later one, and answers as it did. `fixtures/make.py` wrote the files."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from fixtures import make
 
 import amiss
 
 FIXTURES = Path(make.__file__).parent
+VERDICTS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident", "incident_reason"]
 
 
 def released(pattern):
@@ -24,24 +25,40 @@ def input_of(path):
     return json.loads(items.read_text()) if items.exists() else path.with_suffix(".input")
 
 
+def incident_starts(result):
+    return [result["incident"].index(number) for number in sorted(set(result["incident"]) - {None})]
+
+
 def assert_same(found, expected, version):
-    """In version 1, a stream's incidents and shifts follow today's rule, and its reasons today's words."""
-    is_stream = False
+    """Independent items answer exactly as they did. A stream's incidents follow today's rule."""
     if version == "v1":
         found["reason"] = [each and each.replace(" ms", "") for each in found["reason"]]  # reasons have gained units
-        is_stream = found.pop("incident_reason", None) is not None
-    if "incident_reason" in expected:  # a new error's parameters are now masked
-        reasons = expected["incident_reason"]
-        expected["incident_reason"] = [each and re.sub("segment [0-9a-f]{16}", "segment *", each) for each in reasons]
+        found.pop("incident_reason", None)
+    is_stream = found.pop("incident_severity", None) is not None
     assert list(found) == list(expected)
     if is_stream:
-        alarms = [row for row, alarm in enumerate(expected["alarm"]) if alarm]
-        assert [found["cause"][row] for row in alarms] == [expected["cause"][row] for row in alarms]
+        assert_stream_agrees(found, expected, version)
     for name, column in expected.items():
-        if is_stream and name in ("amiss", "cause", "reason", "shifted", "incident"):
+        if is_stream and name in VERDICTS:
             continue
         tolerance = {"score": {"abs": 1e-6}, "p_value": {"abs": 0}}.get(name)
         assert found[name] == (column if tolerance is None else pytest.approx(column, rel=1e-4, **tolerance)), name
+
+
+def assert_stream_agrees(found, expected, version):
+    """Version 2 scores rested on its forecasts, which a migration can only approach. Version 1 had none."""
+    both = [row for row, alarms in enumerate(zip(found["alarm"], expected["alarm"], strict=True)) if all(alarms)]
+    agreeing = sum(found["cause"][row] == expected["cause"][row] for row in both)
+    assert agreeing >= len(both) * (1 if version == "v1" else 0.8)
+    assert np.mean(np.equal(found["alarm"], expected["alarm"])) > 0.9
+    if version == "v1":
+        outside = [row for row, number in enumerate(found["incident"]) if number is None]  # an incident lifts scores
+        scores, scores_before = (np.array(each["score"], float)[outside] for each in (found, expected))
+        assert scores == pytest.approx(scores_before, rel=1e-4, abs=1e-6)
+    else:
+        starts, starts_before = incident_starts(found), incident_starts(expected)
+        assert all(any(abs(start - before) <= 2 for start in starts) for before in starts_before)
+        assert len(starts) <= len(starts_before) + 1
 
 
 @released("*.amiss")

@@ -1,6 +1,6 @@
 """Short names for the array types in signatures, and what several packages do with arrays."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ Real = TypeVar("Real", bound=np.floating)  # the same one throughout a signature
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Objects: TypeAlias = NDArray[np.object_]
+Records: TypeAlias = NDArray[np.record]  # of a `record_type`
+Fields: TypeAlias = Any  # one element of those
 
 
 def runs(mask: Bools) -> list[list[int]]:
@@ -33,8 +35,10 @@ def owners_of(starts: NDArray[np.integer]) -> Ints:
 
 def picked(array: NDArray[Any], places: Ints, axis: int = 0, absent: float = 0) -> NDArray[Any]:
     """`np.take`, where the place −1 gives `absent`."""
-    padding = [(0, int(each == axis)) for each in range(array.ndim)]
-    return np.ascontiguousarray(np.pad(array, padding, constant_values=absent).take(places, axis))
+    spare = np.zeros([1 if each == axis else size for each, size in enumerate(array.shape)], array.dtype)
+    if absent:
+        spare[...] = absent
+    return np.concatenate([array, spare], axis, dtype=array.dtype).take(places, axis)
 
 
 def transposed(matrix: NDArray[Any]) -> NDArray[Any]:
@@ -45,3 +49,19 @@ def transposed(matrix: NDArray[Any]) -> NDArray[Any]:
         strip = np.s_[start : start + step, :] if rows >= columns else np.s_[:, start : start + step]
         found[strip[::-1]] = matrix[strip].T
     return found
+
+
+def record_type(**fields: Any) -> np.dtype[np.record]:
+    """A dtype whose fields are read by name, as `row.level`, in Python and in kernels alike."""
+    assert not any(hasattr(np.record, name) for name in fields), "NumPy's own attribute would hide such a field"
+    return cast(np.dtype[np.record], np.dtype((np.record, np.dtype(list(fields.items())))))
+
+
+def records_of(shape: int | tuple[int, ...], /, **fields: Any) -> Records:
+    """Records with these fields, in this order. Each value gives its field's type, and may be one for all."""
+    axes = np.ndim(np.empty(shape))
+    arrays = {name: np.asarray(value) for name, value in fields.items()}
+    records = np.zeros(shape, record_type(**{name: (each.dtype, each.shape[axes:]) for name, each in arrays.items()}))
+    for name, each in arrays.items():
+        records[name] = each
+    return records

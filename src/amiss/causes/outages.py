@@ -1,42 +1,20 @@
-"""Incidents of several groups that begin together are one outage."""
+"""An outage with its suspects, which are ranked from what its incidents hold."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from amiss.alerting.outages import joins, together
+from amiss.alerting.tracker import Incident
 from amiss.causes import calls as call_graph
 from amiss.causes import ranking
 from amiss.causes.calls import Calls
 from amiss.schema.batch import title_of
-from amiss.streaming.tracker import Incident
 
-MIN_GAP, GAP_ROWS = 300.0, 2  # seconds, or rows if that is longer, between one incident's start and the next's
-MAX_GAPS = 6  # from an outage's first start to its last, so that a large fleet's chance incidents cannot chain for ever
 MAX_SUSPECTS = 3
 SIZE = 2.6  # standard deviations in a `Deviation.size` of 1, which is the edge of the usual range
-
-
-def gap_for(interval: float) -> float:
-    """The most seconds between the starts of an outage's incidents. `interval` is the usual time between rows."""
-    return max(MIN_GAP, GAP_ROWS * interval) if interval > 0 else MIN_GAP
-
-
-def joins(start: float, first: float, latest: float, gap: float) -> bool:
-    """Whether an incident belongs with those that began from `first` to `latest`."""
-    return first - gap <= start <= min(latest + gap, first + MAX_GAPS * gap)
-
-
-def together(starts: Sequence[float], groups: Sequence[Hashable], gap: float) -> list[list[int]]:
-    """The positions of each outage's incidents, oldest first."""
-    found: list[list[int]] = []
-    for at in sorted((at for at in range(len(starts)) if np.isfinite(starts[at])), key=starts.__getitem__):
-        if found and joins(starts[at], starts[found[-1][0]], starts[found[-1][-1]], gap):
-            found[-1].append(at)
-        else:
-            found.append([at])
-    return [each for each in found if len({groups[at] for at in each}) > 1]
 
 
 class Outage(NamedTuple):
@@ -61,7 +39,7 @@ class Outage(NamedTuple):
         is_gone = np.array([any(each.topic == "silent" for each in own[group]) for group in own])
         scores = ranking.scores(effects, call_graph.positions(calls, own), onsets, is_gone)
         ranked = sorted(own, key=lambda group: -scores[places[group]])
-        return cls(number, incidents, [max(own[group], key=lambda each: each.weight) for group in ranked])
+        return cls(number, incidents, [max(own[group], key=lambda each: each.severity) for group in ranked])
 
     def headline(self, noun: str, start: str) -> str:
         first = self.suspects[0]

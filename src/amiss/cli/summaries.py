@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from amiss._utils.formatting import before_and_after, figure, moment, rarity
+from amiss.alerting.tracker import Incident
 from amiss.cli import terminal
 from amiss.reporting.summary import Summary
 from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
-from amiss.streaming.tracker import Incident
 
 if TYPE_CHECKING:
     from amiss.signals.changepoints.search import Changes

@@ -61,7 +61,7 @@ class VectorDetector(Detector[Vectors]):
         nearest, distances = self.index.nearest(units, 1)
         return distances.ravel(), nearest.ravel(), distances.ravel()
 
-    def score(self, vectors: Vectors, memory: Floats) -> Scores:
+    def score(self, vectors: Vectors) -> Scores:
         scores, nearest, distances = self.measure(vectors.units)
         return Scores(scores, partial(self._explain, vectors, nearest, distances))
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self
 from msgspec import field
 
 from amiss._utils.formatting import counted, listing, suggestion
-from amiss.base import MIN_SAMPLES, Detector, Items
+from amiss.alerting.silence import Cadence
+from amiss.base import MIN_SAMPLES, Detector, Items, StreamDetector
 from amiss.drift.profile import Profile
-from amiss.engine.cadence import Cadence
 from amiss.errors import AmissError
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
@@ -43,6 +43,12 @@ class GroupModel(Record):
     identity: str = field(default_factory=new_identity)  # ties states to this fit; `update` keeps it
     profile: Profile | None = None  # of independent items
 
+    @property
+    def stream_detector(self) -> StreamDetector[Items]:
+        """The detector, of a group that is a stream."""
+        assert isinstance(self.detector, StreamDetector)
+        return self.detector
+
 
 class Baselines(Record):
     schema: Schema
@@ -63,7 +69,8 @@ class Baselines(Record):
     @property
     def detector_class(self) -> type[Detector[Items]]:
         kind = self.schema.kind
-        return kind.detector_class(kind.default_method(self.schema) if self.method is None else self.method)
+        method = kind.default_method(self.schema) if self.method is None else self.method
+        return kind.detector_class(method, self.schema.ordered)
 
     @cached_property
     def by_key(self) -> dict[Key, GroupModel]:
@@ -118,8 +125,9 @@ class Baselines(Record):
 
     def with_detectors(self, file: archive.Archive) -> Self:
         """These baselines, which were read from a file, with each detector made from its plain data."""
+        kind, ordered = self.schema.kind, self.schema.ordered
         groups = [
-            group.replace(detector=file.build(group.detector, self.schema.kind.detector_class(group.method)))
+            group.replace(detector=file.build(group.detector, kind.detector_class(group.method, ordered)))
             for group in self.groups
         ]
         if not all(group.detector.takes(self.schema.columns, self.schema.width) for group in groups):

@@ -8,6 +8,8 @@ import pandas as pd
 from amiss._utils import parallel
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
+from amiss.alerting import policy
+from amiss.alerting.tracker import IncidentTracker
 from amiss.base import Detector, Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
@@ -20,9 +22,6 @@ from amiss.engine.scorer import GroupScorer, Scorer, Track, following
 from amiss.errors import log
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.storage.records import Record
-from amiss.streaming import incidents
-from amiss.streaming.threshold import INCIDENT, MARK
-from amiss.streaming.tracker import IncidentTracker
 
 # So many items, and so many of a stream's values, are scored at a time. That bounds the memory that scoring takes.
 MAX_SCORED, MAX_CELLS = 16384, 2**17
@@ -84,7 +83,7 @@ class Checker:
         model, group = self.baselines.by_key[key], self._groups.get(key)
         if group is None or group.model is not model:
             if (state := self.states.get(key)) is None:
-                fresh = Track.start(model.detector), None, DedupCache.empty(), IncidentTracker(model.name)
+                fresh = Track.start(model.stream_detector), None, DedupCache.empty(), IncidentTracker(model.name)
                 state = self.states[key] = GroupState(model.identity, *fresh)
             group = self._groups[key] = GroupChecker(model, self.scorer(key, model, state.track), state, self.params)
         return group
@@ -122,7 +121,7 @@ class Checker:
             if (model := self.baselines.by_key.get(key)) is None:
                 pieces.append(pd.DataFrame({"row": rows, "part": schema.by[0], "value": name[0], **alone}))
                 continue
-            scorer = Scorer(model.detector, self.params)
+            scorer = Scorer(model.detector, self.params, Track.start(model.stream_detector) if schema.ordered else None)
             for some in slices(rows):
                 parts = scorer.explain(batch.items[some]).parts._asdict()
                 pieces.append(pd.DataFrame({"row": some[parts.pop("item")], **parts}))
@@ -163,7 +162,7 @@ class Checker:
         if (model := self.baselines.by_key.get(key)) is None:
             return
         tracks = filter(None, [state.track, state.side_track])
-        if state.identity != model.identity or not all(track.suits(model.detector) for track in tracks):
+        if state.identity != model.identity or not all(track.suits(model.stream_detector) for track in tracks):
             log.warning(f"The state followed another baseline of {title_of(model.name)}, which starts afresh.")
             return
         state.tracker.begin_input(model.name)
@@ -174,14 +173,14 @@ class Checker:
     def _number_incidents(self, batch: Batch, pending: list[Pending]) -> None:
         """As they opened in all groups: in the input's order if that is each group's, and else by time."""
         openings = [
-            (rows[at], judged.seconds[at], judged.findings.numbers[at])
+            (rows[at], judged.seconds[at], judged.findings.rows[at])
             for _, rows, judged in pending
             if judged.findings.blame
-            for at in np.flatnonzero(judged.findings.numbers[:, MARK] == incidents.OPENS)
+            for at in np.flatnonzero(judged.findings.rows["mark"] == policy.OPENS)
         ]
         is_in_order = len(openings) < 2 or all((np.diff(rows) > 0).all() for _, rows in batch.groups.values())
-        for _, _, numbers in sorted(openings, key=lambda each: (0 if is_in_order else each[1], each[0])):
-            numbers[INCIDENT] = self.next_incident()
+        for _, _, found in sorted(openings, key=lambda each: (0 if is_in_order else each[1], each[0])):
+            found["incident"] = self.next_incident()
 
     def _conclude(self, key: Key, rows: Ints, judged: Judged, result: Result) -> None:
         group, verdicts = self._groups[key], result.verdicts

@@ -10,13 +10,13 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints, Records
 from amiss._utils.compiled import inlined, kernel
-from amiss.engine.cadence import SILENT_INTERVALS
+from amiss.alerting.silence import SILENT_INTERVALS
+from amiss.engine.findings import FINDING
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 from amiss.storage.records import MutableRecord, Shape
-from amiss.streaming.threshold import FINDINGS
 
 HISTORY, MAX_HISTORY = 2000, 100_000  # rows of one group
 CLOCK_SLACK = 86400.0  # seconds past this machine's clock: more than any time zone explains
@@ -50,7 +50,7 @@ class DedupCache(MutableRecord):
 
     row_hashes: Annotated[Ints, Shape("rows")]
     seconds: Annotated[Floats, Shape("rows")]
-    numbers: Annotated[Floats, Shape("rows", FINDINGS)]
+    findings: Annotated[Records, Shape("rows", of=FINDING)]
     blame: dict[int, tuple[str, str, str | None]]  # by hash: the cause, the reason and its incident's
     state: Annotated[Floats, Shape(SHARED_TIMES + 1)]
 
@@ -58,7 +58,7 @@ class DedupCache(MutableRecord):
     def empty(cls) -> Self:
         state = np.zeros(SHARED_TIMES + 1)
         state[[LATEST, HORIZON, EXPECTED_REPEAT]] = -np.inf, -np.inf, -1
-        return cls(np.empty(0, np.int64), np.empty(0), np.empty((0, FINDINGS)), {}, state)
+        return cls(np.empty(0, np.int64), np.empty(0), np.zeros(0, FINDING), {}, state)
 
     def is_consistent(self) -> bool:
         count, places = self.state[COUNT], self.state[[KEPT, LATEST_START]]
@@ -80,9 +80,11 @@ class DedupCache(MutableRecord):
             )
             kept = set(self.row_hashes[dropped:count].tolist()) if self.blame else set()
             self.blame = {row_hash: why for row_hash, why in self.blame.items() if row_hash in kept}
-        for name in ("row_hashes", "seconds", "numbers"):
+        for name in ("row_hashes", "seconds", "findings"):
             array = getattr(self, name)[dropped:count]
-            setattr(self, name, np.concatenate([array, np.empty((room, *array.shape[1:]), array.dtype)]))
+            roomy = np.empty(len(array) + room, array.dtype)
+            roomy[: len(array)] = array
+            setattr(self, name, roomy)
         state[COUNT] = state[KEPT] = count - dropped
         state[LATEST_START] = max(0, state[LATEST_START] - dropped)
         state[EXPECTED_REPEAT] = max(-1, state[EXPECTED_REPEAT] - dropped)

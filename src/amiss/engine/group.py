@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
+from amiss.alerting import policy
+from amiss.alerting.tracker import Alarm, Event, IncidentTracker
 from amiss.engine.baselines import GroupModel
 from amiss.engine.dedup import NEW, DedupCache
+from amiss.engine.findings import Blame, Findings
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import Blame, Findings, GroupScorer, Scorer, Track
+from amiss.engine.scorer import GroupScorer, Scorer, Track
 from amiss.items.rows import Rows
 from amiss.storage.records import MutableRecord
-from amiss.streaming import incidents
-from amiss.streaming.threshold import FINDINGS, INCIDENT, IS_SHIFTED, MARK, P_VALUE
-from amiss.streaming.tracker import Alarm, Event, IncidentTracker
 
 
 class GroupState(MutableRecord):
@@ -44,7 +44,7 @@ class GroupChecker:
     def __init__(self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams) -> None:
         self.model, self.scorer, self.state, self.params = model, scorer, state, params
         self._interval = model.cadence.interval if model.cadence else 0.0
-        self._lateness = model.detector.allowed_lateness
+        self._lateness = model.stream_detector.allowed_lateness
         self._room, self._last_count = 0, len(state.cache)  # rows: that the cache has room for, and of the last batch
         self._one_arrival = np.full(1, NEW)
 
@@ -79,7 +79,7 @@ class GroupChecker:
         first, are_all_new = self.state.cache.admit(items, levels, self._interval, self._lateness, arrivals)
         if are_all_new:
             return Judged(scorer(items, positions), items.seconds, positions, None, first)
-        findings, self._one_arrival = Findings(np.zeros((len(items), FINDINGS)), {}), np.full(1, NEW)
+        findings, self._one_arrival = Findings.blank(len(items)), np.full(1, NEW)
         if len(new := np.flatnonzero(arrivals == NEW)):
             findings.fill(new, scorer(items[new], np.asarray(positions)[new]))
         if len(aside := np.flatnonzero(arrivals < NEW)):
@@ -91,50 +91,59 @@ class GroupChecker:
 
         Incidents that have closed are resolved after the last rows that have been judged.
         """
-        numbers, blame, arrivals = judged.findings.numbers, judged.findings.blame, judged.arrivals
+        found, blame, arrivals = judged.findings.rows, judged.findings.blame, judged.arrivals
         tracker, events = self.state.tracker, list[Event]()
         for row in sorted(blame) if blame else ():
-            _, p_value, shifted, mark, number, _, place = numbers[row].tolist()
-            if mark < incidents.INSIDE:
-                continue
-            slot = int(place)
-            events += tracker.begin(slot, int(number)) if mark == incidents.OPENS else []
-            alarm = Alarm(
-                int(judged.positions[row]), float(judged.seconds[row]), p_value, shifted == 1, blame[row].deviations
-            )
-            events += tracker.add(slot, alarm, self.params.rate, self.params.matters)
-            if tracker.open[slot].told_as is None:  # nothing that matters is off
-                numbers[row, [MARK, INCIDENT]] = incidents.LONE, 0
-                continue
-            numbers[row, INCIDENT] = tracker.open[slot].number
-            blame[row] = blame[row]._replace(incident_reason=tracker.open[slot].reason)
+            events += self._add_to_incident(judged, row)
         if tracker.open and is_last:
-            events += tracker.close([slot for slot, age in enumerate(self.scorer.ages()) if not age])
+            events += tracker.close([slot for slot in tracker.open if not self.scorer.is_open(slot)])
         if (first := judged.first_entry) is None:
             return events
         cache = self.state.cache
         if arrivals is None:
-            cache.numbers[first : first + len(numbers)] = numbers
+            cache.findings[first : first + len(found)] = found
             for row, why in blame.items():
                 cache.blame[int(cache.row_hashes[first + row])] = why.cause, why.reason, why.incident_reason
             return events
         is_repeat = arrivals >= 0
         entries = np.where(is_repeat, arrivals, first + np.cumsum(~is_repeat) - 1)
-        cache.numbers[entries[~is_repeat]] = numbers[~is_repeat]
+        cache.findings[entries[~is_repeat]] = found[~is_repeat]
         cache.blame |= {
             int(cache.row_hashes[entries[row]]): (why.cause, why.reason, why.incident_reason)
             for row, why in blame.items()
         }
-        numbers[is_repeat] = cache.numbers[entries[is_repeat]]
-        for row in np.flatnonzero(is_repeat & (numbers[:, MARK] != incidents.FINE)).tolist():
+        found[is_repeat] = cache.findings[entries[is_repeat]]
+        for row in np.flatnonzero(is_repeat & (found["mark"] != policy.FINE)).tolist():
             cause, reason, incident_reason = cache.blame[int(cache.row_hashes[entries[row]])]
             blame[row] = Blame(cause, reason, (), incident_reason)
         return events
 
+    def _add_to_incident(self, judged: Judged, row: int) -> list[Event]:
+        """Take an amiss row into its incident, if it has one, and note on the row how that now stands."""
+        tracker, blame = self.state.tracker, judged.findings.blame
+        found = judged.findings.rows[row]
+        _, p_value, severity, number, mark, slot, is_shifted, _ = found.item()
+        if mark < policy.INSIDE:
+            return []
+        events = tracker.begin(slot, number) if mark == policy.OPENS else []
+        position, seconds = int(judged.positions[row]), float(judged.seconds[row])
+        alarm = Alarm(position, seconds, p_value, is_shifted, severity, blame[row].deviations)
+        events += tracker.add(slot, alarm, self.params.matters)
+        incident = tracker.open[slot]
+        if incident.told_as is None:  # nothing that matters is off
+            found["mark"] = policy.LONE
+            found["incident"] = 0
+        else:
+            found["incident"] = incident.number
+            found["severity"] = incident.severity
+            blame[row] = blame[row]._replace(incident_reason=incident.reason)
+        return events
+
     def _judged_aside(self, items: Rows) -> Findings:
-        scorer = Scorer(self.model.detector, replace(self.params, frozen=True), self.state.side_track)
-        findings, self.state.side_track = scorer(items), scorer.track
-        numbers, blame = findings.numbers, findings.blame
-        alarms = numbers[:, P_VALUE] <= self.params.rate
-        numbers[:, IS_SHIFTED], numbers[:, MARK] = False, np.where(alarms, incidents.LONE, incidents.FINE)
-        return Findings(numbers, {row: why for row, why in blame.items() if alarms[row]})
+        detector = self.model.stream_detector
+        self.state.side_track = self.state.side_track or Track.start(detector)
+        findings = Scorer(detector, replace(self.params, frozen=True), self.state.side_track)(items)
+        alarms = findings.rows["p_value"] <= self.params.rate
+        findings.rows["is_shifted"] = False
+        findings.rows["mark"] = np.where(alarms, policy.LONE, policy.FINE)
+        return Findings(findings.rows, {row: why for row, why in findings.blame.items() if alarms[row]})

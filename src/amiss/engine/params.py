@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from amiss.alerting import budget as budgets
+from amiss.alerting.tracker import Matters
 from amiss.errors import AmissError
-from amiss.streaming import budget as budgets
-from amiss.streaming.tracker import Matters
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss.alerting import policy
+from amiss.alerting.tracker import Event, Incident
 from amiss.base import Detector, Items
 from amiss.engine.baselines import Baselines
+from amiss.engine.findings import Findings
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import Findings
 from amiss.io.write import CHECK_COLUMNS, OPTIONAL_COLUMNS
 from amiss.schema.batch import Batch, Key
-from amiss.streaming import incidents
-from amiss.streaming.threshold import INCIDENT
-from amiss.streaming.tracker import Event, Incident
 
 UNREADABLE = "(unreadable)"
 UNJUDGED_SCORE = 1e12
@@ -31,8 +30,9 @@ class Verdicts(NamedTuple):
 
     scores: Floats
     p_values: Floats
-    marks: Ints  # see `streaming.incidents`
+    marks: Ints  # see `alerting.policy`
     incidents: Ints  # 0 outside any
+    severities: Floats  # of its incident up to this row
     causes: Objects
     reasons: Objects
     incident_reasons: Objects  # of its incident up to this row
@@ -47,20 +47,27 @@ class Verdicts(NamedTuple):
         count = len(batch.table)
         (marks, numbers), (causes, reasons, so_far) = np.zeros((2, count), np.int64), np.full((3, count), None, object)
         flags = np.zeros((5, count), bool)
-        verdicts = cls(np.zeros(count), np.ones(count), marks, numbers, causes, reasons, so_far, *flags)
+        verdicts = cls(
+            np.zeros(count), np.ones(count), marks, numbers, np.zeros(count), causes, reasons, so_far, *flags
+        )
         for row, why in batch.unreadable.items():
             verdicts.refuse(row, UNREADABLE, f"could not be read: {why}")
         return verdicts
 
     def fill(self, rows: Ints, findings: Findings) -> None:
-        columns = findings.numbers.T[: INCIDENT + 1]
-        self.scores[rows], self.p_values[rows], self.shifted[rows], self.marks[rows], self.incidents[rows] = columns
+        found = findings.rows
+        self.scores[rows] = found["score"]
+        self.p_values[rows] = found["p_value"]
+        self.shifted[rows] = found["is_shifted"]
+        self.marks[rows] = found["mark"]
+        self.incidents[rows] = found["incident"]
+        self.severities[rows] = found["severity"]
         for at, why in findings.blame.items():
             self.causes[rows[at]], self.reasons[rows[at]], _, self.incident_reasons[rows[at]] = why
 
     def refuse(self, rows: Ints | int, cause: str, reason: str) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""
-        self.scores[rows], self.p_values[rows], self.marks[rows] = UNJUDGED_SCORE, 0.0, incidents.LONE
+        self.scores[rows], self.p_values[rows], self.marks[rows] = UNJUDGED_SCORE, 0.0, policy.LONE
         self.causes[rows], self.reasons[rows], self.unjudged[rows] = cause, reason, True
 
 
@@ -95,7 +102,7 @@ class Result:
         if schema.time is not None and self.batch.times is not None:
             carried = {schema.time: self.batch.times.shown} | carried
         alarms, texts = verdicts.p_values <= self.params.rate, schema.kind.texts(self.batch.items)
-        is_amiss = verdicts.marks != incidents.FINE
+        is_amiss = verdicts.marks != policy.FINE
         frame = pd.DataFrame({
             "row": table.positions(),
             **{carried_name(name): column for name, column in carried.items()},
@@ -107,12 +114,19 @@ class Result:
             "alarm": alarms,
             "shifted": verdicts.shifted,
             "incident": pd.arrays.IntegerArray(verdicts.incidents, verdicts.incidents == 0),
-            **({"incident_reason": _texts(verdicts.incident_reasons, is_amiss)} if schema.ordered else {}),
+            **(self._incidents_so_far(is_amiss) if schema.ordered else {}),
             **self.item_columns,
             **({} if texts is None else {carried_name(schema.columns[0].name): texts}),
             **self.baselines.groups[0].detector.extra_columns(verdicts.scores),
         })  # fmt: skip
         return frame if table.index is None else frame.set_axis(table.index)
+
+    def _incidents_so_far(self, is_amiss: Bools) -> dict[str, object]:
+        verdicts = self.verdicts
+        return {
+            "incident_reason": _texts(verdicts.incident_reasons, is_amiss),
+            "incident_severity": np.where(verdicts.incidents > 0, verdicts.severities, np.nan),
+        }
 
 
 def _texts(cells: Objects, has_any: Bools) -> pd.api.extensions.ExtensionArray:

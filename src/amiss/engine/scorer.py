@@ -1,62 +1,47 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
+import copy
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Annotated, NamedTuple, Protocol, Self, cast
+from typing import Protocol, Self, cast
 
-import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.base import Detector, Deviation, Explanation, Items, Scores
+from amiss._utils.arrays import Ints
+from amiss.alerting import policy
+from amiss.alerting.policy import PolicyState
+from amiss.base import Detector, Deviation, Explanation, Items, Scores, State, StreamDetector
 from amiss.calibration.conformal import Conformal
+from amiss.engine.findings import Blame, Findings
+from amiss.engine.follower import Follower, FollowerState
 from amiss.engine.params import CheckParams
-from amiss.storage.records import MutableRecord, Shape
-from amiss.streaming import budget, incidents, threshold
-from amiss.streaming.threshold import FINDINGS, IS_CALM, MARK, P_VALUE, SCORE
+from amiss.storage.records import MutableRecord
 
 
 class Track(MutableRecord):
     """All that a stream carries from one row to the next."""
 
-    detector: Annotated[Floats, Shape()]
-    follower: threshold.Memory
+    detector: State
+    follower: FollowerState
+    incidents: PolicyState
     cause: str = ""  # of the last row that was itself strange
     reason: str = ""
 
     @classmethod
-    def start(cls, detector: Detector[Items]) -> Self:
-        assert detector.stream_params is not None
-        return cls(detector.start(), threshold.Memory.start(detector.stream_params))
+    def start(cls, detector: StreamDetector[Items]) -> Self:
+        params = detector.stream_params
+        assert params is not None
+        return cls(detector.start(), FollowerState.start(params.dimensions), PolicyState.start())
 
-    def suits(self, detector: Detector[Items]) -> bool:
+    def suits(self, detector: StreamDetector[Items]) -> bool:
         """Whether its arrays have the shapes that the detector's kernels will index."""
         params = detector.stream_params
-        return params is not None and detector.suits(self.detector) and self.follower.suits(params)
-
-
-class Blame(NamedTuple):
-    """Why an item is amiss."""
-
-    cause: str
-    reason: str
-    deviations: Sequence[Deviation] = ()  # none if the row is amiss only because of the rows before it
-    incident_reason: str | None = None  # of its incident so far
-
-
-class Findings(msgspec.Struct, gc=False):
-    numbers: Floats  # (items, FINDINGS), in the columns that `streaming.threshold` names
-    blame: dict[int, Blame]  # for each item that is amiss
-    ranges: Floats | None = None  # `Detector.ranges`, if they were asked for
-
-    def fill(self, rows: Ints, part: "Findings") -> None:
-        """Take in the findings of some of the items."""
-        self.numbers[rows] = part.numbers
-        self.blame.update({int(rows[at]): why for at, why in part.blame.items()})
-        if part.ranges is not None:
-            if self.ranges is None:
-                self.ranges = np.full((len(self.numbers), *part.ranges.shape[1:]), np.nan)
-            self.ranges[rows] = part.ranges
+        return (
+            params is not None
+            and detector.suits(self.detector)
+            and len(self.follower.recent) == params.dimensions
+            and len(self.incidents.channels) in (1, params.columns + 1)
+        )
 
 
 class GroupScorer(Protocol):
@@ -65,64 +50,69 @@ class GroupScorer(Protocol):
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
         """`positions` are the items' own in the input."""
 
-    def ages(self) -> Sequence[float]:
-        """Of the incidents in each slot; 0 where none is open."""
+    def is_open(self, slot: int) -> bool:
+        """Whether the incident in that slot goes on."""
 
 
 class Scorer:
-    """One detector at one rate and budget."""
+    """One detector at one rate and budget. It follows a stream on a `track`; with none, it judges each item alone."""
 
     def __init__(self, detector: Detector[Items], params: CheckParams, track: Track | None = None) -> None:
-        self.detector, self.params, self.track = detector, params, None
-        self._score = detector.score if params.frozen else detector.follow
-        if (stream_params := detector.stream_params) and not detector.own_scorer:
-            self.track, calibration = track or Track.start(detector), cast(Conformal, detector.calibration)
-            rules = params.rate, budget.per_second(params.budget), params.frozen
-            self._follow = threshold.follower(calibration, stream_params, *rules, self.track.follower)
+        self.detector = detector
+        self.params = params
+        self.track = None
+        if track is not None and isinstance(detector, StreamDetector) and not detector.own_scorer:
+            assert detector.stream_params is not None
+            self.track = track
+            self._stream = detector
+            calibration = cast(Conformal, detector.calibration)
+            self._follow = Follower(calibration, detector.stream_params, params, track.follower, track.incidents)
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
-            return self.judge_alone(self.detector.score(items, self.detector.start()))
-        params = self.params
-        ranges = self.detector.ranges(items, track.detector.copy(), not params.frozen) if params.with_ranges else None
-        scored = self._score(items, track.detector)
-        numbers, recent, amiss = self._follow(scored)
+            return self.judge_alone(self.detector.score(items))
+        learn = not self.params.frozen
+        ranges = self._stream.ranges(items, copy.deepcopy(track.detector), learn) if self.params.with_ranges else None
+        scored = self._stream.step(items, track.detector, learn)
+        found, recent, amiss = self._follow(scored)
         blame = {}
         if amiss:
-            rows = np.flatnonzero(numbers[:, MARK])
+            rows = np.flatnonzero(found["mark"])
+            is_settling = found["is_calm"] & (found["mark"] == policy.LONE)
             for row, why in _blame(rows, scored, scored.explain(rows, recent[rows])).items():
-                if numbers[row, IS_CALM] and track.cause and numbers[row, MARK] == incidents.LONE:
+                if is_settling[row] and track.cause:
                     blame[row] = Blame(track.cause, f"settling after {track.reason}")
                 else:
                     blame[row], track.cause, track.reason = why, why.cause, why.reason
-        return Findings(numbers, blame, ranges)
+        return Findings(found, blame, ranges)
 
-    def ages(self) -> Sequence[float]:
-        assert self.track is not None
-        return list(self.track.follower.incidents[incidents.AGES : incidents.QUIETS])
+    def is_open(self, slot: int) -> bool:
+        return self.track is not None and self.track.incidents.is_open(slot)
 
     def explain(self, items: Items) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
-        scored = self._score(items, self.track.detector if self.track else self.detector.start())
         if self.track is None:
-            return scored.explain(np.arange(len(items)), None)
-        numbers, recent, _ = self._follow(scored)
-        return scored.explain(np.arange(len(items)), np.where(numbers[:, [MARK]] == incidents.FINE, np.nan, recent))
+            return self.detector.score(items).explain(np.arange(len(items)), None)
+        scored = self._stream.step(items, self.track.detector, not self.params.frozen)
+        found, recent, _ = self._follow(scored)
+        recent[found["mark"] == policy.FINE] = np.nan
+        return scored.explain(np.arange(len(items)), recent)
 
     def judge_alone(self, scored: Scores) -> Findings:
         """Give each score its p-value, as an independent item's, and explain those that alarm."""
-        numbers, blame = np.zeros((len(scored.scores), FINDINGS)), {}
-        numbers[:, SCORE] = scored.scores
-        numbers[:, P_VALUE] = p_values = self.detector.calibration.p_values(scored.scores)
+        findings = Findings.blank(len(scored.scores))
+        p_values = self.detector.calibration.p_values(scored.scores)
+        findings.rows["score"] = scored.scores
+        findings.rows["p_value"] = p_values
         if len(rows := (p_values <= self.params.rate).nonzero()[0]):
-            numbers[rows, MARK] = incidents.LONE
-            blame = _blame(rows, scored, scored.explain(rows, None))
-        return Findings(numbers, blame)
+            findings.rows["mark"][rows] = policy.LONE
+            findings.blame = _blame(rows, scored, scored.explain(rows, None))
+        return findings
 
 
 def following(detector: Detector[Items], params: CheckParams, track: Track | None) -> GroupScorer:
     """What follows a detector's stream on this track; or with none, judges its independent items."""
-    if detector.own_scorer and track is not None:
+    if track is not None and isinstance(detector, StreamDetector) and detector.own_scorer:
         return cast(GroupScorer, resolve_name(detector.own_scorer)(detector, params, track))
     return Scorer(detector, params, track)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Floats
+from amiss.alerting import policy
 from amiss.base import Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines
@@ -24,8 +25,6 @@ from amiss.io.values import cells, times
 from amiss.items.rows import Rows
 from amiss.schema.batch import Key
 from amiss.schema.schema import Schema
-from amiss.streaming import incidents
-from amiss.streaming.threshold import INCIDENT, MARK, SCORE
 
 NO_BLAME = (None, None)
 MAX_NAMES = 10_000  # of columns, that a converter remembers
@@ -159,31 +158,34 @@ class Stream:
         if key is None or (group := self._groups.get(key) or self._begin(key)) is None:
             if key is not None:
                 _refuse(verdict, baselines.schema.by[0], Checker.no_baseline)
-            return Verdict(verdict, incident_reason=None) if baselines.schema.ordered else verdict
+            return (
+                Verdict(verdict, incident_reason=None, incident_severity=None) if baselines.schema.ordered else verdict
+            )
 
         if isinstance(group, GroupChecker):
             if levels is not None:
                 group.expect(1)
             judged = group.judge(items, position, levels)  # type: ignore[arg-type]
-            if (findings := judged.findings).blame and findings.numbers[0, MARK] == incidents.OPENS:
-                findings.numbers[0, INCIDENT] = self._checker.next_incident()
+            if (findings := judged.findings).blame and findings.rows["mark"][0] == policy.OPENS:
+                findings.rows["incident"][0] = self._checker.next_incident()
             group.conclude(judged)
         else:
             findings = group(items, position)
-        numbers, blame = findings.numbers, findings.blame
-        [(score, p_value, shifted, mark, incident, _, _)] = numbers.tolist()
-        verdict["amiss"] = mark != incidents.FINE
+        blame = findings.blame
+        score, p_value, severity, incident, mark, _, shifted, _ = findings.rows.item()
+        verdict["amiss"] = mark != policy.FINE
         verdict["cause"], verdict["reason"] = blame[0][:2] if blame else NO_BLAME
         verdict["score"], verdict["p_value"], verdict["alarm"] = score, p_value, p_value <= self._rate
-        verdict["shifted"], verdict["incident"] = shifted == 1, int(incident) if incident else None
+        verdict["shifted"], verdict["incident"] = shifted, incident or None
         if baselines.schema.ordered:
             verdict["incident_reason"] = blame[0].incident_reason if incident else None
+            verdict["incident_severity"] = severity if incident else None
         if not self._are_rows and (texts := baselines.schema.kind.texts(items)) is not None:
             taken_for = baselines.by_key[key].detector.item_columns(items)
             verdict.update({name: column[0] for name, column in taken_for.items()})
             verdict[carried_name(baselines.schema.columns[0].name)] = texts[0]
         if self._has_extra:
-            extra = baselines.by_key[key].detector.extra_columns(numbers[:, SCORE])
+            extra = baselines.by_key[key].detector.extra_columns(findings.rows["score"])
             verdict.update({name: column.item() for name, column in extra.items()})
         return verdict
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints, runs
-from amiss.base import MIN_SAMPLES, Detector, Items
+from amiss.alerting import policy
+from amiss.base import MIN_SAMPLES, Detector, Items, State, StreamDetector
 from amiss.calibration.conformal import Conformal, folds
 from amiss.calibration.crossfit import cross_fit
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import slices
+from amiss.engine.findings import Findings
+from amiss.engine.follower import smoothed
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import Findings, GroupScorer, Scorer, Track, following
-from amiss.streaming import incidents, threshold
-from amiss.streaming.params import PARAMS
-from amiss.streaming.threshold import FINDINGS, IS_SHIFTED
+from amiss.engine.scorer import GroupScorer, Scorer, Track, following
+from amiss.series.evidence import OFF
 
 MAX_ROUNDS = 3  # of finding outliers and fitting without them
 MAX_STRETCHES = 8
@@ -49,7 +51,7 @@ class FoldScorer:
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
         choices = self._plan.choices_for(np.asarray(positions))
-        findings, order = Findings(np.zeros((len(items), FINDINGS)), {}), np.arange(len(items))
+        findings, order = Findings.blank(len(items)), np.arange(len(items))
         order = order if self._track else np.argsort(choices, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(choices[order])) + 1):
             if (choice := int(choices[rows[0]])) not in self._scorers:
@@ -60,15 +62,14 @@ class FoldScorer:
             self._earlier = [items[order[-stream_params.window :]]]
         return findings
 
-    def ages(self) -> Sequence[float]:
-        return self._last.ages() if self._last else []
+    def is_open(self, slot: int) -> bool:
+        return self._last is not None and self._last.is_open(slot)
 
     def _begin(self, detector: Detector[Items], items: Items, first: int) -> GroupScorer:
         if self._track is None:
             return Scorer(detector, self._params)
-        track = Track.start(detector)
-        incidents.change_baseline(self._track.follower.incidents, track.follower.incidents)
-        track.follower.incidents = self._track.follower.incidents
+        assert isinstance(detector, StreamDetector)
+        track = Track.start(detector).replace(incidents=self._track.incidents)
         for before, stop in [*((each, len(each)) for each in self._earlier), (items, first)]:
             _lead_in(detector, before, stop, track.detector)
         return following(detector, self._params, track)
@@ -95,7 +96,7 @@ class FoldPlanner:
     def unaided(self) -> FoldPlan:
         """A model of the other folds judges each fold. It learns without the items past its `outlier_cutoff`."""
         fold, count = self._folds(), len(self.items)
-        can_shift = self.untrained.schema.ordered and not self.untrained.detector_class.own_scorer
+        can_shift = self.untrained.schema.ordered and not _has_own_scorer(self.untrained.detector_class)
         failures = self._long_failures() if can_shift else []
         is_failure = np.logical_or.reduce([np.zeros(count, bool), *(mask for mask, _ in failures)])
         outliers = is_failure | self.untrained.detector_class.suspects(self.items)
@@ -126,10 +127,10 @@ class FoldPlanner:
         """
         count, found = len(self.items), []
         third = max(MIN_SAMPLES, count // 3)
-        if count < third + incidents.PATIENCE:
+        if count < third + policy.PATIENCE:
             return []
         first = self._fit(is_early := np.arange(count) < third)
-        lead = 2 * incidents.patience_for(first.stream_params.window if first.stream_params else 1)
+        lead = 2 * policy.patience_for(first.stream_params.window if first.stream_params else 1)
         others = np.ones(count, bool)
         for stretch in _stretches(np.r_[np.zeros(third, bool), self._shifted(first, ~is_early)], third, lead):
             detector = self._fit(others & ~stretch)
@@ -148,29 +149,37 @@ class FoldPlanner:
     def _scores(self, detector: Detector[Items], held_out: Bools, skipped: Bools | bool = False) -> Floats:
         """Of the items held out; NaN for those that are skipped."""
         scores, rows = np.full(len(held_out), np.nan), np.flatnonzero(held_out & ~np.asarray(skipped))
-        memory = _lead_in(detector, self.items, rows[0] if len(rows) else 0, detector.start())
+        score = detector.score
+        if isinstance(detector, StreamDetector):
+            state = _lead_in(detector, self.items, rows[0] if len(rows) else 0, detector.start())
+            score = partial(detector.step, state=state, learn=False)
         for some in slices(rows):
-            scores[some] = (scored := detector.score(self.items[some], memory)).scores
-            if scored.channels is not None:
-                self.is_habit[some] = scored.channels[:, :, incidents.SEVERITY].sum(axis=1) < PARAMS.alarm_severity
+            scores[some] = (scored := score(self.items[some])).scores
+            if scored.evidence is not None:
+                self.is_habit[some] = (scored.evidence["status"] < OFF).all(axis=1)
         return scores[held_out]
 
     def _shifted(self, detector: Detector[Items], held_out: Bools) -> Bools:
-        scorer, rows = Scorer(detector, self.params), np.flatnonzero(held_out)
-        assert scorer.track is not None
-        _lead_in(detector, self.items, rows[0], scorer.track.detector)
-        return np.concatenate([scorer(self.items[some]).numbers[:, IS_SHIFTED] == 1 for some in slices(rows)])
+        assert isinstance(detector, StreamDetector)
+        rows, track = np.flatnonzero(held_out), Track.start(detector)
+        _lead_in(detector, self.items, rows[0], track.detector)
+        scorer = Scorer(detector, self.params, track)
+        return np.concatenate([scorer(self.items[some]).rows["is_shifted"] for some in slices(rows)])
 
     def _plan(self, detectors: list[Detector[Items]], choices: Ints, others: int | None = None) -> FoldPlan:
         order = np.argsort(self.positions)
         return FoldPlan(detectors, self.positions[order], choices[order], others)
 
 
-def _lead_in(detector: Detector[Items], items: Items, start: int, memory: Floats) -> Floats:
+def _lead_in(detector: StreamDetector[Items], items: Items, start: int, state: State) -> State:
     """Fill a detector's window with the items before `start`, or a fold's first items would go unjudged."""
     if (stream_params := detector.stream_params) and stream_params.window > 1 and start:
-        detector.score(items[np.arange(max(0, start - stream_params.window), start)], memory)
-    return memory
+        detector.step(items[np.arange(max(0, start - stream_params.window), start)], state, learn=False)
+    return state
+
+
+def _has_own_scorer(detector: type[Detector[Items]]) -> bool:
+    return issubclass(detector, StreamDetector) and detector.own_scorer is not None
 
 
 def _are_usual(detectors: list[Detector[Items]], fold: Ints, scores: Floats) -> Bools:
@@ -179,10 +188,14 @@ def _are_usual(detectors: list[Detector[Items]], fold: Ints, scores: Floats) -> 
 
 def _pooled(detectors: list[Detector[Items]], usual: Floats) -> list[Detector[Items]]:
     """Calibrate a stream on all the folds together: a detector's own folds, of a fold, lie too far apart."""
-    if not (stream_params := detectors[0].stream_params) or detectors[0].own_scorer or len(usual) < MIN_SAMPLES:
+    if (
+        not (stream_params := detectors[0].stream_params)
+        or _has_own_scorer(type(detectors[0]))
+        or len(usual) < MIN_SAMPLES
+    ):
         return detectors
     slack = cast(Conformal, detectors[0].calibration).slack
-    calibration = Conformal.of(threshold.smoothed(usual) if stream_params.smooth else usual, slack=slack)
+    calibration = Conformal.of(smoothed(usual) if stream_params.smooth else usual, slack=slack)
     return [detector.replace(calibration=calibration) for detector in detectors]
 
 

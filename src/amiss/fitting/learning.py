@@ -11,9 +11,9 @@ import numpy as np
 from amiss._utils import parallel
 from amiss._utils.formatting import counted, listing
 from amiss._utils.progress import steps
+from amiss.alerting import silence
 from amiss.base import MIN_SAMPLES, Items, Mergeable
 from amiss.drift import testing
-from amiss.engine import cadence
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole
 from amiss.engine.ordering import in_time_order
@@ -67,7 +67,7 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
             new = group.detector
             if is_sketched and isinstance(new, Mergeable):
                 new = new.update_sketch(sketch) if before else new.fit_sketch(sketch, batch.items[rows], draft.options)
-            usual = group.cadence and cadence.of_spans(
+            usual = group.cadence and silence.of_spans(
                 before.cadence if before else None, group.cadence, sample.spans[key]
             )
             groups[key] = group.replace(detector=new, count=group.count + sample.counts[key] - len(rows), cadence=usual)
@@ -92,7 +92,7 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
     for key, group in zip(steps(list(chosen), "Learning"), learnt, strict=True):
         groups[key] = group
         if known.schema.ordered and batch.times is not None:
-            groups[key] = group.replace(cadence=cadence.updated(group.cadence, batch.times.seconds[chosen[key].rows]))
+            groups[key] = group.replace(cadence=silence.updated(group.cadence, batch.times.seconds[chosen[key].rows]))
     waiting = {
         known.schema.key_of(name): name for name in (*known.too_small, *(group.name for group in small.values()))
     }

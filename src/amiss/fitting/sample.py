@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Floats, Ints
-from amiss.engine import cadence
+from amiss.alerting import silence
 from amiss.io import reading
 from amiss.io.table import Table
 from amiss.schema.batch import Batch, Key
@@ -22,7 +22,7 @@ class Sample:
     groups: Ints  # a hash of each row's group
     priorities: Ints  # a hash of the position of each row's block. The lowest are kept.
     counts: dict[Key, int]  # of all the rows that were seen
-    spans: dict[Key, Floats]  # of their times, as `cadence.spans_of` gives them
+    spans: dict[Key, Floats]  # of their times, as `silence.spans_of` gives them
 
     @classmethod
     def of(cls, batch: Batch, is_stream: bool) -> "Sample | None":
@@ -36,7 +36,7 @@ class Sample:
             groups[rows], blocks[rows] = number, batch.table.positions()[rows[np.arange(len(rows)) // size * size]]
         counts, spans = {key: len(rows) for key, (_, rows) in batch.groups.items()}, {}
         if is_stream and batch.times is not None:
-            spans = {key: cadence.spans_of(batch.times.seconds[rows]) for key, (_, rows) in batch.groups.items()}
+            spans = {key: silence.spans_of(batch.times.seconds[rows]) for key, (_, rows) in batch.groups.items()}
         sample = cls(batch.table, groups, pd.util.hash_array(blocks + 1).view(np.int64), counts, spans)
         return sample._thinned(np.sort(np.concatenate([rows for _, rows in batch.groups.values()])))
 

@@ -18,9 +18,10 @@ from amiss._utils import parallel
 from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import counted, seconds_in
 from amiss._utils.progress import ticking
+from amiss.alerting import silence
 from amiss.base import MIN_SAMPLES, Detector, Items
 from amiss.causes.calls import Calls
-from amiss.engine import cadence, driver
+from amiss.engine import driver
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker
 from amiss.engine.params import CheckParams
@@ -122,8 +123,8 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
     found = parallel.each(planned, [each.rows for each in chosen.values()], batch.size, "Scanning")
     plans = dict(zip(chosen, found, strict=True))
     for (key, (name, rows)), plan in zip(chosen.items(), plans.values(), strict=True):
-        usual = cadence.Cadence.of(batch.rows.seconds[rows]) if schema.ordered and batch.times is not None else None
-        usual = cadence.of_spans(None, usual, sample.spans[key]) if usual and sample else usual
+        usual = silence.Cadence.of(batch.rows.seconds[rows]) if schema.ordered and batch.times is not None else None
+        usual = silence.of_spans(None, usual, sample.spans[key]) if usual and sample else usual
         if usual is not None and baseline is None:  # its longest pause must not excuse itself
             usual = usual.replace(longest_pause=usual.second_pause)
         groups.append(GroupModel(name, len(rows), plan.typical.method, plan.typical, usual))

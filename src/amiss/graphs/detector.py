@@ -32,7 +32,7 @@ class GraphDetector(Detector[GraphBatch]):
     def measure(self, shapes: Shapes) -> Floats:
         """The scores of some graphs' structure."""
 
-    def score(self, batch: GraphBatch, memory: Floats) -> Scores:
+    def score(self, batch: GraphBatch) -> Scores:
         viewed, starts = self.viewed(batch), range(0, len(batch), BLOCK)
         scores = [self._scores(viewed.part(start, min(start + BLOCK, len(batch)))) for start in starts]
         return Scores(np.concatenate([np.empty(0), *scores]), partial(self._explain, batch))

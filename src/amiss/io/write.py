@@ -22,7 +22,7 @@ from amiss.storage.atomic import PathLike
 
 STANDARD_OUTPUT = "-"
 CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident")
-OPTIONAL_COLUMNS = ("incident_reason", "template", "outside")
+OPTIONAL_COLUMNS = ("incident_reason", "incident_severity", "template", "outside")
 SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.

@@ -11,10 +11,12 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from amiss._utils.arrays import Floats, Ints, Objects
+from amiss._utils.arrays import Fields, Ints, Objects
+from amiss.alerting import budget, policy
 from amiss.base import FAR_OFF, Detector, Deviation, Items
+from amiss.engine.findings import Blame, Findings
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import Blame, Findings, Scorer, Track
+from amiss.engine.scorer import Scorer, Track
 from amiss.items import levels
 from amiss.logs import clock, credentials, volume
 from amiss.logs.blame import NEAREST, NEW_WORDS
@@ -22,25 +24,28 @@ from amiss.logs.events import Events
 from amiss.logs.parameters import words_of
 from amiss.logs.shapes import LONGEST, shaped
 from amiss.logs.templates import ERROR_QUIET, NEW_TEMPLATE, SCORER_MEMORY, Matched, Templates
-from amiss.streaming import budget, incidents
-from amiss.streaming.threshold import IS_SHIFTED, MARK, P_VALUE, SCORE, SLOT
 
 NEW_ERROR = "new error"
+ERROR_SEVERITY = 2.0  # that each event of a new error adds: as much as a row of a plain fault in a metric
 LONGEST_QUOTE = 300  # characters
 MAX_STEP = 300.0  # seconds by which a few events alone may move the log's clock
 CHANCE, BEYOND_CHANCE = 2.0, 12.0  # −ln p: what a bucket is allowed, and what an incident's must add up to beyond that
 # Its memory: for each slot, 1 once its incident is open, and until then minus that sum; and the last new error's time.
-LAST_ERROR = incidents.OWN_SLOT
+LAST_ERROR = policy.OWN_SLOT
 CLOCK = LAST_ERROR + 1  # from here on, the memory of `clock.leads`
 
 
 class LogScorer:
     def __init__(self, detector: Templates, params: CheckParams, track: Track) -> None:
         self._detector, self._events, self._volume = detector, Scorer(cast(Detector[Items], detector), params), None
-        self._own, self._filling, rest = np.split(track.detector, [SCORER_MEMORY, SCORER_MEMORY + volume.MEMORY])
-        self._follower, self._tells_errors = track.follower, detector.new_errors <= budget.per_second(params.budget)
+        state = track.detector
+        self._own, self._filling, rest = np.split(state.memory, [SCORER_MEMORY, SCORER_MEMORY + volume.MEMORY])
+        self._incidents = track.incidents
+        self._tells_errors = detector.new_errors <= budget.per_second(params.budget)
         if detector.volume is not None:
-            self._volume = Scorer(cast(Detector[Items], detector.volume), params, Track(rest, track.follower))
+            state.forecast = detector.volume.forecaster.resumed(state.forecast)
+            of_volume = track.replace(detector=state.replace(memory=rest))
+            self._volume = Scorer(cast(Detector[Items], detector.volume), params, of_volume)
 
     def __call__(self, events: Events, positions: Sequence[int] | Ints = ()) -> Findings:
         found = self._detector.matched(events.parts)
@@ -51,8 +56,8 @@ class LogScorer:
             self._follow_volume(steadied, found, findings)
         return findings
 
-    def ages(self) -> Sequence[float]:
-        return [*self._follower.incidents[incidents.AGES : incidents.QUIETS], self._own[LAST_ERROR]]
+    def is_open(self, slot: int) -> bool:
+        return bool(self._own[LAST_ERROR]) if slot == policy.OWN_SLOT else self._incidents.is_open(slot)
 
     def _steadied(self, events: Events) -> Events:
         """A few events that jump ahead may be dated wrongly, so they count at the time of the one before them."""
@@ -63,18 +68,20 @@ class LogScorer:
 
     def _follow_errors(self, events: Events, now: float, found: Matched, findings: Findings) -> None:
         """A new template at the level of an error opens an incident, unless training's came faster than the budget."""
-        numbers, own, starts = findings.numbers, self._own, events.parts.starts[:-1]
+        judged, own, starts = findings.rows, self._own, events.parts.starts[:-1]
         is_new_error = np.logical_or.reduceat(
             ~found.is_known & (found.with_message(events.parts) == levels.ERROR), starts
         )
-        rows = np.flatnonzero(is_new_error & (numbers[:, MARK] > 0) & self._tells_errors)
+        rows = np.flatnonzero(is_new_error & (judged["mark"] != policy.FINE) & self._tells_errors)
         for row, quote in zip(rows.tolist(), self._quotes(events.messages[rows]), strict=True):
             since_error = events.seconds[row] - own[LAST_ERROR]
             goes_on = own[LAST_ERROR] and -Templates.allowed_lateness <= since_error < ERROR_QUIET
-            numbers[row, [MARK, SLOT]] = incidents.INSIDE if goes_on else incidents.OPENS, incidents.OWN_SLOT
+            judged[row].mark = policy.INSIDE if goes_on else policy.OPENS
+            judged[row].slot = policy.OWN_SLOT
+            judged[row].severity = ERROR_SEVERITY
             why = findings.blame[row]
             phrase = _new_error(quote, why.reason)
-            size = FAR_OFF + numbers[row, SCORE] - NEW_TEMPLATE
+            size = FAR_OFF + judged[row].score - NEW_TEMPLATE
             findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, phrase)])
             own[LAST_ERROR] = events.seconds[row]
         was_dated_ahead = own[LAST_ERROR] - events.seconds[-1] >= ERROR_QUIET
@@ -92,7 +99,7 @@ class LogScorer:
         return [quotes[code] for code in found.codes]
 
     def _follow_volume(self, events: Events, found: Matched, findings: Findings) -> None:
-        is_told = findings.numbers[events.parts.events, MARK] >= incidents.INSIDE  # as a new error
+        is_told = findings.rows["mark"][events.parts.events] >= policy.INSIDE  # as a new error
         buckets = self._detector.buckets
         columns = np.where(found.is_known, found.columns, np.where(is_told, -1, volume.NEW))
         if (
@@ -105,24 +112,27 @@ class LogScorer:
             return
         judged = self._volume(buckets.rows(closed))
         carriers = np.searchsorted(events.seconds // buckets.width, closed.buckets, "right").clip(max=len(events) - 1)
-        for at in np.flatnonzero(judged.numbers[:, MARK] >= incidents.INSIDE).tolist():
-            self._carry(judged.numbers[at], judged.blame[at], findings, int(carriers[at]))
+        for at in np.flatnonzero(judged.rows["mark"] >= policy.INSIDE).tolist():
+            self._carry(judged.rows[at], judged.blame[at], findings, int(carriers[at]))
 
-    def _carry(self, bucket: Floats, why: Blame, findings: Findings, row: int) -> None:
+    def _carry(self, bucket: Fields, why: Blame, findings: Findings, row: int) -> None:
         """An event can open or join only one incident. One that is crowded out opens on a later event."""
-        own, slot = findings.numbers[row], int(bucket[SLOT])
-        if bucket[MARK] == incidents.OPENS:
+        event, slot = findings.rows[row], int(bucket["slot"])
+        if bucket["mark"] == policy.OPENS:
             self._own[slot] = 0
         if self._own[slot] <= 0:
             self._own[slot] = min(0.0, self._own[slot] + CHANCE - max(map(_surprise, why.deviations), default=0))
-        if own[MARK] == incidents.OPENS or -BEYOND_CHANCE < self._own[slot] <= 0:
+        if event.mark == policy.OPENS or -BEYOND_CHANCE < self._own[slot] <= 0:
             return
-        own[MARK], own[SLOT] = incidents.INSIDE if self._own[slot] > 0 else incidents.OPENS, slot
-        is_odd_itself, self._own[slot] = own[SCORE] > 0 and row in findings.blame, 1
-        if own[MARK] == incidents.OPENS and not bucket[IS_SHIFTED]:
-            own[P_VALUE] = min(own[P_VALUE], bucket[P_VALUE])
+        event.mark = policy.INSIDE if self._own[slot] > 0 else policy.OPENS
+        event.slot = slot
+        event.severity += bucket["severity"]
+        is_odd_itself = event.score > 0 and row in findings.blame
+        self._own[slot] = 1
+        if event.mark == policy.OPENS and not bucket["is_shifted"]:
+            event.p_value = min(event.p_value, bucket["p_value"])
         else:  # it is not itself to blame
-            own[IS_SHIFTED] = 1
+            event.is_shifted = True
         findings.blame[row] = findings.blame[row]._replace(deviations=why.deviations) if is_odd_itself else why
 
 

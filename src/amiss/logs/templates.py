@@ -10,14 +10,14 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.formatting import counted, duration, listing
-from amiss.base import MIN_SAMPLES, Mergeable, Scores, StreamParams
+from amiss.base import MIN_SAMPLES, Mergeable, Scores, State, StreamDetector, StreamParams
 from amiss.items import levels
 from amiss.logs import blame, volume
 from amiss.logs.events import CRASH, FIELD, Events, Parts
 from amiss.logs.numbers import Places
 from amiss.logs.parameters import Parameters, Seen
 from amiss.logs.volume import Buckets, Counts
-from amiss.metrics.birch import Birch
+from amiss.metrics.stream import MetricStream
 from amiss.storage.records import Record
 
 NEW_TEMPLATE = 5.0  # its score, and 1 more for each step of severity
@@ -61,7 +61,7 @@ class Matched(NamedTuple):
         return np.maximum(self.severities, self.severities[parts.starts[parts.events]])
 
 
-class Templates(Mergeable[Events, Sketch]):
+class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
     method: ClassVar[str] = "templates"
     own_scorer: ClassVar[str] = "amiss.logs.scorer:LogScorer"
     allowed_lateness: ClassVar[float] = 60.0  # threads write their lines a little out of order
@@ -70,7 +70,7 @@ class Templates(Mergeable[Events, Sketch]):
     templates: tuple[str, ...]
     places: Places
     buckets: Buckets | None = None
-    volume: Birch | None = None  # of the counts in the buckets
+    volume: MetricStream | None = None  # of the counts in the buckets
     new_errors: float = 0.0  # a second: how often training brought one that its first quarter lacked
     calibration: Rarity = Rarity()
 
@@ -114,7 +114,7 @@ class Templates(Mergeable[Events, Sketch]):
         fresh = np.bincount(np.searchsorted(rows.seconds, list(late.values()), "right") - 1, minlength=len(rows))
         rows.values[:, volume.NEW] = fresh * (fresh >= volume.MIN_FLOOD)
         errors = {at // ERROR_QUIET for each, at in late.items() if levels.severity_of(each) == levels.ERROR}
-        return new.replace(volume=Birch.fit(rows), new_errors=max(0, len(errors) - 1) / float(0.75 * span))
+        return new.replace(volume=MetricStream.fit(rows), new_errors=max(0, len(errors) - 1) / float(0.75 * span))
 
     def update(self, events: Events) -> Self:
         sketch = self.sketch(events, {})
@@ -128,7 +128,11 @@ class Templates(Mergeable[Events, Sketch]):
         templates = tuple(dict.fromkeys([*self.templates, *sketch.firsts]))
         return self.replace(templates=templates, places=self.places.merged(sketch.places))
 
-    def score(self, events: Events, memory: Floats) -> Scores:
+    def step(self, events: Events, state: State, learn: bool) -> Scores:
+        """An event's score is its own. `LogScorer` follows what depends on the others."""
+        return self.score(events)
+
+    def score(self, events: Events) -> Scores:
         return self.score_matched(events.parts, self.matched(events.parts))
 
     def score_matched(self, parts: Parts, found: Matched) -> Scores:
@@ -177,14 +181,15 @@ class Templates(Mergeable[Events, Sketch]):
             return self.volume.stream_params
         return StreamParams(columns=volume.COLUMNS) if self.ordered else None
 
-    def start(self) -> Floats:
-        """The scorer's memory, the bucket that is filling, and then the volume's own."""
+    def start(self) -> State:
+        """Its memory holds the scorer's, the bucket that is filling, and then the volume's own."""
         own = np.zeros(SCORER_MEMORY + volume.MEMORY)
         own[SCORER_MEMORY + volume.BUCKET] = np.nan
-        return np.append(own, self.volume.start() if self.volume else [])
+        return State(np.append(own, self.volume.start().memory if self.volume else []))
 
-    def suits(self, memory: Floats) -> bool:
-        return super().suits(memory) and (not self.volume or self.volume.suits(memory[SCORER_MEMORY + volume.MEMORY :]))
+    def suits(self, state: State) -> bool:
+        of_volume = state.replace(memory=state.memory[SCORER_MEMORY + volume.MEMORY :])
+        return super().suits(state) and (not self.volume or self.volume.suits(of_volume))
 
     @property
     def outlier_cutoff(self) -> float:

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from amiss._utils import lanes
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss._utils.arrays import Bools, Floats, Ints, Objects, Records
 from amiss._utils.compiled import kernel
 from amiss._utils.formatting import figure
 from amiss._utils.nearest import tiles_of
 from amiss.base import FAR_OFF, Deferred, Deviation, Explanation, Parts, reason_of
-from amiss.forecast.layout import DISTANCE, EXPECTED, EXPLAINED
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import (
@@ -26,12 +25,11 @@ from amiss.metrics.encoding_kernels import (
     UNIT,
     UNKNOWN,
 )
-from amiss.streaming.incidents import AWAY, SEVERITY, STATUS
+from amiss.series.evidence import OFF, UNJUDGED
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
 SAME_MODE = 2.0  # encoded units: values of one column that are closer belong to one mode
 RARE = "a rare value"
-PLAIN_SEVERITY = 0.3  # for a metric to be blamed that is not itself far off, as when a mean of several rows is
 NEW_FAULT_WEIGHT = 3.0
 
 
@@ -70,9 +68,9 @@ def expected_points(encoder: Encoder, points: Floats, centres: Floats, allowed: 
 
 def explain(
     encoder: Encoder, rows: Rows, shown: Floats, points: Floats, expected: Floats, terms: Floats,
-    found: Floats | None = None,
+    evidence: Records | None = None,
 ) -> Explanation:  # fmt: skip
-    """Blame by `terms`, each coordinate's part in the squared distance, and by what a forecast has `found`.
+    """Blame by `terms`, each coordinate's part in the squared distance, and by the forecaster's `evidence`.
 
     `shown` holds the user's values. A metric that is far from its forecast is compared with that, and any other
     with the clusters nearest in all else.
@@ -80,24 +78,23 @@ def explain(
     shares, numbers = _shares(encoder, terms), _in_units(encoder, expected)
     blamed, is_far = shares.argmax(axis=1), np.zeros(shown.shape, dtype=bool)
     order, sizes = np.zeros(shown.shape), np.abs(points - expected)[:, encoder.starts[:-1]]
-    if found is not None:
-        is_far, order = _far_from_forecast(found, shares)
+    has_forecast = np.zeros(shown.shape, dtype=bool) if evidence is None else evidence["status"] != UNJUDGED
+    is_measured = has_forecast & np.isfinite(shown)
+    if evidence is not None:
+        distances = np.where(is_measured, np.abs(shown - evidence["expected"]) / evidence["room"], 0.0)
+        is_far, order = _far_from_forecast(evidence, distances, shares)
         # Beside other metrics, a value within its own range is odd only for what those lead one to expect.
-        has_forecast = found[:, :, EXPECTED] != 0
-        by_own_past = (
-            is_far | (found[:, :, DISTANCE] > 1) | (has_forecast & (np.isnan(shown) | (len(rows.columns) == 1)))
-        )
-        numbers = np.where(by_own_past, found[:, :, EXPECTED], numbers + found[:, :, EXPLAINED])
-        sizes = np.where(found[:, :, DISTANCE] > 0, found[:, :, DISTANCE], sizes)
+        by_own_past = is_far | (distances > 1) | (has_forecast & (np.isnan(shown) | (len(rows.columns) == 1)))
+        numbers = np.where(by_own_past, evidence["expected"], numbers + evidence["explained"])
+        sizes = np.where(is_measured, distances, sizes)
         # What no forecast covers comes first: a new level, a gap, a constant that moves.
-        by_forecast = is_far.any(axis=1) & (found[np.arange(len(shown)), blamed, DISTANCE] > 0)
+        by_forecast = is_far.any(axis=1) & is_measured[np.arange(len(shown)), blamed]
         blamed = np.where(by_forecast, order.argmax(axis=1), blamed)
         shares[by_forecast] = (order / (order.sum(axis=1, keepdims=True) + 1e-300))[by_forecast]
     if encoder.ordered:  # what no forecast covers may be far off too, behind a metric that is further still
-        has_no_forecast = np.ones_like(is_far) if found is None else found[:, :, DISTANCE] == 0
         furthest = np.maximum.reduceat(np.abs(points - expected)[:, : encoder.width], encoder.starts[:-1], axis=1)
-        is_named = is_far | (has_no_forecast & (furthest > JUMP))
-        sizes = np.where(has_no_forecast, furthest, sizes)
+        is_named = is_far | (~is_measured & (furthest > JUMP))
+        sizes = np.where(is_measured, sizes, furthest)
     else:
         is_named = is_far
     values, usual = _as_users_see_them(encoder, rows, shown, numbers, expected)
@@ -130,15 +127,14 @@ def as_shares(blame: Floats) -> Floats:
     return np.asarray(blame / blame.sum(axis=1, keepdims=True))
 
 
-def _far_from_forecast(found: Floats, shares: Floats) -> tuple[Bools, Floats]:
+def _far_from_forecast(evidence: Records, distances: Floats, shares: Floats) -> tuple[Bools, Floats]:
     """(rows, columns): whether each metric is far from its forecast; and its weight in the blame.
 
-    A new fault outweighs a known one: it has a severity, or a share of the distance from the recent clusters.
+    A new fault outweighs a known one: it has a score, or a share of the distance from the recent clusters.
     """
-    severity, distance = found[:, :, SEVERITY], found[:, :, DISTANCE]
-    is_off = ((severity > 0) | (shares > 0.5)) & (distance > FAR_OFF)
-    is_far = is_off | (severity > PLAIN_SEVERITY) | (found[:, :, STATUS] >= AWAY)
-    return is_far, is_far * (np.log1p(distance) + NEW_FAULT_WEIGHT * (severity + shares)) ** 2
+    scores = evidence["score"].clip(min=0)
+    is_far = (evidence["status"] >= OFF) | (((scores > 0) | (shares > 0.5)) & (distances > FAR_OFF))
+    return is_far, is_far * (np.log1p(distances) + NEW_FAULT_WEIGHT * (scores + shares)) ** 2
 
 
 def _as_users_see_them(

@@ -9,14 +9,14 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES, Mergeable
+from amiss.base import MIN_SAMPLES, Mergeable, State
 from amiss.calibration.conformal import Conformal, folds, originals_of
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import check_count
 from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, HIGH, IGNORED, LARGEST, LOW, MEMORY_ROWS
+from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, HIGH, IGNORED, LARGEST, LOW
 from amiss.metrics.tree import CFTree
 from amiss.storage.records import Record, Shape
 
@@ -130,16 +130,13 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
     def suspects(cls, rows: Rows) -> Bools:
         return ranges.suspects(rows)
 
-    def ranges(self, rows: Rows, memory: Floats, adapt: bool) -> Floats:
-        """Each number's range in training, with no expected value."""
+    def fitted_ranges(self, rows: Rows, state: State) -> Floats:
+        """`StreamDetector.ranges`, with each number's range in training and no expected value."""
         encoder = self.encoder
-        shown = encoder.readings(rows, memory[: MEMORY_ROWS * encoder.width].reshape(MEMORY_ROWS, -1))
+        shown = encoder.readings(rows, encoder.memory_in(state))
         has_range = ~np.isin(encoder.roles, (CATEGORY, IGNORED)) & encoder.has_values
         fitted = np.where(has_range, encoder.scales[[LOW, HIGH]], np.nan)
         return np.stack(np.broadcast_arrays(shown, np.nan, *fitted), axis=2)
-
-    def start(self) -> Floats:
-        return self.encoder.start().ravel()
 
     def update(self, rows: Rows) -> Self:
         widened = self._widened(rows)

@@ -5,24 +5,23 @@ its levels and one for any other. In a stream each value also has a level, its r
 is the time of day and the weekend, once training has covered them.
 
 Throughout the package, `shown` holds the `readings`: the values as a user sees them, with each counter as its rise.
-`found` holds what the forecast made of them, as `forecast.layout` describes.
+`evidence` holds what the forecaster made of them.
 """
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 
 from amiss._utils import limits
-from amiss._utils.arrays import Bools, Floats, Ints, owners_of, transposed
+from amiss._utils.arrays import Bools, Floats, Ints, Records, owners_of, runs, transposed
 from amiss._utils.formatting import listing
 from amiss._utils.statistics import median
+from amiss.base import State
 from amiss.calibration.conformal import folds, originals_of
 from amiss.errors import log
-from amiss.forecast.layout import DAY
-from amiss.forecast.metric import is_flat, recurring_range
-from amiss.forecast.model import Forecast
 from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (
@@ -47,10 +46,13 @@ from amiss.metrics.encoding_kernels import (
     encode_rows,
     readings,
 )
+from amiss.series.evidence import EVIDENCE
+from amiss.series.scale import is_flat, recurring_range
+from amiss.series.time import DAY
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
-SLICE_ROWS = 4096  # whose forecasts are in memory at once
-NO_FORECAST = np.empty((0, 0, 0))
+NO_EVIDENCE = np.zeros((0, 0), EVIDENCE)
+FIRST_ROWS = 20  # from which a recording's first levels are taken
 MAX_PLACES = 50  # coordinates, for a category's commonest levels. The others are known, but not told apart.
 RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
@@ -157,6 +159,10 @@ class Encoder(Record):
         memory[LAST_VALUE], memory[SINCE_RESTART] = 0, LEVEL_ROWS
         return memory
 
+    def memory_in(self, state: State) -> Floats:
+        """A view of a stream's memory, in the shape that `start` gives."""
+        return state.memory.reshape(MEMORY_ROWS, -1)
+
     def readings(self, rows: Rows, memory: Floats) -> Floats:
         """The rows' values, with each counter as a rise per step. Advances `memory`."""
         if not self._has_counters:
@@ -167,28 +173,39 @@ class Encoder(Record):
         """The `readings` that can be forecast, and NaN for the rest: categories, constants, and a counter's fall."""
         return np.where((self.roles == GAUGE) | ((self.roles == COUNTER) & (shown >= 0)), shown, np.nan)
 
-    def encode(self, rows: Rows, shown: Floats, memory: Floats, found: Floats = NO_FORECAST) -> Floats:
-        """The points of rows with these `readings`, less what a forecast has `found`. Advances `memory`."""
+    def encode(
+        self, rows: Rows, shown: Floats, memory: Floats, evidence: Records = NO_EVIDENCE, learn: bool = False
+    ) -> tuple[Floats, Bools]:
+        """The points of rows with these `readings`; and whether each holds what training never showed.
+
+        What the `evidence` explains is taken off; and with `learn`, a value that is off is kept out of its level.
+        Advances `memory`.
+        """
         values = rows.values if rows.excused is None else np.where(rows.excused, 0.0, rows.values)  # tells the gaps
         return encode_rows(
-            values, shown, found, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
+            values, shown, evidence, learn, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
             self.jumps, self.ordered, self.has_levels, self.clock_size,
         )  # fmt: skip
 
-    def encode_training(self, rows: Rows, forecast: Forecast | None = None) -> Floats:
-        """The points of a whole recording, with levels that begin at the median of its first 20 rows."""
-        memory, following = self.start(), forecast.memory.copy() if forecast else np.empty(0)
-        points = np.empty((len(rows), self.dimensions))
-        for start in range(0, len(rows), SLICE_ROWS):
-            part = rows[start : start + SLICE_ROWS]
-            shown, found = self.readings(part, memory), NO_FORECAST
-            if forecast is not None and forecast.has_schedule:
-                found = forecast.follow(self.amounts(shown), part.seconds, part.clock, following, False, judge=False)
-            if self.has_levels and not start:
-                first = self.encode(part[:20], shown, self.start(), found)
-                memory[LEVEL] = np.median(first[:, : self.width], axis=0)
-            points[start : start + SLICE_ROWS] = self.encode(part, shown, memory, found)
-        return points
+    def encode_training(
+        self, rows: Rows, growth: Floats | None = None, jobs: Mapping[int, Bools] | None = None
+    ) -> Floats:
+        """The points of a whole recording, with levels that begin at the median of its first rows.
+
+        Its `growth` is taken off, and each stretch of a column's `jobs` is replaced by the stretch before it.
+        """
+        memory = self.start()
+        shown = self.readings(rows, memory)
+        if growth is not None:
+            shown = np.where((self.roles == COUNTER) & (shown < 0), shown, shown - growth)
+        shown = shown.copy() if jobs else shown
+        for j, is_job in (jobs or {}).items():
+            for start, stop in runs(is_job):
+                shown[start:stop, j] = shown[np.arange(2 * start - stop, start).clip(min=0), j]
+        if self.has_levels:
+            first, _ = self.encode(rows[:FIRST_ROWS], shown, self.start())
+            memory[LEVEL] = np.median(first[:, : self.width], axis=0)
+        return self.encode(rows, shown, memory)[0]
 
     @cached_property
     def _has_counters(self) -> bool:

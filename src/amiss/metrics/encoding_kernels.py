@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Records
 from amiss._utils.compiled import inlined, kernel
-from amiss.forecast.layout import DAY, EXPLAINED, IS_NOVEL, STAND_IN
+from amiss.series.evidence import PLANNED
+from amiss.series.time import DAY
 
 PRESENT = 2.0  # units: the code of a category's own level, and of a weekend; also the radius of the clock
 NEVER_SEEN = 12.0  # units: the code of a category, a gap or a constant's value that training never showed
@@ -38,17 +39,18 @@ def readings(values: Floats, seconds: Floats, memory: Floats, roles: Ints, start
 
 @kernel
 def encode_rows(
-    values: Floats, shown: Floats, found: Floats, clock: Floats, memory: Floats,
+    values: Floats, shown: Floats, evidence: Records, learn: bool, clock: Floats, memory: Floats,
     roles: Ints, starts: Ints, scales: Floats, places: Ints, jumps: Floats,
     ordered: bool, has_levels: bool, clock_size: int,
-) -> Floats:  # fmt: skip
+) -> tuple[Floats, Bools]:  # fmt: skip
     """Code each row's values, then follow their levels, then add the clock.
 
-    `shown` holds the `readings`. `found` is what a forecast made of them, or empty: what it explains is taken off.
+    The arguments and the result are those of `Encoder.encode`.
     """
     width = starts[-1]
     points = np.zeros((len(values), width * (1 + has_levels) + clock_size))
     followed = np.empty(width)
+    is_novel = np.zeros(len(values), np.bool_)
     for row in range(len(values)):
         point = points[row]
         for j, role in enumerate(roles):
@@ -73,7 +75,7 @@ def encode_rows(
                 is_known = scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding
                 point[at] = 0 if is_known or is_still_nothing else NEVER_SEEN
             else:
-                value -= found[row, j, EXPLAINED] if len(found) else 0.0
+                value -= evidence[row, j].explained if len(evidence) else 0.0
                 point[at] = min(max((value - scales[CENTRE, j]) / scales[UNIT, j], -LARGEST), LARGEST)
                 # A gap after a spike takes the value before it, or the spike would last through the gap.
                 if ordered and not abs(point[at] - memory[LEVEL, at]) > JUMP:
@@ -81,14 +83,16 @@ def encode_rows(
         if has_levels:
             for at in range(width):
                 followed[at] = point[at]
-            for j in range(len(roles) if len(found) else 0):
-                found[row, j, IS_NOVEL], stand_in = point[starts[j + 1] - 1] == NEVER_SEEN, found[row, j, STAND_IN]
-                if not math.isnan(stand_in):  # the forecast follows the fault. In the level, it would outlast itself.
-                    followed[starts[j]] = (stand_in - scales[CENTRE, j]) / scales[UNIT, j]
+            for j in range(len(roles) if len(evidence) else 0):
+                is_novel[row] |= point[starts[j + 1] - 1] == NEVER_SEEN
+                found = evidence[row, j]
+                # The forecaster follows a fault or a job. In the level, it would linger.
+                if found.status == PLANNED or (learn and found.status > PLANNED):
+                    followed[starts[j]] = (found.expected - found.explained - scales[CENTRE, j]) / scales[UNIT, j]
             _follow_levels(followed, point[width:], memory, jumps)
         if clock_size:
             _add_clock(point[-clock_size:], clock[row])
-    return points
+    return points, is_novel
 
 
 @inlined

@@ -25,6 +25,7 @@ class MetricsKind(RowsKind):
         "neighbors": "amiss.tables.neighbors:TableNeighbors",
         "radius": "amiss.metrics.radius:Radius",
     }
+    stream_methods: ClassVar = {"birch": "amiss.metrics.stream:MetricStream"}
     is_stream = None
     needs_time = True
     detail = "amiss.reporting.charts.streams:detail"

@@ -14,17 +14,17 @@ from amiss._utils import lanes
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.nearest import squares_to, tiles_of
-from amiss.base import Explanation, Scores, StreamParams
+from amiss.base import Explanation, Scores, State, StreamDetector, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import LARGEST, MEMORY_ROWS
+from amiss.metrics.encoding_kernels import LARGEST
 
 
-class Radius(ClusterDetector):
+class Radius(ClusterDetector, StreamDetector[Rows]):
     """Scores `min(‖x − c‖ − r)` over all micro-clusters, on standardised columns."""
 
     method: ClassVar[str] = "radius"
@@ -55,9 +55,16 @@ class Radius(ClusterDetector):
     def outlier_cutoff(self) -> float:
         return max(1.0, 2 * float(np.average(self.fitted.radii, weights=self.fitted.weights)))
 
-    def score(self, rows: Rows, memory: Floats) -> Scores:
-        memory = memory.reshape(MEMORY_ROWS, -1)
-        points = self.encoder.encode(rows, shown := self.encoder.readings(rows, memory), memory)
+    def start(self) -> State:
+        return State(self.encoder.start().ravel())
+
+    def ranges(self, rows: Rows, state: State, learn: bool) -> Floats:
+        return self.fitted_ranges(rows, state)
+
+    def step(self, rows: Rows, state: State, learn: bool) -> Scores:
+        memory = self.encoder.memory_in(state)
+        shown = self.encoder.readings(rows, memory)
+        points, _ = self.encoder.encode(rows, shown, memory)
         return Scores(self.scores_of(points), partial(self._explain, rows, points, shown))
 
     def scores_of(self, points: Floats) -> Floats:

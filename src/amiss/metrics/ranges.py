@@ -6,8 +6,8 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.statistics import variance
-from amiss.forecast.metric import STRETCHES, is_flat, stretch_starts
 from amiss.items.rows import Rows
+from amiss.series.scale import STRETCHES, is_flat, stretch_starts
 
 UNITS_IN_RANGE = 6
 WILD_RANGES = 1000  # a value this many recurring ranges outside that range is a glitch, not part of the spread

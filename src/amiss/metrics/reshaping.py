@@ -12,34 +12,33 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints, picked
 from amiss.calibration.whitening import Whitener
 from amiss.engine.scorer import Track
-from amiss.forecast import layout
-from amiss.forecast.model import Forecast
 from amiss.items.rows import Rows
-from amiss.metrics.birch import MIN_VARIANCE, Birch, amounts_of
+from amiss.metrics.birch import MIN_VARIANCE
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CONSTANT, HIGH, JUMP, LOW, UNIT, UNKNOWN
-from amiss.streaming import incidents
+from amiss.metrics.stream import MetricStream, forecaster_of
+from amiss.series.state import ForecastState
 
 NO_WEIGHT = 1e300  # the unit of a column that the clusters do not see
 
 
 def reshaped(
-    old: Birch, track: Track | None, names: Sequence[str], learnt: Mapping[str, Rows]
-) -> tuple[Birch, Track | None]:
+    old: MetricStream, track: Track | None, names: Sequence[str], learnt: Mapping[str, Rows]
+) -> tuple[MetricStream, Track | None]:
     """A detector of these columns, and its stream as it stands.
 
     `learnt` holds the history of each column to learn anew. Any other column that is new accepts every value.
     """
     sources = np.array([old.names.index(name) if name in old.names and name not in learnt else -1 for name in names])
     encoder, values = _encoder_of(old.encoder, sources)
-    forecast, places = old.forecast, sources.copy()
+    forecaster = old.forecaster.taken(sources)
+    forecast = old.forecaster.resumed(None if track is None else track.detector.forecast).taken(sources)
     for name, rows in learnt.items():
         j, own = names.index(name), Encoder.fit(rows)
-        fitted = Forecast.fit(amounts_of(own, rows), rows.seconds, rows.clock, own.step)
+        alone = forecaster_of(own, rows)
         encoder.roles[j], encoder.scales[:, j] = own.roles[0], own.scales[:, 0]
-        encoder.scales[UNIT, j] = NO_WEIGHT if fitted.metrics else own.scales[UNIT, 0]
-        forecast = (forecast or fitted.taken(np.full(len(old.names), -1))).joined(fitted)
-        places[j] = len(forecast.memory) - 1
+        encoder.scales[UNIT, j] = NO_WEIGHT if alone.covers.any() else own.scales[UNIT, 0]
+        forecaster = forecaster.with_metric(j, alone, [forecast])
 
     width, clock = old.encoder.width, np.arange(old.encoder.dimensions - old.encoder.clock_size, old.encoder.dimensions)
     axes = np.r_[values, np.where(values < 0, -1, values + width), clock]
@@ -52,16 +51,17 @@ def reshaped(
         fitted=old.fitted.replace(centres=picked(old.fitted.centres, axes, 1)),
         accepted=old.accepted.replace(centres=picked(old.accepted.centres, axes, 1)),
         whitener=Whitener.of_covariance(covariance),
-        forecast=forecast and forecast.taken(places),
+        forecaster=forecaster,
     )
-    return new, track and _carried(track, old, new, sources, values, axes)
+    return new, track and _carried(track, old, new, forecast, sources, values, axes)
 
 
-def inherited(detector: Birch, track: Track) -> Track:
-    """A copy of a calm stream's track, for another stream like it. That has its own counts, and its own offsets."""
+def inherited(detector: MetricStream, track: Track) -> Track:
+    """A copy of a calm stream's track, for another stream like it. That has its own counts, and its own levels."""
     track = copy.deepcopy(track)
-    coding, following = detector.parts_of(track.detector)
-    coding[:], following[:, layout.SEEN] = detector.encoder.start(), 0
+    track.detector.memory = detector.start().memory
+    if track.detector.forecast is not None:
+        track.detector.forecast.group["since_gap"] = 0
     return track
 
 
@@ -80,19 +80,16 @@ def _encoder_of(old: Encoder, sources: Ints) -> tuple[Encoder, Ints]:
     return new, values
 
 
-def _carried(track: Track, old: Birch, new: Birch, sources: Ints, values: Ints, axes: Ints) -> Track:
+def _carried(
+    track: Track, old: MetricStream, new: MetricStream, forecast: ForecastState, sources: Ints, values: Ints, axes: Ints
+) -> Track:
     def moved(white: Floats) -> Floats:
         return np.asarray(picked(white @ old.whitener.power(-1).matrix, axes, 1) @ new.whitener.matrix)
 
-    memory, follower = new.start(), track.follower
-    (coding, following), (old_coding, old_following) = new.parts_of(memory), old.parts_of(track.detector)
-    coding[:, values >= 0] = old_coding[:, values[values >= 0]]
-    if len(old_following):
-        following[sources >= 0] = old_following[sources[sources >= 0]]
-    channels = np.r_[sources if len(old_following) else np.full(len(following), -1), len(old_following)]
-    follower = follower.replace(
-        recent=np.ascontiguousarray(moved(follower.recent.T).T),
-        waiting=moved(follower.waiting),
-        incidents=incidents.with_channels(follower.incidents, channels),
+    state = new.start().replace(forecast=forecast)
+    new.encoder.memory_in(state)[:, values >= 0] = old.encoder.memory_in(track.detector)[:, values[values >= 0]]
+    follower = track.follower.replace(
+        recent=np.ascontiguousarray(moved(track.follower.recent.T).T), waiting=moved(track.follower.waiting)
     )
-    return track.replace(detector=memory, follower=follower)
+    incidents = track.incidents.with_columns(sources)
+    return track.replace(detector=state, follower=follower, incidents=incidents)

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from amiss._utils.formatting import seconds_in, suggestion
+from amiss.alerting import budget
 from amiss.causes import calls as call_graph
 from amiss.engine.baselines import Baselines
 from amiss.errors import AmissError
@@ -31,7 +32,6 @@ from amiss.monitor.config import (
 from amiss.monitor.http import Service
 from amiss.monitor.sources.history import TIME
 from amiss.storage.atomic import unreadable
-from amiss.streaming import budget
 
 
 def load(path: str | None) -> Config:

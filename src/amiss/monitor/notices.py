@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
+from amiss.alerting.tracker import EventName, Incident
 from amiss.schema.batch import title_of
 from amiss.storage.records import Record
-from amiss.streaming.tracker import EventName, Incident
 
 OUTAGE = "outage"
 
@@ -40,6 +40,7 @@ class Notice(Record):
             "end": iso(incident.end),
             "cause": incident.cause if self.event == "resolved" else incident.told_as,
             "reason": incident.reason,
+            "severity": incident.severity,
             "p_value": incident.p_value,
             "shifted": incident.shifted,
             "paged": incident.told_as is not None,

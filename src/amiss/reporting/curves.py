@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
+from amiss.alerting.tracker import Incident
 from amiss.base import MAX_PHRASES
 from amiss.engine.result import Result
 from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Key
-from amiss.streaming.tracker import Incident
 
 # The fields of a point: its row's number in the group, its time, and how many gaps came before it; and then
 # `Detector.ranges`, or the value alone.

@@ -9,16 +9,17 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss._utils.formatting import counted, duration, figure, percent
+from amiss.alerting import budget, policy
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
+from amiss.engine.follower import MIN_RATE
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.schema import labels
 from amiss.schema.batch import Key
-from amiss.streaming import budget, incidents
-from amiss.streaming.threshold import MIN_RATE
+from amiss.series.time import row_seconds
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # at which a report shows whether the rate holds
 LEAD_ROWS = 5  # an incident that opens within so many rows of an abnormal one is not false
@@ -158,7 +159,7 @@ class Evaluator:
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
             self._add_episodes(key, abnormal[rows], alarms[rows], verdicts.incidents[rows], seconds[rows])
             if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
-                self._watched += len(rows) * budget.row_seconds(params.interval)
+                self._watched += len(rows) * row_seconds(params.interval)
             self._rows[key] += len(rows)
 
     def figures(self) -> Evaluation:
@@ -218,7 +219,7 @@ class Evaluator:
         """An incident is true if it holds an abnormal row, or opens just after one."""
         rows, earlier = self._rows[key] + np.arange(len(abnormal)), self._episodes[key]
         last_abnormal = np.maximum.accumulate(np.where(abnormal, rows, earlier[-1].stop - 1 if earlier else -np.inf))
-        is_true = abnormal | ((marks == incidents.OPENS) & (rows - last_abnormal < LEAD_ROWS))
+        is_true = abnormal | ((marks == policy.OPENS) & (rows - last_abnormal < LEAD_ROWS))
         self._incidents |= set(numbers[numbers > 0].tolist())
         self._true_incidents |= set(numbers[is_true].tolist())
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Bools, Ints
+from amiss.alerting.tracker import Incident
 from amiss.engine.result import Result, Verdicts
 from amiss.io import reading
 from amiss.reporting.curves import Curves, times_of
 from amiss.reporting.log_counts import LogCounts
 from amiss.reporting.summary import Summary
-from amiss.streaming.tracker import Incident
 
 MAX_INCIDENTS, MAX_ALARMS = 1000, 200  # that a report lists
 SAMPLE_CELLS = 2_000_000

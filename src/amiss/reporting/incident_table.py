@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Floats
-from amiss.causes import outages
+from amiss.alerting import outages
 from amiss.engine.result import carried_name
 from amiss.errors import AmissError
 from amiss.io.values import cells, times
@@ -20,9 +20,10 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
         result: What `check` or `scan` gave, perhaps read back from a file. Results of several checks may be joined.
 
     Returns:
-        In the order of their numbers: `incident`, the group's columns, `start`, `end`, `rows`, `cause`, `reason`, the
-        smallest `p_value`, `shifted`, `first_row`, `last_row`, and the `outage` that those of several groups which
-        begin together share. The reason gives each metric that was far off, at its worst.
+        In the order of their numbers: `incident`, the group's columns, `start`, `end`, `rows`, `cause`, `reason`,
+        `severity`, the smallest `p_value`, `shifted`, `first_row`, `last_row`, and the `outage` that those of several
+        groups which begin together share. The reason gives each metric that was far off, at its worst. A higher
+        severity is worse, in any group: it adds up how far the incident's rows lay beyond their usual peaks.
         Without a time column, `start` and `end` are rows. Independent items have no incidents.
 
     Example:
@@ -34,7 +35,7 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
     """
     if not isinstance(result, pd.DataFrame) or not set(result) >= NEEDED:
         raise AmissError("incidents takes the result of check or scan, with all its columns; give that frame")
-    rows = result[result["incident"].notna()].astype({"incident": "int64"})
+    rows = result[result["incident"].notna()].astype({"incident": "int64"}).reset_index(drop=True)
     carried = list(result.columns[result.columns.get_loc("row") + 1 : result.columns.get_loc("amiss")])
     time, by = _roles(result, rows, carried)
     # Overlapping checks hold some rows twice. A log's events may share a time and a p-value, but not a message too.
@@ -45,6 +46,7 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
     table = table.assign(
         cause=each["cause"].agg(lambda causes: causes.value_counts(sort=False).idxmax()),
         reason=each[reason].last(),
+        severity=each["incident_severity"].max() if "incident_severity" in rows else np.nan,
         p_value=each["p_value"].min(),
         shifted=each["shifted"].any(),
         first_row=each["row"].first(),

@@ -8,8 +8,8 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats
 from amiss._utils.formatting import duration, moment
+from amiss.alerting.silence import SILENT_INTERVALS, Cadence, are_silences, median_interval
 from amiss.engine.baselines import GroupModel
-from amiss.engine.cadence import SILENT_INTERVALS, Cadence, median_interval
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.schema.batch import Key, title_of
@@ -50,9 +50,9 @@ class Presence:
 
     def is_silence(self, starts: Floats, ends: Floats, at_edge: bool = False) -> Bools:
         """Without a cadence, any pause may be a habit. Then only the other groups can show that rows were due."""
-        is_long = ends - starts > self.min_silence
-        is_long[is_long] = at_edge if self.cadence is None else ~self.cadence.is_habit(starts[is_long], ends[is_long])
-        return is_long
+        if self.cadence is None and not at_edge:
+            return np.zeros(len(starts), bool)
+        return are_silences(self.cadence, starts, ends, self.min_silence)
 
 
 class Attendance:

@@ -1,5 +1,6 @@
 """Boil a result down to what a person should know: the worst episodes, and alarms against chance."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import cached_property
@@ -8,11 +9,15 @@ import numpy as np
 
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted, duration, figure, listing, moment, percent
+from amiss.alerting import policy
+from amiss.alerting.outages import gap_for
+from amiss.alerting.tracker import Alarm, Cause, Incident
 from amiss.base import Deviation
 from amiss.calibration import chance
+from amiss.calibration.conformal import SMALLEST_P
 from amiss.causes.calls import warn_of_strangers
 from amiss.causes.moves import VANISHED
-from amiss.causes.outages import SIZE, Outage, gap_for, outages_of, plural_of
+from amiss.causes.outages import SIZE, Outage, outages_of, plural_of
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
@@ -20,8 +25,6 @@ from amiss.reporting.drifts import Drift, Drifts
 from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
-from amiss.streaming import incidents
-from amiss.streaming.tracker import Alarm, Evidence, Incident
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 MAX_LISTED = 20  # unreadable records, or silences
@@ -64,7 +67,7 @@ class Summary:
             group = title_of(name)
             for reason, count in Counter(verdicts.reasons[rows[verdicts.unjudged[rows]]]).items():
                 self.unjudged[reason][group] += count
-            again = rows[verdicts.repeated[rows] & (verdicts.marks[rows] != incidents.FINE)]
+            again = rows[verdicts.repeated[rows] & (verdicts.marks[rows] != policy.FINE)]
             if not len(rows := rows[~verdicts.unjudged[rows] & ~verdicts.repeated[rows]]):
                 continue
             model = result.baselines.by_key[key]
@@ -74,7 +77,7 @@ class Summary:
             self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
             if self.schema.tells_items:
-                rows = rows[verdicts.marks[rows] != incidents.FINE]
+                rows = rows[verdicts.marks[rows] != policy.FINE]
                 if self.schema.ordered:  # not an event that only carries an incident
                     rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
                 self._add_alarms(result, model.name, np.r_[rows, again])
@@ -129,14 +132,14 @@ class Summary:
         """The largest first."""
         if not self._gap or len(self._incidents) < 2:
             return []
-        silent = {"silent": Evidence(1, VANISHED / SIZE, 0, "which went silent")}
+        silent = {"silent": Cause(1, VANISHED / SIZE, 0, "which went silent")}
         silences = [
             Incident(0, self._names[each.group], each.after, each.after + each.seconds, causes=silent, topic="silent")
             for each in self.silences
             if each.after is not None
         ]
         found = outages_of(list(self._incidents.values()), self._gap, self.calls, silences)
-        return sorted(found, key=lambda each: (-len(each.suspects), -sum(one.weight for one in each.incidents)))
+        return sorted(found, key=lambda each: (-len(each.suspects), -sum(one.severity for one in each.incidents)))
 
     def headline(self, outage: Outage) -> str:
         return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]))
@@ -270,9 +273,10 @@ class Summary:
             if key in self._lone or verdicts.repeated[row]:  # a line that a log repeats counts, but is no news
                 continue
             deviation = Deviation(cause, verdicts.scores[row], np.nan, reason)
-            alarm = Alarm(position, seconds, verdicts.p_values[row], False, [deviation])
-            self._lone[key] = Incident(0, group).add(alarm, self.rate), subject
+            surprise = -math.log(max(verdicts.p_values[row], SMALLEST_P))
+            alarm = Alarm(position, seconds, verdicts.p_values[row], False, surprise, [deviation])
+            self._lone[key] = Incident(0, group).add(alarm), subject
 
 
 def _badness(episode: Incident) -> tuple[float, float, int]:
-    return -episode.weight, -episode.peak.size, episode.first
+    return -episode.severity, -episode.peak.size, episode.first

@@ -127,9 +127,9 @@ def _seconds_of(start: object, baselines: Baselines) -> float:
 
 def _trouble(summary: Summary, start: float | None, interval: float) -> tuple[float | None, float]:
     """The start and the end of the weightiest outage, incident or silence; or of the trouble at a given start."""
-    spans = [(each.start, each.end, each.weight) for each in summary.incidents]
+    spans = [(each.start, each.end, each.severity) for each in summary.incidents]
     spans += [
-        (own[0].start, max(each.end for each in own), sum(each.weight for each in own))
+        (own[0].start, max(each.end for each in own), sum(each.severity for each in own))
         for own in (o.incidents for o in summary.outages)
     ]
     spans += [

@@ -12,7 +12,7 @@ import numpy as np
 from amiss._utils import parallel
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted, figure, listing
-from amiss.base import Detector, Explanation, Parts, Scores, StreamParams
+from amiss.base import Explanation, Parts, Scores, State, StreamDetector, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
@@ -89,10 +89,10 @@ def standardised(values: Floats, centre: Floats | float, unit: Floats | float) -
     return standard
 
 
-class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
+class SignalDetector(StreamDetector[Rows], rename={"submodels": "watchers", "interval": "step"}):
     channels: tuple[Channel, ...]
     submodels: Sequence[ChannelModel]
-    step: float
+    interval: float  # the usual seconds between samples
     calibration: Conformal
 
     @classmethod
@@ -116,28 +116,28 @@ class SignalDetector(Detector[Rows], rename={"submodels": "watchers"}):
         return len(columns) == len(self.channels)
 
     def update(self, rows: Rows) -> Self:
-        pacing.check_step(rows.seconds, self.step)
+        pacing.check_step(rows.seconds, self.interval)
         learners = [model.update for model in self.submodels]
-        channels, submodels, scores = _learn_channels(rows, self.step, self.channels, learners)
+        channels, submodels, scores = _learn_channels(rows, self.interval, self.channels, learners)
         # A one-off event scores high only while held out. In the calibration it would raise every threshold.
         usual = scores[scores <= max(self.calibration.scores[-1], 3 * np.median(scores))] if len(scores) else scores
         return self.replace(channels=channels, submodels=submodels, calibration=self.calibration.extended(usual))
 
     @property
     def stream_params(self) -> StreamParams:
-        return StreamParams(window=max(model.receptive_field for model in self.submodels), interval=self.step)
+        return StreamParams(window=max(model.receptive_field for model in self.submodels), interval=self.interval)
 
     @property
     def outlier_cutoff(self) -> float:
         return max(super().outlier_cutoff, 2 * self.calibration.threshold(0.2), 2.0)
 
-    def start(self) -> Floats:
-        return np.concatenate(self._starts())
+    def start(self) -> State:
+        return State(np.concatenate(self._starts()))
 
-    def score(self, rows: Rows, memory: Floats) -> Scores:
-        pacing.check_step(rows.seconds, self.step)
-        memories = (memory[part] for part in self._memory_parts)
-        series = [channel.resample(rows, j, self.step, next(memories)) for j, channel in enumerate(self.channels)]
+    def step(self, rows: Rows, state: State, learn: bool) -> Scores:
+        pacing.check_step(rows.seconds, self.interval)
+        memories = (state.memory[part] for part in self._memory_parts)
+        series = [channel.resample(rows, j, self.interval, next(memories)) for j, channel in enumerate(self.channels)]
         findings = self._findings(rows, series, memories)
         for j, (channel, resampled) in enumerate(zip(self.channels, series, strict=True)):
             findings[resampled.missing > channel.silence, j] = BROKEN_SCORE, SILENT, np.nan, 0, np.nan, np.nan

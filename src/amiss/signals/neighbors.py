@@ -50,7 +50,7 @@ class SignalNeighbors(SignalDetector):
         each = zip(fitted._resampled(rows), fitted.submodels, strict=True)
         runs = tuple(Runs.fit(series, model.window, model.noise, len(fitted.channels)) for series, model in each)
         windows = [channel.window for channel in fitted.channels]
-        links = links_in(standardised(rows.values, *fitted._scaling), rows.seconds / fitted.step, windows)
+        links = links_in(standardised(rows.values, *fitted._scaling), rows.seconds / fitted.interval, windows)
         return fitted.replace(runs=runs, links=links)
 
     def is_consistent(self) -> bool:
@@ -103,10 +103,10 @@ class SignalNeighbors(SignalDetector):
         return f"{name} has {VERBS[int(found[FAULT])]} {beyond} for {length}, {news}"
 
     def _resampled(self, rows: Rows) -> Iterator[pacing.Resampled]:
-        return (channel.resample(rows, j, self.step, pacing.start()) for j, channel in enumerate(self.channels))
+        return (channel.resample(rows, j, self.interval, pacing.start()) for j, channel in enumerate(self.channels))
 
     def _lagged(self, rows: Rows, memory: Floats) -> Lagged:
-        return Lagged.of(standardised(rows.values, *self._scaling), rows.seconds / self.step, memory)
+        return Lagged.of(standardised(rows.values, *self._scaling), rows.seconds / self.interval, memory)
 
     @cached_property
     def _depth(self) -> int:

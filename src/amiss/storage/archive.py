@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss._utils import limits
+from amiss._utils.arrays import record_type
 from amiss.errors import AmissError
 from amiss.storage import migrations
 from amiss.storage.atomic import FileType, PathLike, replacing, unreadable
@@ -30,6 +31,7 @@ from amiss.storage.records import validate
 Content = TypeVar("Content")
 Pools = dict[str, list[NDArray[Any]]]
 
+FIELD = re.compile(r"\b(\w++):(\d{0,4})([<>|][bif]\d)")
 FIRST_MEMBER = re.compile(rb"PK\x03\x04.{26}(header|(float|u?int)\d+)\.npy", re.DOTALL)
 SIGNS_OF_DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError),  # in the zip
@@ -87,6 +89,11 @@ def write(path: PathLike, format: Format, content: Any, keep_as: PathLike | None
     def pooled(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
+        if value.dtype.names:  # records are stored as their bytes, beside the name and the type of each field
+            return {
+                "fields": _fields_of(value.dtype),
+                "bytes": pooled(np.ascontiguousarray(value)[..., None].view(np.uint8)),
+            }
         name = value.dtype.name
         pools[name].append(np.ascontiguousarray(value).reshape(-1))
         sizes[name] += value.size
@@ -155,7 +162,28 @@ def _with_array(pools: dict[str, NDArray[Any]], entry: dict[str, Any]) -> Any:
     """The array that a JSON object refers to, or else the object."""
     if len(entry) == 3 and "pool" in entry and isinstance(shape := entry.get("shape"), list):
         return pools[entry["pool"]][entry["start"] : entry["start"] + math.prod(shape)].reshape(shape)
+    if len(entry) == 2 and "fields" in entry and isinstance(data := entry.get("bytes"), np.ndarray):
+        return data.copy().view(_record_type_of(entry["fields"]))[..., 0]
     return entry
+
+
+@cache
+def _fields_of(dtype: np.dtype[Any]) -> str:
+    """Such as `level:<f8 counts:40<f4`."""
+    return " ".join(
+        f"{name}:{''.join(map(str, dtype[name].shape))}{dtype[name].base.str}" for name in dtype.names or ()
+    )
+
+
+@cache
+def _record_type_of(fields: str) -> np.dtype[np.record]:
+    """Only numbers and flags: any other type would let a file pass off its bytes as Python's objects."""
+    types = {}
+    for name, length, code in FIELD.findall(fields):
+        types[name] = (code, (int(length),)) if length else code
+    if any(hasattr(np.record, name) for name in types):
+        raise ValueError("no record has such a field")
+    return record_type(**types)
 
 
 def _digest(pools: Pools) -> bytes:

@@ -18,14 +18,16 @@ class Shape:
     """An array's axes, as in `Annotated[Floats, Shape("clusters", 2)]`.
 
     Within one record, axes of the same name have the same length. With no axes, the record's `is_consistent`
-    must check the shape.
+    must check the shape. An array of `Records` also names their type, as `Shape("metrics", of=METRIC)`.
     """
 
-    def __init__(self, *axes: str | int) -> None:
+    def __init__(self, *axes: str | int, of: np.dtype[Any] | None = None) -> None:
         self.axes = axes
+        self.of = of
 
     def __repr__(self) -> str:
-        return f"({', '.join(map(str, self.axes)) or '...'})"
+        fields = "" if self.of is None else f" of {self.of.descr}"
+        return f"({', '.join(map(str, self.axes)) or '...'}){fields}"
 
 
 class _AbstractStruct(msgspec.StructMeta, ABCMeta):
@@ -106,6 +108,8 @@ def _scalar_type(hint: Any) -> type:
 
 def _matches(array: Any, dtype: type, shape: Shape, lengths: dict[str | int, int]) -> bool:
     if not issubclass(array.dtype.type, dtype) or not array.dtype.isnative:
+        return False
+    if shape.of is not None and array.dtype != shape.of:
         return False
     expected = [
         axis if isinstance(axis, int) else lengths.setdefault(axis, length)

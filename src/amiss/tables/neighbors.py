@@ -88,9 +88,9 @@ class TableNeighbors(Detector[Rows]):
         own = self.reference.points.shape[1], self.reference.codes.shape[1] - len(self.calendar.parts), len(self.texts)
         return own == (numbers, len(columns) - numbers - texts, texts)
 
-    def score(self, rows: Rows, memory: Floats) -> Scores:
+    def score(self, rows: Rows) -> Scores:
         cells = Cells.of(rows, self.calendar)
-        texts = [detector.score(each, memory) for detector, each in zip(self.texts, _texts(rows), strict=True)]
+        texts = [detector.score(each) for detector, each in zip(self.texts, _texts(rows), strict=True)]
         distances = self._as_distances(np.column_stack([self.reference.views(cells), *(each.scores for each in texts)]))
 
         def explain(which: Ints, _: Floats | None) -> Explanation:

@@ -31,7 +31,7 @@ class TextDetector(Detector[Texts]):
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
         """The scores of masked texts, and the nearest of the directions."""
 
-    def score(self, texts: Texts, memory: Floats) -> Scores:
+    def score(self, texts: Texts) -> Scores:
         known: dict[str, int] = {}
         places = np.array([known.setdefault(text, len(known)) for text in self.corpus.masked(texts)], np.int64)
         distinct = np.array(list(known), dtype=object)

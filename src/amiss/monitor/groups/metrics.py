@@ -12,15 +12,14 @@ from amiss.io.table import plain_name
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 from amiss.metrics import reshaping
-from amiss.metrics.birch import Birch
 from amiss.metrics.encoding_kernels import COUNTER, GAUGE, IGNORED
+from amiss.metrics.stream import MetricStream
 from amiss.monitor.config import Mismatch
 from amiss.monitor.config_file import check_metrics
 from amiss.monitor.groups import lapses
 from amiss.monitor.groups.registry import GroupRegistry, Lesson, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME, seconds_of
 from amiss.schema.batch import Key
-from amiss.streaming import incidents
 
 AT_ONCE = Lesson(-math.inf, -math.inf)
 
@@ -68,7 +67,7 @@ def drop(registry: GroupRegistry, names: Sequence[str], now: float, note: str) -
         for _, incident in state.tracker.close(ended):
             registry.tell("resolved", incident, note)
             registry.keep_fault(incident.group, incident.start, now)
-        incidents.close(state.track.follower.incidents, ended)
+        state.track.incidents.close(ended)
         registry.touched.add(key)
     for group in registry.groups.values():
         group.lessons = {subject: each for subject, each in group.lessons.items() if subject not in names}
@@ -98,7 +97,7 @@ def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
 def reshape(registry: GroupRegistry, key: Key, names: Sequence[str], learnt: Mapping[str, Rows]) -> GroupModel:
     """A group's baseline with these columns, some of them learnt anew. Its stream is changed to suit."""
     model, state = registry.baselines.by_key[key], registry.checker.states.get(key)
-    if not isinstance(model.detector, Birch):
+    if not isinstance(model.detector, MetricStream):
         raise Mismatch(f"model: the method {model.method} cannot change its metrics; fit a model of the new ones")
     detector, track = reshaping.reshaped(model.detector, state.track if state else None, names, learnt)
     if state is not None and track is not None:
@@ -123,4 +122,4 @@ def _is_mistaken(registry: GroupRegistry, j: int) -> bool:
     is_counter = column_of(registry, registry.schema.columns[j].name).is_counter
     wrong = () if is_counter is None else (GAUGE, IGNORED) if is_counter else (COUNTER, IGNORED)
     detectors = (model.detector for model in registry.baselines.groups)
-    return any(isinstance(each, Birch) and each.encoder.roles[j] in wrong for each in detectors)
+    return any(isinstance(each, MetricStream) and each.encoder.roles[j] in wrong for each in detectors)

@@ -1,12 +1,12 @@
 """Tie together the incidents that begin together, and tell them as one outage."""
 
 from amiss._utils.formatting import listing
-from amiss.causes import outages
-from amiss.causes.outages import Outage
+from amiss.alerting import outages
+from amiss.alerting.tracker import Cause, Event, EventName, Incident
+from amiss.causes.outages import Outage, plural_of
 from amiss.monitor.groups.registry import GroupRegistry, Wave
 from amiss.monitor.notices import OUTAGE, iso
 from amiss.schema.batch import title_of
-from amiss.streaming.tracker import Event, EventName, Evidence, Incident
 
 SETTLED_ROWS = 2  # without a further group, after which an outage is told
 
@@ -68,8 +68,8 @@ def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> N
 
 def _tell_outage(registry: GroupRegistry, wave: Wave, now: float, event: EventName) -> None:
     outage = _outage(registry, wave)
-    reason = f"{outage.headline(outages.plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
+    reason = f"{outage.headline(plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
     reason += f"{'; '.join(outage.others())}. Hit: {listing((title_of(each.group) for each in outage.suspects), 20)}"
-    causes = {OUTAGE: Evidence(0, 0.0, 0, reason)}
+    causes = {OUTAGE: Cause(0, 0.0, 0, reason)}
     whole = Incident(int(wave.name), (), wave.first, now, causes=causes, told_as=OUTAGE, topic=OUTAGE)
     registry.tell(event, whole)

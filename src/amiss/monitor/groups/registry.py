@@ -10,6 +10,7 @@ import pandas as pd
 from msgspec import field
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.alerting.tracker import Cause, EventName, Incident
 from amiss.base import Deviation
 from amiss.causes import calls as call_graph
 from amiss.engine.baselines import Baselines, GroupModel
@@ -25,7 +26,6 @@ from amiss.monitor.sources.history import FOLD, TIME, History
 from amiss.schema.batch import Batch, Key
 from amiss.schema.schema import Schema
 from amiss.storage.records import MutableRecord, Record
-from amiss.streaming.tracker import EventName, Evidence, Incident
 
 REMEMBERED_ROWS = 16  # of each group, to recognise repeats. An older row that comes again is passed over as late.
 RECENT = 100  # resolved incidents are kept, for `status` and `accept`
@@ -206,7 +206,7 @@ class GroupRegistry:
 
     def raise_incident(self, topic: str, name: Key, start: float, now: float, reason: str, cause: str = "") -> Incident:
         """Open and tell an incident that is not about the rows' values, such as a silence."""
-        causes = {(cause := cause or topic): Evidence(0, 0.0, 0, reason)}
+        causes = {(cause := cause or topic): Cause(0, 0.0, 0, reason)}
         number = self.books.serial + 1
         incident = Incident(number, name, start, now, p_value=0.0, causes=causes, told_as=cause, topic=topic)
         self.tell("opened", incident.snapshot())

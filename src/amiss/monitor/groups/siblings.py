@@ -5,18 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from amiss._utils.formatting import listing
+from amiss.alerting.tracker import IncidentTracker
 from amiss.engine.baselines import new_identity
 from amiss.engine.dedup import DedupCache
 from amiss.engine.group import GroupState
-from amiss.engine.scorer import Scorer
+from amiss.engine.scorer import Scorer, Track
 from amiss.errors import log
 from amiss.items.rows import Rows
 from amiss.metrics import reshaping
-from amiss.metrics.birch import Birch
+from amiss.metrics.stream import MetricStream
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.schema.batch import Batch, Key, title_of
-from amiss.streaming.threshold import P_VALUE
-from amiss.streaming.tracker import IncidentTracker
 
 WARM_UP_ROWS = 5  # of a new replica are neither judged nor learnt: its rates ramp up, and its caches are cold
 MAX_TRIED = 8
@@ -43,7 +42,7 @@ def adopt(registry: GroupRegistry, batch: Batch) -> set[Key]:
         if (sibling := registry.groups.get(donor)) is not None:
             group.lessons, group.faults, group.accepted = dict(sibling.lessons), sibling.faults, sibling.accepted
         state = registry.checker.states.get(donor)
-        if state is not None and registry.is_calm(donor) and isinstance(model.detector, Birch):
+        if state is not None and registry.is_calm(donor) and isinstance(model.detector, MetricStream):
             track = reshaping.inherited(model.detector, state.track)
             fresh = GroupState(model.identity, track, None, DedupCache.empty(), IncidentTracker(group.name))
             registry.checker.restart(key, fresh)
@@ -59,6 +58,10 @@ def _nearest(registry: GroupRegistry, siblings: list[Key], row: Rows) -> Key:
     def preference(key: Key) -> tuple[bool, float]:
         return registry.is_calm(key), registry.groups[key].heard if key in registry.groups else -np.inf
 
-    params, models = replace(registry.checker.params, frozen=True), registry.baselines.by_key
-    tried = sorted(siblings, key=preference, reverse=True)[:MAX_TRIED]
-    return max(tried, key=lambda key: min(Scorer(models[key].detector, params)(row).numbers[0, P_VALUE], params.rate))
+    def normality(key: Key) -> float:
+        detector = registry.baselines.by_key[key].stream_detector
+        findings = Scorer(detector, params, Track.start(detector))(row)
+        return min(float(findings.rows["p_value"][0]), params.rate)
+
+    params = replace(registry.checker.params, frozen=True)
+    return max(sorted(siblings, key=preference, reverse=True)[:MAX_TRIED], key=normality)

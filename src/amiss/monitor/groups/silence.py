@@ -5,13 +5,14 @@ from itertools import pairwise
 import numpy as np
 
 from amiss._utils.formatting import duration
+from amiss.alerting.silence import are_silences
 from amiss.errors import log
 from amiss.monitor.groups.families import successors
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.notices import iso
 from amiss.schema.batch import Batch, Key, title_of
 
-SILENT_ROWS = 5
+SILENT_ROWS = 5  # fewer than a check waits for, since someone is to be told at once
 
 
 def sweep(registry: GroupRegistry, now: float) -> None:
@@ -59,8 +60,7 @@ def _is_silent(registry: GroupRegistry, key: Key, since: float, pause: float) ->
         return False
     if (cadence := model.cadence) is None or registry.config.silent_after:
         return True
-    is_habit = cadence.is_habit(np.array([since]), np.array([since + pause]))[0]
-    return pause > SILENT_ROWS * cadence.interval and not is_habit
+    return bool(are_silences(cadence, np.array([since]), np.array([since + pause]), SILENT_ROWS * cadence.interval)[0])
 
 
 def _replaced(registry: GroupRegistry, stopped: list[Key], now: float) -> tuple[dict[Key, str], set[Key]]:

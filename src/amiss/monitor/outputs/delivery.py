@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from amiss.alerting.tracker import Incident
 from amiss.errors import AmissError, log
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.notices import Notice
 from amiss.monitor.outputs.destinations import Output
-from amiss.streaming.tracker import Incident
 
 MAX_WAITING = 1000  # notices; beyond that the oldest are dropped
 MAX_BACKOFF, MAX_RETRY_AFTER = 60.0, 3600.0  # seconds

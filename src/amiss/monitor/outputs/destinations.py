@@ -14,12 +14,12 @@ from typing import Any
 import msgspec
 
 from amiss._utils.formatting import UNSAFE
+from amiss.alerting.tracker import Incident
 from amiss.monitor.config import Config
 from amiss.monitor.config_file import secret, service
 from amiss.monitor.http import Service
 from amiss.monitor.notices import Notice, iso
 from amiss.storage.atomic import check_writable
-from amiss.streaming.tracker import Incident
 
 MIN_ALERT_SECONDS = 60.0  # for an incident that opens and ends in one batch: an ended alert notifies nobody
 CRON_SECONDS = 2 * 86400.0  # that an alert lasts if the monitor does not stay to send it again. A later run ends it.

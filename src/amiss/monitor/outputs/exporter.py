@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from amiss._utils.arrays import Floats
 from amiss.errors import AmissError
-from amiss.metrics.birch import Birch
+from amiss.metrics.stream import MetricStream
 from amiss.monitor.config import ExporterSection
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.outputs.delivery import DeliveryQueue
@@ -39,7 +39,7 @@ RANGE_HELP = {
 class Snapshot(NamedTuple):
     families: tuple[Metric, ...] = ()
     metrics: tuple[str, ...] = ()
-    ranges: tuple[tuple[dict[str, str], Floats], ...] = ()  # each group's labels and `Birch.latest_ranges`
+    ranges: tuple[tuple[dict[str, str], Floats], ...] = ()  # each group's labels and `MetricStream.latest_ranges`
 
 
 class SnapshotCollector(Collector):
@@ -78,7 +78,7 @@ class SnapshotCollector(Collector):
             if key in fitted:
                 add(labels, score=group.score, p_value=group.p_value)
                 detector, state = fitted[key].detector, registry.checker.states.get(key)
-                if isinstance(detector, Birch) and state is not None and group.silence is None:
+                if isinstance(detector, MetricStream) and state is not None and group.silence is None:
                     ranges.append((labels, detector.latest_ranges(state.track.detector)))
         for queue in queues:
             labels = {"output": queue.output.name}

@@ -124,7 +124,8 @@ class Prometheus(History):
                 if problem or failure:
                     problems[name] = problem or _described(failure)
         is_missed = np.zeros(max(0, stop - first), bool)
-        if first < stop and (window := promql.longest_range(self.queries.values())):
+        if first < stop:
+            window = promql.longest_range(self.queries.values()) or scraping.GAUGE_STEPS * self.step
             is_missed = scraping.missed_steps(self.api, window, self.step, first, stop)
         if is_missed.any():
             self.blind_until = max(self.blind_until, float(first + np.flatnonzero(is_missed)[-1]) * self.step)

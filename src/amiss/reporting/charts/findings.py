@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from amiss._utils.arrays import Ints
+from amiss.alerting.tracker import Incident
 from amiss.base import Detector, Explanation, Items
 from amiss.engine.result import Result
 from amiss.reporting.charts.time_axis import Clock, Span
@@ -18,7 +19,6 @@ from amiss.reporting.curves import edges_of
 from amiss.reporting.excerpt import Excerpt
 from amiss.reporting.summary import Summary
 from amiss.schema.batch import Key, title_of
-from amiss.streaming.tracker import Incident
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Findings:
     def explanation(self, episode: Incident) -> Explanation:
         """Why an independent item alarms, by the detector that judged it."""
         detector, item = self.judge_of(episode), self.result.batch.items[np.array([self.row_of(episode)])]
-        return detector.score(item, detector.start()).explain(np.arange(1), None)
+        return detector.score(item).explain(np.arange(1), None)
 
 
 def address_of(episode: Incident) -> str:

@@ -8,6 +8,7 @@ from scipy.sparse import coo_array, csgraph
 
 from amiss._utils.arrays import Floats, Ints, Objects
 from amiss._utils.extras import require
+from amiss.alerting.tracker import Incident
 from amiss.items.graphs import GraphBatch
 from amiss.items.molecules import chemistry
 from amiss.reporting.charts.figures import (
@@ -26,7 +27,6 @@ from amiss.reporting.charts.figures import (
     wrapped,
 )
 from amiss.reporting.charts.findings import Findings
-from amiss.streaming.tracker import Incident
 
 MAX_NODES = 120
 MAX_LABELLED = 40

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pandas as pd
 
 from amiss._utils.formatting import duration
+from amiss.alerting.tracker import Incident
 from amiss.reporting.charts.figures import Detail, Section, points_for
 from amiss.reporting.charts.findings import Findings, span_of
 from amiss.reporting.charts.texts import text_detail
 from amiss.reporting.charts.timelines import Panel, stacked
 from amiss.reporting.curves import MIN_MARGIN, Curve
 from amiss.reporting.log_counts import OTHERS, LogCounts
-from amiss.streaming.tracker import Incident
 
 OPEN, MAX_CHARTS = 4, 60
 ALL = "all events"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from amiss.alerting.tracker import Incident
 from amiss.base import MAX_PHRASES
 from amiss.reporting.charts import tables
 from amiss.reporting.charts.figures import Chart, Detail, Section, points_for
@@ -11,7 +12,6 @@ from amiss.reporting.charts.timelines import Panel, overview, stacked
 from amiss.reporting.curves import HIGH, LOW, VALUE, Curve, edges_of
 from amiss.reporting.silence import Silence
 from amiss.schema.batch import Key, title_of
-from amiss.streaming.tracker import Incident
 
 MAX_PANELS = 6  # of one group
 MAX_SILENCES = 100

@@ -3,9 +3,9 @@
 import numpy as np
 
 from amiss._utils.formatting import figure, percent
+from amiss.alerting.tracker import Incident
 from amiss.reporting.charts.figures import Detail
 from amiss.reporting.charts.findings import Findings
-from amiss.streaming.tracker import Incident
 
 MAX_PARTS = 5
 

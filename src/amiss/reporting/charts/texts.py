@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
+from amiss.alerting.tracker import Incident
 from amiss.reporting.charts.figures import Detail
 from amiss.reporting.charts.findings import Findings
-from amiss.streaming.tracker import Incident
 from amiss.text.masking import LONGEST
 from amiss.text.word_blame import LONGEST_WORD, UNSPACED
 

@@ -1,12 +1,12 @@
 """The top of a page: the trouble by its name, and the figures that say how sure that is."""
 
 from amiss._utils.formatting import counted, figure, percent, rarity
+from amiss.alerting.tracker import Incident
 from amiss.logs.scorer import NEW_ERROR
 from amiss.reporting.charts.findings import Findings
 from amiss.reporting.evaluation import Evaluation
 from amiss.reporting.html.page import Comparison, Header
 from amiss.schema.batch import title_of
-from amiss.streaming.tracker import Incident
 
 SHIFTED = "Shifted means that the values stayed away from normal for a long time."
 LONGEST = 140  # characters of a headline

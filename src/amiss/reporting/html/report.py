@@ -4,6 +4,7 @@ import math
 from pkgutil import resolve_name
 
 from amiss._utils.formatting import counted, duration, figure, rarity
+from amiss.alerting.tracker import Incident
 from amiss.engine.baselines import Baselines
 from amiss.reporting.charts import calls, changes, scores, streams
 from amiss.reporting.charts.figures import Detail, Section
@@ -19,7 +20,6 @@ from amiss.reporting.silence import Silence
 from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
-from amiss.streaming.tracker import Incident
 
 LEFT_OUT = "The worst {:,} are listed. To get them all, add -o FILE."
 

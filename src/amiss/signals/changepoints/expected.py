@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats
-from amiss.forecast.layout import DAY
-from amiss.forecast.seasons import Calendar, profile_of
+from amiss.series.seasons import Calendar, profile_of
+from amiss.series.time import DAY
 from amiss.signals import pacing
 from amiss.signals.changepoints.level_changes import without_spikes
 from amiss.signals.changepoints.trend import trend_of
@@ -16,6 +16,7 @@ MIN_DAYS = 3.0  # in fewer, a change would pass for part of the day
 MAX_VALUE = 1e30  # as for a metric's forecast
 FINE_SLOT_SECONDS = 60.0  # a second layer of the profile holds the edges that a metric's half hours would blur
 MIN_GROWTH = 0.3  # in logarithms: over less, noise can hardly change with the level
+SMOOTHING = (0.15, 0.7, 0.15)  # of neighbouring slots
 ROUNDING = 1e-9  # of a channel's spread: what is left of one that is exactly as expected
 
 
@@ -96,5 +97,8 @@ def _with_profile(values: Floats, seconds: Floats, calendars: list[Calendar], ps
     sums, counts = (np.r_[0, np.nancumsum(each)] for each in (scaled - np.nanmean(scaled), ~np.isnan(scaled)))
     means = (sums[stop] - sums[first]) / (counts[stop] - counts[first]).clip(min=1)
     for calendar in calendars:
-        fit.profile[:] += calendar.at_rows(profile_of(scaled - means - fit.profile, calendar).season)
+        profile = profile_of(scaled - means - fit.profile, calendar)
+        if calendar.is_fine:
+            profile = np.convolve(np.r_[profile[-1], profile, profile[0]], SMOOTHING, "valid")
+        fit.profile[:] += calendar.at_rows(profile)
     return fit

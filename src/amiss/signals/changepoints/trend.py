@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats
-from amiss.forecast.layout import DAY
+from amiss.series.time import DAY
 
 YEAR = 365.25 * DAY
 POINTS = 512  # rows are averaged down to about this many, but over a week at most

@@ -1,1 +1,0 @@
-"""Each metric against its own past: its expected value and range at each moment, and how far off it is."""

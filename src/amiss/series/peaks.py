@@ -1,0 +1,59 @@
+"""The usual peak of a view: how high it goes in about one block of rows in twenty, learnt in bounded memory.
+
+It is a quantile, so faults in a few percent of the blocks hardly move it, and nothing needs to know which those were.
+"""
+
+import math
+
+import numpy as np
+
+from amiss._utils.arrays import Fields
+from amiss._utils.compiled import inlined
+from amiss.series.rules import HALF_LIFE
+from amiss.series.state import BINS
+
+BIN_WIDTH = 0.2  # in ln(peak)
+LOWEST = -1.0  # the lower edge of the first bin
+BODY_SHARE = 0.25  # of the blocks: the tail's slope is measured from the peak that so many pass
+
+
+@inlined
+def note(peaks: Fields, height: float) -> None:
+    peaks.current = max(peaks.current, height)
+
+
+@inlined
+def end_block(peaks: Fields) -> None:
+    """Count the block's peak, and begin the next block."""
+    place = (math.log(peaks.current) - LOWEST) / BIN_WIDTH if peaks.current > 0 else 0.0
+    peaks.counts[int(min(max(place, 0.0), BINS - 1.0))] += 1
+    peaks.current = 0.0
+
+
+@inlined
+def refresh(peaks: Fields, blocks: int, share: float, least: int, heavy_tail: float, rules: Fields) -> None:
+    """Let the counts fade by so many `blocks`, and find the usual peak: the one that a `share` of all blocks pass.
+
+    At `least` so many must pass it, so that a few faults cannot set it. Peaks that spread less than a `heavy_tail`
+    get a sharpness above 1.
+    """
+    fade = np.float32(0.5 ** (blocks / HALF_LIFE))
+    total = 0.0
+    for place in range(BINS):
+        peaks.counts[place] *= fade
+        total += peaks.counts[place]
+    usual = _passed_by(peaks, max(share * total, min(least, total / 5)))
+    tail = usual - _passed_by(peaks, BODY_SHARE * total)
+    peaks.usual = math.exp(usual)
+    peaks.sharpness = min(max(heavy_tail / max(tail, 1e-9), 1.0), rules.sharpest)
+
+
+@inlined
+def _passed_by(peaks: Fields, blocks: float) -> float:
+    """The ln(peak) that so many blocks have passed."""
+    place = BINS - 1
+    while place > 0 and peaks.counts[place] <= blocks:
+        blocks -= peaks.counts[place]
+        place -= 1
+    within = min(blocks / max(peaks.counts[place], 1e-9), 1.0)
+    return float(LOWEST + (place + 1 - within) * BIN_WIDTH)

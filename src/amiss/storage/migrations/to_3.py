@@ -1,0 +1,108 @@
+"""From format 2 to format 3, in which a stream's state is records with named fields, and its forecaster learns on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from amiss._utils.arrays import records_of
+from amiss.storage.migrations.to_3_forecasts import Tree, forecaster_of
+
+FORECAST_MEMORY = 252  # numbers that a version 2 state held for each column, after the encoder's own
+AGES, QUIETS, OWNERS, SLOTS = 3, 7, 267, 4  # positions in its memory of incidents
+
+
+def _model(model: Tree) -> Tree:
+    for group in model["groups"]:
+        if group["method"] == "birch":
+            _give_forecaster(group["detector"])
+        elif group["method"] == "templates" and group["detector"]["volume"] is not None:
+            _give_forecaster(group["detector"]["volume"])
+    return model
+
+
+def _give_forecaster(birch: Tree) -> None:
+    forecast = birch.pop("forecast", None)
+    if birch["encoder"]["ordered"]:
+        birch["forecaster"] = forecaster_of(forecast, len(birch["names"]), birch["encoder"]["step"])
+
+
+def _state(state: Tree) -> Tree:
+    for _, group in state["groups"]:
+        cache = group["cache"]
+        cache["findings"] = _findings(cache.pop("numbers"))
+        group["track"] = _track(group["track"])
+        group["side_track"] = group["side_track"] and _track(group["side_track"])
+        _give_severities(group["tracker"])
+    return state
+
+
+def _findings(numbers: Any) -> Any:
+    score, p_value, is_shifted, mark, incident, is_calm, slot = numbers.T
+    return records_of(
+        len(numbers),
+        score=score,
+        p_value=p_value,
+        severity=0.0,
+        incident=incident.astype(np.int64),
+        mark=mark.astype(np.int32),
+        slot=slot.astype(np.int16),
+        is_shifted=is_shifted == 1,
+        is_calm=is_calm == 1,
+    )
+
+
+def _track(track: Tree) -> Tree:
+    """The forecasts begin again from the model's. The clusters, the gain and the open incidents go on."""
+    follower = track["follower"]
+    incidents = follower.pop("incidents")
+    owners = incidents[OWNERS:].reshape(2, -1)[0].astype(np.int64) - 1
+    memory = track["detector"]
+    dimensions = len(follower["recent"])
+    if dimensions:  # only `birch` has points, and forecasts
+        memory = memory[: len(memory) - FORECAST_MEMORY * (len(owners) - 1)]
+    old = follower.pop("state")
+    follower["levels"] = records_of(
+        1,
+        baseline=old[0],
+        reported=old[1],
+        log_gain=old[2],
+        lagging_log_gain=old[3],
+        baseline_run=int(old[4]),
+        reported_run=int(old[5]),
+        novel_run=0,
+        novel_blips=0.0,
+        is_shifted=int(old[6]),
+        clusters=int(old[7]),
+        next_waiting=int(old[8]),
+    )
+    ages, calm_rows = (incidents[first : first + SLOTS].astype(np.int64) for first in (AGES, QUIETS))
+    policy = {
+        "slots": records_of(SLOTS, age=ages, calm_rows=calm_rows),
+        "channels": records_of(
+            len(owners), owner=owners, calm_rows=0, off_rows=0, tally=0.0, worst=np.inf, score=0.0, status=0
+        ),
+    }
+    return track | {"detector": {"memory": memory}, "incidents": policy}
+
+
+def _monitor(monitor: Tree) -> Tree:
+    _state(monitor["streams"])
+    _give_severities(monitor["progress"])
+    return monitor
+
+
+def _journal(entry: Tree) -> Tree:
+    _model(entry["baselines"])
+    return _monitor(entry)
+
+
+def _give_severities(tree: Any) -> None:
+    """An incident had a `weight`, of which an alarm at 1% added 4.6. A row that is just off now adds 0.5."""
+    if isinstance(tree, dict) and "weight" in tree and "causes" in tree:
+        tree["severity"] = tree.pop("weight") / 9.2
+    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        _give_severities(branch)
+
+
+STEPS: dict[str, Callable[[Tree], Tree]] = {"model": _model, "state": _state, "monitor": _monitor, "journal": _journal}

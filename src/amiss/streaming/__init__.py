@@ -1,1 +1,0 @@
-"""Follows a stream's scores: an adaptive threshold, lasting shifts, and incidents."""
