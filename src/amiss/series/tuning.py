@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
     steepness: float = 2.5  # of the bar, as the budget shrinks
     margin: float = -0.345  # the bar at a budget that a usual peak would just meet
     lasting_score: float = 0.3  # a score that stays above this adds up,
-    lasting_bars: float = 5.5  # and opens an incident at so many times the bar
+    lasting_bars: float = 4.5  # and opens an incident at so many times the bar
 
     # Groups
     others: float = 0.4  # the weight of each score beside the highest
@@ -51,7 +51,7 @@ class Tuning(NamedTuple):
     beyond_knee: float = 0.4  # only at this rate
     unrest_share: float = 0.015  # of the blocks pass a group's unrest
     calm_unrest: float = 0.3  # what independent Gaussian metrics reach
-    unrest_weight: float = 2.0  # the bar rises by this share of itself for each unit of unrest beyond that
+    unrest_weight: float = 2.3  # the bar rises by this share of itself for each unit of unrest beyond that
 
 
 TUNING = Tuning()
