@@ -101,7 +101,10 @@ class GroupChecker:
             return events
         cache = self.state.cache
         if arrivals is None:
-            cache.findings[first : first + len(found)] = found
+            if len(found) == 1:  # as from `push`: NumPy copies one record five times as fast as a slice of them
+                cache.findings[first] = found[0]
+            else:
+                cache.findings[first : first + len(found)] = found
             for row, why in blame.items():
                 cache.blame[int(cache.row_hashes[first + row])] = why.cause, why.reason, why.incident_reason
             return events
