@@ -5,6 +5,7 @@ import gzip
 import lzma
 import os
 import shutil
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from monitoring import watch_once
 
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.running import source_of
+from amiss.monitor.sources import rotation
 
 
 class Log:
@@ -206,3 +208,23 @@ def test_rotated_files_are_read_while_the_log_is_absent(rng, tmp_path, capsys):
     assert watch_once(tmp_path, LOG_MONITOR) == 0
     assert len(told_in(tmp_path)) == 1
     assert capsys.readouterr().err.endswith(f"last row {lines[-1][:10]}T{lines[-1][11:19]}Z.\n")
+
+
+def test_a_log_that_is_renamed_while_its_place_is_sought_loses_nothing(tmp_path, monkeypatch):
+    path = tmp_path / "app.log"
+    path.write_bytes(b"one\n")
+    with closing(rotation.RotatingReader(path, lambda _: None, None)) as reader:
+        reader.read()
+        place = reader.place()
+    path.write_bytes(b"one\ntwo\n")
+    opened_at = rotation._opened_at
+
+    def rotating_first(tried, place):
+        if tried == path:
+            path.rename(tmp_path / "app.log.1")
+            path.write_bytes(b"three\n")
+        return opened_at(tried, place)
+
+    monkeypatch.setattr(rotation, "_opened_at", rotating_first)
+    with closing(rotation.RotatingReader(path, lambda _: None, place)) as reader:
+        assert reader.read() == (b"two\n", False)

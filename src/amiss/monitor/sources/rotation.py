@@ -12,7 +12,7 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
@@ -148,7 +148,7 @@ class RotatingReader:
 
     def _resume(self, place: Place) -> None:
         """Go on from a place, in whichever file now holds it; or else with the file that came next."""
-        for path in (self._path, *self._rotated()):
+        for path in self._live_then_rotated():
             with suppress(*UNREADABLE):
                 if (found := _opened_at(path, place)) is not None:
                     self.close()
@@ -160,6 +160,11 @@ class RotatingReader:
         )
         self._open(self._next_after(place.began))
         self._has_passed_a_gap = True
+
+    def _live_then_rotated(self) -> Iterator[Path]:
+        """The rotated files are listed only after the live one has been tried, since it may be renamed meanwhile."""
+        yield self._path
+        yield from self._rotated()
 
     def _successor(self) -> Path | None:
         """The next file to read. Until the log's new file has begun, its program may still write to the old one."""
