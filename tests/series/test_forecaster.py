@@ -72,7 +72,7 @@ def test_steps_like_past_deploys_and_slow_creep_are_absorbed_but_a_leak_is_not(r
         level + rng.normal(0, 2, len(rows)), creep=100 + 0.3 * (rows / DAY - 14).clip(0) + rng.normal(size=len(rows))
     )
     result = checked(frame, 14 * DAY)
-    assert result["incident"].nunique() <= 4  # in 23 deploys
+    assert result["incident"].nunique() <= 3
     assert result["amiss"].mean() < 0.02
     frame.loc[50 * DAY :, "x"] += np.arange(10 * DAY) / 3
     assert checked(frame, 14 * DAY)["shifted"][-5 * DAY :].all()

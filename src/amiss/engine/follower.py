@@ -28,7 +28,6 @@ MIN_RATE = 0.01  # alarms rarer than this are too few to steer by
 PEAK_RATE = 0.001  # the share of normal rows whose score passes its usual peak
 FAULT_RATIO = 1.5  # a score this many times its threshold is plainly a fault
 SHIFT_RATIO = 2.0  # a baseline score that stays this many times above its 1% threshold is a lasting fault
-LIFT = 0.7  # thresholds that an incident's row scores for each unit of severity. So only a mild one steers the gain.
 GAIN_STEP = 0.02
 MIN_LOG_GAIN = -0.7
 NOVEL_ROWS = 3  # in a run of what training never showed pass the bar,
@@ -201,7 +200,7 @@ def _follow(
         lifted = levels.reported
         is_fresh = mark != policy.FINE and slots[slot].age <= rules.patience and severity > policy.LEAST_SEVERITY
         if is_fresh or (mark != policy.FINE and not is_shifted):  # a row of an incident is shifted, or else an alarm
-            lifted = max(lifted, gain * settings.alarming * (1 + LIFT * (severity - 0.9 * policy.LEAST_SEVERITY)))
+            lifted = max(lifted, gain * settings.alarming * (1 + severity))  # too plain to steer the gain
         is_high = lifted > gain * settings.high
         steered = lifted / (math.exp(levels.lagging_log_gain) if settings.learns and is_high else gain)
         found.p_value = p_value(

@@ -109,7 +109,8 @@ class Forecaster(Record):
         metrics = state.metrics
         ends_at_new_level = (metrics["is_shifted"] == 1) | (metrics["off_rows"] >= habits.CALM_ROWS)
         ends_still = (state.ongoing["rows"] > 0) & (state.ongoing["side"] == 0)
-        state.ongoing["rows"][ends_at_new_level] = 0  # a second step as large would be news
+        is_brief = state.ongoing["rows"] * self.interval <= habits.LONGEST_BRIEF
+        state.ongoing["rows"][ends_at_new_level & is_brief] = 0  # or it would excuse a second step as large
 
         accepted = self.accepted.copy()
         for j, before in enumerate(self.learnt.excursions):
@@ -231,12 +232,12 @@ def _settle(traits: Records, state: ForecastState, span: float, is_dated: bool) 
     metrics = state.metrics
     youth = min(math.sqrt(max(1.0, WEEK / max(span, 1.0))), MAX_YOUTH)
     breadth = max(1.0, 2 * (state.group_peaks[0].usual - 1) - 1)  # grows with the group's unrest, beyond 1
+    traits["fitted_range"] = traits["wander"] + metrics["noise"] / 2
     traits["wander"] = (FULL_WANDER + youth - 1) * traits["wander"] + metrics["noise"] / 2
     traits["band"] = tuning.TUNING.band_wanders * breadth * traits["wander"]
     traits["band"] += tuning.TUNING.band_errors * metrics["spread"] + traits["resolution"] + traits["tolerance"]
     metrics["level"] += metrics["shift"]
     metrics["baseline"] = metrics["level"]
-    traits["fitted_range"] = traits["wander"]
     # A history that ends far from its usual level may end in a fault, or at a new normal. So both levels are normal.
     apart = metrics["level"] - traits["fitted_level"]
     metrics["home"] = np.where(np.abs(apart) > traits["band"], apart, 0.0)
@@ -246,9 +247,9 @@ def _settle(traits: Records, state: ForecastState, span: float, is_dated: bool) 
 
 
 def _widen_fitted_range(traits: Records, reached: Floats) -> None:
-    """Take in a level that each metric has `reached`, and its wander. The clusters know those rows as they were."""
+    """Take in a level that each metric has `reached`. The clusters know those rows as they were."""
     apart = np.where(traits["growth"], 0.0, reached - traits["fitted_level"])
-    half_excess = (np.abs(apart) + traits["wander"] - traits["fitted_range"]).clip(min=0) / 2
+    half_excess = (np.abs(apart) - traits["fitted_range"]).clip(min=0) / 2
     traits["fitted_level"] += np.sign(apart) * half_excess
     traits["fitted_range"] += half_excess
 

@@ -96,11 +96,10 @@ def _is_accepted(ongoing: Fields, accepted: Records, rules: Fields) -> bool:
     for other in accepted:
         if _covers(other, ongoing, rules):
             is_brief = other.rows * rules.interval <= LONGEST_BRIEF
-            is_alike = LIKE_ACCEPTED * ongoing.height >= other.height
-            # A day that was accepted may have begun mildly, as a holiday does in the night.
-            is_its_start = ongoing.rows * rules.interval <= LONGEST_BRIEF < other.rows * rules.interval / 3
-            is_on_time = _is_on_time(_lateness(ongoing, other, DAY), rules)
-            if (is_alike and is_brief) or (is_on_time and (is_alike or is_its_start)):
+            share = 1.0 if is_brief else ongoing.rows / other.rows  # a long one may have built up, as a leak does
+            is_alike = LIKE_ACCEPTED * ongoing.height >= share * other.height
+            is_at_its_hour = abs(_lateness(ongoing, other, DAY)) <= other.rows * rules.interval / 4
+            if is_alike and (is_brief or is_at_its_hour):
                 return True
     return False
 
