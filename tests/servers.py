@@ -67,12 +67,16 @@ def monitor(folder, *arguments, **options):
     return Process([sys.executable, "-m", "amiss", "watch", *arguments], folder / "monitor.log", cwd=folder, **options)
 
 
-def prometheus(folder, port, scrape=(), more=(), alertmanager=None):
+def prometheus(folder, port, scrape=(), more=(), alertmanager=None, intervals=None):
+    """`intervals` has the scrape interval of each job that is not scraped ten times a second."""
     parts.need("prometheus", shutil.which("prometheus"))
     jobs = scrape if isinstance(scrape, dict) else {"test": scrape}
     settings = {
         "global": {"scrape_interval": "100ms"},
-        "scrape_configs": [{"job_name": job, **_targets(ports)} for job, ports in jobs.items()],
+        "scrape_configs": [
+            {"job_name": job, "scrape_interval": (intervals or {}).get(job, "100ms"), **_targets(ports)}
+            for job, ports in jobs.items()
+        ],
         "alerting": {"alertmanagers": [_targets([alertmanager])] if alertmanager else []},
     }
     (folder / "prometheus.yml").write_text(json.dumps(settings))
@@ -95,10 +99,17 @@ def _targets(ports):
     return {"static_configs": [{"targets": [f"127.0.0.1:{each}" for each in ports]}]}
 
 
+def node_exporter(folder, port):
+    parts.need("node-exporter", shutil.which("prometheus-node-exporter"))
+    call = ["prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{port}"]
+    return Process(call, folder / "node-exporter.log", lambda: get(port, "/"))
+
+
 def exposition(frame, ticks=1):
     """Each numeric column as a gauge, labelled by the columns of text. A gap is no sample."""
     labels = [name for name in frame if name != "timestamp" and frame[name].dtype.kind not in "if"]
-    pairs = functools.reduce(operator.add, (f'{name}="' + frame[name] + '",' for name in labels))
+    escaped = {name: frame[name].str.replace("\\", "\\\\").str.replace('"', '\\"') for name in labels}
+    pairs = functools.reduce(operator.add, (f'{name}="' + escaped[name] + '",' for name in labels))
     frame = frame.assign(labels=pairs, timestamp=frame["timestamp"].dt.as_unit("s").astype(int) * ticks)
     frame = frame.sort_values(["labels", "timestamp"])
     return "".join(
@@ -125,13 +136,13 @@ def backfill(folder, *frames):
 
 
 @contextmanager
-def victoria_metrics(folder, frame):
+def victoria_metrics(folder, *frames):
     """Yields the port of a server that holds these rows."""
     parts.need("victoria-metrics", shutil.which("victoria-metrics"))
     port, flags = free_port(), ["-retentionPeriod=30y", "-search.disableCache", "-search.latencyOffset=1ms"]
     call = ["victoria-metrics", f"-storageDataPath={folder}/victoria", f"-httpListenAddr=127.0.0.1:{port}", *flags]
     with Process(call, folder / "victoria.log", lambda: get(port, "/health")):
-        lines = exposition(frame, 1000)
+        lines = "".join(exposition(frame, 1000) for frame in frames)
         urllib.request.urlopen(f"http://127.0.0.1:{port}/api/v1/import/prometheus", lines.encode()).close()
         count = "/api/v1/query?query=sum(count_over_time(%7B__name__!=%22%22%7D[10y])%20keep_metric_names)&nocache=1"
         until(lambda: get(port, "/internal/force_flush") or f'"{lines.count(chr(10))}"' in get(port, count))

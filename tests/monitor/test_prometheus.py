@@ -218,10 +218,49 @@ def test_a_gauge_that_rose_while_it_was_learnt_is_no_counter(port, replay, tmp_p
         ("sum(rate(sent[5m]))", False),
         ("sent / wait_count", None),
         ("recorded:thing", None),
+        ('avg by (job) ({__name__="memory", job="a"})', False),
     ],
 )
 def test_the_metadata_tells_counters(query, expected):
     assert promql.is_counter(query, {"memory": "gauge", "sent": "counter", "wait": "histogram"}) is expected
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ('min by (job) (disk_avail_bytes{path="/a_seconds"} offset 5m)', "bytes"),
+        ('avg({"heap.bytes", job="a"})', "bytes"),
+        ("total_bytes - free_bytes > 0", "bytes"),
+        ("increase(sent_bytes_total[1h])", "bytes"),
+        ("rate(sent_bytes_sum[2m]) / rate(sent_bytes_count[2m])", "bytes"),
+        ("sum(rate(sent_bytes_total[2m])) by (job)  # a / b", "bytes/s"),
+        ("rate(in_bytes_total[2m]) + rate(out_bytes_total[2m]) or vector(0)", "bytes/s"),
+        ("histogram_quantile(0.95, sum by (le) (rate(wait_seconds_bucket[2m])))", "seconds"),
+        ("histogram_quantile(0.95, sum(rate(wait_seconds[2m])))", "seconds"),
+        ('sum(rate(served{code="500"}[2m])) / sum(rate(served[2m]))', "ratio"),
+        ("1 - avail_bytes / size_bytes", "ratio"),
+        ("avg(hit_ratio)", "ratio"),
+        ("sum(hit_ratio)", ""),
+        ("rate(cpu_seconds_total[2m])", ""),
+        ("rate(sent_bytes_count[2m])", ""),
+        ("8 * rate(sent_bytes_total[2m])", ""),
+        ("100 * avail_bytes / size_bytes", ""),
+        ("heap_bytes / 1024", ""),
+        ("abs(heap_bytes) ^ abs(heap_bytes)", ""),
+        ("heap_bytes > bool 5", ""),
+        ("heap_bytes or wait_seconds", ""),
+        ("count(heap_bytes)", ""),
+        ("rate(orders_total[2m]) / rate(visits_total[2m])", ""),
+        ("process_start_time_seconds", ""),
+        ("job:sent_bytes:rate5m", ""),
+        ("(" * 5000 + "heap_bytes" + ")" * 5000, ""),
+        ("sum(", ""),
+        ("", ""),
+    ],
+    ids=lambda text: text[:60],
+)
+def test_what_a_query_measures(query, expected):
+    assert promql.measure_of(query) == expected
 
 
 def test_a_range_in_the_future_is_not_learnt_and_does_not_page(port, replay, tmp_path):

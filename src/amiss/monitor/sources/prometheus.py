@@ -2,8 +2,11 @@
 
 import json
 import math
+import re
+import time
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple, cast
 
 import msgspec
@@ -18,7 +21,7 @@ from amiss.items.rows import Column
 from amiss.monitor.config import Mismatch, PrometheusSection
 from amiss.monitor.groups.families import is_replica_label
 from amiss.monitor.http import Refused
-from amiss.monitor.sources import promql, scraping
+from amiss.monitor.sources import instances, promql, promql_syntax, scraping
 from amiss.monitor.sources.history import TIME, History, Reading, around_bad_data, stamps_of
 from amiss.monitor.sources.prometheus_api import Api, Series
 from amiss.schema.batch import Key
@@ -27,6 +30,7 @@ MAX_SERIES = 10_000  # of one query at one time
 MAX_METRICS = 50  # into which one query may split
 MAX_STEPS, PAGE_POINTS = 1000, 100_000  # of one request. Prometheus allows 11,000 steps, but that is a large answer.
 SURVEY_STEPS = 60
+COLUMN_LABEL = re.compile(r'([^=,]+)=("(?:[^"\\]|\\.)*"),?')  # one of those in a column's name
 
 
 class QueryShape(msgspec.Struct):
@@ -84,6 +88,18 @@ class Prometheus(History):
             log.warning("prometheus.calls gives no series with the labels caller and callee, or client and server.")
         return tuple(dict.fromkeys((labels[caller], labels[callee]) for labels, (caller, callee) in named))
 
+    def culprit(self, group: Key, column: str, start: float, end: float, is_fall: bool) -> str:
+        """Such as `on instance 10.0.0.3:9100`, if one or two stand out in that time. A failure gives "" too."""
+        name = self.query_of(column)
+        labels = dict(zip(self.by, group, strict=False)) | _labels_in(column.removeprefix(name))
+        if name not in self.queries or instances.LABEL in labels:
+            return ""
+        try:
+            return instances.culprit(self.api, self.queries[name], labels, start, end, self.step, is_fall)
+        except (AmissError, ValueError) as error:
+            log.debug(f"{name} cannot be split by instance: {error}")
+            return ""
+
     def survey(self, start: float, end: float) -> dict[str, str]:
         """Run each query at some times spread over the range, and at its very end."""
         step = math.ceil((end - start) / SURVEY_STEPS / self.step) * self.step
@@ -100,10 +116,10 @@ class Prometheus(History):
                 problem = self._by_column(name, found)[1]
             if found and (absent := [label for label in self.by if label not in own]):
                 problem = f"has no label {absent[0]!r}, which `by` names; keep it in the query's own `by (…)`"
-            if problem or not found:
-                problems[name] = (
-                    _described(problem) or f"gives no series; check its names and labels: {_one_line(query)}"
-                )
+            if problem:
+                problems[name] = _described(problem)
+            elif not found and not self._is_too_new(query, origin):
+                problems[name] = f"gives no series; check its names and labels: {_one_line(query)}"
         if labels and self.by and not labels & set(self.by) and not any(map(self._has_groups, self.queries)):
             hint = suggestion(self.by[0], sorted(labels - {"__name__"}) or ["none"])
             self.remembered.clear()
@@ -154,6 +170,16 @@ class Prometheus(History):
                 found.append(Points(series.metric, steps[is_asked], values[is_asked]))
         return found, problem
 
+    def _is_too_new(self, query: str, surveyed: float) -> bool:
+        """Whether it reads series that began too late to give a value by the last time that was `surveyed`."""
+        before = surveyed - promql.longest_range([query]) - self.step
+        now = min(time.time(), surveyed + self.step + self.delay)
+        for selector in promql_syntax.selectors_in(query):
+            with suppress(Refused):
+                if self.api.query(f"count({selector})", now) and not self.api.query(f"count({selector})", before):
+                    return True
+        return False
+
     def _has_groups(self, name: str) -> bool:
         return (shape := self._shape(name)) is not None and shape.has_groups
 
@@ -200,6 +226,16 @@ class Prometheus(History):
 
 def _described(problem: Refused | str) -> str:
     return problem if isinstance(problem, str) else f"fails: {problem}"
+
+
+def _labels_in(braces: str) -> dict[str, str]:
+    """The labels that end a column's name, such as `{route="/pay"}`."""
+    labels = {}
+    place = 1
+    while found := COLUMN_LABEL.match(braces, place):
+        labels[found[1]] = json.loads(found[2])
+        place = found.end()
+    return labels
 
 
 def _one_line(query: str) -> str:

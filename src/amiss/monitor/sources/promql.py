@@ -2,37 +2,41 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import NamedTuple
 
 from amiss._utils.formatting import seconds_in
+from amiss.monitor.sources.promql_syntax import PROSE, Token, name_in, tokens_of
 
-# A string or a comment. Every closing mark is optional, so that what is left open is passed over once.
-PROSE = r"""  "(?:[^"\\]|\\.)*"? | '(?:[^'\\]|\\.)*'? | `[^`]*`? | \#.*  """
-# Strings, comments, matchers, ranges and lists of labels: none holds a metric's name.
-NOT_NAMES = re.compile(
-    rf"""{PROSE} | \{{(?:{PROSE}|[^}}])*\}}? | \[[^]]*\]?
-    | \b(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)?""",
-    re.VERBOSE,
-)
-KEYWORDS = {"and", "or", "unless", "bool", "offset", "group_left", "group_right"}
-NEVER_COUNTS = re.compile(r"\b(i?rate|increase|i?delta|deriv|changes|resets|histogram_\w+|count(_\w+)?)\s*\(")
+NEVER_COUNTS = re.compile(r"i?rate|increase|i?delta|deriv|changes|resets|histogram_\w+|count(_\w+)?")
 TOTAL_SUFFIXES = "_total", "_count", "_sum", "_bucket"
+
+RATES = "rate", "irate", "deriv"
+SUMS = "sum", "increase", "delta", "idelta"
+# Each gives a value like those of its last argument.
+KEEPS_UNIT = re.compile(r"abs|avg|min|max|topk|bottomk|quantile|(avg|min|max|last|quantile)_over_time")
+# From the one that binds least. What remains of a comparison is its left side.
+PRECEDENCE = ("or",), ("and", "unless", "==", "!=", "<", ">", "<=", ">="), ("+", "-"), ("*", "/")
+UNIT_SUFFIX = re.compile(r"[_.](bytes|seconds|ratio)(?:_total|_sum)?$")
+MOMENT = re.compile(r"timestamp|(start|boot|node)_time")  # in seconds since 1970, which is no duration
+MAX_DEPTH = 50  # of brackets
 
 
 def is_counter(query: str, types: Mapping[str, str]) -> bool | None:
     """Whether it gives a running total, by the server's `types` of metrics. None if they do not tell."""
-    bare = NOT_NAMES.sub(" ", query)
-    if NEVER_COUNTS.search(bare):
+    tokens = tokens_of(query)
+    if any(kind == "call" and NEVER_COUNTS.fullmatch(text) for kind, text in tokens):
         return False
-    names = set(re.findall(r"(?<![\w.:])[a-zA-Z_:][\w:]*+(?!\s*\()", bare)) - KEYWORDS
-    verdicts = {_is_total(name, types) for name in names}
-    if verdicts == {True} and re.search("[-/]", bare):  # a ratio or a difference of totals
+    verdicts = {_is_total(name_in(text), types) for kind, text in tokens if kind == "selector"}
+    if verdicts == {True} and any(text in ("-", "/") for _, text in tokens):  # a ratio or a difference of totals
         return None
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
 def adds_up(query: str) -> bool:
     """Whether it is a plain rate, which a service's replicas share between them."""
-    return bool(re.fullmatch(r"\s*(i?rate|increase)\s*\([^()]*\)\s*", NOT_NAMES.sub(" ", query)))
+    texts = [token.text for token in tokens_of(query)]
+    return texts.count("(") == 1 and texts[0] in ("rate", "irate", "increase") and texts[-1] == ")"
 
 
 def _is_total(name: str, types: Mapping[str, str]) -> bool | None:
@@ -46,3 +50,108 @@ def longest_range(queries: Iterable[str]) -> float:
     """The most seconds over which any of them looks back, as `rate(…[2m])` does; or 0."""
     bare = " ".join(re.sub(PROSE, " ", query, flags=re.VERBOSE) for query in queries)
     return max(map(seconds_in, re.findall(r"\[\s*((?:\d+(?:ms|[smhd]))+)\s*[]:]", bare)), default=0.0)
+
+
+class Quantity(NamedTuple):
+    """What is known of the values of a part of a query."""
+
+    unit: str = ""
+    metric: str = ""  # if they come from just one
+    is_rate: bool = False
+    constant: str = ""  # the number as it is written, if they are all that
+
+
+def measure_of(query: str) -> str:
+    """What a query's values measure: "bytes", "bytes/s", "seconds" or "ratio"; or "" if its text does not tell.
+
+    >>> measure_of("sum(rate(sent_bytes_total[2m]))"), measure_of("rate(cpu_seconds_total[2m])")
+    ('bytes/s', '')
+    """
+    tokens = [token for token in tokens_of(query) if token.kind not in ("labels", "range")]
+    if Token("operator", "bool") in tokens:  # a comparison that gives 0 or 1
+        return ""
+    quantity = _quantity(tokens, MAX_DEPTH)
+    if not quantity.is_rate:
+        return quantity.unit
+    return "bytes/s" if quantity.unit == "bytes" else ""
+
+
+def _quantity(tokens: list[Token], depth: int) -> Quantity:
+    if not tokens or not depth:
+        return Quantity()
+    for operators in PRECEDENCE:
+        (_, first), *others = _split(tokens, operators)
+        if others:
+            operations = [(operator, _quantity(part, depth - 1)) for operator, part in others]
+            return reduce(lambda left, each: _combined(left, *each), operations, _quantity(first, depth - 1))
+    kind, text = tokens[0]
+    if kind == "number" and len(tokens) == 1:
+        return Quantity(constant=text)
+    if kind == "selector" and [each.text for each in tokens[1::2]] in ([], ["offset"]):
+        return _of_metric(name_in(text))
+    if len(_split(tokens, ("%", "^", "atan2"))) > 1 or tokens[-1].text != ")":
+        return Quantity()
+    if text == "(":
+        return _quantity(tokens[1:-1], depth - 1)
+    _, last_argument = _split(tokens[2:-1], (",",))[-1]
+    return _of_call(text, _quantity(last_argument, depth - 1))
+
+
+def _split(tokens: list[Token], operators: tuple[str, ...]) -> list[tuple[str, list[Token]]]:
+    """The parts between those operators that stand outside all brackets, each with the operator before it."""
+    parts: list[tuple[str, list[Token]]] = [("", [])]
+    depth = 0
+    for token in tokens:
+        depth += {"(": 1, ")": -1}.get(token.text, 0)
+        if depth == 0 and token.text in operators:
+            parts.append((token.text, []))
+        else:
+            parts[-1][1].append(token)
+    return parts
+
+
+def _of_metric(name: str) -> Quantity:
+    found = UNIT_SUFFIX.search(name)
+    if not found or MOMENT.search(name):
+        return Quantity(metric=name)
+    return Quantity(found[1], name)
+
+
+def _of_call(function: str, argument: Quantity) -> Quantity:
+    if function == "vector" or KEEPS_UNIT.fullmatch(function):
+        return argument
+    if function == "histogram_quantile":
+        return Quantity(_of_metric(argument.metric.removesuffix("_bucket")).unit)
+    if function == "histogram_count":
+        return Quantity("", f"{argument.metric}_count", argument.is_rate)
+    if function in RATES and not argument.is_rate:
+        return argument._replace(is_rate=True)
+    if function in SUMS and argument.unit != "ratio":
+        return argument
+    return Quantity()
+
+
+def _combined(left: Quantity, operator: str, right: Quantity) -> Quantity:
+    if operator in PRECEDENCE[1]:
+        return left
+    if operator == "*":
+        return Quantity(constant="0") if "0" in (left.constant, right.constant) else Quantity()
+    if operator == "/":
+        return _quotient(left, right)
+    if left == right or right.constant == "0":
+        return left
+    if operator == "-" and left.constant == "1" and right.unit == "ratio":
+        return right
+    if (left.unit, left.is_rate) == (right.unit, right.is_rate):
+        return Quantity(left.unit, "", left.is_rate)
+    return Quantity()
+
+
+def _quotient(above: Quantity, below: Quantity) -> Quantity:
+    if above.is_rate != below.is_rate:
+        return Quantity()
+    if above.metric.endswith("_sum") and below.metric == above.metric.removesuffix("_sum") + "_count":  # a mean
+        return Quantity(above.unit)
+    if (above.metric and above.metric == below.metric) or above.unit == below.unit == "bytes":
+        return Quantity("ratio")
+    return Quantity()
