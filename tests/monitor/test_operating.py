@@ -91,7 +91,7 @@ def test_from_one_line_a_fault_fires_once_stays_and_resolves_through_a_reload(wo
     with servers.monitor(world.folder, "--prometheus", world.url, env=world.environment) as monitor:
         until(lambda: "Watching 1 group" in monitor.log.read_text())
         said = monitor.log.read_text()
-        assert all(name in said for name in ("duration_seconds_p95", "http_requests_rate", "5xx", "heap_bytes"))
+        assert all(name in said for name in ("duration_seconds_p95", "http_requests_rate", "error_ratio", "heap_bytes"))
         assert "build_info" not in said
         [file] = world.folder.glob("amiss/*/watch.toml")
         assert "counters" not in command("info", file.with_name("model.amiss")).stdout  # heap_bytes only rises

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from amiss.errors import AmissError, log
 from amiss.monitor import checkpoint, inbox, status
-from amiss.monitor.config import Access, Config, default_folder
+from amiss.monitor.config import Config, default_folder
 from amiss.monitor.config_file import is_postgres, secret, service
 from amiss.monitor.loop import Monitor, Signals
 from amiss.monitor.outputs.destinations import outputs_of
@@ -54,7 +54,7 @@ def discover(url: str, path: Path | None, say: Say) -> None:
     """Write a file for what a Prometheus holds: at `path`, or else in the state folder that is then its own."""
     if path is not None:
         atomic.check_destination(path, NEW_FILE)
-    found = discovery.discover(Api(service("--prometheus", url, Access())), url)
+    found = discovery.discover(url)
     if path is None:
         checkpoint.make_folder(file_for(url).parent)
     with atomic.replacing(path or file_for(url), NEW_FILE) as handle:
