@@ -18,9 +18,9 @@ from amiss.errors import AmissError
 from amiss.monitor import config_file, running
 from amiss.monitor.config import Access
 from amiss.monitor.http import Service, Unavailable
-from amiss.monitor.sources import promql
+from amiss.monitor.sources import catalogue, promql
 from amiss.monitor.sources.discovery import discover
-from amiss.monitor.sources.prometheus_api import Api
+from amiss.monitor.sources.prometheus_api import Api, Metadata
 
 pytestmark = pytest.mark.xdist_group("discovery")
 
@@ -238,7 +238,7 @@ def new(tmp_path_factory):
     """A server that has only just begun to scrape."""
     folder, (node, port, manager) = tmp_path_factory.mktemp("new"), (servers.free_port() for _ in range(3))
     with servers.node_exporter(folder, node), servers.web(lambda *_: (200, DECLARED.format(time.time() % 9))) as app:
-        jobs, intervals = {"node": [node], "app": [app], "slow": [app]}, {"node": "1s", "app": "1s", "slow": "1h"}
+        jobs, intervals = {"node": [node], "app": [app], "slow": [node]}, {"node": "1s", "app": "1s", "slow": "1h"}
         with servers.prometheus(folder, port, jobs, alertmanager=manager, intervals=intervals) as server:
             until(lambda: len(api_at(port).query("count_over_time(up[1m]) > 1", time.time())) == 2)
             until(api_at(port).alertmanagers)
@@ -258,6 +258,11 @@ def test_no_query_of_a_new_node_exporter_is_called_wrong(new, tmp_path):
 def test_the_declared_type_counts_for_more_than_the_name(new):
     assert new.found.queries["workers_total"] == "avg by (job) (workers_total)"
     assert new.found.queries["signups_rate"] == "sum by (job) (rate(signups[8s]))"
+
+
+def test_a_declared_unit_tells_what_the_name_does_not():
+    [metric] = catalogue.metrics_among({"disk.free"}, {"disk.free": Metadata("gauge", "By")})
+    assert (metric.unit, metric.use) == ("bytes", catalogue.Use.ROOM)
 
 
 def test_an_hourly_target_does_not_set_the_interval(new):
