@@ -12,6 +12,7 @@ import amiss
 
 FIXTURES = Path(make.__file__).parent
 VERDICTS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident", "incident_reason"]
+ONE_NUMBER = "categories", "table"  # whose expected values in version 2 depended on the processor
 
 
 def released(pattern):
@@ -73,6 +74,9 @@ def test_a_model_and_its_state_answer_as_they_did(path, saved_again, tmp_path, r
     has_state = path.with_suffix(".state").exists() and path.with_suffix(".input").exists()
     state = shutil.copy(path.with_suffix(".state"), tmp_path) if has_state else None
     for way, found in make.answers(model, input_of(path), state).items():
+        if path.parent.name == "v2" and path.stem in ONE_NUMBER:
+            for answers in (found, expected[way]):
+                answers["reason"] = [each and each.partition("expected about")[0] for each in answers["reason"]]
         assert_same(found, expected[way], path.parent.name)
     model.update(input_of(path))
 

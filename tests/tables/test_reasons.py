@@ -58,3 +58,9 @@ def test_the_nearest_values_match_a_naive_version(rng, stored):
     columns, points = np.sort(rng.normal(size=(3, stored)).astype(np.float32)), rng.normal(0, 2, (50, 3))
     naive = [[own[np.abs(own - value).argmin()] for own, value in zip(columns, row, strict=True)] for row in points]
     np.testing.assert_array_equal(reference._nearest_values(columns, points), naive)
+
+
+def test_with_no_other_number_to_go_by_the_median_is_expected(rng):
+    normal = pd.DataFrame({"amount": rng.normal(500, 40, 2000).round(), "country": rng.choice(["FR", "DE"], 2000)})
+    [reason] = amiss.fit(normal).check(pd.DataFrame({"amount": [900], "country": ["FR"]}))["reason"]
+    assert float(reason.removeprefix("amount 900, expected about ")) == pytest.approx(normal["amount"].median(), abs=2)

@@ -16,6 +16,7 @@ from amiss.tables.cells import Calendar, Cells
 from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, VIEWS, Evidence, Reference
 
 CONSULTED = 8  # stored rows from which an expected value is taken
+TIE_BREAK = 1e-4  # the weight of the blamed number, in choosing those rows
 SUSPECTS, MAX_NAMED = 4, 3  # a row's numbers that are tried as the wrong one, and those that a reason may name
 ORDINARY = -math.log(0.01)  # the most surprise that a mended row may keep
 FAULTY = -math.log(0.001)  # the surprise from which a row's distance is taken for a fault
@@ -169,12 +170,18 @@ def _surprises(found: Found, cells: Cells) -> Floats:
 
 
 def _consulted(found: Found, blamed: Ints) -> Ints:
-    """(rows, CONSULTED): the stored rows nearest in all but the blamed number, which would pull them to the fault."""
+    """(rows, CONSULTED): the stored rows nearest in all but the blamed number, which would pull them to the fault.
+
+    Of rows that are equally near, as all are if there is no other number, those with its most typical values come
+    first. The search would otherwise choose by the processor's width.
+    """
     points, tiles, count = found.evidence.points.copy(), tiles_of(found.reference.points), len(found.reference.points)
     consulted = np.empty((len(points), CONSULTED), np.int64)
     for j in np.unique(places := blamed.clip(max=points.shape[1])).tolist():
         rows, own = places == j, tiles[:, j : j + 1].copy()
-        tiles[:, j : j + 1], points[rows, j : j + 1] = np.where(np.isinf(own), own, 0), 0
+        typical = np.median(found.reference.points[:, j : j + 1], axis=0)[:, None]
+        tiles[:, j : j + 1] = TIE_BREAK * (own - typical)
+        points[rows, j : j + 1] = 0
         consulted[rows] = search.neighbors(points[rows], tiles, count, CONSULTED, search.NO_CODES, search.NO_CODES)[0]
         tiles[:, j : j + 1] = own
     return consulted
