@@ -48,6 +48,7 @@ bench: .venv/ready .peers/ready
 	$(BIN)/python benchmarks/watch.py
 ifdef DATA
 	.peers/bin/python benchmarks/incidents.py "$(DATA)"
+	$(BIN)/python benchmarks/answers.py "$(DATA)"
 	$(BIN)/python benchmarks/ablation.py "$(DATA)"
 	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
 	.peers/bin/python benchmarks/tables_accuracy.py "$(DATA)/tables"

@@ -28,6 +28,7 @@ class Series(NamedTuple):
     history: pd.DataFrame  # with whatever faults it holds
     later: pd.DataFrame
     labels: np.ndarray  # of the later rows
+    past_labels: np.ndarray
 
     @property
     def weeks(self):
@@ -40,7 +41,8 @@ class Series(NamedTuple):
 
 def cut(frame, learnt):
     values = frame[["timestamp", "value"]].reset_index(drop=True)
-    return Series(values[:learnt], values[learnt:].reset_index(drop=True), frame["label"].to_numpy(bool)[learnt:])
+    labels = frame["label"].to_numpy(bool)
+    return Series(values[:learnt], values[learnt:].reset_index(drop=True), labels[learnt:], labels[:learnt])
 
 
 def single_metrics(folder):
@@ -62,22 +64,29 @@ def onsets_of(series):
     return amiss.incidents(amiss.fit(series.history).check(series.later))["first_row"].to_numpy(int)
 
 
-def f1_score(all_series, all_onsets):
-    """F1 of incidents against faults, and false incidents a week. A second incident for one fault costs too.
+def hits(series, onsets):
+    """(faults, onsets): whether each incident opened in each fault.
 
     Labels within 30 rows are one fault, or within 3 if they are hourly. An incident may open 5 rows, or 2, outside it.
     """
-    faults = caught = false = 0
-    for series, onsets in zip(all_series, all_onsets, strict=True):
-        apart, slack = (3, 2) if series.is_hourly else (30, 5)
-        labelled = np.flatnonzero(series.labels)
-        is_true = np.zeros(len(onsets), bool)
-        for rows in np.split(labelled, np.flatnonzero(np.diff(labelled) > apart + 1) + 1) if len(labelled) else ():
-            is_hit = (rows[0] - slack <= onsets) & (onsets <= rows[-1] + slack)
-            is_true |= is_hit
-            faults += 1
-            caught += is_hit.any()
-        false += (~is_true).sum()
+    apart, slack = (3, 2) if series.is_hourly else (30, 5)
+    labelled = np.flatnonzero(series.labels)
+    faults = np.split(labelled, np.flatnonzero(np.diff(labelled) > apart + 1) + 1) if len(labelled) else []
+    found = [(rows[0] - slack <= onsets) & (onsets <= rows[-1] + slack) for rows in faults]
+    return np.array(found, bool).reshape(len(faults), len(onsets))
+
+
+def counts(all_series, all_onsets):
+    """The faults, those that were caught, and the false incidents."""
+    found = list(map(hits, all_series, all_onsets))
+    caught = sum(each.any(axis=1).sum() for each in found)
+    false = sum((~each.any(axis=0)).sum() for each in found)
+    return sum(map(len, found)), caught, false
+
+
+def f1_score(all_series, all_onsets):
+    """F1 of incidents against faults, and false incidents a week. A second incident for one fault costs too."""
+    faults, caught, false = counts(all_series, all_onsets)
     return 2 * caught / (faults + sum(map(len, all_onsets))), false / sum(each.weeks for each in all_series)
 
 

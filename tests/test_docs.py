@@ -208,7 +208,7 @@ def test_the_reference_has_every_column(files):
 
 def test_the_monitors_page_has_every_key():
     sections = [each for each in vars(config).values() if inspect.isclass(each) and issubclass(each, config.Section)]
-    keys = [key for section in sections for key in section.__struct_fields__]
+    keys = [key for section in sections for key in section.__struct_encode_fields__]
     assert not missing(
         keys, "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("monitor.md", "sources.md"))
     )

@@ -1,9 +1,15 @@
 """Draw the manual's pictures again from real results: .venv/bin/python docs/images/draw.py"""
 
+import contextlib
 import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from playwright.sync_api import sync_playwright
 from plotly.subplots import make_subplots
 
@@ -11,7 +17,13 @@ import amiss
 from amiss import samples
 from amiss.alerting import budget, policy
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).resolve().parent
+WATCH = """
+state = "state"
+by = ["service"]
+since = "1d"
+sql = {url = "shop.db", query = "select * from metrics where timestamp between :start and :end"}
+"""
 
 
 def five_words():
@@ -66,6 +78,35 @@ def forecast():
     return figure.update_layout(template="simple_white", height=440, font_size=13, margin={"t": 20, "b": 20}).to_html()
 
 
+def photograph_live_page(page):
+    """A real monitor, of a service whose latency has just risen."""
+    rng = np.random.default_rng(0)
+    minutes = np.arange(8 * 1440)
+    load = 1 + 0.4 * np.sin(2 * np.pi * minutes / 1440)
+    rows = pd.DataFrame({
+        "timestamp": pd.date_range(end=pd.Timestamp.now("UTC").floor("min"), periods=len(minutes), freq="min"),
+        "service": "checkout",
+        "requests": rng.normal(200 * load, 8),
+        "latency_seconds": rng.normal(0.1 + 0.03 * load, 0.004) + 0.09 * (minutes > minutes[-50]),
+        "error_ratio": rng.gamma(12, 0.0002, len(minutes)),
+        "memory_bytes": rng.normal(7e8 + 1e8 * load, 6e6),
+    })  # fmt: skip
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        with contextlib.closing(sqlite3.connect("shop.db")) as database:
+            rows.to_sql("metrics", database, index=False)
+        Path("watch.toml").write_text(WATCH)
+        call = [sys.executable, "-m", "amiss", "watch", "watch.toml", "--web", "9095"]
+        with subprocess.Popen(call, stdout=subprocess.PIPE) as monitor:
+            try:
+                monitor.stdout.readline()  # the incident
+                page.wait_for_timeout(3000)
+                page.goto("http://127.0.0.1:9095/?group=checkout")
+                page.wait_for_timeout(3000)
+                page.screenshot(path=FOLDER / "live.png")
+            finally:
+                monitor.terminate()
+
+
 if __name__ == "__main__":
     normal, today = samples.metrics()
     pages = {
@@ -80,3 +121,4 @@ if __name__ == "__main__":
             page.set_content(html)
             page.wait_for_timeout(2000)
             page.screenshot(path=FOLDER / f"{name}.png")
+        photograph_live_page(browser.new_page(viewport={"width": 1040, "height": 800}))

@@ -55,7 +55,8 @@ def fit(
         columns: The only columns to learn from.
         ignore: Columns to leave out.
         categories: Columns whose numbers are codes, not amounts.
-        label: A column that marks abnormal rows, which are left out.
+        label: A column that marks abnormal rows, which are left out. A stream of metrics also learns to tell
+            their like, and to keep quiet about the like of any other incident in its history.
         embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
         options: The method's own options; and what a file leaves ambiguous, such as its `encoding`.
 

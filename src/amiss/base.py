@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects, Records
-from amiss.series.state import ForecastState
+from amiss.series.state import ForecastState, KnownFault
 from amiss.storage.records import MutableRecord, Record, Shape
 
 if TYPE_CHECKING:
@@ -114,6 +114,7 @@ class Scores(msgspec.Struct, gc=False):
     evidence: Records | None = None  # (items, columns) of `series.evidence.EVIDENCE`, if its columns have forecasts
     unrest: Floats | None = None  # how strong those columns usually get together, as known at each item
     is_novel: Bools | None = None  # whether each item holds what training never showed, such as a gap or a new level
+    ranges: Callable[[], Floats] | None = None  # (items, columns, 4): see `series.evidence.ranges_of`
 
 
 class StreamParams(NamedTuple):
@@ -227,16 +228,13 @@ class StreamDetector(Detector[ItemsT]):
     def score(self, items: ItemsT) -> Scores:
         return self.step(items, self.start(), learn=False)
 
+    def knowing(self, faults: Mapping[str, Sequence[KnownFault]]) -> Self:
+        """A detector that takes these changes in each part, and their like, for faults. It has the same states."""
+        return self
+
     def suits(self, state: State) -> bool:
         """Whether a stored state is one that its kernels may index."""
         return state.memory.shape == self.start().memory.shape
-
-    def ranges(self, items: ItemsT, state: State, learn: bool) -> Floats | None:
-        """(items, columns, 4), if it has ranges: each value as it is judged, the expected one, and its low and high.
-
-        It is asked before a stream's items are scored, with a copy of the state.
-        """
-        return None
 
 
 Sketch = TypeVar("Sketch")

@@ -192,7 +192,7 @@ class Model:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline.
 
         Args:
-            data, form: As for `check`. Rows that a label marks are left out.
+            data, form: As for `check`. Rows that a label marks are left out, and teach as they do at `fit`.
 
         Example:
             >>> import amiss, numpy as np

@@ -187,7 +187,7 @@ def test_what_each_query_measures_is_known(untidy):
     measures = {name: promql.measure_of(query) for name, query in untidy.queries.items()}
     by_suffix = {"_ratio": "ratio", "_seconds_p95": "seconds", "_seconds_mean": "seconds", "_bytes": "bytes"}
     assert measures == {
-        name: next((by_suffix[end] for end in by_suffix if name.endswith(end)), "") for name in measures
+        name: next((by_suffix[end] for end in by_suffix if name.endswith(end)), None) for name in measures
     }
 
 

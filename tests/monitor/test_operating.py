@@ -97,7 +97,10 @@ def test_from_one_line_a_fault_fires_once_stays_and_resolves_through_a_reload(wo
         assert "counters" not in command("info", file.with_name("model.amiss")).stdout  # heap_bytes only rises
 
         world.shop.is_slow = True
-        [alert] = until(lambda: firing(world))
+        until(lambda: firing(world)[1:])
+        alert, worse = sorted(firing(world), key=lambda each: "worsened" in each["labels"])
+        assert alert["labels"]["severity"] == "warning"
+        assert worse["labels"] == alert["labels"] | {"severity": "critical", "worsened": "1"}
         assert (alert["labels"]["job"], alert["labels"]["metric"]) == ("shop", "http_request_duration_seconds_p95")
         assert "open: incident 1 in shop" in run("status")
 
@@ -111,14 +114,13 @@ def test_from_one_line_a_fault_fires_once_stays_and_resolves_through_a_reload(wo
         monitor.running.send_signal(signal.SIGHUP)
         until(lambda: 'amiss_expected_high{job="shop",metric="heap"}' in servers.get(world.own, "/metrics"))
         assert "heap_bytes" not in servers.get(world.own, "/metrics")
-        assert [each["labels"] for each in firing(world)] == [alert["labels"]]
+        assert {each["fingerprint"] for each in firing(world)} == {alert["fingerprint"], worse["fingerprint"]}
 
         world.shop.is_slow = False
-        until(lambda: world.delivered[-1]["status"] == "resolved")
-        assert [(each["status"], each["labels"]) for each in world.delivered] == [
-            ("firing", alert["labels"]),
-            ("resolved", alert["labels"]),
-        ]
+        until(lambda: [each["status"] for each in world.delivered].count("resolved") == 2)
+        assert sorted((each["status"], each["fingerprint"]) for each in world.delivered) == sorted(
+            (status, each["fingerprint"]) for status in ("firing", "resolved") for each in (alert, worse)
+        )
         assert "Accepted" in run("accept", "--incident", "1")
         run("accept", "--incident", "99", status=2)
         later = [(pd.Timestamp.now("UTC") + pd.Timedelta(hours=hours)).isoformat() for hours in (1, 2)]
@@ -126,14 +128,14 @@ def test_from_one_line_a_fault_fires_once_stays_and_resolves_through_a_reload(wo
         run("accept", "--from", "+90m", "--to", "+3h")
         assert monitor.stop() == 0
     assert "NOT running" in (page := run("status", status=1))
-    assert page.count("deploy window: all groups") == 1
+    assert page.count("deploy window in all groups") == 1
 
 
 @pytest.mark.xdist_group("operating")
 def test_what_it_finds_can_be_written_as_a_file(world, command, tmp_path):
     command("watch", "--prometheus", world.url, "--write", "found.toml")
     found = config_file.load(str(tmp_path / "found.toml"))
-    assert found.alertmanager.urls == [f"http://127.0.0.1:{world.manager}"]
+    assert found.alertmanager.urls is None
     assert (found.metrics["heap_bytes"].direction, found.metrics["up"].least_change.size) == ("up", 0)
     assert all(value(world, query) for query in found.prometheus.queries.values())
     assert "is there already" in command("watch", "--prometheus", world.url, "--write", "found.toml", status=2).stderr
@@ -172,8 +174,8 @@ def test_from_cron_an_alert_outlasts_the_wait_for_the_next_run(tmp_path, shop, c
         )
         (tmp_path / "watch.toml").write_text(settings)
         command("watch", "watch.toml", "--once", input=today.to_json(orient="records", lines=True, date_format="iso"))
-        [alert] = [each for each in firing(SimpleNamespace(manager=port)) if each["labels"]["service"] == "cart"]
-    assert pd.Timestamp(alert["endsAt"]) > pd.Timestamp.now("UTC") + pd.Timedelta(days=1)
+        alerts = [each for each in firing(SimpleNamespace(manager=port)) if each["labels"]["service"] == "cart"]
+    assert min(pd.Timestamp(alert["endsAt"]) for alert in alerts) > pd.Timestamp.now("UTC") + pd.Timedelta(days=1)
 
 
 @pytest.mark.parametrize("status", [400, 410])

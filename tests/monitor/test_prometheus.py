@@ -11,7 +11,7 @@ from servers import told
 import amiss
 from amiss.cli import main
 from amiss.errors import AmissError
-from amiss.monitor.groups import accepting, families
+from amiss.monitor.groups import answering, families
 from amiss.monitor.sources import promql
 
 START = pd.Timestamp("2026-03-02")
@@ -182,7 +182,9 @@ def test_which_groups_are_siblings(by, first, second, are_siblings):
 def test_a_changed_file_keeps_what_was_accepted_and_what_is_open(port, replay, tmp_path):
     with replay(settings(port, cpu="edit_cpu", ram="edit_ram", old="edit_wait * 3", edited="edit_wait * 2")) as monitor:
         monitor.until(at(1000)).until(at(1100))
-        assert "Accepted 51 rows" in accepting.accept_incident(monitor.registry, "1", time.time())
+        assert "Accepted 51 rows" in answering.carry_out(
+            monitor.registry, answering.Request("accept", "1"), time.time()
+        )
         monitor.until(at(1200))
     with replay(settings(port, new="edit_wait", edited="edit_wait * 500", ram="edit_ram", cpu="edit_cpu")) as monitor:
         monitor.until(at(1300), 1200)
@@ -260,7 +262,7 @@ def test_the_metadata_tells_counters(query, expected):
     ids=lambda text: text[:60],
 )
 def test_what_a_query_measures(query, expected):
-    assert promql.measure_of(query) == expected
+    assert promql.measure_of(query) == (expected or None)
 
 
 def test_a_range_in_the_future_is_not_learnt_and_does_not_page(port, replay, tmp_path):
@@ -270,9 +272,8 @@ def test_a_range_in_the_future_is_not_learnt_and_does_not_page(port, replay, tmp
         source.delay = 30
 
         def accept(first, last):
-            return accepting.accept_range(
-                registry, ("api",), at(first).timestamp(), at(last).timestamp(), at(1100).timestamp()
-            )
+            request = answering.Request("accept", None, ("api",), at(first).timestamp(), at(last).timestamp())
+            return answering.carry_out(registry, request, at(1100).timestamp())
 
         assert accept(1090, 1130).startswith("Accepted 10 rows of api as normal. No new incident of api is told")
         accept(1300, 1330)
@@ -331,7 +332,7 @@ def test_a_silence_that_ended_while_the_monitor_was_away_is_told(port, replay, t
 def test_a_first_error_resolves_though_its_series_stays_at_zero(port, replay, tmp_path):
     with replay(settings(port, rate="code_rate")) as monitor:
         monitor.until(at(1000)).until(at(1400), tick=600)
-    assert [event for event, _ in events(tmp_path)] == ["opened", "resolved"]
+    assert [event for event, _ in events(tmp_path)] == ["opened", "worsened", "resolved"]
 
 
 def test_a_query_that_is_edited_during_its_incident_does_not_learn_the_fault(port, replay, tmp_path):

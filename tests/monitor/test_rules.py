@@ -20,7 +20,7 @@ from amiss.cli import main
 from amiss.monitor import checkpoint, config, config_file
 from amiss.monitor.http import Service, Unavailable
 from amiss.monitor.notices import Notice
-from amiss.monitor.outputs import delivery, destinations, exporter
+from amiss.monitor.outputs import delivery, destinations, exporter, output
 from amiss.monitor.sources.prometheus import Prometheus
 from amiss.monitor.sources.prometheus_api import Api
 
@@ -49,7 +49,10 @@ def test_a_rule_of_one_metric_silences_no_other_and_holds_no_incident_open():
     bench = Bench(metrics={"cpu": config.Rule(direction="up")})
     bench.feed(520)
     low = np.random.default_rng(1).normal(5, 1, 300)
-    assert bench.feed(100, latency=15, cpu=low[:100]) == [("opened", ("api",), "latency")]
+    assert bench.feed(100, latency=15, cpu=low[:100]) == [
+        ("opened", ("api",), "latency"),
+        ("worsened", ("api",), "latency"),
+    ]
     assert bench.feed(200, cpu=low[100:]) == [("resolved", ("api",), "latency")]
 
 
@@ -158,7 +161,7 @@ def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
         collector.publish(bench.registry, [], health)
         page = servers.get(port, "/metrics")
     assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
-    assert destinations.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
+    assert output.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]
     assert all(
         f"# TYPE {name} " in page for name in re.findall(r"amiss_\w+", (ROOT / "deploy" / "grafana.json").read_text())
     )

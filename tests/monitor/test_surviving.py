@@ -21,7 +21,7 @@ rate = 0.001
 interval = "100ms"
 jsonl.path = "notices.jsonl"
 exporter.port = {own}
-alertmanager = {{urls = ["http://127.0.0.1:{manager}"], resend = "2s"}}
+alertmanager = {{urls = ["http://127.0.0.1:{manager}"], resend = "2s", labels.severity = "page"}}
 [prometheus]
 url = "http://127.0.0.1:{store}"
 delay = "500ms"
@@ -123,7 +123,7 @@ def test_a_fault_fires_once_and_resolves(world, break_something):
     world.fault = 0
     until(lambda: any(each["labels"] == labels and each["status"] == "resolved" for each in world.delivered))
     told = [(each["event"], each["incident"]) for each in servers.notices(world.folder)[earlier:]]
-    assert told == [("opened", labels["incident"]), ("resolved", labels["incident"])]
+    assert told == [(event, labels["incident"]) for event in ("opened", "worsened", "resolved")]
 
 
 @pytest.mark.xdist_group("world")

@@ -16,7 +16,7 @@ from amiss._utils.arrays import Fields, Ints, Records, picked, record_type
 from amiss._utils.compiled import inlined
 from amiss.base import StreamParams
 from amiss.series import tuning
-from amiss.series.evidence import OFF, SHIFTED, strength_of, weight_of
+from amiss.series.evidence import KNOWN_FAULT, OFF, SHIFTED, strength_of, weight_of
 from amiss.series.habits import CALM_ROWS
 from amiss.series.levels import PATIENCE
 from amiss.series.time import row_seconds
@@ -86,6 +86,10 @@ class PolicyState(MutableRecord):
         """End some incidents now, whatever their channels do."""
         for slot in slots:
             _close(slot, self.slots, self.channels)
+
+    def columns_of(self, slots: list[int]) -> Ints:
+        """Those whose channels some incidents own."""
+        return np.flatnonzero(np.isin(self.channels["owner"][:-1], slots))
 
     def with_columns(self, sources: Ints) -> Self:
         """The state of a stream that has these of its columns, and a new one for each −1."""
@@ -193,10 +197,11 @@ def _tally(channels: Records, rules: Fields) -> None:
 
 @inlined
 def _has_lasted(channels: Records, bar: float, rules: Fields) -> bool:
-    """Whether an unowned channel has shifted, or has scored high for long. It then counts as off."""
+    """Whether an unowned channel has shifted, is a known fault, or has scored high for long. It then counts as off."""
     has_lasted = False
     for channel in channels:
-        if channel.owner == NO_SLOT and (channel.status == SHIFTED or channel.tally > rules.lasting_bars * bar):
+        is_plain = channel.status == SHIFTED or channel.status == KNOWN_FAULT
+        if channel.owner == NO_SLOT and (is_plain or channel.tally > rules.lasting_bars * bar):
             channel.status = max(channel.status, OFF)
             has_lasted = True
     return has_lasted

@@ -1,19 +1,25 @@
 """Assemble a stream's marked rows into incidents. Results, summaries, reports and the monitor all show these."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 from msgspec import field
 
-from amiss.alerting import policy
+from amiss.alerting import examples, policy
+from amiss.alerting.examples import Example
+from amiss.alerting.paging import Paging
 from amiss.base import FAR_OFF, Deviation, reason_of
 from amiss.storage.records import MutableRecord, Record
 
 EARLIER_INPUT = -1  # in place of a row's position
 VERY_FAR_OFF = 2 * FAR_OFF
+MUCH_WORSE = 3.0  # times its size when it was last told, for an incident to be told again
+LONGEST_STEP = 60.0  # seconds between two amiss rows that count as amiss too, unless rows are further apart anyway
+MAX_GISTS = 8  # of one cause
 
-EventName = Literal["opened", "resolved"]
+EventName = Literal["opened", "worsened", "resolved"]
+Level = Literal["warning", "critical"]
 
 
 class Alarm(NamedTuple):
@@ -35,6 +41,27 @@ class Cause(Record):
     position: int
     phrase: str
     is_fall: bool = False
+    rise: float = 0.0  # its furthest changes from the expected value: upwards,
+    drop: float = 0.0  # and downwards
+    gists: tuple[str, ...] = ()  # of those that were no numbers
+
+    def added(self, deviation: Deviation, position: int, is_blamed: bool) -> Self:
+        """With one more row."""
+        _, size, change, phrase, _ = deviation
+        grown = self.replace(rows=self.rows + is_blamed)
+        if size > self.size or not self.phrase:
+            grown = grown.replace(size=size, position=position, phrase=phrase, is_fall=change < 0)
+        if not math.isfinite(change):
+            gists = dict.fromkeys((*self.gists, examples.gist_of(deviation)))
+            return grown.replace(gists=tuple(gists)[:MAX_GISTS])
+        if change > self.rise:
+            return grown.replace(rise=change)
+        if change < self.drop:
+            return grown.replace(drop=change)
+        return grown
+
+
+NO_CAUSE = Cause(0, 0.0, EARLIER_INPUT, "")
 
 
 class Incident(MutableRecord):
@@ -56,10 +83,21 @@ class Incident(MutableRecord):
     outage: str = ""  # under a monitor, the name of the first incident of those that began with it,
     suspect: str = ""  # and if those are of several groups, the likeliest
     minor_rows: int = 0  # its last rows in which nothing that matters was off
+    lasted: float = -1.0  # seconds for which something that matters has been off; −1 until anything has
+    levels: tuple[Level, ...] = ("warning",)  # one for each time that it has been told
+    has_turned_critical: bool = False  # it was told a second time for that alone
+    told_size: float = 0.0  # its largest size when it was last told, or while it was still building up after that
+    told_rows: int = 0  # its rows then
+    current: str = ""  # under a monitor, its cause's latest value,
+    culprit: str = ""  # and the instance that is to blame
 
     @property
     def name(self) -> str:
         return f"{self.topic}-{self.number}" if self.topic else str(self.number)
+
+    @property
+    def level(self) -> Level:
+        return self.levels[-1]
 
     @property
     def cause(self) -> str:
@@ -69,7 +107,7 @@ class Incident(MutableRecord):
     @property
     def peak(self) -> Cause:
         """Its cause, at its worst."""
-        return self.causes.get(self.cause) or Cause(0, 0.0, EARLIER_INPUT, "")
+        return self.causes.get(self.cause, NO_CAUSE)
 
     @property
     def named(self) -> list[str]:
@@ -83,17 +121,32 @@ class Incident(MutableRecord):
         """The `named` parts, each at its worst."""
         return reason_of([self.causes[cause].phrase for cause in self.named])
 
+    @property
+    def told_reason(self) -> str:
+        """The reason, led by the cause under which it was told."""
+        named = dict.fromkeys([self.told_as, *self.named])
+        return reason_of([self.causes[cause].phrase for cause in named if cause in self.causes])
+
+    def as_examples(self, is_fault: bool) -> list[Example]:
+        """What is learnt from a verdict on it. A fault is its cause at its worst; a dismissal covers all it held."""
+        found = []
+        for part, cause in self.causes.items():
+            if is_fault and part != (self.told_as or self.cause):
+                continue
+            changes = [cause.drop if cause.is_fall else cause.rise] if is_fault else [cause.rise, cause.drop]
+            found += [Example(part, is_fault, change, self.rows) for change in changes if change]
+            found += [Example(part, is_fault, math.nan, self.rows, gist) for gist in cause.gists if gist]
+        return found
+
     def add(self, alarm: Alarm) -> Self:
         self.start = alarm.seconds if math.isnan(self.start) else self.start
         self.first = alarm.position if self.first == EARLIER_INPUT else self.first
         self.end, self.last, self.rows = alarm.seconds, alarm.position, self.rows + 1
         self.p_value, self.shifted = min(self.p_value, alarm.p_value), self.shifted or alarm.shifted
         self.severity += alarm.severity
-        for at, (part, size, change, phrase, _) in enumerate(alarm.deviations):
-            known = self.causes.get(part)
-            rows = (known.rows if known else 0) + (at == 0)
-            worst = known if known and known.size >= size else Cause(rows, size, alarm.position, phrase, change < 0)
-            self.causes[part] = worst.replace(rows=rows)
+        for at, deviation in enumerate(alarm.deviations):
+            known = self.causes.get(deviation.part, NO_CAUSE)
+            self.causes[deviation.part] = known.added(deviation, alarm.position, is_blamed=at == 0)
         return self
 
     def snapshot(self) -> Self:
@@ -101,8 +154,25 @@ class Incident(MutableRecord):
         return self.replace(causes=dict(self.causes))
 
 
-Matters = Callable[[Incident, Deviation], bool]
-"""Whether a deviation in an incident's latest row is worth telling."""
+class Judge(NamedTuple):
+    """What decides whether one group's incidents are told."""
+
+    paging: Paging
+    examples: Sequence[Example] = ()
+    interval: float = 0.0  # the usual seconds between its rows
+
+    def matters(self, deviation: Deviation, incident: Incident) -> bool:
+        """The nearest example decides, and without one the settings do."""
+        example = examples.nearest(self.examples, deviation, incident.rows, incident.number)
+        return self.paging.admits(deviation) if example is None else example.is_fault
+
+    def is_due(self, incident: Incident, part: str) -> bool:
+        has_lasted = incident.lasted >= self.paging.wait(part)
+        return has_lasted and not self.paging.is_held(incident.group, part, incident.end)
+
+    def level_of(self, incident: Incident) -> Level:
+        """Critical takes a severity of 1 a row, which is plainly a fault, so a mild change never gets there by age."""
+        return "critical" if incident.severity >= max(self.paging.critical_severity, incident.rows) else "warning"
 
 
 class Event(NamedTuple):
@@ -121,20 +191,27 @@ class IncidentTracker(MutableRecord):
         self.open[slot] = Incident(number, self.group)
         return events
 
-    def add(self, slot: int, alarm: Alarm, matters: Matters | None) -> list[Event]:
-        """Take a row into an incident. That is told as open while it has deviations that `matters` admits."""
-        incident, others = self.open[slot], {each.cause for at, each in self.open.items() if at != slot}
+    def add(self, slot: int, alarm: Alarm, judge: Judge) -> list[Event]:
+        """Take a row into an incident. That is told as open while it has deviations that matter."""
+        incident = self.open[slot]
+        others = {each.cause for at, each in self.open.items() if at != slot}
         own = [each for each in alarm.deviations if each.part not in others] or alarm.deviations
+        step = alarm.seconds - incident.end
         incident.add(alarm._replace(deviations=own) if others else alarm)
-        told = next((each for each in own if matters is None or matters(incident, each)), None)
-        incident.minor_rows = incident.minor_rows + 1 if own and told is None else 0
-        if incident.told_as is None and told is not None:
-            incident.told_as = told.part
-            return [Event("opened", incident.snapshot())]
-        if incident.told_as is not None and incident.minor_rows >= policy.QUIET_ROWS:
-            ended, incident.told_as = incident.snapshot(), None
+        mattering = [each for each in own if judge.matters(each, incident)]
+        if mattering:
+            step = min(step, max(judge.interval, LONGEST_STEP)) if step > 0 else 0.0
+            incident.lasted = 0.0 if incident.lasted < 0 else incident.lasted + step
+        incident.minor_rows = incident.minor_rows + 1 if own and not mattering else 0
+
+        if incident.told_as is None:
+            return _opened(incident, mattering, judge)
+        if incident.minor_rows >= policy.QUIET_ROWS:
+            ended = incident.snapshot()
+            incident.told_as = None
+            incident.lasted = -1.0
             return [Event("resolved", ended)]
-        return []
+        return _worsened(incident, mattering, judge)
 
     def close(self, slots: Sequence[int]) -> list[Event]:
         ended = [self.open.pop(slot) for slot in slots if slot in self.open]
@@ -148,3 +225,35 @@ class IncidentTracker(MutableRecord):
 
     def is_consistent(self) -> bool:
         return all(0 <= slot <= policy.OWN_SLOT for slot in self.open)
+
+
+def _opened(incident: Incident, mattering: list[Deviation], judge: Judge) -> list[Event]:
+    due = [each for each in mattering if judge.is_due(incident, each.part)]
+    if not due:
+        return []
+    incident.told_as = due[0].part
+    incident.levels = (judge.level_of(incident),)
+    incident.has_turned_critical = False
+    incident.told_size = max(each.size for each in mattering)
+    incident.told_rows = incident.rows
+    return [Event("opened", incident.snapshot())]
+
+
+def _worsened(incident: Incident, mattering: list[Deviation], judge: Judge) -> list[Event]:
+    """An incident is told again when it turns critical, and whenever it gets much worse after it had settled."""
+    if not mattering:
+        return []
+    size = max(each.size for each in mattering)
+    if incident.rows <= incident.told_rows + policy.PATIENCE or not incident.told_size:
+        incident.told_size = max(incident.told_size, size)
+    is_much_worse = size > MUCH_WORSE * max(incident.told_size, FAR_OFF)
+    turns_critical = incident.level == "warning" and judge.level_of(incident) == "critical"
+    if not is_much_worse and not turns_critical:
+        return []
+    if judge.paging.is_held(incident.group, mattering[0].part, incident.end):
+        return []
+    incident.levels += ("critical",)
+    incident.has_turned_critical |= not is_much_worse
+    incident.told_size = max(incident.told_size, size)
+    incident.told_rows = incident.rows
+    return [Event("worsened", incident.snapshot())]

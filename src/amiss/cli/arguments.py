@@ -84,10 +84,17 @@ def parser() -> Parser:
     watch = command("watch", "monitor this machine, Prometheus, a database, a log or standard input", module="watching")
     watch.add_argument("--once", action="store_true", help="catch up and stop, as for cron")
     watch.add_argument("--learn", metavar="DURATION", help="how long a new group learns before it is judged")
-
+    watch.add_argument("--web", metavar="[HOST:]PORT", help="serve a live page, by default on 127.0.0.1")
     watch.add_argument(
         "--write", metavar="FILE", help="with --prometheus: write what it finds as a file to edit, and stop"
     )
+    _access_options(watch)
+
+    replay = command("replay", "list the pages that a monitor would have sent, and send none", module="watching")
+    _range_options(replay.add_argument, required=True)
+    replay.add_argument("--budget", help="in place of the file's")
+    replay.add_argument("-o", "--output", metavar="FILE", help="write a row for each page: .csv, .jsonl or .parquet")
+    replay.add_argument("--report", metavar="FILE.html", help="write a page with charts, which opens offline")
 
     accept = command(
         "accept", "tell a monitor that something was normal, or that a deploy is coming", module="watching"
@@ -95,16 +102,22 @@ def parser() -> Parser:
     accept.add_argument(
         "--incident", metavar="N", help="its rows were normal; or the group or metric it misses is gone"
     )
-    accept.add_argument("--group", action="append", metavar="VALUE", help="once for each `by` column")
-    _range_options(accept.add_argument)
-    for live in (
-        watch,
-        accept,
-        command("status", "show what a monitor knows; exit 1 if it is not running", module="watching"),
-    ):
+    accept.add_argument("--every", metavar="DURATION", help="make the range a window that recurs, such as 1d or 1w")
+    dismiss = command("dismiss", "tell a monitor that an incident was not worth a page", module="watching")
+    dismiss.add_argument("--incident", metavar="N", required=True, help="its like in that metric then stays quiet")
+    confirm = command("confirm", "tell a monitor of a real fault, which it may have missed", module="watching")
+    confirm.add_argument("--incident", metavar="N", help="it is never learnt, and its like pages")
+    for ranged in (accept, confirm):
+        ranged.add_argument("--group", action="append", metavar="VALUE", help="once for each `by` column")
+        ranged.add_argument("--metric", action="append", metavar="NAME", help="this one alone; may be repeated")
+        _range_options(ranged.add_argument)
+    undo = command("undo", "take back an accept, a dismissal, a confirmation or a window", module="watching")
+    status = command("status", "show what a monitor knows; exit 1 if it is not running", module="watching")
+    for live in (watch, replay, accept, dismiss, confirm, undo, status):
         live.add_argument("config", metavar="CONFIG", nargs="?", help="a TOML file (default: watch this machine)")
         live.add_argument("--prometheus", metavar="URL", help="in place of a file: find its jobs and their metrics")
         live.add_argument("--log", metavar="FILE", help="in place of a file: follow this log, or - for standard input")
+    undo.add_argument("number", metavar="NUMBER", nargs="?", type=int, help="as status lists it (default: the last)")
 
     command("info", "show what a model learnt, and from what", "MODEL")
     return top
@@ -134,11 +147,20 @@ def _form_options(command: Parser) -> None:
     add("--sheet", help="of a workbook")
 
 
-def _range_options(add: Callable[..., object]) -> None:
+def _access_options(command: Parser) -> None:
+    add = command.add_argument_group("credentials for --prometheus, which go into the file that it writes").add_argument
+    add("--bearer-token-env", metavar="VARIABLE", help="the environment variable that holds a token")
+    add("--user", help="for basic authentication")
+    add("--password-env", metavar="VARIABLE", help="the environment variable that holds that user's password")
+    add("--ca-file", metavar="FILE", help="the PEM certificates to trust")
+
+
+def _range_options(add: Callable[..., object], required: bool = False) -> None:
     add(
         "--from",
         dest="start",
         metavar="TIME",
+        required=required,
         help="such as 2026-03-02T14:00Z, or 7d for so long ago",
     )
     add("--to", dest="end", metavar="TIME", default="now", help="(default: now)")
@@ -163,7 +185,7 @@ def _fit_options(command: Parser) -> None:
         help="rows are a stream (default: if their times make a series)",
     )
     add("--categories", **COLUMNS, help="their numbers are codes, not amounts")
-    add("--label", metavar="COLUMN", help="marks abnormal rows; never a feature")
+    add("--label", metavar="COLUMN", help="marks abnormal rows; a stream learns from them what to tell")
     add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")
     _method_options(command)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from msgspec import field
 
 from amiss._utils.formatting import counted, listing, suggestion
+from amiss.alerting.examples import Example
 from amiss.alerting.silence import Cadence
 from amiss.base import MIN_SAMPLES, Detector, Items, StreamDetector
 from amiss.drift.profile import Profile
@@ -42,6 +43,7 @@ class GroupModel(Record):
     cadence: Cadence | None = None  # of a stream with times
     identity: str = field(default_factory=new_identity)  # ties states to this fit; `update` keeps it
     profile: Profile | None = None  # of independent items
+    examples: tuple[Example, ...] = ()  # from the faults that a stream's history had marked
 
     @property
     def stream_detector(self) -> StreamDetector[Items]:

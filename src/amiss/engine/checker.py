@@ -8,7 +8,7 @@ import pandas as pd
 from amiss._utils import parallel
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
-from amiss.alerting import policy
+from amiss.alerting import examples, policy
 from amiss.alerting.tracker import IncidentTracker
 from amiss.base import Detector, Items
 from amiss.engine import dedup
@@ -85,8 +85,16 @@ class Checker:
             if (state := self.states.get(key)) is None:
                 fresh = Track.start(model.stream_detector), None, DedupCache.empty(), IncidentTracker(model.name)
                 state = self.states[key] = GroupState(model.identity, *fresh)
-            group = self._groups[key] = GroupChecker(model, self.scorer(key, model, state.track), state, self.params)
+            known = [*model.examples, *self.params.paging.examples_of(model.name)]
+            alert = model.replace(detector=model.stream_detector.knowing(examples.faults_of(known)))
+            scorer = self.scorer(key, alert, state.track)
+            group = self._groups[key] = GroupChecker(model, scorer, state, self.params, known)
         return group
+
+    def reconsider(self, key: Key) -> None:
+        """Have a group ask `paging` for its examples again."""
+        if key in self._groups:
+            self._groups.pop(key).compact()
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
         return following(model.detector, self.params, track)

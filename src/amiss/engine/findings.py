@@ -33,7 +33,7 @@ class Blame(NamedTuple):
 class Findings(msgspec.Struct, gc=False):
     rows: Records  # a `FINDING` for each item
     blame: dict[int, Blame]  # for each item that is amiss
-    ranges: Floats | None = None  # `StreamDetector.ranges`, if they were asked for
+    ranges: Floats | None = None  # `Scores.ranges`, if they were asked for
 
     @classmethod
     def blank(cls, count: int) -> Self:

@@ -21,7 +21,7 @@ from amiss.engine import recent_clusters
 from amiss.engine.findings import FINDING
 from amiss.engine.params import CheckParams
 from amiss.engine.recent_clusters import CLUSTERS, DELAY
-from amiss.series.evidence import EVIDENCE, HABIT, NO_SCORE, OFF, PLANNED, RETURNED, SHIFTED, USUAL
+from amiss.series.evidence import EVIDENCE, HABIT, KNOWN_FAULT, NO_SCORE, OFF, PLANNED, RETURNED, SHIFTED, USUAL
 from amiss.storage.records import MutableRecord, Shape, are_indices
 
 MIN_RATE = 0.01  # alarms rarer than this are too few to steer by
@@ -245,7 +245,7 @@ def _take_evidence(metrics: Records, channels: Records, levels: Fields, settings
     for j, metric in enumerate(metrics):
         channels[j].score = metric.score
         channels[j].status = metric.status
-        is_known = metric.status in (PLANNED, HABIT, SHIFTED) or channels[j].owner != policy.NO_SLOT
+        is_known = metric.status in (PLANNED, HABIT, SHIFTED, KNOWN_FAULT) or channels[j].owner != policy.NO_SLOT
         is_explained = is_explained or is_known or (metric.status == OFF and settings.metrics == 1)
         if metric.status == RETURNED:  # the rows before it must not keep its score high
             levels.baseline = settings.median

@@ -8,7 +8,8 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss.alerting import policy
-from amiss.alerting.tracker import Alarm, Event, IncidentTracker
+from amiss.alerting.examples import Example
+from amiss.alerting.tracker import Alarm, Event, IncidentTracker, Judge
 from amiss.engine.baselines import GroupModel
 from amiss.engine.dedup import NEW, DedupCache
 from amiss.engine.findings import Blame, Findings
@@ -41,9 +42,12 @@ class Judged(msgspec.Struct, gc=False):
 class GroupChecker:
     """Rows go through `judge` and then `conclude`. In between, the caller numbers the incidents that they open."""
 
-    def __init__(self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams) -> None:
+    def __init__(
+        self, model: GroupModel, scorer: GroupScorer, state: GroupState, params: CheckParams, examples: list[Example]
+    ) -> None:
         self.model, self.scorer, self.state, self.params = model, scorer, state, params
         self._interval = model.cadence.interval if model.cadence else 0.0
+        self._judge = Judge(params.paging, examples, self._interval)
         self._lateness = model.stream_detector.allowed_lateness
         self._room, self._last_count = 0, len(state.cache)  # rows: that the cache has room for, and of the last batch
         self._one_arrival = np.full(1, NEW)
@@ -131,7 +135,7 @@ class GroupChecker:
         events = tracker.begin(slot, number) if mark == policy.OPENS else []
         position, seconds = int(judged.positions[row]), float(judged.seconds[row])
         alarm = Alarm(position, seconds, p_value, is_shifted, severity, blame[row].deviations)
-        events += tracker.add(slot, alarm, self.params.matters)
+        events += tracker.add(slot, alarm, self._judge)
         incident = tracker.open[slot]
         if incident.told_as is None:  # nothing that matters is off
             found["mark"] = policy.LONE

@@ -1,11 +1,11 @@
 """All in which one run of the engine may differ from another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from amiss.alerting import budget as budgets
-from amiss.alerting.tracker import Matters
+from amiss.alerting.paging import Paging
 from amiss.errors import AmissError
 
 
@@ -18,7 +18,7 @@ class CheckParams:
     max_history: int = 0  # more, up to this, after a long batch: the next export may overlap all of it
     first_incident: int = 1
     incident_step: int = 1  # between their numbers: workers that share an input each take their own
-    matters: Matters | None = None  # by default, every deviation is worth telling
+    paging: Paging = field(default_factory=Paging)
     calls: tuple[tuple[str, str], ...] = ()  # who calls whom, for ranking the suspects of an outage
     with_ranges: bool = False  # a result also has each metric's expected range, for drawing
 

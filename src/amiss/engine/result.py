@@ -82,7 +82,7 @@ class Result:
     events: list[Event] = field(default_factory=list)
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
     previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf
-    ranges: list[tuple[Key, Ints, Floats]] = field(default_factory=list)  # `Detector.ranges` of some of a group's rows
+    ranges: list[tuple[Key, Ints, Floats]] = field(default_factory=list)  # `Scores.ranges` of some of a group's rows
 
     @cached_property
     def item_columns(self) -> dict[str, Objects]:

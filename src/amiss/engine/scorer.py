@@ -1,6 +1,5 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
-import copy
 from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import Protocol, Self, cast
@@ -71,9 +70,8 @@ class Scorer:
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
             return self.judge_alone(self.detector.score(items))
-        learn = not self.params.frozen
-        ranges = self._stream.ranges(items, copy.deepcopy(track.detector), learn) if self.params.with_ranges else None
-        scored = self._stream.step(items, track.detector, learn)
+        scored = self._stream.step(items, track.detector, not self.params.frozen)
+        ranges = scored.ranges() if self.params.with_ranges and scored.ranges else None
         found, recent, amiss = self._follow(scored)
         blame = {}
         if amiss:

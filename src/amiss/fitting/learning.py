@@ -18,7 +18,7 @@ from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole
 from amiss.engine.ordering import in_time_order
 from amiss.errors import AmissError, log
-from amiss.fitting import survey
+from amiss.fitting import survey, teaching
 from amiss.fitting.passes import Map, map_reduce
 from amiss.fitting.sample import Sample
 from amiss.io.source import Source
@@ -51,7 +51,8 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
     if not is_sketched and not known.detector_class.learns_from_sample:
         source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
     if not source.partitions:
-        return learning(known, *normal_part(known.schema, *source.chunks()), spread)
+        (table,) = source.chunks()
+        return teaching.taught(learning(known, *normal_part(known.schema, table), spread), [table])
     sample = map_reduce(source, partial(_sample_of, known.schema), Sample.merged, spread, "Sampling")
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
@@ -71,7 +72,7 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
                 before.cadence if before else None, group.cadence, sample.spans[key]
             )
             groups[key] = group.replace(detector=new, count=group.count + sample.counts[key] - len(rows), cadence=usual)
-    return draft.replace(groups=tuple(groups.values()))
+    return teaching.taught(draft.replace(groups=tuple(groups.values())), source.chunks())
 
 
 def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) -> Baselines:

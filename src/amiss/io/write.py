@@ -25,6 +25,7 @@ CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shift
 OPTIONAL_COLUMNS = ("incident_reason", "incident_severity", "template", "outside")
 SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
+PAGE_COLUMNS = ("start", "told", "end", "level", "severity", "cause", "reason")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.
 FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)")
 JSON = msgspec.json.Encoder(enc_hook=lambda cell: cell.isoformat() if isinstance(cell, pd.Timestamp) else str(cell))
@@ -59,10 +60,10 @@ def _columns_of(path: Path) -> list[str]:
 
 
 def _is_result(path: Path) -> bool:
-    """Whether a file's columns are those of `changes` or `causes`, or of `check` with at most one more."""
+    """Whether a file's columns are those of `changes`, `causes` or `replay`, or of `check` with at most one more."""
     names = [name for name in _columns_of(path) if name not in OPTIONAL_COLUMNS]
     endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
-    if tuple(names[-len(SUSPECT_COLUMNS) :]) == SUSPECT_COLUMNS:
+    if any(tuple(names[-len(own) :]) == own for own in (SUSPECT_COLUMNS, PAGE_COLUMNS)):
         return True
     return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
 

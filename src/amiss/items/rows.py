@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from amiss._utils import measures
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.formatting import figure
+from amiss._utils.measures import Measure
 from amiss.storage.records import Record
 
 SOME_TEXT = 1 + 2**-20  # stands for any words in a column that training left empty
@@ -21,17 +24,23 @@ class Column(Record):
     is_counter: bool | None = None  # if its source says so; otherwise its values tell
     origin: str = ""  # the query that gives it
     is_text: bool = False  # its values are NaN, and its cells are in `Rows.texts`
+    declared_measure: Measure | None = None  # if its source says what it measures; otherwise its name tells
 
     @property
     def is_number(self) -> bool:
         return self.levels is None and not self.is_text
 
-    def format(self, value: float, beside: float) -> str:
+    @cached_property
+    def measure(self) -> Measure:
+        return "number" if self.unit else self.declared_measure or measures.measure_of(self.name)
+
+    def format(self, value: float, beside: float = math.nan) -> str:
         """A number with this column's unit, and with enough digits to tell it from `beside`."""
         if value == SOME_TEXT:
             return "some text"
-        text = figure(value, beside)
-        return f"{text} {self.unit}" if self.unit and math.isfinite(value) else text
+        if self.unit and math.isfinite(value):
+            return f"{figure(value, beside)} {self.unit}"
+        return measures.written(value, self.measure, beside)
 
 
 @dataclass(slots=True)

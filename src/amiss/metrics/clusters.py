@@ -9,7 +9,7 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES, Mergeable, State
+from amiss.base import MIN_SAMPLES, Mergeable
 from amiss.calibration.conformal import Conformal, folds, originals_of
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import check_count
@@ -130,13 +130,11 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
     def suspects(cls, rows: Rows) -> Bools:
         return ranges.suspects(rows)
 
-    def fitted_ranges(self, rows: Rows, state: State) -> Floats:
-        """`StreamDetector.ranges`, with each number's range in training and no expected value."""
+    def fitted_ranges(self) -> Floats:
+        """(2, columns): the low and the high of each number in training."""
         encoder = self.encoder
-        shown = encoder.readings(rows, encoder.memory_in(state))
         has_range = ~np.isin(encoder.roles, (CATEGORY, IGNORED)) & encoder.has_values
-        fitted = np.where(has_range, encoder.scales[[LOW, HIGH]], np.nan)
-        return np.stack(np.broadcast_arrays(shown, np.nan, *fitted), axis=2)
+        return np.where(has_range, encoder.scales[[LOW, HIGH]], np.nan)
 
     def update(self, rows: Rows) -> Self:
         widened = self._widened(rows)

@@ -20,8 +20,9 @@ from amiss.calibration.crossfit import cross_fit
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
-from amiss.metrics.encoding import Encoder
+from amiss.metrics.encoding import NO_EVIDENCE, Encoder
 from amiss.metrics.encoding_kernels import LARGEST
+from amiss.series.evidence import ranges_of
 
 
 class Radius(ClusterDetector, StreamDetector[Rows]):
@@ -58,14 +59,13 @@ class Radius(ClusterDetector, StreamDetector[Rows]):
     def start(self) -> State:
         return State(self.encoder.start().ravel())
 
-    def ranges(self, rows: Rows, state: State, learn: bool) -> Floats:
-        return self.fitted_ranges(rows, state)
-
     def step(self, rows: Rows, state: State, learn: bool) -> Scores:
         memory = self.encoder.memory_in(state)
         shown = self.encoder.readings(rows, memory)
         points, _ = self.encoder.encode(rows, shown, memory)
-        return Scores(self.scores_of(points), partial(self._explain, rows, points, shown))
+        explain = partial(self._explain, rows, points, shown)
+        scores = self.scores_of(points)
+        return Scores(scores, explain, ranges=lambda: ranges_of(shown, NO_EVIDENCE, self.fitted_ranges()))
 
     def scores_of(self, points: Floats) -> Floats:
         return _margins(points, *self._balls)[1]

@@ -5,7 +5,8 @@ rows that made the clusters are gone, so nothing can say where it lay in each.
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from amiss.engine.scorer import Track
 from amiss.items.rows import Rows
 from amiss.metrics.birch import MIN_VARIANCE
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import CONSTANT, HIGH, JUMP, LOW, UNIT, UNKNOWN
-from amiss.metrics.stream import MetricStream, forecaster_of
+from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, GAUGE, HIGH, JUMP, LOW, UNIT, UNKNOWN
+from amiss.metrics.stream import MetricStream, amounts_of, forecaster_of
 from amiss.series.state import ForecastState
 
 NO_WEIGHT = 1e300  # the unit of a column that the clusters do not see
@@ -54,6 +55,31 @@ def reshaped(
         forecaster=forecaster,
     )
     return new, track and _carried(track, old, new, forecast, sources, values, axes)
+
+
+def accepting_only(old: MetricStream, rows: Rows, names: Collection[str]) -> MetricStream:
+    """A detector for which these rows are normal in the named columns. A fault in any other is still one.
+
+    The other columns' forecasts learn nothing, and the clusters see usual values in place of their odd ones.
+    """
+    encoder = old.encoder
+    is_chosen = np.isin(old.names, list(names))
+    scored = old.score(rows)
+    assert scored.ranges is not None
+    shown, expected, low, high = np.moveaxis(scored.ranges(), 2, 0)
+    usual = np.where(np.isnan(expected), np.where(np.isnan(low), encoder.scales[CENTRE], low), expected)
+    is_odd = ~((low <= shown) & (shown <= high)) & np.isin(encoder.roles, (GAUGE, CONSTANT)) & ~is_chosen
+    values = np.where(is_odd, usual, rows.values)
+    for j in np.flatnonzero((encoder.roles == CATEGORY) & ~is_chosen):
+        known = np.flatnonzero(encoder.places[j] != UNKNOWN)
+        values[~np.isin(values[:, j], known), j] = known[0]
+    new = old.update(replace(rows, values=values))
+
+    amounts = np.where(is_chosen, amounts_of(encoder, rows), np.nan)
+    return new.replace(
+        encoder=new.encoder.replace(scales=np.where(is_chosen, new.encoder.scales, encoder.scales)),
+        forecaster=old.forecaster.accepting(amounts, rows.seconds, rows.clock),
+    )
 
 
 def inherited(detector: MetricStream, track: Track) -> Track:

@@ -1,7 +1,8 @@
 """The default for streams of metrics: a forecast for each metric, and BIRCH micro-clusters of them all together."""
 
 import math
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from amiss.metrics.birch import Birch
 from amiss.metrics.clusters import MAX_CLUSTERS
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import JUMP, LAST_VALUE, LEVEL
+from amiss.series.evidence import ranges_of
 from amiss.series.forecaster import Forecaster
+from amiss.series.state import KnownFault
 
 
 class MetricStream(Birch, StreamDetector[Rows]):
@@ -54,6 +57,11 @@ class MetricStream(Birch, StreamDetector[Rows]):
     def suits(self, state: State) -> bool:
         return super().suits(state) and self.forecaster.suits(state.forecast)
 
+    def knowing(self, faults: Mapping[str, Sequence[KnownFault]]) -> Self:
+        if not faults:
+            return self
+        return self.replace(forecaster=self.forecaster.knowing([faults.get(name, ()) for name in self.names]))
+
     def score(self, rows: Rows) -> Scores:
         return self.step(rows, self.start(), learn=False)
 
@@ -68,7 +76,8 @@ class MetricStream(Birch, StreamDetector[Rows]):
         points, is_novel = encoder.encode(rows, shown, memory, evidence, learn)
         white = self.whitener(points)
         explain = partial(self._explain, rows, points, shown, evidence)
-        return Scores(nearest(white, self._white_tiles)[1], explain, white, evidence, unrest, is_novel)
+        ranges = partial(ranges_of, shown, evidence, self._bounds)
+        return Scores(nearest(white, self._white_tiles)[1], explain, white, evidence, unrest, is_novel, ranges)
 
     def training_points(self, rows: Rows) -> Floats:
         forecaster = self.forecaster
@@ -77,28 +86,19 @@ class MetricStream(Birch, StreamDetector[Rows]):
     def facts(self) -> list[str]:
         return super().facts() + self.forecaster.facts(self.names)
 
-    def ranges(self, rows: Rows, state: State, learn: bool) -> Floats:
-        """The forecast's expected value and range, for each metric that has a forecast; and else the fitted range."""
-        ranges = self.fitted_ranges(rows, state)
-        amounts = self.encoder.amounts(ranges[:, :, 0])
-        forecast = self.forecaster.resumed(state.forecast)
-        evidence, _ = self.forecaster.follow(amounts, rows.seconds, rows.clock, forecast, learn)
-        expected = np.where(np.isfinite(amounts), evidence["expected"], np.nan)
-        covered = self.forecaster.covers
-        ranges[:, covered, 1:] = self._around(expected, evidence["room"])[:, covered]
-        return ranges
-
     def latest_ranges(self, state: State) -> Floats:
-        """(columns, 4): the last value, and its expected one, low and high. They are NaN without a forecast."""
+        """(columns, 4): `ranges_of` a stream's last row. They are NaN without a forecast."""
         metrics = self.forecaster.resumed(state.forecast).metrics
-        ranges = np.c_[metrics["value"], self._around(metrics["expected"], metrics["room"])]
+        low = np.maximum(metrics["expected"] - metrics["room"], self._bounds[0])
+        ranges = np.c_[metrics["value"], metrics["expected"], low, metrics["expected"] + metrics["room"]]
         ranges[~self.forecaster.covers] = np.nan
         return np.asarray(ranges)
 
-    def _around(self, expected: Floats, room: Floats) -> Floats:
-        """The expected values, and the low and the high of their ranges, along a new last axis."""
+    @cached_property
+    def _bounds(self) -> Floats:
+        """As `ranges_of` takes them: an amount's range never goes below 0."""
         lowest = np.where(self.forecaster.traits["is_amount"], 0.0, -np.inf)
-        return np.stack([expected, np.maximum(expected - room, lowest), expected + room], axis=-1)
+        return np.where(self.forecaster.covers, [lowest, np.full(len(lowest), np.inf)], self.fitted_ranges())
 
     def _widened(self, rows: Rows) -> Self:
         forecaster = self.forecaster.accepting(amounts_of(self.encoder, rows), rows.seconds, rows.clock)

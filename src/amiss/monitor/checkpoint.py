@@ -158,6 +158,7 @@ def restore(config: Config, source: History) -> tuple[GroupRegistry, float | Non
     keys = {key: baselines.schema.key_of(model.name) for key, model in stored.by_key.items()}
     streams = saved.streams.replace(groups=[(keys.get(key, key), state) for key, state in saved.streams.groups])
     registry, progress = GroupRegistry(config, source, baselines, streams), saved.progress
+    registry.books = progress.books  # for its answers, by which the journal's rows were judged
     if isinstance(source, Feed):
         source.frames = list(filter(len, [unpacked(saved.recording)]))
     for path in sorted((folder / JOURNAL).glob(f"{saved.identity}-*")):
@@ -184,6 +185,7 @@ def _replayed(registry: GroupRegistry, file: archive.Archive) -> Progress:
     for key in entry.restarted:
         checker.restart(key)
     checker.resume(entry.streams)
+    registry.books = entry.progress.books
     return entry.progress
 
 

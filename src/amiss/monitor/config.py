@@ -4,14 +4,18 @@ import hashlib
 import math
 import os
 import re
+import socket
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pandas as pd
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from amiss._utils.formatting import seconds_in
+from amiss._utils.measures import Measure
+from amiss.alerting.paging import CRITICAL_SEVERITY
 from amiss.base import Deviation
 from amiss.errors import AmissError
 from amiss.io.values import times
@@ -69,7 +73,7 @@ class SqlSection(Section, kw_only=True):
 
 
 class AlertmanagerSection(Access, kw_only=True):
-    urls: Annotated[list[str], Meta(min_length=1)]
+    urls: Annotated[list[str], Meta(min_length=1)] | None = None  # by default, those that Prometheus sends to
     labels: dict[str, str] = {}
     resend: Seconds = Seconds(60)
 
@@ -91,12 +95,31 @@ class ExporterSection(Section, kw_only=True):
     host: str = "127.0.0.1"
 
 
+class WebSection(Section, kw_only=True):
+    port: Annotated[int, Meta(ge=1, le=65535)] = 9095
+    host: str = "127.0.0.1"
+    url: str | None = None  # at which people reach the page, as through a proxy
+    secret_env: str | None = None
+
+    @property
+    def address(self) -> str:
+        """Of the page, for links to it."""
+        if self.url is not None:
+            return self.url.rstrip("/") + "/"
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        return f"http://[{host}]:{self.port}/" if ":" in host else f"http://{host}:{self.port}/"
+
+
 class Rule(Section):
     """What one metric is, and which of its changes are told: a `[metrics.NAME]` table."""
 
     direction: Literal["up", "down", "both"] = "both"
     least_change: Change | None = None
     type: Literal["gauge", "counter"] | None = None
+    wait: Seconds | None = field(default=None, name="for")
+    floor: float | Literal[False] | None = None  # False for none, and None for whatever its name suggests
+    ceiling: float | Literal[False] | None = None
+    unit: Measure | None = None
 
     def admits(self, deviation: Deviation) -> bool:
         """A gap or a new level has no size, and always matters."""
@@ -126,6 +149,9 @@ class Config(Section, kw_only=True):
     silent_after: Seconds | None = None
     forget_after: Seconds = Seconds(7 * 86400)
     least_change: Change | None = None
+    wait: Seconds = field(default=Seconds(0), name="for")
+    critical_severity: Annotated[float, Meta(ge=0)] = CRITICAL_SEVERITY
+    warn_ahead: Seconds = Seconds(2 * 86400)
     metrics: dict[str, Rule] = {}
     prometheus: PrometheusSection | None = None
     sql: SqlSection | None = None
@@ -135,6 +161,7 @@ class Config(Section, kw_only=True):
     webhook: WebhookSection | None = None
     jsonl: JsonlSection | None = None
     exporter: ExporterSection | None = None
+    web: WebSection | None = None
 
     @property
     def is_host(self) -> bool:
@@ -150,12 +177,10 @@ class Config(Section, kw_only=True):
         return self.prometheus is not None or self.sql is not None
 
     def rule_for(self, column: str, query: str) -> Rule:
+        """A column's own table or its query's, with the file's settings for what that leaves out."""
         rule = self.metrics.get(column) or self.metrics.get(query) or Rule()
-        return Rule(rule.direction, rule.least_change or self.least_change, rule.type)
-
-    def admits(self, deviation: Deviation, query: str) -> bool:
-        """Whether a change in a metric, which that query gives, is worth telling."""
-        return self.rule_for(deviation.part, query).admits(deviation)
+        wait = self.wait if rule.wait is None else rule.wait
+        return replace(rule, least_change=rule.least_change or self.least_change, wait=wait)
 
     @property
     def step(self) -> float:
@@ -185,11 +210,13 @@ def default_folder(name: str, watched: bytes | None = None) -> Path:
 
 
 def moment_in(given: object, timezone: str, now: float) -> float:
-    """A time in seconds since 1970: `now`, a duration ago, one from now such as `+30m`, or a date and time."""
+    """A time in seconds since 1970: `now`, a duration ago, one from now such as `+30m`, a time of today, or a date."""
     if given == "now":
         return now
     if isinstance(given, str) and re.fullmatch(r"\+?(\d+(?:\.\d*)? *[a-z]+ *)+", given):
         return now + seconds_in(given[1:]) if given.startswith("+") else now - seconds_in(given)
+    if isinstance(given, str) and re.fullmatch(r"\d\d:\d\d(:\d\d)?", given):
+        given = f"{pd.Timestamp(now, unit='s', tz=times.zone(timezone)).date()}T{given}"
     try:
         stamp = pd.Timestamp(given if isinstance(given, date) else datetime.fromisoformat(str(given)))
     except ValueError:

@@ -26,6 +26,7 @@ from amiss.monitor.config import (
     Mismatch,
     Seconds,
     Section,
+    WebSection,
     default_folder,
     moment_in,
 )
@@ -65,6 +66,14 @@ def of_log(path: str) -> Config:
     file = Path(path).expanduser().absolute() if path != "-" else Path(path)
     state = default_folder(file.stem.strip("-") or "input", bytes(file))
     return Config(state=str(state), log=LogSection(str(file)))
+
+
+def web_at(address: str, section: WebSection | None) -> WebSection:
+    """The file's `[web]`, if it has one, at the address that `--web` gives."""
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise AmissError(f"--web takes a port, or HOST:PORT, such as 9095; not {address!r}")
+    return msgspec.structs.replace(section or WebSection(), host=host.strip("[]") or "127.0.0.1", port=int(port))
 
 
 def secret(key: str, variable: str | None) -> str | None:
@@ -123,7 +132,7 @@ def _with_toml_key(message: str) -> str:
         section = Config if hint is None else next(each for each in hint.__args__ if issubclass(each, Section))
         key = f"{path}.{found[2]}" if path else found[2]
         if "unknown" in found[1]:
-            return f"{key} is not a key; {suggestion(found[2], section.__struct_fields__)}"
+            return f"{key} is not a key; {suggestion(found[2], section.__struct_encode_fields__)}"
         return f"{key} is missing"
     return f"{path}: {problem[:1].lower()}{problem[1:]}"
 
@@ -162,6 +171,15 @@ def _check(config: Config) -> None:
     refuse(config.normal and config.model, "normal and model each give the baseline; keep one")
     refuse(config.interval is not None and config.interval < 0.001, "interval must be at least 1ms")
     refuse(config.alertmanager and config.alertmanager.resend < 0.001, "alertmanager.resend must be at least 1ms")
+    if config.alertmanager and config.alertmanager.urls is None:
+        refuse(config.prometheus is None, "alertmanager.urls is missing, and there is no [prometheus] to ask for them")
+    for name, rule in config.metrics.items():
+        if isinstance(rule.floor, float) and isinstance(rule.ceiling, float):
+            refuse(not rule.floor < rule.ceiling, f"metrics.{name}: floor must lie below ceiling")
+    if config.web and config.web.url is not None:
+        page = urlsplit(config.web.url)
+        is_plain = page.scheme in ("http", "https") and page.hostname and not (page.query or page.fragment)
+        refuse(not is_plain or "@" in page.netloc, "web.url must be a plain address, such as https://ops.example/amiss")
     budget.per_second(config.budget)
     call_graph.read(config.calls)
     now = time.time()

@@ -15,9 +15,9 @@ from amiss.monitor.groups import judging, learning, lessons, metrics, silence
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.notices import iso
 from amiss.monitor.outputs.delivery import DeliveryQueue
-from amiss.monitor.outputs.destinations import Output
+from amiss.monitor.outputs.output import Output
 from amiss.monitor.sources.feeds import Feed, Piped
-from amiss.monitor.sources.history import BadData, History
+from amiss.monitor.sources.history import BadData, History, Reading
 from amiss.monitor.sources.log_file import LogFile
 
 SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
@@ -102,7 +102,7 @@ class Monitor:
         with suppress(Stop):
             while True:
                 self.step(once)
-                inbox.serve(self.registry, self.save_and_tell)
+                self.serve_requests()
                 show(self)
                 if self.is_done(once) or self.signals.wants_reload:
                     break
@@ -111,6 +111,10 @@ class Monitor:
                     time.sleep(0 if is_busy else min(POLL_SECONDS, max(0, self.due - time.monotonic())))
         if self.registry.baselines.groups or self.registry.groups:
             self.save_and_tell(whole=True)
+
+    def serve_requests(self) -> None:
+        """An answer changes how rows are judged, so no journal may reach back before it."""
+        inbox.serve(self.registry, lambda: self.save_and_tell(whole=True))
 
     def is_done(self, once: bool) -> bool:
         if isinstance(self.source, LogFile) and self.source.path is not None:
@@ -165,6 +169,13 @@ class Monitor:
         registry.notices = []
         return self.is_saved
 
+    def settled(self, now: float) -> float:
+        """How far a store is to be read."""
+        return self.source.settled(now)
+
+    def read(self, start: float, end: float) -> Reading:
+        return self.source.read(start, end)
+
     def _has_much_unsaved(self) -> bool:
         sizes = [each.frame.size for each in self.registry.unsaved]
         return len(sizes) > 10 * checkpoint.MAX_BATCHES or sum(sizes) > checkpoint.MAX_CELLS
@@ -189,12 +200,12 @@ class Monitor:
     def _read_store(self) -> None:
         """A page at a time, so that catching up on a long gap takes no more memory than keeping up."""
         if not self.is_surveyed:
-            self._survey()
+            self.survey()
         assert self.cursor is not None
-        settled = self.source.settled(time.time())
+        settled = self.settled(time.time())
         if self.cursor < (end := min(settled, self.cursor + self.source.page)):
             with self.signals.waiting():
-                frame, problems = self.source.read(self.cursor, end)
+                frame, problems = self.read(self.cursor, end)
             self._log_problems(problems)
             try:
                 self._take(frame, end)
@@ -215,10 +226,10 @@ class Monitor:
                 silence.sweep(self.registry, settled)
             self.due = time.monotonic() + self.config.step
 
-    def _survey(self) -> None:
+    def survey(self) -> None:
         """Look at the queries, follow any change to them, and learn from the source's past if nothing is known."""
         config, registry, now = self.config, self.registry, time.time()
-        settled = self.source.settled(now)
+        settled = self.settled(now)
         since = self.cursor or (settled if config.since is None else moment_in(config.since, config.timezone, now))
         if self.cursor is None and since > now:
             raise Mismatch(f"since: {iso(since)} is in the future; give a time that has passed, or leave it out")
@@ -233,7 +244,7 @@ class Monitor:
         self.warnings = dict(problems)
         had_columns = bool(registry.schema.columns)
         metrics.drop_stale(registry, now)
-        settled = self.source.settled(now)  # the survey may have found its buckets
+        settled = self.settled(now)  # the survey may have found its buckets
         if not registry.baselines.groups and (self.cursor is None or had_columns):
             log.info(f"Learning from {iso(start // 1)} to {iso(end // 1)}.")
             unlearnt, groups = registry.baselines, dict(registry.groups)

@@ -1,4 +1,4 @@
-"""Build a monitor from its configuration, and run it for `amiss watch` or `amiss accept`."""
+"""Build a monitor from its configuration, and run it for `amiss watch` or to answer it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,8 +7,10 @@ from pathlib import Path
 
 from amiss.errors import AmissError, log
 from amiss.monitor import checkpoint, inbox, status
-from amiss.monitor.config import Config, default_folder
+from amiss.monitor.config import Access, Config, default_folder
 from amiss.monitor.config_file import is_postgres, secret, service
+from amiss.monitor.groups.answering import Request
+from amiss.monitor.http import Unavailable
 from amiss.monitor.loop import Monitor, Signals
 from amiss.monitor.outputs.destinations import outputs_of
 from amiss.monitor.sources import discovery
@@ -50,11 +52,16 @@ def file_for(url: str) -> Path:
     return default_folder("prometheus", url.rstrip("/").encode()) / "watch.toml"
 
 
-def discover(url: str, path: Path | None, say: Say) -> None:
+def discover(url: str, access: Access, path: Path | None, say: Say) -> None:
     """Write a file for what a Prometheus holds: at `path`, or else in the state folder that is then its own."""
     if path is not None:
         atomic.check_destination(path, NEW_FILE)
-    found = discovery.discover(url)
+    try:
+        found = discovery.discover(url, access)
+    except Unavailable as error:
+        if error.status not in (401, 403):
+            raise
+        raise AmissError(f"{error}; give --bearer-token-env, or --user with --password-env") from None
     if path is None:
         checkpoint.make_folder(file_for(url).parent)
     with atomic.replacing(path or file_for(url), NEW_FILE) as handle:
@@ -76,6 +83,7 @@ def watch(load: Callable[[], Config], once: bool, say: Say, show_status: ShowSta
 def _watch(load: Callable[[], Config], signals: Signals, once: bool, say: Say, show_status: ShowStatus) -> None:
     config = load()
     source = source_of(config)
+    _check_page(config, once)
     outputs_of(config, say, once)  # every mistake is named before the folder is made
     with checkpoint.held(config.folder), signals.catching_stops(), closing(source), ExitStack() as running:
         log.info(f"{'Watching this machine. ' if config.is_host else ''}The state is in {config.folder}.")
@@ -104,20 +112,25 @@ def _watch(load: Callable[[], Config], signals: Signals, once: bool, say: Say, s
         raise AmissError(f"the state in {config.folder} could not be saved; free its disk")
 
 
-def accept(config: Config, request: inbox.Request, say: Say) -> str:
+def answer(config: Config, request: Request, say: Say) -> str:
     """Have the monitor carry out a request, and return its reply. If none runs, one is started for this alone."""
-    if request.group is not None and len(request.group) != len(config.by):
-        by = ", ".join(config.by)
-        raise AmissError(f"name the group by its {by}" if by else "this monitor has no groups; drop --group")
-    answer = inbox.ask(config.folder, request)
+    reply = inbox.ask(config.folder, request)
     if not checkpoint.is_held(config.folder):
         with ExitStack() as stack:
-            stack.callback(answer.with_suffix(".request").unlink, missing_ok=True)
+            stack.callback(reply.with_suffix(".request").unlink, missing_ok=True)
             stack.enter_context(checkpoint.held(config.folder))
             monitor, _ = stack.enter_context(_started(config, source_of(config), Signals(), say, True, lambda *_: None))
             monitor.source.survey(time.time() - config.history, time.time())
-            inbox.serve(monitor.registry, monitor.save_and_tell)
-    return inbox.wait(answer, 120)
+            monitor.serve_requests()
+    return inbox.wait(reply, 120)
+
+
+def _check_page(config: Config, once: bool) -> None:
+    """Refuse a page that would be open to others."""
+    if config.web and not once:
+        from amiss.monitor.web.guard import Guard
+
+        Guard(config.web)
 
 
 def _reloaded(load: Callable[[], Config], monitor: Monitor, say: Say) -> tuple[Config, History]:
@@ -128,6 +141,7 @@ def _reloaded(load: Callable[[], Config], monitor: Monitor, say: Say) -> tuple[C
     if not monitor.is_saved:
         raise AmissError("the state could not be saved; free its disk")
     outputs_of(new, say, False)
+    _check_page(new, False)
     if isinstance(monitor.source, Feed):  # it may hold rows that it has not yet given
         monitor.source.config = new
         return new, monitor.source
@@ -143,7 +157,7 @@ def _started(
 ) -> Iterator[tuple[Monitor, Callable[[Monitor], None]]]:
     """Yield a monitor, and what shows its status everywhere. Afterwards, drain its delivery queues."""
     with ExitStack() as stack:
-        collector, shown = None, None
+        collector = publisher = shown = None
         if config.exporter and not once:
             from amiss.monitor.outputs import exporter  # loads prometheus_client
 
@@ -152,7 +166,7 @@ def _started(
         def show(monitor: Monitor) -> None:
             nonlocal shown
             books, failures = monitor.registry.books, [queue.failure for queue in monitor.queues]
-            news = books.serial, list(books.windows), monitor.failing_since, monitor.is_saved, failures
+            news = books.serial, list(books.answers), monitor.failing_since, monitor.is_saved, failures
             current = monitor.cursor, (news, time.time() // STATUS_SECONDS)
             if shown is None or shown[1] != current[1]:
                 status.write(monitor)
@@ -161,9 +175,15 @@ def _started(
                 if collector is not None:
                     collector.publish(monitor.registry, monitor.queues, status.health(monitor))
             shown = current
+            if publisher is not None:
+                publisher.publish(monitor)
 
         monitor = Monitor(config, source, outputs_of(config, say, once), signals)
         try:
+            if config.web and not once:
+                from amiss.monitor.web import server  # loads the web server, and what draws charts
+
+                publisher = stack.enter_context(server.serving(config.web, monitor.registry))
             yield monitor, show
         finally:
             deadline = time.monotonic() + DRAIN_SECONDS

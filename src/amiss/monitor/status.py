@@ -44,7 +44,7 @@ def health(monitor: Monitor) -> dict[str, tuple[str, float]]:
         "state_saved": ("Whether the last checkpoint worked", monitor.is_saved),
         "read_until_seconds": ("The time up to which the source has been read", monitor.cursor or math.nan),
         "pass_seconds": ("How long the last rows took to judge", monitor.pass_seconds),
-        "queries_failing": ("Queries that give nothing to judge", len(_problems(monitor))),
+        "queries_failing": ("Queries that give nothing to judge", len(_failing_queries(monitor))),
     }
 
 
@@ -70,7 +70,20 @@ def read(folder: Path) -> tuple[bool, list[str]]:
     return is_running, [f"The monitor {verb}. As of {duration(max(age, 0))} ago:", *lines]
 
 
-def _problems(monitor: Monitor) -> dict[str, str]:
+def problems(monitor: Monitor) -> Iterator[str]:
+    """What keeps the monitor from judging, saving or telling."""
+    if monitor.failing_since is not None:
+        yield f"The source has been failing since {iso(monitor.failing_since // 1)}."
+    if not monitor.is_saved:
+        yield "The state is not being saved."
+    for name, problem in _failing_queries(monitor).items():
+        yield f"{name} {problem}"
+    for queue in monitor.queues:
+        if queue.failure:
+            yield f"The output {queue.output.name} is failing: {queue.failure}"
+
+
+def _failing_queries(monitor: Monitor) -> dict[str, str]:
     lapses = monitor.registry.books.lapses
     told = {query: f"gives no value since {iso(each.since)}" for query, each in lapses.items() if each.incident}
     return told | monitor.warnings | monitor.registry.problems
@@ -94,13 +107,14 @@ def _page(monitor: Monitor) -> Iterator[str]:
     for title, own in named.items() if config.by else ():
         if own:
             yield f"{title}: {listing((title_of(each.name) for each in own), 20)}"
-    for name, problem in _problems(monitor).items():
+    for name, problem in _failing_queries(monitor).items():
         yield f"problem: {name} {problem}"
-    for window in books.windows:
-        whose = title_of(window.family) if window.family else "all groups"
-        yield f"deploy window: {whose}, from {iso(window.start // 1)} to {iso(window.end // 1)}"
+    for answer in books.answers:
+        yield f"answer {answer.number}: {answer.text()}"
     for queue in monitor.queues:
         counts = f"{len(queue.waiting):,} waiting, {queue.dropped:,} lost"
         yield f"output {queue.output.name}: {f'FAILING: {queue.failure}' if queue.failure else 'ok'}; {counts}"
-    for title, incidents in (("open", registry.open_incidents()), ("resolved", books.recent[-MAX_RECENT:])):
-        yield from (f"{title}: {described(each.replace(start=each.start // 1))}" for each in incidents)
+    for incident in registry.open_incidents():
+        yield f"open: {described(incident.replace(start=incident.start // 1), is_open=True)} ({incident.level})"
+    for incident in books.recent[-MAX_RECENT:]:
+        yield f"resolved: {described(incident.replace(start=incident.start // 1), is_open=False)}"

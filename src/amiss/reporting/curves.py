@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
+from amiss._utils.measures import Measure
 from amiss.alerting.tracker import Incident
 from amiss.base import MAX_PHRASES
 from amiss.engine.result import Result
@@ -16,7 +17,7 @@ from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Key
 
 # The fields of a point: its row's number in the group, its time, and how many gaps came before it; and then
-# `Detector.ranges`, or the value alone.
+# `Scores.ranges`, or the value alone.
 ORDER, TIME, GAPS, VALUE, EXPECTED, LOW, HIGH = range(7)
 GAP_INTERVALS = 4  # a longer pause breaks the line
 MIN_MARGIN, MARGIN_WINDOWS = 30, 4  # on each side of an incident: rows, or a signal's windows
@@ -29,6 +30,7 @@ class Curve(NamedTuple):
     points: Floats  # (points, fields), oldest first
     levels: tuple[str, ...] | None = None  # of a category, whose values are positions in this
     is_rise: bool = False  # of a counter, between rows
+    measure: Measure = "number"
 
     @classmethod
     def of(cls, title: str, times: Floats, values: Floats) -> "Curve":
@@ -89,7 +91,7 @@ class Curves:
         self, key: Key, batch: Batch, rows: Ints, ranges: Floats | None = None,
         incidents: Iterable[Incident] = (), window: int = 1,
     ) -> None:  # fmt: skip
-        """A group's next rows, oldest first, with their `Detector.ranges` if those are known."""
+        """A group's next rows, oldest first, with their `Scores.ranges` if those are known."""
         times, values = times_of(batch, rows), self._values(key, batch, rows, ranges)
         if (group := self._groups.get(key)) is None:
             none = np.empty((0, values.shape[1], VALUE + values.shape[2])), (np.empty((0, VALUE)), values[:0])
@@ -130,13 +132,14 @@ class Curves:
             points = points[np.unique(points[:, ORDER], return_index=True)[1]]
             unit, is_rise = f" ({column.unit})" if column.unit else "", (key, j) in self._counters
             title = column.name + unit + (", its rise between rows" if is_rise else "")
-            curves.append(Curve(title, points, tuple(self._levels[j]) if j in self._levels else None, is_rise))
+            levels = tuple(self._levels[j]) if j in self._levels else None
+            curves.append(Curve(title, points, levels, is_rise, column.measure))
         return curves
 
     def _values(self, key: Key, batch: Batch, rows: Ints, ranges: Floats | None) -> Floats:
         """(rows, columns, fields). Each chunk numbers the levels that training lacked in its own way."""
-        measured = batch.rows.values[rows]
-        values = measured[:, :, None] if ranges is None else ranges
+        measured = batch.rows.values[rows, : len(self._columns)]  # a monitor may have added more since
+        values = measured[:, :, None] if ranges is None else ranges[:, : len(self._columns)]
         is_rise = ((values[:, :, 0] != measured) & ~np.isnan(measured)).any(axis=0)
         self._counters |= {(key, j) for j in np.flatnonzero(is_rise).tolist()}
         for j, known in self._levels.items():

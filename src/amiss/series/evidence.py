@@ -1,9 +1,11 @@
 """What is found of one channel at one row. A channel is a metric, or a detector's own score."""
 
+import math
+
 import numpy as np
 
-from amiss._utils.arrays import Fields, record_type
-from amiss._utils.compiled import inlined
+from amiss._utils.arrays import Fields, Floats, Records, record_type
+from amiss._utils.compiled import inlined, kernel
 
 # A channel's status.
 UNJUDGED = 0  # it has no forecast: a category, or a constant
@@ -13,6 +15,7 @@ PLANNED = 3  # far from its forecast, in a job at its usual time or in the like 
 HABIT = 4  # far from its forecast, as it has been several times of late
 OFF = 5
 SHIFTED = 6  # it has left its normal levels, and has stayed away
+KNOWN_FAULT = 7  # it is like a change that was confirmed as a fault
 
 NO_SCORE = -1.0  # of a channel that is nowhere near its usual peaks
 
@@ -23,6 +26,30 @@ EVIDENCE = record_type(
     score=np.float32,  # about ln(what is seen / its usual peak): 0 is reached daily, and 1 is plainly a fault
     status=np.int64,
 )
+
+VALUE, EXPECTED, LOW, HIGH = range(4)  # the last axis of `ranges_of`
+
+
+@kernel
+def ranges_of(values: Floats, evidence: Records, fitted: Floats) -> Floats:
+    """(rows, columns, 4): each value as it is judged, the expected one, and the low and the high of its usual range.
+
+    `fitted` is (2, columns). It is the range of a column without a forecast, and bounds that of any other.
+    """
+    ranges = np.full((*values.shape, 4), np.nan)
+    for row in range(len(values)):
+        for j in range(values.shape[1]):
+            own = ranges[row, j]
+            own[VALUE] = values[row, j]
+            if len(evidence) == 0 or evidence[row, j].status == UNJUDGED:
+                own[LOW] = fitted[0, j]
+                own[HIGH] = fitted[1, j]
+            elif math.isfinite(values[row, j]):
+                found = evidence[row, j]
+                own[EXPECTED] = found.expected
+                own[LOW] = max(found.expected - found.room, fitted[0, j])
+                own[HIGH] = min(found.expected + found.room, fitted[1, j])
+    return ranges
 
 
 @inlined

@@ -17,6 +17,7 @@ GAP_INTERVALS = 10  # without a row, after which the level may have moved unseen
 ROOM_SPREADS = 3.0  # the least room for a usual value
 FIRST_BLOCKS = 4  # before which nothing is judged
 MISSED_JOB = 2.0  # the score of a job that has not run
+LEAST_FAULT = 0.2  # the score below which even the like of a missed fault is mere noise
 
 
 @kernel
@@ -125,23 +126,31 @@ def _judge(
     score, side = views.score(value, residual, is_learnt, traits, metric, own_peaks, rules)
     if metric.seen < FIRST_BLOCKS * rules.rows_per_block:
         score = evidence.NO_SCORE
-    is_off = score > rules.off
+    is_known_fault = False
+    if score > LEAST_FAULT and side * deviation > 0:
+        faults = traits.faults if score > rules.off else traits.missed_faults
+        is_known_fault = habits.is_like_any(faults, deviation, traits, metric)
+    if is_known_fault:
+        own_peaks[RISE].current, own_peaks[DROP].current = peaks_before
+    is_off = score > rules.off or is_known_fault
     levels.follow_step(value - season, is_off, side, group.since_gap, traits, metric, rules)
 
     status = evidence.SHIFTED if metric.is_shifted else evidence.OFF if is_off else evidence.USUAL
     if is_off or (metric.is_shifted and ongoing.rows > 0):
         habits.extend(ongoing, deviation, side, clock, group, metric)
-        by_precedent = habits.status_of(ongoing, past, accepted, is_dated, rules)
-        if by_precedent != evidence.OFF:
+        by_precedent = habits.status_of(ongoing, past, accepted, is_dated, traits, metric, rules)
+        if is_known_fault and by_precedent != evidence.PLANNED and not metric.is_shifted:
+            status = evidence.KNOWN_FAULT
+        elif by_precedent != evidence.OFF:
             status = by_precedent
             score = 0.0
         if ongoing.is_scheduled:  # a job's height is usual at its hour alone
             own_peaks[RISE].current, own_peaks[DROP].current = peaks_before
     elif ongoing.rows > 0:
-        habits.let_end(ongoing, past, clock, is_dated, group, metric, rules)
+        habits.let_end(ongoing, past, clock, is_dated, group, traits, metric, rules)
     if is_back and status == evidence.USUAL:
         status = evidence.RETURNED
-    missing = habits.missing_job(metric, deviation, past, clock, group, rules) if is_dated else 0.0
+    missing = habits.missing_job(traits, metric, deviation, past, clock, group, rules) if is_dated else 0.0
     if missing and status < evidence.OFF:
         status = evidence.OFF
         score = MISSED_JOB

@@ -1,6 +1,7 @@
 """One group's forecaster: how it is fitted, how it follows a stream, and how it accepts more rows as normal."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Annotated, Self
 
@@ -14,7 +15,7 @@ from amiss.series import following, habits, levels, tuning
 from amiss.series.outline import Outline, outline_of
 from amiss.series.rules import ACCEPTED, BLOCK_ROWS, FROZEN, HALF_LIFE, HISTORY, LIVE, rules_for
 from amiss.series.seasons import Calendar, slots_for
-from amiss.series.state import EXCURSION, OF_EACH_METRIC, TRAITS, ForecastState
+from amiss.series.state import EXCURSION, KNOWN_FAULTS, OF_EACH_METRIC, TRAITS, ForecastState, KnownFault
 from amiss.series.time import DAY, UNTIMED_INTERVAL, WEEK, row_seconds
 from amiss.series.views import LARGEST
 from amiss.storage.records import Record, Shape
@@ -28,6 +29,11 @@ REMEMBERED_HALF_LIVES = 3
 REMEMBERED_WEEKS = 8
 GROWTH_MEMORIES = 16  # spans of a growing metric's memory, at least, in its history: its growth may compound
 MAX_LEVEL_GAIN = 0.3
+SAME_FAULT = 0.2  # the share by which two known faults may differ, and count as one
+UNDER_WAY = (
+    *("drift", "fast", "short_mean", "latest", "balance", "volatility"),  # a metric's running means,
+    *("shift", "is_shifted", "off_rows", "back_evidence", "still_rows", "seating_rows", "has_crept"),  # and its step
+)
 SLICE_CELLS = 2**15  # whose evidence is in memory at once
 
 
@@ -127,6 +133,37 @@ class Forecaster(Record):
         _come_to_rest(state, is_dated=not math.isnan(clock[0]))
         return self.replace(traits=traits, accepted=accepted, learnt=state)
 
+    def end_excursions(self, state: ForecastState, columns: Ints) -> None:
+        """In a stream, end what these metrics are doing, now that it is accepted. A step begins again from `learnt`."""
+        metrics = state.metrics[columns]
+        is_new_level = metrics["home"] != self.learnt.metrics["home"][columns]
+        moved = columns[is_new_level | (metrics["shift"] != 0)]
+        for name in ("metrics", "daily", "weekly"):
+            getattr(state, name)[moved] = getattr(self.learnt, name)[moved]
+        growth = self.traits["growth"][moved] * (state.group[0].now - self.learnt.group[0].now)
+        state.metrics["level"][moved] += growth
+        state.metrics["baseline"][moved] += growth
+        state.metrics["job_opens"][moved] = np.inf
+        state.ongoing["rows"][columns] = 0
+        for name in UNDER_WAY:
+            state.metrics[name][columns] = 0
+
+    def leave_lost_levels(self, state: ForecastState) -> None:
+        """In a stream, take each metric back from a level that is no longer accepted. If it stays there, it is off."""
+        for metric, traits, learnt in zip(state.metrics, self.traits, self.learnt.metrics, strict=True):
+            if metric.home not in traits.levels:
+                metric.level += learnt.home - metric.home
+                metric.baseline += learnt.home - metric.home
+                metric.home = learnt.home
+
+    def knowing(self, faults: Sequence[Sequence[KnownFault]]) -> Self:
+        """With each metric's changes that were faults, oldest first."""
+        traits = self.traits.copy()
+        for j, own in enumerate(faults):
+            traits[j].faults = _latest_distinct([each.change for each in own])
+            traits[j].missed_faults = _latest_distinct([each.change for each in own if each.was_missed])
+        return self.replace(traits=traits)
+
     def taken(self, columns: Ints) -> Self:
         """The forecaster of these columns alone. −1 gives a column without a forecast."""
         return self.replace(
@@ -182,6 +219,15 @@ class Forecaster(Record):
             rows = slice(start, start + step)
             given = values[rows], seconds[rows], clock[rows]
             following.follow(*given, self.traits, self.accepted, self._rules[trust], *astuple(state))
+
+
+def _latest_distinct(changes: list[float]) -> list[float]:
+    """As many as a metric's traits hold, filled up with zeros."""
+    distinct: list[float] = []
+    for change in reversed(changes):
+        if not any(math.isclose(change, kept, rel_tol=SAME_FAULT) for kept in distinct):
+            distinct.append(change)
+    return [*distinct, *[0.0] * KNOWN_FAULTS][:KNOWN_FAULTS]
 
 
 def _first_remembered(seconds: Floats, is_dated: bool) -> int:
@@ -265,17 +311,7 @@ def _accept_level(traits: np.record, metric: np.record) -> None:
 
 def _come_to_rest(state: ForecastState, is_dated: bool) -> None:
     """End what is under way, for a stream to begin from. Without dates, nothing says that it follows on."""
-    running_means = "drift", "fast", "short_mean", "latest", "balance", "volatility"
-    for name in (
-        *running_means,
-        "shift",
-        "is_shifted",
-        "off_rows",
-        "back_evidence",
-        "still_rows",
-        "seating_rows",
-        "has_crept",
-    ):
+    for name in UNDER_WAY:
         state.metrics[name] = 0
     state.ongoing["rows"] = 0
     if not is_dated:

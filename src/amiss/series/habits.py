@@ -2,8 +2,9 @@
 
 import math
 
-from amiss._utils.arrays import Fields, Records
+from amiss._utils.arrays import Fields, Floats, Records
 from amiss._utils.compiled import inlined
+from amiss.series import levels
 from amiss.series.evidence import HABIT, OFF, PLANNED
 from amiss.series.rules import ACCEPTED, FROZEN
 from amiss.series.time import DAY, HOUR, WEEK
@@ -18,6 +19,23 @@ BLIP_ROWS = 4  # at most
 JOB_RUNS = 5  # in a week, at one time of day, make a job that is missed when it does not run
 JOB_SHARE = 0.4  # of its usual size shows that a job has run
 LIKE_ACCEPTED = 1.5  # times smaller than an accepted excursion, at most, for another to be its like
+LIKE_FAULT = 1.25  # times smaller or larger than a known fault, at most, for a change to be its like
+
+
+@inlined
+def is_like_fault(change: float, traits: Fields, metric: Fields) -> bool:
+    """Whether a change from the expected value is like one that is known to be a fault. That is never a habit."""
+    return is_like_any(traits.faults, change, traits, metric)
+
+
+@inlined
+def is_like_any(faults: Floats, change: float, traits: Fields, metric: Fields) -> bool:
+    for fault in faults:
+        if not fault:
+            break
+        if 1 / LIKE_FAULT <= change * levels.stretch_of(traits, metric) / fault <= LIKE_FAULT:
+            return True
+    return False
 
 
 @inlined
@@ -42,8 +60,9 @@ def extend(ongoing: Fields, deviation: float, side: int, clock: float, group: Fi
 
 @inlined
 def let_end(
-    ongoing: Fields, past: Records, clock: float, is_dated: bool, group: Fields, metric: Fields, rules: Fields
-) -> None:
+    ongoing: Fields, past: Records, clock: float, is_dated: bool, group: Fields, traits: Fields, metric: Fields,
+    rules: Fields,
+) -> None:  # fmt: skip
     """After some calm rows an excursion is over, and may be a precedent for the next."""
     metric.calm_rows += 1
     if metric.calm_rows <= CALM_ROWS:
@@ -52,12 +71,14 @@ def let_end(
     if rules.trust >= ACCEPTED or (rules.trust > FROZEN and is_brief):
         _remember(ongoing, past)
         if is_dated:
-            _await_next_job(metric, past, clock, group.rows, rules)
+            _await_next_job(traits, metric, past, clock, group.rows, rules)
     ongoing.rows = 0
 
 
 @inlined
-def status_of(ongoing: Fields, past: Records, accepted: Records, is_dated: bool, rules: Fields) -> int:
+def status_of(
+    ongoing: Fields, past: Records, accepted: Records, is_dated: bool, traits: Fields, metric: Fields, rules: Fields
+) -> int:
     """`PLANNED` or `HABIT` if an excursion has precedents that were as large and as long as it is so far; or `OFF`.
 
     One past excursion may have been a fault. It takes several: at this time of day or week, as a batch has; or beside
@@ -72,7 +93,7 @@ def status_of(ongoing: Fields, past: Records, accepted: Records, is_dated: bool,
         age = (ongoing.first_row - other.first_row) * rules.interval
         is_recent = age < 2 * WEEK
         blips += is_recent and other.side == ongoing.side and 0 < other.rows <= BLIP_ROWS
-        if _covers(other, ongoing, rules):
+        if _covers(other, ongoing, rules) and not is_like_fault(other.side * other.height, traits, metric):
             daily += (
                 is_dated and rules.interval < DAY / 2 and age < WEEK + DAY / 2 and _recurs(ongoing, other, DAY, rules)
             )
@@ -137,7 +158,7 @@ def _remember(ongoing: Fields, past: Records) -> None:
 
 
 @inlined
-def _await_next_job(metric: Fields, past: Records, clock: float, row: int, rules: Fields) -> None:
+def _await_next_job(traits: Fields, metric: Fields, past: Records, clock: float, row: int, rules: Fields) -> None:
     """Find the next excursion that is due: one that came at that time of the last week, and on most of its days."""
     metric.job_opens = math.inf
     is_young = row * rules.interval < WEEK  # then a job is one that has run each day
@@ -146,6 +167,8 @@ def _await_next_job(metric: Fields, past: Records, clock: float, row: int, rules
     week_ago = row - (WEEK + DAY / 2) / rules.interval
     for last_week in past:
         if last_week.rows == 0 or last_week.side == 0 or last_week.first_row < week_ago:
+            continue
+        if is_like_fault(last_week.side * last_week.height, traits, metric):
             continue
         runs = 0
         earliest = 0.0
@@ -172,7 +195,9 @@ def _await_next_job(metric: Fields, past: Records, clock: float, row: int, rules
 
 
 @inlined
-def missing_job(metric: Fields, deviation: float, past: Records, clock: float, group: Fields, rules: Fields) -> float:
+def missing_job(
+    traits: Fields, metric: Fields, deviation: float, past: Records, clock: float, group: Fields, rules: Fields
+) -> float:
     """The size of the job that should have run by this row, or 0. A job may have run unseen in a gap."""
     missing = 0.0
     if group.since_gap > 0:
@@ -181,6 +206,7 @@ def missing_job(metric: Fields, deviation: float, past: Records, clock: float, g
         has_run = deviation / metric.job_size > JOB_SHARE
         if not has_run and clock < metric.job_due:
             return 0.0
-        missing = 0.0 if has_run else metric.job_size
-    _await_next_job(metric, past, clock, group.rows, rules)
+        if not has_run and not is_like_fault(metric.job_size, traits, metric):
+            missing = metric.job_size
+    _await_next_job(traits, metric, past, clock, group.rows, rules)
     return float(missing)

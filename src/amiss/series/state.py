@@ -4,7 +4,7 @@ Unless a field says otherwise, an amount is in the metric's own units, and a tim
 """
 
 import copy
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from amiss._utils.arrays import Ints, Records, Singles, picked, record_type
 from amiss.storage.records import MutableRecord, Shape
 
 REAL = np.float64
+
+KNOWN_FAULTS = 8  # of each metric
+
+
+class KnownFault(NamedTuple):
+    change: float  # from the expected value
+    was_missed: bool  # it opened no incident
+
 
 # What is fitted of a metric, and never changes while it is followed.
 TRAITS = record_type(
@@ -30,6 +38,8 @@ TRAITS = record_type(
     wander=REAL,  # how far the level strayed from its baseline in training
     band=REAL,  # and how far it may stray
     levels=(REAL, 3),  # the normal ones, as offsets from the fitted baseline: 0, and those that `update` has accepted
+    faults=(REAL, KNOWN_FAULTS),  # the changes that are known to be faults, and then zeros,
+    missed_faults=(REAL, KNOWN_FAULTS),  # and those of them that opened no incident
 )
 
 # A run of rows in which a metric is off.

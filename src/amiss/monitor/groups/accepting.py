@@ -1,72 +1,221 @@
-"""What an operator may tell the monitor: that a range of time or an incident was normal, or that a deploy is coming."""
+"""Learn that a range of a group's rows was normal, or that a group is gone; and take that back.
+
+A baseline cannot unlearn. So a file keeps the baseline from before each such answer, and the rows that it accepted.
+To take one back is to return to that baseline, and to accept the later answers' rows again.
+"""
+
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from amiss._utils.formatting import counted, listing
+from amiss._utils.formatting import counted
 from amiss.base import MIN_SAMPLES
+from amiss.engine.baselines import Baselines, GroupModel
+from amiss.engine.follower import FollowerState
 from amiss.errors import AmissError
-from amiss.monitor.groups import learning, metrics, past
-from amiss.monitor.groups.registry import DeployWindow, GroupRegistry
-from amiss.monitor.notices import iso
-from amiss.schema.batch import Key, title_of
+from amiss.fitting.learning import learning
+from amiss.metrics import reshaping
+from amiss.metrics.stream import MetricStream
+from amiss.monitor.answers import Answer
+from amiss.monitor.groups import metrics, past
+from amiss.monitor.groups.learning import learn, settle_schema
+from amiss.monitor.groups.registry import Accepted, GroupRegistry, WatchedGroup
+from amiss.monitor.sources.feeds import packed, unpacked
+from amiss.schema.batch import Batch, Group, Key
+from amiss.storage import archive
+from amiss.storage.records import Record, Shape
+
+FORMAT = archive.Format("answer", "restore it from a copy; without it, that answer cannot be taken back")
+FOLDER = "answers"
 
 
-def accept_range(registry: GroupRegistry, name: Key | None, start: float, end: float, now: float) -> str:
-    """Learn a group's rows in the past part of a range. The rest is a deploy window; with no `name`, for all."""
-    said, settled = [], registry.source.settled(now)
-    if name is not None and registry.schema.key_of(name) not in registry.groups:
-        known = listing(title_of(each.name) for each in registry.groups.values())
-        raise AmissError(f"there is no group {title_of(name)!r}; choose from {known}")
-    is_coming = end > now + registry.config.step
-    if start < (settled - registry.config.step if is_coming else now):
-        if name is None:
-            raise AmissError(f"name the group by its {', '.join(registry.schema.by)}, or give a range in the future")
-        said.append(_learn(registry, name, start, min(end, settled)))
-    if is_coming or not said:
-        family = None if name is None else registry.family_of(registry.schema.key_of(name))
-        others = [each for each in registry.books.windows if each.family != family or not each.overlaps(start, end)]
-        registry.books.windows = [*others, DeployWindow(family, start, end)]
-        whose = f" of {title_of(name)}" if name else ""
-        said.append(f"No new incident{whose} is told from {iso(max(start, now) // 1)} to {iso(end // 1)}.")
-    return " ".join(said)
+class Before(Record):
+    """A group as it was before an answer, and the rows that this accepted."""
+
+    baselines: Baselines  # of that group alone; or of none, if it had no baseline
+    group: WatchedGroup
+    rows: Annotated[NDArray[np.uint8], Shape("bytes")]
 
 
-def accept_incident(registry: GroupRegistry, name: str, now: float) -> str:
-    """Learn an incident's rows; or stop missing the group or the metric that it misses."""
-    still_open = {each.name: each for each in registry.open_incidents()}
-    if (incident := ({each.name: each for each in registry.books.recent} | still_open).get(name)) is None:
-        raise AmissError(f"there is no open or recent incident {name!r}; amiss status lists them")
-    if not incident.topic:
-        end = now if name in still_open else incident.end + 1e-3
-        return accept_range(registry, incident.group, incident.start - 1e-3, end, now)
-    if name not in still_open or incident.topic == "source":
-        raise AmissError(f"incident {name} has no rows to accept" + (", and is over" if name not in still_open else ""))
-    if incident.topic == "silent":
-        registry.forget({registry.schema.key_of(incident.group): "accepted as gone"})
-        return f"Forgot {title_of(incident.group) or 'the baseline'}."
-    metrics.drop(registry, [incident.cause], now, "accepted as gone")
-    return f"Dropped {incident.cause}. It is learnt again if it comes back."
+def accept_rows(registry: GroupRegistry, answer: Answer, end: float) -> int:
+    """Learn the rows of an answer's group, from its start to `end`. An open incident that they reach ends.
 
-
-def _learn(registry: GroupRegistry, name: Key, start: float, end: float) -> str:
-    """If the range reaches the group's open incident, that ends."""
-    key, rows, learnt = registry.schema.key_of(name), np.empty(0, np.int64), set[Key]()
-    for frame in filter(len, past.shards(registry, start, end, {registry.family_of(key)})):
-        learning.settle_schema(registry, frame)
-        if key in (batch := past.learnable(registry, frame, with_outages=True)).groups:
-            learnt = learning.learn(registry, batch, {key: (rows := batch.groups[key].rows)})
-    if not learnt:
-        needed = 1 if key in registry.baselines.by_key else MIN_SAMPLES
+    Returns how many they are.
+    """
+    key = registry.schema.key_of(answer.group or ())
+    frame, batch = _rows_of(registry, key, answer.start, end)
+    count = len(batch.groups[key].rows) if batch else 0
+    model = registry.baselines.by_key.get(key)
+    needed = 1 if model else MIN_SAMPLES
+    if batch is None or count < needed:
         raise AmissError(
-            f"the source has {counted(len(rows), 'row')} for that range, and this needs {needed}; widen it"
+            f"the source has {counted(count, 'row')} for that range, outside any confirmed fault, "
+            f"and this needs {needed}; widen it"
         )
+    if answer.metrics and not (model and isinstance(model.detector, MetricStream)):
+        raise AmissError("only a group that is judged by forecasts can accept one metric alone; drop --metric")
+    _keep(registry, answer.number, key, model, frame)
+    if model and answer.metrics:
+        registry.set_baselines([updated(registry, model, batch, answer.metrics)])
+    else:
+        learn(registry, batch, {key: batch.groups[key].rows})
     group = registry.groups[key]
-    group.accepted = [
-        *(each for each in group.accepted if each[1] > group.latest - registry.config.history),
-        (start, end),
-    ]
-    if any(end > each.start and start <= each.end for each in registry.incidents_of(key)):
+    group.accepted = [*group.accepted, Accepted(answer.start, end, answer.metrics, answer.number)]
+    _end_incidents(registry, key, answer, end)
+    return count
+
+
+def accept_as_gone(registry: GroupRegistry, answer: Answer) -> None:
+    key = registry.schema.key_of(answer.group or ())
+    _keep(registry, answer.number, key, registry.baselines.by_key.get(key), pd.DataFrame())
+    registry.forget({key: "accepted as gone"})
+
+
+def updated(registry: GroupRegistry, model: GroupModel, batch: Batch, names: tuple[str, ...]) -> GroupModel:
+    """A baseline that accepts the rows of a batch of one group: in the named metrics, or with none, in all."""
+    ((_, rows),) = batch.groups.values()
+    if names and isinstance(model.detector, MetricStream):
+        return model.replace(detector=reshaping.accepting_only(model.detector, batch.rows[rows], names))
+    key = registry.schema.key_of(model.name)
+    own = Batch(batch.table, batch.items, batch.times, {key: Group(model.name, rows)}, {})
+    return learning(registry.baselines.replace(groups=(model,)), own, "").by_key[key]
+
+
+def take_back(registry: GroupRegistry, answer: Answer) -> None:
+    """Undo an answer in its group, and in the siblings that have begun from that group's baseline since."""
+    before = _read(registry, answer.number)
+    own_key = registry.schema.key_of(before.group.name)
+    if not len(unpacked(before.rows)):  # it was accepted as gone
+        if own_key not in registry.groups:
+            registry.groups[own_key] = before.group.replace(silence=None)
+            _return_to(registry, own_key, before, [])
+        return
+    heirs = {
+        key: numbers[numbers.index(answer.number) + 1 :]
+        for key, group in registry.groups.items()
+        if answer.number in (numbers := [each.answer for each in group.accepted])
+    }
+    later = {number: _read(registry, number) for numbers in heirs.values() for number in numbers}  # or fail whole
+    for key, numbers in heirs.items():
+        group = registry.groups[key]
+        group.accepted = [each for each in group.accepted if each.answer != answer.number]
+        _return_to(registry, key, before, [(number, later[number]) for number in numbers])
+
+
+def discard_unused_files(registry: GroupRegistry) -> None:
+    """Call this once the answers have been saved."""
+    used = {_path(registry, each.number) for each in registry.books.answers}
+    for path in set((registry.config.folder / FOLDER).glob("[0-9]*")) - used:
+        path.unlink(missing_ok=True)
+
+
+def _return_to(registry: GroupRegistry, key: Key, before: Before, later: list[tuple[int, Before]]) -> None:
+    group = registry.groups[key]
+    if not before.baselines.groups:
+        registry.forget({key: "its baseline was taken back"})
+        return
+    current = registry.baselines.by_key.get(key)
+    group.lessons = dict(before.group.lessons)
+    model = _with_todays_columns(registry, group, before).replace(name=group.name)
+    limits = {each.answer: each.metrics for each in group.accepted}
+    for number, kept in later:
+        frame = unpacked(kept.rows)
+        owner = registry.schema.key_of(kept.group.name)
+        if owner == key:
+            _keep(registry, number, key, model, frame)
+        batch = _batch_of(registry, owner, frame)
+        if batch is not None:
+            shared = tuple(each.name for each in registry.schema.columns if each in kept.baselines.schema.columns)
+            is_whole = len(shared) == len(registry.schema.columns)
+            model = updated(registry, model, batch, limits[number] or (() if is_whole else shared))
+    registry.set_baselines([model])
+
+    state = registry.checker.states.get(key)
+    is_same_fit = current and current.identity == model.identity and before.baselines.schema == registry.schema
+    if state is not None and is_same_fit:
+        if isinstance(model.detector, MetricStream) and state.track.detector.forecast is not None:
+            model.detector.forecaster.leave_lost_levels(state.track.detector.forecast)
+    else:
         for incident in registry.incidents_of(key):
-            registry.tell("resolved", incident, "accepted as normal")
+            registry.tell("resolved", incident, "its baseline has changed")
         registry.checker.restart(key)
-    return f"Accepted {counted(len(rows), 'row')}{f' of {title_of(group.name)}' if name else ''} as normal."
+
+
+def _with_todays_columns(registry: GroupRegistry, group: WatchedGroup, before: Before) -> GroupModel:
+    """An earlier baseline, without the metrics that have been dropped or edited. New ones are to be learnt."""
+    (model,) = before.baselines.groups
+    old = [(each.name, each.origin) for each in before.baselines.schema.columns]
+    new = [(each.name, each.origin) for each in registry.schema.columns]
+    if old == new or not isinstance(model.detector, MetricStream):
+        return model
+    stale = model.detector.replace(names=tuple(name if (name, origin) in new else "" for name, origin in old))
+    names = [name for name, _ in new]
+    group.lessons = {subject: each for subject, each in group.lessons.items() if subject in ("", *names)}
+    group.lessons |= {name: metrics.AT_ONCE for name, origin in new if (name, origin) not in old}
+    return model.replace(detector=reshaping.reshaped(stale, None, names, {})[0])
+
+
+def _end_incidents(registry: GroupRegistry, key: Key, answer: Answer, end: float) -> None:
+    """Resolve the open incidents that an accepted range reaches. Other metrics' forecasts go on as they were."""
+    state = registry.checker.states.get(key)
+    slots = [
+        slot
+        for slot, incident in (state.tracker.open.items() if state else ())
+        if end > incident.start and answer.start <= incident.end
+        if not answer.metrics or not incident.causes.keys().isdisjoint(answer.metrics)
+    ]
+    if state is None or not slots:
+        return
+    detector = registry.baselines.by_key[key].detector
+    track = state.track
+    for _, incident in state.tracker.close(slots if isinstance(detector, MetricStream) else list(state.tracker.open)):
+        registry.tell("resolved", incident, "accepted as normal")
+        registry.keep_fault(incident.group, incident.start, incident.end)  # for its other metrics, or an undo
+    if not isinstance(detector, MetricStream) or track.detector.forecast is None:
+        registry.checker.restart(key)
+        return
+    columns = track.incidents.columns_of(slots)
+    if answer.metrics:
+        columns = columns[np.isin(np.array(detector.names)[columns], answer.metrics)]
+    detector.forecaster.end_excursions(track.detector.forecast, columns)
+    track.incidents.close(slots)
+    track.detector.memory = detector.start().memory
+    track.follower = FollowerState.start(detector.stream_params.dimensions)
+
+
+def _rows_of(registry: GroupRegistry, key: Key, start: float, end: float) -> tuple[pd.DataFrame, Batch | None]:
+    for frame in filter(len, past.shards(registry, start, end, {registry.family_of(key)})):
+        settle_schema(registry, frame)
+        batch = _batch_of(registry, key, frame)
+        if batch is not None:
+            return frame, batch
+    return pd.DataFrame(), None
+
+
+def _batch_of(registry: GroupRegistry, key: Key, frame: pd.DataFrame) -> Batch | None:
+    """The rows of one group that may be accepted, if it has any."""
+    batch = past.learnable(registry, frame, with_outages=True)
+    if key not in batch.groups:
+        return None
+    rows = registry.without_confirmed(key, batch.groups[key].rows, batch.rows.seconds)
+    return batch.with_rows({key: rows}) if len(rows) else None
+
+
+def _keep(registry: GroupRegistry, number: int, key: Key, model: GroupModel | None, frame: pd.DataFrame) -> None:
+    baselines = registry.baselines.replace(groups=(model,) if model else ())
+    path = _path(registry, number)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    archive.write(path, FORMAT, Before(baselines, registry.groups[key], packed(frame)))
+
+
+def _read(registry: GroupRegistry, number: int) -> Before:
+    file = archive.read(_path(registry, number), FORMAT)
+    before = file.build(file.content, Before)
+    return before.replace(baselines=before.baselines.with_detectors(file))
+
+
+def _path(registry: GroupRegistry, number: int) -> Path:
+    return registry.config.folder / FOLDER / str(number)

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils import limits
 from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import duration, listing
+from amiss._utils.limits import GROUPS
 from amiss.errors import log
-from amiss.monitor.groups import lapses, learning, metrics, outages, siblings, silence
+from amiss.monitor.groups import answering, details, lapses, learning, limits, metrics, outages, siblings, silence
 from amiss.monitor.groups.registry import GroupRegistry, NewRows, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.schema.batch import Batch, Key, title_of
@@ -48,6 +48,7 @@ def take(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     excused = lapses.follow(registry, batch)
     registry.unsaved.append(NewRows(frame, np.concatenate([np.empty(0, np.int64), *judged.values()]), excused))
     _judge(registry, batch, excused)
+    limits.follow(registry, batch, judged)
 
 
 def replay(registry: GroupRegistry, saved: NewRows) -> None:
@@ -60,7 +61,9 @@ def replay(registry: GroupRegistry, saved: NewRows) -> None:
 
 
 def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None:
+    answered = answering.open_and_answered(registry)
     result = registry.checker.process(replace(batch, items=replace(batch.rows, excused=excused)))
+    answering.lengthen(registry, answered)
     seconds, verdicts = batch.rows.seconds, result.verdicts
     for key, (_, rows) in batch.groups.items():
         group = registry.groups[key]
@@ -68,10 +71,14 @@ def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None
         if (row := _row_at(group.last, rows, seconds)) is not None:
             group.score, group.p_value = float(verdicts.scores[row]), float(verdicts.p_values[row])
     events = sorted(result.events, key=lambda each: each.incident.end)
+    details.note_current_values(registry, batch.groups)
+    details.name_culprits(registry, events)
     outages.tell(registry, events, max((registry.groups[key].last for key in batch.groups), default=-np.inf))
     for name, incident in events:
         if name == "resolved":
             registry.keep_fault(incident.group, incident.start, incident.end)
+    for observer in registry.observers:
+        observer(result)
 
 
 def _row_at(moment: float, rows: Ints, seconds: np.ndarray) -> int | None:
@@ -82,7 +89,7 @@ def _note_arrivals(registry: GroupRegistry, batch: Batch) -> list[Key]:
     """Note that each group has been heard from. Returns those that are new, and have no baseline."""
     known, seconds, config, new = registry.baselines.by_key, batch.rows.seconds, registry.config, []
     for key, (name, rows) in batch.groups.items():
-        if key not in registry.groups and len(registry.groups) < limits.GROUPS:
+        if key not in registry.groups and len(registry.groups) < GROUPS:
             registry.groups[key] = WatchedGroup(name, float(seconds[rows[0]]))
             new += [] if key in known else [key]
         if (group := registry.groups.get(key)) is None:

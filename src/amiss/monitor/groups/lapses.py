@@ -7,7 +7,7 @@ import numpy as np
 from amiss._utils.arrays import Bools
 from amiss.metrics.clusters import ClusterDetector
 from amiss.monitor.groups.registry import GroupRegistry, Lapse
-from amiss.monitor.notices import iso
+from amiss.monitor.notices import QUERY, iso
 from amiss.schema.batch import Batch
 
 LONGEST_IDLE = 3.5 * 86400  # of a query that often has no value, such as a ratio: more than a long weekend
@@ -48,7 +48,7 @@ def follow(registry: GroupRegistry, batch: Batch) -> Bools | None:
         if lapse.incident is None and now - lapse.since >= patience:
             problem = registry.problems.get(query, f"has given no value since {iso(lapse.since)}")
             lapse.incident = registry.raise_incident(
-                "query", (), lapse.since, now, f"{name} is not watched: it {problem}", name
+                QUERY, (), lapse.since, now, f"{name} is not watched: it {problem}", name, "warning"
             )
     return excused if excused.any() else None
 

@@ -15,7 +15,7 @@ from amiss.fitting import learning
 from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.monitor.config import Mismatch
-from amiss.monitor.groups import metrics, past
+from amiss.monitor.groups import limits, metrics, past
 from amiss.monitor.groups.registry import SOURCE, WHOLE_BASELINE, GroupRegistry, Lesson, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.monitor.sources.log_file import LogFile
@@ -42,7 +42,9 @@ def learn_history(registry: GroupRegistry, start: float, end: float, since: floa
                     config.silence, 5 * np.diff(seconds[rows]).max(initial=0)
                 ):
                     group.heard, group.was_absent = last, True
-            learnt |= learn(registry, batch, chosen, may_grow=config.normal is None)
+            fitted = learn(registry, batch, chosen, may_grow=config.normal is None)
+            limits.follow(registry, batch, {key: chosen[key] for key in fitted}, is_history=True)
+            learnt |= fitted
     if absent := [title_of(group.name) or "the source" for group in registry.groups.values() if group.was_absent]:
         log.warning(f"There are no recent rows of {listing(absent)}, which is not told as silence.")
     _announce(registry, learnt)
@@ -99,6 +101,7 @@ def learn_those_due(registry: GroupRegistry, batch: Batch) -> set[Key]:
 def learn(registry: GroupRegistry, batch: Batch, chosen: dict[Key, Ints], may_grow: bool = False) -> set[Key]:
     """Learn these rows of each group that has a baseline, or has enough for one. Returns those groups."""
     known = registry.baselines.by_key
+    chosen = {key: registry.without_confirmed(key, rows, batch.rows.seconds) for key, rows in chosen.items()}
     if not (chosen := {key: rows for key, rows in chosen.items() if len(rows) >= (1 if key in known else MIN_SAMPLES)}):
         return set()
     what = f"{counted(sum(map(len, chosen.values())), 'row')} of {SOURCE}"
@@ -146,7 +149,7 @@ def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
             raise Mismatch(f"the rows hold a series for each {listing(schema.by)}; add by = {by} to the configuration")
         told = [metrics.column_of(registry, each.name) for each in schema.columns]
         columns = (
-            each.replace(is_counter=own.is_counter, origin=own.origin)
+            each.replace(is_counter=own.is_counter, origin=own.origin, declared_measure=own.declared_measure)
             for each, own in zip(schema.columns, told, strict=True)
         )
         schema = schema.replace(columns=tuple(columns), exact_groups=registry.schema.exact_groups)

@@ -16,9 +16,9 @@ from amiss.errors import log
 from amiss.fitting import learning
 from amiss.items.rows import Rows
 from amiss.monitor.config import moment_in
-from amiss.monitor.groups import metrics, past
+from amiss.monitor.groups import accepting, metrics, past
 from amiss.monitor.groups.learning import plan_lesson
-from amiss.monitor.groups.registry import WHOLE_BASELINE, GroupRegistry, Span
+from amiss.monitor.groups.registry import WHOLE_BASELINE, GroupRegistry, Span, WatchedGroup
 from amiss.schema.batch import Batch, Key
 
 MIN_GROWTH = 1.25  # of its rows, for a baseline to be fitted again: a source may keep less than `history`
@@ -88,12 +88,13 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
     group, seconds, names = registry.groups[key], batch.rows.seconds, [each.name for each in registry.schema.columns]
     if names != [each.name for each in batch.rows.columns]:  # they changed between two steps
         return
+    rows = registry.without_confirmed(key, rows, seconds)
     faults = [*group.faults, *((each.start, math.inf) for each in registry.incidents_of(key))]
     if WHOLE_BASELINE in subjects:
-        is_accepted = _are_within(seconds[rows], group.accepted)
+        is_accepted = _are_within(seconds[rows], _accepted(group, WHOLE_BASELINE))
         usual = rows[~_are_within(seconds[rows], faults) | is_accepted]
         if len(usual) >= MIN_GROWTH * registry.baselines.by_key[key].count and _is_trusted(registry, key):
-            registry.set_baselines([_refitted(registry, key, batch, usual, rows[is_accepted])])
+            registry.set_baselines([_refitted(registry, key, batch, usual, rows)])
             registry.checker.restart(key)
             group.lessons.clear()
             plan_lesson(registry, group, WHOLE_BASELINE, seconds[rows[0]], seconds[rows[-1]])
@@ -103,7 +104,7 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
     for name in (each for each in subjects if each != WHOLE_BASELINE):
         j = names.index(name)
         own = rows[np.maximum.accumulate(~np.isnan(batch.rows.values[rows, j]))]  # since it began
-        own = own[~_are_within(seconds[own], faults) | _are_within(seconds[own], group.accepted)]
+        own = own[~_are_within(seconds[own], faults) | _are_within(seconds[own], _accepted(group, name))]
         if np.isfinite(values := batch.rows.values[own, j]).sum() >= MIN_SAMPLES:
             learnt[name] = Rows(
                 values[:, None], batch.rows.columns[j : j + 1], True, seconds[own], batch.rows.clock[own]
@@ -113,12 +114,18 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
         registry.set_baselines([metrics.reshape(registry, key, names, learnt)])
 
 
-def _refitted(registry: GroupRegistry, key: Key, batch: Batch, usual: Ints, accepted: Ints) -> GroupModel:
-    """What was accepted is learnt twice, since a fit takes what is rare for an old fault."""
-    baselines = registry.baselines.replace(groups=())
-    for rows in filter(len, (usual, accepted)):
-        baselines = learning.learning(baselines, batch.with_rows({key: rows}), "")
-    return baselines.by_key[key].replace(count=len(usual))
+def _refitted(registry: GroupRegistry, key: Key, batch: Batch, usual: Ints, rows: Ints) -> GroupModel:
+    """Fit the `usual` rows, and accept again what was accepted of all: a fit takes what is rare for an old fault."""
+    model = learning.learning(registry.baselines.replace(groups=()), batch.with_rows({key: usual}), "").by_key[key]
+    for accepted in registry.groups[key].accepted:
+        own = rows[_are_within(batch.rows.seconds[rows], [(accepted.start, accepted.end)])]
+        if len(own):
+            model = accepting.updated(registry, model, batch.with_rows({key: own}), accepted.metrics)
+    return model.replace(count=len(usual), examples=registry.baselines.by_key[key].examples)
+
+
+def _accepted(group: WatchedGroup, subject: str) -> list[Span]:
+    return [(each.start, each.end) for each in group.accepted if not each.metrics or subject in each.metrics]
 
 
 def _are_within(seconds: Floats, spans: list[Span]) -> Bools:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from amiss._utils.formatting import listing
+from amiss._utils.formatting import listing, suggestion
 from amiss.engine.baselines import GroupModel
-from amiss.errors import log
+from amiss.errors import AmissError, log
 from amiss.io.table import plain_name
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
@@ -27,8 +27,9 @@ AT_ONCE = Lesson(-math.inf, -math.inf)
 def column_of(registry: GroupRegistry, name: str) -> Column:
     """A column of numbers, as the file and the source describe it."""
     column = (registry.source.column(name) or Column(name)).replace(origin=registry.source.origin_of(name))
-    declared = registry.config.rule_for(name, registry.source.query_of(name)).type
-    return column if declared is None else column.replace(is_counter=declared == "counter")
+    rule = registry.config.rule_for(name, registry.source.query_of(name))
+    column = column.replace(declared_measure=rule.unit or column.declared_measure)
+    return column if rule.type is None else column.replace(is_counter=rule.type == "counter")
 
 
 def is_ignored(registry: GroupRegistry, name: str) -> bool:
@@ -52,7 +53,8 @@ def drop_stale(registry: GroupRegistry, now: float) -> None:
     ]
     if stale:
         drop(registry, stale, now, "its query has changed")
-    kept = (each.replace(origin=column_of(registry, each.name).origin) for each in registry.schema.columns)
+    described = ((each, column_of(registry, each.name)) for each in registry.schema.columns)
+    kept = (each.replace(origin=own.origin, declared_measure=own.declared_measure) for each, own in described)
     if (schema := registry.schema.replace(columns=tuple(kept))) != registry.schema:
         registry.checker.baselines = registry.baselines.replace(schema=schema)
 
@@ -85,13 +87,29 @@ def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     new = [name for name in frame if name not in known and plain_name(name) not in others]
     new = [name for name in new if not is_ignored(registry, name) and cells.holds_numbers(frame[name])]
     if new := [name for name in new if frame[name].notna().any()]:
-        log.info(f"Learning {listing(new)} from the source's past.")
-        _set_columns(registry, [*schema.columns, *(column_of(registry, name) for name in new)])
-        for key, model in registry.baselines.by_key.items():
-            if (group := registry.groups.get(key)) is None:  # of a given model, and not yet heard from
-                first = float(seconds_of(frame).min())
-                group = registry.groups[key] = WatchedGroup(model.name, first, heard=first, was_absent=True)
-            group.lessons |= dict.fromkeys(new, AT_ONCE)
+        add(registry, new, float(seconds_of(frame).min()))
+
+
+def add(registry: GroupRegistry, names: Sequence[str], now: float) -> None:
+    """Add columns, and plan to learn them."""
+    log.info(f"Learning {listing(names)} from the source's past.")
+    _set_columns(registry, [*registry.schema.columns, *(column_of(registry, name) for name in names)])
+    for key, model in registry.baselines.by_key.items():
+        if key not in registry.groups:  # of a given model, and not yet heard from
+            registry.groups[key] = WatchedGroup(model.name, now, heard=now, was_absent=True)
+        registry.groups[key].lessons |= dict.fromkeys(names, AT_ONCE)
+
+
+def named(registry: GroupRegistry, names: Sequence[str]) -> tuple[str, ...]:
+    """The columns that an answer's metrics stand for. A query's name stands for all that it gives."""
+    known = [each.name for each in registry.schema.columns]
+    found = []
+    for name in names:
+        own = [column for column in known if name in (column, registry.source.query_of(column))]
+        if not own:
+            raise AmissError(f"there is no metric {name!r}; {suggestion(name, known)}")
+        found += own
+    return tuple(dict.fromkeys(found))
 
 
 def reshape(registry: GroupRegistry, key: Key, names: Sequence[str], learnt: Mapping[str, Rows]) -> GroupModel:

@@ -72,4 +72,5 @@ def _tell_outage(registry: GroupRegistry, wave: Wave, now: float, event: EventNa
     reason += f"{'; '.join(outage.others())}. Hit: {listing((title_of(each.group) for each in outage.suspects), 20)}"
     causes = {OUTAGE: Cause(0, 0.0, 0, reason)}
     whole = Incident(int(wave.name), (), wave.first, now, causes=causes, told_as=OUTAGE, topic=OUTAGE)
+    whole.levels = ("critical",)
     registry.tell(event, whole)

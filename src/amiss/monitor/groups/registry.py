@@ -1,7 +1,7 @@
 """All that the monitor knows of its groups and incidents. The modules beside this one change it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,25 +10,28 @@ import pandas as pd
 from msgspec import field
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.alerting.tracker import Cause, EventName, Incident
-from amiss.base import Deviation
+from amiss.alerting.examples import Example
+from amiss.alerting.tracker import Cause, EventName, Incident, Level
 from amiss.causes import calls as call_graph
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.params import CheckParams
+from amiss.engine.result import Result
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.items.rows import Column
+from amiss.monitor.answers import Answer
 from amiss.monitor.config import Config
 from amiss.monitor.groups.families import family_of
 from amiss.monitor.notices import OUTAGE, Notice
+from amiss.monitor.paging import FilePaging
 from amiss.monitor.sources.history import FOLD, TIME, History
 from amiss.schema.batch import Batch, Key
 from amiss.schema.schema import Schema
 from amiss.storage.records import MutableRecord, Record
 
 REMEMBERED_ROWS = 16  # of each group, to recognise repeats. An older row that comes again is passed over as late.
-RECENT = 100  # resolved incidents are kept, for `status` and `accept`
+RECENT = 100  # resolved incidents are kept, to be shown and answered
 SOURCE = "the source"
 WHOLE_BASELINE = ""  # in place of a column's name: the whole baseline
 
@@ -48,6 +51,15 @@ class Lesson(Record):
     due: float
 
 
+class Accepted(Record):
+    """A range of a group's rows that is normal."""
+
+    start: float
+    end: float
+    metrics: tuple[str, ...] = ()  # to which that is limited
+    answer: int = 0  # its number
+
+
 class WatchedGroup(MutableRecord):
     """What the monitor knows of one group, beside what the engine does."""
 
@@ -59,27 +71,24 @@ class WatchedGroup(MutableRecord):
     score: float = math.nan  # of the last row
     p_value: float = math.nan
     silence: Incident | None = None
+    sampled_hour: float = -math.inf  # since 1970, of the last of its `samples`
+    samples: dict[str, list[float | None]] = field(default_factory=dict)  # hourly, of each column that has a limit
+    limits: dict[str, Incident] = field(default_factory=dict)  # by column, for those that will soon reach theirs
     was_absent: bool = False  # it had already stopped when the monitor began
     has_replaced: bool = False  # it is the successor of a group that stopped
     lessons: dict[str, Lesson] = field(default_factory=dict)  # by column, or `WHOLE_BASELINE`
     faults: list[Span] = field(default_factory=list)  # its incidents within `history`, which are never learnt
-    accepted: list[Span] = field(default_factory=list)  # within `history` too
+    accepted: list[Accepted] = field(default_factory=list)  # oldest first
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """Its silence and its limits, as far as they are told."""
+        return [each for each in (self.silence, *self.limits.values()) if each and each.told_as is not None]
 
     @property
     def latest(self) -> float:
         """The time of its last row. Of a group that was only learnt from history, the time when judging began."""
         return self.last if math.isfinite(self.last) else self.heard
-
-
-class DeployWindow(Record):
-    """A range of time in which nothing new is told."""
-
-    family: Key | None  # None for all groups
-    start: float
-    end: float
-
-    def overlaps(self, start: float, end: float) -> bool:
-        return self.start < end and start < self.end
 
 
 class Lapse(MutableRecord):
@@ -122,7 +131,8 @@ class Books(MutableRecord):
     failing_since: float | None = None  # when reads of the source began to fail
     blindness: Incident | None = None  # open once they have failed for `silent_after`
     lapses: dict[str, Lapse] = field(default_factory=dict)  # by query
-    windows: list[DeployWindow] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)  # oldest first
+    answered: int = 0  # the number of the last answer, even if that was taken back
     waves: list[Wave] = field(default_factory=list)
     recent: list[Incident] = field(default_factory=list)
 
@@ -140,7 +150,8 @@ class GroupRegistry:
         self, config: Config, source: History, baselines: Baselines, saved: CheckerState | None = None
     ) -> None:
         self.config, self.source = config, source
-        params = CheckParams(config.rate, False, config.budget, REMEMBERED_ROWS, matters=self._matters)
+        paging = AnsweredPaging(self)
+        params = CheckParams(config.rate, False, config.budget, REMEMBERED_ROWS, paging=paging)
         self.checker = Checker(baselines, params, saved)
         self.groups: dict[Key, WatchedGroup] = {}
         self.books = Books()
@@ -153,6 +164,14 @@ class GroupRegistry:
         # Since the last checkpoint: the rows, and the groups whose streams those alone would not bring up to date.
         self.unsaved: list[NewRows] = []
         self.touched: set[Key] = set()
+        self.observers: list[Callable[[Result], None]] = []
+
+    def observe(self, observer: Callable[[Result], None]) -> None:
+        """Have something see each result from now on, with the metrics' expected ranges."""
+        self.checker.params = replace(self.checker.params, with_ranges=True)
+        for key in self.checker.states:
+            self.checker.reconsider(key)
+        self.observers.append(observer)
 
     @property
     def baselines(self) -> Baselines:
@@ -179,7 +198,7 @@ class GroupRegistry:
     def forget(self, notes: dict[Key, str]) -> None:
         """Drop groups and their baselines. Each note says why, in what it resolves."""
         for key, note in notes.items():
-            for incident in filter(None, (*self.incidents_of(key), self.groups.pop(key).silence)):
+            for incident in (*self.incidents_of(key), *self.groups.pop(key).incidents):
                 self.tell("resolved", incident, note)
             self.checker.restart(key)
         if notes.keys() & self.baselines.by_key.keys():
@@ -201,14 +220,24 @@ class GroupRegistry:
         return (state := self.checker.states.get(key)) is None or not state.tracker.open
 
     def open_incidents(self) -> list[Incident]:
-        own = (each for key, group in self.groups.items() for each in (*self.incidents_of(key), group.silence))
+        own = (each for key, group in self.groups.items() for each in (*self.incidents_of(key), *group.incidents))
         return list(filter(None, [self.books.blindness, *(each.incident for each in self.books.lapses.values()), *own]))
 
-    def raise_incident(self, topic: str, name: Key, start: float, now: float, reason: str, cause: str = "") -> Incident:
+    def is_open(self, name: str) -> bool:
+        return any(each.name == name for each in self.open_incidents())
+
+    def incident_named(self, name: str) -> Incident | None:
+        """An open incident, or a recent one."""
+        return next((each for each in (*self.open_incidents(), *self.books.recent) if each.name == name), None)
+
+    def raise_incident(
+        self, topic: str, name: Key, start: float, now: float, reason: str, cause: str = "", level: Level = "critical"
+    ) -> Incident:
         """Open and tell an incident that is not about the rows' values, such as a silence."""
         causes = {(cause := cause or topic): Cause(0, 0.0, 0, reason)}
         number = self.books.serial + 1
         incident = Incident(number, name, start, now, p_value=0.0, causes=causes, told_as=cause, topic=topic)
+        incident.levels = (level,)
         self.tell("opened", incident.snapshot())
         return incident
 
@@ -218,19 +247,33 @@ class GroupRegistry:
         self.notices.append(Notice(event, incident, self.books.serial, note, is_covered))
         if not incident.topic:
             self.touched.add(self.schema.key_of(incident.group))
-        if event == "resolved" and incident.topic != OUTAGE:  # its incidents are kept one by one
-            self.books.recent = [*self.books.recent[1 - RECENT :], incident]
+        if incident.topic != OUTAGE:  # its incidents are kept one by one
+            others = [each for each in self.books.recent if each.name != incident.name]
+            self.books.recent = [*others[1 - RECENT :], incident] if event == "resolved" else others
 
     def keep_fault(self, name: Key, start: float, end: float) -> None:
         """Note the span of an incident, so that its rows are never learnt."""
         group = self.groups[self.schema.key_of(name)]
         group.faults = [*(each for each in group.faults if each[1] > end - self.config.history), (start, end)]
 
-    def is_deploying(self, name: Key, seconds: float) -> bool:
-        return any(
-            each.start <= seconds < each.end and each.family in (None, self.family_of(name))
-            for each in self.books.windows
-        )
+    def answers_for(self, name: Key) -> list[Answer]:
+        """Those that were given for a group, for one of its siblings, or for all."""
+        family = self.family_of(self.schema.key_of(name))
+        return [each for each in self.books.answers if each.family in (None, family)]
+
+    def is_deploying(self, name: Key, seconds: float, part: str | None = None) -> bool:
+        """Whether a window holds back all of a group at that time, or the `part` that is named."""
+        return any(each.holds_back(part, seconds, self.config.timezone) for each in self.answers_for(name))
+
+    def examples_of(self, name: Key) -> list[Example]:
+        return [example for answer in self.answers_for(name) for example in answer.examples]
+
+    def without_confirmed(self, key: Key, rows: Ints, seconds: Floats) -> Ints:
+        """Those of a group's rows that lie in no confirmed fault. `seconds` are of all the batch's rows."""
+        for answer in self.books.answers:
+            if answer.verb == "confirm" and self.schema.key_of(answer.group or ()) == key:
+                rows = rows[(seconds[rows] < answer.start) | (seconds[rows] > answer.end)]
+        return rows
 
     def is_named_query(self, column: Column) -> bool:
         """Whether a Prometheus query gives the column, so that any other spelling is another metric."""
@@ -254,7 +297,16 @@ class GroupRegistry:
             batch = replace(batch, times=times._replace(passes=passes))
         return self.checker.in_time_order(batch)
 
-    def _matters(self, incident: Incident, deviation: Deviation) -> bool:
-        if incident.told_as is None and self.is_deploying(incident.group, incident.end):
-            return False
-        return self.config.admits(deviation, self.source.query_of(deviation.part))
+
+class AnsweredPaging(FilePaging):
+    """The file's policy, with the windows and the examples of the answers."""
+
+    def __init__(self, registry: GroupRegistry) -> None:
+        super().__init__(registry.config, registry.source)
+        self._registry = registry
+
+    def is_held(self, group: Key, part: str, seconds: float) -> bool:
+        return self._registry.is_deploying(group, seconds, part)
+
+    def examples_of(self, group: Key) -> list[Example]:
+        return self._registry.examples_of(group)

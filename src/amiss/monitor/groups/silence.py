@@ -5,11 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from amiss._utils.formatting import duration
+from amiss.alerting import examples
 from amiss.alerting.silence import are_silences
+from amiss.base import Deviation
 from amiss.errors import log
 from amiss.monitor.groups.families import successors
 from amiss.monitor.groups.registry import GroupRegistry
-from amiss.monitor.notices import iso
+from amiss.monitor.notices import SILENT, iso
 from amiss.schema.batch import Batch, Key, title_of
 
 SILENT_ROWS = 5  # fewer than a check waits for, since someone is to be told at once
@@ -17,8 +19,7 @@ SILENT_ROWS = 5  # fewer than a check waits for, since someone is to be told at 
 
 def sweep(registry: GroupRegistry, now: float) -> None:
     """Open an incident for each group that has gone silent, and forget those that are replaced or long gone."""
-    config, books = registry.config, registry.books
-    books.windows = [each for each in books.windows if each.end > now]
+    config = registry.config
     if now - registry.source.blind_until <= config.silence:
         return
     if not (stopped := [key for key, group in registry.groups.items() if now - group.heard > config.silence]):
@@ -33,7 +34,7 @@ def sweep(registry: GroupRegistry, now: float) -> None:
             log.info(f"Forgot {title_of(group.name)}, which has had no rows for {duration(config.forget_after)}.")
         elif group.silence is None and _is_silent(registry, key, group.latest, now - group.heard):
             reason, end = f"no rows since {iso(group.latest)}", group.latest + now - group.heard
-            group.silence = registry.raise_incident("silent", group.name, group.latest, end, reason)
+            group.silence = registry.raise_incident(SILENT, group.name, group.latest, end, reason)
     registry.forget(gone)
 
 
@@ -49,7 +50,7 @@ def tell_past(registry: GroupRegistry, batch: Batch) -> None:
         is_own = sharing < max(2, len(batch.groups)) and registry.source.blind_until < start
         if is_own and _is_silent(registry, key, start, end - start):
             incident = registry.raise_incident(
-                "silent", registry.groups[key].name, start, end, f"no rows since {iso(start)}"
+                SILENT, registry.groups[key].name, start, end, f"no rows since {iso(start)}"
             )
             registry.tell("resolved", incident, "rows are coming again")
 
@@ -58,6 +59,9 @@ def _is_silent(registry: GroupRegistry, key: Key, since: float, pause: float) ->
     group, model = registry.groups[key], registry.baselines.by_key.get(key)
     if model is None or group.was_absent or registry.is_deploying(group.name, since + pause):
         return False
+    example = examples.nearest(registry.examples_of(group.name), Deviation(SILENT, 0.0, pause, ""))
+    if example is not None:
+        return example.is_fault
     if (cadence := model.cadence) is None or registry.config.silent_after:
         return True
     return bool(are_silences(cadence, np.array([since]), np.array([since + pause]), SILENT_ROWS * cadence.interval)[0])

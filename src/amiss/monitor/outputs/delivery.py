@@ -13,7 +13,7 @@ from amiss.alerting.tracker import Incident
 from amiss.errors import AmissError, log
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.notices import Notice
-from amiss.monitor.outputs.destinations import Output
+from amiss.monitor.outputs.output import Output
 
 MAX_WAITING = 1000  # notices; beyond that the oldest are dropped
 MAX_BACKOFF, MAX_RETRY_AFTER = 60.0, 3600.0  # seconds

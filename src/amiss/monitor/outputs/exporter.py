@@ -15,7 +15,7 @@ from amiss.metrics.stream import MetricStream
 from amiss.monitor.config import ExporterSection
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.outputs.delivery import DeliveryQueue
-from amiss.monitor.outputs.destinations import label_names
+from amiss.monitor.outputs.output import label_names
 
 IDLE_TIMEOUT = 10.0  # seconds after which a client that sends nothing loses its connection and thread
 HELP = {

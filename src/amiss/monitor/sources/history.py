@@ -68,6 +68,10 @@ class History(ABC):
         """Who called whom just before a time, if the source can tell."""
         return ()
 
+    def culprit(self, group: tuple[str, ...], column: str, start: float, end: float, is_fall: bool) -> str:
+        """A phrase for the instance behind a change in a group's metric, if the source can tell."""
+        return ""
+
     def query_of(self, column: str) -> str:
         """The name under which the configuration knows a column."""
         return column

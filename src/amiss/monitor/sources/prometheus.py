@@ -65,7 +65,8 @@ class Prometheus(History):
         return column if column in self.queries else column.partition("{")[0]
 
     def column(self, name: str) -> Column | None:
-        return Column(name, is_counter=promql.is_counter(self.queries.get(self.query_of(name), ""), self._types))
+        query = self.queries.get(self.query_of(name), "")
+        return Column(name, is_counter=promql.is_counter(query, self._types), declared_measure=promql.measure_of(query))
 
     def origin_of(self, column: str) -> str:
         return _one_line(self.queries.get(self.query_of(column), ""))

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from amiss._utils.formatting import seconds_in
+from amiss._utils.measures import Measure
 from amiss.monitor.sources.promql_syntax import PROSE, Token, name_in, tokens_of
 
 NEVER_COUNTS = re.compile(r"i?rate|increase|i?delta|deriv|changes|resets|histogram_\w+|count(_\w+)?")
@@ -61,19 +62,19 @@ class Quantity(NamedTuple):
     constant: str = ""  # the number as it is written, if they are all that
 
 
-def measure_of(query: str) -> str:
-    """What a query's values measure: "bytes", "bytes/s", "seconds" or "ratio"; or "" if its text does not tell.
+def measure_of(query: str) -> Measure | None:
+    """What a query's values measure, if its text tells.
 
     >>> measure_of("sum(rate(sent_bytes_total[2m]))"), measure_of("rate(cpu_seconds_total[2m])")
-    ('bytes/s', '')
+    ('bytes/s', None)
     """
     tokens = [token for token in tokens_of(query) if token.kind not in ("labels", "range")]
     if Token("operator", "bool") in tokens:  # a comparison that gives 0 or 1
-        return ""
+        return None
     quantity = _quantity(tokens, MAX_DEPTH)
     if not quantity.is_rate:
-        return quantity.unit
-    return "bytes/s" if quantity.unit == "bytes" else ""
+        return cast(Measure, quantity.unit) or None
+    return "bytes/s" if quantity.unit == "bytes" else None
 
 
 def _quantity(tokens: list[Token], depth: int) -> Quantity:

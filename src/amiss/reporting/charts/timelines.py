@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Floats
+from amiss._utils.measures import Measure
 from amiss.reporting.charts.figures import (
     BLUE,
     GREY,
@@ -34,6 +35,13 @@ from amiss.reporting.curves import EXPECTED, GAPS, HIGH, LOW, TIME, VALUE, Curve
 PANEL_HEIGHT, AXIS_HEIGHT, LEGEND_HEIGHT = 115, 75, 30  # pixels
 MAX_SPANS = 200  # in one chart
 MAX_LEVELS = 8  # of a category, that all get a label
+TICKS: dict[Measure, dict[str, str]] = {
+    "bytes": {"ticksuffix": "B"},
+    "bytes/s": {"ticksuffix": "B/s"},
+    "seconds": {"ticksuffix": "s"},
+    "ratio": {"tickformat": ".3~%", "hoverformat": ".3~%"},
+    "number": {},
+}
 NAMED_LANES, LANE_HEIGHT, OTHER_LANES_HEIGHT = 10, 22, 120
 
 
@@ -120,7 +128,7 @@ def overview(lanes: dict[str, Sequence[Span]], silences: dict[str, list[Span]], 
 def _value_axis(curve: Curve) -> tuple[dict[str, Any], int]:
     """Its layout, and its height in pixels."""
     if curve.levels is None:
-        return {"nticks": 5}, PANEL_HEIGHT
+        return {"nticks": 5, **TICKS[curve.measure]}, PANEL_HEIGHT
     codes = np.unique(curve.points[:, VALUE].astype(np.int64))
     labelled = codes if len(codes) <= MAX_LEVELS else codes[np.linspace(0, len(codes) - 1, MAX_LEVELS).astype(int)]
     labels = [wrapped(curve.levels[code] or "(empty)", LABEL_WIDTH) for code in labelled]

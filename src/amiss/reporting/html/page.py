@@ -102,15 +102,24 @@ class Page:
         return Report(_template().render(**vars(self)))
 
 
+def templates(*packages: str) -> jinja2.Environment:
+    """The report's parts, and those in the `assets` of other packages."""
+    loaders = [jinja2.PackageLoader(package, "assets") for package in (*packages, "amiss.reporting.html")]
+    pages = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    style = {"template": TEMPLATE, "dark": IN_THE_DARK}
+    pages.globals |= {"version": amiss.__version__, "figure": figure, "packed": _packed_chart, "style": style}
+    return pages
+
+
+def plotly_script() -> bytes:
+    return (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+
+
 @cache
 def _template() -> jinja2.Template:
-    loader = jinja2.PackageLoader("amiss.reporting.html", "assets")
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    plotly = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    shared = {"plotly": _packed(plotly, level=2), "style": {"template": TEMPLATE, "dark": IN_THE_DARK}}
-    return pages.get_template(
-        "page.html", globals={"version": amiss.__version__, "figure": figure, "packed": _packed_chart, **shared}
-    )
+    return templates().get_template("page.html", globals={"plotly": _packed(plotly_script(), level=2)})
 
 
 def _packed_chart(chart: Chart) -> str:

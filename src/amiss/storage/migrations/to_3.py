@@ -89,7 +89,29 @@ def _track(track: Tree) -> Tree:
 def _monitor(monitor: Tree) -> Tree:
     _state(monitor["streams"])
     _give_severities(monitor["progress"])
+    _give_answers(monitor["progress"])
     return monitor
+
+
+def _give_answers(progress: Tree) -> None:
+    """A deploy window becomes an answer. What was accepted stays so, with no answer that could be taken back."""
+    books = progress["books"]
+    books["answers"] = [
+        {
+            "number": number,
+            "verb": "accept",
+            "given": window["start"],
+            "group": window["family"],
+            "family": window["family"],
+            "start": window["start"],
+            "end": window["end"],
+            "is_window": True,
+        }
+        for number, window in enumerate(books.pop("windows", []), 1)
+    ]
+    books["answered"] = len(books["answers"])
+    for group in progress["groups"]:
+        group["accepted"] = [{"start": start, "end": end} for start, end in group.get("accepted", [])]
 
 
 def _journal(entry: Tree) -> Tree:
@@ -98,9 +120,13 @@ def _journal(entry: Tree) -> Tree:
 
 
 def _give_severities(tree: Any) -> None:
-    """An incident had a `weight`, of which an alarm at 1% added 4.6. A row that is just off now adds 0.5."""
+    """An incident had a `weight`, of which an alarm at 1% added 4.6. A row that is just off now adds 0.5.
+
+    It had paged with no level, so it counts as critical, and is not told again on turning so.
+    """
     if isinstance(tree, dict) and "weight" in tree and "causes" in tree:
         tree["severity"] = tree.pop("weight") / 9.2
+        tree["levels"] = ["critical"]
     for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
         _give_severities(branch)
 

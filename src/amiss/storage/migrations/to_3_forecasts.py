@@ -110,6 +110,8 @@ def _traits(old: Old, level: Floats, resolution: Floats) -> Any:
         wander=wander,
         band=wander + old.unit * (old.fitted_high - old.fitted_low) / 2 + resolution,
         levels=accepted.T,
+        faults=np.zeros((len(level), 8)),
+        missed_faults=np.zeros((len(level), 8)),
     )
 
 

@@ -1,4 +1,5 @@
 // Draw each chart when it first shows, in the colours of the system's theme.
+// The page gives `style`, `plotlyLoaded`, `visit` and `isFilteredOut`.
 const darkTheme = matchMedia("(prefers-color-scheme: dark)");
 const isTouch = matchMedia("(pointer: coarse)").matches; // there, dragging scrolls the page
 const figures = new Map(); // for each chart that is drawn: its JSON, and its links
@@ -8,10 +9,6 @@ async function unpacked(text) {
   const bytes = new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
 }
-
-const plotlyLoaded = unpacked(document.getElementById("plotly").textContent).then((source) =>
-  document.head.append(Object.assign(document.createElement("script"), { textContent: source })),
-);
 
 function themed(json) {
   return JSON.parse(json, (key, value) => (darkTheme.matches && key.endsWith("color") && style.dark[value]) || value);

@@ -1,0 +1,30 @@
+"""Which incidents are told, and when. A monitor has settings and answers; a plain check tells every one at once."""
+
+from collections.abc import Sequence
+
+from amiss.alerting.examples import Example
+from amiss.base import Deviation
+
+Group = tuple[str, ...]
+
+CRITICAL_SEVERITY = 15.0
+
+
+class Paging:
+    critical_severity: float = CRITICAL_SEVERITY
+
+    def admits(self, deviation: Deviation) -> bool:
+        """Whether a change of that direction and size is worth telling."""
+        return True
+
+    def wait(self, part: str) -> float:
+        """The seconds that a change in a part must last, before it is told."""
+        return 0.0
+
+    def is_held(self, group: Group, part: str, seconds: float) -> bool:
+        """Whether nothing new is told of a part at that time."""
+        return False
+
+    def examples_of(self, group: Group) -> Sequence[Example]:
+        """Beside those in the group's model, oldest first."""
+        return ()
