@@ -2,11 +2,13 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ import psutil
 from common import one_thread, print_table
 
 from amiss.monitor import checkpoint
-from amiss.monitor.config import Config
+from amiss.monitor.config import Config, WebSection
 from amiss.monitor.groups import judging, learning, silence
 from amiss.monitor.groups.registry import GroupRegistry, untrained
 from amiss.monitor.sources.history import TIME, History, Reading, stamps_of
@@ -76,6 +78,38 @@ def large(folder):
     )
 
 
+def with_page(folder):
+    """The large fleet again, with its live page."""
+    from playwright.sync_api import sync_playwright
+
+    from amiss.monitor.web import server
+
+    registry, _ = fleet = fleet_of(1000, folder)
+    run(*fleet, 0, 5)
+    alone = np.median(run(*fleet, 5, 40))
+    monitor = SimpleNamespace(registry=registry, config=registry.config, queues=[], warnings={}, cursor=None)
+    monitor.failing_since, monitor.is_saved = None, True
+    with server.serving(section := WebSection(), registry) as publisher, sync_playwright() as playwright:
+        run(*fleet, 45, 1440, at_once=60)
+        ticks = []
+        for tick in range(1485, 1525):
+            registry.books.serial += 1  # so that there is news
+            started = time.process_time()
+            publisher.publish(monitor)
+            ticks.append(time.process_time() - started + run(*fleet, tick, 1)[0])
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        opening = []
+        for query, last in (("", ".tile >> nth=999"), ("?group=service7", ".chart.drawn >> nth=5")):
+            page, started = browser.new_page(), time.perf_counter()
+            page.goto(section.address + query)
+            page.wait_for_selector(last, state="attached")
+            opening.append(time.perf_counter() - started)
+    print(
+        f"A tick takes {np.median(ticks) / alone:.2f} times as long; {megabytes()}. "
+        f"In Chromium it opens in {opening[0]:.2f} s, and a service's charts in {opening[1]:.2f} s."
+    )
+
+
 def long(folder):
     """Ten ticks a pass, as when catching up, so that the run ends in minutes."""
     run(*(fleet := fleet_of(100, folder)), 0, 10_000, at_once=10)
@@ -101,6 +135,7 @@ def this_machine(folder):
 
 PARTS = {
     "1,000 services of 20 metrics": large,
+    "The same, with the live page": with_page,
     "100 services of 20 metrics": long,
     "This machine, every 5 s": this_machine,
 }

@@ -1,4 +1,5 @@
 import importlib.util
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import numpy as np
 import parts
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import amiss
 from amiss import samples
@@ -82,3 +84,15 @@ def command(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    parts.need("chromium", path := shutil.which("chromium") or shutil.which("chromium-browser"))
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(params=parts.SCREENS)
+def screen(request):
+    return request.param

@@ -22,3 +22,9 @@ def summary(skipped):
     names = Counter(report.longrepr[2].partition(ABSENT)[2] for report in skipped)
     counts = ", ".join(f"{name} ({count})" for name, count in sorted(names.items()) if name)
     return counts and f"Tests skipped for want of: {counts}. See .ci/run for how to get each."
+
+
+SCREENS = {
+    "laptop": {"viewport": {"width": 1280, "height": 800}},
+    "phone": {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True},
+}

@@ -1,29 +1,10 @@
-"""A real browser, at a laptop's size and at a phone's."""
+"""A report in a real browser, at a laptop's size and at a phone's."""
 
-import shutil
-
-import parts
 import pytest
-from playwright.sync_api import sync_playwright
+from parts import SCREENS
 
-SCREENS = {
-    "laptop": {"viewport": {"width": 1280, "height": 800}},
-    "phone": {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True},
-}
 SETTLED = """() => [...document.querySelectorAll('.chart')].every(
     chart => chart.closest('details:not([open]), [hidden]') || chart.matches('.drawn'))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    parts.need("chromium", path := shutil.which("chromium") or shutil.which("chromium-browser"))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture(params=SCREENS)
-def screen(request):
-    return request.param
 
 
 @pytest.fixture

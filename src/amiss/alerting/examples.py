@@ -14,28 +14,28 @@ from amiss.base import Deviation
 from amiss.series.evidence import EXPECTED, HIGH, VALUE
 from amiss.series.habits import LIKE_FAULT
 from amiss.series.state import KnownFault
-from amiss.storage.records import Record
+from amiss.storage.records import MutableRecord
 
 TALLER = 1.5  # times a dismissed change, at most, for another to be its like;
 LONGER = 3.0  # and so many times as long,
 SPARE_ROWS = 2  # with so many rows more
 
 
-class Example(Record):
+class Example(MutableRecord):
     part: str  # a metric, a channel, or what a log's incident blames
     is_fault: bool
     change: float  # from the expected value, at its furthest. NaN if it is no number, as a gap or a new level is not.
     rows: int  # that it lasted
     gist: str = ""  # what it was, if it is no number
     was_missed: bool = False  # a fault that opened no incident, so that its like needs a lower bar
-    incident: int = 0  # the monitor's incident that it came from. However long that goes on, it is its own like.
+    incident: int = 0  # the monitor's incident that it came from. While that goes on, `rows` grows with it.
 
-    def distance(self, deviation: Deviation, rows: int, incident: int) -> float:
+    def distance(self, deviation: Deviation, rows: int) -> float:
         """How unlike it a deviation is, after so many rows of an incident. Infinite, if it does not apply.
 
         A dismissal covers what is milder, and a fault what is stronger.
         """
-        is_longer = rows > LONGER * self.rows + SPARE_ROWS and incident != self.incident
+        is_longer = rows > LONGER * self.rows + SPARE_ROWS
         if deviation.part != self.part or (is_longer and not self.is_fault):
             return math.inf
         if self.gist or math.isnan(deviation.change):
@@ -53,12 +53,12 @@ def gist_of(deviation: Deviation) -> str:
     return "" if math.isfinite(deviation.change) else deviation.phrase.partition(", expected")[0]
 
 
-def nearest(examples: Iterable[Example], deviation: Deviation, rows: int = 0, incident: int = 0) -> Example | None:
+def nearest(examples: Iterable[Example], deviation: Deviation, rows: int = 0) -> Example | None:
     """The example that decides a deviation, if any applies. Of equals, it is the latest."""
     found = None
     least = math.inf
     for example in examples:
-        distance = example.distance(deviation, rows, incident)
+        distance = example.distance(deviation, rows)
         if distance <= least and math.isfinite(distance):
             found = example
             least = distance

@@ -163,8 +163,14 @@ class Judge(NamedTuple):
 
     def matters(self, deviation: Deviation, incident: Incident) -> bool:
         """The nearest example decides, and without one the settings do."""
-        example = examples.nearest(self.examples, deviation, incident.rows, incident.number)
+        example = examples.nearest(self.examples, deviation, incident.rows)
         return self.paging.admits(deviation) if example is None else example.is_fault
+
+    def lengthen_examples(self, incident: Incident) -> None:
+        """An answer that is given early is for all of its incident, however long that goes on."""
+        for example in self.examples:
+            if example.incident == incident.number:
+                example.rows = incident.rows
 
     def is_due(self, incident: Incident, part: str) -> bool:
         has_lasted = incident.lasted >= self.paging.wait(part)
@@ -198,6 +204,7 @@ class IncidentTracker(MutableRecord):
         own = [each for each in alarm.deviations if each.part not in others] or alarm.deviations
         step = alarm.seconds - incident.end
         incident.add(alarm._replace(deviations=own) if others else alarm)
+        judge.lengthen_examples(incident)
         mattering = [each for each in own if judge.matters(each, incident)]
         if mattering:
             step = min(step, max(judge.interval, LONGEST_STEP)) if step > 0 else 0.0

@@ -186,6 +186,8 @@ def _replayed(registry: GroupRegistry, file: archive.Archive) -> Progress:
         checker.restart(key)
     checker.resume(entry.streams)
     registry.books = entry.progress.books
+    for key in checker.states if registry.books.answers else ():  # their examples are now other objects
+        checker.reconsider(key)
     return entry.progress
 
 

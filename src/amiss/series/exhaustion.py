@@ -42,18 +42,26 @@ def _daily_pace(samples: Floats) -> float:
     paces = []
     for day in (growth[-DAY_HOURS:], growth[-2 * DAY_HOURS : -DAY_HOURS]):
         known = day[np.isfinite(day)]
-        if len(known) < LEAST_PAIRS or np.quantile(known, 0.25) <= 0:
+        if len(known) < LEAST_PAIRS:
             return 0.0
-        paces.append(np.median(known) / DAY_HOURS)
-    return float(min(paces))
+        low, median = np.quantile(known, [0.25, 0.5])
+        paces.append(min(median, 2 * low) / DAY_HOURS)
+    return max(float(min(paces)), 0.0)
 
 
 def _fresh_pace(samples: Floats) -> float:
-    """It has risen in each of the last hours, and well beyond where it has been in the last days."""
-    steps = np.diff(samples[-FAST_HOURS - 1 :])
-    older = samples[: -FAST_HOURS - 1]
-    if np.isfinite(older).sum() < DAY_HOURS - FAST_HOURS or not (steps > 0).all():
+    """It has risen in each of the last hours, to well beyond where it has been, and this is not its daily climb."""
+    if len(samples) <= DAY_HOURS + FAST_HOURS:
         return 0.0
-    pace = float(min(np.median(steps), np.median(steps[FAST_HOURS // 2 :])))
-    is_beyond = samples[-1] - np.nanquantile(older, 0.98) > FAST_HOURS / 2 * pace
-    return pace if is_beyond else 0.0
+    steps = np.diff(samples)
+    latest = steps[-FAST_HOURS:]
+    older = samples[: -FAST_HOURS - 1]
+    if not (latest > 0).all() or np.isnan(older).all():
+        return 0.0
+    pace = float(min(np.median(latest), np.median(latest[FAST_HOURS // 2 :])))
+    if samples[-1] - np.nanquantile(older, 0.98) < FAST_HOURS / 2 * pace:
+        return 0.0
+    if (steps[-DAY_HOURS:] > 0).all():
+        return min(pace, float(steps[-DAY_HOURS:].mean()))
+    yesterday = np.nan_to_num(steps[-DAY_HOURS - FAST_HOURS : -DAY_HOURS])
+    return min(pace, max(float(np.median(latest - yesterday)), 0.0))

@@ -22,7 +22,7 @@ from amiss.metrics.stream import MetricStream
 from amiss.monitor.answers import Answer
 from amiss.monitor.groups import metrics, past
 from amiss.monitor.groups.learning import learn, settle_schema
-from amiss.monitor.groups.registry import Accepted, GroupRegistry, WatchedGroup
+from amiss.monitor.groups.registry import WHOLE_BASELINE, Accepted, GroupRegistry, WatchedGroup
 from amiss.monitor.sources.feeds import packed, unpacked
 from amiss.schema.batch import Batch, Group, Key
 from amiss.storage import archive
@@ -99,8 +99,11 @@ def take_back(registry: GroupRegistry, answer: Answer) -> None:
         if answer.number in (numbers := [each.answer for each in group.accepted])
     }
     later = {number: _read(registry, number) for numbers in heirs.values() for number in numbers}  # or fail whole
+    has_lasted = _moved_a_level(registry, before, answer)
     for key, numbers in heirs.items():
         group = registry.groups[key]
+        if has_lasted:  # it opened no incident meanwhile, and a refit must not take it for normal
+            registry.keep_fault(group.name, answer.start, group.latest)
         group.accepted = [each for each in group.accepted if each.answer != answer.number]
         _return_to(registry, key, before, [(number, later[number]) for number in numbers])
 
@@ -110,6 +113,19 @@ def discard_unused_files(registry: GroupRegistry) -> None:
     used = {_path(registry, each.number) for each in registry.books.answers}
     for path in set((registry.config.folder / FOLDER).glob("[0-9]*")) - used:
         path.unlink(missing_ok=True)
+
+
+def _moved_a_level(registry: GroupRegistry, before: Before, answer: Answer) -> bool:
+    """Whether an answer made a new level normal."""
+    if not before.baselines.groups or not isinstance(before.baselines.groups[0].detector, MetricStream):
+        return False
+    model = _with_todays_columns(registry, before.group.replace(), before)
+    batch = _batch_of(registry, registry.schema.key_of(model.name), unpacked(before.rows))
+    if batch is None:
+        return False
+    old, new = model.detector, updated(registry, model, batch, answer.metrics).detector
+    assert isinstance(old, MetricStream) and isinstance(new, MetricStream)
+    return not np.array_equal(old.forecaster.traits["levels"], new.forecaster.traits["levels"])
 
 
 def _return_to(registry: GroupRegistry, key: Key, before: Before, later: list[tuple[int, Before]]) -> None:
@@ -128,7 +144,7 @@ def _return_to(registry: GroupRegistry, key: Key, before: Before, later: list[tu
             _keep(registry, number, key, model, frame)
         batch = _batch_of(registry, owner, frame)
         if batch is not None:
-            shared = tuple(each.name for each in registry.schema.columns if each in kept.baselines.schema.columns)
+            shared = _still_watched(registry, kept)
             is_whole = len(shared) == len(registry.schema.columns)
             model = updated(registry, model, batch, limits[number] or (() if is_whole else shared))
     registry.set_baselines([model])
@@ -147,15 +163,21 @@ def _return_to(registry: GroupRegistry, key: Key, before: Before, later: list[tu
 def _with_todays_columns(registry: GroupRegistry, group: WatchedGroup, before: Before) -> GroupModel:
     """An earlier baseline, without the metrics that have been dropped or edited. New ones are to be learnt."""
     (model,) = before.baselines.groups
-    old = [(each.name, each.origin) for each in before.baselines.schema.columns]
-    new = [(each.name, each.origin) for each in registry.schema.columns]
-    if old == new or not isinstance(model.detector, MetricStream):
+    names = [each.name for each in registry.schema.columns]
+    kept = _still_watched(registry, before)
+    if not isinstance(model.detector, MetricStream) or model.detector.names == kept == tuple(names):
         return model
-    stale = model.detector.replace(names=tuple(name if (name, origin) in new else "" for name, origin in old))
-    names = [name for name, _ in new]
-    group.lessons = {subject: each for subject, each in group.lessons.items() if subject in ("", *names)}
-    group.lessons |= {name: metrics.AT_ONCE for name, origin in new if (name, origin) not in old}
+    group.lessons = {subject: each for subject, each in group.lessons.items() if subject in (WHOLE_BASELINE, *kept)}
+    group.lessons |= {name: metrics.AT_ONCE for name in names if name not in kept}
+    stale = model.detector.replace(names=tuple(name if name in kept else "" for name in model.detector.names))
     return model.replace(detector=reshaping.reshaped(stale, None, names, {})[0])
+
+
+def _still_watched(registry: GroupRegistry, before: Before) -> tuple[str, ...]:
+    """The metrics of that time which mean the same today."""
+    names = {each.name for each in registry.schema.columns}
+    columns = before.baselines.schema.columns
+    return tuple(each.name for each in columns if each.name in names and registry.source.still_gives(each))
 
 
 def _end_incidents(registry: GroupRegistry, key: Key, answer: Answer, end: float) -> None:

@@ -64,25 +64,21 @@ def carry_out(registry: GroupRegistry, request: Request, now: float) -> str:
     return f"{reply} This is answer {answer.number}, which amiss undo takes back."
 
 
-def open_and_answered(registry: GroupRegistry) -> list[tuple[int, Incident]]:
-    """The answers, by their places, whose incidents are still going on; for `lengthen`."""
+def open_and_confirmed(registry: GroupRegistry) -> list[tuple[int, Incident]]:
+    """The confirmations, by their places, whose incidents are still going on; for `lengthen`."""
     found = []
     for place, answer in enumerate(registry.books.answers):
-        incident = _still_tracked(registry, answer)
-        if incident is not None and answer.verb != "accept":
+        incident = _still_tracked(registry, answer) if answer.verb == "confirm" else None
+        if incident is not None:
             found.append((place, incident))
     return found
 
 
-def lengthen(registry: GroupRegistry, answered: list[tuple[int, Incident]]) -> None:
-    """An answer that is given early is for all of its incident, however long that goes on."""
+def lengthen(registry: GroupRegistry, confirmed: list[tuple[int, Incident]]) -> None:
+    """Have each confirmation cover its incident's latest rows too, so that those are never learnt."""
     answers = registry.books.answers
-    for place, incident in answered:
-        answer = answers[place]
-        if incident.end > answer.end:
-            longer = tuple(each.replace(rows=incident.rows) for each in answer.examples)
-            answers[place] = answer.replace(end=incident.end, examples=longer)
-            _reconsider(registry, answer)
+    for place, incident in confirmed:
+        answers[place] = answers[place].replace(end=incident.end)
 
 
 def _family_of(registry: GroupRegistry, name: Key | None) -> Key | None:
@@ -118,7 +114,8 @@ def _accept_incident(registry: GroupRegistry, answer: Answer, incident: Incident
     is_open = registry.is_open(incident.name)
     if not incident.topic:
         end = answer.given if is_open else incident.end + MARGIN
-        return _accept_range(registry, answer.replace(start=incident.start - MARGIN, end=end))
+        answer = answer.replace(start=incident.start - MARGIN, end=end)
+        return _accept_range(registry, answer.replace(metrics=answer.metrics or _unshared(registry, answer, incident)))
     if incident.topic == LIMIT:
         raise AmissError(f"incident {incident.name} has no rows to accept; dismiss it, or change the limit in the file")
     if not is_open or incident.topic == "source":
@@ -128,6 +125,19 @@ def _accept_incident(registry: GroupRegistry, answer: Answer, incident: Incident
         return answer.replace(has_changed_model=True), f"Forgot {title_of(incident.group) or 'the baseline'}."
     metrics.drop(registry, [incident.cause], answer.given, "accepted as gone")
     return answer.replace(metrics=(incident.cause,)), f"Dropped {incident.cause}. It is learnt again if it comes back."
+
+
+def _unshared(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[str, ...]:
+    """The metrics that no other incident of that time blames, since that one may be real; or none, if that is all."""
+    key = registry.schema.key_of(incident.group)
+    model = registry.baselines.by_key.get(key)
+    ended = [each for each in registry.books.recent if each.group == incident.group and not each.topic]
+    others = [*registry.incidents_of(key), *(each for each in ended if answer.overlaps(each.start, each.end + MARGIN))]
+    blamed = {cause for other in others if other.start < answer.end for cause in other.named}
+    blamed -= set(incident.named)
+    if not blamed or model is None or not isinstance(model.detector, MetricStream):
+        return ()
+    return tuple(name for name in model.detector.names if name not in blamed)
 
 
 def _accept_range(registry: GroupRegistry, answer: Answer) -> tuple[Answer, str]:

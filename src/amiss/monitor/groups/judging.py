@@ -61,9 +61,9 @@ def replay(registry: GroupRegistry, saved: NewRows) -> None:
 
 
 def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None:
-    answered = answering.open_and_answered(registry)
+    confirmed = answering.open_and_confirmed(registry)
     result = registry.checker.process(replace(batch, items=replace(batch.rows, excused=excused)))
-    answering.lengthen(registry, answered)
+    answering.lengthen(registry, confirmed)
     seconds, verdicts = batch.rows.seconds, result.verdicts
     for key, (_, rows) in batch.groups.items():
         group = registry.groups[key]
