@@ -85,18 +85,20 @@ def with_page(folder):
     from amiss.monitor.web import server
 
     registry, _ = fleet = fleet_of(1000, folder)
-    run(*fleet, 0, 5)
-    alone = np.median(run(*fleet, 5, 40))
+    plain = registry.checker.params
     monitor = SimpleNamespace(registry=registry, config=registry.config, queues=[], warnings={}, cursor=None)
     monitor.failing_since, monitor.is_saved = None, True
     with server.serving(section := WebSection(), registry) as publisher, sync_playwright() as playwright:
-        run(*fleet, 45, 1440, at_once=60)
-        ticks = []
-        for tick in range(1485, 1525):
+        for hour in range(24):
+            run(*fleet, 60 * hour, 60, at_once=60)
+            publisher.publish(monitor)
+        ticks, pauses = [], []
+        for tick in range(1440, 1480):
+            ticks += run(*fleet, tick, 1)
             registry.books.serial += 1  # so that there is news
             started = time.process_time()
             publisher.publish(monitor)
-            ticks.append(time.process_time() - started + run(*fleet, tick, 1)[0])
+            pauses.append(time.process_time() - started)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         opening = []
         for query, last in (("", ".tile >> nth=999"), ("?group=service7", ".chart.drawn >> nth=5")):
@@ -104,8 +106,14 @@ def with_page(folder):
             page.goto(section.address + query)
             page.wait_for_selector(last, state="attached")
             opening.append(time.perf_counter() - started)
+    memory = megabytes()
+    registry.checker.params, registry.observers = plain, []
+    for key in registry.checker.states:
+        registry.checker.reconsider(key)
+    alone = np.median(run(*fleet, 1480, 40))
     print(
-        f"A tick takes {np.median(ticks) / alone:.2f} times as long; {megabytes()}. "
+        f"A tick takes {np.median(ticks) / alone:.2f} times as long, and {1000 * np.median(pauses):.0f} ms follow it; "
+        f"{memory}. "
         f"In Chromium it opens in {opening[0]:.2f} s, and a service's charts in {opening[1]:.2f} s."
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from amiss.alerting.tracker import Incident
+from amiss.engine.result import Result
 from amiss.errors import AmissError, log
 from amiss.monitor import status
 from amiss.monitor.answers import Answer
@@ -60,10 +61,13 @@ class Publisher:
         self._backfill: Iterator[None] | None = None
         self._published = threading.Condition()
         self._news: object = None
-        registry.observe(self._last_day.add)
+        self._results: list[Result] = []  # filed only after their notices have gone out
+        registry.observe(self._results.append)
 
     def publish(self, monitor: Monitor) -> None:
         registry = monitor.registry
+        while self._results:
+            self._last_day.add(self._results.pop(0))
         is_backfilled = self._advance_backfill(monitor)
         problems = list(status.problems(monitor))
         news = monitor.cursor, registry.books.serial, list(registry.books.answers), problems, is_backfilled
