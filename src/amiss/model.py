@@ -188,11 +188,13 @@ class Model:
             Source.of(data, form), self.baselines, label, CheckParams(rate, frozen, budget)
         ).figures()
 
-    def update(self, data: object, **form: Unpack[ReadKeywords]) -> None:
+    def update(self, data: object, label: str | None = None, **form: Unpack[ReadKeywords]) -> None:
         """Learn that this data is normal too. Nothing is forgotten, and a new group gets its baseline.
 
         Args:
-            data, form: As for `check`. Rows that a label marks are left out, and teach as they do at `fit`.
+            data, form: As for `check`.
+            label: The column that marks abnormal rows, if it is not the one of `fit`. Those are left out, and teach
+                as they do there.
 
         Example:
             >>> import amiss, numpy as np
@@ -201,7 +203,7 @@ class Model:
             >>> model.check({"amount": [90]})["amiss"].item()
             False
         """
-        self.baselines = learning.updated(self.baselines, Source.of(data, form))
+        self.baselines = learning.updated(self.baselines, Source.of(data, form), label)
         self._updates += 1
 
     def stream(self, rate: float = 0.01, *, budget: str = "1/month", frozen: bool = False) -> Stream:
@@ -272,7 +274,9 @@ def load(path: PathLike) -> Model:
     return model
 
 
-def update_file(path: PathLike, source: Source, output: PathLike | None) -> tuple[Baselines, Baselines]:
+def update_file(
+    path: PathLike, source: Source, output: PathLike | None, label: str | None = None
+) -> tuple[Baselines, Baselines]:
     """Update a stored model, and return what it knew before and after. Updates of one file take turns.
 
     Without an `output` the file is replaced, and the old model is kept as `PATH.previous`.
@@ -284,6 +288,6 @@ def update_file(path: PathLike, source: Source, output: PathLike | None) -> tupl
     is_in_place = Path(target).expanduser().resolve() == Path(path).expanduser().resolve()
     with atomic.locked(target, "another update", wait=True) if is_in_place else nullcontext():
         before = (model := load(path)).baselines
-        model.update(source)
+        model.update(source, label)
         archive.write(target, FORMAT, model.baselines, keep_as=previous)
     return before, model.baselines

@@ -35,11 +35,11 @@ def test_the_like_of_an_unmarked_incident_stays_quiet_also_after_saving(tmp_path
 @pytest.mark.parametrize("when", ["fit", "update"])
 def test_the_like_of_a_marked_fault_never_becomes_a_habit(when):
     marked = rows(14, 7, [(3.6, "cpu", 40, 1)], 2)
-    model = amiss.fit(rows(0, 14, [], 0), label="bad")
+    model = amiss.fit(rows(0, 14, [], 0).drop(columns="bad"))
     nightly = rows(21, 7, [(day + 0.1, "cpu", 40, 1) for day in range(7)], 1)
     assert len(told(model, nightly)) == 2
     if when == "fit":
         model = amiss.fit(marked, label="bad")
     else:
-        model.update(marked)
+        model.update(marked, label="bad")
     assert len(told(model, nightly)) == 7

@@ -1,5 +1,6 @@
 """Dismissing, confirming, accepting, and taking those back. Every run of the monitor here is a restart."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from weeks import DAY, Weeks
@@ -71,9 +72,8 @@ def test_a_missed_fault_that_is_confirmed_pages_the_next_time(weeks, capsys):
 
 
 def test_confirming_a_range_in_which_nothing_stands_out_says_so(weeks, capsys):
-    weeks.frames["cart"].loc[weeks.row(0.5) : weeks.row(0.51), ["latency", "queue"]] = 100, 50
     weeks.until(1)
-    assert weeks.do("confirm", "--group", "cart", "--from", weeks.time(0.5), "--to", weeks.time(0.51)) == 0
+    assert weeks.do("confirm", "--group", "cart", "--from", weeks.time(0.4), "--to", weeks.time(0.9)) == 0
     assert "will not page" in capsys.readouterr().out
 
 
@@ -214,3 +214,52 @@ def test_a_window_of_format_2_becomes_an_answer():
     to_3._give_answers(progress)
     [window] = [Answer(**each) for each in progress["books"]["answers"]]
     assert (window.family, window.holds_back(None, 15, "UTC"), progress["books"]["answered"]) == (["cart"], True, 1)
+
+
+def test_a_dismissed_incident_does_not_page_as_it_recovers(weeks):
+    weeks.plant("latency", 0.5, 80, 60)
+    weeks.plant("latency", 3.2, 80, 60)
+    weeks.until(0.65)
+    weeks.answer("dismiss")
+    assert weeks.until(5) == []
+
+
+def test_a_dismissed_incident_that_creeps_up_pages_once_and_stays_open(weeks):
+    rows = weeks.frames["cart"].index.to_numpy() - weeks.row(0.5)
+    weeks.frames["cart"]["queue"] += (rows >= 0) * (20 + (rows / DAY * 8).clip(max=15))
+    weeks.until(0.6)
+    weeks.answer("dismiss")
+    assert len(weeks.until(6)) == 1
+    assert len(weeks.notices("resolved")) == 1
+
+
+def test_a_dismissed_fall_by_half_does_not_hide_a_smaller_fall_to_nothing(weeks):
+    frame = weeks.frames["cart"]
+    frame["queue"] = weeks.rng.normal(1000 - 400 * np.cos(2 * np.pi * frame.index / DAY), 10)
+    weeks.plant("queue", 0.5, 5, -700)
+    frame.loc[weeks.row(2) : weeks.row(2) + 4, "queue"] = 0
+    weeks.until(1)
+    weeks.answer("dismiss")
+    assert weeks.until(3) == [(2.0, "queue")]
+
+
+def test_a_mild_lasting_fault_that_was_missed_pages_each_time_and_noise_does_not(weeks):
+    days = [2.2, 4.7, 6.4, 8.9, 10.1]
+    for day in (0.5, *days):
+        weeks.plant("latency", day, 9, 8)
+    assert weeks.until(1) == []
+    assert weeks.do("confirm", "--group", "cart", "--from", weeks.time(0.48), "--to", weeks.time(0.55)) == 0
+    pages = [day for day, _ in weeks.until(12)]
+    assert len(pages) >= 4
+    assert set(pages) <= set(days)
+
+
+def test_undoing_a_window_brings_back_the_one_that_it_replaced(weeks, capsys):
+    weeks.until(0.5)
+    weeks.do("accept", "--from", "+1h", "--to", "+3h")
+    weeks.do("accept", "--from", "+70m", "--to", "+80m")
+    assert "replaces the window of answer 1" in capsys.readouterr().out
+    weeks.do("undo")
+    assert weeks.do("accept", "--from", "23:00", "--to", "01:00", "--every", "1d") == 0
+    weeks.do("status")
+    assert "answer 1: deploy window" in capsys.readouterr().out

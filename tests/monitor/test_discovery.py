@@ -6,6 +6,7 @@ import re
 import signal
 import time
 import tomllib
+import urllib.parse
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +19,7 @@ from amiss.errors import AmissError
 from amiss.monitor import config_file, running
 from amiss.monitor.config import Access
 from amiss.monitor.http import Service, Unavailable
-from amiss.monitor.sources import catalogue, promql
+from amiss.monitor.sources import catalogue, jobs, promql
 from amiss.monitor.sources.discovery import discover
 from amiss.monitor.sources.prometheus_api import Api, Metadata
 
@@ -313,3 +314,21 @@ def test_an_empty_server_is_named(tmp_path):
         pytest.raises(AmissError, match="no recent series with a label `job`; write a file"),
     ):
         discover(f"http://127.0.0.1:{port}")
+
+
+def test_prometheus_itself_is_watched_only_if_nothing_else_is_there(tmp_path):
+    port = servers.free_port()
+    with (
+        servers.web(lambda *_: (200, f"queue_size {time.time() % 7}\nprocess_open_fds {time.time() % 5}\n")) as shop,
+        servers.prometheus(tmp_path, port, {"prometheus": [port], "shop": [shop]}),
+    ):
+        servers.until(lambda: "shop" in servers.get(port, "/api/v1/query?query=count_over_time(queue_size[1m])>30"))
+        servers.until(lambda: "prometheus" in servers.get(port, "/api/v1/query?query=up"))
+        found = discover(f"http://127.0.0.1:{port}")
+        queries = tomllib.loads(found.file)["prometheus"]["queries"].values()
+        answers = [servers.get(port, "/api/v1/query?query=" + urllib.parse.quote(query)) for query in queries]
+    assert "  prometheus is left out: the monitor's own queries and alerts would change its load." in found.summary
+    assert any('"job":"shop"' in each for each in answers)
+    assert not any('"job":"prometheus"' in each for each in answers)
+    alone = jobs.Job("prometheus", frozenset(jobs.MONITORING), 15, 0)
+    assert not jobs.pace_of([alone]).why_not(alone)

@@ -28,9 +28,20 @@ def limits(weeks, *events):
         ("disk_used_percent", 100 + 3 * (DAYS - 6), ""),
         ("disk_used_percent", 96.7 + 3 * (DAYS - 6) + 4 * np.cos(2 * np.pi * DAYS), ""),
         ("disk_used_percent", 101 + 3 * (np.floor(DAYS) - 6), ""),
+        ("disk_free", 24 - 8 * np.floor(DAYS / 2) - 1, ""),
+        ("disk_free", -1 - 25 * np.floor((DAYS - 6) / 7), ""),
         ("tables", 500 + 9 * (DAYS - 6) + 3 * CYCLE, "metrics.tables.ceiling = 500"),
     ],
-    ids=["free", "falling", "used", "with a daily cycle", "in nightly steps", "by the file"],
+    ids=[
+        "free",
+        "falling",
+        "used",
+        "with a daily cycle",
+        "in nightly steps",
+        "every second night",
+        "weekly",
+        "by the file",
+    ],
 )
 def test_a_limit_is_told_once_a_day_or_more_ahead_with_its_time(tmp_path, name, values, settings):
     weeks = watched(tmp_path, name, values, settings)
@@ -49,10 +60,23 @@ def test_a_limit_is_told_once_a_day_or_more_ahead_with_its_time(tmp_path, name, 
         (30 + 68 * (DAYS % 1), ""),
         (50 + 45 * (DAYS > 2), ""),
         (80 + 15 * (DAYS % 7 < 5) + 3 * CYCLE, ""),
+        (55 + 40 * np.sin(2 * np.pi * DAYS / 7), ""),
+        (20 + 25 * (DAYS % 3), ""),
+        (10 + 12 * (DAYS % 7), ""),
         (60 + 0.5 * DAYS, ""),
         (100 + 3 * (DAYS - 6), "metrics.disk_used_percent.ceiling = false"),
     ],
-    ids=["a cycle", "a daily sawtooth", "a step", "weekdays", "slow growth", "turned off"],
+    ids=[
+        "a cycle",
+        "a daily sawtooth",
+        "a step",
+        "weekdays",
+        "a weekly cycle",
+        "3 days' sawtooth",
+        "a weekly sawtooth",
+        "slow growth",
+        "turned off",
+    ],
 )
 def test_what_will_not_soon_be_full_is_not_told(tmp_path, values, settings):
     weeks = watched(tmp_path, "disk_used_percent", values, settings)
@@ -75,3 +99,12 @@ def test_a_dismissed_limit_comes_back_when_hours_are_left(tmp_path):
     weeks.until(5.9)
     told = [(each["event"], each["level"]) for each in limits(weeks)]
     assert told == [("opened", "warning"), ("resolved", "warning"), ("opened", "critical")]
+
+
+def test_what_fills_unforeseen_is_told_and_stays_open_while_it_is_full(tmp_path):
+    weeks = watched(tmp_path, "disk_free", np.where((DAYS > 2) & (DAYS < 6), 0.2, 76))
+    weeks.until(8)
+    assert [(each["event"], weeks.day_of(each["end"])) for each in limits(weeks)] == [
+        ("opened", 2.0),
+        ("resolved", 6.0),
+    ]

@@ -90,6 +90,7 @@ def test_see_an_incident_open_follow_its_alert_dismiss_it_and_undo_that(browser,
         page.get_by_role("button", name="Dismiss").click()
         expect(page.locator("h1")).to_contain_text("resolved", **WAIT)
         expect(page.locator("#notice")).to_contain_text("Dismissed incident 1")
+        assert page.locator("#stale").is_hidden()
         until(lambda: not firing())
         page.get_by_role("button", name="Undo").click()
         expect(page.locator("h1")).to_contain_text(": open", **WAIT)

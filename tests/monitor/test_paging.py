@@ -104,3 +104,9 @@ def test_a_page_names_the_instance_to_blame(tmp_path, replay):
         with replay(settings) as monitor:
             monitor.until(weeks.stamps[weeks.row(0.52)])
     assert [each["culprit"] for each in weeks.notices("opened")] == ["on instance b:1"]
+
+
+def test_what_has_fallen_to_nearly_nothing_is_one_incident(weeks):
+    frame = weeks.frames["cart"]
+    frame.loc[weeks.row(0.5) :, "latency"] = weeks.rng.uniform(0, 0.03, len(frame) - weeks.row(0.5))
+    assert weeks.until(4) == [(0.5, "latency")]

@@ -27,7 +27,9 @@ class Example(MutableRecord):
     change: float  # from the expected value, at its furthest. NaN if it is no number, as a gap or a new level is not.
     rows: int  # that it lasted
     gist: str = ""  # what it was, if it is no number
-    was_missed: bool = False  # a fault that opened no incident, so that its like needs a lower bar
+    left: float = 0.0  # the least share of its expected value that a fall left
+    least_spike: float = 0.0  # of a fault that was missed: the change from which its like is told, in one row,
+    least_mean: float = 0.0  # or else in the running mean of some
     incident: int = 0  # the monitor's incident that it came from. While that goes on, `rows` grows with it.
 
     def distance(self, deviation: Deviation, rows: int) -> float:
@@ -40,12 +42,20 @@ class Example(MutableRecord):
             return math.inf
         if self.gist or math.isnan(deviation.change):
             return 0.0 if self.gist == gist_of(deviation) else math.inf
+        if not self.is_fault and TALLER * share_left(deviation) < self.left:  # as at night, a small fall may be total
+            return math.inf
         ratio = deviation.change / self.change
         is_covered = ratio * LIKE_FAULT >= 1 if self.is_fault else 0 < ratio <= TALLER
         return abs(math.log(ratio)) if is_covered else math.inf
 
     def is_consistent(self) -> bool:
         return bool(self.gist) or abs(self.change) > 0
+
+
+def share_left(deviation: Deviation) -> float:
+    """How much of its expected value a fall has left; or 1, for any other change."""
+    is_fall = deviation.change < 0 < deviation.expected
+    return max(1 + deviation.change / deviation.expected, 0.0) if is_fall else 1.0
 
 
 def gist_of(deviation: Deviation) -> str:
@@ -82,5 +92,7 @@ def faults_of(examples: Iterable[Example]) -> dict[str, list[KnownFault]]:
     found: dict[str, list[KnownFault]] = {}
     for example in examples:
         if example.is_fault and not example.gist:
-            found.setdefault(example.part, []).append(KnownFault(example.change, example.was_missed))
+            found.setdefault(example.part, []).append(
+                KnownFault(example.change, example.least_spike, example.least_mean)
+            )
     return found

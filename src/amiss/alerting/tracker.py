@@ -43,6 +43,7 @@ class Cause(Record):
     is_fall: bool = False
     rise: float = 0.0  # its furthest changes from the expected value: upwards,
     drop: float = 0.0  # and downwards
+    left: float = 1.0  # the least share of its expected value that it kept
     gists: tuple[str, ...] = ()  # of those that were no numbers
 
     def added(self, deviation: Deviation, position: int, is_blamed: bool) -> Self:
@@ -56,8 +57,8 @@ class Cause(Record):
             return grown.replace(gists=tuple(gists)[:MAX_GISTS])
         if change > self.rise:
             return grown.replace(rise=change)
-        if change < self.drop:
-            return grown.replace(drop=change)
+        if change < 0:
+            return grown.replace(drop=min(change, self.drop), left=min(examples.share_left(deviation), self.left))
         return grown
 
 
@@ -84,6 +85,7 @@ class Incident(MutableRecord):
     suspect: str = ""  # and if those are of several groups, the likeliest
     minor_rows: int = 0  # its last rows in which nothing that matters was off
     lasted: float = -1.0  # seconds for which something that matters has been off; −1 until anything has
+    was_dismissed: bool = False  # it, or its like
     levels: tuple[Level, ...] = ("warning",)  # one for each time that it has been told
     has_turned_critical: bool = False  # it was told a second time for that alone
     told_size: float = 0.0  # its largest size when it was last told, or while it was still building up after that
@@ -134,7 +136,8 @@ class Incident(MutableRecord):
             if is_fault and part != (self.told_as or self.cause):
                 continue
             changes = [cause.drop if cause.is_fall else cause.rise] if is_fault else [cause.rise, cause.drop]
-            found += [Example(part, is_fault, change, self.rows) for change in changes if change]
+            for change in filter(None, changes):
+                found.append(Example(part, is_fault, change, self.rows, left=cause.left if change < 0 else 0.0))
             found += [Example(part, is_fault, math.nan, self.rows, gist) for gist in cause.gists if gist]
         return found
 
@@ -162,9 +165,19 @@ class Judge(NamedTuple):
     interval: float = 0.0  # the usual seconds between its rows
 
     def matters(self, deviation: Deviation, incident: Incident) -> bool:
-        """The nearest example decides, and without one the settings do."""
+        """The nearest example decides, and without one the settings do. No dismissal ends what has been told.
+
+        Once a dismissal has applied to an incident, it takes more than its last, mild rows to tell it after all.
+        """
         example = examples.nearest(self.examples, deviation, incident.rows)
-        return self.paging.admits(deviation) if example is None else example.is_fault
+        if example is not None and example.is_fault:
+            return True
+        if incident.told_as is None:
+            incident.was_dismissed |= example is not None
+            is_mild = math.isfinite(deviation.change) and deviation.size <= FAR_OFF
+            if example is not None or (incident.was_dismissed and is_mild):
+                return False
+        return self.paging.admits(deviation)
 
     def lengthen_examples(self, incident: Incident) -> None:
         """An answer that is given early is for all of its incident, however long that goes on."""

@@ -64,6 +64,8 @@ def parser() -> Parser:
         "-o", "--output", metavar="MODEL", help="write here; without it the old model is kept as MODEL.previous"
     )
 
+    update.add_argument("--label", metavar="COLUMN", help="marks abnormal rows, if it is not the column of fit")
+
     evaluate = command("evaluate", "score a model on labelled data", "MODEL", "DATA")
     evaluate.add_argument("--label", metavar="COLUMN", help="the column that marks abnormal rows")
     _check_options(evaluate)

@@ -106,7 +106,7 @@ def causes(given: Namespace) -> None:
 def update(given: Namespace) -> None:
     _refuse_a_watched_model(Path(given.output or given.model).expanduser())
     with terminal.working():
-        before, after = update_file(given.model, _source(given), given.output)
+        before, after = update_file(given.model, _source(given), given.output, given.label)
     terminal.say(f"Accepted as normal: {after.history[-1]}.")
     for group in after.groups[len(before.groups) :]:
         terminal.say(f"New baseline: {'/'.join(group.name)}")

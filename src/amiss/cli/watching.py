@@ -20,6 +20,7 @@ from amiss.monitor import status as monitor_status
 from amiss.monitor.groups.answering import Request
 from amiss.monitor.groups.past import without_outages
 from amiss.monitor.paging import FilePaging
+from amiss.series.time import DAY
 from amiss.storage import atomic
 
 ACCESS_OPTIONS = "bearer_token_env", "user", "password_env", "ca_file"
@@ -192,6 +193,8 @@ def _settings_of(given: Namespace) -> config.Config:
 
 def _range(given: Namespace, settings: config.Config) -> tuple[float, float]:
     start, end = (config.moment_in(each, settings.timezone, time.time()) for each in (given.start, given.end))
+    if start >= end and getattr(given, "every", None) and start - end < DAY:  # such as from 23:00 to 01:00
+        start -= DAY
     if start >= end:
         raise AmissError(f"--from {given.start} is not before --to {given.end}")
     return start, end

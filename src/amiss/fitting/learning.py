@@ -42,8 +42,20 @@ def fitted(
     return in_chunks_or_whole(source, work)
 
 
-def updated(baselines: Baselines, source: Source) -> Baselines:
-    return in_chunks_or_whole(baselines.schema.expecting(source), lambda source: _learnt(baselines, source, map))
+def updated(baselines: Baselines, source: Source, label: str | None = None) -> Baselines:
+    """With a `label`, that is the model's from now on."""
+
+    def work(source: Source) -> Baselines:
+        if label is None:
+            return _learnt(baselines, source, map)
+        table = next(source.chunks())
+        name = table.find(label)
+        if any(column.name == name for column in baselines.schema.columns):
+            raise AmissError(f"the model judges {name!r}, so that cannot be its label; fit again with --label {name}")
+        schema = baselines.schema.replace(label=name, normal_label=labels.normal_value(table.frame[name]))
+        return _learnt(baselines.replace(schema=schema), source if source.partitions else Source(table), map)
+
+    return in_chunks_or_whole(baselines.schema.expecting(source), work)
 
 
 def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:

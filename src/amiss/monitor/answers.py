@@ -29,10 +29,14 @@ class Answer(Record):
     has_changed_model: bool = False  # then a file keeps what is needed to take it back
     is_window: bool = False  # nothing new is told in its range,
     every: float = 0.0  # nor in those that follow at so many seconds by the local clock
+    replaced_by: int = 0  # the answer whose window stands in place of its own
+    told_as: str | None = None  # of the open incident that it dismissed
 
     def holds_back(self, part: str | None, seconds: float, timezone: str) -> bool:
         """Whether it is a window that is open at that time, for one part of a group, or with None for all."""
-        if not self.is_window or seconds < self.start or (self.metrics and part not in self.metrics):
+        if not self.is_window or self.replaced_by:
+            return False
+        if seconds < self.start or (self.metrics and part not in self.metrics):
             return False
         if not self.every:
             return seconds < self.end
@@ -53,6 +57,8 @@ class Answer(Record):
         span = f"{iso(self.start // 1)} to {iso(self.end // 1)}"
         if not self.is_window:
             return f"{PAST_TENSE[self.verb]} {span}{where}{about}"
+        if self.replaced_by:
+            return f"a window{where}, from {span}, replaced by answer {self.replaced_by}"
         again = f", and every {duration(self.every)}" if self.every else ""
         return f"deploy window{where}, from {span}{again}{about}"
 

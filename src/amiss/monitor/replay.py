@@ -23,7 +23,7 @@ from amiss.monitor.config import Config
 from amiss.monitor.groups import accepting
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.loop import Monitor, Signals
-from amiss.monitor.notices import SILENT, Notice, iso
+from amiss.monitor.notices import LIMIT, SILENT, Notice, iso
 from amiss.monitor.running import source_of
 from amiss.monitor.sources.history import History, Reading
 from amiss.reporting.curves import Curves
@@ -106,6 +106,7 @@ class Rehearsal(Monitor):
     def pages(self) -> list[Paged]:
         """One for each time that an incident was opened."""
         pages: list[Paged] = []
+        openings: list[Incident] = []
         latest: dict[str, Paged] = {}
         for notice in self.told:
             incident = notice.incident
@@ -113,11 +114,15 @@ class Rehearsal(Monitor):
                 continue
             if notice.event == "opened":
                 latest[incident.name] = Paged(incident.name, incident.end, incident)
+                openings.append(incident)
                 pages.append(latest[incident.name])
             latest[incident.name].incident = incident
             latest[incident.name].is_open = notice.event != "resolved"
         for incident in self.registry.open_incidents():
             latest[incident.name].incident = incident
+        for page, opening in zip(pages, openings, strict=True):
+            if opening.topic == LIMIT:  # what it foretold then
+                page.incident = page.incident.replace(causes=opening.causes)
         return sorted(pages, key=lambda each: each.incident.start)
 
 
@@ -151,7 +156,7 @@ def replay(config: Config, start: float, end: float, with_curves: bool = False) 
         if main.settled(time.time()) <= start:
             raise AmissError(f"the source has no settled rows after {iso(start // 1)}; give an earlier --from")
         main.survey()
-        _follow(main.registry, answers)
+        _follow(main.registry, answers, start)
         others = [each for each in BUDGETS if budget.per_second(each) != budget.per_second(config.budget)]
         runs = {config.budget: main} | {each: main.with_budget(each) for each in others}
         drawing = Drawing()
@@ -198,12 +203,14 @@ def _of_live_monitor(config: Config) -> tuple[list[Answer], list[Incident] | Non
     return registry.books.answers, [*registry.open_incidents(), *registry.books.recent]
 
 
-def _follow(registry: GroupRegistry, answers: list[Answer]) -> None:
-    """Give a rehearsal the live monitor's answers. Its incidents have other numbers."""
-    registry.books.answers = [
-        each.replace(incident="", examples=tuple(example.replace(incident=0) for example in each.examples))
-        for each in answers
-    ]
+def _follow(registry: GroupRegistry, answers: list[Answer], start: float) -> None:
+    """Give a rehearsal the live monitor's answers, from its `start`. Its incidents have other numbers."""
+    for answer in answers:
+        examples = tuple(example.replace(incident=0) for example in answer.examples)
+        own = answer.replace(incident="", examples=examples)
+        while own.every and own.start > start:
+            own = own.replace(start=own.start - own.every, end=own.end - own.every)
+        registry.books.answers.append(own)
     for answer in answers:
         is_of_rows = answer.has_changed_model and not answer.incident.startswith(SILENT)
         if is_of_rows and registry.schema.key_of(answer.group or ()) in registry.baselines.by_key:

@@ -7,7 +7,7 @@ from amiss.series.state import LASTING_DROP, LASTING_RISE, STILLNESS, VIEWS
 
 YOUNG_BLOCKS, REFRESH_BLOCKS = 200, 8  # the usual peaks are found after each of the first blocks, and then less often
 LEAST_BLOCKS = 3  # that pass a usual peak. So a job is known by its hour before its height has become usual.
-UNREST_BLOCKS = 10  # that pass a group's unrest
+UNREST_ROWS = 200  # in the blocks that pass a group's unrest
 
 
 @inlined
@@ -40,18 +40,19 @@ def end(blocks: int, traits: Records, metrics: Records, all_peaks: Records, grou
         for view in range(VIEWS):
             peaks.end_block(all_peaks[j, view])
             if is_due:
-                _refresh(all_peaks[j, view], view, passed, rules)
+                _refresh(all_peaks[j, view], view, blocks, passed, rules)
     peaks.end_block(group_peaks)
     if is_due:
-        peaks.refresh(group_peaks, passed, rules.unrest_share, UNREST_BLOCKS, rules.spike_tail, rules)
+        least = min(UNREST_ROWS / rules.rows_per_block, blocks / 2)  # so that one fault in a short history is no unrest
+        peaks.refresh(group_peaks, passed, rules.unrest_share, least, rules.spike_tail, rules)
 
 
 @inlined
-def _refresh(own: Fields, view: int, passed: int, rules: Fields) -> None:
+def _refresh(own: Fields, view: int, blocks: int, passed: int, rules: Fields) -> None:
     share = rules.usual_share
-    least = LEAST_BLOCKS
+    least = min(LEAST_BLOCKS, blocks / 5)
     if view == STILLNESS:  # nearly the longest run, since a night without traffic must fit
         share = 0.0
-        least = 1
+        least = min(1.0, blocks / 5)
     heavy_tail = rules.lasting_tail if view in (LASTING_RISE, LASTING_DROP) else rules.spike_tail
     peaks.refresh(own, passed, share, least, heavy_tail, rules)

@@ -17,7 +17,6 @@ GAP_INTERVALS = 10  # without a row, after which the level may have moved unseen
 ROOM_SPREADS = 3.0  # the least room for a usual value
 FIRST_BLOCKS = 4  # before which nothing is judged
 MISSED_JOB = 2.0  # the score of a job that has not run
-LEAST_FAULT = 0.2  # the score below which even the like of a missed fault is mere noise
 
 
 @kernel
@@ -126,10 +125,10 @@ def _judge(
     score, side = views.score(value, residual, is_learnt, traits, metric, own_peaks, rules)
     if metric.seen < FIRST_BLOCKS * rules.rows_per_block:
         score = evidence.NO_SCORE
-    is_known_fault = False
-    if score > LEAST_FAULT and side * deviation > 0:
-        faults = traits.faults if score > rules.off else traits.missed_faults
-        is_known_fault = habits.is_like_any(faults, deviation, traits, metric)
+    is_like_fault = score > rules.off and side * deviation > 0 and habits.is_like_fault(deviation, traits, metric)
+    is_known_fault = is_like_fault or habits.is_like_missed_fault(residual, traits, metric)
+    if is_known_fault and score <= rules.off:
+        side = 1 if residual > 0 else -1
     if is_known_fault:
         own_peaks[RISE].current, own_peaks[DROP].current = peaks_before
     is_off = score > rules.off or is_known_fault
@@ -139,7 +138,8 @@ def _judge(
     if is_off or (metric.is_shifted and ongoing.rows > 0):
         habits.extend(ongoing, deviation, side, clock, group, metric)
         by_precedent = habits.status_of(ongoing, past, accepted, is_dated, traits, metric, rules)
-        if is_known_fault and by_precedent != evidence.PLANNED and not metric.is_shifted:
+        is_overruled = by_precedent == evidence.OFF or (by_precedent == evidence.HABIT and is_like_fault)
+        if is_known_fault and is_overruled and not metric.is_shifted:
             status = evidence.KNOWN_FAULT
         elif by_precedent != evidence.OFF:
             status = by_precedent

@@ -161,7 +161,10 @@ class Forecaster(Record):
         traits = self.traits.copy()
         for j, own in enumerate(faults):
             traits[j].faults = _latest_distinct([each.change for each in own])
-            traits[j].missed_faults = _latest_distinct([each.change for each in own if each.was_missed])
+            for place, side in enumerate((1, -1)):
+                alike = [each for each in own if side * each.change > 0]
+                traits[j].least_spikes[place] = min(filter(None, (each.least_spike for each in alike)), default=0)
+                traits[j].least_means[place] = min(filter(None, (each.least_mean for each in alike)), default=0)
         return self.replace(traits=traits)
 
     def taken(self, columns: Ints) -> Self:

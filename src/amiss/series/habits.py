@@ -2,7 +2,7 @@
 
 import math
 
-from amiss._utils.arrays import Fields, Floats, Records
+from amiss._utils.arrays import Fields, Records
 from amiss._utils.compiled import inlined
 from amiss.series import levels
 from amiss.series.evidence import HABIT, OFF, PLANNED
@@ -25,17 +25,24 @@ LIKE_FAULT = 1.25  # times smaller or larger than a known fault, at most, for a 
 @inlined
 def is_like_fault(change: float, traits: Fields, metric: Fields) -> bool:
     """Whether a change from the expected value is like one that is known to be a fault. That is never a habit."""
-    return is_like_any(traits.faults, change, traits, metric)
-
-
-@inlined
-def is_like_any(faults: Floats, change: float, traits: Fields, metric: Fields) -> bool:
-    for fault in faults:
+    for fault in traits.faults:
         if not fault:
             break
         if 1 / LIKE_FAULT <= change * levels.stretch_of(traits, metric) / fault <= LIKE_FAULT:
             return True
     return False
+
+
+@inlined
+def is_like_missed_fault(change: float, traits: Fields, metric: Fields) -> bool:
+    """Whether a row, or the running mean up to it, has reached the size of a fault that once opened no incident."""
+    place = 0 if change > 0 else 1
+    least_spike = traits.least_spikes[place]
+    least_mean = traits.least_means[place]
+    if not (least_spike or least_mean):
+        return False
+    stretch = math.copysign(levels.stretch_of(traits, metric), change)
+    return bool(0 < least_spike <= change * stretch or 0 < least_mean <= metric.short_mean * stretch)
 
 
 @inlined

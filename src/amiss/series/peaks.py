@@ -31,7 +31,7 @@ def end_block(peaks: Fields) -> None:
 
 
 @inlined
-def refresh(peaks: Fields, blocks: int, share: float, least: int, heavy_tail: float, rules: Fields) -> None:
+def refresh(peaks: Fields, blocks: int, share: float, least: float, heavy_tail: float, rules: Fields) -> None:
     """Let the counts fade by so many `blocks`, and find the usual peak: the one that a `share` of all blocks pass.
 
     At `least` so many must pass it, so that a few faults cannot set it. Peaks that spread less than a `heavy_tail`
@@ -42,7 +42,7 @@ def refresh(peaks: Fields, blocks: int, share: float, least: int, heavy_tail: fl
     for place in range(BINS):
         peaks.counts[place] *= fade
         total += peaks.counts[place]
-    usual = _passed_by(peaks, max(share * total, min(least, total / 5)))
+    usual = _passed_by(peaks, max(share * total, min(least, total / 2)))
     tail = usual - _passed_by(peaks, BODY_SHARE * total)
     peaks.usual = math.exp(usual)
     peaks.sharpness = min(max(heavy_tail / max(tail, 1e-9), 1.0), rules.sharpest)

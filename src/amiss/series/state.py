@@ -18,7 +18,8 @@ KNOWN_FAULTS = 8  # of each metric
 
 class KnownFault(NamedTuple):
     change: float  # from the expected value
-    was_missed: bool  # it opened no incident
+    least_spike: float = 0.0  # if it was missed, the change from which its like is told: in one row,
+    least_mean: float = 0.0  # or else in the running mean of some
 
 
 # What is fitted of a metric, and never changes while it is followed.
@@ -38,8 +39,9 @@ TRAITS = record_type(
     wander=REAL,  # how far the level strayed from its baseline in training
     band=REAL,  # and how far it may stray
     levels=(REAL, 3),  # the normal ones, as offsets from the fitted baseline: 0, and those that `update` has accepted
-    faults=(REAL, KNOWN_FAULTS),  # the changes that are known to be faults, and then zeros,
-    missed_faults=(REAL, KNOWN_FAULTS),  # and those of them that opened no incident
+    faults=(REAL, KNOWN_FAULTS),  # the changes that are known to be faults, and then zeros
+    least_spikes=(REAL, 2),  # as `KnownFault` has them, upwards and downwards; or 0
+    least_means=(REAL, 2),
 )
 
 # A run of rows in which a metric is off.

@@ -17,6 +17,7 @@ STILL_SHARE = 0.01  # of the noise: a smaller step is none
 STILL_ROWS = 10  # that any metric may be still for
 OFTEN_STILL = 6  # times so many: a metric that is usually still for longer is never too still
 LASTING_FLOOR = 2.0  # mean errors that are added to a lasting change, so that a small one has a small ratio
+FALLEN = 0.02  # of a lasting fall: what has less than this left has no further to fall
 NEAR = 0.7  # of its usual peak: a view below this gets no score, which saves a logarithm
 
 
@@ -33,7 +34,9 @@ def score(
     if lasting > best:
         best = lasting
         side = 1 if residual > 0 else -1
-    fall = _fall(value, value - residual, is_learnt, traits, own[FALL], rules)
+    fall = NO_SCORE
+    if value - residual > -FALLEN * metric.shift:
+        fall = _fall(value, value - residual, is_learnt, traits, own[FALL], rules)
     if fall > best:
         best = fall
         side = -1

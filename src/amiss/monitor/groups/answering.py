@@ -1,25 +1,20 @@
 """Carry out what a monitor's owner asks: accept, dismiss, confirm, and undo. Each returns its reply."""
 
-import copy
-import math
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from amiss._utils.formatting import counted, duration, listing
-from amiss.alerting import examples
 from amiss.alerting.examples import Example
 from amiss.alerting.tracker import Incident
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.answers import PAST_TENSE, Answer
-from amiss.monitor.groups import accepting, metrics, past
+from amiss.monitor.groups import accepting, metrics, missed
 from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.notices import LIMIT, QUERY, SILENT, iso
 from amiss.schema.batch import Key, title_of
 
-LEAD_ROWS = 30  # before a missed fault, from which its expected values are found
 MARGIN = 1e-3  # seconds, so that a range holds the rows at its ends
 
 Action = Literal["accept", "dismiss", "confirm", "undo"]
@@ -161,22 +156,25 @@ def _accept_range(registry: GroupRegistry, answer: Answer) -> tuple[Answer, str]
         said.append(f"Accepted {counted(count, 'row')}{whose} as normal.")
     if is_coming or not said:
         answer = answer.replace(is_window=True)
-        _replace_windows(registry, answer)
+        replaced = _replace_windows(registry, answer)
         span = f"from {iso(max(answer.start, now) // 1)} to {iso(answer.end // 1)}"
         said.append(f"No new incident{whose} is told {span}.")
+        said += [f"That replaces the window of answer {number}." for number in replaced]
     return answer, " ".join(said)
 
 
-def _replace_windows(registry: GroupRegistry, new: Answer) -> None:
-    """Cancel the single windows that a new one overlaps, if they are for the same groups and metrics."""
-    kept = []
-    for answer in registry.books.answers:
-        is_alike = answer.family == new.family and answer.metrics == new.metrics
-        if not (answer.is_window and not answer.every and is_alike and answer.overlaps(new.start, new.end)):
-            kept.append(answer)
-        elif answer.has_changed_model:
-            kept.append(answer.replace(is_window=False, end=answer.given))
-    registry.books.answers = kept
+def _replace_windows(registry: GroupRegistry, new: Answer) -> list[int]:
+    """Set aside the single windows that a new one overlaps, for the same groups and metrics. Returns their numbers."""
+    replaced = [
+        each.number
+        for each in registry.books.answers
+        if each.is_window and not each.every and not each.replaced_by and each.overlaps(new.start, new.end)
+        if (each.family, each.metrics) == (new.family, new.metrics)
+    ]
+    registry.books.answers = [
+        each.replace(replaced_by=new.number) if each.number in replaced else each for each in registry.books.answers
+    ]
+    return replaced
 
 
 def _dismiss(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[Answer, str]:
@@ -188,6 +186,7 @@ def _dismiss(registry: GroupRegistry, answer: Answer, incident: Incident) -> tup
             group.silence = None
             group.was_absent = True
         else:
+            answer = answer.replace(told_as=incident.told_as)
             incident.told_as = None
             incident.lasted = -1.0
     if incident.topic == LIMIT:
@@ -217,39 +216,16 @@ def _confirm_range(registry: GroupRegistry, answer: Answer) -> tuple[Answer, str
     if answer.group is None:
         raise AmissError(f"name the group by its {', '.join(registry.schema.by)}")
     answer = answer.replace(end=min(answer.end, answer.given))
-    fault = _missed_fault(registry, registry.schema.key_of(answer.group or ()), answer)
+    fault = missed.fault_of(registry, answer)
     if fault is None:
         return answer, (
-            "Confirmed, and it is never learnt. But no metric left its usual range then, so its like cannot be told "
-            "from noise, and will not page. Watch a metric that shows it."
+            "Confirmed, and it is never learnt. But no metric stood out from its own noise then, "
+            "so its like will not page. Watch a metric that shows it."
         )
     column = next(each for each in registry.schema.columns if each.name == fault.part)
     change = f"{column.format(abs(fault.change))} {'above' if fault.change > 0 else 'below'} the expected value"
     reply = f"Confirmed a fault in {fault.part}, {change}. It is never learnt, and its like pages."
     return answer.replace(examples=(fault,)), reply
-
-
-def _missed_fault(registry: GroupRegistry, key: Key, answer: Answer) -> Example | None:
-    """The largest change in a range, against the forecasts as the group's stream now has them."""
-    lead = LEAD_ROWS * (registry.baselines.interval or registry.config.step)
-    frames = past.shards(registry, answer.start - lead, answer.end + MARGIN, {registry.family_of(key)})
-    batches = (past.learnable(registry, frame, with_outages=True) for frame in frames if len(frame))
-    rows = next((batch.rows[batch.groups[key].rows] for batch in batches if key in batch.groups), None)
-    if rows is None or rows.seconds[-1] < answer.start:
-        raise AmissError("the source has no rows of that group in that range; check the times, and their zone")
-    model = registry.baselines.by_key.get(key)
-    if model is None or not isinstance(model.detector, MetricStream):
-        return None
-    stream = model.detector.start()
-    if key in registry.checker.states:
-        stream.forecast = copy.deepcopy(registry.checker.states[key].track.detector.forecast)
-    scored = model.detector.step(rows, stream, learn=False)
-    assert scored.ranges is not None
-    ranges = scored.ranges()[rows.seconds >= answer.start]
-    if answer.metrics:
-        ranges[:, ~np.isin(model.detector.names, answer.metrics)] = math.nan
-    fault = examples.fault_in(ranges, model.detector.names)
-    return fault and fault.replace(was_missed=True)
 
 
 def _undo(registry: GroupRegistry, number: int | None) -> str:
@@ -264,7 +240,11 @@ def _undo(registry: GroupRegistry, number: int | None) -> str:
         watched = {each.name for each in registry.schema.columns}
         if watched.isdisjoint(answer.metrics):
             metrics.add(registry, answer.metrics, answer.given)
-    registry.books.answers = [each for each in answers if each is not answer]
+    registry.books.answers = [
+        each.replace(replaced_by=answer.replaced_by) if each.replaced_by == answer.number else each
+        for each in answers
+        if each is not answer
+    ]
     _reconsider(registry, answer)
     if answer.verb == "dismiss":
         _reopen(registry, answer)
@@ -279,7 +259,8 @@ def _reopen(registry: GroupRegistry, dismissal: Answer) -> None:
     incident = _still_tracked(registry, dismissal)
     is_dismissed = any(each.incident == dismissal.incident for each in registry.books.answers)
     if incident is not None and incident.told_as is None and not is_dismissed:
-        incident.told_as = incident.cause
+        incident.told_as = dismissal.told_as or incident.cause
+        incident.was_dismissed = False
         incident.minor_rows = 0
         registry.tell("opened", incident.snapshot(), "its dismissal was taken back")
 

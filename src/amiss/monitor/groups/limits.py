@@ -23,6 +23,7 @@ CRITICAL_HOURS = 6
 CLEAR = 1.5  # times `warn_ahead`: when the limit is so far off again, its incident is resolved
 LEFT = {"free", "avail", "available", "remaining", "headroom"}  # words in the name of what runs out,
 USED = {"used", "usage", "disk", "memory", "swap", "inodes", "full"}  # and of what fills up
+STORES = {"disk", "space", "storage", "capacity", "battery", "credits", "quota", "balance", "stock"}  # if it falls
 WHOLES = {"percent": 100.0, "pct": 100.0, "ratio": 1.0}
 
 
@@ -42,7 +43,7 @@ def limits_of(registry: GroupRegistry, key: Key) -> dict[int, list[Limit]]:
     for j, column in enumerate(registry.schema.columns):
         rule = registry.config.rule_for(column.name, registry.source.query_of(column.name))
         floor, ceiling = _implied_by(column.name)
-        if is_draining[j] and rule.direction != "up":
+        if is_draining[j] and _words_of(column.name) & STORES:
             floor = 0.0
         floor = floor if rule.floor is None else rule.floor
         ceiling = ceiling if rule.ceiling is None else rule.ceiling
@@ -52,10 +53,14 @@ def limits_of(registry: GroupRegistry, key: Key) -> dict[int, list[Limit]]:
     return found
 
 
+def _words_of(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", name.partition("{")[0].lower()))
+
+
 @lru_cache(2**12)
 def _implied_by(name: str) -> tuple[float | None, float | None]:
     """A floor and a ceiling."""
-    words = set(re.findall(r"[a-z]+", name.partition("{")[0].lower()))
+    words = _words_of(name)
     if words & LEFT:
         return 0.0, None
     return None, next((whole for word, whole in WHOLES.items() if word in words and words & USED), None)
@@ -89,7 +94,7 @@ def _drop_others(registry: GroupRegistry, group: WatchedGroup, names: set[str]) 
 
 def _sample(group: WatchedGroup, name: str, hour: float, value: float) -> None:
     skipped = int(min(hour - group.sampled_hour - 1, exhaustion.KEPT_HOURS))
-    samples = [*group.samples.get(name, []), *[None] * skipped, value if math.isfinite(value) else None]
+    samples = [*group.samples.get(name, []), *[None] * skipped, float(f"{value:.7g}") if math.isfinite(value) else None]
     group.samples[name] = samples[-exhaustion.KEPT_HOURS :]
 
 
@@ -107,25 +112,27 @@ def _judge(registry: GroupRegistry, group: WatchedGroup, column: Column, limits:
     level: Level = "critical" if hours <= CRITICAL_HOURS else "warning"
     if incident is not None:
         _update(registry, incident, reason, level, now)
-    elif hours > 0 and not registry.is_deploying(group.name, now, column.name):
+    elif not registry.is_deploying(group.name, now, column.name):
         group.limits[column.name] = registry.raise_incident(LIMIT, group.name, now, now, reason, column.name, level)
 
 
 def _outlook(samples: np.ndarray, limit: Limit, is_open: bool) -> tuple[float, float, Limit]:
     """The hours until a limit is reached, and the pace. Once that is told, any rise will do to keep it so."""
     rising = limit.side * samples
-    pace = exhaustion.steady_pace(rising)
-    if is_open and not pace:
-        pace = exhaustion.recent_pace(rising)
-    if rising[-1] >= limit.side * limit.value:
-        return 0.0, pace, limit
-    return exhaustion.hours_left(rising, pace, limit.side * limit.value), pace, limit
+    bound = limit.side * limit.value
+    found = exhaustion.outlook(rising, bound)
+    if exhaustion.is_full(rising, bound):
+        is_news = is_open or found.pace > 0 or exhaustion.is_newly_full(rising, bound)
+        return 0.0 if is_news else math.inf, 0.0, limit
+    if is_open and not found.pace:
+        found = exhaustion.lenient_outlook(rising, bound)
+    return found.hours, found.pace, limit
 
 
 def _reason(column: Column, value: float, pace: float, limit: Limit, now: float, hours: float) -> str:
     bound = f"its {'ceiling' if limit.side > 0 else 'floor'} of {column.format(limit.value)}"
     if not hours:
-        return f"{column.name} {column.format(value)} has reached {bound}"
+        return f"{column.name} {column.format(value)} is at {bound}"
     trend = f"{'rising' if limit.side > 0 else 'falling'} by {column.format(24 * pace)} a day"
     when = f"in {duration(hours * HOUR)}, at about {iso((now + hours * HOUR) // 600 * 600)}"
     return f"{column.name} {column.format(value, limit.value)}, {trend}, will reach {bound} {when}"

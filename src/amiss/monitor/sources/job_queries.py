@@ -83,7 +83,7 @@ class JobQueries:
 
     def _for_each_window(self, write: Writer, window_for: Callable[[float], str]) -> str:
         """The usual window comes last, since `or` takes each job from the first part that has it."""
-        too_slow = [job.name for job in self.jobs if self.pace.is_too_slow(job)]
+        left_out = [job.name for job in self.jobs if self.pace.is_too_slow(job) or job.name in self.pace.spared]
         by_window = defaultdict(list)
         for job in self.jobs:
             if not self.pace.why_not(job):
@@ -91,5 +91,5 @@ class JobQueries:
         usual = window_for(self.pace.fastest)
         parts = [write([f"job=~{syntax.one_of(own)}"], window) for window, own in by_window.items() if window != usual]
         if usual in by_window:
-            parts.append(write([f"job!~{syntax.one_of(too_slow)}"] if too_slow else [], usual))
+            parts.append(write([f"job!~{syntax.one_of(left_out)}"] if left_out else [], usual))
         return " or ".join(parts)

@@ -16,6 +16,7 @@ USUAL_INTERVAL = 60.0
 SAMPLES_PER_WINDOW = 4  # so that a rate survives a missed scrape
 MAX_ROWS_PER_SAMPLE = 5  # more would be too many copies of one value to learn from
 MAX_PROBES = 5  # metrics by which a job without `up` is measured
+MONITORING = "prometheus_engine_queries", "alertmanager_alerts_received_total"  # of the servers that amiss itself uses
 
 
 class Job(NamedTuple):
@@ -35,6 +36,7 @@ class Pace(NamedTuple):
     interval: float
     delay: float
     fastest: float  # spacing
+    spared: frozenset[str] = frozenset()  # the jobs of the servers that the monitor itself uses
 
     def window(self, spacing: float) -> float:
         """For the rates of a job with this spacing."""
@@ -45,6 +47,8 @@ class Pace(NamedTuple):
 
     def why_not(self, job: Job) -> str:
         """Why a job cannot be watched, or "" if it can."""
+        if job.name in self.spared:
+            return "the monitor's own queries and alerts would change its load"
         if job.has_stopped:
             return "it has stopped giving samples"
         if self.is_too_slow(job):
@@ -60,7 +64,10 @@ def pace_of(jobs: list[Job]) -> Pace:
     spacings = [job.spacing for job in jobs]
     typical = statistics.median_low(spacings)
     interval = max(min(spacings), min(USUAL_INTERVAL, SAMPLES_PER_WINDOW * typical))
-    return Pace(interval, delay=min(2 * typical, USUAL_INTERVAL), fastest=min(spacings))
+    pace = Pace(interval, delay=min(2 * typical, USUAL_INTERVAL), fastest=min(spacings))
+    spared = frozenset(job.name for job in jobs if not job.metrics.isdisjoint(MONITORING))
+    has_others = any(job.name not in spared and not pace.why_not(job) for job in jobs)
+    return pace._replace(spared=spared) if has_others else pace
 
 
 def names_of_jobs(api: Api, now: float) -> list[str]:

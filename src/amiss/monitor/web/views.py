@@ -156,7 +156,7 @@ def _readings(board: Board, group: GroupView) -> list[Reading]:
     incidents = [each for each in (*board.open, *board.past) if board.group(each.group) is group]
     readings = []
     for j, column in enumerate(group.day.columns):
-        if not column.is_number:
+        if not column.is_number or np.isnan(group.day.points[:, j, [VALUE, LOW]]).all():  # it is of other groups
             continue
         value, low, high = group.day.latest[j, [VALUE, LOW, HIGH]].tolist()
         usual = f"{column.format(low, high)} to {column.format(high, low)}" if low < high else column.format(low)

@@ -111,7 +111,8 @@ def _traits(old: Old, level: Floats, resolution: Floats) -> Any:
         band=wander + old.unit * (old.fitted_high - old.fitted_low) / 2 + resolution,
         levels=accepted.T,
         faults=np.zeros((len(level), 8)),
-        missed_faults=np.zeros((len(level), 8)),
+        least_spikes=np.zeros((len(level), 2)),
+        least_means=np.zeros((len(level), 2)),
     )
 
 

@@ -52,8 +52,9 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const isDrawing = document.querySelector(".chart:not([data-figure], .drawn)");
     const isInUse = performance.now() - touched < READING_MS;
-    if (page.getElementById("view") && !isInUse && !isDrawing) show(page);
-    byId("stale").hidden = response.status === 204 || Boolean(page.getElementById("view"));
+    const hasView = Boolean(page.getElementById("view"));
+    byId("stale").hidden = response.status === 204 || hasView;
+    if (hasView && !isInUse && !isDrawing) show(page);
   } catch {
     byId("stale").hidden = false;
   }
