@@ -110,3 +110,10 @@ def test_what_has_fallen_to_nearly_nothing_is_one_incident(weeks):
     frame = weeks.frames["cart"]
     frame.loc[weeks.row(0.5) :, "latency"] = weeks.rng.uniform(0, 0.03, len(frame) - weeks.row(0.5))
     assert weeks.until(4) == [(0.5, "latency")]
+
+
+def test_a_change_in_the_wrong_direction_does_not_page_as_it_recovers(weeks):
+    weeks.settings = 'metrics.latency.direction = "up"'
+    for day in (0.3, 1.1, 2.5, 3.2):
+        weeks.plant("latency", day, 40, -40)
+    assert weeks.until(4) == []

@@ -116,6 +116,7 @@ def test_a_fault_fires_once_and_resolves(world, break_something):
     [labels] = until(lambda: firing(world))
     assert (labels["service"], labels["metric"]) == ("api", "latency")
     until(lambda: any(each["labels"] == labels for each in world.delivered))
+    until(lambda: servers.notices(world.folder)[-1]["event"] == "worsened")
     break_something(world)
     if world.fault:
         assert until(lambda: firing(world)) == [labels]

@@ -85,7 +85,7 @@ class Incident(MutableRecord):
     suspect: str = ""  # and if those are of several groups, the likeliest
     minor_rows: int = 0  # its last rows in which nothing that matters was off
     lasted: float = -1.0  # seconds for which something that matters has been off; −1 until anything has
-    was_dismissed: bool = False  # it, or its like
+    was_passed_over: bool = False  # by a dismissal, or by the settings
     levels: tuple[Level, ...] = ("warning",)  # one for each time that it has been told
     has_turned_critical: bool = False  # it was told a second time for that alone
     told_size: float = 0.0  # its largest size when it was last told, or while it was still building up after that
@@ -167,17 +167,19 @@ class Judge(NamedTuple):
     def matters(self, deviation: Deviation, incident: Incident) -> bool:
         """The nearest example decides, and without one the settings do. No dismissal ends what has been told.
 
-        Once a dismissal has applied to an incident, it takes more than its last, mild rows to tell it after all.
+        Once a plain change has been passed over, it takes more than the mild rows of its recovery to tell it after all.
         """
         example = examples.nearest(self.examples, deviation, incident.rows)
         if example is not None and example.is_fault:
             return True
-        if incident.told_as is None:
-            incident.was_dismissed |= example is not None
-            is_mild = math.isfinite(deviation.change) and deviation.size <= FAR_OFF
-            if example is not None or (incident.was_dismissed and is_mild):
-                return False
-        return self.paging.admits(deviation)
+        is_admitted = self.paging.admits(deviation)
+        if incident.told_as is not None:
+            return is_admitted
+        is_mild = math.isfinite(deviation.change) and deviation.size <= FAR_OFF
+        if example is not None or not is_admitted:
+            incident.was_passed_over |= example is not None or not is_mild
+            return False
+        return not (incident.was_passed_over and is_mild)
 
     def lengthen_examples(self, incident: Incident) -> None:
         """An answer that is given early is for all of its incident, however long that goes on."""

@@ -260,7 +260,7 @@ def _reopen(registry: GroupRegistry, dismissal: Answer) -> None:
     is_dismissed = any(each.incident == dismissal.incident for each in registry.books.answers)
     if incident is not None and incident.told_as is None and not is_dismissed:
         incident.told_as = dismissal.told_as or incident.cause
-        incident.was_dismissed = False
+        incident.was_passed_over = False
         incident.minor_rows = 0
         registry.tell("opened", incident.snapshot(), "its dismissal was taken back")
 
