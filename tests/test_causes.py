@@ -12,7 +12,8 @@ from pages import charts_in
 
 import amiss
 from amiss import samples
-from amiss.causes import calls, moves, ranking
+from amiss._utils.statistics import row_medians
+from amiss.causes import calls, ranking
 from amiss.cli import main
 from amiss.monitor import config_file, running
 from amiss.monitor.groups import judging
@@ -40,7 +41,7 @@ def files(model, tmp_path, monkeypatch):
 
 def test_medians_match_numpy(rng):
     values = np.where(rng.random((50, 8)) < 0.3, np.nan, rng.normal(size=(50, 8)))
-    np.testing.assert_allclose(moves._medians(values), np.nanmedian(values, axis=1))
+    np.testing.assert_allclose(row_medians(values), np.nanmedian(values, axis=1))
 
 
 @pytest.mark.parametrize("data", [TODAY, AROUND], ids=["day", "window"])

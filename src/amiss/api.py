@@ -39,6 +39,8 @@ def fit(
     categories: Names = None,
     label: str | None = None,
     embed: str | None = None,
+    context: Names = None,
+    calendar: object = None,
     **options: object,
 ) -> Model:
     """Learn what normal looks like.
@@ -58,6 +60,8 @@ def fit(
         label: A column that marks abnormal rows, which are left out. A stream of metrics also learns to tell
             their like, and to keep quiet about the like of any other incident in its history.
         embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
+        context: Columns that explain the others, such as a promotion or a temperature. They never alarm themselves.
+        calendar: The holidays of a stream: a country such as "US" or "DE-BY", or a list or a file of dates.
         options: The method's own options; and what a file leaves ambiguous, such as its `encoding`.
 
     Returns:
@@ -71,7 +75,9 @@ def fit(
         ('metrics', 'birch')
     """
     source, options = Source.with_options(data, options)
-    choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
+    choices = ColumnChoices(
+        kind, by, time, timezone, ordered, columns, ignore, categories, label, embed, context, calendar
+    )
     return Model(learning.fitted(source, choices, method, options))
 
 
@@ -93,6 +99,8 @@ def scan(
     categories: Names = None,
     label: str | None = None,
     embed: str | None = None,
+    context: Names = None,
+    calendar: object = None,
     **options: object,
 ) -> pd.DataFrame:
     """Say which items of one input are amiss beside the others. No item is judged by a model that saw it.
@@ -104,7 +112,8 @@ def scan(
             month or year.
         baseline: Trust the start of the input as normal: a number of rows, or a duration such as "2h".
         frozen: Adapt nothing while following a stream.
-        kind, method, by, time, timezone, ordered, columns, ignore, categories, label, embed, options: As for `fit`.
+        kind, method, by, time, timezone, ordered, columns, ignore, categories, label, embed: As for `fit`.
+        context, calendar, options: Likewise.
 
     Returns:
         One row for each item, as `Model.check` gives them.
@@ -116,7 +125,9 @@ def scan(
         >>> int(amiss.scan({"amount": amounts})["score"].idxmax())
         123
     """
-    choices = ColumnChoices(kind, by, time, timezone, ordered, columns, ignore, categories, label, embed)
+    choices = ColumnChoices(
+        kind, by, time, timezone, ordered, columns, ignore, categories, label, embed, context, calendar
+    )
     settings = ScanSettings(rate, frozen, budget, baseline, choices, method, options)
     result = outcome.frame_of(*settings.run_on(data))
     result.attrs["amiss"]["scan"] = settings.as_json()

@@ -146,6 +146,7 @@ class Detector(Record, Generic[ItemsT]):
 
     method: ClassVar[str]
     learns_from_sample: ClassVar[bool] = False  # a sample of a large input teaches it as much as all would
+    takes_circumstances: ClassVar[bool] = False  # it follows its rows' context, and if it is a stream's, their holidays
 
     if TYPE_CHECKING:
 
@@ -231,6 +232,10 @@ class StreamDetector(Detector[ItemsT]):
     def knowing(self, faults: Mapping[str, Sequence[KnownFault]]) -> Self:
         """A detector that takes these changes in each part, and their like, for faults. It has the same states."""
         return self
+
+    def expected_ranges(self, items: ItemsT) -> Floats | None:
+        """The `Scores.ranges` of a recording, if it has forecasts. It is quicker than scoring."""
+        return None
 
     def suits(self, state: State) -> bool:
         """Whether a stored state is one that its kernels may index."""

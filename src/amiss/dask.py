@@ -90,7 +90,8 @@ def check(
         ...     amiss.dask.check(amiss.fit(normal), "today.parquet", client=client).rows == len(today)
         True
     """
-    baselines, params = model.baselines, CheckParams(rate, frozen, budget)
+    baselines = model.baselines.replace(pool=None)  # no worker has all the groups
+    params = CheckParams(rate, frozen, budget)
     source = baselines.schema.expecting(_split(Source.of(data, form)))
     with _folder(output) as folder, _cluster(client) as (spread, workers):
         if baselines.schema.ordered:

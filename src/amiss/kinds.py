@@ -40,6 +40,7 @@ class Kind(ABC):
     stream_methods: ClassVar[Mapping[str, str]] = {}  # those that have another class for a stream
     method_for_large_data: ClassVar[str | None] = None  # the default where `Detector.is_large`
     is_stream: ClassVar[bool | None] = False  # None if that depends on whether the items have times
+    takes_circumstances: ClassVar[bool] = False  # a calendar, and columns of context
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
     alarms_by_chance: ClassVar[bool] = True  # False if what training showed never alarms, so the rate is no yardstick
     has_templates: ClassVar[bool] = False  # its items are events, which are told of by their templates

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from amiss.series.circumstances import Holidays
+
 DAY = 288  # rows, at five minutes each
 
 
@@ -65,6 +67,20 @@ def cascade(seed: int = 2) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     both, cut = pd.concat(frames).sort_values("timestamp", kind="stable", ignore_index=True), 3 * 1440 * len(delays)
     calls = [(caller, callee) for caller, own in callees.items() for callee in own.split()]
     return both[:cut], both[cut:].reset_index(drop=True), pd.DataFrame(calls, columns=["caller", "callee"])
+
+
+def business(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Three years of a shop's daily orders, with holidays and promotions; and a quarter with two bad days."""
+    rng = np.random.default_rng(seed)
+    dates = pd.date_range("2022-10-01", "2025-12-31")
+    days = dates.to_numpy("datetime64[D]").astype(np.int64)
+    is_day_off = (dates.day_of_week > 4) | np.isin(days, list(Holidays("US").around(days)))
+    promotion = ((rng.random(len(dates)) < 0.05) | (dates == "2025-10-21")) & (dates != "2025-12-10")
+    orders = 2000 * 1.06 ** (np.arange(len(dates)) / 365) * (1 + 0.2 * np.cos(2 * np.pi * (days - 330) / 365.25))
+    orders *= np.where(is_day_off, 0.4, 1) * np.where(promotion & (dates != "2025-10-21"), 1.6, 1)
+    orders *= np.where(dates == "2025-12-10", 0.6, 1) * rng.lognormal(0, 0.04, len(dates))
+    frame = pd.DataFrame({"date": dates, "orders": orders.round(), "promotion": promotion.astype(int)})
+    return frame[dates < "2025-10-01"], frame[dates >= "2025-10-01"].reset_index(drop=True)
 
 
 USUAL_LINES = (

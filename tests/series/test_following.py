@@ -7,6 +7,7 @@ from series import plain
 
 from amiss.series import evidence, following, tuning
 from amiss.series.forecaster import Forecaster
+from amiss.series.terms import NO_EFFECTS
 from amiss.series.time import MONDAY
 
 HALF_HOUR = 1800.0
@@ -15,7 +16,7 @@ LEARNT = 4800  # rows
 
 def fitted(values, step=HALF_HOUR):
     times = MONDAY + step * np.arange(len(values))
-    return Forecaster.fit(values[:LEARNT].copy(), times[:LEARNT], times[:LEARNT], step), times[LEARNT:]
+    return Forecaster.fit(values[:LEARNT].copy(), times[:LEARNT], times[:LEARNT], step)[0], times[LEARNT:]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -58,7 +59,13 @@ def test_the_machine_code_does_what_its_python_says(rng):
     forecaster, times = fitted(values, 300.0)
     times[1200:] += 86_400
     compiled, _ = forecaster.follow(values[LEARNT:], times, times, forecaster.resumed(None), learn=True)
-    arguments = forecaster.traits, forecaster.accepted, forecaster._rules[1], *astuple(forecaster.resumed(None))
+    arguments = (
+        NO_EFFECTS,
+        forecaster.traits,
+        forecaster.accepted,
+        forecaster._rules[1],
+        *astuple(forecaster.resumed(None)),
+    )
     interpreted, _ = getattr(following.follow, "py_func", following.follow)(values[LEARNT:], times, times, *arguments)
     assert {evidence.PLANNED, evidence.OFF, evidence.SHIFTED, evidence.RETURNED} <= set(compiled["status"].ravel())
     assert (compiled["status"] == interpreted["status"]).all()

@@ -163,7 +163,7 @@ def test_a_check_that_begins_in_a_fault_recovers(rng):
 def fitted(values, step):
     """The forecast of (rows, columns), which lie `step` seconds apart from a midnight on."""
     times = np.arange(len(values)) * float(step)
-    return Forecaster.fit(values.astype(float), times, times, step)
+    return Forecaster.fit(values.astype(float), times, times, step)[0]
 
 
 @pytest.mark.parametrize(("step", "days"), [(60, 2), (300, 14), (3600, 28)])

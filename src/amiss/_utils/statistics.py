@@ -58,3 +58,21 @@ def last_not_above(ascending: NDArray[Any], value: float) -> int:
         low += size // 2 * (ascending[np.uint64(low + size // 2)] <= value)
         size -= size // 2
     return low
+
+
+def row_medians(values: Floats) -> Floats:
+    """The median of each row, without its gaps. It is many times faster than `np.nanmedian`."""
+    if not values.shape[1]:
+        return np.full(len(values), np.nan)
+    ordered = np.sort(values, axis=1)
+    known = np.count_nonzero(~np.isnan(values), axis=1)[:, None]
+    middle = np.c_[(known - 1) // 2, known // 2].clip(min=0)
+    return np.asarray(np.take_along_axis(ordered, middle, 1).mean(axis=1))
+
+
+def robust_deviation(residuals: Floats) -> float:
+    """The standard deviation of residuals about 0, which a few wild ones do not move. Gaps are passed over."""
+    sizes = np.abs(residuals[np.isfinite(residuals)])
+    if not len(sizes):
+        return 0.0
+    return float(1.48 * median(sizes) or 1.25 * sizes.mean())

@@ -19,7 +19,7 @@ from amiss.series import tuning
 from amiss.series.evidence import KNOWN_FAULT, OFF, SHIFTED, strength_of, weight_of
 from amiss.series.habits import CALM_ROWS
 from amiss.series.levels import PATIENCE
-from amiss.series.time import row_seconds
+from amiss.series.time import is_coarse, row_seconds
 from amiss.storage.records import MutableRecord, Shape, are_indices
 
 __all__ = ["PATIENCE"]
@@ -30,6 +30,7 @@ NO_SLOT = -1
 QUIET_ROWS, QUIET_SECONDS, MIN_QUIET_ROWS = 30, 9000.0, 3  # so many rows or seconds of quiet close an incident
 SHIFT_WINDOWS = 4  # where a score rests on a window of items, so many windows make a change a lasting one
 MAX_CHANCE = 0.01  # of a healthy row to open an incident, however large the budget or slow the rows
+COARSE_CHANCE = 0.001  # and of a row that is a day or more, whose tails are far heavier than the bar assumes
 INDEPENDENCE = 0.7  # a group's n metrics move together, and raise about as many false alarms as n^this apart
 LEAST_BAR = 0.5  # that counts where something is a multiple of the bar
 LASTING_UNREST = 0.3  # the share of the unrest's raise that holds for a score that lasts. Unrest is mostly brief.
@@ -103,7 +104,8 @@ def rules_for(budget: float, params: StreamParams) -> Records:
     """`budget` is in incidents a second."""
     interval = row_seconds(params.interval)
     rules = np.zeros(1, RULES)
-    rules["bar"] = bar_for(budget * interval * params.window, max(params.metrics, 1), params.block_rows)
+    chance = min(budget * interval * params.window, COARSE_CHANCE if is_coarse(interval) else MAX_CHANCE)
+    rules["bar"] = bar_for(chance, max(params.metrics, 1), params.block_rows)
     rules["patience"] = patience_for(params.window)
     rules["quiet_rows"] = max(min(QUIET_ROWS, QUIET_SECONDS / interval), MIN_QUIET_ROWS, params.window)
     for name, number in tuning.TUNING._asdict().items():
@@ -118,7 +120,7 @@ def bar_for(chance: float, metrics: int, block_rows: int) -> float:
     distribution: the one that each side of each metric may pass, and the one at which the usual peak lies.
     """
     numbers = tuning.TUNING
-    allowed = -NormalDist().inv_cdf(min(chance, MAX_CHANCE) / (2 * metrics**INDEPENDENCE))
+    allowed = -NormalDist().inv_cdf(chance / (2 * metrics**INDEPENDENCE))
     usual = -NormalDist().inv_cdf(numbers.usual_share / block_rows)
     return numbers.steepness * math.log(allowed / usual) + numbers.margin
 

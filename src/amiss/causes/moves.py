@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.statistics import row_medians
 
 MAX_EFFECT = 350.0  # of a metric that doubles, so that a steady one cannot outrank a noisy one that grows a hundredfold
 VANISHED = -12.0  # the effect of a metric that had no gaps, and is mostly missing
@@ -35,7 +36,7 @@ class Moves(NamedTuple):
 def at(window: Window, start: int) -> Moves:
     """Levels drift, so the steps before the `start` say what was usual, where there are any."""
     lead_in, later = window.values[:, :start], window.values[:, start:]
-    before, during = _medians(lead_in), _medians(later)
+    before, during = row_medians(lead_in), row_medians(later)
     before = np.where(np.isnan(before), window.centre, before)
     move = np.nan_to_num(during - before, posinf=1e150, neginf=-1e150)
     unsettled = UNSETTLED * np.fmax.reduce(np.abs(lead_in - window.centre[:, None]), axis=1, initial=0)
@@ -72,11 +73,3 @@ def onsets(window: Window, moves: Moves) -> Ints:
         share > np.abs(moves.during - moves.before)[:, None] / 2,
     )
     return np.asarray(np.cumsum(np.where(has_moved, 1, -1)[:, ::-1], axis=1)[:, ::-1].argmax(axis=1))
-
-
-def _medians(values: Floats) -> Floats:
-    """The median of each row, without its gaps. It is many times faster than `np.nanmedian`."""
-    if not values.shape[1]:
-        return np.full(len(values), np.nan)
-    ordered, known = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)[:, None]
-    return np.asarray(np.take_along_axis(ordered, np.c_[(known - 1) // 2, known // 2].clip(min=0), 1).mean(axis=1))

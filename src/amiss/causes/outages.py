@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss.alerting.outages import joins, together
-from amiss.alerting.tracker import Incident
+from amiss.alerting.outages import Fleet, Onset, is_of_all, joins, together
+from amiss.alerting.tracker import Cause, Incident
 from amiss.causes import calls as call_graph
 from amiss.causes import ranking
 from amiss.causes.calls import Calls
+from amiss.causes.moves import VANISHED
 from amiss.schema.batch import title_of
 
 MAX_SUSPECTS = 3
@@ -41,6 +42,10 @@ class Outage(NamedTuple):
         ranked = sorted(own, key=lambda group: -scores[places[group]])
         return cls(number, incidents, [max(own[group], key=lambda each: each.severity) for group in ranked])
 
+    @property
+    def severity(self) -> float:
+        return sum(each.severity for each in self.incidents)
+
     def headline(self, noun: str, start: str) -> str:
         first = self.suspects[0]
         return f"{len(self.suspects)} {noun} from {start}; look first at {title_of(first.group)}, {first.peak.phrase}"
@@ -50,18 +55,22 @@ class Outage(NamedTuple):
         return [f"{title_of(each.group)}, {each.peak.phrase}" for each in self.suspects[1:MAX_SUSPECTS]]
 
 
-def outages_of(incidents: Sequence[Incident], gap: float, calls: Calls, silences: Sequence[Incident]) -> list[Outage]:
+def outages_of(incidents: Sequence[Incident], fleet: Fleet, calls: Calls, silences: Sequence[Incident]) -> list[Outage]:
     """Numbered in the order of time. A silence makes no outage, but is a suspect in one that it begins with."""
-    found = together([each.start for each in incidents], [each.group for each in incidents], gap)
-    members = [[incidents[at] for at in own] for own in found]
-    return [
-        Outage.of(
-            number, own + [each for each in silences if joins(each.start, own[0].start, own[-1].start, gap)], calls
-        )
-        for number, own in enumerate(members, 1)
-    ]
+    incidents = [each for each in incidents if not is_of_all(each.group)]
+    outages = []
+    for number, places in enumerate(together(list(map(onset_of, incidents)), fleet), 1):
+        own = [incidents[at] for at in places]
+        own += [each for each in silences if joins(each.start, own[0].start, own[-1].start, fleet.gap)]
+        outages.append(Outage.of(number, own, calls))
+    return outages
 
 
-def plural_of(by: tuple[str, ...]) -> str:
-    """What several groups are called."""
-    return f"{by[0]}s" if len(by) == 1 and by[0].isalpha() and by[0].islower() and by[0][-1] not in "sxy" else "groups"
+def onset_of(incident: Incident) -> Onset:
+    return Onset(incident.start, incident.group, incident.severity)
+
+
+def silent(group: tuple[str, ...], start: float, end: float) -> Incident:
+    """A group's silence, as a suspect."""
+    cause = Cause(1, VANISHED / SIZE, 0, "which went silent")
+    return Incident(0, group, start, end, causes={"silent": cause}, topic="silent")

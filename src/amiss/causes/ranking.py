@@ -33,7 +33,8 @@ def scores(effects: Floats, calls: Ints, onsets: Floats | None = None, is_gone: 
             ]
         sufferers, causes = links.T
         is_later = (firsts[causes] < firsts[sufferers]) & np.isfinite(firsts[sufferers])
-        is_led = is_later & (strongest[causes] >= EXPLAINS * evidence[sufferers, j])
+        # Errors that rise from 0 dwarf any latency. So a callee that plainly moved first leads, whatever their sizes.
+        is_led = is_later & (len(calls) > 0 or strongest[causes] >= EXPLAINS * evidence[sufferers, j])
         is_cut_off = False if is_gone is None else is_gone[causes]
         has_moved = np.abs(column[sufferers]) > MOVED
         givers, takers = links[_explains(column, sufferers, causes) | (has_moved & (is_led | is_cut_off))].T

@@ -9,7 +9,7 @@ from amiss.errors import AmissError
 
 ABOUT = "Learn what normal looks like, then say what is amiss and why, at a false-alarm rate you choose."
 START = "Start with `amiss demo`. Exit status: 0 done, 1 amiss (with --fail-if-amiss), 2 a wrong input or call."
-DEMOS = "metrics", "rows", "log", "text", "vectors", "signal", "graphs"
+DEMOS = "metrics", "business", "rows", "log", "text", "vectors", "signal", "graphs"
 
 
 class Parser(argparse.ArgumentParser):
@@ -188,6 +188,8 @@ def _fit_options(command: Parser) -> None:
     )
     add("--categories", **COLUMNS, help="their numbers are codes, not amounts")
     add("--label", metavar="COLUMN", help="marks abnormal rows; a stream learns from them what to tell")
+    add("--context", **COLUMNS, help="they explain the others, and never alarm: a promotion, a temperature")
+    add("--calendar", metavar="PLACE|FILE", help="the holidays: of a country such as US or DE-BY, or in a file")
     add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")
     _method_options(command)
 

@@ -12,7 +12,11 @@ from amiss.errors import AmissError
 from amiss.io import write
 
 SAMPLES = {"rows": "orders", "log": "text", "text": "messages"}  # in `samples`, where the name is another
-OPTIONS = {"metrics": ("--by", "service"), "signal": ("--kind", "signal")}
+OPTIONS = {
+    "metrics": ("--by", "service"),
+    "signal": ("--kind", "signal"),
+    "business": ("--calendar", "US", "--context", "promotion"),
+}
 
 
 def demo(given: Namespace) -> None:

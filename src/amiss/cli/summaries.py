@@ -19,8 +19,8 @@ MAX_OUTAGES = 5
 
 def of_check(summary: Summary) -> list[str]:
     lines = [summary.verdict()] if summary.schema.ordered else [summary.verdict(), summary.against_chance()]
-    for at, outage in enumerate(summary.outages[:MAX_OUTAGES]):  # the verdict has named the first
-        lead = f"Also {summary.headline(outage)}. " if at else ""
+    for at, outage in enumerate(summary.outages[:MAX_OUTAGES]):
+        lead = "" if outage is summary.leading_outage else f"Also {summary.headline(outage)}. "  # as the verdict did
         lines.insert(1 + at, f"{lead}Other suspects: {'; '.join(outage.others())}.")
     if silences := summary.more_silences():
         lines += ["", *silences]
@@ -31,6 +31,7 @@ def of_check(summary: Summary) -> list[str]:
             lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
     if summary.schema.ordered:  # its incidents come first
         lines += ["", summary.against_chance()] if summary.episodes else [summary.against_chance()]
+    lines += summary.advice()
     if unjudged := summary.not_judged():
         lines += ["", *unjudged]
     return lines

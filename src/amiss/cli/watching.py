@@ -170,6 +170,9 @@ def history(given: Namespace) -> Table:
     )
     if hasattr(given, "by"):
         given.by, given.ignore = given.by or settings.by, given.ignore or settings.ignore
+        if hasattr(given, "context"):
+            given.context = given.context or settings.context
+            given.calendar = given.calendar or settings.calendar
         given.timezone = settings.timezone if given.timezone == "UTC" else given.timezone
     if given.handler.endswith(("fit", "update")):
         groups = frame.groupby(settings.by, dropna=False).indices if settings.by else {(): np.arange(len(frame))}

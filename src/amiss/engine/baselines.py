@@ -13,6 +13,7 @@ from amiss.alerting.examples import Example
 from amiss.alerting.silence import Cadence
 from amiss.base import MIN_SAMPLES, Detector, Items, StreamDetector
 from amiss.drift.profile import Profile
+from amiss.engine.pool import PoolModel
 from amiss.errors import AmissError
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
@@ -60,9 +61,12 @@ class Baselines(Record):
     too_small: tuple[Key, ...] = ()
     history: tuple[str, ...] = ()  # what was learnt, from where
     identity: str = field(default_factory=new_identity)  # ties states to this model
+    pool: PoolModel | None = None  # of a stream's groups together, if they are many
 
     def __post_init__(self) -> None:
         detector = self.detector_class
+        if (self.schema.context or self.schema.calendar) and not detector.takes_circumstances:
+            raise AmissError(f"the method {detector.method} takes no context and no calendar here; drop --method")
         known = list(inspect.signature(detector.fit).parameters)[1:]
         for option in self.options.keys() - known:
             way_out = suggestion(option, known) if known else "it has none"
@@ -105,6 +109,8 @@ class Baselines(Record):
         yield f"method: {listing(methods)}{large}{options}"
         if schema.by:
             yield f"groups: {len(self.groups):,}, by {listing(schema.by)}"
+        if self.pool is not None:
+            yield "a small change in most groups together is told too"
         for group in self.groups[:10]:
             facts = "; ".join([counted(group.count, schema.noun), *group.detector.facts()])
             yield f"  {title_of(group.name)}: {facts}" if schema.by else f"baseline: {facts}"

@@ -1,6 +1,7 @@
 """The one engine: check batch after batch against a model, and hold all the state of the run."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,8 @@ import pandas as pd
 from amiss._utils import parallel
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
-from amiss.alerting import examples, policy
-from amiss.alerting.tracker import IncidentTracker
+from amiss.alerting import examples, outages, policy
+from amiss.alerting.tracker import Incident, IncidentTracker
 from amiss.base import Detector, Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
@@ -17,6 +18,7 @@ from amiss.engine.dedup import DedupCache
 from amiss.engine.group import GroupChecker, GroupState, Judged
 from amiss.engine.ordering import arrivals, in_time_order
 from amiss.engine.params import CheckParams
+from amiss.engine.pool import Moments, Pool, Pooled, PoolState
 from amiss.engine.result import UNREADABLE, Result, Verdicts
 from amiss.engine.scorer import GroupScorer, Scorer, Track, following
 from amiss.errors import log
@@ -35,6 +37,7 @@ class CheckerState(Record):
     model: str  # its identity
     incidents: int  # how many there have been
     groups: list[tuple[Key, GroupState]]
+    pool: PoolState | None = None
 
 
 class Checker:
@@ -46,6 +49,8 @@ class Checker:
         self.baselines, self.params = baselines, params
         self.states: dict[Key, GroupState] = {}
         self._groups: dict[Key, GroupChecker] = {}
+        self.pool_state: PoolState | None = None
+        self._pool: Pool | None = None
         self.incident_count = 0
         self._horizons: dict[Key, float] = {}  # up to which earlier checks covered each group, and have forgotten it
         self._heard: dict[Key, float] = {}  # the time of each group's last row in those checks
@@ -54,6 +59,10 @@ class Checker:
 
     def resume(self, saved: CheckerState) -> None:
         self.incident_count = saved.incidents
+        if saved.pool is not None and self.baselines.pool is not None and saved.pool.suits(self.baselines.pool):
+            saved.pool.tracker.begin_input(saved.pool.tracker.group)
+            self.pool_state = saved.pool
+            self._pool = None
         for key, state in saved.groups:
             self._resume(key, state)
 
@@ -66,9 +75,13 @@ class Checker:
         for key in batch.groups.keys() - known:
             result.verdicts.refuse(batch.groups[key].rows, "".join(schema.by[:1]), self.no_baseline)
         pending = self._follow(result, known) if schema.ordered else self._score_alone(result, known)
-        self._number_incidents(batch, pending)
+        pool = self.pool()
+        carriers, moments = self._pooled(pool, batch, pending) if pool else (np.empty(0, np.int64), [])
+        self._number_incidents(batch, pending, [(carriers[each.carrier], each.found) for each in moments])
         for key, rows, judged in pending:
             self._conclude(key, rows, judged, result)
+        if pool is not None:
+            self._conclude_pool(pool, carriers, moments, result)
         for key in result.previous:
             self._groups[key].compact(if_large=True)
         if aside := int(np.sum((result.verdicts.late | result.verdicts.future) & ~result.verdicts.repeated)):
@@ -97,7 +110,23 @@ class Checker:
             self._groups.pop(key).compact()
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return following(model.detector, self.params, track)
+        return following(model.detector, self.scoring_params, track)
+
+    @property
+    def scoring_params(self) -> CheckParams:
+        return self.params if self.baselines.pool is None else replace(self.params, with_changes=True)
+
+    def pool(self) -> Pool | None:
+        """What follows all the groups together, if the model has that."""
+        model = self.baselines.pool
+        if model is None:
+            return None
+        if self._pool is None or self._pool.model is not model:
+            by = self.baselines.schema.by
+            if self.pool_state is None or not self.pool_state.suits(model):
+                self.pool_state = PoolState.start(model, by)
+            self._pool = Pool(model, self.pool_state, self.params, outages.plural_of(by))
+        return self._pool
 
     def judge(self, key: Key, position: int) -> Detector[Items]:
         """The detector that scores a group's item at this position of the input."""
@@ -119,7 +148,8 @@ class Checker:
         chosen = [key for key in self.states if keys is None or key in keys]
         for key in self._groups.keys() & chosen:
             self._groups[key].compact()
-        return CheckerState(self.baselines.identity, self.incident_count, [(key, self.states[key]) for key in chosen])
+        states = [(key, self.states[key]) for key in chosen]
+        return CheckerState(self.baselines.identity, self.incident_count, states, self.pool_state)
 
     def explain(self, batch: Batch) -> pd.DataFrame:
         """Every part of every item, in the input's order, each item's largest share first."""
@@ -178,7 +208,35 @@ class Checker:
         self.states[key], self._horizons[key] = state, state.cache.state[dedup.HORIZON]
         self._heard[key] = state.cache.latest
 
-    def _number_incidents(self, batch: Batch, pending: list[Pending]) -> None:
+    def _pooled(self, pool: Pool, batch: Batch, pending: list[Pending]) -> tuple[Ints, list[Pooled]]:
+        """The new rows in time order, and the moments among them at which the groups together are amiss."""
+        parts = [(batch.groups[key].name, rows, *judged.for_pool()) for key, rows, judged in pending]
+        known = [(name, rows[new], changes) for name, rows, new, changes in parts if changes is not None]
+        if not known:
+            return np.empty(0, np.int64), []
+        rows = np.concatenate([own for _, own, _ in known])
+        order = np.lexsort((rows, batch.rows.seconds[rows]))
+        rows = rows[order]
+        owners = np.repeat(np.arange(len(known)), [len(own) for _, own, _ in known])[order]
+        changes = np.concatenate([own for _, _, own in known])[order]
+        new = Moments(
+            batch.rows.seconds[rows], batch.rows.clock[rows], changes, [known[at][0] for at in owners.tolist()]
+        )
+        return rows, pool.judge(new, tuple(each.name for each in batch.rows.columns), len(self.baselines.groups))
+
+    def _conclude_pool(self, pool: Pool, carriers: Ints, moments: list[Pooled], result: Result) -> None:
+        verdicts = result.verdicts
+        positions = result.batch.table.positions()
+
+        def show(moment: Pooled, incident: Incident) -> None:
+            row = carriers[moment.carrier]
+            if not verdicts.incidents[row]:
+                verdicts.carry(row, moment.deviations[0], incident)
+
+        events = pool.conclude(moments, lambda carrier: int(positions[carriers[carrier]]), show)
+        result.take(events, pool.state.tracker)
+
+    def _number_incidents(self, batch: Batch, pending: list[Pending], pooled: list[tuple[int, np.record]]) -> None:
         """As they opened in all groups: in the input's order if that is each group's, and else by time."""
         openings = [
             (rows[at], judged.seconds[at], judged.findings.rows[at])
@@ -186,6 +244,7 @@ class Checker:
             if judged.findings.blame
             for at in np.flatnonzero(judged.findings.rows["mark"] == policy.OPENS)
         ]
+        openings += [(row, batch.rows.seconds[row], found) for row, found in pooled if found["mark"] == policy.OPENS]
         is_in_order = len(openings) < 2 or all((np.diff(rows) > 0).all() for _, rows in batch.groups.values())
         for _, _, found in sorted(openings, key=lambda each: (0 if is_in_order else each[1], each[0])):
             found["incident"] = self.next_incident()
@@ -194,12 +253,9 @@ class Checker:
         group, verdicts = self._groups[key], result.verdicts
         events = group.conclude(judged, is_last=rows[-1] == result.batch.groups[key].rows[-1])
         verdicts.fill(rows, judged.findings)
-        result.events.extend(events)
+        result.take(events, group.state.tracker)
         if judged.findings.ranges is not None:
             result.ranges.append((key, rows, judged.findings.ranges))
-        still_open = (each for each in group.state.tracker.open.values() if each.told_as is not None)
-        touched = [*(each.incident for each in events if each.name == "resolved"), *still_open]
-        result.incidents.update({each.number: each for each in touched if each.last >= 0})
         if (arrived := judged.arrivals) is not None:
             verdicts.late[rows], verdicts.future[rows] = arrived == dedup.LATE, arrived == dedup.FUTURE
             is_covered = verdicts.late[rows] & (judged.seconds <= self._horizons.get(key, -np.inf))

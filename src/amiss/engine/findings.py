@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Records, record_type
+from amiss._utils.arrays import Floats, Ints, Records, Singles, record_type
 from amiss.base import Deviation
 
 FINDING = record_type(
@@ -34,6 +34,7 @@ class Findings(msgspec.Struct, gc=False):
     rows: Records  # a `FINDING` for each item
     blame: dict[int, Blame]  # for each item that is amiss
     ranges: Floats | None = None  # `Scores.ranges`, if they were asked for
+    changes: Singles | None = None  # `evidence.changes_of` those, if they were
 
     @classmethod
     def blank(cls, count: int) -> Self:
@@ -47,3 +48,7 @@ class Findings(msgspec.Struct, gc=False):
             if self.ranges is None:
                 self.ranges = np.full((len(self.rows), *part.ranges.shape[1:]), np.nan)
             self.ranges[places] = part.ranges
+        if part.changes is not None:
+            if self.changes is None:
+                self.changes = np.full((len(self.rows), *part.changes.shape[1:]), np.nan, np.float32)
+            self.changes[places] = part.changes

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints, Singles
 from amiss.alerting import policy
 from amiss.alerting.examples import Example
 from amiss.alerting.tracker import Alarm, Event, IncidentTracker, Judge
@@ -37,6 +37,14 @@ class Judged(msgspec.Struct, gc=False):
     positions: Sequence[int] | Ints  # in the input
     arrivals: Ints | None = None  # None if all are new
     first_entry: int | None = None  # in the cache, if they have times
+
+    def for_pool(self) -> tuple[Ints | slice, Singles | None]:
+        """Its new rows, and their changes. Those that their own group's incident holds have none."""
+        changes = self.findings.changes
+        if changes is not None and self.findings.blame:
+            changes[self.findings.rows["mark"] >= policy.INSIDE] = np.nan
+        new = slice(None) if self.arrivals is None else np.flatnonzero(self.arrivals == NEW)
+        return new, None if changes is None else changes[new]
 
 
 class GroupChecker:

@@ -21,6 +21,7 @@ class CheckParams:
     paging: Paging = field(default_factory=Paging)
     calls: tuple[tuple[str, str], ...] = ()  # who calls whom, for ranking the suspects of an outage
     with_ranges: bool = False  # a result also has each metric's expected range, for drawing
+    with_changes: bool = False  # findings also have how far each metric is off, for a pool
 
     def __post_init__(self) -> None:
         if not isinstance(self.rate, int | float | np.floating) or not 0 < self.rate < 1:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.alerting import policy
-from amiss.alerting.tracker import Event, Incident
-from amiss.base import Detector, Items
+from amiss.alerting.tracker import Event, Incident, IncidentTracker
+from amiss.base import Detector, Deviation, Items
 from amiss.engine.baselines import Baselines
 from amiss.engine.findings import Findings
 from amiss.engine.params import CheckParams
@@ -65,6 +65,16 @@ class Verdicts(NamedTuple):
         for at, why in findings.blame.items():
             self.causes[rows[at]], self.reasons[rows[at]], _, self.incident_reasons[rows[at]] = why
 
+    def carry(self, row: int, deviation: Deviation, incident: Incident) -> None:
+        """Show an incident of all groups on a row that is not itself to blame."""
+        self.marks[row] = policy.INSIDE
+        self.shifted[row] = True
+        self.incidents[row] = incident.number
+        self.severities[row] = incident.severity
+        self.causes[row] = deviation.part
+        self.reasons[row] = deviation.phrase
+        self.incident_reasons[row] = incident.reason
+
     def refuse(self, rows: Ints | int, cause: str, reason: str) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""
         self.scores[rows], self.p_values[rows], self.marks[rows] = UNJUDGED_SCORE, 0.0, policy.LONE
@@ -83,6 +93,13 @@ class Result:
     incidents: dict[int, Incident] = field(default_factory=dict)  # by number. Later batches extend the open ones.
     previous: dict[Key, float] = field(default_factory=dict)  # the time of each group's last row before, or −inf
     ranges: list[tuple[Key, Ints, Floats]] = field(default_factory=list)  # `Scores.ranges` of some of a group's rows
+
+    def take(self, events: list[Event], tracker: IncidentTracker) -> None:
+        """Add a tracker's events, and those of its incidents that have been told and have rows in this input."""
+        self.events.extend(events)
+        still_open = (each for each in tracker.open.values() if each.told_as is not None)
+        touched = [*(each.incident for each in events if each.name == "resolved"), *still_open]
+        self.incidents.update({each.number: each for each in touched if each.last >= 0})
 
     @cached_property
     def item_columns(self) -> dict[str, Objects]:

@@ -14,6 +14,7 @@ from amiss.calibration.conformal import Conformal
 from amiss.engine.findings import Blame, Findings
 from amiss.engine.follower import Follower, FollowerState
 from amiss.engine.params import CheckParams
+from amiss.series.evidence import changes_of
 from amiss.storage.records import MutableRecord
 
 
@@ -71,7 +72,10 @@ class Scorer:
         if (track := self.track) is None:
             return self.judge_alone(self.detector.score(items))
         scored = self._stream.step(items, track.detector, not self.params.frozen)
-        ranges = scored.ranges() if self.params.with_ranges and scored.ranges else None
+        ranges = changes = None
+        if scored.ranges and (self.params.with_ranges or self.params.with_changes):
+            ranges = scored.ranges()
+            changes = changes_of(ranges) if self.params.with_changes else None
         found, recent, amiss = self._follow(scored)
         blame = {}
         if amiss:
@@ -82,7 +86,7 @@ class Scorer:
                     blame[row] = Blame(track.cause, f"settling after {track.reason}")
                 else:
                     blame[row], track.cause, track.reason = why, why.cause, why.reason
-        return Findings(found, blame, ranges)
+        return Findings(found, blame, ranges if self.params.with_ranges else None, changes)
 
     def is_open(self, slot: int) -> bool:
         return self.track is not None and self.track.incidents.is_open(slot)

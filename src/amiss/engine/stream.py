@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -12,12 +13,14 @@ import pandas as pd
 
 from amiss._utils.arrays import Floats
 from amiss.alerting import policy
+from amiss.alerting.tracker import Incident
 from amiss.base import Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
-from amiss.engine.group import GroupChecker
+from amiss.engine.group import GroupChecker, Judged
 from amiss.engine.params import CheckParams
+from amiss.engine.pool import Moments, Pool, Pooled
 from amiss.engine.result import UNJUDGED_SCORE, UNREADABLE, carried_name
 from amiss.engine.scorer import GroupScorer
 from amiss.io.source import Source
@@ -47,20 +50,25 @@ class RowConverter:
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self._zone, self._is_utc = schema, times.zone(schema.timezone), schema.timezone == "UTC"
-        names = [column.name for column in schema.columns]
+        read = *schema.columns, *schema.context
+        names = [column.name for column in read]
         self._is_bare = set(names) == {f"x{j}" for j in range(len(schema.header))}  # fitted on an array
         self._values = itemgetter(*names, *names[:1] or [""])  # the spare one makes even a single value a tuple
         self._block = np.empty(2 + len(names))  # the time, the clock and the values of the row in hand
         self._pack = struct.Struct(f"{len(self._block)}d").pack_into
         self._codes = [
             (j, {level: code for code, level in enumerate(column.levels)})
-            for j, column in enumerate(schema.columns)
+            for j, column in enumerate(read)
             if column.levels is not None
         ]
         self._carried = [(name, carried_name(name)) for name in (*schema.by, *schema.ids)]
         self._no_new_ids = set(schema.header)  # names of columns
         self._time_title = carried_name(schema.time or "")
-        self.row = Rows(self._block[None, 2:], schema.columns, schema.ordered, self._block[:1], self._block[1:2])
+        values, context = np.split(self._block[None, 2:], [len(schema.columns)], axis=1)
+        timed = schema.ordered, self._block[:1], self._block[1:2]
+        self.row = Rows(values, schema.columns, *timed, holidays=schema.calendar)
+        if schema.context:
+            self.row.context = Rows(context, schema.context, *timed)
 
     def read(self, given: object, verdict: Verdict) -> Key:
         """Fill in `row`, and the columns that the verdict carries. Returns the row's group."""
@@ -112,6 +120,8 @@ class RowConverter:
         clock = (seconds := local.timestamp()) + offset.total_seconds()
         if self._schema.offset and moment.tzinfo and (written := moment.tzinfo.utcoffset(None)):
             clock += float(times.daylight_shift(written.total_seconds(), self._schema.offset))
+        if self._schema.calendar is not None:
+            clock += self._schema.offset or 0.0
         return stamp, seconds, clock
 
 
@@ -168,6 +178,8 @@ class Stream:
             judged = group.judge(items, position, levels)  # type: ignore[arg-type]
             if (findings := judged.findings).blame and findings.rows["mark"][0] == policy.OPENS:
                 findings.rows["incident"][0] = self._checker.next_incident()
+            pool = self._checker.pool()
+            moments = self._pooled(pool, group, judged, items) if pool else []  # type: ignore[arg-type]
             group.conclude(judged)
         else:
             findings = group(items, position)
@@ -180,6 +192,8 @@ class Stream:
         if baselines.schema.ordered:
             verdict["incident_reason"] = blame[0].incident_reason if incident else None
             verdict["incident_severity"] = severity if incident else None
+            if pool is not None:
+                pool.conclude(moments, lambda _: position[0], partial(_carry, verdict))
         if not self._are_rows and (texts := baselines.schema.kind.texts(items)) is not None:
             taken_for = baselines.by_key[key].detector.item_columns(items)
             verdict.update({name: column[0] for name, column in taken_for.items()})
@@ -188,6 +202,17 @@ class Stream:
             extra = baselines.by_key[key].detector.extra_columns(findings.rows["score"])
             verdict.update({name: column.item() for name, column in extra.items()})
         return verdict
+
+    def _pooled(self, pool: Pool, group: GroupChecker, judged: Judged, row: Rows) -> list[Pooled]:
+        _, changes = judged.for_pool()
+        if changes is None or not len(changes):
+            return []
+        new = Moments(row.seconds, row.clock, changes, [group.model.name])
+        moments = pool.judge(new, tuple(each.name for each in row.columns), len(self._checker.baselines.groups))
+        for moment in moments:
+            if moment.found["mark"] == policy.OPENS:
+                moment.found["incident"] = self._checker.next_incident()
+        return moments
 
     def _bind(self, baselines: Baselines) -> None:
         self._checker.baselines, schema = baselines, baselines.schema
@@ -219,6 +244,14 @@ class Stream:
         if batch.unreadable:
             _refuse(verdict, UNREADABLE, f"could not be read: {batch.unreadable[0]}")
         return batch.items, next(iter(batch.groups), None), levels
+
+
+def _carry(verdict: Verdict, moment: Pooled, incident: Incident) -> None:
+    """As `Verdicts.carry` does."""
+    if verdict["incident"] is None:
+        lead = moment.deviations[0]
+        verdict.update(amiss=True, cause=lead.part, reason=lead.phrase, shifted=True, incident=incident.number)
+        verdict.update(incident_reason=incident.reason, incident_severity=incident.severity)
 
 
 def _refuse(verdict: Verdict, cause: str, reason: str) -> None:

@@ -40,6 +40,18 @@ class FoldPlan(NamedTuple):
         is_planned = self.positions[places] == positions
         return self.choices[places] if self.others is None else np.where(is_planned, self.choices[places], self.others)
 
+    def expected_ranges(self, items: Items, positions: Ints) -> Floats | None:
+        """As `StreamDetector.expected_ranges`, each by its own detector."""
+        choices = self.choices_for(positions)
+        found = []
+        for rows in np.split(np.arange(len(items)), np.flatnonzero(np.diff(choices)) + 1):
+            detector = cast(StreamDetector[Items], self.detectors[choices[rows[0]]])
+            ranges = detector.expected_ranges(items[rows])
+            if ranges is None:
+                return None
+            found.append(ranges)
+        return np.concatenate(found)
+
 
 class FoldScorer:
     """Gives each item to its detector. A stream's detectors share its incidents, which cross the edges of folds."""

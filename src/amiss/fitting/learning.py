@@ -18,7 +18,7 @@ from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole
 from amiss.engine.ordering import in_time_order
 from amiss.errors import AmissError, log
-from amiss.fitting import survey, teaching
+from amiss.fitting import pooling, survey, teaching
 from amiss.fitting.passes import Map, map_reduce
 from amiss.fitting.sample import Sample
 from amiss.io.source import Source
@@ -64,11 +64,12 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
         source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
     if not source.partitions:
         (table,) = source.chunks()
-        return teaching.taught(learning(known, *normal_part(known.schema, table), spread), [table])
+        batch, history = normal_part(known.schema, table)
+        return teaching.taught(pooling.with_pool(learning(known, batch, history, spread), batch), [table])
     sample = map_reduce(source, partial(_sample_of, known.schema), Sample.merged, spread, "Sampling")
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
-    draft = learning(known, batch, history, spread)
+    draft = pooling.with_pool(learning(known, batch, history, spread), batch)
     sketches: Sketches = {key: None for key in batch.groups if key in draft.by_key}
     if is_sketched:
         sketches = map_reduce(source, partial(_sketches_of, draft), partial(_merged, draft), spread, "Learning")

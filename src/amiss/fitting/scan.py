@@ -28,11 +28,12 @@ from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.engine.scorer import GroupScorer, Track
 from amiss.errors import AmissError, log
-from amiss.fitting import learning, passes, survey
+from amiss.fitting import learning, passes, pooling, survey
 from amiss.fitting.folds import FoldPlan, FoldPlanner, FoldScorer
 from amiss.fitting.sample import Sample
 from amiss.io.source import Source
 from amiss.schema.batch import Batch, Key
+from amiss.schema.calendars import holidays_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.schema import Schema
 
@@ -46,7 +47,7 @@ class FoldChecker(Checker):
         self._plans = plans
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return FoldScorer(self._plans[key], self.params, track)
+        return FoldScorer(self._plans[key], self.scoring_params, track)
 
     def judge(self, key: Key, position: int) -> Detector[Items]:
         plan = self._plans[key]
@@ -71,7 +72,10 @@ class ScanSettings:
         return source, scanning(params, self.baseline, self.choices, self.method, options)
 
     def as_json(self) -> str:
-        return json.dumps(vars(self) | {"choices": vars(self.choices)}, default=_plain)
+        choices = dict(vars(self.choices))
+        if self.choices.calendar is not None:
+            choices["calendar"] = holidays_of(self.choices.calendar, self.choices.timezone).as_given()
+        return json.dumps(vars(self) | {"choices": choices}, default=_plain)
 
     @classmethod
     def of_result(cls, result: pd.DataFrame) -> Self | None:
@@ -130,7 +134,8 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
         groups.append(GroupModel(name, len(rows), plan.typical.method, plan.typical, usual))
     count = sum(sample.counts.values()) if sample else sum(len(rows) for _, rows in batch.groups.values())
     history = f"{source.name} itself" if baseline is None else f"the first {count:,} rows of {source.name}"
-    return FoldChecker(untrained.replace(groups=tuple(groups), history=(history,)), params, plans)
+    baselines = pooling.with_pool(untrained.replace(groups=tuple(groups), history=(history,)), batch, plans)
+    return FoldChecker(baselines, params, plans)
 
 
 def _trusted(batch: Batch, is_trusted: Callable[[Batch], Bools] | None) -> Batch:

@@ -30,7 +30,7 @@ def taught(baselines: Baselines, tables: Iterable[Table]) -> Baselines:
     schema = baselines.schema
     if not any(each.detector.stream_params and each.detector.stream_params.metrics for each in baselines.groups):
         return baselines
-    checker = Checker(baselines, CheckParams(budget=BUDGET, with_ranges=True))
+    checker = Checker(baselines.replace(pool=None), CheckParams(budget=BUDGET, with_ranges=True))
     found: dict[Key, list[Example]] = defaultdict(list)
     incidents: dict[int, Incident] = {}
     real: set[int] = set()

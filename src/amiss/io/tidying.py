@@ -11,6 +11,8 @@ from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 from amiss.io.values import amounts, cells, lists, times
 
+SPELT_DATE = "date"
+DATE_PARTS = {"year": ["year"], "month": ["month"], "day": ["day", "day_of_month", "date_of_month"], "hour": ["hour"]}
 ARROW_INDEX = re.compile(r"__index_level_\d+__")
 UNNAMED = re.compile(rf"|Unnamed: \d+|{ARROW_INDEX.pattern}")
 TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|summe|gesamt|合计|合計):?")
@@ -106,6 +108,7 @@ def with_lists(table: Table, options: ReadOptions) -> Table:
 
 def with_one_time(table: Table) -> Table:
     """Join a column of dates to a column of times of day, under the name of the first."""
+    table = _with_spelt_date(table)
     frame = table.frame
     samples = {
         name: list(map(str, column[:50].dropna())) for name, column in frame.items() if column.dtype.kind in "OM"
@@ -118,3 +121,18 @@ def with_one_time(table: Table) -> Table:
     dates = frame[days[0]].astype(amounts.TEXT).str.replace(times.MIDNIGHT, "", regex=True)
     stamps = dates + " " + frame[hours[0]].astype(amounts.TEXT).str.strip()
     return replace(table, frame=frame.assign(**{days[0]: stamps}).drop(columns=hours[0]))
+
+
+def _with_spelt_date(table: Table) -> Table:
+    """With a column `date`, if it has no time and its `year`, `month` and perhaps `day` and `hour` spell one."""
+    frame = table.frame
+    if table.spelling("year") is None or table.spelling(SPELT_DATE):
+        return table
+    names = {part: name for part, spellings in DATE_PARTS.items() if (name := table.first_of(spellings))}
+    if "month" not in names or any(frame[name].dtype.kind not in "iu" for name in names.values()):
+        return table
+    if any(times.is_time(name, frame[name]) for name in frame):
+        return table
+    parts = {"day": 1} | {part: frame[name] for part, name in names.items() if "day" in names or part != "hour"}
+    dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
+    return table if dates.hasnans else table.with_column(SPELT_DATE, dates)

@@ -10,6 +10,7 @@ from amiss._utils import measures
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss._utils.formatting import figure
 from amiss._utils.measures import Measure
+from amiss.series.circumstances import ORDINARY, Circumstances, Context, Holidays
 from amiss.storage.records import Record
 
 SOME_TEXT = 1 + 2**-20  # stands for any words in a column that training left empty
@@ -54,9 +55,19 @@ class Rows:
     clock: Floats  # seconds since 1970 as the local wall clock counts them, or NaN
     excused: Bools | None = None  # (rows, columns): gaps that are the source's fault, and so say nothing of the group
     texts: Objects | None = None  # (rows, columns of text)
+    context: "Rows | None" = None  # of the columns that explain these, and are not judged
+    holidays: Holidays | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def circumstances(self) -> Circumstances:
+        if self.context is None:
+            return ORDINARY if self.holidays is None else Circumstances(self.holidays)
+        names = tuple(each.name for each in self.context.columns)
+        is_category = tuple(not each.is_number for each in self.context.columns)
+        return Circumstances(self.holidays, Context(self.context.values, names, is_category))
 
     @property
     def numeric_columns(self) -> list[Column]:
@@ -82,4 +93,6 @@ class Rows:
             rows = slice(rows[0], rows[-1] + 1)  # which copies nothing
         excused = None if self.excused is None else self.excused[rows]
         texts = None if self.texts is None else self.texts[rows]
-        return Rows(self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows], excused, texts)
+        context = None if self.context is None else self.context[rows]
+        timed = self.ordered, self.seconds[rows], self.clock[rows]
+        return Rows(self.values[rows], self.columns, *timed, excused, texts, context, self.holidays)

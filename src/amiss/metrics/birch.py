@@ -57,7 +57,7 @@ class Birch(ClusterDetector):
 
         def score(model: tuple[Clusters, Whitener], held_out: Bools) -> Floats:
             distances = _distances(points[held_out], *model)
-            return smoothed(distances) if rows.ordered else distances
+            return smoothed(distances) if encoder.smooths else distances
 
         fold, original = split(points, rows.ordered)
         learnt = original & ~out_of_range
@@ -90,7 +90,7 @@ class Birch(ClusterDetector):
 
     def scores_of(self, points: Floats) -> Floats:
         distances = self._baseline_distances(points)
-        return smoothed(distances) if self.encoder.ordered else distances
+        return smoothed(distances) if self.encoder.smooths else distances
 
     def _baseline_distances(self, points: Floats) -> Floats:
         return nearest(self.whitener(points), self._white_tiles)[1]

@@ -85,6 +85,7 @@ def explain(
         is_far, order = _far_from_forecast(evidence, distances, shares)
         # Beside other metrics, a value within its own range is odd only for what those lead one to expect.
         by_own_past = is_far | (distances > 1) | (has_forecast & (np.isnan(shown) | (len(rows.columns) == 1)))
+        by_own_past |= has_forecast & encoder.takes_sizes
         numbers = np.where(by_own_past, evidence["expected"], numbers + evidence["explained"])
         sizes = np.where(is_measured, distances, sizes)
         # What no forecast covers comes first: a new level, a gap, a constant that moves.
@@ -171,7 +172,7 @@ def _in_units(encoder: Encoder, points: Floats) -> Floats:
 
 def _is_by_level(encoder: Encoder, blamed: Ints, points: Floats, expected: Floats) -> Bools:
     """Whether the blamed column's running mean is further off than its value."""
-    if not encoder.has_levels:
+    if not encoder.has_levels or encoder.takes_sizes:
         return np.zeros(len(points), dtype=bool)
     rows, at, residuals = np.arange(len(points)), encoder.starts[blamed], np.abs(points - expected)
     return np.asarray(residuals[rows, encoder.width + at] > 1.2 * residuals[rows, at])

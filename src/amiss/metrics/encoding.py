@@ -48,7 +48,7 @@ from amiss.metrics.encoding_kernels import (
 )
 from amiss.series.evidence import EVIDENCE
 from amiss.series.scale import is_flat, recurring_range
-from amiss.series.time import DAY
+from amiss.series.time import DAY, is_coarse
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 NO_EVIDENCE = np.zeros((0, 0), EVIDENCE)
@@ -99,8 +99,9 @@ class Encoder(Record):
             "ignore some",
         )
         starts, has_levels = np.cumsum([0, *widths]), rows.ordered and not plain
-        clock_size = 0 if plain else clock_size_of(rows.clock)
-        return cls(roles, starts, scales, places, np.full(starts[-1], JUMP), step, rows.ordered, has_levels, clock_size)
+        clock_size = 0 if plain or is_coarse(step) else clock_size_of(rows.clock)  # the forecaster has the weekdays
+        jumps = np.full(starts[-1], 0.0 if is_coarse(step) and has_levels and not np.isnan(rows.clock[0]) else JUMP)
+        return cls(roles, starts, scales, places, jumps, step, rows.ordered, has_levels, clock_size)
 
     def is_consistent(self) -> bool:
         widths = np.diff(self.starts)
@@ -111,6 +112,16 @@ class Encoder(Record):
             and are_indices(self.places, widths[:, None], least=ACCEPTED)
             and self.clock_size in (0, 2, 3)
         )
+
+    def rescaled(self, ordinary: Floats) -> Self:
+        """With units that suit these amounts, from which the forecaster's terms have been taken."""
+        scales = self.scales.copy()
+        for j, values in enumerate(ordinary.T):
+            values = values[np.isfinite(values)]
+            if len(values) > 1 and not is_flat(values.min(), values.max()):
+                low, high = recurring_range(values)
+                scales[:GAPLESS, j] = values.clip(low, high).mean(), ranges.unit_of(values, low, high, True), low, high
+        return self.replace(scales=scales)
 
     def widened(self, rows: Rows) -> Self:
         """Accept the gaps, the levels and the values of constants that these rows show, and no others."""
@@ -127,6 +138,16 @@ class Encoder(Record):
                 scales[LOW, j] = min(scales[LOW, j], values.min())
                 scales[HIGH, j] = max(scales[HIGH, j], values.max())
         return self.replace(scales=scales, places=places)
+
+    @cached_property
+    def takes_sizes(self) -> bool:
+        """Whether its rows are each a day or more. Each is then coded alone, by its distance from its forecast."""
+        return not self.jumps.any()
+
+    @property
+    def smooths(self) -> bool:
+        """Whether each row's score is averaged with the one before."""
+        return self.ordered and not self.takes_sizes
 
     @cached_property
     def gapless(self) -> Bools:
@@ -188,16 +209,16 @@ class Encoder(Record):
         )  # fmt: skip
 
     def encode_training(
-        self, rows: Rows, growth: Floats | None = None, jobs: Mapping[int, Bools] | None = None
+        self, rows: Rows, explained: Floats | None = None, jobs: Mapping[int, Bools] | None = None
     ) -> Floats:
         """The points of a whole recording, with levels that begin at the median of its first rows.
 
-        Its `growth` is taken off, and each stretch of a column's `jobs` is replaced by the stretch before it.
+        What is `explained` is taken off, and each stretch of a column's `jobs` is replaced by the one before it.
         """
         memory = self.start()
         shown = self.readings(rows, memory)
-        if growth is not None:
-            shown = np.where((self.roles == COUNTER) & (shown < 0), shown, shown - growth)
+        if explained is not None:
+            shown = np.where((self.roles == COUNTER) & (shown < 0), shown, shown - explained)
         shown = shown.copy() if jobs else shown
         for j, is_job in (jobs or {}).items():
             for start, stop in runs(is_job):

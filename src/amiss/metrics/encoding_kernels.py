@@ -87,7 +87,7 @@ def encode_rows(
                 is_novel[row] |= point[starts[j + 1] - 1] == NEVER_SEEN
                 found = evidence[row, j]
                 # The forecaster follows a fault or a job. In the level, it would linger.
-                if found.status == PLANNED or (learn and found.status > PLANNED):
+                if jumps[starts[j]] and (found.status == PLANNED or (learn and found.status > PLANNED)):
                     followed[starts[j]] = (found.expected - found.explained - scales[CENTRE, j]) / scales[UNIT, j]
             _follow_levels(followed, point[width:], memory, jumps)
         if clock_size:

@@ -28,6 +28,7 @@ class MetricsKind(RowsKind):
     stream_methods: ClassVar = {"birch": "amiss.metrics.stream:MetricStream"}
     is_stream = None
     needs_time = True
+    takes_circumstances = True
     detail = "amiss.reporting.charts.streams:detail"
     overview = "amiss.reporting.charts.streams:sections"
     plot = "amiss.reporting.charts.plots:columns"

@@ -16,7 +16,7 @@ from amiss.engine.scorer import Track
 from amiss.items.rows import Rows
 from amiss.metrics.birch import MIN_VARIANCE
 from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, GAUGE, HIGH, JUMP, LOW, UNIT, UNKNOWN
+from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, GAUGE, HIGH, LOW, UNIT, UNKNOWN
 from amiss.metrics.stream import MetricStream, amounts_of, forecaster_of
 from amiss.series.state import ForecastState
 
@@ -36,7 +36,8 @@ def reshaped(
     forecast = old.forecaster.resumed(None if track is None else track.detector.forecast).taken(sources)
     for name, rows in learnt.items():
         j, own = names.index(name), Encoder.fit(rows)
-        alone = forecaster_of(own, rows)
+        alone, ordinary = forecaster_of(own, rows)
+        own = own if ordinary is None else own.rescaled(ordinary)
         encoder.roles[j], encoder.scales[:, j] = own.roles[0], own.scales[:, 0]
         encoder.scales[UNIT, j] = NO_WEIGHT if alone.covers.any() else own.scales[UNIT, 0]
         forecaster = forecaster.with_metric(j, alone, [forecast])
@@ -78,7 +79,7 @@ def accepting_only(old: MetricStream, rows: Rows, names: Collection[str]) -> Met
     amounts = np.where(is_chosen, amounts_of(encoder, rows), np.nan)
     return new.replace(
         encoder=new.encoder.replace(scales=np.where(is_chosen, new.encoder.scales, encoder.scales)),
-        forecaster=old.forecaster.accepting(amounts, rows.seconds, rows.clock),
+        forecaster=old.forecaster.accepting(amounts, rows.seconds, rows.clock, rows.circumstances),
     )
 
 
@@ -101,7 +102,7 @@ def _encoder_of(old: Encoder, sources: Ints) -> tuple[Encoder, Ints]:
         starts=np.cumsum([0, *map(len, own)]),
         scales=scales,
         places=picked(old.places, sources, absent=UNKNOWN),
-        jumps=picked(old.jumps, values, absent=JUMP),
+        jumps=picked(old.jumps, values, absent=old.jumps.max()),
     )
     return new, values
 

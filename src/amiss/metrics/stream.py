@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from amiss._utils.arrays import Floats, Records
 from amiss._utils.nearest import nearest
+from amiss._utils.statistics import row_medians
 from amiss.base import Scores, State, StreamDetector, StreamParams
 from amiss.items.rows import Rows
 from amiss.metrics.birch import Birch
@@ -16,23 +17,26 @@ from amiss.metrics.clusters import MAX_CLUSTERS
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import JUMP, LAST_VALUE, LEVEL
 from amiss.series.evidence import ranges_of
-from amiss.series.forecaster import Forecaster
+from amiss.series.forecaster import Forecaster, sizes_of
 from amiss.series.state import KnownFault
 
 
 class MetricStream(Birch, StreamDetector[Rows]):
     """The forecaster sees a metric that disagrees with its past; the clusters, metrics that disagree with each other.
 
-    What the forecaster explains, such as growth, is taken off a row before the clusters see it.
+    What the forecaster explains, such as growth or a holiday, is taken off a row before the clusters see it.
     """
 
+    takes_circumstances: ClassVar[bool] = True
     forecaster: Forecaster
 
     @classmethod
     def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
         encoder = Encoder.fit(rows)
-        forecaster = forecaster_of(encoder, rows)
-        points = encoder.encode_training(rows, forecaster.growth_at(rows.seconds), forecaster.job_rows(rows.clock))
+        forecaster, ordinary = forecaster_of(encoder, rows)
+        if ordinary is not None:
+            encoder = encoder.rescaled(ordinary)
+        points = _training_points(encoder, forecaster, rows, ordinary)
         return cls(*cls.clustered(rows, encoder, points, max_clusters), forecaster)
 
     def is_consistent(self) -> bool:
@@ -41,7 +45,7 @@ class MetricStream(Birch, StreamDetector[Rows]):
     @property
     def stream_params(self) -> StreamParams:
         return StreamParams(
-            smooth=True,
+            smooth=self.encoder.smooths,
             dimensions=len(self.whitener),
             merge_radius=self.merge_radius,
             interval=self.encoder.step,
@@ -70,7 +74,10 @@ class MetricStream(Birch, StreamDetector[Rows]):
         shown = encoder.readings(rows, memory)
         state.forecast = self.forecaster.resumed(state.forecast)
         amounts = shown if shown is rows.values else encoder.amounts(shown)
-        evidence, unrest = self.forecaster.follow(amounts, rows.seconds, rows.clock, state.forecast, learn)
+        known = rows.circumstances
+        evidence, unrest = self.forecaster.follow(amounts, rows.seconds, rows.clock, state.forecast, learn, known)
+        if encoder.takes_sizes:
+            evidence["explained"] = _all_but(sizes_of(amounts, evidence), amounts)
         if math.isnan(memory[LEVEL, 0]):
             self._initialise_levels(rows[np.arange(1)], shown, evidence, memory)
         points, is_novel = encoder.encode(rows, shown, memory, evidence, learn)
@@ -79,9 +86,19 @@ class MetricStream(Birch, StreamDetector[Rows]):
         ranges = partial(ranges_of, shown, evidence, self._bounds)
         return Scores(nearest(white, self._white_tiles)[1], explain, white, evidence, unrest, is_novel, ranges)
 
+    def expected_ranges(self, rows: Rows) -> Floats:
+        amounts = amounts_of(self.encoder, rows)
+        return ranges_of(amounts, self._evidence_of(amounts, rows), self._bounds)
+
     def training_points(self, rows: Rows) -> Floats:
-        forecaster = self.forecaster
-        return self.encoder.encode_training(rows, forecaster.growth_at(rows.seconds), forecaster.job_rows(rows.clock))
+        almanac = self.forecaster.almanac
+        ordinary = None
+        amounts = amounts_of(self.encoder, rows)
+        if self.encoder.takes_sizes:
+            ordinary = sizes_of(amounts, self._evidence_of(amounts, rows))
+        elif almanac.metrics:
+            ordinary = almanac.ordinary(amounts, rows.clock, rows.circumstances)
+        return _training_points(self.encoder, self.forecaster, rows, ordinary)
 
     def facts(self) -> list[str]:
         return super().facts() + self.forecaster.facts(self.names)
@@ -100,8 +117,14 @@ class MetricStream(Birch, StreamDetector[Rows]):
         lowest = np.where(self.forecaster.traits["is_amount"], 0.0, -np.inf)
         return np.where(self.forecaster.covers, [lowest, np.full(len(lowest), np.inf)], self.fitted_ranges())
 
+    def _evidence_of(self, amounts: Floats, rows: Rows) -> Records:
+        """Of a whole recording."""
+        state = self.forecaster.resumed(None)
+        return self.forecaster.follow(amounts, rows.seconds, rows.clock, state, True, rows.circumstances)[0]
+
     def _widened(self, rows: Rows) -> Self:
-        forecaster = self.forecaster.accepting(amounts_of(self.encoder, rows), rows.seconds, rows.clock)
+        amounts = amounts_of(self.encoder, rows)
+        forecaster = self.forecaster.accepting(amounts, rows.seconds, rows.clock, rows.circumstances)
         return super()._widened(rows).replace(forecaster=forecaster)
 
     def _initialise_levels(self, first: Rows, shown: Floats, evidence: Records, memory: Floats) -> None:
@@ -132,5 +155,29 @@ def amounts_of(encoder: Encoder, rows: Rows) -> Floats:
     return encoder.amounts(encoder.readings(rows, encoder.start()))
 
 
-def forecaster_of(encoder: Encoder, rows: Rows) -> Forecaster:
-    return Forecaster.fit(amounts_of(encoder, rows), rows.seconds, rows.clock, encoder.step)
+def forecaster_of(encoder: Encoder, rows: Rows) -> tuple[Forecaster, Floats | None]:
+    """As `Forecaster.fit` gives it."""
+    return Forecaster.fit(amounts_of(encoder, rows), rows.seconds, rows.clock, encoder.step, rows.circumstances)
+
+
+def _training_points(encoder: Encoder, forecaster: Forecaster, rows: Rows, ordinary: Floats | None) -> Floats:
+    """The rows without what the forecaster explains. Where an `ordinary` value is in doubt, earlier ones stand in."""
+    if encoder.takes_sizes and ordinary is not None:
+        return encoder.encode_training(rows, _all_but(ordinary, amounts_of(encoder, rows)))
+    explained = forecaster.growth_at(rows.seconds)
+    replaced = forecaster.job_rows(rows.clock)
+    if ordinary is not None:
+        amounts = amounts_of(encoder, rows)
+        is_doubtful = np.isnan(ordinary) & np.isfinite(amounts)
+        of_terms = _all_but(np.where(is_doubtful, row_medians(ordinary.T), ordinary), amounts)
+        explained = of_terms if explained is None else explained + of_terms
+        for j in np.flatnonzero(is_doubtful.any(axis=0)).tolist():
+            replaced[j] = replaced.get(j, False) | is_doubtful[:, j]
+    return encoder.encode_training(rows, explained, replaced)
+
+
+def _all_but(left: Floats, amounts: Floats) -> Floats:
+    """What must be taken off some amounts, for so much to be left. It is 0 where either is no number."""
+    return np.asarray(
+        np.subtract(amounts, left, out=np.zeros(amounts.shape), where=np.isfinite(amounts) & np.isfinite(left))
+    )

@@ -112,6 +112,7 @@ class Checkpoints:
         self._cells += sum(each.frame.size for each in unsaved)
         is_long = self._batches > MAX_BATCHES or self._cells > MAX_CELLS
         is_wide = len(touched) > MAX_TOUCHED * len(registry.groups) or registry.schema != before.schema
+        is_wide = is_wide or registry.baselines.pool is not before.pool
         if whole or identity is None or is_long or is_wide:
             self._identity = self._write_snapshot(progress)
         else:
@@ -119,7 +120,7 @@ class Checkpoints:
             changed = tuple(model for key, model in now.items() if before.by_key.get(key) is not model)
             entry = Entry(
                 [StoredRows(packed(frame), judged, excused) for frame, judged, excused in unsaved],
-                registry.baselines.replace(groups=changed),
+                registry.baselines.replace(groups=changed, pool=None),  # which changes only with a snapshot
                 registry.checker.saved(touched),
                 sorted(touched),
                 sorted(before.by_key.keys() - now.keys()),
@@ -180,7 +181,7 @@ def _replayed(registry: GroupRegistry, file: archive.Archive) -> Progress:
             registry.source.keep(frame)
     models = registry.baselines.by_key | changed.by_key
     checker.baselines = changed.replace(
-        groups=tuple(each for key, each in models.items() if key not in entry.forgotten)
+        groups=tuple(each for key, each in models.items() if key not in entry.forgotten), pool=registry.baselines.pool
     )
     for key in entry.restarted:
         checker.restart(key)

@@ -32,6 +32,7 @@ from amiss.monitor.config import (
 )
 from amiss.monitor.http import Service
 from amiss.monitor.sources.history import TIME
+from amiss.schema.calendars import PLACE, holidays_of
 from amiss.storage.atomic import unreadable
 
 
@@ -140,6 +141,8 @@ def _with_toml_key(message: str) -> str:
 def _resolve_paths(config: Config, file: Path) -> None:
     """Make the paths absolute, from the folder of `file`, and give it a default state folder of its own."""
     config.state = config.state or str(default_folder(file.stem, bytes(file)))
+    if isinstance(config.calendar, str) and not PLACE.fullmatch(config.calendar):
+        config.calendar = str(file.parent / Path(config.calendar).expanduser())
     sqlite = config.sql if config.sql and not is_postgres(config.sql.url or "") else None
     authorities = [(each, "ca_file") for each in (config.prometheus, config.alertmanager, config.webhook)]
     files = [(config.jsonl, "path"), (config.log, "path"), (sqlite, "url")]
@@ -180,6 +183,12 @@ def _check(config: Config) -> None:
         page = urlsplit(config.web.url)
         is_plain = page.scheme in ("http", "https") and page.hostname and not (page.query or page.fragment)
         refuse(not is_plain or "@" in page.netloc, "web.url must be a plain address, such as https://ops.example/amiss")
+    refuse(config.log and (config.context or config.calendar), "context and calendar are for metrics, not for a log")
+    if config.calendar is not None:
+        holidays_of(config.calendar, config.timezone)
+    if config.prometheus is not None:
+        for name in set(config.context) - config.prometheus.queries.keys():
+            raise AmissError(f"context: {name!r} is not a query; {suggestion(name, config.prometheus.queries)}")
     budget.per_second(config.budget)
     call_graph.read(config.calls)
     now = time.time()

@@ -184,6 +184,7 @@ class Monitor:
         self.signals.check()  # a signal must not cut into `take`, which would lose the rows that it holds
         if not self.is_surveyed:
             metrics.drop_stale(self.registry, time.time())
+            metrics.follow_circumstances(self.registry)
             if isinstance(feed, LogFile) and not self.registry.baselines.groups:
                 with self.signals.waiting():
                     learning.learn_log(self.registry, feed)
@@ -244,6 +245,7 @@ class Monitor:
         self.warnings = dict(problems)
         had_columns = bool(registry.schema.columns)
         metrics.drop_stale(registry, now)
+        metrics.follow_circumstances(registry)
         settled = self.settled(now)  # the survey may have found its buckets
         if not registry.baselines.groups and (self.cursor is None or had_columns):
             log.info(f"Learning from {iso(start // 1)} to {iso(end // 1)}.")

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.measures import Measure
+from amiss.alerting.outages import all_groups, is_of_all
 from amiss.alerting.tracker import Incident
 from amiss.base import MAX_PHRASES
 from amiss.engine.result import Result
@@ -86,13 +88,20 @@ class Curves:
             if (kept := is_new[rows]).any():
                 values = values if values is None or kept.all() else values[kept]
                 self.add_rows(key, batch, rows[kept], values, own[key], params.window)
+        if result.baselines.pool is not None and result.ranges:
+            key = all_groups(result.baselines.schema.by)
+            times, means = _means_of_groups(result, is_new)
+            if len(times):
+                self._add_points(key, times, means, own[key], window=1)
 
     def add_rows(
         self, key: Key, batch: Batch, rows: Ints, ranges: Floats | None = None,
         incidents: Iterable[Incident] = (), window: int = 1,
     ) -> None:  # fmt: skip
         """A group's next rows, oldest first, with their `Scores.ranges` if those are known."""
-        times, values = times_of(batch, rows), self._values(key, batch, rows, ranges)
+        self._add_points(key, times_of(batch, rows), self._values(key, batch, rows, ranges), incidents, window)
+
+    def _add_points(self, key: Key, times: Floats, values: Floats, incidents: Iterable[Incident], window: int) -> None:
         if (group := self._groups.get(key)) is None:
             none = np.empty((0, values.shape[1], VALUE + values.shape[2])), (np.empty((0, VALUE)), values[:0])
             group = self._groups[key] = _Group(_usual_interval(times), max(MIN_MARGIN, MARGIN_WINDOWS * window), *none)
@@ -126,12 +135,13 @@ class Curves:
         """The curves of the named columns that can be drawn, with all that was kept around these incidents."""
         curves, details = [], [self._details.get(each.number, {}) for each in incidents]
         for j, column in (self._columns[name] for name in names if name in self._columns and key in self._groups):
-            if column.is_text:
+            if column.is_text or (is_of_all(key) and j in self._levels):
                 continue
             points = np.concatenate([self._groups[key].points[:, j], *(p for each in details for p in each.get(j, []))])
             points = points[np.unique(points[:, ORDER], return_index=True)[1]]
             unit, is_rise = f" ({column.unit})" if column.unit else "", (key, j) in self._counters
             title = column.name + unit + (", its rise between rows" if is_rise else "")
+            title += ", the groups' mean" if is_of_all(key) else ""
             levels = tuple(self._levels[j]) if j in self._levels else None
             curves.append(Curve(title, points, levels, is_rise, column.measure))
         return curves
@@ -146,6 +156,21 @@ class Curves:
             codes = [known.setdefault(level, len(known)) for level in batch.rows.columns[j].levels or ()]
             values[:, j, 0] = np.array(codes)[measured[:, j].astype(np.int64)]
         return values
+
+
+def _means_of_groups(result: Result, is_new: Bools) -> tuple[Floats, Floats]:
+    """The moments at which most groups have a row, and the mean of their ranges. A mean's range is the narrower."""
+    rows = np.concatenate([rows for _, rows, _ in result.ranges])
+    ranges = np.concatenate([ranges for _, _, ranges in result.ranges])[is_new[rows]]
+    seconds = result.batch.rows.seconds[rows[is_new[rows]]]
+    moments = np.rint((seconds - seconds.min(initial=np.inf)) / result.baselines.interval)
+    together = pd.DataFrame(ranges.reshape(len(ranges), math.prod(ranges.shape[1:]))).groupby(moments)
+    counts = together.size().to_numpy()
+    means = together.mean().to_numpy().reshape(len(counts), *ranges.shape[1:]).copy()
+    expected = means[:, :, [EXPECTED - VALUE]]
+    means[:, :, LOW - VALUE :] = expected + (means[:, :, LOW - VALUE :] - expected) / np.sqrt(counts)[:, None, None]
+    is_most = counts > len(result.baselines.groups) / 2
+    return pd.Series(seconds).groupby(moments).min().to_numpy()[is_most], means[is_most]
 
 
 def times_of(batch: Batch, rows: Ints) -> Floats:

@@ -10,6 +10,7 @@ import pandas as pd
 from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss._utils.formatting import counted, duration, figure, percent
 from amiss.alerting import budget, policy
+from amiss.alerting.outages import is_of_all
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.follower import MIN_RATE
@@ -154,10 +155,16 @@ class Evaluator:
         if batch.times is not None and not np.isnan(batch.times.clock[0]):
             seconds = batch.times.seconds
             self._start, self._end = seconds.min(initial=self._start), seconds.max(initial=self._end)
+        is_told = verdicts.incidents > 0
+        for incident in result.incidents.values():
+            if is_of_all(incident.group):  # it shows on one row of each moment, and is of them all
+                is_during = (incident.start <= seconds) & (seconds <= incident.end)
+                is_told |= is_during
+                self._true_incidents |= {incident.number} if abnormal[is_during].any() else set()
         for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
             rows = rows[~verdicts.repeated[rows]]
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
-            self._add_episodes(key, abnormal[rows], alarms[rows], verdicts.incidents[rows], seconds[rows])
+            self._add_episodes(key, abnormal[rows], alarms[rows], is_told[rows], seconds[rows])
             if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
                 self._watched += len(rows) * row_seconds(params.interval)
             self._rows[key] += len(rows)
@@ -223,13 +230,13 @@ class Evaluator:
         self._incidents |= set(numbers[numbers > 0].tolist())
         self._true_incidents |= set(numbers[is_true].tolist())
 
-    def _add_episodes(self, key: Key, abnormal: Bools, alarms: Bools, numbers: Ints, seconds: Floats) -> None:
+    def _add_episodes(self, key: Key, abnormal: Bools, alarms: Bools, is_told: Bools, seconds: Floats) -> None:
         episodes, offset = self._episodes[key], self._rows[key]
         for start, stop in runs(abnormal):
             if not episodes or episodes[-1].stop < offset + start:
                 episodes.append(Episode(offset + start, offset + stop, seconds[start]))
             (episode := episodes[-1]).stop = offset + stop
-            episode.is_told |= bool(numbers[start:stop].any())
+            episode.is_told |= bool(is_told[start:stop].any())
             if episode.delay is None and alarms[start:stop].any():
                 first = start + int(alarms[start:stop].argmax())
                 episode.delay = offset + first - episode.start, seconds[first] - episode.seconds

@@ -52,6 +52,9 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
         first_row=each["row"].first(),
         last_row=each["row"].last(),
     ).reset_index()
+    is_of_all = table["reason"].astype(str).str.match(rf"[\d,]+ \w+{outages.TOGETHER}") if by else pd.Series(dtype=bool)
+    if is_of_all.any():
+        table[by] = table[by].astype(object).mask(is_of_all, outages.EVERY_GROUP)
     return table.assign(outage=_outages(table, result, time, by))
 
 
@@ -68,10 +71,14 @@ def _outages(table: pd.DataFrame, result: pd.DataFrame, time: str, by: list[str]
         def seconds(column: pd.Series) -> Floats:
             return np.asarray((pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
 
-        own = result[(result[by] == table[by].iloc[0]).all(axis=1)][time][:1000]
-        gaps, groups = np.diff(np.unique(seconds(own))), list(table[by].itertuples(index=False))
+        own = result[(result[by] == result[by].iloc[0]).all(axis=1)][time][:1000]
+        gaps = np.diff(np.unique(seconds(own)))
         gap = outages.gap_for(float(np.median(gaps)) if len(gaps) else 0.0)
-        for number, members in enumerate(outages.together(seconds(table["start"]).tolist(), groups, gap), 1):
+        fleet = outages.Fleet(len(result[by].drop_duplicates()), gap, float(np.ptp(seconds(result[time].dropna()))))
+        groups = list(table[by].itertuples(index=False))
+        starts = np.where(list(map(outages.is_of_all, groups)), np.nan, seconds(table["start"]))
+        onsets = list(map(outages.Onset, starts.tolist(), groups, table["severity"].fillna(0)))
+        for number, members in enumerate(outages.together(onsets, fleet), 1):
             numbers.iloc[members] = number
     return numbers
 

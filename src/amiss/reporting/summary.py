@@ -10,18 +10,18 @@ import numpy as np
 from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted, duration, figure, listing, moment, percent
 from amiss.alerting import policy
-from amiss.alerting.outages import gap_for
-from amiss.alerting.tracker import Alarm, Cause, Incident
+from amiss.alerting.outages import Fleet, gap_for, plural_of
+from amiss.alerting.tracker import Alarm, Incident
 from amiss.base import Deviation
 from amiss.calibration import chance
 from amiss.calibration.conformal import SMALLEST_P
 from amiss.causes.calls import warn_of_strangers
-from amiss.causes.moves import VANISHED
-from amiss.causes.outages import SIZE, Outage, outages_of, plural_of
+from amiss.causes.outages import Outage, outages_of, silent
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.reporting.drifts import Drift, Drifts
+from amiss.reporting.odd_days import OddDays
 from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
@@ -43,6 +43,8 @@ class Summary:
         self.unreadable: list[str] = []
         self._attendance = Attendance()
         self.calls, self._gap = params.calls, 0.0  # seconds between the starts of an outage's incidents
+        self._first, self._last = math.inf, -math.inf  # of a stream's times
+        self._odd_days = OddDays(schema)
         self._names: dict[str, Key] = {}  # of the model's groups, by their titles
         self._drifts = Drifts(schema.noun)
         self._incidents: dict[int, Incident] = {}
@@ -59,6 +61,10 @@ class Summary:
             self._names = {title_of(group.name): group.name for group in result.baselines.groups}
             warn_of_strangers(self.calls, self._names.values())
         self._gap = gap_for(result.baselines.interval) if self.schema.dated and self.schema.by else 0.0
+        if self._gap and batch.times is not None and len(batch.times.seconds):
+            self._first = min(self._first, float(batch.times.seconds.min()))
+            self._last = max(self._last, float(batch.times.seconds.max()))
+        self._odd_days.add(result)
         self._attendance.add(result)
         self._drifts.add(result.baselines, batch)
         self._incidents |= result.incidents
@@ -96,6 +102,9 @@ class Summary:
         self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
         self._opened |= other._opened
         self._gap = self._gap or other._gap
+        self._first = min(self._first, other._first)
+        self._last = max(self._last, other._last)
+        self._odd_days.merge(other._odd_days)
         self._attendance.merge(other._attendance)
         self._drifts.merge(other._drifts)
         self.unreadable += other.unreadable
@@ -108,8 +117,8 @@ class Summary:
 
     @property
     def incidents(self) -> list[Incident]:
-        """The largest outage's first suspect, and then the worst first."""
-        suspects = {each.suspects[0].number for each in self.outages[:1]}
+        """The leading outage's first suspect, and then the worst first."""
+        suspects = {self.leading_outage.suspects[0].number} if self.leading_outage else set()
         return sorted(self._incidents.values(), key=lambda each: (each.number not in suspects, _badness(each)))
 
     @property
@@ -129,17 +138,23 @@ class Summary:
 
     @cached_property
     def outages(self) -> list[Outage]:
-        """The largest first."""
+        """The most severe first."""
         if not self._gap or len(self._incidents) < 2:
             return []
-        silent = {"silent": Cause(1, VANISHED / SIZE, 0, "which went silent")}
         silences = [
-            Incident(0, self._names[each.group], each.after, each.after + each.seconds, causes=silent, topic="silent")
+            silent(self._names[each.group], each.after, each.after + each.seconds)
             for each in self.silences
             if each.after is not None
         ]
-        found = outages_of(list(self._incidents.values()), self._gap, self.calls, silences)
-        return sorted(found, key=lambda each: (-len(each.suspects), -sum(one.severity for one in each.incidents)))
+        fleet = Fleet(len(self._groups), self._gap, self._last - self._first)
+        found = outages_of(list(self._incidents.values()), fleet, self.calls, silences)
+        return sorted(found, key=lambda each: -each.severity)
+
+    @property
+    def leading_outage(self) -> Outage | None:
+        """The worst outage, unless a lone incident is worse still."""
+        worst = max((each.severity for each in self._incidents.values()), default=0.0)
+        return next((each for each in self.outages[:1] if each.severity >= worst), None)
 
     def headline(self, outage: Outage) -> str:
         return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]))
@@ -207,7 +222,8 @@ class Summary:
 
     def verdict(self, with_outage: bool = True) -> str:
         if grounds := self.grounds():
-            lead = "".join(f"{self.headline(each)}. In all: " for each in self.outages[:1] if with_outage)
+            outage = self.leading_outage
+            lead = f"{self.headline(outage)}. In all: " if outage and with_outage else ""
             return f"Something is amiss in {self.source}: {lead}{', and '.join(grounds)}."
         if not self.rows:
             return f"Nothing new in {self.source}."
@@ -229,7 +245,10 @@ class Summary:
         )
 
     def __repr__(self) -> str:
-        return f"{self.verdict()}\n{self.against_chance()}"
+        return "\n".join([self.verdict(), self.against_chance(), *self.advice()])
+
+    def advice(self) -> list[str]:
+        return self._odd_days.advice()
 
     def not_judged(self) -> list[str]:
         """A line for each reason why groups could not be judged, each unreadable record, and absent groups."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from amiss.io.values import times
 from amiss.io.write import SUSPECT_COLUMNS
 from amiss.metrics.clusters import ClusterDetector
 from amiss.metrics.encoding_kernels import CENTRE, CONSTANT, COUNTER, GAUGE, HIGH, UNIT
+from amiss.metrics.stream import MetricStream
 from amiss.reporting.summary import Summary
 from amiss.schema.batch import Batch, Key, title_of
 
@@ -31,6 +32,7 @@ LEAD_IN = DURING = 30  # rows on each side of the start
 SHORT = 12  # rows: an input of no more is taken whole as the window
 MEDIUM = 40  # rows: the length of the window in which to search for a start, if no incident gives one
 MIN_STEPS_FOR_ORDER = 8  # after the start, for the order of onsets to count
+MEAN_ERROR_TO_DEVIATION = 1.25
 JITTER = 0.1  # of a step
 SUSPECT_EFFECT, SUSPECT_SHARE = 3.0, 0.4  # the least of a suspect's own effect, and of the best score
 
@@ -145,7 +147,7 @@ def _trouble(summary: Summary, start: float | None, interval: float) -> tuple[fl
 
 
 def _grid(baselines: Baselines, batches: Iterable[Batch], first: float, last: float, interval: float) -> Grid:
-    """Counters are taken as their rises. Steps in which no group has a row are left out."""
+    """Counters are taken as their rises, and amounts without their calendar's terms. Empty steps are left out."""
     steps = round((last - first) / interval) + 2
     values = np.full((len(baselines.groups), len(baselines.schema.columns), steps), np.nan)
     seconds = np.full((len(values), steps), np.nan)
@@ -159,6 +161,8 @@ def _grid(baselines: Baselines, batches: Iterable[Batch], first: float, last: fl
                 shown, places = encoder.readings(items, encoder.start()), (items.seconds - first) / interval
                 phase = (places[0] + JITTER) % 1 - JITTER  # groups may be polled in turn
                 is_in = (places := np.rint(places - phase).astype(np.int64)) >= 0
+                if isinstance(model.detector, MetricStream):
+                    shown = model.detector.forecaster.almanac.ordinary(shown, items.clock, items.circumstances)
                 is_number = np.isin(encoder.roles, (CONSTANT, GAUGE)) | ((encoder.roles == COUNTER) & (shown >= 0))
                 values[at][:, places[is_in]] = np.where(is_number, shown, np.nan).clip(-1e150, 1e150)[is_in].T
                 seconds[at, places[is_in]] = items.seconds[is_in]
@@ -178,7 +182,19 @@ def _window(baselines: Baselines, keys: list[Key], values: Floats) -> moves.Wind
     largest = np.broadcast_to(np.where(is_known, np.abs(scales[:, HIGH]), 0).max(axis=0), roles.shape)
     is_gapless = np.array([each.gapless for each in encoders]) & is_known
     normal = scales[:, CENTRE].ravel(), deviation.ravel(), largest.ravel(), is_gapless.ravel()
-    return moves.Window(values.reshape(-1, values.shape[2]), *normal)
+    window = moves.Window(values.reshape(-1, values.shape[2]), *normal)
+    return _in_own_units(window, [baselines.by_key[key].detector for key in keys])
+
+
+def _in_own_units(window: moves.Window, detectors: list[Any]) -> moves.Window:
+    """The clusters of daily rows know only errors. There the forecasts give the centre and the deviation."""
+    centre, deviation = (each.reshape(len(detectors), -1).copy() for each in (window.centre, window.deviation))
+    for at, detector in enumerate(detectors):
+        if isinstance(detector, MetricStream) and detector.encoder.takes_sizes:
+            covers, learnt = detector.forecaster.covers, detector.forecaster.learnt.metrics
+            centre[at, covers] = learnt["level"][covers]
+            deviation[at, covers] = MEAN_ERROR_TO_DEVIATION * learnt["spread"][covers]
+    return window._replace(centre=centre.ravel(), deviation=deviation.ravel())
 
 
 def _suspects(

@@ -16,6 +16,7 @@ from amiss.io.values import cells, times
 from amiss.items.rows import Column
 from amiss.kinds import KindName
 from amiss.schema import labels
+from amiss.schema.calendars import spelling_time
 from amiss.schema.schema import EMPTY, ID_NAME, Schema
 
 MANY_VALUES = 20
@@ -41,6 +42,8 @@ class ColumnChoices:
     categories: Names = None
     label: str | None = None
     embed: str | None = None
+    context: Names = None
+    calendar: object = None
     may_be_log: bool = True
 
     def given(self, method: str | None, options: Mapping[str, object]) -> "ColumnChoices":
@@ -64,11 +67,19 @@ class Candidates:
 
     def __init__(self, table: Table, choices: ColumnChoices) -> None:
         self.table, self.choices, frame = table, choices, table.frame
-        given = choices.by, choices.columns, choices.ignore, choices.categories, choices.time, choices.label
+        given = (
+            choices.by,
+            choices.columns,
+            choices.ignore,
+            choices.categories,
+            choices.time,
+            choices.label,
+            choices.context,
+        )
         self.is_bare_matrix = table.matrix is not None and not any(map(names, given))
         found = (list(dict.fromkeys(map(table.find, names(each)))) if frame.shape[1] else [] for each in given)
-        self.by, self.chosen, ignored, self.categories, time, label = found
-        taken = {*self.by, *ignored, *time, *label}
+        self.by, self.chosen, ignored, self.categories, time, label, self.context = found
+        taken = {*self.by, *ignored, *time, *label, *self.context}
         rest = [name for name in frame if name not in taken]
         unclaimed = [name for name in rest if name not in {*self.chosen, *self.categories}]
         stamps = [name for name in unclaimed if table.matrix is None and times.is_time(name, frame[name])]
@@ -76,12 +87,14 @@ class Candidates:
         marks = [name for name in labels.found_in(frame) if name in unclaimed]
         self.time, self.label = next(iter(time + stamps), None), next(iter(label + marks), None)
         rest = [name for name in rest if name not in {*stamps, *marks}]
+        spelt = [name for name in spelling_time(frame, rest, self.time is not None) if name in unclaimed]
         self.nested = [name for name in rest if cells.is_nested(frame[name])]
         self._left_out = (
             dict.fromkeys(ignored, "ignored")
             | {name: "another time" for name in stamps if name != self.time}
             | {name: "another label" for name in marks if name != self.label}
             | {name: EMPTY for name in rest if _is_empty(frame[name])}
+            | dict.fromkeys(spelt, "it spells out the time")
             | dict.fromkeys(self.nested, "nested")
         )
         self.free = [name for name in rest if name not in self._left_out]

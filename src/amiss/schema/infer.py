@@ -7,7 +7,8 @@ from amiss.errors import AmissError
 from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.io.values import times
-from amiss.schema.columns import Candidates, ColumnChoices, names
+from amiss.schema.calendars import holidays_of
+from amiss.schema.columns import Candidates, ColumnChoices, feature, names
 from amiss.schema.groups import series_names
 from amiss.schema.repeats import without_repeats
 from amiss.schema.schema import Schema
@@ -48,11 +49,28 @@ def infer(table: Table, choices: ColumnChoices) -> Schema:
         raise AmissError(f"the {schema.noun}s of a {schema.kind_name} always have an order; drop --no-ordered")
     if choices.ordered and not schema.ordered:
         raise AmissError(f"each {schema.noun} is judged alone, so their order means nothing; drop --ordered")
+    schema = _with_circumstances(columns, schema)
     if schema.time is not None and schema.timezone == "UTC":  # times that carry a named zone use it
         schema = schema.replace(
             timezone=getattr(getattr(table.frame[schema.time].dtype, "tz", None), "key", None) or "UTC"
         )
     return schema.replace(decimal=table.decimal, exact_groups=table.is_exact)
+
+
+def _with_circumstances(columns: Candidates, schema: Schema) -> Schema:
+    """With the context and the calendar that the user has named."""
+    table, calendar = columns.table, columns.choices.calendar
+    if (columns.context or calendar is not None) and not schema.kind.takes_circumstances:
+        raise AmissError(f"context and calendar are for metrics, and {table.name} holds {schema.kind_name}; drop them")
+    for name in set(columns.context) & {*schema.by, schema.time, schema.label}:
+        raise AmissError(f"{name!r} is a group, the time or the label, and cannot be context too; drop it from one")
+    flags = [name for name in columns.context if table.frame[name].nunique() == 1]  # a blank there means "no"
+    context = tuple(feature(table, name, name in (*columns.categories, *flags)) for name in columns.context)
+    if calendar is None:
+        return schema.replace(context=context)
+    if not schema.ordered or schema.time is None:
+        raise AmissError(f"a calendar needs a series with dates, and {table.name} is none; name --time, or drop it")
+    return schema.replace(context=context, calendar=holidays_of(calendar, schema.timezone))
 
 
 def roles_of(table: Table, choices: ColumnChoices) -> tuple[Candidates, Schema]:

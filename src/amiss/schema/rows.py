@@ -25,16 +25,18 @@ class RowsKind(Kind):
         return columns.using_features(features, columns.carried, "not numbers")
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> Rows:
-        values, columns = _values(table, schema)
+        values, columns = _values(table, schema, schema.columns)
         seconds, clock = (times.seconds, times.clock) if times else np.full((2, len(table)), np.nan)
         prose = [cells.texts(table.frame[column.name]) for column in columns if column.is_text]
         texts = np.column_stack(prose) if prose else None
-        return Rows(values, columns, schema.ordered, seconds, clock, texts=texts)
+        rows = Rows(values, columns, schema.ordered, seconds, clock, texts=texts, holidays=schema.calendar)
+        if schema.context:
+            rows.context = Rows(*_values(table, schema, schema.context), schema.ordered, seconds, clock)
+        return rows
 
 
-def _values(table: Table, schema: Schema) -> tuple[Floats, tuple[Column, ...]]:
+def _values(table: Table, schema: Schema, fitted: tuple[Column, ...]) -> tuple[Floats, tuple[Column, ...]]:
     """(rows, columns); and the columns, with any levels that are new."""
-    fitted = schema.columns
     is_array = isinstance(table.matrix, np.ndarray) and table.matrix.shape[1] == len(fitted)
     if is_array and list(table.frame) == [each.name for each in fitted if each.is_number]:
         # This may be the user's own array, so nothing ever writes to it.

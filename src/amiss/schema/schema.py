@@ -20,6 +20,7 @@ from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, times
 from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Group, Key, groups_of, key_of
+from amiss.series.circumstances import Holidays
 from amiss.storage.records import Record
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lasttoken"]
@@ -66,6 +67,8 @@ class Schema(Record):
     embed: EmbeddingModel | None = None  # for text
     decimal: str | None = None  # how training wrote its numbers, for later ones that cannot tell
     exact_groups: bool = False  # `api` and `API` are two groups, as a server keeps them
+    context: tuple[Column, ...] = ()  # these explain the features, and are not judged
+    calendar: Holidays | None = None
 
     @cached_property
     def kind(self) -> kinds.Kind:
@@ -90,7 +93,8 @@ class Schema(Record):
     def outline(self) -> str:
         """As JSON, with enough to read an input again, and none of training's levels. A result's frame carries it."""
         columns = tuple(each.replace(levels=each.levels and ()) for each in self.columns)
-        return json.dumps(to_builtins(self.replace(columns=columns, embed=None)))
+        context = tuple(each.replace(levels=each.levels and ()) for each in self.context)
+        return json.dumps(to_builtins(self.replace(columns=columns, context=context, embed=None)))
 
     @classmethod
     def of_result(cls, result: pd.DataFrame) -> Self | None:
@@ -105,8 +109,9 @@ class Schema(Record):
     def expecting(self, source: Source) -> Source:
         """The source with what this schema tells a reader."""
         are_words = self.kind.content in ("lines", "log", "graphs")
-        verbatim = *self.by, *(column.name for column in self.columns if are_words or not column.is_number)
-        columns = *(column.name for column in self.columns), *filter(None, [self.time])
+        read = *self.columns, *self.context
+        verbatim = *self.by, *(column.name for column in read if are_words or not column.is_number)
+        columns = *(column.name for column in read), *filter(None, [self.time])
         told = replace(source.options, content=self.kind.content, verbatim=verbatim, columns=columns)
         return replace(source, options=replace(told, fitted_decimal=self.decimal))
 
@@ -120,6 +125,8 @@ class Schema(Record):
                 series[rows] = number
             read = partial(times.read, groups=series) if self.ordered else times.read_with_gaps
             when = read(table, self.time, times.Style(self.timezone, self.dated, self.date_order, self.offset))
+            if self.calendar is not None:  # a holiday begins at the local midnight
+                when = when._replace(clock=when.clock + ((when.offset if self.dated is None else self.offset) or 0.0))
         items = self.kind.items(table, self, when)
         if unreadable := self.kind.unreadable(items):
             readable = ((key, name, np.setdiff1d(rows, list(unreadable))) for key, (name, rows) in groups.items())
@@ -129,6 +136,8 @@ class Schema(Record):
     def knowing(self, batch: Batch) -> Self:
         """With what a batch of normal data adds: levels of categories, and how its times are written."""
         schema = self.replace(columns=batch.rows.columns) if self.kind.content == "series" else self
+        if self.context and batch.rows.context is not None:
+            schema = schema.replace(context=batch.rows.context.columns)
         if batch.times is None or self.dated is not None:
             return schema
         read = batch.times
@@ -143,6 +152,7 @@ class Schema(Record):
             found = [name for name in table.frame if name not in self.header and self._may_be_the_time(table, name)]
             table = table.renamed({found[0]: self.time}) if len(found) == 1 else table
         needed = [*self.by, *features, *([self.time] if self.time and self.kind.needs_time else [])]
+        needed += [column.name for column in self.context]
         absent = [name for name in (*needed, *self.ids, self.label, self.time) if name and name not in table.frame]
         renames = {own: name for name in absent if (own := table.spelling(name)) and own not in needed}
         needed = [name for name in needed if name not in self.empty_columns]
@@ -212,6 +222,10 @@ class Schema(Record):
         measured = [each for each in self.columns if each.is_number and each.name not in self.empty_columns]
         if measured:
             yield f"columns: {listing((f'{c.name} (in {c.unit})' if c.unit else c.name for c in measured), 30)}"
+        if self.context:
+            yield f"context, which explains the others and never alarms: {listing(c.name for c in self.context)}"
+        if self.calendar is not None:
+            yield f"calendar: {self.calendar.describe()}"
         if self.empty_columns:
             yield f"always empty, so any value is news: {listing(self.empty_columns, 12)}"
         if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Floats, Records, record_type
+from amiss._utils.arrays import Fields, Floats, Records, Singles, record_type
 from amiss._utils.compiled import inlined, kernel
 
 # A channel's status.
@@ -28,6 +28,7 @@ EVIDENCE = record_type(
 )
 
 VALUE, EXPECTED, LOW, HIGH = range(4)  # the last axis of `ranges_of`
+SIZE, CHANGE, USUALLY = range(3)  # and that of `changes_of`
 
 
 @kernel
@@ -50,6 +51,24 @@ def ranges_of(values: Floats, evidence: Records, fitted: Floats) -> Floats:
                 own[LOW] = max(found.expected - found.room, fitted[0, j])
                 own[HIGH] = min(found.expected + found.room, fitted[1, j])
     return ranges
+
+
+@kernel
+def changes_of(ranges: Floats) -> Singles:
+    """(rows, columns, 3), from `ranges_of`: how far each value lies from the expected one, and what that is.
+
+    The `SIZE` is 1 at the edge of the usual range, and goes no further, so that no one group carries a pool.
+    """
+    changes = np.full((*ranges.shape[:2], 3), np.nan, np.float32)
+    for row in range(len(ranges)):
+        for j in range(ranges.shape[1]):
+            own = ranges[row, j]
+            if own[HIGH] > own[EXPECTED]:
+                change = own[VALUE] - own[EXPECTED]
+                changes[row, j, SIZE] = min(max(change / (own[HIGH] - own[EXPECTED]), -1.0), 1.0)
+                changes[row, j, CHANGE] = change
+                changes[row, j, USUALLY] = own[EXPECTED]
+    return changes
 
 
 @inlined

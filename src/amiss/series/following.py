@@ -10,8 +10,8 @@ import numpy as np
 from amiss._utils.arrays import Fields, Floats, Records, Singles
 from amiss._utils.compiled import inlined, kernel
 from amiss.series import blocks, evidence, habits, levels, slots, views
-from amiss.series.rules import FROZEN
-from amiss.series.state import DROP, RISE
+from amiss.series.rules import FROZEN, HISTORY
+from amiss.series.state import DROP, FALL, RISE
 
 GAP_INTERVALS = 10  # without a row, after which the level may have moved unseen
 ROOM_SPREADS = 3.0  # the least room for a usual value
@@ -21,13 +21,13 @@ MISSED_JOB = 2.0  # the score of a job that has not run
 
 @kernel
 def follow(
-    values: Floats, seconds: Floats, clock: Floats, traits: Records, accepted: Records, all_rules: Records,
-    groups: Records, group_peaks: Records, metrics: Records, all_peaks: Records, ongoing: Records, excursions: Records,
-    daily: Singles, weekly: Singles,
+    values: Floats, seconds: Floats, clock: Floats, effects: Records, traits: Records, accepted: Records,
+    all_rules: Records, groups: Records, group_peaks: Records, metrics: Records, all_peaks: Records, ongoing: Records,
+    excursions: Records, daily: Singles, weekly: Singles,
 ) -> tuple[Records, Floats]:  # fmt: skip
     """The evidence of a stream's next (rows, metrics), and the group's unrest at each row.
 
-    The arrays from `groups` on are those of a `ForecastState`.
+    `effects` are those of the `terms`, or empty. The arrays from `groups` on are those of a `ForecastState`.
     """
     rules = all_rules[0]
     group = groups[0]
@@ -47,12 +47,29 @@ def follow(
             season = slots.season_at(daily[j], weekly[j], slot, week_slot, offset)
             stretch = levels.stretch_of(traits[j], metric)
             pivot = metric.baseline - metric.home
-            value = values[row, j] if stretch == 1 else pivot + (values[row, j] - pivot) / stretch
+            value = values[row, j]
+            factor = 1.0
+            spread = 1.0
+            added = 0.0
+            if len(effects):
+                factor = effects[row, j].factor
+                ordinary = pivot + (metric.level + metric.shift + season - pivot) * stretch
+                added = _added(value / factor, ordinary, effects[row, j])
+                value /= factor
+                spread = effects[row, j].spread
+                if spread != 1:
+                    value = ordinary + added + (value - ordinary - added) / spread
+                season += added / stretch
+            if stretch != 1:
+                value = pivot + (value - pivot) / stretch
             step = _judge(
-                value, season, moment, not math.isnan(clock[row]), group, traits[j], metric, all_peaks[j],
-                ongoing[j], excursions[j], accepted[j], rules, out,
+                value, season, added / stretch, moment, not math.isnan(clock[row]), group, traits[j], metric,
+                all_peaks[j], ongoing[j], excursions[j], accepted[j], rules, out,
             )  # fmt: skip
-            _restore_scale(values[row, j], value, pivot, stretch, traits[j], metric, out)
+            if stretch != 1 or len(effects):
+                _restore_scale(values[row, j], value - added / stretch, pivot, stretch, factor, out)
+                out.room *= spread
+            _keep_as_last(values[row, j], traits[j], metric, out)
             if step and rules.trust > FROZEN and week_slot >= 0:
                 slots.learn(daily[j], weekly[j], slot, week_slot, step, rules)
         unrest[row] = blocks.weigh_together(found[row], group, group_peaks[0], rules)
@@ -72,14 +89,24 @@ def _advance_time(group: Fields, seconds: float, clock: float, rules: Fields) ->
 
 
 @inlined
-def _restore_scale(
-    measured: float, judged: float, pivot: float, stretch: float, traits: Fields, metric: Fields, out: Fields
-) -> None:
-    """Put the evidence in the user's terms, and keep it as the last row's."""
-    if stretch != 1:
-        out.expected = pivot + (out.expected - pivot) * stretch
-        out.explained += measured - judged if math.isfinite(measured) else 0.0
-        out.room *= stretch
+def _added(value: float, ordinary: float, effect: Fields) -> float:
+    """What the terms add to an ordinary value. Where they allow a range, it is what comes nearest to the `value`."""
+    low = effect.low + effect.low_share * max(ordinary, 0.0)
+    if not math.isfinite(value):
+        return float(low + effect.high) / 2
+    return float(min(max(value - ordinary, low), effect.high))
+
+
+@inlined
+def _restore_scale(measured: float, ordinary: float, pivot: float, stretch: float, factor: float, out: Fields) -> None:
+    """Put the evidence in the user's terms. `ordinary` is the value without its stretch and its terms."""
+    out.expected = factor * (pivot + (out.expected - pivot) * stretch)
+    out.explained += measured - ordinary if math.isfinite(measured) else 0.0
+    out.room *= factor * stretch
+
+
+@inlined
+def _keep_as_last(measured: float, traits: Fields, metric: Fields, out: Fields) -> None:
     if traits.is_amount:
         out.expected = max(out.expected, 0.0)
     metric.value = measured
@@ -98,8 +125,8 @@ def _leave_unjudged(out: Fields) -> None:
 
 @inlined
 def _judge(
-    value: float, season: float, clock: float, is_dated: bool, group: Fields, traits: Fields, metric: Fields,
-    own_peaks: Records, ongoing: Fields, past: Records, accepted: Records, rules: Fields, out: Fields,
+    value: float, season: float, added: float, clock: float, is_dated: bool, group: Fields, traits: Fields,
+    metric: Fields, own_peaks: Records, ongoing: Fields, past: Records, accepted: Records, rules: Fields, out: Fields,
 ) -> float:  # fmt: skip
     """Fill in the evidence of one value, and learn from it. Returns the step that the seasons should learn, or 0."""
     if not math.isfinite(value):
@@ -121,17 +148,18 @@ def _judge(
     # An excursion counts in one block alone, so that a fault cannot make itself usual.
     is_learnt = rules.trust > FROZEN and metric.off_rows <= (group.rows - 1) % rules.rows_per_block
     is_learnt = is_learnt and not (ongoing.rows > 0 and ongoing.is_scheduled)
-    peaks_before = own_peaks[RISE].current, own_peaks[DROP].current
-    score, side = views.score(value, residual, is_learnt, traits, metric, own_peaks, rules)
+    peaks_before = own_peaks[RISE].current, own_peaks[DROP].current, own_peaks[FALL].current
+    score, side = views.score(value, added, residual, is_learnt, traits, metric, own_peaks, rules)
     if metric.seen < FIRST_BLOCKS * rules.rows_per_block:
         score = evidence.NO_SCORE
     is_like_fault = score > rules.off and side * deviation > 0 and habits.is_like_fault(deviation, traits, metric)
     is_known_fault = is_like_fault or habits.is_like_missed_fault(residual, traits, metric)
     if is_known_fault and score <= rules.off:
         side = 1 if residual > 0 else -1
-    if is_known_fault:
-        own_peaks[RISE].current, own_peaks[DROP].current = peaks_before
     is_off = score > rules.off or is_known_fault
+    # Where a row is a whole day, a few odd ones a year would fill so many blocks as to become usual.
+    if is_known_fault or (is_off and rules.is_coarse and rules.trust < HISTORY):
+        _put_back(own_peaks, peaks_before)
     levels.follow_step(value - season, is_off, side, group.since_gap, traits, metric, rules)
 
     status = evidence.SHIFTED if metric.is_shifted else evidence.OFF if is_off else evidence.USUAL
@@ -145,7 +173,7 @@ def _judge(
             status = by_precedent
             score = 0.0
         if ongoing.is_scheduled:  # a job's height is usual at its hour alone
-            own_peaks[RISE].current, own_peaks[DROP].current = peaks_before
+            _put_back(own_peaks, (peaks_before[0], peaks_before[1], own_peaks[FALL].current))
     elif ongoing.rows > 0:
         habits.let_end(ongoing, past, clock, is_dated, group, traits, metric, rules)
     if is_back and status == evidence.USUAL:
@@ -160,6 +188,12 @@ def _judge(
     if not is_excused and (rules.trust > FROZEN or metric.shift):
         _learn_noise(residual, surprise, traits, metric, rules)
     return levels.learn(residual, is_off, is_back, traits, metric, rules)
+
+
+@inlined
+def _put_back(own_peaks: Records, before: tuple[float, float, float]) -> None:
+    """Take the row in hand out of its block's peaks."""
+    own_peaks[RISE].current, own_peaks[DROP].current, own_peaks[FALL].current = before
 
 
 @inlined

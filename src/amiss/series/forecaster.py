@@ -6,17 +6,20 @@ from functools import cached_property, partial
 from typing import Annotated, Self
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import astuple
 
 from amiss._utils import parallel
 from amiss._utils.arrays import Bools, Floats, Ints, Records, picked, transposed
 from amiss._utils.formatting import figure, listing
 from amiss.series import following, habits, levels, tuning
+from amiss.series.almanac import Almanac
+from amiss.series.circumstances import ORDINARY, Circumstances
 from amiss.series.outline import Outline, outline_of
 from amiss.series.rules import ACCEPTED, BLOCK_ROWS, FROZEN, HALF_LIFE, HISTORY, LIVE, rules_for
 from amiss.series.seasons import Calendar, slots_for
 from amiss.series.state import EXCURSION, KNOWN_FAULTS, OF_EACH_METRIC, TRAITS, ForecastState, KnownFault
-from amiss.series.time import DAY, UNTIMED_INTERVAL, WEEK, row_seconds
+from amiss.series.time import DAY, UNTIMED_INTERVAL, WEEK, is_coarse, row_seconds
 from amiss.series.views import LARGEST
 from amiss.storage.records import Record, Shape
 
@@ -29,6 +32,7 @@ REMEMBERED_HALF_LIVES = 3
 REMEMBERED_WEEKS = 8
 GROWTH_MEMORIES = 16  # spans of a growing metric's memory, at least, in its history: its growth may compound
 MAX_LEVEL_GAIN = 0.3
+ISLAND_GAP = 1.0  # usual ranges
 SAME_FAULT = 0.2  # the share by which two known faults may differ, and count as one
 UNDER_WAY = (
     *("drift", "fast", "short_mean", "latest", "balance", "volatility"),  # a metric's running means,
@@ -46,17 +50,30 @@ class Forecaster(Record):
     reference: float  # the time at which each metric had its `fitted_level`
     interval: float  # the usual seconds between rows
     rows_per_block: int
+    almanac: Almanac = field(default_factory=Almanac)
 
     @classmethod
-    def fit(cls, values: Floats, seconds: Floats, clock: Floats, interval: float) -> Self:
-        """A column with fewer than two distinct numbers gets no forecast."""
+    def fit(
+        cls, values: Floats, seconds: Floats, clock: Floats, interval: float, known: Circumstances = ORDINARY
+    ) -> tuple[Self, Floats | None]:
+        """A column with fewer than two distinct numbers gets no forecast.
+
+        Also returns what is left of the values for others to judge, or None if that is all of them. Of coarse rows it
+        is their `sizes_of`. Of others it is their `Almanac.ordinary`.
+        """
         is_dated = not math.isnan(clock[0])
         interval = row_seconds(interval) if is_dated else UNTIMED_INTERVAL
         seconds = seconds if is_dated else np.arange(len(values), dtype=np.float64) * interval
-        first = _first_remembered(seconds, is_dated)
-        values, seconds, clock = values[first:], seconds[first:], clock[first:]
+        almanac, is_odd = Almanac.fit(values, clock, interval, known)
+        measured = values
+        if is_odd is not None:
+            values = np.where(is_odd, np.nan, values)
+        ordinary = almanac.ordinary(values, clock, known) if almanac.metrics else None
+        remembered = slice(0 if is_coarse(interval) else _first_remembered(seconds, is_dated), None)
+        values, seconds, clock = values[remembered], seconds[remembered], clock[remembered]
+        outlined = values if ordinary is None else ordinary[remembered]
         outline = partial(_outline_of, seconds - seconds[0], Calendar.of(clock, interval))
-        outlines = parallel.each(outline, list(transposed(values)), values.size)
+        outlines = parallel.each(outline, list(transposed(outlined)), values.size)
 
         state = ForecastState.blank(len(outlines), slots_for(interval) if is_dated else 0)
         state.group["now"] = seconds[0] - interval
@@ -67,13 +84,27 @@ class Forecaster(Record):
                 _begin(each, interval, seconds, traits[j], state, j)
         rows_per_block = int(np.clip(len(values) // MIN_BLOCKS, MIN_BLOCK_ROWS, BLOCK_ROWS))
         accepted = np.zeros((len(traits), ACCEPTED_EXCURSIONS), EXCURSION)
-        new = cls(traits, accepted, state, float(seconds[-1]), interval, rows_per_block)
-        new._learn(values, seconds, clock, state, HISTORY)
+        new = cls(traits, accepted, state, float(seconds[-1]), interval, rows_per_block, almanac)
+        if ordinary is not None:  # a sum of terms may leave an amount negative, or the reverse
+            traits["is_amount"] = ~(values < 0).any(axis=0)
+        if is_coarse(interval):
+            traits["level_gain"] = np.maximum(
+                traits["level_gain"], [levels.best_gain(each) for each in transposed(outlined)]
+            )
+            effects = almanac.effects(clock, known)
+            given = values, seconds, clock, effects, traits, accepted, new._rules[HISTORY]
+            sizes = sizes_of(measured, following.follow(*given, *astuple(state))[0])
+            ordinary = np.column_stack([_without_islands(each) for each in sizes.T])
+        else:
+            new._learn(values, seconds, clock, known.taken(remembered), state, HISTORY)
         _settle(traits, state, seconds[-1] - seconds[0], is_dated)
-        return new
+        return new, ordinary
 
     def is_consistent(self) -> bool:
-        return len(self.learnt.metrics) == len(self.traits) and self.interval > 0 and self.rows_per_block > 0
+        has_terms = len(self.almanac.metrics) in (0, len(self.traits))
+        return (
+            has_terms and len(self.learnt.metrics) == len(self.traits) and self.interval > 0 and self.rows_per_block > 0
+        )
 
     @property
     def covers(self) -> Bools:
@@ -88,11 +119,13 @@ class Forecaster(Record):
         return state is None or state.daily.shape == self.learnt.daily.shape
 
     def follow(
-        self, values: Floats, seconds: Floats, clock: Floats, state: ForecastState, learn: bool
-    ) -> tuple[Records, Floats]:
+        self, values: Floats, seconds: Floats, clock: Floats, state: ForecastState, learn: bool,
+        known: Circumstances = ORDINARY,
+    ) -> tuple[Records, Floats]:  # fmt: skip
         """The (rows, metrics) of `evidence.EVIDENCE` for a stream's next rows, and their unrest. Advances `state`."""
         rules = self._rules[LIVE if learn else FROZEN]
-        return following.follow(values, seconds, clock, self.traits, self.accepted, rules, *astuple(state))
+        effects = self.almanac.effects(clock, known)
+        return following.follow(values, seconds, clock, effects, self.traits, self.accepted, rules, *astuple(state))
 
     def growth_at(self, seconds: Floats) -> Floats | None:
         """(rows, metrics): how much each has grown since its `fitted_level`. None if none grows."""
@@ -108,10 +141,10 @@ class Forecaster(Record):
                     found[j] |= (clock - job["began"]) % DAY < job["rows"] * self.interval
         return found
 
-    def accepting(self, values: Floats, seconds: Floats, clock: Floats) -> Self:
+    def accepting(self, values: Floats, seconds: Floats, clock: Floats, known: Circumstances = ORDINARY) -> Self:
         """The forecaster for which these rows are normal too: their excursions, and the level at which they end."""
         state = self.learnt.copy()
-        self._learn(values, seconds, clock, state, ACCEPTED)
+        self._learn(values, seconds, clock, known, state, ACCEPTED)
         metrics = state.metrics
         ends_at_new_level = (metrics["is_shifted"] == 1) | (metrics["off_rows"] >= habits.CALM_ROWS)
         ends_still = (state.ongoing["rows"] > 0) & (state.ongoing["side"] == 0)
@@ -173,6 +206,7 @@ class Forecaster(Record):
             traits=picked(self.traits, columns),
             accepted=picked(self.accepted, columns),
             learnt=self.learnt.taken(columns),
+            almanac=self.almanac.taken(columns),
         )
 
     def with_metric(self, j: int, alone: "Forecaster", states: list[ForecastState]) -> Self:
@@ -188,9 +222,10 @@ class Forecaster(Record):
             growth = traits[j].growth * (state.group[0].now - alone.reference)
             state.metrics[j].level += growth
             state.metrics[j].baseline += growth
-        return self.replace(traits=traits, learnt=learnt)
+        almanac = self.almanac.with_metric(j, alone.almanac, len(traits))
+        return self.replace(traits=traits, learnt=learnt, almanac=almanac)
 
-    def facts(self, names: tuple[str, ...], seasonal: float = 0.0) -> list[str]:
+    def facts(self, names: tuple[str, ...]) -> list[str]:
         """Short phrases on the patterns that were found."""
         seasons, growth, jobs = [], [], []
         state = self.learnt
@@ -205,6 +240,7 @@ class Forecaster(Record):
                 hour, minute = divmod(int(metric.job_opens % DAY // 60), 60)
                 jobs.append(f"{name} after {hour:02}:{minute:02}")
         found = {"daily or weekly pattern in": seasons, "steady growth of": growth, "scheduled jobs:": jobs}
+        found = self.almanac.phrases(names) | found
         return [f"{phrase} {listing(each, 4)}" for phrase, each in found.items() if each]
 
     @cached_property
@@ -216,12 +252,32 @@ class Forecaster(Record):
             own["trust"] = trust
         return each
 
-    def _learn(self, values: Floats, seconds: Floats, clock: Floats, state: ForecastState, trust: int) -> None:
+    def _learn(
+        self, values: Floats, seconds: Floats, clock: Floats, known: Circumstances, state: ForecastState, trust: int
+    ) -> None:
         step = max(1, SLICE_CELLS // values.shape[1])
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
-            given = values[rows], seconds[rows], clock[rows]
+            given = values[rows], seconds[rows], clock[rows], self.almanac.effects(clock[rows], known.taken(rows))
             following.follow(*given, self.traits, self.accepted, self._rules[trust], *astuple(state))
+
+
+def sizes_of(values: Floats, evidence: Records) -> Floats:
+    """How far each value lies from the expected one, where 1 is the edge of its usual range."""
+    return np.asarray((values - evidence["expected"]) / evidence["room"])
+
+
+def _without_islands(sizes: Floats) -> Floats:
+    """With 0 for those that lie beyond a gap, as holidays do without a calendar.
+
+    If those were learnt, a fall that lands among them would be less odd than a smaller one.
+    """
+    for side in (-1, 1):
+        outwards = np.sort(np.r_[0.0, side * sizes[side * sizes > 0]])
+        gaps = np.flatnonzero(np.diff(outwards) > ISLAND_GAP)
+        if len(gaps):
+            sizes = np.where(side * sizes > outwards[gaps[0]], 0.0, sizes)
+    return sizes
 
 
 def _latest_distinct(changes: list[float]) -> list[float]:

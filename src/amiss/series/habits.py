@@ -7,12 +7,12 @@ from amiss._utils.compiled import inlined
 from amiss.series import levels
 from amiss.series.evidence import HABIT, OFF, PLANNED
 from amiss.series.rules import ACCEPTED, FROZEN
-from amiss.series.time import DAY, HOUR, WEEK
+from amiss.series.time import DAY, HOUR, MONTH, WEEK
 
 CALM_ROWS = 5  # end an excursion
 LONGEST_BRIEF = 2 * HOUR  # a longer excursion may be a failure that shows only by day, and is no habit unless accepted
 PRECEDENTS = 3  # make a habit,
-DAILY_PRECEDENTS = 2  # or so many at one time of day within a week
+DAILY_PRECEDENTS = 2  # or so many at one time of day within a week, or on one day of the month
 ON_TIME = 1000.0  # seconds between the times of day of two excursions that recur
 MANY_METRICS = 6  # in a group, for one blip fewer to make a habit
 BLIP_ROWS = 4  # at most
@@ -88,11 +88,12 @@ def status_of(
 ) -> int:
     """`PLANNED` or `HABIT` if an excursion has precedents that were as large and as long as it is so far; or `OFF`.
 
-    One past excursion may have been a fault. It takes several: at this time of day or week, as a batch has; or beside
-    other metrics, as a deploy has; or among the many blips of a spiky metric.
+    One past excursion may have been a fault. It takes several: at this time of day, week or month, as a batch has;
+    or beside other metrics, as a deploy has; or among the many blips of a spiky metric.
     """
     daily = 0
     weekly = 0
+    monthly = 0
     together = 0
     recent = 0
     blips = 0
@@ -105,9 +106,10 @@ def status_of(
                 is_dated and rules.interval < DAY / 2 and age < WEEK + DAY / 2 and _recurs(ongoing, other, DAY, rules)
             )
             weekly += is_dated and age < 4.5 * WEEK and _recurs(ongoing, other, WEEK, rules)
+            monthly += is_dated and rules.interval < DAY / 2 and _recurs_monthly(ongoing, other, rules)
             together += other.had_company and not other.is_scheduled  # a job excuses nothing at another hour
             recent += is_recent
-    if daily >= DAILY_PRECEDENTS or weekly >= PRECEDENTS:
+    if daily >= DAILY_PRECEDENTS or weekly >= PRECEDENTS or monthly >= DAILY_PRECEDENTS:
         ongoing.is_scheduled = True
         return PLANNED
     if _is_accepted(ongoing, accepted, rules):
@@ -143,6 +145,14 @@ def _covers(other: Fields, ongoing: Fields, rules: Fields) -> bool:
 def _recurs(ongoing: Fields, other: Fields, period: float, rules: Fields) -> bool:
     """Whether two excursions began at one time of two different days or weeks."""
     return bool(abs(ongoing.began - other.began) > period / 2 and _is_on_time(_lateness(ongoing, other, period), rules))
+
+
+@inlined
+def _recurs_monthly(ongoing: Fields, other: Fields, rules: Fields) -> bool:
+    """Whether two excursions began at one time of day, a few whole months apart. Months differ by some days."""
+    months = (ongoing.began - other.began) / MONTH
+    is_whole = 0.5 < months < 3.5 and abs(months - round(months)) * MONTH < 2.6 * DAY
+    return bool(is_whole and _is_on_time(_lateness(ongoing, other, DAY), rules))
 
 
 @inlined

@@ -7,8 +7,8 @@ recognised when it comes back.
 
 import math
 
-from amiss._utils.arrays import Fields
-from amiss._utils.compiled import inlined
+from amiss._utils.arrays import Fields, Floats
+from amiss._utils.compiled import inlined, kernel
 from amiss.series import views
 from amiss.series.rules import FROZEN, HISTORY
 from amiss.series.time import DAY
@@ -21,6 +21,27 @@ SEATING_ROWS = 10  # after a gap, in which the level may be set anew
 SETTLED_ROWS = 300  # after which a step within the band is simply the level
 LONGEST_CREEP = 60 * DAY  # of a gap, that counts as time in which the level may have crept
 LEAST_STRETCH = 0.5
+GAINS = 0.01, 0.025, 0.05, 0.1, 0.2  # among which coarse rows choose
+
+
+@kernel
+def best_gain(values: Floats) -> float:
+    """The gain at which a level best foretells a metric's next value. From day to day, levels may move far."""
+    best = GAINS[0]
+    least_error = math.inf
+    for gain in GAINS:
+        level = 0.0
+        error = 0.0
+        count = 0
+        for value in values:
+            if math.isfinite(value):
+                count += 1
+                error += abs(value - level) if count > 1 else 0.0
+                level += max(gain, 1 / count) * (value - level)
+        if error < least_error:
+            best = gain
+            least_error = error
+    return best
 
 
 @inlined

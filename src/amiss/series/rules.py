@@ -6,7 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Records, record_type
 from amiss.series import tuning
-from amiss.series.time import DAY
+from amiss.series.time import DAY, is_coarse
 
 BLOCK_ROWS = 20  # over which a view's peak is taken
 HALF_LIFE = 500  # blocks, of the peaks, the noise and the records
@@ -24,6 +24,7 @@ RULES = record_type(
     rows_per_block=np.int64,
     slow_gain=np.float64,  # of what fades with the `HALF_LIFE`
     metrics=np.float64,  # that have a forecast
+    is_coarse=np.int64,  # a row stands for a day or more
     trust=np.int64,
 )
 
@@ -32,5 +33,17 @@ def rules_for(interval: float, slots: int, rows_per_block: int, metrics: int) ->
     rows_per_slot = max(1.0, DAY / max(slots, 1) / interval)
     slow_gain = math.log(2) / (HALF_LIFE * BLOCK_ROWS)
     return np.array(
-        [(*tuning.TUNING, interval, rows_per_slot, rows_per_block, slow_gain, max(metrics, 1), FROZEN)], RULES
+        [
+            (
+                *tuning.TUNING,
+                interval,
+                rows_per_slot,
+                rows_per_block,
+                slow_gain,
+                max(metrics, 1),
+                is_coarse(interval),
+                FROZEN,
+            )
+        ],
+        RULES,
     )

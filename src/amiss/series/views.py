@@ -23,13 +23,15 @@ NEAR = 0.7  # of its usual peak: a view below this gets no score, which saves a 
 
 @inlined
 def score(
-    value: float, residual: float, is_learnt: bool, traits: Fields, metric: Fields, own: Records, rules: Fields
-) -> tuple[float, int]:
+    value: float, added: float, residual: float, is_learnt: bool, traits: Fields, metric: Fields, own: Records,
+    rules: Fields,
+) -> tuple[float, int]:  # fmt: skip
     """The highest score of any view, and its side: 1 above the expected value, −1 below, 0 for too still.
 
+    `added` is the part of the value that its terms explain.
     It advances the metric's running means; and if the row `is_learnt`, the peaks that are its `own`.
     """
-    best, side = _spike(value, residual, is_learnt, traits, metric, own, rules)
+    best, side = _spike(value - added, residual, is_learnt, traits, metric, own, rules)
     lasting = _lasting(residual, is_learnt, traits, metric, own, rules)
     if lasting > best:
         best = lasting

@@ -11,8 +11,9 @@ from amiss._utils.nearest import tiles_of
 from amiss.base import Deferred, Explanation
 from amiss.items.rows import Column, Rows
 from amiss.metrics.blame import SAME_MODE, as_shares, parts_of
-from amiss.tables import search
+from amiss.tables import context, search
 from amiss.tables.cells import Calendar, Cells
+from amiss.tables.context import Adjustment
 from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, VIEWS, Evidence, Reference
 
 CONSULTED = 8  # stored rows from which an expected value is taken
@@ -43,7 +44,14 @@ class Verdict(NamedTuple):
     is_cure: Bools  # whether the row's fault goes once this number alone is as expected
 
 
-def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: list[Explanation]) -> Explanation:
+def explain(
+    found: Found,
+    views: Ints,
+    rows: Rows,
+    calendar: Calendar,
+    texts: list[Explanation],
+    adjustments: tuple[Adjustment, ...],
+) -> Explanation:
     """`views` holds each row's strangest one. The parts are the numbers, the categories, and then the texts."""
     numeric, categories = rows.numeric_columns, rows.category_columns + calendar.columns
     columns = [*numeric, *categories, *rows.text_columns]
@@ -67,6 +75,10 @@ def explain(found: Found, views: Ints, rows: Rows, calendar: Calendar, texts: li
     usual[:, : len(numeric)] = found.reference.nearest_known(_mean_of_mode(found, blamed, consulted))
     if len(disputed):
         usual[places] = verdict.expected
+    if adjustments:  # the expected values are those in each row's own context
+        values[:, : len(numeric)] = measured = rows.numbers_and_codes()[0]
+        effects = context.effects_on(measured, adjustments, rows.circumstances.context)
+        usual[:, : len(numeric)] = context.applied(usual[:, : len(numeric)].astype(float), adjustments, effects)
     for j, column in enumerate(categories):
         levels, theirs = np.array(column.levels, object), found.reference.codes[consulted, j]
         votes = (theirs[:, :, None] == theirs[:, None, :]).sum(axis=2)

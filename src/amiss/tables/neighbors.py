@@ -18,8 +18,9 @@ from amiss.items.rows import Column, Rows
 from amiss.metrics import ranges
 from amiss.metrics.clusters import recalibrated, split
 from amiss.metrics.encoding_kernels import LARGEST
-from amiss.tables import blame
+from amiss.tables import blame, context
 from amiss.tables.cells import Calendar, Cells
+from amiss.tables.context import Adjustment
 from amiss.tables.reference import CONTEXT, DISTANCE, RARITY, VIEWS, Reference
 from amiss.tables.scales import ColumnShapes
 from amiss.text.corpus import Texts
@@ -43,11 +44,13 @@ class TableNeighbors(Detector[Rows]):
 
     method: ClassVar[str] = "neighbors"
     learns_from_sample: ClassVar[bool] = True
+    takes_circumstances: ClassVar[bool] = True
     calendar: Calendar
     reference: Reference
     texts: list[TextNeighbors]
     views: list[Conformal]  # each view's own calibration, on held-out rows
     calibration: Conformal
+    adjustments: tuple[Adjustment, ...] = ()  # of each number, if the rows have a context
 
     @classmethod
     def fit(cls, rows: Rows, max_clusters: int | None = None) -> Self:
@@ -57,7 +60,13 @@ class TableNeighbors(Detector[Rows]):
         by_width = int(np.clip(STORED_CELLS // len(rows.columns) // 128 * 128, *STORED_ROWS))
         most = by_width if max_clusters is None else check_count("max_clusters", max_clusters)
         rng = np.random.default_rng(0)
-        cells, (fold, original) = Cells.of(rows, calendar := Calendar.of(rows)), split(rows.values, False)
+        known = rows.circumstances.context
+        adjustments = (
+            () if known is None else tuple(Adjustment.fit(own, known) for own in rows.numbers_and_codes()[0].T)
+        )
+        calendar = Calendar.of(rows)
+        cells = _cells_of(rows, calendar, adjustments)
+        fold, original = split(rows.values, False)
         fit = partial(
             Reference.fit, cells, ColumnShapes.of(cells.numbers, np.where(original, fold, -1)), fold, most=most
         )
@@ -76,12 +85,12 @@ class TableNeighbors(Detector[Rows]):
         texts = [TextNeighbors.fit(each) for each in _texts(rows)]
         # A text has calibrated itself. Taking it for independent of the numbers errs on the quiet side.
         drawn = [rng.choice(c.scores, len(values), p=c.counts / c.size) for c in (each.calibration for each in texts)]
-        draft = cls(calendar, fit(original), texts, views, views[DISTANCE])
+        draft = cls(calendar, fit(original), texts, views, views[DISTANCE], adjustments)
         scores = draft._as_distances(np.column_stack([values, *drawn])).max(axis=1)
         return draft.replace(calibration=Conformal.of(scores, counts, SLACK))
 
     def is_consistent(self) -> bool:
-        return len(self.views) == VIEWS
+        return len(self.views) == VIEWS and len(self.adjustments) in (0, self.reference.points.shape[1])
 
     def takes(self, columns: Sequence[Column], width: int) -> bool:
         numbers, texts = sum(each.is_number for each in columns), sum(each.is_text for each in columns)
@@ -89,7 +98,7 @@ class TableNeighbors(Detector[Rows]):
         return own == (numbers, len(columns) - numbers - texts, texts)
 
     def score(self, rows: Rows) -> Scores:
-        cells = Cells.of(rows, self.calendar)
+        cells = _cells_of(rows, self.calendar, self.adjustments)
         texts = [detector.score(each) for detector, each in zip(self.texts, _texts(rows), strict=True)]
         distances = self._as_distances(np.column_stack([self.reference.views(cells), *(each.scores for each in texts)]))
 
@@ -99,14 +108,14 @@ class TableNeighbors(Detector[Rows]):
                 self.reference, some := cells.take(which), self.reference.evidence(some), self._p_values_of
             )
             explained = [each.explain(which, None) for each in texts]
-            return blame.explain(found, views, rows[which], self.calendar, explained)
+            return blame.explain(found, views, rows[which], self.calendar, explained, self.adjustments)
 
         return Scores(reduce(np.maximum, distances.T), explain)
 
     def update(self, rows: Rows) -> "TableNeighbors":
         if not len(rows := rows[np.flatnonzero(~np.isinf(rows.values).any(axis=1))]):  # infinity is never normal
             return self
-        cells, (fold, is_new) = Cells.of(rows, self.calendar), split(rows.values, False)
+        cells, (fold, is_new) = _cells_of(rows, self.calendar, self.adjustments), split(rows.values, False)
         is_scored = is_new & (np.arange(len(rows)) % (1 + len(rows) // MAX_HELD_OUT) == 0)
         if len(rows) > FEW_ROWS:
             is_new = is_new & (self._p_values_of(cells) <= UNUSUAL)
@@ -176,6 +185,15 @@ def _convert(
             beyond = math.exp(min(distance_tail * (surprise - surprises[-1]), 100))
             equal = distances[at] if at < len(distances) else distances[-1] * beyond
             values[row, view] = min(equal + TIE_BREAK * surprise, LARGEST)
+
+
+def _cells_of(rows: Rows, calendar: Calendar, adjustments: tuple[Adjustment, ...]) -> Cells:
+    """With what the rows' context explains taken out of their numbers."""
+    cells = Cells.of(rows, calendar)
+    if not adjustments:
+        return cells
+    effects = context.effects_on(cells.numbers, adjustments, rows.circumstances.context)
+    return cells._replace(numbers=context.applied(cells.numbers, adjustments, -effects))
 
 
 def _texts(rows: Rows) -> list[Texts]:

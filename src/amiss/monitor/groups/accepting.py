@@ -227,7 +227,7 @@ def _batch_of(registry: GroupRegistry, key: Key, frame: pd.DataFrame) -> Batch |
 
 
 def _keep(registry: GroupRegistry, number: int, key: Key, model: GroupModel | None, frame: pd.DataFrame) -> None:
-    baselines = registry.baselines.replace(groups=(model,) if model else ())
+    baselines = registry.baselines.replace(groups=(model,) if model else (), pool=None)
     path = _path(registry, number)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     archive.write(path, FORMAT, Before(baselines, registry.groups[key], packed(frame)))

@@ -6,6 +6,7 @@ import msgspec
 
 from amiss._utils.formatting import counted, duration, listing
 from amiss.alerting.examples import Example
+from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
@@ -107,6 +108,10 @@ def _has_outgrown(incident: Incident, dismissal: Answer) -> bool:
 def _accept_incident(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[Answer, str]:
     """Learn an incident's rows; or stop missing the group or the metric that it misses."""
     is_open = registry.is_open(incident.name)
+    if is_of_all(incident.group):
+        raise AmissError(
+            f"incident {incident.name} is a small change, which the groups learn by themselves; dismiss it"
+        )
     if not incident.topic:
         end = answer.given if is_open else incident.end + MARGIN
         answer = answer.replace(start=incident.start - MARGIN, end=end)
@@ -181,8 +186,8 @@ def _dismiss(registry: GroupRegistry, answer: Answer, incident: Incident) -> tup
     answer = answer.replace(examples=_examples_of(registry, incident, is_fault=False))
     if registry.is_open(incident.name):
         registry.tell("resolved", incident.snapshot(), "dismissed")
-        group = registry.groups[registry.schema.key_of(incident.group)]
         if incident.topic == SILENT:
+            group = registry.groups[registry.schema.key_of(incident.group)]
             group.silence = None
             group.was_absent = True
         else:
@@ -268,7 +273,7 @@ def _reopen(registry: GroupRegistry, dismissal: Answer) -> None:
 def _still_tracked(registry: GroupRegistry, answer: Answer) -> Incident | None:
     """The incident that an answer was given to, if it is going on, told or not."""
     key = registry.schema.key_of(answer.group or ())
-    tracked = list(registry.checker.states[key].tracker.open.values()) if key in registry.checker.states else []
+    tracked = registry.tracked(key)
     tracked += registry.groups[key].limits.values() if key in registry.groups else []
     return next((each for each in tracked if each.name == answer.incident), None)
 

@@ -9,6 +9,7 @@ import pandas as pd
 from amiss._utils.arrays import Bools, Ints
 from amiss._utils.formatting import duration, listing
 from amiss._utils.limits import GROUPS
+from amiss.alerting.outages import is_of_all
 from amiss.errors import log
 from amiss.monitor.groups import answering, details, lapses, learning, limits, metrics, outages, siblings, silence
 from amiss.monitor.groups.registry import GroupRegistry, NewRows, WatchedGroup
@@ -75,7 +76,7 @@ def _judge(registry: GroupRegistry, batch: Batch, excused: Bools | None) -> None
     details.name_culprits(registry, events)
     outages.tell(registry, events, max((registry.groups[key].last for key in batch.groups), default=-np.inf))
     for name, incident in events:
-        if name == "resolved":
+        if name == "resolved" and not is_of_all(incident.group):
             registry.keep_fault(incident.group, incident.start, incident.end)
     for observer in registry.observers:
         observer(result)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,18 @@ from amiss.base import MIN_SAMPLES
 from amiss.engine.dedup import FAR_INTERVALS
 from amiss.errors import AmissError, log
 from amiss.fitting import learning
+from amiss.fitting.pooling import PoolHistory
 from amiss.io.source import Source
 from amiss.io.table import Table
+from amiss.items.rows import Column
+from amiss.kinds import KindName
 from amiss.monitor.config import Mismatch
 from amiss.monitor.groups import limits, metrics, past
 from amiss.monitor.groups.registry import SOURCE, WHOLE_BASELINE, GroupRegistry, Lesson, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME
 from amiss.monitor.sources.log_file import LogFile
 from amiss.schema.batch import Batch, Key, title_of
+from amiss.schema.calendars import holidays_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import infer
 
@@ -29,6 +34,7 @@ FULL_HISTORY = 0.9  # of `history`: a baseline of so long is not learnt again
 def learn_history(registry: GroupRegistry, start: float, end: float, since: float) -> None:
     """Learn a range of the past. Judging is to begin at `since`."""
     config, learnt = registry.config, set[Key]()
+    together = PoolHistory(end // config.step * config.step)
     for frame in past.shards(registry, start, end):
         if len(frame) >= MIN_SAMPLES:
             settle_schema(registry, frame)
@@ -44,7 +50,9 @@ def learn_history(registry: GroupRegistry, start: float, end: float, since: floa
                     group.heard, group.was_absent = last, True
             fitted = learn(registry, batch, chosen, may_grow=config.normal is None)
             limits.follow(registry, batch, {key: chosen[key] for key in fitted}, is_history=True)
+            together.add(registry.baselines, batch, {key: chosen[key] for key in fitted if config.by})
             learnt |= fitted
+    registry.checker.baselines = together.fitted(registry.baselines)
     if absent := [title_of(group.name) or "the source" for group in registry.groups.values() if group.was_absent]:
         log.warning(f"There are no recent rows of {listing(absent)}, which is not told as silence.")
     _announce(registry, learnt)
@@ -135,15 +143,16 @@ def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     names = [name for name in frame if name not in (TIME, FOLD, *config.by)]
     declared = [metrics.column_of(registry, name) for name in names if not metrics.is_ignored(registry, name)]
     if declared and all(registry.source.column(name) for name in names):
-        schema = registry.schema.replace(columns=tuple(declared), header=tuple(frame))
+        context = tuple(Column(name) for name in names if registry.source.query_of(name) in config.context)
+        calendar = None if config.calendar is None else holidays_of(config.calendar, config.timezone)
+        schema = registry.schema.replace(
+            columns=tuple(declared), header=tuple(frame), context=context, calendar=calendar
+        )
     else:
         table = Table(frame.drop(columns=FOLD, errors="ignore").reset_index(drop=True), SOURCE)
-        schema = infer(
-            table,
-            ColumnChoices(
-                "log" if config.log else "metrics", config.by or None, TIME, config.timezone, True, (), config.ignore
-            ),
-        )
+        kind: KindName = "log" if config.log else "metrics"
+        choices = ColumnChoices(kind, config.by or None, TIME, config.timezone, True, (), config.ignore)
+        schema = infer(table, replace(choices, context=config.context, calendar=config.calendar))
         if schema.by and not config.by:
             by = json.dumps(schema.by, ensure_ascii=False)
             raise Mismatch(f"the rows hold a series for each {listing(schema.by)}; add by = {by} to the configuration")

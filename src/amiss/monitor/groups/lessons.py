@@ -5,6 +5,7 @@ The work comes in steps, so that the monitor goes on judging meanwhile.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from amiss.base import MIN_SAMPLES
 from amiss.engine.baselines import GroupModel
 from amiss.errors import log
 from amiss.fitting import learning
-from amiss.items.rows import Rows
 from amiss.monitor.config import moment_in
 from amiss.monitor.groups import accepting, metrics, past
 from amiss.monitor.groups.learning import plan_lesson
@@ -93,7 +93,9 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
     if WHOLE_BASELINE in subjects:
         is_accepted = _are_within(seconds[rows], _accepted(group, WHOLE_BASELINE))
         usual = rows[~_are_within(seconds[rows], faults) | is_accepted]
-        if len(usual) >= MIN_GROWTH * registry.baselines.by_key[key].count and _is_trusted(registry, key):
+        if len(usual) >= max(MIN_GROWTH * registry.baselines.by_key[key].count, MIN_SAMPLES) and _is_trusted(
+            registry, key
+        ):
             registry.set_baselines([_refitted(registry, key, batch, usual, rows)])
             registry.checker.restart(key)
             group.lessons.clear()
@@ -106,9 +108,7 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
         own = rows[np.maximum.accumulate(~np.isnan(batch.rows.values[rows, j]))]  # since it began
         own = own[~_are_within(seconds[own], faults) | _are_within(seconds[own], _accepted(group, name))]
         if np.isfinite(values := batch.rows.values[own, j]).sum() >= MIN_SAMPLES:
-            learnt[name] = Rows(
-                values[:, None], batch.rows.columns[j : j + 1], True, seconds[own], batch.rows.clock[own]
-            )
+            learnt[name] = replace(batch.rows[own], values=values[:, None], columns=batch.rows.columns[j : j + 1])
             plan_lesson(registry, group, name, seconds[own[0]], math.inf if is_normal else seconds[rows[-1]])
     if learnt:
         registry.set_baselines([metrics.reshape(registry, key, names, learnt)])

@@ -17,9 +17,10 @@ from amiss.metrics.stream import MetricStream
 from amiss.monitor.config import Mismatch
 from amiss.monitor.config_file import check_metrics
 from amiss.monitor.groups import lapses
-from amiss.monitor.groups.registry import GroupRegistry, Lesson, WatchedGroup
+from amiss.monitor.groups.registry import WHOLE_BASELINE, GroupRegistry, Lesson, WatchedGroup
 from amiss.monitor.sources.history import FOLD, TIME, seconds_of
 from amiss.schema.batch import Key
+from amiss.schema.calendars import holidays_of
 
 AT_ONCE = Lesson(-math.inf, -math.inf)
 
@@ -33,7 +34,8 @@ def column_of(registry: GroupRegistry, name: str) -> Column:
 
 
 def is_ignored(registry: GroupRegistry, name: str) -> bool:
-    return not {name, registry.source.query_of(name)}.isdisjoint(registry.config.ignore)
+    """Whether a column is not to be judged."""
+    return not {name, registry.source.query_of(name)}.isdisjoint([*registry.config.ignore, *registry.config.context])
 
 
 def check_rules(registry: GroupRegistry) -> None:
@@ -59,6 +61,24 @@ def drop_stale(registry: GroupRegistry, now: float) -> None:
         registry.checker.baselines = registry.baselines.replace(schema=schema)
 
 
+def follow_circumstances(registry: GroupRegistry) -> None:
+    """Take up the file's `context` and `calendar`. If they have changed, every group is fitted again."""
+    config, schema = registry.config, registry.schema
+    if not schema.columns or (config.model and not (config.context or config.calendar)):
+        return
+    kept = [each for each in schema.context if registry.source.query_of(each.name) in config.context]
+    covered = {registry.source.query_of(each.name) for each in kept}
+    context = (*kept, *(Column(name) for name in config.context if name not in covered))
+    calendar = None if config.calendar is None else holidays_of(config.calendar, config.timezone)
+    if (context, calendar) == (schema.context, schema.calendar):
+        return
+    log.info("The context or the calendar has changed, so each group is learnt again from the source's past.")
+    registry.checker.baselines = registry.baselines.replace(schema=schema.replace(context=context, calendar=calendar))
+    registry.set_baselines(model.replace(count=0) for model in registry.baselines.groups)  # any history will do
+    for group in registry.groups.values():
+        group.lessons[WHOLE_BASELINE] = Lesson(-math.inf, group.latest)
+
+
 def drop(registry: GroupRegistry, names: Sequence[str], now: float, note: str) -> None:
     """Forget some metrics, and resolve the incidents that are of those alone."""
     log.info(f"Dropped what was learnt of {listing(names)}.")
@@ -82,7 +102,13 @@ def add_new(registry: GroupRegistry, frame: pd.DataFrame) -> None:
     if not schema.columns or config.is_piped:
         return
     known = {TIME, FOLD, *(each.name for each in schema.columns)}
-    others = {*schema.by, *schema.ids, schema.label or "", *(schema.left_out if config.model else ())}
+    others = {
+        *(each.name for each in schema.context),
+        *schema.by,
+        *schema.ids,
+        schema.label or "",
+        *(schema.left_out if config.model else ()),
+    }
     others = set(map(plain_name, others | {each.name for each in schema.columns if not registry.is_named_query(each)}))
     new = [name for name in frame if name not in known and plain_name(name) not in others]
     new = [name for name in new if not is_ignored(registry, name) and cells.holds_numbers(frame[name])]
@@ -126,7 +152,7 @@ def reshape(registry: GroupRegistry, key: Key, names: Sequence[str], learnt: Map
 def _set_columns(registry: GroupRegistry, columns: Sequence[Column]) -> None:
     if not columns:  # nothing is left to keep
         registry.forget(dict.fromkeys(registry.groups, "every query has changed"))
-        registry.checker.baselines = registry.baselines.replace(groups=())
+        registry.checker.baselines = registry.baselines.replace(groups=(), pool=None)
     names = [each.name for each in columns]
     registry.set_baselines([reshape(registry, key, names, {}) for key in registry.baselines.by_key])
     schema = registry.schema.replace(

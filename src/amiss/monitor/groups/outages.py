@@ -1,27 +1,31 @@
 """Tie together the incidents that begin together, and tell them as one outage."""
 
+import numpy as np
+
 from amiss._utils.formatting import listing
 from amiss.alerting import outages
 from amiss.alerting.tracker import Cause, Event, EventName, Incident
-from amiss.causes.outages import Outage, plural_of
+from amiss.causes.outages import Outage, onset_of, silent
 from amiss.monitor.groups.registry import GroupRegistry, Wave
-from amiss.monitor.notices import OUTAGE, iso
+from amiss.monitor.notices import OUTAGE, SILENT, iso
 from amiss.schema.batch import title_of
 
 SETTLED_ROWS = 2  # without a further group, after which an outage is told
+LATE_ROWS = 1.5  # without one, after which a group is a suspect, though its silence is not yet told
 
 
 def tell(registry: GroupRegistry, events: list[Event], now: float) -> None:
     """Tell these events of the engine, oldest first. A lone incident is told at once, and an outage once it settles."""
     waves, interval = registry.books.waves, registry.baselines.interval
     opened = sorted((each for name, each in events if name == "opened"), key=lambda each: each.number)
-    joined = [_join(waves, each, interval) for each in opened]
+    joined = [_join(waves, each, interval) for each in opened if not outages.is_of_all(each.group)]
     still_open = {each.number: each for key in registry.checker.states for each in registry.incidents_of(key)}
     latest = {each.number: each for _, each in events} | still_open
     for wave in waves:
         wave.incidents = [latest.get(each.number, each).snapshot() for each in wave.incidents]
-        if wave.is_outage and any(each is wave for each in joined):
-            wave.suspect = title_of(_outage(registry, wave).suspects[0].group)
+        wave.is_outage = wave.is_outage or _is_beyond_chance(registry, wave)
+        if wave.is_outage and (not wave.told or any(each is wave for each in joined)):
+            wave.suspect = title_of(_outage(registry, wave, now).suspects[0].group)
     wave_of = {each.number: wave for wave in waves for each in wave.incidents}
     for incident in (*still_open.values(), *(each for _, each in events)):
         if (own := wave_of.get(incident.number)) is not None:
@@ -49,8 +53,31 @@ def _join(waves: list[Wave], incident: Incident, interval: float) -> Wave:
     return wave
 
 
-def _outage(registry: GroupRegistry, wave: Wave) -> Outage:
-    return Outage.of(0, wave.incidents, registry.source.calls(wave.first) or registry.calls)
+def _is_beyond_chance(registry: GroupRegistry, wave: Wave) -> bool:
+    """Beside the other incidents that the monitor remembers, of which each wave's worst counts."""
+    if len(wave.incidents) < 2:
+        return False
+    others = [each for each in registry.books.recent if not each.topic and each.outage != wave.name]
+    worst = {each.outage or each.name: each.severity for each in sorted(others, key=lambda each: each.severity)}
+    span = wave.latest - min((each.start for each in others), default=wave.latest)
+    fleet = outages.Fleet(len(registry.groups), outages.gap_for(registry.baselines.interval), span)
+    return outages.is_beyond_chance(list(map(onset_of, wave.incidents)), np.array(list(worst.values())), fleet)
+
+
+def _outage(registry: GroupRegistry, wave: Wave, now: float) -> Outage:
+    """A group that stopped as the incidents began is a suspect too."""
+    interval = registry.baselines.interval
+    gap = outages.gap_for(interval)
+    silences = {
+        each.group: silent(each.group, each.start, each.end)
+        for each in registry.books.recent
+        if each.topic == SILENT
+        if outages.joins(each.start, wave.first, wave.latest, gap)
+    }
+    for group in registry.groups.values():
+        if now - group.last > LATE_ROWS * interval and outages.joins(group.last, wave.first, wave.latest, gap):
+            silences[group.name] = silent(group.name, group.last, now)
+    return Outage.of(0, [*wave.incidents, *silences.values()], registry.source.calls(wave.first) or registry.calls)
 
 
 def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> None:
@@ -67,8 +94,8 @@ def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> N
 
 
 def _tell_outage(registry: GroupRegistry, wave: Wave, now: float, event: EventName) -> None:
-    outage = _outage(registry, wave)
-    reason = f"{outage.headline(plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
+    outage = _outage(registry, wave, now)
+    reason = f"{outage.headline(outages.plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
     reason += f"{'; '.join(outage.others())}. Hit: {listing((title_of(each.group) for each in outage.suspects), 20)}"
     causes = {OUTAGE: Cause(0, 0.0, 0, reason)}
     whole = Incident(int(wave.name), (), wave.first, now, causes=causes, told_as=OUTAGE, topic=OUTAGE)

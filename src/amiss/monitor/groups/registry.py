@@ -11,6 +11,7 @@ from msgspec import field
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.alerting.examples import Example
+from amiss.alerting.outages import all_groups, is_of_all
 from amiss.alerting.tracker import Cause, EventName, Incident, Level
 from amiss.causes import calls as call_graph
 from amiss.engine.baselines import Baselines, GroupModel
@@ -99,12 +100,13 @@ class Lapse(MutableRecord):
 
 
 class Wave(MutableRecord):
-    """Incidents that began together. If they are of several groups, it is an outage."""
+    """Incidents that began together. If chance would not have brought them together, it is an outage."""
 
     name: str  # that of the first
     incidents: list[Incident]  # as they last were
     suspect: str = ""
     told: int = 0  # how many incidents the outage's notice covered. Any later one is told on its own.
+    is_outage: bool = False  # so many, so severe, are no coincidence
     is_resolved: bool = False
 
     @property
@@ -114,10 +116,6 @@ class Wave(MutableRecord):
     @property
     def latest(self) -> float:
         return max(each.start for each in self.incidents)
-
-    @property
-    def is_outage(self) -> bool:
-        return len({each.group for each in self.incidents}) > 1
 
     def covers(self, incident: Incident) -> bool:
         """Whether the outage's own notices tell of an incident."""
@@ -212,8 +210,12 @@ class GroupRegistry:
 
     def incidents_of(self, key: Key) -> list[Incident]:
         """Those about a group's rows that are open, and have been told."""
-        state = self.checker.states.get(key)
-        return [each for each in state.tracker.open.values() if each.told_as is not None] if state else []
+        return [each for each in self.tracked(key) if each.told_as is not None]
+
+    def tracked(self, key: Key) -> list[Incident]:
+        """Those about the rows of a group, or of all groups together, that are open, told or not."""
+        state = self.checker.pool_state if is_of_all(key) else self.checker.states.get(key)
+        return list(state.tracker.open.values()) if state else []
 
     def is_calm(self, key: Key) -> bool:
         """Whether a group has no incident open, told or not."""
@@ -221,7 +223,9 @@ class GroupRegistry:
 
     def open_incidents(self) -> list[Incident]:
         own = (each for key, group in self.groups.items() for each in (*self.incidents_of(key), *group.incidents))
-        return list(filter(None, [self.books.blindness, *(each.incident for each in self.books.lapses.values()), *own]))
+        of_all = self.incidents_of(all_groups(self.schema.by)) if self.baselines.pool else []
+        lapses = (each.incident for each in self.books.lapses.values())
+        return list(filter(None, [self.books.blindness, *lapses, *of_all, *own]))
 
     def is_open(self, name: str) -> bool:
         return any(each.name == name for each in self.open_incidents())
@@ -245,7 +249,7 @@ class GroupRegistry:
         """Queue a notice, which the loop posts after its next checkpoint."""
         self.books.serial += 1
         self.notices.append(Notice(event, incident, self.books.serial, note, is_covered))
-        if not incident.topic:
+        if not incident.topic and not is_of_all(incident.group):
             self.touched.add(self.schema.key_of(incident.group))
         if incident.topic != OUTAGE:  # its incidents are kept one by one
             others = [each for each in self.books.recent if each.name != incident.name]
@@ -282,7 +286,7 @@ class GroupRegistry:
     def table(self, frame: pd.DataFrame) -> Table:
         """A monitor must go on: a missing column, or a word among numbers, is a gap, and so alarms."""
         table, columns = Table(frame.reset_index(drop=True), SOURCE), dict[str, float | Floats]()
-        for column in self.schema.columns:
+        for column in (*self.schema.columns, *self.schema.context):
             if (name := table.spelling(column.name)) is None or (name != column.name and self.is_named_query(column)):
                 columns[column.name] = np.nan
             elif self.config.log is None and column.levels is None and not cells.holds_numbers(table.frame[name]):

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from amiss._utils.formatting import counted, duration
+from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
 from amiss.base import MAX_PHRASES
 from amiss.io.values import times
@@ -142,7 +143,7 @@ def _line(board: Board, incident: Incident) -> Line:
     verbs = ["dismiss", "confirm", "accept"]
     if answers and not (is_open and answers[-1].verb == "dismiss"):
         verbs = []
-    elif incident.topic == SILENT and not is_open:
+    elif is_of_all(incident.group) or (incident.topic == SILENT and not is_open):
         verbs = ["dismiss", "confirm"]
     elif incident.topic and incident.topic != SILENT:
         verbs = {LIMIT: ["dismiss"], QUERY: ["accept"]}.get(incident.topic, []) if is_open else []

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from amiss._utils.arrays import Ints
+from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
 from amiss.base import Detector, Explanation, Items
 from amiss.engine.result import Result
@@ -60,7 +61,7 @@ class Findings:
         return self.summary.schema.key_of(episode.group)
 
     def title_of(self, key: Key) -> str:
-        return title_of(self.result.baselines.by_key[key].name)
+        return title_of(key if is_of_all(key) else self.result.baselines.by_key[key].name)
 
     def row_of(self, episode: Incident) -> int:
         """The excerpt's row that holds the episode's worst item."""

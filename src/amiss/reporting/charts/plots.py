@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Ints
+from amiss.alerting.outages import TOGETHER, all_groups
 from amiss.directions.vectors import Vectors
 from amiss.engine.result import carried_name
 from amiss.reporting.charts import logs, scores
@@ -74,6 +75,7 @@ def directions(plotted: Plotted) -> Chart:
 
 def columns(plotted: Plotted) -> Chart:
     """The columns to blame for incidents; then those to blame for other alarms; and then the others."""
+    panels, plotted = _of_all_groups(plotted)
     schema, known = plotted.schema, plotted.curves
     batch = plotted.batch if schema.ordered else replace(plotted.batch, times=None)
     drawable = {column.name: j for j, column in enumerate(schema.columns) if not column.is_text}
@@ -86,7 +88,7 @@ def columns(plotted: Plotted) -> Chart:
     wanted = [each for each in dict.fromkeys([*firsts, *of_incidents]) if each and each[1] in drawable]
     chosen = [each for each in dict.fromkeys([*wanted, *others]) if each[1] in drawable][:MAX_PANELS]
 
-    bare, panels = Curves(schema.columns, len(own)), []
+    bare = Curves(schema.columns, len(own))
     for key, result in own.items():
         curves = known if known is not None and key in known.groups else bare
         if curves is bare:
@@ -105,6 +107,18 @@ def columns(plotted: Plotted) -> Chart:
     note = f"The worst {MAX_PANELS} series. For others, plot only their rows of the result." if is_part else ""
     chart = stacked(panels, Clock.of(schema, batch), note=note, width=NOTEBOOK_WIDTH)
     return chart if chart.traces else rarities(plotted)
+
+
+def _of_all_groups(plotted: Plotted) -> tuple[list[Panel], Plotted]:
+    """The panels of the incidents of all groups together, and the result without those."""
+    key = all_groups(plotted.schema.by)
+    if not key or plotted.curves is None or key not in plotted.curves.groups:
+        return [], plotted
+    result = plotted.result
+    is_pooled = result["incident_reason"].astype(str).str.contains(TOGETHER, regex=False, na=False)
+    pooled = result[is_pooled]
+    panels = [Panel(each, plotted.spans(pooled)) for each in plotted.curves.of(key, dict.fromkeys(_causes(pooled)))]
+    return panels, replace(plotted, result=result.assign(incident=result["incident"].mask(is_pooled)))
 
 
 def _causes(result: pd.DataFrame) -> list[str]:

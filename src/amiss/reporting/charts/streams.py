@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
 from amiss.base import MAX_PHRASES
 from amiss.reporting.charts import tables
@@ -58,6 +59,7 @@ def groups_against_time(findings: Findings) -> list[Section]:
     if not findings.summary.schema.by or not (count := len(lanes.keys() | silences.keys())):
         return []
     total = len(findings.result.baselines.groups)
+    count = total if any(map(is_of_all, findings.episodes)) else count
     note = f"{count:,} of {total:,} groups, the worst on top. Choose a bar to open it."
     return [
         Section("Where and when", "", [overview(dict(lanes), silences, clock.axis(excerpt.first, excerpt.last), note)])

@@ -1,6 +1,7 @@
 """The top of a page: the trouble by its name, and the figures that say how sure that is."""
 
 from amiss._utils.formatting import counted, figure, percent, rarity
+from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
 from amiss.logs.scorer import NEW_ERROR
 from amiss.reporting.charts.findings import Findings
@@ -50,9 +51,9 @@ def of_evaluation(found: Evaluation, noun: str, source: str) -> Header:
 def _trouble(findings: Findings) -> tuple[str, str]:
     """The headline, and a sentence on it."""
     summary, listed = findings.summary, findings.excerpt.listed
-    if outages := summary.outages:
-        first, start = outages[0].suspects[0], findings.clock.tell(outages[0].incidents[0].start)
-        lead = f"Look there first: {summary.extent(outages[0])} were hit from {start}."
+    if outage := summary.leading_outage:
+        first, start = outage.suspects[0], findings.clock.tell(outage.incidents[0].start)
+        lead = f"Look there first: {summary.extent(outage)} were hit from {start}."
         return _named(first, first.peak.phrase), lead
     if listed and (worst := listed[0]).number:
         phrase = worst.peak.phrase
@@ -77,7 +78,7 @@ def beginning(findings: Findings, episode: Incident) -> str:
 
 
 def _named(episode: Incident, phrase: str) -> str:
-    return f"{title_of(episode.group)}: {phrase}" if episode.group else phrase
+    return f"{title_of(episode.group)}: {phrase}" if episode.group and not is_of_all(episode.group) else phrase
 
 
 def _shortened(text: str) -> str:

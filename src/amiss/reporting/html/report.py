@@ -41,6 +41,7 @@ def of_check(outcome: Outcome) -> Report:
     fitted = list(baselines.describe())
     if schema.ordered:
         fitted.insert(0, summary.against_chance() + (f" {headers.SHIFTED}" if summary.shifted else ""))
+    fitted += summary.advice()
     return Page(header, _listing(findings, false_incidents), fitted, first, sections, summary.not_judged()).report()
 
 

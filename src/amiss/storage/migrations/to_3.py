@@ -109,6 +109,8 @@ def _give_answers(progress: Tree) -> None:
         }
         for number, window in enumerate(books.pop("windows", []), 1)
     ]
+    for wave in books.get("waves", []):
+        wave["is_outage"] = len({tuple(each["group"]) for each in wave["incidents"]}) > 1
     books["answered"] = len(books["answers"])
     for group in progress["groups"]:
         group["accepted"] = [{"start": start, "end": end} for start, end in group.get("accepted", [])]
