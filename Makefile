@@ -38,6 +38,7 @@ bench: .venv/ready .peers/ready
 	.peers/bin/python benchmarks/metrics_speed.py
 	.peers/bin/python benchmarks/directions_speed.py
 	$(BIN)/python benchmarks/budget.py
+	.peers/bin/python benchmarks/daily.py
 	$(BIN)/python benchmarks/drift.py
 	$(BIN)/python benchmarks/changes_scale.py
 	$(BIN)/python benchmarks/changes_dated.py
