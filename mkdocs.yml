@@ -26,13 +26,14 @@ plugins:
 nav:
   - index.md
   - concepts.md
-  - Guides: [metrics.md, causes.md, watch.md, rows.md, logs.md, text.md, signals.md, graphs.md, reports.md, scale.md]
+  - Guides: [metrics.md, business.md, causes.md, watch.md, rows.md, logs.md, text.md, signals.md, graphs.md, reports.md, scale.md]
   - Reference: [reference.md, python.md, inputs.md, files.md, monitor.md, sources.md, benchmarks.md]
   - Methods:
       - methods/calibration.md
       - methods/streams.md
       - methods/birch.md
       - methods/forecast.md
+      - methods/calendars.md
       - methods/radius.md
       - methods/causes.md
       - methods/tables.md
