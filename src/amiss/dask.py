@@ -1,5 +1,6 @@
 """Fit and check on a Dask cluster. Workers read and write their own parts, so they must all see the same files."""
 
+import logging
 import secrets
 import shutil
 import zlib
@@ -159,7 +160,8 @@ def _cluster(given: "Client | str") -> Iterator[tuple[Map, int]]:
     distributed = require("distributed", "dask")
     with ExitStack() as stack:
         if given == "local":
-            quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+            quiet: dict[str, Any] = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+            quiet["silence_logs"] = logging.CRITICAL  # a worker may log a lost heartbeat as it closes; tasks raise
             given = stack.enter_context(distributed.LocalCluster(host="127.0.0.1", threads_per_worker=1, **quiet))
         try:
             client: Any = given
