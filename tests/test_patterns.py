@@ -1,15 +1,15 @@
 """No regular expression takes more than linear time, so no line or cell can hang a command."""
 
 import re
+from itertools import pairwise
 
-import numpy as np
 import patterns
 import pytest
 from cpu import cpu_limit
 
-from amiss.io.formats import log_lines
+from amiss.io.logs.events import CONTINUES
 from amiss.io.values import amounts, dates
-from amiss.logs import events
+from amiss.logs import assembly
 from amiss.monitor.sources import promql
 
 
@@ -27,7 +27,7 @@ def test_patterns_are_found_however_they_are_written(uses):
     found = {(use.pattern.pattern, use.method) for use in uses}
     assert (dates.STAMP.pattern, "fullmatch") in found
     assert (amounts.GROUPED_NUMBER[","].pattern, "fullmatch") in found
-    assert (log_lines.FORMATS[-1], "match") in found
+    assert (CONTINUES.pattern, "match") in found
     assert patterns.Use(re.compile(promql.PROSE, re.VERBOSE), "findall") in uses
 
 
@@ -49,9 +49,9 @@ def test_a_logfmt_line_that_is_cut_short_is_a_plain_message():
     whole = "level=info msg=served" + "".join(f' f{at}="v{at}"' for at in range(40))
     cut = whole + ' err="connection was clo'
     with cpu_limit(10):
-        heads, fields, _ = events._split(np.array([whole, cut], dtype=object))
-    assert heads.to_pylist() == ["INFO served", cut]
-    assert fields == [f"f{at}=v{at}" for at in range(40)]
+        text, starts, _, _ = assembly.assembled([whole, cut], [], {}, [], [])
+    parts = [text[start:stop].tobytes().decode() for start, stop in pairwise(starts)]
+    assert parts == ["INFO served", *(f"f{at}=v{at}" for at in range(40)), cut]
 
 
 def test_a_quote_in_a_comment_hides_no_range():

@@ -129,6 +129,7 @@ class StreamParams(NamedTuple):
     columns: int = 0  # of its `evidence`,
     metrics: int = 0  # and how many of those have a forecast
     block_rows: int = 20  # over which their usual peaks are taken
+    novel_rows: int = 3  # in a run of what training never showed open an incident
 
 
 class State(MutableRecord):
@@ -136,6 +137,7 @@ class State(MutableRecord):
 
     memory: Annotated[Floats, Shape()]  # its windows and running sums, in a layout of its own
     forecast: ForecastState | None = None
+    notes: Annotated[Floats, Shape()] | None = None  # more of its own, which may begin anew at any time
 
 
 ItemsT = TypeVar("ItemsT", bound=Items)
@@ -146,6 +148,7 @@ class Detector(Record, Generic[ItemsT]):
 
     method: ClassVar[str]
     learns_from_sample: ClassVar[bool] = False  # a sample of a large input teaches it as much as all would
+    describes_items: ClassVar[bool] = False  # it has `item_columns`
     takes_circumstances: ClassVar[bool] = False  # it follows its rows' context, and if it is a stream's, their holidays
 
     if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """The kinds of data. All that differs between them is behind `Kind`, so the core never compares a kind's name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
-from functools import cache
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
@@ -43,11 +43,10 @@ class Kind(ABC):
     takes_circumstances: ClassVar[bool] = False  # a calendar, and columns of context
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
     alarms_by_chance: ClassVar[bool] = True  # False if what training showed never alarms, so the rate is no yardstick
-    has_templates: ClassVar[bool] = False  # its items are events, which are told of by their templates
+    tells_items: ClassVar[bool] = False  # even in a stream, an item's alarm is news in itself
+    has_series: ClassVar[bool] = True  # False if a survey need not look for series that run side by side
     content: ClassVar["Content"] = "table"
-    detail: ClassVar[str] = "amiss.reporting.charts.tables:item_detail"  # draws one incident or alarm in a report
-    overview: ClassVar[str | None] = None  # draws the whole input there
-    plot: ClassVar[str] = "amiss.reporting.charts.plots:rarities"  # draws a result's frame, for `amiss.plot`
+    presenter: ClassVar[str] = "amiss.reporting.presenters:Presenter"
 
     def recognises(self, columns: "Candidates") -> bool:
         """Whether an input whose kind was not given is of this one."""
@@ -72,6 +71,10 @@ class Kind(ABC):
     def bare_item(self, item: object, schema: "Schema") -> "tuple[Items, dict[str, object]] | None":
         """A pushed text, vector or graph as `items` would give it, and its ids; or None if it needs a table."""
         return None
+
+    def item_reader(self, schema: "Schema") -> "Callable[[object], tuple[Items, dict[str, object]] | None]":
+        """A `bare_item` for one stream, which may remember what came before."""
+        return partial(self.bare_item, schema=schema)
 
     def traits(self, items: "Items") -> "Traits":
         """What batches of independent items are compared by. A kind that is always a stream needs none."""

@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import servers
 from cases import shrink
@@ -80,13 +79,13 @@ def later(rng):
     ],
 )
 def test_shapes(line, shape, values):
-    found = shapes.shaped(pa.array([line], pa.large_string()))
+    found = shapes.shaped([line])
     assert (found.shapes, found.values.tolist()) == ([shape], values)
 
 
 def test_any_text_has_a_shape_of_its_own_words_without_digits(rng):
     lines = ["".join(rng.choice(list("ab1 =[]:/.,-é中😀\t"), rng.integers(40))) for _ in range(5000)] + ["中" * 3000]
-    found = shapes.shaped(pa.array(lines, pa.large_string()))
+    found = shapes.shaped(lines)
     for line, code in zip(lines, found.codes, strict=True):
         assert "1" not in found.shapes[code]
         assert re.search(".*".join(map(re.escape, found.shapes[code].replace("*", "").replace(" ", "")[:8])), line)

@@ -35,9 +35,9 @@ POSITIONS = {
     "signals.spectrum": "SPARE_VECTORS",
     "graphs.index": "OWNER_BITS ROUNDS",
     "logs.numbers": "EVENTS LOW HIGH TOTAL SQUARES RECORDS CODES",
-    "logs.volume": "POOLS NEW ODD STATUS_4XX COLUMNS BUCKET IS_WHOLE COUNTS",
-    "logs.templates": "SCORER_MEMORY",
-    "logs.scorer": "LAST_ERROR CLOCK",
+    "logs.tallies": "POOLS NEW ODD STATUS_4XX STATUS_5XX COUNTS WIDTH",
+    "logs.counting": "MEMORY NOTES",
+    "io.logs.stamps": "DAY_FIRST MONTH_FIRST YEAR_FIRST",
     "logs.clock": "LAST_EVENT CLOCK AHEAD",
     "logs.shapes": "DURATION HASH_RANGE WORD_SHIFT UNIT_SHIFT MAX_PLACE",
 }

@@ -58,7 +58,8 @@ def assert_stream_agrees(found, expected, version):
         assert scores == pytest.approx(scores_before, rel=1e-4, abs=1e-6)
     else:
         starts, starts_before = incident_starts(found), incident_starts(expected)
-        assert all(any(abs(start - before) <= 2 for start in starts) for before in starts_before)
+        sooner = 150 if "template" in found else 2  # a log's flood is now told on its own lines
+        assert all(any(-sooner <= start - before <= 2 for start in starts) for before in starts_before)
         assert len(starts) <= len(starts_before) + 1
 
 

@@ -22,6 +22,7 @@ def _float(digits: str) -> float:
     return math.nan if digits == NAN else float(digits)
 
 
+PLAIN = msgspec.json.Decoder()  # far quicker, and enough for most lines
 DECODER, SPLITTER = msgspec.json.Decoder(float_hook=_float), msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -35,10 +36,16 @@ def decode(text: str) -> Any:
 
 def decode_record(line: str) -> dict[str, Any] | None:
     """The object on one line of JSON Lines, or None if the line holds anything else."""
-    try:
-        return decode(line) if line.lstrip().startswith("{") else None
-    except ValueError:
+    if line[:1] != "{" and not line.lstrip().startswith("{"):
         return None
+    try:
+        record: dict[str, Any] = PLAIN.decode(line)
+    except (ValueError, RecursionError):
+        try:
+            record = decode(line)
+        except ValueError:
+            return None
+    return record
 
 
 def decode_all(text: str, name: str, first_line: int = 1) -> tuple[list[Any], list[int]]:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from amiss._utils.formatting import before_and_after, figure, moment, rarity
+from amiss._utils.formatting import before_and_after, figure, moment
 from amiss.alerting.tracker import Incident
 from amiss.cli import terminal
 from amiss.reporting.summary import Summary
@@ -75,33 +75,16 @@ def of_changes(found: "Changes") -> list[str]:
 
 
 def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
-    """One line of the table, under its headings."""
-    schema, cells = summary.schema, {}
+    """One line of the table, under its headings. The group comes second."""
     if episode.number:
-        cells["incident"] = summary.title(episode)
-    elif schema.kind.has_templates:
-        cells["first"] = summary.beginning(episode)
-    else:
-        cells["row"] = str(episode.first)
-    if schema.by:
-        cells[" / ".join(schema.by) + " "] = title_of(episode.group)  # the space keeps it apart from the other headings
-    if episode.number:
-        cells["start"], cells["length"] = summary.beginning(episode), summary.length(episode)
-    elif schema.kind.has_templates:
-        template = _shortened(summary.template(episode))
-        return cells | {"count": f"{episode.rows:,}", "template": template, "reason": episode.reason}
-    else:
-        cells["how rare"] = rarity(episode.p_value)
-    if schema.kind.content == "lines":
-        return cells | {
-            "count": f"{episode.rows:,}",
-            "reason": episode.reason,
-            "text": _shortened(summary.subject(episode)),
+        cells = {
+            "incident": summary.title(episode),
+            "start": summary.beginning(episode),
+            "length": summary.length(episode),
+            "reason": episode.reason + (" (shifted)" if episode.shifted else ""),
         }
-    if not schema.ordered and (schema.ids or summary.has_subjects):
-        cells["id"] = _shortened(summary.subject(episode))
-    return cells | {"reason": episode.reason + (" (shifted)" if episode.shifted else "")}
-
-
-def _shortened(text: str, most: int = 90) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    else:
+        cells = summary.presenter.cells(summary, episode)
+    first, *rest = cells.items()
+    heading = " / ".join(summary.schema.by) + " "  # the space keeps it apart from the other headings
+    return dict([first, *([(heading, title_of(episode.group))] if summary.schema.by else []), *rest])

@@ -34,8 +34,7 @@ class VectorsKind(Kind):
         "vmf": "amiss.directions.vmf:Vmf",
     }
     method_for_large_data = "mixture"
-    overview = "amiss.reporting.charts.directions:vector_sections"
-    plot = "amiss.reporting.charts.plots:directions"
+    presenter = "amiss.reporting.presenters:VectorPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         """A sparse matrix, a column of lists, or rows of unit length."""

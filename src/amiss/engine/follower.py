@@ -30,8 +30,7 @@ FAULT_RATIO = 1.5  # a score this many times its threshold is plainly a fault
 SHIFT_RATIO = 2.0  # a baseline score that stays this many times above its 1% threshold is a lasting fault
 GAIN_STEP = 0.02
 MIN_LOG_GAIN = -0.7
-NOVEL_ROWS = 3  # in a run of what training never showed pass the bar,
-NOVEL_SCORE = 0.4  # and each adds so much
+NOVEL_SCORE = 0.4  # that each row adds in a run of what training never showed
 MAX_NOVEL_ROWS = 8
 NOVEL_FADE = 0.5 ** (1 / 20_000)
 
@@ -67,6 +66,7 @@ SETTINGS = record_type(
     learns=np.int64,
     smooths=np.int64,
     metrics=np.int64,  # that have a forecast
+    novel_rows=np.int64,
 )
 
 NO_EVIDENCE = np.zeros((0, 0), EVIDENCE), np.zeros(0), np.zeros(0, bool)
@@ -148,6 +148,7 @@ def _settings(calibration: Conformal, stream: StreamParams, params: CheckParams)
     own.learns = not params.frozen
     own.smooths = stream.smooth
     own.metrics = stream.metrics
+    own.novel_rows = stream.novel_rows
     return settings
 
 
@@ -194,7 +195,7 @@ def _follow(
         levels.reported = _blend(height, levels.reported) if settings.smooths else height
         gain = math.exp(levels.log_gain) if settings.learns else 1.0
 
-        _count_novelty(levels, len(is_novel) > 0 and is_novel[row])
+        _count_novelty(levels, len(is_novel) > 0 and is_novel[row], settings)
         _fill_own_channel(channels[-1], fitted, height, gain, is_explained, levels, settings, rules)
         mark, slot, is_shifted, severity = policy.judge(slots, channels, unrest[row] if len(unrest) else 0.0, rules)
         lifted = levels.reported
@@ -254,8 +255,8 @@ def _take_evidence(metrics: Records, channels: Records, levels: Fields, settings
 
 
 @inlined
-def _count_novelty(levels: Fields, is_novel: bool) -> None:
-    has_blipped = not is_novel and 0 < levels.novel_run < NOVEL_ROWS
+def _count_novelty(levels: Fields, is_novel: bool, settings: Fields) -> None:
+    has_blipped = not is_novel and 0 < levels.novel_run < settings.novel_rows
     levels.novel_blips = levels.novel_blips * NOVEL_FADE + has_blipped
     levels.novel_run = levels.novel_run + 1 if is_novel else 0
 
@@ -284,7 +285,9 @@ def _fill_own_channel(
     if ratio > 1 and not is_explained and not is_usual_novelty:
         score = math.log(ratio)
     if 0 < levels.novel_run < rules.patience:
-        score = max(score, rules.bar + NOVEL_SCORE * (min(levels.novel_run, MAX_NOVEL_ROWS) - NOVEL_ROWS + 0.5))
+        score = max(
+            score, rules.bar + NOVEL_SCORE * (min(levels.novel_run, MAX_NOVEL_ROWS) - settings.novel_rows + 0.5)
+        )
     is_owned = channel.owner != policy.NO_SLOT
     is_high = fitted > settings.rare and not is_explained
     channel.score = score

@@ -140,6 +140,9 @@ class GroupChecker:
         _, p_value, severity, number, mark, slot, is_shifted, _ = found.item()
         if mark < policy.INSIDE:
             return []
+        if mark == policy.INSIDE and slot not in tracker.open:  # an answer has ended it
+            found["mark"] = policy.LONE
+            return []
         events = tracker.begin(slot, number) if mark == policy.OPENS else []
         position, seconds = int(judged.positions[row]), float(judged.seconds[row])
         alarm = Alarm(position, seconds, p_value, is_shifted, severity, blame[row].deviations)

@@ -104,11 +104,9 @@ class Result:
     @cached_property
     def item_columns(self) -> dict[str, Objects]:
         """The result's columns that say what each item was taken for, such as its template."""
-        if not self.baselines.schema.kind.has_templates:
-            return {}
         found = defaultdict[str, Objects](lambda: np.full(len(self.batch.table), None, object))
         for key, (_, rows) in self.batch.groups.items():
-            if (model := self.baselines.by_key.get(key)) is not None:
+            if (model := self.baselines.by_key.get(key)) is not None and model.detector.describes_items:
                 for name, column in model.detector.item_columns(self.batch.items[rows]).items():
                     found[name][rows] = column
         return dict(found)

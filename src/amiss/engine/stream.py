@@ -159,9 +159,9 @@ class Stream:
             key = self._converter.read(item, verdict) if self._are_rows else None
         except RowConverter.UNTIDY:
             key = None
-        if key is None and self._may_be_bare and (bare := self._kind.bare_item(item, baselines.schema)):
-            items, key = bare[0], ()
-            verdict.update(bare[1])
+        if key is None and (bare := self._read_bare(item)) and (key := self._group_of(bare[1])) is not None:
+            items = bare[0]
+            verdict.update({carried_name(name): value for name, value in bare[1].items()})
         elif key is None:
             items, key, levels = self._read_as_table(item, verdict)
         self._count += 1
@@ -219,9 +219,19 @@ class Stream:
         self._groups: dict[Key, GroupChecker | GroupScorer] = {}
         self._converter, self._are_rows = RowConverter(schema), schema.kind.content == "series"
         self._are_rows &= not any(column.is_text for column in schema.columns)
-        self._kind, self._may_be_bare = schema.kind, not schema.by
+        self._read_bare = schema.kind.item_reader(schema)
         self._levels = dedup.level_hashes(schema.columns) if schema.ordered and schema.time else None
         self._has_extra = bool(baselines.groups[0].detector.extra_columns(np.zeros(1)))
+
+    def _group_of(self, carried: dict[str, object]) -> Key | None:
+        schema = self._checker.baselines.schema
+        if not schema.by:
+            return ()
+        return (
+            schema.key_of(tuple(cells.spelling(carried[name]) for name in schema.by))
+            if carried.keys() >= {*schema.by}
+            else None
+        )
 
     def _begin(self, key: Key) -> GroupChecker | GroupScorer | None:
         checker = self._checker

@@ -40,7 +40,7 @@ class Survey:
     table: Table
     seconds: Floats  # or positions, if the input has no times
     is_example: Bools
-    has_series: bool  # a log has none to find, and its rows are long
+    has_series: bool  # else few rows will do
 
     @classmethod
     def of(cls, chunk: Table, guess: Schema) -> "Survey":
@@ -48,7 +48,7 @@ class Survey:
         is_example = np.arange(len(chunk)) < EXAMPLE_ROWS
         for name in chunk.frame.columns[chunk.frame[:EXAMPLE_ROWS].isna().all()]:
             is_example[np.flatnonzero(chunk.frame[name].notna())[:EXAMPLE_ROWS]] = True
-        return cls(chunk, _seconds(chunk, guess), is_example, not guess.kind.has_templates)._thinned()
+        return cls(chunk, _seconds(chunk, guess), is_example, guess.kind.has_series)._thinned()
 
     def merged(self, other: "Survey") -> "Survey":
         seconds, is_example = np.r_[self.seconds, other.seconds], np.r_[self.is_example, other.is_example]

@@ -37,7 +37,7 @@ class GraphsKind(Kind):
     }
     method_for_large_data = "neighbors"
     content = "graphs"
-    detail = "amiss.reporting.charts.graphs:graph_detail"
+    presenter = "amiss.reporting.presenters:GraphPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         return any(map(_is_smiles, columns.usable))

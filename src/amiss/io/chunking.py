@@ -15,7 +15,8 @@ from amiss._utils import limits
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError
 from amiss.io import decoding, frames, paths, reading
-from amiss.io.formats import delimited, json_records, layout, log_lines
+from amiss.io.formats import delimited, json_records, layout
+from amiss.io.logs import tables as log_tables
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 
@@ -51,7 +52,7 @@ def chunks(partitions: Iterable[Partition], name: str, options: ReadOptions, fir
         if len(table) != len(raw) or table.is_recording:
             raise NotInChunks(f"{raw.name} is too large for its form; give a table with one row for each item")
         own = set(map(plain_name, table.frame))
-        if own != (columns := columns or own) and table.graphs is None:
+        if own != (columns := columns or own) and table.graphs is None and table.kind != "log":
             raise NotInChunks(f"{raw.name} differs in its columns ({listing(own ^ columns)}); give files of one table")
         lines = -table.positions() if table.lines is None else table.lines
         files = np.broadcast_to(np.array(raw.name, dtype=object), len(table))
@@ -123,31 +124,34 @@ def _from_array(array: np.ndarray, name: str) -> Iterator[Table]:
 
 def _from_text(content: BinaryIO, name: str, options: ReadOptions) -> Iterator[Table]:
     """The first block tells the layout."""
-    line, found, is_json = 1, None, False
-    blocks = _blocks(content, name, options)
-    for text, following in pairwise(chain(log_lines.in_whole_events(blocks) if options.reads_logs else blocks, [""])):
+    start, _ = content.read(ENCODING_SAMPLE), content.seek(0)
+    start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
+    is_log = reading.is_log(start, name, options)
+    encoding = decoding.of_log(start, name, options) if is_log else options.encoding
+    blocks = _blocks(content, start, name, encoding, decoding.LENIENT if is_log else "strict")
+    line, found, is_json, before = 1, None, False, log_tables.NO_MOMENT
+    for text, following in pairwise(chain(log_tables.in_whole_events(blocks, options) if is_log else blocks, [""])):
         decoding.check_line_lengths(text, name, line)
-        if line == 1 and options.reads_logs and json_records.has_log_records(text):
-            is_json = True  # though a banner may come first
-        elif line == 1 and (is_json := json_records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
-            raise NotInChunks(f"{name} is too large to read as one JSON document; save it as JSON Lines")
-        if line == 1 and not is_json:
-            found = layout.of_text(text, name, options)
+        if line == 1 and not log_tables.is_surely_log(text, options):
+            if (is_json := json_records.is_json(text)) and not re.match(r"\s*\{.*\}\s*\n", text):
+                raise NotInChunks(f"{name} is too large to read as one JSON document; save it as JSON Lines")
+            found = None if is_json else layout.of_text(text, name, options)
         if is_json:
             mixed = json_records.from_mixed_lines(text, name, options, line)
             yield mixed or reading.tidied(json_records.from_json(text, name, options, line), options)
         elif found is None:
-            yield reading.from_lines(text, line, name, options)
+            table = reading.with_encoding(reading.from_lines(text, line, name, options, before), encoding or "utf-8")
+            if table.layers is not None:
+                options, before = reading.like(table, options), table.last_moment
+            yield table
         else:
             table = delimited.of_text(text, line, found, name, options)
             yield reading.tidied_spreadsheet(table, options, ends_file=not following)
         line, found = line + text.count("\n"), found and replace(found, skip=0)
 
 
-def _blocks(content: BinaryIO, name: str, options: ReadOptions) -> Iterator[str]:
-    start, _ = content.read(ENCODING_SAMPLE), content.seek(0)
-    whole_lines = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
-    with decoding.as_text(content, whole_lines, name, options.encoding) as file:
+def _blocks(content: BinaryIO, start: bytes, name: str, encoding: str | None, errors: str) -> Iterator[str]:
+    with decoding.as_text(content, start, name, encoding, errors) as file:
         block = _block(file, name).removeprefix(decoding.BYTE_ORDER_MARK)
         while block:
             yield block

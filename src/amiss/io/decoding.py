@@ -1,35 +1,61 @@
 """Decode bytes to text, with every line ending translated to a line feed."""
 
+import codecs
 import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from charset_normalizer import CharsetMatch, from_bytes
 
 from amiss._utils import limits
 from amiss.errors import AmissError
+from amiss.io.options import ReadOptions
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with more to choose from, £ is read as Ł
 BYTE_ORDER_MARK = "\ufeff"
+MAX_DAMAGE = 1e-3  # of a log's bytes
+LENIENT = "amiss.western"  # errors for a log: a stray byte is read as Windows would, so damage stays in its line
 
 
-def whole_text(content: bytes | str, name: str, encoding: str | None) -> str:
+def _as_western(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(LENIENT, _as_western)
+
+
+def of_log(content: bytes, name: str, options: ReadOptions) -> str:
+    """A log's encoding. A few bytes that do not fit are damage, and no sign of another."""
+    if options.encoding:
+        return options.encoding
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    fitted = options.layers.encoding if options.layers else None
+    if fitted and fitted not in ("utf-16", "cp1252"):  # those two are told without it
+        return fitted
+    text = content.decode("utf-8", "ignore")
+    valid = len(content) if len(text) == len(content) else len(text.encode())
+    is_utf8 = len(content) - valid <= max(valid - len(text), MAX_DAMAGE * len(content))
+    return "utf-8" if is_utf8 or fitted else _detected(content, name).encoding
+
+
+def whole_text(content: bytes | str, name: str, encoding: str | None, errors: str = "strict") -> str:
     """Decode a whole file, without its byte order mark. With no `encoding`, it is detected."""
     if not isinstance(content, str):
         with _undecodable_refused(name, encoding):
-            content = content.decode(encoding) if encoding else str(_detected(content, name))
+            content = content.decode(encoding, errors) if encoding else str(_detected(content, name))
     text = io.IncrementalNewlineDecoder(None, translate=True).decode(content, final=True)
     check_line_lengths(text, name)
     return text.removeprefix(BYTE_ORDER_MARK)
 
 
 @contextmanager
-def as_text(file: BinaryIO, first_lines: bytes, name: str, encoding: str | None) -> Iterator[TextIO]:
+def as_text(file: BinaryIO, first_lines: bytes, name: str, encoding: str | None, errors: str) -> Iterator[TextIO]:
     """Open a file too large to decode at once. The encoding is detected from `first_lines`; ASCII means UTF-8."""
     encoding = encoding or _detected(first_lines, name).encoding
-    with _undecodable_refused(name, encoding), io.TextIOWrapper(file, encoding) as text:
+    with _undecodable_refused(name, encoding), io.TextIOWrapper(file, encoding, errors) as text:
         yield text
 
 

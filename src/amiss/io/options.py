@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from amiss.errors import AmissError
+from amiss.storage.records import Record
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Quirk = Literal["words after the clock", "long names in the date", "a boxed level"]
 
 Content = Literal["series", "table", "lines", "log", "graphs"]
 """What a reader should expect. Series are a table that may come in long form, and lines or a log as a table."""
@@ -22,6 +24,36 @@ class ReadKeywords(TypedDict, total=False):
     day_first: bool
     year_first: bool
     sheet: str
+
+
+class Form(Record):
+    """How a program writes its events."""
+
+    record: Literal["", "JSON", "logfmt", "a time", "a clock", "a level"] = ""  # with which each begins
+    message: str | None = None  # the keys of a JSON record
+    time: str | None = None
+    place: int = 0  # the words before a line's time
+    order: int = 2  # of a date's numbers, as `logs.stamps` codes it
+    is_order_doubtful: bool = False
+    quirks: tuple[Quirk, ...] = ()  # of its prefix
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.record)
+
+
+class Layers(Record):
+    """How a log is written. What is None is found anew in each input."""
+
+    envelopes: tuple[str, ...] | None = None  # the outermost first, by their names in `logs.envelopes`
+    form: Form | None = None
+    encoding: str | None = None
+    level_names: tuple[str, ...] | None = None  # of the fields that may hold the level, if not all the usual ones
+
+    def describe(self) -> str:
+        record = self.form.record if self.form else ""
+        inner = {"": "a message", "JSON": "a record in JSON", "logfmt": "a record in logfmt"}
+        return ", then ".join([*(self.envelopes or ()), inner.get(record, f"a message after {record}")])
 
 
 @dataclass(frozen=True)
@@ -40,6 +72,7 @@ class ReadOptions:
     may_be_log: bool = True  # where the content is not known
     verbatim: tuple[str, ...] = ()  # columns that stay as they were written: `007` does not become 7
     columns: tuple[str, ...] = ()  # other names that should be there
+    layers: Layers | None = None  # of the model's log, whose message and time are then the `columns`
     fitted_decimal: str | None = None  # training's mark, for numbers that cannot tell
 
     def __post_init__(self) -> None:

@@ -1,10 +1,12 @@
 """The one way in: a path, a frame, an array or a list becomes a `Table`. Content decides, not the extension."""
 
+import codecs
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +22,10 @@ from amiss._utils import limits
 from amiss._utils.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io import decoding, frames, long_format, paths, tidying
-from amiss.io.formats import delimited, graphs, json_records, layout, log_lines, networks, tu, wav, xlsx
+from amiss.io.formats import delimited, graphs, json_records, layout, networks, tu, wav, xlsx
+from amiss.io.logs import tables as log_tables
+from amiss.io.logs.layers import layers_of, sample_of
+from amiss.io.logs.timeline import Moment
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name, repeated
 from amiss.io.values import cells, integers
@@ -50,7 +55,7 @@ def finished(table: Table, options: ReadOptions) -> Table:
     if _is_plain(table) and options.content in (None, "table"):
         table = tidying.with_lists(table, options)
     if _is_plain(table) and options.reads_logs and (name := _column_of_lines(table)):
-        table = log_lines.events(table, name, are_lines=False, is_known=options.is_log)
+        table = log_tables.of_column(table, name, options)
     if _is_plain(table):
         table = tidying.with_one_time(table)
     if _is_plain(table) and options.content in (None, "series"):
@@ -79,7 +84,7 @@ def _is_plain(table: Table) -> bool:
 def _column_of_lines(table: Table) -> str | None:
     """A table's only column, but for a label, if it holds texts."""
     names = [name for name in table.frame if plain_name(name) != "label"] if table.frame.shape[1] <= 2 else []
-    is_text = len(names) == 1 and names[0] != log_lines.TIME and table.frame[names[0]].dtype.kind == "O"
+    is_text = len(names) == 1 and names[0] != "time" and table.frame[names[0]].dtype.kind == "O"
     return names[0] if is_text and not cells.is_nested(table.frame[names[0]]) else None
 
 
@@ -103,9 +108,25 @@ def _read_files(source: Any, options: ReadOptions) -> Table:
         files = paths.located_files(source)
         if any(path.name.endswith(tu.EDGES) for path, _ in files):
             return graphs.from_files({path.name: path.read_bytes for path, _ in files}, name)
-    return joined(
-        [with_folder_columns(read_file(path, options), folder_columns) for path, folder_columns in files], name
-    )
+    tables = [with_folder_columns(read_file(path, options), folder_columns) for path, folder_columns in files]
+    largest = max(tables, key=len, default=None)
+    if largest is not None and largest.layers is not None and options.layers is None and len(tables) > 1:
+        alike = like(largest, options)  # a short file of a log may not show its layers
+        tables = [
+            table if _has_layers_of(table, largest) else with_folder_columns(read_file(path, alike), folder_columns)
+            for table, (path, folder_columns) in zip(tables, files, strict=True)
+        ]
+    return joined(tables, name)
+
+
+def like(table: Table, options: ReadOptions) -> ReadOptions:
+    """For reading more of the log that a table is part of."""
+    assert table.layers is not None
+    return replace(options, content="log", layers=table.layers, columns=log_tables.names_of(table.layers, options))
+
+
+def _has_layers_of(table: Table, other: Table) -> bool:
+    return table.layers == other.layers or table.name == paths.STANDARD_INPUT
 
 
 def read_file(path: Path, options: ReadOptions) -> Table:
@@ -133,7 +154,27 @@ def _from_bytes(data: bytes, name: str, options: ReadOptions) -> Table:
         return wav.read(data, name)
     if graphs.is_graphml(data):
         return graphs.from_files({name: lambda: data}, name)
-    return _from_text(decoding.whole_text(data, name, options.encoding), name, options)
+    if not is_log(data, name, options):
+        return _from_text(decoding.whole_text(data, name, options.encoding), name, options)
+    encoding = decoding.of_log(data, name, options)
+    table = _from_text(decoding.whole_text(data, name, encoding, decoding.LENIENT), name, options)
+    return with_encoding(table, encoding)
+
+
+def is_log(start: bytes, name: str, options: ReadOptions) -> bool:
+    """By the times and the layers of its first lines, which are ASCII whatever its messages are in."""
+    if options.is_log or not options.reads_logs:
+        return options.is_log
+    text = re.sub("\r\n?", "\n", start[: log_tables.HEAD].removeprefix(codecs.BOM_UTF8).decode("latin-1"))
+    if log_tables.is_surely_log(text, options):
+        return True
+    if json_records.is_json(text) or text.count("\0") > len(text) / 4 or layout.of_text(text, name, options):
+        return False
+    return layers_of(sample_of(log_tables.lines_of(text)), options) is not None
+
+
+def with_encoding(table: Table, encoding: str) -> Table:
+    return table if table.layers is None else replace(table, layers=table.layers.replace(encoding=encoding))
 
 
 def from_arrow(table: Any, name: str, options: ReadOptions) -> Table:
@@ -158,6 +199,8 @@ def _from_zip(data: bytes, name: str, options: ReadOptions) -> Table:
 def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     if not text or text.isspace():
         return Table(pd.DataFrame(), name)
+    if log_tables.is_surely_log(text, options):
+        return from_lines(text, 1, name, options)
     if options.header is None and (mixed := json_records.from_mixed_lines(text, name, options)):
         return mixed
     if json_records.is_json(text) and options.header is None:
@@ -174,17 +217,12 @@ def _from_text(text: str, name: str, options: ReadOptions) -> Table:
     return tidied_spreadsheet(delimited.of_text(text, 1, found, name, options), options)
 
 
-def from_followed_log(text: str, name: str, options: ReadOptions) -> Table:
-    """Lines of a log that is being followed. No line, however broken, may stop that."""
-    if json_records.RECORD_LINE.search(text):
-        with suppress(AmissError):
-            mixed = json_records.from_mixed_lines(text, name, options)
-            return mixed or tidied(json_records.from_json_lines(text, name), options)
-    return from_lines(text, 1, name, options)
-
-
-def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> Table:
-    """Free lines: texts, or SMILES. Blank ones are no items."""
+def from_lines(
+    text: str, first_line: int, name: str, options: ReadOptions, before: Moment = log_tables.NO_MOMENT
+) -> Table:
+    """Free lines: a log's, texts, or SMILES. Blank ones are no items. A log goes on from the time `before`."""
+    if options.reads_logs and (events := log_tables.of_text(text, first_line, name, options, before)) is not None:
+        return events
     lines = text.split("\n")
     is_smiles = options.content == "graphs" or (
         options.content is None and (name.lower().endswith(".smi") or graphs.are_smiles(lines))
@@ -192,10 +230,7 @@ def from_lines(text: str, first_line: int, name: str, options: ReadOptions) -> T
     if is_smiles:
         return graphs.from_smiles_lines(lines, name, first_line)
     kept = [at for at, line in enumerate(lines) if line.strip() and not line.startswith(layout.FENCE)]
-    table = replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
-    if options.reads_logs and kept:
-        return log_lines.events(table, frames.TEXT, are_lines=True, is_known=options.is_log)
-    return table
+    return replace(frames.from_texts([lines[at] for at in kept], name), lines=np.array(kept, np.int64) + first_line)
 
 
 def tidied(table: Table, options: ReadOptions) -> Table:
@@ -210,7 +245,7 @@ def tidied_spreadsheet(table: Table, options: ReadOptions, ends_file: bool = Tru
 
 
 def joined(tables: Sequence[Table], name: str) -> Table:
-    """Files with the same columns, in any order and letter case, are one table."""
+    """Files with the same columns, in any order and letter case, are one table. A log's fields may come and go."""
     tables = [table for table in tables if len(table)] or tables[:1]
     first, parts = tables[0], []
     if len(tables) == 1:
@@ -220,7 +255,7 @@ def joined(tables: Sequence[Table], name: str) -> Table:
     names = {plain_name(column): column for column in first.frame}
     for table in tables:
         own = set(map(plain_name, table.frame))
-        if own != set(names) and first.graphs is None:
+        if own != set(names) and first.graphs is None and first.kind != "log":
             raise AmissError(
                 f"{table.name} and {first.name} differ in their columns ({listing(sorted(own ^ set(names)))}); "
                 "give only files of one table"

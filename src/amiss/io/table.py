@@ -11,7 +11,7 @@ import pandas as pd
 from amiss._utils.arrays import Bools, Ints, Objects
 from amiss._utils.formatting import suggestion
 from amiss.errors import AmissError
-from amiss.io.options import DateOrder, ReadOptions
+from amiss.io.options import DateOrder, Layers, ReadOptions
 from amiss.items.graphs import GraphBatch
 
 Matrix: TypeAlias = Any  # a NumPy array or a sparse one: SciPy ships no types
@@ -47,6 +47,8 @@ class Table:
     matrix: Matrix = None  # the input, if it was one. The frame of a sparse one has no columns.
     graphs: GraphBatch | None = None  # with a graph for each row
     kind: str | None = None  # if the file's format tells
+    layers: Layers | None = None  # of a log that was read from lines,
+    last_moment: Any = None  # and the `Moment` at which those ended
     is_recording: bool = False  # its times start at 0, and so neither join another table's nor tell rows sent again
     is_exact: bool = False  # from a server, where names that differ in case alone are different groups
     date_order: DateOrder | None = None  # if the user told

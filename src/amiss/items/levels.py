@@ -1,24 +1,93 @@
-"""The levels of a log's events."""
+"""The levels of a log's events. One is known by its word in any case, by its number, or by its usual field."""
 
 import re
 
-PLAIN, WARNING, ERROR = range(3)  # severities
+DEBUG, PLAIN, WARNING, ERROR = range(-1, 3)  # severities
 SEVERITIES = {
-    **dict.fromkeys(("trace", "debug", "fine", "verbose", "info", "information", "notice", "log"), PLAIN),
+    **dict.fromkeys(("trace", "debug", "fine", "verbose"), DEBUG),
+    **dict.fromkeys(("info", "information", "notice", "log"), PLAIN),
     **dict.fromkeys(("warn", "warning"), WARNING),
     **dict.fromkeys(("error", "err", "severe", "fatal", "critical", "crit", "alert", "emerg", "panic"), ERROR),
 }
-BY_NUMBER = {"10": "TRACE", "20": "DEBUG", "30": "INFO", "40": "WARN", "50": "ERROR", "60": "FATAL"}  # as pino has them
-BY_LETTER = {"W": WARNING, "E": ERROR, "F": ERROR}
-NAMES = ("level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level")  # of a field
+SHORT = {  # as Serilog, zerolog and .NET write them
+    **dict.fromkeys(("trc", "trce", "vrb", "dbg", "dbug", "finer", "finest"), DEBUG),
+    "inf": PLAIN,
+    "wrn": WARNING,
+    **dict.fromkeys(("eror", "erro", "fail", "fata", "ftl", "crt", "pnc", "dpanic", "emergency"), ERROR),
+}
+WORDS = SEVERITIES | SHORT
+BY_LETTER = {"V": DEBUG, "D": DEBUG, "I": PLAIN, "W": WARNING, "E": ERROR, "F": ERROR}
+
+USUAL_NAMES = "level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level"  # of a field, in lower case
+NAMES = (
+    *("level_name", "severity_text", "severitytext", *USUAL_NAMES),
+    *("@level", "@l", "error_severity", "severity_number", "severitynumber", "levelno", "s"),
+)
+OF_SYSLOG = "EMERG", "ALERT", "CRIT", "ERROR", "WARN", "NOTICE", "INFO", "DEBUG"
+OF_OPEN_TELEMETRY = "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"  # four numbers each, from 1
+OF_PYTHON = {10: "DEBUG", 20: "INFO", 30: "WARN", 40: "ERROR", 50: "FATAL"}
+BY_NUMBER = {
+    **dict(enumerate(OF_SYSLOG)),
+    10: "TRACE",
+    20: "DEBUG",
+    30: "INFO",
+    40: "WARN",
+    50: "ERROR",
+    60: "FATAL",  # pino and Bunyan
+    100: "DEBUG",
+    200: "INFO",
+    250: "NOTICE",
+    300: "WARN",
+    400: "ERROR",
+    500: "CRIT",
+    550: "ALERT",  # Monolog
+}
 
 ANY = "|".join(SEVERITIES)
-AT_START = re.compile(rf"(?:[\d:.,]+ +)?(?:\[?(?:{ANY.upper()})\b|\[(?:{ANY})\]|(?:\w+=\S+ )?level=)")
-WRITTEN = re.compile(rf"\b({ANY.upper()})\b|[\[:]({ANY})\]|^([VDIWEF]) ")
+_ANY_WORD = "|".join(WORDS)
+AT_START = re.compile(
+    rf"(?:[\d:.,]+ +)?(?:\[?(?:{_ANY_WORD.upper()})\b|(?i:\[(?:{_ANY_WORD})\]|(?:{_ANY_WORD})(?:: |\t))"
+    r"|(?:\w+=\S+ )?level=)"
+)
+WRITTEN = re.compile(
+    rf"\b({ANY.upper()})\b"  # in capitals
+    rf"|(?i:[\[:<|(] ?({_ANY_WORD}) *[\]>|)]|\blevel=\"?({_ANY_WORD})\b)"  # set apart
+    rf"|^(?:\S+ ){{0,3}}?(?:({_ANY_WORD.upper()})\b|(?i:({_ANY_WORD}):)(?: |$))"  # early, and marked
+    rf"|^(?:\* )?(?i:({ANY}))\b|^([VDIWEF])[ /,]"  # first
+)
+SOURCE = re.compile(r"[ *]{0,9}(?:\S{1,200}(?::| -) )?")
+
+
+def written_in(text: str) -> int | None:
+    """The severity of the first level that the start of a message or a template names."""
+    found = WRITTEN.search(text[:100])
+    if found is None:
+        return None
+    word = next(filter(None, found.groups()))
+    return BY_LETTER[word] if len(word) == 1 else WORDS.get(word.lower())
+
+
+def start_of_message(text: str) -> int:
+    """Where it goes on after its level, and after a source such as `shop.api:` that follows."""
+    found = WRITTEN.search(text[:100])
+    source = SOURCE.match(text, found.end()) if found else None
+    return source.end() if source else 0
 
 
 def severity_of(text: str) -> int:
-    """By the first level that its start names."""
-    if (found := WRITTEN.search(text[:100])) is None:
-        return PLAIN
-    return BY_LETTER.get(found[3], PLAIN) if found[3] else SEVERITIES[(found[1] or found[2]).lower()]
+    return written_in(text) or PLAIN
+
+
+def word_for(value: str, name: str = "level") -> str:
+    """In capitals, what the field of this name holds."""
+    if not (value.isascii() and value.isdigit() and len(value) < 4):
+        return value.upper()
+    number = int(value)
+    if name.lower().endswith("number") and 1 <= number <= 24:
+        return OF_OPEN_TELEMETRY[(number - 1) // 4]
+    return (OF_PYTHON if name == "levelno" else BY_NUMBER).get(number, value)
+
+
+def is_level(value: str, name: str) -> bool:
+    word = word_for(value, name)
+    return word.lower() in WORDS or word in BY_LETTER

@@ -2,33 +2,25 @@
 
 import math
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import figure, listing
 from amiss.base import Deferred, Explanation, Parts
 from amiss.items import levels
 from amiss.logs import credentials, events
-from amiss.logs.numbers import CODES, HIGH, LOW, Places
-from amiss.logs.parameters import SEPARATOR, STAR, words_of
-from amiss.logs.shapes import follows, is_duration
+from amiss.logs.matching import Matched
+from amiss.logs.numbers import CODES, HIGH, LOW, Places, holds_codes
+from amiss.logs.shapes import FIELD, follows, is_duration
+from amiss.logs.words import SEPARATOR, STAR, words_of
 
 MAX_NAMED, LONGEST_QUOTE = 5, 120
 NEAREST = "; nearest known: "
 NEW_WORDS = "new words "
 KNOWN = "(known)"
-
-
-class Evidence(NamedTuple):
-    parts: events.Parts
-    templates: Objects  # of each part,
-    is_known: Bools
-    by_part: Floats  # and its score
-    by_number: Floats  # each number's score,
-    places: Ints  # and its place
 
 
 class Finding(NamedTuple):
@@ -63,19 +55,20 @@ class Index:
         return {word: np.array(each[:2000]) for word, each in postings.items()}, np.array(list(map(len, words)))
 
 
-def explain(index: Index, places: Places, evidence: Evidence, which: Ints, _: Floats | None) -> Explanation:
-    starts, findings, novelties = evidence.parts.starts, [], dict[str, Finding]()
-    are_odd = np.logical_or.reduceat(~evidence.is_known | (evidence.by_part != 0), starts[:-1])
-    for event, is_odd in zip(which.tolist(), are_odd[which].tolist(), strict=True):
-        if not is_odd:
+def explain(
+    index: Index, places: Places, events_parts: events.Parts, found: Matched, which: Ints, _: Floats | None
+) -> Explanation:
+    starts, findings, novelties = events_parts.starts, [], dict[str, Finding]()
+    for event in which.tolist():
+        if not found.scores[event]:
             findings.append(IS_KNOWN)
             continue
-        part = starts[event] + int(evidence.by_part[starts[event] : starts[event + 1]].argmax())
-        if not evidence.is_known[part]:
-            template = evidence.templates[part]
-            findings.append(novelties.get(template) or novelties.setdefault(template, _novelty(index, template)))
+        part = starts[event] + int(found.part_scores[starts[event] : starts[event + 1]].argmax())
+        template = found.templates[events_parts.codes[part]]
+        if found.traits[events_parts.codes[part]]["is_known"]:
+            findings.append(_number(places, events_parts, found, part))
         else:
-            findings.append(_number(places, evidence, part))
+            findings.append(novelties.get(template) or novelties.setdefault(template, _novelty(index, template)))
     sizes, words = np.array([len(each.words) for each in findings]), [word for each in findings for word in each.words]
     item = np.repeat(np.arange(len(findings)), sizes)
     values = [word if each.value is None else each.value for each in findings for word in each.words]
@@ -93,24 +86,25 @@ def _novelty(index: Index, template: str) -> Finding:
     new = [word for word in words if word not in theirs]
     new = ([word for word in new if word not in filling] or new)[:MAX_NAMED]
     beside = f'{NEAREST}"{_shortened(nearest)}"' if nearest else ""
-    if template.startswith(events.FIELD):
+    if template.startswith(FIELD):
         return Finding(words[:1] or ["(empty)"], f"new {_shortened(template)}{beside}")
-    if len(new) == 1 and new[0].lower() in levels.SEVERITIES:
+    if len(new) == 1 and new[0].lower() in levels.WORDS:
         return Finding(new, f"new level {new[0]}{beside}")
     return Finding(
         new or words[:1] or ["(empty)"], f"{NEW_WORDS}{listing(new)}{beside}" if new else f"a new form{beside}"
     )
 
 
-def _number(places: Places, evidence: Evidence, part: int) -> Finding:
-    first, stop = evidence.parts.number_starts[part : part + 2]
-    at = first + int(evidence.by_number[first:stop].argmax())
-    value, facts, slot = float(evidence.parts.values[at]), places.facts[evidence.places[at]], evidence.parts.slots[at]
-    words = words_of(evidence.templates[part])
-    word = next((each for each in words if follows(slot, each)), "a number")
-    if not is_duration(slot) and _precedes_credential(word, evidence.templates[part]):
+def _number(places: Places, parts: events.Parts, found: Matched, part: int) -> Finding:
+    first, stop = parts.number_starts[part : part + 2]
+    at = first + int(found.numbers["score"][first:stop].argmax())
+    place = found.numbers["place"][at]
+    value, facts, slot = float(parts.values[at]), places.facts[place], int(parts.slots[at])
+    template = found.templates[parts.codes[part]]
+    word = _word_before(slot, template)
+    if not is_duration(slot) and _precedes_credential(word, template):
         return Finding([word], f"{word} {credentials.MASK}, a number unlike those before")
-    if places.is_steady[evidence.places[at]]:
+    if holds_codes(slot, facts, places.roles[place]):
         known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
         return Finding([f"{value:g}"], f"{word} {value:g}, never seen before; known: {known}", value, known)
     unit = " ms" if is_duration(slot) else ""
@@ -121,6 +115,12 @@ def _number(places: Places, evidence: Evidence, part: int) -> Finding:
     )
 
 
+@lru_cache(maxsize=1024)
+def _word_before(slot: int, template: str) -> str:
+    return next((each for each in words_of(template) if follows(slot, each)), "a number")
+
+
+@lru_cache(maxsize=1024)
 def _precedes_credential(word: str, template: str) -> bool:
     """Whether a number after this word of a template would be masked."""
     pieces = SEPARATOR.split(template)
@@ -132,7 +132,7 @@ def _precedes_credential(word: str, template: str) -> bool:
 
 def _marked_words(template: str) -> set[str]:
     """A field is compared with its own other values alone."""
-    name = template.partition("=")[0] if template.startswith(events.FIELD) else ""
+    name = template.partition("=")[0] if template.startswith(FIELD) else ""
     return {name + word for word in words_of(template)}
 
 

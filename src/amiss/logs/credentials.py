@@ -2,7 +2,7 @@
 
 import re
 
-from amiss.logs.events import FIELD
+from amiss.logs.shapes import FIELD
 
 MASK = "*"
 _PASSWORD = r"(?i:pass(?:word|wd|phrase|code)|pwd|secret)"

@@ -1,35 +1,30 @@
 """The items of the kind `log`. An event has *parts*: its message, each other field, and each exception."""
 
+import math
 import re
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from amiss._utils.arrays import Floats, Ints, Objects, owners_of
-from amiss.items import levels
+from amiss.io.logs import prefixes
+from amiss.io.logs.records import RARE_FIELDS
+from amiss.io.options import Quirk
 from amiss.items.rows import Column, Rows
-from amiss.logs.shapes import Shaped, shaped
+from amiss.logs.assembly import assembled
+from amiss.logs.shapes import shaped_parts
 
-FIELD = "\t"  # begins the shape of a part that is no message
-MESSAGES = ("message", "msg", "log", "event")  # the names of a record's message
-STAMPS = ("time", "ts", "t", "timestamp", "@timestamp")
 COLUMNS = (Column("event"),)
 
-PAIR = re.compile(r'(?<![\w.@-])([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)')
-# A first line of three pairs or more. It is for Arrow's engine alone: a value such as "a" fits both of its forms,
-# and on a line that is cut short, `re` would try every combination of them.
-KEY, VALUE = r"[\w.@\x{c0}-\x{10ffff}-]+", r'(?:"(?:[^"\\\n]|\\.)*"|[^\s\pZ]*)'
-LOGFMT = rf"^[\w.@-]+={VALUE}(?: +{KEY}={VALUE}){{2,}} *(?:\n|$)"
 EXCEPTION = re.compile(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b|(?:\w+\.)+[A-Z]\w+(?=:|$))")
-CRASH = re.compile(rf"{FIELD}(exception=|then=(?i:.*(panic|fatal|fault|error|abort|killed|traceback)))")
+DIGITS = re.compile(r"\d")
 # An access log's status, size and last field get names, and its referrer and browser are parameters.
-ACCESS = r'(HTTP/[\d.]+") (\d{3}) (\S+)(?: "[^"]*" "[^"]*")?', r"\1 status \2 bytes \3 last_field"
-# The host of a syslog line is a parameter, and glog's level is a letter before the time.
-SYSLOG, GLOG = r"^(?:<\d+>)?[A-Z][a-z]{2} +\d\d? [\d:.]{8,} \S+ ", r"^([IWEF])\d{4} "
+ACCESS = re.compile(r'(HTTP/[\d.]+") (\d{3}) (\S+)(?: "[^"]*" "[^"]*")?')
+NO_BREAK_SPACES = re.compile("[\xa0\u2007\u202f]")
 
 
 class Parts(NamedTuple):
@@ -45,7 +40,9 @@ class Parts(NamedTuple):
     def take(self, events: Ints) -> "Parts":
         starts, parts = _ranges(self.starts, events)
         number_starts, numbers = _ranges(self.number_starts, parts)
-        return Parts(self.shapes, self.codes[parts], starts, number_starts, self.slots[numbers], self.values[numbers])
+        used, codes = np.unique(self.codes[parts], return_inverse=True)
+        shapes = [self.shapes[code] for code in used.tolist()]
+        return Parts(shapes, codes, starts, number_starts, self.slots[numbers], self.values[numbers])
 
     @property
     def events(self) -> Ints:
@@ -64,27 +61,31 @@ class Events(Rows):
 
     parts: Parts
     messages: Objects
+    is_counted: bool = False  # already: it was pushed before, and comes again with a further line
 
     @classmethod
     def of(
-        cls, messages: Objects, written_levels: Objects | None, fields: dict[str, Objects],
-        ordered: bool, seconds: Floats, clock: Floats,
+        cls, messages: Sequence[str], written_levels: Sequence[str], fields: Mapping[str, Sequence[str]],
+        seconds: Floats, clock: Floats, ordered: bool, quirks: Sequence[Quirk],
     ) -> "Events":  # fmt: skip
-        """`fields` hold the other cells of each record, with "" where it has none."""
-        heads, others, owners = _split(messages)
-        if written_levels is not None:
-            codes, names = pd.factorize(written_levels)
-            prefixes = pa.array([levels.BY_NUMBER.get(each, each.upper()) for each in names], pa.large_string())
-            heads = pc.binary_join_element_wise(prefixes.take(codes), heads, pa.scalar(" ", pa.large_string()))
-        for name, cells in fields.items():
-            owners.append(present := np.flatnonzero(cells != ""))
-            others += [f"{name}={cell}" for cell in cells[present]]
-        parts = _parts(shaped(heads), shaped(pa.array(others, pa.large_string())), np.concatenate(owners))
-        hashes = np.zeros(len(messages), np.uint64)
-        for cells in (messages, *fields.values()) if ordered else ():
-            hashes = hashes * np.uint64(31) + pd.util.hash_array(cells, categorize=False)
-        values = (hashes >> np.uint64(12)).astype(float)[:, None]
-        return cls(values, COLUMNS, ordered, seconds, clock, parts=parts, messages=messages)
+        """`fields` hold the other cells of each record, with "" where it has none, as do any levels."""
+        heads, others = _split(messages, quirks)
+        if RARE_FIELDS in fields:
+            others += [(row, pair) for row, cell in enumerate(fields[RARE_FIELDS]) for pair in cell.split("\n") if pair]
+            others.sort(key=itemgetter(0))
+            fields = {name: cells for name, cells in fields.items() if name != RARE_FIELDS}
+        fields = {name: _spelt_alike(cells) for name, cells in fields.items()}
+        owners, texts = zip(*others, strict=True) if others else ((), ())
+        text, text_starts, starts, hashes = assembled(heads, _spelt_alike(written_levels), fields, texts, owners)
+        found = shaped_parts(text, text_starts, starts)
+        parts = Parts(found.shapes, found.codes, starts, found.starts, found.slots, found.values)
+        return cls(
+            hashes.reshape(-1, 1), COLUMNS, ordered, seconds, clock, parts=parts, messages=np.array(messages, object)
+        )
+
+    @property
+    def has_times(self) -> bool:
+        return not math.isnan(self.seconds[0] if len(self.seconds) == 1 else self.seconds.sum())
 
     def __getitem__(self, rows: Ints | slice) -> "Events":
         rows = np.arange(len(self))[rows] if isinstance(rows, slice) else rows
@@ -92,47 +93,40 @@ class Events(Rows):
         return Events(*plain, parts=self.parts.take(rows), messages=self.messages[rows])
 
 
-def _split(messages: Objects) -> tuple[pa.Array, list[str], list[Ints]]:
-    """Each message's first line; and the further parts that some have, with the event of each."""
-    texts, others, owners = pa.array(messages, pa.large_string()), list[str](), list[int]()
-    is_logfmt = np.asarray(pc.match_substring_regex(texts, LOGFMT)) if len(texts) else np.zeros(0, bool)
-    if len(special := np.flatnonzero(is_logfmt | np.asarray(pc.match_substring(texts, "\n"), bool))):
-        heads = messages.copy()
-        for row in special.tolist():
-            heads[row], _, rest = messages[row].partition("\n")
-            own = [f"exception={name}" for name in dict.fromkeys(EXCEPTION.findall(rest))]
-            own = own or [f"then={line}" for line in rest.split("\n") if line[:1].strip()][:1]
-            if is_logfmt[row]:
-                pairs = {key: value.strip('"') for key, value in PAIR.findall(heads[row]) if key not in STAMPS}
-                level, message = (
-                    next((pairs.pop(k) for k in keys if k in pairs), "") for keys in (levels.NAMES, MESSAGES)
-                )
-                heads[row], own = f"{level.upper()} {message}", [*own, *map("=".join, pairs.items())]
-            others += own
-            owners += [row] * len(own)
-        texts = pa.array(heads, pa.large_string())
-    texts = pc.replace_substring_regex(texts, f"{SYSLOG}|{GLOG}", r"\1 ", max_replacements=1)
-    if pc.any(pc.match_substring(texts, "HTTP/")).as_py():
-        texts = pc.replace_substring_regex(texts, *ACCESS, max_replacements=1)
-        texts = pc.replace_substring_regex(texts, " last_field$", "")
-    return texts, others, [np.array(owners, np.int64)]
+def _split(messages: Sequence[str], quirks: Sequence[Quirk]) -> tuple[list[str], list[tuple[int, str]]]:
+    """Each message's first line, made plain; and the further parts that some have, each with its event."""
+    heads = _spelt_alike(messages)
+    whole = "".join(heads)
+    others = []
+    for row in [row for row, each in enumerate(heads) if "\n" in each] if "\n" in whole else ():
+        heads[row], _, rest = heads[row].partition("\n")
+        others += [(row, part) for part in _parts_of_trace(rest)]
+    heads = prefixes.rewritten(heads, quirks)
+    if "HTTP/" in whole:
+        heads = list(map(_with_access_fields, heads))
+    return heads, others
 
 
-def _parts(messages: Shaped, others: Shaped, owners: Ints) -> Parts:
-    count = len(messages.codes)
-    if not len(owners):
-        return Parts(messages.shapes, messages.codes, np.arange(count + 1), *messages[2:])
-    events = np.r_[np.arange(count), owners]
-    order = np.argsort(events, kind="stable")
-    number_starts, numbers = _ranges(np.r_[messages.starts, messages.starts[-1] + others.starts[1:]], order)
-    return Parts(
-        [*messages.shapes, *(FIELD + each for each in others.shapes)],
-        np.r_[messages.codes, len(messages.shapes) + others.codes][order],
-        np.r_[0, np.cumsum(np.bincount(events))],
-        number_starts,
-        np.r_[messages.slots, others.slots][numbers],
-        np.r_[messages.values, others.values][numbers],
-    )
+def _spelt_alike(texts: Sequence[str]) -> list[str]:
+    """With plain spaces, and each accent joined to its letter."""
+    if "".join(texts).isascii():
+        return list(texts)
+    return [each if each.isascii() else NO_BREAK_SPACES.sub(" ", unicodedata.normalize("NFC", each)) for each in texts]
+
+
+def _parts_of_trace(lines: str) -> list[str]:
+    """The names of its exceptions, or else its first line that is not indented."""
+    names = (DIGITS.sub("", each) for each in EXCEPTION.findall(lines))  # or `sqlite3.Error` would pass for an id
+    exceptions = [f"exception={name}" for name in dict.fromkeys(names)]
+    return exceptions or [f"then={line}" for line in lines.split("\n") if line[:1].strip()][:1]
+
+
+def _with_access_fields(line: str) -> str:
+    found = ACCESS.search(line)
+    if found is None:
+        return line
+    rest = line[found.end() :]
+    return f"{line[: found.start()]}{found[1]} status {found[2]} bytes {found[3]}{rest and ' last_field'}{rest}"
 
 
 def _ranges(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:

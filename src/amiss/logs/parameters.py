@@ -1,41 +1,21 @@
 """Learn which words of a log are parameters, as users and hosts are: those at whose place new words keep coming."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 from amiss.items import levels
-from amiss.logs.events import FIELD
-from amiss.logs.shapes import DELIMITERS
+from amiss.logs.shapes import FIELD
+from amiss.logs.spans import Span, spans_among
+from amiss.logs.words import FEW, MANY, NAMING, NOUN, SEPARATOR, STAR, TROUBLE, Seen, late_among
 from amiss.storage.records import Record
 
-STAR = "*"
-SEPARATOR = re.compile(rf"([\s:{re.escape(DELIMITERS)}]+)")
 MAX_WORDS, ROUNDS = 60, 3  # of a shape that are looked at; and parameters that can be found in one
-FEW, MANY = 3, 10  # distinct words at one place
 VARIOUS_SHARE = 0.05  # of a field's events bring a new phrase: it is free text, and is not judged
-NOUN = re.compile(r"(?i:user(name)?|host(name)?|name|account|client|file|table|queue|topic)")
-NAMING = re.compile(rf"{NOUN.pattern}|for|from|by|as|of|to|on")
-TROUBLE = re.compile(
-    rf"(?i)(?:{levels.ANY})|\w*(?:error|exception)|fail\w*|denied|refused|declined|rejected|time(?:d|out)|abort\w*|lost"
-    r"|killed|crash\w*|corrupt\w*|invalid|missing|unavailable|unreachable|expired|down|null|none|not"
-)
 
 Pieces = tuple[str, ...]  # a shape's words, at the even places, and what separates them
-
-
-class Seen(NamedTuple):
-    """Of a shape in training."""
-
-    events: int
-    first: int  # the positions of its first event and of its last
-    last: int
-
-    def joined(self, other: "Seen") -> "Seen":
-        return Seen(self.events + other.events, min(self.first, other.first), max(self.last, other.last))
 
 
 class Parameters(Record):
@@ -44,11 +24,19 @@ class Parameters(Record):
     keys: tuple[str, ...]  # whose values, as in `user=ann`, are parameters wherever they stand
     fields: tuple[str, ...]  # whose whole values are
     patterns: tuple[str, ...]  # templates with a learnt star
+    spans: tuple[Span, ...] = ()
 
     @classmethod
     def fit(cls, shapes: dict[str, Seen]) -> Self:
         keyed = cls(*_open_keys(shapes), ())
-        known = _merged((keyed._keyed(shape), seen) for shape, seen in shapes.items())
+        for _ in range(ROUNDS):
+            known = _merged((keyed._keyed(shape), seen) for shape, seen in shapes.items())
+            spans = spans_among({"".join(pieces): seen for pieces, seen in known.items()})
+            if not (new := [each for each in spans if each not in keyed.spans]):
+                break
+            keyed = keyed.replace(spans=(*keyed.spans, *new))
+        else:
+            known = _merged((keyed._keyed(shape), seen) for shape, seen in shapes.items())
         patterns = dict[Pieces, None]()
         for _ in range(ROUNDS):
             if not (general := _generalised(known)):
@@ -86,7 +74,13 @@ class Parameters(Record):
         for at in range(2, len(pieces), 2) if self.keys and "=" in shape else ():
             if pieces[at - 1].startswith("=") and pieces[at - 2] in self._keys and not TROUBLE.fullmatch(pieces[at]):
                 pieces[at] = STAR
-        return tuple(pieces)
+        return tuple(SEPARATOR.split(self._spanned("".join(pieces))) if self.spans else pieces)
+
+    def _spanned(self, shape: str) -> str:
+        for span in self.spans:
+            if shape.startswith(span.start):
+                shape = span.starred(shape) or shape
+        return shape
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -98,10 +92,6 @@ class Parameters(Record):
         for pieces in (tuple(SEPARATOR.split(each)) for each in self.patterns):
             found[len(pieces)][frozenset(at for at, piece in enumerate(pieces) if piece == STAR)].add(pieces)
         return dict(found)
-
-
-def words_of(template: str) -> list[str]:
-    return [word for word in SEPARATOR.split(template)[::2] if word and word != STAR]
 
 
 def _merged(shapes: Iterable[tuple[Pieces, Seen]]) -> dict[Pieces, Seen]:
@@ -125,7 +115,7 @@ def _open_keys(shapes: dict[str, Seen]) -> tuple[tuple[str, ...], tuple[str, ...
     fields = [
         name
         for name, own in phrases.items()
-        if len(own) >= MANY and 2 * _late(own) > VARIOUS_SHARE * sum(each.events for each in own)
+        if len(own) >= MANY and 2 * late_among(own) > VARIOUS_SHARE * sum(each.events for each in own)
     ]
     return tuple(keys), tuple(fields)
 
@@ -142,23 +132,26 @@ def _generalised(known: dict[Pieces, Seen]) -> dict[Pieces, Pieces]:
     for (at, _), own in sorted(alike.items(), key=lambda each: -len(each[1])):
         own = [pieces for pieces in own if pieces not in general] if own[1:] else []
         is_whole_message = own and own[0][at - 1] == ": " and at == len(own[0]) - 1 <= 4  # after a level and a source
-        if own[1:] and not is_whole_message and _is_open({p[at]: known[p] for p in own}, own[0][at - 2] if at else ""):
+        if not own[1:] or is_whole_message:
+            continue
+        words = {pieces[at]: known[pieces] for pieces in own}
+        is_error = levels.severity_of("".join(own[0])) == levels.ERROR
+        if _is_open(words, own[0][at - 2] if at else "", is_error):
             general |= dict.fromkeys(own, (*own[0][:at], STAR, *own[0][at + 1 :]))
     return general
 
 
-def _is_open(words: dict[str, Seen], before: str) -> bool:
-    """Whether a place is a parameter's, given the word before it. A few states, such as `paid` and `sent`, are not."""
+def _is_open(words: dict[str, Seen], before: str, is_error: bool = False) -> bool:
+    """Whether a place is a parameter's, given the word before it. A few states, such as `paid` and `sent`, are not.
+
+    An error needs more words there, since a wrong parameter would hide new errors.
+    """
     seen, names = list(words.values()), bool(NAMING.fullmatch(before))
     if STAR in words and len(words) > 1 and (names or len(words) > FEW):
         return True
     if names and len(words) >= FEW:
         return True
+    if is_error:
+        return len(words) >= 3 * MANY
     is_dominated = sum(sorted(each.events for each in seen)[-FEW:]) > 0.9 * sum(each.events for each in seen)
-    return len(words) >= 3 * MANY or (len(words) >= (MANY if is_dominated else FEW + 1) and _late(seen) >= 2)
-
-
-def _late(seen: Sequence[Seen]) -> int:
-    """How many first came in the second half of the time that they span together."""
-    middle = (min(each.first for each in seen) + max(each.last for each in seen)) / 2
-    return sum(each.first > middle for each in seen)
+    return len(words) >= 3 * MANY or (len(words) >= (MANY if is_dominated else FEW + 1) and late_among(seen) >= 2)

@@ -1,19 +1,19 @@
 """A line's *shape*: its text with a star for each part that is plainly a parameter. And its numbers."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from amiss._utils import utf8
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import inlined, kernel
+from amiss._utils.utf8 import Bytes
 from amiss.items.levels import SEVERITIES
 
-Bytes = NDArray[np.uint8]
-
+FIELD = "\t"  # begins the shape of a part that is no message
+TAB, LINE_FEED = b"\t\n"
 DELIMITERS = "=,;()[]{}\"'<>|"
 LONGEST = 2000  # bytes of a line that are read
 HEADER_WORDS = 4  # among which a bracket holds a thread or a process
@@ -28,7 +28,7 @@ CLASSES = np.full(256, LETTER, np.uint8)
 CLASSES[:33], CLASSES[list(DELIMITERS.encode())], CLASSES[48:58], CLASSES[0xE3:0xF0] = SPACE, DELIMITER, DIGIT, WIDE
 
 
-@kernel
+@inlined
 def hash_of(text: Bytes, start: int, stop: int) -> int:
     """FNV-1a, whatever the letters' case."""
     found = np.uint64(0xCBF29CE484222325)
@@ -39,16 +39,23 @@ def hash_of(text: Bytes, start: int, stop: int) -> int:
 
 def follows(slot: int, word: str) -> bool:
     """Whether the number in this slot comes after that word."""
-    return _hash_word(word) % HASH_RANGE == slot >> WORD_SHIFT
+    return as_in_slots(word) == slot >> WORD_SHIFT
 
 
+def as_in_slots(word: str) -> int:
+    return _hash_word(word) % HASH_RANGE
+
+
+@inlined
 def is_duration(slot: int) -> bool:
     return (slot >> UNIT_SHIFT) % HASH_RANGE == DURATION
 
 
 def _hash_word(word: str) -> int:
+    """It is interpreted, so that importing compiles nothing."""
     data = np.frombuffer(word.encode(), np.uint8)
-    return hash_of(data, 0, len(data))
+    with np.errstate(over="ignore"):
+        return hash_of(data, 0, len(data))
 
 
 class Lexicon(NamedTuple):
@@ -74,25 +81,38 @@ class Shaped(NamedTuple):
     values: Floats
 
 
-def shaped(lines: pa.Array) -> Shaped:
-    """Of an array of `large_string`."""
-    _, offsets, data = lines.buffers()
-    starts = np.frombuffer(offsets, np.int64)[lines.offset : lines.offset + len(lines) + 1]
-    text, ends, firsts, slots, values = _shaped(np.frombuffer(data or b"\0", np.uint8), starts, CLASSES, *_lexicon())
-    found = pc.dictionary_encode(pa.LargeStringArray.from_buffers(len(lines), pa.py_buffer(ends), pa.py_buffer(text)))
-    return Shaped(found.dictionary.to_pylist(), np.asarray(found.indices, np.int64), firsts, slots, values)
+def shaped(messages: Sequence[str]) -> Shaped:
+    return shaped_parts(*utf8.joined(messages), np.arange(len(messages) + 1))
+
+
+def shaped_parts(text: Bytes, starts: Ints, firsts: Ints) -> Shaped:
+    """Of texts as `utf8.joined` gives them. Those at `firsts` are messages; any other's shape has `FIELD` first."""
+    shapes, codes, number_starts, slots, values = _shaped(text, starts, firsts, CLASSES, *_lexicon())
+    return Shaped(shapes.tobytes().decode(errors="ignore").split("\n")[:-1], codes, number_starts, slots, values)
 
 
 @kernel
 def _shaped(
-    text: Bytes, starts: Ints, classes: Bytes, calendar: Ints, domains: Ints, levels: Ints
+    text: Bytes, starts: Ints, messages: Ints, classes: Bytes, calendar: Ints, domains: Ints, levels: Ints
 ) -> tuple[Bytes, Ints, Ints, Ints, Floats]:
-    """What stands before a line's first word is dropped, and a run of parameters is one star."""
+    """The distinct shapes, a line each; and the rest of `Shaped`.
+
+    What stands before a line's first word is dropped, but for a duration's value; and a run of parameters is one star.
+    """
     count, size = len(starts) - 1, starts[-1] - starts[0]
-    out, ends, firsts = np.empty(2 * size + 1, np.uint8), np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    out, firsts = np.empty(2 * (size + count) + 1, np.uint8), np.zeros(count + 1, np.int64)
     slots, values, used, found = np.empty(size // 2 + count, np.int64), np.empty(size // 2 + count), 0, 0
+    codes = np.empty(count, np.int64)
+    shape_starts = np.zeros(count + 1, np.int64)
+    table = np.full(2 * count + 1, -1)  # of shapes, by their hashes
+    distinct = 0
+    message = 0
     for line in range(count):
         at, stop, words, word, place, star, has_space = starts[line], starts[line + 1], 0, 0, 0, -1, False
+        out[used] = TAB
+        used += line != messages[message]
+        message += line == messages[message]
+        beginning = used
         while at < min(stop, starts[line] + LONGEST):
             byte, end = text[at], at + 1
             if classes[byte] == SPACE:
@@ -106,19 +126,19 @@ def _shaped(
                 end, is_parameter = _token(text, at, stop, classes, calendar, domains)
                 is_word = not is_parameter and (end > at + 1 or byte >= UPPER_A)
                 place += is_parameter
-                if is_parameter and words and place <= MAX_PLACE:
+                if is_parameter and (place <= MAX_PLACE or not words):
                     values[found], unit = _number(text, at, end)
                     factor = _milliseconds(text, unit, end)
                     unit_hash = DURATION if factor else hash_of(text, unit, end) % HASH_RANGE
                     values[found] *= factor or 1
-                    slots[found] = (word % HASH_RANGE << WORD_SHIFT) + (unit_hash << UNIT_SHIFT) + place
-                    found += not np.isnan(values[found])
+                    slots[found] = (word % HASH_RANGE << WORD_SHIFT) + (unit_hash << UNIT_SHIFT) + place % 2**UNIT_SHIFT
+                    found += not np.isnan(values[found]) and (words > 0 or factor > 0)
             if is_word:
                 words, word, place = words + 1, hash_of(text, at, end), 0
             if is_parameter and star >= 0:
                 used = star
             elif words or (byte == OPEN and not is_parameter):
-                is_first = used == ends[line]
+                is_first = used == beginning
                 if has_space and not is_first and out[used - 1] == EQUALS and text[at - 1] <= BLANK and end < stop:
                     out[used], used = STAR, used + (text[end] == EQUALS)  # a key with no value
                 out[used], used = BLANK, used + (has_space and not is_first)
@@ -126,8 +146,30 @@ def _shaped(
                     out[used], used = STAR if is_parameter else text[each], used + 1
                 star = used if is_parameter else star if byte == COMMA else -1
             at, has_space = end, False
-        ends[line + 1], firsts[line + 1] = used, found
-    return out[:used], ends, firsts, slots[:found].copy(), values[:found].copy()
+        out[used] = LINE_FEED
+        shape_starts[distinct + 1] = used + 1
+        codes[line] = _code_of(distinct, out, shape_starts, table)
+        distinct += codes[line] == distinct
+        used = shape_starts[distinct]
+        firsts[line + 1] = found
+    return out[:used], codes, firsts, slots[:found].copy(), values[:found].copy()
+
+
+@inlined
+def _code_of(new: int, text: Bytes, starts: Ints, table: Ints) -> int:
+    """The earlier shape that equals a new one; or else that one, which is then entered in the table."""
+    size = starts[new + 1] - starts[new]
+    place = hash_of(text, starts[new], starts[new + 1]) % len(table)
+    while table[place] >= 0:
+        known = table[place]
+        is_same = starts[known + 1] - starts[known] == size
+        for at in range(size if is_same else 0):
+            is_same &= text[starts[known] + at] == text[starts[new] + at]
+        if is_same:
+            return int(known)
+        place = (place + 1) % len(table)
+    table[place] = new
+    return new
 
 
 @inlined

@@ -1,38 +1,40 @@
 """The method for logs: an event is known by its templates, and by the numbers in them."""
 
+import re
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss._utils.arrays import Floats, Ints, Objects, Records
 from amiss._utils.formatting import counted, duration, listing
 from amiss.base import MIN_SAMPLES, Mergeable, Scores, State, StreamDetector, StreamParams
 from amiss.items import levels
-from amiss.logs import blame, volume
-from amiss.logs.events import CRASH, FIELD, Events, Parts
+from amiss.logs import blame, durations, tallies, trouble
+from amiss.logs.counting import MEMORY, MEMORY_SIZE, MIN_FLOOD, NOTES_SIZE
+from amiss.logs.events import Events, Parts
+from amiss.logs.matching import TEMPLATE, Matched
+from amiss.logs.new_errors import LATENESS
 from amiss.logs.numbers import Places
-from amiss.logs.parameters import Parameters, Seen
-from amiss.logs.volume import Buckets, Counts
-from amiss.metrics.stream import MetricStream
+from amiss.logs.parameters import Parameters
+from amiss.logs.shapes import FIELD
+from amiss.logs.volume import Buckets, Counts, Volume
+from amiss.logs.words import Seen
 from amiss.storage.records import Record
 
-NEW_TEMPLATE = 5.0  # its score, and 1 more for each step of severity
-ODD_SCORE = 3.0
 MAX_TEMPLATES = MAX_REMEMBERED = 100_000
-ERROR_QUIET = 1800.0  # seconds without a new error end that incident
 MAX_SHAPES = 20_000  # from which parameters are learnt
-SCORER_MEMORY = 8  # what `LogScorer` keeps at the start of a stream's memory
+OF_HTTP = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|GIN)\b|(?i:http|status|respon|request|upstream|\bcode\b)")
 
 
 class Rarity(Record):
     """A score is −log10 of its p-value. Whatever training showed scores 0, so a log's rate is an upper bound."""
 
     def p_values(self, scores: Floats) -> Floats:
-        return np.asarray(10.0 ** -scores.clip(0, 300))
+        return np.asarray(10.0 ** -np.minimum(scores, 300))
 
     def threshold(self, rate: float) -> float:
         return float(-np.log10(rate))
@@ -44,34 +46,17 @@ class Sketch(NamedTuple):
     counts: Counts | None
 
 
-class Matched(NamedTuple):
-    """What a model makes of some events' parts, and of the numbers in them."""
-
-    templates: Objects  # of each part,
-    keys: Ints  # a hash of that template,
-    is_known: Bools
-    severities: Ints
-    columns: Ints  # and the column in which it is counted, if it is known; or −1
-    place_keys: Ints  # of each number: a hash of its template and its slot,
-    places: Ints  # the known place whose key is nearest to that,
-    number_scores: Floats  # and its score
-
-    def with_message(self, parts: Parts) -> Ints:
-        """Each part's severity, or its event's if that is higher."""
-        return np.maximum(self.severities, self.severities[parts.starts[parts.events]])
-
-
 class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
     method: ClassVar[str] = "templates"
+    describes_items: ClassVar[bool] = True
     own_scorer: ClassVar[str] = "amiss.logs.scorer:LogScorer"
-    allowed_lateness: ClassVar[float] = 60.0  # threads write their lines a little out of order
+    allowed_lateness: ClassVar[float] = LATENESS
     ordered: bool
     parameters: Parameters
     templates: tuple[str, ...]
     places: Places
     buckets: Buckets | None = None
-    volume: MetricStream | None = None  # of the counts in the buckets
-    new_errors: float = 0.0  # a second: how often training brought one that its first quarter lacked
+    volume: Volume | None = None  # of the counts in the buckets
     calibration: Rarity = Rarity()
 
     @classmethod
@@ -83,19 +68,39 @@ class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
         shapes = {parts.shapes[codes[at]]: Seen(int(counts[at]), int(firsts[at]), int(lasts[at])) for at in chosen}
         draft = cls(events.ordered, Parameters.fit(shapes), (), Places.of(np.empty(0, np.int64), np.empty(0)))
         if events.ordered:
-            common = pd.Series((found := draft.matched(parts)).templates).value_counts(sort=False).to_dict()
-            places = Places.of(found.place_keys, parts.values)
-            draft = draft.replace(buckets=Buckets.chosen(events.seconds, common), places=places)
+            draft = draft._with_channels(events)
         return draft.fit_sketch(draft.sketch(events, {}), events, {})
 
+    def _with_channels(self, events: Events) -> Self:
+        """With its buckets of time, and what is counted and timed in them. Debugging events are neither."""
+        parts = events.parts
+        found = self.matched(parts)
+        is_wanted = found.traits["severity"][parts.codes[parts.starts[parts.events]]] != levels.DEBUG
+        common: Counter[str] = Counter()
+        for code, count in enumerate(np.bincount(parts.codes[is_wanted]).tolist()):
+            common[found.templates[code]] += count
+        places = Places.of(found.numbers["key"], parts.values)
+        buckets = Buckets.chosen(events.seconds, common)
+        if buckets is not None:
+            least_events = np.ptp(events.seconds[np.isfinite(events.seconds)]) / buckets.width
+            buckets = buckets.with_durations(durations.commonest(parts, found, places, least_events))
+        return self.replace(buckets=buckets, places=places)
+
     def is_consistent(self) -> bool:
-        return self.volume is None or (self.buckets is not None and len(self.volume.names) == volume.COLUMNS)
+        return self.volume is None or (self.buckets is not None and len(self.volume.names) == len(self.buckets.columns))
 
     def sketch(self, events: Events, options: Mapping[str, object]) -> Sketch:
-        parts, found = events.parts, self.matched(events.parts)
-        firsts = np.sort(np.unique(found.keys, return_index=True)[1])
-        times = dict(zip(found.templates[firsts], events.seconds[parts.events[firsts]].tolist(), strict=True))
-        return Sketch(times, Places.of(found.place_keys, parts.values), self.counts(events, found, found.columns))
+        parts = events.parts
+        found = self.matched(parts)
+        codes, firsts = np.unique(parts.codes, return_index=True)
+        seconds = events.seconds[parts.events[firsts]]
+        times: dict[str, float] = {}
+        for at in np.argsort(firsts).tolist():
+            times.setdefault(found.templates[codes[at]], float(seconds[at]))
+        counts = None
+        if self.buckets is not None and events.has_times:
+            counts = Counts.of(self.tallies(parts, found, None), events.seconds, events.clock, self.buckets.width)
+        return Sketch(times, Places.of(found.numbers["key"], parts.values), counts)
 
     def merge(self, first: Sketch, second: Sketch, options: Mapping[str, object]) -> Sketch:
         firsts = first.firsts | {each: min(at, first.firsts.get(each, at)) for each, at in second.firsts.items()}
@@ -106,15 +111,15 @@ class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
         new = self.replace(templates=tuple(sketch.firsts)[:MAX_TEMPLATES], places=sketch.places, volume=None)
         if self.buckets is None or sketch.counts is None:
             return new
-        if len(rows := self.buckets.to_learn(sketch.counts, with_pauses=True)) < MIN_SAMPLES:
+        buckets = self.buckets.with_common_pools(sketch.counts)
+        if len(rows := buckets.to_learn(sketch.counts, with_pauses=True)) < MIN_SAMPLES:
             return new
         # At first every template is new. Only the later ones say how often new ones come.
         start, span = rows.seconds[0], rows.seconds[-1] - rows.seconds[0]
         late = {each: at for each, at in sketch.firsts.items() if at > start + span / 4}
         fresh = np.bincount(np.searchsorted(rows.seconds, list(late.values()), "right") - 1, minlength=len(rows))
-        rows.values[:, volume.NEW] = fresh * (fresh >= volume.MIN_FLOOD)
-        errors = {at // ERROR_QUIET for each, at in late.items() if levels.severity_of(each) == levels.ERROR}
-        return new.replace(volume=MetricStream.fit(rows), new_errors=max(0, len(errors) - 1) / float(0.75 * span))
+        rows.values[:, tallies.NEW] = fresh * (fresh >= MIN_FLOOD)
+        return new.replace(buckets=buckets, volume=Volume.fit(rows))
 
     def update(self, events: Events) -> Self:
         sketch = self.sketch(events, {})
@@ -137,89 +142,102 @@ class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
 
     def score_matched(self, parts: Parts, found: Matched) -> Scores:
         """An event scores as its strangest part does: a new template, or an odd number."""
-        by_part, by_number = (
-            np.where(found.is_known, 0.0, NEW_TEMPLATE + found.with_message(parts)),
-            found.number_scores,
-        )
-        np.maximum.at(by_part, parts.owners[by_number > 0], by_number[by_number > 0])
-        evidence = blame.Evidence(parts, found.templates, found.is_known, by_part, by_number, found.places)
-        explain = partial(blame.explain, self._index, self.places, evidence)
-        return Scores(np.maximum.reduceat(by_part, parts.starts[:-1]), explain)
+        return Scores(found.scores, partial(blame.explain, self._index, self.places, parts, found))
 
     def matched(self, parts: Parts) -> Matched:
-        codes, own = np.unique(parts.codes, return_inverse=True)
-        if len(remembered := self._remembered) > MAX_REMEMBERED:
-            remembered.clear()
-        shapes = map(parts.shapes.__getitem__, codes.tolist())
-        found = [remembered.get(shape) or remembered.setdefault(shape, self._match(shape)) for shape in shapes]
-        templates, numbers = np.array([each[0] for each in found], object), np.array([each[1:] for each in found])
-        keys, is_known, severities, columns = numbers.reshape(-1, 4).astype(np.int64)[own].T
-        place_keys = keys[parts.owners] * 0x3779B97F4A7C15 + parts.slots
-        scores, places = self.places.scores(place_keys, parts.values)
-        return Matched(templates[own], keys, is_known == 1, severities, columns, place_keys, places, scores)
+        templates, traits = self._looked_up(parts.shapes)
+        return Matched.of(parts, templates, np.frombuffer(bytearray().join(traits), TEMPLATE), self.places)
 
-    def counts(self, events: Events, found: Matched, columns: Ints, with_odd: bool = False) -> Counts | None:
-        """Of the parts, each in its column; and of the statuses of failure. None without times."""
-        if self.buckets is None or np.isnan(events.seconds).any():
-            return None
-        parts, buckets = events.parts, (events.seconds // self.buckets.width).astype(np.int64)
-        of_numbers = np.where(with_odd & (found.number_scores > ODD_SCORE), volume.ODD, -1)
-        if len(self.places.keys):
-            is_status = (self.places.keys[found.places] == found.place_keys) & self.places.is_steady[found.places]
-            is_failure = is_status & (parts.values >= 400) & (parts.values < 600)
-            of_numbers[is_failure] = volume.STATUS_4XX + (parts.values[is_failure] >= 500)
-        owners = np.r_[parts.events, parts.events[parts.owners[of_numbers >= 0]]]
-        offsets = (events.clock - events.seconds)[owners]
-        return Counts.of(buckets[owners], np.r_[columns, of_numbers[of_numbers >= 0]], offsets)
+    def tallies(self, parts: Parts, found: Matched, marks: Ints | None) -> Records:
+        """As `tallies.tallies_of` gives them."""
+        assert self.buckets is not None
+        numbers = parts.number_starts, parts.values, found.traits, found.numbers, self.places.roles
+        channels = *self.buckets.timing, self.buckets.counts_debug
+        return tallies.tallies_of(parts.codes, parts.starts, *numbers, *channels, marks)
 
     def item_columns(self, events: Events) -> Mapping[str, Objects]:
-        return {"template": self.matched(events.parts).templates[events.parts.starts[:-1]]}
+        parts = events.parts
+        return {"template": np.array(self._looked_up(parts.shapes)[0], object)[parts.codes[parts.starts[:-1]]]}
 
     @property
     def stream_params(self) -> StreamParams | None:
         if self.volume is not None:
             return self.volume.stream_params
-        return StreamParams(columns=volume.COLUMNS) if self.ordered else None
+        return (
+            StreamParams(columns=len(self.buckets.columns) if self.buckets else tallies.COUNTS)
+            if self.ordered
+            else None
+        )
 
     def start(self) -> State:
-        """Its memory holds the scorer's, the bucket that is filling, and then the volume's own."""
-        own = np.zeros(SCORER_MEMORY + volume.MEMORY)
-        own[SCORER_MEMORY + volume.BUCKET] = np.nan
+        """Its memory holds a `counting.MEMORY`, and then that of its metrics."""
+        own = np.zeros(MEMORY_SIZE)
+        own.view(MEMORY)["bucket"] = np.nan
         return State(np.append(own, self.volume.start().memory if self.volume else []))
 
     def suits(self, state: State) -> bool:
-        of_volume = state.replace(memory=state.memory[SCORER_MEMORY + volume.MEMORY :])
-        return super().suits(state) and (not self.volume or self.volume.suits(of_volume))
+        of_volume = state.replace(memory=state.memory[MEMORY_SIZE:])
+        has_notes = state.notes is None or state.notes.shape == (NOTES_SIZE,)
+        return super().suits(state) and has_notes and (not self.volume or self.volume.suits(of_volume))
 
     @property
     def outlier_cutoff(self) -> float:
-        return ODD_SCORE
+        return tallies.ODD_SCORE
 
     def facts(self) -> list[str]:
         facts = [counted(sum(not each.startswith(FIELD) for each in self.templates), "template")]
-        facts += [counted(steady, "steady number")] if (steady := int(self.places.is_steady.sum())) else []
+        facts += [counted(steady, "steady number")] if (steady := int(self.places.roles["is_steady"].sum())) else []
         facts += [f"too various to judge: {listing(self.parameters.fields)}"] if self.parameters.fields else []
         if self.volume is not None and self.buckets is not None:
-            return [*facts, f"counted every {duration(self.buckets.width)}"]
+            timed = len(self.buckets.timing.keys)
+            return [
+                *facts,
+                *[counted(timed, "duration")] * bool(timed),
+                f"counted every {duration(self.buckets.width)}",
+            ]
         return [*facts, "too short a time, or too few events, to judge how often they come"] if self.ordered else facts
 
-    def _match(self, shape: str) -> tuple[str, int, bool, int, int]:
+    def _looked_up(self, shapes: list[str]) -> tuple[list[str], list[bytes]]:
+        """Each shape's template, and its `TEMPLATE`."""
+        remembered = self._remembered
+        if len(remembered) > MAX_REMEMBERED:
+            remembered.clear()
+        found = [remembered.get(shape) or remembered.setdefault(shape, self._match(shape)) for shape in shapes]
+        return [each[0] for each in found], [each[1] for each in found]
+
+    def _match(self, shape: str) -> tuple[str, bytes]:
         template = self.parameters.template_of(shape)
-        template = template if template in self._known or not self.templates else self.parameters.widened(template)
-        is_field = template.startswith(FIELD)
-        severity = levels.ERROR * bool(CRASH.match(template)) if is_field else levels.severity_of(template)
-        column = (self.buckets.column_of if self.buckets else {}).get(template, -1 if is_field else severity)
-        key = zlib.crc32(data := template.encode()) << 30 ^ zlib.adler32(data)
-        return template, key, template in self._known, severity, column
+        if self.templates and template not in self._known:
+            template = self.parameters.widened(template)
+        if (found := self._remembered.get((template,))) is not None:
+            return found
+        is_known = template in self._known
+        field = trouble.field_of(template)
+        severity = trouble.severity_of(template, is_known or not self.templates)
+        pool = max(severity, 0) if field is None else -1
+        traits = np.zeros(1, TEMPLATE)
+        traits["key"] = zlib.crc32(data := template.encode()) << 30 ^ zlib.adler32(data)
+        traits["severity"] = severity
+        traits["column"] = self.buckets.column_of.get(template, pool) if self.buckets else pool
+        traits["is_known"] = is_known
+        traits["is_of_http"] = bool(OF_HTTP.search(template))
+        traits["may_be_error"] = trouble.may_be_error(template)
+        traits["may_flood"] = traits["may_be_error"] | (field in self._fields)
+        return self._remembered.setdefault((template,), (template, traits.tobytes()))
 
     @cached_property
     def _known(self) -> set[str]:
         return set(self.templates)
 
     @cached_property
+    def _fields(self) -> set[str | None]:
+        return set(map(trouble.field_of, self.templates))
+
+    @cached_property
     def _index(self) -> blame.Index:
         return blame.Index(self.templates)
 
     @cached_property
-    def _remembered(self) -> dict[str, tuple[str, int, bool, int, int]]:
+    def _remembered(self) -> dict[str | tuple[str], tuple[str, bytes]]:
+        """By shape, and by template in a tuple."""
         return {}

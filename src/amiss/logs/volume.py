@@ -5,55 +5,54 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, runs
+from amiss._utils.arrays import Floats, Ints, Records, runs
 from amiss._utils.formatting import duration
-from amiss.base import MIN_SAMPLES
+from amiss.base import MIN_SAMPLES, StreamParams
 from amiss.items.rows import Column, Rows
 from amiss.logs import credentials
-from amiss.logs.events import FIELD
+from amiss.logs.counting import MIN_FLOOD
+from amiss.logs.durations import Timed
+from amiss.logs.shapes import FIELD
+from amiss.logs.tallies import COUNTS, MAX_FIELDS, MAX_MESSAGES, MAX_TIMED, POOLS, WIDTH, Timing
+from amiss.metrics.stream import MetricStream
 from amiss.storage.records import Record
 
 WIDTHS = (1, 5, 15, 60, 300, 900, 3600)  # seconds
 PLENTY, ENOUGH = 30, 5  # events in a bucket
 MIN_COUNT = 0.2  # in a bucket, for a template to be counted apart
-MAX_MESSAGES, MAX_FIELDS = 16, 6
-POOLS = (
-    "other events",
-    "other warnings",
-    "other errors",
-    "new events",
-    "events with an unusual number",
-    "status 4xx",
-    "status 5xx",
-)
-MIN_FLOOD = 10  # events of a pool in a bucket. Fewer count as none, or every rare event would be an incident.
-NEW, ODD, STATUS_4XX = range(3, 6)  # the pools before them are by severity
-COLUMNS = len(POOLS) + MAX_MESSAGES + MAX_FIELDS  # always so many, so that a scan's detectors can share their incidents
-MAX_EMPTY = 1000  # buckets of one pause that are judged
 MISSING_SHARE, MISSING_SECONDS = 0.1, 3.5 * 86400  # of training: a longer pause is a hole in the files
 MAX_BUCKETS = 100_000  # the latest are learnt
-# A stream's memory: the bucket that is filling, and its counts.
-BUCKET, IS_WHOLE, COUNTS = range(3)
-MEMORY = COUNTS + COLUMNS
+UNUSED = Timed("", 0, "", 1.0, 0.0, 1.0)
+
+
+class Volume(MetricStream):
+    """Judges the buckets. A rare pool counts only from `MIN_FLOOD`, so one bucket is no blip."""
+
+    @property
+    def stream_params(self) -> StreamParams:
+        return super().stream_params._replace(novel_rows=1)
 
 
 class Counts(NamedTuple):
     """Of the buckets that have any event."""
 
     buckets: Ints  # ascending
-    counts: Floats  # (buckets, COLUMNS)
+    counts: Floats  # (buckets, tallies.WIDTH)
     offsets: Floats  # of the local clock
 
     @classmethod
-    def of(cls, buckets: Ints, columns: Ints, offsets: Floats) -> "Counts":
-        """One entry for each part. A column of −1 is not counted."""
-        distinct, firsts, places = np.unique(buckets, return_index=True, return_inverse=True)
-        counts = np.bincount((places * COLUMNS + columns)[columns >= 0], minlength=len(distinct) * COLUMNS)
-        return cls(distinct, counts.reshape(-1, COLUMNS).astype(float), offsets[firsts])
+    def of(cls, tallies: Records, seconds: Floats, clock: Floats, width: float) -> "Counts":
+        """`seconds` and `clock` are of the tallies' events."""
+        distinct, firsts, places = np.unique(
+            (seconds // width).astype(np.int64), return_index=True, return_inverse=True
+        )
+        cells = places[tallies["event"]] * WIDTH + tallies["column"]
+        sums = np.bincount(cells, tallies["amount"], minlength=len(distinct) * WIDTH).astype(float)
+        return cls(distinct, sums.reshape(-1, WIDTH), (clock - seconds)[firsts])
 
     def merged(self, other: "Counts") -> "Counts":
         buckets, firsts, places = np.unique(np.r_[self.buckets, other.buckets], return_index=True, return_inverse=True)
-        counts = np.zeros((len(buckets), COLUMNS))
+        counts = np.zeros((len(buckets), WIDTH))
         np.add.at(counts, places, np.r_[self.counts, other.counts])
         return Counts._make(
             each[-MAX_BUCKETS:] for each in (buckets, counts, np.r_[self.offsets, other.offsets][firsts])
@@ -63,7 +62,7 @@ class Counts(NamedTuple):
         """With the empty buckets in between; of a pause, at most the `longest` last."""
         sizes = np.minimum(np.diff(self.buckets, prepend=self.buckets[:1] - 1), longest + 1).astype(np.int64)
         ends = np.cumsum(sizes) - 1
-        counts = np.zeros((sizes.sum(), COLUMNS))
+        counts = np.zeros((sizes.sum(), WIDTH))
         counts[ends] = self.counts
         return Counts(
             np.arange(len(counts)) + np.repeat(self.buckets - ends, sizes), counts, self.offsets.repeat(sizes)
@@ -73,6 +72,9 @@ class Counts(NamedTuple):
 class Buckets(Record):
     width: float  # seconds
     counted: tuple[str, ...]  # the templates that have a column of their own
+    timed: tuple[Timed, ...] = ()  # none, or `MAX_TIMED` with those that are `UNUSED`
+    common_pools: tuple[int, ...] = ()  # which count as they are. Any other counts only from `MIN_FLOOD`.
+    counts_debug: bool = False  # whether debugging events are counted, though no one wants a page about them
 
     @classmethod
     def chosen(cls, seconds: Floats, counts: dict[str, int]) -> Self | None:
@@ -91,7 +93,7 @@ class Buckets(Record):
         return cls(float(width), (*messages[:MAX_MESSAGES], *fields[:MAX_FIELDS]))
 
     def is_consistent(self) -> bool:
-        return self.width > 0 and len(POOLS) + len(self.counted) <= COLUMNS
+        return self.width > 0 and len(POOLS) + len(self.counted) <= COUNTS and len(self.timed) in (0, MAX_TIMED)
 
     @cached_property
     def column_of(self) -> dict[str, int]:
@@ -101,13 +103,36 @@ class Buckets(Record):
     def columns(self) -> tuple[Column, ...]:
         unit = {1: "a second", 60: "a minute", 3600: "an hour"}.get(int(self.width), f"in {duration(self.width)}")
         names = [*POOLS, *(f'"{credentials.masked_template(each)}"' for each in self.counted)]
-        names += [f"unused {at}" for at in range(len(names), COLUMNS)]
-        return tuple(Column(name, unit=unit, is_counter=False) for name in names)
+        names += [f"unused {at}" for at in range(len(names), COUNTS)]
+        durations = [
+            Column(f'duration in "{credentials.masked_template(each.template)}"', unit=each.unit, is_counter=False)
+            if each.template
+            else Column(f"unused {COUNTS + at}", is_counter=False)
+            for at, each in enumerate(self.timed)
+        ]
+        return (*(Column(name, unit=unit, is_counter=False) for name in names), *durations)
+
+    @cached_property
+    def timing(self) -> Timing:
+        used = [each for each in self.timed if each.template]
+        return Timing(np.array([each.key for each in used], np.int64), np.array([each.floor for each in used], float))
+
+    def with_durations(self, timed: tuple[Timed, ...]) -> Self:
+        return self.replace(timed=(*timed, *[UNUSED] * (MAX_TIMED - len(timed))))
+
+    def with_common_pools(self, counts: Counts) -> Self:
+        """Those that training had in enough buckets for their usual counts to be learnt."""
+        is_common = (counts.counts[:, : len(POOLS)] > 0).mean(axis=0) >= MIN_COUNT
+        return self.replace(common_pools=tuple(np.flatnonzero(is_common).tolist()))
 
     def rows(self, counts: Counts, chosen: Ints | slice = slice(None)) -> Rows:
         seconds = counts.buckets[chosen].astype(float) * self.width
-        values = counts.counts[chosen].copy()
-        values[:, : len(POOLS)] *= values[:, : len(POOLS)] >= MIN_FLOOD
+        sums = counts.counts[chosen]
+        values = sums[:, : len(self.columns)].copy()
+        for j, each in enumerate(self.timed):
+            values[:, COUNTS + j] = each.typical(sums[:, COUNTS + j], sums[:, COUNTS + MAX_TIMED + j])
+        rare = [j for j in range(len(POOLS)) if j not in self.common_pools]
+        values[:, rare] *= values[:, rare] >= MIN_FLOOD
         return Rows(values, self.columns, True, seconds, seconds + counts.offsets[chosen])
 
     def to_learn(self, counts: Counts, with_pauses: bool) -> Rows:
@@ -122,13 +147,3 @@ class Buckets(Record):
             is_whole[start - 1 : stop + 1] &= stop - start <= longest
         is_whole[[0, -1]] = False
         return self.rows(filled, np.flatnonzero(is_whole)[-MAX_BUCKETS:])
-
-    def closed(self, arrived: Counts, memory: Floats) -> Counts:
-        """The buckets that these counts complete. Advances `memory`. A stream's first is part full, and left out."""
-        if not np.isnan(memory[BUCKET]):
-            arrived = arrived._replace(buckets=arrived.buckets.clip(min=int(memory[BUCKET])))
-            arrived = Counts(memory[:1].astype(np.int64), memory[None, COUNTS:], arrived.offsets[:1]).merged(arrived)
-        filled, first = arrived.filled(MAX_EMPTY), int(not memory[IS_WHOLE])
-        memory[BUCKET], memory[COUNTS:] = filled.buckets[-1], filled.counts[-1]
-        memory[IS_WHOLE] = memory[IS_WHOLE] or len(filled.buckets) > 1
-        return Counts._make(each[first:-1] for each in filled)

@@ -29,9 +29,7 @@ class MetricsKind(RowsKind):
     is_stream = None
     needs_time = True
     takes_circumstances = True
-    detail = "amiss.reporting.charts.streams:detail"
-    overview = "amiss.reporting.charts.streams:sections"
-    plot = "amiss.reporting.charts.plots:columns"
+    presenter = "amiss.reporting.presenters:SeriesPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         """Any table that no other kind has claimed."""

@@ -189,6 +189,8 @@ class Monitor:
                 with self.signals.waiting():
                     learning.learn_log(self.registry, feed)
             self.is_surveyed = True
+        if isinstance(feed, LogFile):
+            feed.expect(self.registry.schema)
         if len(frame := feed.take(POLL_SECONDS)):
             feed.keep(frame)
             self._take(frame, feed.settled(time.time()))

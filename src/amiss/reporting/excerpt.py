@@ -10,7 +10,6 @@ from amiss.alerting.tracker import Incident
 from amiss.engine.result import Result, Verdicts
 from amiss.io import reading
 from amiss.reporting.curves import Curves, times_of
-from amiss.reporting.log_counts import LogCounts
 from amiss.reporting.summary import Summary
 
 MAX_INCIDENTS, MAX_ALARMS = 1000, 200  # that a report lists
@@ -25,7 +24,8 @@ class Excerpt:
 
     def __init__(self, summary: Summary) -> None:
         self.summary, self._stride, self._chunks = summary, 1, 0
-        self.log_counts, self.curves = LogCounts(), Curves((), 0)
+        self.gathered = summary.presenter.gatherer()
+        self.curves = Curves((), 0)
         self.listed: list[Incident] = []
         self.places: dict[int, tuple[str, str, int]] = {}  # by position: where an episode's first or last row is
         self.first, self.last = np.inf, -np.inf  # of the input, on its time axis
@@ -45,8 +45,8 @@ class Excerpt:
             self.places[int(positions[row])] = batch.table.locate(row)
         times = times_of(batch, np.flatnonzero(~result.verdicts.future))
         self.first, self.last = np.fmin.reduce(times, initial=self.first), np.fmax.reduce(times, initial=self.last)
-        if batch.times is not None and (templates := result.item_columns.get("template")) is not None:
-            self.log_counts.add(batch.times.seconds, templates)
+        if self.gathered is not None:
+            self.gathered.add(result)
 
         if not self._chunks:
             self.result, self.curves = replace(result, ranges=[]), Curves(schema.columns, len(result.baselines.groups))

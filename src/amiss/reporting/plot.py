@@ -1,7 +1,6 @@
 """A result as one Plotly figure."""
 
 from dataclasses import replace
-from pkgutil import resolve_name
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -17,6 +16,7 @@ from amiss.reporting.charts.figures import TEMPLATE, Chart, wrapped
 from amiss.reporting.charts.plots import MAX_PANELS, NOTEBOOK_WIDTH, Plotted
 from amiss.reporting.charts.time_axis import Clock
 from amiss.reporting.charts.timelines import stacked
+from amiss.reporting.presenters import presenter_of
 from amiss.signals.changepoints.search import Changes
 
 
@@ -32,7 +32,7 @@ def figure_of(result: pd.DataFrame, source: Source, baselines: Baselines | None)
             params = CheckParams(frozen=result.attrs.get("amiss", {}).get("frozen", False), with_ranges=True)
             excerpt = outcome.gather(Source(batch.table), checking(baselines, params), for_report=True).excerpt
             plotted = replace(plotted, curves=excerpt.curves if excerpt else None)
-        chart = resolve_name(schema.kind.plot)(plotted)
+        chart = presenter_of(schema.kind).plot(plotted)
     figure = go.Figure(chart.traces, {"template": TEMPLATE, "height": chart.height, **chart.layout})
     if chart.note:
         title = {"text": wrapped(chart.note, NOTEBOOK_WIDTH), "font": {"size": 13}, "x": 0.01, "y": 1, "pad": {"t": 8}}

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from amiss._utils.arrays import Ints
-from amiss._utils.formatting import counted, duration, figure, listing, moment, percent
+from amiss._utils.formatting import counted, figure, listing, moment, percent
 from amiss.alerting import policy
 from amiss.alerting.outages import Fleet, gap_for, plural_of
 from amiss.alerting.tracker import Alarm, Incident
@@ -22,6 +22,7 @@ from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.reporting.drifts import Drift, Drifts
 from amiss.reporting.odd_days import OddDays
+from amiss.reporting.presenters import Presenter, presenter_of
 from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
@@ -128,13 +129,17 @@ class Summary:
 
     @property
     def alarmed(self) -> list[Incident]:
-        """The items that alarm on their own, worst first. The repeats of a message or a template are one."""
+        """The items that alarm on their own, worst first. The repeats of a message are one."""
         return [each for each, _ in self._lone.values()]
 
-    def template(self, episode: Incident) -> str:
-        """Of a log's alarm."""
-        key = next((key for key, (each, _) in self._lone.items() if each is episode), None)
-        return str(key[1]) if isinstance(key, tuple) else ""
+    def repeat_key_of(self, alarm: Incident) -> Hashable:
+        """As the presenter gave it."""
+        key = next((key for key, (each, _) in self._lone.items() if each is alarm), None)
+        return key[1] if isinstance(key, tuple) else None
+
+    @property
+    def presenter(self) -> Presenter:
+        return presenter_of(self.schema.kind)
 
     @cached_property
     def outages(self) -> list[Outage]:
@@ -170,10 +175,7 @@ class Summary:
 
     def length(self, episode: Incident) -> str:
         has_duration = self._display is not None and self._display.zone is not None and episode.end > episode.start
-        if self.schema.kind.has_templates:  # few of an incident's events carry it
-            return duration(episode.end - episode.start) if has_duration else "brief"
-        rows = counted(episode.rows, self.schema.noun)
-        return f"{duration(episode.end - episode.start)}, {rows}" if has_duration else rows
+        return self.presenter.length(episode, self.schema.noun, has_duration)
 
     @property
     def has_subjects(self) -> bool:
@@ -208,11 +210,10 @@ class Summary:
         how = " and ".join(way for way, holds in ways.items() if holds)
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences, drift = self.silences, self.drift
-        odd = sum(each.p_value <= FAR_BEYOND_CHANCE / 10 for each in self.alarmed)
-        odd = 0 if self.schema.kind.alarms_by_chance else odd
+        own = self.presenter.ground(self)
         found = (
             (self._incidents, counted(len(self._incidents), "incident")),
-            (odd, f"{counted(odd, 'template')} that {'is' if odd == 1 else 'are'} new or odd"),
+            (own, own),
             (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
             (how, f"its alarms are {how} than chance gives"),
             (drift.amiss, f"it has drifted ({drift.reason})"),
@@ -278,14 +279,13 @@ class Summary:
         if not len(rows):
             return
         ids = next((batch.table.frame[name].array for name in self.schema.ids_in(batch.table)), None)
-        subjects, templates = ids if texts is None else texts, result.item_columns.get("template")
+        subjects = ids if texts is None else texts
+        presenter = self.presenter
         for row, position in zip(rows.tolist(), batch.table.positions()[rows].tolist(), strict=True):
             subject, reason = "" if subjects is None else str(subjects[row]), verdicts.reasons[row]
-            # A number that the message masks may be the reason, so repeats of one message share that too.
-            key: Hashable = position
             seconds, cause = float(batch.times.seconds[row]) if batch.times else np.nan, verdicts.causes[row]
-            if texts is not None:
-                key = (group, kind.message_of(subject), reason) if templates is None else (group, templates[row], cause)
+            shared = presenter.repeat_key(result, row, subject)
+            key: Hashable = position if shared is None else (group, shared)
             if key in self._lone:
                 known = self._lone[key][0]
                 known.rows, known.start = known.rows + 1, min(known.start, seconds)

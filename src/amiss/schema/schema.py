@@ -14,7 +14,7 @@ from msgspec import convert, field, to_builtins
 from amiss import kinds
 from amiss._utils.formatting import listing, suggestion
 from amiss.errors import AmissError
-from amiss.io.options import DateOrder
+from amiss.io.options import DateOrder, Layers
 from amiss.io.source import Source
 from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, times
@@ -69,6 +69,7 @@ class Schema(Record):
     exact_groups: bool = False  # `api` and `API` are two groups, as a server keeps them
     context: tuple[Column, ...] = ()  # these explain the features, and are not judged
     calendar: Holidays | None = None
+    layers: Layers | None = None  # of a log
 
     @cached_property
     def kind(self) -> kinds.Kind:
@@ -82,7 +83,7 @@ class Schema(Record):
     @property
     def tells_items(self) -> bool:
         """Whether an item's alarm is news in itself. In a stream of measurements, only an incident is."""
-        return not self.ordered or self.kind.has_templates
+        return not self.ordered or self.kind.tells_items
 
     @cached_property
     def empty_columns(self) -> list[str]:
@@ -113,7 +114,7 @@ class Schema(Record):
         verbatim = *self.by, *(column.name for column in read if are_words or not column.is_number)
         columns = *(column.name for column in read), *filter(None, [self.time])
         told = replace(source.options, content=self.kind.content, verbatim=verbatim, columns=columns)
-        return replace(source, options=replace(told, fitted_decimal=self.decimal))
+        return replace(source, options=replace(told, fitted_decimal=self.decimal, layers=self.layers))
 
     def apply(self, table: Table) -> Batch:
         """Convert a table into items, times and groups."""
@@ -212,6 +213,8 @@ class Schema(Record):
             yield f"kind: {self.kind_name}, a stream in the order of {self.time or 'its ' + self.noun + 's'}"
         else:
             yield f"kind: {self.kind_name}, each {self.noun} judged alone"
+        if self.layers is not None and self.layers.form is not None:
+            yield f"each line: {self.layers.describe()}"
         if self.time is not None:
             order = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first", None: ""}[self.date_order]
             yield f"time: {self.time}, " + (

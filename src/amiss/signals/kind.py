@@ -21,9 +21,7 @@ class SignalKind(RowsKind):
         "cusum": "amiss.signals.cusum:Cusum",
     }
     is_stream = True
-    detail = "amiss.reporting.charts.streams:detail"
-    overview = "amiss.reporting.charts.streams:sections"
-    plot = "amiss.reporting.charts.plots:columns"
+    presenter = "amiss.reporting.presenters:SeriesPresenter"
 
     def choose_columns(self, columns: Candidates) -> Schema:
         return self.using(columns, columns.numeric)

@@ -1,4 +1,4 @@
-"""Make a table of JSON: records, a log with plain lines, or a saved response of Prometheus or CloudWatch."""
+"""Make a table of JSON: records, texts with plain lines among them, or a saved response of Prometheus or CloudWatch."""
 
 import re
 from collections import defaultdict
@@ -12,18 +12,16 @@ import pandas as pd
 from amiss._utils import json_text, limits
 from amiss.errors import AmissError
 from amiss.io import frames
-from amiss.io.formats import cloudwatch, log_lines
+from amiss.io.formats import cloudwatch
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
-from amiss.io.values import cells, integers, times
-from amiss.items import levels
+from amiss.io.values import integers, times
 
 # JSON with these is recognised only so that it is refused, instead of being read as lines of text.
 COMMENT = re.compile(r"(?m)^[ \t]*(```|//|#).*$")  # or a Markdown fence
 TRAILING_COMMA = re.compile(r"\s*\{.*(,\s*\}|\},)\s*$")
 RECORD_LINE = re.compile(r"(?m)^\{.*\}[ \t]*$")
 PLAIN_LINE = re.compile(r"(?m)^(?!\{.*\}[ \t]*$)[ \t]*\S")
-LOG_RECORD = re.compile(rf'(?m)^\{{(?=.*"(?:msg|message)" *:)(?=.*"(?:{"|".join(levels.NAMES)})" *:)')
 JSON_START = re.compile(
     r'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$|"[^\n]*?"\s*[,\]]|\[\s*[-\d"]|-?[\d.e+-]+\s*,|-?\d+\.\d+\s*\]\s*$))'
 )
@@ -32,11 +30,6 @@ JSON_START = re.compile(
 def is_json(text: str) -> bool:
     """Whether the text begins as JSON does. A log line such as `[12:00] started` does not."""
     return bool(JSON_START.match(COMMENT.sub("", text[:10_000])))
-
-
-def has_log_records(text: str) -> bool:
-    """Whether one of the first lines is a record with a message and a level."""
-    return bool(LOG_RECORD.search(text[:10_000]))
 
 
 def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table:
@@ -52,19 +45,12 @@ def from_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -
     return replace(_table(values, name), lines=np.array(lines))
 
 
-def from_json_lines(text: str, name: str) -> Table:
-    """A row for each document. Unlike `from_json`, it never looks for a table inside a lone one."""
-    values, lines = json_text.decode_all(text, name)
-    return replace(_table(values, name), lines=np.array(lines))
-
-
 def from_mixed_lines(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table | None:
     """JSON Lines of texts with plain lines among them, such as a traceback; or None for anything else.
 
-    In a log, a plain line continues the record before it. Else it is a text too, with that record's time and group.
+    A plain line is a text too, with the time and the group of the record before it.
     """
-    is_log = options.is_log or (options.reads_logs and has_log_records(text))
-    if not (is_log or options.wants_lines) or not PLAIN_LINE.search(text):
+    if not options.wants_lines or not PLAIN_LINE.search(text):
         return None
     if not RECORD_LINE.search(text) or re.match(r"\s*\[\s*\{", text):
         return None
@@ -82,13 +68,6 @@ def from_mixed_lines(text: str, name: str, options: ReadOptions, first_line: int
     if (column := known or (wordiest if 2 * len(found) >= len(lines) else None)) is None:
         plain = replace(frames.from_texts(lines.values(), name), lines=np.array(list(lines)))
         return plain if is_json(text) else None
-    if is_log:
-        column, starts = table.first_of(("message", "msg")) or column, np.isin(list(lines), list(found))
-        texts = np.array(list(lines.values()), dtype=object)
-        texts[starts] = cells.texts(frame[column])
-        events = log_lines.joined(texts, np.flatnonzero(starts))
-        events[0] = "\n".join([events[0], *texts[: np.argmax(starts)]])  # those before any record go with the first
-        return replace(table.with_column(column, pd.Series(events, dtype=object)), lines=np.array(list(found)))
     nearest = np.maximum(np.searchsorted(list(found), list(lines), side="right") - 1, 0)
     carried = [*stamps, *filter(None, map(table.spelling, options.verbatim))]
     whole = (

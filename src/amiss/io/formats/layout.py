@@ -10,7 +10,6 @@ from typing import Any
 
 from amiss._utils import limits
 from amiss.errors import AmissError, log
-from amiss.io.formats import log_lines
 from amiss.io.options import ReadOptions
 from amiss.io.table import expected_names, plain_name
 from amiss.io.values import amounts, cells, lists, times, units
@@ -48,8 +47,6 @@ def of_text(text: str, name: str, options: ReadOptions) -> Layout | None:
     if delimiter := options.delimiter or (sep_line and sep_line[1]):
         return of_records(_records(head, delimiter), delimiter, name, options)
 
-    if options.reads_logs and options.header is None and log_lines.begins_log(head):
-        return None
     must_be_table = options.content in ("series", "table") or options.header
     wants_lines = options.wants_lines and not options.header
     tried = [(delimiter, _records(head, delimiter)) for delimiter in (*DELIMITERS, SPACES)]

@@ -150,6 +150,8 @@ def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
         )
     else:
         table = Table(frame.drop(columns=FOLD, errors="ignore").reset_index(drop=True), SOURCE)
+        if isinstance(registry.source, LogFile):
+            table = replace(table, layers=registry.source.options.layers)
         kind: KindName = "log" if config.log else "metrics"
         choices = ColumnChoices(kind, config.by or None, TIME, config.timezone, True, (), config.ignore)
         schema = infer(table, replace(choices, context=config.context, calendar=config.calendar))

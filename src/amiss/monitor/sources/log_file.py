@@ -6,14 +6,16 @@ import select
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from amiss.errors import AmissError, log
-from amiss.io import reading
-from amiss.io.formats import log_lines
+from amiss.io import decoding, reading
+from amiss.io.logs import events, tables
+from amiss.io.logs.layers import SAMPLE, layers_of, sample_of
 from amiss.io.options import ReadOptions
 from amiss.io.paths import STANDARD_INPUT
 from amiss.io.table import Table
@@ -22,6 +24,9 @@ from amiss.monitor.config import Config, LogSection
 from amiss.monitor.sources.feeds import Piped
 from amiss.monitor.sources.history import FOLD, TIME, BadData, around_bad_data, seconds_of, stamps_of
 from amiss.monitor.sources.rotation import BLOCK_BYTES, PEEK_BYTES, Place, RotatingReader
+from amiss.schema.schema import Schema
+
+ASCII_BASED = "cp932", "gb18030"  # the encodings beside UTF-8 in which a log can be followed a line at a time
 
 
 class LogFile(Piped):
@@ -40,6 +45,19 @@ class LogFile(Piped):
             log.warning(f"{self.path} is not there. Until it is, only its rotated files are read.")
         self._reader: RotatingReader | None = None
         self._held, self._due = b"", 0.0
+        self.options = ReadOptions(content="log")  # with the layers, once those are known
+        self._sample: list[str] | None = []  # the first lines, until they have settled the layers
+
+    def expect(self, schema: Schema) -> None:
+        """Read on as a model's log was read."""
+        if schema.layers is not None:
+            time = self.config.time or (schema.layers.form and schema.layers.form.time) or events.TIME
+            self.options = replace(
+                self.options,
+                layers=schema.layers,
+                columns=(*(each.name for each in schema.columns), time) if schema.columns else (),
+            )
+            self._sample = None
 
     def take(self, wait: float) -> pd.DataFrame:
         time.sleep(max(0.0, self._due - time.monotonic()))
@@ -52,8 +70,12 @@ class LogFile(Piped):
         whole = held if has_ended else held[: held.rfind(b"\n") + 1]
         if data and not has_ended and len(held) < 4 * BLOCK_BYTES:
             text = whole.decode("latin-1")  # a character a byte
-            form = log_lines.format_of(text[:PEEK_BYTES].split("\n"))
-            whole = whole if form is None else whole[: log_lines.last_start(text, form)]
+            layers = layers_of(sample_of(tables.lines_of(text)), self.options)
+            whole = (
+                whole[: tables.last_start(text, layers)]
+                if layers and layers.form and (layers.envelopes or layers.form.is_marked)
+                else whole
+            )
         self._held = held[len(whole) :] if len(held) < 8 * BLOCK_BYTES else b""
         self._remember()
         return self._frame(whole)
@@ -110,13 +132,27 @@ class LogFile(Piped):
 
     def _events(self, data: bytes) -> pd.DataFrame:
         """With the column `TIME` only if they have times of their own."""
-        text, name = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read(), str(self.path or "the log")
-        if not text.strip() or not len(table := reading.from_followed_log(text, name, ReadOptions(content="log"))):
+        encoding = self.options.layers and self.options.layers.encoding
+        content = io.TextIOWrapper(
+            io.BytesIO(data), encoding if encoding in ASCII_BASED else "utf-8-sig", decoding.LENIENT
+        )
+        text = content.read()
+        self._settle_layers(text)
+        table = tables.of_text(text, 1, str(self.path or "the log"), self.options)
+        if table is None or not len(table):
             return pd.DataFrame()
         frame = table.frame
         column = self.config.time or next((each for each in frame if times.is_time(each, frame[each])), None)
         dated = self._read_times(table, column) if column is not None and column in frame else {}
         return frame.drop(columns=[column, TIME], errors="ignore").assign(**dated)
+
+    def _settle_layers(self, text: str) -> None:
+        if self._sample is not None:
+            self._sample += sample_of(text.split("\n"))
+            self.options = replace(
+                self.options, layers=layers_of(self._sample, ReadOptions(content="log")) if self._sample else None
+            )
+            self._sample = self._sample if len(self._sample) < SAMPLE else None
 
     def _read_times(self, table: Table, column: str) -> dict[str, pd.Series]:
         """Like `time_columns`, but an event whose time is missing or bad gets that of the one before it."""

@@ -11,13 +11,12 @@ from amiss._utils.arrays import Ints
 from amiss.alerting.outages import TOGETHER, all_groups
 from amiss.directions.vectors import Vectors
 from amiss.engine.result import carried_name
-from amiss.reporting.charts import logs, scores
+from amiss.reporting.charts import scores
 from amiss.reporting.charts.directions import projection
 from amiss.reporting.charts.figures import Chart, points_for
 from amiss.reporting.charts.time_axis import Clock, Span
 from amiss.reporting.charts.timelines import Panel, stacked
 from amiss.reporting.curves import Curves, times_of
-from amiss.reporting.log_counts import LogCounts
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.schema import Schema
 
@@ -125,19 +124,3 @@ def _causes(result: pd.DataFrame) -> list[str]:
     """The commonest cause of each incident, the longest first."""
     counts = result.groupby(["incident", "cause"]).size().sort_values(ascending=False, kind="stable")
     return list(counts.reset_index(name="rows").drop_duplicates("incident")["cause"])
-
-
-def counts(plotted: Plotted) -> Chart:
-    """The counts over time of all a log's events, and of the templates that alarmed most."""
-    result, tally = plotted.result, LogCounts()
-    if plotted.batch.times is not None:
-        tally.add(times_of(plotted.batch, result.index.to_numpy()), result["template"].to_numpy(object))
-    if not len(tally.filled):
-        return rarities(plotted)
-    of_incidents = [logs.template_in(name) for name in result["cause"][result["incident"].notna()].value_counts().index]
-    blamed = dict.fromkeys([*of_incidents, *result["template"][result["alarm"]].value_counts().index])
-    alarmed = [name for name in blamed if name in tally.filled]
-    curves = {name: logs.curve_of(tally, name) for name in [logs.ALL, *alarmed[: MAX_PANELS // 2]]}
-    spans = plotted.spans(result)
-    panels = [Panel(curve._replace(title=f"{name} ({curve.title})"), spans) for name, curve in curves.items()]
-    return stacked(panels, Clock.of(plotted.schema, plotted.batch), width=NOTEBOOK_WIDTH)

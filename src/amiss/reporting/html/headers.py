@@ -3,7 +3,6 @@
 from amiss._utils.formatting import counted, figure, percent, rarity
 from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
-from amiss.logs.scorer import NEW_ERROR
 from amiss.reporting.charts.findings import Findings
 from amiss.reporting.evaluation import Evaluation
 from amiss.reporting.html.page import Comparison, Header
@@ -56,9 +55,7 @@ def _trouble(findings: Findings) -> tuple[str, str]:
         lead = f"Look there first: {summary.extent(outage)} were hit from {start}."
         return _named(first, first.peak.phrase), lead
     if listed and (worst := listed[0]).number:
-        phrase = worst.peak.phrase
-        if worst.cause == NEW_ERROR:  # its phrase quotes a whole event
-            phrase = f"A new error: {findings.result.item_columns['template'][findings.row_of(worst)]}"
+        phrase = summary.presenter.headline(findings, worst)
         return _named(worst, phrase), f"From {beginning(findings, worst)}, for {summary.length(worst)}."
     if summary.silences:
         return summary.silences[0].describe(), ""

@@ -1,7 +1,6 @@
 """The page of each command."""
 
 import math
-from pkgutil import resolve_name
 
 from amiss._utils.formatting import counted, duration, figure, rarity
 from amiss.alerting.tracker import Incident
@@ -36,7 +35,7 @@ def of_check(outcome: Outcome) -> Report:
     else:
         header = headers.of_check(findings)
         first = [*streams.groups_against_time(findings), *calls.sections(summary, [g.name for g in baselines.groups])]
-    sections = resolve_name(schema.kind.overview)(findings) if schema.kind.overview else []
+    sections = summary.presenter.overview(findings)
     sections += scores.histogram(findings) if schema.tells_items else []
     fitted = list(baselines.describe())
     if schema.ordered:
@@ -93,14 +92,14 @@ def of_suspects(found: Suspects, baselines: Baselines) -> Report:
 def _listing(findings: Findings, false_incidents: set[int]) -> Listing:
     """`false_incidents` holds the numbers of those that touch no row labelled abnormal."""
     summary, schema, listed = findings.summary, findings.summary.schema, findings.excerpt.listed
-    detail, incidents = resolve_name(schema.kind.detail), len(summary.incidents)
+    detail, incidents = summary.presenter.detail, len(summary.incidents)
     entries = [_entry(findings, each, detail(findings, each)) for each in listed]
     for entry, each in zip(entries, listed, strict=True):
         entry.where.extend(["false: it meets no labelled row"] if each.number in false_incidents else [])
     silences = [_silence(findings, *each) for each in streams.silent_spans(findings)]
     entries[incidents:incidents] = silences
     counts = {"incident": incidents, "silence": len(summary.silences)}
-    counts |= {"odd template": len(summary.alarmed)} if schema.ordered else {"alarm": summary.alarms}
+    counts |= {summary.presenter.odd_noun: len(summary.alarmed) if schema.ordered else summary.alarms}
     notes = [] if summary.grounds() else ["Chance alone gives this many. They are listed in case you want to look."]
     notes += [LEFT_OUT.format(len(listed))] if len(listed) < incidents + len(summary.alarmed) else []
     if len(silences) < len(summary.silences):

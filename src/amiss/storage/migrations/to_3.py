@@ -1,5 +1,6 @@
 """From format 2 to format 3, in which a stream's state is records with named fields, and its forecaster learns on."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -8,17 +9,31 @@ import numpy as np
 from amiss._utils.arrays import records_of
 from amiss.storage.migrations.to_3_forecasts import Tree, forecaster_of
 
+LEVEL_NAMES = ["level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level"]
 FORECAST_MEMORY = 252  # numbers that a version 2 state held for each column, after the encoder's own
 AGES, QUIETS, OWNERS, SLOTS = 3, 7, 267, 4  # positions in its memory of incidents
 
 
 def _model(model: Tree) -> Tree:
+    if model["schema"]["kind"] == "log":  # of all envelopes, its templates lack only syslog's time and host
+        model["schema"]["layers"] = {"envelopes": ["syslog"], "level_names": LEVEL_NAMES}
+        if "host" not in model["schema"]["header"]:
+            model["schema"]["left_out"]["host"] = "any may write"
     for group in model["groups"]:
         if group["method"] == "birch":
             _give_forecaster(group["detector"])
-        elif group["method"] == "templates" and group["detector"]["volume"] is not None:
-            _give_forecaster(group["detector"]["volume"])
+        elif group["method"] == "templates":
+            _bring_templates(group["detector"])
     return model
+
+
+def _bring_templates(detector: Tree) -> None:
+    detector.pop("new_errors", None)
+    detector["templates"] = [unicodedata.normalize("NFC", each.replace("\xa0", " ")) for each in detector["templates"]]
+    if detector["buckets"] is not None:
+        detector["buckets"]["counts_debug"] = True
+    if detector["volume"] is not None:
+        _give_forecaster(detector["volume"])
 
 
 def _give_forecaster(birch: Tree) -> None:

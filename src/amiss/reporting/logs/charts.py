@@ -6,12 +6,14 @@ import pandas as pd
 
 from amiss._utils.formatting import duration
 from amiss.alerting.tracker import Incident
-from amiss.reporting.charts.figures import Detail, Section, points_for
+from amiss.reporting.charts.figures import Chart, Detail, Section, points_for
 from amiss.reporting.charts.findings import Findings, span_of
+from amiss.reporting.charts.plots import MAX_PANELS, NOTEBOOK_WIDTH, Plotted, rarities
 from amiss.reporting.charts.texts import text_detail
+from amiss.reporting.charts.time_axis import Clock
 from amiss.reporting.charts.timelines import Panel, stacked
-from amiss.reporting.curves import MIN_MARGIN, Curve
-from amiss.reporting.log_counts import OTHERS, LogCounts
+from amiss.reporting.curves import MIN_MARGIN, Curve, times_of
+from amiss.reporting.logs.counts import OTHERS, LogCounts
 
 OPEN, MAX_CHARTS = 4, 60
 ALL = "all events"
@@ -19,7 +21,7 @@ ALL = "all events"
 
 def event_detail(findings: Findings, episode: Incident) -> Detail:
     """Charts of the counts of the templates that it blames, or else of its own. A lone event also shows its text."""
-    tally, marked = findings.excerpt.log_counts, Detail() if episode.number else text_detail(findings, episode)
+    tally, marked = _tally_of(findings), Detail() if episode.number else text_detail(findings, episode)
     if not len(counts := tally.filled):
         return marked
     own = findings.result.item_columns["template"][findings.row_of(episode)]
@@ -33,15 +35,15 @@ def event_detail(findings: Findings, episode: Incident) -> Detail:
     return replace(marked, charts=charts)
 
 
-def sections(findings: Findings) -> list[Section]:
+def sections(findings: Findings, alarmed: list[str]) -> list[Section]:
     """All events; then the templates of incidents, those that alarmed, and the commonest."""
-    tally, summary = findings.excerpt.log_counts, findings.summary
+    tally = _tally_of(findings)
     if not len(counts := tally.filled):
         return []
     incidents = [each for each in findings.excerpt.listed if each.number]
     named = [
         *(template_in(cause) for each in incidents for cause in each.causes),
-        *map(summary.template, summary.alarmed),
+        *alarmed,
     ]
     names = [name for name in dict.fromkeys([*named, *_commonest(counts)]) if name in counts and name != OTHERS]
     spans = list(map(span_of, incidents))
@@ -54,7 +56,7 @@ def sections(findings: Findings) -> list[Section]:
 
 def template_in(cause: str) -> str:
     """An incident's cause names a template in quotes."""
-    return cause[1:-1]
+    return cause.partition('"')[2][:-1]
 
 
 def curve_of(tally: LogCounts, template: str) -> Curve:
@@ -64,5 +66,26 @@ def curve_of(tally: LogCounts, template: str) -> Curve:
     )
 
 
+def _tally_of(findings: Findings) -> LogCounts:
+    assert isinstance(findings.excerpt.gathered, LogCounts)
+    return findings.excerpt.gathered
+
+
 def _commonest(counts: pd.DataFrame) -> list[str]:
     return list(counts.sum().sort_values(ascending=False).index)
+
+
+def counts(plotted: Plotted) -> Chart:
+    """The counts over time of all a log's events, and of the templates that alarmed most."""
+    result, tally = plotted.result, LogCounts()
+    if plotted.batch.times is not None:
+        tally.count(times_of(plotted.batch, result.index.to_numpy()), result["template"].to_numpy(object))
+    if not len(tally.filled):
+        return rarities(plotted)
+    of_incidents = [template_in(name) for name in result["cause"][result["incident"].notna()].value_counts().index]
+    blamed = dict.fromkeys([*of_incidents, *result["template"][result["alarm"]].value_counts().index])
+    alarmed = [name for name in blamed if name in tally.filled]
+    curves = {name: curve_of(tally, name) for name in [ALL, *alarmed[: MAX_PANELS // 2]]}
+    spans = plotted.spans(result)
+    panels = [Panel(curve._replace(title=f"{name} ({curve.title})"), spans) for name, curve in curves.items()]
+    return stacked(panels, Clock.of(plotted.schema, plotted.batch), width=NOTEBOOK_WIDTH)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Floats, Objects
+from amiss.engine.result import Result
 
 MAX_BINS, MAX_TEMPLATES = 600, 500
 WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 7 * 52 * 86400)  # each a multiple of the one before
@@ -16,7 +17,11 @@ class LogCounts:
     def __init__(self) -> None:
         self.width, self.table = 1, pd.DataFrame()  # seconds; and (bins, templates)
 
-    def add(self, moments: Floats, templates: Objects) -> None:
+    def add(self, result: Result) -> None:
+        if result.batch.times is not None and "template" in result.item_columns:
+            self.count(result.batch.times.seconds, result.item_columns["template"])
+
+    def count(self, moments: Floats, templates: Objects) -> None:
         if not (is_used := np.isfinite(moments) & pd.notna(templates)).any():
             return
         ends = np.r_[np.quantile(moments[is_used], [0.001, 0.999]), self.table.index]

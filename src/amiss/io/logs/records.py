@@ -1,0 +1,60 @@
+"""Lines of JSON, whose fields come and go."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from amiss._utils import json_text
+from amiss.io import frames
+from amiss.io.values import cells
+
+Fields = dict[str, Any]
+
+# The usual keys, in lower case and the likeliest first.
+MESSAGES = "message", "msg", "log", "event", "body", "@m", "@mt", "@message", "short_message", "textpayload"
+TIMES = (
+    *("time", "ts", "timestamp", "@timestamp", "t", "@t", "t.$date", "datetime", "date", "asctime"),
+    *("timeunixnano", "time_unix_nano", "timemillis"),
+)
+MAX_COLUMNS = 64
+RARE_FIELDS = "rarer fields"  # a column for those beyond the commonest, as lines of `key=value`
+
+
+def decoded(texts: Sequence[str]) -> list[Fields | None]:
+    """The record of each line that is one. Nested records give keys such as `http.status`."""
+    found = [json_text.decode_record(text) or None if text[:1] == "{" else None for text in texts]
+    if "".join(texts).count("{") > len(texts) - found.count(None):
+        return [
+            record and frames.flat_record(record) if dict in map(type, (record or {}).values()) else record
+            for record in found
+        ]
+    return found
+
+
+def key_among(keys: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The first of the `wanted` keys, in whatever case it is written."""
+    spellings = {key.lower(): key for key in keys}
+    return next((spellings[each.lower()] for each in wanted if each.lower() in spellings), None)
+
+
+def columns_of(records: Sequence[Fields | None]) -> dict[str, list[Any]]:
+    """A column for each common key, without lists. The others share one, so that ids as keys cost linear time."""
+    whole = [record or {} for record in records]
+    keys = dict.fromkeys(chain.from_iterable(whole))
+    rare = set()
+    if len(keys) > MAX_COLUMNS:
+        rare = {key for key, _ in Counter(chain.from_iterable(whole)).most_common()[MAX_COLUMNS:]}
+    columns = {key: [record.get(key) for record in whole] for key in keys if key not in rare}
+    for key, values in columns.items():
+        if list in map(type, values):
+            columns[key] = [None if isinstance(value, list) else value for value in values]
+    if rare:
+        columns[RARE_FIELDS] = ["\n".join(_pairs(record, rare)) for record in whole]
+    return columns
+
+
+def _pairs(record: Fields, keys: set[str]) -> Iterable[str]:
+    for key, value in record.items():
+        if key in keys and not isinstance(value, list) and (word := cells.spelling(value)):
+            yield f"{key}={word}".replace("\n", " ")
