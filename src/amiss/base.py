@@ -117,6 +117,13 @@ class Scores(msgspec.Struct, gc=False):
     ranges: Callable[[], Floats] | None = None  # (items, columns, 4): see `series.evidence.ranges_of`
 
 
+class Suspects(NamedTuple):
+    """The items that a scan does not learn from at first, since they could vouch for each other."""
+
+    doubted: Bools  # these are learnt after all if they then score as usual
+    dirt: Bools  # these never are
+
+
 class StreamParams(NamedTuple):
     """How the core follows a detector's stream."""
 
@@ -195,9 +202,9 @@ class Detector(Record, Generic[ItemsT]):
         return 3 * median if self.stream_params else max(3 * median, median + 6 * (high - median))
 
     @classmethod
-    def suspects(cls, items: ItemsT) -> Bools:
-        """The items that `scan` should distrust from the start, since they could vouch for each other."""
-        return np.zeros(len(items), dtype=bool)
+    def suspects(cls, items: ItemsT) -> Suspects:
+        """The items that `scan` should distrust from the start."""
+        return Suspects(*np.zeros((2, len(items)), bool))
 
     def extra_columns(self, scores: Floats) -> Mapping[str, NDArray[np.generic]]:
         """Result columns that only this method has."""

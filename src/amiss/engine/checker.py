@@ -82,6 +82,8 @@ class Checker:
             self._conclude(key, rows, judged, result)
         if pool is not None:
             self._conclude_pool(pool, carriers, moments, result)
+        for row, cell in batch.bad_cells.items():
+            result.verdicts.flag(row, cell)
         for key in result.previous:
             self._groups[key].compact(if_large=True)
         if aside := int(np.sum((result.verdicts.late | result.verdicts.future) & ~result.verdicts.repeated)):
@@ -163,6 +165,12 @@ class Checker:
             for some in slices(rows):
                 parts = scorer.explain(batch.items[some]).parts._asdict()
                 pieces.append(pd.DataFrame({"row": some[parts.pop("item")], **parts}))
+        if batch.bad_cells:
+            pieces = [piece[~piece["row"].isin(list(batch.bad_cells))] for piece in pieces]
+            bad = [
+                {"row": row, "part": cell.column, "value": cell.text, **alone} for row, cell in batch.bad_cells.items()
+            ]
+            pieces.append(pd.DataFrame(bad))
         return pd.concat(pieces).sort_values(["row", "share"], ascending=[True, False], ignore_index=True)
 
     def _score_alone(self, result: Result, keys: list[Key]) -> list[Pending]:

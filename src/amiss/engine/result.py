@@ -17,6 +17,7 @@ from amiss.engine.baselines import Baselines
 from amiss.engine.findings import Findings
 from amiss.engine.params import CheckParams
 from amiss.io.write import CHECK_COLUMNS, OPTIONAL_COLUMNS
+from amiss.items.rows import BadCell
 from amiss.schema.batch import Batch, Key
 
 UNREADABLE = "(unreadable)"
@@ -74,6 +75,15 @@ class Verdicts(NamedTuple):
         self.causes[row] = deviation.part
         self.reasons[row] = deviation.phrase
         self.incident_reasons[row] = incident.reason
+
+    def flag(self, row: int, cell: BadCell) -> None:
+        """A row with a cell that cannot be read alarms for that. It stays in any incident that its gap is part of."""
+        self.scores[row] = UNJUDGED_SCORE
+        self.p_values[row] = 0.0
+        self.causes[row] = cell.column
+        self.reasons[row] = cell.reason
+        if self.marks[row] == policy.FINE:
+            self.marks[row] = policy.LONE
 
     def refuse(self, rows: Ints | int, cause: str, reason: str) -> None:
         """Rows that cannot be judged alarm: they must not pass for normal."""

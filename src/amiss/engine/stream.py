@@ -26,7 +26,7 @@ from amiss.engine.scorer import GroupScorer
 from amiss.io.source import Source
 from amiss.io.values import cells, times
 from amiss.items.rows import Rows
-from amiss.schema.batch import Key
+from amiss.schema.batch import Batch, Key
 from amiss.schema.schema import Schema
 
 NO_BLAME = (None, None)
@@ -155,6 +155,7 @@ class Stream:
             self._bind(baselines)
         verdict, position, levels = Verdict(row=self._count), (self._count,), self._levels
         items: Items = self._converter.row
+        bad_cell = None
         try:
             key = self._converter.read(item, verdict) if self._are_rows else None
         except RowConverter.UNTIDY:
@@ -163,7 +164,8 @@ class Stream:
             items = bare[0]
             verdict.update({carried_name(name): value for name, value in bare[1].items()})
         elif key is None:
-            items, key, levels = self._read_as_table(item, verdict)
+            batch, levels = self._read_as_table(item, verdict)
+            items, key, bad_cell = batch.items, next(iter(batch.groups), None), batch.bad_cells.get(0)
         self._count += 1
         if key is None or (group := self._groups.get(key) or self._begin(key)) is None:
             if key is not None:
@@ -194,6 +196,9 @@ class Stream:
             verdict["incident_severity"] = severity if incident else None
             if pool is not None:
                 pool.conclude(moments, lambda _: position[0], partial(_carry, verdict))
+        if bad_cell is not None:
+            verdict.update(amiss=True, alarm=True, score=UNJUDGED_SCORE, p_value=0.0)
+            verdict.update(cause=bad_cell.column, reason=bad_cell.reason)
         if not self._are_rows and (texts := baselines.schema.kind.texts(items)) is not None:
             taken_for = baselines.by_key[key].detector.item_columns(items)
             verdict.update({name: column[0] for name, column in taken_for.items()})
@@ -240,8 +245,8 @@ class Stream:
             self._groups[key] = checker.group(key) if is_stream else checker.scorer(key, model, None)
         return self._groups.get(key)
 
-    def _read_as_table(self, item: object, verdict: Verdict) -> tuple[Items, Key | None, Floats | None]:
-        """The item, its group unless it is unreadable, and its `level_hashes` if it is a stream's and has a time."""
+    def _read_as_table(self, item: object, verdict: Verdict) -> tuple[Batch, Floats | None]:
+        """The item, and its `level_hashes` if it is a stream's and has a time."""
         schema = self._checker.baselines.schema
         data = item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item]
         batch, levels = schema.apply(*schema.expecting(Source(data)).chunks()), None
@@ -253,7 +258,7 @@ class Stream:
         verdict.update({carried_name(name): frame[name].iloc[0] for name in carried})
         if batch.unreadable:
             _refuse(verdict, UNREADABLE, f"could not be read: {batch.unreadable[0]}")
-        return batch.items, next(iter(batch.groups), None), levels
+        return batch, levels
 
 
 def _carry(verdict: Verdict, moment: Pooled, incident: Incident) -> None:

@@ -111,7 +111,8 @@ class FoldPlanner:
         can_shift = self.untrained.schema.ordered and not _has_own_scorer(self.untrained.detector_class)
         failures = self._long_failures() if can_shift else []
         is_failure = np.logical_or.reduce([np.zeros(count, bool), *(mask for mask, _ in failures)])
-        outliers = is_failure | self.untrained.detector_class.suspects(self.items)
+        suspects = self.untrained.detector_class.suspects(self.items)
+        outliers = is_failure | suspects.doubted | suspects.dirt
 
         def fit(training: Bools) -> Detector[Items]:
             is_enough = np.count_nonzero(training & ~outliers) >= MIN_SAMPLES / 2
@@ -122,7 +123,7 @@ class FoldPlanner:
             usual = _are_usual(detectors, fold, scores) | (
                 self.is_habit & _are_usual(detectors, fold, scores / HABIT_ROOM)
             )
-            outliers, before = is_failure | (~usual & ~np.isnan(scores)), outliers
+            outliers, before = is_failure | suspects.dirt | (~usual & ~np.isnan(scores)), outliers
             if np.count_nonzero(outliers != before) <= count / 1000:
                 break
         detectors = _pooled(detectors, scores[usual])

@@ -64,9 +64,9 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
         source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
     if not source.partitions:
         (table,) = source.chunks()
-        batch, history = normal_part(known.schema, table)
+        batch, history = normal_part(known.schema, table, _way_out(known))
         return teaching.taught(pooling.with_pool(learning(known, batch, history, spread), batch), [table])
-    sample = map_reduce(source, partial(_sample_of, known.schema), Sample.merged, spread, "Sampling")
+    sample = map_reduce(source, partial(_sample_of, known.schema, _way_out(known)), Sample.merged, spread, "Sampling")
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
     draft = pooling.with_pool(learning(known, batch, history, spread), batch)
@@ -114,13 +114,13 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
     return known.replace(groups=tuple(groups.values()), too_small=too_small, history=(*known.history, history))
 
 
-def normal_part(schema: Schema, table: Table) -> tuple[Batch, str]:
+def normal_part(schema: Schema, table: Table, way_out: str | None = None) -> tuple[Batch, str]:
     """The rows that may be learnt, and a phrase that says what they are. The user is told what is left out."""
     normal, label = _unmarked(schema, table)
     if not len(normal):
         problem = f"{label!r} marks every {schema.noun} of {table.name} as abnormal"
         raise AmissError(f"{problem}; to learn them all the same, remove that column")
-    batch, marked = learnable(schema, normal), len(table) - len(normal)
+    batch, marked = learnable(schema, normal).without_bad_cells(way_out), len(table) - len(normal)
     count, unreadable = sum(len(rows) for _, rows in batch.groups.values()), len(batch.unreadable)
     if marked:
         log.warning(f"Left out {counted(marked, schema.noun)} that {label!r} marks.")
@@ -144,6 +144,11 @@ def learnable(schema: Schema, table: Table) -> Batch:
     return batch.with_rows({key: distinct_rows(batch.rows, rows) for key, (_, rows) in batch.groups.items()})
 
 
+def _way_out(known: Baselines) -> str | None:
+    """Of a word among numbers. Only a first fit can still give its column another role."""
+    return None if known.groups else "correct it, or name the column in --ignore or --categories"
+
+
 def _unmarked(schema: Schema, table: Table) -> tuple[Table, str | None]:
     """The rows that no label marks as abnormal, and the label's column."""
     table = schema.matched(table)
@@ -163,9 +168,9 @@ def _group_learning(settings: Baselines, task: tuple[Key, GroupModel | None, Ite
     return group.replace(count=group.count + len(items), method=detector.method, detector=detector)
 
 
-def _sample_of(schema: Schema, chunk: Table) -> Sample | None:
+def _sample_of(schema: Schema, way_out: str | None, chunk: Table) -> Sample | None:
     normal, _ = _unmarked(schema, chunk)
-    return Sample.of(learnable(schema, normal), schema.ordered) if len(normal) else None
+    return Sample.of(learnable(schema, normal).without_bad_cells(way_out), schema.ordered) if len(normal) else None
 
 
 def _sketches_of(draft: Baselines, chunk: Table) -> Sketches | None:

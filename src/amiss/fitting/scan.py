@@ -120,6 +120,9 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
         log.info(line)
 
     def planned(rows: Ints) -> FoldPlan:
+        is_readable = ~np.isin(rows, list(batch.bad_cells))
+        if not schema.ordered and is_readable.sum() >= MIN_SAMPLES:  # or a gap would seem as common as they are
+            rows = rows[is_readable]
         planner = FoldPlanner(untrained, batch.items[rows], batch.table.positions()[rows], params)
         return planner.unaided() if baseline is None else planner.trusting()
 

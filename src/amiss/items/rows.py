@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +45,19 @@ class Column(Record):
         return measures.written(value, self.measure, beside)
 
 
+class BadCell(NamedTuple):
+    """A cell in a column of numbers that holds none."""
+
+    column: str
+    text: str
+    problem: str  # such as "is not a number"
+    way_out: str
+
+    @property
+    def reason(self) -> str:
+        return f'{self.column} is "{self.text}", which {self.problem}'
+
+
 @dataclass(slots=True)
 class Rows:
     """`values` is (rows, columns), with NaN for a gap. If `ordered`, the rows are a stream, oldest first."""
@@ -57,6 +71,7 @@ class Rows:
     texts: Objects | None = None  # (rows, columns of text)
     context: "Rows | None" = None  # of the columns that explain these, and are not judged
     holidays: Holidays | None = None
+    bad_cells: dict[int, BadCell] | None = None  # the first of each row, of a whole batch. They are gaps in `values`.
 
     def __len__(self) -> int:
         return len(self.values)

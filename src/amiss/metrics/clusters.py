@@ -9,12 +9,12 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES, Mergeable
+from amiss.base import MIN_SAMPLES, Mergeable, Suspects
 from amiss.calibration.conformal import Conformal, folds, originals_of
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import check_count
 from amiss.items.rows import Column, Rows
-from amiss.metrics import ranges
+from amiss.metrics import dirt
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, HIGH, IGNORED, LARGEST, LOW
 from amiss.metrics.tree import CFTree
@@ -127,8 +127,8 @@ class ClusterDetector(Mergeable[Rows, Clusters]):
         )
 
     @classmethod
-    def suspects(cls, rows: Rows) -> Bools:
-        return ranges.suspects(rows)
+    def suspects(cls, rows: Rows) -> Suspects:
+        return dirt.suspects(rows)
 
     def fitted_ranges(self) -> Floats:
         """(2, columns): the low and the high of each number in training."""

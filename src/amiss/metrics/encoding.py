@@ -21,9 +21,10 @@ from amiss._utils.formatting import listing
 from amiss._utils.statistics import median
 from amiss.base import State
 from amiss.calibration.conformal import folds, originals_of
+from amiss.columns import counters, levels, ranges
+from amiss.columns.ranges import is_flat, recurring_range
 from amiss.errors import log
 from amiss.items.rows import Column, Rows
-from amiss.metrics import ranges
 from amiss.metrics.encoding_kernels import (
     ACCEPTED,
     CATEGORY,
@@ -47,14 +48,12 @@ from amiss.metrics.encoding_kernels import (
     readings,
 )
 from amiss.series.evidence import EVIDENCE
-from amiss.series.scale import is_flat, recurring_range
 from amiss.series.time import DAY, is_coarse
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 NO_EVIDENCE = np.zeros((0, 0), EVIDENCE)
 FIRST_ROWS = 20  # from which a recording's first levels are taken
 MAX_PLACES = 50  # coordinates, for a category's commonest levels. The others are known, but not told apart.
-RARE_ROWS, RARE_SHARE = 10, 0.02  # in a long tail, a level needs both for a place of its own
 
 
 class Encoder(Record):
@@ -86,7 +85,7 @@ class Encoder(Record):
                 roles[j], scales[:GAPLESS, j] = _scale(values, column, rows, step, plain)
                 scales[GAPLESS, j] = not np.isnan(values).any()
             else:
-                seen, scales[LONG_TAIL, j] = _own_levels(values.astype(np.int64), fold, rows.ordered)
+                seen, scales[LONG_TAIL, j] = levels.own_levels(values.astype(np.int64), fold, rows.ordered)
                 placed = np.sort(seen[np.argsort(-np.bincount(values.astype(np.int64))[seen])[:MAX_PLACES]])
                 roles[j], widths[j], places[j, seen] = CATEGORY, len(placed) + 1, ACCEPTED
                 places[j, placed] = np.arange(len(placed))
@@ -248,22 +247,14 @@ def _most_levels(rows: Rows) -> int:
     return max(len(column.levels or ()) for column in rows.columns)
 
 
-def _own_levels(codes: Ints, fold: Ints, ordered: bool) -> tuple[Ints, bool]:
-    """The levels that get a place of their own, and whether the category has a long tail."""
-    novel = ranges.in_one_fold(codes, fold)
-    if not ranges.keeps_coming(novel, fold, ordered):
-        return np.unique(codes), False
-    return np.flatnonzero(np.bincount(codes[~novel]) >= max(RARE_ROWS, RARE_SHARE * len(codes))), True
-
-
 def _gaps_roam(rows: Rows, fold: Ints) -> bool:
     """Whether one column after another has its first gap, so that the next one's will be no news."""
     if not (is_gap := np.isnan(rows.values)).any():
         return False
     at, columns = np.nonzero(is_gap)
     novel = np.zeros(len(rows), dtype=bool)
-    novel[at[ranges.in_one_fold(columns, fold[at])]] = True
-    return ranges.keeps_coming(novel, fold, rows.ordered)
+    novel[at[levels.in_one_fold(columns, fold[at])]] = True
+    return levels.keeps_coming(novel, fold, rows.ordered)
 
 
 def clock_size_of(clock: Floats) -> int:
@@ -285,9 +276,9 @@ def _scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool)
     if rows.ordered:
         steps, elapsed = (each[1:] - each[:-1] for each in (values, rows.seconds[places]))
         rises = steps / np.where(elapsed > 0, elapsed / step, places[1:] - places[:-1])
-        if column.is_counter is None and (ranges.rises_evenly(steps) or ranges.rises_evenly(rises)):
+        if column.is_counter is None and (counters.rises_evenly(steps) or counters.rises_evenly(rises)):
             return IGNORED, [0, 1, 0, 0]
-        if ranges.is_counter(steps, column.name) if column.is_counter is None else column.is_counter:
+        if counters.is_counter(steps, column.name) if column.is_counter is None else column.is_counter:
             role, values = COUNTER, rises[rises >= 0]
     if not len(values):
         return CONSTANT, [0, 1, math.inf, -math.inf]

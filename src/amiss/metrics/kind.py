@@ -15,6 +15,7 @@ from amiss.items.rows import Column, Rows
 from amiss.schema.columns import Candidates, feature
 from amiss.schema.rows import RowsKind
 from amiss.schema.schema import EMPTY, Schema
+from amiss.schema.serials import is_serial
 
 
 class MetricsKind(RowsKind):
@@ -46,7 +47,10 @@ class MetricsKind(RowsKind):
                 way_out = f"To judge it in place of the metrics, give --columns {name}; or beside them, --no-ordered."
                 log.warning(f"The text in {name!r} is not judged in a stream. {way_out}")
         _mention_graphs(columns)
-        codes = {*columns.categories, *(name for name in names if cells.are_padded_codes(columns.table.frame[name]))}
+        frame, serials = columns.table.frame, [] if schema.ordered else _serials(columns, names)
+        names = [name for name in names if name not in serials]
+        codes = {*columns.categories, *(name for name in names if cells.are_padded_codes(frame[name]))}
+        codes |= {name for name in names if not schema.ordered and cells.are_brackets(frame[name])}
         features = (
             Column(name, is_text=True) if name in texts else feature(columns.table, name, name in codes)
             for name in dict.fromkeys([*names, *texts])
@@ -56,7 +60,7 @@ class MetricsKind(RowsKind):
             for name, why in schema.left_out.items()
             if why == EMPTY and (name in columns.chosen or not columns.chosen)
         )
-        return schema.replace(columns=(*features, *empty), ids=tuple(dict.fromkeys([*schema.ids, *texts])))
+        return schema.replace(columns=(*features, *empty), ids=tuple(dict.fromkeys([*schema.ids, *serials, *texts])))
 
     def default_method(self, schema: Schema) -> str:
         return "birch" if schema.ordered else "neighbors"
@@ -74,6 +78,14 @@ class MetricsKind(RowsKind):
     def originals(self, items: Items) -> Ints:
         assert isinstance(items, Rows)
         return originals_of(items.values, items.ordered)
+
+
+def _serials(columns: Candidates, names: list[str]) -> list[str]:
+    """Of independent rows, unless no other column is left."""
+    numeric = set(columns.numeric)
+    unclaimed = [name for name in names if name in numeric and name not in columns.chosen]
+    found = [name for name in unclaimed if is_serial(cells.parse_numbers(columns.table.frame[name]).values)]
+    return found if len(found) < len(names) else []
 
 
 def _mention_graphs(columns: Candidates) -> None:

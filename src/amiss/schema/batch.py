@@ -13,7 +13,7 @@ from amiss.base import Items
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.io.values.times import Times
-from amiss.items.rows import Rows
+from amiss.items.rows import BadCell, Rows
 
 Key = tuple[str, ...]
 """What identifies a group: one word for each `by` column."""
@@ -37,6 +37,18 @@ class Batch:
         """The items of a stream, or of any table of metrics."""
         assert isinstance(self.items, Rows)
         return self.items
+
+    @property
+    def bad_cells(self) -> dict[int, BadCell]:
+        """By row. Such a row is still among its group's, with a gap there."""
+        return (self.items.bad_cells or {}) if isinstance(self.items, Rows) else {}
+
+    def without_bad_cells(self, way_out: str | None = None) -> "Batch":
+        """Itself, if it has none. Otherwise the first is refused, with any other `way_out` of a word among numbers."""
+        for row, cell in sorted(self.bad_cells.items())[:1]:
+            advice = way_out if way_out and cell.way_out == cells.CORRECT_IT else cell.way_out
+            raise self.table.refuse(cell.column, np.arange(len(self.table)) == row, f"{cell.problem}; {advice}")
+        return self
 
     @property
     def size(self) -> int:

@@ -195,8 +195,7 @@ def feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
     if is_category or is_named_id(name) or not cells.is_numeric(column):
         return Column(name, ())
-    cells.numbers(table, name, unit := cells.unit_of(table, name), "or name the column in --ignore or --categories")
-    return Column(name, unit=unit)
+    return Column(name, unit=cells.unit_of(table, name))
 
 
 def _is_empty(column: pd.Series) -> bool:

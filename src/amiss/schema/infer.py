@@ -39,7 +39,8 @@ def infer(table: Table, choices: ColumnChoices) -> Schema:
         if by := series_names(columns.table, schema.time, free):
             columns, schema = roles_of(columns.table, replace(choices, by=by, time=schema.time))
     if choices.ordered is None and schema.kind.is_stream is None and may_be_series and schema.time is not None:
-        schema = schema.replace(ordered=is_series(columns.table, schema.time, schema.by, columns.numeric))
+        ordered = is_series(columns.table, schema.time, schema.by, columns.numeric, bool(columns.ids))
+        schema = schema.replace(ordered=ordered)
     schema = schema.kind.fit_columns(columns, schema)
     if table.graphs is not None and schema.kind.content != "graphs":
         raise AmissError(f"{table.name} holds graphs, not {schema.kind_name}; drop --kind")

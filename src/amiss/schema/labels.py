@@ -15,7 +15,14 @@ MARKS = {"1", "-1", "true", "y", "t", "anomaly", "anomalous", "abnormal", "outli
 def found_in(frame: pd.DataFrame) -> list[str]:
     """The columns that are labels. A healthy file's label has just one value, and is one all the same."""
     named = [name for name in frame if plain_name(name) in cells.LABEL_NAMES]
-    return [name for name in named if len(set(cells.levels(frame[name])[1]) - {""}) <= 2]
+    return [name for name in named if _holds_verdicts(name, frame[name])]
+
+
+def _holds_verdicts(name: str, column: pd.Series) -> bool:
+    """`label` may also be a parcel's or a record's, so one of its two values must be a word for normal or abnormal."""
+    words = set(map(cells.key, cells.levels(column)[1])) - {""}
+    is_verdict = plain_name(name) != "label" or not words or bool(words & (NORMAL | MARKS) - {"none"})
+    return len(words) <= 2 and is_verdict
 
 
 def column_of(frame: pd.DataFrame, schema: Schema) -> str | None:

@@ -7,16 +7,19 @@ from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.schema.batch import groups_of
 from amiss.schema.groups import seconds_of
+from amiss.series.time import DAY
 
 MAX_ROWS, MAX_COLUMNS = 20_000, 50  # that are looked at
 STEADY = 0.45  # of the gaps lie within a quarter of the usual one. Of those between random events, 17% do.
 MEMORY = 0.2  # a rank correlation between successive rows that smoothing would gain from,
 SIGMAS = 4.0  # if chance cannot give it
+ROWS_A_DATE = 1.5
+HOUR = 3600  # by which daylight saving shortens a day
 RESTATES = 0.98  # a rank correlation with the time
 
 
-def is_series(table: Table, time: str, by: tuple[str, ...], numeric: list[str]) -> bool:
-    """Whether its rows come at a steady pace, or each resembles the one before."""
+def is_series(table: Table, time: str, by: tuple[str, ...], numeric: list[str], has_ids: bool) -> bool:
+    """Whether its rows come at a steady pace, or each resembles the one before: in every number, if they have ids."""
     table = table.take(np.flatnonzero(times.is_given(table.frame[time])))
     if not len(table) or (seconds := seconds_of(table, time)) is None:
         return True
@@ -24,9 +27,19 @@ def is_series(table: Table, time: str, by: tuple[str, ...], numeric: list[str]) 
     order = [rows[np.argsort(seconds[rows], kind="stable")][:MAX_ROWS] for rows in groups[:5]]
     if any(_is_steady(seconds[rows]) for rows in order):
         return True
+    if all(_are_dated_records(seconds[rows]) for rows in order):
+        return False
     order = [rows[np.diff(seconds[rows], prepend=-np.inf) > 0] for rows in order]  # an order's lines share its values
     columns = (cells.parse_numbers(table.frame[name]).values for name in numeric[:MAX_COLUMNS])
-    return any(_has_memory(values, rows) for values in columns for rows in order)
+    remembers = [any(_has_memory(values, rows) for rows in order) for values in columns]
+    return any(remembers) and (not has_ids or all(remembers))
+
+
+def _are_dated_records(seconds: Floats) -> bool:
+    """Whether the times are bare dates, most of which several rows share. A season may still make such rows alike."""
+    days = np.unique(seconds)
+    are_dates = len(days) > 1 and np.diff(days).min() >= DAY - HOUR
+    return bool(are_dates and len(seconds) >= ROWS_A_DATE * len(days))
 
 
 def _is_steady(seconds: Floats) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss._utils.statistics import median, quantiles
+from amiss.columns.ranges import STRETCHES, recurring_range, stretch_medians
 from amiss.series import seasons
-from amiss.series.scale import STRETCHES, recurring_range, stretch_medians
 from amiss.series.seasons import Calendar
 from amiss.series.time import DAY, WEEK
 

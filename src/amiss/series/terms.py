@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from amiss._utils.arrays import Bools, Floats, Ints, Records, record_type
 from amiss._utils.compiled import kernel
 from amiss._utils.statistics import robust_deviation, row_medians
+from amiss.columns.scales import fits_better_in_logs
 from amiss.series import context, occasions, regression, seasons
 from amiss.series.circumstances import Circumstances, Holidays
 from amiss.series.context import Influence
@@ -209,7 +210,7 @@ def _best_draft(values: Floats, grid: Grid, known: Circumstances) -> Draft:
     if known.context is None:
         return in_logs
     plain = _draft(values, grid, known, is_log=False)
-    return plain if plain.error < in_logs.error * np.exp(np.nanmean(logarithms)) else in_logs
+    return in_logs if fits_better_in_logs(in_logs.error, plain.error, logarithms) else plain
 
 
 def _draft(values: Floats, grid: Grid, known: Circumstances, is_log: bool) -> Draft:

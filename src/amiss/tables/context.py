@@ -6,6 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss._utils.statistics import robust_deviation
+from amiss.columns.scales import fits_better_in_logs
 from amiss.series import context
 from amiss.series.circumstances import Context
 from amiss.series.context import Influence
@@ -26,7 +27,7 @@ class Adjustment(Record):
         if not len(finite) or finite.min() <= 0:
             return plain
         in_logs, log_deviation = cls._on_scale(np.log(values.clip(min=1e-300)), known, is_log=True)
-        return in_logs if log_deviation * np.exp(np.log(finite).mean()) < deviation else plain
+        return in_logs if fits_better_in_logs(log_deviation, deviation, np.log(finite)) else plain
 
     @classmethod
     def _on_scale(cls, values: Floats, known: Context, is_log: bool) -> tuple[Self, float]:

@@ -1,14 +1,13 @@
 """How rare each level of a category is: alone, and beside each level of another. No cost grows with their number."""
 
-import math
 from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.columns.levels import rarities
 from amiss.storage.records import Record, Shape, are_offsets
-from amiss.tables.scales import NEVER_SEEN
 
 MAX_PAIRED = 24  # categories
 
@@ -21,7 +20,7 @@ class Rarities(Record):
 
     @classmethod
     def fit(cls, codes: Ints) -> Self:
-        return cls._of([_rarities(np.bincount(column)) for column in codes.T])
+        return cls._of([rarities(np.bincount(column)) for column in codes.T])
 
     def is_consistent(self) -> bool:
         return are_offsets(self.starts, len(self.entries)) and bool((np.diff(self.starts) > 0).all())
@@ -43,13 +42,6 @@ class Rarities(Record):
     @classmethod
     def _of(cls, parts: list[Floats]) -> Self:
         return cls(np.cumsum([0, *map(len, parts)]), np.concatenate([np.empty(0), *parts]))
-
-
-def _rarities(counts: Ints) -> Floats:
-    """New levels come about as often as those that training showed once (Good and Turing)."""
-    shares = np.cumsum(np.bincount(counts, counts)) / counts.sum()
-    new = -math.log(shares[1] / 2) if shares[1] else NEVER_SEEN
-    return np.append(np.where(counts > 0, -np.log(shares[counts].clip(min=1e-300)), new), new)
 
 
 class Pairs:

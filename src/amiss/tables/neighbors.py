@@ -10,12 +10,12 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
 from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES, Detector, Explanation, Scores
+from amiss.base import MIN_SAMPLES, Detector, Explanation, Scores, Suspects
 from amiss.calibration.conformal import Conformal, p_value
 from amiss.calibration.crossfit import cross_fit
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
-from amiss.metrics import ranges
+from amiss.metrics import dirt
 from amiss.metrics.clusters import recalibrated, split
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.tables import blame, context
@@ -138,8 +138,8 @@ class TableNeighbors(Detector[Rows]):
         return max(super().outlier_cutoff, 1.0)
 
     @classmethod
-    def suspects(cls, rows: Rows) -> Bools:
-        return ranges.suspects(rows)
+    def suspects(cls, rows: Rows) -> Suspects:
+        return dirt.suspects(rows)
 
     def facts(self) -> list[str]:
         facts = [counted(len(self.reference.points), "stored row")]

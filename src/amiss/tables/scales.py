@@ -8,14 +8,12 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints, Singles, transposed
 from amiss._utils.compiled import inlined, kernel
 from amiss.calibration.crossfit import FOLDS
-from amiss.metrics import ranges
+from amiss.columns import ranges
+from amiss.columns.levels import NEVER_SEEN
+from amiss.columns.scales import on_scale, pseudocount_of
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.storage.records import Record, Shape
 
-NEVER_SEEN = 100.0  # the rarity of what training neither showed nor hinted at. That of a share s is −ln s.
-MIN_SKEW = 1.5  # that a column needs for a log scale, which must also halve its skew
-MIN_DISTINCT = 20  # distinct values that it needs for that
-SHAPE_ROWS = 5000  # enough to tell a column's shape
 # What is tallied of each column in each fold: the ends of its bulk, and two counts.
 LEAST, MOST, GAPS, NEGATIVES, TALLIES = range(5)
 
@@ -35,10 +33,8 @@ class ColumnShapes(NamedTuple):
         for j, values in enumerate(transposed(numbers)):
             values.sort()
             if len(known := values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]):
-                pseudocount[j], median[j] = _pseudocount(known), known[len(known) // 2]
-                bulk[:, j] = known[
-                    list(ranges.bulk_of(np.arcsinh(known / pseudocount[j]) if pseudocount[j] else known))
-                ]
+                pseudocount[j], median[j] = pseudocount_of(known), known[len(known) // 2]
+                bulk[:, j] = known[list(ranges.bulk_of(on_scale(known, pseudocount[j])))]
         tallies = np.zeros((FOLDS, TALLIES, numbers.shape[1]))
         tallies[:, LEAST], tallies[:, MOST] = np.inf, -np.inf
         _tally(numbers, fold, bulk[0], bulk[1], tallies)
@@ -66,7 +62,7 @@ class Scales(Record):
         pseudocount, tallies = shapes.pseudocount, shapes.tallies[rows > 0]
         low, high = tallies[:, LEAST].min(axis=0), tallies[:, MOST].max(axis=0)
         varies = (low < high) & ~np.isclose(low, high, rtol=1e-12, atol=0)
-        ends = [_on_scale(np.where(varies, each, 0), pseudocount) / ranges.UNITS_IN_RANGE for each in (low, high)]
+        ends = [on_scale(np.where(varies, each, 0), pseudocount) / ranges.UNITS_IN_RANGE for each in (low, high)]
         shares = tallies[:, [GAPS, NEGATIVES]].sum(axis=0) / rows.sum()
         rarities = (np.where(each > 0, -np.log(each.clip(min=1e-300)), NEVER_SEEN) for each in shares)
         return cls(pseudocount, shapes.median, low, high, ends[1] - ends[0], *rarities)
@@ -79,7 +75,7 @@ class Scales(Record):
 
     def in_units(self, points: Floats) -> Floats:
         """Points back in the user's units. A constant column has its own value, or NaN if it had none."""
-        scaled, is_log = _on_scale(self.median, self.pseudocount) + self.unit * points, self.pseudocount > 0
+        scaled, is_log = on_scale(self.median, self.pseudocount) + self.unit * points, self.pseudocount > 0
         values = np.where(is_log, self.pseudocount * np.sinh(np.where(is_log, scaled, 0).clip(-700, 700)), scaled)
         values = np.where(np.abs(values) < 1e-6 * self.unit * np.where(is_log, self.pseudocount, 1), 0.0, values)
         return np.where(self.unit > 0, values, np.where(self.low <= self.high, self.low, np.nan))
@@ -93,33 +89,6 @@ class Scales(Record):
             gap_rarity=np.where(np.isnan(numbers).any(axis=0), 0.0, self.gap_rarity),
             sign_rarity=np.where((numbers < 0).any(axis=0), 0.0, self.sign_rarity),
         )
-
-
-def _on_scale(values: Floats, pseudocount: Floats) -> Floats:
-    return np.where(pseudocount > 0, np.arcsinh(values / np.where(pseudocount > 0, pseudocount, 1)), values)
-
-
-def _pseudocount(ordered: Floats) -> float:
-    """The pseudocount of a plainly skewed amount, from its sorted values; and 0 for any other column.
-
-    If it has zeros, the scale is a log only above the usual positive value.
-    """
-    if ordered[len(ordered) // 200] < 0 or np.count_nonzero(ordered[1:] != ordered[:-1]) < MIN_DISTINCT:
-        return 0.0
-    ordered = ordered[np.searchsorted(ordered, 0) :]  # a few refunds make no shape
-    sample = ordered[:: 1 + len(ordered) // SHAPE_ROWS]
-    sample = sample[: len(sample) - 1 - len(sample) // 1000]  # nor do a few wild values
-    if sample[0] == sample[-1]:
-        return 0.0
-    pseudocount = float(ordered[0] / 100 if ordered[0] else np.median(sample[sample > 0]))
-    skew = _skew(sample)
-    return pseudocount if skew > MIN_SKEW and abs(_skew(np.arcsinh(sample / pseudocount))) < skew / 2 else 0.0
-
-
-def _skew(ordered: Floats) -> float:
-    centred = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
-    centred -= centred.mean()
-    return float(np.mean(centred * centred * centred) / np.mean(centred * centred) ** 1.5)
 
 
 @kernel

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted
-from amiss.base import Detector, Explanation, Scores
+from amiss.base import Detector, Explanation, Scores, Suspects
 from amiss.directions.units import UnitVectors
 from amiss.text import word_blame
 from amiss.text.corpus import Corpus, Texts
@@ -40,12 +40,12 @@ class TextDetector(Detector[Texts]):
         return Scores(scores, partial(self._explain, texts, distinct[places], nearest))
 
     @classmethod
-    def suspects(cls, texts: Texts) -> Bools:
+    def suspects(cls, texts: Texts) -> Suspects:
         """The lines whose templates are in the rarest 1%. A repeated odd line would be its own nearest neighbour."""
         tidied = [tidy(text) for text in texts.texts]
         places = pd.factorize(np.array(Masking.fit(tidied, None).apply(tidied), dtype=object))[0]
         copies = np.bincount(places)[places]
-        return np.asarray(copies < np.sort(copies)[int(RARE_SHARE * len(copies))])
+        return Suspects(copies < np.sort(copies)[int(RARE_SHARE * len(copies))], np.zeros(len(copies), bool))
 
     def facts(self) -> list[str]:
         corpus = self.corpus

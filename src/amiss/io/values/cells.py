@@ -19,7 +19,12 @@ from amiss.io.values.conversion import Measurements
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
 PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
 PADDED = re.compile(r"0\d{3,}")
+ONE_ZERO = re.compile(r"0[1-9]\d{3,}")
+CODE_NAME = re.compile(r"(?i)zip|post|plz|fips|code")
 STRAY_SHARE = 0.05  # of the cells of a column whose numbers differ in width
+MAX_BRACKETS, BRACKET_SHARE = 12, 0.25
+UNCLEAR_MARK = "may have a decimal mark or a thousands separator"
+CORRECT_IT, ONE_UNIT = "correct it, or empty the cell to mark a gap", "use one unit"
 SYNONYMS = {"yes": "true", "no": "false"}
 BOOLEAN_DIGITS = {"true": "1", "false": "0"}
 
@@ -28,6 +33,14 @@ class Numbers(NamedTuple):
     values: Floats  # NaN for a missing value
     stray: Bools  # the cells that are neither a number nor missing
     symbols: pd.Categorical | None = None  # each cell's unit, if any has one
+
+
+class Flaw(NamedTuple):
+    """Some cells of a column of numbers that cannot be read."""
+
+    cells: Bools
+    problem: str  # such as "is not a number"
+    way_out: str
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -104,18 +117,27 @@ def is_numeric(column: pd.Series) -> bool:
 def are_padded_codes(column: pd.Series) -> bool:
     """Whether the cells are whole numbers of which some have leading zeros, as postcodes do.
 
-    A stray `0700` makes no codes. And where most have them, they are amounts that were padded to a fixed width.
+    A stray `0700` makes no codes. Where most have them, they may be amounts that were padded to a fixed width. Those
+    leave room to grow, so their zeros are many or differ in number; and they are not named as codes.
     """
     if column.dtype.kind != "O" or not len(column):
         return False
     codes, spellings = words(column)
-    is_padded = np.array([bool(PADDED.fullmatch(word)) for word in spellings], dtype=bool)
-    if not 0 < is_padded[codes].mean() < 0.5 or any(
-        amounts.is_amount(word) for word in spellings if not word.isdigit()
-    ):
+    is_padded = np.array([bool(PADDED.fullmatch(word)) for word in spellings], dtype=bool)[codes]
+    if not is_padded.any() or any(amounts.is_amount(word) for word in spellings if not word.isdigit()):
         return False
-    widths = np.array([len(word) if word.isdigit() else 0 for word in spellings])
-    return bool(np.ptp(widths[widths > 0]) == 0 or is_padded[codes].sum() > STRAY_SHARE * (widths[codes] > 0).sum())
+    widths = np.array([len(word) if word.isdigit() else 0 for word in spellings])[codes]
+    if is_padded.mean() < 0.5:
+        return bool(np.ptp(widths[widths > 0]) == 0 or is_padded.sum() > STRAY_SHARE * (widths > 0).sum())
+    has_one_zero = np.array([bool(ONE_ZERO.fullmatch(word)) for word in spellings], dtype=bool)[codes]
+    return bool(CODE_NAME.search(str(column.name)) or has_one_zero.sum() > (1 - STRAY_SHARE) * is_padded.sum())
+
+
+def are_brackets(column: pd.Series) -> bool:
+    """Whether the cells are a few answers such as `1`, `2-10` and `over 10`, with too many words for dirt."""
+    if column.dtype.kind != "O" or len(words(column)[1]) > MAX_BRACKETS:
+        return False
+    return bool(parse_numbers(column).stray.sum() > BRACKET_SHARE * column.count())
 
 
 def is_free_text(column: pd.Series) -> bool:
@@ -158,31 +180,46 @@ def unit_of(table: Table, name: str) -> str:
     return "" if measured is None else measured.usual_unit()
 
 
-def numbers(table: Table, name: str, unit: str = "", way_out: str = "or empty the cell to mark a gap") -> Floats:
+def numbers(table: Table, name: str, unit: str = "") -> Floats:
     """A column that must be numeric, in the unit that was fitted. A cell that does not convert is refused."""
-    values, stray, _ = parsed = parse_numbers(table.frame[name], unit)
-    if stray.any():
-        unclear = amounts.is_amount(spelling(table.frame[name].iloc[int(stray.argmax())]), unit)
-        wanted = f"a number in {unit}" if unit else "a number"
-        problem = "may have a decimal mark or a thousands separator; give --decimal . or --decimal ,"
-        raise table.refuse(name, stray, problem if unclear else f"is not {wanted}; correct it, {way_out}")
-    if (measured := _measurements(table, name, parsed)) is None:
-        return values
+    values, flaws = numbers_and_flaws(table, name, unit)
+    for flaw in flaws:
+        raise table.refuse(name, flaw.cells, f"{flaw.problem}; {flaw.way_out}")
+    return values
+
+
+def numbers_and_flaws(table: Table, name: str, unit: str = "") -> tuple[Floats, list[Flaw]]:
+    """Like `numbers`, but a cell that does not convert is a gap, and is among the flaws."""
+    parsed = parse_numbers(table.frame[name], unit)
+    flaws = _flaws_of_strays(table.frame[name], parsed.stray, unit) if parsed.stray.any() else []
+    measured = _measurements(table, name, parsed)
+    if measured is None:
+        return parsed.values, flaws
     converted = measured.converted(unit)
-    if (odd := np.isnan(converted) & ~np.isnan(values)).any():
-        written, label = measured.notations[measured.codes[odd.argmax()]]
-        given = f"is given in {label}, and so " if label and not written else ""
-        if unit := unit or measured.implied_unit():
-            raise table.refuse(name, odd, f"{given}is not in {unit}, as the column is; use one unit")
-        problem = "is in another unit than others there, and the column was fitted without one; use one unit"
-        raise table.refuse(name, odd, given + problem)
-    return converted
+    odd = np.isnan(converted) & ~np.isnan(parsed.values)
+    if not odd.any():
+        return converted, flaws
+    if measured.is_mostly_plain() and (odd & measured.are_plain()).any():  # the few with a unit are the odd ones
+        odd = ~measured.are_plain() & (np.nan_to_num(parsed.values) != 0)
+        flaw = Flaw(odd, "has a unit, and most cells there have none", ONE_UNIT)
+        return np.where(odd, np.nan, parsed.values), [*flaws, flaw]
+    written, label = measured.notations[measured.codes[odd.argmax()]]
+    given = f"is given in {label}, and so " if label and not written else ""
+    wanted = unit or measured.implied_unit()
+    problem = "is in another unit than others there, and the column was fitted without one"
+    problem = f"is not in {wanted}, as the column is" if wanted else problem
+    return converted, [*flaws, Flaw(odd, given + problem, ONE_UNIT)]
 
 
-def numbers_or_gaps(table: Table, name: str, unit: str = "") -> Floats:
-    """Like `numbers`, but a cell that is no number, or does not convert, is NaN."""
-    measured = _measurements(table, name, parsed := parse_numbers(table.frame[name], unit))
-    return parsed.values if measured is None else measured.converted(unit)
+def _flaws_of_strays(column: pd.Series, stray: Bools, unit: str) -> list[Flaw]:
+    codes, spellings = words(column[stray])
+    is_unclear = np.zeros(len(stray), bool)
+    is_unclear[stray] = np.array([amounts.is_amount(word, unit) for word in spellings])[codes]
+    flaws = [
+        Flaw(stray & ~is_unclear, f"is not a number in {unit}" if unit else "is not a number", CORRECT_IT),
+        Flaw(is_unclear, UNCLEAR_MARK, "give --decimal . or --decimal ,"),
+    ]
+    return sorted((flaw for flaw in flaws if flaw.cells.any()), key=lambda flaw: flaw.cells.argmax())
 
 
 def _measurements(table: Table, name: str, parsed: Numbers) -> Measurements | None:

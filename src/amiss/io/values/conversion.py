@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.io.table import repeated
 from amiss.io.values import units
 
+MOSTLY = 0.75
 MIN_KELVINS = 50  # the least median of a column of `K` alone that is read as kelvins; liquid nitrogen is 77
 
 
@@ -50,7 +51,7 @@ class Measurements(NamedTuple):
         if label := _commonest(labels):
             return label
         symbol, named = _commonest(symbols), units.in_name(self.name)
-        if symbol:
+        if symbol and not self.is_mostly_plain():
             return named if named and units.are_alike(named, symbol) else symbol
         return units.KELVIN if self._looks_like_kelvins() else ""
 
@@ -59,6 +60,15 @@ class Measurements(NamedTuple):
         unit = unit or self.implied_unit()
         factors = np.array([self._factor(notation, unit) for notation in self.notations])[self.codes]
         return np.where((self.values == 0) | np.isinf(self.values), self.values, self.values * factors)
+
+    def are_plain(self) -> Bools:
+        """Whether each cell has no unit, though it may have a multiplier."""
+        return np.array([not self._symbol(notation) for notation in self.notations])[self.codes]
+
+    def is_mostly_plain(self) -> bool:
+        """Zeros do not count, since they need no unit."""
+        is_plain = self.are_plain()[np.nan_to_num(self.values) != 0]
+        return bool(is_plain.sum() > MOSTLY * len(is_plain))
 
     def implied_unit(self) -> str:
         """The unit of a column that was fitted without one: its name's, or the only one that its cells have."""

@@ -290,7 +290,7 @@ class GroupRegistry:
             if (name := table.spelling(column.name)) is None or (name != column.name and self.is_named_query(column)):
                 columns[column.name] = np.nan
             elif self.config.log is None and column.levels is None and not cells.holds_numbers(table.frame[name]):
-                columns[name] = cells.numbers_or_gaps(table, name, column.unit)
+                columns[name] = cells.numbers_and_flaws(table, name, column.unit)[0]
         return Table(table.frame.assign(**columns).drop(columns=FOLD, errors="ignore"), SOURCE)
 
     def batch(self, frame: pd.DataFrame) -> Batch:

@@ -17,6 +17,7 @@ from amiss.schema.infer import read_and_infer
 from amiss.schema.schema import Schema
 from amiss.signals.changepoints import segmenting
 
+IGNORE_IT = "correct it, or name the column in --ignore"
 COLUMNS = {"row": np.int64, "change": TEXT, "channel": TEXT, "before": float, "after": float, "strength": float}
 
 
@@ -39,7 +40,7 @@ def found(source: Source, method: str, lenient: bool, window: int | None, choice
     """Read a source, and find the changes of each of its groups."""
     segmenting.check_method(method, window)
     table, schema = read_and_infer(source, choices)
-    data, records = in_time_order(schema.apply(table)), []
+    data, records = in_time_order(schema.apply(table).without_bad_cells(IGNORE_IT)), []
     for j, column in enumerate(schema.columns):
         if (infinite := np.isinf(data.rows.values[:, j])).any():
             raise table.refuse(column.name, infinite, "is infinite; correct it, or empty the cell to mark a gap")

@@ -1,0 +1,1 @@
+"""What one column of training shows, for streams and independent rows alike: its range, scale, levels and dirt."""
