@@ -7,7 +7,7 @@ from cases import CASES, HOME, OFFERS, joined, shrink, table
 from scipy import sparse, stats
 
 import amiss
-from amiss.drift.testing import Comparison
+from amiss.drift.testing import p_values_of
 
 INDEPENDENT = [CASES[name] for name in ("rows", "text", "vectors", "graphs")]
 each_kind = pytest.mark.parametrize("case", INDEPENDENT, ids=lambda case: case.kind)
@@ -17,7 +17,7 @@ def test_the_test_is_no_bolder_than_fishers(rng):
     for learnt, total in ((30, 50), (3000, 50), (300, 10_000)):
         for share in rng.random(40) ** 3:
             known, count = rng.binomial(learnt, share), rng.binomial(total, min(1, 2 * share))
-            found = Comparison.of(np.array([known]), learnt, np.array([count]), total).p_value()
+            found = p_values_of(np.array([known]), learnt, np.array([count]), total).item()
             tails = stats.hypergeom(learnt + total, known + count, total)
             exact = min(1, 2 * min(tails.cdf(count), tails.sf(count - 1)))
             assert exact / 3 < found < max(3 * exact, exact**0.7) or exact < 1e-12

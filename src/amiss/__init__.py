@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from amiss.items.graphs import GraphBatch as GraphBatch
     from amiss.model import Model as Model
     from amiss.model import load as load
+    from amiss.reporting.brief import summary as summary
     from amiss.reporting.incident_table import incidents as incidents
 
 __version__ = "0.2.0"
@@ -28,6 +29,7 @@ _HOMES = {
     **dict.fromkeys(("changes", "evaluate", "fit", "plot", "report", "scan"), "api"),
     **dict.fromkeys(("Model", "load"), "model"),
     "AmissError": "errors",
+    "summary": "reporting.brief",
     "incidents": "reporting.incident_table",
     "GraphBatch": "items.graphs",
     "read_graphs": "graphs.kind",
@@ -47,6 +49,7 @@ __all__ = [
     "read_graphs",
     "report",
     "scan",
+    "summary",
 ]
 
 

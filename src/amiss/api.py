@@ -15,6 +15,7 @@ from amiss.io.source import Source
 from amiss.kinds import KindName, MethodName
 from amiss.model import Model
 from amiss.reporting import outcome
+from amiss.reporting.drifts import Drift
 from amiss.reporting.evaluation import Evaluation
 from amiss.schema.columns import ColumnChoices, Names
 from amiss.storage import atomic
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 def fit(
     data: object,
     *,
-    kind: KindName | None = None,
+    kind: KindName | Literal["table"] | None = None,
     method: MethodName | None = None,
     by: Names = None,
     time: str | None = None,
@@ -88,7 +89,7 @@ def scan(
     baseline: Start = None,
     budget: str = "1/month",
     frozen: bool = False,
-    kind: KindName | None = None,
+    kind: KindName | Literal["table"] | None = None,
     method: MethodName | None = None,
     by: Names = None,
     time: str | None = None,
@@ -157,15 +158,15 @@ def evaluate(
 
 
 def report(
-    model: Model | pd.DataFrame, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
+    model: Model | pd.DataFrame | Drift, data: object, path: atomic.PathLike | None = None, rate: float = 0.01,
     *, budget: str = "1/month", frozen: bool = False, label: str | None = None, calls: object = None,
     **form: Unpack[ReadKeywords],
 ) -> "Report":  # fmt: skip
-    """Make a page of what a check, a scan or `changes` finds. The page shows parts of the data.
+    """Make a page of what a check, a scan, `changes` or `drift` finds. The page shows parts of the data.
 
     Args:
-        model: What `fit` or `load` gave, to check the data with. Or the result of `scan` or `changes` on the data;
-            a scan is then run again, with its own rate and settings.
+        model: What `fit` or `load` gave, to check the data with. Or the result of `scan`, `changes` or `drift` on
+            the data; a scan is then run again, with its own rate and settings.
         data, rate, budget, frozen, form: As for `Model.check`.
         path: Where to write the page, if anywhere.
         label: A column that marks the abnormal items. With it, the page also evaluates the model.
@@ -195,7 +196,9 @@ def report(
             raise AmissError(
                 "rate, budget, frozen and label go with a model; a result has its own settings, so drop them"
             )
-    if results.is_of_changes(model):
+    if isinstance(model, Drift):
+        page = pages.of_drift(model)
+    elif results.is_of_changes(model):
         page = pages.of_changes(results.changes_of(model, source))
     elif isinstance(model, pd.DataFrame) and (settings := ScanSettings.of_result(model)):
         found = outcome.gather(*settings.run_on(data, links, with_ranges=True), for_report=True)

@@ -180,6 +180,10 @@ class Detector(Record, Generic[ItemsT]):
     def update(self, items: ItemsT) -> "Detector[ItemsT]":
         """A detector for which these items are normal too."""
 
+    def knowing_levels(self, counts: Sequence[Ints]) -> Self:
+        """With the levels that its sample missed. For each category, `counts` has the rows of each level in all."""
+        return self
+
     def takes(self, columns: Sequence["Column"], width: int) -> bool:
         """Whether it was fitted to items with these columns, or to vectors of this width. Asked on loading."""
         return True

@@ -131,6 +131,7 @@ class Model:
 
         Returns:
             Its `p_value`, a `reason` that says what grew or shrank, and `amiss` if that is both certain and large.
+            Its `columns` is a frame with the same for each column.
 
         Example:
             >>> import amiss

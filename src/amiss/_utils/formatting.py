@@ -81,6 +81,18 @@ def figure(number: float, beside: float = math.nan, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def digits_of(number: float, most: int = 9) -> int | None:
+    """The significant digits that give a number exactly; or None if it has more, as one that was computed does.
+
+    >>> digits_of(1048.36), digits_of(1 / 3)
+    (6, None)
+    """
+    if not math.isfinite(number):
+        return None
+    digits = len(f"{abs(number):.14e}".partition("e")[0].replace(".", "").rstrip("0"))
+    return max(1, digits) if digits <= most else None
+
+
 def duration(seconds: float) -> str:
     """Say `20 s`, `35 min`, `4.5 h` or `14 days`."""
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):

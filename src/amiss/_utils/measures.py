@@ -6,7 +6,7 @@ from typing import Literal
 
 from amiss._utils.formatting import figure
 
-Measure = Literal["bytes", "bytes/s", "seconds", "ratio", "number"]
+Measure = Literal["bytes", "bytes/s", "seconds", "ratio", "year", "number"]
 
 BYTES = (("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0))
 SECONDS = (("days", 86400.0), ("h", 3600.0), ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
@@ -35,7 +35,7 @@ def unit_for(size: float, measure: Measure) -> tuple[str, float]:
     """The unit in which to write an amount of about this size: what follows the number, and how much 1 is."""
     if measure == "ratio":
         return "%", 0.01
-    if measure == "number" or not math.isfinite(size):
+    if measure in ("number", "year") or not math.isfinite(size):
         return "", 1.0
     units = SECONDS if measure == "seconds" else BYTES
     name, amount = next((unit for unit in units if abs(size or 1) >= unit[1]), units[-1])
@@ -50,6 +50,8 @@ def written(value: float, measure: Measure, beside: float = math.nan) -> str:
     """
     if not math.isfinite(value):
         return figure(value)
+    if measure == "year":
+        return figure(value, beside).replace(",", "")
     is_noise = abs(value) < 1e-9 * abs(beside)
     unit, amount = unit_for(beside if is_noise else value, measure)
     return figure(value / amount, beside / amount) + unit

@@ -33,7 +33,7 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     few values and most of their combinations occur.
     """
     own = np.arange(len(values))
-    if ordered or np.diff(np.sort(_hashes(values))).all():
+    if ordered or np.diff(np.sort(row_hashes(values))).all():
         return own
     whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
     _, first, which, counts = np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)
@@ -42,7 +42,7 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     return np.where(counts[which] > max(5, COMMON_SHARE * len(values)), own, first[which])
 
 
-def _hashes(values: Floats) -> Ints:
+def row_hashes(values: Floats) -> Ints:
     """A number for each row, the same for equal rows: far quicker to sort than the rows are."""
     bits = np.ascontiguousarray(values).view(np.int64)
     factors, blocks = np.random.default_rng(0).integers(2**62, size=bits.shape[1]), 1 + bits.size // 2**16

@@ -52,11 +52,14 @@ def parser() -> Parser:
     scan.add_argument("--baseline", metavar="ROWS|DURATION", help="trust the start as normal, such as 500 or 2h")
     _fit_options(scan)
 
+    drift = command("drift", "say which columns of a batch have moved as a whole", "MODEL", "DATA")
+    _output_options(drift)
+
     for shared in (fit, check):
         shared.add_argument(
             "--dask", metavar="local|ADDRESS", help="work on a Dask cluster; check's -o is then a folder"
         )
-    for judging in (check, scan):
+    for judging in (check, scan, drift):
         judging.add_argument("--fail-if-amiss", action="store_true", help="exit 1 if the input as a whole is amiss")
 
     update = command("update", "accept more data as normal", "MODEL", "DATA")
@@ -178,7 +181,7 @@ def _column_options(add: Callable[..., object]) -> None:
 
 def _fit_options(command: Parser) -> None:
     add = command.add_argument_group("what the data means (by default, its content decides)").add_argument
-    add("--kind", help="metrics (any table, also of independent rows), log, text, vectors, signal or graphs")
+    add("--kind", help="table (of independent rows), metrics, log, text, vectors, signal or graphs")
     add("--method", help="a method of that kind, in place of the default")
     _column_options(add)
     add(

@@ -24,6 +24,7 @@ from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
 from amiss.model import load, update_file
 from amiss.reporting import suspects
+from amiss.reporting.drifts import drift_of
 from amiss.reporting.outcome import Outcome, evaluated, gather
 from amiss.reporting.summary import Summary
 from amiss.schema.columns import ColumnChoices
@@ -73,6 +74,18 @@ def scan(given: Namespace) -> int:
 def evaluate(given: Namespace) -> None:
     _check_outputs(given)
     _run(given, partial(evaluated, _source(given), load(given.model).baselines, given.label, _params(given)))
+
+
+def drift(given: Namespace) -> int:
+    _check_outputs(given)
+    with terminal.working():
+        found = drift_of(load(given.model).baselines, _source(given))
+    if given.report:
+        _save(given, _pages().of_drift(found))
+    if given.output:
+        write.write(found.columns, given.output)
+    _say(given, summaries.of_drift(found))
+    return int(given.fail_if_amiss and found.amiss)
 
 
 def changes(given: Namespace) -> None:
@@ -134,7 +147,7 @@ def _run(given: Namespace, work: Callable[..., Outcome]) -> Summary:
 
 
 def _status(given: Namespace, summary: Summary) -> int:
-    return int(given.fail_if_amiss and bool(summary.grounds()))
+    return int(given.fail_if_amiss and summary.amiss)
 
 
 def _save(given: Namespace, page: "Report") -> None:

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from amiss._utils.formatting import before_and_after, figure, moment
+from amiss._utils.formatting import before_and_after, counted, figure, moment
 from amiss.alerting.tracker import Incident
 from amiss.cli import terminal
+from amiss.drift.changes import NO_CHANGE
+from amiss.reporting.drifts import Drift
 from amiss.reporting.summary import Summary
 from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
@@ -24,6 +26,8 @@ def of_check(summary: Summary) -> list[str]:
         lines.insert(1 + at, f"{lead}Other suspects: {'; '.join(outage.others())}.")
     if silences := summary.more_silences():
         lines += ["", *silences]
+    if of_columns := summary.of_columns():
+        lines += ["", *of_columns]
     for episodes, most in ((summary.incidents, MAX_INCIDENTS), (summary.alarmed, MAX_ITEMS)):
         if rows := [_cells(summary, episode) for episode in episodes[:most]]:
             lines += ["", *terminal.columns([[name.strip() for name in rows[0]], *(list(r.values()) for r in rows)])]
@@ -31,9 +35,27 @@ def of_check(summary: Summary) -> list[str]:
             lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
     if summary.schema.ordered:  # its incidents come first
         lines += ["", summary.against_chance()] if summary.episodes else [summary.against_chance()]
+    lines += summary.highest([*summary.incidents[:MAX_INCIDENTS], *summary.alarmed[:MAX_ITEMS]])
     lines += summary.advice()
     if unjudged := summary.not_judged():
         lines += ["", *unjudged]
+    return lines
+
+
+def of_drift(found: Drift) -> list[str]:
+    """The columns that have surely changed, by much or by little."""
+    changed = [(group, change) for group, _, change in found.ranked if change.reason != NO_CHANGE]
+    rows = [
+        [change.column, *group, "yes" if change.amiss else "small", f"{change.size:.2f}", change.reason]
+        for group, change in changed[:MAX_INCIDENTS]
+    ]
+    lines = [found.verdict()]
+    if rows:
+        lines += ["", *terminal.columns([["column", *found.schema.by, "drift", "size", "reason"], *rows])]
+    if changed[MAX_INCIDENTS:]:
+        lines.append(f"These are the largest {MAX_INCIDENTS}. To get them all, add -o FILE.")
+    if rows and (steady := len(found.ranked) - len(changed)):
+        lines.append(f"No change beyond chance in {counted(steady, 'other column')}.")
     return lines
 
 

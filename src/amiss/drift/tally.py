@@ -1,98 +1,80 @@
-"""Count a batch's answers chunk by chunk, and say in words which share has moved."""
+"""Count a batch's answers chunk by chunk, with the examples that will put them in words."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import figure, percent
-from amiss.drift.profile import OVER, UNDER, Placed, Profile, Questions, Space
-from amiss.drift.testing import LARGE, Comparison, nearest
+from amiss.drift.profile import Profile, Questions
+from amiss.drift.spaces import Placed, Space
 from amiss.drift.traits import Points, Traits
+from amiss.items.rows import Column
 
-MAX_NAMED_P = 0.01  # a reason names only the shares that have moved with a p-value this low
-MAX_NAMED = 3
 MIN_COPIES = 10  # of one item, for a reason to say that its cluster is nearly all the same
-# What is told first, if several shares have moved.
-COLUMN, CLUSTER, AXIS = range(3)
 
 
-class Subject(NamedTuple):
-    """What one question is about."""
-
-    rank: int  # `COLUMN`, `CLUSTER` or `AXIS`
-    topic: str  # only one question of a topic is told for each direction
-    phrase: str  # follows the items' noun; empty if no item of the batch shows what it is
-
-
-@dataclass
+@dataclass(frozen=True)
 class Tally:
-    """How many of one group's items, out of `total`, answer yes to each of its profile's questions."""
+    """The counts of `total` items of one group, by its profile's questions."""
 
     profile: Profile
     counts: Floats
     total: int
-    subjects: list[Subject]
+    modes: Floats  # of the histograms
+    gaps: Floats  # of each column, counted apart from the questions
+    phrases: list[str]  # for each question after the ranges. It follows the items' noun, and may be empty.
+    columns: Sequence[Column]  # the numbers, and then the categories
+    spaces: Sequence[str | None]  # each one's column; "" if it is of whole items, and None if of a row's numbers
 
     @classmethod
     def of(cls, profile: Profile, traits: Traits, positions: Ints) -> Self:
         """`positions` are the items' own in the input."""
-        questions = profile.questions
-        placed = [space.placed(points.matrix) for space, points in zip(questions.spaces, traits.spaces, strict=True)]
-        subjects = _of_columns(questions, traits)
-        for at, each in enumerate(zip(questions.spaces, traits.spaces, placed, strict=True)):
-            subjects += _of_space(str(at), *each, positions)
-        return cls(profile, questions.counts(traits, slice(None), placed), len(positions), subjects)
+        questions, columns = profile.questions, [*traits.numeric, *traits.categories]
+        counts, modes, placed = questions.counted(traits)
+        phrases = _of_levels(questions, traits)
+        for j, k in questions.pairs.pairs.tolist():
+            phrases.append(f"in which {columns[j].name} and {columns[k].name} go together as usual")
+        for each in zip(questions.spaces, traits.spaces, placed, strict=True):
+            phrases += _of_space(*each, positions)
+        empty = [
+            levels.index("") if "" in levels else -1 for levels in (each.levels or () for each in traits.categories)
+        ]
+        gaps = np.r_[questions.histograms_in(counts)[:, -1], (traits.codes == empty).sum(axis=0)]
+        spaces = [None if points.needs_scaling else points.column for points in traits.spaces]
+        return cls(profile, counts, len(positions), modes, gaps, phrases, columns, spaces)
 
     def merged(self, other: "Tally") -> "Tally":
         """Each example comes from the part in which its question had the larger share."""
-        is_own = self.counts / self.total >= other.counts / other.total
-        subjects = [both[not own] for own, *both in zip(is_own.tolist(), self.subjects, other.subjects, strict=True)]
-        return Tally(self.profile, self.counts + other.counts, self.total + other.total, subjects)
-
-    def comparison(self) -> Comparison:
-        return nearest(self.profile, self.counts, self.total)[1]
-
-    def reason(self, noun: str) -> str:
-        """What grew most, and what shrank, of the shares that have surely moved."""
-        found, told = self.comparison(), dict[tuple[str, bool], str]()
-        sizes, grew = found.sizes, found.after > found.before
-        sure = [at for at in np.flatnonzero(found.deviates > 2).tolist() if found.p_value(at) <= MAX_NAMED_P]
-        sure = [at for at in sure if sizes[at] >= LARGE] or sure
-        rank = min((self.subjects[at].rank for at in sure if sizes[at] >= sizes[sure].max() / 2), default=0)
-        for at in sorted(sure, key=lambda at: (not grew[at], -sizes[at])):
-            own, topic, phrase = self.subjects[at]
-            phrase = phrase if phrase and (grew[at] or own != AXIS) else "with one feature in common"
-            shares = f"{'rose' if grew[at] else 'fell'} from {percent(found.before[at])} to {percent(found.after[at])}"
-            if own == rank and (own == CLUSTER or not any(topic == other for other, _ in told)):
-                told.setdefault((topic, bool(grew[at])), f"{noun}s {phrase} {shares}")
-        return "; ".join(list(told.values())[:MAX_NAMED])
+        questions = self.profile.questions
+        lead = self.counts / self.total - other.counts / other.total
+        modes = np.where(questions.histograms_in(lead) >= 0, self.modes, other.modes)
+        both = zip(questions.others_in(lead).tolist(), self.phrases, other.phrases, strict=True)
+        phrases = [own if ahead >= 0 else theirs for ahead, own, theirs in both]
+        counts, total, gaps = self.counts + other.counts, self.total + other.total, self.gaps + other.gaps
+        return replace(self, counts=counts, total=total, gaps=gaps, modes=modes, phrases=phrases)
 
 
-def _of_columns(questions: Questions, traits: Traits) -> list[Subject]:
-    subjects = [
-        Subject(COLUMN, name, f"with {name} {side} {figure(cut)}{f' {unit}' if unit else ''}")
-        for side, cuts in zip(["under"] * len(UNDER) + ["over"] * len(OVER), questions.cuts.tolist(), strict=True)
-        for (name, unit), cut in zip(((each.name, each.unit) for each in traits.numeric), cuts, strict=True)
-    ]
-    subjects += [Subject(COLUMN, each.name, f"with {each.name} missing") for each in traits.numeric]
+def _of_levels(questions: Questions, traits: Traits) -> list[str]:
+    phrases = []
     for j, code in questions.levels.tolist():
         name, levels = traits.categories[j].name, traits.categories[j].levels or ()
         if code >= 0:
-            subjects.append(Subject(COLUMN, name, f"with {name} {levels[code] or 'missing'}"))
+            phrases.append(f"with {name} {levels[code] or 'missing'}")
             continue
-        others = traits.codes[~np.isin(traits.codes[:, j], questions.levels[questions.levels[:, 0] == j, 1]), j]
-        such = f", such as {levels[np.bincount(others).argmax()] or 'none'}," if len(others) else ""
-        subjects.append(Subject(COLUMN, name, f"with a rare or new {name}{such}"))
-    return subjects
+        others = np.bincount(traits.codes[:, j], minlength=len(levels))
+        others[questions.levels[questions.levels[:, 0] == j, 1][:-1]] = 0
+        such = f", such as {levels[others.argmax()] or 'none'}," if others.any() else ""
+        phrases.append(f"with a rare or new {name}{such}")
+    return phrases
 
 
-def _of_space(topic: str, space: Space, points: Points, placed: Placed, positions: Ints) -> list[Subject]:
+def _of_space(space: Space, points: Points, placed: Placed, positions: Ints) -> list[str]:
     def shown(row: int) -> str:
         return f"row {positions[row]}" if points.example is None else points.example(row)
 
-    subjects = []
+    phrases = []
     for at, rows in enumerate(map(np.flatnonzero, space.members(placed).T)):
         is_far, phrase = at == len(space.centres), ""
         if len(rows):
@@ -102,6 +84,5 @@ def _of_space(topic: str, space: Space, points: Points, placed: Placed, position
             is_repeated = copies >= max(MIN_COPIES, 0.9 * len(rows))
             phrase = f"{'unlike any usual ones, such as' if is_far else 'like'} {shown(int(typical))}"
             phrase += ", now nearly all the same," if is_repeated else "," if is_far else ""
-        subjects.append(Subject(CLUSTER, topic, phrase))
-    axes = range(len(space.median))
-    return subjects + [Subject(AXIS, topic, points.axes.get(axis, "")) for axis in axes]
+        phrases.append(phrase)
+    return phrases + [points.axes.get(axis, "") for axis in range(len(space.median))]

@@ -23,6 +23,7 @@ class Points(NamedTuple):
     example: Callable[[int], str] | None = None  # shows an item. By default its row does.
     axes: Mapping[int, str] = {}  # for an axis, a phrase for the items that lie high on it
     needs_scaling: bool = False  # its axes have units of their own
+    column: str = ""  # of a table, if the items are its cells
 
     @classmethod
     def of_sparse(cls, values: Any, keys: Any, starts: Any) -> "Points":
@@ -46,7 +47,7 @@ class Points(NamedTuple):
 
         rising = sorted(counts, key=lambda word: (counts[word], word))  # so the commonest word names its axis
         axes = {axis[word]: f'with "{word[:LONGEST_QUOTE]}"{within}' for word in rising}
-        return cls(cls.of_sparse(np.ones(len(keys)), keys, starts).matrix.clip(max=1), example, axes)
+        return cls(cls.of_sparse(np.ones(len(keys)), keys, starts).matrix.clip(max=1), example, axes, column=column)
 
 
 class Traits(NamedTuple):

@@ -17,6 +17,7 @@ from amiss.engine.pool import PoolModel
 from amiss.errors import AmissError
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
+from amiss.schema.uniqueness import Uniqueness
 from amiss.storage import archive
 from amiss.storage.atomic import PathLike
 from amiss.storage.records import Record
@@ -62,6 +63,7 @@ class Baselines(Record):
     history: tuple[str, ...] = ()  # what was learnt, from where
     identity: str = field(default_factory=new_identity)  # ties states to this model
     pool: PoolModel | None = None  # of a stream's groups together, if they are many
+    uniqueness: Uniqueness | None = None  # of a table of independent rows
 
     def __post_init__(self) -> None:
         detector = self.detector_class

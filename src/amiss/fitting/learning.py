@@ -18,12 +18,12 @@ from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole
 from amiss.engine.ordering import in_time_order
 from amiss.errors import AmissError, log
-from amiss.fitting import pooling, survey, teaching
+from amiss.fitting import census, pooling, survey, teaching
 from amiss.fitting.passes import Map, map_reduce
 from amiss.fitting.sample import Sample
 from amiss.io.source import Source
 from amiss.io.table import Table
-from amiss.schema import labels
+from amiss.schema import labels, uniqueness
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.repeats import distinct_rows
@@ -67,6 +67,7 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
         batch, history = normal_part(known.schema, table, _way_out(known))
         return teaching.taught(pooling.with_pool(learning(known, batch, history, spread), batch), [table])
     sample = map_reduce(source, partial(_sample_of, known.schema, _way_out(known)), Sample.merged, spread, "Sampling")
+    known = known.replace(schema=census.with_levels(known.schema, sample.levels))
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
     draft = pooling.with_pool(learning(known, batch, history, spread), batch)
@@ -81,6 +82,7 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
             new = group.detector
             if is_sketched and isinstance(new, Mergeable):
                 new = new.update_sketch(sketch) if before else new.fit_sketch(sketch, batch.items[rows], draft.options)
+            new = new.knowing_levels(list(census.level_counts(draft.schema, sample.levels, key)))
             usual = group.cadence and silence.of_spans(
                 before.cadence if before else None, group.cadence, sample.spans[key]
             )
@@ -111,6 +113,9 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
         known.schema.key_of(name): name for name in (*known.too_small, *(group.name for group in small.values()))
     }
     too_small = tuple(name for key, name in waiting.items() if key not in groups)
+    known = known.replace(
+        uniqueness=uniqueness.learnt(known.schema, batch, known.uniqueness, is_first=not known.groups)
+    )
     return known.replace(groups=tuple(groups.values()), too_small=too_small, history=(*known.history, history))
 
 

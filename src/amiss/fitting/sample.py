@@ -7,6 +7,7 @@ import pandas as pd
 
 from amiss._utils.arrays import Floats, Ints
 from amiss.alerting import silence
+from amiss.fitting import census
 from amiss.io import reading
 from amiss.io.table import Table
 from amiss.schema.batch import Batch, Key
@@ -23,6 +24,7 @@ class Sample:
     priorities: Ints  # a hash of the position of each row's block. The lowest are kept.
     counts: dict[Key, int]  # of all the rows that were seen
     spans: dict[Key, Floats]  # of their times, as `silence.spans_of` gives them
+    levels: census.Census
 
     @classmethod
     def of(cls, batch: Batch, is_stream: bool) -> "Sample | None":
@@ -37,14 +39,17 @@ class Sample:
         counts, spans = {key: len(rows) for key, (_, rows) in batch.groups.items()}, {}
         if is_stream and batch.times is not None:
             spans = {key: silence.spans_of(batch.times.seconds[rows]) for key, (_, rows) in batch.groups.items()}
-        sample = cls(batch.table, groups, pd.util.hash_array(blocks + 1).view(np.int64), counts, spans)
+        priorities = pd.util.hash_array(blocks + 1).view(np.int64)
+        sample = cls(batch.table, groups, priorities, counts, spans, census.census_of(batch))
         return sample._thinned(np.sort(np.concatenate([rows for _, rows in batch.groups.values()])))
 
     def merged(self, other: "Sample") -> "Sample":
         counts = self.counts | {key: count + self.counts.get(key, 0) for key, count in other.counts.items()}
         spans = self.spans | {key: np.r_[self.spans.get(key, own[:0]), own] for key, own in other.spans.items()}
         rows = np.r_[self.groups, other.groups], np.r_[self.priorities, other.priorities]
-        both = Sample(reading.rejoined([self.table, other.table]), *rows, counts, spans)
+        both = Sample(
+            reading.rejoined([self.table, other.table]), *rows, counts, spans, census.merged(self.levels, other.levels)
+        )
         return both._thinned(np.arange(len(both.table)))
 
     def _thinned(self, rows: Ints) -> "Sample":

@@ -32,6 +32,7 @@ from amiss.fitting import learning, passes, pooling, survey
 from amiss.fitting.folds import FoldPlan, FoldPlanner, FoldScorer
 from amiss.fitting.sample import Sample
 from amiss.io.source import Source
+from amiss.schema import uniqueness
 from amiss.schema.batch import Batch, Key
 from amiss.schema.calendars import holidays_of
 from amiss.schema.columns import ColumnChoices
@@ -116,6 +117,7 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
         where = ("" if baseline is None else " in its baseline") + (" for its largest group" if schema.by else "")
         raise AmissError(f"{source.name} has {counted(most, schema.noun)}{where}; a scan needs at least {MIN_SAMPLES}")
     untrained = untrained.replace(schema=schema.knowing(batch))
+    untrained = untrained.replace(uniqueness=uniqueness.guessed(schema, batch))
     for line in untrained.schema.describe():
         log.info(line)
 

@@ -25,6 +25,7 @@ CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shift
 OPTIONAL_COLUMNS = ("incident_reason", "incident_severity", "template", "outside")
 SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
 CHANGE_COLUMNS = ("change", "channel", "before", "after", "strength")
+DRIFT_COLUMNS = ("column", "amiss", "p_value", "size", "reason", "gaps_before", "gaps_after")
 PAGE_COLUMNS = ("start", "told", "end", "level", "severity", "cause", "reason")
 # The start of a cell that a spreadsheet would run. A signed number is harmless.
 FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)")
@@ -63,7 +64,7 @@ def _is_result(path: Path) -> bool:
     """Whether a file's columns are those of `changes`, `causes` or `replay`, or of `check` with at most one more."""
     names = [name for name in _columns_of(path) if name not in OPTIONAL_COLUMNS]
     endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
-    if any(tuple(names[-len(own) :]) == own for own in (SUSPECT_COLUMNS, PAGE_COLUMNS)):
+    if any(tuple(names[-len(own) :]) == own for own in (SUSPECT_COLUMNS, DRIFT_COLUMNS, PAGE_COLUMNS)):
         return True
     return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
 

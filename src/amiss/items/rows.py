@@ -9,7 +9,7 @@ import numpy as np
 
 from amiss._utils import measures
 from amiss._utils.arrays import Bools, Floats, Ints, Objects
-from amiss._utils.formatting import figure
+from amiss._utils.formatting import digits_of, figure
 from amiss._utils.measures import Measure
 from amiss.series.circumstances import ORDINARY, Circumstances, Context, Holidays
 from amiss.storage.records import Record
@@ -43,6 +43,13 @@ class Column(Record):
         if self.unit and math.isfinite(value):
             return f"{figure(value, beside)} {self.unit}"
         return measures.written(value, self.measure, beside)
+
+    def as_written(self, value: float, beside: float = math.nan) -> str:
+        """Like `format`, but a cell of few digits keeps them all, so that a search for it finds its row."""
+        digits = digits_of(value)
+        if self.measure != "number" or value == SOME_TEXT or digits is None:
+            return self.format(value, beside)
+        return f"{figure(value, digits=digits)} {self.unit}".strip()
 
 
 class BadCell(NamedTuple):

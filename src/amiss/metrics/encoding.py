@@ -9,7 +9,7 @@ Throughout the package, `shown` holds the `readings`: the values as a user sees 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -126,17 +126,25 @@ class Encoder(Record):
         """Accept the gaps, the levels and the values of constants that these rows show, and no others."""
         scales = self.scales.copy()
         scales[GAPLESS, np.isnan(rows.values).any(axis=0)] = 0
-        places = np.full((len(self.roles), max(_most_levels(rows), self.places.shape[1])), UNKNOWN)
-        places[:, : self.places.shape[1]] = self.places
+        counts = []
         for j, values in enumerate(rows.values.T):
             values = values[np.isfinite(values)]
-            if self.roles[j] == CATEGORY and not scales[LONG_TAIL, j]:
-                seen = values.astype(np.int64)
-                places[j, seen[places[j, seen] == UNKNOWN]] = ACCEPTED
+            if self.roles[j] == CATEGORY:
+                counts.append(np.bincount(values.astype(np.int64)))
             elif self.roles[j] == CONSTANT and len(values):
                 scales[LOW, j] = min(scales[LOW, j], values.min())
                 scales[HIGH, j] = max(scales[HIGH, j], values.max())
-        return self.replace(scales=scales, places=places)
+        return self.replace(scales=scales).knowing_levels(counts)
+
+    def knowing_levels(self, counts: Sequence[Ints]) -> Self:
+        """Accept the levels that these counts of each category show."""
+        places = np.full((len(self.roles), max([self.places.shape[1], *map(len, counts)])), UNKNOWN)
+        places[:, : self.places.shape[1]] = self.places
+        for j, own in zip(np.flatnonzero(self.roles == CATEGORY), counts, strict=True):
+            if not self.scales[LONG_TAIL, j]:
+                seen = np.flatnonzero(own)
+                places[j, seen[places[j, seen] == UNKNOWN]] = ACCEPTED
+        return self.replace(places=places)
 
     @cached_property
     def takes_sizes(self) -> bool:

@@ -20,6 +20,7 @@ from amiss.schema.serials import is_serial
 
 class MetricsKind(RowsKind):
     name = "metrics"
+    independent_name = "table"
     noun = "row"
     methods: ClassVar = {
         "birch": "amiss.metrics.birch:Birch",

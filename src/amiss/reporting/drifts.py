@@ -1,14 +1,19 @@
 """Gather each group's tally as batches go by, and conclude whether the input has drifted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import pandas as pd
+
+from amiss.drift.changes import MAX_NAMED_P, NO_CHANGE, Changes, ColumnChange
 from amiss.drift.tally import Tally
 from amiss.drift.testing import some_of
 from amiss.engine.baselines import Baselines
 from amiss.engine.driver import in_chunks_or_whole
 from amiss.errors import AmissError
 from amiss.io.source import Source
-from amiss.schema.batch import Batch, title_of
+from amiss.schema.batch import Batch, Key, title_of
+from amiss.schema.schema import Schema
 
 MAX_GROUPS = 3  # in a reason
 
@@ -21,41 +26,71 @@ class Drift:
         p_value: How often a normal batch of this size differs as surely.
         reason: What grew or shrank, and by how much.
         amiss: Whether the drift is both certain and large. Any two real batches differ a little.
+        columns: The same for each column, as a frame.
     """
 
     p_value: float
     reason: str
     amiss: bool
+    schema: Schema = field(compare=False)
+    groups: dict[Key, Changes] = field(compare=False)
+    source: str = field(default="", compare=False)
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """A row for each column of each group, the most changed first.
+
+        It has `column`, `amiss`, `p_value`, `size` (Cohen's h, large from 0.4), `reason`, and the shares of gaps
+        `gaps_before` and `gaps_after`.
+        """
+        by = [f"input_{name}" if name in ColumnChange._fields else name for name in self.schema.by]
+        rows = [(*group, *change) for group, _, change in self.ranked]
+        return pd.DataFrame(rows, columns=[*by, *ColumnChange._fields])
+
+    @cached_property
+    def ranked(self) -> list[tuple[Key, int, ColumnChange]]:
+        """Those rows, each with its group and its topic."""
+        found = [(group, *each) for group, changes in self.groups.items() for each in changes.columns().items()]
+        return sorted(found, key=lambda each: (not each[2].amiss, each[2].reason == NO_CHANGE, -each[2].size))
+
+    def verdict(self) -> str:
+        if self.amiss:
+            return f"Something has drifted in {self.source}: {self.reason}."
+        if self.reason == NO_CHANGE:
+            return f"Nothing has drifted in {self.source}: {self.reason}."
+        return f"Nothing has drifted far in {self.source}. A small change is sure: {self.reason}."
+
+    def __repr__(self) -> str:
+        return self.verdict()
 
 
 class Drifts:
-    def __init__(self, noun: str) -> None:
-        self.noun, self.tallies = noun, dict[str, Tally]()
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.tallies: dict[Key, Tally] = {}
 
     def add(self, baselines: Baselines, batch: Batch) -> None:
         positions = batch.table.positions()
-        for key, (name, rows) in batch.groups.items():
+        for key, (_, rows) in batch.groups.items():
             if (model := baselines.by_key.get(key)) is not None and model.profile is not None:
                 traits = baselines.schema.kind.traits(batch.items[rows := rows[some_of(len(rows))]])
-                self._add(title_of(name), Tally.of(model.profile, traits, positions[rows]))
+                self._add(model.name, Tally.of(model.profile, traits, positions[rows]))
 
     def merge(self, other: "Drifts") -> None:
         for group, tally in other.tallies.items():
             self._add(group, tally)
 
-    def concluded(self) -> Drift:
-        found = {group: tally.comparison() for group, tally in self.tallies.items()}
-        p_values = {group: min(1.0, len(found) * each.p_value()) for group, each in found.items()}
-        plain = [group for group, each in found.items() if each.is_plain(len(found))]
-        worst = sorted(plain or [group for group in found if p_values[group] <= 0.01], key=p_values.__getitem__)
-        reasons = [
-            f"{group and f'in {group}, '}{self.tallies[group].reason(self.noun)}" for group in worst[:MAX_GROUPS]
-        ]
+    def concluded(self, source: str) -> Drift:
+        found = {group: Changes(tally, self.schema.noun, len(self.tallies)) for group, tally in self.tallies.items()}
+        plain = [group for group, each in found.items() if each.amiss]
+        worst = plain or [group for group, each in found.items() if each.p_value <= MAX_NAMED_P]
+        worst.sort(key=lambda group: found[group].p_value)
+        reasons = [(f"in {title_of(group)}, " if group else "") + found[group].reason() for group in worst[:MAX_GROUPS]]
         reasons += [f"and in {len(worst) - MAX_GROUPS:,} more"] if worst[MAX_GROUPS:] else []
-        reason = "; ".join(reasons) or "no share has moved beyond chance"
-        return Drift(min(p_values.values(), default=1.0), reason, bool(plain))
+        p_value = min((each.p_value for each in found.values()), default=1.0)
+        return Drift(p_value, "; ".join(reasons) or NO_CHANGE, bool(plain), self.schema, found, source)
 
-    def _add(self, group: str, tally: Tally) -> None:
+    def _add(self, group: Key, tally: Tally) -> None:
         self.tallies[group] = self.tallies[group].merged(tally) if group in self.tallies else tally
 
 
@@ -67,11 +102,11 @@ def drift_of(baselines: Baselines, source: Source) -> Drift:
         raise AmissError("this model is from an earlier release, and does not know its data's make-up; fit it again")
 
     def work(source: Source) -> Drift:
-        drifts = Drifts(schema.noun)
+        drifts = Drifts(schema)
         for table in source.chunks():
             drifts.add(baselines, schema.apply(table))
         if not drifts.tallies:
             raise AmissError(f"{source.name} has no {schema.noun} of a group with a baseline; check the input")
-        return drifts.concluded()
+        return drifts.concluded(source.name)
 
     return in_chunks_or_whole(schema.expecting(source), work)

@@ -15,6 +15,7 @@ from amiss.errors import AmissError
 from amiss.io import write
 from amiss.io.source import Source
 from amiss.io.values import integers
+from amiss.reporting.brief import Brief
 from amiss.reporting.evaluation import Evaluation, Evaluator
 from amiss.reporting.excerpt import Excerpt
 from amiss.reporting.summary import Summary
@@ -42,18 +43,20 @@ class Outcome:
 
 
 def frame_of(source: Source, run: Run) -> pd.DataFrame:
-    """One row for each item. Its `attrs` say where it came from, for `incidents`, `plot` and `report`."""
+    """One row for each item. Its `attrs` say where it came from, for `summary`, `incidents`, `plot` and `report`."""
 
     def work(source: Source) -> pd.DataFrame:
         with run(source) as results:
-            frames, origin = [], {}
+            frames, origin, summary = [], {}, None
             for result in results:
                 frames.append(result.frame())
                 origin = {"schema": result.baselines.schema.outline, "frozen": result.params.frozen}
-            if not frames:
+                summary = (summary or Summary(result.baselines.schema, result.params)).add(result)
+            if summary is None:
                 raise no_rows(source)
             frame = integers.concatenated(frames) if source.partitions else frames[0]
-            frame.attrs["amiss"] = {**origin, "rows": len(frame), "length": len(frame)}
+            brief = Brief.of(summary).as_json()
+            frame.attrs["amiss"] = {**origin, "rows": len(frame), "length": len(frame), "brief": brief}
             return frame
 
     return in_chunks_or_whole(source, work)

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,16 +22,27 @@ from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.reporting.drifts import Drift, Drifts
+from amiss.reporting.like_alarms import LikeAlarms
 from amiss.reporting.odd_days import OddDays
 from amiss.reporting.presenters import Presenter, presenter_of
+from amiss.reporting.repeats import Repeats
 from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 MAX_LISTED = 20  # unreadable records, or silences
-MAX_SILENCES = 3  # named in the verdict
+MAX_SILENCES = MAX_COLUMNS = 3  # named in the verdict
 MAX_LONE = 1000  # kept for listing, of independent items' alarms
+
+
+class Highest(NamedTuple):
+    """The alarm with the highest score."""
+
+    score: float
+    position: int
+    phrase: str  # where it is
+    reason: str
 
 
 class Summary:
@@ -47,7 +59,10 @@ class Summary:
         self._first, self._last = math.inf, -math.inf  # of a stream's times
         self._odd_days = OddDays(schema)
         self._names: dict[str, Key] = {}  # of the model's groups, by their titles
-        self._drifts = Drifts(schema.noun)
+        self._drifts = Drifts(schema)
+        self._like_alarms = LikeAlarms()
+        self._repeats = Repeats()
+        self._highest: Highest | None = None
         self._incidents: dict[int, Incident] = {}
         self._opened: set[int] = set()  # the numbers of those that began in this input
         self._lone: dict[Hashable, tuple[Incident, str]] = {}  # by row or by message, each with its subject
@@ -68,6 +83,9 @@ class Summary:
         self._odd_days.add(result)
         self._attendance.add(result)
         self._drifts.add(result.baselines, batch)
+        self._repeats.add(result)
+        self._add_highest(result)
+        is_told = self._like_alarms.add(result)
         self._incidents |= result.incidents
         self._opened |= {event.incident.number for event in result.events if event.name == "opened"}
         for key, (name, rows) in batch.groups.items():
@@ -84,7 +102,7 @@ class Summary:
             self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
             self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
             if self.schema.tells_items:
-                rows = rows[verdicts.marks[rows] != policy.FINE]
+                rows = rows[(verdicts.marks[rows] != policy.FINE) & ~is_told[rows]]
                 if self.schema.ordered:  # not an event that only carries an incident
                     rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
                 self._add_alarms(result, model.name, np.r_[rows, again])
@@ -108,11 +126,15 @@ class Summary:
         self._odd_days.merge(other._odd_days)
         self._attendance.merge(other._attendance)
         self._drifts.merge(other._drifts)
+        self._like_alarms.merge(other._like_alarms)
+        self._repeats.merge(other._repeats)
+        self._highest = max(filter(None, [self._highest, other._highest]), key=lambda each: each.score, default=None)
         self.unreadable += other.unreadable
         return self._trimmed()
 
     def _trimmed(self) -> "Summary":
-        vars(self).pop("outages", None)
+        for cached in ("outages", "drift", "repeats"):
+            vars(self).pop(cached, None)
         self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1][0]))[:MAX_LONE])
         return self
 
@@ -190,10 +212,34 @@ class Summary:
         """The stretches in which a group should have had rows, longest first."""
         return self._attendance.silences()
 
-    @property
+    @cached_property
     def drift(self) -> Drift:
         """Of independent items, as `Model.drift` gives it."""
-        return self._drifts.concluded()
+        return self._drifts.concluded(self.source)
+
+    @cached_property
+    def repeats(self) -> list[str]:
+        """A phrase on the rows that came twice, and one for each such id."""
+        return self._repeats.phrases()
+
+    def of_columns(self) -> list[str]:
+        """A line for each set of like alarms; and for the repeats, unless the verdict has them."""
+        found = self._like_alarms.found
+        lines = [each.line() for each in found[:MAX_LISTED]]
+        lines += [f"and {len(found) - MAX_LISTED:,} more such findings"] if found[MAX_LISTED:] else []
+        return lines if self._repeats.are_faults else [*lines, *self.repeats]
+
+    def highest(self, listed: list[Incident]) -> list[str]:
+        """A line on the alarm with the highest score, unless one of the `listed` episodes shows it."""
+        worst = self._highest
+        if worst is None or any(each.peak.position == worst.position or each.reason == worst.reason for each in listed):
+            return []
+        return [f"The highest score is that of {worst.phrase}: {worst.reason}."]
+
+    @property
+    def amiss(self) -> bool:
+        """The verdict on the input as a whole."""
+        return bool(self.grounds())
 
     def more_silences(self) -> list[str]:
         """A line for each of the longest silences, if the verdict cannot name them all."""
@@ -202,24 +248,35 @@ class Summary:
 
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
-        ways = {}
-        if not self.schema.ordered and self.schema.kind.alarms_by_chance:
-            too_strong = any(map(self.is_beyond_chance, self.episodes))
-            too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
-            ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
-        how = " and ".join(way for way, holds in ways.items() if holds)
+        how = self._how_beyond_chance()
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences, drift = self.silences, self.drift
         own = self.presenter.ground(self)
+        of_columns = self.column_grounds()
         found = (
             (self._incidents, counted(len(self._incidents), "incident")),
             (own, own),
             (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
+            (of_columns, listing(of_columns, MAX_COLUMNS)),
             (how, f"its alarms are {how} than chance gives"),
             (drift.amiss, f"it has drifted ({drift.reason})"),
             (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
         )
         return [ground for holds, ground in found if holds]
+
+    def column_grounds(self) -> list[str]:
+        """The like alarms and the repeats that are among the `grounds`."""
+        are_sure = bool(self._how_beyond_chance())
+        alike = [each.phrase() for each in self._like_alarms.found if are_sure or each.sort == "unreadable"]
+        return [*alike, *self.repeats] if self._repeats.are_faults else alike
+
+    def _how_beyond_chance(self) -> str:
+        if self.schema.ordered or not self.schema.kind.alarms_by_chance:
+            return ""
+        too_strong = any(map(self.is_beyond_chance, self.episodes))
+        too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
+        ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
+        return " and ".join(way for way, holds in ways.items() if holds)
 
     def verdict(self, with_outage: bool = True) -> str:
         if grounds := self.grounds():
@@ -245,8 +302,12 @@ class Summary:
             f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{rest}"
         )
 
+    def lines(self) -> list[str]:
+        """The verdict and what follows it, without the list of episodes."""
+        return [self.verdict(), self.against_chance(), *self.of_columns(), *self.highest([]), *self.advice()]
+
     def __repr__(self) -> str:
-        return "\n".join([self.verdict(), self.against_chance(), *self.advice()])
+        return "\n".join(self.lines())
 
     def advice(self) -> list[str]:
         return self._odd_days.advice()
@@ -268,6 +329,21 @@ class Summary:
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(chance.spread(count, rate, learnt) for count, learnt in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
+
+    def _add_highest(self, result: Result) -> None:
+        verdicts, batch = result.verdicts, result.batch
+        alarms = np.flatnonzero((verdicts.p_values <= self.rate) & ~verdicts.unjudged & ~verdicts.repeated)
+        alarms = np.setdiff1d(alarms, list(batch.bad_cells))
+        if not len(alarms):
+            return
+        row = int(alarms[verdicts.scores[alarms].argmax()])
+        if self._highest is None or verdicts.scores[row] > self._highest.score:
+            position = int(batch.table.positions()[row])
+            places = [title_of(name) for name, rows in batch.groups.values() if name and row in rows]
+            if self.schema.ordered and batch.times is not None:
+                places.append(moment(batch.times.display(float(batch.times.seconds[row]))))
+            phrase = f"row {position}" + (f" ({', '.join(places)})" if places else "")
+            self._highest = Highest(float(verdicts.scores[row]), position, phrase, verdicts.reasons[row])
 
     def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
         verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from amiss import kinds
+from amiss._utils.measures import measure_of
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
@@ -22,6 +23,7 @@ from amiss.schema.schema import EMPTY, ID_NAME, Schema
 MANY_VALUES = 20
 MANY_PHRASES = 100
 NEARLY_ALL = 0.9
+YEARS = 1700, 2100
 SERIAL_NAME = re.compile(r"(?i)[\s_.-](no|nr|number)\.?$")
 
 
@@ -32,7 +34,7 @@ Names = str | Iterable[str] | None
 class ColumnChoices:
     """What the user said about the input. `amiss.fit` describes each."""
 
-    kind: KindName | None = None
+    kind: KindName | Literal["table"] | None = None
     by: Names = None
     time: str | None = None
     timezone: str = "UTC"
@@ -47,7 +49,9 @@ class ColumnChoices:
     may_be_log: bool = True
 
     def given(self, method: str | None, options: Mapping[str, object]) -> "ColumnChoices":
-        """A log's lines are plain texts for whoever asks for something that only texts have."""
+        """A table is metrics without an order. A log's lines are texts for whoever asks for what only texts have."""
+        if self.kind == "table":
+            return replace(self, kind="metrics", ordered=bool(self.ordered))
         return replace(self, may_be_log=method in (None, "templates") and not options and self.embed is None)
 
     @classmethod
@@ -195,7 +199,15 @@ def feature(table: Table, name: str, is_category: bool) -> Column:
     column = table.frame[name]
     if is_category or is_named_id(name) or not cells.is_numeric(column):
         return Column(name, ())
-    return Column(name, unit=cells.unit_of(table, name))
+    return Column(name, unit=cells.unit_of(table, name), declared_measure="year" if _holds_years(column) else None)
+
+
+def _holds_years(column: pd.Series) -> bool:
+    """Whether most cells could be years. All that follows is that they are shown without a comma."""
+    values = cells.parse_numbers(column.iloc[:: 1 + len(column) // 100]).values
+    known = values[np.isfinite(values)]
+    is_year = (known % 1 == 0) & (YEARS[0] <= known) & (known <= YEARS[1])
+    return bool(is_year.sum() > 0.7 * len(known) and measure_of(str(column.name)) == "number")
 
 
 def _is_empty(column: pd.Series) -> bool:

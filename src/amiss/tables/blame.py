@@ -222,7 +222,7 @@ def _context(found: Found, row: int, category: int) -> int:
 
 def _name_and_value(column: Column, value: object, beside: object) -> str:
     if isinstance(value, float):
-        return f"{column.name} {column.format(value, beside if isinstance(beside, float) else math.nan)}"
+        return f"{column.name} {column.as_written(value, beside if isinstance(beside, float) else math.nan)}"
     return f"{column.name} {value or 'missing'}"
 
 

@@ -1,5 +1,6 @@
 """How rare each level of a category is: alone, and beside each level of another. No cost grows with their number."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -37,6 +38,16 @@ class Rarities(Record):
         for own, column in zip(np.split(self.entries, self.starts[1:]), codes.T, strict=False):
             parts.append(np.pad(own, (0, max(0, column.max(initial=0) + 2 - len(own))), "edge"))
             parts[-1][column] = 0
+        return self._of(parts)
+
+    def knowing(self, counts: Sequence[Ints]) -> Self:
+        """With the levels that are new to it, at their rarity in these fuller counts of the first categories."""
+        parts = np.split(self.entries, self.starts[1:])[:-1]
+        for j, own in enumerate(counts):
+            known = np.flatnonzero(parts[j] != parts[j][-1])
+            fuller = rarities(own)
+            fuller[known] = parts[j][known]
+            parts[j] = fuller
         return self._of(parts)
 
     @classmethod

@@ -133,6 +133,9 @@ class TableNeighbors(Detector[Rows]):
         )
         return updated.replace(calibration=recalibrated(self.calibration, scores))
 
+    def knowing_levels(self, counts: Sequence[Ints]) -> Self:
+        return self.replace(reference=self.reference.replace(rarities=self.reference.rarities.knowing(counts)))
+
     @property
     def outlier_cutoff(self) -> float:
         return max(super().outlier_cutoff, 1.0)

@@ -1,5 +1,6 @@
 """What is kept of a table's normal rows, and the five views of a new row that it gives."""
 
+import math
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
@@ -125,9 +126,13 @@ class Reference(Record):
     def nearest_known(self, points: Floats) -> Floats:
         """Points in the user's units, with each number moved to the nearest that a stored row has in its column.
 
-        A mean or a regression may give what cannot be, such as a negative price or 3.4 items.
+        A mean or a regression may give what cannot be, such as a negative price or 3.4 items. The rows are stored in
+        single precision, so each number is then rounded as far as that allows, which gives it as it was written.
         """
-        return self.scales.in_units(_nearest_values(self._sorted_columns, points))
+        known = _nearest_values(self._sorted_columns, points)
+        values = self.scales.in_units(known)
+        errors = np.abs(self.scales.in_units(known + np.abs(np.spacing(known.astype(np.float32)))) - values)
+        return _shortest_within(values, errors)
 
     def _misfit(self, points: Singles) -> Floats:
         """The size of each column's residual from the others, where 1 is the largest that the stored rows have."""
@@ -201,4 +206,20 @@ def _nearest_values(sorted_columns: Singles, points: Floats) -> Floats:
             low = last_not_above(own, points[row, j])
             high = min(low + 1, len(own) - 1)
             found[row, j] = own[low] if points[row, j] - own[low] <= own[high] - points[row, j] else own[high]
+    return found
+
+
+@kernel
+def _shortest_within(values: Floats, errors: Floats) -> Floats:
+    """For each value, the decimal of fewest digits that is no further from it than its error."""
+    found = values.copy()
+    for place, value in np.ndenumerate(values):
+        error = max(float(errors[place]), 1e-14 * abs(float(value)))
+        if errors[place] > 0 and 1e-15 < error < 1e15:
+            coarse = -math.ceil(math.log10(2 * error))
+            for decimals in (coarse + 1, coarse):
+                scale = 10.0 ** abs(decimals)
+                rounded = np.rint(value * scale) / scale if decimals > 0 else np.rint(value / scale) * scale
+                if abs(rounded - value) <= error:
+                    found[place] = rounded
     return found

@@ -260,6 +260,12 @@ def key(word: str) -> str:
 def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[str, ...]]:
     """Encode categories: each cell's code, and the levels. Those `known` come first, then new ones, sorted."""
     codes, spellings = words(column)
+    places, found = levels_among(spellings, known)
+    return places[codes], found
+
+
+def levels_among(spellings: list[str], known: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
+    """Like `levels`, of distinct spellings."""
     found, places = list(known), {key(level): place for place, level in enumerate(known)}
     if places.keys() <= {*BOOLEAN_DIGITS, ""}:
         places |= {digit: places[truth] for truth, digit in BOOLEAN_DIGITS.items() if truth in places}
@@ -272,7 +278,7 @@ def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[
     for folded, word in sorted(zip(keys, spellings, strict=True)):
         if places.setdefault(folded, len(found)) == len(found):
             found.append(word)
-    return np.array([places[folded] for folded in keys], dtype=np.int64)[codes], tuple(found)
+    return np.array([places[folded] for folded in keys], dtype=np.int64), tuple(found)
 
 
 def exact_levels(column: pd.Series) -> tuple[Ints, tuple[str, ...]]:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from amiss._utils.formatting import figure, percent
+from amiss._utils.formatting import percent
 from amiss.alerting.tracker import Incident
+from amiss.engine.result import UNJUDGED_SCORE
+from amiss.items.rows import Column
 from amiss.reporting.charts.figures import Detail
 from amiss.reporting.charts.findings import Findings
 
@@ -11,14 +13,18 @@ MAX_PARTS = 5
 
 
 def item_detail(findings: Findings, episode: Incident) -> Detail:
-    def shown(value: object, beside: object) -> str:
+    if episode.peak.size == UNJUDGED_SCORE:  # its reason quotes an unreadable cell
+        return Detail()
+    columns = {column.name: column for column in findings.summary.schema.columns}
+
+    def shown(name: str, value: object, beside: object) -> str:
         if isinstance(value, float):
-            return figure(value, beside if isinstance(beside, float) else np.nan)
+            return columns.get(name, Column(name)).as_written(value, beside if isinstance(beside, float) else np.nan)
         return "" if value is None else str(value)
 
     _, names, values, expected, shares = findings.explanation(episode).parts
-    rows = [
-        (str(names[at]), shown(values[at], expected[at]), shown(expected[at], values[at]), percent(shares[at].round(3)))
-        for at in np.argsort(-shares, kind="stable")[:MAX_PARTS]
-    ]
+    rows = []
+    for at in np.argsort(-shares, kind="stable")[:MAX_PARTS]:
+        name, share = str(names[at]), percent(shares[at].round(3))
+        rows.append((name, shown(name, values[at], expected[at]), shown(name, expected[at], values[at]), share))
     return Detail(parts=[("column", "observed", "expected", "share of the blame"), *rows])

@@ -13,16 +13,17 @@ LONGEST = 140  # characters of a headline
 
 
 def of_check(findings: Findings) -> Header:
-    summary, is_amiss = findings.summary, bool(findings.summary.grounds())
+    summary, is_amiss = findings.summary, findings.summary.amiss
     headline, lead = _trouble(findings) if is_amiss else ("Nothing is amiss" if summary.rows else "Nothing new", "")
     count = len(summary.incidents)
     headline = _shortened(headline) + (f" (1 of {count:,} incidents)" if count > 1 else "")
     lines = [f"{lead} {summary.verdict(with_outage=False)}".strip()]
+    more = [*summary.of_columns(), *summary.highest(findings.excerpt.listed)]
     if summary.schema.ordered:  # only its incidents count
-        return Header(is_amiss, headline, lines)
+        return Header(is_amiss, headline, [*lines, *more])
     by_chance = Comparison("alarms", summary.alarms, "by chance alone", summary.rate * summary.rows)
     comparisons = [by_chance] if summary.schema.kind.alarms_by_chance else []
-    return Header(is_amiss, headline, [*lines, summary.against_chance()], comparisons)
+    return Header(is_amiss, headline, [*lines, summary.against_chance(), *more], comparisons)
 
 
 def of_evaluation(found: Evaluation, noun: str, source: str) -> Header:
@@ -59,6 +60,8 @@ def _trouble(findings: Findings) -> tuple[str, str]:
         return _named(worst, phrase), f"From {beginning(findings, worst)}, for {summary.length(worst)}."
     if summary.silences:
         return summary.silences[0].describe(), ""
+    if summary.column_grounds():
+        return summary.column_grounds()[0], ""
     if summary.drift.amiss and not (listed and summary.is_beyond_chance(listed[0])):
         return f"The batch has drifted: {summary.drift.reason}", ""
     if listed and (summary.grounds()[1:] or not summary.not_judged()):

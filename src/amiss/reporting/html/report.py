@@ -2,15 +2,16 @@
 
 import math
 
-from amiss._utils.formatting import counted, duration, figure, rarity
+from amiss._utils.formatting import counted, duration, figure, listing, percent, rarity
 from amiss.alerting.tracker import Incident
 from amiss.engine.baselines import Baselines
-from amiss.reporting.charts import calls, changes, scores, streams
+from amiss.reporting.charts import calls, changes, drifts, scores, streams
 from amiss.reporting.charts.figures import Detail, Section
 from amiss.reporting.charts.findings import Findings, address_of
 from amiss.reporting.charts.time_axis import Clock, Span
 from amiss.reporting.charts.timelines import Panel, stacked
 from amiss.reporting.curves import Curve, edges_of
+from amiss.reporting.drifts import Drift
 from amiss.reporting.excerpt import MAX_ALARMS, MAX_INCIDENTS
 from amiss.reporting.html import headers
 from amiss.reporting.html.page import Entry, Header, Listing, Page, Report
@@ -21,6 +22,7 @@ from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
 
 LEFT_OUT = "The worst {:,} are listed. To get them all, add -o FILE."
+DRIFT_SIZE = "A size of 0.4 is large: like a share that goes from 5% to 17%, or from 50% to 69%."
 
 
 def of_check(outcome: Outcome) -> Report:
@@ -62,9 +64,25 @@ def of_changes(found: Changes) -> Report:
         headline = ", ".join(filter(None, [entries[0].group, entries[0].reason]))
         header = Header(True, headline, [f"That is the strongest change, at {entries[0].where[0]}. {found.verdict()}"])
     note = LEFT_OUT.format(len(listed)) if ranked[MAX_INCIDENTS:] else ""
-    listing = Listing(counted(len(ranked), "change"), entries, clock, note, 0, group=_group_noun(found.schema.by))
+    shown = Listing(counted(len(ranked), "change"), entries, clock, note, 0, group=_group_noun(found.schema.by))
     fitted = [f"method: {found.method}", *found.schema.describe()]
-    return Page(header, listing, fitted, [changes.section(found, listed)]).report()
+    return Page(header, shown, fitted, [changes.section(found, listed)]).report()
+
+
+def of_drift(found: Drift) -> Report:
+    entries = []
+    for number, (group, topic, change) in enumerate(found.ranked[:MAX_ALARMS], 1):
+        where = ["drifted" if change.amiss else "no drift", f"size {change.size:.2f}"]
+        if change.gaps_before + change.gaps_after > 0:
+            where.append(f"gaps {percent(change.gaps_before)}, now {percent(change.gaps_after)}")
+        detail = Detail(drifts.before_and_after(found.groups[group], topic))
+        entries.append(Entry(f"column-{number}", change.column, change.reason, where, detail, [], title_of(group)))
+    drifted = list(dict.fromkeys(change.column for _, _, change in found.ranked if change.amiss))
+    header = Header(found.amiss, f"Drift in {listing(drifted, 3)}" if drifted else "No drift", [found.verdict()])
+    note = f"{DRIFT_SIZE} {LEFT_OUT.format(len(entries)) if found.ranked[MAX_ALARMS:] else ''}".strip()
+    heading = f"{counted(len(found.ranked), 'column')}, the most changed first"
+    listed = Listing(heading, entries, None, note, min(3, len(drifted)), group=_group_noun(found.schema.by))
+    return Page(header, listed, list(found.schema.describe())).report()
 
 
 def of_suspects(found: Suspects, baselines: Baselines) -> Report:
@@ -84,9 +102,9 @@ def of_suspects(found: Suspects, baselines: Baselines) -> Report:
     headline = f"{entries[0].group}: {entries[0].reason}" if entries else "No suspect"
     note = LEFT_OUT.format(len(entries)) if found.hit[MAX_ALARMS:] else ""
     heading = f"{counted(len(found.hit), 'suspect')}, the likeliest first"
-    listing = Listing(heading, entries, None, note, 3, group=_group_noun(baselines.schema.by))
+    shown = Listing(heading, entries, None, note, 3, group=_group_noun(baselines.schema.by))
     header = Header(found.is_amiss, headline, [found.verdict()])
-    return Page(header, listing, list(baselines.describe()), [Section("The calls", "", graph)]).report()
+    return Page(header, shown, list(baselines.describe()), [Section("The calls", "", graph)]).report()
 
 
 def _listing(findings: Findings, false_incidents: set[int]) -> Listing:

@@ -20,11 +20,36 @@ def _model(model: Tree) -> Tree:
         if "host" not in model["schema"]["header"]:
             model["schema"]["left_out"]["host"] = "any may write"
     for group in model["groups"]:
+        if group.get("profile"):
+            _give_histograms(group["profile"])
         if group["method"] == "birch":
             _give_forecaster(group["detector"])
         elif group["method"] == "templates":
             _bring_templates(group["detector"])
     return model
+
+
+def _give_histograms(profile: Tree) -> None:
+    """Each number's counts under three cuts and over three become seven bins. No pair of columns is known."""
+    questions, counts = profile["questions"], profile["counts"]
+    cuts = questions.pop("cuts").T
+    width = len(cuts)
+    old = counts[:, : 7 * width].reshape(len(counts), 7, width)
+    gaps = old[:, 6:]
+    present = profile["totals"][:, None, None] - gaps
+    sums = np.concatenate([0 * gaps, old[:, :3], present - old[:, 3:6], present, present + gaps], axis=1)
+    bins = np.diff(sums, axis=1).transpose(0, 2, 1).reshape(len(counts), 8 * width)
+    profile["counts"] = np.hstack([bins, counts[:, 7 * width :]])
+    questions["bins"] = {
+        "cuts": np.ascontiguousarray(np.where(np.isnan(cuts), np.inf, cuts)),
+        "is_below": np.tile(np.arange(6) < 3, (width, 1)),
+    }
+    questions["pairs"] = {
+        "edges": np.empty((0, 0)),
+        "levels": np.empty((0, 0), np.int64),
+        "pairs": np.empty((0, 2), np.int64),
+        "is_usual": np.empty((0, 0, 0), bool),
+    }
 
 
 def _bring_templates(detector: Tree) -> None:

@@ -1,0 +1,132 @@
+"""A fine histogram of each numeric column, and the ranges of it by which two batches are compared."""
+
+import math
+from functools import cached_property
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from amiss._utils.arrays import Bools, Floats, Ints, transposed
+from amiss._utils.compiled import kernel
+from amiss.items.rows import Column
+from amiss.storage.records import Record, Shape
+
+MAX_BINS, SEEDS_A_BIN = 100, 3
+ROUNDING = 2e-7  # of a value, which a file of single precision may move it by
+MIN_COPIES = 3  # of one value, for a bin to be called by it
+# The wide ranges, as quantiles of training: the tails, the halves and the middles.
+WIDE = ((0, 0.02), (0, 0.1), (0, 0.25), (0, 0.5), (0.5, 1), (0.75, 1), (0.9, 1), (0.98, 1), (0.25, 0.75), (0.1, 0.9))
+NARROW_WEIGHT = 4.0  # all of a column's single bins together, where a wide range has 1
+
+
+class Histograms(NamedTuple):
+    counts: Floats  # (columns, cuts + 2): the bins, and last the gaps
+    modes: Floats  # likewise: the one value that most of a bin's items have, or NaN
+
+
+class Ranges(NamedTuple):
+    """One entry for each range: the bins from `start` up to `stop` of a column."""
+
+    column: Ints
+    start: Ints
+    stop: Ints
+    weight: Floats  # its claim on the chance of a false verdict
+
+    def counts(self, histograms: Floats) -> Floats:
+        sums = np.zeros((len(histograms), histograms.shape[1] + 1))
+        np.cumsum(histograms, axis=1, out=sums[:, 1:])
+        return np.asarray(sums[self.column, self.stop] - sums[self.column, self.start])
+
+
+class Bins(Record):
+    """Each column is cut just above some of its quantiles. A common value is also cut below, and so has its own bin."""
+
+    cuts: Annotated[Floats, Shape("columns", "cuts")]  # rising, and filled up with infinity
+    is_below: Annotated[Bools, Shape("columns", "cuts")]
+
+    @classmethod
+    def fit(cls, amounts: Floats) -> Self:
+        found = [_cuts_of(np.sort(values[np.isfinite(values)])) for values in transposed(amounts)]
+        shape = len(found), max((len(cuts) for cuts, _ in found), default=0)
+        bins = cls(np.full(shape, np.inf), np.zeros(shape, bool))
+        for j, (cuts, is_below) in enumerate(found):
+            bins.cuts[j, : len(cuts)] = cuts
+            bins.is_below[j, : len(cuts)] = is_below
+        return bins
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the histograms."""
+        return len(self.cuts), self.cuts.shape[1] + 2
+
+    def histograms(self, amounts: Floats) -> Histograms:
+        return Histograms(*_count(np.sort(transposed(amounts)), self._edges))
+
+    def ranges(self, training: Floats) -> Ranges:
+        """The wide ranges of training's histograms, then each single bin, and the gaps."""
+        columns, width = self.shape
+        sums = np.cumsum(np.pad(training[:, :-1], ((0, 0), (1, 0))), axis=1)
+        shares = sums / sums[:, -1:].clip(min=1)
+        wide = np.abs(shares[:, None, None, :] - np.array(WIDE)[..., None]).argmin(axis=3)
+        wide = np.where(np.array(WIDE) == 1, width - 1, wide)
+        single = np.broadcast_to(np.arange(width)[:, None] + [0, 1], (columns, width, 2))
+        used = np.isfinite(self.cuts).sum(axis=1, keepdims=True) + 1
+        narrow = np.where(np.arange(width - 1) < used, NARROW_WEIGHT / used, 0)
+        weights = np.hstack([wide[..., 0] < wide[..., 1], narrow, np.ones((columns, 1))])
+        column, at = np.nonzero(weights)
+        start, stop = np.concatenate([wide, single], axis=1)[column, at].T
+        return Ranges(column, start, stop, weights[column, at])
+
+    def phrase(self, j: int, start: int, stop: int, column: Column) -> str:
+        """Some bins of a column in words, such as `over 3` or `missing`."""
+        cuts = [-math.inf, *self.cuts[j].tolist(), math.inf, math.nan]
+        is_below = [False, *self.is_below[j].tolist(), False, False]
+        low, high = cuts[start], cuts[stop]
+        if math.isnan(high):
+            return "missing"
+        if low == high:
+            return column.as_written(low)
+        if math.isinf(low) and math.isinf(high):
+            return "of any value"
+        if math.isinf(low):
+            return f"{'under' if is_below[stop] else 'up to'} {column.format(high)}"
+        if math.isinf(high):
+            return f"{'at least' if is_below[start] else 'over'} {column.format(low)}"
+        return f"from {column.format(low, high)} to {'under ' * is_below[stop]}{column.format(high, low)}"
+
+    @cached_property
+    def _edges(self) -> Floats:
+        """The highest value of each bin."""
+        margins = (ROUNDING * np.abs(self.cuts)).clip(1e-300, 1e300)
+        return np.maximum.accumulate(self.cuts + np.where(self.is_below, -margins, margins), axis=1)
+
+
+def _cuts_of(ordered: Floats) -> tuple[Floats, Bools]:
+    if not len(ordered):
+        return ordered, np.zeros(0, bool)
+    count = min(MAX_BINS, 1 + len(ordered) // SEEDS_A_BIN)
+    quantiles = np.unique(ordered[np.arange(count + 1) * (len(ordered) - 1) // count])
+    copies = np.searchsorted(ordered, quantiles, "right") - np.searchsorted(ordered, quantiles)
+    is_common = (copies > 1) & (2 * count * copies >= len(ordered))
+    cuts = np.repeat(quantiles, 1 + is_common)
+    return cuts, np.append(cuts[:-1] == cuts[1:], False)
+
+
+@kernel
+def _count(ordered: Floats, edges: Floats) -> tuple[Floats, Floats]:
+    """The two arrays of `Histograms`, from (columns, items) in rising order with the gaps last."""
+    counts = np.zeros((len(edges), edges.shape[1] + 2))
+    modes = np.full(counts.shape, np.nan)
+    for j, values in enumerate(ordered):
+        known, start = np.searchsorted(values, np.inf, "right"), 0
+        counts[j, -1] = len(values) - known
+        for at in range(edges.shape[1] + 1):
+            stop = np.searchsorted(values, edges[j, at], "right") if at < edges.shape[1] else known
+            counts[j, at] = stop - start
+            if stop - start >= MIN_COPIES:
+                middle = values[(start + stop) // 2]
+                copies = np.searchsorted(values, middle, "right") - np.searchsorted(values, middle)
+                if copies >= MIN_COPIES and 2 * copies > stop - start:
+                    modes[j, at] = middle
+            start = int(stop)
+    return counts, modes
