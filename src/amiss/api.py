@@ -58,8 +58,8 @@ def fit(
         columns: The only columns to learn from.
         ignore: Columns to leave out.
         categories: Columns whose numbers are codes, not amounts.
-        label: A column that marks abnormal rows, which are left out. A stream of metrics also learns to tell
-            their like, and to keep quiet about the like of any other incident in its history.
+        label: A column that marks abnormal items. They are not learnt as normal, and teach the model to find their
+            like. A stream of metrics also keeps quiet about the like of any other incident in its history.
         embed: For text, a sentence-embedding model: its name on the Hugging Face hub, or its folder.
         context: Columns that explain the others, such as a promotion or a temperature. They never alarm themselves.
         calendar: The holidays of a stream: a country such as "US" or "DE-BY", or a list or a file of dates.

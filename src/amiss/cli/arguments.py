@@ -190,7 +190,7 @@ def _fit_options(command: Parser) -> None:
         help="rows are a stream (default: if their times make a series)",
     )
     add("--categories", **COLUMNS, help="their numbers are codes, not amounts")
-    add("--label", metavar="COLUMN", help="marks abnormal rows; a stream learns from them what to tell")
+    add("--label", metavar="COLUMN", help="marks abnormal rows, whose like is then found better")
     add("--context", **COLUMNS, help="they explain the others, and never alarm: a promotion, a temperature")
     add("--calendar", metavar="PLACE|FILE", help="the holidays: of a country such as US or DE-BY, or in a file")
     add("--embed", metavar="NAME|FOLDER", help="for text, also judge meaning with this ONNX sentence model")

@@ -24,6 +24,7 @@ class Points(NamedTuple):
     axes: Mapping[int, str] = {}  # for an axis, a phrase for the items that lie high on it
     needs_scaling: bool = False  # its axes have units of their own
     column: str = ""  # of a table, if the items are its cells
+    words: Callable[[int, int], str] | None = None  # a phrase for what puts an item on an axis
 
     @classmethod
     def of_sparse(cls, values: Any, keys: Any, starts: Any) -> "Points":
@@ -45,9 +46,18 @@ class Points(NamedTuple):
             text = " ".join(texts[row].split())
             return f'"{text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 1] + "…"}"{within}'
 
+        def own_word(row: int, place: int) -> str:
+            return f'with "{min(word for word in words[row] if axis[word] == place)[:LONGEST_QUOTE]}"{within}'
+
         rising = sorted(counts, key=lambda word: (counts[word], word))  # so the commonest word names its axis
         axes = {axis[word]: f'with "{word[:LONGEST_QUOTE]}"{within}' for word in rising}
-        return cls(cls.of_sparse(np.ones(len(keys)), keys, starts).matrix.clip(max=1), example, axes, column=column)
+        return cls(
+            cls.of_sparse(np.ones(len(keys)), keys, starts).matrix.clip(max=1),
+            example,
+            axes,
+            column=column,
+            words=own_word,
+        )
 
 
 class Traits(NamedTuple):

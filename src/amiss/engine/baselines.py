@@ -15,6 +15,7 @@ from amiss.base import MIN_SAMPLES, Detector, Items, StreamDetector
 from amiss.drift.profile import Profile
 from amiss.engine.pool import PoolModel
 from amiss.errors import AmissError
+from amiss.faults.known import KnownFaults
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
 from amiss.schema.uniqueness import Uniqueness
@@ -46,6 +47,19 @@ class GroupModel(Record):
     identity: str = field(default_factory=new_identity)  # ties states to this fit; `update` keeps it
     profile: Profile | None = None  # of independent items
     examples: tuple[Example, ...] = ()  # from the faults that a stream's history had marked
+    faults: KnownFaults | None = None  # the independent items that a label had marked
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether known faults score its items too."""
+        return self.faults is not None and self.faults.likeness is not None
+
+    def taught_by(self) -> list[str]:
+        """A phrase on its known faults, if it has any."""
+        if self.faults is None or not len(self.faults.faults):
+            return []
+        known = counted(len(self.faults.faults), "known fault")
+        return [f"finds the like of {known}" if self.is_taught else f"{known}, too few or too various to teach"]
 
     @property
     def stream_detector(self) -> StreamDetector[Items]:
@@ -114,7 +128,7 @@ class Baselines(Record):
         if self.pool is not None:
             yield "a small change in most groups together is told too"
         for group in self.groups[:10]:
-            facts = "; ".join([counted(group.count, schema.noun), *group.detector.facts()])
+            facts = "; ".join([counted(group.count, schema.noun), *group.detector.facts(), *group.taught_by()])
             yield f"  {title_of(group.name)}: {facts}" if schema.by else f"baseline: {facts}"
         if self.groups[10:]:
             yield f"  and {len(self.groups) - 10:,} more"

@@ -21,6 +21,7 @@ from amiss.engine.params import CheckParams
 from amiss.engine.pool import Moments, Pool, Pooled, PoolState
 from amiss.engine.result import UNREADABLE, Result, Verdicts
 from amiss.engine.scorer import GroupScorer, Scorer, Track, following
+from amiss.engine.taught import TaughtScorer
 from amiss.errors import log
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.storage.records import Record
@@ -112,7 +113,12 @@ class Checker:
             self._groups.pop(key).compact()
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return following(model.detector, self.scoring_params, track)
+        return self._taught(model) or following(model.detector, self.scoring_params, track)
+
+    def _taught(self, model: GroupModel) -> Scorer | None:
+        if model.faults is None or not model.is_taught:
+            return None
+        return TaughtScorer(model.detector, self.params, model.faults, self.baselines.schema.kind)
 
     @property
     def scoring_params(self) -> CheckParams:
@@ -161,7 +167,8 @@ class Checker:
             if (model := self.baselines.by_key.get(key)) is None:
                 pieces.append(pd.DataFrame({"row": rows, "part": schema.by[0], "value": name[0], **alone}))
                 continue
-            scorer = Scorer(model.detector, self.params, Track.start(model.stream_detector) if schema.ordered else None)
+            track = Track.start(model.stream_detector) if schema.ordered else None
+            scorer = self._taught(model) or Scorer(model.detector, self.params, track)
             for some in slices(rows):
                 parts = scorer.explain(batch.items[some]).parts._asdict()
                 pieces.append(pd.DataFrame({"row": some[parts.pop("item")], **parts}))

@@ -59,6 +59,7 @@ class Scorer:
 
     def __init__(self, detector: Detector[Items], params: CheckParams, track: Track | None = None) -> None:
         self.detector = detector
+        self.calibration = detector.calibration
         self.params = params
         self.track = None
         if track is not None and isinstance(detector, StreamDetector) and not detector.own_scorer:
@@ -70,7 +71,7 @@ class Scorer:
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
         if (track := self.track) is None:
-            return self.judge_alone(self.detector.score(items))
+            return self.judge_alone(self.score(items))
         scored = self._stream.step(items, track.detector, not self.params.frozen)
         ranges = changes = None
         if scored.ranges and (self.params.with_ranges or self.params.with_changes):
@@ -94,16 +95,20 @@ class Scorer:
     def explain(self, items: Items) -> Explanation:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
         if self.track is None:
-            return self.detector.score(items).explain(np.arange(len(items)), None)
+            return self.score(items).explain(np.arange(len(items)), None)
         scored = self._stream.step(items, self.track.detector, not self.params.frozen)
         found, recent, _ = self._follow(scored)
         recent[found["mark"] == policy.FINE] = np.nan
         return scored.explain(np.arange(len(items)), recent)
 
+    def score(self, items: Items) -> Scores:
+        """Of independent items."""
+        return self.detector.score(items)
+
     def judge_alone(self, scored: Scores) -> Findings:
         """Give each score its p-value, as an independent item's, and explain those that alarm."""
         findings = Findings.blank(len(scored.scores))
-        p_values = self.detector.calibration.p_values(scored.scores)
+        p_values = self.calibration.p_values(scored.scores)
         findings.rows["score"] = scored.scores
         findings.rows["p_value"] = p_values
         if len(rows := (p_values <= self.params.rate).nonzero()[0]):

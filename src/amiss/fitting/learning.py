@@ -3,7 +3,7 @@
 An input of one chunk is its own sample, so its draft is final. A cluster only changes where the steps run.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole
 from amiss.engine.ordering import in_time_order
 from amiss.errors import AmissError, log
-from amiss.fitting import census, pooling, survey, teaching
+from amiss.fitting import census, known_faults, pooling, survey, teaching
 from amiss.fitting.passes import Map, map_reduce
 from amiss.fitting.sample import Sample
 from amiss.io.source import Source
@@ -64,8 +64,11 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
         source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
     if not source.partitions:
         (table,) = source.chunks()
+        if any(group.faults for group in known.groups) and not len(_unmarked(known.schema, table)[0]):
+            history = f"{counted(len(table), 'known fault')} of {table.name}"
+            return known_faults.taught(known.replace(history=(*known.history, history)), None, [table])
         batch, history = normal_part(known.schema, table, _way_out(known))
-        return teaching.taught(pooling.with_pool(learning(known, batch, history, spread), batch), [table])
+        return _taught(pooling.with_pool(learning(known, batch, history, spread), batch), batch, [table])
     sample = map_reduce(source, partial(_sample_of, known.schema, _way_out(known)), Sample.merged, spread, "Sampling")
     known = known.replace(schema=census.with_levels(known.schema, sample.levels))
     batch = learnable(known.schema, sample.table)
@@ -87,7 +90,14 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
                 before.cadence if before else None, group.cadence, sample.spans[key]
             )
             groups[key] = group.replace(detector=new, count=group.count + sample.counts[key] - len(rows), cadence=usual)
-    return teaching.taught(draft.replace(groups=tuple(groups.values())), source.chunks())
+    return _taught(draft.replace(groups=tuple(groups.values())), batch, source.chunks())
+
+
+def _taught(baselines: Baselines, normal: Batch, tables: Iterable[Table]) -> Baselines:
+    """With what the rows that a label marks can teach."""
+    if baselines.schema.ordered:
+        return teaching.taught(baselines, tables)
+    return known_faults.taught(baselines, normal, tables)
 
 
 def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) -> Baselines:

@@ -64,4 +64,4 @@ def _bar_starts(cuts: Floats) -> Ints:
     low, middle, high = cuts[1], cuts[len(cuts) // 2], cuts[-2]
     spaced = np.geomspace if low > 0 and high - middle > LONG_TAIL * (middle - low) else np.linspace
     inner = np.abs(cuts[:, None] - spaced(low, high, MAX_BARS - 1)[1:-1]).argmin(axis=0)
-    return 1 + np.concatenate([[0], inner, [len(cuts) - 1]])
+    return 1 + np.array([0, *inner, len(cuts) - 1], np.int64)

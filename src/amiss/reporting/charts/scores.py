@@ -6,6 +6,7 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import percent
+from amiss.calibration.doubled import Doubled
 from amiss.reporting.charts.figures import (
     BLUE,
     GREY,
@@ -36,9 +37,10 @@ def histogram(findings: Findings) -> list[Section]:
     if (key := findings.worst_group) is None:
         return []
     result, rate, noun = findings.result, findings.summary.rate, findings.summary.schema.noun
-    rows, detector = result.batch.groups[key].rows, result.baselines.by_key[key].detector
+    rows, model = result.batch.groups[key].rows, result.baselines.by_key[key]
     rows = fair if len(fair := rows[findings.excerpt.is_sampled(findings.positions[rows])]) else rows
-    calibration, scores = detector.calibration, result.verdicts.scores[rows]
+    calibration = Doubled(model.detector.calibration) if model.is_taught else model.detector.calibration
+    scores = result.verdicts.scores[rows]
     is_alarm = result.verdicts.p_values[rows] <= rate
     threshold = calibration.threshold(rate)
     reach = threshold - min(calibration.threshold(0.999), scores.min())
