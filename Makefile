@@ -40,6 +40,8 @@ bench: .venv/ready .peers/ready
 	$(BIN)/python benchmarks/budget.py
 	.peers/bin/python benchmarks/daily.py
 	$(BIN)/python benchmarks/drift.py
+	.peers/bin/python benchmarks/drift_columns.py
+	.peers/bin/python benchmarks/dirt.py
 	$(BIN)/python benchmarks/changes_scale.py
 	$(BIN)/python benchmarks/changes_dated.py
 	$(BIN)/python benchmarks/signal_faults.py
@@ -53,6 +55,7 @@ ifdef DATA
 	$(BIN)/python benchmarks/ablation.py "$(DATA)"
 	.peers/bin/python benchmarks/metrics_accuracy.py "$(DATA)/metrics"
 	.peers/bin/python benchmarks/tables_accuracy.py "$(DATA)/tables"
+	$(BIN)/python benchmarks/known_faults.py "$(DATA)"
 	.peers/bin/python benchmarks/logs.py "$(DATA)/logs"
 	$(BIN)/python benchmarks/causes.py "$(DATA)/causes"
 	.peers/bin/python benchmarks/text_accuracy.py "$(DATA)/text"
@@ -75,4 +78,5 @@ endif
 .peers/ready: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .peers
 	.peers/bin/pip install --quiet --editable ".[chem,embed]" --requirement benchmarks/peers.txt
+	.peers/bin/pip install --quiet evidently  # apart, since it needs an older Plotly. No benchmark here draws a report.
 	touch $@

@@ -80,7 +80,10 @@ def test_a_bad_cell_far_down_is_named_by_its_line(shop, tmp_path, small):
     today.to_csv(tmp_path / "today.csv", index=False)
     small()
     with pytest.raises(amiss.AmissError, match="line 702: 'many'"):
-        amiss.load(shop / "shop.amiss").check(tmp_path / "today.csv")
+        amiss.load(shop / "shop.amiss").update(tmp_path / "today.csv")
+    result = amiss.load(shop / "shop.amiss").check(tmp_path / "today.csv")
+    assert result["reason"][700] == 'errors is "many", which is not a number'
+    assert "today.csv, line 702" in repr(amiss.summary(result))
 
 
 @pytest.mark.parametrize("method", ["birch", "radius"])

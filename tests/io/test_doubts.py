@@ -48,7 +48,7 @@ def test_any_unit_that_a_column_shares(frame, unit):
     np.testing.assert_allclose(values(io.StringIO(written.to_csv())), frame[["cpu", "lat"]])
     assert values(written[:1].assign(cpu=f"41{unit}"), schema_of(written))[0, 0] == 41
     with pytest.raises(amiss.AmissError, match="'41 knots'"):
-        values(written[:1].assign(cpu="41 knots"), schema_of(written))
+        values(written[:2].assign(cpu="41 knots"), schema_of(written))
 
 
 def test_brackets_are_a_minus(frame):

@@ -101,7 +101,7 @@ def test_codes_that_end_like_units_stay_categories(codes):
 
 def test_the_lenient_reading_makes_gaps():
     table = table_of(["980 MiB", "1.5 GiB", "busy", "5 ms", "0"])
-    np.testing.assert_array_equal(cells.numbers_or_gaps(table, "x", "MiB"), [980, 1536, np.nan, np.nan, 0])
+    np.testing.assert_array_equal(cells.numbers_and_flaws(table, "x", "MiB")[0], [980, 1536, np.nan, np.nan, 0])
 
 
 @pytest.fixture

@@ -32,8 +32,8 @@ def test_the_wrong_factor_of_a_product_is_blamed(rng, noise, column, factor):
 def test_a_category_tells_which_number_is_wrong(rng):
     model = amiss.fit(orders(rng, 3000).assign(gift=rng.choice(list("abcdef"), 3000)))
     wrong_total = pd.DataFrame([{"sku": "p28", "quantity": 4, "price": 117.99, "total": 23.96, "gift": "a"}])
-    assert model.check(wrong_total)["reason"][0] == "total 24, expected about 472"
-    assert model.check(wrong_total.assign(sku="p0"))["reason"][0] == "price 118, expected about 5.99"
+    assert model.check(wrong_total)["reason"][0] == "total 23.96, expected about 472"
+    assert model.check(wrong_total.assign(sku="p0"))["reason"][0] == "price 117.99, expected about 5.99"
     parts = model.explain(wrong_total).sort_values("share").iloc[-1]
     assert parts["expected"] == pytest.approx(471.96, rel=1e-5)
 

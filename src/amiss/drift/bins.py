@@ -67,8 +67,10 @@ class Bins(Record):
         columns, width = self.shape
         sums = np.cumsum(np.pad(training[:, :-1], ((0, 0), (1, 0))), axis=1)
         shares = sums / sums[:, -1:].clip(min=1)
-        wide = np.abs(shares[:, None, None, :] - np.array(WIDE)[..., None]).argmin(axis=3)
-        wide = np.where(np.array(WIDE) == 1, width - 1, wide)
+        distances = np.abs(shares[:, None, None, :] - np.array(WIDE)[..., None])
+        is_open_above = np.array(WIDE)[:, 1:] == 1
+        last_nearest = width - 1 - distances[..., ::-1].argmin(axis=3)
+        wide = np.where(is_open_above, last_nearest, distances.argmin(axis=3))  # so it takes in any empty bins
         single = np.broadcast_to(np.arange(width)[:, None] + [0, 1], (columns, width, 2))
         used = np.isfinite(self.cuts).sum(axis=1, keepdims=True) + 1
         narrow = np.where(np.arange(width - 1) < used, NARROW_WEIGHT / used, 0)

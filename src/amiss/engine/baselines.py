@@ -59,7 +59,7 @@ class GroupModel(Record):
         if self.faults is None or not len(self.faults.faults):
             return []
         known = counted(len(self.faults.faults), "known fault")
-        return [f"finds the like of {known}" if self.is_taught else f"{known}, too few or too various to teach"]
+        return [f"finds the like of {known}" if self.is_taught else f"{known}, with too few examples to teach yet"]
 
     @property
     def stream_detector(self) -> StreamDetector[Items]:

@@ -13,7 +13,6 @@ from amiss.storage.records import Record, Shape, are_indices
 
 MIN_FAULTS, MAX_FAULTS = 3, 2000
 KEPT_CELLS, KEPT_ITEMS = 1_000_000, (2000, 10_000)  # of normal items; and the fewest and the most of those
-MIN_SKILL = 0.5  # the AUROC out of bag. A forest that is no better than chance is not worth its half of the rate.
 SUSPICIOUS = 0.1  # the p-value up to which an accepted item is remembered
 MAX_ACCEPTED = 100_000
 
@@ -29,7 +28,7 @@ class Likeness(Record):
 
     @classmethod
     def fit(cls, normal: Singles, faults: Singles, categories: range, calibration: Calibration) -> Self | None:
-        """None if the faults teach nothing."""
+        """None if there are too few examples."""
         if len(faults) < MIN_FAULTS or len(normal) < MIN_SAMPLES:
             return None
         examples = np.vstack([normal, faults])
@@ -37,8 +36,6 @@ class Likeness(Record):
         is_fault = np.arange(len(examples)) >= len(normal)
         forest, unseen = Forest.fit(features.matrix(examples), is_fault)
         own = Conformal.of(unseen[~is_fault])
-        if own.p_values(unseen[is_fault]).mean() > 1 - MIN_SKILL:
-            return None
         votes = np.unique(np.r_[own.scores, np.linspace(own.scores[-1], 1, 20)])
         scores = [calibration.threshold(rate) for rate in own.p_values(votes).clip(1e-12, 0.99).tolist()]
         return cls(features, forest, votes, np.array(scores), own.threshold(SUSPICIOUS))

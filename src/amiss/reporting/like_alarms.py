@@ -9,14 +9,15 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import counted, listing
-from amiss.calibration import chance
 from amiss.engine.result import Result
 from amiss.items.rows import Column, Rows
+from amiss.schema.batch import title_of
 
 MIN_ALIKE = 3  # alarms for one value,
-MOSTLY = 0.8  # which are at least this share of the rows that have it
-MIN_VARIOUS = 5  # strong alarms for a column's other values,
-BEYOND_CHANCE = 0.001  # if chance gives so many this seldom
+MOSTLY = 0.8  # which are at least this share of the rows that have it,
+LEADING = 1 / 3  # and of its column's other sure alarms
+MIN_VARIOUS = 5  # sure alarms, for a line on a column's various values
+FALSE_SHARE = 0.1  # of the alarms that count as sure
 MIN_SHARED = 10  # rows, from which another column's one value in them all is named too
 MAX_VALUES = 5  # of one column
 MAX_QUOTED, MAX_TEXTS = 3, 1000  # unreadable cells of a column that are shown, and counted apart
@@ -36,9 +37,11 @@ class Likeness:
     high: float = -math.inf
     texts: Counter[str] = field(default_factory=Counter)  # of unreadable cells
     place: str = ""  # of the first of those
+    groups: dict[str, None] = field(default_factory=dict)  # the titles of those that have these rows, in order
 
     def merge(self, other: "Likeness") -> None:
         self.rows += other.rows
+        self.groups |= other.groups
         self.low = min(self.low, other.low)
         self.high = max(self.high, other.high)
         self.texts = Counter(dict((self.texts + other.texts).most_common(MAX_TEXTS)))
@@ -48,12 +51,13 @@ class Likeness:
         return f"{self.column.name} is {what} in {counted(self.rows, 'row')}"
 
     def line(self) -> str:
+        said = f"{self.phrase()} of {listing(self.groups)}" if self.groups else self.phrase()
         if self.sort == "unreadable":
             quoted = listing((f'"{text}"' for text, _ in self.texts.most_common()), MAX_QUOTED)
-            return f"{self.phrase()}: {quoted}; first at {self.place}"
+            return f"{said}: {quoted}; first at {self.place}"
         if self.low < self.high:
-            return f"{self.phrase()}, from {self.column.as_written(self.low)} to {self.column.as_written(self.high)}"
-        return self.phrase()
+            return f"{said}, from {self.column.as_written(self.low)} to {self.column.as_written(self.high)}"
+        return said
 
 
 class LikeAlarms:
@@ -75,6 +79,10 @@ class LikeAlarms:
             found += _alike(result)
         for likeness, rows in found:
             likeness.rows = len(rows)
+            is_member = np.zeros(len(is_told), bool)
+            is_member[rows] = True
+            groups = result.batch.groups.values()
+            likeness.groups = dict.fromkeys(title_of(name) for name, own in groups if name and is_member[own].any())
             is_told[np.delete(rows, result.verdicts.scores[rows].argmax())] = True
             self._take(likeness)
         return is_told
@@ -111,28 +119,38 @@ def _alike(result: Result) -> list[tuple[Likeness, Ints]]:
         if count < MIN_ALIKE or name not in places:
             continue
         j, rows = places[name], alarms[causes == name]
+        rows = _sure(rows, verdicts.p_values[rows], len(items))
         for value, holders in _common_values(items.values[:, j], rows, is_alarm):
             rows = np.setdiff1d(rows, holders)
             for k in {j, *_shared_columns(items, holders, is_alarm)}:
                 shown = _shown(items.columns[k], value if k == j else items.values[holders[0], k])
                 found.setdefault((k, shown), (Likeness(items.columns[k], "value", shown), holders))
-        strong = rows[verdicts.p_values[rows] <= rate / 10]
-        expected = len(items) * rate / 10
-        if len(strong) >= MIN_VARIOUS and chance.of_so_many(len(strong), expected, 4 * expected) <= BEYOND_CHANCE:
-            amounts = items.values[strong, j] if items.columns[j].is_number else np.empty(0)
+        rows = _sure(rows, verdicts.p_values[rows], len(items))
+        if len(rows) >= MIN_VARIOUS:
+            amounts = items.values[rows, j] if items.columns[j].is_number else np.empty(0)
             low, high = np.fmin.reduce(amounts, initial=math.inf), np.fmax.reduce(amounts, initial=-math.inf)
-            found[j, None] = Likeness(items.columns[j], "various", low=float(low), high=float(high)), strong
+            found[j, None] = Likeness(items.columns[j], "various", low=float(low), high=float(high)), rows
     return list(found.values())
+
+
+def _sure(rows: Ints, p_values: Floats, judged: int) -> Ints:
+    """Those that are too many for their p-values, as Benjamini and Hochberg choose them. A rare level's are not."""
+    order = np.argsort(p_values, kind="stable")
+    holds = p_values[order] * judged <= FALSE_SHARE * np.arange(1, len(rows) + 1)
+    return np.sort(rows[order[: np.flatnonzero(holds).max(initial=-1) + 1]])
 
 
 def _common_values(values: Floats, blamed: Ints, is_alarm: Bools) -> list[tuple[float, Ints]]:
     """The values for which several rows are blamed and nearly all alarm, each with those alarms."""
     distinct, counts = np.unique(values[blamed], return_counts=True)
-    found = []
-    for value in distinct[np.argsort(-counts, kind="stable")[: min(MAX_VALUES, np.sum(counts >= MIN_ALIKE))]].tolist():
-        holders = np.flatnonzero(np.isnan(values) if math.isnan(value) else values == value)
+    found, left = [], len(blamed)
+    for at in np.argsort(-counts, kind="stable")[:MAX_VALUES].tolist():
+        if counts[at] < max(MIN_ALIKE, LEADING * left):
+            break
+        holders = np.flatnonzero(np.isnan(values) if math.isnan(distinct[at]) else values == distinct[at])
         if is_alarm[holders].mean() >= MOSTLY:
-            found.append((value, holders[is_alarm[holders]]))
+            found.append((float(distinct[at]), holders[is_alarm[holders]]))
+            left -= counts[at]
     return found
 
 

@@ -43,6 +43,13 @@ class Highest(NamedTuple):
     position: int
     phrase: str  # where it is
     reason: str
+    cause: str
+    incident: int  # or 0
+
+    def is_shown_by(self, episode: Incident) -> bool:
+        if episode.number:
+            return episode.number == self.incident and episode.named[:1] == [self.cause]
+        return episode.first == self.position or episode.reason == self.reason
 
 
 class Summary:
@@ -223,16 +230,16 @@ class Summary:
         return self._repeats.phrases()
 
     def of_columns(self) -> list[str]:
-        """A line for each set of like alarms; and for the repeats, unless the verdict has them."""
+        """A line for each set of like alarms, and for the repeats."""
         found = self._like_alarms.found
         lines = [each.line() for each in found[:MAX_LISTED]]
         lines += [f"and {len(found) - MAX_LISTED:,} more such findings"] if found[MAX_LISTED:] else []
-        return lines if self._repeats.are_faults else [*lines, *self.repeats]
+        return [*lines, *self.repeats]
 
     def highest(self, listed: list[Incident]) -> list[str]:
         """A line on the alarm with the highest score, unless one of the `listed` episodes shows it."""
         worst = self._highest
-        if worst is None or any(each.peak.position == worst.position or each.reason == worst.reason for each in listed):
+        if worst is None or any(map(worst.is_shown_by, listed)):
             return []
         return [f"The highest score is that of {worst.phrase}: {worst.reason}."]
 
@@ -343,7 +350,8 @@ class Summary:
             if self.schema.ordered and batch.times is not None:
                 places.append(moment(batch.times.display(float(batch.times.seconds[row]))))
             phrase = f"row {position}" + (f" ({', '.join(places)})" if places else "")
-            self._highest = Highest(float(verdicts.scores[row]), position, phrase, verdicts.reasons[row])
+            why = verdicts.reasons[row], verdicts.causes[row], int(verdicts.incidents[row])
+            self._highest = Highest(float(verdicts.scores[row]), position, phrase, *why)
 
     def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
         verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind

@@ -1,5 +1,7 @@
 """Find the label column, and the rows that it marks."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,10 @@ from amiss.schema.schema import Schema
 
 NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}
 MARKS = {"1", "-1", "true", "y", "t", "anomaly", "anomalous", "abnormal", "outlier", "fault", "bad", "spam", "attack"}
+# These show that a column is a label. Its commonest value then is the normal one.
+OTHER_VERDICTS = re.compile(
+    r"up|down|pass(ed)?|clean|(in)?valid|(fail|error|fraud|defect|broke|legit|malic|fault|susp).*"
+)
 
 
 def found_in(frame: pd.DataFrame) -> list[str]:
@@ -21,8 +27,8 @@ def found_in(frame: pd.DataFrame) -> list[str]:
 def _holds_verdicts(name: str, column: pd.Series) -> bool:
     """`label` may also be a parcel's or a record's, so one of its two values must be a word for normal or abnormal."""
     words = set(map(cells.key, cells.levels(column)[1])) - {""}
-    is_verdict = plain_name(name) != "label" or not words or bool(words & (NORMAL | MARKS) - {"none"})
-    return len(words) <= 2 and is_verdict
+    verdicts = [word for word in words - {"none"} if word in NORMAL | MARKS or OTHER_VERDICTS.fullmatch(word)]
+    return len(words) <= 2 and bool(verdicts or not words or plain_name(name) != "label")
 
 
 def column_of(frame: pd.DataFrame, schema: Schema) -> str | None:

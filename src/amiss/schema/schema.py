@@ -152,7 +152,7 @@ class Schema(Record):
     def matched(self, table: Table) -> Table:
         """The table with its columns under the names that they had in training."""
         if table.graphs is not None and self.kind.content != "graphs":
-            raise AmissError(f"{table.name} holds graphs, and the model is of the kind {self.title}; check the path")
+            raise AmissError(f"{table.name} holds graphs, and the model is of {self.kind_name}; check the path")
         table, features = self.kind.find_columns(table, self)
         if self.time is not None and self.time not in table.frame:
             found = [name for name in table.frame if name not in self.header and self._may_be_the_time(table, name)]
@@ -164,7 +164,7 @@ class Schema(Record):
         needed = [name for name in needed if name not in self.empty_columns]
         if missing := [name for name in needed if name in absent and name not in renames.values()]:
             close = suggestion(missing[0], [name for name in table.frame if name not in {*needed, *renames}], "")
-            other_file = f"check the path, since the model is of the kind {self.title}"
+            other_file = f"check the path, since the model is of {self.kind_name}"
             way_out = close or (other_file if missing == needed else "add it, or fit again without it")
             others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
             raise AmissError(f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}")

@@ -14,7 +14,7 @@ from amiss.schema.schema import Schema
 from amiss.storage.records import Record
 
 LOOKED_AT = 1000, 20  # rows and columns, for how often two rows agree
-DEPENDENCE = 10  # two columns may agree together this many times as often as independent ones would
+DEPENDENCE = 100  # the three most various columns may agree this many times as often as independent ones
 SCANNED_REPEATS = 0.25  # of a scanned input's rows may be faulty repeats. More are the way that it is.
 
 
@@ -83,7 +83,7 @@ def _of(schema: Schema, batch: Batch, allowed: int) -> Uniqueness | None:
     if repeats_in(hashes.rows) > allowed:
         return Uniqueness(ids, None)
     values = batch.rows.values[:: 1 + len(hashes.rows) // LOOKED_AT[0], : LOOKED_AT[1]]
-    chance = DEPENDENCE * np.prod(sorted(map(_agreement, values.T))[:2])
+    chance = DEPENDENCE * np.prod(sorted(map(_agreement, values.T))[:3])
     at_most = 1.0 if allowed else 6 / len(hashes.rows) ** 2  # or 19 of 20 such trainings would have had a pair
     return Uniqueness(ids, float(min(chance, at_most)))
 

@@ -58,7 +58,7 @@ def histogram(findings: Findings) -> list[Section]:
         | {"name": f"{name}: {percent(found[own].sum())}"}
         for (name, colour), own in sides.items()
     ]
-    traces.append(line(middles, normal, "normal, by the fitted χ²" if detector.method == "vmf" else "normal data", INK))
+    traces.append(line(middles, normal, "normal, by the fitted χ²" if model.method == "vmf" else "normal data", INK))
     layout = axes(
         "score: higher is stranger", f"share of {noun}s", barmode="overlay", shapes=[vertical_line(threshold)]
     )

@@ -1,5 +1,7 @@
 """Show an independent row: its columns most to blame, beside what was expected."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from amiss._utils.formatting import percent
@@ -17,14 +19,15 @@ def item_detail(findings: Findings, episode: Incident) -> Detail:
         return Detail()
     columns = {column.name: column for column in findings.summary.schema.columns}
 
-    def shown(name: str, value: object, beside: object) -> str:
+    def shown(write: Callable[[float, float], str], value: object, beside: object) -> str:
         if isinstance(value, float):
-            return columns.get(name, Column(name)).as_written(value, beside if isinstance(beside, float) else np.nan)
+            return write(value, beside if isinstance(beside, float) else np.nan)
         return "" if value is None else str(value)
 
     _, names, values, expected, shares = findings.explanation(episode).parts
     rows = []
     for at in np.argsort(-shares, kind="stable")[:MAX_PARTS]:
-        name, share = str(names[at]), percent(shares[at].round(3))
-        rows.append((name, shown(name, values[at], expected[at]), shown(name, expected[at], values[at]), share))
+        column = columns.get(name := str(names[at]), Column(name))
+        observed = shown(column.as_written, values[at], expected[at])
+        rows.append((name, observed, shown(column.format, expected[at], values[at]), percent(shares[at].round(3))))
     return Detail(parts=[("column", "observed", "expected", "share of the blame"), *rows])
