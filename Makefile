@@ -29,7 +29,7 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 # Those that need public data run if DATA names its folder. docs/benchmarks.md says where each set is published.
-bench: .venv/ready .peers/ready
+bench: .venv/ready .peers/ready .peers/evidently/ready
 	.peers/bin/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/cores.py
@@ -40,7 +40,7 @@ bench: .venv/ready .peers/ready
 	$(BIN)/python benchmarks/budget.py
 	.peers/bin/python benchmarks/daily.py
 	$(BIN)/python benchmarks/drift.py
-	.peers/bin/python benchmarks/drift_columns.py
+	.peers/evidently/bin/python benchmarks/drift_columns.py
 	.peers/bin/python benchmarks/dirt.py
 	$(BIN)/python benchmarks/changes_scale.py
 	$(BIN)/python benchmarks/changes_dated.py
@@ -78,5 +78,11 @@ endif
 .peers/ready: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .peers
 	.peers/bin/pip install --quiet --editable ".[chem,embed]" --requirement benchmarks/peers.txt
-	.peers/bin/pip install --quiet evidently  # apart, since it needs an older Plotly. No benchmark here draws a report.
+	touch $@
+
+# Evidently needs an older Plotly and pandas than the others may have. Its benchmark draws nothing.
+.peers/evidently/ready: .peers/ready
+	$(PYTHON) -m venv .peers/evidently
+	.peers/evidently/bin/pip install --quiet --editable .
+	.peers/evidently/bin/pip install --quiet --no-warn-conflicts evidently "pandas<3.1"
 	touch $@
