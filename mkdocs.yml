@@ -38,6 +38,7 @@ nav:
       - methods/causes.md
       - methods/tables.md
       - methods/drift.md
+      - methods/faults.md
       - methods/templates.md
       - methods/neighbors.md
       - methods/vmf.md
