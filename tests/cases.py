@@ -29,6 +29,21 @@ def table(rng, count, shift=0.0):
     })  # fmt: skip
 
 
+def orders(rng, count):
+    """Independent rows. The postage follows the weight, and the currency the country."""
+    country = rng.choice(["Germany", "France", "Britain"], count, p=[0.5, 0.3, 0.2])
+    weight = rng.lognormal(1, 0.4, count).round(2)
+    return pd.DataFrame({
+        "country": country,
+        "currency": np.where(country == "Britain", "GBP", "EUR"),
+        "age": rng.integers(18, 80, count),
+        "amount": rng.lognormal(4, 0.5, count).round(2),
+        "weight": weight,
+        "postage": (2 * weight + rng.normal(0, 0.4, count)).round(2),
+        "stars": rng.integers(1, 6, count),
+    })  # fmt: skip
+
+
 def slow_table(rng, count):
     return table(rng, count, shift=60)
 

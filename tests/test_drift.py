@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cases import CASES, HOME, OFFERS, joined, shrink, table
+from cases import CASES, HOME, OFFERS, joined, orders, shrink, table
 from scipy import sparse, stats
 
 import amiss
+from amiss.drift.bins import Bins
 from amiss.drift.testing import p_values_of
 
 INDEPENDENT = [CASES[name] for name in ("rows", "text", "vectors", "graphs")]
@@ -98,3 +99,77 @@ def test_salts_and_isotopes_are_their_parents(rng):
     model = amiss.fit({"smiles": smiles[:300]})
     assert not model.drift({"smiles": [f"{each}.Cl" for each in smiles[300:]]}).amiss
     assert not model.check({"smiles": [f"[2H]{smiles[0]}"]})["alarm"].item()
+
+
+def drifted(model, batch):
+    columns = model.drift(batch).columns
+    return set(columns["column"][columns["amiss"]])
+
+
+@pytest.mark.parametrize("size", [500, 20_000])
+def test_each_change_is_put_down_to_its_columns(rng, size):
+    model, batch, some = amiss.fit(orders(rng, 4000)), orders(rng, size), rng.random(size) < 0.3
+    assert not drifted(model, batch)
+    assert not drifted(model, batch.astype(dict.fromkeys(["amount", "weight"], np.float32)))
+    for name, column in (
+        ("amount", batch["amount"].mask(some, 61.87)),
+        ("stars", batch["stars"].mask(some, 2.98)),
+        ("age", batch["age"].astype(object).mask(some, "unknown")),
+        ("weight", batch["weight"] * 2.2),
+        ("currency", batch["currency"].mask(some, "USD")),
+    ):
+        assert drifted(model, batch.assign(**{name: column})) == {name}
+    for name, other in (("postage", "weight"), ("currency", "country")):
+        apart = batch.assign(**{name: rng.permutation(batch[name])})
+        assert drifted(model, apart) == {name, other}
+        assert f"{other} and {name} go together as usual fell" in model.drift(apart).reason
+    assert ", now mostly 61.87, rose" in model.drift(batch.assign(amount=batch["amount"].mask(some, 61.87))).reason
+
+
+def test_a_column_that_leaves_several_partners_is_named_alone(rng):
+    def sizes(count):
+        return pd.DataFrame(rng.normal(size=(count, 1)) + rng.normal(0, 0.4, (count, 4)), columns=list("abcd"))
+
+    batch = sizes(1000)
+    assert drifted(amiss.fit(sizes(4000)), batch.assign(c=rng.permutation(batch["c"]))) == {"c"}
+
+
+def test_the_table_has_each_groups_gaps(rng):
+    model, batch = amiss.fit(orders(rng, 3000), by="currency"), orders(rng, 2000)
+    batch.loc[batch["currency"] == "GBP", ["age", "country"]] = None
+    columns = model.drift(batch).columns
+    assert list(columns) == ["currency", "column", "amiss", "p_value", "size", "reason", "gaps_before", "gaps_after"]
+    assert len(columns) == 12
+    assert columns[:2][["currency", "amiss", "gaps_before", "gaps_after"]].to_numpy().tolist() == 2 * [
+        ["GBP", True, 0, 1]
+    ]
+    assert columns["p_value"].min() == model.drift(batch).p_value
+
+
+@each_kind
+def test_every_drift_has_a_row_that_says_so(case, rng):
+    drift = amiss.fit(case.normal(rng, 600), kind=case.kind).drift(batch := case.strange(rng, 300))
+    assert drift.columns["amiss"][0]
+    assert "Drift in" in amiss.report(drift, batch).html
+
+
+def test_the_histograms_count_as_a_plain_loop_does(rng):
+    values = np.c_[rng.normal(size=900), rng.integers(0, 4, 900), np.full(900, np.nan), rng.zipf(2, 900)].astype(float)
+    bins = Bins.fit(values[:300])
+    values[rng.random(values.shape) < 0.1] = np.nan
+    values[:2] = [[np.inf], [-np.inf]]
+    expected = np.zeros(bins.shape)
+    for (_, j), value in np.ndenumerate(values):
+        passed = (value > bins.cuts[j]) | ((value == bins.cuts[j]) & bins.is_below[j])
+        expected[j, -1 if np.isnan(value) else passed.sum()] += 1
+    np.testing.assert_array_equal(bins.histograms(values).counts, expected)
+
+
+def test_the_command(rng, tmp_path, command):
+    amiss.fit(orders(rng, 2000)).save(tmp_path / "model")
+    orders(rng, 500).to_csv(tmp_path / "same.csv", index=False)
+    orders(rng, 500).assign(age=40).to_csv(tmp_path / "moved.csv", index=False)
+    assert command("drift", "model", "same.csv", "-o", "out.csv", "--fail-if-amiss").stdout.startswith("Nothing has")
+    said = command("drift", "model", "moved.csv", "-o", "out.csv", "--fail-if-amiss", status=1).stdout
+    assert said.splitlines()[3].split()[:2] == ["age", "yes"]
+    assert pd.read_csv(tmp_path / "out.csv").loc[0, ["column", "amiss"]].tolist() == ["age", True]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from cases import HOME, directions, turned
+from cases import HOME, directions, orders, turned
 from pages import charts_in
 
 import amiss
@@ -96,6 +96,20 @@ def test_each_command_writes_a_report(opened, shop, tmp_path, arguments, shown):
     page = opened()
     assert shown in page.text_content("body")
     assert page.locator(".trace").count() > 0
+
+
+def test_a_drift_report_draws_each_column_before_and_after(opened, rng, tmp_path):
+    def marked(count):
+        return orders(rng, count).replace({"France": "<b>France</b>"}).rename(columns={"amount": "<i>amount"})
+
+    batch = marked(600).assign(**{"<i>amount": lambda own: own["<i>amount"].mask(own.index < 200), "country": "<b>x"})
+    amiss.report(amiss.fit(marked(2000)).drift(batch), batch, tmp_path / "report.html")
+    page = opened()
+    assert "Drift in country, <i>amount" in page.inner_text("h1")
+    assert "gaps 0%, now 33%" in page.text_content("#column-2")
+    page.locator("#column-2 .trace").first.wait_for()
+    assert "<b>France</b>" in page.text_content("#column-1")
+    assert page.locator("#column-2 .trace").count() == 2
 
 
 def test_python_reports_a_scan_and_changes_as_the_command_does(shop, tmp_path):

@@ -81,7 +81,7 @@ def figure(number: float, beside: float = math.nan, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def digits_of(number: float, most: int = 9) -> int | None:
+def digits_of(number: float, most: int = 12) -> int | None:
     """The significant digits that give a number exactly; or None if it has more, as one that was computed does.
 
     >>> digits_of(1048.36), digits_of(1 / 3)

@@ -84,7 +84,8 @@ def _start_of_cluster(rising: Floats) -> int:
 
 
 def _width(rising: Floats) -> float:
-    return float(WIDTH * (rising[3 * len(rising) // 4] - rising[len(rising) // 4]))
+    quartiles = rising[3 * len(rising) // 4] - rising[len(rising) // 4]
+    return float(min(WIDTH * quartiles, rising[-1] - rising[0]))
 
 
 def stray_levels(counts: Ints, levels: Sequence[str]) -> Bools:

@@ -47,7 +47,7 @@ class Points(NamedTuple):
             return f'"{text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 1] + "…"}"{within}'
 
         def own_word(row: int, place: int) -> str:
-            return f'with "{min(word for word in words[row] if axis[word] == place)[:LONGEST_QUOTE]}"{within}'
+            return f'"{min(word for word in words[row] if axis[word] == place)[:LONGEST_QUOTE]}"{within}'
 
         rising = sorted(counts, key=lambda word: (counts[word], word))  # so the commonest word names its axis
         axes = {axis[word]: f'with "{word[:LONGEST_QUOTE]}"{within}' for word in rising}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from amiss._utils.arrays import Floats, Singles
+from amiss._utils.formatting import listing
 from amiss.base import Explanation
 from amiss.drift.traits import Traits
 from amiss.faults.features import spaces_of
@@ -23,7 +24,7 @@ def explanation(
     columns = {each.name: j for j, each in enumerate([*traits.numeric, *traits.categories])}
     for row in np.flatnonzero(is_like).tolist():
         named = list(_named(traits, row, examples[row], gains[row]))
-        reasons[row] = f"{LIKE}, {' and '.join(phrase for _, phrase in named)}" if named else LIKE
+        reasons[row] = f"{LIKE}, with {listing(phrase for _, phrase in named)}" if named else LIKE
         own = np.flatnonzero(items == row)
         if named and named[0][0] in parts[own]:
             causes[row] = named[0][0]
@@ -40,10 +41,10 @@ def _named(traits: Traits, row: int, example: Singles, gains: Floats) -> Iterato
         axis = cell - len(traits.numeric) - len(traits.categories)
         if cell < len(traits.numeric):
             column = traits.numeric[cell]
-            yield column.name, f"with {column.name} {column.as_written(traits.amounts[row, cell])}"
+            yield column.name, f"{column.name} {column.as_written(traits.amounts[row, cell])}"
         elif axis < 0:
             column = traits.categories[axis]
-            yield column.name, f"with {column.name} {(column.levels or ())[traits.codes[row, axis]] or 'missing'}"
+            yield column.name, f"{column.name} {(column.levels or ())[traits.codes[row, axis]] or 'missing'}"
         for points in spaces_of(traits):
             if 0 <= axis < points.matrix.shape[1] and example[cell] > 0 and points.words is not None:
                 yield points.column, points.words(row, axis)

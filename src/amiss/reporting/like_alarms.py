@@ -10,6 +10,7 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.formatting import counted, listing
 from amiss.engine.result import Result
+from amiss.faults.blame import LIKE
 from amiss.items.rows import Column, Rows
 from amiss.schema.batch import title_of
 
@@ -112,6 +113,8 @@ def _alike(result: Result) -> list[tuple[Likeness, Ints]]:
     verdicts, items, rate = result.verdicts, result.batch.rows, result.params.rate
     is_alarm = verdicts.p_values <= rate
     alarms = np.setdiff1d(np.flatnonzero(is_alarm & ~verdicts.unjudged), list(result.batch.bad_cells))
+    is_like = np.array([reason.startswith(LIKE) for reason in verdicts.reasons[alarms]], bool)
+    alarms = alarms[~is_like]  # no one cell of theirs is odd
     causes = verdicts.causes[alarms]
     places = {column.name: j for j, column in enumerate(items.columns) if not column.is_text}
     found: dict[tuple[int, str | None], tuple[Likeness, Ints]] = {}
