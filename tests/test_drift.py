@@ -173,3 +173,12 @@ def test_the_command(rng, tmp_path, command):
     said = command("drift", "model", "moved.csv", "-o", "out.csv", "--fail-if-amiss", status=1).stdout
     assert said.splitlines()[3].split()[:2] == ["age", "yes"]
     assert pd.read_csv(tmp_path / "out.csv").loc[0, ["column", "amiss"]].tolist() == ["age", True]
+
+
+def test_many_rows_of_a_new_group_are_a_drift(rng, caplog):
+    model, batch = amiss.fit(orders(rng, 2000), by="currency"), orders(rng, 1000)
+    batch.loc[:9, "currency"] = "USD"
+    assert not model.drift(batch).amiss
+    assert "no baseline for 10 rows of USD" in caplog.text
+    batch.loc[:399, "currency"] = "USD"
+    assert repr(model.drift(batch)) == "Something has drifted in the data: no baseline for 400 rows of USD."

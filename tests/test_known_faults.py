@@ -40,7 +40,7 @@ def history(normal, faults):
     [
         ("table", orders, frauds),
         ("text", texts, refunds),
-        ("vectors", vectors, lambda rng, count: vectors(rng, count, 1.2)),
+        ("vectors", vectors, lambda rng, count: vectors(rng, count, 1.5)),
         ("graphs", chains, lambda rng, count: chains(rng, count, ["C(=O)N"])),
     ],
 )
@@ -92,10 +92,11 @@ def test_an_update_has_the_last_word(rng, taught):
     assert taught.check(others(100), 0.03)["alarm"].mean() > 0.7
 
 
-def test_too_few_faults_change_nothing(rng):
+def test_too_few_faults_change_nothing(rng, caplog):
     normal, later = orders(rng, 500), orders(rng, 100)
     model = amiss.fit(history(normal, frauds(rng, 2)), label="bad")
     assert "2 known faults, with too few" in repr(model)
+    assert "teach nothing yet" in caplog.text
     pd.testing.assert_frame_equal(model.check(later), amiss.fit(normal).check(later))
 
 

@@ -103,3 +103,15 @@ def test_what_is_still_refused(rng):
             refused(dirty)
     with pytest.raises(amiss.AmissError, match="row 0: 'old' in column 'age'"):
         model.check(frame.assign(age="old"))
+
+
+def test_a_price_of_nines_is_no_placeholder(rng):
+    frame, is_top = orders(rng, 1500), rng.random(1500) < 0.1
+    frame = frame.assign(amount=frame["amount"].mask(is_top, 999), product=np.where(is_top, "ultra", "basic"))
+    assert amiss.scan(frame)["alarm"][is_top].mean() < 0.05
+
+
+def test_one_bad_cell_does_not_change_how_another_is_read(rng):
+    model = amiss.fit({"income": rng.normal(38_000, 3000, 500).round()})
+    result = model.check({"income": ["35k", "$40000", *["38000"] * 20]})
+    assert list(np.flatnonzero(result["alarm"])) == [1]

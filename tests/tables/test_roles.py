@@ -81,3 +81,9 @@ def test_expected_values_lose_no_digit_to_single_precision(rng):
     frame = orders(rng, 900)[["amount", "weight", "postage"]]
     for name, expected in amiss.fit(frame).explain(frame).groupby("part")["expected"]:
         assert set(expected) <= set(frame[name])
+
+
+def test_a_label_of_classes(rng):
+    frame = orders(rng, 400).assign(label=np.where(np.arange(400) < 20, 2, 1))
+    assert schema_of(frame).label is None
+    assert amiss.fit(frame, label="label").baselines.groups[0].count == 380

@@ -29,7 +29,7 @@ class Cluster(NamedTuple):
 
     low: float
     high: float
-    is_placeholder: bool = False  # such as −999: it is dirt, whatever the other columns say
+    is_placeholder: bool = False  # such as −999
 
     def holds(self, values: Floats) -> Bools:
         return np.asarray((self.low <= values) & (values <= self.high))

@@ -65,8 +65,11 @@ def _of_levels(questions: Questions, traits: Traits) -> list[str]:
             continue
         others = np.bincount(traits.codes[:, j], minlength=len(levels))
         others[questions.levels[questions.levels[:, 0] == j, 1][:-1]] = 0
-        such = f", such as {levels[others.argmax()] or 'none'}," if others.any() else ""
-        phrases.append(f"with a rare or new {name}{such}")
+        if others.any() and not levels[others.argmax()]:
+            phrases.append(f"with {name} missing, rare or new")
+        else:
+            such = f", such as {levels[others.argmax()]}," if others.any() else ""
+            phrases.append(f"with a rare or new {name}{such}")
     return phrases
 
 

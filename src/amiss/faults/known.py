@@ -5,13 +5,14 @@ from typing import Annotated, Self
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints, Singles
-from amiss.base import MIN_SAMPLES, Calibration
+from amiss.base import Calibration
 from amiss.calibration.conformal import Conformal, row_hashes
 from amiss.faults.features import Features
 from amiss.faults.forest import Forest
 from amiss.storage.records import Record, Shape, are_indices
 
 MIN_FAULTS, MAX_FAULTS = 3, 2000
+MIN_NORMAL = 200  # with fewer, no vote could be rare enough for half of the default rate
 KEPT_CELLS, KEPT_ITEMS = 1_000_000, (2000, 10_000)  # of normal items; and the fewest and the most of those
 SUSPICIOUS = 0.1  # the p-value up to which an accepted item is remembered
 MAX_ACCEPTED = 100_000
@@ -29,7 +30,7 @@ class Likeness(Record):
     @classmethod
     def fit(cls, normal: Singles, faults: Singles, categories: range, calibration: Calibration) -> Self | None:
         """None if there are too few examples."""
-        if len(faults) < MIN_FAULTS or len(normal) < MIN_SAMPLES:
+        if len(faults) < MIN_FAULTS or len(normal) < MIN_NORMAL:
             return None
         examples = np.vstack([normal, faults])
         features = Features.fit(examples, faults, categories)

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from amiss._utils.arrays import Singles
+from amiss._utils.formatting import counted, listing
 from amiss.engine.baselines import Baselines
+from amiss.errors import log
 from amiss.faults.features import examples_of
-from amiss.faults.known import KEPT_ITEMS, MAX_FAULTS, KnownFaults
+from amiss.faults.known import KEPT_ITEMS, MAX_FAULTS, MIN_FAULTS, MIN_NORMAL, KnownFaults
 from amiss.io.table import Table
 from amiss.schema import labels
-from amiss.schema.batch import Batch, Key
+from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.schema import Schema
 
 
@@ -31,6 +33,12 @@ def taught(baselines: Baselines, normal: Batch | None, tables: Iterable[Table]) 
         new = known.normal[:0] if examples is None else examples, marked.get(key, known.faults[:0])
         groups[key] = group.replace(
             faults=known.taught(*new, _categories(baselines.schema), group.detector.calibration)
+        )
+    if untaught := [key for key in marked if key in groups and not groups[key].is_taught]:
+        where = f" in {listing(title_of(groups[key].name) for key in untaught)}" if baselines.schema.by else ""
+        needed = f"{MIN_FAULTS} faults and {counted(MIN_NORMAL, f'normal {kind.noun}')} with a label"
+        log.warning(
+            f"The marked {kind.noun}s teach nothing yet{where}: that takes {needed}. Add some with amiss update."
         )
     return baselines.replace(groups=tuple(groups.values()))
 

@@ -12,6 +12,7 @@ from amiss.metrics.misplaced import misplaced_levels
 CLASSES = 8  # into which another column is cut, to ask whether it tells a cluster's rows from the rest
 CERTAIN = 0.001  # the p-value from which it surely does,
 TELLING = 0.25  # and the mean square contingency from which it does so plainly
+ROWS_A_LEVEL, EXCEPTIONS = 5, 0.1  # for some levels to account for a value: their mean rows, and the share that differ
 MIN_WITNESSES = 2  # other columns. With fewer, only one repeated value is taken for dirt.
 
 
@@ -52,10 +53,20 @@ def _stray_clusters(clusters: list[tuple[int, dirt.Cluster]], amounts: Floats, c
         is_member = cluster.holds(amounts[j])
         witnesses = [*classes[:j], *classes[j + 1 :], *categories]
         can_tell = cluster.low == cluster.high or len(witnesses) >= MIN_WITNESSES
-        is_population = any(_tells_apart(each, is_member, len(witnesses)) for each in witnesses)
-        if cluster.is_placeholder or (can_tell and not is_population):
+        if cluster.is_placeholder:  # one source may write it more than others do, but 999 may also be a product's price
+            is_population = cluster.low > 0 and any(_fixes(each, is_member) for each in categories)
+        else:
+            is_population = any(_tells_apart(each, is_member, len(witnesses)) for each in witnesses)
+        if can_tell and not is_population:
             is_stray |= is_member
     return is_stray
+
+
+def _fixes(codes: Ints, is_member: Bools) -> bool:
+    """Whether the members are just the rows of a few levels."""
+    is_theirs = 2 * np.bincount(codes, is_member) > np.bincount(codes)
+    are_few = np.count_nonzero(is_theirs) <= is_member.sum() / ROWS_A_LEVEL
+    return bool(are_few and np.count_nonzero(is_theirs[codes] != is_member) <= EXCEPTIONS * is_member.sum())
 
 
 def _classes_of(values: Floats) -> Ints:

@@ -85,7 +85,7 @@ def _serials(columns: Candidates, names: list[str]) -> list[str]:
     """Of independent rows, unless no other column is left."""
     numeric = set(columns.numeric)
     unclaimed = [name for name in names if name in numeric and name not in columns.chosen]
-    found = [name for name in unclaimed if is_serial(cells.parse_numbers(columns.table.frame[name]).values)]
+    found = [name for name in unclaimed if is_serial(name, cells.parse_numbers(columns.table.frame[name]).values)]
     return found if len(found) < len(names) else []
 
 

@@ -1,21 +1,24 @@
 """Gather each group's tally as batches go by, and conclude whether the input has drifted."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
 
+from amiss._utils.formatting import counted, listing
 from amiss.drift.changes import MAX_NAMED_P, NO_CHANGE, Changes, ColumnChange
 from amiss.drift.tally import Tally
 from amiss.drift.testing import some_of
 from amiss.engine.baselines import Baselines
 from amiss.engine.driver import in_chunks_or_whole
-from amiss.errors import AmissError
+from amiss.errors import AmissError, log
 from amiss.io.source import Source
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.schema import Schema
 
 MAX_GROUPS = 3  # in a reason
+LARGE_NEW_SHARE = 0.04  # from none, that is a size of 0.4
 
 
 @dataclass(frozen=True)
@@ -102,11 +105,28 @@ def drift_of(baselines: Baselines, source: Source) -> Drift:
         raise AmissError("this model is from an earlier release, and does not know its data's make-up; fit it again")
 
     def work(source: Source) -> Drift:
-        drifts = Drifts(schema)
-        for table in source.chunks():
-            drifts.add(baselines, schema.apply(table))
+        drifts, strangers, total = Drifts(schema), Counter[str](), 0
+        for batch in map(schema.apply, source.chunks()):
+            drifts.add(baselines, batch)
+            total += len(batch.table)
+            strangers.update(
+                {title_of(name): len(rows) for key, (name, rows) in batch.groups.items() if key not in baselines.by_key}
+            )
         if not drifts.tallies:
             raise AmissError(f"{source.name} has no {schema.noun} of a group with a baseline; check the input")
-        return drifts.concluded(source.name)
+        return _with_strangers(drifts.concluded(source.name), strangers, total)
 
     return in_chunks_or_whole(schema.expecting(source), work)
+
+
+def _with_strangers(drift: Drift, strangers: Counter[str], total: int) -> Drift:
+    """Groups without a baseline cannot be compared. A large share of them is itself a drift."""
+    if not strangers:
+        return drift
+    rows = counted(strangers.total(), drift.schema.noun)
+    phrase = f"no baseline for {rows} of {listing(strangers, MAX_GROUPS)}"
+    if strangers.total() < LARGE_NEW_SHARE * total:
+        log.warning(f"Not compared: there is {phrase}.")
+        return drift
+    reason = f"{drift.reason}; {phrase}" if drift.amiss else phrase
+    return replace(drift, p_value=0.0, reason=reason, amiss=True)

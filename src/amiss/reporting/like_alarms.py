@@ -19,6 +19,7 @@ MOSTLY = 0.8  # which are at least this share of the rows that have it,
 LEADING = 1 / 3  # and of its column's other sure alarms
 MIN_VARIOUS = 5  # sure alarms, for a line on a column's various values
 FALSE_SHARE = 0.1  # of the alarms that count as sure
+CAUTION = 5  # times fewer, among various values, which have nothing else in common
 MIN_SHARED = 10  # rows, from which another column's one value in them all is named too
 MAX_VALUES = 5  # of one column
 MAX_QUOTED, MAX_TEXTS = 3, 1000  # unreadable cells of a column that are shown, and counted apart
@@ -57,7 +58,7 @@ class Likeness:
             quoted = listing((f'"{text}"' for text, _ in self.texts.most_common()), MAX_QUOTED)
             return f"{said}: {quoted}; first at {self.place}"
         if self.low < self.high:
-            return f"{said}, from {self.column.as_written(self.low)} to {self.column.as_written(self.high)}"
+            return f"{said}, mostly from {self.column.as_written(self.low)} to {self.column.as_written(self.high)}"
         return said
 
 
@@ -128,10 +129,12 @@ def _alike(result: Result) -> list[tuple[Likeness, Ints]]:
             for k in {j, *_shared_columns(items, holders, is_alarm)}:
                 shown = _shown(items.columns[k], value if k == j else items.values[holders[0], k])
                 found.setdefault((k, shown), (Likeness(items.columns[k], "value", shown), holders))
-        rows = _sure(rows, verdicts.p_values[rows], len(items))
+        rows = _sure(rows, verdicts.p_values[rows], CAUTION * len(items))
         if len(rows) >= MIN_VARIOUS:
-            amounts = items.values[rows, j] if items.columns[j].is_number else np.empty(0)
-            low, high = np.fmin.reduce(amounts, initial=math.inf), np.fmax.reduce(amounts, initial=-math.inf)
+            amounts = np.sort(items.values[rows, j] if items.columns[j].is_number else np.empty(0))
+            amounts = amounts[~np.isnan(amounts)]
+            margin = int(FALSE_SHARE * len(amounts))
+            low, high = amounts[[margin, -1 - margin]] if len(amounts) else (math.inf, -math.inf)
             found[j, None] = Likeness(items.columns[j], "various", low=float(low), high=float(high)), rows
     return list(found.values())
 

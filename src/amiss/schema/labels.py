@@ -12,6 +12,7 @@ from amiss.schema.schema import Schema
 
 NORMAL = {"0", "false", "n", "f", "none", "normal", "ok", "good", "healthy", "benign", "ham", "inlier", ""}
 MARKS = {"1", "-1", "true", "y", "t", "anomaly", "anomalous", "abnormal", "outlier", "fault", "bad", "spam", "attack"}
+VAGUE = {"1", "-1", "n", "f", "y", "t", "none", "good"}  # beside an unknown value, these make no label
 # These show that a column is a label. Its commonest value then is the normal one.
 OTHER_VERDICTS = re.compile(
     r"up|down|pass(ed)?|clean|(in)?valid|(fail|error|fraud|defect|broke|legit|malic|fault|susp).*"
@@ -27,8 +28,8 @@ def found_in(frame: pd.DataFrame) -> list[str]:
 def _holds_verdicts(name: str, column: pd.Series) -> bool:
     """`label` may also be a parcel's or a record's, so one of its two values must be a word for normal or abnormal."""
     words = set(map(cells.key, cells.levels(column)[1])) - {""}
-    verdicts = [word for word in words - {"none"} if word in NORMAL | MARKS or OTHER_VERDICTS.fullmatch(word)]
-    return len(words) <= 2 and bool(verdicts or not words or plain_name(name) != "label")
+    known = {word for word in words if word in NORMAL | MARKS or OTHER_VERDICTS.fullmatch(word)}
+    return len(words) <= 2 and (plain_name(name) != "label" or known == words or bool(known - VAGUE))
 
 
 def column_of(frame: pd.DataFrame, schema: Schema) -> str | None:
@@ -42,9 +43,10 @@ def normal_value(column: pd.Series) -> str:
     """The value that means normal: a usual word for it, or else the commonest that is no usual mark."""
     codes, levels = cells.levels(column)
     commonest = [cells.key(levels[code]) for code in np.argsort(-np.bincount(codes), kind="stable")]
+    are_classes = all(word.isdigit() for word in commonest) and len(commonest) > 1  # beside 2, a 1 is no mark
     for candidates in (
         [word for word in commonest if word in NORMAL - {""}],
-        [word for word in commonest if word not in MARKS],
+        [word for word in commonest if word not in MARKS or are_classes],
         commonest if len(commonest) > 1 else [],
     ):
         if candidates:

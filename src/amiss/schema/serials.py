@@ -1,5 +1,7 @@
 """Tell a serial number with gaps, such as an invoice's, from an amount. In a stream it would be a counter."""
 
+import re
+
 import numpy as np
 
 from amiss._utils.arrays import Floats
@@ -7,11 +9,12 @@ from amiss._utils.arrays import Floats
 MIN_SERIALS = 30
 NEARLY_ALL = 0.98
 CHANCE_REPEATS = 15  # amounts that lay so close would have repeated this often
+AMOUNT_NAME = re.compile(r"(?i)amount|price|salary|wage|income|cost|balance|total")  # even amounts, sorted, rise so too
 MAX_BEND = 0.1  # of their range, by which rising numbers may leave a straight line
 MIN_SHARED, MAX_LINES = 100, 10  # numbers that several rows share, as an invoice's lines do; and the rows to each
 
 
-def is_serial(values: Floats) -> bool:
+def is_serial(name: str, values: Floats) -> bool:
     """Whether whole numbers were handed out in turn: none comes twice though they lie close, or they rise evenly."""
     known = values[np.isfinite(values)]
     if len(known) < max(MIN_SERIALS, len(values) / 2) or (known[:100] % 1).any() or (known % 1).any():
@@ -26,7 +29,7 @@ def is_serial(values: Floats) -> bool:
         return False
     steps = np.diff(known)
     is_sorted = max(np.mean(steps >= 0), np.mean(steps <= 0)) >= NEARLY_ALL
-    return bool(is_sorted and _is_straight(gaps))
+    return bool(is_sorted and _is_straight(gaps) and not AMOUNT_NAME.search(name))
 
 
 def _is_straight(gaps: Floats) -> bool:

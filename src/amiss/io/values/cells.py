@@ -199,10 +199,13 @@ def numbers_and_flaws(table: Table, name: str, unit: str = "") -> tuple[Floats, 
     odd = np.isnan(converted) & ~np.isnan(parsed.values)
     if not odd.any():
         return converted, flaws
-    if measured.is_mostly_plain() and (odd & measured.are_plain()).any():  # the few with a unit are the odd ones
-        odd = ~measured.are_plain() & (np.nan_to_num(parsed.values) != 0)
+    has_unit = ~measured.are_plain()
+    if has_unit.any() and measured.is_mostly_plain() and (odd & ~has_unit).any():  # those few are the odd ones
+        odd = has_unit & (np.nan_to_num(parsed.values) != 0)
         flaw = Flaw(odd, "has a unit, and most cells there have none", ONE_UNIT)
-        return np.where(odd, np.nan, parsed.values), [*flaws, flaw]
+        plain = table.with_column(name, table.frame[name].mask(has_unit))
+        values = numbers_and_flaws(plain, name, unit)[0]
+        return np.where(has_unit & ~odd, parsed.values, values), [*flaws, flaw]
     written, label = measured.notations[measured.codes[odd.argmax()]]
     given = f"is given in {label}, and so " if label and not written else ""
     wanted = unit or measured.implied_unit()

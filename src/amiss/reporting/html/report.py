@@ -78,7 +78,8 @@ def of_drift(found: Drift) -> Report:
         detail = Detail(drifts.before_and_after(found.groups[group], topic))
         entries.append(Entry(f"column-{number}", change.column, change.reason, where, detail, [], title_of(group)))
     drifted = list(dict.fromkeys(change.column for _, _, change in found.ranked if change.amiss))
-    header = Header(found.amiss, f"Drift in {listing(drifted, 3)}" if drifted else "No drift", [found.verdict()])
+    other = "Drift: new groups" if found.amiss else "No drift"
+    header = Header(found.amiss, f"Drift in {listing(drifted, 3)}" if drifted else other, [found.verdict()])
     note = f"{DRIFT_SIZE} {LEFT_OUT.format(len(entries)) if found.ranked[MAX_ALARMS:] else ''}".strip()
     heading = f"{counted(len(found.ranked), 'column')}, the most changed first"
     listed = Listing(heading, entries, None, note, min(3, len(drifted)), group=_group_noun(found.schema.by))
