@@ -85,3 +85,8 @@ def test_the_highest_score_is_listed_among_many_incidents():
     others = [each for each in summary.incidents if "1,048" not in each.reason]
     assert summary.highest(others)
     assert not summary.highest(summary.incidents) or len(others) == len(summary.incidents)
+
+
+def test_the_record_of_a_skewed_column_seldom_makes_a_clean_table_amiss(rng):
+    scans = (amiss.scan({"pay": rng.lognormal(10, 0.4, 600), "size": rng.normal(size=600)}) for _ in range(30))
+    assert sum(amiss.summary(result).amiss for result in scans) <= 4

@@ -12,6 +12,7 @@ from amiss.storage.records import Record, Shape
 
 MAX_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
 RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
+LEAST_TAIL = 0.02
 SMALLEST_P = 1e-300
 COMMON_SHARE = 1 / 30  # of the rows: a row that repeats more often is a mode, not a duplicate
 FEW_VALUES = 40  # a column with fewer distinct values is discrete
@@ -78,6 +79,7 @@ class Conformal(Record):
     scores: Annotated[Floats, Shape("scores")]  # distinct, ascending
     counts: Annotated[Floats, Shape("scores")]
     slack: float  # scores this close are tied
+    least_tail: float = LEAST_TAIL  # ξ is taken to be at least this
 
     @classmethod
     def of(cls, scores: Floats, counts: Floats | Ints | None = None, slack: float = 1e-6) -> Self:
@@ -95,7 +97,8 @@ class Conformal(Record):
 
     def extended(self, scores: Floats) -> Self:
         """The calibration with more held-out scores."""
-        return self.of(np.r_[self.scores, scores], np.r_[self.counts, np.ones(len(scores))], self.slack)
+        extended = self.of(np.r_[self.scores, scores], np.r_[self.counts, np.ones(len(scores))], self.slack)
+        return extended.replace(least_tail=self.least_tail)
 
     def p_values(self, scores: Floats) -> Floats:
         return _p_values(scores, *self.ranks)
@@ -128,14 +131,14 @@ class Conformal(Record):
 
     @cached_property
     def tail(self) -> float:
-        """Hill's ξ: the mean log ratio of the top 5% of the scores to the next one, within 0.02 to 1."""
+        """Hill's ξ: the mean log ratio of the top 5% of the scores to the next one, from `least_tail` up to 1."""
         heights = self.scores - self.origin
         top = (self._at_least <= max(5, self.size / 20)) & (heights > self.slack)
         if not top.any():
-            return 0.02
+            return self.least_tail
         below = heights[~top][-1:]
         base = below[0] if len(below) and below[0] > self.slack else heights[top][0]
-        return float(np.clip(np.average(np.log(heights[top] / base), weights=self.counts[top]), 0.02, 1))
+        return float(np.clip(np.average(np.log(heights[top] / base), weights=self.counts[top]), self.least_tail, 1))
 
     @cached_property
     def _at_least(self) -> Floats:

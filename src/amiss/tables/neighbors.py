@@ -21,7 +21,7 @@ from amiss.metrics.encoding_kernels import LARGEST
 from amiss.tables import blame, context
 from amiss.tables.cells import Calendar, Cells
 from amiss.tables.context import Adjustment
-from amiss.tables.reference import CONTEXT, DISTANCE, RARITY, VIEWS, Reference
+from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, VIEWS, Reference
 from amiss.tables.scales import ColumnShapes
 from amiss.text.corpus import Texts
 from amiss.text.neighbors import TextNeighbors
@@ -31,6 +31,8 @@ STORED_ROWS = 2048, 5000  # the fewest and the most
 MAX_ACCEPTED = 2048  # rows that one update may store
 MAX_HELD_OUT = 20_000
 WEIGHTS = (1.0, 0.25, 0.25, 0.5, 0.5)  # each view's relative share of the rate. A column of text has 1.
+# Real columns have longer tails than a few held-out rows show, so the next record must not seem a miracle.
+LEAST_TAIL = 0.25
 SLACK = 1e-5
 TIE_BREAK = 1e-3  # per unit of surprise. It ranks rows whose distances tie, as where columns have few values.
 FEW_ROWS, UNUSUAL = 256, 0.05  # an update stores all of so few rows; and of more, those with a p-value up to this
@@ -82,12 +84,14 @@ class TableNeighbors(Detector[Rows]):
         cross_fit(fold, lambda training: fit(training & original if (training & original).any() else original), score)
         values, counts = values[is_scored], np.full(np.count_nonzero(is_scored), original.mean())
         views = [Conformal.of(each, counts, SLACK) for each in values.T]
+        for view in (DISTANCE, RANGE):
+            views[view] = views[view].replace(least_tail=LEAST_TAIL)
         texts = [TextNeighbors.fit(each) for each in _texts(rows)]
         # A text has calibrated itself. Taking it for independent of the numbers errs on the quiet side.
         drawn = [rng.choice(c.scores, len(values), p=c.counts / c.size) for c in (each.calibration for each in texts)]
         draft = cls(calendar, fit(original), texts, views, views[DISTANCE], adjustments)
         scores = draft._as_distances(np.column_stack([values, *drawn])).max(axis=1)
-        return draft.replace(calibration=Conformal.of(scores, counts, SLACK))
+        return draft.replace(calibration=Conformal.of(scores, counts, SLACK).replace(least_tail=LEAST_TAIL))
 
     def is_consistent(self) -> bool:
         return len(self.views) == VIEWS and len(self.adjustments) in (0, self.reference.points.shape[1])
