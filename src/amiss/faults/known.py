@@ -5,14 +5,14 @@ from typing import Annotated, Self
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints, Singles
-from amiss.base import Calibration
+from amiss.base import MIN_SAMPLES, Calibration
 from amiss.calibration.conformal import Conformal, row_hashes
 from amiss.faults.features import Features
 from amiss.faults.forest import Forest
 from amiss.storage.records import Record, Shape, are_indices
 
 MIN_FAULTS, MAX_FAULTS = 3, 2000
-MIN_NORMAL = 200  # with fewer, no vote could be rare enough for half of the default rate
+MIN_NORMAL = 200  # with fewer, only a vote far beyond all theirs is rare enough for half of the default rate
 KEPT_CELLS, KEPT_ITEMS = 1_000_000, (2000, 10_000)  # of normal items; and the fewest and the most of those
 SUSPICIOUS = 0.1  # the p-value up to which an accepted item is remembered
 MAX_ACCEPTED = 100_000
@@ -30,13 +30,15 @@ class Likeness(Record):
     @classmethod
     def fit(cls, normal: Singles, faults: Singles, categories: range, calibration: Calibration) -> Self | None:
         """None if there are too few examples."""
-        if len(faults) < MIN_FAULTS or len(normal) < MIN_NORMAL:
+        if len(faults) < MIN_FAULTS or len(normal) < MIN_SAMPLES:
             return None
         examples = np.vstack([normal, faults])
         features = Features.fit(examples, faults, categories)
         is_fault = np.arange(len(examples)) >= len(normal)
         forest, unseen = Forest.fit(features.matrix(examples), is_fault)
         own = Conformal.of(unseen[~is_fault])
+        if len(normal) < MIN_NORMAL and own.p_values(unseen[is_fault]).min() > 1 / MIN_NORMAL:
+            return None
         votes = np.unique(np.r_[own.scores, np.linspace(own.scores[-1], 1, 20)])
         scores = [calibration.threshold(rate) for rate in own.p_values(votes).clip(1e-12, 0.99).tolist()]
         return cls(features, forest, votes, np.array(scores), own.threshold(SUSPICIOUS))
