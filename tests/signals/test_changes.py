@@ -78,7 +78,7 @@ def test_what_cannot_be_answered_is_refused(values, options, message):
 def test_the_demo_watches_and_finds_the_change(command):
     said = command("demo", "signal", "--folder", "demo").stdout
     assert "pulse has an unfamiliar shape" in said
-    assert "period 60, then 42" in said
+    assert "period 60 samples, then 42" in said
 
 
 def test_a_wave_that_goes_flat_changes_its_spread_not_its_level(rng):

@@ -129,7 +129,8 @@ def before_and_after(change: str, before: float, after: float) -> str:
     if change == "shape" and not abs(before - after) > 0.05 * before and math.isnan(before) == math.isnan(after):
         return "a different pattern"
     old, new = ("none" if math.isnan(one) else figure(one, other) for one, other in ((before, after), (after, before)))
-    return f"{measure} {old}, then {new}"
+    unit = " samples" if change == "shape" else ""
+    return f"{measure} {old}{unit * (old != 'none')}, then {new}{unit * (old == 'none')}"
 
 
 def rarity(p_value: float) -> str:

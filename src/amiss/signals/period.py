@@ -5,22 +5,73 @@ import numpy as np
 from amiss._utils.arrays import Floats
 
 MIN_CORRELATION = 0.3
+CLOSE = 0.1  # of a period, within which a peak of the autocorrelation counts as its own
+MAX_PARTS, FITS = 4, 0.9  # a part of a period fits if its peak has this share of the height
+BETTER = 0.05  # in correlation
 DEFAULT_WINDOW = 32
 MAX_WINDOW = 1024
 
 
 def period_of(values: Floats) -> int | None:
-    """The first strong peak of the autocorrelation after it turns negative, among lags under n/4."""
-    centred = values - values.mean()
-    if len(values) < 16 or not centred.any():
-        return None
-    size = 2 ** int(2 * len(values)).bit_length()
-    sums = np.fft.irfft(np.abs(np.fft.rfft(centred / np.abs(centred).max(), size)) ** 2)[: len(values) // 4]
-    correlations = np.where(np.minimum.accumulate(sums) < 0, sums / sums[0], -1)
+    """The first strong peak of the autocorrelation after it turns negative."""
+    correlations = _correlations(values)
+    correlations = np.where(np.minimum.accumulate(correlations) < 0, correlations, -1)
     if correlations.max() < MIN_CORRELATION:
         return None
     first = int(np.argmax(correlations >= 0.8 * correlations.max()))
     return first + int(np.argmax(np.diff(correlations[first:], append=-1) < 0))
+
+
+def periods_across(earlier: Floats, later: Floats) -> tuple[int | None, int | None]:
+    """The periods on the two sides of a change. They differ only if neither side's also fits the other.
+
+    A wave repeats at every multiple of its period, and one with two like halves nearly does so at half of it.
+    """
+    sides = _correlations(earlier), _correlations(later)
+    before, after = _fundamental(period_of(earlier), sides[0]), _fundamental(period_of(later), sides[1])
+    if before and after and after < before:
+        after = _better_peak(sides[1], before, after) or after
+    elif before and after:
+        before = _better_peak(sides[0], after, before) or before
+    return before, after
+
+
+def _fundamental(period: int | None, correlations: Floats) -> int | None:
+    """The shortest whole part of a period that fits nearly as well. A slow wander can hide it from `period_of`."""
+    if period is None:
+        return None
+    for parts in range(MAX_PARTS, 1, -1):
+        peak, reach = _peak_near(correlations, period / parts), period // (2 * parts)
+        if peak and _height(correlations, peak, reach) >= FITS * _height(correlations, period, reach):
+            return peak
+    return period
+
+
+def _height(correlations: Floats, peak: int, reach: int) -> float:
+    """Above the troughs on its two sides."""
+    left, right = correlations[max(0, peak - reach) : peak + 1], correlations[peak : peak + reach + 1]
+    return float(correlations[peak] - (left.min() + right.min()) / 2)
+
+
+def _better_peak(correlations: Floats, period: int, found: int) -> int | None:
+    peak = _peak_near(correlations, period)
+    return peak if peak and correlations[peak] > correlations[found] + BETTER else None
+
+
+def _peak_near(correlations: Floats, period: float) -> int | None:
+    first = max(1, round((1 - CLOSE) * period) - 1)
+    near = correlations[first : round((1 + CLOSE) * period) + 2]
+    return first + int(near.argmax()) if len(near) and 0 < near.argmax() < len(near) - 1 else None
+
+
+def _correlations(values: Floats) -> Floats:
+    """At the lags under n/4."""
+    centred = values - values.mean()
+    if len(values) < 16 or not centred.any():
+        return np.array([-1.0])
+    size = 2 ** int(2 * len(values)).bit_length()
+    sums = np.fft.irfft(np.abs(np.fft.rfft(centred / np.abs(centred).max(), size)) ** 2)[: len(values) // 4]
+    return np.asarray(sums / sums[0])
 
 
 def window_for(values: Floats) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss.signals.changepoints.change import Sort
-from amiss.signals.period import period_of
+from amiss.signals.period import periods_across
 
 MAX_DEGREE = 2
 SAMPLES_PER_TERM = 6
@@ -34,7 +34,7 @@ def describe(sort: Sort, values: Floats, levels: Floats, row: int) -> tuple[Sort
     size = float(np.abs(values).max()) or 1.0  # or squares could overflow
     earlier, later = np.split(levels / size, [row])
     if sort == "shape":
-        periods = period_of(values[:row]), period_of(values[row:])
+        periods = periods_across(values[:row], values[row:])
         # Windows on a slope look unlike flat ones, so a bend can be found as a change of shape.
         if any(periods) or abs(earlier.mean() - later.mean()) < MIN_SHIFT * max(
             _side(earlier).spread, _side(later).spread
