@@ -6,7 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.io import wavfile
 
 import amiss
-from amiss.signals import cusum, pacing, period
+from amiss.signals import cusum, pacing, period, profile
+from amiss.signals.changepoints import sides
+from amiss.signals.profile import Terms
 from amiss.signals.windows import Windows
 
 METHODS = ["neighbors", "sst", "cusum"]
@@ -17,27 +19,82 @@ def model(rng):
     return amiss.fit(wave(rng, 3000), kind="signal")
 
 
-def naive_distances(queries, known):
-    def shapes(windows):
-        return (windows - windows.mean(axis=1, keepdims=True)) / windows.std(axis=1, keepdims=True).clip(min=0.01)
+def naive_distances(queries, known, distance):
+    def form(windows):
+        centred = windows - windows.mean(axis=1, keepdims=True)
+        normalised = centred / windows.std(axis=1, keepdims=True).clip(min=0.01)
+        return {"raw": windows, "centred": centred, "normalised": normalised}[distance]
 
-    return [np.sqrt(((form(queries)[:, None] - form(known)) ** 2).mean(axis=2)) for form in (shapes, np.asarray)]
+    return np.sqrt(((form(queries)[:, None] - form(known)) ** 2).mean(axis=2))
 
 
-def test_window_distances_match_a_naive_version(rng):
-    pieces, new = [wave(rng, 120), wave(rng, 90)], wave(rng, 80)
-    pieces[0][30:60] = new[20:50] = 0.5
-    model, held_out = Windows.fit(pieces, 12)
-    known = np.vstack([sliding_window_view(piece, 12) for piece in pieces])
-    starts = np.r_[np.arange(109), 120 + np.arange(79)]
-    overlap = np.where(np.abs(starts[:, None] - starts) < 12, np.inf, 0)
-    for found, windows, bar in (
-        (held_out, known, overlap),
-        (model.scores_of([new]), sliding_window_view(new, 12), 0),
-    ):
-        shape, raw = ((distances + bar).min(axis=1) for distances in naive_distances(windows, known))
-        naive = np.maximum(shape / model.scales[0], raw / model.scales[1] / 2)
-        assert found[~np.isnan(found)] == pytest.approx(naive, abs=1e-4)
+@pytest.mark.parametrize("distance", ["raw", "centred", "normalised"])
+@pytest.mark.parametrize(("rows", "count", "own"), [(1, 1, None), (1, 700, None), (900, 3, None), (600, 1100, 300)])
+def test_the_matrix_profile_matches_a_naive_version(rng, distance, rows, count, own):
+    samples = wave(rng, count + 11)
+    samples[30:60] = 0.5
+    series = wave(rng, rows + 11) if own is None else samples[own : own + rows + 11]
+    naive = naive_distances(sliding_window_view(series, 12), sliding_window_view(samples, 12), distance)
+    if own is not None:
+        naive[np.abs(own + np.arange(rows)[:, None] - np.arange(count)) < 12] = np.inf
+    found = profile.nearest(series, Terms.of(series, 12, distance), samples, Terms.of(samples, 12, distance), own)
+    assert found.distances == pytest.approx(naive.min(axis=1), abs=1e-5)
+    assert naive[np.arange(rows), found.starts] == pytest.approx(naive.min(axis=1), abs=1e-5)
+
+
+def test_each_view_scores_against_whole_windows_of_the_segments(rng):
+    pieces, new = [wave(rng, 500), wave(rng, 90)], wave(rng, 80)
+    model, _ = Windows.fit(pieces, 13)
+    assert [view.length for view in model.views] == [8, 24, 13]
+    naive = np.full((3, len(new)), np.nan)
+    for scores, view in zip(naive, model.views, strict=True):
+        known = np.vstack([sliding_window_view(piece, view.length) for piece in pieces])
+        distances = naive_distances(sliding_window_view(new, view.length), known, view.distance)
+        scores[view.length - 1 :] = distances.min(axis=1) / view.scale
+    assert model.scores_of([new]) == pytest.approx(np.fmax.reduce(naive), abs=1e-4, nan_ok=True)
+
+
+def beats(rng, count, period=290):
+    """A sharp spike and a slow hump in each beat, on a line that wanders."""
+    phase = np.arange(count) % period
+    wander = np.sin(np.arange(count) / 900)
+    return (
+        4 * np.exp(-((phase - 40) ** 2) / 18)
+        + np.exp(-((phase - 150) ** 2) / 800)
+        + wander
+        + rng.normal(0, 0.03, count)
+    )
+
+
+@pytest.mark.parametrize("fault", ["brief", "long"])
+def test_a_fault_is_found_whatever_its_length(rng, fault):
+    normal, later = np.split(beats(rng, 17_400), [11_600])
+    if fault == "brief":
+        later[3130:3133] += 0.5
+    else:
+        later[2900:3190] -= np.exp(-((np.arange(290) - 150) ** 2) / 800)
+    result = amiss.fit(normal, kind="signal").check(later)
+    assert 2900 <= result["score"].argmax() < 3300
+    assert result["incident"][2900:3300].notna().any()
+    assert result["incident"].nunique() == 1
+
+
+def test_equal_faults_do_not_hide_each_other_in_a_scan(rng):
+    values, starts = np.tile(np.linspace(0, 1, 50) ** 2, 160), [1210, 3810, 6510]
+    for start in starts:
+        values[start : start + 20] = 0.7
+    result = amiss.scan(values + rng.normal(0, 0.02, len(values)), kind="signal")
+    assert all(result["incident"][start : start + 100].notna().any() for start in starts)
+
+
+@pytest.mark.parametrize("period", [200, 290])
+def test_a_new_period_is_claimed_only_if_the_old_one_no_longer_fits(rng, period):
+    earlier = beats(rng, 8000, 200) - np.sin(np.arange(8000) / 900)
+    later = beats(rng, 8000, period) - np.sin(np.arange(8000) / 900) + 0.5 * np.sin(np.arange(8000) / 130)
+    values = np.r_[earlier, later]
+    _, before, after = sides.describe("shape", values, values, 8000)
+    assert before == pytest.approx(200, abs=2)
+    assert after == pytest.approx(period, abs=2)
 
 
 def test_sums_match_a_naive_version(rng):
@@ -86,7 +143,7 @@ def test_a_fault_that_enters_a_long_window_slowly_is_not_chased(rng):
 
 def test_the_first_window_is_not_judged(model, rng):
     result = model.check(wave(rng, 100) + 5)
-    assert (result["p_value"][:24] == 1).all()
+    assert (result["p_value"][:7] == 1).all()
     assert result["alarm"][24:].all()
 
 
@@ -150,3 +207,10 @@ def test_wav_files_of_any_depth(rng, tmp_path):
     (tmp_path / "later").write_bytes((tmp_path / "later").read_bytes()[:3002])
     with pytest.raises(amiss.AmissError, match="cannot read"):
         amiss.changes(tmp_path / "later")
+
+
+@pytest.mark.parametrize(("harmonic", "period"), [(0.25, 80), (0, 40)])
+def test_a_period_is_halved_only_if_it_has_halved(rng, harmonic, period):
+    phase = 2 * np.pi * np.arange(4000) / 80
+    values = np.r_[np.sin(phase), harmonic * np.sin(phase) + np.sin(2 * phase)] + rng.normal(0, 0.1, 8000)
+    assert sides.describe("shape", values, values, 4000)[1:] == (80, period)

@@ -290,9 +290,11 @@ def _fill_own_channel(
         )
     is_owned = channel.owner != policy.NO_SLOT
     is_high = fitted > settings.rare and not is_explained
+    has_ebbed = settings.window > 1 and levels.baseline_run < rules.patience - settings.window
+    may_open = not settings.metrics and not has_ebbed  # a shift outlasts its incident, and must not open another
     channel.score = score
     channel.status = USUAL
-    if levels.novel_run >= rules.patience or (levels.is_shifted and is_high and (is_owned or not settings.metrics)):
+    if levels.novel_run >= rules.patience or (levels.is_shifted and is_high and (is_owned or may_open)):
         channel.status = SHIFTED
     elif score > max(rules.bar, 0.0) or (is_owned and is_high and (score > 0 or settings.window > 1)):
         channel.status = OFF  # a signal's mild fault lies below its usual peak

@@ -31,7 +31,7 @@ SCORE, FAULT, VALUE, EXPECTED, BOUND, LENGTH = range(FINDINGS := 6)
 SHAPE, LEVEL, SPREAD, CHANGING, SILENT, INFINITE, ROUGHNESS, UNLINKED, FLAT = range(9)
 
 
-class ChannelModel(Record, rename={"scale": "top", "scales": "tops"}):
+class ChannelModel(Record, rename={"scale": "top"}):
     """One method's model of one channel, which is standardised and evenly sampled.
 
     `rename` gives the names that a model file has for its subclasses' fields.
@@ -79,6 +79,16 @@ class Channel(Record):
     def resample(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Resampled:
         values = standardised(rows.values[:, j], self.centre, self.unit)
         return pacing.resample(values, rows.seconds, step, max(2, self.window // 4), memory)
+
+
+def centre_and_unit(values: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation; or for a constant, a thousandth of its size."""
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return 0.0, 1.0
+    size = float(np.abs(known).max()) or 1.0
+    centre, spread = float(np.mean(known / size)) * size, float(np.std(known / size)) * size
+    return centre, spread if spread > 1e-12 * size else size / 1000
 
 
 def standardised(values: Floats, centre: Floats | float, unit: Floats | float) -> Floats:
@@ -202,11 +212,9 @@ class SignalDetector(StreamDetector[Rows], rename={"submodels": "watchers", "int
 
 def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
     name, values = rows.columns[j].name, rows.values[:, j]
-    if not len(known := values[np.isfinite(values)]):
+    if not np.isfinite(values).any():
         raise AmissError(f"the channel {name!r} has no samples; leave it out with --ignore")
-    size = float(np.abs(known).max()) or 1.0
-    centre, spread = float(np.mean(known / size)) * size, float(np.std(known / size)) * size
-    channel = Channel(name, centre, spread if spread > 1e-12 * size else size / 1000, 32, 0)
+    channel = Channel(name, *centre_and_unit(values), 32, 0)
     if window is None:
         window = window_for(channel.resample(rows, j, step, pacing.start()).values[:, None])
     return channel.replace(window=check_count("window", window, least=4), silence=window)

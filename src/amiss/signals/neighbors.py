@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import counted, figure, listing
+from amiss.base import StreamParams, Suspects
 from amiss.items.rows import Rows
-from amiss.signals import pacing
+from amiss.signals import discords, pacing
 from amiss.signals.detector import (
     BOUND,
     EXPECTED,
@@ -24,6 +25,7 @@ from amiss.signals.detector import (
     UNLINKED,
     VALUE,
     SignalDetector,
+    centre_and_unit,
     standardised,
 )
 from amiss.signals.links import Lagged, Link, links_in
@@ -33,6 +35,7 @@ from amiss.storage.records import are_indices
 
 # A run scores nothing within its limit, and this much beyond it. The stream's threshold would follow a gradual rise.
 RUN_SCORE = 3.0
+PEAK_SHARE = 0.95  # of training's highest score
 OWN_FAULT = 1.5  # a channel that scores this much has a fault of its own, which says more than a run or a link
 FAULTS = np.array([LEVEL, SPREAD, ROUGHNESS])  # of the statistics of `runs`
 VERBS = {LEVEL: "averaged", SPREAD: "varied by"}
@@ -43,15 +46,16 @@ class SignalNeighbors(SignalDetector):
     submodels: tuple[Windows, ...]
     runs: tuple[Runs, ...] = ()  # one for each channel; none in a model of format 1
     links: tuple[Link, ...] = ()
+    least_peak: float = 0.0  # a lower score opens no incident
 
     @classmethod
     def fit(cls, rows: Rows, window: int | None = None) -> Self:
-        fitted = cls.fit_channels(rows, window, Windows.fit)
+        fitted = cls.fit_channels(rows, window, partial(Windows.fit, is_chosen=window is not None))
         each = zip(fitted._resampled(rows), fitted.submodels, strict=True)
         runs = tuple(Runs.fit(series, model.window, model.noise, len(fitted.channels)) for series, model in each)
         windows = [channel.window for channel in fitted.channels]
         links = links_in(standardised(rows.values, *fitted._scaling), rows.seconds / fitted.interval, windows)
-        return fitted.replace(runs=runs, links=links)
+        return fitted.replace(runs=runs, links=links, least_peak=PEAK_SHARE * float(fitted.calibration.scores[-1]))
 
     def is_consistent(self) -> bool:
         are_linked = all(are_indices(link.channels, len(self.channels)) for link in self.links)
@@ -62,9 +66,22 @@ class SignalNeighbors(SignalDetector):
         runs = tuple(runs.update(series) for runs, series in zip(self.runs, self._resampled(rows), strict=False))
         return updated.replace(runs=runs, links=tuple(link.update(lagged) for link in self.links))
 
+    @property
+    def stream_params(self) -> StreamParams:
+        return super().stream_params._replace(least_peak=self.least_peak)
+
+    @classmethod
+    def suspects(cls, rows: Rows) -> Suspects:
+        is_rare = np.zeros(len(rows), bool)
+        for values in rows.values.T:
+            is_rare |= discords.rare_shapes(standardised(values, *centre_and_unit(values)))
+        return Suspects(is_rare, np.zeros(len(rows), bool))
+
     def facts(self) -> list[str]:
+        lengths = sorted({view.length for model in self.submodels for view in model.views})
         linked = {int(j) for link in self.links for j in link.channels}
-        return super().facts() + ([f"{counted(len(linked), 'channel')} that move together"] if linked else [])
+        together = [f"{counted(len(linked), 'channel')} that move together"] if linked else []
+        return [f"windows of {listing(lengths)} samples", *together]
 
     def _starts(self) -> list[Floats]:
         lagged = [Lagged.start(self._depth, len(self.channels))] if self.links else []
@@ -124,6 +141,7 @@ def _add_runs(findings: Floats, found: Excursions) -> None:
     is_flat = ~np.isnan(found.plateaus) & (described[:, 0] != LEVEL) & (found.values < found.bounds)
     described[is_flat, 0], described[is_flat, 1] = FLAT, found.plateaus[is_flat]
     described[is_flat, 2] = np.nan  # no one value was expected
+    is_news |= is_flat & (findings[found.rows, FAULT] != LEVEL)  # it says more than a shape or a spread
     findings[found.rows, SCORE] = np.fmax(own, _scores(found))
     findings[found.rows[is_news], FAULT:] = described[is_news]
 

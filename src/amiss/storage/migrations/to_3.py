@@ -26,6 +26,8 @@ def _model(model: Tree) -> Tree:
             _give_forecaster(group["detector"])
         elif group["method"] == "templates":
             _bring_templates(group["detector"])
+        elif group["method"] == "neighbors" and model["schema"]["kind"] == "signal":
+            _give_views(group["detector"])
     return model
 
 
@@ -50,6 +52,16 @@ def _give_histograms(profile: Tree) -> None:
         "pairs": np.empty((0, 2), np.int64),
         "is_usual": np.empty((0, 0, 0), bool),
     }
+
+
+def _give_views(detector: Tree) -> None:
+    """Each channel had one length, with a normalised distance, and a raw one at half the weight."""
+    for windows in detector["watchers"]:
+        normalised, raw = windows.pop("tops").tolist()
+        windows["views"] = [
+            {"length": windows["window"], "distance": "normalised", "scale": normalised},
+            {"length": windows["window"], "distance": "raw", "scale": 2 * raw},
+        ]
 
 
 def _bring_templates(detector: Tree) -> None:

@@ -1,0 +1,129 @@
+"""The matrix profile: for each window of a series, the nearest window of some normal samples."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from amiss._utils.arrays import Floats, Ints
+from amiss._utils.compiled import vector_inlined, vector_kernel
+
+FLAT = 0.01  # a floor on a window's standard deviation, so that normalising does not amplify noise
+# A square carries its window's place in these lowest bits. Positive floats sort as their bits do, and minima of
+# integers run in SIMD lanes.
+PLACE = 2**26 - 1
+BAND = 512  # diagonals at a time
+NO_WINDOW = 1e30  # a squared distance that rules a window out
+
+Distance = Literal["centred", "normalised", "raw"]
+"""The root mean square difference of two windows: less their means; also of unit deviation; or as they are."""
+
+
+class Terms(NamedTuple):
+    """For each window. With d the mean product of windows i and j, their squared distance is
+
+    square[i] + square[j] − 2 · gain[i] · gain[j] · (d − centre[i] · centre[j])
+    """
+
+    square: Floats
+    gain: Floats
+    centre: Floats
+
+    @classmethod
+    def of(cls, series: Floats, length: int, distance: Distance) -> "Terms":
+        means, deviations = moments(series, length)
+        if distance == "raw":
+            return cls(means**2 + deviations**2, np.ones(len(means)), np.zeros(len(means)))
+        gain = 1 / deviations.clip(min=FLAT) if distance == "normalised" else np.ones(len(means))
+        return cls((gain * deviations) ** 2, gain, means)
+
+    def within(self, ends: Ints, length: int) -> "Terms":
+        """With the windows ruled out that would straddle one of these `ends` of segments."""
+        square = self.square.copy()
+        for end in ends:
+            square[max(0, end - length + 1) : end] = NO_WINDOW
+        return self._replace(square=square)
+
+
+class Matches(NamedTuple):
+    distances: Floats  # NaN where no window is allowed
+    starts: Ints  # of the nearest windows
+
+
+@vector_kernel
+def moments(series: Floats, length: int) -> tuple[Floats, Floats]:
+    """Each window's mean and standard deviation. Each is summed anew, so that it does not depend on the batch."""
+    means, deviations = np.empty(len(series) - length + 1), np.empty(len(series) - length + 1)
+    for start in range(len(means)):
+        window, total, squares = series[start : start + length], 0.0, 0.0
+        for at in range(length):
+            total += window[at]
+            squares += window[at] ** 2
+        means[start] = total / length
+        deviations[start] = math.sqrt(max(squares / length - means[start] ** 2, 0.0))
+    return means, deviations
+
+
+def nearest(series: Floats, terms: Terms, samples: Floats, normal: Terms, own: int | None = None) -> Matches:
+    """If the series stands at the position `own` of the samples, windows that overlap are passed over."""
+    place = -2 * len(series) if own is None else own
+    distances, starts = _nearest(series, *terms, samples, *normal, place)
+    distances[distances > math.sqrt(NO_WINDOW) / 2] = np.nan
+    return Matches(distances, starts.clip(max=len(normal.square) - 1))
+
+
+@vector_kernel
+def _nearest(
+    series: Floats, squares: Floats, gains: Floats, centres: Floats,
+    samples: Floats, normal_squares: Floats, normal_gains: Floats, normal_centres: Floats, own: int,
+) -> tuple[Floats, Ints]:  # fmt: skip
+    """Moving both windows on by a sample changes their product by two terms (STOMP; Zhu et al. 2016).
+
+    Each diagonal of the matrix keeps its product in one place. The diagonals are taken a few at a time, so that all
+    that they read stays in the first cache.
+    """
+    rows, count = len(squares), len(normal_squares)
+    length = len(samples) - count + 1
+    best = np.full(rows, np.float64(NO_WINDOW).view(np.int64))
+    products = np.zeros(rows - 1 + count)  # at `rows − 1 + column − row`
+    _correlate(series[:length] / length, samples, products[rows - 1 :])
+    leaving = np.zeros(count)
+    leaving[1:] = samples[: count - 1]
+    for row in range(1, rows):  # as if each diagonal had begun a step earlier, so that one formula serves all
+        total = 0.0
+        for at in range(length - 1):
+            total += series[row + at] * samples[at]
+        products[rows - 1 - row] = total / length
+    for band in range(0, len(products), BAND):
+        for row in range(max(0, rows - band - BAND), min(rows, len(products) - band)):
+            shift = rows - 1 - row
+            low, high = max(0, band - shift), min(count, band + BAND - shift)
+            sums, entering = products[shift:], samples[length - 1 :]
+            gone = series[row - 1] / length if row else 0.0
+            new = series[row + length - 1] / length if row else 0.0
+            for j in range(np.uint64(low), np.uint64(high)):
+                sums[j] += new * entering[j] - gone * leaving[j]
+            square, gain, centre, least = squares[row], 2 * gains[row], centres[row], best[row]
+            for start, stop in ((low, min(high, own + row - length + 1)), (max(low, own + row + length), high)):
+                for j in range(np.uint64(start), np.uint64(max(start, stop))):
+                    apart = square + normal_squares[j] - gain * normal_gains[j] * (sums[j] - centre * normal_centres[j])
+                    least = min(least, np.float64(abs(apart)).view(np.int64) & ~PLACE | np.int64(j))
+            best[row] = least
+    return np.sqrt((best & ~PLACE).view(np.float64)), best & PLACE
+
+
+@vector_inlined
+def _correlate(window: Floats, samples: Floats, sums: Floats) -> None:
+    """Add the window's product with each window of the samples. It takes four terms to each store."""
+    whole = len(window) - len(window) % 4
+    for band in range(0, len(sums), BAND):
+        own = sums[band : band + BAND]
+        for at in range(0, whole, 4):
+            a, b, c, d = window[at], window[at + 1], window[at + 2], window[at + 3]
+            along = samples[band + at :]
+            for k in range(len(own)):
+                own[k] += a * along[k] + b * along[k + 1] + c * along[k + 2] + d * along[k + 3]
+        for at in range(whole, len(window)):
+            a, along = window[at], samples[band + at :]
+            for k in range(len(own)):
+                own[k] += a * along[k]
