@@ -59,6 +59,7 @@ ifdef DATA
 	.peers/bin/python benchmarks/logs.py "$(DATA)/logs"
 	$(BIN)/python benchmarks/causes.py "$(DATA)/causes"
 	.peers/bin/python benchmarks/text_accuracy.py "$(DATA)/text"
+	.peers/bin/python benchmarks/recordings.py "$(DATA)/ucr"
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
 	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"
 	$(BIN)/python benchmarks/signal_drift.py "$(DATA)/signals/utsa"
