@@ -35,7 +35,7 @@ class Kind(ABC):
     """How one kind of data is recognised, turned into items, and shown. Classes are named as `module:name`."""
 
     name: ClassVar[KindName]
-    independent_name: ClassVar[str | None] = None  # for its items where they are no stream. `kind` takes it too.
+    independent_name: ClassVar[str | None] = None  # for its items where they are no stream
     noun: ClassVar[str]  # what one item is called
     methods: ClassVar[Mapping[str, str]]  # the detector class of each
     stream_methods: ClassVar[Mapping[str, str]] = {}  # those that have another class for a stream

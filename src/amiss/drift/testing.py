@@ -74,9 +74,9 @@ def nearest(profile: Profile, counts: Floats, total: float) -> Nearest:
     return min(found, key=distance)
 
 
-def some_of(count: int) -> Ints:
-    """The positions of a random sample of up to `MAX_ITEMS` among `count` items."""
-    return np.sort(np.random.default_rng(count).permutation(count)[:MAX_ITEMS])
+def some_of(count: int, most: int = MAX_ITEMS) -> Ints:
+    """The positions of a random sample of up to `most` among `count` items."""
+    return np.sort(np.random.default_rng(count).permutation(count)[:most])
 
 
 def learnt(profile: Profile | None, traits: Traits) -> Profile:

@@ -7,6 +7,7 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints, Singles
 from amiss.base import MIN_SAMPLES, Calibration
 from amiss.calibration.conformal import Conformal, row_hashes
+from amiss.drift.testing import some_of
 from amiss.faults.features import Features
 from amiss.faults.forest import Forest
 from amiss.storage.records import Record, Shape, are_indices
@@ -74,7 +75,8 @@ class KnownFaults(Record):
         accepted = accepted[~np.isin(accepted, _hashes(faults))]
         earlier = self.faults[~np.isin(_hashes(self.faults), _hashes(normal))]
         normal = np.vstack([self.normal[~np.isin(_hashes(self.normal), _hashes(faults))], normal])
-        normal = normal[some_of(len(normal), normal.shape[1])]
+        most = int(np.clip(KEPT_CELLS // normal.shape[1], *KEPT_ITEMS))
+        normal = normal[some_of(len(normal), most)]
         faults = np.vstack([earlier, faults])[-MAX_FAULTS:]
         likeness = Likeness.fit(normal, faults, categories, calibration)
         return self.replace(normal=normal, faults=faults, accepted=accepted, likeness=likeness)
@@ -92,12 +94,6 @@ class KnownFaults(Record):
         assert self.likeness is not None
         features = self.likeness.features
         return features.by_cell(self.likeness.forest.gains(features.matrix(examples)), examples.shape[1])
-
-
-def some_of(count: int, width: int) -> Ints:
-    """The positions of the normal items to keep, among so many of that width."""
-    most = int(np.clip(KEPT_CELLS // width, *KEPT_ITEMS))
-    return np.sort(np.random.default_rng(count).permutation(count)[:most])
 
 
 def _hashes(examples: Singles) -> Ints:

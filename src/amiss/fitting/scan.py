@@ -121,8 +121,10 @@ def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline
     for line in untrained.schema.describe():
         log.info(line)
 
+    has_bad_cell = np.isin(np.arange(len(batch.table)), list(batch.bad_cells))
+
     def planned(rows: Ints) -> FoldPlan:
-        is_readable = ~np.isin(rows, list(batch.bad_cells))
+        is_readable = ~has_bad_cell[rows]
         if not schema.ordered and is_readable.sum() >= MIN_SAMPLES:  # or a gap would seem as common as they are
             rows = rows[is_readable]
         planner = FoldPlanner(untrained, batch.items[rows], batch.table.positions()[rows], params)

@@ -6,8 +6,6 @@ The model that was fitted to the unmarked rows checks the whole history, as if i
 from collections import defaultdict
 from collections.abc import Iterable
 
-from scipy.ndimage import maximum_filter1d
-
 from amiss._utils.arrays import Bools, runs
 from amiss.alerting import examples
 from amiss.alerting.examples import Example
@@ -56,6 +54,8 @@ def taught(baselines: Baselines, tables: Iterable[Table]) -> Baselines:
 
 def _incidents_near(result: Result, is_marked: Bools) -> set[int]:
     """The numbers of the incidents that hold a marked row, or a row near one."""
+    from scipy.ndimage import maximum_filter1d  # slow to import
+
     numbers = set()
     for _, rows in result.batch.groups.values():
         is_near = maximum_filter1d(is_marked[rows], 2 * NEAR_ROWS + 1)

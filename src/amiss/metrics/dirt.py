@@ -1,7 +1,6 @@
 """The independent rows that a scan distrusts before it has learnt anything."""
 
 import numpy as np
-from scipy.special import chdtrc
 
 from amiss._utils.arrays import Bools, Floats, Ints, transposed
 from amiss.base import Suspects
@@ -79,6 +78,8 @@ def _classes_of(values: Floats) -> Ints:
 
 def _tells_apart(classes: Ints, is_member: Bools, asked: int) -> bool:
     """Pearson's test of whether the members' classes differ from those of all rows. The class −1 is passed over."""
+    from scipy.special import chdtrc  # slow to import, and only a scan needs it
+
     is_known = classes >= 0
     everyone = np.bincount(classes[is_known])
     members = np.bincount(classes[is_known & is_member], minlength=len(everyone))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import permutations
 
 import numpy as np
-from scipy.special import pdtr
 
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.columns.dirt import STRAY_RATIO, STRAY_ROWS
@@ -31,6 +30,8 @@ def misplaced_levels(numbers: Floats, codes: Ints) -> Bools:
 
 def _in_stray_pairs(members: list[Bools]) -> Iterator[Bools]:
     """For each two categories, the few rows that break a rule by which one's level fixes the other's."""
+    from scipy.special import pdtr  # slow to import, and only a scan needs it
+
     places = [np.where(each.any(axis=1), each @ np.arange(each.shape[1]), -1) for each in members if each.shape[1] > 1]
     for first, second in permutations(places, 2):
         is_known = (first >= 0) & (second >= 0)

@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.reporting.drifts import Drift, Drifts
+from amiss.reporting.highest import Highest
 from amiss.reporting.like_alarms import LikeAlarms
 from amiss.reporting.odd_days import OddDays
 from amiss.reporting.presenters import Presenter, presenter_of
@@ -34,22 +34,6 @@ FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or
 MAX_LISTED = 20  # unreadable records, or silences
 MAX_SILENCES = MAX_COLUMNS = 3  # named in the verdict
 MAX_LONE = 1000  # kept for listing, of independent items' alarms
-
-
-class Highest(NamedTuple):
-    """The alarm with the highest score."""
-
-    score: float
-    position: int
-    phrase: str  # where it is
-    reason: str
-    cause: str
-    incident: int  # or 0
-
-    def is_shown_by(self, episode: Incident) -> bool:
-        if episode.number:
-            return episode.number == self.incident and episode.named[:1] == [self.cause]
-        return episode.first == self.position or episode.reason == self.reason
 
 
 class Summary:
@@ -69,7 +53,7 @@ class Summary:
         self._drifts = Drifts(schema)
         self._like_alarms = LikeAlarms()
         self._repeats = Repeats()
-        self._highest: Highest | None = None
+        self._highest = Highest(params.rate, schema.ordered)
         self._incidents: dict[int, Incident] = {}
         self._opened: set[int] = set()  # the numbers of those that began in this input
         self._lone: dict[Hashable, tuple[Incident, str]] = {}  # by row or by message, each with its subject
@@ -91,7 +75,7 @@ class Summary:
         self._attendance.add(result)
         self._drifts.add(result.baselines, batch)
         self._repeats.add(result)
-        self._add_highest(result)
+        self._highest.add(result)
         is_told = self._like_alarms.add(result)
         self._incidents |= result.incidents
         self._opened |= {event.incident.number for event in result.events if event.name == "opened"}
@@ -135,12 +119,12 @@ class Summary:
         self._drifts.merge(other._drifts)
         self._like_alarms.merge(other._like_alarms)
         self._repeats.merge(other._repeats)
-        self._highest = max(filter(None, [self._highest, other._highest]), key=lambda each: each.score, default=None)
+        self._highest.merge(other._highest)
         self.unreadable += other.unreadable
         return self._trimmed()
 
     def _trimmed(self) -> "Summary":
-        for cached in ("outages", "drift", "repeats"):
+        for cached in ("outages", "drift", "repeats", "_how_beyond_chance"):
             vars(self).pop(cached, None)
         self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1][0]))[:MAX_LONE])
         return self
@@ -238,10 +222,7 @@ class Summary:
 
     def highest(self, listed: list[Incident]) -> list[str]:
         """A line on the alarm with the highest score, unless one of the `listed` episodes shows it."""
-        worst = self._highest
-        if worst is None or any(map(worst.is_shown_by, listed)):
-            return []
-        return [f"The highest score is that of {worst.phrase}: {worst.reason}."]
+        return self._highest.lines(listed)
 
     @property
     def amiss(self) -> bool:
@@ -255,7 +236,7 @@ class Summary:
 
     def grounds(self) -> list[str]:
         """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
-        how = self._how_beyond_chance()
+        how = self._how_beyond_chance
         unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
         silences, drift = self.silences, self.drift
         own = self.presenter.ground(self)
@@ -273,10 +254,11 @@ class Summary:
 
     def column_grounds(self) -> list[str]:
         """The like alarms and the repeats that are among the `grounds`."""
-        are_sure = bool(self._how_beyond_chance())
+        are_sure = bool(self._how_beyond_chance)
         alike = [each.phrase() for each in self._like_alarms.found if are_sure or each.sort == "unreadable"]
         return [*alike, *self.repeats] if self._repeats.are_faults else alike
 
+    @cached_property
     def _how_beyond_chance(self) -> str:
         if self.schema.ordered or not self.schema.kind.alarms_by_chance:
             return ""
@@ -336,22 +318,6 @@ class Summary:
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(chance.spread(count, rate, learnt) for count, learnt in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
-
-    def _add_highest(self, result: Result) -> None:
-        verdicts, batch = result.verdicts, result.batch
-        alarms = np.flatnonzero((verdicts.p_values <= self.rate) & ~verdicts.unjudged & ~verdicts.repeated)
-        alarms = np.setdiff1d(alarms, list(batch.bad_cells))
-        if not len(alarms):
-            return
-        row = int(alarms[verdicts.scores[alarms].argmax()])
-        if self._highest is None or verdicts.scores[row] > self._highest.score:
-            position = int(batch.table.positions()[row])
-            places = [title_of(name) for name, rows in batch.groups.values() if name and row in rows]
-            if self.schema.ordered and batch.times is not None:
-                places.append(moment(batch.times.display(float(batch.times.seconds[row]))))
-            phrase = f"row {position}" + (f" ({', '.join(places)})" if places else "")
-            why = verdicts.reasons[row], verdicts.causes[row], int(verdicts.incidents[row])
-            self._highest = Highest(float(verdicts.scores[row]), position, phrase, *why)
 
     def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
         verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind

@@ -45,10 +45,12 @@ class Batch:
 
     def without_bad_cells(self, way_out: str | None = None) -> "Batch":
         """Itself, if it has none. Otherwise the first is refused, with any other `way_out` of a word among numbers."""
-        for row, cell in sorted(self.bad_cells.items())[:1]:
-            advice = way_out if way_out and cell.way_out == cells.CORRECT_IT else cell.way_out
-            raise self.table.refuse(cell.column, np.arange(len(self.table)) == row, f"{cell.problem}; {advice}")
-        return self
+        if not self.bad_cells:
+            return self
+        row = min(self.bad_cells)
+        cell = self.bad_cells[row]
+        advice = way_out if way_out and cell.way_out == cells.CORRECT_IT else cell.way_out
+        raise self.table.refuse(cell.column, np.arange(len(self.table)) == row, f"{cell.problem}; {advice}")
 
     @property
     def size(self) -> int:

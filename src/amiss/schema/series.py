@@ -7,14 +7,13 @@ from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.schema.batch import groups_of
 from amiss.schema.groups import seconds_of
-from amiss.series.time import DAY
+from amiss.series.time import DAY, HOUR
 
 MAX_ROWS, MAX_COLUMNS = 20_000, 50  # that are looked at
 STEADY = 0.45  # of the gaps lie within a quarter of the usual one. Of those between random events, 17% do.
 MEMORY = 0.2  # a rank correlation between successive rows that smoothing would gain from,
 SIGMAS = 4.0  # if chance cannot give it
 ROWS_A_DATE = 1.5
-HOUR = 3600  # by which daylight saving shortens a day
 RESTATES = 0.98  # a rank correlation with the time
 
 
@@ -38,7 +37,7 @@ def is_series(table: Table, time: str, by: tuple[str, ...], numeric: list[str], 
 def _are_dated_records(seconds: Floats) -> bool:
     """Whether the times are bare dates, most of which several rows share. A season may still make such rows alike."""
     days = np.unique(seconds)
-    are_dates = len(days) > 1 and np.diff(days).min() >= DAY - HOUR
+    are_dates = len(days) > 1 and np.diff(days).min() >= DAY - HOUR  # daylight saving shortens a day
     return bool(are_dates and len(seconds) >= ROWS_A_DATE * len(days))
 
 

@@ -13,8 +13,11 @@ MAX_WINDOW = 1024
 
 
 def period_of(values: Floats) -> int | None:
+    return _first_peak(_correlations(values))
+
+
+def _first_peak(correlations: Floats) -> int | None:
     """The first strong peak of the autocorrelation after it turns negative."""
-    correlations = _correlations(values)
     correlations = np.where(np.minimum.accumulate(correlations) < 0, correlations, -1)
     if correlations.max() < MIN_CORRELATION:
         return None
@@ -28,7 +31,7 @@ def periods_across(earlier: Floats, later: Floats) -> tuple[int | None, int | No
     A wave repeats at every multiple of its period, and one with two like halves nearly does so at half of it.
     """
     sides = _correlations(earlier), _correlations(later)
-    before, after = _fundamental(period_of(earlier), sides[0]), _fundamental(period_of(later), sides[1])
+    before, after = map(_fundamental, sides)
     if before and after and after < before:
         after = _better_peak(sides[1], before, after) or after
     elif before and after:
@@ -36,8 +39,9 @@ def periods_across(earlier: Floats, later: Floats) -> tuple[int | None, int | No
     return before, after
 
 
-def _fundamental(period: int | None, correlations: Floats) -> int | None:
+def _fundamental(correlations: Floats) -> int | None:
     """The shortest whole part of a period that fits nearly as well. A slow wander can hide it from `period_of`."""
+    period = _first_peak(correlations)
     if period is None:
         return None
     for parts in range(MAX_PARTS, 1, -1):

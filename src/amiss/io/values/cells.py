@@ -183,8 +183,9 @@ def unit_of(table: Table, name: str) -> str:
 def numbers(table: Table, name: str, unit: str = "") -> Floats:
     """A column that must be numeric, in the unit that was fitted. A cell that does not convert is refused."""
     values, flaws = numbers_and_flaws(table, name, unit)
-    for flaw in flaws:
-        raise table.refuse(name, flaw.cells, f"{flaw.problem}; {flaw.way_out}")
+    if flaws:
+        first = flaws[0]
+        raise table.refuse(name, first.cells, f"{first.problem}; {first.way_out}")
     return values
 
 

@@ -10,7 +10,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.io.table import repeated
 from amiss.io.values import units
 
-MOSTLY = 0.75
+MOSTLY = 0.75  # a column is mostly plain if more of its cells than this have no unit
 MIN_KELVINS = 50  # the least median of a column of `K` alone that is read as kelvins; liquid nitrogen is 77
 
 

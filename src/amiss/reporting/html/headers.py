@@ -60,8 +60,8 @@ def _trouble(findings: Findings) -> tuple[str, str]:
         return _named(worst, phrase), f"From {beginning(findings, worst)}, for {summary.length(worst)}."
     if summary.silences:
         return summary.silences[0].describe(), ""
-    if summary.column_grounds():
-        return summary.column_grounds()[0], ""
+    if of_columns := summary.column_grounds():
+        return of_columns[0], ""
     if summary.drift.amiss and not (listed and summary.is_beyond_chance(listed[0])):
         return f"The batch has drifted: {summary.drift.reason}", ""
     if listed and (summary.grounds()[1:] or not summary.not_judged()):
