@@ -12,7 +12,7 @@ test: .venv/ready
 # The kernels' tests again, with every index checked.
 bounds: .venv/ready
 	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 tests/test_contract.py tests/test_lanes.py \
-		$(addprefix tests/,alerting calibration directions graphs logs metrics series signals tables) \
+		$(addprefix tests/,alerting calibration directions graphs logs metrics search series signals tables) \
 		tests/engine/test_follower.py
 
 coverage: .venv/ready

@@ -41,6 +41,7 @@ nav:
       - methods/faults.md
       - methods/templates.md
       - methods/neighbors.md
+      - methods/search.md
       - methods/vmf.md
       - methods/distribution.md
       - methods/auto.md

@@ -46,11 +46,11 @@ def pulse(rng, count):
     return samples.heartbeat(rng, np.arange(count) / 60)
 
 
-def trees(rng, count):
+def trees(rng, count, alphabet="CCCCCCNOSF"):
     """A table of edges: random trees of 15 to 30 nodes, with five labels."""
     sizes = rng.integers(15, 31, count)
     graph, first = np.repeat(np.arange(count), sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
-    node, labels = np.arange(len(graph)) - first, rng.choice(list("CCCCCCNOSF"), len(graph))
+    node, labels = np.arange(len(graph)) - first, rng.choice(list(alphabet), len(graph))
     parent = (node - 1 - rng.integers(3, size=len(node))).clip(min=0)
     edges = {"graph": graph, "source": parent, "target": node}
     return pd.DataFrame(edges | {"source_label": labels[first + parent], "target_label": labels})[node > 0]

@@ -9,9 +9,9 @@ import pytest
 
 from amiss._utils import statistics
 from amiss._utils.arrays import transposed
-from amiss._utils.nearest import nearest, product, tiles_of
 from amiss.calibration.whitening import Spectrum
-from amiss.tables import search
+from amiss.search.exact import nearest, nearest_rows
+from amiss.search.tiles import product, tiles_of
 
 SHAPES = [(1, 1, 1), (2, 3, 5), (33, 7, 64), (65, 38, 129), (7, 130, 300)]  # points, axes, centres
 
@@ -25,7 +25,7 @@ def test_searches_and_products_match_the_naive_ones(rng, count, axes, centres):
     assert distances == pytest.approx(naive.min(axis=1))
     assert nearest(points[-1:], tiles_of(others))[1] == distances[-1]
     assert product(points, tiles_of(others), centres) == pytest.approx(points @ others.T)
-    closest = search.nearest_rows(points.astype(np.float32), others.astype(np.float32), 6)
+    closest = nearest_rows(points.astype(np.float32), tiles_of(others.astype(np.float32)), centres, 6)
     assert closest.tolist() == naive.argsort(axis=1)[:, np.arange(6).clip(max=centres - 1)].tolist()
 
 
@@ -35,7 +35,8 @@ def test_narrower_registers_find_the_same(features, tmp_path):
     script = f"""
 import numpy as np
 from amiss._utils import lanes
-from amiss._utils.nearest import nearest, tiles_of
+from amiss.search.exact import nearest
+from amiss.search.tiles import tiles_of
 points, others = np.random.default_rng(0).normal(size=(2, 70, 9))
 assert lanes.BYTES == {128 if "avx" in features else 64}
 assert (nearest(points, tiles_of(others))[0] == np.linalg.norm(points[:, None] - others, axis=2).argmin(1)).all()

@@ -20,6 +20,7 @@ from amiss.model import Model
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import read_and_infer
 from amiss.text.corpus import Corpus, Texts
+from amiss.text.terms import cut_by
 
 MIN_FIT_SAMPLES = 5
 
@@ -116,7 +117,7 @@ class TextEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.words, self.log, self.n_features = words, log, n_features
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.corpus_ = Corpus.fit(_texts(X), self.words, self.log)[0]
+        self.corpus_ = Corpus.fit(_texts(X), cut_by(self.words), self.log)[0]
         return self
 
     def transform(self, X: Any) -> Any:

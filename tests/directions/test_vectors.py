@@ -5,7 +5,6 @@ from cases import directions
 from scipy import sparse, stats
 
 import amiss
-from amiss.directions import neighbors
 
 METHODS = ["neighbors", "mixture", "vmf"]
 
@@ -36,13 +35,6 @@ def test_updating_vmf_is_close_to_fitting_on_everything(rng):
     updated, whole = (amiss.fit(data, kind="vectors", method="vmf") for data in (first, np.vstack([first, second])))
     updated.update(second)
     assert updated.check(first)["p_value"].to_numpy() == pytest.approx(whole.check(first)["p_value"], abs=0.03)
-
-
-def test_a_large_set_gets_the_mixture_and_says_so(rng, monkeypatch):
-    monkeypatch.setattr(neighbors, "LARGE", 100)
-    normal = unit(directions(rng, 101))
-    assert "method: mixture, as the data is large" in repr(amiss.fit(normal))
-    assert amiss.fit(np.tile(normal[:100], (3, 1))).method == "neighbors"
 
 
 @pytest.mark.parametrize("method", METHODS)

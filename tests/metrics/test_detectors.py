@@ -4,9 +4,9 @@ import pytest
 from cases import batch_of
 
 import amiss
-from amiss._utils.nearest import tiles_of
 from amiss.metrics import blame
 from amiss.samples import DAY
+from amiss.search.tiles import tiles_of
 
 METHODS = [("birch", False), ("birch", True), ("radius", False), ("radius", True), ("neighbors", False)]
 NOON = np.arange(8) + 2 * DAY + DAY // 2

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import amiss
-from amiss._utils.nearest import tiles_of
-from amiss.tables import search
+from amiss.search import exact
+from amiss.search.tiles import tiles_of
 
 
 def orders(rng, count, shops=0):
@@ -28,7 +28,7 @@ def orders(rng, count, shops=0):
 def test_the_search_matches_a_naive_version(rng, size):
     points, stored = (rng.normal(size=(count, 7)).astype(np.float32) for count in (30, size))
     codes, known = (rng.integers(high, size=(count, 2), dtype=np.int32) for high, count in ((5, 30), (4, size)))
-    which, distances, ranks = search.neighbors(points, tiles_of(stored), len(stored), 3, codes, known.T.copy())
+    which, distances, ranks = exact.neighbors(points, tiles_of(stored), len(stored), 3, codes, known.T.copy())
     naive = np.linalg.norm(points[:, None] - stored, axis=2)
     order = naive.argsort(axis=1)
     np.testing.assert_array_equal(which, order[:, np.minimum([0, 1, 2], size - 1)])

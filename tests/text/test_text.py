@@ -23,14 +23,24 @@ def grams(text):
     return Counter(padded[at : at + n] for n in (1, 2, 3) for at in range(len(padded) - n + 1))
 
 
-def vector(text, texts):
-    frequency = Counter(gram for other in texts for gram in grams(other))
+def words(text):
+    return Counter(("word", word) for word in text.split())
+
+
+def tf_idf(cut, text, texts, share):
+    frequency = Counter(term for other in texts for term in cut(other))
     weights = {
-        gram: (1 + math.log(count)) * (1 + math.log((1 + len(texts)) / (1 + frequency[gram])))
-        for gram, count in grams(text).items()
+        term: (1 + math.log(count)) * (1 + math.log((1 + len(texts)) / (1 + frequency[term])))
+        for term, count in cut(text).items()
     }
-    length = math.hypot(*weights.values())
-    return {gram: weight / length for gram, weight in weights.items()}, np.mean([not frequency[g] for g in weights])
+    length = math.hypot(*weights.values()) / math.sqrt(share)
+    return {term: weight / length for term, weight in weights.items()}
+
+
+def vector(text, texts):
+    known = {gram for other in texts for gram in grams(other)}
+    unseen = np.mean([gram not in known for gram in grams(text)])
+    return tf_idf(grams, text, texts, 0.25) | tf_idf(words, text, texts, 0.75), unseen
 
 
 def naive_score(text, texts, vectors):
@@ -41,10 +51,10 @@ def naive_score(text, texts, vectors):
 
 @given(st.lists(st.text(max_size=400), min_size=1, max_size=5))
 def test_n_grams_match_a_naive_count(texts):
-    found = terms.terms_of(texts, words=False)
+    found = terms.terms_of(texts, "characters")
     for text, start, stop in zip(texts, found.starts, found.starts[1:], strict=False):
         counts = dict(zip(found.keys[start:stop], found.counts[start:stop], strict=True))
-        assert counts == Counter(terms.spans_of(text, words=False)[0])
+        assert counts == Counter(terms.spans_of(text, "characters")[0])
         assert sorted(counts.values()) == sorted(grams(text).values())
 
 
@@ -56,6 +66,23 @@ def test_scores_and_their_calibration_match_the_definition(rng):
         naive_score(t, normal[:i] + normal[i + 1 :], vectors[:i] + vectors[i + 1 :]) for i, t in enumerate(normal)
     ]
     assert model.baselines.groups[0].detector.calibration.scores == pytest.approx(sorted(held_out), abs=1e-6)
+
+
+def test_a_new_word_counts_though_its_n_grams_are_all_known(rng):
+    normal = [" ".join(rng.permutation(["stone", "start", "parts", "stars", "pots"])[:3]) for _ in range(100)]
+    known, new = "start pots stone", "starts pots stone"
+    assert grams(new).keys() <= {gram for text in normal for gram in grams(text)}
+    assert list(amiss.fit(normal).check([known, new], rate=0.05)["alarm"]) == [False, True]
+
+
+def test_long_texts_do_not_look_more_normal_than_short_ones(rng):
+    vocabulary = np.array(["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(20_000)])
+    shares = 1 / np.arange(1, len(vocabulary) + 1)
+    sizes = np.exp(rng.uniform(np.log(150), np.log(2500), 400)).astype(int)
+    texts = [" ".join(rng.choice(vocabulary, size, p=shares / shares.sum())) for size in sizes]
+    scores = amiss.fit(texts[:200]).check(texts[200:])["score"]
+    slope = np.polyfit(np.log(sizes[200:]), scores, 1)[0]
+    assert abs(slope) < 0.01
 
 
 def test_the_odd_words_are_blamed_as_they_were_written(rng):
@@ -91,8 +118,9 @@ def test_texts_given_many_times_hold_the_rate(rng, times):
 
 
 def test_a_sample_of_a_large_set_keeps_the_common_lines(rng, monkeypatch):
-    monkeypatch.setattr(corpus, "MAX_TEXTS", 300)
-    model = amiss.fit(HOME(rng, 3000) + ["zzz heartbeat"] * 1000)
+    normal = HOME(rng, 3000) + ["zzz heartbeat"] * 1000
+    monkeypatch.setattr(corpus, "MAX_CHARACTERS", 300 * sum(map(len, normal)) // len(normal))
+    model = amiss.fit(normal)
     assert len(model.baselines.groups[0].detector.corpus.duplicates) < 300
     assert model.check(["zzz heartbeat"])["score"][0] == 0
 
@@ -169,7 +197,7 @@ def test_meaning_joins_the_characters_by_the_larger_z_score(minilm, tmp_path):
     amiss.fit(normal, embed=minilm).save(tmp_path / "model")
     model, embed = amiss.load(tmp_path / "model"), embedding.load(embedding.resolve(minilm))
     meanings = 1 - np.sort(embed(new) @ embed(normal).T)[:, -3:].mean(axis=1)
-    mean, spread = model.baselines.groups[0].detector.norms
+    mean, spread = model.baselines.groups[0].detector.meanings.norms
     z_scores = (np.c_[amiss.fit(normal).check(new)["score"], meanings] - mean) / spread
     assert set(z_scores.argmax(axis=1)) == {0, 1}
     assert model.check(new)["score"].to_numpy() == pytest.approx(z_scores.max(axis=1), rel=1e-3)

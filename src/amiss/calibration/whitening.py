@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Floats, Real
-from amiss._utils.nearest import product, tiles_of
+from amiss.search.tiles import product, tiles_of
 from amiss.storage.records import Record, Shape
 
 

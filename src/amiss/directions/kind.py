@@ -10,7 +10,6 @@ from scipy import sparse
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import listing
 from amiss.base import Items
-from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import Vectors
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
@@ -21,6 +20,7 @@ from amiss.kinds import Kind
 from amiss.schema import labels
 from amiss.schema.columns import Candidates, is_named_id
 from amiss.schema.schema import Schema
+from amiss.search.units import UnitVectors
 
 MAX_DENSE_WIDTH = 4096  # for comparing batches. Wider vectors are folded.
 
@@ -33,7 +33,6 @@ class VectorsKind(Kind):
         "mixture": "amiss.directions.mixture:Mixture",
         "vmf": "amiss.directions.vmf:Vmf",
     }
-    method_for_large_data = "mixture"
     presenter = "amiss.reporting.presenters:VectorPresenter"
 
     def recognises(self, columns: Candidates) -> bool:

@@ -1,4 +1,4 @@
-"""For large sets: a mixture of von Mises-Fisher distributions of one concentration, which is spherical k-means."""
+"""For a small model: a mixture of von Mises-Fisher distributions of one concentration, which is spherical k-means."""
 
 from typing import ClassVar, Self
 
@@ -8,11 +8,12 @@ from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted
 from amiss.base import MIN_SAMPLES
 from amiss.calibration.conformal import Conformal
-from amiss.directions.search import Index
-from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
 from amiss.errors import check_count
 from amiss.items.duplicates import DuplicateCounts
+from amiss.search import kmeans
+from amiss.search.index import Index
+from amiss.search.units import UnitVectors
 
 COMPONENTS = 512
 ROUNDS = 8
@@ -74,13 +75,8 @@ def _cluster(vectors: Vectors, components: int) -> tuple[UnitVectors, Ints]:
     """Spherical k-means from the first distinct rows. Returns the centres, and the row nearest each."""
     units = vectors.units
     distinct = np.sort(np.unique(units[: 20 * components].hashes(), return_index=True)[1])
-    centres, last = units[distinct[: max(1, min(components, len(units) // 4))]], None
-    for _ in range(ROUNDS):
-        members = Index(centres).nearest(units, 1)[0].ravel()
-        if last is not None and (members == last).all():
-            break
-        means, lengths = UnitVectors.scaled(units.sums(members, len(centres)))
-        centres, last = means[np.flatnonzero(lengths > 0)] if lengths.any() else centres, members
+    starts = units[distinct[: max(1, min(components, len(units) // 4))]]
+    centres = kmeans.refined(starts, units, ROUNDS)
     members, distances = Index(centres).nearest(units, 1)
     order = np.argsort(distances.ravel(), kind="stable")
     used, closest = np.unique(members.ravel()[order], return_index=True)

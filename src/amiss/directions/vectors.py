@@ -11,10 +11,10 @@ from scipy import sparse
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import figure
 from amiss.base import Detector, Explanation, Parts, Scores
-from amiss.directions.search import Index
-from amiss.directions.units import UnitVectors
 from amiss.errors import AmissError
 from amiss.items.rows import Column
+from amiss.search.index import Index
+from amiss.search.units import UnitVectors
 from amiss.storage.records import Shape
 
 MAX_PARTS = 10  # dimensions that share a vector's blame

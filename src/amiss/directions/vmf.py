@@ -10,10 +10,10 @@ import numpy as np
 from amiss._utils.arrays import Floats
 from amiss._utils.formatting import figure
 from amiss.calibration.chi_squared import ChiSquared
-from amiss.directions.search import Index
-from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import VectorDetector, Vectors, origins_of
 from amiss.errors import AmissError
+from amiss.search.index import Index
+from amiss.search.units import UnitVectors
 
 
 class Vmf(VectorDetector):

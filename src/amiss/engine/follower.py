@@ -12,7 +12,6 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Fields, Floats, Records, record_type
 from amiss._utils.compiled import inlined, kernel
-from amiss._utils.nearest import aligned, nearest_column
 from amiss.alerting import budget, policy
 from amiss.alerting.policy import PolicyState
 from amiss.base import Scores, StreamParams
@@ -21,6 +20,8 @@ from amiss.engine import recent_clusters
 from amiss.engine.findings import FINDING
 from amiss.engine.params import CheckParams
 from amiss.engine.recent_clusters import CLUSTERS, DELAY
+from amiss.search.exact import nearest_column
+from amiss.search.tiles import aligned
 from amiss.series.evidence import EVIDENCE, HABIT, KNOWN_FAULT, NO_SCORE, OFF, PLANNED, RETURNED, SHIFTED, USUAL
 from amiss.storage.records import MutableRecord, Shape, are_indices
 

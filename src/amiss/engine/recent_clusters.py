@@ -4,7 +4,7 @@ import math
 
 from amiss._utils.arrays import Fields, Floats
 from amiss._utils.compiled import inlined
-from amiss._utils.nearest import nearest_column
+from amiss.search.exact import nearest_column
 
 CLUSTERS = 128
 DELAY = 30  # rows for which a point waits to be learnt, so that the start of a fault does not excuse the rest

@@ -10,18 +10,21 @@ from numba import config
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints
+from amiss._utils.arrays import Floats, Ints, Singles
 from amiss._utils.compiled import kernel
 from amiss.errors import AmissError
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
 from amiss.items.duplicates import DuplicateCounts
 from amiss.items.graphs import Shapes
+from amiss.search.postings import Compressed, Postings
 from amiss.storage.records import Record, Shape, are_indices
 
 OWNER_BITS = 24
 OWNER = np.uint64(2**OWNER_BITS - 1)  # the mask of a posting's graph
 WORDS = 4  # of 64 bits: so many of the commonest tokens are compared by popcount
 BLOCK = 20_000  # graphs at a time
+MIN_CANDIDATES = 128  # graphs share most tokens with many others, so the rare ones are a rough guide
+SHORTLIST = 8  # graphs with the best cosines, of which a quick search takes those with the best min-max similarities
 
 
 class GraphIndex(Record):
@@ -94,6 +97,31 @@ class GraphIndex(Record):
         places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
         return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
 
+    def likely_nearest(self, tokens: Hashes, sizes: Ints, count: int, effort: int) -> tuple[Ints, Floats]:
+        """As `nearest`, by a quick search that may miss a graph. Each similarity is still exact."""
+        known, postings = self._by_cosine
+        columns = known.get_indexer(pd.Index(tokens >> OWNER_BITS))
+        columns[columns < 0] = len(known)
+        queries = Compressed(np.r_[0, np.cumsum(sizes)], columns.astype(np.int32), _unit_values(sizes).repeat(sizes))
+        which, distances = postings.nearest(queries, max(SHORTLIST, count), effort)
+
+        other_sizes = self.sizes[which]
+        shared = np.rint((1 - distances) * np.sqrt(sizes[:, None] * other_sizes))
+        unions = sizes[:, None] + other_sizes - shared
+        similarities = np.divide(shared, unions, out=np.ones(which.shape), where=unions > 0)
+        similarities[which < 0] = -1
+        best = np.argsort(-similarities, axis=1, kind="stable")[:, :count]
+        return np.take_along_axis(which, best, axis=1), np.take_along_axis(similarities, best, axis=1)
+
+    @cached_property
+    def _by_cosine(self) -> tuple["pd.Index[int]", Postings]:
+        """The distinct tokens; and the graphs as unit rows, with a column for each and one for those never seen."""
+        tokens = self.postings >> OWNER_BITS
+        firsts = np.flatnonzero(np.r_[True, tokens[1:] != tokens[:-1]][: len(tokens)])
+        owners = (self.postings & OWNER).astype(np.int32)
+        columns = Compressed(np.r_[firsts, len(tokens), len(tokens)], owners, _unit_values(self.sizes)[owners])
+        return pd.Index(tokens[firsts]), Postings(columns.transposed(len(self)), len(firsts) + 1, MIN_CANDIDATES)
+
     def _posting_blocks(self) -> list[Hashes]:
         """The postings in parts, so that temporary arrays stay small."""
         return np.array_split(self.postings, 1 + len(self.postings) // 2**22)
@@ -130,6 +158,11 @@ def hashes_of(shapes: Shapes) -> Ints:
         totals = np.r_[np.uint64(0), np.cumsum(tokens)]
         hashes.append(np.diff(totals[np.r_[0, np.cumsum(sizes[rows])]]))
     return np.concatenate(hashes).view(np.int64)
+
+
+def _unit_values(sizes: Ints) -> Singles:
+    """What each token weighs in a graph with so many, for the graph to have length 1."""
+    return np.asarray(1 / np.sqrt(np.maximum(sizes, 1)), np.float32)
 
 
 def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:

@@ -1,35 +1,58 @@
 """For large sets of graphs: the distance to the three most similar normal ones."""
 
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss._utils.arrays import Floats, Ints, ranges
+from amiss.graphs.colours import Hashes
 from amiss.graphs.detector import MinMaxDetector, Normal
-from amiss.graphs.index import query_of
+from amiss.graphs.index import GraphIndex, query_of
 from amiss.items.duplicates import NEIGHBORS
 from amiss.items.graphs import Shapes
+from amiss.search.plan import MAX_HELD_OUT, Found, Plan
 
-COMPARISONS = 3 * 10**9  # for calibrating: 3,000 graphs of a million, and all of 50,000
+
+@dataclass(frozen=True)
+class MeanDistance:
+    """A `Measure`: each graph's mean distance to its three nearest normal ones, counting their copies."""
+
+    index: GraphIndex
+    tokens: Hashes  # of the graphs, end to end
+    sizes: Ints  # how many each has
+    own: Ints | None = None  # each graph's place in the index, if it is held out
+
+    def __call__(self, rows: Ints | None, effort: int | None) -> Found:
+        tokens, sizes, own = self.tokens, self.sizes, self.own
+        if rows is not None:
+            stops = np.cumsum(sizes)[rows]
+            sizes = sizes[rows]
+            tokens = tokens[ranges(stops - sizes, stops)]
+            own = None if own is None else own[rows]
+
+        count = NEIGHBORS + (own is not None)
+        if effort is None:
+            nearest, similarities = self.index.nearest(tokens, sizes, count)
+        else:
+            nearest, similarities = self.index.likely_nearest(tokens, sizes, count, effort)
+        distances = np.sqrt((1 - similarities).clip(0, 1))
+        return Found(self.index.duplicates.mean_distance(nearest, distances, own), nearest[:, 0], distances[:, 0])
 
 
 class GraphNeighbors(MinMaxDetector):
-    """Scores the mean of `√(1 − k)` over the exact 3 nearest by the min-max kernel k."""
+    """Scores the mean of `√(1 − k)` over the 3 nearest by the min-max kernel k."""
 
     method: ClassVar[str] = "neighbors"
+    plan: Plan = msgspec.field(default_factory=Plan.exact)
 
     @classmethod
     def of(cls, normal: Normal) -> Self:
         index = normal.index
-        held = index.duplicates.held_out(max(2000, COMPARISONS // len(index)))
-        nearest, similarities = index.nearest(*index.tokens(held), NEIGHBORS + 1)
-        scores = index.duplicates.mean_distance(nearest, _distances(similarities), own=held)
-        return cls.calibrated(normal, held, scores)
+        held = index.duplicates.held_out(MAX_HELD_OUT)
+        plan, scores = Plan.fit(MeanDistance(index, *index.tokens(held), own=held), exact_effort=len(index))
+        return cls.calibrated(normal, held, scores).replace(plan=plan)
 
     def measure(self, shapes: Shapes) -> Floats:
-        nearest, similarities = self.index.nearest(*query_of(shapes), NEIGHBORS)
-        return self.index.duplicates.mean_distance(nearest, _distances(similarities))
-
-
-def _distances(similarities: Floats) -> Floats:
-    return np.asarray(np.sqrt((1 - similarities).clip(0, 1)))
+        return self.plan.run(MeanDistance(self.index, *query_of(shapes))).scores

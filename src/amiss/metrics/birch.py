@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints, Records
-from amiss._utils.nearest import nearest, tiles_of
 from amiss._utils.statistics import quantiles
 from amiss.base import Explanation, Scores
 from amiss.calibration.conformal import Conformal
@@ -19,6 +18,8 @@ from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import LARGEST
+from amiss.search.exact import nearest
+from amiss.search.tiles import squared_distances, tiles_of
 
 LIGHT_SHARE = 0.02  # the lightest clusters, up to this share of the rows, are more likely old faults than normal
 SHRINKAGE = 0.1
@@ -114,11 +115,11 @@ class Birch(ClusterDetector):
         width, centres, copies = self.encoder.width, self.fitted.centres, 1 + self.encoder.has_levels
         allowed = blame.same_time(points, centres, self.encoder.clock_size)
         noise, moved = self._noise[:width].clip(min=1.5), np.zeros(width, dtype=bool)
-        weights = np.ones_like(points)
-        weights[:, width : copies * width] = 0  # the levels of a few rows are only a guess
+        is_used = np.ones(points.shape, bool)
+        is_used[:, width : copies * width] = False  # the levels of a few rows are only a guess
         while True:
-            weights[:, :width] = ~moved
-            close = blame.close_centres(points, centres, allowed, weights)
+            is_used[:, :width] = ~moved
+            close = blame.close_centres(points, centres, allowed, is_used)
             residuals = (points - close @ centres / close.sum(axis=1, keepdims=True))[:, :width]
             shift = np.median(residuals, axis=0)
             sizes = np.abs(shift) / noise * ~moved
@@ -151,7 +152,7 @@ class Birch(ClusterDetector):
     def _nearest_allowed(self, points: Floats, allowed: Bools) -> Ints:
         white = self.whitener(points)
         return np.asarray(
-            blame.squared_distances(white, self._white_tiles, allowed, np.ones_like(white)).argmin(axis=1)
+            squared_distances(white, self._white_tiles, allowed, np.ones(white.shape, bool)).argmin(axis=1)
         )
 
     @cached_property

@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from amiss._utils import lanes
 from amiss._utils.arrays import Bools, Floats, Ints, Objects, Records
-from amiss._utils.compiled import kernel
 from amiss._utils.formatting import figure
-from amiss._utils.nearest import tiles_of
 from amiss.base import FAR_OFF, Deferred, Deviation, Explanation, Parts, reason_of
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
@@ -25,6 +22,7 @@ from amiss.metrics.encoding_kernels import (
     UNIT,
     UNKNOWN,
 )
+from amiss.search.tiles import squared_distances, tiles_of
 from amiss.series.evidence import OFF, UNJUDGED
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
@@ -44,9 +42,9 @@ def same_time(points: Floats, centres: Floats, clock_size: int) -> Bools:
     return np.asarray(apart <= apart.min(axis=1, keepdims=True) + SAME_TIME)
 
 
-def close_centres(points: Floats, centres: Floats, allowed: Bools, weights: Floats) -> Bools:
+def close_centres(points: Floats, centres: Floats, allowed: Bools, is_used: Bools) -> Bools:
     """(points, centres): the nearest eight that lie within twice the least distance. One alone is too noisy."""
-    squares = squared_distances(points, tiles_of(centres), allowed, weights)
+    squares = squared_distances(points, tiles_of(centres), allowed, is_used)
     nearest = np.sort(squares, axis=1)[:, :8]
     return np.asarray(squares <= np.minimum(nearest[:, -1:], 4 * nearest[:, :1]))
 
@@ -56,9 +54,10 @@ def expected_points(encoder: Encoder, points: Floats, centres: Floats, allowed: 
 
     If they disagree on that column, only the mode nearest the point counts: their mean may never have occurred.
     """
-    weights, blamed = np.ones_like(points), _shares(encoder, terms).argmax(axis=1)
-    weights[:, : len(encoder.owners)] = encoder.owners != blamed[:, None]
-    close = close_centres(points, centres, allowed, weights)
+    blamed = _shares(encoder, terms).argmax(axis=1)
+    is_used = np.ones(points.shape, bool)
+    is_used[:, : len(encoder.owners)] = encoder.owners != blamed[:, None]
+    close = close_centres(points, centres, allowed, is_used)
     at = encoder.starts[blamed]
     theirs, own = centres.T[at], np.take_along_axis(points, at[:, None], axis=1)
     best = np.where(close, np.abs(theirs - own), np.inf).argmin(axis=1, keepdims=True)
@@ -204,20 +203,3 @@ def _category_reason(name: str, level: str, usual: str, novelty: str) -> str:
     if level == usual:
         return f"{name} {level or 'missing'}, in an unusual mix lately"
     return f"{name} {level or 'missing'}, expected {usual or 'no value'}"
-
-
-@kernel
-def squared_distances(points: Floats, tiles: Floats, allowed: Bools, weights: Floats) -> Floats:
-    """From each point to each centre in `tiles`, on the axes where its weight is not 0; infinite if not allowed."""
-    squares, sums = np.empty(allowed.shape), np.empty(len(tiles) * lanes.DOUBLES)
-    for row in range(len(points)):
-        for tile in range(len(tiles)):
-            total = lanes.spread(0.0, tiles)
-            for axis in range(points.shape[1]):
-                if weights[row, axis]:
-                    apart = lanes.load(tiles, (tile, axis, 0)) - lanes.spread(points[row, axis], tiles)
-                    total = lanes.multiply_add(apart, apart, total)
-            lanes.store(sums, (tile * lanes.DOUBLES,), total)
-        for centre in range(allowed.shape[1]):
-            squares[row, centre] = sums[centre] if allowed[row, centre] else np.inf
-    return squares

@@ -13,7 +13,6 @@ import numpy as np
 from amiss._utils import lanes
 from amiss._utils.arrays import Bools, Floats, Ints
 from amiss._utils.compiled import kernel
-from amiss._utils.nearest import squares_to, tiles_of
 from amiss.base import Explanation, Scores, State, StreamDetector, StreamParams
 from amiss.calibration.conformal import Conformal
 from amiss.calibration.crossfit import cross_fit
@@ -22,6 +21,7 @@ from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import NO_EVIDENCE, Encoder
 from amiss.metrics.encoding_kernels import LARGEST
+from amiss.search.tiles import squares_to, tiles_of
 from amiss.series.evidence import ranges_of
 
 

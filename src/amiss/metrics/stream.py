@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 import numpy as np
 
 from amiss._utils.arrays import Floats, Records
-from amiss._utils.nearest import nearest
 from amiss._utils.statistics import row_medians
 from amiss.base import Scores, State, StreamDetector, StreamParams
 from amiss.items.rows import Rows
@@ -16,6 +15,7 @@ from amiss.metrics.birch import Birch
 from amiss.metrics.clusters import MAX_CLUSTERS
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import JUMP, LAST_VALUE, LEVEL
+from amiss.search.exact import nearest
 from amiss.series.evidence import ranges_of
 from amiss.series.forecaster import Forecaster, sizes_of
 from amiss.series.state import KnownFault

@@ -14,8 +14,9 @@ from amiss._utils import lanes
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import allocating, inlined, kernel, vector_inlined
 from amiss._utils.lanes import DOUBLES
-from amiss._utils.nearest import aligned, nearest_column, squares_to
 from amiss._utils.statistics import highest
+from amiss.search.exact import nearest_column
+from amiss.search.tiles import aligned, squares_to
 
 CLUSTER = -1  # in `Tree.below`: the entry is a micro-cluster, with no node below it
 _NEIGHBOR_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold

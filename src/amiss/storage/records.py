@@ -39,6 +39,11 @@ class _Stored(msgspec.Struct, metaclass=_AbstractStruct, forbid_unknown_fields=T
         """A copy with some fields changed."""
         return msgspec.structs.replace(self, **changes)
 
+    def with_cached(self, **values: object) -> Self:
+        """Itself, with the values of some cached properties that were worked out while it was made."""
+        self.__dict__.update(values)
+        return self
+
     def is_consistent(self) -> bool:
         """Whether the fields agree in what shapes alone cannot say, such as indices lying within their array.
 

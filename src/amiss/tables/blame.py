@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.nearest import tiles_of
 from amiss.base import Deferred, Explanation
 from amiss.items.rows import Column, Rows
 from amiss.metrics.blame import SAME_MODE, as_shares, parts_of
-from amiss.tables import context, search
+from amiss.search.exact import nearest_rows
+from amiss.search.tiles import tiles_of
+from amiss.tables import context
 from amiss.tables.cells import Calendar, Cells
 from amiss.tables.context import Adjustment
 from amiss.tables.reference import CONTEXT, DISTANCE, RANGE, RARITY, RELATION, VIEWS, Evidence, Reference
@@ -194,7 +195,7 @@ def _consulted(found: Found, blamed: Ints) -> Ints:
         typical = np.median(found.reference.points[:, j : j + 1], axis=0)[:, None]
         tiles[:, j : j + 1] = TIE_BREAK * (own - typical)
         points[rows, j : j + 1] = 0
-        consulted[rows] = search.neighbors(points[rows], tiles, count, CONSULTED, search.NO_CODES, search.NO_CODES)[0]
+        consulted[rows] = nearest_rows(points[rows], tiles, count, CONSULTED)
         tiles[:, j : j + 1] = own
     return consulted
 

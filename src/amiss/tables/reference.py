@@ -8,14 +8,14 @@ import numpy as np
 
 from amiss._utils.arrays import Bools, Floats, Ints, Singles
 from amiss._utils.compiled import kernel
-from amiss._utils.nearest import product, tiles_of
 from amiss._utils.statistics import last_not_above
 from amiss.calibration.crossfit import FOLDS
 from amiss.calibration.whitening import Spectrum, Whitener
 from amiss.items.duplicates import NEIGHBORS
 from amiss.metrics.encoding_kernels import LARGEST
+from amiss.search import exact
+from amiss.search.tiles import product, tiles_of
 from amiss.storage.records import Record, Shape, are_indices
-from amiss.tables import search
 from amiss.tables.cells import Cells
 from amiss.tables.levels import Pairs, Rarities
 from amiss.tables.scales import ColumnShapes, Scales
@@ -102,7 +102,7 @@ class Reference(Record):
     def evidence(self, cells: Cells) -> Evidence:
         points, reach, rarity = self.scales.read(cells.numbers)
         codes, misfit, lifts = cells.codes, self._misfit(points), np.empty((len(points), 0))
-        nearest, distances, ranks = search.neighbors(
+        nearest, distances, ranks = exact.neighbors(
             self.whitener(points),
             self._white_tiles,
             len(self.points),
@@ -181,7 +181,7 @@ def _take_largest(
 def _whitener(points: Singles) -> Whitener:
     """It evens out the rows' residuals from their neighbours, and leaves the narrowest directions as they are."""
     some = points[:: 1 + len(points) // RESIDUAL_ROWS]
-    nearest = search.nearest_rows(some, points, RESIDUAL_NEIGHBORS + 1)
+    nearest = exact.nearest_rows(some, tiles_of(points), len(points), RESIDUAL_NEIGHBORS + 1)
     spectrum = Spectrum.of((some - points[nearest[:, 1:]].mean(axis=1)).astype(float), MAX_AXES)
     return spectrum.whitener(int(np.count_nonzero(np.ptp(points, axis=0))), SHRINKAGE, 1e-9).replace(scale=1.0)
 

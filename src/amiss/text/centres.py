@@ -9,12 +9,15 @@ import numpy as np
 from amiss._utils.arrays import Floats, Ints
 from amiss.base import Calibration
 from amiss.directions.mixture import COMPONENTS, Mixture
-from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import VectorDetector, Vectors
 from amiss.directions.vmf import Vmf
 from amiss.errors import AmissError
-from amiss.text.corpus import MAX_TEXTS, Corpus, Texts
+from amiss.search.units import UnitVectors
+from amiss.text.corpus import Corpus, Texts
 from amiss.text.detector import TextDetector
+from amiss.text.terms import cut_by
+
+MAX_TEXTS = 20_000  # are drawn to place the centres
 
 Inner = TypeVar("Inner", Vmf, Mixture)
 
@@ -74,7 +77,7 @@ class TextMixture(TextByVectors):
 def _corpus(texts: Texts, words: bool, log: bool | None) -> Corpus:
     if texts.embed is not None:
         raise AmissError("only the method neighbors takes an embedding model; drop --method or --embed")
-    return Corpus.fit(texts, words, log)[0]
+    return Corpus.fit(texts, cut_by(words), log)[0]
 
 
 def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
@@ -82,9 +85,12 @@ def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
     duplicates = corpus.duplicates
     accepted = (duplicates.accepted > 0) & (duplicates.counts == 1)
     left_out = (duplicates.counts == 1) & duplicates.calibrating
-    vectors = Vectors(corpus.stored(left_out).units, np.arange(len(duplicates)))
+
+    def vectors(rows: Ints) -> Vectors:
+        return Vectors(corpus.stored(rows, left_out[rows]).units, rows)
+
     copies = np.repeat(np.arange(len(duplicates)), np.where(accepted, 0, duplicates.counts))
     if not len(copies):
-        return learn(vectors)
-    inner = learn(vectors[np.random.default_rng(0).permutation(copies)[:MAX_TEXTS]])
-    return inner.with_more(vectors[np.flatnonzero(accepted)]) if accepted.any() else inner
+        return learn(vectors(np.arange(len(duplicates))))
+    inner = learn(vectors(np.random.default_rng(0).permutation(copies)[:MAX_TEXTS]))
+    return inner.with_more(vectors(np.flatnonzero(accepted))) if accepted.any() else inner

@@ -1,7 +1,7 @@
 """The normal texts as counts of terms, and the TF-IDF vectors that they give to any text."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
@@ -9,17 +9,21 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Floats, Ints, owners_of
+from amiss._utils.arrays import Bools, Floats, Ints, owners_of, ranges
 from amiss._utils.compiled import kernel
 from amiss._utils.options import check_flag
 from amiss._utils.statistics import last_not_above
-from amiss.directions.units import UnitVectors
 from amiss.items.duplicates import DuplicateCounts
+from amiss.search.units import UnitVectors
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
+from amiss.text.bags import Bags
 from amiss.text.masking import LONGEST, Masking, hashes_of, tidy
-from amiss.text.terms import Terms, terms_of
+from amiss.text.terms import Cut, Terms, are_words, terms_of
 
-MAX_TEXTS, MAX_CHARACTERS = 20_000, 40_000_000  # that one fit or update stores: calibrating is quadratic
+MAX_CHARACTERS = 150_000_000  # that one fit or update stores. Each takes about 50 bytes of memory.
+BLOCK_CHARACTERS = 1_000_000  # are cut into terms at a time
+BLOCK_TERMS = 2_000_000  # are weighed at a time
+WORD_SHARE = 0.75  # of a text's squared length that its words have, beside its n-grams
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,15 @@ class Weighted(NamedTuple):
     columns: Ints
     weights: Floats
     units: UnitVectors  # without the terms never seen, so these may be shorter than 1
-    unseen: Floats  # the share of each text's terms that were never seen
+    unseen: Floats  # the share of each text's n-grams that were never seen; of its words, if it has only those
+    lengths: Floats  # of the texts, in characters, as far as their n-grams tell
 
 
 class Corpus(Record):
     """Each distinct text is a bag of terms, in no order: text i has `columns[starts[i]:starts[i + 1]]`."""
 
     masking: Masking
-    words: bool
+    cut: Cut
     duplicates: DuplicateCounts
     vocabulary: Annotated[Ints, Shape("terms")]
     starts: Annotated[Ints, Shape("starts")]
@@ -59,12 +64,12 @@ class Corpus(Record):
     longest: int  # characters that it reads of a text
 
     @classmethod
-    def fit(cls, texts: Texts, words: bool, log: bool | None) -> tuple[Self, list[str]]:
+    def fit(cls, texts: Texts, cut: Cut, log: bool | None) -> tuple[Self, list[str]]:
         """The corpus, and the masked texts that it stores."""
-        words, log = check_flag("words", words), None if log is None else check_flag("log", log)
-        masking = Masking.fit([tidy(text) for text in texts.texts], log)
+        is_log = None if log is None else check_flag("log", log)
+        masking = Masking.fit([tidy(text) for text in texts.texts], is_log)
         none = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int16)
-        return cls(masking, words, DuplicateCounts.empty(), *none, LONGEST).added(texts)
+        return cls(masking, cut, DuplicateCounts.empty(), *none, LONGEST).added(texts)
 
     def is_consistent(self) -> bool:
         return (
@@ -78,45 +83,79 @@ class Corpus(Record):
         """The corpus with more texts, and the masked forms of those that are new to it."""
         tidied = [tidy(text, self.longest) for text in texts.texts]
         masked = self.masking.apply(tidied)
-        most = min(MAX_TEXTS, MAX_CHARACTERS * len(masked) // max(1, sum(map(len, masked))))
+        most = MAX_CHARACTERS * len(masked) // max(1, sum(map(len, masked)))
         duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), most)
         new = [masked[row] for row in rows]
-        terms = terms_of(new, self.words)
-        vocabulary, columns = np.unique(np.r_[self.vocabulary[self.columns], terms.keys], return_inverse=True)
-        starts, counts = np.r_[self.starts, self.starts[-1] + terms.starts[1:]], np.r_[self.counts, terms.counts]
-        order = np.argsort(owners_of(starts) * len(vocabulary) + columns)  # as they came, they would spell the text out
-        bags = starts, columns[order].astype(np.int32), counts[order]
-        return type(self)(self.masking, self.words, duplicates, vocabulary, *bags, self.longest), new
+
+        parts = [Bags(self.vocabulary, self.starts, self.columns, self.counts)]
+        parts += [Bags.of(terms_of(block, self.cut)) for block in blocks_of(new)]
+        return type(self)(self.masking, self.cut, duplicates, *Bags.joined(parts), self.longest), new
 
     def masked(self, texts: Texts) -> list[str]:
         return self.masking.apply([tidy(text, self.longest) for text in texts.texts])
 
     def weigh(self, masked: Sequence[str]) -> Weighted:
-        terms = terms_of(masked, self.words)
+        terms = terms_of(masked, self.cut)
         columns = _places(self.vocabulary, terms.keys)
-        return self._weigh(terms, columns, self._frequencies[columns], len(self.duplicates))
+        return self._weigh(terms, columns, self._idf[columns])
 
-    def stored(self, left_out: Bools | None = None) -> Weighted:
-        """The corpus's own texts. One that is left out is weighted as if the corpus had never held it."""
-        terms = Terms(self.starts, self.vocabulary[self.columns], self.counts)
-        lost = 0 if left_out is None else left_out[owners_of(self.starts)]
-        frequencies = self._frequencies[self.columns] - lost
-        return self._weigh(terms, np.where(frequencies > 0, self.columns, -1), frequencies, len(self.duplicates) - lost)
+    def stored(self, rows: Ints, is_left_out: Bools | None = None) -> Weighted:
+        """Some of its own texts. One of them that is left out is weighted as if the corpus had never held it."""
+        entries = ranges(self.starts[rows], self.starts[rows + 1])
+        starts = np.r_[0, np.cumsum(self.starts[rows + 1] - self.starts[rows])]
+        columns = self.columns[entries].astype(np.int64)
+        terms = Terms(starts, self.vocabulary[columns], self.counts[entries])
+        if is_left_out is None:
+            return self._weigh(terms, columns, self._idf[columns])
+        lost = is_left_out[owners_of(starts)]
+        frequencies = self._frequencies[columns] - lost
+        idf = _inverse_frequencies(frequencies, len(self.duplicates) - lost)
+        return self._weigh(terms, np.where(frequencies > 0, columns, -1), idf)
 
-    def _weigh(self, terms: Terms, columns: Ints, frequencies: Ints, texts: int | Ints) -> Weighted:
+    def vectors(self) -> UnitVectors:
+        """The TF-IDF vectors of all its own texts."""
+        blocks = np.array_split(np.arange(len(self.duplicates)), 1 + len(self.columns) // BLOCK_TERMS)
+        values = np.concatenate([self.stored(rows).units.values for rows in blocks])
+        return UnitVectors(values, self.columns, self.starts, len(self.vocabulary) + 1)
+
+    def _weigh(self, terms: Terms, columns: Ints, idf: Floats) -> Weighted:
         """Sublinear TF-IDF. Unseen terms count in the norm, or a text of them would look like its few known ones."""
-        idf = 1 + np.log((1 + texts) / (1 + frequencies))
-        weights, starts, unseen = _unit_weights(terms.starts, terms.counts, idf, columns)
-        seen = columns >= 0
-        units = UnitVectors(
-            weights[seen].astype(np.float32), columns[seen].astype(np.int32), starts, len(self.vocabulary) + 1
-        )
-        return Weighted(terms, columns, weights, units, unseen)
+        is_word = are_words(terms.keys, self.cut)
+        is_seen = columns >= 0
+        weights = _unit_weights(terms.starts, terms.counts, idf, is_word)
+        starts, unseen, lengths = _tallies(terms.starts, terms.counts, is_seen, is_word)
+        width = len(self.vocabulary) + 1
+        units = UnitVectors(weights[is_seen].astype(np.float32), columns[is_seen].astype(np.int32), starts, width)
+        return Weighted(terms, columns, weights, units, unseen, lengths)
 
     @cached_property
     def _frequencies(self) -> Ints:
         """How many distinct texts hold each term; and last, 0 for a term never seen."""
-        return np.bincount(self.columns, minlength=len(self.vocabulary) + 1)
+        frequencies = np.zeros(len(self.vocabulary) + 1, np.int64)
+        np.add.at(frequencies, self.columns, 1)  # `bincount` would first copy the columns at twice their size
+        return frequencies
+
+    @cached_property
+    def _idf(self) -> Floats:
+        return _inverse_frequencies(self._frequencies, len(self.duplicates))
+
+
+def blocks_of(texts: Iterable[str]) -> Iterator[list[str]]:
+    """At least one block. Its size bounds the memory that terms take."""
+    block: list[str] = []
+    size = 0
+    for text in texts:
+        if size >= BLOCK_CHARACTERS:
+            yield block
+            block = []
+            size = 0
+        block.append(text)
+        size += len(text)
+    yield block
+
+
+def _inverse_frequencies(frequencies: Ints, texts: int | Ints) -> Floats:
+    return np.asarray(1 + np.log((1 + texts) / (1 + frequencies)))
 
 
 @kernel
@@ -130,15 +169,41 @@ def _places(vocabulary: Ints, keys: Ints) -> Ints:
 
 
 @kernel
-def _unit_weights(starts: Ints, counts: NDArray[np.int16], idf: Floats, columns: Ints) -> tuple[Floats, Ints, Floats]:
-    """The terms' weights, of unit length in each text; where its known terms start; and its share of unknown ones."""
-    weights, known_starts, unseen = np.empty(len(idf)), np.zeros(len(starts), np.int64), np.empty(len(starts) - 1)
-    for text in range(len(unseen)):
-        first, stop, square, known = starts[text], starts[text + 1], 0.0, 0
-        for at in range(first, stop):
+def _unit_weights(starts: Ints, counts: NDArray[np.int16], idf: Floats, is_word: Bools) -> Floats:
+    """The terms' weights, of unit length in each text. If it has both sorts, its words get the `WORD_SHARE` of that."""
+    weights = np.empty(len(idf))
+    for text in range(len(starts) - 1):
+        word_square = gram_square = 0.0
+        for at in range(starts[text], starts[text + 1]):
             weights[at] = idf[at] * (1 + math.log(counts[at]) if counts[at] > 1 else 1.0)
-            square, known = square + weights[at] ** 2, known + (columns[at] >= 0)
-        for at in range(first, stop):
-            weights[at] /= math.sqrt(square)
-        known_starts[text + 1], unseen[text] = known_starts[text] + known, (stop - first - known) / max(stop - first, 1)
-    return weights, known_starts, unseen
+            if is_word[at]:
+                word_square += weights[at] ** 2
+            else:
+                gram_square += weights[at] ** 2
+        has_both = word_square > 0 and gram_square > 0
+        word_norm = math.sqrt(word_square / (WORD_SHARE if has_both else 1.0))
+        gram_norm = math.sqrt(gram_square / (1 - WORD_SHARE if has_both else 1.0))
+        for at in range(starts[text], starts[text + 1]):
+            weights[at] /= word_norm if is_word[at] else gram_norm
+    return weights
+
+
+@kernel
+def _tallies(starts: Ints, counts: NDArray[np.int16], is_seen: Bools, is_word: Bools) -> tuple[Ints, Floats, Floats]:
+    """Where each text's known terms start; and `Weighted.unseen` and `Weighted.lengths`."""
+    known_starts = np.zeros(len(starts), np.int64)
+    unseen = np.empty(len(starts) - 1)
+    lengths = np.empty(len(starts) - 1)
+    for text in range(len(unseen)):
+        known = grams = known_grams = occurrences = 0
+        for at in range(starts[text], starts[text + 1]):
+            known += is_seen[at]
+            if not is_word[at]:
+                grams += 1
+                known_grams += is_seen[at]
+                occurrences += counts[at]
+        terms = starts[text + 1] - starts[text]
+        known_starts[text + 1] = known_starts[text] + known
+        unseen[text] = (grams - known_grams) / grams if grams else (terms - known) / max(terms, 1)
+        lengths[text] = occurrences / 3  # three n-grams begin at each character
+    return known_starts, unseen, lengths

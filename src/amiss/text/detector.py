@@ -1,7 +1,6 @@
 """The base class of the detectors for text."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,13 +9,13 @@ import pandas as pd
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted
 from amiss.base import Detector, Explanation, Scores, Suspects
-from amiss.directions.units import UnitVectors
+from amiss.search.units import UnitVectors
 from amiss.text import word_blame
-from amiss.text.corpus import Corpus, Texts
+from amiss.text.corpus import Corpus, Texts, blocks_of
 from amiss.text.masking import Masking, tidy
 
-CHARACTERS = 1_000_000  # at a time, which bounds the memory that terms take
 RARE_SHARE = 0.01
+TERMS = {"characters": "character", "words": "word", "both": "word and character"}
 
 
 class TextDetector(Detector[Texts]):
@@ -35,7 +34,7 @@ class TextDetector(Detector[Texts]):
         known: dict[str, int] = {}
         places = np.array([known.setdefault(text, len(known)) for text in self.corpus.masked(texts)], np.int64)
         distinct = np.array(list(known), dtype=object)
-        found = [self.measure(block, texts) for block in _blocks(known)]
+        found = [self.measure(block, texts) for block in blocks_of(known)]
         scores, nearest = (np.concatenate(side)[places] for side in zip(*found, strict=True))
         return Scores(scores, partial(self._explain, texts, distinct[places], nearest))
 
@@ -49,7 +48,7 @@ class TextDetector(Detector[Texts]):
 
     def facts(self) -> list[str]:
         corpus = self.corpus
-        facts = [counted(len(corpus.duplicates), "distinct text"), f"{'word' if corpus.words else 'character'} TF-IDF"]
+        facts = [counted(len(corpus.duplicates), "distinct text"), f"{TERMS[corpus.cut]} TF-IDF"]
         if corpus.masking.is_log:
             kept = counted(len(corpus.masking.steady), "steady number")
             facts.append(f"a log: ids, times and numbers are masked, but for {kept}")
@@ -57,15 +56,4 @@ class TextDetector(Detector[Texts]):
 
     def _explain(self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None) -> Explanation:
         forms, usual = list(masked[which]), self.directions[nearest[which]]
-        return word_blame.explain(list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.words)
-
-
-def _blocks(texts: Iterable[str]) -> Iterator[list[str]]:
-    block, size = list[str](), 0
-    for text in texts:
-        if size >= CHARACTERS:
-            yield block
-            block, size = [], 0
-        block.append(text)
-        size += len(text)
-    yield block
+        return word_blame.explain(list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.cut)

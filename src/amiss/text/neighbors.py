@@ -7,39 +7,62 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss.calibration.conformal import Conformal
-from amiss.directions.search import Index
-from amiss.directions.units import UnitVectors
-from amiss.items.duplicates import NEIGHBORS
-from amiss.storage.records import Shape
-from amiss.text.corpus import MAX_TEXTS, Corpus, Texts
+from amiss.directions.neighbors import MeanDistance
+from amiss.search.index import Index
+from amiss.search.plan import MAX_HELD_OUT, Plan, index_of
+from amiss.search.units import UnitVectors
+from amiss.storage.records import Record, Shape
+from amiss.text.corpus import Corpus, Texts, Weighted
 from amiss.text.detector import TextDetector
 
 MIN_SPREAD = 0.01
 NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a known one less
+LONG = 1000  # characters. A longer text shares more terms with every other, whatever it is about.
+MAX_LENGTH_CHARGE = 0.05  # so that a few long texts cannot make it large by chance
+
+
+class Meanings(Record):
+    """The stored texts' embeddings."""
+
+    stored: UnitVectors
+    plan: Plan
+    norms: Annotated[Floats, Shape(2, 2)]  # the held-out scores' mean and deviation, for terms and for embeddings
+
+    def is_consistent(self) -> bool:
+        return self.plan.suits(self.stored)
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.stored, self.plan.cells)
+
+    def larger_z_score(self, by_terms: Floats, by_meaning: Floats) -> Floats:
+        mean, deviation = self.norms
+        return np.asarray(((np.column_stack([by_terms, by_meaning]) - mean) / deviation).max(axis=1))
 
 
 class TextNeighbors(TextDetector):
-    """With an embedding model, the score is the larger of two z-scores: by character n-grams, and by embeddings."""
+    """With an embedding model, the score is the larger of two z-scores: by terms, and by embeddings."""
 
     method: ClassVar[str] = "neighbors"
-    meanings: UnitVectors | None  # the stored texts' embeddings
-    norms: Annotated[Floats, Shape(2, "scores")]  # the held-out scores' mean and deviation, for n-grams and embeddings
+    plan: Plan
+    length_charge: float  # is added to a score for each factor of e by which its text is longer than `LONG`
+    meanings: Meanings | None
     calibration: Conformal
 
     @classmethod
     def fit(cls, texts: Texts, log: bool | None = None) -> Self:
-        corpus, stored = Corpus.fit(texts, words=False, log=log)
+        corpus, stored = Corpus.fit(texts, "both", log)
         return cls._calibrated(corpus, None if texts.embed is None else UnitVectors.scaled(texts.embed(stored))[0])
 
     def is_consistent(self) -> bool:
-        texts = len(self.corpus.duplicates)
-        return self.meanings is None or (len(self.meanings) == texts and self.norms.shape == (2, 2))
+        return self.meanings is None or len(self.meanings.stored) == len(self.corpus.duplicates)
 
     def update(self, texts: Texts) -> Self:
-        (corpus, new), meanings = self.corpus.added(texts), self.meanings
-        if meanings is not None and texts.embed is not None and new:
-            meanings = meanings.joined(UnitVectors.scaled(texts.embed(new))[0])
-        return self._calibrated(corpus, meanings)
+        corpus, new = self.corpus.added(texts)
+        embeddings = None if self.meanings is None else self.meanings.stored
+        if embeddings is not None and texts.embed is not None and new:
+            embeddings = embeddings.joined(UnitVectors.scaled(texts.embed(new))[0])
+        return self._calibrated(corpus, embeddings)
 
     @property
     def directions(self) -> UnitVectors:
@@ -47,40 +70,62 @@ class TextNeighbors(TextDetector):
 
     @property
     def outlier_cutoff(self) -> float:
-        median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
-        least = NOVEL if self.meanings is None else (NOVEL - self.norms[0, 0]) / self.norms[1, 0]
-        return max(float(least), median + 6 * (high - median))
+        median = self.calibration.threshold(0.5)
+        high = self.calibration.threshold(0.2)
+        least = NOVEL
+        if self.meanings is not None:
+            mean, deviation = self.meanings.norms[:, 0]
+            least = float((NOVEL - mean) / deviation)
+        return max(least, median + 6 * (high - median))
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
-        weighted, duplicates = self.corpus.weigh(masked), self.corpus.duplicates
-        nearest, distances = self._index.nearest(weighted.units, NEIGHBORS)
-        scores = duplicates.mean_distance(nearest, distances) + weighted.unseen
+        duplicates = self.corpus.duplicates
+        weighted = self.corpus.weigh(masked)
+        found = self.plan.run(MeanDistance(self._index, duplicates, weighted.units, surcharges=weighted.unseen))
+        scores = found.scores + self.length_charge * _excess_lengths(weighted)
         if self.meanings is not None and texts.embed is not None:
             embedded = UnitVectors.scaled(texts.embed(masked))[0]
-            semantic = duplicates.mean_distance(*Index(self.meanings).nearest(embedded, NEIGHBORS))
-            scores = _max_z_score(np.c_[scores, semantic], self.norms)
-        return scores, nearest[:, 0]
+            by_meaning = self.meanings.plan.run(MeanDistance(self.meanings.index, duplicates, embedded))
+            scores = self.meanings.larger_z_score(scores, by_meaning.scores)
+        return scores, found.nearest
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.corpus.stored().units)
+        return Index(self.corpus.vectors())
 
     @classmethod
-    def _calibrated(cls, corpus: Corpus, meanings: UnitVectors | None) -> Self:
+    def _calibrated(cls, corpus: Corpus, embeddings: UnitVectors | None) -> Self:
         duplicates = corpus.duplicates
-        held, left_out = duplicates.held_out(MAX_TEXTS), corpus.stored(left_out=duplicates.counts == 1)
-        nearest, distances = Index(corpus.stored().units).nearest(left_out.units[held], NEIGHBORS + 1)
-        scores = duplicates.mean_distance(nearest, distances, own=held) + left_out.unseen[held]
+        held = duplicates.held_out(MAX_HELD_OUT)
         counts = duplicates.counts[held]
-        if meanings is None:
-            return cls(corpus, None, np.empty((2, 0)), Conformal.of(scores, counts))
-        semantic = duplicates.mean_distance(*Index(meanings).nearest(meanings[held], NEIGHBORS + 1), own=held)
-        both = np.c_[scores, semantic]
-        mean = np.average(both, axis=0, weights=counts)
-        spread = np.sqrt(np.average((both - mean) ** 2, axis=0, weights=counts))
-        norms = np.array([mean, np.maximum(spread, MIN_SPREAD)])
-        return cls(corpus, meanings, norms, Conformal.of(_max_z_score(both, norms), counts, slack=1e-4))
+        left_out = corpus.stored(held, is_left_out=counts == 1)
+        index = Index(corpus.vectors())
+        plan, scores = MeanDistance(index, duplicates, left_out.units, held, left_out.unseen).planned()
+        excess = _excess_lengths(left_out)
+        length_charge = _length_charge(excess, scores)
+        scores += length_charge * excess
+        if embeddings is None:
+            return cls(corpus, plan, length_charge, None, Conformal.of(scores, counts)).with_cached(_index=index)
+
+        meaning_plan, by_meaning = MeanDistance(index_of(embeddings), duplicates, embeddings[held], held).planned()
+        meanings = Meanings(embeddings, meaning_plan, _norms(np.column_stack([scores, by_meaning]), counts))
+        calibration = Conformal.of(meanings.larger_z_score(scores, by_meaning), counts, slack=1e-4)
+        return cls(corpus, plan, length_charge, meanings, calibration).with_cached(_index=index)
 
 
-def _max_z_score(both: Floats, norms: Floats) -> Floats:
-    return np.asarray(((both - norms[0]) / norms[1]).max(axis=1))
+def _excess_lengths(weighted: Weighted) -> Floats:
+    return np.asarray(np.log(np.maximum(weighted.lengths / LONG, 1)))
+
+
+def _length_charge(excess: Floats, scores: Floats) -> float:
+    """How fast the held-out scores fall with excess length, by least squares."""
+    centred = excess - excess.mean()
+    if not centred.any():
+        return 0.0
+    return float(np.clip(-(centred @ scores) / (centred @ centred), 0, MAX_LENGTH_CHARGE))
+
+
+def _norms(scores: Floats, counts: Ints) -> Floats:
+    mean = np.average(scores, axis=0, weights=counts)
+    deviation = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=counts))
+    return np.array([mean, np.maximum(deviation, MIN_SPREAD)])

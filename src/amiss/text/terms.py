@@ -1,17 +1,33 @@
-"""Cut texts into terms: character 1- to 3-grams, or words."""
+"""Cut texts into terms: character 1- to 3-grams, words, or both."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import chain
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Ints
-from amiss._utils.compiled import kernel
+from amiss._utils.arrays import Bools, Ints
+from amiss._utils.compiled import inlined, kernel
+from amiss._utils.options import check_flag
 from amiss.text.masking import hash_of
 
-WORD = re.compile(r"\w+")
+Cut = Literal["characters", "words", "both"]
+
+UNSPACED_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
+IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"  # with kana
+PUNCTUATION = r"!-/:-@\[-`{-\xbf" + "\u2000-\u2bff\u3000-\u303f"
+WORDS = {
+    "words": re.compile(r"\w+"),  # as the published method has them
+    # An ideograph is about a word. A run of letters without spaces is none, and is left to the n-grams.
+    "both": re.compile(rf"[{IDEOGRAPHS}]|[^\s{PUNCTUATION}{IDEOGRAPHS}{UNSPACED_LETTERS}]+"),
+}
+SIGN = np.int64(-(2**63))  # beside n-grams, whose keys are positive, a word's key is negative
+MAX_COUNT = 30_000
+
+_hash_of_word = lru_cache(2**16)(hash_of)
 
 
 class Terms(NamedTuple):
@@ -22,20 +38,36 @@ class Terms(NamedTuple):
     counts: NDArray[np.int16]
 
 
-def terms_of(texts: Sequence[str], words: bool) -> Terms:
-    if words:
-        found = [np.unique_counts(np.array(list(map(hash_of, WORD.findall(text))), np.int64)) for text in texts]
-        keys, counts = (np.concatenate([np.empty(0, np.int64), *(each[side] for each in found)]) for side in (0, 1))
-        return Terms(np.cumsum([0, *(len(each.values) for each in found)]), keys, counts.astype(np.int16))
-    lengths = np.array([len(text) + 2 for text in texts], dtype=np.int64)
-    return Terms(*_count_grams(_codes("".join(f" {text} " for text in texts)), lengths))
+def terms_of(texts: Sequence[str], cut: Cut) -> Terms:
+    padded = [""] * len(texts) if cut == "words" else [f" {text} " for text in texts]
+    words = [[]] * len(texts) if cut == "characters" else list(map(WORDS[cut].findall, texts))
+    word_keys = _keys_of(list(chain.from_iterable(words)), cut)
+    return Terms(*_count(_codes("".join(padded)), _lengths(padded), word_keys, _lengths(words)))
 
 
-def spans_of(text: str, words: bool) -> tuple[Ints, Ints, Ints]:
+def cut_by(words: bool) -> Cut:
+    """What the option `words` asks for."""
+    return "words" if check_flag("words", words) else "characters"
+
+
+def are_words(keys: Ints, cut: Cut) -> Bools:
+    return np.asarray((keys < 0) | (cut == "words"))
+
+
+def spans_of(text: str, cut: Cut) -> tuple[Ints, Ints, Ints]:
     """Every occurrence of a term in one text: its key, and where it starts and stops."""
-    if words:
-        found = np.array([(hash_of(word[0]), *word.span()) for word in WORD.finditer(text)], np.int64).reshape(-1, 3)
-        return found[:, 0], found[:, 1], found[:, 2]
+    found = []
+    if cut != "words":
+        found.append(_spans_of_grams(text))
+    if cut != "characters":
+        words = list(WORDS[cut].finditer(text))
+        starts, stops = np.array([word.span() for word in words], np.int64).reshape(-1, 2).T
+        found.append((_keys_of([word[0] for word in words], cut), starts, stops))
+    keys, starts, stops = map(np.concatenate, zip(*found, strict=True))
+    return keys, starts, stops
+
+
+def _spans_of_grams(text: str) -> tuple[Ints, Ints, Ints]:
     single = _codes(f" {text} ")
     double = single[:-1] << 21 | single[1:]
     keys = single, double, double[:-1] << 21 | single[2:]
@@ -44,34 +76,60 @@ def spans_of(text: str, words: bool) -> tuple[Ints, Ints, Ints]:
     return np.concatenate(keys), starts.clip(0, len(text)), (starts + sizes).clip(0, len(text))
 
 
+def _keys_of(words: list[str], cut: Cut) -> Ints:
+    keys = np.fromiter(map(_hash_of_word, words), np.int64, len(words))
+    return keys | SIGN if cut == "both" else keys
+
+
+def _lengths(sequences: Sequence[Sequence[str]]) -> Ints:
+    return np.fromiter(map(len, sequences), np.int64, len(sequences))
+
+
 def _codes(text: str) -> Ints:
     """Code points plus 1, which fit 21 bits: so an n-gram's key is just its characters, side by side."""
     return np.frombuffer(text.encode("utf-32-le"), np.uint32).astype(np.int64) + 1
 
 
 @kernel
-def _count_grams(codes: Ints, lengths: Ints) -> tuple[Ints, Ints, NDArray[np.int16]]:
-    """Count each text's n-grams in an open hash table. A slot is free if its entry is from an earlier text."""
+def _count(codes: Ints, lengths: Ints, word_keys: Ints, word_counts: Ints) -> tuple[Ints, Ints, NDArray[np.int16]]:
+    """Count each text's n-grams and words. The texts' `codes` lie end to end, and so do their `word_keys`."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    keys, counts = np.empty(3 * len(codes), np.int64), np.ones(3 * len(codes), np.int16)
+    keys = np.empty(3 * len(codes) + len(word_keys), np.int64)
+    counts = np.ones(len(keys), np.int16)
     size = 1024
-    for length in lengths:
-        while size < 6 * length:
+    for text in range(len(lengths)):
+        while size < 2 * (3 * lengths[text] + word_counts[text]):
             size *= 2
-    table, first, used = np.full(size, -1), 0, 0
-    for text, length in enumerate(lengths):
-        for at in range(first, first + length):
+    table = np.full(size, -1)
+
+    first_code = first_word = used = 0
+    for text in range(len(lengths)):
+        stop = first_code + lengths[text]
+        for at in range(first_code, stop):
             key = 0
-            for last in range(at, min(at + 3, first + length)):
+            for last in range(at, min(at + 3, stop)):
                 key = key << 21 | codes[last]
-                slot = (key * 0x2545F4914F6CDD1D >> 40) & (size - 1)
-                while table[slot] >= starts[text] and keys[table[slot]] != key:
-                    slot = (slot + 1) & (size - 1)
-                if table[slot] >= starts[text]:
-                    counts[table[slot]] = min(counts[table[slot]] + 1, 30_000)
-                else:
-                    table[slot], keys[used] = used, key
-                    used += 1
-        first += length
+                used = _tally(key, table, keys, counts, starts[text], used)
+        for at in range(first_word, first_word + word_counts[text]):
+            used = _tally(word_keys[at], table, keys, counts, starts[text], used)
+        first_code = stop
+        first_word += word_counts[text]
         starts[text + 1] = used
     return starts, keys[:used].copy(), counts[:used].copy()
+
+
+@inlined
+def _tally(key: int, table: Ints, keys: Ints, counts: NDArray[np.int16], first: int, used: int) -> int:
+    """Count a term of the text whose entries are those from `first` up to `used`. Returns the new `used`.
+
+    `table` is an open hash table of entries, in which a slot is free if its entry is from an earlier text.
+    """
+    slot = (key * 0x2545F4914F6CDD1D >> 40) & (len(table) - 1)
+    while table[slot] >= first:
+        if keys[table[slot]] == key:
+            counts[table[slot]] = min(counts[table[slot]] + 1, MAX_COUNT)
+            return used
+        slot = (slot + 1) & (len(table) - 1)
+    table[slot] = used
+    keys[used] = key
+    return used + 1

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amiss._utils.arrays import Ints
-from amiss.directions.units import UnitVectors
 from amiss.directions.vectors import VectorDetector, Vectors
 from amiss.reporting.charts.figures import (
     BLUE,
@@ -25,6 +24,7 @@ from amiss.reporting.charts.figures import (
 )
 from amiss.reporting.charts.findings import Findings
 from amiss.reporting.charts.scores import some_of
+from amiss.search.units import UnitVectors
 
 
 def vector_sections(findings: Findings) -> list[Section]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from amiss._utils.arrays import records_of
 from amiss.storage.migrations.to_3_forecasts import Tree, forecaster_of
+from amiss.storage.migrations.to_3_search import bring_text, exact_plan
 
 LEVEL_NAMES = ["level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level"]
 FORECAST_MEMORY = 252  # numbers that a version 2 state held for each column, after the encoder's own
@@ -28,6 +29,12 @@ def _model(model: Tree) -> Tree:
             _bring_templates(group["detector"])
         elif group["method"] == "neighbors" and model["schema"]["kind"] == "signal":
             _give_views(group["detector"])
+        elif group["method"] == "neighbors" and model["schema"]["kind"] == "vectors":
+            group["detector"]["plan"] = exact_plan()
+        elif "corpus" in group["detector"]:
+            bring_text(group["detector"])
+        for of_column in group["detector"].get("texts", []):  # in a table
+            bring_text(of_column)
     return model
 
 
