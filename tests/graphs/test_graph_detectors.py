@@ -9,6 +9,7 @@ from sklearn.svm import OneClassSVM
 import amiss
 from amiss import graphs
 from amiss.graphs import residual
+from amiss.graphs.size import SizeModel, sizes_of
 
 
 @pytest.fixture
@@ -26,6 +27,10 @@ def test_the_residual_and_its_held_out_scores_match_the_definition(normal, rng):
         np.array([naive(normal[k], normal[np.arange(60) != k])[0] for k in range(60)]),
         naive(new, normal),
     )
+    size = SizeModel.fit(held_out, sizes_of(normal.shapes), np.ones(60, int), are_molecules=False)
+    assert model.baselines.groups[0].detector.measure(new.shapes) == pytest.approx(scores)
+    held_out = size(held_out, sizes_of(normal.shapes))
+    scores = size(scores, sizes_of(new.shapes))
     result, ranked = model.check(new), scores <= held_out.max()
     assert result["score"].to_numpy() == pytest.approx(scores)
     assert result["p_value"][ranked].to_numpy() == pytest.approx(

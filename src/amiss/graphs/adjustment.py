@@ -1,4 +1,4 @@
-"""Correct a kernel's score where it misleads: a new label hardly moves it, and being tiny alone raises it."""
+"""Raise the score of a graph with a new label, which hardly moves a kernel."""
 
 from typing import Annotated, Self
 
@@ -16,36 +16,24 @@ EXPECTED = (Family.ORGANIC, Family.COUNTER_ION, Family.ATOM, Family.BOND)
 LABEL_WEIGHT = 2  # a new label ranks with a score so many times as rare, as it says more than a score does
 MAX_NEW_RATE = 0.1  # of the normal graphs: where more have a new label of some family, one is no news
 TIE_BREAK = 0.01  # of the room above a floor, in which graphs keep the order of their scores
-MAX_TINY = 12  # atoms: no larger molecule counts as tiny,
-TINY_SHARE = 0.5  # nor one above this share of the normal ones' median size
 
 
 class Adjustment(Record):
     floors: Annotated[Floats, Shape(len(Family))]  # the least score of a graph with a new label of each family
-    median: float  # of the normal graphs' scores
-    tiny: float  # atoms, below which a score is shrunk towards the median. 0 for networks: a tiny one is news.
 
     @classmethod
-    def fit(cls, scores: Floats, counts: Ints, sizes: Ints, are_molecules: bool, new_rates: Floats) -> Self:
-        """From held-out scores, each seen `counts` times, and the `new_label_rates`.
+    def fit(cls, calibration: Bounded, new_rates: Floats) -> Self:
+        """From the calibration of the held-out scores, and the `new_label_rates`.
 
         A floor is the score that is about as rare as such a label. So where new labels keep coming, it is low.
         """
-        tiny = min(MAX_TINY, TINY_SHARE * float(np.median(sizes))) if are_molecules else 0
-        draft = cls(np.zeros(len(Family)), Bounded.of(scores, counts).threshold(0.5), tiny)
-        calibration = Bounded.of(draft.shrunk(scores, sizes), counts)
         floors = [calibration.threshold(rate / LABEL_WEIGHT) if rate < MAX_NEW_RATE else 0 for rate in new_rates]
-        return draft.replace(floors=np.array(floors, float))
+        return cls(np.array(floors, float))
 
-    def __call__(self, scores: Floats, sizes: Ints, has_new: Bools) -> Floats:
+    def __call__(self, scores: Floats, has_new: Bools) -> Floats:
         """`has_new` is (graphs, families)."""
-        scores, floors = self.shrunk(scores, sizes), (has_new * self.floors).max(axis=1)
+        floors = (has_new * self.floors).max(axis=1)
         return np.where(floors > 0, np.maximum(scores, floors + (1 - floors) * TIE_BREAK * scores), scores)
-
-    def shrunk(self, scores: Floats, sizes: Ints) -> Floats:
-        """A tiny molecule shares few colours with any other, whatever it is made of."""
-        is_shrunk = (sizes < self.tiny) & (scores > self.median)
-        return np.where(is_shrunk, self.median + (scores - self.median) * sizes / max(self.tiny, 1), scores)
 
 
 def new_label_rates(graphs_with_new: Ints, graphs: int) -> Floats:

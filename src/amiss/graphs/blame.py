@@ -1,5 +1,6 @@
-"""Explain a graph by its new labels or its unseen subtrees, and by the most similar normal graph."""
+"""Explain a graph by its new labels, its size or its unseen subtrees, and by the most similar normal graph."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from amiss.graphs.colours import ROUNDS, colours_of
 from amiss.graphs.extras import Extra, extra_of
 from amiss.graphs.index import GraphIndex, query_of
 from amiss.graphs.orientation import degrees_of
+from amiss.graphs.size import OddSize
 from amiss.graphs.view import Viewed
 from amiss.graphs.vocabulary import Family, Labels
 from amiss.items import molecules
 from amiss.items.graphs import GraphBatch
 
 NO_NODES = "(no nodes)"
+SIZE = "(size)"
 EMPTY_REASON = "a graph without nodes"
 NEW_LABEL_BLAME = 4.0 ** (ROUNDS + 3)  # four times what colours can give a node
 REVERSED_GAIN = 1.5  # how many times as similar to a normal graph one must be when turned round, to be called reversed
@@ -29,20 +32,68 @@ class Phrase(NamedTuple):
     nodes: list[int]  # that it names
 
 
-def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_directed: bool = False) -> Explanation:
+class Part(NamedTuple):
+    """What a share of the blame goes to: a node, an edge, or the graph's size."""
+
+    name: str
+    value: object
+    expected: object
+    share: float
+
+
+class Account(NamedTuple):
+    """Why one graph is odd. The first part is the cause, and the parts' shares add up to 1."""
+
+    phrases: list[Phrase]
+    parts: list[Part]
+
+    def joined(self, other: "Account", share: float) -> "Account":
+        """This account and then the other, which gets `share` of the blame, at most a half."""
+        own = [part._replace(share=part.share * (1 - share)) for part in self.parts]
+        others = [part._replace(share=part.share * share) for part in other.parts]
+        parts = sorted(own[1:] + others, key=lambda part: -part.share)
+        return Account(self.phrases + other.phrases, [own[0], *parts])
+
+
+def explanation_of(accounts: Sequence[Account]) -> Explanation:
+    causes = [account.parts[0].name for account in accounts]
+    reasons = ["; ".join(phrase.text for phrase in account.phrases) for account in accounts]
+    named = [list(dict.fromkeys(node for each in account.phrases for node in each.nodes)) for account in accounts]
+    parts = [part for account in accounts for part in account.parts]
+    blamed = Parts(
+        item=np.repeat(np.arange(len(accounts)), [len(account.parts) for account in accounts]),
+        part=[part.name for part in parts],
+        value=[part.value for part in parts],
+        expected=[part.expected for part in parts],
+        share=np.array([part.share for part in parts]),
+    )
+    return Explanation(causes, reasons, blamed, named=named)
+
+
+def accounts_of(
+    viewed: Viewed,
+    index: GraphIndex,
+    new: Labels | None = None,
+    is_directed: bool = False,
+    sizes: Sequence[OddSize | None] | None = None,
+) -> Iterator[Account]:
+    """An account of each graph's structure: its `new` labels, its unusual size, and its unseen subtrees."""
     batch, (unseen, blame) = viewed.batch, _colour_blame(viewed, index)
     starts, ions = batch.shapes.node_starts, {node: name for name, nodes in viewed.counter_ions for node in nodes}
     if new is not None:
         new = new.take(np.argsort(new.tails, kind="stable"))
         bounds = np.searchsorted(new.tails, starts)
 
-    causes, reasons, item, parts, values, shares, marked = [], [], [], [], [], [], []
     for row, (like, similarity) in enumerate(zip(*_likenesses(viewed, index, is_directed), strict=True)):
         own, (names, labels) = slice(*starts[row : row + 2]), batch.nodes(row)
+        if not names:
+            yield Account([Phrase(EMPTY_REASON, [])], [Part(NO_NODES, "", None, 1.0)])
+            continue
+        is_molecule = batch.molecules is not None and batch.molecules[row] is not None
         named = None if new is None else _first_family(new.take(np.arange(*bounds[row : row + 2])))
         if named is not None:
             blame[np.union1d(named.tails, named.heads)] += NEW_LABEL_BLAME
-        elif unseen[own].any() and (batch.molecules is None or batch.molecules[row] is None):
+        elif unseen[own].any() and not is_molecule:
             graph = viewed.shapes.take(np.array([row]))
             if extra := extra_of(graph, unseen[own], blame[own], similarity, index):
                 # Its nodes are as unfamiliar as the worst that it has made so, and come before them.
@@ -52,17 +103,28 @@ def explained(viewed: Viewed, index: GraphIndex, new: Labels | None = None, is_d
         order, phrases = np.argsort(-blame[own], kind="stable"), []
         if named is not None:
             phrases.append(_describe_labels(batch, row, named, ions))
-        if names and (named is None or _needs_context(named)):
+        if named is None or _needs_context(named):
             phrases.append(_describe_nodes(batch, row, order, unseen[own]))
-        marked.append(list(dict.fromkeys(node for each in phrases for node in each.nodes)))
-        causes.append(names[order[0]] if names else NO_NODES)
-        reasons.append("; ".join([*(each.text for each in phrases), like]) if names else EMPTY_REASON)
-        item += [row] * max(1, len(names))
-        parts += [names[node] for node in order] or [NO_NODES]
-        values += [labels[node] for node in order] or [""]
-        shares += list(blame[own][order] / blame[own].sum()) or [1.0]
-    blamed = Parts(np.array(item), parts, values, [None] * len(parts), np.array(shares))
-    return Explanation(causes, reasons, blamed, named=marked)
+        shares = (blame[own] / blame[own].sum()).tolist()
+        account = Account(phrases, [Part(names[node], labels[node], None, shares[node]) for node in order.tolist()])
+        if sizes is not None and (size := sizes[row]) is not None:
+            of_size = _account_of_size(size, is_molecule)
+            if size.is_extreme and named is None:
+                account = of_size.joined(account, 0.5)
+            else:
+                account = account._replace(phrases=phrases + of_size.phrases)
+        yield account._replace(phrases=[*account.phrases, Phrase(like, [])])
+
+
+def _account_of_size(size: OddSize, is_molecule: bool) -> Account:
+    """Such as `unusual size: 90 nodes (usually 8 to 15) and 89 edges (usually 7 to 14)`."""
+    nouns = ("atom", "bond") if is_molecule else ("node", "edge")
+    counts, ranges = [], []
+    for at in np.flatnonzero(size.is_outside):
+        counts.append(counted(int(size.counts[at]), nouns[at]))
+        ranges.append(" to ".join(dict.fromkeys(f"{end[at]:,.0f}" for end in (size.low, size.high))))
+    text = " and ".join(f"{count} (usually {usual})" for count, usual in zip(counts, ranges, strict=True))
+    return Account([Phrase(f"unusual size: {text}", [])], [Part(SIZE, counts[0], ranges[0], 1.0)])
 
 
 def _first_family(labels: Labels) -> Labels | None:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from amiss.graphs import blame
 from amiss.graphs.adjustment import Adjustment, new_label_rates
 from amiss.graphs.index import GraphIndex
 from amiss.graphs.orientation import Orientation
+from amiss.graphs.size import SizeModel, sizes_of
 from amiss.graphs.view import View, Viewed
 from amiss.graphs.vocabulary import SHARED, Family, Labels, Vocabulary
 from amiss.items.graphs import GraphBatch, Shapes
-from amiss.storage.records import are_indices
+from amiss.storage.records import Shape, are_indices
 
 BLOCK = 1024  # graphs at a time
 
@@ -56,7 +57,7 @@ class GraphDetector(Detector[GraphBatch]):
         return self.measure(viewed.shapes)
 
     def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
-        return blame.explained(self.viewed(batch[which]), self.index)
+        return blame.explanation_of(list(blame.accounts_of(self.viewed(batch[which]), self.index)))
 
 
 @dataclass(frozen=True)
@@ -65,42 +66,48 @@ class Normal:
 
     index: GraphIndex
     view: View
+    edge_counts: Floats  # of each indexed graph; NaN where a model of an earlier format did not count them
     vocabulary: Vocabulary | None  # None in a model of format 1
     orientation: Orientation | None  # if direction is used
 
     @classmethod
     def empty(cls, view: View) -> Self:
         orientation = Orientation.empty() if view.direction == "used" else None
-        return cls(GraphIndex.empty(), view, Vocabulary.empty(), orientation)
+        return cls(GraphIndex.empty(), view, np.empty(0), Vocabulary.empty(), orientation)
 
     def added(self, batch: GraphBatch) -> "Normal":
         viewed = self.view.of(batch)
         index, places = self.index.added(viewed.shapes, batch.ids)
+        edge_counts = np.pad(self.edge_counts, (0, len(index) - len(self.index)))
+        edge_counts[places] = viewed.shapes.edge_counts
         vocabulary = self.vocabulary and self.vocabulary.added(viewed, self.view, places)
-        return Normal(index, self.view, vocabulary, self.orientation and self.orientation.added(viewed.shapes, places))
+        orientation = self.orientation and self.orientation.added(viewed.shapes, places)
+        return Normal(index, self.view, edge_counts, vocabulary, orientation)
 
-    def adjustment(self, held: Ints, scores: Floats) -> tuple[Adjustment | None, Floats]:
+    def adjustment(self, held: Ints, scores: Floats) -> tuple[Adjustment, Floats]:
         """The adjustment, and the scores of the graphs at `held` as a model of the others would adjust them."""
         if self.vocabulary is None:
-            return None, scores
-        duplicates, sizes = self.index.duplicates, self.index.node_counts[held]
+            return Adjustment(np.zeros(len(Family))), scores
+        duplicates = self.index.duplicates
         has_new = self.vocabulary.unseen_if_held_out(self.view, duplicates.counts == 1)
         if self.orientation is not None:
             has_new[:, Family.DEGREES] = self.orientation.reversed_if_held_out(duplicates.counts == 1)
         with_new, total = has_new[duplicates.calibrating].sum(axis=0), duplicates.counts[duplicates.calibrating].sum()
-        fit = partial(Adjustment.fit, scores, duplicates.counts[held], sizes, self.view.are_molecules)
+        fit = partial(Adjustment.fit, Bounded.of(scores, duplicates.counts[held]))
         without_itself = fit(new_label_rates(with_new - 1, total))
-        return fit(new_label_rates(with_new, total)), without_itself(scores, sizes, has_new[held])
+        return fit(new_label_rates(with_new, total)), without_itself(scores, has_new[held])
 
 
 class MinMaxDetector(GraphDetector):
-    """Scores from 0 to 1 by the min-max kernel, and by new labels. A model of format 1 has the kernel alone."""
+    """Scores from 0 to 1 by the min-max kernel, by size, and by new labels."""
 
     calibration: Bounded
+    edge_counts: Annotated[Floats, Shape("graphs")]
+    size: SizeModel
+    adjustment: Adjustment
     view: View = View()
     vocabulary: Vocabulary | None = None
     orientation: Orientation | None = None
-    adjustment: Adjustment | None = None
 
     @classmethod
     def fit(cls, batch: GraphBatch, directed: bool | None = None, parent: bool = True) -> Self:
@@ -113,20 +120,33 @@ class MinMaxDetector(GraphDetector):
 
     @classmethod
     def calibrated(cls, normal: Normal, held: Ints, scores: Floats) -> Self:
-        adjustment, scores = normal.adjustment(held, scores)
-        calibration = Bounded.of(scores, normal.index.duplicates.counts[held])
-        return cls(normal.index, calibration, normal.view, normal.vocabulary, normal.orientation, adjustment)
+        """From the kernel's held-out `scores` of the indexed graphs at `held`, which may be a sample."""
+        counts = normal.index.duplicates.counts[held]
+        sizes = np.column_stack([normal.index.node_counts[held], normal.edge_counts[held]])
+        size = SizeModel.fit(scores, sizes, counts, normal.view.are_molecules)
+        adjustment, scores = normal.adjustment(held, size(scores, sizes))
+        return cls(
+            index=normal.index,
+            calibration=Bounded.of(scores, counts),
+            edge_counts=normal.edge_counts,
+            size=size,
+            adjustment=adjustment,
+            view=normal.view,
+            vocabulary=normal.vocabulary,
+            orientation=normal.orientation,
+        )
 
     @property
     def normal(self) -> Normal:
-        return Normal(self.index, self.view, self.vocabulary, self.orientation)
+        return Normal(self.index, self.view, self.edge_counts, self.vocabulary, self.orientation)
 
     def is_consistent(self) -> bool:
-        if self.orientation is not None and len(self.orientation.counts) != len(self.index):
-            return False
-        if self.vocabulary is None:
-            return self.adjustment is None
-        return self.adjustment is not None and are_indices(self.vocabulary.owners, len(self.index), least=SHARED)
+        count = len(self.index)
+        return (
+            len(self.edge_counts) == count
+            and (self.orientation is None or len(self.orientation.counts) == count)
+            and (self.vocabulary is None or are_indices(self.vocabulary.owners, count, least=SHARED))
+        )
 
     def update(self, batch: GraphBatch) -> "MinMaxDetector":
         return self.of(self.normal.added(batch))
@@ -142,20 +162,21 @@ class MinMaxDetector(GraphDetector):
         return [*super().facts(), *self.view.facts()]
 
     def _scores(self, viewed: Viewed) -> Floats:
-        scores = self.measure(viewed.shapes)
-        if self.adjustment is None or (new := self._new_labels(viewed)) is None:
-            return scores
+        scores = self.size(self.measure(viewed.shapes), sizes_of(viewed.shapes))
         has_new = np.zeros((len(scores), len(Family)), bool)
-        has_new[viewed.batch.shapes.graphs_of(new.tails), new.families] = True
-        return self.adjustment(scores, viewed.shapes.sizes, has_new)
+        if (new := self._new_labels(viewed)) is not None:
+            has_new[viewed.batch.shapes.graphs_of(new.tails), new.families] = True
+        return self.adjustment(scores, has_new)
 
     def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
         viewed = self.viewed(batch[which])
-        return blame.explained(viewed, self.index, self._new_labels(viewed), self.view.direction == "used")
+        sizes = self.size.oddities(sizes_of(viewed.shapes))
+        accounts = blame.accounts_of(viewed, self.index, self._new_labels(viewed), self.view.direction == "used", sizes)
+        return blame.explanation_of(list(accounts))
 
     def _new_labels(self, viewed: Viewed) -> Labels | None:
         """The labels that no normal graph has, except in families where new ones are usual."""
-        if self.vocabulary is None or self.adjustment is None:
+        if self.vocabulary is None:
             return None
         new = self.vocabulary.unseen(viewed, self.view)
         if self.orientation is not None and len(nodes := self.orientation.reversed_nodes(viewed.shapes)):

@@ -55,6 +55,15 @@ class Shapes(Record):
         return np.diff(self.node_starts)
 
     @property
+    def edge_counts(self) -> Ints:
+        """(graphs,). A loop is listed once, and any other edge twice."""
+        entries = np.diff(self.edge_starts[self.node_starts])
+        positions = np.arange(len(self.node_codes)) - np.repeat(self.node_starts[:-1], self.sizes)
+        is_loop = self.neighbors == np.repeat(positions.astype(np.int32), np.diff(self.edge_starts))
+        owners = np.searchsorted(self.edge_starts[self.node_starts], np.flatnonzero(is_loop), "right") - 1
+        return np.asarray((entries + np.bincount(owners, minlength=len(self))) // 2)
+
+    @property
     def is_directed(self) -> bool:
         """Whether some edge is known to go one way only."""
         return self.directions is not None and bool(((self.directions == OUT) | (self.directions == IN)).any())

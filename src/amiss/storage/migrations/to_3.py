@@ -8,6 +8,7 @@ import numpy as np
 
 from amiss._utils.arrays import records_of
 from amiss.storage.migrations.to_3_forecasts import Tree, forecaster_of
+from amiss.storage.migrations.to_3_graphs import give_sizes
 
 LEVEL_NAMES = ["level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level"]
 FORECAST_MEMORY = 252  # numbers that a version 2 state held for each column, after the encoder's own
@@ -28,6 +29,8 @@ def _model(model: Tree) -> Tree:
             _bring_templates(group["detector"])
         elif group["method"] == "neighbors" and model["schema"]["kind"] == "signal":
             _give_views(group["detector"])
+        elif group["method"] in ("residual", "neighbors") and model["schema"]["kind"] == "graphs":
+            give_sizes(group["detector"])
     return model
 
 
