@@ -47,8 +47,9 @@ class Account(NamedTuple):
     phrases: list[Phrase]
     parts: list[Part]
 
-    def joined(self, other: "Account", share: float) -> "Account":
-        """This account and then the other, which gets `share` of the blame, at most a half."""
+    def joined(self, other: "Account") -> "Account":
+        """This account and then the other. They get half the blame each, or the other less, so that the cause stays."""
+        share = min(0.5, self.parts[0].share / (self.parts[0].share + other.parts[0].share))
         own = [part._replace(share=part.share * (1 - share)) for part in self.parts]
         others = [part._replace(share=part.share * share) for part in other.parts]
         parts = sorted(own[1:] + others, key=lambda part: -part.share)
@@ -110,7 +111,7 @@ def accounts_of(
         if sizes is not None and (size := sizes[row]) is not None:
             of_size = _account_of_size(size, is_molecule)
             if size.is_extreme and named is None:
-                account = of_size.joined(account, 0.5)
+                account = of_size.joined(account)
             else:
                 account = account._replace(phrases=phrases + of_size.phrases)
         yield account._replace(phrases=[*account.phrases, Phrase(like, [])])

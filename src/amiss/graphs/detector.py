@@ -1,6 +1,7 @@
 """The base classes of the detectors for graphs."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Self
@@ -9,19 +10,26 @@ import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.formatting import counted
-from amiss.base import Detector, Explanation, Scores
+from amiss.base import Detector, Explanation, Scores, Suspects
 from amiss.calibration.bounded import Bounded
-from amiss.graphs import blame
+from amiss.errors import log
+from amiss.graphs import blame, weight_blame
 from amiss.graphs.adjustment import Adjustment, new_label_rates
+from amiss.graphs.blame import Account
 from amiss.graphs.index import GraphIndex
 from amiss.graphs.orientation import Orientation
 from amiss.graphs.size import SizeModel, sizes_of
 from amiss.graphs.view import View, Viewed
 from amiss.graphs.vocabulary import SHARED, Family, Labels, Vocabulary
+from amiss.graphs.weight_blame import OddEdge
+from amiss.graphs.weighted_edges import WeightedEdges, weighted_edges
+from amiss.graphs.weights import NormalWeights, WeightModel, far_off, score_of
 from amiss.items.graphs import GraphBatch, Shapes
 from amiss.storage.records import Shape, are_indices
 
 BLOCK = 1024  # graphs at a time
+NOTABLE = 0.02  # the p-value under which a reason tells of structure or weights, though the other is rarer
+MAX_SCREENING = 1000  # graphs in each of the two models with which a scan finds odd structures among weighted graphs
 
 
 class GraphDetector(Detector[GraphBatch]):
@@ -44,6 +52,10 @@ class GraphDetector(Detector[GraphBatch]):
     @property
     def heeds_direction(self) -> bool:
         return False
+
+    def odd_edges(self, graph: GraphBatch) -> list[OddEdge]:
+        """The edges whose weights the reason for one graph names."""
+        return []
 
     @property
     def outlier_cutoff(self) -> float:
@@ -69,11 +81,13 @@ class Normal:
     edge_counts: Floats  # of each indexed graph; NaN where a model of an earlier format did not count them
     vocabulary: Vocabulary | None  # None in a model of format 1
     orientation: Orientation | None  # if direction is used
+    weights: NormalWeights | None  # if they are used
 
     @classmethod
     def empty(cls, view: View) -> Self:
         orientation = Orientation.empty() if view.direction == "used" else None
-        return cls(GraphIndex.empty(), view, np.empty(0), Vocabulary.empty(), orientation)
+        weights = NormalWeights.empty() if view.uses_weights else None
+        return cls(GraphIndex.empty(), view, np.empty(0), Vocabulary.empty(), orientation, weights)
 
     def added(self, batch: GraphBatch) -> "Normal":
         viewed = self.view.of(batch)
@@ -82,7 +96,8 @@ class Normal:
         edge_counts[places] = viewed.shapes.edge_counts
         vocabulary = self.vocabulary and self.vocabulary.added(viewed, self.view, places)
         orientation = self.orientation and self.orientation.added(viewed.shapes, places)
-        return Normal(index, self.view, edge_counts, vocabulary, orientation)
+        weights = self.weights and self.weights.added(_edges_of(batch, self.view), places)
+        return Normal(index, self.view, edge_counts, vocabulary, orientation, weights)
 
     def adjustment(self, held: Ints, scores: Floats) -> tuple[Adjustment, Floats]:
         """The adjustment, and the scores of the graphs at `held` as a model of the others would adjust them."""
@@ -99,7 +114,7 @@ class Normal:
 
 
 class MinMaxDetector(GraphDetector):
-    """Scores from 0 to 1 by the min-max kernel, by size, and by new labels."""
+    """Scores from 0 to 1 by the min-max kernel, by size, by new labels, and by the weights of edges."""
 
     calibration: Bounded
     edge_counts: Annotated[Floats, Shape("graphs")]
@@ -108,10 +123,13 @@ class MinMaxDetector(GraphDetector):
     view: View = View()
     vocabulary: Vocabulary | None = None
     orientation: Orientation | None = None
+    weights: WeightModel | None = None
 
     @classmethod
-    def fit(cls, batch: GraphBatch, directed: bool | None = None, parent: bool = True) -> Self:
-        return cls.of(Normal.empty(View.fit(batch, directed, parent)).added(batch))
+    def fit(
+        cls, batch: GraphBatch, directed: bool | None = None, parent: bool = True, weighted: bool | None = None
+    ) -> Self:
+        return cls.of(Normal.empty(View.fit(batch, directed, parent, weighted)).added(batch))
 
     @classmethod
     @abstractmethod
@@ -125,20 +143,42 @@ class MinMaxDetector(GraphDetector):
         sizes = np.column_stack([normal.index.node_counts[held], normal.edge_counts[held]])
         size = SizeModel.fit(scores, sizes, counts, normal.view.are_molecules)
         adjustment, scores = normal.adjustment(held, size(scores, sizes))
+        calibration = Bounded.of(scores, counts)
+        weights = None
+        if normal.weights is not None:
+            weights, calibration = WeightModel.fit(normal.weights, held, scores, calibration)
         return cls(
             index=normal.index,
-            calibration=Bounded.of(scores, counts),
+            calibration=calibration,
             edge_counts=normal.edge_counts,
             size=size,
             adjustment=adjustment,
             view=normal.view,
             vocabulary=normal.vocabulary,
             orientation=normal.orientation,
+            weights=weights,
         )
+
+    @classmethod
+    def suspects(cls, batch: GraphBatch) -> Suspects:
+        """Weighted graphs score by rank, so faults would vouch for each other. Find them by plainer measures."""
+        doubted = np.zeros(len(batch), bool)
+        if batch.weights:
+            doubted = far_off(_edges_of(batch, View.fit(batch, None, True, None)))
+            is_even = np.arange(len(batch)) % 2 == 0
+            for is_learnt in (is_even, ~is_even):
+                unweighted = cls.fit(batch[np.flatnonzero(is_learnt)[:MAX_SCREENING]], weighted=False)
+                doubted[~is_learnt] |= unweighted.score(batch[~is_learnt]).scores > unweighted.outlier_cutoff
+        return Suspects(doubted, np.zeros(len(batch), bool))
+
+    @property
+    def outlier_cutoff(self) -> float:
+        return super().outlier_cutoff if self.weights is None else self.weights.outlier_cutoff
 
     @property
     def normal(self) -> Normal:
-        return Normal(self.index, self.view, self.edge_counts, self.vocabulary, self.orientation)
+        weights = self.weights and self.weights.normal
+        return Normal(self.index, self.view, self.edge_counts, self.vocabulary, self.orientation, weights)
 
     def is_consistent(self) -> bool:
         count = len(self.index)
@@ -146,6 +186,8 @@ class MinMaxDetector(GraphDetector):
             len(self.edge_counts) == count
             and (self.orientation is None or len(self.orientation.counts) == count)
             and (self.vocabulary is None or are_indices(self.vocabulary.owners, count, least=SHARED))
+            and (self.weights is not None) == self.view.uses_weights
+            and (self.weights is None or are_indices(self.weights.normal.places, count))
         )
 
     def update(self, batch: GraphBatch) -> "MinMaxDetector":
@@ -161,7 +203,37 @@ class MinMaxDetector(GraphDetector):
     def facts(self) -> list[str]:
         return [*super().facts(), *self.view.facts()]
 
+    def score(self, batch: GraphBatch) -> Scores:
+        if self.weights is not None and not batch.weights and len(batch.shapes.neighbors):
+            self._tell_once("These graphs have no weights, unlike those of training. Only their structure is judged.")
+        elif self.view.weights == "absent" and batch.weights:
+            self._tell_once("The weights of these graphs are not judged, as the model learnt none. Fit it on some.")
+        return super().score(batch)
+
+    def odd_edges(self, graph: GraphBatch) -> list[OddEdge]:
+        if self.weights is None:
+            return []
+        [of_structure], [of_weights] = self._p_values(self.viewed(graph), self.weights)
+        [odd] = weight_blame.odd_weights(graph, self.weights.ranges, self.view.weights == "directed")
+        return odd.edges[: weight_blame.MAX_EDGES] if _is_told(of_weights, of_structure) else []
+
+    def _tell_once(self, notice: str) -> None:
+        """A stream scores one graph at a time."""
+        if self.__dict__.get("_told") != notice:
+            self.__dict__["_told"] = notice
+            log.warning(notice)
+
     def _scores(self, viewed: Viewed) -> Floats:
+        if self.weights is None:
+            return self._structure_scores(viewed)
+        return score_of(np.minimum(*self._p_values(viewed, self.weights)))
+
+    def _p_values(self, viewed: Viewed, weights: WeightModel) -> tuple[Floats, Floats]:
+        """Of each graph's structure, and of its weights."""
+        deviations = weights.ranges.deviations(_edges_of(viewed.batch, self.view)).largest
+        return weights.p_values(self._structure_scores(viewed), deviations)
+
+    def _structure_scores(self, viewed: Viewed) -> Floats:
         scores = self.size(self.measure(viewed.shapes), sizes_of(viewed.shapes))
         has_new = np.zeros((len(scores), len(Family)), bool)
         if (new := self._new_labels(viewed)) is not None:
@@ -172,7 +244,24 @@ class MinMaxDetector(GraphDetector):
         viewed = self.viewed(batch[which])
         sizes = self.size.oddities(sizes_of(viewed.shapes))
         accounts = blame.accounts_of(viewed, self.index, self._new_labels(viewed), self.view.direction == "used", sizes)
+        if self.weights is not None:
+            accounts = self._with_weights(accounts, viewed, self.weights)
         return blame.explanation_of(list(accounts))
+
+    def _with_weights(self, accounts: Iterable[Account], viewed: Viewed, weights: WeightModel) -> Iterator[Account]:
+        """Each graph's account of its structure, of its weights, or of both with the rarer first."""
+        odd = weight_blame.odd_weights(viewed.batch, weights.ranges, self.view.weights == "directed")
+        p_structures, p_weights = self._p_values(viewed, weights)
+        for row, of_structure in enumerate(accounts):
+            of_weights = weight_blame.account_of(odd[row])
+            if of_weights is None or not _is_told(p_weights[row], p_structures[row]):
+                yield of_structure
+            elif not _is_told(p_structures[row], p_weights[row]):
+                yield of_weights
+            elif p_weights[row] < p_structures[row]:
+                yield of_weights.joined(of_structure)
+            else:
+                yield of_structure.joined(of_weights)
 
     def _new_labels(self, viewed: Viewed) -> Labels | None:
         """The labels that no normal graph has, except in families where new ones are usual."""
@@ -183,3 +272,11 @@ class MinMaxDetector(GraphDetector):
             nodes = nodes if viewed.is_compared is None else np.flatnonzero(viewed.is_compared)[nodes]
             new = Labels.joined([new, Labels.of_nodes(Family.DEGREES, nodes, viewed.batch.shapes.node_codes[nodes])])
         return new.take(self.adjustment.floors[new.families] > 0)
+
+
+def _edges_of(batch: GraphBatch, view: View) -> WeightedEdges:
+    return weighted_edges(batch, view.weights == "directed").edges
+
+
+def _is_told(p_value: float, other: float) -> bool:
+    return p_value <= max(other, NOTABLE)

@@ -111,7 +111,8 @@ def read_graphs(source: object, **form: Unpack[ReadKeywords]) -> GraphBatch:
     """Read whole graphs, for the kernels in `amiss.graphs` or for `fit`.
 
     Args:
-        source: A TU folder or zip, SMILES, SDF, GraphML, a table of edges, networkx graphs or RDKit molecules.
+        source: A TU folder or zip, SMILES, SDF, GraphML, a table of edges, networkx graphs, adjacency matrices or
+            RDKit molecules.
         form: What a file leaves ambiguous, such as its `encoding`.
 
     Returns:

@@ -1,4 +1,4 @@
-"""What of a graph a detector judges: with or without direction, and a salt whole or as its parent."""
+"""What of a graph a detector judges: with or without direction and weights, and a salt whole or as its parent."""
 
 from dataclasses import replace
 from typing import Literal, NamedTuple, Self
@@ -14,6 +14,9 @@ from amiss.storage.records import Record
 
 MIN_ONE_WAY = 0.99  # of the edges between unlike labels, for their written order to be more than chance
 MIN_COPIES = 10  # of the edges from one label to another, for that pair to show a habit
+
+# Training had no weights; the user declined them; an edge has one weight; or each of its ways has its own.
+WeightUse = Literal["absent", "ignored", "undirected", "directed"]
 
 
 class CounterIon(NamedTuple):
@@ -51,16 +54,21 @@ class View(Record):
     direction: Literal["ignored", "written", "used"] = "ignored"
     parents: bool = False  # whether a salt is judged as its neutral parent
     are_molecules: bool = False
+    weights: WeightUse = "absent"
 
     @classmethod
-    def fit(cls, batch: GraphBatch, directed: bool | None, parent: bool) -> Self:
+    def fit(cls, batch: GraphBatch, directed: bool | None, parent: bool, weighted: bool | None) -> Self:
         directed, parent = None if directed is None else check_flag("directed", directed), check_flag("parent", parent)
         if directed and batch.shapes.directions is None:
             raise AmissError("these graphs have no directed edges; drop the option directed")
-        view = cls("ignored", parent, batch.molecules is not None)
+        view = cls("ignored", parent, batch.molecules is not None, _use_of_weights(batch, directed, weighted))
         if directed or (directed is None and batch.shapes.is_directed):
             return view.replace(direction="used")
         return view.replace(direction="written") if directed is None and _is_flow(batch) else view
+
+    @property
+    def uses_weights(self) -> bool:
+        return self.weights in ("undirected", "directed")
 
     def of(self, batch: GraphBatch) -> Viewed:
         shapes = batch.shapes
@@ -71,7 +79,23 @@ class View(Record):
 
     def facts(self) -> list[str]:
         written = "undirected, but a graph with every edge written backwards is amiss"
-        return {"ignored": [], "written": [written], "used": ["directed"]}[self.direction]
+        facts = {"ignored": [], "written": [written], "used": ["directed"]}[self.direction]
+        return [*facts, "weighted"] if self.uses_weights else facts
+
+
+def _use_of_weights(batch: GraphBatch, directed: bool | None, weighted: bool | None) -> WeightUse:
+    """A directed graph whose edges all go both ways has an undirected structure, but not undirected weights."""
+    if weighted is not None and not check_flag("weighted", weighted):
+        return "ignored"
+    if weighted and not batch.weights:
+        raise AmissError(
+            "these graphs have no weights; name their column or attribute weight, or drop the option weighted"
+        )
+    if not batch.weights:
+        return "absent"
+    directions = batch.shapes.directions
+    is_declared = batch.shapes.is_directed or (directions is not None and not (directions & AS_WRITTEN).any())
+    return "directed" if directed or (directed is None and is_declared) else "undirected"
 
 
 def _parents(batch: GraphBatch, shapes: Shapes, rows: Ints) -> Viewed:

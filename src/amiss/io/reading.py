@@ -39,6 +39,8 @@ def read(source: Any, options: ReadOptions) -> Table:
         return finished(_read_files(source, options), options)
     if callable(getattr(source, "read", None)):
         return finished(_read_open_file(source, options), options)
+    if options.content == "graphs" and (table := graphs.from_matrices(source, frames.IN_MEMORY)) is not None:
+        return table
     if isinstance(source, pd.Series) and _is_row(source, options):
         source = source.to_frame().T.infer_objects()
     table = frames.from_memory(source)

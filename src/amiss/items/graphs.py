@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from amiss._utils.arrays import Bools, Ints, Objects, owners_of, ranges
+from amiss._utils.arrays import Bools, Floats, Ints, Objects, owners_of, ranges
 from amiss.errors import AmissError
+from amiss.items.edge_weights import EdgeWeights
 from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 Codes = NDArray[np.uint32]
@@ -124,7 +125,7 @@ class Shapes(Record):
 
 @dataclass(frozen=True, repr=False)
 class GraphBatch:
-    """Graphs with labelled nodes and edges, directed or not, in flat arrays.
+    """Graphs with labelled nodes and edges, directed or not and weighted or not, in flat arrays.
 
     Make one with `amiss.read_graphs` or `from_edges`. A position, a slice, a mask or positions index it, and
     always give a batch.
@@ -133,11 +134,12 @@ class GraphBatch:
         shapes: The adjacency lists, and the codes of the labels.
         ids: Each graph's name, (graphs,).
         labels: Each graph's class, (graphs,), if the source gives any.
-        problems: Why each record could not be read, or None, (graphs,). Such a record is an empty graph.
+        problems: Why each record could not be read, or None, (graphs,). Such a record is never judged.
         molecules: Each graph in RDKit's binary form, (graphs,), if they are molecules.
         node_names: Each node's name, (nodes,). By default, its position in its graph.
         node_texts: The label behind each node code.
         edge_texts: The label behind each edge code.
+        weights: The edges' weights, if the source gives any.
 
     >>> batch = GraphBatch.from_edges(sizes=[2, 3], sources=[0, 2, 3], targets=[1, 3, 4])
     >>> len(batch), batch[1:].ids.tolist()
@@ -152,15 +154,18 @@ class GraphBatch:
     node_names: Objects | None = None
     node_texts: dict[int, str] = field(default_factory=dict)
     edge_texts: dict[int, str] = field(default_factory=dict)
+    weights: EdgeWeights | None = None
 
     @classmethod
     def from_edges(
         cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
-        node_labels: Labels = None, edge_labels: Labels = None, directed: bool | Bools | None = False, **known: Any,
+        node_labels: Labels = None, edge_labels: Labels = None, directed: bool | Bools | None = False,
+        weights: ArrayLike | None = None, **known: Any,
     ) -> Self:  # fmt: skip
         """Build a batch from one edge list, in which node numbers run on from one graph to the next.
 
-        An edge that is repeated with the same label counts once. One that goes both ways equals an undirected one.
+        An edge that is repeated with the same label counts once, and its weights add up. One that goes both ways
+        equals an undirected one.
 
         Args:
             sizes: Each graph's number of nodes, (graphs,).
@@ -170,6 +175,7 @@ class GraphBatch:
             edge_labels: A label for each edge, (edges,).
             directed: Whether the edges go from source to target: for all, or for each, (edges,). None if that is not
                 known, so that a model decides.
+            weights: A number for each edge, (edges,), such as its traffic. NaN stands for none.
             **known: Other fields of the batch, such as `ids` or `labels`.
 
         Returns:
@@ -189,6 +195,8 @@ class GraphBatch:
         edge_codes, edge_texts = _label_codes(edge_labels, ends.shape[1])
         if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
             raise AmissError("give one label for each node, or for each edge, or none")
+        if weights is not None:
+            known["weights"] = EdgeWeights.of(node_starts, ends.T, edge_codes, _checked(weights, ends.shape[1]))
         pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
         order = np.lexsort((codes, pairs))
         is_first = (np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)
@@ -228,7 +236,10 @@ class GraphBatch:
         edge_texts = {code: text for batch in batches for code, text in batch.edge_texts.items()}
         shapes = Shapes.joined([batch.shapes for batch in batches])
         ids, labels, problems, molecules = map(joined, ("ids", "labels", "problems", "molecules"))
-        return cls(shapes, ids, labels, problems, molecules, names, node_texts, edge_texts)
+        weights = None
+        if any(batch.weights for batch in batches):
+            weights = EdgeWeights.joined([batch.weights or EdgeWeights.none(len(batch)) for batch in batches])
+        return cls(shapes, ids, labels, problems, molecules, names, node_texts, edge_texts, weights)
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -241,7 +252,8 @@ class GraphBatch:
         labels, problems, molecules = (None if each is None else each[rows] for each in optional)
         names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
         texts = self.node_texts, self.edge_texts
-        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, *texts)
+        weights = self.weights.take(rows) if self.weights else None
+        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, *texts, weights)
 
     def __iter__(self) -> Iterator["GraphBatch"]:
         return (self[row] for row in range(len(self)))
@@ -324,6 +336,17 @@ def _directions(directed: bool | Bools | None, count: int) -> Directions | None:
     if np.shape(directed) not in ((), (count,)):
         raise AmissError("say whether all the edges are directed, or say it for each edge")
     return np.where(np.tile(np.broadcast_to(directed, count), 2), one_way, np.uint8(BOTH_WAYS))
+
+
+def _checked(weights: ArrayLike, count: int) -> Floats:
+    problem = AmissError("give one finite number as the weight of each edge, or NaN where it has none")
+    try:
+        values = np.asarray(weights, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise problem from error
+    if values.shape != (count,) or np.isinf(values).any():
+        raise problem
+    return values
 
 
 def code_of(label: str) -> int:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from amiss._utils.arrays import Ints
 from amiss.errors import AmissError
-from amiss.io.formats import graphml, networks, tu
+from amiss.io.formats import adjacency, graphml, networks, tu
 from amiss.io.table import Table
 from amiss.items import molecules
 from amiss.items.graphs import GraphBatch
@@ -52,6 +52,12 @@ def from_objects(items: list[Any], name: str) -> Table:
         titles = [each.GetProp("_Name") if each is not None and each.HasProp("_Name") else "" for each in found]
         return _table_of(_with_titles(molecules.batch_of(found), titles), name)
     return _table_of(networks.from_networkx(items), name)
+
+
+def from_matrices(source: object, name: str) -> Table | None:
+    """Adjacency matrices, or None if the source is something else."""
+    matrices = adjacency.matrices_in(source)
+    return None if matrices is None else _table_of(adjacency.batch_of(matrices), name)
 
 
 def from_files(files: Mapping[str, Callable[[], bytes]], name: str) -> Table:

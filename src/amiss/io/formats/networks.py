@@ -9,6 +9,7 @@ import pandas as pd
 
 from amiss._utils.arrays import Bools
 from amiss.errors import AmissError, log
+from amiss.io.formats import weights
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.items.graphs import GraphBatch
@@ -62,6 +63,8 @@ def _edges_of(graph: Any) -> Iterator[Edge]:
 def batch_of(networks: list[Network]) -> GraphBatch:
     names: list[str] = []
     directed: list[bool] = []
+    edge_attributes: list[Attributes] = []
+    unused_of_edges: set[Any] = set()
     sizes, node_labels, edge_labels, ends, problems, unused = [], [], [], [], [], set[Any]()
     for network in networks:
         places, edges = {node: len(names) + at for at, node in enumerate(network.nodes)}, list(network.edges)
@@ -74,18 +77,32 @@ def batch_of(networks: list[Network]) -> GraphBatch:
         for source, target, attributes, is_directed in () if absent else edges:
             directed.append(is_directed)
             ends.append((places[source], places[target]))
-            edge_labels.append(_label(attributes, unused))
+            edge_labels.append(_label(attributes, unused_of_edges))
+            edge_attributes.append(attributes)
+    sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
+    found = weights.of_attributes(edge_attributes, unused_of_edges)
+    if found is not None:
+        unused_of_edges.discard(found.name)
+        node_stops = np.cumsum(sizes)
+        for edge, problem in found.problems.items():
+            row = int(np.searchsorted(node_stops, sources[edge], "right"))
+            problems[row] = _at_edge(problem, names[sources[edge]], names[targets[edge]])
+    unused |= unused_of_edges
     if unused:
         ignored = ", ".join(sorted(map(str, unused)))
-        log.info(f"Attributes not used: {ignored}. Labels come from {', '.join(LABEL_NAMES)}.")
+        log.info(f"Attributes not used: {ignored}. Labels come from {', '.join(LABEL_NAMES)}; weights from weight.")
     classes = [network.label for network in networks]
-    sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
     return GraphBatch.from_edges(
         sizes, sources, targets, node_labels, edge_labels, np.array(directed, bool),
+        weights=None if found is None else found.values,
         ids=pd.Series([network.name for network in networks]).to_numpy(),
         labels=pd.Series(classes).to_numpy() if any(each is not None for each in classes) else None,
         problems=np.array(problems, dtype=object), node_names=np.array(names, dtype=object),
     )  # fmt: skip
+
+
+def _at_edge(problem: str, source: str, target: str) -> str:
+    return f"from {source} to {target}, {problem}"
 
 
 def label_name(attributes: Attributes) -> str | None:
@@ -161,9 +178,12 @@ def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
         raise table.refuse(graph_column, graph_ids == "", "names no graph; fill it in")
     places = pd.factorize(graph_ids)[0]
     of_edges = set(map(table.spelling, (*names[1:], *label_columns, "edge_label", "directed")))
-    plain = {name: cells.hashable(frame[name]) for name in frame}
-    constant = [name for name in frame if (plain[name].groupby(places).nunique(dropna=False) == 1).all()]
+    found = weights.of_table(table)
+    plain = {name: cells.hashable(frame[name]) for name in frame if found is None or name != found.name}
+    constant = [name for name in plain if (plain[name].groupby(places).nunique(dropna=False) == 1).all()]
     own = [name for name in constant if name not in of_edges]
+    spoken_for = {*constant, *of_edges, table.spelling("label"), table.spelling("type")}
+    weights.tell_unused(table, [name for name in plain if name not in spoken_for])
     is_class = table.spelling("label") in own and plain[table.find("label")].nunique() <= 2
     edge_labels = column("edge_label", "type") if is_class else column("edge_label", "label", "type")
 
@@ -177,6 +197,10 @@ def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
     labels, whole = nodes.first(), (sources != "") & (targets != "")
     numbers = labels.index.get_indexer(pd.MultiIndex.from_frame(ends[["graph", "node"]])).reshape(-1, 2)[whole]
     firsts = table.take(np.unique(places, return_index=True)[1])
+    problems = np.full(len(firsts), None)
+    for row, problem in ({} if found is None else found.problems).items():
+        if whole[row]:
+            problems[places[row]] = _at_edge(problem, sources[row], targets[row])
     batch = GraphBatch.from_edges(
         np.bincount(labels.index.get_level_values("graph"), minlength=len(firsts)),
         numbers[:, 0],
@@ -184,6 +208,8 @@ def from_edge_table(table: Table, names: tuple[str, str, str]) -> Table:
         labels.tolist(),
         edge_labels[whole],
         None if (directed := _are_directed(table, names[1:])) is None else directed[whole],
+        weights=None if found is None else found.values[whole],
+        problems=problems if problems.any() else None,
         ids=firsts.frame[graph_column].to_numpy(),
         node_names=labels.index.get_level_values("node").to_numpy(object),
         labels=firsts.frame[table.find("label")].to_numpy() if is_class else None,

@@ -50,11 +50,13 @@ def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
     sizes, order = np.bincount(owners), np.argsort(owners, kind="stable")
     nodes, edges = table("node_labels", len(owners), "nodes"), table("edge_labels", len(ends), "edges")
     classes = table("graph_labels", len(sizes), "graphs")
-    if any(name.endswith("_attributes.txt") for name in files):
+    attributes = table("edge_attributes", len(ends), "edges")
+    weights = attributes[:, 0] if attributes is not None and attributes.shape[1] == 1 else None
+    if sum(name.endswith("_attributes.txt") for name in files) > (weights is not None):
         log.info(f"The continuous attributes in {place} are not used: graphs are compared by their labels and edges.")
     sources, targets = np.argsort(order)[ends].T
     return GraphBatch.from_edges(
-        sizes, sources, targets, _labels(None if nodes is None else nodes[order]), _labels(edges),
+        sizes, sources, targets, _labels(None if nodes is None else nodes[order]), _labels(edges), weights=weights,
         ids=np.arange(1, len(sizes) + 1), labels=_labels(classes), node_names=order + 1,
     )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""Draw a graph with its blamed nodes coloured."""
+"""Draw a graph with its blamed nodes and edges coloured."""
 
 import base64
 from typing import Any, cast
@@ -8,6 +8,7 @@ from scipy.sparse import coo_array, csgraph
 
 from amiss._utils.arrays import Floats, Ints, Objects
 from amiss._utils.extras import require
+from amiss._utils.formatting import figure
 from amiss.alerting.tracker import Incident
 from amiss.items.graphs import GraphBatch
 from amiss.items.molecules import chemistry
@@ -19,6 +20,7 @@ from amiss.reporting.charts.figures import (
     RED,
     Chart,
     Detail,
+    Trace,
     dots,
     edges,
     lines_in,
@@ -46,15 +48,19 @@ def graph_detail(findings: Findings, episode: Incident) -> Detail:
     blamed = np.isin(np.arange(len(names)), named)
     pairs = batch.edges(row)
     joins = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(names),) * 2).tocsr()
-    kept = np.argsort(csgraph.dijkstra(joins, directed=False, indices=named, min_only=True), kind="stable")[:MAX_NODES]
+    steps = csgraph.dijkstra(joins, directed=False, indices=named or [0], min_only=True)
+    kept = np.argsort(steps, kind="stable")[:MAX_NODES]
     joins = joins[kept][:, kept]
     places = _laid_out(csgraph.shortest_path(joins, directed=False))
     at = {node: k for k, node in enumerate(kept.tolist())}
-    is_directed = cast(Any, findings.judge_of(episode)).heeds_direction
+    judge = cast(Any, findings.judge_of(episode))
+    is_directed = judge.heeds_direction
     arcs = (
         [(at[a], at[b]) for a, b in batch.arcs(row).tolist() if a != b and a in at and b in at] if is_directed else []
     )
     traces = [edges(places[np.array(arcs) if arcs else np.array(joins.nonzero()).T], bool(arcs))]
+    for edge in judge.odd_edges(batch[row]):
+        traces += _marked(places[[at[edge.source], at[edge.target]]], edge.weight, edge.usual)
     texts, frame = _labels([names[node] for node in kept], places)
     for chosen, name, colour, symbol in (
         (~blamed[kept], "node", BLUE, "circle"),
@@ -74,6 +80,16 @@ def graph_detail(findings: Findings, episode: Incident) -> Detail:
         traces.append(trace | shown)
     note = f"The {len(kept)} nodes nearest the blame, of {len(names):,}." if len(kept) < len(names) else ""
     return Detail([Chart("", traces, frame, HEIGHT + 40, note)])
+
+
+def _marked(ends: Floats, weight: float, usual: str) -> list[Trace]:
+    """An edge of unusual weight, between the places `ends`, (2, 2): a thick stroke, and the numbers at its middle."""
+    stroke = edges(ends[None], False, RED)
+    stroke["line"]["width"] = 4
+    x, y = ends.mean(axis=0, keepdims=True).T
+    text = f"{figure(weight, digits=4)} (usually {usual})"
+    label = dots(numbers(x), y, "", RED, size=1, showlegend=False, hoverinfo="skip")
+    return [stroke, label | {"mode": "markers+text", "text": [text], "textposition": "bottom center"}]
 
 
 def _labels(names: list[str], places: Floats) -> tuple[Objects, dict[str, Any]]:

@@ -1,0 +1,106 @@
+"""Judge graphs by their edges' weights beside their structure, at one rate of false alarms for both."""
+
+from typing import Annotated, Self
+
+import numpy as np
+
+from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.base import MIN_SAMPLES
+from amiss.calibration.bounded import Bounded
+from amiss.calibration.conformal import Conformal, folds, originals_of
+from amiss.calibration.crossfit import cross_fit
+from amiss.graphs.weight_ranges import WeightRanges
+from amiss.graphs.weighted_edges import WeightedEdges
+from amiss.storage.records import Record, Shape
+
+MAX_LEARNT = 10_000  # graphs that give the ranges, and as many again that calibrate them
+LEAST_TAIL = 0.1  # of the deviations' calibration: see `Conformal`
+OUTLIER_RARITY = 100  # a scan does not learn from a graph that is so many times as rare as the rarest normal one
+ROBUST_TAIL = 0.1  # of each type's weights, that are left out of its range where the graphs may hold faults
+FAR_OFF = 3  # times as far out as the end of that range: about 4 standard deviations
+
+
+class NormalWeights(Record):
+    """The weighted edges of every normal graph. Graphs of equal structure are one in the index, but not here."""
+
+    edges: WeightedEdges
+    places: Annotated[Ints, Shape("graphs")]  # in the index
+    accepted: Annotated[Ints, Shape("graphs")]  # the size of the update that brought it, or 0
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(WeightedEdges.empty(), np.empty(0, np.int64), np.empty(0, np.int64))
+
+    def is_consistent(self) -> bool:
+        return len(self.edges) == len(self.places)
+
+    def added(self, edges: WeightedEdges, places: Ints) -> Self:
+        accepted = np.full(len(places), len(places) if len(self.places) else 0)
+        return type(self)(self.edges.joined(edges), np.r_[self.places, places], np.r_[self.accepted, accepted])
+
+    def ranges(self, rows: Ints) -> WeightRanges:
+        return WeightRanges.fit(self.edges.take(rows), self.accepted[rows] > 0)
+
+
+class WeightModel(Record):
+    """A graph gets one p-value for its structure and one for its weights, and the smaller gives its score."""
+
+    normal: NormalWeights
+    ranges: WeightRanges
+    of_weights: Conformal  # calibrates a graph's largest deviation
+    of_structure: Bounded
+
+    @classmethod
+    def fit(cls, normal: NormalWeights, held: Ints, scores: Floats, of_structure: Bounded) -> tuple[Self, Bounded]:
+        """The model, and the calibration of its scores.
+
+        `scores` are the held-out scores of the structure of the indexed graphs at `held`, which `of_structure` ranks.
+        """
+        structures = np.full(normal.places.max() + 1, np.nan)
+        structures[held] = scores
+        structures = structures[normal.places]
+        is_small_update = (normal.accepted > 0) & (normal.accepted < MIN_SAMPLES)
+        calibrating = _sample(~np.isnan(structures) & ~is_small_update)
+        if not len(calibrating):
+            calibrating = _sample(~np.isnan(structures))
+        is_learnt = normal.accepted > 0
+        is_learnt[_sample(np.ones(len(is_learnt), bool))] = True
+        is_learnt[calibrating] = True
+        learnt = np.flatnonzero(is_learnt)
+
+        copies = originals_of((normal.edges.take(learnt).hashes() >> np.uint64(12)).astype(float)[:, None], False)
+        _, deviations = cross_fit(
+            folds(len(learnt), ordered=False, originals=copies),
+            lambda is_training: normal.ranges(learnt[is_training]),
+            lambda ranges, is_held: ranges.deviations(normal.edges.take(learnt[is_held])).largest,
+        )
+        deviations = deviations[np.searchsorted(learnt, calibrating)]
+        of_weights = Conformal.of(deviations).replace(least_tail=LEAST_TAIL)
+        model = cls(normal, normal.ranges(learnt), of_weights, of_structure)
+        joint = score_of(np.minimum(*model.p_values(structures[calibrating], deviations)))
+        return model, Bounded.of(joint, np.ones(len(joint), np.int64))
+
+    def p_values(self, structures: Floats, deviations: Floats) -> tuple[Floats, Floats]:
+        """Of the score of each graph's structure, and of its largest deviation."""
+        return self.of_structure.p_values(structures), self.of_weights.p_values(deviations)
+
+    @property
+    def outlier_cutoff(self) -> float:
+        return float(score_of(np.array(1 / (OUTLIER_RARITY * self.of_weights.size))))
+
+
+def far_off(edges: WeightedEdges) -> Bools:
+    """Which graphs have a weight far beyond those of the others, even if a tenth of them share the fault."""
+    deviations = WeightRanges.fit(edges, np.zeros(len(edges), bool), ROBUST_TAIL).deviations(edges).largest
+    median, high = np.quantile(deviations, [0.5, 0.8])
+    return np.asarray(deviations > max(FAR_OFF, median + 6 * (high - median)))
+
+
+def _sample(is_wanted: Bools) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(np.flatnonzero(is_wanted))[:MAX_LEARNT])
+
+
+def score_of(p_values: Floats) -> Floats:
+    """The score whose odds are −ln p."""
+    surprises = -np.log(p_values)
+    return np.asarray(surprises / (1 + surprises))

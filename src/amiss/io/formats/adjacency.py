@@ -1,0 +1,53 @@
+"""Read graphs from adjacency matrices, dense or sparse."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from amiss.errors import AmissError
+from amiss.items.graphs import GraphBatch
+
+
+def matrices_in(source: object) -> list[Any] | None:
+    """The matrices of a list, of a stack of shape (graphs, nodes, nodes), or a lone square one. Otherwise None."""
+    if isinstance(source, np.ndarray) and source.ndim == 3:
+        return list(source)
+    if isinstance(source, list | tuple) and source and all(map(_is_matrix, source)):
+        return list(source)
+    return [source] if _is_matrix(source) and len(set(np.shape(source))) == 1 else None  # type: ignore[arg-type]
+
+
+def batch_of(matrices: list[Any]) -> GraphBatch:
+    """The entry (i, j) is the weight of the edge from node i to node j. There is no edge where it is 0 or NaN."""
+    entries = [_entries(matrix, number) for number, matrix in enumerate(matrices)]
+    sizes = np.array([each.shape[0] for each in entries])
+    firsts = np.repeat(np.cumsum(sizes) - sizes, [each.nnz for each in entries])
+    sources = firsts + np.concatenate([each.row for each in entries])
+    targets = firsts + np.concatenate([each.col for each in entries])
+    weights = np.concatenate([each.data for each in entries])
+    whole = coo_array((weights, (sources, targets)), shape=(sizes.sum(),) * 2).tocsr()
+    is_symmetric = (whole != whole.T).nnz == 0
+    is_weighted = any(matrix.dtype.kind != "b" for matrix in matrices)
+    # Symmetric matrices leave direction open, since a directed graph may happen to have one.
+    directed = None if is_symmetric else True
+    return GraphBatch.from_edges(sizes, sources, targets, directed=directed, weights=weights if is_weighted else None)
+
+
+def _is_matrix(item: Any) -> bool:
+    is_array = isinstance(item, np.ndarray) or hasattr(item, "tocsr")
+    return is_array and item.ndim == 2 and item.dtype.kind in "biuf"
+
+
+def _entries(matrix: Any, number: int) -> coo_array:
+    if not _is_matrix(matrix) or matrix.shape[0] != matrix.shape[1]:
+        raise AmissError(
+            f"matrix {number} has the shape {matrix.shape} and the type {matrix.dtype}; "
+            "an adjacency matrix is square and holds numbers"
+        )
+    entries = coo_array(matrix.astype(float))
+    if np.isinf(entries.data).any():
+        raise AmissError(f"matrix {number} has an infinite weight; write 0 where there is no edge")
+    entries.data[np.isnan(entries.data)] = 0
+    entries.eliminate_zeros()
+    return entries
