@@ -13,6 +13,7 @@ from amiss.columns.levels import NEVER_SEEN
 from amiss.columns.scales import on_scale, pseudocount_of
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.storage.records import Record, Shape
+from amiss.tables.shared_scale import shared_scale_of
 
 # What is tallied of each column in each fold: the ends of its bulk, and two counts.
 LEAST, MOST, GAPS, NEGATIVES, TALLIES = range(5)
@@ -25,6 +26,7 @@ class ColumnShapes(NamedTuple):
     median: Floats
     bulk: Floats  # (2, columns): the least and the most that are not cut off from the rest, as a wild value is
     tallies: Floats  # (folds, TALLIES, columns)
+    shared_range: Floats  # the width of the scale that the column shares with others, or 0
 
     @classmethod
     def of(cls, numbers: Floats, fold: Ints) -> "ColumnShapes":
@@ -35,10 +37,15 @@ class ColumnShapes(NamedTuple):
             if len(known := values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]):
                 pseudocount[j], median[j] = pseudocount_of(known), known[len(known) // 2]
                 bulk[:, j] = known[list(ranges.bulk_of(on_scale(known, pseudocount[j])))]
+        shared_range = np.zeros(numbers.shape[1])
+        if (shared := shared_scale_of(numbers, bulk)) is not None:
+            pseudocount[shared.columns] = 0
+            bulk[:, shared.columns] = [[shared.low], [shared.high]]
+            shared_range[shared.columns] = shared.high - shared.low
         tallies = np.zeros((FOLDS, TALLIES, numbers.shape[1]))
         tallies[:, LEAST], tallies[:, MOST] = np.inf, -np.inf
         _tally(numbers, fold, bulk[0], bulk[1], tallies)
-        return cls(pseudocount, median, bulk, tallies)
+        return cls(pseudocount, median, bulk, tallies, shared_range)
 
     def are_tame(self, numbers: Floats) -> Bools:
         """Whether each row has no wild value."""
@@ -46,7 +53,10 @@ class ColumnShapes(NamedTuple):
 
 
 class Scales(Record):
-    """A column's unit is a sixth of its range, so that the harmless moves of a nearly constant one stay small."""
+    """A column's unit is a sixth of its range, so that the harmless moves of a nearly constant one stay small.
+
+    Columns that share a scale, as pixels do, all take a sixth of that scale's range.
+    """
 
     pseudocount: Annotated[Floats, Shape("columns")]
     median: Annotated[Floats, Shape("columns")]
@@ -63,9 +73,10 @@ class Scales(Record):
         low, high = tallies[:, LEAST].min(axis=0), tallies[:, MOST].max(axis=0)
         varies = (low < high) & ~np.isclose(low, high, rtol=1e-12, atol=0)
         ends = [on_scale(np.where(varies, each, 0), pseudocount) / ranges.UNITS_IN_RANGE for each in (low, high)]
+        unit = np.maximum(ends[1] - ends[0], varies * shapes.shared_range / ranges.UNITS_IN_RANGE)
         shares = tallies[:, [GAPS, NEGATIVES]].sum(axis=0) / rows.sum()
         rarities = (np.where(each > 0, -np.log(each.clip(min=1e-300)), NEVER_SEEN) for each in shares)
-        return cls(pseudocount, shapes.median, low, high, ends[1] - ends[0], *rarities)
+        return cls(pseudocount, shapes.median, low, high, unit, *rarities)
 
     def read(self, numbers: Floats) -> tuple[Singles, Floats, Floats]:
         """(rows, columns) each: the points; how far out each value lies, where 1 is the edge; and its rarity."""
