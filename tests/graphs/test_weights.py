@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import trees
+from pages import charts_in
 
 import amiss
 from amiss.errors import AmissError
@@ -117,22 +118,22 @@ def test_nodes_with_new_names_are_compared_by_their_labels(rng):
 
 
 def test_weights_that_are_declined_change_nothing(rng):
-    def bare(graphs):
-        return [nx.Graph(graph.edges) for graph in graphs]
-
     known = weighted_trees(rng, 100)
     new = weighted_trees(rng, 50)
-    expected = amiss.fit(bare(known)).check(bare(new))
-    assert amiss.fit(known, weighted=False).check(new)["score"].tolist() == pytest.approx(expected["score"].tolist())
+    declined = amiss.fit(known, weighted=False).check(new)
+    for graph in known + new:
+        for *_, attributes in graph.edges(data=True):
+            attributes.clear()
+    assert declined.equals(amiss.fit(known).check(new))
 
 
-def test_weights_that_are_all_one_give_the_alarms_of_none(rng):
+def test_weights_that_are_all_one_give_the_p_values_of_none(rng):
     known = trees(rng, 300)
     new = trees(rng, 300)
-    expected = amiss.fit(known).check(new, rate=0.05)["alarm"]
+    expected = amiss.fit(known).check(new)["p_value"].tolist()
     for graph in known + new:
         nx.set_edge_attributes(graph, 1, "weight")
-    assert amiss.fit(known).check(new, rate=0.05)["alarm"].tolist() == expected.tolist()
+    assert amiss.fit(known).check(new)["p_value"].tolist() == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize(("weight", "is_alarm"), [(1, False), (2, False), (30, True)])
@@ -285,5 +286,5 @@ def test_each_group_has_its_own_weights(rng):
 def test_the_report_marks_the_edge_and_keeps_names_as_text(rng):
     hostile = {"pay": "<script>alert(1)</script>"}
     html = amiss.report(amiss.fit(calls(rng, 200).replace(hostile)), changed(typical(), 3).replace(hostile)).html
-    assert "150 (usually " in html
-    assert hostile["pay"] not in html
+    assert "150 (usually " in str(charts_in(html))
+    assert hostile["pay"] not in html + str(charts_in(html))

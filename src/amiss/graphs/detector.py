@@ -96,7 +96,7 @@ class Normal:
         edge_counts[places] = viewed.shapes.edge_counts
         vocabulary = self.vocabulary and self.vocabulary.added(viewed, self.view, places)
         orientation = self.orientation and self.orientation.added(viewed.shapes, places)
-        weights = self.weights and self.weights.added(_edges_of(batch, self.view), places)
+        weights = None if self.weights is None else self.weights.added(_edges_of(batch, self.view), places)
         return Normal(index, self.view, edge_counts, vocabulary, orientation, weights)
 
     def adjustment(self, held: Ints, scores: Floats) -> tuple[Adjustment, Floats]:
@@ -177,7 +177,7 @@ class MinMaxDetector(GraphDetector):
 
     @property
     def normal(self) -> Normal:
-        weights = self.weights and self.weights.normal
+        weights = None if self.weights is None else self.weights.normal
         return Normal(self.index, self.view, self.edge_counts, self.vocabulary, self.orientation, weights)
 
     def is_consistent(self) -> bool:

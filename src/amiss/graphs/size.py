@@ -12,7 +12,7 @@ from amiss._utils.arrays import Bools, Floats, Ints
 from amiss.items.graphs import Shapes
 from amiss.storage.records import Record, Shape
 
-FAMILIAR = 0.1  # no copy of a normal graph scores higher. Size leaves this much of a score alone.
+FAMILIAR = 0.1  # no copy of a normal graph scores higher. Size moves only higher scores, and not below this.
 MIN_UNFAMILIAR = 20  # normal graphs that score higher, to fit a trend to
 UNUSUAL_SHARE = 0.02  # of the normal graphs lie beyond each end of the usual range
 NEAREST_SHARE = 0.1  # of the normal sizes: the mean distance to these says how unusual a size is
@@ -84,9 +84,9 @@ class SizeModel(Record):
         """The scores without their trend, and raised where the size is unusual. They stay between 0 and 1."""
         trend = self.slope * (self._log_nodes(sizes) - self.centre)
         shift = SIZE_WEIGHT * self.spread * self._size_scores(sizes) - trend
-        familiar = FAMILIAR / (1 - FAMILIAR)
-        odds = familiar + np.maximum(_odds(scores) - familiar, 0) * np.exp(shift)
-        return self._shrunk(np.where(scores > FAMILIAR, odds / (1 + odds), scores), sizes[:, 0])
+        odds = _odds(scores) * np.exp(shift)
+        adjusted = np.maximum(odds / (1 + odds), FAMILIAR)
+        return self._shrunk(np.where(scores > FAMILIAR, adjusted, scores), sizes[:, 0])
 
     def oddities(self, sizes: Floats) -> list[OddSize | None]:
         """For each graph, how its size is unusual, or None."""

@@ -49,7 +49,7 @@ class WeightedEdges(Record):
     def hashes(self) -> Hashes:
         """(graphs,): a number that graphs with the same weights on the same types of edge share."""
         totals = np.cumsum(_hashed(self.by_label, self.weights.view(np.uint64)))
-        return np.diff(np.r_[np.uint64(0), totals][self.starts])
+        return np.asarray(np.diff(np.r_[np.uint64(0), totals][self.starts]))
 
 
 class Located(NamedTuple):

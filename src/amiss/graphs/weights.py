@@ -15,7 +15,7 @@ from amiss.storage.records import Record, Shape
 
 MAX_LEARNT = 10_000  # graphs that give the ranges, and as many again that calibrate them
 LEAST_TAIL = 0.1  # of the deviations' calibration: see `Conformal`
-OUTLIER_RARITY = 100  # a scan does not learn from a graph that is so many times as rare as the rarest normal one
+OUTLIER_RARITY = 10  # a scan does not learn from a graph that is so many times as rare as the rarest normal one
 ROBUST_TAIL = 0.1  # of each type's weights, that are left out of its range where the graphs may hold faults
 FAR_OFF = 3  # times as far out as the end of that range: about 4 standard deviations
 
@@ -102,5 +102,5 @@ def _sample(is_wanted: Bools) -> Ints:
 
 def score_of(p_values: Floats) -> Floats:
     """The score whose odds are −ln p."""
-    surprises = -np.log(p_values)
+    surprises = np.abs(np.log(p_values))
     return np.asarray(surprises / (1 + surprises))

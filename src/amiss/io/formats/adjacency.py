@@ -9,13 +9,13 @@ from amiss.errors import AmissError
 from amiss.items.graphs import GraphBatch
 
 
-def matrices_in(source: object) -> list[Any] | None:
+def matrices_in(source: Any) -> list[Any] | None:
     """The matrices of a list, of a stack of shape (graphs, nodes, nodes), or a lone square one. Otherwise None."""
     if isinstance(source, np.ndarray) and source.ndim == 3:
         return list(source)
     if isinstance(source, list | tuple) and source and all(map(_is_matrix, source)):
         return list(source)
-    return [source] if _is_matrix(source) and len(set(np.shape(source))) == 1 else None  # type: ignore[arg-type]
+    return [source] if _is_matrix(source) and source.shape[0] == source.shape[1] else None
 
 
 def batch_of(matrices: list[Any]) -> GraphBatch:
