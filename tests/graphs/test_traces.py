@@ -81,3 +81,5 @@ def test_edges_under_unknown_names_are_told_what_to_rename(traces):
         amiss.fit(calls(traces), kind="graphs").check(unknown)
     with pytest.raises(AmissError, match="edges, rename the column that tells the graphs apart to graph;"):
         amiss.fit(calls(traces).rename(columns={"trace_id": "job"}), kind="graphs")
+    with pytest.raises(AmissError, match="edges, rename the column that tells the graphs apart to graph;"):
+        amiss.fit(calls(traces), kind="graphs").check(calls(traces).drop(columns="trace_id"))

@@ -1,5 +1,7 @@
 """The weights of edges are judged beside structure."""
 
+import re
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -83,6 +85,17 @@ def test_a_load_that_training_never_had_is_told_as_a_whole(rng):
     assert result["alarm"]
     assert result["reason"].startswith("the weights as a whole are 4 times the usual (normally 0.8")
     assert "the weights as a whole" in amiss.report(model, busy).html
+
+
+def test_a_collapse_of_all_traffic_blames_no_single_edge(rng):
+    [reason] = amiss.fit(calls(rng, 300)).check(typical().eval("weight = weight / 100"))["reason"]
+    assert re.fullmatch(r"the weights as a whole are 0\.(01|0099) times the usual \(normally [^)]*\)", reason)
+
+
+def test_weights_that_were_always_zero_have_no_load(rng):
+    odd = typical().assign(weight=lambda frame: 5 * (frame["callee"] != "auth"))
+    [reason] = amiss.fit(calls(rng, 100).assign(weight=0)).check(odd)["reason"]
+    assert reason.startswith("unusual weight: 5 on gateway → cart (usually 0 to 1")
 
 
 @methods
@@ -202,7 +215,7 @@ def test_parallel_edges_add_up(rng):
 
 def test_every_form_gives_the_same_scores(rng, tmp_path):
     model = amiss.fit(calls(rng, 100))
-    new = changed(calls(rng, 5), 3)
+    new = changed(calls(rng, 5), 3).round(1)
     new.rename(columns={"weight": "Requests"}).to_csv(tmp_path / "new.csv", index=False)
     new.to_json(tmp_path / "new.json", orient="records")
     (tmp_path / "xml").mkdir()

@@ -60,7 +60,7 @@ class GraphsKind(Kind):
         spare = [each for each in schema.unknown_columns(table) if not cells.holds_numbers(table.frame[each])]
         found = [each for each in spare if SMILES in plain_name(each)]
         found = found or [each for each in spare if len(spare) == 1 or not schema.is_new_id(each)]
-        if len(found) != 1 and not schema.columns and table.first_of(networks.GRAPH_NAMES):
+        if len(found) != 1 and not schema.columns and networks.may_hold_edges(table):
             raise _no_graphs(table, f"name their column {SMILES}")
         return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
 

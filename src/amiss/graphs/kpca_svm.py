@@ -91,6 +91,8 @@ class KpcaSvm(GraphDetector):
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
         if batch.shapes.is_directed:
             log.info("The method kpca-svm does not use the direction of edges.")
+        if batch.weights:
+            log.info("The method kpca-svm does not use the weights of edges.")
         index, new = _added(GraphIndex.empty(), batch)
         return cls._calibrated(index, new, name, check_count("dimensions", dimensions), nu)
 

@@ -40,6 +40,7 @@ class OddWeights(NamedTuple):
 def odd_weights(batch: GraphBatch, ranges: WeightRanges, is_directed: bool) -> list[OddWeights]:
     edges, ends = weighted_edges(batch, is_directed)
     deviations = ranges.deviations(edges)
+    usual_ranges = ranges.usual_ranges(edges)
     below, above = ranges.load_widths
     usual_load = f"{_factor(-below)} to {_factor(above)} times"
     joint = " → " if is_directed else "–"
@@ -53,7 +54,7 @@ def odd_weights(batch: GraphBatch, ranges: WeightRanges, is_directed: bool) -> l
         for edge in own[np.argsort(-deviations.of_edges[own], kind="stable")].tolist():
             source, target = ends[edge].tolist()
             weight = float(edges.weights[edge])
-            usual = " to ".join(figure(end, beside=weight) for end in deviations.ranges[edge].tolist())
+            usual = " to ".join(figure(end, beside=weight) for end in usual_ranges[edge].tolist())
             name = names[source] + joint + names[target]
             odd.append(OddEdge(source, target, name, weight, usual, float(deviations.of_edges[edge])))
         of_load = float(deviations.of_loads[row])

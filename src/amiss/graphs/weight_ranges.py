@@ -1,7 +1,7 @@
 """The usual weight of each type of edge, and how far an edge lies from it, given its graph's load.
 
 Weights are compared on the scale `asinh(weight / unit)`: a logarithm that also takes zero and negative numbers.
-A graph's load is the median of how far its edges lie above their usual weights, as all do in a busy hour.
+A graph's load is the factor by which most of its edges exceed their usual weights, as all do in a busy hour.
 """
 
 from typing import Annotated, NamedTuple, Self
@@ -28,7 +28,6 @@ class Deviations(NamedTuple):
     """A deviation is 0 at the usual value, and 1 at either end of the usual range."""
 
     of_edges: Floats  # (edges,); 0 for an edge whose type has no range
-    ranges: Floats  # (edges, 2): the ends of each edge's usual range at its graph's load
     of_loads: Floats  # (graphs,)
     loads: Floats  # (graphs,): the log of a factor on the usual weights
     largest: Floats  # (graphs,): of a graph's edges and its load, and at least 1: all within the ranges is alike
@@ -38,71 +37,90 @@ class WeightRanges(Record):
     unit: float
     is_signed: bool  # whether a normal weight was negative
     types: Annotated[Hashes, Shape("types")]  # ascending
-    usual: Annotated[Floats, Shape("types")]  # the median, on the scale
+    usual: Annotated[Floats, Shape("types")]  # the median
     follows: Annotated[Bools, Shape("types")]  # the load. A health check, say, does not.
-    widths: Annotated[Floats, Shape("types", 2)]  # of the range, below and above the usual weight
+    widths: Annotated[Floats, Shape("types", 2)]  # of the range on the scale, below and above the usual weight
     load_widths: Annotated[Floats, Shape(2)]
 
     @classmethod
     def fit(cls, edges: WeightedEdges, is_accepted: Bools, tail: float = TAIL) -> Self:
         """From normal graphs. The ranges leave out `tail` at each end, but nothing of a graph that `is_accepted`."""
         unit = _unit_of(edges.weights)
-        scaled = _scaled(edges.weights, unit)
         types = np.union1d(_common(edges.by_name, MIN_NAMED), _common(edges.by_label, MIN_LABELLED))
         count = len(types)
         # Each edge teaches both its types, since a new name is judged by its labels.
         places = np.r_[_places(types, edges.by_name), _places(types, edges.by_label)]
-        taught = np.tile(np.arange(len(scaled)), 2)[places >= 0]
+        taught = np.tile(np.arange(len(edges.weights)), 2)[places >= 0]
         places = places[places >= 0]
         graphs = owners_of(edges.starts)[taught]
+        weights = edges.weights[taught]
 
-        usual = _quantiles(scaled[taught], places, count, [0.5])[:, 0]
-        offsets = scaled[taught] - usual[places]
+        usual = _quantiles(weights, places, count, [0.5])[:, 0]
+        can_follow = (usual > 0) & (not _is_linear(edges.weights))
         is_signed = bool((edges.weights < 0).any())
-        draft = cls(unit, is_signed, types, usual, np.ones(count, bool), np.ones((count, 2)), np.ones(2))
-        rough_loads = draft.deviations(edges).loads[graphs]
-        without_load = np.bincount(places, np.abs(offsets - rough_loads), count)
-        draft = draft.replace(follows=np.bincount(places, np.abs(offsets), count) >= STEADY * without_load)
+        draft = cls(unit, is_signed, types, usual, can_follow, np.ones((count, 2)), np.ones(2))
+        as_given = np.abs(draft._offsets(weights, places, 0.0))
+        without_load = np.abs(draft._offsets(weights, places, draft._loads(edges)[graphs]))
+        is_steady = np.bincount(places, as_given, count) < STEADY * np.bincount(places, without_load, count)
+        draft = draft.replace(follows=can_follow & ~is_steady)
 
-        loads = draft.deviations(edges).loads
-        offsets -= loads[graphs] * draft.follows[places]
-        widths = _widths(offsets, places, count, is_accepted[graphs], tail)
+        loads = draft._loads(edges)
+        widths = _widths(draft._offsets(weights, places, loads[graphs]), places, count, is_accepted[graphs], tail)
         if (edges.weights % 1 == 0).all():  # counts cannot differ by less than 1
-            neighbours = unit * np.sinh(usual)[:, None] + [-1, 1]
-            widths = np.maximum(widths, np.abs(_scaled(neighbours, unit) - usual[:, None]))
+            one_apart = _scaled(usual[:, None] + [-1, 1], unit) - _scaled(usual[:, None], unit)
+            widths = np.maximum(widths, np.abs(one_apart))
         load_widths = _widths(loads, np.zeros(len(loads), np.int64), 1, is_accepted, tail)[0]
         return draft.replace(widths=widths, load_widths=load_widths)
 
     def is_consistent(self) -> bool:
-        return self.unit > 0 and bool((self.widths > 0).all() and (self.load_widths > 0).all())
+        are_wide = (self.widths > 0).all() and (self.load_widths > 0).all()
+        return bool(self.unit > 0 and are_wide and (self.usual[self.follows] > 0).all())
 
     def deviations(self, edges: WeightedEdges) -> Deviations:
-        """An edge is compared with those of its names if training had enough, and else with those of its labels."""
-        places = _places(self.types, edges.by_name)
-        places[places < 0] = _places(self.types, edges.by_label[places < 0])
-        judged = np.flatnonzero(places >= 0)
-        places = places[judged]
-        graphs = owners_of(edges.starts)[judged]
-        offsets = _scaled(edges.weights[judged], self.unit) - self.usual[places]
-
-        follows = self.follows[places]
-        loads = _quantiles(offsets[follows], graphs[follows], len(edges), [0.5])[:, 0]
-        loads[np.bincount(graphs[follows], minlength=len(edges)) < MIN_FOLLOWING] = 0
-        shifts = loads[graphs] * follows
-
+        judged, places, graphs = self._judged(edges)
+        loads = self._loads(edges)
         of_edges = np.zeros(len(edges.weights))
-        of_edges[judged] = _in_widths(offsets - shifts, self.widths[places])
-        ranges = np.full((len(edges.weights), 2), np.nan)
-        ranges[judged] = self._unscaled((self.usual[places] + shifts)[:, None] + self.widths[places] * [-1, 1])
+        of_edges[judged] = _in_widths(self._offsets(edges.weights[judged], places, loads[graphs]), self.widths[places])
         of_loads = _in_widths(loads, self.load_widths)
         largest = of_loads.clip(min=1)
         np.maximum.at(largest, graphs, of_edges[judged])
-        return Deviations(of_edges, ranges, of_loads, loads, largest)
+        return Deviations(of_edges, of_loads, loads, largest)
 
-    def _unscaled(self, scaled: Floats) -> Floats:
+    def usual_ranges(self, edges: WeightedEdges) -> Floats:
+        """(edges, 2): the ends of each edge's usual range at its graph's load; NaN if its type has none."""
+        judged, places, graphs = self._judged(edges)
+        factors = np.exp(self._loads(edges)[graphs] * self.follows[places])
+        ends = _scaled(self.usual[places, None], self.unit) + self.widths[places] * [-1, 1]
+        ranges = np.full((len(edges.weights), 2), np.nan)
         with np.errstate(over="ignore"):
-            weights = self.unit * np.sinh(scaled)
-        return np.asarray(weights if self.is_signed else weights.clip(min=0))
+            ranges[judged] = self.unit * np.sinh(ends) * factors[:, None]
+        return ranges if self.is_signed else ranges.clip(min=0)
+
+    def _judged(self, edges: WeightedEdges) -> tuple[Ints, Ints, Ints]:
+        """The positions of the edges that have a range, of their types, and of their graphs.
+
+        An edge is compared with those of its names if training had enough, and else with those of its labels.
+        """
+        places = _places(self.types, edges.by_name)
+        places[places < 0] = _places(self.types, edges.by_label[places < 0])
+        judged = np.flatnonzero(places >= 0)
+        return judged, places[judged], owners_of(edges.starts)[judged]
+
+    def _loads(self, edges: WeightedEdges) -> Floats:
+        """(graphs,): the median log ratio of a weight to its usual one; 0 for a graph with too few to tell."""
+        judged, places, graphs = self._judged(edges)
+        weights = edges.weights[judged]
+        counts = self.follows[places] & (weights > 0)
+        log_ratios = np.log(weights[counts]) - np.log(self.usual[places[counts]])
+        loads = _quantiles(log_ratios, graphs[counts], len(edges), [0.5])[:, 0]
+        loads[np.bincount(graphs[counts], minlength=len(edges)) < MIN_FOLLOWING] = 0
+        return loads.clip(-np.log(MAX_RATIO), np.log(MAX_RATIO))
+
+    def _offsets(self, weights: Floats, places: Ints, loads: Floats | float) -> Floats:
+        """How far each weight lies above the usual one of the type at its place, on the scale and without its load."""
+        with np.errstate(over="ignore"):
+            unloaded = weights / np.exp(loads * self.follows[places])
+        return _scaled(unloaded, self.unit) - _scaled(self.usual, self.unit)[places]
 
 
 def _unit_of(weights: Floats) -> float:
@@ -110,9 +128,13 @@ def _unit_of(weights: Floats) -> float:
     sizes = np.abs(weights[weights != 0])
     if not len(sizes):
         return 1.0
-    if np.mean(weights < 0) > SIGNED_SHARE:
+    if _is_linear(weights):
         return float(np.median(sizes))
     return max(float(sizes.min()) / 2, 1 / MAX_RATIO)
+
+
+def _is_linear(weights: Floats) -> bool:
+    return bool(np.count_nonzero(weights < 0) > SIGNED_SHARE * len(weights))
 
 
 def _scaled(weights: Floats, unit: float) -> Floats:

@@ -99,7 +99,10 @@ def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _from_array(array: np.ndarray, name: str) -> Table:
     if array.ndim not in (1, 2) or array.dtype.kind == "c":
-        raise AmissError(f"{name} is an array of {array.dtype} and shape {array.shape}; pass real (rows, columns)")
+        hint = ', or kind="graphs" for adjacency matrices' if array.ndim == 3 else ""
+        raise AmissError(
+            f"{name} is an array of {array.dtype} and shape {array.shape}; pass real (rows, columns){hint}"
+        )
     if array.ndim == 1 and array.dtype.kind in "OUT":
         return from_memory(array.tolist(), name)
     if array.dtype.kind == "f" and array.dtype.itemsize < 4:

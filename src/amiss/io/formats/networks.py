@@ -150,6 +150,11 @@ def _words_of(name: str) -> tuple[str, ...]:
     return tuple(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()))
 
 
+def may_hold_edges(table: Table) -> bool:
+    """Whether the table has a column that names graphs, or a pair that names the ends of edges."""
+    return table.first_of(GRAPH_NAMES) is not None or any(_ends_in(table))
+
+
 def how_to_name_edges(table: Table) -> str:
     """What a table lacks to be one of edges, as advice."""
     wanted = [] if table.first_of(GRAPH_NAMES) else ["the column that tells the graphs apart to graph"]
