@@ -299,5 +299,5 @@ def test_each_group_has_its_own_weights(rng):
 def test_the_report_marks_the_edge_and_keeps_names_as_text(rng):
     hostile = {"pay": "<script>alert(1)</script>"}
     html = amiss.report(amiss.fit(calls(rng, 200).replace(hostile)), changed(typical(), 3).replace(hostile)).html
-    assert "150 (usually " in str(charts_in(html))
+    assert "150<br>(usually " in str(charts_in(html))
     assert hostile["pay"] not in html + str(charts_in(html))

@@ -87,9 +87,11 @@ def _marked(ends: Floats, weight: float, usual: str) -> list[Trace]:
     stroke = edges(ends[None], False, RED)
     stroke["line"]["width"] = 4
     x, y = ends.mean(axis=0, keepdims=True).T
-    text = f"{figure(weight, digits=4)} (usually {usual})"
+    text = f"{figure(weight, digits=4)}<br>(usually {usual})"
+    rises = np.prod(ends[1] - ends[0]) > 0
+    clear_side = "bottom right" if rises else "bottom left"
     label = dots(numbers(x), y, "", RED, size=1, showlegend=False, hoverinfo="skip")
-    return [stroke, label | {"mode": "markers+text", "text": [text], "textposition": "bottom center"}]
+    return [stroke, label | {"mode": "markers+text", "text": [text], "textposition": clear_side}]
 
 
 def _labels(names: list[str], places: Floats) -> tuple[Objects, dict[str, Any]]:
