@@ -8,6 +8,7 @@ import numpy as np
 
 from amiss._utils.arrays import records_of
 from amiss.storage.migrations.to_3_forecasts import Tree, forecaster_of
+from amiss.storage.migrations.to_3_graphs import give_sizes
 from amiss.storage.migrations.to_3_search import bring_text, exact_plan
 
 LEVEL_NAMES = ["level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level"]
@@ -23,19 +24,27 @@ def _model(model: Tree) -> Tree:
     for group in model["groups"]:
         if group.get("profile"):
             _give_histograms(group["profile"])
-        if group["method"] == "birch":
-            _give_forecaster(group["detector"])
-        elif group["method"] == "templates":
-            _bring_templates(group["detector"])
-        elif group["method"] == "neighbors" and model["schema"]["kind"] == "signal":
-            _give_views(group["detector"])
-        elif group["method"] == "neighbors" and model["schema"]["kind"] == "vectors":
-            group["detector"]["plan"] = exact_plan()
-        elif "corpus" in group["detector"]:
-            bring_text(group["detector"])
-        for of_column in group["detector"].get("texts", []):  # in a table
-            bring_text(of_column)
+        _bring_detector(group["detector"], model["schema"]["kind"], group["method"])
     return model
+
+
+def _bring_detector(detector: Tree, kind: str, method: str) -> None:
+    match kind, method:
+        case _, "birch":
+            _give_forecaster(detector)
+        case _, "templates":
+            _bring_templates(detector)
+        case "signal", "neighbors":
+            _give_views(detector)
+        case "vectors", "neighbors":
+            detector["plan"] = exact_plan()
+        case "graphs", "residual" | "neighbors":
+            give_sizes(detector)
+        case "metrics", "neighbors":
+            for of_column in detector["texts"]:
+                bring_text(of_column)
+        case _ if "corpus" in detector:
+            bring_text(detector)
 
 
 def _give_histograms(profile: Tree) -> None:
