@@ -64,7 +64,7 @@ def test_a_tripled_edge_is_named_with_its_weight_and_its_range(rng, method):
     assert result["alarm"]
     assert result["cause"] == "cart → pay"
     [part] = model.explain(odd).to_dict("records")
-    assert result["reason"] == f"unusual weight: 150 on cart → pay (usually {part['expected']})"
+    assert result["reason"] == f"unusual weight: 150 on cart → pay (expected {part['expected']})"
     low, high = map(float, part["expected"].split(" to "))
     assert 33 < low < 42
     assert 60 < high < 75
@@ -78,12 +78,28 @@ def test_one_changed_edge_alarms_whatever_the_load(rng, factor, load):
     assert (result["cause"] == "cart → pay").all()
 
 
+def test_when_half_the_edges_triple_the_others_are_not_blamed(rng):
+    odd = changed(changed(typical(), 3), 3, callee="db")
+    parts = amiss.fit(calls(rng, 300)).explain(odd)
+    assert set(parts["part"]) <= {"cart → pay", "cart → db", "auth → db"}
+    assert len(parts) > 1
+
+
+def test_matrices_in_a_file_are_read_as_in_memory(rng, tmp_path):
+    matrices = rng.poisson(50, (100, 5, 5)).astype(float)
+    np.save(tmp_path / "calls.npy", matrices)
+    model = amiss.fit(tmp_path / "calls.npy", kind="graphs")
+    assert model.check(tmp_path / "calls.npy")["score"].equals(
+        amiss.fit(matrices, kind="graphs").check(matrices)["score"]
+    )
+
+
 def test_a_load_that_training_never_had_is_told_as_a_whole(rng):
     model = amiss.fit(calls(rng, 300))
     busy = typical().eval("weight = weight * 4")
     [result] = model.check(busy).to_dict("records")
     assert result["alarm"]
-    assert result["reason"].startswith("the weights as a whole are 4 times the usual (normally 0.8")
+    assert result["reason"].startswith("the weights as a whole are 4 times the usual (normally 0.9 to 1.1 times)")
     assert "the weights as a whole" in amiss.report(model, busy).html
 
 
@@ -95,7 +111,7 @@ def test_a_collapse_of_all_traffic_blames_no_single_edge(rng):
 def test_weights_that_were_always_zero_have_no_load(rng):
     odd = typical().assign(weight=lambda frame: 5 * (frame["callee"] != "auth"))
     [reason] = amiss.fit(calls(rng, 100).assign(weight=0)).check(odd)["reason"]
-    assert reason.startswith("unusual weight: 5 on gateway → cart (usually 0 to 1")
+    assert reason.startswith("unusual weight: 5 on gateway → cart (expected 0 to 1")
 
 
 @methods
@@ -168,7 +184,7 @@ def test_signed_weights(rng):
     assert model.check(signed(1000))["alarm"].mean() < 0.025
     [result] = model.check(changed(typical().assign(weight=0.1), -200)).to_dict("records")
     assert result["alarm"]
-    assert "-20 on cart → pay (usually -" in result["reason"]
+    assert "-20 on cart → pay (expected -" in result["reason"]
 
 
 def test_an_edge_without_a_weight_is_judged_by_structure_alone(rng):
@@ -299,5 +315,5 @@ def test_each_group_has_its_own_weights(rng):
 def test_the_report_marks_the_edge_and_keeps_names_as_text(rng):
     hostile = {"pay": "<script>alert(1)</script>"}
     html = amiss.report(amiss.fit(calls(rng, 200).replace(hostile)), changed(typical(), 3).replace(hostile)).html
-    assert "150<br>(usually " in str(charts_in(html))
+    assert "150<br>(expected " in str(charts_in(html))
     assert hostile["pay"] not in html + str(charts_in(html))

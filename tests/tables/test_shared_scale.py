@@ -52,3 +52,13 @@ def test_unseen_digits_are_caught_at_the_usual_rate(rng):
         false_alarms.append(model.check(usual[1100:])["alarm"].mean())
     assert np.mean(caught) > 0.45
     assert np.mean(false_alarms) < 0.015
+
+
+def test_a_narrow_column_beside_a_shared_scale_keeps_its_own_range(rng):
+    def scores(count):
+        marks = np.round(50 + 25 * rng.normal(size=(count, 10))).clip(0, 100)
+        return np.column_stack([marks, rng.binomial(3, 0.2, count)])
+
+    model, new = amiss.fit(scores(3000)), scores(100)
+    new[:, -1] = 6
+    assert model.check(new)["alarm"].all()

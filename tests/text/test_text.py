@@ -243,3 +243,8 @@ def test_fewer_texts_are_stored_if_they_are_long(monkeypatch):
     texts = list(samples.messages()[0]["text"])
     monkeypatch.setattr(corpus, "MAX_CHARACTERS", sum(map(len, texts)) // 6)
     assert 50 < len(amiss.fit(texts, kind="text").baselines.groups[0].detector.corpus.duplicates) <= 102
+
+
+def test_long_prose_that_holds_a_figure_is_no_log(rng):
+    normal = [" ".join(HOME(rng, 8)) + f" for {price} euros" for price in range(200)]
+    assert amiss.fit(normal, kind="text").check(["v1agra ch3ap c4sino b1tcoin fr33"])["alarm"][0]

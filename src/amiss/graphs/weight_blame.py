@@ -79,8 +79,8 @@ def account_of(odd: OddWeights) -> Account | None:
 
 
 def _describe_edges(odd: OddWeights) -> Phrase:
-    """Such as `unusual weight: 300 on web → db (usually 80 to 120)`."""
-    texts = [f"{figure(edge.weight, digits=4)} on {edge.name} (usually {edge.usual})" for edge in odd.edges]
+    """Such as `unusual weight: 300 on web → db (expected 80 to 120)`."""
+    texts = [f"{figure(edge.weight, digits=4)} on {edge.name} (expected {edge.usual})" for edge in odd.edges]
     text = f"unusual weight: {listing(texts, MAX_EDGES)}"
     if abs(odd.load) >= MIN_LOAD:
         text += f", given that the others are {_factor(odd.load)} times their usual"

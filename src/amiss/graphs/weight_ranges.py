@@ -107,14 +107,18 @@ class WeightRanges(Record):
         return judged, places[judged], owners_of(edges.starts)[judged]
 
     def _loads(self, edges: WeightedEdges) -> Floats:
-        """(graphs,): the median log ratio of a weight to its usual one; 0 for a graph with too few to tell."""
+        """(graphs,): the median log ratio of a weight to its usual one; 0 for a graph with too few to tell.
+
+        Of two in the middle, it is the nearer to 0: if half the edges have changed, the others are not to blame.
+        """
         judged, places, graphs = self._judged(edges)
         weights = edges.weights[judged]
         counts = self.follows[places] & (weights > 0)
         log_ratios = np.log(weights[counts]) - np.log(self.usual[places[counts]])
-        loads = _quantiles(log_ratios, graphs[counts], len(edges), [0.5])[:, 0]
+        below, above, _ = _around_quantiles(log_ratios, graphs[counts], len(edges), [0.5])
+        loads = np.clip(0, below[:, 0], above[:, 0])
         loads[np.bincount(graphs[counts], minlength=len(edges)) < MIN_FOLLOWING] = 0
-        return loads.clip(-np.log(MAX_RATIO), np.log(MAX_RATIO))
+        return np.asarray(loads.clip(-np.log(MAX_RATIO), np.log(MAX_RATIO)))
 
     def _offsets(self, weights: Floats, places: Ints, loads: Floats | float) -> Floats:
         """How far each weight lies above the usual one of the type at its place, on the scale and without its load."""
@@ -157,17 +161,23 @@ def _places(types: Hashes, wanted: Hashes) -> Ints:
 
 def _quantiles(values: Floats, groups: Ints, count: int, shares: list[float]) -> Floats:
     """(count, shares): the quantiles of each group's values, interpolated as NumPy does; 0 for an empty group."""
+    below, above, fractions = _around_quantiles(values, groups, count, shares)
+    return np.asarray(below + (above - below) * fractions)
+
+
+def _around_quantiles(values: Floats, groups: Ints, count: int, shares: list[float]) -> Floats:
+    """(3, count, shares): the value below each quantile, the one above it, and how far it lies between them."""
     order = np.argsort(values)
     ascending = values[order[np.argsort(groups[order].astype(np.min_scalar_type(count)), kind="stable")]]
     sizes = np.bincount(groups, minlength=count)
     filled = np.flatnonzero(sizes)
     firsts = (np.cumsum(sizes) - sizes)[filled, None]
     ranks = (sizes[filled, None] - 1) * np.array(shares)
-    below = ascending[firsts + np.floor(ranks).astype(np.int64)]
-    above = ascending[firsts + np.ceil(ranks).astype(np.int64)]
-    quantiles = np.zeros((count, len(shares)))
-    quantiles[filled] = below + (above - below) * (ranks % 1)
-    return quantiles
+    found = np.zeros((3, count, len(shares)))
+    found[0, filled] = ascending[firsts + np.floor(ranks).astype(np.int64)]
+    found[1, filled] = ascending[firsts + np.ceil(ranks).astype(np.int64)]
+    found[2, filled] = ranks % 1
+    return found
 
 
 def _widths(offsets: Floats, groups: Ints, count: int, is_accepted: Bools, tail: float) -> Floats:

@@ -147,7 +147,10 @@ def _from_bytes(data: bytes, name: str, options: ReadOptions) -> Table:
     if data.startswith(paths.PARQUET_MAGIC):
         return from_arrow(pq.read_table(pa.BufferReader(data)), name, options)
     if data.startswith(paths.NPY_MAGIC):
-        return frames.from_memory(np.load(io.BytesIO(data), allow_pickle=False), name)
+        array = np.load(io.BytesIO(data), allow_pickle=False)
+        if options.content == "graphs" and (table := graphs.from_matrices(array, name)) is not None:
+            return table
+        return frames.from_memory(array, name)
     if data[:4] == b"PK\3\4":
         return _from_zip(data, name, options)
     if data[:4] == b"\xd0\xcf\x11\xe0":

@@ -20,6 +20,7 @@ ROUNDING = 1e-6  # a smaller distance is rounding error
 # A unit of effort reads this share of a mean row's entries in postings, and compares this share of a row in full.
 POSTINGS_PER_EFFORT = 1 / 32
 CANDIDATES_PER_EFFORT = 1 / 64
+QUICK_POSTING_COST = 4  # times that of a posting in the exact search, which need not note the rows that it meets
 GRADES = 1024  # into which columns and candidates are put by their promise, in place of sorting them
 
 
@@ -56,7 +57,8 @@ class Postings:
     def exact_effort(self) -> int:
         """What an exact search costs, for a query that is like the rows."""
         lengths = np.diff(self.columns.starts).astype(float)
-        return max(self.size, int(lengths @ lengths / self.size / self.postings_per_effort))
+        postings = lengths @ lengths / self.size
+        return max(self.size, int(postings / QUICK_POSTING_COST / self.postings_per_effort))
 
     def nearest(self, queries: Compressed, count: int, effort: int | None) -> tuple[Ints, Floats]:
         """(queries, count): the nearest rows that the effort finds, or −1 where there are too few; and `1 − cosine`."""

@@ -130,8 +130,11 @@ def _read(
     centre, inverse, below, above = np.empty(len(unit)), np.empty(len(unit)), np.empty(len(unit)), np.empty(len(unit))
     for j in range(len(unit)):
         centre[j], inverse[j] = _scaled(median[j], pseudocount[j]), 1 / unit[j]
-        below[j] = -1 / max((centre[j] - _scaled(low[j], pseudocount[j])) / unit[j], 1.0)
-        above[j] = 1 / max((_scaled(high[j], pseudocount[j]) - centre[j]) / unit[j], 1.0)
+        to_low = (centre[j] - _scaled(low[j], pseudocount[j])) / unit[j]
+        to_high = (_scaled(high[j], pseudocount[j]) - centre[j]) / unit[j]
+        own_unit = min((to_low + to_high) / ranges.UNITS_IN_RANGE, 1.0)  # less than 1 only on a shared scale
+        below[j] = -1 / max(to_low, own_unit)
+        above[j] = 1 / max(to_high, own_unit)
     for row in range(len(numbers)):
         for j in range(len(unit)):
             value, point, out, rare = numbers[row, j], 0.0, 0.0, 0.0

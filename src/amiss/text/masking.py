@@ -15,6 +15,7 @@ from amiss.storage.records import Record, Shape
 
 LONGEST = 20_000  # characters that are read of a text: a long article. It keeps the count of a term within 16 bits.
 LOG_SHARE = 0.75  # texts are taken for a log if more than this share of the distinct ones hold a digit
+OPENING = 100  # characters in which that digit must be, since any long text has one somewhere
 MAX_CODE_VALUES, MIN_LINES_PER_VALUE, MAX_SLOTS_PER_WORD = 8, 20, 3
 
 CALENDAR = (
@@ -67,7 +68,7 @@ class Masking(Record):
     def fit(cls, tidied: Sequence[str], is_log: bool | None) -> Self:
         distinct = list(dict.fromkeys(tidied))
         if is_log is None:
-            is_log = sum(bool(re.search("[0-9]", text)) for text in distinct) > LOG_SHARE * len(distinct)
+            is_log = sum(bool(re.search("[0-9]", text[:OPENING])) for text in distinct) > LOG_SHARE * len(distinct)
         values: dict[str, Counter[str]] = defaultdict(Counter)
         for text in tidied[:: 1 + len(tidied) // 50_000] if is_log else ():
             variables = VARIABLE.findall(text)

@@ -18,7 +18,8 @@ from amiss.text.detector import TextDetector
 MIN_SPREAD = 0.01
 NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a known one less
 LONG = 1000  # characters. A longer text shares more terms with every other, whatever it is about.
-MAX_LENGTH_CHARGE = 0.05  # so that a few long texts cannot make it large by chance
+LENGTH_CHARGES = 0.0, 0.01, 0.02, 0.03, 0.04, 0.05  # no more, or a few long texts could make it large by chance
+HIGH_QUANTILE = 0.9
 
 
 class Meanings(Record):
@@ -118,11 +119,14 @@ def _excess_lengths(weighted: Weighted) -> Floats:
 
 
 def _length_charge(excess: Floats, scores: Floats) -> float:
-    """How fast the held-out scores fall with excess length, by least squares."""
-    centred = excess - excess.mean()
-    if not centred.any():
-        return 0.0
-    return float(np.clip(-(centred @ scores) / (centred @ centred), 0, MAX_LENGTH_CHARGE))
+    """How fast the high held-out scores, which decide the alarms, fall with excess length: by quantile regression."""
+
+    def loss(charge: float) -> float:
+        charged = scores + charge * excess
+        errors = charged - np.quantile(charged, HIGH_QUANTILE)
+        return float(np.maximum(HIGH_QUANTILE * errors, (HIGH_QUANTILE - 1) * errors).sum())
+
+    return min(LENGTH_CHARGES, key=loss) if np.ptp(excess) else 0.0
 
 
 def _norms(scores: Floats, counts: Ints) -> Floats:

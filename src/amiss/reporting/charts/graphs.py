@@ -87,7 +87,7 @@ def _marked(ends: Floats, weight: float, usual: str) -> list[Trace]:
     stroke = edges(ends[None], False, RED)
     stroke["line"]["width"] = 4
     x, y = ends.mean(axis=0, keepdims=True).T
-    text = f"{figure(weight, digits=4)}<br>(usually {usual})"
+    text = f"{figure(weight, digits=4)}<br>(expected {usual})"
     rises = np.prod(ends[1] - ends[0]) > 0
     clear_side = "bottom right" if rises else "bottom left"
     label = dots(numbers(x), y, "", RED, size=1, showlegend=False, hoverinfo="skip")
