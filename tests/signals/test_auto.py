@@ -1,14 +1,10 @@
-"""The `auto` method: plain events, series where nothing changes, long series, and its parts against naive ones."""
-
-from itertools import combinations, pairwise
+"""The `auto` method: plain events, series where nothing changes, long series, and brief regimes."""
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from amiss.signals.changepoints import auto, block_scan, blocks, level_changes
-from amiss.signals.changepoints.interludes import interlude_changes
-from amiss.signals.changepoints.shape_changes import roughness_of
+from amiss.signals.changepoints import auto
 
 
 def find(values, lenient=False):
@@ -95,57 +91,6 @@ def test_a_long_series_shows_a_step_too_faint_for_a_tile():
     assert_changes(find(noise(60_000) + 0.15 * (np.arange(60_000) >= 31_000)), {31_000: "level"}, 2000)
 
 
-def test_links_lead_to_the_best_correlated_blocks():
-    channel, width = noise(240), 8
-    edges = blocks.block_edges(240)
-    matches = blocks.match(channel, edges, width, queries=40)
-    correlations = np.corrcoef(np.lib.stride_tricks.sliding_window_view(channel, width))
-    centres = np.arange(len(correlations)) + width // 2
-    queries, links = matches.links(3, 17, split=9)
-    assert len(links) > 20
-    for centre, linked in zip(matches.centres[queries], links, strict=True):
-        row = np.where(abs(centres - centre) >= width, correlations[centre - width // 2], -1)
-        best = {block: row[centres // 12 == block].max() for block in {*range(3, 17)} - {8, 9, centre // 12}}
-        assert [best[block] for block in linked] == pytest.approx(sorted(best.values())[:-4:-1], abs=0.0011)
-
-
-def test_split_scores_are_standard_over_all_orders_of_the_blocks():
-    square = noise((8, 8))
-    likeness = block_scan.centred(square + square.T)
-    orders = [[*left, *sorted({*range(8)} - {*left})] for left in combinations(range(8), 4)]
-    scores = [block_scan.split_scores(likeness[np.ix_(order, order)])[4] for order in orders]
-    assert (np.mean(scores), np.var(scores)) == pytest.approx((0, 1))
-
-
-def squared_error(terms, target):
-    terms = np.column_stack(terms)
-    return np.sum((target - terms @ np.linalg.lstsq(terms, target)[0]) ** 2)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_partition_is_the_cheapest_of_all(seed):
-    values, cost = noise((14, 2), seed).cumsum(axis=0), 3.0
-
-    def piece(channel):
-        flat, time = np.ones(len(channel)), np.arange(len(channel))
-        return min(squared_error([flat], channel), squared_error([flat, time], channel) + 0.3 * cost)
-
-    def total(joints):
-        return sum(cost + sum(map(piece, values[a:b].T)) for a, b in pairwise([0, *joints, 14]))
-
-    every = (list(joints) for count in range(4) for joints in combinations(range(14), count))
-    allowed = [joints for joints in every if np.diff([0, *joints, 14]).min() >= 3]
-    assert level_changes.partition(values, cost) == min(allowed, key=total)
-
-
-def test_the_break_ratio_compares_two_regressions():
-    channel, time = noise(100).cumsum() + 5 * (np.arange(100) >= 40), np.arange(2, 100)
-    plain = [np.ones(98), time, channel[1:-1], channel[:-2]]
-    broken = [*plain, time >= 40, np.maximum(time - 40, 0), time == 40]
-    expected = (98 - 5 - 2) * np.log(squared_error(plain, channel[2:]) / squared_error(broken, channel[2:]))
-    assert level_changes.break_ratio(channel, 40, 2) == pytest.approx(expected, rel=1e-5)
-
-
 BACKGROUNDS = {
     "a wave": wave(np.full(8000, 34)) + 0.1 * noise(8000),
     "a slow wave": wave(np.full(8000, 500)) + 0.05 * noise(8000),
@@ -164,7 +109,7 @@ def test_a_dropout_gives_both_its_edges(name, length):
 
 
 @pytest.mark.parametrize("gain", [0.1, 10])
-def test_an_interlude_is_found_in_its_channel_beside_a_lasting_change(gain):
+def test_a_brief_change_of_spread_is_found_in_its_channel_beside_a_lasting_change(gain):
     values = noise((8000, 3))
     values[2000:2300, 1] *= gain
     values[5000:, 1] *= 2
@@ -186,15 +131,24 @@ def test_a_long_series_gives_each_edge_of_a_dropout_once():
     assert_changes(find(values), dict.fromkeys([24_900, 25_150, 40_000, 40_100], "spread"), 4)
 
 
-HABITS = {
-    "even rests": noise(3000) * (np.arange(3000) % 1000 < 850),
-    "frequent rests": noise(8000) * np.repeat(noise(80, 1) < 1, 100),
-    "a wave that swells and fades": wave(np.full(3000, 16)) * wave(np.full(3000, 2500)) + 0.02 * noise(3000),
-    "a slow rounded wave": np.round(20 * wave(np.full(3000, 2000))),
-    "heavy tails": np.random.default_rng(0).standard_cauchy(8000),
-}
+def test_heavy_tails_are_no_change_of_spread():
+    assert find(np.random.default_rng(0).standard_cauchy(8000)) == []
 
 
-@pytest.mark.parametrize("name", HABITS | STEADY)
-def test_what_a_signal_does_by_itself_is_no_interlude(name):
-    assert interlude_changes(roughness_of((HABITS | STEADY)[name][:, None])) == []
+def test_each_rest_of_a_signal_is_two_changes_even_if_it_recurs():
+    values = noise(3000) * (np.arange(3000) % 1000 < 850)
+    assert_changes(find(values), dict.fromkeys([850, 1000, 1850, 2000, 2850], "spread"), 4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_units_and_sign_change_no_row(seed):
+    values = noise(1500, seed) * (1 + 2 * AFTER) + 4 * (np.arange(1500) >= 1100)
+    rows = [change.row for change in find(values)]
+    assert rows == pytest.approx([637, 1100], abs=25)
+    assert [change.row for change in find(7 - 1000 * values)] == rows
+
+
+@pytest.mark.parametrize("pole", [0, 0.9, 1])
+def test_noise_seldom_has_a_change(pole):
+    draws = (lfilter([1], [1, -pole], noise(600, seed)) for seed in range(60))
+    assert sum(bool(find(values)) for values in draws) <= 3

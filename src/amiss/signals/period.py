@@ -39,6 +39,11 @@ def periods_across(earlier: Floats, later: Floats) -> tuple[int | None, int | No
     return before, after
 
 
+def are_different(before: int | None, after: int | None) -> bool:
+    """Whether there are two periods, and they are not close."""
+    return bool(before and after and abs(after - before) > CLOSE * before)
+
+
 def _fundamental(correlations: Floats) -> int | None:
     """The shortest whole part of a period that fits nearly as well. A slow wander can hide it from `period_of`."""
     period = _first_peak(correlations)

@@ -1,16 +1,20 @@
-"""Find changes of shape, spread and level with nothing to tune. See docs/methods/auto.md."""
+"""Find changes of level, spread and shape with nothing to tune. See docs/methods/auto.md."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
+from amiss._utils import parallel
 from amiss._utils.arrays import Floats
-from amiss.signals.changepoints.blocks import block_edges
+from amiss.signals.changepoints.binseg import BinarySegmentation
 from amiss.signals.changepoints.change import Change
-from amiss.signals.changepoints.interludes import interlude_changes
-from amiss.signals.changepoints.level_changes import MIN_PIECE, level_changes
-from amiss.signals.changepoints.shape_changes import ROUGHNESS_LAG, roughness_of, shape_changes
+from amiss.signals.changepoints.costs.base import Cost
+from amiss.signals.changepoints.costs.linear import LinearCost, log_roughness
+from amiss.signals.changepoints.costs.shape import ShapeCost
+from amiss.signals.changepoints.significance import Significance
 
-QUERIES = 2400  # windows of each width whose best matches are sought
+MIN_PATTERN = 200  # samples: fewer are searched only for changes of level
+QUERIES = 2400  # windows of each width whose best matches are sought; half as many in a tile
 LONG = 50_000  # a longer series is searched tile by tile
 TILE = 12_500
 MARGIN = 3000  # what a tile's search sees beyond each of its ends
@@ -18,29 +22,27 @@ SAME_EVENT = 400  # two searches of a long series place one change no further ap
 
 
 class _Series(NamedTuple):
-    """What each test reads. Each is (samples, channels)."""
+    """What the cost of each sort reads. Each is (samples, channels)."""
 
-    values: Floats
-    roughness: Floats
-    adjusted: Floats
+    level: Floats
+    spread: Floats
+    shape: Floats
 
     def between(self, start: int, stop: int) -> "_Series":
         return _Series(*(each[start:stop] for each in self))
 
     def averaged(self, factor: int) -> "_Series":
-        count = len(self.values) // factor
+        count = len(self.level) // factor
         return _Series(*(each[: count * factor].reshape(count, factor, -1).mean(axis=1) for each in self))
 
 
 def find(values: Floats, lenient: bool = False, adjusted: Floats | None = None) -> list[Change]:
     """The changes in finite, standardised (samples, channels), in order of row.
 
-    `lenient` also keeps the changes of level and trend that autocorrelated noise could explain. Those are sought in
+    `lenient` also keeps the changes that a gradual drift could nearly explain. Changes of level are sought in
     `adjusted`, if it is given: the values less their growth and seasons.
     """
-    if len(values) < 2 * MIN_PIECE:
-        return []
-    series = _Series(values, roughness_of(values), values if adjusted is None else adjusted)
+    series = _Series(values if adjusted is None else adjusted, log_roughness(values), values)
     if len(values) <= LONG:
         return _search(series, lenient, searches=1, queries=QUERIES)
     changes = _in_tiles(series, lenient)
@@ -48,56 +50,44 @@ def find(values: Floats, lenient: bool = False, adjusted: Floats | None = None) 
 
 
 def _search(series: _Series, lenient: bool, searches: int, queries: int) -> list[Change]:
-    """Shape and spread first, then level between them. Where both see one event, it is a change of level."""
-    near, edges = 2 * int(block_edges(len(series.values))[1]), interlude_changes(series.roughness)
-    # An interlude's edges are placed more exactly than the other tests would place them.
-    shapes = _apart(shape_changes(series.values, series.roughness, searches, queries), edges, near)
-    cuts = sorted(change.row for change in shapes + edges)
-    levels = _apart(level_changes(series.adjusted, cuts, searches, lenient), edges, near)
-    shapes = [_as_step(change, series.adjusted, near, near // 2, searches) for change in _apart(shapes, levels, near)]
-    edges = [_as_step(change, series.adjusted, near, ROUGHNESS_LAG, searches) for change in edges]
-    return sorted(levels + shapes + edges)
+    """One of so many `searches`, which share the risk of a false change."""
+    length, channels = series.level.shape
 
+    def costs_of(channel: int) -> list[Cost]:
+        costs: list[Cost] = [LinearCost.of_level(series.level[:, channel], channel)]
+        if length >= MIN_PATTERN:
+            costs.append(LinearCost.of_spread(series.spread[:, channel], channel))
+            costs.append(ShapeCost(series.shape[:, channel], channel, queries))
+        return costs
 
-def _apart(changes: list[Change], others: list[Change], near: int) -> list[Change]:
-    """The changes that are not the same event as one of the others."""
-    return [change for change in changes if all(abs(change.row - other.row) > near for other in others)]
-
-
-def _as_step(change: Change, values: Floats, near: int, within: int, searches: int) -> Change:
-    """Relabel a change of spread as one of level if a step lies at it, which a search between cuts misses."""
-    if change.sort != "spread":
-        return change
-    start = max(0, change.row - 3 * near)
-    for step in level_changes(values[start : change.row + 3 * near], [], searches, lenient=False):
-        if abs(start + step.row - change.row) <= within:
-            return step._replace(row=start + step.row)
-    return change
+    each_channel = parallel.each(costs_of, range(channels), channels * 100 * min(queries, length))
+    costs = [cost for own in each_channel for cost in own]
+    return BinarySegmentation(costs, Significance(channels * searches, lenient)).changes(length)
 
 
 def _in_tiles(series: _Series, lenient: bool) -> list[Change]:
     """Search overlapping stretches of a fixed length, so that detail and cost per sample stay the same."""
-    length = len(series.values)
-    tiles = -(-length // TILE)
+    length = len(series.level)
+    tiles = math.ceil(length / TILE)
     changes: list[Change] = []
     for start, stop in pairwise(length * tile // tiles for tile in range(tiles + 1)):
-        seen = slice(max(0, start - MARGIN), stop + MARGIN)
-        found = _search(series.between(seen.start, seen.stop), lenient, tiles, QUERIES // 2)
-        known = [change.row for change in changes if change.row > seen.start]
-        for change in found:
-            row = seen.start + change.row
-            if start - SAME_EVENT <= row < stop + SAME_EVENT and all(abs(row - x) > SAME_EVENT for x in known):
+        offset = max(0, start - MARGIN)
+        known = [change.row for change in changes if change.row > offset]
+        for change in _search(series.between(offset, stop + MARGIN), lenient, tiles, QUERIES // 2):
+            row = offset + change.row
+            is_new = all(abs(row - other) > SAME_EVENT for other in known)
+            if is_new and start - SAME_EVENT <= row < stop + SAME_EVENT:
                 changes.append(change._replace(row=row))
     return sorted(changes)
 
 
 def _between(known: list[Change], series: _Series, lenient: bool) -> list[Change]:
     """Downsample each long segment between changes to one tile, and search it for faint or slow changes."""
-    bounds = pairwise([0, *(change.row for change in known), len(series.values)])
+    bounds = pairwise([0, *(change.row for change in known), len(series.level)])
     stretches = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
     changes = []
     for start, stop in stretches:
-        factor = -(-(stop - start) // TILE)
+        factor = math.ceil((stop - start) / TILE)
         found = _search(series.between(start, stop).averaged(factor), lenient, len(stretches) + 1, QUERIES // 2)
         changes += [change._replace(row=start + factor * change.row) for change in found]
     return changes

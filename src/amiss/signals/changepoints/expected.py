@@ -8,7 +8,7 @@ from amiss._utils.arrays import Floats
 from amiss.series.seasons import Calendar, profile_of
 from amiss.series.time import DAY
 from amiss.signals import pacing
-from amiss.signals.changepoints.level_changes import without_spikes
+from amiss.signals.changepoints.noise import without_spikes
 from amiss.signals.changepoints.trend import trend_of
 
 MIN_ROWS = 24

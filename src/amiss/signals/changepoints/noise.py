@@ -1,5 +1,8 @@
 """Robust estimates of a series' noise, which a few changes hardly raise."""
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
 from amiss._utils.arrays import Floats
 
 MAD_TO_SIGMA = 1.4826  # a normal variable's standard deviation over its median absolute deviation
@@ -9,3 +12,38 @@ MEDIAN_SQUARE = 0.455  # of a standard normal variable
 def block_contrasts(totals: Floats, size: int) -> Floats:
     """The sum of each block of `size` samples less that of the block before it, from the prefix sums `totals`."""
     return totals[2 * size :] - 2 * totals[size:-size] + totals[: -2 * size]
+
+
+def long_run_deviation(values: Floats) -> float:
+    """The noise that the sums of blocks show, at the size where it is largest. So a series that wanders is noisier."""
+    totals = np.r_[0, values.cumsum()]
+    variance = 0.0
+    size = 1
+    while size <= max(1, min(256, len(values) / 48)):
+        contrasts = block_contrasts(totals, size)[:: max(1, size // 4)]
+        typical = np.median((contrasts - np.median(contrasts)) ** 2) / MEDIAN_SQUARE
+        variance = max(variance, float(typical) / (2 * size))
+        size = max(size + 1, size * 3 // 2)
+    return float(np.sqrt(np.clip(variance, 0.1 * values.var(), 5 * values.var()))) or 1.0
+
+
+def blip_variance(values: Floats) -> float:
+    """The noise of a series that mostly stands still, as a rare count does, and 0 for any other.
+
+    Between any two of its blips, it would seem to have none.
+    """
+    if np.count_nonzero(np.diff(values)) >= len(values) / 2:
+        return 0.0
+    return float(np.mean((values - _running_median(values)) ** 2))
+
+
+def without_spikes(values: Floats) -> Floats:
+    """Each sample clipped to within 2.5 standard deviations of the running median."""
+    steps = np.abs(np.diff(values))
+    sigma = (MAD_TO_SIGMA * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
+    middle = _running_median(values)
+    return np.asarray(values.clip(middle - 2.5 * sigma, middle + 2.5 * sigma))
+
+
+def _running_median(values: Floats) -> Floats:
+    return np.asarray(np.sort(sliding_window_view(np.pad(values, 3, mode="reflect"), 7))[:, 3])

@@ -7,7 +7,7 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 from amiss.signals.changepoints.change import Sort
-from amiss.signals.period import periods_across
+from amiss.signals.period import are_different, periods_across
 
 MAX_DEGREE = 2
 SAMPLES_PER_TERM = 6
@@ -33,8 +33,10 @@ def describe(sort: Sort, values: Floats, levels: Floats, row: int) -> tuple[Sort
     """
     size = float(np.abs(values).max()) or 1.0  # or squares could overflow
     earlier, later = np.split(levels / size, [row])
+    periods = (None, None) if sort == "level" else periods_across(values[:row], values[row:])
+    if sort == "spread" and are_different(*periods):  # a faster wave takes larger steps
+        sort = "shape"
     if sort == "shape":
-        periods = periods_across(values[:row], values[row:])
         # Windows on a slope look unlike flat ones, so a bend can be found as a change of shape.
         if any(periods) or abs(earlier.mean() - later.mean()) < MIN_SHIFT * max(
             _side(earlier).spread, _side(later).spread

@@ -1,4 +1,4 @@
-"""Find the best split of a sequence of blocks, given their similarity matrix.
+"""Score the splits of a sequence of blocks, given their similarity matrix.
 
 The statistic is the similarity within the first k blocks, standardised over all orders of the blocks, as in
 the graph-based scan of Chen and Zhang (2015).
@@ -8,12 +8,13 @@ import numpy as np
 
 from amiss._utils.arrays import Floats
 
-MIN_SIDE = 4
+MIN_SIDE = 4  # blocks
 
 
 def centred(similarity: Floats) -> Floats:
     """A symmetric (m, m) matrix with its diagonal and its row sums brought to 0, and its norm to 1."""
-    m, result = len(similarity), similarity.astype(np.float64)
+    m = len(similarity)
+    result = similarity.astype(np.float64)
     np.fill_diagonal(result, 0)
     sums = result.sum(axis=1)
     result += sums.sum() / ((m - 1) * (m - 2)) - (sums[:, None] + sums) / (m - 2)
@@ -33,16 +34,7 @@ def split_scores(similarity: Floats) -> Floats:
     return scores
 
 
-def best_split(similarity: Floats, threshold: float) -> tuple[float, int] | None:
-    """The best split's score over the threshold, and its block; None if it fails or a drift explains it."""
-    scores = split_scores(centred(similarity))
-    block = int(scores.argmax())
-    if scores[block] > threshold and split_scores(_without_drift(centred(similarity)))[block] > 0.8 * threshold:
-        return float(scores[block] / threshold), block
-    return None
-
-
-def _without_drift(similarity: Floats) -> Floats:
+def without_drift(similarity: Floats) -> Floats:
     """Under a drift, similarity depends only on how far apart two blocks are. Take that part away."""
     blocks = np.arange(len(similarity))
     apart = np.abs(blocks[:, None] - blocks)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from amiss._utils.arrays import Floats, Ints
 from amiss._utils.compiled import kernel
 
-WIDTHS = 8, 16, 32, 64, 128
 MAX_BLOCKS = 160
 MIN_BLOCK = 12
 LINKS = 3  # each query window is linked to so many blocks, those that match it best
@@ -30,6 +29,14 @@ class Matches(NamedTuple):
         """The queries of blocks first..stop-1, and their best blocks there, except the two beside `split`."""
         queries = slice(*np.searchsorted(self.own_blocks, [first, stop]))
         return queries, _first_within(self.ranking[queries], int(first), int(stop), int(split))
+
+    def link_counts(self, first: int, stop: int) -> Floats:
+        """How many links join each pair of the blocks first..stop-1, in either direction."""
+        queries, linked = self.links(first, stop)
+        blocks = stop - first
+        pairs = (self.own_blocks[queries, None] - first) * blocks + linked - first
+        counts = np.bincount(pairs[linked != NO_BLOCK], minlength=blocks**2).reshape(blocks, blocks)
+        return (counts + counts.T).astype(np.float64)
 
 
 def block_edges(length: int) -> Ints:

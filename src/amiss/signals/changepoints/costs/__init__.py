@@ -1,0 +1,1 @@
+"""What splitting an interval of one channel gains, for each sort of change."""
