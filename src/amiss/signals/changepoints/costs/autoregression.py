@@ -7,7 +7,7 @@ from amiss._utils.arrays import Floats
 
 MAX_LAGS = 12
 MAX_DEGREE = 5  # of the trend
-TERM_PENALTY = 5.0  # for each lag and each degree
+TERM_PENALTY = 6.0  # for each lag and each degree
 
 
 def break_ratio(values: Floats, row: int, least_variance: float = 0.0) -> float:
