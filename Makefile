@@ -37,6 +37,7 @@ bench: .venv/ready .peers/ready .peers/evidently/ready
 	.peers/bin/python benchmarks/tree.py
 	.peers/bin/python benchmarks/metrics_speed.py
 	.peers/bin/python benchmarks/directions_speed.py
+	.peers/bin/python benchmarks/search.py
 	$(BIN)/python benchmarks/budget.py
 	.peers/bin/python benchmarks/daily.py
 	$(BIN)/python benchmarks/drift.py
@@ -62,8 +63,10 @@ ifdef DATA
 	.peers/bin/python benchmarks/recordings.py "$(DATA)/ucr"
 	.peers/bin/python benchmarks/sst.py "$(DATA)/signals"
 	.peers/bin/python benchmarks/changes_accuracy.py "$(DATA)/signals"
+	$(BIN)/python benchmarks/changes_false.py "$(DATA)/ucr"
 	$(BIN)/python benchmarks/signal_drift.py "$(DATA)/signals/utsa"
 	$(BIN)/python benchmarks/graphs_accuracy.py "$(DATA)/graphs"
+	$(BIN)/python benchmarks/graphs_weights.py "$(DATA)/causes"
 	.peers/bin/python benchmarks/graphs_speed.py "$(DATA)/graphs"
 	.peers/bin/python benchmarks/graphs_paper.py "$(DATA)/graphs" docs/images
 else

@@ -1,10 +1,8 @@
-"""Check embeddings beside IsolationForest, ECOD and KNN, and show how text scales."""
-
-import sys
+"""Check embeddings beside IsolationForest, ECOD and KNN."""
 
 import numpy as np
-from common import best_time, one_thread, peak_memory, print_table
-from generated import embeddings, messages
+from common import best_time, one_thread, print_table
+from generated import embeddings
 
 import amiss
 
@@ -33,30 +31,7 @@ def vectors(title, strength):
     return rows
 
 
-def fit_and_check_texts(count):
-    texts = messages(np.random.default_rng(0), 2 * count)
-    amiss.fit(texts[:count]).check(texts[count:])
-
-
-def texts():
-    rows, first = [], None
-    for count in (20_000, 200_000):
-        peaks = []
-        seconds = best_time(
-            lambda n=count, p=peaks: p.append(peak_memory([sys.executable, __file__, str(n)])), repeats=1
-        )
-        first = first or seconds
-        rows.append((f"{count:,}", f"{seconds:.0f}", f"{seconds / first:.1f}", f"{peaks[0]:.0f}"))
-    print_table(["Texts fitted, and as many checked", "Seconds", "Times the first", "Peak MB"], rows)
-
-
 if __name__ == "__main__":
     one_thread()
-    if sys.argv[1:]:
-        fit_and_check_texts(int(sys.argv[1]))
-    else:
-        fit_and_check_texts(100)  # compile
-        rows = vectors("Distinct", 0.9) + vectors("Faint", 0.55)
-        print_table(["Topics", "100,000 × 384 against 20,000", "Seconds", "Times amiss's", "AUROC"], rows)
-        print()
-        texts()
+    rows = vectors("Distinct", 0.9) + vectors("Faint", 0.55)
+    print_table(["Topics", "100,000 × 384 against 20,000", "Seconds", "Times amiss's", "AUROC"], rows)

@@ -87,6 +87,15 @@ def test_equal_faults_do_not_hide_each_other_in_a_scan(rng):
     assert all(result["incident"][start : start + 100].notna().any() for start in starts)
 
 
+def test_two_short_pulses_do_not_hide_each_other_in_a_short_scan(rng):
+    values = (np.arange(4000) % 200 < 100) + rng.normal(0, 0.03, 4000)
+    values[1250:1300] -= 1
+    values[2850:2900] -= 1
+    alarms = amiss.scan(values, kind="signal")["alarm"]
+    assert alarms[1250:1330].sum() > 20
+    assert alarms[2850:2930].sum() > 20
+
+
 @pytest.mark.parametrize("period", [200, 290])
 def test_a_new_period_is_claimed_only_if_the_old_one_no_longer_fits(rng, period):
     earlier = beats(rng, 8000, 200) - np.sin(np.arange(8000) / 900)

@@ -123,7 +123,10 @@ class FoldPlanner:
             usual = _are_usual(detectors, fold, scores) | (
                 self.is_habit & _are_usual(detectors, fold, scores / HABIT_ROOM)
             )
-            outliers, before = is_failure | suspects.dirt | (~usual & ~np.isnan(scores)), outliers
+            is_unusual = ~usual & ~np.isnan(scores)
+            if self.untrained.schema.ordered:
+                is_unusual |= _confirmed(suspects.doubted, is_unusual)
+            outliers, before = is_failure | suspects.dirt | is_unusual, outliers
             if np.count_nonzero(outliers != before) <= count / 1000:
                 break
         detectors = _pooled(detectors, scores[usual])
@@ -197,6 +200,14 @@ def _has_own_scorer(detector: type[Detector[Items]]) -> bool:
 
 def _are_usual(detectors: list[Detector[Items]], fold: Ints, scores: Floats) -> Bools:
     return np.asarray(scores <= np.array([detector.outlier_cutoff for detector in detectors])[fold])
+
+
+def _confirmed(is_doubted: Bools, is_unusual: Bools) -> Bools:
+    """The doubted stretches of a stream that hold an unusual item. Learning a part of one would hide its twin."""
+    is_confirmed = np.zeros(len(is_doubted), bool)
+    for start, stop in runs(is_doubted):
+        is_confirmed[start:stop] = is_unusual[start:stop].any()
+    return is_confirmed
 
 
 def _pooled(detectors: list[Detector[Items]], usual: Floats) -> list[Detector[Items]]:

@@ -11,10 +11,10 @@ from amiss.signals.profile import Terms
 
 LENGTHS = 24, 72
 STRETCHES, MAX_STRETCH = 16, 1000  # into which the recording is cut; and the samples of each that are compared with
-MIN_WINDOWS = 4  # in a stretch
+MIN_WINDOWS = 2  # end to end, in a stretch
 COPIES = 4  # other stretches may hold a shape, and it is still rare
 USUAL, FAR = 0.9, 2.0  # a rare shape is so many times as far from the next as that quantile of windows
-MOST = 0.1  # of the samples. More are a state that the signal is sometimes in.
+MOST = 0.2  # of the samples. More are a state that the signal is sometimes in.
 
 
 def rare_shapes(values: Floats) -> Bools:
@@ -26,7 +26,7 @@ def rare_shapes(values: Floats) -> Bools:
             break
         terms, distances = Terms.of(series, length, "centred"), []
         for start, stop in pairwise(edges.tolist()):
-            stretch = series[start:stop][:MAX_STRETCH]
+            stretch = series[start : stop + length - 1][:MAX_STRETCH]  # every window that begins in it
             distances.append(profile.nearest(series, terms, stretch, Terms.of(stretch, length, "centred")).distances)
         apart = np.sort(distances, axis=0)[1 + COPIES]  # the nearest is its own
         is_far = np.pad(apart > FAR * np.quantile(apart, USUAL) + 1e-3, (length // 2, length - 1 - length // 2))

@@ -7,6 +7,8 @@ from amiss._utils.arrays import Floats
 
 MAD_TO_SIGMA = 1.4826  # a normal variable's standard deviation over its median absolute deviation
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
+MAX_WILD = 8  # samples in one series, and at most a tenth of it
+WILD = 10.0  # times as far from the running median as any other sample
 
 
 def block_contrasts(totals: Floats, size: int) -> Floats:
@@ -35,6 +37,14 @@ def blip_variance(values: Floats) -> float:
     if np.count_nonzero(np.diff(values)) >= len(values) / 2:
         return 0.0
     return float(np.mean((values - _running_median(values)) ** 2))
+
+
+def without_wild_samples(values: Floats) -> Floats:
+    """With the running median in place of a few samples that dwarf all others, as a sentinel such as 9999 does."""
+    middle = _running_median(values)
+    apart = np.abs(values / 2 - middle / 2)  # halved, or it could overflow
+    largest_tame = np.sort(apart)[-1 - min(MAX_WILD, len(values) // 10)]
+    return np.where(apart / WILD > largest_tame, middle, values)
 
 
 def without_spikes(values: Floats) -> Floats:

@@ -12,6 +12,7 @@ from amiss.items.rows import Rows
 from amiss.signals import pacing
 from amiss.signals.changepoints.change import Change
 from amiss.signals.changepoints.expected import Expected, expected_of
+from amiss.signals.changepoints.noise import without_wild_samples
 from amiss.signals.changepoints.sides import describe
 
 METHODS = "auto", "sst", "cusum"
@@ -37,6 +38,7 @@ def find(recording: Rows, method: str, window: int | None, lenient: bool) -> lis
     values, seconds = recording.values, recording.seconds
     if len(present := np.flatnonzero(np.isfinite(values).any(axis=1))) < MIN_FIT_SAMPLES:
         raise AmissError(f"finding changes takes at least {MIN_FIT_SAMPLES} samples, and there are {len(present)}")
+    values = _tamed(values)
     filled, rows = _filled(values, seconds, present)
     sizes = np.abs(filled).max(axis=0).clip(min=1e-300)
     varying = np.flatnonzero(np.ptp(filled / sizes, axis=0) > 1e-14)
@@ -61,9 +63,21 @@ def find(recording: Rows, method: str, window: int | None, lenient: bool) -> lis
         if own := expected[change.channel]:
             levels = own.as_at(rows[change.row], rests[start:stop, change.channel])
         sort, before, after = describe(change.sort, stretch, levels, change.row - start)
+        if not np.ptp(stretch):  # only what was expected has changed, as it does during an outage
+            continue
         placed = change._replace(row=int(rows[change.row]), channel=int(varying[change.channel]), sort=sort)
         described.append(Described(placed, before, after))
     return described
+
+
+def _tamed(values: Floats) -> Floats:
+    """A copy without wild samples, which would set the scale of all the others."""
+    tamed = values.copy()
+    for channel in tamed.T:
+        is_known = np.isfinite(channel)
+        if is_known.sum() >= MIN_FIT_SAMPLES:
+            channel[is_known] = without_wild_samples(channel[is_known])
+    return tamed
 
 
 def _standardised(values: Floats) -> Floats:

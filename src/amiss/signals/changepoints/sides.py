@@ -9,58 +9,109 @@ from amiss._utils.arrays import Floats
 from amiss.signals.changepoints.change import Sort
 from amiss.signals.period import are_different, periods_across
 
+Periods = tuple[float | None, float | None]
+
 MAX_DEGREE = 2
 SAMPLES_PER_TERM = 6
 MIN_ERRORS = 4.0  # standard errors, for a side to slope or curve
-MIN_SHIFT = 3.0  # times the spread, between the means of two sides with no period, for a change to be one of level
+PLAIN = 0.3  # times the larger spread: a change of level or spread that says more than one of shape
+MIN_EDGE_SAMPLES = 16
+MAX_EDGE_MISFIT = 3.0  # spreads of the samples next to a change, by which a longer fit may miss them
 BEND_ERROR = 0.05  # of the shorter side: how far off a bend may be placed, so that its sides seem not to meet
 MIN_JUMP = 2.0  # standard errors, for the sides not to meet
 
 
 class Side(NamedTuple):
-    """A flat, sloping or curved fit to the samples on one side."""
+    """A flat, sloping or curved fit to the samples on one side, from the change outwards."""
 
-    edge: float  # its value at the change
-    error: float  # the standard error of that
-    slope: float  # at the change, away from it
+    fit: Floats
+    error: float  # the standard error of its `edge`
     spread: float  # of the samples about it
+
+    @property
+    def edge(self) -> float:
+        """Its value at the change."""
+        return float(self.fit[0])
+
+    @property
+    def slope(self) -> float:
+        """At the change, away from it."""
+        return float(np.diff(self.fit[:2]).sum())
 
 
 def describe(sort: Sort, values: Floats, levels: Floats, row: int) -> tuple[Sort, float, float]:
     """The sort of a change at `row` of the stretch between its neighbours, and its figures before and after.
 
+    `sort` is that of the cost that found it. One change often raises several costs, so the sides have the last word.
     `levels` are the values with any growth and seasons held as they were at the change.
     """
     size = float(np.abs(values).max()) or 1.0  # or squares could overflow
-    earlier, later = np.split(levels / size, [row])
-    periods = (None, None) if sort == "level" else periods_across(values[:row], values[row:])
-    if sort == "spread" and are_different(*periods):  # a faster wave takes larger steps
-        sort = "shape"
+    values = values / size
+    levels = levels / size
+    periods = periods_across(values[:row], values[row:])
+    sort = _plainest_sort(sort, levels, row, periods)
     if sort == "shape":
-        # Windows on a slope look unlike flat ones, so a bend can be found as a change of shape.
-        if any(periods) or abs(earlier.mean() - later.mean()) < MIN_SHIFT * max(
-            _side(earlier).spread, _side(later).spread
-        ):
-            return sort, periods[0] or np.nan, periods[1] or np.nan
-        sort = "level"
-    if sort == "spread" or abs(earlier.mean() - later.mean()) < abs(earlier.std() - later.std()) / 4:
-        return "spread", size * _side(values[:row] / size).spread, size * _side(values[row:] / size).spread
-    before, after = _side(earlier[::-1]), _side(later)
+        return sort, periods[0] or np.nan, periods[1] or np.nan
+    if sort == "spread":
+        return sort, size * _side(values[:row]).spread, size * _side(values[row:]).spread
+    before, after = _levels_across(levels, row, periods)
+    before = np.clip(before, values[:row].min(), values[:row].max())
+    after = np.clip(after, values[row:].min(), values[row:].max())
+    return sort, size * float(before), size * float(after)
+
+
+def _plainest_sort(found: Sort, levels: Floats, row: int, periods: Periods) -> Sort:
+    """Which of level, spread and shape differs most plainly between the sides."""
+    if found != "level" and are_different(*periods):
+        return "shape"
+    before = _side(levels[:row][::-1])
+    after = _side(levels[row:])
+    joint = _side(levels).fit
+    bend = max(np.std(before.fit[::-1] - joint[:row]), np.std(after.fit - joint[row:]))
+    move = max(abs(before.edge - after.edge), float(bend))
+    widening = abs(before.spread - after.spread)
+    if found == "level":
+        return "spread" if move < widening / 4 else "level"
+    plain = PLAIN * max(before.spread, after.spread)
+    if move > plain and not (found == "shape" and any(periods)):
+        return "level"
+    return "spread" if widening > plain and bool(periods[0]) == bool(periods[1]) else found
+
+
+def _levels_across(levels: Floats, row: int, periods: Periods) -> tuple[float, float]:
+    """The level on each side of a step; or if the sides meet, and so only bend, their means."""
+    earlier = levels[:row][::-1]
+    later = levels[row:]
+    before = _side_near_edge(earlier, periods[0])
+    after = _side_near_edge(later, periods[1])
     misplaced = abs(before.slope + after.slope) * BEND_ERROR * min(len(earlier), len(later))
-    if abs(before.edge - after.edge) < MIN_JUMP * math.hypot(before.error, after.error) + misplaced:  # they only bend
-        return sort, size * float(earlier.mean()), size * float(later.mean())
-    edges = np.clip([size * before.edge, size * after.edge], values.min(), values.max())
-    return sort, float(edges[0]), float(edges[1])
+    if abs(before.edge - after.edge) < MIN_JUMP * math.hypot(before.error, after.error) + misplaced:
+        return float(earlier.mean()), float(later.mean())
+    return before.edge, after.edge
+
+
+def _side_near_edge(values: Floats, period: float | None) -> Side:
+    """The longest fit that is true of the samples next to the change. Further off, a side may hold other steps."""
+    count = max(MIN_EDGE_SAMPLES, math.ceil(2 * (period or 0)))
+    side = _side(values[:count])
+    while count < len(values):
+        count *= 2
+        longer = _side(values[:count])
+        if abs(longer.edge - side.edge) > MAX_EDGE_MISFIT * side.spread:
+            break
+        side = longer
+    return side
 
 
 def _side(values: Floats) -> Side:
     """`values` begin at the change. Only the terms that stand out from the noise are kept."""
-    count, degree = len(values), min(MAX_DEGREE, max(0, len(values) // SAMPLES_PER_TERM - 1))
+    count = len(values)
+    degree = min(MAX_DEGREE, max(0, count // SAMPLES_PER_TERM - 1))
     basis = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, count), degree))[0]
-    centred = values - (mean := values.mean())
+    mean = values.mean()
+    centred = values - mean
     terms = basis.T @ centred
     noise = math.sqrt(np.sum((centred - basis @ terms) ** 2) / max(1, count - degree - 1))
     kept = 1 + np.flatnonzero(np.abs(terms) > MIN_ERRORS * noise).max(initial=0)
     fit = basis[:, :kept] @ terms[:kept]
-    error, slope = noise * float(np.linalg.norm(basis[0, :kept])), float(np.diff(fit[:2]).sum())
-    return Side(float(mean + fit[0]), error, slope, float(np.std(centred - fit)))
+    return Side(mean + fit, noise * float(np.linalg.norm(basis[0, :kept])), float(np.std(centred - fit)))
