@@ -37,6 +37,8 @@ from amiss.storage import atomic
 if TYPE_CHECKING:
     from distributed import Client
 
+BUNDLES_PER_WORKER = 32  # of tasks. Scheduling each of thousands of small groups would take as long as fitting it.
+
 
 def fit(
     data: object, client: "Client | str" = "local", *, method: MethodName | None = None, **choices: object
@@ -171,15 +173,23 @@ def _cluster(given: "Client | str") -> Iterator[tuple[Map, int]]:
         except (OSError, ValueError) as error:
             raise AmissError(f"there is no Dask scheduler with workers at {given}; check the address") from error
 
+        workers = len(client.nthreads())
+
         def spread(work: Callable[[Task], Part], tasks: Sequence[Task], /) -> Iterable[Part]:
-            futures = [client.submit(partial(work, task), pure=False) for task in tasks]  # files may have changed
+            size = max(1, len(tasks) // (BUNDLES_PER_WORKER * workers))
+            bundles = [partial(_each, work, tasks[first : first + size]) for first in range(0, len(tasks), size)]
+            futures = [client.submit(bundle, pure=False) for bundle in bundles]  # files may have changed
             stack.callback(client.cancel, futures)
-            return (future.result() for future in futures)
+            return (part for future in futures for part in future.result())
 
         try:
-            yield spread, len(client.nthreads())
+            yield spread, workers
         except distributed.KilledWorker as error:
             raise AmissError("workers kept dying on one part; give them more memory") from error
+
+
+def _each(work: Callable[[Task], Part], tasks: Sequence[Task]) -> list[Part]:
+    return [work(task) for task in tasks]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Compile hot loops with numba, and say so the first time."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -9,12 +10,14 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from amiss._utils import kernel_cache
+from amiss._utils.kernel_parts import PartCompiler
 from amiss.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 REORDERED = {"reassoc", "contract", "nsz"}
-_PART = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+_PART = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": PartCompiler}
+_INLINED = _PART | {"_nrt": False, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -32,17 +35,17 @@ def inlined(function: Function) -> Function:
 
     It may make no array. It then counts no references to arrays, which can cost more than its own work.
     """
-    return cast(Function, register_jitable(fastmath=False, **_PART)(function))
+    return cast(Function, register_jitable(fastmath=False, **_INLINED)(function))
 
 
 def vector_inlined(function: Function) -> Function:
     """Like `inlined`, but sums may be reordered, as in a `vector_kernel`."""
-    return cast(Function, register_jitable(fastmath=REORDERED, **_PART)(function))
+    return cast(Function, register_jitable(fastmath=REORDERED, **_INLINED)(function))
 
 
 def allocating(function: Function) -> Function:
     """A part of a kernel that does make arrays."""
-    return cast(Function, register_jitable(fastmath=False, error_model="numpy")(function))
+    return cast(Function, register_jitable(fastmath=False, **_PART)(function))
 
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
@@ -54,16 +57,30 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     return cast(Function, dispatcher)
 
 
-class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    announced = False
+class _Compilation(event.Listener):  # type: ignore[misc]
+    """Announces the first kernel that is compiled, and pauses the garbage collector during each.
+
+    The compiler makes millions of objects that last until it is done, so searching them finds nothing.
+    """
+
+    is_announced = False
+    pausing: Any = None  # the kernel for which the collector is paused
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("amiss."):
-            self.announced = True
+        dispatcher = started.data["dispatcher"]
+        if not dispatcher.py_func.__module__.startswith("amiss."):
+            return
+        if not self.is_announced:
+            self.is_announced = True
             log.info("Compiling for this machine. Only the first run waits for this.")
+        if gc.isenabled():
+            gc.disable()
+            self.pausing = dispatcher
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if ended.data["dispatcher"] is self.pausing:
+            self.pausing = None
+            gc.enable()
 
 
-event.register("numba:compile", _FirstCompilation())
+event.register("numba:compile", _Compilation())

@@ -21,6 +21,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 import amiss
@@ -125,6 +126,12 @@ class _Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Machine code needs only numba's runtime. numba's own method also imports its whole compiler, and SciPy."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """A process that outlives an upgrade may hold modules of both builds, so what it compiles is not kept."""

@@ -15,7 +15,7 @@ from amiss.items.duplicates import NEIGHBORS
 from amiss.items.graphs import GraphBatch, Shapes
 
 RIDGE = 0.1  # λ
-LARGE = 5000  # graphs, above which the default is `neighbors`
+LARGE = 2000  # graphs, above which the default is `neighbors`: it is as accurate there, and its time is not cubic
 MAX_GRAPHS = 15_000  # distinct graphs: the kernel matrix then takes 1.8 GB
 
 

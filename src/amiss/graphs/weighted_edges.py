@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from amiss._utils.arrays import Floats, Ints, owners_of, ranges
-from amiss.graphs.colours import GOLDEN, Hashes
+from amiss._utils.compiled import kernel
+from amiss.graphs.colours import GOLDEN, Hashes, mix
 from amiss.items.edge_weights import EdgeWeights
 from amiss.items.graphs import GraphBatch, code_of
 from amiss.storage.records import Record, Shape, are_offsets
@@ -72,7 +73,8 @@ def weighted_edges(batch: GraphBatch, is_directed: bool) -> Located:
     types = []
     for node_keys in (labels, _hashed(labels, _name_codes(batch))):
         ends = node_keys[nodes] if is_directed else np.sort(node_keys[nodes])
-        types.append(_hashed(_hashed(merged.codes.astype(np.uint64), ends[:, 0]), ends[:, 1]))
+        sources, targets = np.ascontiguousarray(ends.T)
+        types.append(_hashed(_hashed(merged.codes.astype(np.uint64), sources), targets))
     return Located(WeightedEdges(merged.starts, types[0], types[1], merged.values), merged.ends)
 
 
@@ -100,6 +102,10 @@ def _name_codes(batch: GraphBatch) -> Hashes:
     return np.asarray(np.array([code_of(str(name)) for name in distinct], np.uint64)[places])
 
 
+@kernel
 def _hashed(first: Hashes, second: Hashes) -> Hashes:
     """A hash of each ordered pair."""
-    return np.asarray(pd.util.hash_array(pd.util.hash_array(first + GOLDEN) ^ second))
+    hashes = np.empty(len(first), np.uint64)
+    for at in range(len(first)):
+        hashes[at] = mix(mix(first[at] + GOLDEN) ^ second[at])
+    return hashes

@@ -28,7 +28,7 @@ class Tree(NamedTuple):
 
     weights: Floats  # (entries,)
     means: Floats  # (entries, columns)
-    radii: Floats  # (entries,)
+    radii: Floats  # (entries,) of the micro-clusters alone: a walk down needs only means
     below: Ints  # (entries,) a node, or CLUSTER
     members: Ints  # (nodes, branching + 1) a node's entries; the last slot is filled only until it splits
     laid_out: Floats  # (nodes, columns, slots) their means again, side by side for `nearest_column`
@@ -106,7 +106,9 @@ def _insert(
             entry = members[node, slot]
             if tree.below[entry] == CLUSTER and distance > threshold:
                 break
-            _absorb(tree.weights, means, tree.radii, entry, new, distance)
+            if tree.below[entry] == CLUSTER:
+                _widen(tree.weights, tree.radii, entry, new, distance)
+            _absorb(tree.weights, means, entry, new)
             _lay_out(means, entry, tree.laid_out, node, slot)
             path[depth] = entry
             node, depth = tree.below[entry], depth + 1
@@ -192,34 +194,44 @@ def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, m
 def _summarise(tree: Tree, entry: int, node: int) -> None:
     """Make `entry` the sum of the entries in `node`."""
     first = tree.members[node, 0]
-    tree.weights[entry], tree.radii[entry], tree.below[entry] = tree.weights[first], tree.radii[first], node
+    tree.weights[entry] = tree.weights[first]
+    tree.below[entry] = node
     for column in range(tree.means.shape[1]):
         tree.means[entry, column] = tree.means[first, column]
     for slot in range(1, tree.sizes[node]):
-        member = tree.members[node, slot]
-        _absorb(tree.weights, tree.means, tree.radii, entry, member, _distance(tree.means, entry, member))
+        _absorb(tree.weights, tree.means, entry, tree.members[node, slot])
 
 
 @inlined
-def _absorb(weights: Floats, means: Floats, radii: Floats, entry: int, other: int, distance: float) -> None:
-    """Add `other` to `entry`, whose means are `distance` apart.
+def _absorb(weights: Floats, means: Floats, entry: int, other: int) -> None:
+    """Add the weight of `other` to `entry`, and move its mean."""
+    total = weights[entry] + weights[other]
+    own = means[np.uint64(entry)]
+    theirs = means[np.uint64(other)]
+    if weights[entry] >= weights[other]:  # the shorter step rounds less
+        share = weights[other] / total
+        for column in range(len(own)):
+            own[column] += share * (theirs[column] - own[column])
+    else:
+        share = weights[entry] / total
+        for column in range(len(own)):
+            own[column] = theirs[column] + share * (own[column] - theirs[column])
+    weights[entry] = total
+
+
+@inlined
+def _widen(weights: Floats, radii: Floats, cluster: int, other: int, distance: float) -> None:
+    """Give `cluster` the radius that it has once it absorbs `other`, whose mean is `distance` away.
 
     With shares p and q of the joint weight, r² = p·r₁² + q·r₂² + p·q·distance².
     """
-    total = weights[entry] + weights[other]
-    p, q = weights[entry] / total, weights[other] / total
-    weights[entry] = total
-    own, theirs = means[np.uint64(entry)], means[np.uint64(other)]
-    if p >= q:  # the shorter step rounds less
-        for column in range(len(own)):
-            own[column] += q * (theirs[column] - own[column])
-    else:
-        for column in range(len(own)):
-            own[column] = theirs[column] + p * (own[column] - theirs[column])
-    unit = max(radii[entry], radii[other], distance)
+    total = weights[cluster] + weights[other]
+    p = weights[cluster] / total
+    q = weights[other] / total
+    unit = max(radii[cluster], radii[other], distance)
     if unit > 0:
-        a, b, c = radii[entry] / unit, radii[other] / unit, distance / unit
-        radii[entry] = unit * math.sqrt(p * a * a + q * b * b + p * q * c * c)
+        a, b, c = radii[cluster] / unit, radii[other] / unit, distance / unit
+        radii[cluster] = unit * math.sqrt(p * a * a + q * b * b + p * q * c * c)
 
 
 @inlined

@@ -1,11 +1,13 @@
 """How a metric goes with its context, such as a promotion, a temperature or the request rate."""
 
+import math
 from typing import Annotated
 
 import numpy as np
 
 from amiss._utils.arrays import Floats, Ints
-from amiss._utils.statistics import robust_deviation
+from amiss._utils.compiled import kernel
+from amiss._utils.statistics import last_not_above, robust_deviation
 from amiss.series import regression
 from amiss.series.circumstances import Context
 from amiss.storage.records import Record, Shape
@@ -32,16 +34,32 @@ class Influence(Record):
 
     def at(self, values: Floats) -> Floats:
         """(rows, 2). A gap or a new level may have any effect that training showed."""
-        places = _places(values, self.is_log)
-        found = np.column_stack([np.interp(places, self.knots, own) for own in self.effects.T])
-        if not self.is_category and len(self.knots) > 1:
-            for edge, inner, beyond in ((0, 1, np.minimum), (-1, -2, np.maximum)):
-                slope = np.mean(self.effects[edge] - self.effects[inner]) / (self.knots[edge] - self.knots[inner])
-                further = STEEPER * slope * beyond(places - self.knots[edge], 0)
-                found += np.c_[np.minimum(further, 0), np.maximum(further, 0)]
-        is_unknown = ~np.isin(places, self.knots) if self.is_category else np.isnan(places)
-        found[is_unknown] = self.effects.min(), self.effects.max()
-        return found
+        return _effects_at(_places(values, self.is_log), self.knots, self.effects, self.is_category)
+
+
+@kernel
+def _effects_at(places: Floats, knots: Floats, effects: Floats, is_category: bool) -> Floats:
+    """Beyond the last knot on either side, the range widens to take in a curve that goes on."""
+    found = np.empty((len(places), 2))
+    for row, place in enumerate(places):
+        left = 0 if math.isnan(place) else last_not_above(knots, place)
+        if math.isnan(place) or (is_category and place != knots[left]):
+            found[row, 0] = effects.min()
+            found[row, 1] = effects.max()
+            continue
+        if is_category or len(knots) == 1:
+            found[row, 0] = effects[left, 0]
+            found[row, 1] = effects[left, 1]
+            continue
+        left = min(left, len(knots) - 2)
+        share = (place - knots[left]) / (knots[left + 1] - knots[left])
+        within = min(max(share, 0.0), 1.0)
+        low_rise = effects[left + 1, 0] - effects[left, 0]
+        high_rise = effects[left + 1, 1] - effects[left, 1]
+        further = STEEPER * (share - within) * (low_rise + high_rise) / 2
+        found[row, 0] = effects[left, 0] + within * low_rise + min(further, 0.0)
+        found[row, 1] = effects[left, 1] + within * high_rise + max(further, 0.0)
+    return found
 
 
 def effects_of(influences: tuple[Influence, ...], context: Context | None, count: int) -> Floats:

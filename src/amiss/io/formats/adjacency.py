@@ -1,12 +1,14 @@
 """Read graphs from adjacency matrices, dense or sparse."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from amiss.errors import AmissError
 from amiss.items.graphs import GraphBatch
+
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
 
 
 def matrices_in(source: Any) -> list[Any] | None:
@@ -20,6 +22,8 @@ def matrices_in(source: Any) -> list[Any] | None:
 
 def batch_of(matrices: list[Any]) -> GraphBatch:
     """The entry (i, j) is the weight of the edge from node i to node j. There is no edge where it is 0 or NaN."""
+    from scipy.sparse import coo_array
+
     entries = [_entries(matrix, number) for number, matrix in enumerate(matrices)]
     sizes = np.array([each.shape[0] for each in entries])
     firsts = np.repeat(np.cumsum(sizes) - sizes, [each.nnz for each in entries])
@@ -39,7 +43,9 @@ def _is_matrix(item: Any) -> bool:
     return is_array and item.ndim == 2 and item.dtype.kind in "biuf"
 
 
-def _entries(matrix: Any, number: int) -> coo_array:
+def _entries(matrix: Any, number: int) -> "coo_array":
+    from scipy.sparse import coo_array
+
     if not _is_matrix(matrix) or matrix.shape[0] != matrix.shape[1]:
         raise AmissError(
             f"matrix {number} has the shape {matrix.shape} and the type {matrix.dtype}; "
