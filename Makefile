@@ -20,7 +20,7 @@ coverage: .venv/ready
 
 docs: .venv/ready
 	$(BIN)/mkdocs build --strict
-	@echo "Open site/index.html. To search it too, run $(BIN)/mkdocs serve"
+	@echo "Open site/index.html"
 
 lint: .venv/ready
 	$(BIN)/ruff check .

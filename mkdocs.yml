@@ -4,14 +4,18 @@ use_directory_urls: false  # so that the site opens from a folder
 theme:
   name: readthedocs
   highlightjs: false
-exclude_docs: "*.py"
+  custom_dir: docs/theme
+  static_templates: [search.html]
+hooks: [docs/theme/hooks.py]
+exclude_docs: |
+  *.py
+  /theme/
 extra_css: [site.css]
 validation:
   omitted_files: warn
   anchors: warn
   unrecognized_links: warn
 plugins:
-  - search
   - mkdocstrings:
       handlers:
         python:

@@ -68,7 +68,7 @@ def fit(
     Returns:
         The model. Its `repr` lists every decision that was made.
 
-    Example:
+    Examples:
         >>> import amiss
         >>> normal, _ = amiss.samples.metrics()
         >>> model = amiss.fit(normal, by="service")
@@ -119,7 +119,7 @@ def scan(
     Returns:
         One row for each item, as `Model.check` gives them.
 
-    Example:
+    Examples:
         >>> import amiss, numpy as np
         >>> amounts = np.random.default_rng(0).normal(50, 2, 500)
         >>> amounts[123] = 90
@@ -148,7 +148,7 @@ def evaluate(
     Returns:
         The figures, which print as a few lines.
 
-    Example:
+    Examples:
         >>> import amiss, numpy as np
         >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
         >>> amiss.evaluate(model, {"amount": [49, 51, 90], "label": [0, 0, 1]}).auroc
@@ -175,7 +175,7 @@ def report(
     Returns:
         The page, which opens offline. A notebook shows it in place.
 
-    Example:
+    Examples:
         >>> import amiss
         >>> normal, today = amiss.samples.metrics()
         >>> "cart: memory_mb" in amiss.report(amiss.fit(normal), today).html
@@ -228,7 +228,7 @@ def plot(result: pd.DataFrame, data: object, model: Model | None = None, **form:
         For metrics and signals, the columns most blamed with their incidents, alarms or changes; for a log, its
         templates' counts; for vectors, where they point; and for texts and graphs, how rare each is.
 
-    Example:
+    Examples:
         >>> import amiss
         >>> normal, today = amiss.samples.metrics()
         >>> figure = amiss.plot(amiss.fit(normal).check(today), today)
@@ -267,7 +267,7 @@ def changes(
         sample of the new behaviour. For a change of `level`, `before` and `after` are the levels on its two sides; for
         `spread`, standard deviations; for `shape`, periods in samples. `strength` is 1 at the bar.
 
-    Example:
+    Examples:
         >>> import amiss, numpy as np
         >>> signal = np.random.default_rng(0).normal(size=1000) + 8 * (np.arange(1000) >= 600)
         >>> amiss.changes(signal)[["row", "change"]].values.tolist()

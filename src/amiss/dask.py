@@ -54,7 +54,7 @@ def fit(
     Returns:
         The model.
 
-    Example:
+    Examples:
         >>> import amiss, distributed
         >>> amiss.samples.metrics()[0].to_parquet("normal.parquet")
         >>> with distributed.Client(processes=False, dashboard_address=None) as client:
@@ -85,7 +85,7 @@ def check(
     Returns:
         The summary. Incidents have distinct numbers, but not those of one machine.
 
-    Example:
+    Examples:
         >>> import amiss, distributed
         >>> normal, today = amiss.samples.metrics()
         >>> today.to_parquet("today.parquet")

@@ -47,7 +47,6 @@ class Kind(ABC):
     tells_items: ClassVar[bool] = False  # even in a stream, an item's alarm is news in itself
     has_series: ClassVar[bool] = True  # False if a survey need not look for series that run side by side
     content: ClassVar["Content"] = "table"
-    presenter: ClassVar[str] = "amiss.reporting.presenters:Presenter"
 
     def recognises(self, columns: "Candidates") -> bool:
         """Whether an input whose kind was not given is of this one."""

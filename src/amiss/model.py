@@ -65,7 +65,7 @@ class Model:
             One row for each item, in the input's order: `row`, its time, group and ids, `amiss`, `cause`, `reason`,
             `score`, `p_value`, `alarm`, `shifted` and `incident`. A stream also has `incident_reason`.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.check({"amount": [51, 90]})["amiss"].tolist()
@@ -90,7 +90,7 @@ class Model:
         Returns:
             The summary, which prints as the verdict.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.check_into({"amount": [51, 90]}, "result.csv").alarms
@@ -112,7 +112,7 @@ class Model:
         Returns:
             A row for each part of each item: `row`, `part`, `value`, `expected`, `share`. Shares add up to 1.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.explain({"amount": [90]})[["part", "share"]].values.tolist()
@@ -133,7 +133,7 @@ class Model:
             Its `p_value`, a `reason` that says what grew or shrank, and `amiss` if that is both certain and large.
             Its `columns` is a frame with the same for each column.
 
-        Example:
+        Examples:
             >>> import amiss
             >>> model = amiss.fit({"country": ["DE", "FR", "UK", "US"] * 100}, categories="country")
             >>> model.drift({"country": ["UK"] * 100}).amiss
@@ -155,7 +155,7 @@ class Model:
             One row for each group, the likeliest first: its columns, `score`, `suspect`, the `metric` that moved most,
             its values `before` and `during`, its `onset`, and a `reason`. If nothing is amiss, none is a `suspect`.
 
-        Example:
+        Examples:
             >>> import amiss
             >>> normal, today, calls = amiss.samples.cascade()
             >>> amiss.fit(normal).causes(today, calls=calls)[["service", "metric"]].values[0].tolist()
@@ -179,7 +179,7 @@ class Model:
         Returns:
             The figures, which print as a few lines.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.evaluate({"amount": [49, 51, 90], "label": [0, 0, 1]}).caught
@@ -197,7 +197,7 @@ class Model:
             label: The column that marks abnormal rows, if it is not the one of `fit`. Those are left out, and teach
                 as they do there.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.update({"amount": [89, 90, 91]})
@@ -216,7 +216,7 @@ class Model:
         Returns:
             A stream, whose `push` gives each item the result that `check` would. Each thread needs its own.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.stream().push({"amount": 90}).amiss
@@ -233,7 +233,7 @@ class Model:
         Args:
             path: By custom it ends in `.amiss`.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> model = amiss.fit({"amount": np.random.default_rng(0).normal(50, 2, 500)})
             >>> model.save("amounts.amiss")
@@ -262,7 +262,7 @@ def load(path: PathLike) -> Model:
     Returns:
         The model.
 
-    Example:
+    Examples:
         >>> import amiss
         >>> amiss.fit(amiss.samples.metrics()[0]).save("shop.amiss")
         >>> amiss.load("shop.amiss").kind

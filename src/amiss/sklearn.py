@@ -36,7 +36,7 @@ class Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         kind, method: As for `amiss.fit`.
         options: The method's own options, as a dict.
 
-    Example:
+    Examples:
         >>> normal = np.random.default_rng(0).normal(size=(500, 3))
         >>> Detector().fit(normal).predict([[0, 0, 0], [9, 9, 9]]).tolist()
         [1, -1]
@@ -108,7 +108,7 @@ class TextEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         log: Whether the texts are log lines. By default their content decides.
         n_features: The number of columns.
 
-    Example:
+    Examples:
         >>> TextEncoder(n_features=256).fit_transform(["disk is full", "user logged in"]).shape
         (2, 256)
     """
@@ -134,7 +134,7 @@ class WlFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         edge_labels: Whether the labels of edges count.
         n_features: The number of columns.
 
-    Example:
+    Examples:
         >>> edges = {"graph": ["a", "a", "b"], "source": [1, 2, 1], "target": [2, 3, 2]}
         >>> WlFeatures(n_features=256).transform(edges).shape
         (2, 256)

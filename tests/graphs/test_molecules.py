@@ -127,7 +127,7 @@ def test_ids_that_only_the_checked_input_has_are_carried(model, column):
     assert list(result["name"]) == ["acid", "tin"]
     assert model.stream().push(frame.iloc[1].to_dict())["name"] == "tin"
     summary = model.check_into(frame, None)
-    assert summary.subject(summary.episodes[0]) == "tin"
+    assert summary.lone.subject(summary.episodes[0]) == "tin"
 
 
 @pytest.mark.parametrize("kind", ["metrics", "text"])

@@ -54,7 +54,8 @@ def test_the_overview_comes_first_and_incidents_filter_and_sort(opened, report):
     page.fill("[name=to]", "2026-03-02T04:00")
     assert listed(page) == [4, 6, 8, 10]
     assert page.inner_text("#count") == "4 of 40 match."
-    page.wait_for_function("document.querySelector('.chart').data.flatMap(each => each.x).filter(Boolean).length == 8")
+    bright = "document.querySelector('.chart').data.filter(each => !each.opacity)"
+    page.wait_for_function(f"{bright}.flatMap(each => each.x).filter(Boolean).length == 8")
     page.select_option("[name=sort]", "size")
     page.reload()
     assert listed(page) == [10, 8, 6, 4]
@@ -94,7 +95,9 @@ def test_every_listed_incident_opens(opened, report):
 def test_a_band_opens_its_incident(opened, report, section):
     page = opened(report, "#group=host33")
     chart = page.locator("section", has_text=section).locator(".chart:visible")
-    band = chart.locator(".shapelayer path" if section == "Timeline" else ".js-line")
+    band = chart.locator(
+        ".shapelayer path" if section == "Timeline" else ".trace:not([style*='opacity: 0.25']) .js-line"
+    )
     expect(band).to_have_count(1)
     chart.scroll_into_view_if_needed()
     box = band.bounding_box()

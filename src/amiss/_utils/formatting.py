@@ -36,6 +36,10 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
+def shortened(text: str, most: int = 90) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
     """Point to the known name nearest to a mistaken one. If none is near, say `otherwise`, or list them."""
     names = list(known)

@@ -45,13 +45,19 @@ class Cause(Record):
     drop: float = 0.0  # and downwards
     left: float = 1.0  # the least share of its expected value that it kept
     gists: tuple[str, ...] = ()  # of those that were no numbers
+    start: float = math.nan  # the time of the first row that names it
 
-    def added(self, deviation: Deviation, position: int, is_blamed: bool) -> Self:
-        """With one more row."""
+    def added(self, deviation: Deviation, alarm: Alarm, is_blamed: bool) -> Self:
+        """With one more row. Numbers are compared by their change, since a constant's are all of one size."""
         _, size, change, phrase, _ = deviation
-        grown = self.replace(rows=self.rows + is_blamed)
-        if size > self.size or not self.phrase:
-            grown = grown.replace(size=size, position=position, phrase=phrase, is_fall=change < 0)
+        grown = self.replace(rows=self.rows + is_blamed, size=max(size, self.size))
+        is_worse = size > self.size
+        if math.isfinite(change) and not self.gists:
+            is_worse = abs(change) > max(self.rise, -self.drop)
+        if is_worse or not self.phrase:
+            grown = grown.replace(position=alarm.position, phrase=phrase, is_fall=change < 0)
+        if not self.phrase:
+            grown = grown.replace(start=alarm.seconds)
         if not math.isfinite(change):
             gists = dict.fromkeys((*self.gists, examples.gist_of(deviation)))
             return grown.replace(gists=tuple(gists)[:MAX_GISTS])
@@ -119,6 +125,30 @@ class Incident(MutableRecord):
         return sorted(named, key=lambda cause: self.causes[cause].size < VERY_FAR_OFF)
 
     @property
+    def lead_name(self) -> str:
+        """The first of the `named` parts."""
+        return next(iter(self.named), "")
+
+    @property
+    def lead(self) -> Cause:
+        """That part, at its worst."""
+        return self.causes.get(self.lead_name, NO_CAUSE)
+
+    @property
+    def lead_start(self) -> float:
+        """When that part went wrong, which may be after another did."""
+        return self.start if math.isnan(self.lead.start) else self.lead.start
+
+    @property
+    def rank(self) -> tuple[float, float, int]:
+        """Sorts the worst first."""
+        return -self.severity, -self.peak.size, self.first
+
+    def seconds(self, interval: float) -> float:
+        """How long it lasted. Each row stands for one `interval`, so ten rows of a minute are ten minutes."""
+        return self.end - self.start + interval
+
+    @property
     def reason(self) -> str:
         """The `named` parts, each at its worst."""
         return reason_of([self.causes[cause].phrase for cause in self.named])
@@ -149,7 +179,7 @@ class Incident(MutableRecord):
         self.severity += alarm.severity
         for at, deviation in enumerate(alarm.deviations):
             known = self.causes.get(deviation.part, NO_CAUSE)
-            self.causes[deviation.part] = known.added(deviation, alarm.position, is_blamed=at == 0)
+            self.causes[deviation.part] = known.added(deviation, alarm, is_blamed=at == 0)
         return self
 
     def snapshot(self) -> Self:

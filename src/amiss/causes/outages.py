@@ -1,7 +1,7 @@
 """An outage with its suspects, which are ranked from what its incidents hold."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,13 +46,17 @@ class Outage(NamedTuple):
     def severity(self) -> float:
         return sum(each.severity for each in self.incidents)
 
-    def headline(self, noun: str, start: str) -> str:
+    def headline(self, noun: str, start: str, time_of: Callable[[float], str]) -> str:
+        """It gives the first suspect's own start, if that is not the outage's."""
         first = self.suspects[0]
-        return f"{len(self.suspects)} {noun} from {start}; look first at {title_of(first.group)}, {first.peak.phrase}"
+        since = time_of(first.lead_start)
+        own_start = "" if since == start else f", from {since}"
+        lead = f"{title_of(first.group)}, {first.lead.phrase}{own_start}"
+        return f"{len(self.suspects)} {noun} from {start}; look first at {lead}"
 
     def others(self) -> list[str]:
         """The next suspects."""
-        return [f"{title_of(each.group)}, {each.peak.phrase}" for each in self.suspects[1:MAX_SUSPECTS]]
+        return [f"{title_of(each.group)}, {each.lead.phrase}" for each in self.suspects[1:MAX_SUSPECTS]]
 
 
 def outages_of(incidents: Sequence[Incident], fleet: Fleet, calls: Calls, silences: Sequence[Incident]) -> list[Outage]:

@@ -102,8 +102,8 @@ def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
         cells = {
             "incident": summary.title(episode),
             "start": summary.beginning(episode),
-            "length": summary.length(episode),
-            "reason": episode.reason + (" (shifted)" if episode.shifted else ""),
+            "length": summary.length(episode) or "brief",
+            "reason": summary.presenter.reason(episode) + (" (shifted)" if summary.is_shift(episode) else ""),
         }
     else:
         cells = summary.presenter.cells(summary, episode)

@@ -24,8 +24,9 @@ class VonMisesFisher:
         mean_direction: μ, (d,).
         concentration: κ ≥ 0. At 0 the density is uniform.
 
-    >>> VonMisesFisher([3, 4], concentration=10).mean_direction.tolist()
-    [0.6, 0.8]
+    Examples:
+        >>> VonMisesFisher([3, 4], concentration=10).mean_direction.tolist()
+        [0.6, 0.8]
     """
 
     def __init__(self, mean_direction: ArrayLike, concentration: float) -> None:
@@ -55,8 +56,9 @@ class VonMisesFisher:
         Returns:
             The fitted distribution, which is uniform if the rows cancel exactly.
 
-        >>> VonMisesFisher.fit([[1, 0.1], [1, -0.1]]).mean_direction.tolist()
-        [1.0, 0.0]
+        Examples:
+            >>> VonMisesFisher.fit([[1, 0.1], [1, -0.1]]).mean_direction.tolist()
+            [1.0, 0.0]
         """
         rows = _unit_rows(X)
         if rows.shape[0] < 2:
@@ -78,8 +80,9 @@ class VonMisesFisher:
         Returns:
             One value for each row, (n,).
 
-        >>> VonMisesFisher([1, 0], concentration=2).logpdf([[1, 0], [0, 1]]).round(2).tolist()
-        [-0.66, -2.66]
+        Examples:
+            >>> VonMisesFisher([1, 0], concentration=2).logpdf([[1, 0], [0, 1]]).round(2).tolist()
+            [-0.66, -2.66]
         """
         rows = _unit_rows(X)
         self._expect_dimension(rows.shape[1])
@@ -101,8 +104,9 @@ class VonMisesFisher:
         Returns:
             Unit rows, (count, d).
 
-        >>> VonMisesFisher([0, 0, 1], concentration=50).sample(4, seed=0).shape
-        (4, 3)
+        Examples:
+            >>> VonMisesFisher([0, 0, 1], concentration=50).sample(4, seed=0).shape
+            (4, 3)
         """
         if not isinstance(count, int | np.integer) or count < 0:
             raise AmissError(f"count must be a whole number, 0 or more, not {count!r}")
@@ -128,8 +132,9 @@ class VonMisesFisher:
         Returns:
             The divergence in nats: 0 or more.
 
-        >>> round(VonMisesFisher([1, 0], 2).kl(VonMisesFisher([0, 1], 2)), 2)
-        1.4
+        Examples:
+            >>> round(VonMisesFisher([1, 0], 2).kl(VonMisesFisher([0, 1], 2)), 2)
+            1.4
         """
         self._expect_dimension(other.dimension)
         d, mine, theirs = self.dimension, self.concentration, other.concentration

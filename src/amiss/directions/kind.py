@@ -33,7 +33,6 @@ class VectorsKind(Kind):
         "mixture": "amiss.directions.mixture:Mixture",
         "vmf": "amiss.directions.vmf:Vmf",
     }
-    presenter = "amiss.reporting.presenters:VectorPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         """A sparse matrix, a column of lists, or rows of unit length."""

@@ -144,7 +144,7 @@ class Stream:
         Returns:
             The item's row of a result, whose fields are both keys and attributes.
 
-        Example:
+        Examples:
             >>> import amiss, numpy as np
             >>> stream = amiss.fit({"cpu": np.random.default_rng(0).normal(50, 2, 500)}).stream()
             >>> verdict = stream.push({"cpu": 90})

@@ -29,7 +29,7 @@ MAX_PLACES, MAX_ARCS = 4, 2  # nodes or edges that it names
 
 class Phrase(NamedTuple):
     text: str
-    nodes: list[int]  # that it names
+    nodes: list[int]  # that it names or counts
 
 
 class Part(NamedTuple):
@@ -195,15 +195,15 @@ def _describe_labels(batch: GraphBatch, row: int, new: Labels, ions: dict[int, s
         arcs = dict.fromkeys(f"{texts[tail]} → {texts[head]}" for tail, head in pairs)
         where = listing([f"{names[tail]} → {names[head]}" for tail, head in pairs], MAX_ARCS)
         text = f"{counted(len(pairs), 'reversed edge')}: {listing(arcs, MAX_NAMED)}, at {where}"
-        return Phrase(text, [*tails[:MAX_ARCS], *heads[:MAX_ARCS]])
+        return Phrase(text, [*tails, *heads])
     if family == Family.DEGREES:
         into, out = (each[tails[0]] for each in degrees_of(batch.shapes.take(np.array([row]))))
         text = f"node {places[0]} has {into} in and {out} out, where normal nodes have the opposite"
         return Phrase(f"edges seem reversed: {text}", tails[:1])
-    nodes = tails[:MAX_PLACES]
+    nodes = tails
     if family in (Family.EDGE, Family.BOND):
         places = [f"{names[tail]}–{names[head]}" for tail, head in pairs]
-        noun, labels, nodes = "edge label", list(map(_quoted, edges)), nodes + heads[:MAX_PLACES]
+        noun, labels, nodes = "edge label", list(map(_quoted, edges)), nodes + heads
         if is_molecule:
             ends = ["–".join(sorted((bases[tail], bases[head]))) for tail, head in pairs]
             orders = [molecules.BONDS.get(edge, f"order {edge}") for edge in edges]
@@ -231,7 +231,7 @@ def _describe_nodes(batch: GraphBatch, row: int, order: Ints, unseen: Ints) -> P
     worst = [int(node) for node in order if unseen[node] == most] if most else order[:1].tolist()
     word, nodes = "unfamiliar" if most else "rare", listing([names[node] for node in worst], MAX_PLACES)
     if batch.molecules is None or batch.molecules[row] is None:
-        return Phrase(f"{word} around {'nodes' if len(worst) > 1 else 'node'} {nodes}", worst[:MAX_PLACES])
+        return Phrase(f"{word} around {'nodes' if len(worst) > 1 else 'node'} {nodes}", worst)
     radius = ROUNDS + 1 - most if most else 1
     fragment = molecules.fragment(batch.molecules[row], worst, max(1, radius))
-    return Phrase(f"{word} fragment {fragment} at {nodes}", worst[:MAX_PLACES])
+    return Phrase(f"{word} fragment {fragment} at {nodes}", worst)

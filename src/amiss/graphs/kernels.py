@@ -36,10 +36,11 @@ def wl_features(batch: Graphs, rounds: int = ROUNDS, edge_labels: bool = False) 
         The counts, as a CSR array (graphs, colours); and each colour's hash, (colours,), which is the same in
         every batch.
 
-    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
-    >>> counts, hashes = wl_features(path_and_triangle, rounds=1)
-    >>> counts.toarray().tolist(), hashes.shape
-    ([[3.0, 2.0, 1.0], [3.0, 0.0, 3.0]], (3,))
+    Examples:
+        >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+        >>> counts, hashes = wl_features(path_and_triangle, rounds=1)
+        >>> counts.toarray().tolist(), hashes.shape
+        ([[3.0, 2.0, 1.0], [3.0, 0.0, 3.0]], (3,))
     """
     shapes, rounds = shapes_of(batch), check_count("rounds", rounds, least=0)
     return _counted(colours_of(shapes, rounds, edge_labels).ravel(), shapes.sizes * (rounds + 1))
@@ -57,9 +58,10 @@ def wl_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUNDS, 
     Returns:
         The Gram matrix, (len(batch), len(other)), not normalised.
 
-    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
-    >>> wl_kernel(path_and_triangle, rounds=1).tolist()
-    [[14.0, 12.0], [12.0, 18.0]]
+    Examples:
+        >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+        >>> wl_kernel(path_and_triangle, rounds=1).tolist()
+        [[14.0, 12.0], [12.0, 18.0]]
     """
     return _gram(lambda graphs: wl_features(graphs, rounds, edge_labels), batch, other)
 
@@ -75,9 +77,10 @@ def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUN
     Returns:
         The Gram matrix, (len(batch), len(other)), from 0 to 1. Graphs with equal counts get 1.
 
-    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
-    >>> minmax_kernel(path_and_triangle, rounds=1).tolist()
-    [[1.0, 0.5], [0.5, 1.0]]
+    Examples:
+        >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+        >>> minmax_kernel(path_and_triangle, rounds=1).tolist()
+        [[1.0, 0.5], [0.5, 1.0]]
     """
     each = check_count("rounds", rounds, least=0) + 1
     shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other)
@@ -95,9 +98,10 @@ def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
     Returns:
         The Gram matrix, (len(batch), len(other)), not normalised. A path counts once in each direction.
 
-    >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
-    >>> shortest_path_kernel(path_and_triangle).tolist()
-    [[20.0, 24.0], [24.0, 36.0]]
+    Examples:
+        >>> path_and_triangle = GraphBatch.from_edges([3, 3], [0, 1, 3, 4, 5], [1, 2, 4, 5, 3])
+        >>> shortest_path_kernel(path_and_triangle).tolist()
+        [[20.0, 24.0], [24.0, 36.0]]
     """
     return _gram(_path_features, batch, other)
 

@@ -37,7 +37,6 @@ class GraphsKind(Kind):
     }
     method_for_large_data = "neighbors"
     content = "graphs"
-    presenter = "amiss.reporting.presenters:GraphPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         return any(map(_is_smiles, columns.usable))
@@ -119,7 +118,7 @@ def read_graphs(source: object, **form: Unpack[ReadKeywords]) -> GraphBatch:
         The graphs. A record that cannot be read keeps its place, as an empty graph with its reason in `problems`.
         `labels` holds the graphs' classes: the source's own, a label column, or a table's one two-valued column.
 
-    Example:
+    Examples:
         >>> import amiss
         >>> graphs = amiss.read_graphs({"graph": ["a", "a", "b"], "source": [1, 2, 1], "target": [2, 3, 2]})
         >>> list(graphs.ids)

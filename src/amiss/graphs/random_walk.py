@@ -27,10 +27,11 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
     Returns:
         The Gram matrix, (len(batch), len(other)), not normalised.
 
-    >>> from amiss.graphs import GraphBatch
-    >>> one_edge = GraphBatch.from_edges([2], [0], [1])
-    >>> random_walk_kernel(one_edge, decay=0.5).round(6).tolist()
-    [[8.0]]
+    Examples:
+        >>> from amiss.graphs import GraphBatch
+        >>> one_edge = GraphBatch.from_edges([2], [0], [1])
+        >>> random_walk_kernel(one_edge, decay=0.5).round(6).tolist()
+        [[8.0]]
     """
     if not 0 < decay < 1:
         raise AmissError(f"decay must lie between 0 and 1, not {decay!r}")

@@ -141,9 +141,10 @@ class GraphBatch:
         edge_texts: The label behind each edge code.
         weights: The edges' weights, if the source gives any.
 
-    >>> batch = GraphBatch.from_edges(sizes=[2, 3], sources=[0, 2, 3], targets=[1, 3, 4])
-    >>> len(batch), batch[1:].ids.tolist()
-    (2, [1])
+    Examples:
+        >>> batch = GraphBatch.from_edges(sizes=[2, 3], sources=[0, 2, 3], targets=[1, 3, 4])
+        >>> len(batch), batch[1:].ids.tolist()
+        (2, [1])
     """
 
     shapes: Shapes
@@ -181,8 +182,9 @@ class GraphBatch:
         Returns:
             The graphs, whose ids are their positions unless `ids` is given.
 
-        >>> GraphBatch.from_edges([2, 3], [0, 2, 3], [1, 3, 4], node_labels=list("COCCN"))
-        <GraphBatch of 2 graphs, with 5 nodes>
+        Examples:
+            >>> GraphBatch.from_edges([2, 3], [0, 2, 3], [1, 3, 4], node_labels=list("COCCN"))
+            <GraphBatch of 2 graphs, with 5 nodes>
         """
         if np.shape(sources) != np.shape(targets):
             raise AmissError("sources and targets differ in length; give one of each for every edge")
@@ -220,8 +222,9 @@ class GraphBatch:
         Returns:
             All their graphs in order, with the ids that they had.
 
-        >>> GraphBatch.concatenate([GraphBatch.from_edges([2], [0], [1])] * 3)
-        <GraphBatch of 3 graphs, with 6 nodes>
+        Examples:
+            >>> GraphBatch.concatenate([GraphBatch.from_edges([2], [0], [1])] * 3)
+            <GraphBatch of 3 graphs, with 6 nodes>
         """
 
         def joined(name: str, size: Callable[[GraphBatch], int] = len) -> Any:
@@ -270,8 +273,9 @@ class GraphBatch:
         Returns:
             Their names and their labels, each (nodes,). A node without a label has "".
 
-        >>> GraphBatch.from_edges([2], [0], [1], node_labels=["web", "db"]).nodes(0)
-        (['0', '1'], ['web', 'db'])
+        Examples:
+            >>> GraphBatch.from_edges([2], [0], [1], node_labels=["web", "db"]).nodes(0)
+            (['0', '1'], ['web', 'db'])
         """
         own = self._nodes_of(row)
         texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[own].tolist()]
@@ -287,8 +291,9 @@ class GraphBatch:
         Returns:
             The positions of each edge's ends within that graph, lower first, (edges, 2).
 
-        >>> GraphBatch.from_edges([2, 3], [0, 2, 4], [1, 3, 3]).edges(1).tolist()
-        [[0, 1], [1, 2]]
+        Examples:
+            >>> GraphBatch.from_edges([2, 3], [0, 2, 4], [1, 3, 3]).edges(1).tolist()
+            [[0, 1], [1, 2]]
         """
         own = self._nodes_of(row)
         starts = self.shapes.edge_starts[own.start : own.stop + 1]
@@ -305,8 +310,9 @@ class GraphBatch:
         Returns:
             The positions of each one's source and target within that graph, (arcs, 2).
 
-        >>> GraphBatch.from_edges([3], [0, 2], [1, 1], directed=True).arcs(0).tolist()
-        [[0, 1], [2, 1]]
+        Examples:
+            >>> GraphBatch.from_edges([3], [0, 2], [1, 1], directed=True).arcs(0).tolist()
+            [[0, 1], [2, 1]]
         """
         shapes = self.shapes.take(np.array([self._position(row)]))
         ends = np.column_stack(shapes.ends())

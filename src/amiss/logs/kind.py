@@ -35,7 +35,6 @@ class LogKind(Kind):
     tells_items = True
     has_series = False
     content = "log"
-    presenter = "amiss.reporting.logs.presenter:LogPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         """Records with a message, and two of these: a level, a time, digits in most messages. Readers know lines."""

@@ -26,6 +26,7 @@ from amiss.search.tiles import squared_distances, tiles_of
 from amiss.series.evidence import OFF, UNJUDGED
 
 SAME_TIME = 0.6  # on the clock's circle: a little over an hour
+NEGLIGIBLE = 1e-4  # of a value: an expected value below this is what is left of an old error, and is told as 0
 SAME_MODE = 2.0  # encoded units: values of one column that are closer belong to one mode
 RARE = "a rare value"
 NEW_FAULT_WEIGHT = 3.0
@@ -189,6 +190,8 @@ def _phrase(encoder: Encoder, rows: Rows, row: int, j: int, value: Any, usual: A
     if role == COUNTER and np.isfinite(rows.values[row, j]) and not value >= 0:
         event = "fell or restarted" if value < 0 else "has no earlier value"
         return f"{name} {event}, expected a rise of about {figure(usual)}"
+    if role != CONSTANT and abs(usual) < NEGLIGIBLE * min(abs(value), 1.0):
+        usual = 0.0
     measured, expected = column.format(value, usual), column.format(usual, value)
     if role == CONSTANT:
         return f"{name} {measured}, expected {'no value' if math.isnan(usual) else expected}"

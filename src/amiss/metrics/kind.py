@@ -31,7 +31,6 @@ class MetricsKind(RowsKind):
     is_stream = None
     needs_time = True
     takes_circumstances = True
-    presenter = "amiss.reporting.presenters:SeriesPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         """Any table that no other kind has claimed."""

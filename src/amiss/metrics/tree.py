@@ -31,9 +31,10 @@ class CFTree:
         threshold: The initial distance within which a cluster absorbs a row.
         branching: The most entries that a node holds: 3 or more.
 
-    >>> tree = CFTree(threshold=3.0).partial_fit([[0.0], [2.0], [10.0]])
-    >>> tree.centers.tolist(), tree.radii.tolist(), tree.weights.tolist()
-    ([[1.0], [10.0]], [1.0, 0.0], [2.0, 1.0])
+    Examples:
+        >>> tree = CFTree(threshold=3.0).partial_fit([[0.0], [2.0], [10.0]])
+        >>> tree.centers.tolist(), tree.radii.tolist(), tree.weights.tolist()
+        ([[1.0], [10.0]], [1.0, 0.0], [2.0, 1.0])
     """
 
     def __init__(self, max_clusters: int = 1000, threshold: float = 0.0, branching: int = 50) -> None:
@@ -67,8 +68,9 @@ class CFTree:
         Returns:
             This tree.
 
-        >>> CFTree(threshold=3.0).partial_fit([[0.0, 0.0]]).partial_fit([[2.0, 0.0]]).centers.tolist()
-        [[1.0, 0.0]]
+        Examples:
+            >>> CFTree(threshold=3.0).partial_fit([[0.0, 0.0]]).partial_fit([[2.0, 0.0]]).centers.tolist()
+            [[1.0, 0.0]]
         """
         rows = self._table("X", X)
         self._insert(rows, np.zeros(len(rows)), np.ones(len(rows)))
@@ -85,9 +87,10 @@ class CFTree:
         Returns:
             This tree.
 
-        >>> tree = CFTree(threshold=5.0).add_clusters([[0.0], [4.0]], radii=[1, 1], weights=[3, 1])
-        >>> tree.centers.tolist(), tree.weights.tolist()
-        ([[1.0]], [4.0])
+        Examples:
+            >>> tree = CFTree(threshold=5.0).add_clusters([[0.0], [4.0]], radii=[1, 1], weights=[3, 1])
+            >>> tree.centers.tolist(), tree.weights.tolist()
+            ([[1.0]], [4.0])
         """
         centers = self._table("centers", centers)
         radii, weights = _numbers("radii", radii), _numbers("weights", weights)
@@ -110,8 +113,9 @@ class CFTree:
         Returns:
             This tree.
 
-        >>> CFTree().partial_fit([[0.0]]).merge(CFTree(threshold=3.0).partial_fit([[2.0]]))
-        <CFTree of 1 cluster, threshold 3>
+        Examples:
+            >>> CFTree().partial_fit([[0.0]]).merge(CFTree(threshold=3.0).partial_fit([[2.0]]))
+            <CFTree of 1 cluster, threshold 3>
         """
         if not isinstance(other, CFTree):
             raise AmissError(f"merge takes a CFTree, not {type(other).__name__}; add rows with partial_fit")

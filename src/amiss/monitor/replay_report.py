@@ -21,7 +21,7 @@ def lines_of(found: Replay) -> Iterator[str]:
     for page in found.pages[:MAX_LINES]:
         incident = page.incident
         where = f" in {title_of(incident.group)}" if incident.group else ""
-        what = f"incident {page.name}{where}, {_length(page)}"
+        what = f"incident {page.name}{where}, {_length(page, found.config.step)}"
         yield f"{iso(page.told // 1)} {incident.level}: {what}: {incident.told_reason}"
     if found.pages[MAX_LINES:]:
         yield f"And {len(found.pages) - MAX_LINES:,} more. To get them all, add -o FILE."
@@ -64,21 +64,22 @@ def _entry(found: Replay, page: Paged, span: Span, clock: Clock) -> Entry:
         address=span.address,
         tag=span.label,
         reason=incident.told_reason,
-        where=[clock.tell(incident.start // 1), _length(page), incident.level],
+        where=[clock.tell(incident.start // 1), _length(page, found.config.step), incident.level],
         detail=Detail([stacked(panels, clock)]),
         notes=[f"It is told at {clock.tell(page.told // 1)}."],
         group=title_of(incident.group),
         metrics=names,
-        times=(span.start, span.end),
+        times=[(span.start, span.end)],
         size=span.end - span.start,
     )
 
 
-def _length(page: Paged) -> str:
-    seconds = page.incident.end - page.incident.start
+def _length(page: Paged, interval: float) -> str:
     if page.is_open:
         return "still open"
-    return f"for {duration(seconds)}" if seconds else "for one row"
+    return (
+        f"for {duration(page.incident.seconds(interval))}" if page.incident.end > page.incident.start else "for one row"
+    )
 
 
 def _headline(found: Replay) -> str:

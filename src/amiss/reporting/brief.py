@@ -49,7 +49,7 @@ def summary(result: pd.DataFrame) -> Brief:
     Returns:
         The verdict that the command prints. Its `amiss` is true if the input as a whole is.
 
-    Example:
+    Examples:
         >>> import amiss, numpy as np
         >>> model = amiss.fit({"rate": np.random.default_rng(0).normal(6, 1, 500)})
         >>> found = amiss.summary(model.check({"rate": [6, -999, 5, -999, -999]}))

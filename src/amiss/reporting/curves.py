@@ -38,11 +38,20 @@ class Curve(NamedTuple):
     def of(cls, title: str, times: Floats, values: Floats) -> "Curve":
         return cls(title, np.c_[_places(times, _usual_interval(times)), values])
 
+    @property
+    def is_thinned(self) -> bool:
+        return bool((np.diff(self.points[:, ORDER]) > 1).any())
+
     def values_at(self, times: Floats) -> Floats:
         return np.asarray(np.interp(times, self.points[:, TIME], self.points[:, VALUE]))
 
     def between(self, first: float, last: float) -> "Curve":
         return self._replace(points=self.points[(first <= self.points[:, TIME]) & (self.points[:, TIME] <= last)])
+
+    def joined(self, others: Iterable["Curve"]) -> "Curve":
+        """With the points of other curves of the same column."""
+        points = np.concatenate([self.points, *(each.points for each in others)])
+        return self._replace(points=points[np.unique(points[:, ORDER], return_index=True)[1]])
 
     def thinned(self, most: int) -> "Curve":
         rows = extremes(self.points[:, [VALUE]], _stretch_for(len(self.points), most))
@@ -65,7 +74,7 @@ class Curves:
         self._groups: dict[Key, _Group] = {}
         self._levels = {j: dict[str, int]() for j, column in enumerate(columns) if column.levels is not None}
         self._counters: set[tuple[Key, int]] = set()
-        self._details: dict[int, dict[int, list[Floats]]] = {}  # by incident and by column
+        self._details: dict[str, dict[int, list[Floats]]] = {}  # by an incident's name, and by column
 
     @property
     def groups(self) -> list[Key]:
@@ -80,7 +89,7 @@ class Curves:
         details, self._details = self._details, {}
         for incident in incidents:
             own[result.baselines.schema.key_of(incident.group)].append(incident)
-            self._details[incident.number] = details.get(incident.number, defaultdict(list))
+            self._details[incident.name] = details.get(incident.name, defaultdict(list))
         for key, (_, rows) in batch.groups.items():
             if (model := result.baselines.by_key.get(key)) is None or not (params := model.detector.stream_params):
                 continue
@@ -121,10 +130,31 @@ class Curves:
         for incident in incidents:
             first, last = self.around(key, *edges_of(incident))
             near = slice(np.searchsorted(places[:, TIME], first), np.searchsorted(places[:, TIME], last, "right"))
-            for j in (self._columns[name][0] for name in incident.named[:MAX_PHRASES] if name in self._columns):
-                if count := len(places[near]):
-                    found = _points(places[near], values[near, j : j + 1], _stretch_for(count, MAX_POINTS))
-                    self._details[incident.number][j].append(found[:, 0])
+            if not (count := len(places[near])):
+                continue
+            for j in self._columns_for(incident, places[:, TIME], values):
+                found = _points(places[near], values[near, j : j + 1], _stretch_for(count, MAX_POINTS))
+                self._details[incident.name][j].append(found[:, 0])
+
+    def _columns_for(self, incident: Incident, times: Floats, values: Floats) -> list[int]:
+        """Those that it names. A fault that was missed names none, and gets those that strayed furthest."""
+        if incident.causes:
+            return [self._columns[name][0] for name in incident.named[:MAX_PHRASES] if name in self._columns]
+        if kept := list(self._details[incident.name]):
+            return kept
+        start, end = edges_of(incident)
+        during = values[(start <= times) & (times <= end)]
+        strays = np.zeros(values.shape[1])
+        if during.shape[2] > HIGH - VALUE:
+            value, _, low, high = during.transpose(2, 0, 1)
+            with np.errstate(all="ignore"):
+                strays = np.nan_to_num(np.abs(value - (low + high) / 2) / (high - low)).max(axis=0, initial=0)
+        return list(np.argsort(-strays, kind="stable")[:MAX_PHRASES].tolist())
+
+    def kept_for(self, incident: Incident) -> list[str]:
+        """The columns whose rows around an incident were kept."""
+        names = list(self._columns)
+        return [names[j] for j in self._details.get(incident.name, {})]
 
     def around(self, key: Key, start: float, end: float) -> tuple[float, float]:
         """The range of time that shows a stretch with what came before and after it."""
@@ -133,7 +163,7 @@ class Curves:
 
     def of(self, key: Key, names: Iterable[str], incidents: Iterable[Incident] = ()) -> list[Curve]:
         """The curves of the named columns that can be drawn, with all that was kept around these incidents."""
-        curves, details = [], [self._details.get(each.number, {}) for each in incidents]
+        curves, details = [], [self._details.get(each.name, {}) for each in incidents]
         for j, column in (self._columns[name] for name in names if name in self._columns and key in self._groups):
             if column.is_text or (is_of_all(key) and j in self._levels):
                 continue

@@ -11,6 +11,7 @@ from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss._utils.formatting import counted, duration, figure, percent
 from amiss.alerting import budget, policy
 from amiss.alerting.outages import is_of_all
+from amiss.alerting.tracker import Incident
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.follower import MIN_RATE
@@ -18,12 +19,15 @@ from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io.table import Table
+from amiss.reporting.lone_alarms import episode_of
 from amiss.schema import labels
 from amiss.schema.batch import Key
 from amiss.series.time import row_seconds
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # at which a report shows whether the rate holds
 LEAD_ROWS = 5  # an incident that opens within so many rows of an abnormal one is not false
+MAX_MISSED = 200  # that a report lists
+FAULT = "fault"  # the `Incident.topic` of a labelled episode
 MAX_RANKED = 2_000_000  # normal items, and abnormal ones. Of more, an even sample gives the areas under the curves.
 
 
@@ -95,7 +99,7 @@ class Episode:
 
     start: int
     stop: int
-    seconds: float  # the time of its first row
+    fault: Incident  # its times, and its positions in the input
     delay: tuple[int, float] | None = None  # to its first alarm, in rows and in seconds
     is_told: bool = False  # whether it holds a row of an incident
 
@@ -131,6 +135,8 @@ class Evaluator:
         self._episodes, self._rows = defaultdict[Key, list[Episode]](list), Counter[Key]()
         self._incidents, self._true_incidents = set[int](), set[int]()
         self._start, self._end = np.inf, -np.inf
+        self._count = 0  # of episodes
+        self._missed_items: list[Incident] = []
 
     def add(self, result: Result) -> None:
         verdicts, batch = result.verdicts, result.batch
@@ -155,6 +161,8 @@ class Evaluator:
         if batch.times is not None and not np.isnan(batch.times.clock[0]):
             seconds = batch.times.seconds
             self._start, self._end = seconds.min(initial=self._start), seconds.max(initial=self._end)
+        if not self._schema.ordered:
+            self._add_missed_items(result, abnormal & ~alarms)
         is_told = verdicts.incidents > 0
         for incident in result.incidents.values():
             if is_of_all(incident.group):  # it shows on one row of each moment, and is of them all
@@ -164,7 +172,7 @@ class Evaluator:
         for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
             rows = rows[~verdicts.repeated[rows]]
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
-            self._add_episodes(key, abnormal[rows], alarms[rows], is_told[rows], seconds[rows])
+            self._add_episodes(key, result, rows, abnormal[rows], is_told[rows])
             if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
                 self._watched += len(rows) * row_seconds(params.interval)
             self._rows[key] += len(rows)
@@ -189,6 +197,18 @@ class Evaluator:
             len(episodes), len(delays), delay_rows, delay_seconds, false, false / days if days > 0 else np.nan,
             sum(episode.is_told for episode in episodes), self._budget, self._watched * budget.per_second(self._budget),
         )  # fmt: skip
+
+    @property
+    def missed(self) -> list[Incident]:
+        """The first labelled faults that no incident has met; or of independent items, that did not alarm."""
+        untold = [each.fault for own in self._episodes.values() for each in own if not each.is_told]
+        return self._missed_items or sorted(untold, key=lambda fault: fault.number)[:MAX_MISSED]
+
+    @property
+    def missed_count(self) -> int:
+        if not self._schema.ordered:
+            return self._counts[True, "all"] - self._counts[True, "alarm"]
+        return sum(not each.is_told for own in self._episodes.values() for each in own)
 
     @property
     def false_incidents(self) -> set[int]:
@@ -230,13 +250,33 @@ class Evaluator:
         self._incidents |= set(numbers[numbers > 0].tolist())
         self._true_incidents |= set(numbers[is_true].tolist())
 
-    def _add_episodes(self, key: Key, abnormal: Bools, alarms: Bools, is_told: Bools, seconds: Floats) -> None:
-        episodes, offset = self._episodes[key], self._rows[key]
+    def _add_episodes(self, key: Key, result: Result, rows: Ints, abnormal: Bools, is_told: Bools) -> None:
+        """Of a group's next `rows`. The two masks are of those alone."""
+        batch = result.batch
+        episodes = self._episodes[key]
+        offset = self._rows[key]
+        alarms = result.verdicts.p_values[rows] <= self._rate
+        seconds = np.full(len(rows), np.nan) if batch.times is None else batch.times.seconds[rows]
+        positions = batch.table.positions()[rows]
         for start, stop in runs(abnormal):
             if not episodes or episodes[-1].stop < offset + start:
-                episodes.append(Episode(offset + start, offset + stop, seconds[start]))
-            (episode := episodes[-1]).stop = offset + stop
+                self._count += 1
+                fault = Incident(self._count, batch.groups[key].name, float(seconds[start]), topic=FAULT)
+                fault.first = int(positions[start])
+                episodes.append(Episode(offset + start, offset + stop, fault))
+            episode = episodes[-1]
+            episode.stop = offset + stop
+            episode.fault.end = float(seconds[stop - 1])
+            episode.fault.last = int(positions[stop - 1])
+            episode.fault.rows = episode.stop - episode.start
             episode.is_told |= bool(is_told[start:stop].any())
             if episode.delay is None and alarms[start:stop].any():
                 first = start + int(alarms[start:stop].argmax())
-                episode.delay = offset + first - episode.start, seconds[first] - episode.seconds
+                waited = seconds[first] - episode.fault.start if self._schema.dated else np.nan
+                episode.delay = offset + first - episode.start, waited
+
+    def _add_missed_items(self, result: Result, is_missed: Bools) -> None:
+        positions = result.batch.table.positions()
+        for name, rows in result.batch.groups.values():
+            for row in rows[is_missed[rows]][: MAX_MISSED - len(self._missed_items)].tolist():
+                self._missed_items.append(episode_of(result, name, row, int(positions[row])))

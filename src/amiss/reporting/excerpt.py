@@ -27,20 +27,24 @@ class Excerpt:
         self.gathered = summary.presenter.gatherer()
         self.curves = Curves((), 0)
         self.listed: list[Incident] = []
+        self.missed: list[Incident] = []  # labelled faults
         self.places: dict[int, tuple[str, str, int]] = {}  # by position: where an episode's first or last row is
         self.first, self.last = np.inf, -np.inf  # of the input, on its time axis
+
+    @property
+    def drawn(self) -> list[Incident]:
+        return [*self.listed, *self.missed]
 
     def is_sampled(self, positions: Ints) -> Bools:
         """Whether rows belong to the even sample, which is fair to all scores."""
         return np.asarray(pd.util.hash_array(positions) % self._stride == 0)
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, missed: list[Incident]) -> None:
         batch, schema, incidents = result.batch, result.baselines.schema, self.summary.incidents[:MAX_INCIDENTS]
         self.listed = [*incidents, *self.summary.alarmed[:MAX_ALARMS]]
+        self.missed = missed
         positions = batch.table.positions()
-        edges = [
-            position for each in (*result.incidents.values(), *self.listed) for position in (each.first, each.last)
-        ]
+        edges = [position for each in (*result.incidents.values(), *self.drawn) for position in (each.first, each.last)]
         for row in np.flatnonzero(np.isin(positions, edges)).tolist():
             self.places[int(positions[row])] = batch.table.locate(row)
         times = times_of(batch, np.flatnonzero(~result.verdicts.future))
@@ -53,7 +57,7 @@ class Excerpt:
         elif schema.tells_items:
             self.result = self._joined(result)
         if not schema.tells_items:
-            self.curves.add(result, incidents)
+            self.curves.add(result, [*incidents, *missed])
         self._chunks += 1
 
     def _joined(self, result: Result) -> Result:
@@ -68,6 +72,6 @@ class Excerpt:
         positions = table.positions()
         while self.summary.rows * max(10, table.frame.shape[1]) > SAMPLE_CELLS * self._stride:
             self._stride *= 2
-        is_wanted = self.is_sampled(positions) | np.isin(positions, [each.peak.position for each in self.listed])
+        is_wanted = self.is_sampled(positions) | np.isin(positions, [each.peak.position for each in self.drawn])
         is_wanted[np.argsort(result.verdicts.p_values, kind="stable")[:STRANGEST_ROWS]] = True
         return np.flatnonzero(is_wanted)

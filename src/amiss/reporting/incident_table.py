@@ -26,7 +26,7 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
         severity is worse, in any group: it adds up how far the incident's rows lay beyond their usual peaks.
         Without a time column, `start` and `end` are rows. Independent items have no incidents.
 
-    Example:
+    Examples:
         >>> import amiss
         >>> normal, today = amiss.samples.metrics()
         >>> table = amiss.incidents(amiss.fit(normal).check(today))

@@ -33,9 +33,11 @@ class Outcome:
 
     def add(self, result: Result) -> None:
         self.rows += len(result.batch.table)
-        for sink in (self.summary, self.excerpt, self.evaluator):
-            if sink is not None:
-                sink.add(result)
+        self.summary.add(result)
+        if self.evaluator is not None:
+            self.evaluator.add(result)
+        if self.excerpt is not None:
+            self.excerpt.add(result, self.evaluator.missed if self.evaluator else [])
 
     def figures(self) -> Evaluation:
         assert self.evaluator is not None

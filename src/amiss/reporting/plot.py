@@ -32,7 +32,7 @@ def figure_of(result: pd.DataFrame, source: Source, baselines: Baselines | None)
             params = CheckParams(frozen=result.attrs.get("amiss", {}).get("frozen", False), with_ranges=True)
             excerpt = outcome.gather(Source(batch.table), checking(baselines, params), for_report=True).excerpt
             plotted = replace(plotted, curves=excerpt.curves if excerpt else None)
-        chart = presenter_of(schema.kind).plot(plotted)
+        chart = presenter_of(schema).plot(plotted)
     figure = go.Figure(chart.traces, {"template": TEMPLATE, "height": chart.height, **chart.layout})
     if chart.note:
         title = {"text": wrapped(chart.note, NOTEBOOK_WIDTH), "font": {"size": 13}, "x": 0.01, "y": 1, "pad": {"t": 8}}

@@ -2,19 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
 from amiss._utils.formatting import counted, figure, listing, moment, percent
 from amiss.alerting import policy
 from amiss.alerting.outages import Fleet, gap_for, plural_of
-from amiss.alerting.tracker import Alarm, Incident
-from amiss.base import Deviation
+from amiss.alerting.silence import median_interval
+from amiss.alerting.tracker import Incident
 from amiss.calibration import chance
-from amiss.calibration.conformal import SMALLEST_P
 from amiss.causes.calls import warn_of_strangers
 from amiss.causes.outages import Outage, outages_of, silent
 from amiss.engine.params import CheckParams
@@ -23,8 +20,10 @@ from amiss.io.values.times import Display
 from amiss.reporting.drifts import Drift, Drifts
 from amiss.reporting.highest import Highest
 from amiss.reporting.like_alarms import LikeAlarms
+from amiss.reporting.lone_alarms import LoneAlarms
 from amiss.reporting.odd_days import OddDays
-from amiss.reporting.presenters import Presenter, presenter_of
+from amiss.reporting.presenters import presenter_of
+from amiss.reporting.presenters.base import Presenter
 from amiss.reporting.repeats import Repeats
 from amiss.reporting.silence import Attendance, Silence
 from amiss.schema.batch import Key, title_of
@@ -33,7 +32,6 @@ from amiss.schema.schema import Schema
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 MAX_LISTED = 20  # unreadable records, or silences
 MAX_SILENCES = MAX_COLUMNS = 3  # named in the verdict
-MAX_LONE = 1000  # kept for listing, of independent items' alarms
 
 
 class Summary:
@@ -56,7 +54,9 @@ class Summary:
         self._highest = Highest(params.rate, schema.ordered)
         self._incidents: dict[int, Incident] = {}
         self._opened: set[int] = set()  # the numbers of those that began in this input
-        self._lone: dict[Hashable, tuple[Incident, str]] = {}  # by row or by message, each with its subject
+        self._resolved: set[int] = set()  # and of those that ended in it
+        self.lone = LoneAlarms(self.presenter.repeat_key)
+        self._intervals: dict[Key, float] = {}  # the usual seconds between each group's rows
         self._display: Display | None = None  # of the input's times, if it has any
 
     def add(self, result: Result) -> "Summary":
@@ -79,6 +79,7 @@ class Summary:
         is_told = self._like_alarms.add(result)
         self._incidents |= result.incidents
         self._opened |= {event.incident.number for event in result.events if event.name == "opened"}
+        self._resolved |= {event.incident.number for event in result.events if event.name == "resolved"}
         for key, (name, rows) in batch.groups.items():
             group = title_of(name)
             for reason, count in Counter(verdicts.reasons[rows[verdicts.unjudged[rows]]]).items():
@@ -88,6 +89,8 @@ class Summary:
                 continue
             model = result.baselines.by_key[key]
             self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), model.count
+            if batch.times is not None and self.schema.ordered and len(rows) > 1:
+                self._intervals.setdefault(model.name, median_interval(batch.times.seconds[rows]))
             self.rows += len(rows)
             self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
             self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
@@ -96,7 +99,7 @@ class Summary:
                 rows = rows[(verdicts.marks[rows] != policy.FINE) & ~is_told[rows]]
                 if self.schema.ordered:  # not an event that only carries an incident
                     rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
-                self._add_alarms(result, model.name, np.r_[rows, again])
+                self.lone.add(result, model.name, np.r_[rows, again])
         return self._trimmed()
 
     def merged(self, other: "Summary") -> "Summary":
@@ -107,10 +110,11 @@ class Summary:
             self._groups[group] = self._groups.get(group, (0, 0))[0] + judged, learnt
         for reason, groups in other.unjudged.items():
             self.unjudged[reason] += groups
-        for key in self._lone.keys() & other._lone.keys():
-            self._lone[key][0].rows += other._lone[key][0].rows
-        self._lone, self._incidents = other._lone | self._lone, self._incidents | other._incidents
+        self.lone.merge(other.lone)
+        self._incidents |= other._incidents
         self._opened |= other._opened
+        self._resolved |= other._resolved
+        self._intervals |= other._intervals
         self._gap = self._gap or other._gap
         self._first = min(self._first, other._first)
         self._last = max(self._last, other._last)
@@ -126,14 +130,14 @@ class Summary:
     def _trimmed(self) -> "Summary":
         for cached in ("outages", "drift", "repeats", "_how_beyond_chance"):
             vars(self).pop(cached, None)
-        self._lone = dict(sorted(self._lone.items(), key=lambda entry: _badness(entry[1][0]))[:MAX_LONE])
+        self.lone.trim()
         return self
 
     @property
     def incidents(self) -> list[Incident]:
         """The leading outage's first suspect, and then the worst first."""
         suspects = {self.leading_outage.suspects[0].number} if self.leading_outage else set()
-        return sorted(self._incidents.values(), key=lambda each: (each.number not in suspects, _badness(each)))
+        return sorted(self._incidents.values(), key=lambda each: (each.number not in suspects, each.rank))
 
     @property
     def episodes(self) -> list[Incident]:
@@ -143,16 +147,11 @@ class Summary:
     @property
     def alarmed(self) -> list[Incident]:
         """The items that alarm on their own, worst first. The repeats of a message are one."""
-        return [each for each, _ in self._lone.values()]
-
-    def repeat_key_of(self, alarm: Incident) -> Hashable:
-        """As the presenter gave it."""
-        key = next((key for key, (each, _) in self._lone.items() if each is alarm), None)
-        return key[1] if isinstance(key, tuple) else None
+        return self.lone.episodes
 
     @property
     def presenter(self) -> Presenter:
-        return presenter_of(self.schema.kind)
+        return presenter_of(self.schema)
 
     @cached_property
     def outages(self) -> list[Outage]:
@@ -175,7 +174,11 @@ class Summary:
         return next((each for each in self.outages[:1] if each.severity >= worst), None)
 
     def headline(self, outage: Outage) -> str:
-        return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]))
+        return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]), self.time_of)
+
+    def time_of(self, seconds: float) -> str:
+        assert self._display is not None
+        return moment(self._display(seconds))
 
     def extent(self, outage: Outage) -> str:
         return f"{len(outage.suspects):,} {plural_of(self.schema.by)}"
@@ -184,19 +187,32 @@ class Summary:
         return incident.name + ("" if incident.number in self._opened else " (goes on)")
 
     def beginning(self, episode: Incident) -> str:
-        return f"row {episode.first}" if self._display is None else moment(self._display(episode.start))
+        return f"row {episode.first}" if self._display is None else self.time_of(episode.start)
 
-    def length(self, episode: Incident) -> str:
-        has_duration = self._display is not None and self._display.zone is not None and episode.end > episode.start
-        return self.presenter.length(episode, self.schema.noun, has_duration)
+    def length(self, incident: Incident) -> str:
+        """It may be empty."""
+        is_dated = self._display is not None and self._display.zone is not None
+        interval = self._intervals.get(incident.group, 0.0) if is_dated else None
+        return self.presenter.length(incident, self.schema.noun, interval)
 
     @property
-    def has_subjects(self) -> bool:
-        return any(subject for _, subject in self._lone.values())
+    def judged_groups(self) -> list[str]:
+        return list(self._groups)
 
-    def subject(self, episode: Incident) -> str:
-        """An alarm's text, or else its item's id."""
-        return next((subject for each, subject in self._lone.values() if each is episode), "")
+    @property
+    def well_groups(self) -> list[str]:
+        """Those of a stream that were judged, and had no incident and no silence."""
+        troubled = {title_of(each.group) for each in self._incidents.values()} | {each.group for each in self.silences}
+        return [title for title in self._groups if title not in troubled]
+
+    def goes_on(self, incident: Incident) -> bool:
+        """Whether it is still open at the end of the input."""
+        return incident.number not in self._resolved
+
+    def is_shift(self, incident: Incident) -> bool:
+        """Whether it is a lasting change. The rows of a spike are marked as shifted too, during another fault."""
+        may_last = self.goes_on(incident) and incident.rows > 1
+        return incident.shifted and (incident.rows >= policy.PATIENCE or may_last)
 
     @property
     def silences(self) -> list[Silence]:
@@ -318,34 +334,3 @@ class Summary:
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         variance = sum(chance.spread(count, rate, learnt) for count, learnt in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
-
-    def _add_alarms(self, result: Result, group: Key, rows: Ints) -> None:
-        verdicts, batch, kind = result.verdicts, result.batch, self.schema.kind
-        rows = rows[np.lexsort((-verdicts.scores[rows], verdicts.p_values[rows], verdicts.repeated[rows]))]
-        texts = kind.texts(batch.items)
-        if texts is None:
-            weakest = max(each.p_value for each, _ in self._lone.values()) if len(self._lone) >= MAX_LONE else 1
-            rows = rows[verdicts.p_values[rows] <= weakest][:MAX_LONE]
-        if not len(rows):
-            return
-        ids = next((batch.table.frame[name].array for name in self.schema.ids_in(batch.table)), None)
-        subjects = ids if texts is None else texts
-        presenter = self.presenter
-        for row, position in zip(rows.tolist(), batch.table.positions()[rows].tolist(), strict=True):
-            subject, reason = "" if subjects is None else str(subjects[row]), verdicts.reasons[row]
-            seconds, cause = float(batch.times.seconds[row]) if batch.times else np.nan, verdicts.causes[row]
-            shared = presenter.repeat_key(result, row, subject)
-            key: Hashable = position if shared is None else (group, shared)
-            if key in self._lone:
-                known = self._lone[key][0]
-                known.rows, known.start = known.rows + 1, min(known.start, seconds)
-            if key in self._lone or verdicts.repeated[row]:  # a line that a log repeats counts, but is no news
-                continue
-            deviation = Deviation(cause, verdicts.scores[row], np.nan, reason)
-            surprise = -math.log(max(verdicts.p_values[row], SMALLEST_P))
-            alarm = Alarm(position, seconds, verdicts.p_values[row], False, surprise, [deviation])
-            self._lone[key] = Incident(0, group).add(alarm), subject
-
-
-def _badness(episode: Incident) -> tuple[float, float, int]:
-    return -episode.severity, -episode.peak.size, episode.first

@@ -45,6 +45,8 @@ def ranges_of(values: Floats, evidence: Records, fitted: Floats) -> Floats:
             if len(evidence) == 0 or evidence[row, j].status == UNJUDGED:
                 own[LOW] = fitted[0, j]
                 own[HIGH] = fitted[1, j]
+                if own[LOW] == own[HIGH]:
+                    own[EXPECTED] = own[LOW]
             elif math.isfinite(values[row, j]):
                 found = evidence[row, j]
                 own[EXPECTED] = found.expected

@@ -16,6 +16,7 @@ from amiss.base import Explanation, Parts, Scores, State, StreamDetector, Stream
 from amiss.calibration.conformal import Conformal
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
+from amiss.series.evidence import EVIDENCE, ranges_of
 from amiss.signals import pacing
 from amiss.signals.period import window_for
 from amiss.storage.records import Record
@@ -75,6 +76,8 @@ class Channel(Record):
     unit: float
     window: int
     silence: float  # it alarms when missing for more steps than this
+    low: float = math.nan  # the ends of its normal values, if the model knows them
+    high: float = math.nan
 
     def resample(self, rows: Rows, j: int, step: float, memory: Floats) -> pacing.Resampled:
         values = standardised(rows.values[:, j], self.centre, self.unit)
@@ -152,10 +155,16 @@ class SignalDetector(StreamDetector[Rows], rename={"submodels": "watchers", "int
         for j, (channel, resampled) in enumerate(zip(self.channels, series, strict=True)):
             findings[resampled.missing > channel.silence, j] = BROKEN_SCORE, SILENT, np.nan, 0, np.nan, np.nan
         findings[np.isinf(rows.values)] = BROKEN_SCORE, INFINITE, np.inf, 0, np.nan, np.nan
-        return Scores(np.fmax.reduce(findings[:, :, SCORE], axis=1), partial(self._explain, findings))
+        scores = np.fmax.reduce(findings[:, :, SCORE], axis=1)
+        return Scores(scores, partial(self._explain, findings), ranges=partial(self._ranges, rows.values))
 
     def facts(self) -> list[str]:
         return [f"window of {listing(dict.fromkeys(channel.window for channel in self.channels))} samples"]
+
+    def _ranges(self, values: Floats) -> Floats:
+        """A signal has no forecast, so its usual range is that of all its normal samples."""
+        fitted = np.array([[each.low for each in self.channels], [each.high for each in self.channels]])
+        return ranges_of(values, np.zeros((0, 0), EVIDENCE), fitted)
 
     def _starts(self) -> list[Floats]:
         """The parts of the memory."""
@@ -214,7 +223,7 @@ def _channel(rows: Rows, j: int, step: float, window: int | None) -> Channel:
     name, values = rows.columns[j].name, rows.values[:, j]
     if not np.isfinite(values).any():
         raise AmissError(f"the channel {name!r} has no samples; leave it out with --ignore")
-    channel = Channel(name, *centre_and_unit(values), 32, 0)
+    channel = Channel(name, *centre_and_unit(values), 32, 0, math.inf, -math.inf)
     if window is None:
         window = window_for(channel.resample(rows, j, step, pacing.start()).values[:, None])
     return channel.replace(window=check_count("window", window, least=4), silence=window)
@@ -229,8 +238,12 @@ def _learn_channels(
     learnt = parallel.each(
         lambda j: learners[j](series[j].pieces()), range(len(series)), SAMPLE_COST * rows.values.size
     )
-    for channel, resampled, (model, scores) in zip(channels, series, learnt, strict=True):
-        updated.append(channel.replace(silence=max(channel.silence, 2 * float(resampled.missing.max()))))
+    for channel, values, resampled, (model, scores) in zip(channels, rows.values.T, series, learnt, strict=True):
+        known = values[np.isfinite(values)]
+        silence = max(channel.silence, 2 * float(resampled.missing.max()))
+        low = float(known.min(initial=channel.low))
+        high = float(known.max(initial=channel.high))
+        updated.append(channel.replace(silence=silence, low=low, high=high))
         submodels.append(model)
         worst = np.fmax(worst, np.r_[scores, np.nan][resampled.places])
     return tuple(updated), tuple(submodels), worst[~np.isnan(worst)]

@@ -21,7 +21,6 @@ class SignalKind(RowsKind):
         "cusum": "amiss.signals.cusum:Cusum",
     }
     is_stream = True
-    presenter = "amiss.reporting.presenters:SeriesPresenter"
 
     def choose_columns(self, columns: Candidates) -> Schema:
         return self.using(columns, columns.numeric)

@@ -47,12 +47,13 @@ def sst(
     Returns:
         Scores from 0 to 1, (n,). The first `window + columns + lag - 2` are NaN.
 
-    >>> t = np.arange(200)
-    >>> scores = sst(np.r_[np.sin(t / 2), np.sin(t)], window=20, columns=20, lag=20, rank=2)
-    >>> scores.shape, int(np.isnan(scores).sum())
-    ((400,), 58)
-    >>> bool(200 < np.nanargmax(scores) < 260)
-    True
+    Examples:
+        >>> t = np.arange(200)
+        >>> scores = sst(np.r_[np.sin(t / 2), np.sin(t)], window=20, columns=20, lag=20, rank=2)
+        >>> scores.shape, int(np.isnan(scores).sum())
+        ((400,), 58)
+        >>> bool(200 < np.nanargmax(scores) < 260)
+        True
     """
     _check_options(window, columns, lag, rank, score)
     values, needed = _as_series(x), window + columns + lag - 1
@@ -79,9 +80,10 @@ class SstStream:
         rank: How many singular vectors to compare: under `window`, and at most `columns`.
         score: "book" or "frobenius", as for `sst`.
 
-    >>> stream, x = SstStream(window=8, columns=8, lag=4, rank=2), np.sin(np.arange(60) ** 2 / 50)
-    >>> np.allclose([stream.push(sample) for sample in x], sst(x, 8, 8, 4, 2), equal_nan=True)
-    True
+    Examples:
+        >>> stream, x = SstStream(window=8, columns=8, lag=4, rank=2), np.sin(np.arange(60) ** 2 / 50)
+        >>> np.allclose([stream.push(sample) for sample in x], sst(x, 8, 8, 4, 2), equal_nan=True)
+        True
     """
 
     def __init__(
@@ -100,9 +102,10 @@ class SstStream:
         Returns:
             The score that `sst` gives this sample: NaN until there are samples enough.
 
-        >>> stream = SstStream(window=2, columns=1, lag=1, rank=1)
-        >>> print(*(round(stream.push(sample), 2) for sample in (1, 1, -1)))
-        nan nan 1.0
+        Examples:
+            >>> stream = SstStream(window=2, columns=1, lag=1, rank=1)
+            >>> print(*(round(stream.push(sample), 2) for sample in (1, 1, -1)))
+            nan nan 1.0
         """
         return float(advance(_as_series([sample]), self._memory, *self._options)[0])
 

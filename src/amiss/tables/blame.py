@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.base import Deferred, Explanation
 from amiss.items.rows import Column, Rows
 from amiss.metrics.blame import SAME_MODE, as_shares, parts_of
@@ -88,6 +88,7 @@ def explain(
     if rows.texts is not None:
         values[:, first_text:] = rows.texts
 
+    _acquit_expected_levels(shares, blamed, values, usual, np.arange(len(numeric), first_text))
     are_new = found.reference.rarities.are_new(found.cells.codes)
 
     def reason(row: int, view: int, j: int) -> str:
@@ -106,6 +107,17 @@ def explain(
     names = np.array([column.name for column in columns], dtype=object)
     dtype = float if len(numeric) == len(columns) else object
     return Explanation(list(names[blamed]), reasons, parts_of(names, values.astype(dtype), usual.astype(dtype), shares))
+
+
+def _acquit_expected_levels(shares: Floats, blamed: Ints, values: Objects, usual: Objects, categories: Ints) -> None:
+    """Two levels that are rare together share the blame. If one is just as expected, the other takes it all."""
+    differs = np.ones(shares.shape, bool)
+    differs[:, categories] = values[:, categories] != usual[:, categories]
+    remaining = shares * differs
+    has_other = remaining.sum(axis=1) > 0.25
+    shares[has_other] = as_shares(remaining[has_other])
+    is_acquitted = has_other & ~differs[np.arange(len(blamed)), blamed]
+    blamed[is_acquitted] = shares[is_acquitted].argmax(axis=1)
 
 
 def _shares(found: Found, views: Ints, count: int) -> Floats:

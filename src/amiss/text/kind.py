@@ -32,7 +32,6 @@ class TextKind(Kind):
         "vmf": "amiss.text.centres:TextVmf",
     }
     content = "lines"
-    presenter = "amiss.reporting.presenters:TextPresenter"
 
     def recognises(self, columns: Candidates) -> bool:
         """A log's records; or phrases beside no numbers that vary; or words alone."""

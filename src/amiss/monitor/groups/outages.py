@@ -95,7 +95,7 @@ def _follow(registry: GroupRegistry, wave: Wave, now: float, is_over: bool) -> N
 
 def _tell_outage(registry: GroupRegistry, wave: Wave, now: float, event: EventName) -> None:
     outage = _outage(registry, wave, now)
-    reason = f"{outage.headline(outages.plural_of(registry.schema.by), iso(wave.first))}. Other suspects: "
+    reason = f"{outage.headline(outages.plural_of(registry.schema.by), iso(wave.first), iso)}. Other suspects: "
     reason += f"{'; '.join(outage.others())}. Hit: {listing((title_of(each.group) for each in outage.suspects), 20)}"
     causes = {OUTAGE: Cause(0, 0.0, 0, reason)}
     whole = Incident(int(wave.name), (), wave.first, now, causes=causes, told_as=OUTAGE, topic=OUTAGE)

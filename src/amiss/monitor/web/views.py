@@ -138,7 +138,7 @@ def _line(board: Board, incident: Incident) -> Line:
     is_open = any(each is incident for each in board.open)
     where = [f"from {_clock(board).tell(incident.start // 1)}"]
     if incident.end > incident.start:
-        where.append(f"for {duration(incident.end - incident.start)}")
+        where.append(f"for {duration(incident.seconds(board.config.step))}")
     answers = board.answers_to(incident)
     verbs = ["dismiss", "confirm", "accept"]
     if answers and not (is_open and answers[-1].verb == "dismiss"):

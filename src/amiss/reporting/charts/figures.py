@@ -87,7 +87,7 @@ class Detail:
     charts: list[Chart] = field(default_factory=list)
     marked: list[str] = field(default_factory=list)  # a text, in pieces: every second one is to blame
     parts: list[tuple[str, ...]] = field(default_factory=list)  # a table, with its heading
-    image: str = ""  # a data: URL
+    notes: list[str] = field(default_factory=list)  # sentences
 
 
 def points_for(curves: int) -> int:

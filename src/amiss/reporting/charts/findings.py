@@ -18,6 +18,7 @@ from amiss.engine.result import Result
 from amiss.reporting.charts.time_axis import Clock, Span
 from amiss.reporting.curves import edges_of
 from amiss.reporting.excerpt import Excerpt
+from amiss.reporting.lone_alarms import subjects_of
 from amiss.reporting.summary import Summary
 from amiss.schema.batch import Key, title_of
 
@@ -67,17 +68,32 @@ class Findings:
         """The excerpt's row that holds the episode's worst item."""
         return int(np.searchsorted(self.positions, episode.peak.position).clip(max=len(self.positions) - 1))
 
+    def subject(self, episode: Incident) -> str:
+        """An item's text, or else its id. An incident has none."""
+        if episode.number:
+            return ""
+        return self.summary.lone.subject(episode) or subjects_of(self.result, np.array([self.row_of(episode)]))[0]
+
     def judge_of(self, episode: Incident) -> Detector[Items]:
         return self.result.judge(self.key_of(episode), episode.peak.position)
 
     def explanation(self, episode: Incident) -> Explanation:
         """Why an independent item alarms, by the detector that judged it."""
-        detector, item = self.judge_of(episode), self.result.batch.items[np.array([self.row_of(episode)])]
-        return detector.score(item).explain(np.arange(1), None)
+        row = self.row_of(episode)
+        if row not in self._explanations:
+            scored = self.judge_of(episode).score(self.result.batch.items[np.array([row])])
+            self._explanations[row] = scored.explain(np.arange(1), None)
+        return self._explanations[row]
+
+    @cached_property
+    def _explanations(self) -> dict[int, Explanation]:
+        return {}
 
 
 def address_of(episode: Incident) -> str:
     """The id of the episode's entry on the page."""
+    if episode.topic:
+        return episode.name
     return f"incident-{episode.name}" if episode.number else f"row-{episode.first}"
 
 

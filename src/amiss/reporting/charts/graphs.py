@@ -1,17 +1,14 @@
 """Draw a graph with its blamed nodes and edges coloured."""
 
-import base64
 from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from amiss._utils.arrays import Floats, Ints, Objects
-from amiss._utils.extras import require
 from amiss._utils.formatting import figure
 from amiss.alerting.tracker import Incident
 from amiss.items.graphs import GraphBatch
-from amiss.items.molecules import chemistry
 from amiss.reporting.charts.figures import (
     BLUE,
     CHARACTER_WIDTH,
@@ -29,6 +26,7 @@ from amiss.reporting.charts.figures import (
     wrapped,
 )
 from amiss.reporting.charts.findings import Findings
+from amiss.reporting.charts.molecules import molecule_chart
 
 MAX_NODES = 120
 MAX_LABELLED = 40
@@ -43,7 +41,7 @@ def graph_detail(findings: Findings, episode: Incident) -> Detail:
     if not names:
         return Detail()
     if batch.molecules is not None and batch.molecules[row] is not None:
-        return Detail(image=_molecule(batch.molecules[row], {atom: names[atom] for atom in named}))
+        return Detail([molecule_chart(batch.molecules[row], {atom: names[atom] for atom in named})])
 
     blamed = np.isin(np.arange(len(names)), named)
     pairs = batch.edges(row)
@@ -125,24 +123,3 @@ def _laid_out(steps: Floats) -> Floats:
         pushes = (MIN_APART / np.linalg.norm(apart, axis=2).clip(min=1e-9) - 1).clip(min=0)
         places += (apart * pushes[..., None]).sum(axis=1) / 3
     return np.asarray(places)
-
-
-def _molecule(binary: bytes, atoms: dict[int, str]) -> str:
-    """A picture, in which these atoms are coloured and have their names."""
-    draw = require("rdkit.Chem.Draw.rdMolDraw2D", "chem")
-    picture, molecule = draw.MolDraw2DSVG(420, 220), chemistry().Mol(binary)
-    molecule.RemoveAllConformers()
-    for atom, name in atoms.items():
-        molecule.GetAtomWithIdx(atom).SetProp("atomNote", name)
-    picture.drawOptions().annotationFontScale = 0.7
-    picture.drawOptions().fixedBondLength = 40
-    picture.drawOptions().useBWAtomPalette()
-    draw.PrepareAndDrawMolecule(
-        picture,
-        molecule,
-        highlightAtoms=list(atoms),
-        highlightAtomColors=dict.fromkeys(atoms, (1, 0.68, 0.4)),
-        highlightBonds=[],
-    )
-    picture.FinishDrawing()
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.GetDrawingText().encode()).decode()

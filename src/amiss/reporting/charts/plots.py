@@ -76,7 +76,7 @@ def columns(plotted: Plotted) -> Chart:
     """The columns to blame for incidents; then those to blame for other alarms; and then the others."""
     panels, plotted = _of_all_groups(plotted)
     schema, known = plotted.schema, plotted.curves
-    batch = plotted.batch if schema.ordered else replace(plotted.batch, times=None)
+    batch = plotted.batch
     drawable = {column.name: j for j, column in enumerate(schema.columns) if not column.is_text}
     own = {key: plotted.result.loc[rows] for key, rows in list(plotted.groups.items())[:MAX_PANELS]}
     of_incidents = [(key, name) for key in own for name in _causes(own[key])]
@@ -101,7 +101,7 @@ def columns(plotted: Plotted) -> Chart:
             marks = list(zip(times_of(batch, at), values, alarms["reason"], strict=True))
             title = f"{title_of(batch.groups[key].name)}: {curve.title}" if schema.by else curve.title
             curve = curve._replace(title=title).between(times.min(), times.max()).thinned(points_for(MAX_PANELS))
-            panels.append(Panel(curve, spans, marks, schema.ordered))
+            panels.append(Panel(curve, spans, marks))
     is_part = len(plotted.groups) > len(own) or len(wanted) > MAX_PANELS
     note = f"The worst {MAX_PANELS} series. For others, plot only their rows of the result." if is_part else ""
     chart = stacked(panels, Clock.of(schema, batch), note=note, width=NOTEBOOK_WIDTH)

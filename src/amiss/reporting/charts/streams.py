@@ -22,14 +22,25 @@ OPEN, MAX_GROUPS = 1, 100  # groups that are drawn unfolded, and that are drawn 
 def detail(findings: Findings, episode: Incident) -> Detail:
     if not episode.number:
         return tables.item_detail(findings, episode)
-    key, curves, edges = findings.key_of(episode), findings.excerpt.curves, edges_of(episode)
-    if not (own := curves.of(key, episode.named[:MAX_PHRASES], [episode])):
-        return Detail()
-    spans, most = [span_of(episode).unlinked()], points_for(len(findings.excerpt.listed) * len(own))
-    panels = [Panel(each.between(*curves.around(key, *edges)).thinned(most), spans) for each in own]
-    note = "It stays within its own range, but does not go with the other metrics as it should."
-    is_odd_together = _stays_in_range(own[0].between(*edges)) and len(findings.summary.schema.columns) > 1
-    return Detail([stacked(panels, findings.clock, note=note if is_odd_together else "")])
+    closeups = _closeups(findings, episode)
+    most = points_for(len(findings.excerpt.drawn) * len(closeups))
+    spans = [span_of(episode).unlinked()]
+    return Detail([stacked([Panel(each.thinned(most), spans) for each in closeups], findings.clock)])
+
+
+def is_odd_only_together(findings: Findings, incident: Incident) -> bool:
+    """Whether the metric that an incident blames most never left its own range."""
+    if not incident.number or incident.topic or len(findings.summary.schema.columns) == 1:
+        return False
+    return any(_stays_in_range(each.between(*edges_of(incident))) for each in _closeups(findings, incident)[:1])
+
+
+def _closeups(findings: Findings, incident: Incident) -> list[Curve]:
+    """Of the columns that it names, with some rows before and after it."""
+    curves = findings.excerpt.curves
+    key = findings.key_of(incident)
+    names = incident.named[:MAX_PHRASES] or curves.kept_for(incident)
+    return [each.between(*curves.around(key, *edges_of(incident))) for each in curves.of(key, names, [incident])]
 
 
 def sections(findings: Findings) -> list[Section]:
@@ -37,7 +48,9 @@ def sections(findings: Findings) -> list[Section]:
     schema, keys = findings.summary.schema, list(dict.fromkeys([*findings.episodes, *findings.excerpt.curves.groups]))
     if not schema.ordered or not keys:
         return []
-    charts = [_timeline(findings, key, min(len(keys), MAX_GROUPS)) for key in keys[:MAX_GROUPS]]
+    drawn = keys[:MAX_GROUPS]
+    closeups = sum(len(each.named[:MAX_PHRASES]) for key in drawn for each in findings.episodes.get(key, []))
+    charts = [_timeline(findings, key, len(drawn), points_for(closeups)) for key in drawn]
     note = "Incidents are shaded: choose one to open it. A break in a line is a time without values."
     if len(schema.columns) > MAX_PANELS:
         note += f" Of {len(schema.columns):,} columns, the {MAX_PANELS} most blamed are drawn."
@@ -60,7 +73,9 @@ def groups_against_time(findings: Findings) -> list[Section]:
         return []
     total = len(findings.result.baselines.groups)
     count = total if any(map(is_of_all, findings.episodes)) else count
-    note = f"{count:,} of {total:,} groups, the worst on top. Choose a bar to open it."
+    well = len(findings.summary.well_groups)
+    others = f" {well:,} {'was' if well == 1 else 'were'} well." if well and count < total else ""
+    note = f"{count:,} of {total:,} groups, the worst on top.{others} Choose a bar to open it."
     return [
         Section("Where and when", "", [overview(dict(lanes), silences, clock.axis(excerpt.first, excerpt.last), note)])
     ]
@@ -88,11 +103,18 @@ def silence_detail(findings: Findings, group: str, span: Span) -> Detail:
     )
 
 
-def _timeline(findings: Findings, key: Key, charts: int) -> Chart:
-    incidents, columns = findings.episodes.get(key, []), findings.summary.schema.columns
-    names = dict.fromkeys([*(name for each in incidents for name in each.named), *(each.name for each in columns)])
-    curves, spans = findings.excerpt.curves.of(key, list(names)[:MAX_PANELS]), list(map(span_of, incidents))
-    panels = [Panel(each.thinned(points_for(charts * len(curves))), spans) for each in curves]
+def _timeline(findings: Findings, key: Key, charts: int, closeup_points: int) -> Chart:
+    """One of so many `charts`. It is finer around each incident, so that zooming in shows the true values."""
+    incidents = findings.episodes.get(key, [])
+    named = [name for each in incidents for name in each.named]
+    names = list(dict.fromkeys([*named, *(each.name for each in findings.summary.schema.columns)]))
+    closeups = [curve.thinned(closeup_points) for each in incidents for curve in _closeups(findings, each)]
+    curves = findings.excerpt.curves.of(key, names[:MAX_PANELS])
+    spans = list(map(span_of, incidents))
+    panels = []
+    for curve in curves:
+        coarse = curve.thinned(points_for(charts * len(curves)))
+        panels.append(Panel(coarse.joined(each for each in closeups if each.title == curve.title), spans))
     return stacked(panels, findings.clock, findings.title_of(key))
 
 

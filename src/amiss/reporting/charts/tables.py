@@ -12,6 +12,15 @@ from amiss.reporting.charts.figures import Detail
 from amiss.reporting.charts.findings import Findings
 
 MAX_PARTS = 5
+BLAMED = 0.1  # the share of the blame from which a filter finds a row by that column
+
+
+def blamed_columns(findings: Findings, episode: Incident) -> list[str]:
+    if episode.peak.size == UNJUDGED_SCORE:
+        return episode.named
+    parts = findings.explanation(episode).parts
+    blamed = [str(name) for name, share in zip(parts.part, parts.share, strict=True) if share >= BLAMED]
+    return list(filter(None, dict.fromkeys([*episode.named, *blamed])))
 
 
 def item_detail(findings: Findings, episode: Incident) -> Detail:

@@ -12,7 +12,7 @@ from amiss.text.word_blame import LONGEST_WORD, UNSPACED
 
 def text_detail(findings: Findings, episode: Incident) -> Detail:
     """The words that the reason names are marked."""
-    explanation, text = findings.explanation(episode), findings.summary.subject(episode)[:LONGEST]
+    explanation, text = findings.explanation(episode), findings.subject(episode)[:LONGEST]
     words = (explanation.named or [[]])[0]
     whole = "|".join(map(_pattern, sorted(map(str, words), key=len, reverse=True))) or "(?!)"
     return Detail(marked=re.split(f"({whole})", unicodedata.normalize("NFKC", text)))

@@ -34,6 +34,7 @@ from amiss.reporting.curves import EXPECTED, GAPS, HIGH, LOW, TIME, VALUE, Curve
 
 PANEL_HEIGHT, AXIS_HEIGHT, LEGEND_HEIGHT = 115, 75, 30  # pixels
 MAX_SPANS = 200  # in one chart
+THINNED = "Not every row is drawn: of some stretches, only the lowest and the highest."
 MAX_LEVELS = 8  # of a category, that all get a label
 TICKS: dict[Measure, dict[str, str]] = {
     "bytes": {"ticksuffix": "B"},
@@ -42,6 +43,8 @@ TICKS: dict[Measure, dict[str, str]] = {
     "ratio": {"tickformat": ".3~%", "hoverformat": ".3~%"},
     "number": {},
 }
+RANGE_FORMATS: dict[Measure, str] = {"bytes": ".4~s", "bytes/s": ".4~s", "ratio": ".3~%"}
+HOVER = "%{y}<br>usual range: %{customdata[0]:FORMAT} to %{customdata[1]:FORMAT}"
 NAMED_LANES, LANE_HEIGHT, OTHER_LANES_HEIGHT = 10, 22, 120
 
 
@@ -49,7 +52,6 @@ class Panel(NamedTuple):
     curve: Curve
     spans: Sequence[Span] = ()
     alarms: Sequence[tuple[float, float, str]] = ()  # the time, the value and the reason of each
-    is_stream: bool = True  # else its points are not joined
 
 
 def stacked(panels: Sequence[Panel], clock: Clock, title: str = "", note: str = "", width: int = PHONE_WIDTH) -> Chart:
@@ -85,6 +87,8 @@ def stacked(panels: Sequence[Panel], clock: Clock, title: str = "", note: str = 
             shape = vertical_line(start) if span.is_moment else _band(start, end)
             layout["shapes"].append(shape | {"y0": reach[-1][1], "y1": reach[0][0]})
             links += [Link(span.address, start, end)] if span.address else []
+    if any(each.curve.is_thinned for each in panels):
+        note = f"{note} {THINNED}".strip()
     return _finished(Chart(title, traces, layout, sum(sizes), note, links), axis)
 
 
@@ -122,6 +126,7 @@ def overview(lanes: dict[str, Sequence[Span]], silences: dict[str, list[Span]], 
                 ]
     lanes_axis = {"range": [sum(sizes) + 2, -2], "tickvals": ticks, "ticktext": labels, "fixedrange": True}
     layout = {"xaxis": axis.layout(), "yaxis": lanes_axis, "shapes": axis.marks(), "hovermode": "closest"}
+    layout["meta"] = "lanes"  # the page's script dims the bars that its filters leave out
     return _finished(Chart("", traces, layout, round(sum(sizes)), note, links), axis)
 
 
@@ -153,10 +158,8 @@ def _traces(panel: Panel, axis: TimeAxis) -> list[Trace]:
     if curve.levels is not None:
         hover = (curve.levels[int(code)] for code in values)
         traces = [dots(axis.at(times), heights(values), "observed", BLUE, size=5, hover=hover)]
-    elif panel.is_stream:
-        traces = _lines(curve.points, axis)
     else:
-        traces = [dots(axis.at(times), values, "observed", BLUE, size=4, opacity=0.5)]
+        traces = _lines(curve.points, axis, RANGE_FORMATS.get(curve.measure, ",.4~r"))
     for name, is_odd in (("missing", np.isnan(values) & (not curve.is_rise)), ("infinite", np.isinf(values))):
         if is_odd.any():
             traces.append(
@@ -168,17 +171,21 @@ def _traces(panel: Panel, axis: TimeAxis) -> list[Trace]:
     return traces
 
 
-def _lines(points: Floats, axis: TimeAxis) -> list[Trace]:
+def _lines(points: Floats, axis: TimeAxis, number_format: str) -> list[Trace]:
     """A point without values, put just before the first after each gap, breaks the lines there."""
     gaps, traces = np.flatnonzero(np.diff(points[:, GAPS])) + 1, []
     points = np.insert(points, gaps, np.where(np.arange(points.shape[1]) < VALUE, points[gaps], np.nan), axis=0)
-    x, values = axis.at(points[:, TIME]), points[:, VALUE]
+    x = axis.at(points[:, TIME])
+    values = points[:, VALUE]
+    observed = line(x, values, "observed")
     if points.shape[1] > HIGH and np.isfinite(points[:, HIGH]).any():
         traces.append(_expected_range(x, points))
-        traces += (
-            [line(x, points[:, EXPECTED], "expected", GREY, "dot")] if np.isfinite(points[:, EXPECTED]).any() else []
-        )
-    traces.append(line(x, values, "observed"))
+        if np.isfinite(points[:, EXPECTED]).any():
+            traces.append(line(x, points[:, EXPECTED], "expected", GREY, "dot"))
+        ranges = zip(numbers(points[:, LOW]), numbers(points[:, HIGH]), strict=True)
+        observed["customdata"] = [["–" if end is None else end for end in each] for each in ranges]
+        observed["hovertemplate"] = HOVER.replace("FORMAT", number_format)
+    traces.append(observed)
     is_known = np.pad(np.isfinite(values), 1)
     if len(lone := np.flatnonzero(is_known[1:-1] & ~is_known[:-2] & ~is_known[2:])):
         traces.append(dots([x[at] for at in lone], values[lone], "observed", BLUE, size=4, hoverinfo="skip"))

@@ -52,12 +52,12 @@ def _trouble(findings: Findings) -> tuple[str, str]:
     """The headline, and a sentence on it."""
     summary, listed = findings.summary, findings.excerpt.listed
     if outage := summary.leading_outage:
-        first, start = outage.suspects[0], findings.clock.tell(outage.incidents[0].start)
-        lead = f"Look there first: {summary.extent(outage)} were hit from {start}."
-        return _named(first, first.peak.phrase), lead
+        first = outage.suspects[0]
+        start = findings.clock.tell(outage.incidents[0].start)
+        lead = f"Look there first: {summary.extent(outage)} were hit, the first at {start}."
+        return _named(first, first.lead.phrase), f"From {findings.clock.tell(first.lead_start)}. {lead}"
     if listed and (worst := listed[0]).number:
-        phrase = summary.presenter.headline(findings, worst)
-        return _named(worst, phrase), f"From {beginning(findings, worst)}, for {summary.length(worst)}."
+        return _named(worst, summary.presenter.headline(findings, worst)), _when(findings, worst)
     if summary.silences:
         return summary.silences[0].describe(), ""
     if of_columns := summary.column_grounds():
@@ -65,12 +65,19 @@ def _trouble(findings: Findings) -> tuple[str, str]:
     if summary.drift.amiss and not (listed and summary.is_beyond_chance(listed[0])):
         return f"The batch has drifted: {summary.drift.reason}", ""
     if listed and (summary.grounds()[1:] or not summary.not_judged()):
-        worst, noun = listed[0], summary.schema.noun
-        is_id = summary.subject(worst) and summary.schema.kind.texts(findings.result.batch.items) is None
-        name = summary.subject(worst) if is_id else f"row {worst.first}"
-        lead = f"That is the strangest {noun}: {rarity(worst.p_value)} normal ones are so odd."
-        return _named(worst, f"{name}: {worst.reason}"), lead
+        worst = listed[0]
+        lead = f"That is the strangest {summary.schema.noun}: {rarity(worst.p_value)} normal ones are so odd."
+        return _named(worst, summary.presenter.headline(findings, worst)), lead
     return summary.not_judged()[0], ""
+
+
+def _when(findings: Findings, incident: Incident) -> str:
+    """A sentence on an incident's time, and on that of the part in the headline."""
+    start = beginning(findings, incident)
+    length = findings.summary.length(incident)
+    if incident.lead_start > incident.start:
+        return f"From {findings.clock.tell(incident.lead_start)}, in an incident that began at {start}."
+    return f"From {start}, for {length}." if length else f"At {start}."
 
 
 def beginning(findings: Findings, episode: Incident) -> str:

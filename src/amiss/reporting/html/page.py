@@ -74,7 +74,7 @@ class Entry(NamedTuple):
     notes: Sequence[str] = ()  # above the detail
     group: str = ""  # these are for filtering and sorting
     metrics: Sequence[str] = ()
-    times: tuple[float, float] | None = None
+    times: Sequence[Sequence[float]] = ()  # the start and the end of each stretch in which it came
     size: float = 0
 
 
@@ -87,6 +87,9 @@ class Listing:
     opened: int = 1  # how many entries are open when the page loads
     size: str = ""  # what sorting by their `size` is called, if it means something
     group: str = "group"  # what a group is called, such as "service"
+    part: str = "metric"  # and one of an entry's `metrics`
+    well: Sequence[str] = ()  # the groups that were judged, and had no trouble
+    unlisted: Sequence[str] = ()  # and those that had some, but have no entry
 
 
 @dataclass(frozen=True)

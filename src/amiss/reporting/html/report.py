@@ -1,27 +1,23 @@
 """The page of each command."""
 
-import math
-
-from amiss._utils.formatting import counted, duration, figure, listing, percent, rarity
-from amiss.alerting.tracker import Incident
+from amiss._utils.formatting import counted, figure, listing, percent
 from amiss.engine.baselines import Baselines
 from amiss.reporting.charts import calls, changes, drifts, scores, streams
 from amiss.reporting.charts.figures import Detail, Section
-from amiss.reporting.charts.findings import Findings, address_of
+from amiss.reporting.charts.findings import Findings
 from amiss.reporting.charts.time_axis import Clock, Span
 from amiss.reporting.charts.timelines import Panel, stacked
-from amiss.reporting.curves import Curve, edges_of
+from amiss.reporting.curves import Curve
 from amiss.reporting.drifts import Drift
 from amiss.reporting.excerpt import MAX_ALARMS, MAX_INCIDENTS
 from amiss.reporting.html import headers
+from amiss.reporting.html.entries import LEFT_OUT, group_noun, listing_of
 from amiss.reporting.html.page import Entry, Header, Listing, Page, Report
 from amiss.reporting.outcome import Outcome
-from amiss.reporting.silence import Silence
 from amiss.reporting.suspects import Suspects
 from amiss.schema.batch import title_of
 from amiss.signals.changepoints.search import Changes
 
-LEFT_OUT = "The worst {:,} are listed. To get them all, add -o FILE."
 DRIFT_SIZE = "A size of 0.4 is large: like a share that goes from 5% to 17%, or from 50% to 69%."
 
 
@@ -30,7 +26,6 @@ def of_check(outcome: Outcome) -> Report:
     assert outcome.excerpt is not None
     findings, summary, schema = Findings(outcome.excerpt), outcome.summary, outcome.summary.schema
     baselines = findings.result.baselines
-    false_incidents = outcome.evaluator.false_incidents if outcome.evaluator else set()
     if outcome.evaluator:
         header = headers.of_evaluation(figures := outcome.figures(), schema.noun, summary.source)
         first = [scores.against_labels(outcome.evaluator, figures)]
@@ -43,7 +38,7 @@ def of_check(outcome: Outcome) -> Report:
     if schema.ordered:
         fitted.insert(0, summary.against_chance() + (f" {headers.SHIFTED}" if summary.shifted else ""))
     fitted += summary.advice()
-    return Page(header, _listing(findings, false_incidents), fitted, first, sections, summary.not_judged()).report()
+    return Page(header, listing_of(findings, outcome.evaluator), fitted, first, sections, summary.not_judged()).report()
 
 
 def of_changes(found: Changes) -> Report:
@@ -55,7 +50,7 @@ def of_changes(found: Changes) -> Report:
             [clock.tell(each.span.start), f"a change of {each.sort}", f"strength {figure(each.strength, digits=2)}"],
             Detail([changes.around(found, each, len(listed))]),
             [f"It begins at {found.data.table.place(each.row)}. A strength of 1 is just enough to count."],
-            title_of(each.group.name), [each.channel], (each.span.start, each.span.start),
+            title_of(each.group.name), [each.channel], [(each.span.start, each.span.start)],
         )
         for each in listed
     ]  # fmt: skip
@@ -64,7 +59,9 @@ def of_changes(found: Changes) -> Report:
         headline = ", ".join(filter(None, [entries[0].group, entries[0].reason]))
         header = Header(True, headline, [f"That is the strongest change, at {entries[0].where[0]}. {found.verdict()}"])
     note = LEFT_OUT.format(len(listed)) if ranked[MAX_INCIDENTS:] else ""
-    shown = Listing(counted(len(ranked), "change"), entries, clock, note, 0, group=_group_noun(found.schema.by))
+    shown = Listing(
+        counted(len(ranked), "change"), entries, clock, note, 0, group=group_noun(found.schema.by), part="channel"
+    )
     fitted = [f"method: {found.method}", *found.schema.describe()]
     return Page(header, shown, fitted, [changes.section(found, listed)]).report()
 
@@ -82,7 +79,7 @@ def of_drift(found: Drift) -> Report:
     header = Header(found.amiss, f"Drift in {listing(drifted, 3)}" if drifted else other, [found.verdict()])
     note = f"{DRIFT_SIZE} {LEFT_OUT.format(len(entries)) if found.ranked[MAX_ALARMS:] else ''}".strip()
     heading = f"{counted(len(found.ranked), 'column')}, the most changed first"
-    listed = Listing(heading, entries, None, note, min(3, len(drifted)), group=_group_noun(found.schema.by))
+    listed = Listing(heading, entries, None, note, min(3, len(drifted)), group=group_noun(found.schema.by))
     return Page(header, listed, list(found.schema.describe())).report()
 
 
@@ -103,76 +100,6 @@ def of_suspects(found: Suspects, baselines: Baselines) -> Report:
     headline = f"{entries[0].group}: {entries[0].reason}" if entries else "No suspect"
     note = LEFT_OUT.format(len(entries)) if found.hit[MAX_ALARMS:] else ""
     heading = f"{counted(len(found.hit), 'suspect')}, the likeliest first"
-    shown = Listing(heading, entries, None, note, 3, group=_group_noun(baselines.schema.by))
+    shown = Listing(heading, entries, None, note, 3, group=group_noun(baselines.schema.by))
     header = Header(found.is_amiss, headline, [found.verdict()])
     return Page(header, shown, list(baselines.describe()), [Section("The calls", "", graph)]).report()
-
-
-def _listing(findings: Findings, false_incidents: set[int]) -> Listing:
-    """`false_incidents` holds the numbers of those that touch no row labelled abnormal."""
-    summary, schema, listed = findings.summary, findings.summary.schema, findings.excerpt.listed
-    detail, incidents = summary.presenter.detail, len(summary.incidents)
-    entries = [_entry(findings, each, detail(findings, each)) for each in listed]
-    for entry, each in zip(entries, listed, strict=True):
-        entry.where.extend(["false: it meets no labelled row"] if each.number in false_incidents else [])
-    silences = [_silence(findings, *each) for each in streams.silent_spans(findings)]
-    entries[incidents:incidents] = silences
-    counts = {"incident": incidents, "silence": len(summary.silences)}
-    counts |= {summary.presenter.odd_noun: len(summary.alarmed) if schema.ordered else summary.alarms}
-    notes = [] if summary.grounds() else ["Chance alone gives this many. They are listed in case you want to look."]
-    notes += [LEFT_OUT.format(len(listed))] if len(listed) < incidents + len(summary.alarmed) else []
-    if len(silences) < len(summary.silences):
-        notes.append(f"The list has only the longest {len(silences):,} of the silences.")
-    notes += ["Repeats are listed once."] if any(each.rows > 1 for each in listed if not each.number) else []
-    heading = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
-    clock, size = findings.clock if schema.ordered else None, "longest" if incidents else ""
-    return Listing(heading, entries, clock, " ".join(notes), 1, size, _group_noun(schema.by))
-
-
-def _entry(findings: Findings, episode: Incident, detail: Detail) -> Entry:
-    summary, schema, edges = findings.summary, findings.summary.schema, edges_of(episode)
-    where, notes = [] if detail.marked else [summary.subject(episode)[:200]], [_lines_of(findings, episode)]
-    if episode.number:
-        tag = f"incident {summary.title(episode)}"
-        where += [headers.beginning(findings, episode), summary.length(episode)]
-        where += ["shifted (away for long)"] if episode.shifted else []
-        notes += (
-            [f"{headers.SHIFTED} If that is the new normal, teach it with amiss update."] if episode.shifted else []
-        )
-    else:
-        tag = f"row {episode.first}"
-        where += [rarity(episode.p_value), counted(episode.rows, "time") if episode.rows > 1 else ""]
-        where += [f"first at {headers.beginning(findings, episode)}"] if schema.ordered else []
-        notes += [f"Why: {episode.reason}."] if detail.marked else []
-        edges = edges[0], edges[0]
-    metrics = episode.named if schema.kind.content == "series" else []
-    return Entry(
-        address_of(episode), tag, episode.reason, list(filter(None, where)), detail, list(filter(None, notes)),
-        title_of(episode.group), metrics, edges if schema.ordered and math.isfinite(edges[0]) else None,
-        edges[1] - edges[0],
-    )  # fmt: skip
-
-
-def _silence(findings: Findings, silence: Silence, span: Span) -> Entry:
-    length = duration(silence.seconds) if findings.clock.is_dated else f"until {findings.clock.tell(span.end)}"
-    return Entry(
-        span.address, span.address.replace("-", " "), "silent, with no rows", [findings.clock.tell(span.start), length],
-        streams.silence_detail(findings, silence.group, span), [], silence.group, [], (span.start, span.end),
-        silence.seconds,
-    )  # fmt: skip
-
-
-def _lines_of(findings: Findings, episode: Incident) -> str:
-    """A sentence on where in the input the episode's rows are."""
-    first, last = (findings.excerpt.places.get(position) for position in (episode.first, episode.last))
-    if first is None or last is None:
-        return ""
-    if first[:2] != last[:2]:
-        return "From {}, {} {} to {}, {} {}.".format(*first, *last)
-    among = "among " if abs(last[2] - first[2]) >= episode.rows else ""
-    (name, word, _), (low, high) = first, sorted([first[2], last[2]])
-    return f"In {name}, {word} {low}." if low == high else f"In {name}, {among}{word}s {low} to {high}."
-
-
-def _group_noun(by: tuple[str, ...]) -> str:
-    return by[0] if len(by) == 1 else "group"

@@ -21,7 +21,8 @@ async function plot(chart) {
   const settings = { displayModeBar: false, responsive: true, showTips: false, scrollZoom: false, doubleClick: false };
   const template = themed(JSON.stringify(style.template));
   await Plotly.newPlot(chart, data, { template, ...clear, ...dragging, ...layout }, settings);
-  await hideFilteredOut(chart);
+  chart.on("plotly_relayout", (changed) => Object.keys(changed).some((key) => key.startsWith("xaxis.range")) && followZoom(chart));
+  await dimFilteredOut(chart);
 }
 
 async function drawVisible(root) {
@@ -36,12 +37,45 @@ async function drawVisible(root) {
   }
 }
 
-// The overview shows only the incidents that pass the filters.
-async function hideFilteredOut(chart) {
-  if (!chart.data[0].customdata) return;
+// The overview dims the incidents that the filters leave out. Hidden, their groups would look well.
+async function dimFilteredOut(chart) {
+  if (chart.layout.meta !== "lanes") return;
   const traces = themed(figures.get(chart).json).data;
-  for (const trace of traces) trace.x = trace.x.map((each, at) => (isFilteredOut(trace.customdata[at]) ? null : each));
-  await Plotly.react(chart, traces, chart.layout);
+  const only = (trace, isOut) => trace.x.map((each, at) => (isFilteredOut(trace.customdata[at]) === isOut ? each : null));
+  const isDimmed = (trace) => trace.customdata.some((address) => isFilteredOut(address));
+  const dimmed = traces.filter(isDimmed).map((trace) => ({ ...trace, x: only(trace, true), opacity: 0.25, showlegend: false }));
+  await Plotly.react(chart, [...dimmed, ...traces.map((trace) => ({ ...trace, x: only(trace, false) }))], chart.layout);
+}
+
+// After a zoom in time, fit each panel's axis to what is in view. Once few rows are, mark each.
+const MOST_MARKED = 120;
+function followZoom(chart) {
+  const { xaxis } = chart._fullLayout;
+  const [first, last] = xaxis.range.map((end) => xaxis.r2l(end));
+  const heights = new Map();
+  const marks = [];
+  for (const points of chart.calcdata) {
+    const { trace } = points[0];
+    const name = trace.yaxis.replace("y", "yaxis");
+    const axis = chart.layout[name];
+    if (trace.meta === "marks" || !axis?.fixedrange || axis.tickvals) continue;
+    const inView = points.filter(({ x, y }) => x >= first && x <= last && Number.isFinite(y));
+    heights.set(name, [...(heights.get(name) ?? []), ...inView.map(({ y }) => y)]);
+    if (trace.name === "observed" && trace.mode === "lines" && inView.length <= MOST_MARKED) {
+      const [x, y] = [inView.map(({ i }) => trace.x[i]), inView.map(({ y }) => y)];
+      const marker = { color: trace.line.color, size: 5 };
+      marks.push({ x, y, marker, yaxis: trace.yaxis, mode: "markers", meta: "marks", hoverinfo: "skip", showlegend: false });
+    }
+  }
+  if (!heights.size) return;
+  const layout = { ...chart.layout };
+  for (const [name, own] of heights) {
+    if (!own.length) continue;
+    const [low, high] = [own.reduce((a, b) => Math.min(a, b)), own.reduce((a, b) => Math.max(a, b))];
+    const room = (high - low || Math.abs(high) || 1) * 0.08;
+    layout[name] = { ...layout[name], autorange: false, range: [low - room, high + room] };
+  }
+  return Plotly.react(chart, [...chart.data.filter((trace) => trace.meta !== "marks"), ...marks], layout);
 }
 
 // The address of the band, bar or line under the pointer, or within a finger's width of it.
@@ -56,19 +90,35 @@ function linkAt(chart, event) {
   for (const [address, start, end, lane] of figures.get(chart).links) {
     const across = Math.max(0, xaxis.d2p(start) - x, x - xaxis.d2p(end));
     const distance = Math.hypot(across, lane === null ? 0 : yaxis.d2p(lane) - y);
-    if (distance < least && !(lane !== null && isFilteredOut(address))) [nearest, least] = [address, distance];
+    if (distance < least) [nearest, least] = [address, distance];
   }
   return nearest;
 }
 
-// Plotly covers the page during a drag, so a click is told from the pointer's own events.
+// Plotly covers the page during a drag, so clicks are told from the pointer's own events.
+// A link is followed only once the click has not become a double one, which resets the zoom.
+const DOUBLE_CLICK_MS = 300;
 let pressed;
+let firstClick;
 addEventListener("pointerdown", (event) => (pressed = event.isPrimary && !event.button ? event : undefined), true);
 addEventListener("pointerup", (event) => {
-  const chart = pressed?.target.closest(".chart");
+  const chart = pressed?.target.closest(".chart.drawn");
   if (!chart || Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) > 5) return;
+  if (pressed.target.closest(".legend")) return;
+  if (firstClick?.chart === chart) {
+    clearTimeout(firstClick.timer);
+    firstClick = undefined;
+    setTimeout(() => plot(chart)); // after Plotly has ended its own drag
+    return;
+  }
   const address = linkAt(chart, pressed);
-  if (address) setTimeout(() => visit(address), isTouch ? 50 : 0); // after the tap's own click
+  const timer = setTimeout(() => {
+    firstClick = undefined;
+    if (!address) return;
+    chart.focus({ preventScroll: true }); // for Back to return to
+    visit(address);
+  }, DOUBLE_CLICK_MS);
+  firstClick = { chart, timer };
 }, true);
 addEventListener("pointermove", (event) => {
   const chart = event.target.closest?.(".chart");

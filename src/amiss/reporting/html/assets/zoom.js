@@ -27,7 +27,6 @@ addEventListener("click", (event) => {
   const name = event.target.dataset?.move;
   if (name) move(event.target.closest("figure").querySelector(".chart"), name);
 });
-addEventListener("dblclick", (event) => event.target.closest?.(".chart") && move(event.target.closest(".chart"), "reset"));
 addEventListener("keydown", (event) => {
   const [chart, name] = [event.target, KEYS[event.key]];
   if (!name || !chart.matches?.(".chart.drawn") || event.ctrlKey || event.metaKey || event.altKey) return;

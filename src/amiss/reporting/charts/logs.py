@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from amiss._utils.formatting import duration
@@ -12,8 +13,8 @@ from amiss.reporting.charts.plots import MAX_PANELS, NOTEBOOK_WIDTH, Plotted, ra
 from amiss.reporting.charts.texts import text_detail
 from amiss.reporting.charts.time_axis import Clock
 from amiss.reporting.charts.timelines import Panel, stacked
-from amiss.reporting.curves import MIN_MARGIN, Curve, times_of
-from amiss.reporting.logs.counts import OTHERS, LogCounts
+from amiss.reporting.curves import MIN_MARGIN, TIME, VALUE, Curve, times_of
+from amiss.reporting.log_counts import OTHERS, LogCounts
 
 OPEN, MAX_CHARTS = 4, 60
 ALL = "all events"
@@ -21,18 +22,39 @@ ALL = "all events"
 
 def event_detail(findings: Findings, episode: Incident) -> Detail:
     """Charts of the counts of the templates that it blames, or else of its own. A lone event also shows its text."""
-    tally, marked = _tally_of(findings), Detail() if episode.number else text_detail(findings, episode)
-    if not len(counts := tally.filled):
+    tally = _tally_of(findings)
+    marked = Detail() if episode.number else text_detail(findings, episode)
+    if not len(tally.filled):
         return marked
-    own = findings.result.item_columns["template"][findings.row_of(episode)]
-    blamed = [name for cause in episode.named if (name := template_in(cause)) in counts]
-    names = blamed[:2] or [own if own in counts and episode.cause != ALL else ALL]
-    spans = [span_of(episode).unlinked()] if episode.number else []
-    most = points_for(len(findings.excerpt.listed))
-    margin = max(MIN_MARGIN * tally.width, (episode.end - episode.start) / 2) if episode.number else float("inf")
-    curves = {name: curve_of(tally, name).between(episode.start - margin, episode.end + margin) for name in names}
-    charts = [stacked([Panel(each.thinned(most), spans)], findings.clock, name) for name, each in curves.items()]
+    most = points_for(len(findings.excerpt.drawn))
+    charts = []
+    for name in _templates_for(findings, episode):
+        curve = curve_of(tally, name)
+        if episode.number:
+            margin = max(MIN_MARGIN * tally.width, (episode.end - episode.start) / 2)
+            shown = curve.between(episode.start - margin, episode.end + margin)
+            panel = Panel(shown.thinned(most), [span_of(episode).unlinked()])
+        else:
+            panel = Panel(curve.thinned(most), alarms=_repeats_on(curve, findings, episode))
+        charts.append(stacked([panel], findings.clock, name))
     return replace(marked, charts=charts)
+
+
+def _templates_for(findings: Findings, episode: Incident) -> list[str]:
+    counts = _tally_of(findings).filled
+    if blamed := [name for cause in episode.named if (name := template_in(cause)) in counts]:
+        return blamed[:2]
+    if episode.topic or episode.cause == ALL:
+        return [ALL]
+    own = findings.result.item_columns["template"][findings.row_of(episode)]
+    return [own if own in counts else ALL]
+
+
+def _repeats_on(curve: Curve, findings: Findings, episode: Incident) -> list[tuple[float, float, str]]:
+    """A mark at each time that a lone event came, as high as the count of its bin."""
+    times = np.unique(findings.summary.lone.stretches(episode))
+    bins = np.abs(curve.points[:, TIME] - times[:, None]).argmin(axis=1)
+    return list(zip(times.tolist(), curve.points[bins, VALUE], map(findings.clock.tell, times), strict=True))
 
 
 def sections(findings: Findings, alarmed: list[str]) -> list[Section]:

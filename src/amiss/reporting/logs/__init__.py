@@ -1,1 +1,0 @@
-"""How a log is told of and drawn."""
