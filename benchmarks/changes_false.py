@@ -1,4 +1,4 @@
-"""How often `changes` finds a change where there is none, and how its time grows with the channels.
+"""How often `changes` finds a change where there is none.
 
 Usage: changes_false.py FOLDER, which holds NAME.npz with `train`: a real recording's stretch without an anomaly.
 """
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import best_time, one_thread, print_table
+from common import one_thread, print_table
 from scipy.signal import lfilter
 
 import amiss
@@ -35,17 +35,8 @@ def in_recordings(folder):
     return f"{sum(counts)} changes, in {np.count_nonzero(counts)} of {len(counts)} recordings"
 
 
-def seconds_for(channels):
-    """2,000 samples of noise, with a step in one channel."""
-    values = np.random.default_rng(0).normal(size=(2000, channels))
-    values[1200:, 0] += 3
-    return best_time(lambda: amiss.changes(values), 2)
-
-
 if __name__ == "__main__":
     one_thread()
     rows = ([name, *(false_share(draw, length) for length in LENGTHS)] for name, draw in STEADY.items())
     print_table(["Series with a false change", *(f"{length:,} samples" for length in LENGTHS)], rows)
     print(f"\n{in_recordings(Path(sys.argv[1]))}")
-    few, many = seconds_for(10), seconds_for(100)
-    print(f"10 channels take {few:.2f} s, and 100 take {many:.2f} s: {many / few:.1f} times as long")

@@ -17,8 +17,10 @@ def vectors(title, strength):
     normal = embeddings(rng, 20_000, known, strength)
     new = np.vstack([embeddings(rng, 99_000, known, strength), embeddings(rng, 1000, np.arange(100, 400), strength)])
     model, forest = amiss.fit(normal), IsolationForest(random_state=0).fit(normal)
+    mixture = amiss.fit(normal, method="mixture")
     scorers = {
         f"amiss `{model.method}`": lambda rows: model.check(rows)["score"],
+        "amiss `mixture`": lambda rows: mixture.check(rows)["score"],
         "IsolationForest": lambda rows: -forest.score_samples(rows),
         "PyOD ECOD": ECOD().fit(normal).decision_function,
         "PyOD KNN": KNN().fit(normal).decision_function,
