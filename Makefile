@@ -32,7 +32,9 @@ lint: .venv/ready
 bench: .venv/ready .peers/ready .peers/evidently/ready
 	.peers/bin/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/cores.py
+	$(BIN)/python benchmarks/dask_groups.py
 	$(BIN)/python benchmarks/startup.py
 	.peers/bin/python benchmarks/tree.py
 	.peers/bin/python benchmarks/metrics_speed.py

@@ -13,7 +13,7 @@ from amiss import samples
 
 FIT = sys.executable, "-m", "amiss", "fit", "normal.csv", "-o", "model"
 CHECK = sys.executable, "-m", "amiss", "check", "model", "today.csv"
-LIBRARIES = sys.executable, "-c", "import pandas, pyarrow.parquet, numba.cpython.unicode, numba.np.arraymath"
+LIBRARIES = sys.executable, "-c", "import pandas, pyarrow.parquet, numba"
 
 
 def seconds(command):
@@ -25,6 +25,7 @@ def seconds(command):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["NUMBA_CACHE_DIR"] = folder
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         for name, frame in zip(("normal.csv", "today.csv"), samples.metrics(), strict=True):
             frame.to_csv(name, index=False)
         rows = [("The first `fit`", f"{seconds(FIT):.1f}", ""), ("The first `check`", f"{seconds(CHECK):.1f}", "")]

@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 import amiss
 from amiss import samples
 from amiss.engine.result import TEXT
+from amiss.io.source import Source
 
 pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.filterwarnings("ignore")]
 
@@ -94,3 +95,15 @@ def test_the_commands(client, command, shop):
         "check", "m", shop / "today.csv", "-o", "r.csv", "--dask", "local", "--fail-if-amiss", status=1
     ).stdout
     assert "latency_ms 4" in said
+
+
+def test_many_groups_in_joined_chunks_get_the_same_verdicts(tmp_path, monkeypatch):
+    normal, today = amiss.samples.metrics()
+    today.sort_values("timestamp", kind="stable").to_csv(tmp_path / "today.csv", index=False)
+    model = amiss.fit(normal)
+    whole = model.check(tmp_path / "today.csv")
+    monkeypatch.setattr("amiss.io.chunking.CHUNK_BYTES", 4000)
+    monkeypatch.setattr("amiss.io.source.GROUPS_PER_CHUNK", 1)
+    split = Source(tmp_path / "today.csv").split()
+    assert 1 < len(list(split.for_groups(3).chunks())) <= (len(list(split.chunks())) + 3) // 4
+    assert model.check(split).equals(whole)

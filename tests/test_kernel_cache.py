@@ -141,3 +141,14 @@ def test_another_librarys_functions_keep_numbas_own_cache(site):
     site.install(2)
     assert site.run(script) == "7 1"
     assert site.places_with_code() == {"__pycache__"}
+
+
+def test_a_warm_check_of_metrics_imports_no_compiler_and_none_of_scipy_s_parts(tmp_path):
+    normal, today = amiss.samples.metrics()
+    amiss.fit(normal).save(tmp_path / "model")
+    today.to_csv(tmp_path / "today.csv", index=False)
+    script = "import sys; from amiss.cli import main; main(['check', 'model', 'today.csv']); print(*sys.modules)"
+    for _ in range(2):  # the first may compile
+        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "3 incidents" in done.stdout
+    assert not {"numba.np.arraymath", "scipy.linalg", "scipy.sparse", "plotly"} & set(done.stdout.split())

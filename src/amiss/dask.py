@@ -1,8 +1,10 @@
 """Fit and check on a Dask cluster. Workers read and write their own parts, so they must all see the same files."""
 
 import logging
+import pickle
 import secrets
 import shutil
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -30,7 +32,7 @@ from amiss.kinds import MethodName
 from amiss.model import Model
 from amiss.reporting.outcome import no_rows
 from amiss.reporting.summary import Summary
-from amiss.schema.batch import groups_of
+from amiss.schema.batch import Key, groups_of
 from amiss.schema.columns import ColumnChoices
 from amiss.storage import atomic
 
@@ -98,33 +100,47 @@ def check(
     source = baselines.schema.expecting(_split(Source.of(data, form)))
     with _folder(output) as folder, _cluster(client) as (spread, workers):
         if baselines.schema.ordered:
-            step = workers if baselines.schema.by else 1
-            jobs = [Job(None, 0, replace(params, first_incident=1 + at, incident_step=step)) for at in range(step)]
+            jobs = _by_group(baselines, params, workers if baselines.schema.by else 1)
         else:
             starts = np.cumsum([0, *spread(partial(_count_rows, source), source.partitions[:-1])]).tolist()
-            jobs = [Job(*each, params) for each in zip(source.partitions, starts, strict=True)]
+            jobs = [Job(baselines, params, *each) for each in zip(source.partitions, starts, strict=True)]
         if folder is not None and output is not None:
             jobs = [job._replace(path=folder / f"part-{at:05}{write.format_of(output)}") for at, job in enumerate(jobs)]
-        if (summary := passes.merged(spread(partial(_check, baselines, source), jobs), Summary.merged)) is None:
+        if (summary := passes.merged(spread(partial(_check, source), jobs), Summary.merged)) is None:
             raise no_rows(source)
+        summary.expect(baselines)
         return summary
 
 
 class Job(NamedTuple):
-    """One partition, or all. Of a stream's groups, it takes those whose turn is its `first_incident`."""
+    """One partition, or all. Of a stream's groups, it takes those of its model, and its share of the unknown ones."""
 
-    partition: Partition | None
-    first: int  # the position of the partition's first row
+    baselines: Baselines
     params: CheckParams
+    partition: Partition | None = None
+    first: int = 0  # the position of the partition's first row
+    others: frozenset[Key] = frozenset()  # the known groups that other jobs take
     path: Path | None = None
+
+
+def _by_group(baselines: Baselines, params: CheckParams, count: int) -> list[Job]:
+    """The groups are dealt out in turn, so that each worker is sent only its own."""
+    jobs = []
+    for turn in range(count):
+        own = baselines.replace(groups=baselines.groups[turn::count])
+        numbering = replace(params, first_incident=1 + turn, incident_step=count)
+        jobs.append(Job(own, numbering, others=frozenset(baselines.by_key.keys() - own.by_key.keys())))
+    return jobs
 
 
 def _count_rows(source: Source, partition: Partition) -> int:
     return sum(map(len, source.chunks(partition)))
 
 
-def _check(baselines: Baselines, source: Source, job: Job) -> Summary | None:
-    tables: Iterable[Table] = _own_rows(source.chunks(job.partition, job.first), baselines, job.params)
+def _check(source: Source, job: Job) -> Summary | None:
+    baselines = job.baselines
+    source = source.for_groups(len(baselines.groups) + len(job.others))
+    tables: Iterable[Table] = _own_rows(source.chunks(job.partition, job.first), job)
     if baselines.schema.ordered and not source.is_large:  # its rows may come in any order
         tables = [reading.rejoined(tables)] if (tables := list(tables)) else []
     summary, take = Summary(baselines.schema, job.params), None
@@ -137,15 +153,17 @@ def _check(baselines: Baselines, source: Source, job: Job) -> Summary | None:
     return summary if summary.source else None
 
 
-def _own_rows(chunks: Iterable[Table], baselines: Baselines, params: CheckParams) -> Iterator[Table]:
-    """Known groups are dealt out in turn, and any others by their hash."""
-    turns = {key: at for at, key in enumerate(baselines.by_key)}
-    for table in map(baselines.schema.matched, chunks):
+def _own_rows(chunks: Iterable[Table], job: Job) -> Iterator[Table]:
+    """A group that the model lacks goes to a job by its hash."""
+    schema = job.baselines.schema
+    for table in map(schema.matched, chunks):
         is_own = np.zeros(len(table), dtype=bool)
-        for key, (_, rows) in groups_of(table, baselines.schema.by, baselines.schema.exact_groups).items():
-            is_own[rows] = (
-                turns.get(key, zlib.crc32(ascii(key).encode())) % params.incident_step + 1 == params.first_incident
-            )
+        for key, (_, rows) in groups_of(table, schema.by, schema.exact_groups).items():
+            if key in job.baselines.by_key:
+                is_own[rows] = True
+            elif key not in job.others:
+                turn = zlib.crc32(ascii(key).encode()) % job.params.incident_step
+                is_own[rows] = turn + 1 == job.params.first_incident
         if is_own.any():
             yield table if is_own.all() else table.take(np.flatnonzero(is_own))
 
@@ -165,6 +183,8 @@ def _cluster(given: "Client | str") -> Iterator[tuple[Map, int]]:
             quiet: dict[str, Any] = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
             quiet["silence_logs"] = logging.CRITICAL  # a worker may log a lost heartbeat as it closes; tasks raise
             given = stack.enter_context(distributed.LocalCluster(host="127.0.0.1", threads_per_worker=1, **quiet))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Sending large graph")  # a model of many groups is large
         try:
             client: Any = given
             if not isinstance(given, distributed.Client):
@@ -177,8 +197,9 @@ def _cluster(given: "Client | str") -> Iterator[tuple[Map, int]]:
 
         def spread(work: Callable[[Task], Part], tasks: Sequence[Task], /) -> Iterable[Part]:
             size = max(1, len(tasks) // (BUNDLES_PER_WORKER * workers))
-            bundles = [partial(_each, work, tasks[first : first + size]) for first in range(0, len(tasks), size)]
-            futures = [client.submit(bundle, pure=False) for bundle in bundles]  # files may have changed
+            bundles = [(work, tasks[first : first + size]) for first in range(0, len(tasks), size)]
+            # As bytes, since Dask would search every object in a model. Not pure, since files may have changed.
+            futures = [client.submit(_run, pickle.dumps(bundle), pure=False) for bundle in bundles]
             stack.callback(client.cancel, futures)
             return (part for future in futures for part in future.result())
 
@@ -188,7 +209,8 @@ def _cluster(given: "Client | str") -> Iterator[tuple[Map, int]]:
             raise AmissError("workers kept dying on one part; give them more memory") from error
 
 
-def _each(work: Callable[[Task], Part], tasks: Sequence[Task]) -> list[Part]:
+def _run(bundle: bytes) -> list[Any]:
+    work, tasks = pickle.loads(bundle)
     return [work(task) for task in tasks]
 
 

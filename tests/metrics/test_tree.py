@@ -101,8 +101,8 @@ def assert_sound(tree, rows):
             if inner.below[entry] == CLUSTER:
                 depths.append(depth)
             else:
-                feature = [inner.weights[entry], radii[entry], *means[entry]]
-                assert_allclose(feature, visit(inner.below[entry], depth + 1), **tolerance)
+                weight, radii[entry], *mean = visit(inner.below[entry], depth + 1)  # only clusters keep a radius
+                assert_allclose([inner.weights[entry], *means[entry]], [weight, *mean], **tolerance)
         return pooled(inner.weights[entries], means[entries], radii[entries])
 
     whole = pooled(np.ones(len(rows)), rows / unit, np.zeros(len(rows)))

@@ -6,6 +6,7 @@ import pytest
 from figures import DATES, IS_LATER, amiss_days, on, visits
 
 import amiss
+from amiss.series import context
 
 IS_PROMOTED = (np.random.default_rng(3).random(len(DATES)) < 0.07) | on("2024-03-12")
 
@@ -140,3 +141,18 @@ def test_columns_that_spell_out_the_time_are_no_metrics():
 def test_an_hour_without_a_time_beside_it_is_a_feature():
     frame = flats(300, 0).assign(hour=np.random.default_rng(0).integers(8, 18, 300))
     assert amiss.fit(frame).check(frame[:1].assign(hour=2))["cause"][0] == "hour"
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+@pytest.mark.parametrize("is_category", [False, True])
+def test_an_influence_matches_a_plain_version(rng, count, is_category):
+    knots = np.sort(rng.normal(size=count))
+    effects = np.sort(rng.normal(size=(count, 2)))
+    places = np.r_[knots, rng.normal(0, 3, 50), np.nan]
+    plain = np.column_stack([np.interp(places, knots, own) for own in effects.T])
+    for edge, inner, beyond in [(0, 1, np.minimum), (-1, -2, np.maximum)] * (count > 1):
+        slope = np.mean(effects[edge] - effects[inner]) / (knots[edge] - knots[inner])
+        further = context.STEEPER * slope * beyond(places - knots[edge], 0)
+        plain += np.c_[np.minimum(further, 0), np.maximum(further, 0)]
+    plain[~np.isin(places, knots) if is_category else np.isnan(places)] = effects.min(), effects.max()
+    assert context.Influence("x", is_category, False, knots, effects).at(places) == pytest.approx(plain)

@@ -52,7 +52,7 @@ class Cadence(Record):
 def are_silences(cadence: Cadence | None, starts: Floats, ends: Floats, least: float) -> Bools:
     """Whether each pause lasts more than `least` seconds, and is none of the habits that a `cadence` knows."""
     found = ends - starts > least
-    if cadence is not None:
+    if cadence is not None and found.any():
         found[found] = ~cadence.is_habit(starts[found], ends[found])
     return found
 

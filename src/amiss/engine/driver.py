@@ -40,6 +40,7 @@ def results(checker: Checker, source: Source, tables: Iterable[Table] | None = N
     A larger one is refused only if most of a chunk is late.
     """
     schema = checker.baselines.schema
+    source = source.for_groups(len(checker.baselines.groups))
     batches = map(schema.apply, schema.expecting(source).chunks() if tables is None else tables)
     for number, batch in enumerate(ticking(ahead(batches), "Checking chunk") if source.partitions else batches):
         verdicts = (result := checker.process(batch)).verdicts

@@ -24,7 +24,7 @@ from amiss.fitting.sample import Sample
 from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.schema import labels, uniqueness
-from amiss.schema.batch import Batch, Key, title_of
+from amiss.schema.batch import Batch, Key, groups_of, title_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.repeats import distinct_rows
 from amiss.schema.schema import Schema
@@ -69,28 +69,38 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
             return known_faults.taught(known.replace(history=(*known.history, history)), None, [table])
         batch, history = normal_part(known.schema, table, _way_out(known))
         return _taught(pooling.with_pool(learning(known, batch, history, spread), batch), batch, [table])
+    source = source.for_groups(_groups_in_first_chunk(known.schema, source))
     sample = map_reduce(source, partial(_sample_of, known.schema, _way_out(known)), Sample.merged, spread, "Sampling")
     known = known.replace(schema=census.with_levels(known.schema, sample.levels))
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
     draft = pooling.with_pool(learning(known, batch, history, spread), batch)
-    sketches: Sketches = {key: None for key in batch.groups if key in draft.by_key}
-    if is_sketched:
-        sketches = map_reduce(source, partial(_sketches_of, draft), partial(_merged, draft), spread, "Learning")
+    sampled = [key for key, (_, rows) in batch.groups.items() if key in draft.by_key and sample.counts[key] > len(rows)]
+    sketches: Sketches = dict.fromkeys(sampled)
+    if is_sketched and sampled:
+        part = draft.replace(groups=tuple(draft.by_key[key] for key in sampled))
+        sketches = map_reduce(source, partial(_sketches_of, part), partial(_merged, part), spread, "Learning")
 
     groups = dict(draft.by_key)
     for key, sketch in sketches.items():
-        group, before, rows = groups[key], known.by_key.get(key), batch.groups[key].rows
-        if sample.counts[key] > len(rows):
-            new = group.detector
-            if is_sketched and isinstance(new, Mergeable):
-                new = new.update_sketch(sketch) if before else new.fit_sketch(sketch, batch.items[rows], draft.options)
-            new = new.knowing_levels(list(census.level_counts(draft.schema, sample.levels, key)))
-            usual = group.cadence and silence.of_spans(
-                before.cadence if before else None, group.cadence, sample.spans[key]
-            )
-            groups[key] = group.replace(detector=new, count=group.count + sample.counts[key] - len(rows), cadence=usual)
+        group = groups[key]
+        before = known.by_key.get(key)
+        rows = batch.groups[key].rows
+        new = group.detector
+        if is_sketched and isinstance(new, Mergeable):
+            new = new.update_sketch(sketch) if before else new.fit_sketch(sketch, batch.items[rows], draft.options)
+        new = new.knowing_levels(list(census.level_counts(draft.schema, sample.levels, key)))
+        cadence = group.cadence
+        if cadence is not None:
+            cadence = silence.of_spans(before.cadence if before else None, cadence, sample.spans[key])
+        groups[key] = group.replace(detector=new, count=group.count + sample.counts[key] - len(rows), cadence=cadence)
     return _taught(draft.replace(groups=tuple(groups.values())), batch, source.chunks())
+
+
+def _groups_in_first_chunk(schema: Schema, source: Source) -> int:
+    if not schema.by or (first := next(source.chunks(), None)) is None:
+        return 1
+    return len(groups_of(schema.matched(first), schema.by, schema.exact_groups))
 
 
 def _taught(baselines: Baselines, normal: Batch, tables: Iterable[Table]) -> Baselines:

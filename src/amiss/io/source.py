@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,9 @@ from amiss.io.table import Table
 
 LARGE = 2**27  # bytes of values: a smaller input is read whole, and its rows may come in any order
 
+GROUPS_PER_CHUNK = 1000
+MAX_CHUNKS_AT_ONCE = 8
+
 
 @dataclass(frozen=True)
 class Source:
@@ -21,6 +25,7 @@ class Source:
     options: ReadOptions = field(default_factory=ReadOptions)
     partitions: tuple[Partition, ...] = ()  # that are read a chunk at a time; none if the input is read whole
     must_stay_split: bool = False  # as when results have already gone to standard output
+    chunks_at_once: int = 1  # that are joined into one
 
     @classmethod
     def of(cls, data: object, keywords: Mapping[str, object] | None = None) -> "Source":
@@ -80,8 +85,18 @@ class Source:
             raise AmissError(f"{self.name} is too large for this machine's memory, and {why}; give a part of it")
         return replace(self, partitions=())
 
+    def for_groups(self, count: int) -> Self:
+        """With chunks that suit so many groups. Each group costs a millisecond in each chunk, however few its rows."""
+        return replace(self, chunks_at_once=min(1 + count // GROUPS_PER_CHUNK, MAX_CHUNKS_AT_ONCE))
+
     def chunks(self, partition: Partition | None = None, first: int = 0) -> Iterator[Table]:
         """The tables of the whole input, or of one partition whose first row has the position `first`."""
         if not self.partitions:
             return iter([reading.read(self.data, self.options)])
-        return chunking.chunks(self.partitions if partition is None else [partition], self.name, self.options, first)
+        tables = chunking.chunks(self.partitions if partition is None else [partition], self.name, self.options, first)
+        return tables if self.chunks_at_once == 1 else _joined(tables, self.chunks_at_once)
+
+
+def _joined(tables: Iterator[Table], count: int) -> Iterator[Table]:
+    while some := list(islice(tables, count)):
+        yield reading.rejoined(some)

@@ -1,6 +1,6 @@
 """Find the stretches of a stream in which a group should have had rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from amiss._utils.arrays import Bools, Floats
 from amiss._utils.formatting import duration, moment
 from amiss.alerting.silence import SILENT_INTERVALS, Cadence, are_silences, median_interval
-from amiss.engine.baselines import GroupModel
+from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
 from amiss.schema.batch import Key, title_of
@@ -65,13 +65,20 @@ class Attendance:
         self._within: list[Silence] = []
         self._start, self._end = np.inf, -np.inf  # of the new rows of any group
         self._display = Display()
+        self._has_times = False
+
+    def expect(self, baselines: Baselines, heard: Mapping[Key, float]) -> None:
+        """Note the groups from which rows are due, if they are streams."""
+        if not baselines.schema.ordered:
+            return
+        for key, known in baselines.by_key.items():
+            self._titles[key] = title_of(known.name)
+            self._due[key] = Presence(known.cadence, _min_silence(known, np.empty(0)), -np.inf, heard.get(key, -np.inf))
 
     def add(self, result: Result) -> None:
         if not result.baselines.schema.ordered or (times := result.batch.times) is None:
             return
-        for key, known in () if self._titles else result.baselines.by_key.items():
-            self._titles[key], last = title_of(known.name), result.heard.get(key, -np.inf)
-            self._due[key] = Presence(known.cadence, _min_silence(known, np.empty(0)), -np.inf, last)
+        self._has_times = True
         verdicts, self._display = result.verdicts, times.display
         is_new = ~(verdicts.repeated | verdicts.late | verdicts.future)
         for key, (_, rows) in result.batch.groups.items():
@@ -90,6 +97,8 @@ class Attendance:
 
     def absent(self) -> list[str]:
         """The model's groups that have no row at all, and are not silent: an input may hold only some of the groups."""
+        if not self._has_times:
+            return []
         missed = {each.group for each in self._missed()}
         return [title for key, title in self._titles.items() if key not in self._groups and title not in missed]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from amiss.calibration import chance
 from amiss.calibration.conformal import SMALLEST_P
 from amiss.causes.calls import warn_of_strangers
 from amiss.causes.outages import Outage, outages_of, silent
+from amiss.engine.baselines import Baselines
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.io.values.times import Display
@@ -65,7 +66,7 @@ class Summary:
         self.unreadable += [f"{batch.table.place(row)} {verdicts.reasons[row]}" for row in batch.unreadable]
         self.repeated += int(verdicts.repeated.sum())
         if not self._names:
-            self._names = {title_of(group.name): group.name for group in result.baselines.groups}
+            self.expect(result.baselines, result.heard)
             warn_of_strangers(self.calls, self._names.values())
         self._gap = gap_for(result.baselines.interval) if self.schema.dated and self.schema.by else 0.0
         if self._gap and batch.times is not None and len(batch.times.seconds):
@@ -98,6 +99,11 @@ class Summary:
                     rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
                 self._add_alarms(result, model.name, np.r_[rows, again])
         return self._trimmed()
+
+    def expect(self, baselines: Baselines, heard: Mapping[Key, float] | None = None) -> None:
+        """Know all of a model's groups, so that those without rows can be told. `heard` is as in a `Result`."""
+        self._names = {title_of(group.name): group.name for group in baselines.groups}
+        self._attendance.expect(baselines, heard or {})
 
     def merged(self, other: "Summary") -> "Summary":
         """Take in the summary of another part of the input."""

@@ -16,8 +16,11 @@ MIN_SHARED, MAX_LINES = 100, 10  # numbers that several rows share, as an invoic
 
 def is_serial(name: str, values: Floats) -> bool:
     """Whether whole numbers were handed out in turn: none comes twice though they lie close, or they rise evenly."""
+    first = values[:100]
+    if (first[np.isfinite(first)] % 1).any():  # most columns are ruled out at once
+        return False
     known = values[np.isfinite(values)]
-    if len(known) < max(MIN_SERIALS, len(values) / 2) or (known[:100] % 1).any() or (known % 1).any():
+    if len(known) < max(MIN_SERIALS, len(values) / 2) or (known % 1).any():
         return False
     gaps = np.diff(np.unique(known))
     repeats = len(known) - 1 - len(gaps)

@@ -1,5 +1,7 @@
 """What a group learns from each block of rows: every view's usual peak, and how strong its metrics get together."""
 
+import numpy as np
+
 from amiss._utils.arrays import Fields, Records
 from amiss._utils.compiled import inlined
 from amiss.series import evidence, peaks
@@ -34,25 +36,26 @@ def end(blocks: int, traits: Records, metrics: Records, all_peaks: Records, grou
     """A shifted metric learns no peaks, or its failure would become usual."""
     passed = 1 if blocks < YOUNG_BLOCKS else REFRESH_BLOCKS
     is_due = blocks % passed == 0
+    fade = peaks.fade_in(passed)
     for j in range(len(metrics)):
         if not traits[j].is_forecast or metrics[j].is_shifted:
             continue
         for view in range(VIEWS):
             peaks.end_block(all_peaks[j, view])
             if is_due:
-                _refresh(all_peaks[j, view], view, blocks, passed, rules)
+                _refresh(all_peaks[j, view], view, blocks, fade, rules)
     peaks.end_block(group_peaks)
     if is_due:
         least = min(UNREST_ROWS / rules.rows_per_block, blocks / 2)  # so that one fault in a short history is no unrest
-        peaks.refresh(group_peaks, passed, rules.unrest_share, least, rules.spike_tail, rules)
+        peaks.refresh(group_peaks, fade, rules.unrest_share, least, rules.spike_tail, rules)
 
 
 @inlined
-def _refresh(own: Fields, view: int, blocks: int, passed: int, rules: Fields) -> None:
+def _refresh(own: Fields, view: int, blocks: int, fade: np.float32, rules: Fields) -> None:
     share = rules.usual_share
     least = min(LEAST_BLOCKS, blocks / 5)
     if view == STILLNESS:  # nearly the longest run, since a night without traffic must fit
         share = 0.0
         least = min(1.0, blocks / 5)
     heavy_tail = rules.lasting_tail if view in (LASTING_RISE, LASTING_DROP) else rules.spike_tail
-    peaks.refresh(own, passed, share, least, heavy_tail, rules)
+    peaks.refresh(own, fade, share, least, heavy_tail, rules)

@@ -31,13 +31,18 @@ def end_block(peaks: Fields) -> None:
 
 
 @inlined
-def refresh(peaks: Fields, blocks: int, share: float, least: float, heavy_tail: float, rules: Fields) -> None:
-    """Let the counts fade by so many `blocks`, and find the usual peak: the one that a `share` of all blocks pass.
+def fade_in(blocks: int) -> np.float32:
+    """What is left of a count after so many blocks."""
+    return np.float32(0.5 ** (blocks / HALF_LIFE))
+
+
+@inlined
+def refresh(peaks: Fields, fade: np.float32, share: float, least: float, heavy_tail: float, rules: Fields) -> None:
+    """Let the counts `fade`, and find the usual peak: the one that a `share` of all blocks pass.
 
     At `least` so many must pass it, so that a few faults cannot set it. Peaks that spread less than a `heavy_tail`
     get a sharpness above 1.
     """
-    fade = np.float32(0.5 ** (blocks / HALF_LIFE))
     total = 0.0
     for place in range(BINS):
         peaks.counts[place] *= fade

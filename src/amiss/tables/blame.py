@@ -192,7 +192,7 @@ def _consulted(found: Found, blamed: Ints) -> Ints:
     consulted = np.empty((len(points), CONSULTED), np.int64)
     for j in np.unique(places := blamed.clip(max=points.shape[1])).tolist():
         rows, own = places == j, tiles[:, j : j + 1].copy()
-        typical = np.median(found.reference.points[:, j : j + 1], axis=0)[:, None]
+        typical = found.reference.medians[j : j + 1, None]
         tiles[:, j : j + 1] = TIE_BREAK * (own - typical)
         points[rows, j : j + 1] = 0
         consulted[rows] = nearest_rows(points[rows], tiles, count, CONSULTED)

@@ -144,6 +144,12 @@ class Reference(Record):
         return Pairs(self.codes, self.is_accepted)
 
     @cached_property
+    def medians(self) -> Singles:
+        """(columns,), of the stored rows."""
+        count = len(self.points)
+        return np.asarray(self._sorted_columns[:, [(count - 1) // 2, count // 2]].mean(axis=1))
+
+    @cached_property
     def _sorted_columns(self) -> Singles:
         return np.sort(np.ascontiguousarray(self.points.T))
 
