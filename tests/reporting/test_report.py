@@ -1,5 +1,6 @@
 """What a report shows, in a real browser."""
 
+import base64
 import re
 
 import numpy as np
@@ -43,7 +44,7 @@ def hover_text(page, chart, name):
     [
         ("metrics", r"cart: memory_mb 1,288, expected about 899 \(1 of 3 incidents\)", ".shapelayer path"),
         ("log", r"A new error: ERROR disk quota exceeded while writing segment \*", ".episode .trace"),
-        ("text", r"row \d+: unusual: ", "mark"),
+        ("text", r"row \d+: .*disk quota exceeded", "mark"),
         ("vectors", r"row 275: ", ".scattergeo .point"),
         ("signal", "pulse has an unfamiliar shape", ".episode .trace"),
         ("graphs", "request455: unseen node label", ".episode .point"),
@@ -166,7 +167,7 @@ def test_time_runs_forwards_through_the_repeated_hour(opened, rng, with_offsets)
     )
     frame.loc[(stamps >= "2026-10-25 00:15Z") & (stamps <= "2026-10-25 01:45Z"), "x"] += 40
     page = opened(amiss.report(amiss.fit(frame[:1200], timezone="Europe/Paris"), frame[1200:]))
-    assert "02:15:00 CEST · 90 min" in " · ".join(page.locator(".where span").all_inner_texts())
+    assert "02:15:00 CEST · 95 min" in " · ".join(page.locator(".where span").all_inner_texts())
     for chart in page.locator(".chart.drawn").all():
         assert set(np.diff(pd.to_datetime(traces_of(chart)["observed"]["x"]))) == {pd.Timedelta("5min")}
         [band] = [each for each in chart.evaluate("chart => chart.layout.shapes") if each["type"] == "rect"]
@@ -202,12 +203,15 @@ def test_a_molecule_has_the_atoms_coloured_that_its_reason_names(opened):
     known = ["C" * size + end for size in range(1, 16) for end in "CNO"]
     report = amiss.report(amiss.fit(known, kind="graphs"), ["c1ccc2ccccc2c1", "CC(C)(C)CC(C)(C)CC", "C("], rate=0.05)
     page = opened(report)
-    assert page.locator("img").first.evaluate("image => image.naturalWidth") > 0
-    for entry in page.locator(".episode").all():
-        picture = entry.locator("img").evaluate("image => atob(image.src.split(',')[1])")
-        named = set(re.findall(r"\bC(\d+)\b", entry.locator(".reason").text_content()))
-        assert set(re.findall(r"<ellipse[^>]*atom-(\d+)", picture)) == named
-        assert 0 < len(named) < 10
+    assert page.locator(".chart image").first.bounding_box()["width"] > 100
+    for entry, chart in zip(page.locator(".episode").all(), charts_in(report.html, "episode"), strict=True):
+        picture = base64.b64decode(chart["layout"]["images"][0]["source"].partition(",")[2]).decode()
+        coloured = set(re.findall(r"<ellipse[^>]*atom-(\d+)", picture))
+        reason = entry.locator(".reason").text_content()
+        named = set(re.findall(r"\bC(\d+)\b", reason))
+        more = sum(map(int, re.findall(r"and (\d+) more", reason)))
+        assert set() < named <= coloured
+        assert len(named) + more >= len(coloured) > len(named) - (more == 0)
 
 
 def test_a_scan_shows_each_item_as_the_model_that_judged_it_saw_it(rng):

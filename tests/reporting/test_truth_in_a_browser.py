@@ -118,21 +118,22 @@ def test_a_healthy_service_can_be_chosen_and_filtered_lanes_are_dimmed(opened, r
     expect(timeline_of(page)).to_have_attribute("aria-label", "Chart of host42")
     page.select_option("[name=group]", "host3")
     bars = "document.querySelector('.chart').data.filter(each => each.opacity).flatMap(each => each.x).filter(Boolean)"
-    page.wait_for_function(f"{bars}.length == 20")
+    page.wait_for_function(f"() => {bars}.length == 20")
 
 
 def test_an_evaluation_lists_and_draws_the_faults_that_it_missed(opened, rng):
-    model, later = before_and_after(rng, 2200)
-    later["label"] = 0
-    for number, first in enumerate(range(50, 2150, 100), 1):
-        later.loc[first : first + 4, "label"] = 1
-        later.loc[first : first + 4, "cpu"] += 0 if number in (7, 15) else 50 * number
+    model = amiss.fit(fleet(rng, 21, 600, START - pd.Timedelta(days=1)))
+    later = fleet(rng, 21, 600, START).assign(label=0)
+    for host in range(21):
+        rows = 620 * host + np.arange(60, 65)
+        later.loc[rows, "label"] = 1
+        later.loc[rows, "cpu"] += 0 if host in (6, 14) else 80
     page = opened(amiss.report(model, later, label="label"))
     assert "19 of the 21" in page.inner_text("header")
     assert "2 missed faults and 19 incidents" in page.locator("h2").all_inner_texts()
-    for number, start in (7, "10:50"), (15, "00:10"):
-        assert re.search(rf"missed.*{start}:00.*5 min, 5 rows", page.inner_text(f"#fault-{number} summary"), re.S)
-        assert len(traces_of(page.locator(f"#fault-{number} .chart"))["observed"]["y"]) == 65
+    for number, start in (1, "03:00"), (2, "05:40"):
+        assert re.search(rf"missed.*{start}:00.*5 min, 5 rows", page.inner_text(f"#missed-{number} summary"), re.S)
+        assert len(traces_of(page.locator(f"#missed-{number} .chart"))["observed"]["y"]) == 65
 
 
 def test_an_evaluation_lists_the_independent_items_that_it_missed(opened):

@@ -204,7 +204,7 @@ def test_vectors(seed, checked):
 @seeded
 def test_graphs(seed, checked):
     rng = np.random.default_rng(seed)
-    planted = 300 + rng.integers(100)
+    planted = 300 + int(rng.integers(100))
     calls = [(f"g{k}", *call) for k in range(400) for call in samples.call_graph(rng, "stranger" * (k == planted))]
     frame = pd.DataFrame(calls, columns=["graph", "source", "target", "source_label", "target_label"])
     is_later = frame["graph"].str[1:].astype(int) >= 300

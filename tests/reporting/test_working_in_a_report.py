@@ -55,7 +55,7 @@ def test_the_overview_comes_first_and_incidents_filter_and_sort(opened, report):
     assert listed(page) == [4, 6, 8, 10]
     assert page.inner_text("#count") == "4 of 40 match."
     bright = "document.querySelector('.chart').data.filter(each => !each.opacity)"
-    page.wait_for_function(f"{bright}.flatMap(each => each.x).filter(Boolean).length == 8")
+    page.wait_for_function(f"() => {bright}.flatMap(each => each.x).filter(Boolean).length == 8")
     page.select_option("[name=sort]", "size")
     page.reload()
     assert listed(page) == [10, 8, 6, 4]

@@ -19,6 +19,7 @@ from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io.table import Table
+from amiss.reporting.curves import edges_of
 from amiss.reporting.lone_alarms import episode_of
 from amiss.schema import labels
 from amiss.schema.batch import Key
@@ -135,7 +136,7 @@ class Evaluator:
         self._episodes, self._rows = defaultdict[Key, list[Episode]](list), Counter[Key]()
         self._incidents, self._true_incidents = set[int](), set[int]()
         self._start, self._end = np.inf, -np.inf
-        self._count = 0  # of episodes
+        self._episode_count = 0
         self._missed_items: list[Incident] = []
 
     def add(self, result: Result) -> None:
@@ -202,7 +203,7 @@ class Evaluator:
     def missed(self) -> list[Incident]:
         """The first labelled faults that no incident has met; or of independent items, that did not alarm."""
         untold = [each.fault for own in self._episodes.values() for each in own if not each.is_told]
-        return self._missed_items or sorted(untold, key=lambda fault: fault.number)[:MAX_MISSED]
+        return self._missed_items or sorted(untold, key=edges_of)[:MAX_MISSED]
 
     @property
     def missed_count(self) -> int:
@@ -260,8 +261,8 @@ class Evaluator:
         positions = batch.table.positions()[rows]
         for start, stop in runs(abnormal):
             if not episodes or episodes[-1].stop < offset + start:
-                self._count += 1
-                fault = Incident(self._count, batch.groups[key].name, float(seconds[start]), topic=FAULT)
+                self._episode_count += 1
+                fault = Incident(self._episode_count, batch.groups[key].name, float(seconds[start]), topic=FAULT)
                 fault.first = int(positions[start])
                 episodes.append(Episode(offset + start, offset + stop, fault))
             episode = episodes[-1]

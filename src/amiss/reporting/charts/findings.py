@@ -92,8 +92,6 @@ class Findings:
 
 def address_of(episode: Incident) -> str:
     """The id of the episode's entry on the page."""
-    if episode.topic:
-        return episode.name
     return f"incident-{episode.name}" if episode.number else f"row-{episode.first}"
 
 

@@ -44,7 +44,6 @@ TICKS: dict[Measure, dict[str, str]] = {
     "number": {},
 }
 RANGE_FORMATS: dict[Measure, str] = {"bytes": ".4~s", "bytes/s": ".4~s", "ratio": ".3~%"}
-HOVER = "%{y}<br>usual range: %{customdata[0]:FORMAT} to %{customdata[1]:FORMAT}"
 NAMED_LANES, LANE_HEIGHT, OTHER_LANES_HEIGHT = 10, 22, 120
 
 
@@ -182,9 +181,7 @@ def _lines(points: Floats, axis: TimeAxis, number_format: str) -> list[Trace]:
         traces.append(_expected_range(x, points))
         if np.isfinite(points[:, EXPECTED]).any():
             traces.append(line(x, points[:, EXPECTED], "expected", GREY, "dot"))
-        ranges = zip(numbers(points[:, LOW]), numbers(points[:, HIGH]), strict=True)
-        observed["customdata"] = [["–" if end is None else end for end in each] for each in ranges]
-        observed["hovertemplate"] = HOVER.replace("FORMAT", number_format)
+        observed["meta"] = {"format": number_format}  # in which the page's script gives the range on hover
     traces.append(observed)
     is_known = np.pad(np.isfinite(values), 1)
     if len(lone := np.flatnonzero(is_known[1:-1] & ~is_known[:-2] & ~is_known[2:])):

@@ -24,7 +24,7 @@ def listing_of(findings: Findings, evaluator: Evaluator | None) -> Listing:
     listed = findings.excerpt.listed
     false_incidents = evaluator.false_incidents if evaluator else set()
 
-    missed = [_missed(findings, each) for each in findings.excerpt.missed]
+    missed = [_missed(findings, each, number) for number, each in enumerate(findings.excerpt.missed, 1)]
     incidents = [_incident(findings, each, each.number in false_incidents) for each in listed if each.number]
     silences = [_silence(findings, *each) for each in streams.silent_spans(findings)]
     alarms = [_alarm(findings, each) for each in listed if not each.number]
@@ -98,12 +98,13 @@ def _alarm(findings: Findings, alarm: Incident) -> Entry:
     return entry._replace(times=findings.summary.lone.stretches(alarm).tolist())
 
 
-def _missed(findings: Findings, fault: Incident) -> Entry:
+def _missed(findings: Findings, fault: Incident, number: int) -> Entry:
     if not fault.number:
         where = ["missed", rarity(fault.p_value)]
         return _entry(findings, fault, f"row {fault.first}", "labelled abnormal, but no alarm", where, [])
-    where = ["missed", headers.beginning(findings, fault), findings.summary.length(fault)]
-    return _entry(findings, fault, f"fault {fault.number}", "labelled abnormal, but no incident", where, [])
+    where = [headers.beginning(findings, fault), findings.summary.length(fault)]
+    entry = _entry(findings, fault, f"missed {number}", "labelled abnormal, but no incident", where, [])
+    return entry._replace(address=f"missed-{number}")
 
 
 def _entry(findings: Findings, episode: Incident, tag: str, reason: str, where: list[str], notes: list[str]) -> Entry:

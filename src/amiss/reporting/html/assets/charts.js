@@ -14,13 +14,24 @@ function themed(json) {
   return JSON.parse(json, (key, value) => (darkTheme.matches && key.endsWith("color") && style.dark[value]) || value);
 }
 
+// Hover gives a value's expected range. That is read from the range's outline, so that the page holds it only once.
+function withRange(trace, traces) {
+  const outline = traces.find((each) => each.name === "expected range" && each.yaxis === trace.yaxis);
+  if (!trace.meta?.format || !outline) return trace;
+  const ends = new Map(); // the outline passes each time twice: at the top, and then at the bottom
+  outline.x.forEach((time, at) => ends.set(time, [outline.y[at], ...(ends.get(time) ?? [])]));
+  const [low, high] = [0, 1].map((end) => `%{customdata[${end}]:${trace.meta.format}}`);
+  const hovertemplate = trace.x.map((time) => (ends.has(time) ? `%{y}<br>usual range: ${low} to ${high}` : "%{y}"));
+  return { ...trace, hovertemplate, customdata: trace.x.map((time) => ends.get(time)) };
+}
+
 async function plot(chart) {
   const { data, layout } = themed(figures.get(chart).json);
   const clear = { paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)" };
   const dragging = isTouch && !layout.geo ? { dragmode: false } : {};
   const settings = { displayModeBar: false, responsive: true, showTips: false, scrollZoom: false, doubleClick: false };
   const template = themed(JSON.stringify(style.template));
-  await Plotly.newPlot(chart, data, { template, ...clear, ...dragging, ...layout }, settings);
+  await Plotly.newPlot(chart, data.map((trace) => withRange(trace, data)), { template, ...clear, ...dragging, ...layout }, settings);
   chart.on("plotly_relayout", (changed) => Object.keys(changed).some((key) => key.startsWith("xaxis.range")) && followZoom(chart));
   await dimFilteredOut(chart);
 }
