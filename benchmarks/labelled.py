@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import amiss
-from amiss._utils.arrays import runs
+from amiss.core.arrays import runs
 
 WEEK = pd.Timedelta(weeks=1)
 FALSE_WEIGHT = 0.11  # in NAB's standard profile, where a miss weighs 1

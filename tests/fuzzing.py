@@ -26,8 +26,9 @@ import pandas as pd
 from cpu import TooSlow, cpu_limit
 
 import amiss
-from amiss._utils.formatting import seconds_in
 from amiss.alerting import budget
+from amiss.core.formatting import seconds_in
+from amiss.core.storage import archive
 from amiss.engine.baselines import FORMAT
 from amiss.errors import AmissError
 from amiss.io.source import Source
@@ -37,7 +38,6 @@ from amiss.monitor.groups import families
 from amiss.monitor.sources import promql
 from amiss.schema import infer
 from amiss.schema.columns import ColumnChoices
-from amiss.storage import archive
 
 CAP = 30  # seconds for one input. The usual one takes a hundredth of that, but the first log may compile kernels.
 ODD_NUMBERS = ("0", "-1", "00", "0.5", "99", "65536", "4294967295", "9" * 19, "9" * 400, "9" * 5000, "1e18", "1e999")

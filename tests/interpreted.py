@@ -9,7 +9,8 @@ import numpy as np
 from cases import CASES, joined
 
 import amiss
-from amiss import kinds, samples
+from amiss import samples
+from amiss.schema import kinds
 
 
 def of_case(name, method):

@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import amiss
-from amiss import kinds, samples
+from amiss import samples
+from amiss.schema import kinds
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -59,10 +60,11 @@ def example_method(folder):
     page = blocks(ROOT / "docs" / "contributing.md")
     [source] = [text for language, text in page if language == "python"]
     [change] = [text for language, text in page if language == "diff"]
-    [(method, home)] = re.findall(r'^\+ +"(.*)": "(.*)",$', change, re.MULTILINE)
-    package, _, module = home.partition(":")[0].rpartition(".")
+    added = "\n".join(line[1:] for line in change.splitlines() if line.startswith("+"))
+    [(package, module)] = re.findall(r"from ([\w.]+)\.(\w+) import", added)
     (folder / f"{module}.py").write_text(source, "utf-8")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"{package}.__path__", [*amiss.directions.__path__, str(folder)])
-        patch.setitem(kinds.get("vectors").methods, method, home)
-        yield method
+        patch.setitem(kinds.METHODS, "vectors", dict(kinds.METHODS["vectors"]))
+        exec(added, dict(vars(amiss.registry)))
+        yield list(kinds.METHODS["vectors"])[-1]

@@ -12,9 +12,9 @@ from pages import charts_in
 
 import amiss
 from amiss import samples
-from amiss._utils.statistics import row_medians
-from amiss.causes import calls, ranking
+from amiss.alerting import calls, ranking
 from amiss.cli import main
+from amiss.core.statistics import row_medians
 from amiss.monitor import config_file, running
 from amiss.monitor.groups import judging
 from amiss.monitor.groups.registry import GroupRegistry

@@ -1,4 +1,4 @@
-"""What every method of every kind promises. A method listed in `amiss.kinds` is tested here unasked."""
+"""What every method of every kind promises. A method listed in `amiss.schema.kinds` is tested here unasked."""
 
 import copy
 import html
@@ -13,7 +13,7 @@ import pytest
 from cases import CASES, each, joined
 
 import amiss
-from amiss import kinds
+from amiss.schema import kinds
 
 COLUMNS = ["amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident"]
 PAIRS = [(name, method) for name, case in CASES.items() for method in kinds.get(case.kind).methods]

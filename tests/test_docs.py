@@ -16,11 +16,11 @@ import pytest
 from manual import FENCE, PAGES, ROOT, blocks
 
 import amiss
-from amiss import kinds
 from amiss.cli import main
 from amiss.cli.arguments import parser
 from amiss.monitor import config, config_file
 from amiss.reporting.evaluation import Evaluation
+from amiss.schema import kinds
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 TARGETS = re.findall(r"^([\w./-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)

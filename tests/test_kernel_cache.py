@@ -11,7 +11,7 @@ import pytest
 import amiss
 
 KERNEL = """
-from amiss._utils.compiled import kernel
+from amiss.core.compiled import kernel
 from amiss.part import part
 
 @kernel
@@ -23,7 +23,7 @@ def element(values, place):
     return values[place]
 """
 PART = """
-from amiss._utils.compiled import inlined
+from amiss.core.compiled import inlined
 
 @inlined
 def part():
@@ -39,9 +39,10 @@ class Site:
         self.folder = folder
         self.package = folder / "amiss"
         real = Path(amiss.__file__).parent
-        shutil.copytree(real / "_utils", self.package / "_utils", ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(real / "core", self.package / "core", ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(real / "errors.py", self.package)
         shutil.copy(real / "__init__.py", self.package)
+        (self.package / "registry.py").touch()
         (self.package / "whole.py").write_text(KERNEL)
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         self.environment["PYTHONPATH"] = str(folder)
@@ -84,7 +85,7 @@ def test_an_upgrade_of_one_inlined_file_gives_its_own_answer(site, place):
 @pytest.mark.parametrize(("loaded", "answer"), [("amiss.part", 1), ("amiss.early", 2), ("amiss.whole", 1)])
 def test_a_process_that_outlives_an_upgrade_spoils_neither_build(site, loaded, answer):
     """It has loaded the part alone, another kernel alone, or both the part and its kernel."""
-    (site.package / "early.py").write_text("from amiss._utils.compiled import kernel\nkernel(lambda: 0)\n")
+    (site.package / "early.py").write_text("from amiss.core.compiled import kernel\nkernel(lambda: 0)\n")
     upgrade = f"import pathlib; pathlib.Path('amiss/part.py').write_text({PART.format(2)!r})"
     assert site.run(f"import {loaded}; {upgrade}; {ASK}") == f"{answer} compiled"
     assert site.places_with_code() == set()

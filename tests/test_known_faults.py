@@ -6,7 +6,7 @@ import pytest
 from cases import HOME, directions, orders, shrink
 
 import amiss
-from amiss.faults.forest import Forest
+from amiss.engine.faults.forest import Forest
 
 
 def frauds(rng, count):

@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pytest
 
-from amiss._utils import statistics
-from amiss._utils.arrays import transposed
-from amiss.calibration.whitening import Spectrum
+from amiss.core import statistics
+from amiss.core.arrays import transposed
 from amiss.search.exact import nearest, nearest_rows
 from amiss.search.tiles import product, tiles_of
+from amiss.search.whitening import Spectrum
 
 SHAPES = [(1, 1, 1), (2, 3, 5), (33, 7, 64), (65, 38, 129), (7, 130, 300)]  # points, axes, centres
 
@@ -34,7 +34,7 @@ def test_searches_and_products_match_the_naive_ones(rng, count, axes, centres):
 def test_narrower_registers_find_the_same(features, tmp_path):
     script = f"""
 import numpy as np
-from amiss._utils import lanes
+from amiss.search import lanes
 from amiss.search.exact import nearest
 from amiss.search.tiles import tiles_of
 points, others = np.random.default_rng(0).normal(size=(2, 70, 9))

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from amiss._utils import limits
+from amiss.core import limits
 
 
 def test_a_containers_limit_bounds_what_is_read_whole(tmp_path, monkeypatch):

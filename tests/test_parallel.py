@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import amiss
 from amiss import samples
-from amiss._utils import parallel
+from amiss.core import parallel
 
 
 def with_threads(monkeypatch, count):

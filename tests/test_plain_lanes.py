@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from amiss._utils import lanes, plain_lanes
+from amiss.search import lanes, plain_lanes
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -51,7 +51,8 @@ def test_each_operation_does_as_its_plain_twin(rng, dtype, numbers):
 def test_with_bounds_checks_both_refuse_the_same_places(dtype):
     script = f"""
 import numba, numpy as np
-from amiss._utils import lanes, plain_lanes
+from amiss.search import lanes
+from amiss.search import plain_lanes
 
 def refusals(module, wrap):
     load = wrap(lambda array, index: module.lowest(module.load(array, index), 1))

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 import pandas as pd
 
-from amiss.causes import calls as call_graph
+from amiss.alerting import calls as call_graph
+from amiss.core.storage import atomic
 from amiss.engine.driver import checking
 from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
@@ -12,13 +13,12 @@ from amiss.fitting import learning
 from amiss.fitting.scan import ScanSettings, Start
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
-from amiss.kinds import KindName, MethodName
 from amiss.model import Model
 from amiss.reporting import outcome
 from amiss.reporting.drifts import Drift
 from amiss.reporting.evaluation import Evaluation
 from amiss.schema.columns import ColumnChoices, Names
-from amiss.storage import atomic
+from amiss.schema.kinds import KindName, MethodName
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

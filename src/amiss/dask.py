@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from amiss._utils.extras import require
+from amiss.core.extras import require
+from amiss.core.storage import atomic
 from amiss.engine import driver
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
@@ -28,13 +29,12 @@ from amiss.io.chunking import Partition
 from amiss.io.options import ReadKeywords
 from amiss.io.source import Source
 from amiss.io.table import Table
-from amiss.kinds import MethodName
 from amiss.model import Model
 from amiss.reporting.outcome import no_rows
 from amiss.reporting.summary import Summary
 from amiss.schema.batch import Key, groups_of
 from amiss.schema.columns import ColumnChoices
-from amiss.storage import atomic
+from amiss.schema.kinds import MethodName
 
 if TYPE_CHECKING:
     from distributed import Client

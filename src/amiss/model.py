@@ -7,7 +7,9 @@ from typing import Unpack
 
 import pandas as pd
 
-from amiss.causes import calls as call_graph
+from amiss.alerting import calls as call_graph
+from amiss.core.storage import archive, atomic
+from amiss.core.storage.atomic import PathLike
 from amiss.engine.baselines import FORMAT, Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.dedup import HISTORY
@@ -23,8 +25,6 @@ from amiss.reporting import outcome, suspects
 from amiss.reporting.drifts import Drift, drift_of
 from amiss.reporting.evaluation import Evaluation
 from amiss.reporting.summary import Summary
-from amiss.storage import archive, atomic
-from amiss.storage.atomic import PathLike
 
 
 class Model:

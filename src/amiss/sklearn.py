@@ -8,17 +8,17 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.params import CheckParams
 from amiss.fitting import learning
 from amiss.graphs.kernels import wl_features
 from amiss.graphs.kind import read_graphs
 from amiss.io.source import Source
-from amiss.kinds import KindName, MethodName
 from amiss.model import Model
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import read_and_infer
+from amiss.schema.kinds import KindName, MethodName
 from amiss.text.corpus import Corpus, Texts
 from amiss.text.terms import cut_by
 

@@ -7,8 +7,8 @@ import pytest
 import amiss
 from amiss import samples
 from amiss.alerting.tracker import Alarm, Incident
-from amiss.base import Deviation
 from amiss.cli import main
+from amiss.detector import Deviation
 
 
 def test_an_outage_is_one_incident_and_a_second_fault_is_another(service):

@@ -3,7 +3,7 @@
 import pytest
 
 from amiss.alerting import budget, policy
-from amiss.base import StreamParams
+from amiss.detector import StreamParams
 from amiss.series.evidence import NO_SCORE, OFF, SHIFTED, USUAL
 
 EVIDENCE = {".": (NO_SCORE, USUAL), "o": (0.55, OFF), "P": (1.5, OFF), "W": (4.0, OFF), "S": (0.0, SHIFTED)}

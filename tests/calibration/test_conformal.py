@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amiss.calibration.conformal import Conformal
+from amiss.core.calibration.conformal import Conformal
 
 SCORES = st.lists(st.integers(-20, 50).map(lambda tenths: tenths / 10), min_size=1, max_size=200).map(np.array)
 

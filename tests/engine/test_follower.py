@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from amiss.alerting.policy import INSIDE, PolicyState
-from amiss.base import Scores, StreamParams
-from amiss.calibration.conformal import Conformal
+from amiss.core.calibration.conformal import Conformal
+from amiss.detector import Scores, StreamParams
 from amiss.engine.follower import Follower, FollowerState, smoothed
 from amiss.engine.params import CheckParams
 

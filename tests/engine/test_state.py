@@ -6,7 +6,7 @@ import pytest
 
 import amiss
 from amiss import samples
-from amiss.storage import atomic
+from amiss.core.storage import atomic
 
 
 @pytest.fixture

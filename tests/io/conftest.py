@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from cases import shrink
 
-from amiss import kinds
 from amiss.io import chunking, reading
 from amiss.io.source import Source
+from amiss.schema import kinds
 
 
 @pytest.fixture(params=["whole", "in chunks"])

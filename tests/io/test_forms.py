@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import amiss
-from amiss._utils import limits
+from amiss.core import limits
 from amiss.io import reading
 from amiss.io.options import ReadOptions
 from amiss.io.values import cells

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import amiss
-from amiss._utils import json_text
+from amiss.core import json_text
 from amiss.io import reading
 from amiss.io.options import ReadOptions
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from weeks import DAY, Weeks
 
+from amiss.core.storage.migrations import to_3
 from amiss.monitor.answers import Answer
-from amiss.storage.migrations import to_3
 
 
 @pytest.fixture

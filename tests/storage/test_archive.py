@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import amiss
+from amiss.core.storage import atomic
 from amiss.engine.baselines import FORMAT
-from amiss.storage import atomic
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import amiss
-from amiss import kinds
+from amiss.core.storage import archive, migrations, records
 from amiss.engine import baselines
 from amiss.engine.checker import CheckerState
 from amiss.monitor.checkpoint import Entry, Snapshot
-from amiss.storage import archive, migrations, records
+from amiss.schema import kinds
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

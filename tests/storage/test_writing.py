@@ -17,8 +17,8 @@ import servers
 import amiss
 from amiss import samples
 from amiss.cli import main
+from amiss.core.storage import atomic
 from amiss.io import write
-from amiss.storage import atomic
 
 COMMAND = [sys.executable, "-m", "amiss"]
 

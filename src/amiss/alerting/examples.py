@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss.base import Deviation
+from amiss.core.arrays import Floats
+from amiss.core.storage.records import MutableRecord
+from amiss.detector import Deviation
 from amiss.series.evidence import EXPECTED, HIGH, VALUE
 from amiss.series.habits import LIKE_FAULT
 from amiss.series.state import KnownFault
-from amiss.storage.records import MutableRecord
 
 TALLER = 1.5  # times a dismissed change, at most, for another to be its like;
 LONGER = 3.0  # and so many times as long,

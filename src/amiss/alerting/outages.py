@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.series.time import DAY, MONTH
 
 MIN_GAP, GAP_ROWS = 300.0, 2  # seconds, or rows if that is longer, between one incident's start and the next's

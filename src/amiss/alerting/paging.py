@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from amiss.alerting.examples import Example
-from amiss.base import Deviation
+from amiss.detector import Deviation
 
 Group = tuple[str, ...]
 

@@ -12,15 +12,15 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Ints, Records, picked, record_type
-from amiss._utils.compiled import inlined
-from amiss.base import StreamParams
+from amiss.core.arrays import Fields, Ints, Records, picked, record_type
+from amiss.core.compiled import inlined
+from amiss.core.storage.records import MutableRecord, Shape, are_indices
+from amiss.detector import StreamParams
 from amiss.series import tuning
 from amiss.series.evidence import KNOWN_FAULT, OFF, SHIFTED, strength_of, weight_of
 from amiss.series.habits import CALM_ROWS
 from amiss.series.levels import PATIENCE
 from amiss.series.time import is_coarse, row_seconds
-from amiss.storage.records import MutableRecord, Shape, are_indices
 
 __all__ = ["PATIENCE"]
 

@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats
-from amiss._utils.statistics import median
-from amiss.base import MIN_SAMPLES
+from amiss.core.arrays import Bools, Floats
+from amiss.core.statistics import median
+from amiss.core.storage.records import Record
+from amiss.detector import MIN_SAMPLES
 from amiss.series.time import DAY
-from amiss.storage.records import Record
 
 SILENT_INTERVALS = 10  # a few lost rows are no silence
 PAUSE_MARGIN = 2.0  # times a pause that training shows twice: irregular rows will exceed their record a little

@@ -9,8 +9,8 @@ from msgspec import field
 from amiss.alerting import examples, policy
 from amiss.alerting.examples import Example
 from amiss.alerting.paging import Paging
-from amiss.base import FAR_OFF, Deviation, reason_of
-from amiss.storage.records import MutableRecord, Record
+from amiss.core.storage.records import MutableRecord, Record
+from amiss.detector import FAR_OFF, Deviation, reason_of
 
 EARLIER_INPUT = -1  # in place of a row's position
 VERY_FAR_OFF = 2 * FAR_OFF

@@ -5,13 +5,13 @@ import gc
 import os
 import sys
 import traceback
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 
-from amiss._utils import limits
 from amiss.cli import terminal
 from amiss.cli.arguments import parser
+from amiss.core import limits
 from amiss.errors import AmissError
 
 HEADROOM = 2**27  # bytes: with less, OpenBLAS spins or exits 1 instead of raising
@@ -43,21 +43,39 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run(arguments: Sequence[str] | None) -> int:
     given = parser().parse_args(arguments)
-    module, name = given.handler.split(":")  # imported only now, so that --help is instant
-    if name == "watch":  # Arrow's own allocator would keep 60 MB for the monitor's 4
+    if given.command == "watch":  # Arrow's own allocator would keep 60 MB for the monitor's 4
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    command = getattr(_imported(f"amiss.cli.{module}"), name)
+    with _without_garbage_collection():
+        command = getattr(_module_of(given.module), given.command)
     if limits.free_memory() < HEADROOM:
         raise MemoryError
     return command(given) or 0
 
 
-def _imported(name: str) -> ModuleType:
+def _module_of(name: str) -> ModuleType:
+    """Of a command. It is imported only after the arguments are read, so that --help is instant."""
+    if name == "demo":
+        from amiss.cli import demo
+
+        return demo
+    if name == "watching":
+        from amiss.cli import watching
+
+        return watching
+    from amiss.cli import commands
+
+    return commands
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
     """The libraries' objects last until the end, and searching them for garbage would take much of a short run."""
-    if name not in sys.modules:
-        gc.disable()
-        import_module(name)
-        gc.freeze()
+    modules = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+            atexit.register(gc.freeze)
         gc.enable()
-        atexit.register(gc.freeze)
-    return sys.modules[name]

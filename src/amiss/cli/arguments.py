@@ -24,7 +24,7 @@ def parser() -> Parser:
 
     def command(name: str, about: str, *files: str, module: str = "commands") -> Parser:
         sub = commands.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".", allow_abbrev=False)
-        sub.set_defaults(handler=f"{module}:{name}")
+        sub.set_defaults(module=module, command=name)
         for file in files:
             many: dict[str, Any] = {} if file == "MODEL" else {"nargs": "+"}
             sub.add_argument("model" if file == "MODEL" else "data", metavar=file, help=FILES[file], **many)
@@ -233,7 +233,7 @@ def _rate(text: str) -> float:
 
 
 def _option(text: str) -> tuple[str, Any]:
-    from amiss._utils import json_text  # so that --help does not load msgspec
+    from amiss.core import json_text  # so that --help does not load msgspec
 
     name, equals, value = text.partition("=")
     if not equals:

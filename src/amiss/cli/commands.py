@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import amiss
-from amiss.causes import calls as call_graph
+from amiss.alerting import calls as call_graph
 from amiss.cli import summaries, terminal
+from amiss.core.storage import atomic
 from amiss.engine import baselines
 from amiss.engine.driver import checking
 from amiss.engine.params import CheckParams
@@ -28,7 +28,6 @@ from amiss.reporting.drifts import drift_of
 from amiss.reporting.outcome import Outcome, evaluated, gather
 from amiss.reporting.summary import Summary
 from amiss.schema.columns import ColumnChoices
-from amiss.storage import atomic
 
 if TYPE_CHECKING:
     from amiss.reporting.html.page import Report
@@ -156,7 +155,9 @@ def _save(given: Namespace, page: "Report") -> None:
 
 
 def _pages() -> ModuleType:
-    return import_module("amiss.reporting.html.report")
+    from amiss.reporting.html import report
+
+    return report
 
 
 def _params(given: Namespace) -> CheckParams:
@@ -183,9 +184,9 @@ def _check_outputs(given: Namespace) -> None:
     if given.output:
         write.check_destination(given.output, in_use)
     if given.report:
-        atomic.check_destination(
-            given.report, import_module("amiss.reporting.html.page").REPORT, [*in_use, *filter(None, [given.output])]
-        )
+        from amiss.reporting.html.page import REPORT
+
+        atomic.check_destination(given.report, REPORT, [*in_use, *filter(None, [given.output])])
 
 
 def _inputs(given: Namespace) -> list[atomic.PathLike]:
@@ -205,7 +206,9 @@ def _refuse_a_watched_model(path: Path) -> None:
 def _source(given: Namespace) -> Source:
     first = given.data[0]
     if given.start is not None:
-        return Source(import_module("amiss.cli.watching").history(given))
+        from amiss.cli import watching
+
+        return Source(watching.history(given))
     if first.endswith(".toml"):
         raise AmissError(f"{first} names a source; say which of its rows to read with --from, such as --from 7d")
     if given.end != "now":

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from amiss._utils.formatting import before_and_after, counted, figure, moment
 from amiss.alerting.tracker import Incident
 from amiss.cli import terminal
+from amiss.core.formatting import before_and_after, counted, figure, moment
 from amiss.drift.changes import NO_CHANGE
 from amiss.reporting.drifts import Drift
 from amiss.reporting.summary import Summary

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
-from amiss._utils import progress
-from amiss._utils.formatting import harmless
+from amiss.core import progress
+from amiss.core.formatting import harmless
 from amiss.errors import log
 
 PATIENCE = 5.0  # seconds between lines of progress in a log

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from amiss._utils.formatting import seconds_in
 from amiss.alerting import budget
-from amiss.causes import calls as call_graph
+from amiss.alerting import calls as call_graph
 from amiss.cli import terminal
+from amiss.core.formatting import seconds_in
+from amiss.core.storage import atomic
 from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
 from amiss.io import write
@@ -21,7 +22,6 @@ from amiss.monitor.groups.answering import Request
 from amiss.monitor.groups.past import without_outages
 from amiss.monitor.paging import FilePaging
 from amiss.series.time import DAY
-from amiss.storage import atomic
 
 ACCESS_OPTIONS = "bearer_token_env", "user", "password_env", "ca_file"
 ONE_CONFIG = "--from goes with one monitor's TOML file, and files of data are read whole; drop it"
@@ -174,7 +174,7 @@ def history(given: Namespace) -> Table:
             given.context = given.context or settings.context
             given.calendar = given.calendar or settings.calendar
         given.timezone = settings.timezone if given.timezone == "UTC" else given.timezone
-    if given.handler.endswith(("fit", "update")):
+    if given.command in ("fit", "update"):
         groups = frame.groupby(settings.by, dropna=False).indices if settings.by else {(): np.arange(len(frame))}
         values = frame.select_dtypes("number").to_numpy(float)
         frame = frame.iloc[np.sort(np.concatenate([without_outages(values, rows) for rows in groups.values()]))]

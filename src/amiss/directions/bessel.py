@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 DEBYE_FROM = 50.0
 DEBYE_TERMS = 10

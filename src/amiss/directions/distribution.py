@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.directions.bessel import log_density_at_mode, mean_cosine
 from amiss.errors import AmissError
 

@@ -1,24 +1,23 @@
 """The kind `vectors`: an item is a row of a matrix, a list in a cell, or the numbers of a table's row."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from amiss._utils.arrays import Floats
-from amiss._utils.formatting import listing
-from amiss.base import Items
+from amiss.core.arrays import Floats
+from amiss.core.formatting import listing
+from amiss.detector import Items
 from amiss.directions.vectors import Vectors
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.io.values.lists import LONG
-from amiss.kinds import Kind
 from amiss.schema import labels
 from amiss.schema.columns import Candidates, is_named_id
+from amiss.schema.kinds import Kind
 from amiss.schema.schema import Schema
 from amiss.search.units import UnitVectors
 
@@ -28,11 +27,6 @@ MAX_DENSE_WIDTH = 4096  # for comparing batches. Wider vectors are folded.
 class VectorsKind(Kind):
     name = "vectors"
     noun = "vector"
-    methods: ClassVar = {
-        "neighbors": "amiss.directions.neighbors:Neighbors",
-        "mixture": "amiss.directions.mixture:Mixture",
-        "vmf": "amiss.directions.vmf:Vmf",
-    }
 
     def recognises(self, columns: Candidates) -> bool:
         """A sparse matrix, a column of lists, or rows of unit length."""
@@ -145,6 +139,3 @@ def _has_unit_rows(matrix: Floats) -> bool:
     is_unit = np.abs(squares - 1) < 0.004
     is_other = ~is_unit & np.isfinite(squares) & (squares > 0)
     return bool(matrix.shape[1] > 1 and is_unit.mean() > 0.9 and not is_other.any())
-
-
-KIND = VectorsKind()

@@ -4,10 +4,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
-from amiss._utils.formatting import counted
-from amiss.base import MIN_SAMPLES
-from amiss.calibration.conformal import Conformal
+from amiss.core.arrays import Ints
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.formatting import counted
+from amiss.detector import MIN_SAMPLES
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
 from amiss.errors import check_count
 from amiss.items.duplicates import DuplicateCounts

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted
-from amiss.calibration.conformal import Conformal
+from amiss.core.arrays import Floats, Ints
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.formatting import counted
 from amiss.directions.vectors import SLACK, VectorDetector, Vectors, origins_of
 from amiss.items.duplicates import NEIGHBORS, DuplicateCounts
 from amiss.search.index import Index

@@ -8,14 +8,14 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import figure
-from amiss.base import Detector, Explanation, Parts, Scores
+from amiss.core.arrays import Floats, Ints
+from amiss.core.formatting import figure
+from amiss.core.storage.records import Shape
+from amiss.detector import Detector, Explanation, Parts, Scores
 from amiss.errors import AmissError
 from amiss.items.rows import Column
 from amiss.search.index import Index
 from amiss.search.units import UnitVectors
-from amiss.storage.records import Shape
 
 MAX_PARTS = 10  # dimensions that share a vector's blame
 SLACK = 1e-12  # scores this close are tied

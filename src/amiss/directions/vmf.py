@@ -7,9 +7,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.formatting import figure
-from amiss.calibration.chi_squared import ChiSquared
+from amiss.core.arrays import Floats
+from amiss.core.calibration.chi_squared import ChiSquared
+from amiss.core.formatting import figure
 from amiss.directions.vectors import VectorDetector, Vectors, origins_of
 from amiss.errors import AmissError
 from amiss.search.index import Index

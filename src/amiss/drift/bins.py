@@ -6,10 +6,10 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, transposed
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Bools, Floats, Ints, transposed
+from amiss.core.compiled import kernel
+from amiss.core.storage.records import Record, Shape
 from amiss.items.rows import Column
-from amiss.storage.records import Record, Shape
 
 MAX_BINS, SEEDS_A_BIN = 100, 3
 ROUNDING = 2e-7  # of a value, which a file of single precision may move it by

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.formatting import percent
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.formatting import percent
 from amiss.drift import testing
 from amiss.drift.tally import Tally
 

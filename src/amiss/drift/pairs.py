@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.storage.records import Record, Shape, are_indices
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.storage.records import Record, Shape, are_indices
 
 MAX_COLUMNS = 100  # numbers, and as many categories, among which pairs are looked for
 MAX_CLASSES, SEEDS_A_CELL = 6, 20

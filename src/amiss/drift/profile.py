@@ -6,12 +6,12 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.storage.records import Record, Shape, are_indices
 from amiss.drift.bins import Bins, Ranges
 from amiss.drift.pairs import Pairs
 from amiss.drift.spaces import Placed, Space
 from amiss.drift.traits import Traits
-from amiss.storage.records import Record, Shape, are_indices
 
 MAX_LEVELS = 100  # of a category that are asked about
 LARGE = 0.4  # Cohen's h: from 5% to 17%, or from 50% to 69%

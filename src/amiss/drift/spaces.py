@@ -4,9 +4,9 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Singles
+from amiss.core.arrays import Bools, Floats, Ints, Singles
+from amiss.core.storage.records import Record, Shape
 from amiss.drift.traits import Points
-from amiss.storage.records import Record, Shape
 
 MAX_CLUSTERS, ITEMS_PER_CLUSTER, ROUNDS = 32, 8, 4  # of k-means
 

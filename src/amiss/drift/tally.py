@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.drift.profile import Profile, Questions
 from amiss.drift.spaces import Placed, Space
 from amiss.drift.traits import Points, Traits

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.base import MIN_SAMPLES
-from amiss.calibration.conformal import SMALLEST_P
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.calibration.conformal import SMALLEST_P
+from amiss.detector import MIN_SAMPLES
 from amiss.drift.profile import Profile, Questions
 from amiss.drift.traits import Traits
 

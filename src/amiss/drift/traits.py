@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Objects, Singles, owners_of
+from amiss.core.arrays import Floats, Ints, Objects, Singles, owners_of
 from amiss.items.rows import Column
 
 WIDTH = 512  # into which words, and the columns of a sparse matrix, are folded

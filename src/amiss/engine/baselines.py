@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec import field
 
-from amiss._utils.formatting import counted, listing, suggestion
 from amiss.alerting.examples import Example
 from amiss.alerting.silence import Cadence
-from amiss.base import MIN_SAMPLES, Detector, Items, StreamDetector
+from amiss.core.formatting import counted, listing, suggestion
+from amiss.core.storage import archive
+from amiss.core.storage.atomic import PathLike
+from amiss.core.storage.records import Record
+from amiss.detector import MIN_SAMPLES, Detector, Items, StreamDetector
 from amiss.drift.profile import Profile
+from amiss.engine.faults.known import KnownFaults
 from amiss.engine.pool import PoolModel
 from amiss.errors import AmissError
-from amiss.faults.known import KnownFaults
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
 from amiss.schema.uniqueness import Uniqueness
-from amiss.storage import archive
-from amiss.storage.atomic import PathLike
-from amiss.storage.records import Record
 
 FORMAT = archive.Format("model", "restore it from a copy, or fit it again")
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils import parallel
-from amiss._utils.arrays import Ints
-from amiss._utils.formatting import counted
 from amiss.alerting import examples, outages, policy
 from amiss.alerting.tracker import Incident, IncidentTracker
-from amiss.base import Detector, Items
+from amiss.core import parallel
+from amiss.core.arrays import Ints
+from amiss.core.formatting import counted
+from amiss.core.storage.records import Record
+from amiss.detector import Detector, Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.dedup import DedupCache
@@ -24,7 +25,6 @@ from amiss.engine.scorer import GroupScorer, Scorer, Track, following
 from amiss.engine.taught import TaughtScorer
 from amiss.errors import log
 from amiss.schema.batch import Batch, Key, title_of
-from amiss.storage.records import Record
 
 # So many items, and so many of a stream's values, are scored at a time. That bounds the memory that scoring takes.
 MAX_SCORED, MAX_CELLS = 16384, 2**17

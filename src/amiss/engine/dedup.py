@@ -10,13 +10,13 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Records
-from amiss._utils.compiled import inlined, kernel
 from amiss.alerting.silence import SILENT_INTERVALS
+from amiss.core.arrays import Floats, Ints, Records
+from amiss.core.compiled import inlined, kernel
+from amiss.core.storage.records import MutableRecord, Shape
 from amiss.engine.findings import FINDING
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
-from amiss.storage.records import MutableRecord, Shape
 
 HISTORY, MAX_HISTORY = 2000, 100_000  # rows of one group
 CLOCK_SLACK = 86400.0  # seconds past this machine's clock: more than any time zone explains

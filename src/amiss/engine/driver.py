@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from amiss._utils.progress import ticking
+from amiss.core.progress import ticking
+from amiss.core.storage.atomic import PathLike
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.params import CheckParams
@@ -16,7 +17,6 @@ from amiss.errors import log
 from amiss.io.chunking import NotInChunks, ahead
 from amiss.io.source import Source
 from amiss.io.table import Table
-from amiss.storage.atomic import PathLike
 
 Outcome = TypeVar("Outcome")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Records, Singles, record_type
-from amiss.base import Deviation
+from amiss.core.arrays import Floats, Ints, Records, Singles, record_type
+from amiss.detector import Deviation
 
 FINDING = record_type(
     score=np.float64,

@@ -10,12 +10,13 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Fields, Floats, Records, record_type
-from amiss._utils.compiled import inlined, kernel
 from amiss.alerting import budget, policy
 from amiss.alerting.policy import PolicyState
-from amiss.base import Scores, StreamParams
-from amiss.calibration.conformal import Conformal, p_value
+from amiss.core.arrays import Bools, Fields, Floats, Records, record_type
+from amiss.core.calibration.conformal import Conformal, p_value
+from amiss.core.compiled import inlined, kernel
+from amiss.core.storage.records import MutableRecord, Shape, are_indices
+from amiss.detector import Scores, StreamParams
 from amiss.engine import recent_clusters
 from amiss.engine.findings import FINDING
 from amiss.engine.params import CheckParams
@@ -23,7 +24,6 @@ from amiss.engine.recent_clusters import CLUSTERS, DELAY
 from amiss.search.exact import nearest_column
 from amiss.search.tiles import aligned
 from amiss.series.evidence import EVIDENCE, HABIT, KNOWN_FAULT, NO_SCORE, OFF, PLANNED, RETURNED, SHIFTED, USUAL
-from amiss.storage.records import MutableRecord, Shape, are_indices
 
 MIN_RATE = 0.01  # alarms rarer than this are too few to steer by
 PEAK_RATE = 0.001  # the share of normal rows whose score passes its usual peak

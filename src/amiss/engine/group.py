@@ -6,17 +6,17 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Singles
 from amiss.alerting import policy
 from amiss.alerting.examples import Example
 from amiss.alerting.tracker import Alarm, Event, IncidentTracker, Judge
+from amiss.core.arrays import Floats, Ints, Singles
+from amiss.core.storage.records import MutableRecord
 from amiss.engine.baselines import GroupModel
 from amiss.engine.dedup import NEW, DedupCache
 from amiss.engine.findings import Blame, Findings
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import GroupScorer, Scorer, Track
 from amiss.items.rows import Rows
-from amiss.storage.records import MutableRecord
 
 
 class GroupState(MutableRecord):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.engine import dedup
 from amiss.engine.dedup import DedupCache
 from amiss.items.rows import Rows

@@ -9,20 +9,20 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Records, Singles, picked
-from amiss._utils.compiled import kernel
-from amiss._utils.formatting import figure, listing
 from amiss.alerting import budget, outages, policy
 from amiss.alerting.policy import PolicyState
 from amiss.alerting.tracker import Alarm, Event, Incident, IncidentTracker, Judge
-from amiss.base import Deviation, StreamParams
+from amiss.core.arrays import Bools, Floats, Ints, Records, Singles, picked
+from amiss.core.compiled import kernel
+from amiss.core.formatting import figure, listing
+from amiss.core.storage.records import MutableRecord, Record, Shape
+from amiss.detector import Deviation, StreamParams
 from amiss.engine.findings import FINDING
 from amiss.engine.params import CheckParams
 from amiss.schema.batch import Key, title_of
 from amiss.series.evidence import CHANGE, NO_SCORE, OFF, SIZE, USUAL, USUALLY
 from amiss.series.forecaster import Forecaster
 from amiss.series.state import ForecastState
-from amiss.storage.records import MutableRecord, Record, Shape
 
 MIN_GROUPS = 8
 MOMENT = 0.75  # of the usual interval, within which rows are of one moment

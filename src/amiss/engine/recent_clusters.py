@@ -2,8 +2,8 @@
 
 import math
 
-from amiss._utils.arrays import Fields, Floats
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Fields, Floats
+from amiss.core.compiled import inlined
 from amiss.search.exact import nearest_column
 
 CLUSTERS = 128

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
 from amiss.alerting import policy
 from amiss.alerting.tracker import Event, Incident, IncidentTracker
-from amiss.base import Detector, Deviation, Items
+from amiss.core.arrays import Bools, Floats, Ints, Objects
+from amiss.detector import Detector, Deviation, Items
 from amiss.engine.baselines import Baselines
 from amiss.engine.findings import Findings
 from amiss.engine.params import CheckParams

@@ -1,21 +1,21 @@
 """Judge one group's items: score, calibrate, follow the stream, and explain what is amiss."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from pkgutil import resolve_name
 from typing import Protocol, Self, cast
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
 from amiss.alerting import policy
 from amiss.alerting.policy import PolicyState
-from amiss.base import Detector, Deviation, Explanation, Items, Scores, State, StreamDetector
-from amiss.calibration.conformal import Conformal
+from amiss.core.arrays import Ints
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.storage.records import MutableRecord
+from amiss.detector import Detector, Deviation, Explanation, Items, ItemsT, Scores, State, StreamDetector
 from amiss.engine.findings import Blame, Findings
 from amiss.engine.follower import Follower, FollowerState
 from amiss.engine.params import CheckParams
 from amiss.series.evidence import changes_of
-from amiss.storage.records import MutableRecord
 
 
 class Track(MutableRecord):
@@ -54,6 +54,14 @@ class GroupScorer(Protocol):
         """Whether the incident in that slot goes on."""
 
 
+class SelfScoring(StreamDetector[ItemsT]):
+    """A detector that follows its own stream, since one score for each item does not say all that it sees."""
+
+    @abstractmethod
+    def scorer(self, params: CheckParams, track: Track) -> GroupScorer:
+        """What judges its items, and advances the track."""
+
+
 class Scorer:
     """One detector at one rate and budget. It follows a stream on a `track`; with none, it judges each item alone."""
 
@@ -62,7 +70,7 @@ class Scorer:
         self.calibration = detector.calibration
         self.params = params
         self.track = None
-        if track is not None and isinstance(detector, StreamDetector) and not detector.own_scorer:
+        if track is not None and isinstance(detector, StreamDetector) and not isinstance(detector, SelfScoring):
             assert detector.stream_params is not None
             self.track = track
             self._stream = detector
@@ -119,8 +127,8 @@ class Scorer:
 
 def following(detector: Detector[Items], params: CheckParams, track: Track | None) -> GroupScorer:
     """What follows a detector's stream on this track; or with none, judges its independent items."""
-    if track is not None and isinstance(detector, StreamDetector) and detector.own_scorer:
-        return cast(GroupScorer, resolve_name(detector.own_scorer)(detector, params, track))
+    if track is not None and isinstance(detector, SelfScoring):
+        return detector.scorer(params, track)
     return Scorer(detector, params, track)
 
 

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from amiss.core.storage import archive, atomic
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.dedup import HISTORY, MAX_HISTORY
 from amiss.engine.params import CheckParams
 from amiss.errors import AmissError
-from amiss.storage import archive, atomic
 
 FORMAT = archive.Format("state", "delete it to start afresh from the model's baseline")
 KNOWN_ROWS = 100_000  # of all groups together, which a check without a state knows again in a later chunk

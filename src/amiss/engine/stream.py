@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats
 from amiss.alerting import policy
 from amiss.alerting.tracker import Incident
-from amiss.base import Items
+from amiss.core.arrays import Floats
+from amiss.detector import Items
 from amiss.engine import dedup
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.base import Detector, Explanation, Items, Scores
-from amiss.calibration.doubled import Doubled
+from amiss.core.arrays import Floats, Ints
+from amiss.detector import Detector, Explanation, Items, Scores
+from amiss.engine.faults import blame
+from amiss.engine.faults.doubled import Doubled
+from amiss.engine.faults.features import examples_of
+from amiss.engine.faults.known import KnownFaults
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Scorer
-from amiss.faults import blame
-from amiss.faults.features import examples_of
-from amiss.faults.known import KnownFaults
-from amiss.kinds import Kind
+from amiss.schema.kinds import Kind
 
 
 class TaughtScorer(Scorer):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.io.values import cells
 from amiss.items.rows import Rows
 from amiss.schema.batch import Batch, Key

@@ -7,17 +7,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, runs
 from amiss.alerting import policy
-from amiss.base import MIN_SAMPLES, Detector, Items, State, StreamDetector
-from amiss.calibration.conformal import Conformal, folds
-from amiss.calibration.crossfit import cross_fit
+from amiss.core.arrays import Bools, Floats, Ints, runs
+from amiss.core.calibration.conformal import Conformal, folds
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.detector import MIN_SAMPLES, Detector, Items, State, StreamDetector
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import slices
 from amiss.engine.findings import Findings
 from amiss.engine.follower import smoothed
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import GroupScorer, Scorer, Track, following
+from amiss.engine.scorer import GroupScorer, Scorer, SelfScoring, Track, following
 from amiss.series.evidence import OFF
 
 MAX_ROUNDS = 3  # of finding outliers and fitting without them
@@ -108,7 +108,7 @@ class FoldPlanner:
     def unaided(self) -> FoldPlan:
         """A model of the other folds judges each fold. It learns without the items past its `outlier_cutoff`."""
         fold, count = self._folds(), len(self.items)
-        can_shift = self.untrained.schema.ordered and not _has_own_scorer(self.untrained.detector_class)
+        can_shift = self.untrained.schema.ordered and not issubclass(self.untrained.detector_class, SelfScoring)
         failures = self._long_failures() if can_shift else []
         is_failure = np.logical_or.reduce([np.zeros(count, bool), *(mask for mask, _ in failures)])
         suspects = self.untrained.detector_class.suspects(self.items)
@@ -194,10 +194,6 @@ def _lead_in(detector: StreamDetector[Items], items: Items, start: int, state: S
     return state
 
 
-def _has_own_scorer(detector: type[Detector[Items]]) -> bool:
-    return issubclass(detector, StreamDetector) and detector.own_scorer is not None
-
-
 def _are_usual(detectors: list[Detector[Items]], fold: Ints, scores: Floats) -> Bools:
     return np.asarray(scores <= np.array([detector.outlier_cutoff for detector in detectors])[fold])
 
@@ -214,7 +210,7 @@ def _pooled(detectors: list[Detector[Items]], usual: Floats) -> list[Detector[It
     """Calibrate a stream on all the folds together: a detector's own folds, of a fold, lie too far apart."""
     if (
         not (stream_params := detectors[0].stream_params)
-        or _has_own_scorer(type(detectors[0]))
+        or isinstance(detectors[0], SelfScoring)
         or len(usual) < MIN_SAMPLES
     ):
         return detectors

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from amiss._utils.arrays import Singles
-from amiss._utils.formatting import counted, listing
+from amiss.core.arrays import Singles
+from amiss.core.formatting import counted, listing
 from amiss.engine.baselines import Baselines
+from amiss.engine.faults.features import examples_of
+from amiss.engine.faults.known import KEPT_ITEMS, MAX_FAULTS, MIN_FAULTS, MIN_NORMAL, KnownFaults
 from amiss.errors import log
-from amiss.faults.features import examples_of
-from amiss.faults.known import KEPT_ITEMS, MAX_FAULTS, MIN_FAULTS, MIN_NORMAL, KnownFaults
 from amiss.io.table import Table
 from amiss.schema import labels
 from amiss.schema.batch import Batch, Key, title_of

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from amiss._utils import parallel
-from amiss._utils.formatting import counted, listing
-from amiss._utils.progress import steps
 from amiss.alerting import silence
-from amiss.base import MIN_SAMPLES, Items, Mergeable
+from amiss.core import parallel
+from amiss.core.formatting import counted, listing
+from amiss.core.progress import steps
+from amiss.detector import MIN_SAMPLES, Items, Mergeable
 from amiss.drift import testing
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.driver import in_chunks_or_whole

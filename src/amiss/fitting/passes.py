@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Protocol, TypeVar
 
-from amiss._utils.progress import ticking
+from amiss.core.progress import ticking
 from amiss.errors import AmissError
 from amiss.io.chunking import Partition, ahead
 from amiss.io.source import Source

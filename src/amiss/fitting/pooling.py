@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.base import MIN_SAMPLES
+from amiss.core.arrays import Floats, Ints
+from amiss.detector import MIN_SAMPLES
 from amiss.engine.baselines import Baselines
 from amiss.engine.pool import MIN_GROUPS, PoolModel, pooled
 from amiss.fitting.folds import FoldPlan

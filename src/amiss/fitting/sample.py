@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
 from amiss.alerting import silence
+from amiss.core.arrays import Floats, Ints
 from amiss.fitting import census
 from amiss.io import reading
 from amiss.io.table import Table

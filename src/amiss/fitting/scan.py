@@ -14,13 +14,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from amiss._utils import parallel
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.formatting import counted, seconds_in
-from amiss._utils.progress import ticking
 from amiss.alerting import silence
-from amiss.base import MIN_SAMPLES, Detector, Items
-from amiss.causes.calls import Calls
+from amiss.alerting.calls import Calls
+from amiss.core import parallel
+from amiss.core.arrays import Bools, Ints
+from amiss.core.formatting import counted, seconds_in
+from amiss.core.progress import ticking
+from amiss.detector import MIN_SAMPLES, Detector, Items
 from amiss.engine import driver
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker

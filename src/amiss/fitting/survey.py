@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats
+from amiss.core.arrays import Bools, Floats
 from amiss.errors import AmissError
 from amiss.fitting.passes import Map, map_reduce
 from amiss.io import reading

@@ -6,10 +6,10 @@ The model that was fitted to the unmarked rows checks the whole history, as if i
 from collections import defaultdict
 from collections.abc import Iterable
 
-from amiss._utils.arrays import Bools, runs
 from amiss.alerting import examples
 from amiss.alerting.examples import Example
 from amiss.alerting.tracker import Incident
+from amiss.core.arrays import Bools, runs
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.params import CheckParams

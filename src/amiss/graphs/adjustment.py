@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.calibration.bounded import Bounded
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.calibration.bounded import Bounded
+from amiss.core.storage.records import Record, Shape
 from amiss.graphs.vocabulary import Family
-from amiss.storage.records import Record, Shape
 
 # A pseudocount of graphs with a new label. It is small, so that one is rare even after 40 graphs with none.
 PRIOR = 0.02

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted, listing
-from amiss.base import Explanation, Parts
+from amiss.core.arrays import Floats, Ints
+from amiss.core.formatting import counted, listing
+from amiss.detector import Explanation, Parts
 from amiss.graphs.colours import ROUNDS, colours_of
 from amiss.graphs.extras import Extra, extra_of
 from amiss.graphs.index import GraphIndex, query_of

@@ -6,8 +6,8 @@ Shervashidze et al., "Weisfeiler-Lehman Graph Kernels", JMLR 2011.
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Ints
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Ints
+from amiss.core.compiled import kernel
 from amiss.items.graphs import IN, OUT, Codes, Neighbors, Shapes
 
 Hashes = NDArray[np.uint64]

@@ -8,10 +8,11 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted
-from amiss.base import Detector, Explanation, Scores, Suspects
-from amiss.calibration.bounded import Bounded
+from amiss.core.arrays import Floats, Ints
+from amiss.core.calibration.bounded import Bounded
+from amiss.core.formatting import counted
+from amiss.core.storage.records import Shape, are_indices
+from amiss.detector import Detector, Explanation, Scores, Suspects
 from amiss.errors import log
 from amiss.graphs import blame, weight_blame
 from amiss.graphs.adjustment import Adjustment, new_label_rates
@@ -25,7 +26,6 @@ from amiss.graphs.weight_blame import OddEdge
 from amiss.graphs.weighted_edges import WeightedEdges, weighted_edges
 from amiss.graphs.weights import NormalWeights, WeightModel, far_off, score_of
 from amiss.items.graphs import GraphBatch, Shapes
-from amiss.storage.records import Shape, are_indices
 
 BLOCK = 1024  # graphs at a time
 NOTABLE = 0.02  # the p-value under which a reason tells of structure or weights, though the other is rarer

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints
 from amiss.graphs.index import GraphIndex, query_of
 from amiss.items.graphs import IN, Shapes
 

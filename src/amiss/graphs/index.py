@@ -10,14 +10,14 @@ from numba import config
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints, Singles
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats, Ints, Singles
+from amiss.core.compiled import kernel
+from amiss.core.storage.records import Record, Shape, are_indices
 from amiss.errors import AmissError
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
 from amiss.items.duplicates import DuplicateCounts
 from amiss.items.graphs import Shapes
 from amiss.search.postings import Compressed, Postings
-from amiss.storage.records import Record, Shape, are_indices
 
 OWNER_BITS = 24
 OWNER = np.uint64(2**OWNER_BITS - 1)  # the mask of a posting's graph

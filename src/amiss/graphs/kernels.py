@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import kernel
 from amiss.errors import AmissError, check_count
 from amiss.graphs.colours import GOLDEN, ROUNDS, Hashes, colours_of, mix, tokens_of
 from amiss.items.graphs import Codes, GraphBatch, Neighbors, Shapes

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import replace
-from typing import ClassVar, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from amiss.base import Items
+from amiss.detector import Items
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError, log
 from amiss.graphs.kernels import wl_features
@@ -19,9 +19,9 @@ from amiss.io.table import Table, plain_name
 from amiss.io.values import cells
 from amiss.io.values.times import Times
 from amiss.items.graphs import GraphBatch
-from amiss.kinds import Kind
 from amiss.schema.columns import Candidates, ColumnChoices, is_id
 from amiss.schema.infer import read_and_infer
+from amiss.schema.kinds import Kind
 from amiss.schema.schema import Schema
 
 SMILES = "smiles"
@@ -30,11 +30,6 @@ SMILES = "smiles"
 class GraphsKind(Kind):
     name = "graphs"
     noun = "graph"
-    methods: ClassVar = {
-        "residual": "amiss.graphs.residual:Residual",
-        "neighbors": "amiss.graphs.neighbors:GraphNeighbors",
-        "kpca-svm": "amiss.graphs.kpca_svm:KpcaSvm",
-    }
     method_for_large_data = "neighbors"
     content = "graphs"
 
@@ -101,9 +96,6 @@ def _no_graphs(table: Table, for_molecules: str) -> AmissError:
 
 def _is_smiles(name: str) -> bool:
     return bool({SMILES, "cxsmiles"} & {*re.split(r"[\W_]", plain_name(name))})
-
-
-KIND = GraphsKind()
 
 
 def read_graphs(source: object, **form: Unpack[ReadKeywords]) -> GraphBatch:

@@ -9,10 +9,11 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from scipy.linalg import eigh
 
-from amiss._utils.arrays import Bools, Floats
-from amiss._utils.formatting import suggestion
-from amiss.calibration.conformal import Conformal, folds
-from amiss.calibration.crossfit import cross_fit
+from amiss.core.arrays import Bools, Floats
+from amiss.core.calibration.conformal import Conformal, folds
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.core.formatting import suggestion
+from amiss.core.storage.records import Record, Shape
 from amiss.errors import AmissError, check_count, log
 from amiss.graphs import kernels
 from amiss.graphs.detector import GraphDetector
@@ -20,7 +21,6 @@ from amiss.graphs.index import GraphIndex
 from amiss.graphs.random_walk import random_walk_kernel
 from amiss.graphs.view import View
 from amiss.items.graphs import GraphBatch, Shapes
-from amiss.storage.records import Record, Shape
 
 KERNELS: dict[str, Callable[..., Floats]] = {
     "wl": kernels.wl_kernel,

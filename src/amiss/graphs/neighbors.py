@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import msgspec
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, ranges
+from amiss.core.arrays import Floats, Ints, ranges
 from amiss.graphs.colours import Hashes
 from amiss.graphs.detector import MinMaxDetector, Normal
 from amiss.graphs.index import GraphIndex, query_of

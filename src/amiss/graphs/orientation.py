@@ -9,9 +9,9 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, owners_of
+from amiss.core.arrays import Bools, Floats, Ints, owners_of
+from amiss.core.storage.records import Record, Shape
 from amiss.items.graphs import BOTH_WAYS, IN, OUT, Shapes
-from amiss.storage.records import Record, Shape
 
 LEVELS = 4  # of a degree: 0, 1, 2, and more
 MIN_EVIDENCE = math.log(100)  # the log likelihood ratio from which a graph counts as reversed

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import vector_kernel
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import vector_kernel
 from amiss.errors import AmissError
 from amiss.graphs.kernels import Graphs, shapes_of
 from amiss.items.graphs import Codes, Neighbors, Shapes

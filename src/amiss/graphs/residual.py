@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.errors import AmissError
 from amiss.graphs.detector import MinMaxDetector, Normal
 from amiss.graphs.index import GraphIndex, query_of

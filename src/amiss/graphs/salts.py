@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.compiled import kernel
-from amiss._utils.extras import require
+from amiss.core.arrays import Bools, Ints
+from amiss.core.compiled import kernel
+from amiss.core.extras import require
 from amiss.items import molecules
 from amiss.items.graphs import GraphBatch, Neighbors
 

@@ -8,9 +8,9 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.storage.records import Record, Shape
 from amiss.items.graphs import Shapes
-from amiss.storage.records import Record, Shape
 
 FAMILIAR = 0.1  # no copy of a normal graph scores higher. Size moves only higher scores, and not below this.
 MIN_UNFAMILIAR = 20  # normal graphs that score higher, to fit a trend to

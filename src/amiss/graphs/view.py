@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.options import check_flag
+from amiss.core.arrays import Bools, Ints
+from amiss.core.options import check_flag
+from amiss.core.storage.records import Record
 from amiss.errors import AmissError
 from amiss.graphs import salts
 from amiss.items.graphs import AS_WRITTEN, BOTH_WAYS, OUT, GraphBatch, Shapes, code_of
-from amiss.storage.records import Record
 
 MIN_ONE_WAY = 0.99  # of the edges between unlike labels, for their written order to be more than chance
 MIN_COPIES = 10  # of the edges from one label to another, for that pair to show a habit

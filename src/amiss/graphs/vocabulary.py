@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Ints
+from amiss.core.arrays import Bools, Ints
+from amiss.core.storage.records import Record, Shape
 from amiss.graphs.colours import GOLDEN, Hashes
 from amiss.graphs.view import View, Viewed
 from amiss.items import molecules
 from amiss.items.graphs import IN, OUT, Codes, Directions, code_of
-from amiss.storage.records import Record, Shape
 
 FAMILY_SHIFT = 61  # a key's top bits are its family
 SHARED = -1  # in place of a label's owner: several graphs have it

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.formatting import figure, listing
+from amiss.core.formatting import figure, listing
 from amiss.graphs.blame import Account, Part, Phrase
 from amiss.graphs.weight_ranges import WeightRanges
 from amiss.graphs.weighted_edges import weighted_edges

@@ -9,10 +9,10 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints, owners_of
+from amiss.core.arrays import Bools, Floats, Ints, owners_of
+from amiss.core.storage.records import Record, Shape
 from amiss.graphs.colours import Hashes
 from amiss.graphs.weighted_edges import WeightedEdges
-from amiss.storage.records import Record, Shape
 
 TAIL = 0.005  # of a type's weights lie beyond each end of its range
 MIN_NAMED, MIN_LABELLED = 10, 5  # edges of a type by name, and of one by label, for it to have a range

@@ -6,12 +6,12 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints, owners_of, ranges
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats, Ints, owners_of, ranges
+from amiss.core.compiled import kernel
+from amiss.core.storage.records import Record, Shape, are_offsets
 from amiss.graphs.colours import GOLDEN, Hashes, mix
 from amiss.items.edge_weights import EdgeWeights
 from amiss.items.graphs import GraphBatch, code_of
-from amiss.storage.records import Record, Shape, are_offsets
 
 
 class WeightedEdges(Record):

@@ -4,14 +4,14 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.base import MIN_SAMPLES
-from amiss.calibration.bounded import Bounded
-from amiss.calibration.conformal import Conformal, folds, originals_of
-from amiss.calibration.crossfit import cross_fit
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.calibration.bounded import Bounded
+from amiss.core.calibration.conformal import Conformal, folds, originals_of
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.core.storage.records import Record, Shape
+from amiss.detector import MIN_SAMPLES
 from amiss.graphs.weight_ranges import WeightRanges
 from amiss.graphs.weighted_edges import WeightedEdges
-from amiss.storage.records import Record, Shape
 
 MAX_LEARNT = 10_000  # graphs that give the ranges, and as many again that calibrate them
 LEAST_TAIL = 0.1  # of the deviations' calibration: see `Conformal`

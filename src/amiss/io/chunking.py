@@ -11,8 +11,8 @@ from typing import BinaryIO, TextIO, TypeVar
 import numpy as np
 import pyarrow.parquet as pq
 
-from amiss._utils import limits
-from amiss._utils.formatting import listing
+from amiss.core import limits
+from amiss.core.formatting import listing
 from amiss.errors import AmissError
 from amiss.io import decoding, frames, paths, reading
 from amiss.io.formats import delimited, json_records, layout

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TextIO
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-from amiss._utils import limits
+from amiss.core import limits
 from amiss.errors import AmissError
 from amiss.io.options import ReadOptions
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils import limits
-from amiss._utils.arrays import Bools, Ints
+from amiss.core import limits
+from amiss.core.arrays import Bools, Ints
 from amiss.errors import AmissError, log
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, expected_names, plain_name

@@ -4,8 +4,8 @@ import codecs
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
+from amiss.core.storage.records import Record
 from amiss.errors import AmissError
-from amiss.storage.records import Record
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Quirk = Literal["words after the clock", "long names in the date", "a boxed level"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
 
-from amiss._utils import limits
+from amiss.core import limits
 from amiss.errors import AmissError
 
 STANDARD_INPUT = "-"

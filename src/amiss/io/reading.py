@@ -18,8 +18,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pandas.api.types import union_categoricals
 
-from amiss._utils import limits
-from amiss._utils.formatting import listing
+from amiss.core import limits
+from amiss.core.formatting import listing
+from amiss.core.storage.atomic import unreadable
 from amiss.errors import AmissError, log
 from amiss.io import decoding, frames, long_format, paths, tidying
 from amiss.io.formats import delimited, graphs, json_records, layout, networks, tu, wav, xlsx
@@ -29,7 +30,6 @@ from amiss.io.logs.timeline import Moment
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name, repeated
 from amiss.io.values import cells, integers
-from amiss.storage.atomic import unreadable
 
 
 def read(source: Any, options: ReadOptions) -> Table:

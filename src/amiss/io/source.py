@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from amiss._utils import limits
+from amiss.core import limits
 from amiss.errors import AmissError
 from amiss.io import chunking, frames, paths, reading
 from amiss.io.chunking import Partition

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Ints, Objects
-from amiss._utils.formatting import suggestion
+from amiss.core.arrays import Bools, Ints, Objects
+from amiss.core.formatting import suggestion
 from amiss.errors import AmissError
 from amiss.io.options import DateOrder, Layers, ReadOptions
 from amiss.items.graphs import GraphBatch

@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from amiss._utils import limits
-from amiss._utils.formatting import harmless
+from amiss.core import limits
+from amiss.core.formatting import harmless
+from amiss.core.storage import atomic
+from amiss.core.storage.atomic import PathLike
 from amiss.errors import AmissError
 from amiss.io.paths import PARQUET_MAGIC
 from amiss.io.values.amounts import TEXT
-from amiss.storage import atomic
-from amiss.storage.atomic import PathLike
 
 STANDARD_OUTPUT = "-"
 CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident")

@@ -11,10 +11,10 @@ from typing import Annotated, Self
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss.base import MIN_SAMPLES
-from amiss.storage.records import Record, Shape
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.compiled import kernel
+from amiss.core.storage.records import Record, Shape
+from amiss.detector import MIN_SAMPLES
 
 LATER_COPY = 1 / 5
 NEIGHBORS = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints, ranges
+from amiss.core.arrays import Floats, Ints, ranges
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects, owners_of, ranges
+from amiss.core.arrays import Bools, Floats, Ints, Objects, owners_of, ranges
+from amiss.core.storage.records import Record, Shape, are_indices, are_offsets
 from amiss.errors import AmissError
 from amiss.items.edge_weights import EdgeWeights
-from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 Codes = NDArray[np.uint32]
 Neighbors = NDArray[np.int32]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from amiss._utils.extras import require
+from amiss.core.extras import require
 from amiss.items.graphs import GraphBatch
 
 BONDS = {"1": "single", "1.5": "aromatic", "2": "double", "3": "triple", "4": "quadruple"}  # by an edge's label

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils import measures
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
-from amiss._utils.formatting import digits_of, figure
-from amiss._utils.measures import Measure
+from amiss.core import measures
+from amiss.core.arrays import Bools, Floats, Ints, Objects
+from amiss.core.formatting import digits_of, figure
+from amiss.core.measures import Measure
+from amiss.core.storage.records import Record
 from amiss.series.circumstances import ORDINARY, Circumstances, Context, Holidays
-from amiss.storage.records import Record
 
 SOME_TEXT = 1 + 2**-20  # stands for any words in a column that training left empty
 

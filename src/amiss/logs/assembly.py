@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils import utf8
-from amiss._utils.arrays import Fields, Floats, Ints, record_type
-from amiss._utils.compiled import inlined, kernel
-from amiss._utils.utf8 import Bytes
+from amiss.core import utf8
+from amiss.core.arrays import Fields, Floats, Ints, record_type
+from amiss.core.compiled import inlined, kernel
+from amiss.core.utf8 import Bytes
 from amiss.items import levels
 
 LEAST_PAIRS = 3  # of a line in logfmt

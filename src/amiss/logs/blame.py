@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import figure, listing
-from amiss.base import Deferred, Explanation, Parts
+from amiss.core.arrays import Floats, Ints
+from amiss.core.formatting import figure, listing
+from amiss.detector import Deferred, Explanation, Parts
 from amiss.items import levels
 from amiss.logs import credentials, events
 from amiss.logs.matching import Matched

@@ -10,10 +10,10 @@ from typing import cast
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Records
-from amiss._utils.formatting import figure
 from amiss.alerting import policy
-from amiss.base import Detector, Deviation, Items
+from amiss.core.arrays import Fields, Records
+from amiss.core.formatting import figure
+from amiss.detector import Detector, Deviation, Items
 from amiss.engine.findings import FINDING, Blame, Findings
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Scorer, Track

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats
+from amiss.core.compiled import kernel
 from amiss.engine.dedup import MAX_FUTURE_RUN
 
 # A stream's memory, which begins as zeros: the last event's time, the clock, and how many events have been ahead of it.

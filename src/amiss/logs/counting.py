@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Floats, Records, record_type
-from amiss._utils.compiled import inlined, kernel
 from amiss.alerting.policy import SLOTS
+from amiss.core.arrays import Fields, Floats, Records, record_type
+from amiss.core.compiled import inlined, kernel
 from amiss.logs.tallies import COUNTS, WIDTH
 
 MIN_FLOOD = 10  # events in a bucket. Fewer count as none in a rare pool, or every rare event would be an incident.

@@ -5,14 +5,14 @@ import re
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
+from amiss.core.storage.records import Record
 from amiss.logs import shapes
 from amiss.logs.events import Parts
 from amiss.logs.matching import Matched
 from amiss.logs.numbers import Places
 from amiss.logs.tallies import MAX_TIMED
 from amiss.logs.words import words_of
-from amiss.storage.records import Record
 
 UNIT = re.compile(r'[\s=:"]{1,3}\* ?([mnuµ]?s|m?secs?|(?:milli|micro)?seconds|millis)\b')
 NAME = re.compile(r"(?i)^(?:took|last_field|u?rt)$|duration|latency|elapsed|_(?:time|ms|us|sec)|(?-i:Ms|Time)$")

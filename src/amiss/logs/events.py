@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Objects, owners_of
+from amiss.core.arrays import Floats, Ints, Objects, owners_of
 from amiss.io.logs import prefixes
 from amiss.io.logs.records import RARE_FIELDS
 from amiss.io.options import Quirk

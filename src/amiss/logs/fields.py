@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.io.logs.events import PRIORITY
 from amiss.io.table import plain_name
 from amiss.io.values.cells import LABEL_NAMES

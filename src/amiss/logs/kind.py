@@ -1,11 +1,9 @@
 """The kind `log`: an item is an event, which a line and those that continue it make, or a record with a message."""
 
-from typing import ClassVar
-
 import numpy as np
 
-from amiss._utils.arrays import Objects
-from amiss.base import Items
+from amiss.core.arrays import Objects
+from amiss.detector import Items
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
 from amiss.io.logs.envelopes import HOST
@@ -16,20 +14,19 @@ from amiss.io.table import Table, plain_name
 from amiss.io.values import cells
 from amiss.io.values.times import Times
 from amiss.items import levels
-from amiss.kinds import Kind
 from amiss.logs import fields
 from amiss.logs.events import Events
 from amiss.logs.fields import NOT_CHOSEN
 from amiss.logs.pushing import LineReader
 from amiss.schema.columns import Candidates
+from amiss.schema.kinds import Kind
 from amiss.schema.schema import EMPTY, Schema
-from amiss.text.kind import KIND as TEXT
+from amiss.text.kind import TextKind
 
 
 class LogKind(Kind):
     name = "log"
     noun = "event"
-    methods: ClassVar = {"templates": "amiss.logs.templates:Templates"}
     is_stream = None
     alarms_by_chance = False
     tells_items = True
@@ -70,7 +67,7 @@ class LogKind(Kind):
         return schema.replace(left_out=left_out | {name: NOT_CHOSEN for name in schema.ids if name not in judged})
 
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
-        return TEXT.find_columns(table, schema)
+        return TextKind().find_columns(table, schema)
 
     def fit_columns(self, columns: Candidates, schema: Schema) -> Schema:
         layers = columns.table.layers or Layers()
@@ -120,6 +117,3 @@ def _spelt(table: Table, name: str) -> list[str]:
     codes, spellings = cells.words(table.frame[name])
     found = np.array([each if each.isascii() else each.encode(errors="replace").decode() for each in spellings], object)
     return list(found[codes].tolist())
-
-
-KIND = LogKind()

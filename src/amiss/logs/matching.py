@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Records, record_type
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats, Ints, Records, record_type
+from amiss.core.compiled import kernel
 from amiss.items.levels import ERROR
 from amiss.logs import numbers
 from amiss.logs.events import Parts

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from amiss._utils.arrays import Fields
 from amiss.alerting import policy
-from amiss.base import FAR_OFF, Deviation
+from amiss.core.arrays import Fields
+from amiss.detector import FAR_OFF, Deviation
 from amiss.engine.findings import Findings
 from amiss.items import levels
 from amiss.logs import credentials

@@ -7,10 +7,10 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Floats, Ints, Records, record_type
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Fields, Floats, Ints, Records, record_type
+from amiss.core.compiled import inlined, kernel
+from amiss.core.storage.records import Record, Shape
 from amiss.logs.shapes import WORD_SHIFT, as_in_slots, is_duration
-from amiss.storage.records import Record, Shape
 
 MAX_CODES, EVENTS_PER_CODE, MIN_EVENTS = 8, 20, 20
 MAX_PLACES = 200_000

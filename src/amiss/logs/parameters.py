@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
+from amiss.core.storage.records import Record
 from amiss.items import levels
 from amiss.logs.shapes import FIELD
 from amiss.logs.spans import Span, spans_among
 from amiss.logs.words import FEW, MANY, NAMING, NOUN, SEPARATOR, STAR, TROUBLE, Seen, late_among
-from amiss.storage.records import Record
 
 MAX_WORDS, ROUNDS = 60, 3  # of a shape that are looked at; and parameters that can be found in one
 VARIOUS_SHARE = 0.05  # of a field's events bring a new phrase: it is free text, and is not judged

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
 from amiss.alerting import policy
-from amiss.base import Detector, Items
+from amiss.core.arrays import Ints
+from amiss.detector import Detector, Items
 from amiss.engine.findings import Findings
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Scorer, Track
@@ -17,13 +17,15 @@ from amiss.logs.channels import Channels
 from amiss.logs.counting import MEMORY, MEMORY_SIZE, NOTES, NOTES_SIZE
 from amiss.logs.events import Events
 from amiss.logs.matching import Matched
-from amiss.logs.templates import Templates
+
+if TYPE_CHECKING:
+    from amiss.logs.templates import Templates
 
 MAX_STEP = 300.0  # seconds by which a few events alone may move the log's clock
 
 
 class LogScorer:
-    def __init__(self, detector: Templates, params: CheckParams, track: Track) -> None:
+    def __init__(self, detector: "Templates", params: CheckParams, track: Track) -> None:
         self._detector = detector
         self._events = Scorer(cast(Detector[Items], detector), params)
         state = track.detector

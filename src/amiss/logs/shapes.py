@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils import utf8
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import inlined, kernel
-from amiss._utils.utf8 import Bytes
+from amiss.core import utf8
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import inlined, kernel
+from amiss.core.utf8 import Bytes
 from amiss.items.levels import SEVERITIES
 
 FIELD = "\t"  # begins the shape of a part that is no message

@@ -4,10 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from amiss.core.storage.records import Record
 from amiss.items import levels
 from amiss.logs.shapes import FIELD
 from amiss.logs.words import MANY, NAMING, SEPARATOR, STAR, TROUBLE, Seen, late_among, words_of
-from amiss.storage.records import Record
 
 LONGEST = 12  # words of a span
 MAX_START = 40  # words before one

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Records, record_type
-from amiss._utils.compiled import kernel
 from amiss.alerting.policy import INSIDE
+from amiss.core.arrays import Floats, Ints, Records, record_type
+from amiss.core.compiled import kernel
 from amiss.items.levels import DEBUG
 
 POOLS = (

@@ -5,13 +5,16 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Objects, Records
-from amiss._utils.formatting import counted, duration, listing
-from amiss.base import MIN_SAMPLES, Mergeable, Scores, State, StreamDetector, StreamParams
+from amiss.core.arrays import Floats, Ints, Objects, Records
+from amiss.core.formatting import counted, duration, listing
+from amiss.core.storage.records import Record
+from amiss.detector import MIN_SAMPLES, Mergeable, Scores, State, StreamParams
+from amiss.engine.params import CheckParams
+from amiss.engine.scorer import GroupScorer, SelfScoring, Track
 from amiss.items import levels
 from amiss.logs import blame, durations, tallies, trouble
 from amiss.logs.counting import MEMORY, MEMORY_SIZE, MIN_FLOOD, NOTES_SIZE
@@ -20,10 +23,10 @@ from amiss.logs.matching import TEMPLATE, Matched
 from amiss.logs.new_errors import LATENESS
 from amiss.logs.numbers import Places
 from amiss.logs.parameters import Parameters
+from amiss.logs.scorer import LogScorer
 from amiss.logs.shapes import FIELD
 from amiss.logs.volume import Buckets, Counts, Volume
 from amiss.logs.words import Seen
-from amiss.storage.records import Record
 
 MAX_TEMPLATES = MAX_REMEMBERED = 100_000
 MAX_SHAPES = 20_000  # from which parameters are learnt
@@ -46,10 +49,9 @@ class Sketch(NamedTuple):
     counts: Counts | None
 
 
-class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
+class Templates(Mergeable[Events, Sketch], SelfScoring[Events]):
     method: ClassVar[str] = "templates"
     describes_items: ClassVar[bool] = True
-    own_scorer: ClassVar[str] = "amiss.logs.scorer:LogScorer"
     allowed_lateness: ClassVar[float] = LATENESS
     ordered: bool
     parameters: Parameters
@@ -168,6 +170,9 @@ class Templates(Mergeable[Events, Sketch], StreamDetector[Events]):
             if self.ordered
             else None
         )
+
+    def scorer(self, params: CheckParams, track: Track) -> GroupScorer:
+        return cast(GroupScorer, LogScorer(self, params, track))
 
     def start(self) -> State:
         """Its memory holds a `counting.MEMORY`, and then that of its metrics."""

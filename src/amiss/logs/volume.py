@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, Records, runs
-from amiss._utils.formatting import duration
-from amiss.base import MIN_SAMPLES, StreamParams
+from amiss.core.arrays import Floats, Ints, Records, runs
+from amiss.core.formatting import duration
+from amiss.core.storage.records import Record
+from amiss.detector import MIN_SAMPLES, StreamParams
 from amiss.items.rows import Column, Rows
 from amiss.logs import credentials
 from amiss.logs.counting import MIN_FLOOD
@@ -15,7 +16,6 @@ from amiss.logs.durations import Timed
 from amiss.logs.shapes import FIELD
 from amiss.logs.tallies import COUNTS, MAX_FIELDS, MAX_MESSAGES, MAX_TIMED, POOLS, WIDTH, Timing
 from amiss.metrics.stream import MetricStream
-from amiss.storage.records import Record
 
 WIDTHS = (1, 5, 15, 60, 300, 900, 3600)  # seconds
 PLENTY, ENOUGH = 30, 5  # events in a bucket

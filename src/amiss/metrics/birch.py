@@ -5,12 +5,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Records
-from amiss._utils.statistics import quantiles
-from amiss.base import Explanation, Scores
-from amiss.calibration.conformal import Conformal
-from amiss.calibration.crossfit import cross_fit
-from amiss.calibration.whitening import Spectrum, Whitener
+from amiss.core.arrays import Bools, Floats, Ints, Records
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.core.statistics import quantiles
+from amiss.detector import Explanation, Scores
 from amiss.engine.follower import smoothed
 from amiss.errors import check_count
 from amiss.items.rows import Rows
@@ -20,6 +19,7 @@ from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.search.exact import nearest
 from amiss.search.tiles import squared_distances, tiles_of
+from amiss.search.whitening import Spectrum, Whitener
 
 LIGHT_SHARE = 0.02  # the lightest clusters, up to this share of the rows, are more likely old faults than normal
 SHRINKAGE = 0.1

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects, Records
-from amiss._utils.formatting import figure
-from amiss.base import FAR_OFF, Deferred, Deviation, Explanation, Parts, reason_of
+from amiss.core.arrays import Bools, Floats, Ints, Objects, Records
+from amiss.core.formatting import figure
+from amiss.detector import FAR_OFF, Deferred, Deviation, Explanation, Parts, reason_of
 from amiss.items.rows import Rows
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import (

@@ -7,18 +7,18 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES, Mergeable, Suspects
-from amiss.calibration.conformal import Conformal, folds, originals_of
-from amiss.calibration.crossfit import cross_fit
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.calibration.conformal import Conformal, folds, originals_of
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.core.formatting import counted, listing
+from amiss.core.storage.records import Record, Shape
+from amiss.detector import MIN_SAMPLES, Mergeable, Suspects
 from amiss.errors import check_count
 from amiss.items.rows import Column, Rows
 from amiss.metrics import dirt
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CATEGORY, COUNTER, HIGH, IGNORED, LARGEST, LOW
 from amiss.metrics.tree import CFTree
-from amiss.storage.records import Record, Shape
 
 MAX_CLUSTERS = 256
 ROWS_PER_CLUSTER = 8

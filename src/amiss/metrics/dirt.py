@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, transposed
-from amiss.base import Suspects
-from amiss.columns import dirt, ranges
+from amiss.core.arrays import Bools, Floats, Ints, transposed
+from amiss.core.columns import dirt, ranges
+from amiss.detector import Suspects
 from amiss.items.rows import Rows
 from amiss.metrics.misplaced import misplaced_levels
 

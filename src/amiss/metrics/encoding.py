@@ -15,14 +15,15 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils import limits
-from amiss._utils.arrays import Bools, Floats, Ints, Records, owners_of, runs, transposed
-from amiss._utils.formatting import listing
-from amiss._utils.statistics import median
-from amiss.base import State
-from amiss.calibration.conformal import folds, originals_of
-from amiss.columns import counters, levels, ranges
-from amiss.columns.ranges import is_flat, recurring_range
+from amiss.core import limits
+from amiss.core.arrays import Bools, Floats, Ints, Records, owners_of, runs, transposed
+from amiss.core.calibration.conformal import folds, originals_of
+from amiss.core.columns import counters, levels, ranges
+from amiss.core.columns.ranges import is_flat, recurring_range
+from amiss.core.formatting import listing
+from amiss.core.statistics import median
+from amiss.core.storage.records import Record, Shape, are_indices, are_offsets
+from amiss.detector import State
 from amiss.errors import log
 from amiss.items.rows import Column, Rows
 from amiss.metrics.encoding_kernels import (
@@ -49,7 +50,6 @@ from amiss.metrics.encoding_kernels import (
 )
 from amiss.series.evidence import EVIDENCE
 from amiss.series.time import DAY, is_coarse
-from amiss.storage.records import Record, Shape, are_indices, are_offsets
 
 NO_EVIDENCE = np.zeros((0, 0), EVIDENCE)
 FIRST_ROWS = 20  # from which a recording's first levels are taken

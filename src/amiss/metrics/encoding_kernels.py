@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Records
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Bools, Floats, Ints, Records
+from amiss.core.compiled import inlined, kernel
 from amiss.series.evidence import PLANNED
 from amiss.series.time import DAY
 

@@ -1,12 +1,10 @@
 """The kind `metrics`: an item is a row of numbers and categories."""
 
-from typing import ClassVar
-
 import numpy as np
 
-from amiss._utils.arrays import Ints
-from amiss.base import Items
-from amiss.calibration.conformal import originals_of
+from amiss.core.arrays import Ints
+from amiss.core.calibration.conformal import originals_of
+from amiss.detector import Items
 from amiss.drift.traits import Points, Traits
 from amiss.errors import log
 from amiss.io.formats import networks
@@ -22,12 +20,6 @@ class MetricsKind(RowsKind):
     name = "metrics"
     independent_name = "table"
     noun = "row"
-    methods: ClassVar = {
-        "birch": "amiss.metrics.birch:Birch",
-        "neighbors": "amiss.tables.neighbors:TableNeighbors",
-        "radius": "amiss.metrics.radius:Radius",
-    }
-    stream_methods: ClassVar = {"birch": "amiss.metrics.stream:MetricStream"}
     is_stream = None
     needs_time = True
     takes_circumstances = True
@@ -94,6 +86,3 @@ def _mention_graphs(columns: Candidates) -> None:
         graph, source, target = map(columns.table.find, names)
         way_out = f"To judge each {graph} as a graph of edges from {source} to {target}, give --kind graphs."
         log.warning(f"The rows of {columns.table.name} are read as metrics. {way_out}")
-
-
-KIND = MetricsKind()

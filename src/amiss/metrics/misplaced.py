@@ -5,8 +5,8 @@ from itertools import permutations
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.columns.dirt import STRAY_RATIO, STRAY_ROWS
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.columns.dirt import STRAY_RATIO, STRAY_ROWS
 
 MAX_CATEGORIES, MAX_LEVELS, MAX_NUMBERS = 24, 30, 100  # that are looked at
 MIN_ROWS = 20  # of a level

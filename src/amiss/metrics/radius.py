@@ -10,17 +10,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss.base import Explanation, Scores, State, StreamDetector, StreamParams
-from amiss.calibration.conformal import Conformal
-from amiss.calibration.crossfit import cross_fit
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.core.compiled import kernel
+from amiss.detector import Explanation, Scores, State, StreamDetector, StreamParams
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
 from amiss.metrics.encoding import NO_EVIDENCE, Encoder
 from amiss.metrics.encoding_kernels import LARGEST
+from amiss.search import lanes
 from amiss.search.tiles import squares_to, tiles_of
 from amiss.series.evidence import ranges_of
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, picked
-from amiss.calibration.whitening import Whitener
+from amiss.core.arrays import Floats, Ints, picked
 from amiss.engine.scorer import Track
 from amiss.items.rows import Rows
 from amiss.metrics.birch import MIN_VARIANCE
 from amiss.metrics.encoding import Encoder
 from amiss.metrics.encoding_kernels import CATEGORY, CENTRE, CONSTANT, GAUGE, HIGH, LOW, UNIT, UNKNOWN
 from amiss.metrics.stream import MetricStream, amounts_of, forecaster_of
+from amiss.search.whitening import Whitener
 from amiss.series.state import ForecastState
 
 NO_WEIGHT = 1e300  # the unit of a column that the clusters do not see

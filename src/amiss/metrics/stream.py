@@ -7,9 +7,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Records
-from amiss._utils.statistics import row_medians
-from amiss.base import Scores, State, StreamDetector, StreamParams
+from amiss.core.arrays import Floats, Records
+from amiss.core.statistics import row_medians
+from amiss.detector import Scores, State, StreamDetector, StreamParams
 from amiss.items.rows import Rows
 from amiss.metrics.birch import Birch
 from amiss.metrics.clusters import MAX_CLUSTERS

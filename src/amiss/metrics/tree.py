@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from amiss._utils.arrays import Floats
-from amiss._utils.formatting import counted
+from amiss.core.arrays import Floats
+from amiss.core.formatting import counted
 from amiss.errors import AmissError, check_count
 from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_tree, insert
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import allocating, inlined, kernel, vector_inlined
-from amiss._utils.lanes import DOUBLES
-from amiss._utils.statistics import highest
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import allocating, inlined, kernel, vector_inlined
+from amiss.core.statistics import highest
+from amiss.search import lanes
 from amiss.search.exact import nearest_column
+from amiss.search.lanes import DOUBLES
 from amiss.search.tiles import aligned, squares_to
 
 CLUSTER = -1  # in `Tree.below`: the entry is a micro-cluster, with no node below it

@@ -4,12 +4,12 @@ import math
 from datetime import datetime
 from typing import Literal
 
-from amiss._utils.formatting import duration, listing
 from amiss.alerting.examples import Example
+from amiss.core.formatting import duration, listing
+from amiss.core.storage.records import Record
 from amiss.io.values import times
 from amiss.monitor.notices import iso
 from amiss.schema.batch import Key, title_of
-from amiss.storage.records import Record
 
 Verb = Literal["accept", "dismiss", "confirm"]
 PAST_TENSE = {"accept": "accepted", "dismiss": "dismissed", "confirm": "confirmed"}

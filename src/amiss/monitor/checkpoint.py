@@ -13,7 +13,9 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Ints
+from amiss.core.arrays import Bools, Ints
+from amiss.core.storage import archive, atomic
+from amiss.core.storage.records import Record, Shape
 from amiss.engine.baselines import Baselines, new_identity
 from amiss.engine.checker import CheckerState
 from amiss.errors import AmissError
@@ -23,8 +25,6 @@ from amiss.monitor.groups.registry import Books, GroupRegistry, NewRows, Watched
 from amiss.monitor.notices import Notice
 from amiss.monitor.sources.feeds import Feed, packed, unpacked
 from amiss.monitor.sources.history import TIME, History, joined
-from amiss.storage import archive, atomic
-from amiss.storage.records import Record, Shape
 
 FORMAT = archive.Format("monitor", "delete it: the monitor keeps its model, and starts afresh from that")
 ENTRY_FORMAT = archive.Format("journal", "delete the folder that it is in: the monitor reads on from its last snapshot")

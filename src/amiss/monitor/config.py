@@ -13,10 +13,10 @@ import pandas as pd
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from amiss._utils.formatting import seconds_in
-from amiss._utils.measures import Measure
 from amiss.alerting.paging import CRITICAL_SEVERITY
-from amiss.base import Deviation
+from amiss.core.formatting import seconds_in
+from amiss.core.measures import Measure
+from amiss.detector import Deviation
 from amiss.errors import AmissError
 from amiss.io.values import times
 

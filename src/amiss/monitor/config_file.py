@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from amiss._utils.formatting import seconds_in, suggestion
 from amiss.alerting import budget
-from amiss.causes import calls as call_graph
+from amiss.alerting import calls as call_graph
+from amiss.core.formatting import seconds_in, suggestion
+from amiss.core.storage.atomic import unreadable
 from amiss.engine.baselines import Baselines
 from amiss.errors import AmissError
 from amiss.io.values import times
@@ -33,7 +34,6 @@ from amiss.monitor.config import (
 from amiss.monitor.http import Service
 from amiss.monitor.sources.history import TIME
 from amiss.schema.calendars import PLACE, holidays_of
-from amiss.storage.atomic import unreadable
 
 
 def load(path: str | None) -> Config:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import msgspec
 
+from amiss.core.storage import atomic
 from amiss.errors import AmissError
 from amiss.monitor.checkpoint import INBOX
 from amiss.monitor.groups import accepting, answering
 from amiss.monitor.groups.answering import Request
 from amiss.monitor.groups.registry import GroupRegistry
-from amiss.storage import atomic
 
 MESSAGE = atomic.FileType("request or reply", lambda _: False)  # each has a new name
 

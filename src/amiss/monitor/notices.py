@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from amiss.alerting.tracker import EventName, Incident
+from amiss.core.storage.records import Record
 from amiss.schema.batch import title_of
-from amiss.storage.records import Record
 
 OUTAGE, SILENT, QUERY, LIMIT = "outage", "silent", "query", "limit"  # topics of incidents
 STATES = {"opened": "AMISS", "worsened": "WORSE", "resolved": "resolved"}

@@ -1,7 +1,7 @@
 """The paging policy that a monitor's file sets."""
 
 from amiss.alerting.paging import Paging
-from amiss.base import Deviation
+from amiss.detector import Deviation
 from amiss.monitor.config import Config, Rule
 from amiss.monitor.sources.history import History
 

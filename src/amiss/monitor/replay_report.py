@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from amiss._utils.formatting import counted, duration
-from amiss.base import MAX_PHRASES
+from amiss.core.formatting import counted, duration
+from amiss.detector import MAX_PHRASES
 from amiss.io.values import times
 from amiss.monitor.notices import iso
 from amiss.monitor.replay import Paged, Replay

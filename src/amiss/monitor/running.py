@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from amiss.core.storage import atomic
 from amiss.errors import AmissError, log
 from amiss.monitor import checkpoint, inbox, status
 from amiss.monitor.config import Access, Config, default_folder
@@ -23,7 +24,6 @@ from amiss.monitor.sources.prometheus import Prometheus
 from amiss.monitor.sources.prometheus_api import Api
 from amiss.monitor.sources.sqlite import Sqlite
 from amiss.monitor.sources.stdin import StandardInput
-from amiss.storage import atomic
 
 DRAIN_SECONDS = 5.0  # for the outputs to deliver what waits, at shutdown
 STATUS_SECONDS = 10  # between updates of the status while nothing changes

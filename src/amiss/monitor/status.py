@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from amiss._utils.formatting import counted, duration, harmless, listing
+from amiss.core.formatting import counted, duration, harmless, listing
+from amiss.core.storage import atomic
 from amiss.errors import AmissError
 from amiss.monitor import checkpoint
 from amiss.monitor.groups.registry import WHOLE_BASELINE
 from amiss.monitor.loop import Monitor
 from amiss.monitor.notices import described, iso
 from amiss.schema.batch import title_of
-from amiss.storage import atomic
 
 PAGE, PAGE_TYPE = "status.txt", atomic.FileType("status", lambda _: True, private=True)
 MAX_RECENT = 5

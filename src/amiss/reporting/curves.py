@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.measures import Measure
 from amiss.alerting.outages import all_groups, is_of_all
 from amiss.alerting.tracker import Incident
-from amiss.base import MAX_PHRASES
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.measures import Measure
+from amiss.detector import MAX_PHRASES
 from amiss.engine.result import Result
 from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Key

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from amiss._utils.formatting import counted, listing
+from amiss.core.formatting import counted, listing
 from amiss.drift.changes import MAX_NAMED_P, NO_CHANGE, Changes, ColumnChange
 from amiss.drift.tally import Tally
 from amiss.drift.testing import some_of

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints, runs
-from amiss._utils.formatting import counted, duration, figure, percent
 from amiss.alerting import budget, policy
 from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
+from amiss.core.arrays import Bools, Floats, Ints, runs
+from amiss.core.formatting import counted, duration, figure, percent
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.follower import MIN_RATE

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Ints
 from amiss.alerting.tracker import Incident
+from amiss.core.arrays import Bools, Ints
 from amiss.engine.result import Result, Verdicts
 from amiss.io import reading
 from amiss.reporting.curves import Curves, times_of

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.formatting import moment
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import moment
 from amiss.engine.result import Result
 from amiss.schema.batch import title_of
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats
 from amiss.alerting import outages
+from amiss.core.arrays import Floats
 from amiss.engine.result import carried_name
 from amiss.errors import AmissError
 from amiss.io.values import cells, times

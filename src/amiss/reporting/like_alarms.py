@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.formatting import counted, listing
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.formatting import counted, listing
+from amiss.engine.faults.blame import LIKE
 from amiss.engine.result import Result
-from amiss.faults.blame import LIKE
 from amiss.items.rows import Column, Rows
 from amiss.schema.batch import title_of
 

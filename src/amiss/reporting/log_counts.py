@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Objects
+from amiss.core.arrays import Floats, Objects
 from amiss.engine.result import Result
 
 MAX_BINS, MAX_TEMPLATES = 600, 500

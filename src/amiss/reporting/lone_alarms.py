@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
 from amiss.alerting.tracker import Alarm, Incident
-from amiss.base import Deviation
-from amiss.calibration.conformal import SMALLEST_P
+from amiss.core.arrays import Floats, Ints
+from amiss.core.calibration.conformal import SMALLEST_P
+from amiss.detector import Deviation
 from amiss.engine.result import Result
 from amiss.schema.batch import Key
 

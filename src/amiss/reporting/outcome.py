@@ -7,6 +7,7 @@ from functools import partial
 
 import pandas as pd
 
+from amiss.core.storage.atomic import PathLike
 from amiss.engine.baselines import Baselines
 from amiss.engine.driver import Run, checking, in_chunks_or_whole
 from amiss.engine.params import CheckParams
@@ -19,7 +20,6 @@ from amiss.reporting.brief import Brief
 from amiss.reporting.evaluation import Evaluation, Evaluator
 from amiss.reporting.excerpt import Excerpt
 from amiss.reporting.summary import Summary
-from amiss.storage.atomic import PathLike
 
 
 @dataclass

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
-from amiss._utils.formatting import counted
-from amiss.calibration import chance
+from amiss.core.arrays import Ints
+from amiss.core.calibration import chance
+from amiss.core.formatting import counted
 from amiss.engine.result import Result
 from amiss.schema.uniqueness import Uniqueness, hashes_of, repeats_in
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats
-from amiss._utils.formatting import duration, moment
 from amiss.alerting.silence import SILENT_INTERVALS, Cadence, are_silences, median_interval
+from amiss.core.arrays import Bools, Floats
+from amiss.core.formatting import duration, moment
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.result import Result
 from amiss.io.values.times import Display

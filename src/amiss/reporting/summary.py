@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from amiss._utils.formatting import counted, figure, listing, moment, percent
 from amiss.alerting import policy
+from amiss.alerting.calls import warn_of_strangers
 from amiss.alerting.outages import Fleet, gap_for, plural_of
 from amiss.alerting.silence import median_interval
+from amiss.alerting.suspects import Outage, outages_of, silent
 from amiss.alerting.tracker import Incident
-from amiss.calibration import chance
-from amiss.causes.calls import warn_of_strangers
-from amiss.causes.outages import Outage, outages_of, silent
+from amiss.core.calibration import chance
+from amiss.core.formatting import counted, figure, listing, moment, percent
 from amiss.engine.baselines import Baselines
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats
-from amiss._utils.formatting import figure, moment
-from amiss.causes import calls as call_graph
-from amiss.causes import moves, ranking
-from amiss.causes.calls import Calls
+from amiss.alerting import calls as call_graph
+from amiss.alerting import moves, ranking
+from amiss.alerting.calls import Calls
+from amiss.core.arrays import Floats
+from amiss.core.formatting import figure, moment
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.driver import in_chunks_or_whole, results

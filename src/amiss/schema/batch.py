@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils import limits
-from amiss._utils.arrays import Ints
-from amiss._utils.formatting import counted, listing
-from amiss.base import Items
+from amiss.core import limits
+from amiss.core.arrays import Ints
+from amiss.core.formatting import counted, listing
+from amiss.detector import Items
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.io.values.times import Times

@@ -9,15 +9,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from amiss import kinds
-from amiss._utils.measures import measure_of
+from amiss.core.measures import measure_of
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.items.rows import Column
-from amiss.kinds import KindName
-from amiss.schema import labels
+from amiss.schema import kinds, labels
 from amiss.schema.calendars import spelling_time
+from amiss.schema.kinds import KindName
 from amiss.schema.schema import EMPTY, ID_NAME, Schema
 
 MANY_VALUES = 20

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from amiss import kinds
 from amiss.errors import AmissError
 from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.io.values import times
+from amiss.schema import kinds
 from amiss.schema.calendars import holidays_of
 from amiss.schema.columns import Candidates, ColumnChoices, feature, names
 from amiss.schema.groups import series_names

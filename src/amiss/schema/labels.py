@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools
+from amiss.core.arrays import Bools
 from amiss.io.table import plain_name
 from amiss.io.values import cells
 from amiss.schema.schema import Schema

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.items.rows import Rows

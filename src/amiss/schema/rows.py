@@ -5,15 +5,15 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from amiss._utils import limits
-from amiss._utils.arrays import Floats, transposed
+from amiss.core import limits
+from amiss.core.arrays import Floats, transposed
 from amiss.io.options import Content
 from amiss.io.table import Table
 from amiss.io.values import cells
 from amiss.io.values.times import Times
 from amiss.items.rows import SOME_TEXT, BadCell, Column, Rows
-from amiss.kinds import Kind
 from amiss.schema.columns import Candidates
+from amiss.schema.kinds import Kind
 from amiss.schema.schema import Schema
 
 LONGEST_CELL = 60  # characters that a reason quotes

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from msgspec import convert, field, to_builtins
 
-from amiss import kinds
-from amiss._utils.formatting import listing, suggestion
+from amiss.core.formatting import listing, suggestion
+from amiss.core.storage.records import Record
 from amiss.errors import AmissError
 from amiss.io.options import DateOrder, Layers
 from amiss.io.source import Source
 from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, times
 from amiss.items.rows import Column
+from amiss.schema import kinds
 from amiss.schema.batch import Batch, Group, Key, groups_of, key_of
 from amiss.series.circumstances import Holidays
-from amiss.storage.records import Record
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lasttoken"]
 

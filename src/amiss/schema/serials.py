@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 MIN_SERIALS = 30
 NEARLY_ALL = 0.98

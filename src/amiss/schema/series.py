@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.schema.batch import groups_of

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.calibration.conformal import row_hashes
+from amiss.core.arrays import Floats, Ints
+from amiss.core.calibration.conformal import row_hashes
+from amiss.core.storage.records import Record
 from amiss.io.values import cells
 from amiss.items.rows import Rows
 from amiss.schema.batch import Batch
 from amiss.schema.schema import Schema
-from amiss.storage.records import Record
 
 LOOKED_AT = 1000, 20  # rows and columns, for how often two rows agree
 DEPENDENCE = 100  # the three most various columns may agree this many times as often as independent ones

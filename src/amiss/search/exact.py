@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Floats, Ints, Singles
-from amiss._utils.compiled import inlined, kernel
-from amiss._utils.lanes import DOUBLES
+from amiss.core.arrays import Floats, Ints, Singles
+from amiss.core.compiled import inlined, kernel
+from amiss.search import lanes
+from amiss.search.lanes import DOUBLES
 from amiss.search.least import keep_least
 from amiss.search.tiles import BLOCK_ROWS, fill_squares, squares_to
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.parallel import each
+from amiss.core.arrays import Floats, Ints
+from amiss.core.parallel import each
 from amiss.search.inverted_file import Cells, InvertedFile
 from amiss.search.postings import Compressed, Postings
 from amiss.search.units import UnitVectors

@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Floats, Ints, Reals
-from amiss._utils.compiled import inlined, kernel, vector_kernel
+from amiss.core.arrays import Floats, Ints, Reals
+from amiss.core.compiled import inlined, kernel, vector_kernel
+from amiss.core.storage.records import Record, Shape, are_indices
+from amiss.search import lanes
 from amiss.search.least import cosines_to_keys, keep_least
 from amiss.search.tiles import BLOCK_ROWS, aligned, fill_products
-from amiss.storage.records import Record, Shape, are_indices
 
 STRIP_TILES = 64  # that a block of queries meets before its best are noted: their cosines fit the second cache
 SPARE_PROBES = 2  # times as many cells as an effort would fill on average are lined up, since the nearest may be small

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Ints, Reals
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Ints, Reals
+from amiss.core.compiled import inlined
+from amiss.search import lanes
 
 
 @inlined

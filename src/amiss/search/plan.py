@@ -12,12 +12,12 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
+from amiss.core.storage.records import Record, Shape
 from amiss.search.index import Index
 from amiss.search.inverted_file import Cells
 from amiss.search.kmeans import cells_of
 from amiss.search.units import UnitVectors
-from amiss.storage.records import Record, Shape
 
 FIRST_EFFORT = 2048
 GROWTH = 8

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Floats, Ints, Singles
-from amiss._utils.compiled import inlined, kernel, vector_inlined
+from amiss.core.arrays import Floats, Ints, Singles
+from amiss.core.compiled import inlined, kernel, vector_inlined
+from amiss.search import lanes
 from amiss.search.least import cosines_to_keys, insert, keep_least
 
 ROUNDING = 1e-6  # a smaller distance is rounding error

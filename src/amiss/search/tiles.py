@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils import lanes
-from amiss._utils.arrays import Bools, Floats, Ints, Real, Reals
-from amiss._utils.compiled import inlined, kernel
-from amiss._utils.lanes import DOUBLES, Lanes
+from amiss.core.arrays import Bools, Floats, Ints, Real, Reals
+from amiss.core.compiled import inlined, kernel
+from amiss.search import lanes
+from amiss.search.lanes import DOUBLES, Lanes
 
 BLOCK_ROWS = 32  # that meet one tile while it is in the first cache
 CACHE_LINE = 64  # bytes

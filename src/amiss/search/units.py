@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss._utils.arrays import Bools, Floats, Ints, Reals, owners_of
-from amiss._utils.compiled import vector_kernel
-from amiss.storage.records import Record, Shape, are_indices, are_offsets
+from amiss.core.arrays import Bools, Floats, Ints, Reals, owners_of
+from amiss.core.compiled import vector_kernel
+from amiss.core.storage.records import Record, Shape, are_indices, are_offsets
 
 Indices = NDArray[np.integer]  # SciPy chooses 32 or 64 bits
 

@@ -5,14 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils import parallel
-from amiss._utils.arrays import Bools, Floats, Ints, Records, transposed
+from amiss.core import parallel
+from amiss.core.arrays import Bools, Floats, Ints, Records, transposed
+from amiss.core.storage.records import Record
 from amiss.series import terms
 from amiss.series.circumstances import Circumstances
 from amiss.series.occasions import Days
 from amiss.series.terms import EFFECT, NO_EFFECTS, Grid, Terms
 from amiss.series.views import LARGEST
-from amiss.storage.records import Record
 
 REMEMBERED_CELLS = 4000  # of each metric
 MOSTLY = 0.5  # if more of the rows have a range of effects, its middle must do

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Records
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Fields, Records
+from amiss.core.compiled import inlined
 from amiss.series import evidence, peaks
 from amiss.series.state import LASTING_DROP, LASTING_RISE, STILLNESS, VIEWS
 

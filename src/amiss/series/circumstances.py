@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.storage.records import Record
+from amiss.core.arrays import Floats, Ints
+from amiss.core.storage.records import Record
 
 LANGUAGE = "en_US"  # of holidays' names, which would otherwise follow the machine's
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss._utils.statistics import last_not_above, robust_deviation
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import kernel
+from amiss.core.statistics import last_not_above, robust_deviation
+from amiss.core.storage.records import Record, Shape
 from amiss.series import regression
 from amiss.series.circumstances import Context
-from amiss.storage.records import Record, Shape
 
 KNOTS = 7  # at most, of a number's curve,
 ROWS_PER_KNOT = 50  # if there are so many rows for each

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Floats, Records, Singles, record_type
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Fields, Floats, Records, Singles, record_type
+from amiss.core.compiled import inlined, kernel
 
 # A channel's status.
 UNJUDGED = 0  # it has no forecast: a category, or a constant

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 DAY_HOURS = 24
 WEEK_HOURS = 7 * DAY_HOURS

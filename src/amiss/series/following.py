@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Floats, Records, Singles
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Fields, Floats, Records, Singles
+from amiss.core.compiled import inlined, kernel
 from amiss.series import blocks, evidence, habits, levels, slots, views
 from amiss.series.rules import FROZEN, HISTORY
 from amiss.series.state import DROP, FALL, RISE

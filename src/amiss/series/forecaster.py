@@ -9,9 +9,10 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import astuple
 
-from amiss._utils import parallel
-from amiss._utils.arrays import Bools, Floats, Ints, Records, picked, transposed
-from amiss._utils.formatting import figure, listing
+from amiss.core import parallel
+from amiss.core.arrays import Bools, Floats, Ints, Records, picked, transposed
+from amiss.core.formatting import figure, listing
+from amiss.core.storage.records import Record, Shape
 from amiss.series import following, habits, levels, tuning
 from amiss.series.almanac import Almanac
 from amiss.series.circumstances import ORDINARY, Circumstances
@@ -21,7 +22,6 @@ from amiss.series.seasons import Calendar, slots_for
 from amiss.series.state import EXCURSION, KNOWN_FAULTS, OF_EACH_METRIC, TRAITS, ForecastState, KnownFault
 from amiss.series.time import DAY, UNTIMED_INTERVAL, WEEK, is_coarse, row_seconds
 from amiss.series.views import LARGEST
-from amiss.storage.records import Record, Shape
 
 ACCEPTED_EXCURSIONS = 16  # of each metric
 MIN_BLOCKS, MIN_BLOCK_ROWS = 74, 3  # a short history is cut into smaller blocks, to have so many

@@ -2,8 +2,8 @@
 
 import math
 
-from amiss._utils.arrays import Fields, Records
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Fields, Records
+from amiss.core.compiled import inlined
 from amiss.series import levels
 from amiss.series.evidence import HABIT, OFF, PLANNED
 from amiss.series.rules import ACCEPTED, FROZEN

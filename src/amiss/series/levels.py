@@ -7,8 +7,8 @@ recognised when it comes back.
 
 import math
 
-from amiss._utils.arrays import Fields, Floats
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Fields, Floats
+from amiss.core.compiled import inlined, kernel
 from amiss.series import views
 from amiss.series.rules import FROZEN, HISTORY
 from amiss.series.time import DAY

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.statistics import robust_deviation, row_medians
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.statistics import robust_deviation, row_medians
 from amiss.series.circumstances import Holidays
 from amiss.series.time import weekday_of
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.statistics import median, quantiles
-from amiss.columns.ranges import STRETCHES, recurring_range, stretch_medians
+from amiss.core.arrays import Floats
+from amiss.core.columns.ranges import STRETCHES, recurring_range, stretch_medians
+from amiss.core.statistics import median, quantiles
 from amiss.series import seasons
 from amiss.series.seasons import Calendar
 from amiss.series.time import DAY, WEEK

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Fields
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Fields
+from amiss.core.compiled import inlined
 from amiss.series.rules import HALF_LIFE
 from amiss.series.state import BINS
 

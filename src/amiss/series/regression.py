@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.statistics import robust_deviation
+from amiss.core.arrays import Floats, Ints
+from amiss.core.statistics import robust_deviation
 from amiss.series.time import YEAR
 
 ROUNDS = 5

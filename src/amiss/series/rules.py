@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Records, record_type
+from amiss.core.arrays import Records, record_type
 from amiss.series import tuning
 from amiss.series.time import DAY, is_coarse
 

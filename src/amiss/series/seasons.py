@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss._utils.statistics import median
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import kernel
+from amiss.core.statistics import median
 from amiss.series.time import DAY, MONDAY
 
 SLOT_SECONDS = 1800.0

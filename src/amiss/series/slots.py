@@ -2,8 +2,8 @@
 
 import math
 
-from amiss._utils.arrays import Fields, Singles
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Fields, Singles
+from amiss.core.compiled import inlined
 from amiss.series import views
 from amiss.series.time import DAY, MONDAY
 

@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Ints, Records, Singles, picked, record_type
-from amiss.storage.records import MutableRecord, Shape
+from amiss.core.arrays import Ints, Records, Singles, picked, record_type
+from amiss.core.storage.records import MutableRecord, Shape
 
 REAL = np.float64
 

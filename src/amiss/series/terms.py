@@ -9,17 +9,17 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Bools, Floats, Ints, Records, record_type
-from amiss._utils.compiled import kernel
-from amiss._utils.statistics import robust_deviation, row_medians
-from amiss.columns.scales import fits_better_in_logs
+from amiss.core.arrays import Bools, Floats, Ints, Records, record_type
+from amiss.core.columns.scales import fits_better_in_logs
+from amiss.core.compiled import kernel
+from amiss.core.statistics import robust_deviation, row_medians
+from amiss.core.storage.records import Record, Shape
 from amiss.series import context, occasions, regression, seasons
 from amiss.series.circumstances import Circumstances, Holidays
 from amiss.series.context import Influence
 from amiss.series.occasions import Days, Rest
 from amiss.series.seasons import Calendar
 from amiss.series.time import DAY, WEEK, YEAR, is_coarse
-from amiss.storage.records import Record, Shape
 
 LEAST_MONTHS = 59 * DAY  # that a history must span for a day of the month to come three times
 LEAST_YEARS = 1.9 * YEAR

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 
 HOUR = 3600.0
 DAY = 24 * HOUR

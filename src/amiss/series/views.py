@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Fields, Records
-from amiss._utils.compiled import inlined
+from amiss.core.arrays import Fields, Records
+from amiss.core.compiled import inlined
 from amiss.series import peaks
 from amiss.series.evidence import NO_SCORE
 from amiss.series.rules import ACCEPTED, FROZEN

@@ -9,8 +9,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats
+from amiss.core.compiled import kernel
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Rows
 from amiss.signals.changepoints.change import LENIENT, Change, strongest_apart

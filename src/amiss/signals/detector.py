@@ -9,17 +9,17 @@ from typing import Self
 
 import numpy as np
 
-from amiss._utils import parallel
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted, figure, listing
-from amiss.base import Explanation, Parts, Scores, State, StreamDetector, StreamParams
-from amiss.calibration.conformal import Conformal
+from amiss.core import parallel
+from amiss.core.arrays import Floats, Ints
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.formatting import counted, figure, listing
+from amiss.core.storage.records import Record
+from amiss.detector import Explanation, Parts, Scores, State, StreamDetector, StreamParams
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
 from amiss.series.evidence import EVIDENCE, ranges_of
 from amiss.signals import pacing
 from amiss.signals.period import window_for
-from amiss.storage.records import Record
 
 MAX_Z_SCORE = 1000.0  # standard deviations: running sums would not recover from more
 BROKEN_SCORE = 1000.0  # the score of an infinite sample, or of a channel that has gone silent

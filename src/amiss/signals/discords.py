@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from amiss._utils.arrays import Bools, Floats
+from amiss.core.arrays import Bools, Floats
 from amiss.signals import profile
 from amiss.signals.profile import Terms
 

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.compiled import vector_inlined, vector_kernel
+from amiss.core.arrays import Floats
+from amiss.core.compiled import vector_inlined, vector_kernel
 
 
 @lru_cache(maxsize=8)

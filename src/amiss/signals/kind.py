@@ -1,7 +1,6 @@
 """The kind `signal`: an item is one sample of one or more channels."""
 
 from dataclasses import replace
-from typing import ClassVar
 
 from amiss.io.table import Table
 from amiss.io.values import cells
@@ -15,11 +14,6 @@ from amiss.schema.schema import Schema
 class SignalKind(RowsKind):
     name = "signal"
     noun = "sample"
-    methods: ClassVar = {
-        "neighbors": "amiss.signals.neighbors:SignalNeighbors",
-        "sst": "amiss.signals.sst_detector:Sst",
-        "cusum": "amiss.signals.cusum:Cusum",
-    }
     is_stream = True
 
     def choose_columns(self, columns: Candidates) -> Schema:
@@ -33,6 +27,3 @@ class SignalKind(RowsKind):
         """Without times, a sample's position is its time, so that rows left out show as gaps."""
         rows = super().items(table, schema, times)
         return rows if schema.time is not None else replace(rows, seconds=table.positions().astype(float))
-
-
-KIND = SignalKind()

@@ -4,10 +4,10 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
+from amiss.core.storage.records import Record, Shape, are_indices
 from amiss.signals.pacing import Resampled
 from amiss.signals.runs import Runs
-from amiss.storage.records import Record, Shape, are_indices
 
 MAX_TERMS = 4
 MAX_LAGS = 33  # that are tried, spread over a window, besides half as many of the shortest

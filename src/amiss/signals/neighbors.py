@@ -7,9 +7,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.formatting import counted, figure, listing
-from amiss.base import StreamParams, Suspects
+from amiss.core.arrays import Floats
+from amiss.core.formatting import counted, figure, listing
+from amiss.core.storage.records import are_indices
+from amiss.detector import StreamParams, Suspects
 from amiss.items.rows import Rows
 from amiss.signals import discords, pacing
 from amiss.signals.detector import (
@@ -31,7 +32,6 @@ from amiss.signals.detector import (
 from amiss.signals.links import Lagged, Link, links_in
 from amiss.signals.runs import Excursions, Runs
 from amiss.signals.windows import Windows
-from amiss.storage.records import are_indices
 
 # A run scores nothing within its limit, and this much beyond it. The stream's threshold would follow a gradual rise.
 RUN_SCORE = 3.0

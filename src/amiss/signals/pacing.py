@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss._utils.formatting import figure
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.compiled import kernel
+from amiss.core.formatting import figure
 from amiss.errors import AmissError
 
 # The positions in a stream's memory.

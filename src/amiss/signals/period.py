@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 MIN_CORRELATION = 0.3
 CLOSE = 0.1  # of a period, within which a peak of the autocorrelation counts as its own

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import vector_inlined, vector_kernel
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import vector_inlined, vector_kernel
 
 FLAT = 0.01  # a floor on a window's standard deviation, so that normalising does not amplify noise
 # A square carries its window's place in these lowest bits. Positive floats sort as their bits do, and minima of

@@ -11,10 +11,10 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.compiled import inlined, kernel
+from amiss.core.storage.records import Record, Shape
 from amiss.signals.pacing import Resampled
-from amiss.storage.records import Record, Shape
 
 
 class RunParams(NamedTuple):

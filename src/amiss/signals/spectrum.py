@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.errors import AmissError, check_count
 from amiss.signals.hankel import twiddles_for
 from amiss.signals.subspace import CUT, NEGLIGIBLE, UNIT, track

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.errors import check_count
 from amiss.items.rows import Rows
 from amiss.signals import spectrum

@@ -7,8 +7,8 @@ entering and the leaving column and then the worst residuals, and cut back to it
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.compiled import vector_inlined, vector_kernel
+from amiss.core.arrays import Floats
+from amiss.core.compiled import vector_inlined, vector_kernel
 from amiss.signals.hankel import multiply, transform
 
 NEGLIGIBLE = 1e-11  # an eigenvalue under this share of the largest, or a score under it, is rounding error

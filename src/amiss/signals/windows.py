@@ -6,12 +6,12 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
+from amiss.core.storage.records import Record, Shape, are_offsets
 from amiss.signals import profile
 from amiss.signals.detector import LEVEL, SHAPE, SPREAD, ChannelModel
 from amiss.signals.period import period_of
 from amiss.signals.profile import Distance, Matches, Terms
-from amiss.storage.records import Record, Shape, are_offsets
 
 MAX_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new window is compared with all
 LENGTHS = {8: 1.0, 24: 1.0, 72: 1.0, 216: 0.8}  # with their weights. A long window tells less exactly where a fault is.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
-from amiss.base import Deferred, Explanation
+from amiss.core.arrays import Bools, Floats, Ints, Objects
+from amiss.detector import Deferred, Explanation
 from amiss.items.rows import Column, Rows
 from amiss.metrics.blame import SAME_MODE, as_shares, parts_of
 from amiss.search.exact import nearest_rows

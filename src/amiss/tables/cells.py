@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.storage.records import Record
 from amiss.items.rows import Column, Rows
 from amiss.metrics.encoding import clock_size_of
 from amiss.series.time import DAY, weekday_of
-from amiss.storage.records import Record
 
 HOUR, YEAR = 3600, 365 * DAY
 CALENDAR = {

@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.statistics import robust_deviation
-from amiss.columns.scales import fits_better_in_logs
+from amiss.core.arrays import Floats
+from amiss.core.columns.scales import fits_better_in_logs
+from amiss.core.statistics import robust_deviation
+from amiss.core.storage.records import Record
 from amiss.series import context
 from amiss.series.circumstances import Context
 from amiss.series.context import Influence
-from amiss.storage.records import Record
 
 
 class Adjustment(Record):

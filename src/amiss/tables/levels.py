@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss.columns.levels import rarities
-from amiss.storage.records import Record, Shape, are_offsets
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.columns.levels import rarities
+from amiss.core.storage.records import Record, Shape, are_offsets
 
 MAX_PAIRED = 24  # categories
 

@@ -7,12 +7,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.compiled import kernel
-from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES, Detector, Explanation, Scores, Suspects
-from amiss.calibration.conformal import Conformal, p_value
-from amiss.calibration.crossfit import cross_fit
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.calibration.conformal import Conformal, p_value
+from amiss.core.calibration.crossfit import cross_fit
+from amiss.core.compiled import kernel
+from amiss.core.formatting import counted, listing
+from amiss.detector import MIN_SAMPLES, Detector, Explanation, Scores, Suspects
 from amiss.errors import AmissError, check_count
 from amiss.items.rows import Column, Rows
 from amiss.metrics import dirt

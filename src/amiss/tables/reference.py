@@ -6,16 +6,16 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Singles
-from amiss._utils.compiled import kernel
-from amiss._utils.statistics import last_not_above
-from amiss.calibration.crossfit import FOLDS
-from amiss.calibration.whitening import Spectrum, Whitener
+from amiss.core.arrays import Bools, Floats, Ints, Singles
+from amiss.core.calibration.crossfit import FOLDS
+from amiss.core.compiled import kernel
+from amiss.core.statistics import last_not_above
+from amiss.core.storage.records import Record, Shape, are_indices
 from amiss.items.duplicates import NEIGHBORS
 from amiss.metrics.encoding_kernels import LARGEST
 from amiss.search import exact
 from amiss.search.tiles import product, tiles_of
-from amiss.storage.records import Record, Shape, are_indices
+from amiss.search.whitening import Spectrum, Whitener
 from amiss.tables.cells import Cells
 from amiss.tables.levels import Pairs, Rarities
 from amiss.tables.scales import ColumnShapes, Scales

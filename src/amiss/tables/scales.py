@@ -5,14 +5,14 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints, Singles, transposed
-from amiss._utils.compiled import inlined, kernel
-from amiss.calibration.crossfit import FOLDS
-from amiss.columns import ranges
-from amiss.columns.levels import NEVER_SEEN
-from amiss.columns.scales import on_scale, pseudocount_of
+from amiss.core.arrays import Bools, Floats, Ints, Singles, transposed
+from amiss.core.calibration.crossfit import FOLDS
+from amiss.core.columns import ranges
+from amiss.core.columns.levels import NEVER_SEEN
+from amiss.core.columns.scales import on_scale, pseudocount_of
+from amiss.core.compiled import inlined, kernel
+from amiss.core.storage.records import Record, Shape
 from amiss.metrics.encoding_kernels import LARGEST
-from amiss.storage.records import Record, Shape
 from amiss.tables.shared_scale import shared_scale_of
 
 # What is tallied of each column in each fold: the ends of its bulk, and two counts.

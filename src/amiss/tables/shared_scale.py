@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 
 MIN_COLUMNS = 8  # that span the whole scale,
 MIN_SHARE = 1 / 3  # and their least share of the columns that vary

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.text.terms import Terms
 
 

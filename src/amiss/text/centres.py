@@ -6,8 +6,8 @@ from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.base import Calibration
+from amiss.core.arrays import Floats, Ints
+from amiss.detector import Calibration
 from amiss.directions.mixture import COMPONENTS, Mixture
 from amiss.directions.vectors import VectorDetector, Vectors
 from amiss.directions.vmf import Vmf

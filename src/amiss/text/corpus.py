@@ -9,13 +9,13 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Floats, Ints, owners_of, ranges
-from amiss._utils.compiled import kernel
-from amiss._utils.options import check_flag
-from amiss._utils.statistics import last_not_above
+from amiss.core.arrays import Bools, Floats, Ints, owners_of, ranges
+from amiss.core.compiled import kernel
+from amiss.core.options import check_flag
+from amiss.core.statistics import last_not_above
+from amiss.core.storage.records import Record, Shape, are_indices, are_offsets
 from amiss.items.duplicates import DuplicateCounts
 from amiss.search.units import UnitVectors
-from amiss.storage.records import Record, Shape, are_indices, are_offsets
 from amiss.text.bags import Bags
 from amiss.text.masking import LONGEST, Masking, hashes_of, tidy
 from amiss.text.terms import Cut, Terms, are_words, terms_of

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted
-from amiss.base import Detector, Explanation, Scores, Suspects
+from amiss.core.arrays import Floats, Ints
+from amiss.core.formatting import counted
+from amiss.detector import Detector, Explanation, Scores, Suspects
 from amiss.search.units import UnitVectors
 from amiss.text import word_blame
 from amiss.text.corpus import Corpus, Texts, blocks_of

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Singles
-from amiss._utils.extras import require
+from amiss.core.arrays import Singles
+from amiss.core.extras import require
 from amiss.errors import AmissError, log
 from amiss.schema.schema import EmbeddingModel
 from amiss.text import embedding_files as files

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import msgspec
 
-from amiss._utils import json_text
-from amiss._utils.extras import require
+from amiss.core import json_text
+from amiss.core.extras import require
 from amiss.errors import AmissError, log
 from amiss.schema.schema import Pooling
 

@@ -1,19 +1,17 @@
 """The kind `text`: an item is a message or a log line."""
 
-from typing import ClassVar
-
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Ints, Objects
-from amiss._utils.formatting import listing
-from amiss.base import Items
+from amiss.core.arrays import Ints, Objects
+from amiss.core.formatting import listing
+from amiss.detector import Items
 from amiss.drift.traits import Points, Traits
 from amiss.errors import AmissError
 from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, times
-from amiss.kinds import Kind
 from amiss.schema.columns import Candidates
+from amiss.schema.kinds import Kind
 from amiss.schema.schema import Schema
 from amiss.text import embedding
 from amiss.text.corpus import Texts
@@ -26,11 +24,6 @@ MAX_BURST_SHARE = 0.25  # of a file
 class TextKind(Kind):
     name = "text"
     noun = "text"
-    methods: ClassVar = {
-        "neighbors": "amiss.text.neighbors:TextNeighbors",
-        "mixture": "amiss.text.centres:TextMixture",
-        "vmf": "amiss.text.centres:TextVmf",
-    }
     content = "lines"
 
     def recognises(self, columns: Candidates) -> bool:
@@ -108,6 +101,3 @@ def _may_be_text(name: str, column: pd.Series, is_alone: bool) -> bool:
     if times.is_time(name, column) or times.is_meant_as_time(name, column) or cells.is_numeric(column):
         return False
     return cells.is_free_text(column) or (is_alone and not cells.is_nested(column))
-
-
-KIND = TextKind()

@@ -10,8 +10,8 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
-from amiss.storage.records import Record, Shape
+from amiss.core.arrays import Ints
+from amiss.core.storage.records import Record, Shape
 
 LONGEST = 20_000  # characters that are read of a text: a long article. It keeps the count of a term within 16 bits.
 LOG_SHARE = 0.75  # texts are taken for a log if more than this share of the distinct ones hold a digit

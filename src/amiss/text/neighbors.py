@@ -5,13 +5,13 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss.calibration.conformal import Conformal
+from amiss.core.arrays import Floats, Ints
+from amiss.core.calibration.conformal import Conformal
+from amiss.core.storage.records import Record, Shape
 from amiss.directions.neighbors import MeanDistance
 from amiss.search.index import Index
 from amiss.search.plan import MAX_HELD_OUT, Plan, index_of
 from amiss.search.units import UnitVectors
-from amiss.storage.records import Record, Shape
 from amiss.text.corpus import Corpus, Texts, Weighted
 from amiss.text.detector import TextDetector
 

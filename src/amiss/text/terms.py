@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.compiled import inlined, kernel
-from amiss._utils.options import check_flag
+from amiss.core.arrays import Bools, Ints
+from amiss.core.compiled import inlined, kernel
+from amiss.core.options import check_flag
 from amiss.text.masking import hash_of
 
 Cut = Literal["characters", "words", "both"]

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, owners_of
-from amiss.base import Explanation, Parts
+from amiss.core.arrays import Floats, Ints, owners_of
+from amiss.detector import Explanation, Parts
 from amiss.search.units import UnitVectors
 from amiss.text.corpus import Weighted
 from amiss.text.masking import words_of

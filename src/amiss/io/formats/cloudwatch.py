@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from amiss._utils.formatting import listing
+from amiss.core.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name

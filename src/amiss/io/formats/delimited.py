@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.formatting import counted
+from amiss.core.arrays import Bools, Ints
+from amiss.core.formatting import counted
 from amiss.errors import AmissError, log
 from amiss.io.formats import layout
 from amiss.io.formats.layout import Layout, Record

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.errors import AmissError
 from amiss.io.formats import adjacency, graphml, networks, tu
 from amiss.io.table import Table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from amiss._utils import json_text, limits
+from amiss.core import json_text, limits
 from amiss.errors import AmissError
 from amiss.io import frames
 from amiss.io.formats import cloudwatch

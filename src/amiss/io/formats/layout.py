@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from amiss._utils import limits
+from amiss.core import limits
 from amiss.errors import AmissError, log
 from amiss.io.options import ReadOptions
 from amiss.io.table import expected_names, plain_name

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools
+from amiss.core.arrays import Bools
 from amiss.errors import AmissError, log
 from amiss.io.formats import weights
 from amiss.io.table import Table

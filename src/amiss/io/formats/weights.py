@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.errors import log
 from amiss.io.table import Table, plain_name
 from amiss.io.values import cells, units

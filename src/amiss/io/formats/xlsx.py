@@ -8,7 +8,7 @@ from datetime import date, time
 from itertools import chain, islice
 from typing import Any
 
-from amiss._utils.formatting import listing, suggestion
+from amiss.core.formatting import listing, suggestion
 from amiss.errors import AmissError
 from amiss.io.formats import delimited, layout
 from amiss.io.options import ReadOptions

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Ints, Records
+from amiss.core.arrays import Bools, Ints, Records
 from amiss.io.logs import records, stamps, timeline
 from amiss.io.logs.envelopes import ENVELOPES
 from amiss.io.logs.lines import Lines

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
-from amiss._utils import json_text
+from amiss.core import json_text
 from amiss.io import frames
 from amiss.io.values import cells
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from amiss._utils import utf8
-from amiss._utils.arrays import Fields, Ints, Records, record_type
-from amiss._utils.compiled import inlined, kernel
-from amiss._utils.utf8 import Bytes
+from amiss.core import utf8
+from amiss.core.arrays import Fields, Ints, Records, record_type
+from amiss.core.compiled import inlined, kernel
+from amiss.core.utf8 import Bytes
 
 NO_TIME, CLOCK_ONLY, DATED = range(3)
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = range(3)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Ints, Records
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Ints, Records
+from amiss.core.compiled import inlined, kernel
 from amiss.io.logs import stamps
 from amiss.io.logs.stamps import CLOCK_ONLY, DATED, DAY, NO_OFFSET, NO_TIME, SECOND
 

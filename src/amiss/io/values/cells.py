@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints, Objects
+from amiss.core.arrays import Bools, Floats, Ints, Objects
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.io.values import amounts, lists, units

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints
 from amiss.io.table import repeated
 from amiss.io.values import units
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints
 from amiss.errors import AmissError
 from amiss.io.options import DateOrder
 from amiss.io.table import Table

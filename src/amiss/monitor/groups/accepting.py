@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from amiss._utils.formatting import counted
-from amiss.base import MIN_SAMPLES
+from amiss.core.formatting import counted
+from amiss.core.storage import archive
+from amiss.core.storage.records import Record, Shape
+from amiss.detector import MIN_SAMPLES
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.follower import FollowerState
 from amiss.errors import AmissError
@@ -25,8 +27,6 @@ from amiss.monitor.groups.learning import learn, settle_schema
 from amiss.monitor.groups.registry import WHOLE_BASELINE, Accepted, GroupRegistry, WatchedGroup
 from amiss.monitor.sources.feeds import packed, unpacked
 from amiss.schema.batch import Batch, Group, Key
-from amiss.storage import archive
-from amiss.storage.records import Record, Shape
 
 FORMAT = archive.Format("answer", "restore it from a copy; without it, that answer cannot be taken back")
 FOLDER = "answers"

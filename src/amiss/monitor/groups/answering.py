@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
-from amiss._utils.formatting import counted, duration, listing
 from amiss.alerting.examples import Example
 from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import counted, duration, listing
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.answers import PAST_TENSE, Answer

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Ints
-from amiss._utils.formatting import duration, listing
-from amiss._utils.limits import GROUPS
 from amiss.alerting.outages import is_of_all
+from amiss.core.arrays import Bools, Ints
+from amiss.core.formatting import duration, listing
+from amiss.core.limits import GROUPS
 from amiss.errors import log
 from amiss.monitor.groups import answering, details, lapses, learning, limits, metrics, outages, siblings, silence
 from amiss.monitor.groups.registry import GroupRegistry, NewRows, WatchedGroup

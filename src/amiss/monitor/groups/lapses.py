@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from amiss._utils.arrays import Bools
+from amiss.core.arrays import Bools
 from amiss.metrics.clusters import ClusterDetector
 from amiss.monitor.groups.registry import GroupRegistry, Lapse
 from amiss.monitor.notices import QUERY, iso

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.formatting import counted, listing
-from amiss.base import MIN_SAMPLES
+from amiss.core.arrays import Floats, Ints
+from amiss.core.formatting import counted, listing
+from amiss.detector import MIN_SAMPLES
 from amiss.engine.dedup import FAR_INTERVALS
 from amiss.errors import AmissError, log
 from amiss.fitting import learning
@@ -17,7 +17,6 @@ from amiss.fitting.pooling import PoolHistory
 from amiss.io.source import Source
 from amiss.io.table import Table
 from amiss.items.rows import Column
-from amiss.kinds import KindName
 from amiss.monitor.config import Mismatch
 from amiss.monitor.groups import limits, metrics, past
 from amiss.monitor.groups.registry import SOURCE, WHOLE_BASELINE, GroupRegistry, Lesson, WatchedGroup
@@ -27,6 +26,7 @@ from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.calendars import holidays_of
 from amiss.schema.columns import ColumnChoices
 from amiss.schema.infer import infer
+from amiss.schema.kinds import KindName
 
 FULL_HISTORY = 0.9  # of `history`: a baseline of so long is not learnt again
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.formatting import listing
-from amiss.base import MIN_SAMPLES
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.formatting import listing
+from amiss.detector import MIN_SAMPLES
 from amiss.engine.baselines import GroupModel
 from amiss.errors import log
 from amiss.fitting import learning

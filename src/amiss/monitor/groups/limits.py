@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
-from amiss._utils.formatting import duration
 from amiss.alerting.tracker import Cause, Incident, Level
+from amiss.core.arrays import Ints
+from amiss.core.formatting import duration
 from amiss.items.rows import Column
 from amiss.metrics.encoding_kernels import COUNTER
 from amiss.metrics.stream import MetricStream

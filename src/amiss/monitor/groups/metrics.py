@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from amiss._utils.formatting import listing, suggestion
+from amiss.core.formatting import listing, suggestion
 from amiss.engine.baselines import GroupModel
 from amiss.errors import AmissError, log
 from amiss.io.table import plain_name

@@ -5,8 +5,8 @@ import copy
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats
 from amiss.alerting.examples import Example
+from amiss.core.arrays import Floats
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.answers import Answer

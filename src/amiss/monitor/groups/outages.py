@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from amiss._utils.formatting import listing
 from amiss.alerting import outages
+from amiss.alerting.suspects import Outage, onset_of, silent
 from amiss.alerting.tracker import Cause, Event, EventName, Incident
-from amiss.causes.outages import Outage, onset_of, silent
+from amiss.core.formatting import listing
 from amiss.monitor.groups.registry import GroupRegistry, Wave
 from amiss.monitor.notices import OUTAGE, SILENT, iso
 from amiss.schema.batch import title_of

@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats, Ints, runs
+from amiss.core.arrays import Floats, Ints, runs
 from amiss.fitting import learning
 from amiss.monitor.groups.families import successors
 from amiss.monitor.groups.registry import GroupRegistry

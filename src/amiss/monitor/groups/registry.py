@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from msgspec import field
 
-from amiss._utils.arrays import Bools, Floats, Ints
+from amiss.alerting import calls as call_graph
 from amiss.alerting.examples import Example
 from amiss.alerting.outages import all_groups, is_of_all
 from amiss.alerting.tracker import Cause, EventName, Incident, Level
-from amiss.causes import calls as call_graph
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.storage.records import MutableRecord, Record
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.checker import Checker, CheckerState
 from amiss.engine.params import CheckParams
@@ -29,7 +30,6 @@ from amiss.monitor.paging import FilePaging
 from amiss.monitor.sources.history import FOLD, TIME, History
 from amiss.schema.batch import Batch, Key
 from amiss.schema.schema import Schema
-from amiss.storage.records import MutableRecord, Record
 
 REMEMBERED_ROWS = 16  # of each group, to recognise repeats. An older row that comes again is passed over as late.
 RECENT = 100  # resolved incidents are kept, to be shown and answered

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from amiss._utils.formatting import listing
 from amiss.alerting.tracker import IncidentTracker
+from amiss.core.formatting import listing
 from amiss.engine.baselines import new_identity
 from amiss.engine.dedup import DedupCache
 from amiss.engine.group import GroupState

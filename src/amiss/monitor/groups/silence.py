@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from amiss._utils.formatting import duration
 from amiss.alerting import examples
 from amiss.alerting.silence import are_silences
-from amiss.base import Deviation
+from amiss.core.formatting import duration
+from amiss.detector import Deviation
 from amiss.errors import log
 from amiss.monitor.groups.families import successors
 from amiss.monitor.groups.registry import GroupRegistry

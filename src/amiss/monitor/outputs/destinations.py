@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from amiss._utils.formatting import UNSAFE
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import UNSAFE
+from amiss.core.storage.atomic import check_writable
 from amiss.monitor.config import Config
 from amiss.monitor.config_file import secret, service
 from amiss.monitor.http import Service
 from amiss.monitor.notices import Notice, link_to
 from amiss.monitor.outputs import alertmanager
 from amiss.monitor.outputs.output import JSON, Output
-from amiss.storage.atomic import check_writable
 
 
 @dataclass

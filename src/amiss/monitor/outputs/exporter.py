@@ -9,7 +9,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.config import ExporterSection

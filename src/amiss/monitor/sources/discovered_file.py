@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from amiss._utils.formatting import harmless, listing
+from amiss.core.formatting import harmless, listing
 from amiss.monitor.config import Access
 from amiss.monitor.sources.candidates import Candidate
 from amiss.monitor.sources.catalogue import Use

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
-from amiss._utils.formatting import counted, harmless, listing
+from amiss.core.formatting import counted, harmless, listing
 from amiss.errors import AmissError
 from amiss.monitor.config import Access
 from amiss.monitor.config_file import service

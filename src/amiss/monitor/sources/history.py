@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from amiss.causes.calls import Calls
+from amiss.alerting.calls import Calls
 from amiss.items.rows import Column
 from amiss.monitor.http import Refused
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.formatting import harmless
+from amiss.core.arrays import Floats
+from amiss.core.formatting import harmless
 from amiss.monitor.sources import promql
 from amiss.monitor.sources import promql_syntax as syntax
 from amiss.monitor.sources.prometheus_api import Api, Series

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from amiss._utils.formatting import duration, seconds_in
+from amiss.core.formatting import duration, seconds_in
 from amiss.errors import AmissError
 from amiss.monitor.sources import promql_syntax as syntax
 from amiss.monitor.sources.prometheus_api import Api

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from amiss._utils.extras import require
+from amiss.core.extras import require
 from amiss.io.values import times
 from amiss.monitor.config import SQL_PIECE, Config, SqlSection
 from amiss.monitor.http import Refused, Unavailable

@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.formatting import listing, suggestion
-from amiss.causes.calls import Calls, ends_among
+from amiss.alerting.calls import Calls, ends_among
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.formatting import listing, suggestion
 from amiss.errors import AmissError, log
 from amiss.items.rows import Column
 from amiss.monitor.config import Mismatch, PrometheusSection

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import NamedTuple, cast
 
-from amiss._utils.formatting import seconds_in
-from amiss._utils.measures import Measure
+from amiss.core.formatting import seconds_in
+from amiss.core.measures import Measure
 from amiss.monitor.sources.promql_syntax import PROSE, Token, name_in, tokens_of
 
 NEVER_COUNTS = re.compile(r"i?rate|increase|i?delta|deriv|changes|resets|histogram_\w+|count(_\w+)?")

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Bools
+from amiss.core.arrays import Bools
 from amiss.monitor.http import Refused
 from amiss.monitor.sources.prometheus_api import Api
 

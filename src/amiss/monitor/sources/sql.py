@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.engine import ordering
 from amiss.errors import AmissError, log
 from amiss.io import reading

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from amiss._utils import json_text, limits
-from amiss._utils.formatting import listing
+from amiss.core import json_text, limits
+from amiss.core.formatting import listing
 from amiss.errors import AmissError, log
 from amiss.io.frames import flat_record
 from amiss.io.table import Table

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Singles
-from amiss._utils.compiled import kernel
-from amiss.base import State
+from amiss.core.arrays import Floats, Singles
+from amiss.core.compiled import kernel
+from amiss.detector import State
 from amiss.engine.baselines import Baselines
 from amiss.engine.result import Result
 from amiss.items.rows import Column

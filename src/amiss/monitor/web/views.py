@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 import jinja2
 import numpy as np
 
-from amiss._utils.formatting import counted, duration
 from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
-from amiss.base import MAX_PHRASES
+from amiss.core.formatting import counted, duration
+from amiss.detector import MAX_PHRASES
 from amiss.io.values import times
 from amiss.monitor.answers import PAST_TENSE
 from amiss.monitor.notices import LIMIT, QUERY, SILENT, summary_of

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from amiss.causes import calls as call_graph
-from amiss.causes.calls import Calls
-from amiss.causes.outages import MAX_SUSPECTS
+from amiss.alerting import calls as call_graph
+from amiss.alerting.calls import Calls
+from amiss.alerting.suspects import MAX_SUSPECTS
 from amiss.reporting.charts.figures import (
     CHARACTER_WIDTH,
     GREY,

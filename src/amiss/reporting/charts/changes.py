@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
-from amiss._utils.formatting import before_and_after
+from amiss.core.arrays import Ints
+from amiss.core.formatting import before_and_after
 from amiss.reporting.charts.figures import Chart, Section, points_for
 from amiss.reporting.charts.streams import MAX_GROUPS, MAX_PANELS, OPEN
 from amiss.reporting.charts.time_axis import Clock, Span

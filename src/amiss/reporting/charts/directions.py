@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.directions.vectors import VectorDetector, Vectors
 from amiss.reporting.charts.figures import (
     BLUE,

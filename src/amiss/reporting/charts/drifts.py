@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.drift.changes import Changes
 from amiss.reporting.charts.figures import BLUE, GREY, Chart, numbers, wrapped
 

@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
 from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
-from amiss.base import Detector, Explanation, Items
+from amiss.core.arrays import Ints
+from amiss.detector import Detector, Explanation, Items
 from amiss.engine.result import Result
 from amiss.reporting.charts.time_axis import Clock, Span
 from amiss.reporting.curves import edges_of

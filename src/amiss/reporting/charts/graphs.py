@@ -5,9 +5,9 @@ from typing import Any, cast
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from amiss._utils.arrays import Floats, Ints, Objects
-from amiss._utils.formatting import figure
 from amiss.alerting.tracker import Incident
+from amiss.core.arrays import Floats, Ints, Objects
+from amiss.core.formatting import figure
 from amiss.items.graphs import GraphBatch
 from amiss.reporting.charts.figures import (
     BLUE,

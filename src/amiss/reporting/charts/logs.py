@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from amiss._utils.formatting import duration
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import duration
 from amiss.reporting.charts.figures import Chart, Detail, Section, points_for
 from amiss.reporting.charts.findings import Findings, span_of
 from amiss.reporting.charts.plots import MAX_PANELS, NOTEBOOK_WIDTH, Plotted, rarities

@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from amiss._utils.extras import require
+from amiss.core.extras import require
 from amiss.items.molecules import chemistry
 from amiss.reporting.charts.figures import RED, Chart, dots, numbers
 

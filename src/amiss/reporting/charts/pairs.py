@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.items.rows import Column
 from amiss.reporting.charts import scores
 from amiss.reporting.charts.figures import BLUE, LABEL_WIDTH, RED, Chart, axes, dots, numbers, wrapped

@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from amiss._utils.arrays import Ints
 from amiss.alerting.outages import TOGETHER, all_groups
+from amiss.core.arrays import Ints
 from amiss.directions.vectors import Vectors
 from amiss.engine.result import carried_name
 from amiss.reporting.charts import scores

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from amiss._utils.arrays import Bools, Floats, Ints
-from amiss._utils.formatting import percent
-from amiss.calibration.doubled import Doubled
+from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.formatting import percent
+from amiss.engine.faults.doubled import Doubled
 from amiss.reporting.charts.figures import (
     BLUE,
     GREY,

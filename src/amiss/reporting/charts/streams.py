@@ -4,7 +4,7 @@ import numpy as np
 
 from amiss.alerting.outages import is_of_all
 from amiss.alerting.tracker import Incident
-from amiss.base import MAX_PHRASES
+from amiss.detector import MAX_PHRASES
 from amiss.reporting.charts import tables
 from amiss.reporting.charts.figures import Chart, Detail, Section, points_for
 from amiss.reporting.charts.findings import Findings, span_of

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from amiss._utils.formatting import percent
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import percent
 from amiss.engine.result import UNJUDGED_SCORE
 from amiss.items.rows import Column
 from amiss.reporting.charts.figures import Detail

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from amiss._utils.formatting import duration, moment
+from amiss.core.formatting import duration, moment
 from amiss.io.values.times import Display
 from amiss.reporting.charts.figures import GREY, vertical_line, wrapped
 from amiss.schema.batch import Batch

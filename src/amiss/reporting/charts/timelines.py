@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
-from amiss._utils.measures import Measure
+from amiss.core.arrays import Floats
+from amiss.core.measures import Measure
 from amiss.reporting.charts.figures import (
     BLUE,
     GREY,

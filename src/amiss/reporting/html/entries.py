@@ -2,8 +2,8 @@
 
 import math
 
-from amiss._utils.formatting import counted, duration, rarity
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import counted, duration, rarity
 from amiss.reporting.charts import streams
 from amiss.reporting.charts.findings import Findings, address_of
 from amiss.reporting.charts.time_axis import Span

@@ -14,10 +14,10 @@ import jinja2
 import msgspec
 
 import amiss
-from amiss._utils.formatting import figure
+from amiss.core.formatting import figure
+from amiss.core.storage import atomic
 from amiss.reporting.charts.figures import IN_THE_DARK, TEMPLATE, Chart, Detail, Section
 from amiss.reporting.charts.time_axis import Clock
-from amiss.storage import atomic
 
 
 def _is_report(path: Path) -> bool:

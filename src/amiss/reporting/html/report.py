@@ -1,6 +1,6 @@
 """The page of each command."""
 
-from amiss._utils.formatting import counted, figure, listing, percent
+from amiss.core.formatting import counted, figure, listing, percent
 from amiss.engine.baselines import Baselines
 from amiss.reporting.charts import calls, changes, drifts, scores, streams
 from amiss.reporting.charts.figures import Detail, Section

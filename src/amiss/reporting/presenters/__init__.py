@@ -3,11 +3,11 @@
 Presenters import their charts when asked for one, since most runs draw nothing.
 """
 
-from amiss.kinds import KindName
 from amiss.reporting.presenters.base import Presenter
 from amiss.reporting.presenters.items import GraphPresenter, RowPresenter, TextPresenter, VectorPresenter
 from amiss.reporting.presenters.logs import LogPresenter
 from amiss.reporting.presenters.series import MetricPresenter, SignalPresenter
+from amiss.schema.kinds import KindName
 from amiss.schema.schema import Schema
 
 OF_KINDS: dict[KindName, Presenter] = {

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from amiss._utils.formatting import counted, duration, rarity, shortened
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import counted, duration, rarity, shortened
 from amiss.engine.result import Result
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from amiss._utils.formatting import rarity, shortened
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import rarity, shortened
 from amiss.engine.result import Result
 from amiss.reporting.presenters.base import Presenter
 

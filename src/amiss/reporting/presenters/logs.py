@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from amiss._utils.formatting import counted, duration, shortened
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import counted, duration, shortened
 from amiss.engine.result import Result
 from amiss.logs.new_errors import NEW_ERROR
 from amiss.reporting.log_counts import LogCounts

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from amiss._utils.formatting import counted, figure
 from amiss.alerting.tracker import Incident
+from amiss.core.formatting import counted, figure
 from amiss.reporting.incident_moments import IncidentMoments
 from amiss.reporting.presenters.base import Presenter
 

@@ -4,8 +4,8 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from amiss._utils import parallel
-from amiss._utils.arrays import Floats
+from amiss.core import parallel
+from amiss.core.arrays import Floats
 from amiss.signals.changepoints.binseg import BinarySegmentation
 from amiss.signals.changepoints.change import Change
 from amiss.signals.changepoints.costs.base import Cost

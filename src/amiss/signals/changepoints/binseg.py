@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.signals.changepoints.change import Change
 from amiss.signals.changepoints.costs.base import Cost, Split
 from amiss.signals.changepoints.significance import Significance

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.series.seasons import Calendar, profile_of
 from amiss.series.time import DAY
 from amiss.signals import pacing

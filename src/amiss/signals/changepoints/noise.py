@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 MAD_TO_SIGMA = 1.4826  # a normal variable's standard deviation over its median absolute deviation
 MEDIAN_SQUARE = 0.455  # of a standard normal variable

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from amiss._utils import parallel
-from amiss._utils.formatting import counted, listing
+from amiss.core import parallel
+from amiss.core.formatting import counted, listing
 from amiss.engine.ordering import in_time_order
 from amiss.engine.result import TEXT
 from amiss.errors import AmissError

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints, runs
-from amiss._utils.formatting import suggestion
+from amiss.core.arrays import Floats, Ints, runs
+from amiss.core.formatting import suggestion
 from amiss.errors import AmissError
 from amiss.items.rows import Rows
 from amiss.signals import pacing

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.signals.changepoints.change import Sort
 from amiss.signals.period import are_different, periods_across
 

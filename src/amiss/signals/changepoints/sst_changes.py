@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.errors import AmissError, check_count
 from amiss.signals.changepoints.change import LENIENT, Change, strongest_apart
 from amiss.signals.changepoints.noise import MAD_TO_SIGMA

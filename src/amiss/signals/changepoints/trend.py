@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 from amiss.series.time import DAY
 
 YEAR = 365.25 * DAY

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 MAX_LAGS = 12
 MAX_DEGREE = 5  # of the trend

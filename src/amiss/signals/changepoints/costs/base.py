@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from amiss._utils.arrays import Ints
+from amiss.core.arrays import Ints
 from amiss.signals.changepoints.change import Sort
 
 

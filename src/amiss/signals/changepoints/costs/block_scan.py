@@ -6,7 +6,7 @@ the graph-based scan of Chen and Zhang (2015).
 
 import numpy as np
 
-from amiss._utils.arrays import Floats
+from amiss.core.arrays import Floats
 
 MIN_SIDE = 4  # blocks
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import inlined, kernel
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import inlined, kernel
 from amiss.signals.changepoints.change import Sort
 from amiss.signals.changepoints.costs.autoregression import break_ratio
 from amiss.signals.changepoints.costs.base import Split

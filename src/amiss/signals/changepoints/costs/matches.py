@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from amiss._utils.arrays import Floats, Ints
-from amiss._utils.compiled import kernel
+from amiss.core.arrays import Floats, Ints
+from amiss.core.compiled import kernel
 
 MAX_BLOCKS = 160
 MIN_BLOCK = 12

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from amiss._utils.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints
 from amiss.signals.changepoints.change import Sort
 from amiss.signals.changepoints.costs.base import Split
 from amiss.signals.changepoints.costs.block_scan import centred, split_scores, without_drift

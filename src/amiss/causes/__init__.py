@@ -1,1 +1,0 @@
-"""Which group started it: outages of several groups, and their suspects."""

@@ -1,0 +1,26 @@
+"""Texts as bytes, for kernels."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amiss.core.arrays import Ints
+
+Bytes: TypeAlias = NDArray[np.uint8]
+
+
+def joined(texts: Sequence[str]) -> tuple[Bytes, Ints]:
+    """Their UTF-8, one after another. Text i runs from `starts[i]` to `starts[i + 1]`."""
+    whole = "".join(texts)
+    data = whole.encode(errors="replace")
+    if len(texts) == 1:
+        return np.frombuffer(data, np.uint8), np.array([0, len(data)])
+    if whole.isascii():
+        sizes = map(len, texts)
+    else:
+        sizes = map(len, (each if each.isascii() else each.encode(errors="replace") for each in texts))
+    starts = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(np.fromiter(sizes, np.int64, len(texts)), out=starts[1:])
+    return np.frombuffer(data, np.uint8), starts
