@@ -1,8 +1,12 @@
-"""Time every operation of every kind at a usual size, and at ten times that. Name some kinds to run only those."""
+"""The time and the memory of every operation of every kind, at a usual size and at ten times that.
+
+Usage: sweep.py [time] [memory] [KIND ...]
+"""
 
 import copy
 import logging
 import sys
+import tracemalloc
 
 import generated
 import numpy as np
@@ -22,6 +26,8 @@ KINDS = {
     "vectors": (2000, lambda rng, count, _: pd.DataFrame({"vector": list(generated.embeddings(rng, count))})),
     "signal": (10_000, lambda rng, count, _: pd.DataFrame({"pulse": generated.pulse(rng, count)})),
     "graphs": (500, lambda rng, count, _: generated.trees(rng, count)),
+    "groups": (20, lambda rng, count, start: generated.services(rng, count, 288, start=start)),
+    "columns": (30, lambda rng, count, _: pd.DataFrame(generated.correlated(rng, 3000, count)).add_prefix("x")),
 }
 
 
@@ -45,28 +51,51 @@ def operations(kind, count):
         "report": lambda: amiss.report(model, new),
         "push": lambda: list(map(model.stream().push, items)),
     }
-    if kind in ("rows", "text", "vectors", "graphs"):
+    if kind in ("rows", "columns", "text", "vectors", "graphs"):
         found["drift"] = lambda: model.drift(new)
-    if kind == "stream":
+    if kind in ("groups", "columns"):
+        del found["push"]
+    if kind in ("stream", "groups"):
         found["causes"] = lambda: model.causes(new)
     if kind in ("stream", "signal"):
         found["changes"] = lambda: amiss.changes(new)
     return found
 
 
-def swept(kind):
+def times(usual, large):
+    short, long = best_time(usual, 3), best_time(large, 1)
+    long = min(long, best_time(large, 2)) if long < 3 else long
+    return f"{short:.2g} s, {long / short:.1f}"
+
+
+def peak_of(work):
+    """The most bytes that Python, NumPy and the kernels hold at once, beyond what they held before."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def memories(usual, large):
+    usual()  # loads its kernels
+    small = peak_of(usual)
+    return f"{small / 1e6:.2g} MB, {peak_of(large) / small:.1f}"
+
+
+def swept(kind, measure):
     count = KINDS[kind][0]
     usual, large = operations(kind, count), operations(kind, 10 * count)
-    cells = []
-    for name in OPERATIONS:
-        if name in usual:
-            short, long = best_time(usual[name], 3), best_time(large[name], 1)
-            long = min(long, best_time(large[name], 2)) if long < 3 else long
-        cells.append(f"{short:.2g} s, {long / short:.1f}" if name in usual else "")
-    return f"{kind}, {count:,}", *cells
+    return f"{kind}, {count:,}", *(measure(usual[name], large[name]) if name in usual else "" for name in OPERATIONS)
 
+
+MEASURES = {"time": times, "memory": memories}
 
 if __name__ == "__main__":
     one_thread()
     logging.disable(logging.WARNING)
-    print_table(["Seconds, and times as long at ten times the size", *OPERATIONS], map(swept, sys.argv[1:] or KINDS))
+    kinds = [each for each in KINDS if each in sys.argv] or KINDS
+    for name in [each for each in MEASURES if each in sys.argv] or MEASURES:
+        rows = (swept(kind, MEASURES[name]) for kind in kinds)
+        print_table([f"The {name}, and times as much at ten times the size", *OPERATIONS], rows)
+        print()

@@ -317,3 +317,11 @@ def test_the_report_marks_the_edge_and_keeps_names_as_text(rng):
     html = amiss.report(amiss.fit(calls(rng, 200).replace(hostile)), changed(typical(), 3).replace(hostile)).html
     assert "150<br>(expected " in str(charts_in(html))
     assert hostile["pay"] not in html + str(charts_in(html))
+
+
+def test_one_graph_s_edges_can_be_pushed_as_a_frame(rng):
+    model = amiss.fit(calls(rng, 200))
+    odd = changed(typical(), 5)
+    assert model.stream().push(odd).reason == model.check(odd)["reason"][0]
+    with pytest.raises(AmissError, match="push takes one graph, and this has 2"):
+        model.stream().push(calls(rng, 2))

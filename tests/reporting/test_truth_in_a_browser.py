@@ -92,7 +92,9 @@ def test_the_axis_follows_a_zoom_and_hover_gives_the_range(opened, week):
     assert 80 < low < high < 120
     chart.scroll_into_view_if_needed()
     chart.evaluate("chart => Plotly.Fx.hover(chart, {xpx: 100, ypx: 30})")
-    usual = re.search(r"usual range: ([\d.]+) to ([\d.]+)", " ".join(chart.locator(".hovertext").all_text_contents()))
+    usual = re.search(
+        r"expected range: ([\d.]+) to ([\d.]+)", " ".join(chart.locator(".hovertext").all_text_contents())
+    )
     assert 85 < float(usual[1]) < 100 < float(usual[2]) < 115
 
 
@@ -154,7 +156,7 @@ def test_a_signal_s_incident_gives_its_own_mean_and_length_and_a_range(opened, r
     worst = amiss.incidents(model.check({"x": later})).sort_values("severity").iloc[-1]
     own = later[worst["first_row"] : worst["last_row"] + 1]
     entry = opened(amiss.report(model, {"x": later})).locator(f"#incident-{worst['incident']}")
-    assert "at its worst, x " in entry.inner_text()
+    assert "at its strangest, x " in entry.inner_text()
     length, mean = re.search(r"Over its ([\d,]+) samples, x averages ([\d.]+)", entry.inner_text()).groups()
     assert (length, float(mean)) == (f"{len(own):,}", pytest.approx(own.mean(), abs=0.01))
     outline = np.array(traces_of(entry.locator(".chart"))["expected range"]["y"], float)

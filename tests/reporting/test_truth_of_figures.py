@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from pages import charts_in
 
+import amiss
 from amiss import samples
 from amiss.cli import main
 
@@ -219,3 +220,36 @@ def test_graphs(seed, checked):
             assert lines_in(text)[0] == edges.index[0] + 2
         drawn = {name.split()[0] for each in charts_in(markup)[0]["data"] for name in each.get("hovertext", [])}
         assert drawn == {*edges["source"], *edges["target"]}
+
+
+def test_an_evaluation_leaves_out_a_group_that_has_no_baseline():
+    normal, today = samples.metrics()
+    model = amiss.fit(normal)
+    stranger = today[today["service"] == "cart"].assign(service="new")
+    alone = model.evaluate(today)
+    together = model.evaluate(pd.concat([today, stranger]))
+    assert together.unjudged == len(stranger)
+    assert (together.false_alarms, together.auroc, together.episodes) == (
+        alone.false_alarms,
+        alone.auroc,
+        alone.episodes,
+    )
+
+
+def test_a_row_that_was_missed_is_not_blamed_and_a_report_of_no_catch_has_no_tick():
+    normal, today = samples.orders()
+    page = amiss.report(
+        amiss.fit(normal, context="items"), today.assign(label=(today.index == 3) * 1), label="label"
+    ).html
+    text, _ = entries_of(page)["row-3"]
+    assert "share of the blame" not in text
+    assert f"for items {today['items'][3]}." in text
+    assert headline_of(page).startswith("! Of the 1 abnormal row")
+
+
+def test_a_log_s_missed_fault_quotes_its_message():
+    rng = np.random.default_rng(0)
+    model = amiss.fit(samples.log(rng, 3000))
+    later = pd.DataFrame({"text": samples.log(rng, 500, start="2026-03-09"), "label": (np.arange(500) == 77) * 1})
+    text, _ = entries_of(amiss.report(model, later, label="label").html)["missed-1"]
+    assert later["text"][77][20:] in text

@@ -125,6 +125,11 @@ class Incident(MutableRecord):
         return sorted(named, key=lambda cause: self.causes[cause].size < VERY_FAR_OFF)
 
     @property
+    def worst_position(self) -> int:
+        """In the input: that of its `peak`; or if it blames nothing, of its first row."""
+        return self.peak.position if self.causes else self.first
+
+    @property
     def lead_name(self) -> str:
         """The first of the `named` parts."""
         return next(iter(self.named), "")

@@ -23,6 +23,7 @@ from amiss.engine.params import CheckParams
 from amiss.engine.pool import Moments, Pool, Pooled
 from amiss.engine.result import UNJUDGED_SCORE, UNREADABLE, carried_name
 from amiss.engine.scorer import GroupScorer
+from amiss.errors import AmissError
 from amiss.io.source import Source
 from amiss.io.values import cells, times
 from amiss.items.rows import Rows
@@ -248,8 +249,12 @@ class Stream:
     def _read_as_table(self, item: object, verdict: Verdict) -> tuple[Batch, Floats | None]:
         """The item, and its `level_hashes` if it is a stream's and has a time."""
         schema = self._checker.baselines.schema
-        data = item if hasattr(item, "tocsr") else [item.to_dict() if isinstance(item, pd.Series) else item]
-        batch, levels = schema.apply(*schema.expecting(Source(data)).chunks()), None
+        is_table = hasattr(item, "tocsr") or isinstance(item, pd.DataFrame)
+        data = item if is_table else [item.to_dict() if isinstance(item, pd.Series) else item]
+        batch = schema.apply(*schema.expecting(Source(data)).chunks())
+        if len(batch.table) != 1:
+            raise AmissError(f"push takes one {schema.noun}, and this has {len(batch.table):,}; give several to check")
+        levels = None
         if schema.time is not None and batch.times is not None:
             verdict[carried_name(schema.time)] = batch.times.shown.iloc[0]
             if schema.ordered:

@@ -56,6 +56,7 @@ class Evaluation:
     episodes_told: int  # with a row of an incident inside
     budget: str
     allowed_incidents: float  # by the budget, for all the groups and their time
+    unjudged: int = 0  # items that could not be judged, which no other figure counts
 
     def keeps_its_promises(self) -> bool:
         """Whether the false alarms and incidents are within twice what was asked, and what chance adds to that."""
@@ -67,6 +68,8 @@ class Evaluation:
 
     def describe(self) -> Iterator[str]:
         yield f"labelled: {self.normal:,} normal, {self.abnormal:,} abnormal"
+        if self.unjudged:
+            yield f"left out, since they could not be judged: {self.unjudged:,}"
         if self.episodes > 0:
             yield f"episodes caught by an incident: {self.episodes_told:,} of {self.episodes:,}"
         if self.is_stream:
@@ -137,6 +140,7 @@ class Evaluator:
         self._incidents, self._true_incidents = set[int](), set[int]()
         self._start, self._end = np.inf, -np.inf
         self._episode_count = 0
+        self._unjudged = 0
         self._missed_items: list[Incident] = []
 
     def add(self, result: Result) -> None:
@@ -152,8 +156,10 @@ class Evaluator:
             found[rate] = (
                 self._at_rates[rate].process(batch) if rate in self._at_rates else result
             ).verdicts.p_values <= rate
+        is_counted = ~verdicts.repeated & ~verdicts.unjudged
+        self._unjudged += int(verdicts.unjudged.sum())
         for is_abnormal, ranked in self._ranked.items():
-            own = (abnormal == is_abnormal) & ~verdicts.repeated
+            own = (abnormal == is_abnormal) & is_counted
             self._counts.update(
                 {(is_abnormal, name): int(mask[own].sum()) for name, mask in (found | {"all": own}).items()}
             )
@@ -163,7 +169,7 @@ class Evaluator:
             seconds = batch.times.seconds
             self._start, self._end = seconds.min(initial=self._start), seconds.max(initial=self._end)
         if not self._schema.ordered:
-            self._add_missed_items(result, abnormal & ~alarms)
+            self._add_missed_items(result, abnormal & ~alarms & is_counted)
         is_told = verdicts.incidents > 0
         for incident in result.incidents.values():
             if is_of_all(incident.group):  # it shows on one row of each moment, and is of them all
@@ -171,7 +177,7 @@ class Evaluator:
                 is_told |= is_during
                 self._true_incidents |= {incident.number} if abnormal[is_during].any() else set()
         for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
-            rows = rows[~verdicts.repeated[rows]]
+            rows = rows[is_counted[rows]]
             self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
             self._add_episodes(key, result, rows, abnormal[rows], is_told[rows])
             if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
@@ -197,6 +203,7 @@ class Evaluator:
             self.share(True, "alarm"), self.share(True, "amiss"), self._schema.ordered,
             len(episodes), len(delays), delay_rows, delay_seconds, false, false / days if days > 0 else np.nan,
             sum(episode.is_told for episode in episodes), self._budget, self._watched * budget.per_second(self._budget),
+            self._unjudged,
         )  # fmt: skip
 
     @property
@@ -270,6 +277,7 @@ class Evaluator:
             episode.fault.end = float(seconds[stop - 1])
             episode.fault.last = int(positions[stop - 1])
             episode.fault.rows = episode.stop - episode.start
+            episode.fault.p_value = min(episode.fault.p_value, float(result.verdicts.p_values[rows[start:stop]].min()))
             episode.is_told |= bool(is_told[start:stop].any())
             if episode.delay is None and alarms[start:stop].any():
                 first = start + int(alarms[start:stop].argmax())

@@ -72,6 +72,6 @@ class Excerpt:
         positions = table.positions()
         while self.summary.rows * max(10, table.frame.shape[1]) > SAMPLE_CELLS * self._stride:
             self._stride *= 2
-        is_wanted = self.is_sampled(positions) | np.isin(positions, [each.peak.position for each in self.drawn])
+        is_wanted = self.is_sampled(positions) | np.isin(positions, [each.worst_position for each in self.drawn])
         is_wanted[np.argsort(result.verdicts.p_values, kind="stable")[:STRANGEST_ROWS]] = True
         return np.flatnonzero(is_wanted)

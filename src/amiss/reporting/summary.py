@@ -91,7 +91,7 @@ class Summary:
                 continue
             model = result.baselines.by_key[key]
             self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), model.count
-            if batch.times is not None and self.schema.ordered and len(rows) > 1:
+            if batch.times is not None and not self.schema.tells_items and len(rows) > 1:
                 self._intervals.setdefault(model.name, median_interval(batch.times.seconds[rows]))
             self.rows += len(rows)
             self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
@@ -198,9 +198,13 @@ class Summary:
 
     def length(self, incident: Incident) -> str:
         """It may be empty."""
-        is_dated = self._display is not None and self._display.zone is not None
-        interval = self._intervals.get(incident.group, 0.0) if is_dated else None
-        return self.presenter.length(incident, self.schema.noun, interval)
+        return self.presenter.length(incident, self.schema.noun, self.interval_of(incident))
+
+    def interval_of(self, incident: Incident) -> float | None:
+        """The usual seconds between its group's rows; None if they have no dates."""
+        if self._display is None or self._display.zone is None:
+            return None
+        return self._intervals.get(incident.group, next(iter(self._intervals.values()), 0.0))
 
     @property
     def judged_groups(self) -> list[str]:
@@ -294,7 +298,7 @@ class Summary:
         if grounds := self.grounds():
             outage = self.leading_outage
             lead = f"{self.headline(outage)}. In all: " if outage and with_outage else ""
-            return f"Something is amiss in {self.source}: {lead}{', and '.join(grounds)}."
+            return f"Something is amiss in {self.source}: {lead}{('; ' if grounds[2:] else ', and ').join(grounds)}."
         if not self.rows:
             return f"Nothing new in {self.source}."
         if self.schema.ordered:

@@ -66,16 +66,16 @@ class Findings:
 
     def row_of(self, episode: Incident) -> int:
         """The excerpt's row that holds the episode's worst item."""
-        return int(np.searchsorted(self.positions, episode.peak.position).clip(max=len(self.positions) - 1))
+        return int(np.searchsorted(self.positions, episode.worst_position).clip(max=len(self.positions) - 1))
 
     def subject(self, episode: Incident) -> str:
-        """An item's text, or else its id. An incident has none."""
-        if episode.number:
+        """An item's text, or else its id. An incident has none, and a labelled fault has its first item's."""
+        if episode.number and not (episode.topic and self.summary.schema.tells_items):
             return ""
         return self.summary.lone.subject(episode) or subjects_of(self.result, np.array([self.row_of(episode)]))[0]
 
     def judge_of(self, episode: Incident) -> Detector[Items]:
-        return self.result.judge(self.key_of(episode), episode.peak.position)
+        return self.result.judge(self.key_of(episode), episode.worst_position)
 
     def explanation(self, episode: Incident) -> Explanation:
         """Why an independent item alarms, by the detector that judged it."""

@@ -44,7 +44,7 @@ def _templates_for(findings: Findings, episode: Incident) -> list[str]:
     counts = _tally_of(findings).filled
     if blamed := [name for cause in episode.named if (name := template_in(cause)) in counts]:
         return blamed[:2]
-    if episode.topic or episode.cause == ALL:
+    if episode.cause == ALL:
         return [ALL]
     own = findings.result.item_columns["template"][findings.row_of(episode)]
     return [own if own in counts else ALL]

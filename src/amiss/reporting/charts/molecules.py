@@ -8,9 +8,9 @@ from amiss._utils.extras import require
 from amiss.items.molecules import chemistry
 from amiss.reporting.charts.figures import RED, Chart, dots, numbers
 
-BOND_LENGTH = 30  # pixels of the picture
+BOND_LENGTH = 45  # pixels of the picture
 VIEW = np.array([340, 260])  # pixels of a phone's chart
-LEAST_SCALE = 0.6  # at which its letters can be read. A larger molecule opens at its first blamed atom.
+LEAST_SCALE = 0.4  # at which its letters can be read. A larger molecule opens at its first blamed atom.
 HIGHLIGHT = 1.0, 0.68, 0.4
 
 

@@ -63,7 +63,7 @@ def histogram(findings: Findings) -> list[Section]:
         "score: higher is stranger", f"share of {noun}s", barmode="overlay", shapes=[vertical_line(threshold)]
     )
     layout["yaxis"]["tickformat"], layout["xaxis"]["range"] = ".0%", [edges[0] - width / 2, edges[-1] + width / 2]
-    note = f"The dashed line is the threshold at a rate of {percent(rate)}. The last bar holds all that lie beyond it."
+    note = f"The dashed line is the threshold at a rate of {percent(rate)}. The last bar also holds all higher scores."
     return [Section("Scores against normal", note, [Chart(findings.title_of(key), traces, layout, 280)])]
 
 
@@ -117,7 +117,8 @@ def against_labels(found: Evaluator, figures: Evaluation) -> Section:
         for axis in layout.values():
             axis |= {"type": "log", "ticksuffix": "%", "dtick": 1}
         traces = [line(asked, observed, "the model", mode="lines+markers"), line(asked, asked, "as asked", GREY, "dot")]
-        charts.append(Chart("Does the rate hold?", traces, layout, 290))
+        note = "" if all(observed) else "Rates with no false alarm are not drawn."
+        charts.append(Chart("Does the rate hold?", traces, layout, 290, note))
     return Section("Against the labels", "\n".join(figures.describe()), charts, side_by_side=True)
 
 

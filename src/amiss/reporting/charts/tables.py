@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from amiss._utils.formatting import percent
+from amiss._utils.formatting import listing, percent
 from amiss.alerting.tracker import Incident
 from amiss.engine.result import UNJUDGED_SCORE
 from amiss.items.rows import Column
@@ -27,16 +27,29 @@ def item_detail(findings: Findings, episode: Incident) -> Detail:
     if episode.peak.size == UNJUDGED_SCORE:  # its reason quotes an unreadable cell
         return Detail()
     columns = {column.name: column for column in findings.summary.schema.columns}
-
-    def shown(write: Callable[[float, float], str], value: object, beside: object) -> str:
-        if isinstance(value, float):
-            return write(value, beside if isinstance(beside, float) else np.nan)
-        return "" if value is None else str(value)
-
+    is_alarm = episode.p_value <= findings.summary.rate
     _, names, values, expected, shares = findings.explanation(episode).parts
     rows = []
     for at in np.argsort(-shares, kind="stable")[:MAX_PARTS]:
-        column = columns.get(name := str(names[at]), Column(name))
-        observed = shown(column.as_written, values[at], expected[at])
-        rows.append((name, observed, shown(column.format, expected[at], values[at]), percent(shares[at].round(3))))
-    return Detail(parts=[("column", "observed", "expected", "share of the blame"), *rows])
+        name = str(names[at])
+        column = columns.get(name, Column(name))
+        is_told_apart = is_alarm and shares[at] >= BLAMED  # by as many digits as that takes
+        observed = _shown(column.as_written, values[at], expected[at])
+        usual = _shown(column.format, expected[at], values[at] if is_told_apart else None)
+        rows.append((name, observed, usual, percent(shares[at].round(3))))
+    table = [("column", "observed", "expected", "share of the blame"), *rows]
+    return Detail(parts=[row if is_alarm else row[:3] for row in table], notes=_context_of(findings, episode))
+
+
+def _shown(write: Callable[[float, float], str], value: object, beside: object) -> str:
+    if isinstance(value, float):
+        return write(value, beside if isinstance(beside, float) else np.nan)
+    return "" if value is None else str(value)
+
+
+def _context_of(findings: Findings, episode: Incident) -> list[str]:
+    """A sentence on the columns that explain the others, if there are any."""
+    table = findings.result.batch.table
+    names = filter(None, (table.spelling(column.name) for column in findings.summary.schema.context))
+    cells = [f"{name} {table.frame[name].iloc[findings.row_of(episode)]}" for name in names]
+    return [f"The expected values are for {listing(cells)}."] if cells else []

@@ -2,7 +2,7 @@
 
 import math
 
-from amiss._utils.formatting import counted, duration, rarity
+from amiss._utils.formatting import counted, duration, percent, rarity
 from amiss.alerting.tracker import Incident
 from amiss.reporting.charts import streams
 from amiss.reporting.charts.findings import Findings, address_of
@@ -36,7 +36,8 @@ def listing_of(findings: Findings, evaluator: Evaluator | None) -> Listing:
         "silence": len(summary.silences),
         summary.presenter.odd_noun: summary.lone.count() if schema.ordered else summary.alarms,
     }
-    heading = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    *others, last = [counted(count, noun) for noun, count in counts.items() if count] or [""]
+    heading = f"{', '.join(others)} and {last}" if others else last
     notes = []
     if listed and not summary.grounds():
         notes.append("Chance alone gives this many. They are listed in case you want to look.")
@@ -100,10 +101,14 @@ def _alarm(findings: Findings, alarm: Incident) -> Entry:
 
 def _missed(findings: Findings, fault: Incident, number: int) -> Entry:
     if not fault.number:
-        where = ["missed", rarity(fault.p_value)]
+        where = ["missed", f"{percent(fault.p_value)} of normal ones are as odd"]
         return _entry(findings, fault, f"row {fault.first}", "labelled abnormal, but no alarm", where, [])
     where = [headers.beginning(findings, fault), findings.summary.length(fault)]
-    entry = _entry(findings, fault, f"missed {number}", "labelled abnormal, but no incident", where, [])
+    has_alarm = fault.p_value <= findings.summary.rate
+    reason = (
+        "labelled abnormal; it has an alarm, but no incident" if has_alarm else "labelled abnormal, but no incident"
+    )
+    entry = _entry(findings, fault, f"missed {number}", reason, where, [])
     return entry._replace(address=f"missed-{number}")
 
 
@@ -112,6 +117,9 @@ def _entry(findings: Findings, episode: Incident, tag: str, reason: str, where: 
     detail = presenter.detail(findings, episode)
     subject = "" if detail.marked else findings.subject(episode)[:LONGEST_SUBJECT]
     start, end = edges_of(episode)
+    last_instant = end + 0.999 * (
+        findings.summary.interval_of(episode) or 0
+    )  # a row stands for the time until the next
     return Entry(
         address=address_of(episode),
         tag=tag,
@@ -121,7 +129,7 @@ def _entry(findings: Findings, episode: Incident, tag: str, reason: str, where: 
         notes=list(filter(None, [_lines_of(findings, episode), *detail.notes, *notes])),
         group=title_of(episode.group),
         metrics=presenter.parts(findings, episode),
-        times=[(start, end)] if episode.number and math.isfinite(start) else [],
+        times=[(start, last_instant)] if episode.number and math.isfinite(start) else [],
         size=end - start if episode.number else 0,
     )
 

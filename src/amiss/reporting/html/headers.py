@@ -45,6 +45,9 @@ def of_evaluation(found: Evaluation, noun: str, source: str) -> Header:
         caught = f"Of the {counted(found.abnormal, f'abnormal {noun}')} in {source}, {percent(found.caught)} alarm."
     else:
         caught = f"No {noun} of {source} is labelled abnormal."
+    has_caught_none = not found.episodes_told if found.episodes else found.caught == 0
+    if has_caught_none:
+        return Header(True, caught, [f"{'; '.join(said)}."] if said else [], comparisons)
     return Header(not found.keeps_its_promises(), "; ".join(said) or caught, [caught] if said else [], comparisons)
 
 

@@ -47,13 +47,13 @@ class MetricPresenter(SeriesPresenter):
 
 
 class SignalPresenter(SeriesPresenter):
-    """A sample's reason is of the window that ends at it, so an incident's is of its worst window."""
+    """A sample's reason is of the window that ends at it, so an incident's is of its strangest window."""
 
     part_noun = "channel"
 
     def reason(self, episode: Incident) -> str:
         has_figures = any(character.isdigit() for character in episode.lead.phrase.replace(episode.lead_name, ""))
-        return f"at its worst, {episode.reason}" if episode.number and has_figures else episode.reason
+        return f"at its strangest, {episode.reason}" if episode.number and has_figures else episode.reason
 
     def headline(self, findings: "Findings", episode: Incident) -> str:
         return self.reason(episode) if episode.number else super().headline(findings, episode)
@@ -81,4 +81,5 @@ class SignalPresenter(SeriesPresenter):
                     f"Over its {counted(int(moments.counts[j]), 'sample')}, {channel.name} averages {mean} and varies "
                     f"by {spread}; normally {figure(channel.centre)} and {figure(channel.unit)}."
                 )
+        notes.append("Each sample is judged with those before it, so an incident ends a little after its fault.")
         return replace(detail, notes=notes)

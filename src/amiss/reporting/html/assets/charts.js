@@ -21,7 +21,7 @@ function withRange(trace, traces) {
   const ends = new Map(); // the outline passes each time twice: at the top, and then at the bottom
   outline.x.forEach((time, at) => ends.set(time, [outline.y[at], ...(ends.get(time) ?? [])]));
   const [low, high] = [0, 1].map((end) => `%{customdata[${end}]:${trace.meta.format}}`);
-  const hovertemplate = trace.x.map((time) => (ends.has(time) ? `%{y}<br>usual range: ${low} to ${high}` : "%{y}"));
+  const hovertemplate = trace.x.map((time) => (ends.has(time) ? `%{y}<br>expected range: ${low} to ${high}` : "%{y}"));
   return { ...trace, hovertemplate, customdata: trace.x.map((time) => ends.get(time)) };
 }
 
