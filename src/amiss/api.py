@@ -79,7 +79,7 @@ def fit(
     choices = ColumnChoices(
         kind, by, time, timezone, ordered, columns, ignore, categories, label, embed, context, calendar
     )
-    return Model(learning.fitted(source, choices, method, options))
+    return Model(learning.fit_baselines(source, choices, method, options))
 
 
 def scan(
@@ -201,14 +201,14 @@ def report(
     elif results.is_of_changes(model):
         page = pages.of_changes(results.changes_of(model, source))
     elif isinstance(model, pd.DataFrame) and (settings := ScanSettings.of_result(model)):
-        found = outcome.gather(*settings.run_on(data, links, with_ranges=True), for_report=True)
+        found = outcome.run_check(*settings.run_on(data, links, with_ranges=True), for_report=True)
         results.check_rows(model, found.rows, source.name)
         page = pages.of_check(found)
     else:
         baselines = _as_model(model).baselines
         params = CheckParams(rate, frozen, budget, calls=links, with_ranges=True)
         if label is None:
-            page = pages.of_check(outcome.gather(source, checking(baselines, params), for_report=True))
+            page = pages.of_check(outcome.run_check(source, checking(baselines, params), for_report=True))
         else:
             page = pages.of_check(outcome.evaluated(source, baselines, label, params, for_report=True))
     if path is not None:

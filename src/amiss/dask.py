@@ -67,7 +67,7 @@ def fit(
     source, options = Source.with_options(data, choices)
     split = _split(source)
     with _cluster(client) as (spread, _):
-        return Model(learning.fitted(split if split.is_large else source, columns, method, options, spread))
+        return Model(learning.fit_baselines(split if split.is_large else source, columns, method, options, spread))
 
 
 def check(

@@ -99,7 +99,7 @@ class Model:
         source, run = Source.of(data, form), checking(self.baselines, CheckParams(rate, frozen, budget), state)
         if output is not None:
             write.check_destination(output, [*source.files, *filter(None, [state])])
-        return outcome.gather(source, run, output, tell=lambda found: tell and tell(found.summary)).summary
+        return outcome.run_check(source, run, output, tell=lambda found: tell and tell(found.summary)).summary
 
     def explain(
         self, data: object, rate: float = 0.01, *, frozen: bool = False, **form: Unpack[ReadKeywords]
@@ -204,7 +204,7 @@ class Model:
             >>> model.check({"amount": [90]})["amiss"].item()
             False
         """
-        self.baselines = learning.updated(self.baselines, Source.of(data, form), label)
+        self.baselines = learning.update_baselines(self.baselines, Source.of(data, form), label)
         self._updates += 1
 
     def stream(self, rate: float = 0.01, *, budget: str = "1/month", frozen: bool = False) -> Stream:

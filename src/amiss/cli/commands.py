@@ -25,7 +25,7 @@ from amiss.io.source import Source
 from amiss.model import load, update_file
 from amiss.reporting import suspects
 from amiss.reporting.drifts import drift_of
-from amiss.reporting.outcome import Outcome, evaluated, gather
+from amiss.reporting.outcome import Outcome, evaluated, run_check
 from amiss.reporting.summary import Summary
 from amiss.schema.columns import ColumnChoices
 
@@ -49,7 +49,7 @@ def check(given: Namespace) -> int:
     model, source = load(given.model), _source(given)
     if not given.dask:
         return _status(
-            given, _run(given, partial(gather, source, checking(model.baselines, _params(given), given.state)))
+            given, _run(given, partial(run_check, source, checking(model.baselines, _params(given), given.state)))
         )
     if given.state or given.report or given.calls or given.start:
         raise AmissError("--dask goes with neither --state nor --report, nor with --calls or --from; drop one")
@@ -67,7 +67,7 @@ def scan(given: Namespace) -> int:
     source = _source(given)  # before the choices, which a monitor's file fills in
     choices = ColumnChoices(**_choices(given))
     run = scanning(_params(given), given.baseline, choices, given.method, _options(given))
-    return _status(given, _run(given, partial(gather, source, run)))
+    return _status(given, _run(given, partial(run_check, source, run)))
 
 
 def evaluate(given: Namespace) -> None:
@@ -132,7 +132,7 @@ def info(given: Namespace) -> None:
 
 
 def _run(given: Namespace, work: Callable[..., Outcome]) -> Summary:
-    """Do a `gather` that has its source, and write and say what was asked for."""
+    """Do a `run_check` that has its source, and write and say what was asked for."""
     with ExitStack() as progress:
 
         def tell(found: Outcome) -> None:

@@ -21,7 +21,7 @@ from amiss.engine.ordering import arrivals, in_time_order
 from amiss.engine.params import CheckParams
 from amiss.engine.pool import Moments, Pool, Pooled, PoolState
 from amiss.engine.result import UNREADABLE, Result, Verdicts
-from amiss.engine.scorer import GroupScorer, Scorer, Track, following
+from amiss.engine.scorer import GroupScorer, Scorer, Track, make_scorer
 from amiss.engine.taught import TaughtScorer
 from amiss.errors import log
 from amiss.schema.batch import Batch, Key, title_of
@@ -113,7 +113,7 @@ class Checker:
             self._groups.pop(key).compact()
 
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
-        return self._taught(model) or following(model.detector, self.scoring_params, track)
+        return self._taught(model) or make_scorer(model.detector, self.scoring_params, track)
 
     def _taught(self, model: GroupModel) -> Scorer | None:
         if model.faults is None or not model.is_taught:

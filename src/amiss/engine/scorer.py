@@ -125,7 +125,7 @@ class Scorer:
         return findings
 
 
-def following(detector: Detector[Items], params: CheckParams, track: Track | None) -> GroupScorer:
+def make_scorer(detector: Detector[Items], params: CheckParams, track: Track | None) -> GroupScorer:
     """What follows a detector's stream on this track; or with none, judges its independent items."""
     if track is not None and isinstance(detector, SelfScoring):
         return detector.scorer(params, track)

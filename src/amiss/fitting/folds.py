@@ -17,7 +17,7 @@ from amiss.engine.checker import slices
 from amiss.engine.findings import Findings
 from amiss.engine.follower import smoothed
 from amiss.engine.params import CheckParams
-from amiss.engine.scorer import GroupScorer, Scorer, SelfScoring, Track, following
+from amiss.engine.scorer import GroupScorer, Scorer, SelfScoring, Track, make_scorer
 from amiss.series.evidence import OFF
 
 MAX_ROUNDS = 3  # of finding outliers and fitting without them
@@ -84,7 +84,7 @@ class FoldScorer:
         track = Track.start(detector).replace(incidents=self._track.incidents)
         for before, stop in [*((each, len(each)) for each in self._earlier), (items, first)]:
             _lead_in(detector, before, stop, track.detector)
-        return following(detector, self._params, track)
+        return make_scorer(detector, self._params, track)
 
 
 @dataclass

@@ -32,33 +32,33 @@ from amiss.schema.schema import Schema
 Sketches = dict[Key, object]
 
 
-def fitted(
+def fit_baselines(
     source: Source, choices: ColumnChoices, method: str | None, options: Mapping[str, object], spread: Map = map
 ) -> Baselines:
     def work(source: Source) -> Baselines:
         source, schema = survey.inferred(source, choices.given(method, options), spread)
-        return _learnt(Baselines(schema, method, dict(options)), source, spread)
+        return _fit_source(Baselines(schema, method, dict(options)), source, spread)
 
     return in_chunks_or_whole(source, work)
 
 
-def updated(baselines: Baselines, source: Source, label: str | None = None) -> Baselines:
+def update_baselines(baselines: Baselines, source: Source, label: str | None = None) -> Baselines:
     """With a `label`, that is the model's from now on."""
 
     def work(source: Source) -> Baselines:
         if label is None:
-            return _learnt(baselines, source, map)
+            return _fit_source(baselines, source, map)
         table = next(source.chunks())
         name = table.find(label)
         if any(column.name == name for column in baselines.schema.columns):
             raise AmissError(f"the model judges {name!r}, so that cannot be its label; fit again with --label {name}")
         schema = baselines.schema.replace(label=name, normal_label=labels.normal_value(table.frame[name]))
-        return _learnt(baselines.replace(schema=schema), source if source.partitions else Source(table), map)
+        return _fit_source(baselines.replace(schema=schema), source if source.partitions else Source(table), map)
 
     return in_chunks_or_whole(baselines.schema.expecting(source), work)
 
 
-def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
+def _fit_source(known: Baselines, source: Source, spread: Map) -> Baselines:
     is_sketched = issubclass(known.detector_class, Mergeable)
     if not is_sketched and not known.detector_class.learns_from_sample:
         source = source.whole(f"the method {known.detector_class.method} learns from all its items at once")
@@ -68,13 +68,13 @@ def _learnt(known: Baselines, source: Source, spread: Map) -> Baselines:
             history = f"{counted(len(table), 'known fault')} of {table.name}"
             return known_faults.taught(known.replace(history=(*known.history, history)), None, [table])
         batch, history = normal_part(known.schema, table, _way_out(known))
-        return _taught(pooling.with_pool(learning(known, batch, history, spread), batch), batch, [table])
+        return _taught(pooling.with_pool(fit_groups(known, batch, history, spread), batch), batch, [table])
     source = source.for_groups(_groups_in_first_chunk(known.schema, source))
     sample = map_reduce(source, partial(_sample_of, known.schema, _way_out(known)), Sample.merged, spread, "Sampling")
     known = known.replace(schema=census.with_levels(known.schema, sample.levels))
     batch = learnable(known.schema, sample.table)
     history = f"{counted(sum(sample.counts.values()), f'normal {known.schema.noun}')} of {source.name}"
-    draft = pooling.with_pool(learning(known, batch, history, spread), batch)
+    draft = pooling.with_pool(fit_groups(known, batch, history, spread), batch)
     sampled = [key for key, (_, rows) in batch.groups.items() if key in draft.by_key and sample.counts[key] > len(rows)]
     sketches: Sketches = dict.fromkeys(sampled)
     if is_sketched and sampled:
@@ -110,7 +110,7 @@ def _taught(baselines: Baselines, normal: Batch, tables: Iterable[Table]) -> Bas
     return known_faults.taught(baselines, normal, tables)
 
 
-def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) -> Baselines:
+def fit_groups(known: Baselines, batch: Batch, history: str, spread: Map = map) -> Baselines:
     """The baselines with a batch of normal data: known groups are updated, and new ones fitted."""
     known, groups, noun = known.replace(schema=known.schema.knowing(batch)), dict(known.by_key), known.schema.noun
     small = {key: each for key, each in batch.groups.items() if key not in groups and len(each.rows) < MIN_SAMPLES}
@@ -123,7 +123,7 @@ def learning(known: Baselines, batch: Batch, history: str, spread: Map = map) ->
         )
     chosen = {key: each for key, each in batch.groups.items() if key not in small}
     tasks = [(name, groups.get(key), batch.items[rows]) for key, (name, rows) in chosen.items()]
-    work, values = partial(_group_learning, known.replace(groups=())), batch.size
+    work, values = partial(_fit_group, known.replace(groups=())), batch.size
     learnt = parallel.each(work, tasks, values, "Learning") if spread is map else spread(work, tasks)
     for key, group in zip(steps(list(chosen), "Learning"), learnt, strict=True):
         groups[key] = group
@@ -183,7 +183,7 @@ def _unmarked(schema: Schema, table: Table) -> tuple[Table, str | None]:
     return table.take(np.flatnonzero(~is_marked)) if is_marked.any() else table, label
 
 
-def _group_learning(settings: Baselines, task: tuple[Key, GroupModel | None, Items]) -> GroupModel:
+def _fit_group(settings: Baselines, task: tuple[Key, GroupModel | None, Items]) -> GroupModel:
     name, known, items = task
     detector = known.detector.update(items) if known else settings.fitted(items)
     group = known or GroupModel(name, 0, detector.method, detector)

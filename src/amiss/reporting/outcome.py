@@ -64,7 +64,7 @@ def frame_of(source: Source, run: Run) -> pd.DataFrame:
     return in_chunks_or_whole(source, work)
 
 
-def gather(
+def run_check(
     source: Source, run: Run, output: PathLike | None = None,
     *, for_report: bool = False, evaluate: Callable[[], Evaluator] | None = None,
     tell: Callable[[Outcome], object] = lambda _: None,
@@ -100,12 +100,12 @@ def evaluated(
     source: Source, baselines: Baselines, label: str | None, params: CheckParams, output: PathLike | None = None,
     *, for_report: bool = False, tell: Callable[[Outcome], object] = lambda _: None,
 ) -> Outcome:  # fmt: skip
-    """Like `gather`, for a check that is also scored against labels."""
+    """Like `run_check`, for a check that is also scored against labels."""
     if label is not None and not isinstance(label, str | int):
         raise AmissError("label is the name of a column; put the labels in the data, and give that name")
     labelled = baselines.replace(schema=baselines.schema.replace(label=str(label))) if label else baselines
     evaluate = partial(Evaluator, baselines, label, params, for_report)
-    return gather(source, checking(labelled, params), output, for_report=for_report, evaluate=evaluate, tell=tell)
+    return run_check(source, checking(labelled, params), output, for_report=for_report, evaluate=evaluate, tell=tell)
 
 
 def no_rows(source: Source) -> AmissError:

@@ -30,7 +30,7 @@ def figure_of(result: pd.DataFrame, source: Source, baselines: Baselines | None)
         plotted = Plotted(results.by_position(result), batch, schema)
         if baselines is not None and not schema.tells_items:
             params = CheckParams(frozen=result.attrs.get("amiss", {}).get("frozen", False), with_ranges=True)
-            excerpt = outcome.gather(Source(batch.table), checking(baselines, params), for_report=True).excerpt
+            excerpt = outcome.run_check(Source(batch.table), checking(baselines, params), for_report=True).excerpt
             plotted = replace(plotted, curves=excerpt.curves if excerpt else None)
         chart = presenter_of(schema).plot(plotted)
     figure = go.Figure(chart.traces, {"template": TEMPLATE, "height": chart.height, **chart.layout})

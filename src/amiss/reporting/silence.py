@@ -55,7 +55,7 @@ class Presence:
         return are_silences(self.cadence, starts, ends, self.min_silence)
 
 
-class Attendance:
+class SilenceTracker:
     """Follows the times of each group's rows through the chunks of one input."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ class Attendance:
                 self._add_times(key, times.seconds[rows[is_new[rows]]])
         self._within = sorted(self._within, key=lambda each: -each.seconds)[:MAX_KEPT]
 
-    def merge(self, other: "Attendance") -> None:
+    def merge(self, other: "SilenceTracker") -> None:
         """Take in other groups of the same input."""
         self._groups, self._within = self._groups | other._groups, self._within + other._within
         self._start, self._end = min(self._start, other._start), max(self._end, other._end)

@@ -27,7 +27,7 @@ from amiss.reporting.odd_days import OddDays
 from amiss.reporting.presenters import presenter_of
 from amiss.reporting.presenters.base import Presenter
 from amiss.reporting.repeats import Repeats
-from amiss.reporting.silence import Attendance, Silence
+from amiss.reporting.silence import Silence, SilenceTracker
 from amiss.schema.batch import Key, title_of
 from amiss.schema.schema import Schema
 
@@ -45,7 +45,7 @@ class Summary:
         self._groups: dict[str, tuple[int, int]] = {}  # items judged, and learnt
         self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
         self.unreadable: list[str] = []
-        self._attendance = Attendance()
+        self._silences = SilenceTracker()
         self.calls, self._gap = params.calls, 0.0  # seconds between the starts of an outage's incidents
         self._first, self._last = math.inf, -math.inf  # of a stream's times
         self._odd_days = OddDays(schema)
@@ -74,7 +74,7 @@ class Summary:
             self._first = min(self._first, float(batch.times.seconds.min()))
             self._last = max(self._last, float(batch.times.seconds.max()))
         self._odd_days.add(result)
-        self._attendance.add(result)
+        self._silences.add(result)
         self._drifts.add(result.baselines, batch)
         self._repeats.add(result)
         self._highest.add(result)
@@ -107,7 +107,7 @@ class Summary:
     def expect(self, baselines: Baselines, heard: Mapping[Key, float] | None = None) -> None:
         """Know all of a model's groups, so that those without rows can be told. `heard` is as in a `Result`."""
         self._names = {title_of(group.name): group.name for group in baselines.groups}
-        self._attendance.expect(baselines, heard or {})
+        self._silences.expect(baselines, heard or {})
 
     def merged(self, other: "Summary") -> "Summary":
         """Take in the summary of another part of the input."""
@@ -126,7 +126,7 @@ class Summary:
         self._first = min(self._first, other._first)
         self._last = max(self._last, other._last)
         self._odd_days.merge(other._odd_days)
-        self._attendance.merge(other._attendance)
+        self._silences.merge(other._silences)
         self._drifts.merge(other._drifts)
         self._like_alarms.merge(other._like_alarms)
         self._repeats.merge(other._repeats)
@@ -228,7 +228,7 @@ class Summary:
     @property
     def silences(self) -> list[Silence]:
         """The stretches in which a group should have had rows, longest first."""
-        return self._attendance.silences()
+        return self._silences.silences()
 
     @cached_property
     def drift(self) -> Drift:
@@ -336,7 +336,7 @@ class Summary:
         ]
         more = len(self.unreadable) - MAX_LISTED
         lines += self.unreadable[:MAX_LISTED] + ([f"and {more:,} more that could not be read"] if more > 0 else [])
-        absent = self._attendance.absent()
+        absent = self._silences.absent()
         return [*lines, f"No rows at all: {listing(absent)}"] if absent else lines
 
     def is_beyond_chance(self, episode: Incident) -> bool:

@@ -18,7 +18,7 @@ from amiss.detector import MIN_SAMPLES
 from amiss.engine.baselines import Baselines, GroupModel
 from amiss.engine.follower import FollowerState
 from amiss.errors import AmissError
-from amiss.fitting.learning import learning
+from amiss.fitting.learning import fit_groups
 from amiss.metrics import reshaping
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.answers import Answer
@@ -81,7 +81,7 @@ def updated(registry: GroupRegistry, model: GroupModel, batch: Batch, names: tup
         return model.replace(detector=reshaping.accepting_only(model.detector, batch.rows[rows], names))
     key = registry.schema.key_of(model.name)
     own = Batch(batch.table, batch.items, batch.times, {key: Group(model.name, rows)}, {})
-    return learning(registry.baselines.replace(groups=(model,)), own, "").by_key[key]
+    return fit_groups(registry.baselines.replace(groups=(model,)), own, "").by_key[key]
 
 
 def take_back(registry: GroupRegistry, answer: Answer) -> None:

@@ -70,7 +70,7 @@ def learn_log(registry: GroupRegistry, source: LogFile) -> None:
     source.skip_to_end()
     choices = ColumnChoices("log", config.by, config.time, config.timezone, True, (), config.ignore)
     try:
-        learnt = learning.fitted(Source.of(source.path), choices, None, {})
+        learnt = learning.fit_baselines(Source.of(source.path), choices, None, {})
     except AmissError as error:
         source.remembered.clear()
         log.warning(f"The log is learnt as it grows, since {error}")
@@ -113,7 +113,7 @@ def learn(registry: GroupRegistry, batch: Batch, chosen: dict[Key, Ints], may_gr
     if not (chosen := {key: rows for key, rows in chosen.items() if len(rows) >= (1 if key in known else MIN_SAMPLES)}):
         return set()
     what = f"{counted(sum(map(len, chosen.values())), 'row')} of {SOURCE}"
-    learnt = learning.learning(registry.baselines, batch.with_rows(chosen), what)
+    learnt = learning.fit_groups(registry.baselines, batch.with_rows(chosen), what)
     registry.checker.baselines = learnt.replace(history=learnt.history[:1] + learnt.history[1:][-3:])
     registry.touched |= chosen.keys()
     for key, rows in chosen.items() if may_grow else ():

@@ -116,7 +116,7 @@ def _learn(registry: GroupRegistry, key: Key, batch: Batch, rows: Ints, subjects
 
 def _refitted(registry: GroupRegistry, key: Key, batch: Batch, usual: Ints, rows: Ints) -> GroupModel:
     """Fit the `usual` rows, and accept again what was accepted of all: a fit takes what is rare for an old fault."""
-    model = learning.learning(registry.baselines.replace(groups=()), batch.with_rows({key: usual}), "").by_key[key]
+    model = learning.fit_groups(registry.baselines.replace(groups=()), batch.with_rows({key: usual}), "").by_key[key]
     for accepted in registry.groups[key].accepted:
         own = rows[_are_within(batch.rows.seconds[rows], [(accepted.start, accepted.end)])]
         if len(own):
