@@ -160,6 +160,7 @@ def test_a_running_monitors_model_is_not_updated_behind_its_back(folder, capsys)
     ids=["command", "python"],
 )
 @pytest.mark.usefixtures("fatal_hangups")
+@pytest.mark.skipif(sys.platform != "linux", reason="it watches /proc/locks")
 def test_a_signal_leaves_no_draft_for_good(folder, call, number):
     with subprocess.Popen(call, stdin=subprocess.PIPE) as process:
         servers.until(lambda: list(folder.glob(".*.part")))

@@ -22,11 +22,15 @@ MESSAGE = atomic.FileType("request or reply", lambda _: False)  # each has a new
 
 def ask(folder: Path, request: Request) -> Path:
     """Leave a request, and return the place of its reply."""
-    if not (inbox := folder / INBOX).is_dir() or not os.access(inbox, os.W_OK):
+    inbox = folder / INBOX
+    if not inbox.is_dir() or not os.access(inbox, os.W_OK):
         raise AmissError(f"there is no monitor's state that you may write in {folder}; run this as the monitor's user")
     path = inbox / f"{time.time_ns()}-{secrets.token_hex(4)}.request"
     with atomic.replacing(path, MESSAGE) as handle:
-        os.fchmod(handle.fileno(), 0o644)  # the folder is the guard, and the monitor must read what root leaves
+        # The folder is the guard, and the monitor must read what root leaves. The mode is set through the descriptor,
+        # since the folder's owner could put a link in place of the name. Windows has no such modes.
+        if os.chmod in os.supports_fd:
+            os.chmod(handle.fileno(), 0o644)  # noqa: PTH101
         handle.write(json.dumps(msgspec.structs.asdict(request)).encode())
     return path.with_suffix(".reply")
 

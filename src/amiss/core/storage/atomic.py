@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,11 @@ from typing import BinaryIO, TypeAlias
 from amiss.errors import AmissError, log
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+# Windows refuses to replace a file while a reader, or a virus scanner, has it open. That seldom lasts.
+RENAME_RETRIES = 40 if sys.platform == "win32" else 0
+RENAME_PAUSE = 0.05  # seconds between those retries
+ABANDONED_AFTER = 1.0  # seconds. A younger temporary file may be just about to be locked, or renamed.
 
 
 @dataclass(frozen=True)
@@ -71,27 +77,43 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
                     shutil.copyfileobj(old, copy)
             os.utime(temporary)
             handle.close()
-            temporary.replace(target)
+            _rename(temporary, target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise AmissError(f"cannot write {path}: {error.strerror or error}; choose another place") from error
 
 
+def _rename(temporary: Path, target: Path) -> None:
+    """Put the temporary file in the target's place, in one step."""
+    for _ in range(RENAME_RETRIES):
+        try:
+            temporary.replace(target)
+            return
+        except PermissionError:
+            time.sleep(RENAME_PAUSE)
+    temporary.replace(target)
+
+
+def _is_abandoned(temporary: Path) -> bool:
+    """Whether a temporary file's writer is gone. Each is locked for as long as its writer lives."""
+    from filelock import lock_descriptor
+
+    with temporary.open("r+b") as handle:
+        age = time.time() - temporary.stat().st_mtime
+        return age > ABANDONED_AFTER and lock_descriptor(handle.fileno(), blocking=False)
+
+
 @contextmanager
 def _temporary_file(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
-    """Create a hidden file beside the target, and delete those that killed writers left.
-
-    Each is locked while its writer lives, so one that can be locked is abandoned.
-    """
+    """Create and lock a hidden file beside the target, and delete those that killed writers left."""
     from filelock import lock_descriptor
 
     prefix = f".{target.name[:100]}."
     for old in target.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.part"):
-        with suppress(OSError), old.open("r+b") as handle:
-            is_old = time.time() - old.stat().st_mtime > 1  # not just about to be locked, or renamed
-            if is_old and lock_descriptor(handle.fileno(), blocking=False):
-                old.unlink()
+        with suppress(OSError):
+            if _is_abandoned(old):
+                old.unlink()  # only now that it is closed, as Windows requires
     temporary = target.with_name(f"{prefix}{secrets.token_hex(4)}.part")
     with unwinding_on_termination():
         try:

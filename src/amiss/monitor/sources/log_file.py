@@ -1,8 +1,6 @@
 """Follow a log: a file that grows and is rotated, or lines on standard input."""
 
 import io
-import os
-import select
 import sys
 import time
 from contextlib import closing
@@ -23,6 +21,7 @@ from amiss.io.values import times
 from amiss.monitor.config import Config, LogSection
 from amiss.monitor.sources.feeds import Piped
 from amiss.monitor.sources.history import FOLD, TIME, BadData, around_bad_data, seconds_of, stamps_of
+from amiss.monitor.sources.pipe import PipeReader
 from amiss.monitor.sources.rotation import BLOCK_BYTES, PEEK_BYTES, Place, RotatingReader
 from amiss.schema.schema import Schema
 
@@ -44,6 +43,7 @@ class LogFile(Piped):
                 raise AmissError(f"{self.path} is no file; name the log that is being written, or - for standard input")
             log.warning(f"{self.path} is not there. Until it is, only its rotated files are read.")
         self._reader: RotatingReader | None = None
+        self._pipe: PipeReader | None = None
         self._held, self._due = b"", 0.0
         self.options = ReadOptions(content="log")  # with the layers, once those are known
         self._sample: list[str] | None = []  # the first lines, until they have settled the layers
@@ -102,10 +102,10 @@ class LogFile(Piped):
 
     def _from_input(self) -> tuple[bytes, bool]:
         """What has come, and whether nothing can follow it."""
-        data, descriptor = b"", sys.stdin.fileno()
-        while len(data) < BLOCK_BYTES and not self.is_finished and select.select([descriptor], [], [], 0.01)[0]:
-            data += (more := os.read(descriptor, BLOCK_BYTES))
-            self.is_finished = not more
+        if self._pipe is None:
+            self._pipe = PipeReader(sys.stdin.fileno(), BLOCK_BYTES)
+        data = self._pipe.read()
+        self.is_finished = self._pipe.has_ended
         return data, self.is_finished
 
     def _from_file(self, path: Path) -> tuple[bytes, bool]:

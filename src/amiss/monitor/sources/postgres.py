@@ -1,6 +1,5 @@
 """Run the monitor's SELECT on PostgreSQL, or on QuestDB, which speaks its protocol."""
 
-import os
 import re
 import socket
 import threading
@@ -82,8 +81,12 @@ class Postgres(Sql):
         """Ask the server to stop, and then stop waiting for it, whether or not it is there to ask."""
         with suppress(self._psycopg.Error, OSError):
             connection.cancel_safe(timeout=1)
-        with suppress(self._psycopg.Error, OSError), socket.socket(fileno=os.dup(connection.fileno())) as line:
-            line.shutdown(socket.SHUT_RDWR)
+        # `fromfd` copies a socket on Windows too. The family that it is told makes no difference to a shutdown.
+        with (
+            suppress(self._psycopg.Error, OSError),
+            socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as duplicate,
+        ):
+            duplicate.shutdown(socket.SHUT_RDWR)
 
 
 def _for_psycopg(piece: re.Match[str]) -> str:

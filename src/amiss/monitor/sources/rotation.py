@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
 from amiss.errors import log
+from amiss.monitor.sources.open_files import open_shared, read_at
 
 BLOCK_BYTES = 2**22
 PEEK_BYTES = 2**16
@@ -128,7 +129,7 @@ class RotatingReader:
         """When the file in hand began. One without a whole line has not, and comes after all others."""
         assert self._file is not None
         if self._began is None and b"\n" in self._recent:
-            head = self._recent if self._is_packed() else os.pread(self._file.fileno(), PEEK_BYTES, 0)
+            head = self._recent if self._is_packed() else read_at(self._file, 0, PEEK_BYTES)
             self._began = self._start_of(head[:PEEK_BYTES], self._file)
         return math.inf if self._began is None else self._began
 
@@ -144,7 +145,7 @@ class RotatingReader:
         """Whether the file still holds what was last read of it."""
         assert self._file is not None
         mark = self._recent[-MARK_BYTES:]
-        return self._is_packed() or os.pread(self._file.fileno(), len(mark), self._file.tell() - len(mark)) == mark
+        return self._is_packed() or read_at(self._file, self._file.tell() - len(mark), len(mark)) == mark
 
     def _resume(self, place: Place) -> None:
         """Go on from a place, in whichever file now holds it; or else with the file that came next."""
@@ -230,7 +231,10 @@ def _naming(path: Path) -> str:
 
 
 def _opened(path: Path) -> IO[bytes]:
-    file: IO[bytes] = OPENERS.get(path.suffix, open)(path, "rb")
+    """Open a log's file for reading, and decompress it if its suffix says so."""
+    if path.suffix not in OPENERS:
+        return open_shared(path)
+    file: IO[bytes] = OPENERS[path.suffix](path, "rb")
     return file
 
 
