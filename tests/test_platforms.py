@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fixtures.make import LOG_MONITOR, log_lines, told_in, with_error
@@ -34,6 +35,8 @@ TEXT = atomic.FileType("text", lambda _: True)
 
 @pytest.fixture(autouse=True)
 def without_posix(monkeypatch):
+    if sys.platform != "win32":  # filelock has other code for Windows, so its code for POSIX keeps the whole of `os`
+        monkeypatch.setattr("filelock._unix.os", SimpleNamespace(**vars(os)))
     signals = {name: getattr(signal, name).value for name in ("SIGINT", "SIGTERM")}
     monkeypatch.setattr(signal, "Signals", enum.IntEnum("Signals", signals))
     monkeypatch.setattr(os, "supports_fd", {os.stat})
