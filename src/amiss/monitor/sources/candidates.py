@@ -15,12 +15,14 @@ from amiss.monitor.sources.prometheus_api import Api
 MIN_SAMPLES = 5  # to say that a gauge stands still
 MIN_RISES = 10  # without a fall, to say that a metric of no declared type is a counter
 SAME_COUNT = 0.02  # the share by which two counts of the same requests may differ
-EARLIEST_TIME = 1e9  # seconds since 1970
-BOUNDS = "max", "maximum", "min", "limit", "capacity", "config"
+EARLIEST_TIME = 1e9  # seconds since 1970. A larger number of seconds is a clock's reading, and no duration.
+BOUNDS = "max", "maximum", "min", "limit", "capacity", "config"  # words in the name of a setting
 MEASURED = re.compile(r"(_(duration|latency))?(_(seconds|milliseconds|bytes))?$")  # what a count's name must not say
 
 
 class Candidate(NamedTuple):
+    """A query that could be watched, under the name of the column that it would give."""
+
     name: str
     query: str
     use: Use
@@ -29,7 +31,7 @@ class Candidate(NamedTuple):
 
     @property
     def direction(self) -> str:
-        """Errors, latency and saturation are bad only as they rise, and room as it falls."""
+        """Which changes matter. Errors, latency and saturation are bad only as they rise, and room as it falls."""
         use = self.metric.use if self.use == Use.UNKNOWN else self.use
         if use in (Use.UP, Use.ROOM):
             return "down"
@@ -37,34 +39,41 @@ class Candidate(NamedTuple):
 
 
 class Count(NamedTuple):
-    """Of requests, in the recent past."""
+    """How many requests a metric has counted lately, for each job."""
 
     metric: Metric
     by_job: dict[str, float]
     has_statuses: bool
 
     def repeats(self, other: "Count") -> bool:
+        """Whether another metric counts the same requests, in every job that this one has."""
         pairs = [(count, other.by_job.get(job, math.nan)) for job, count in self.by_job.items()]
         return bool(pairs) and all(math.isclose(*pair, rel_tol=SAME_COUNT) for pair in pairs)
 
 
 class Examination:
-    """It gathers `candidates`, and the reason for each name that is `left_out`."""
+    """Queries each metric's recent values, to gather `candidates`, and the reason for each name that is `left_out`."""
 
     def __init__(self, api: Api, jobs: list[Job], pace: Pace, metrics: list[Metric], now: float) -> None:
-        self.api, self.jobs, self.pace, self.now = api, jobs, pace, now
+        self.api = api
+        self.jobs = jobs
+        self.pace = pace
+        self.now = now
         self.candidates: list[Candidate] = []
         self.left_out: dict[str, str] = {}
-        self._seconds = max(HOUR, *(pace.window(job.spacing) for job in jobs if not pace.why_not(job)))
+        windows = [pace.window(job.spacing) for job in jobs if not pace.why_not(job)]
+        self._seconds = max(HOUR, *windows)  # how far back counts as recent
         self._counts: list[Count] = []
-        self._taken = {"job", "timestamp"}
-        for metric in sorted(metrics, key=lambda each: (each.is_distribution, each.use, each.name)):  # counters first
+        self._taken = {"job", "timestamp"}  # names of columns, in lower case
+        # Counters come first, so that a histogram's count can be recognised as a copy of one.
+        for metric in sorted(metrics, key=lambda metric: (metric.is_distribution, metric.use, metric.name)):
             try:
                 self._examine(metric)
             except Refused:
                 self.left_out[metric.name] = "the server refuses a query of it"
 
     def _examine(self, metric: Metric) -> None:
+        """Settle a metric's type by its values, and add the queries that suit that type."""
         latest = self.api.query(f"sum(last_over_time({self._recent(metric)}))", self.now)
         if not latest:
             self.left_out[metric.name] = "no recent samples"
@@ -83,6 +92,7 @@ class Examination:
             self._add_gauge(metric, queries)
 
     def _add_gauge(self, metric: Metric, queries: JobQueries) -> None:
+        """Add a gauge's level, unless it is a clock, a setting, or both still and of no known use."""
         size = self._highest("last_over_time", metric)
         is_still = self._stands_still(metric)
         if self._is_clock(metric):
@@ -96,6 +106,7 @@ class Examination:
             self._add(Candidate(_title(metric), queries.level(), use, metric, is_still))
 
     def _add_counter(self, metric: Metric, queries: JobQueries) -> None:
+        """Add a counter's rate, and its share of errors if a label tells the status."""
         failures = [] if metric.use == Use.ERRORS else self._failures(metric)
         use = metric.use
         if failures:
@@ -106,6 +117,7 @@ class Examination:
         self._add(Candidate(f"{_title(metric)}_rate", queries.rate(), use, metric))
 
     def _add_distribution(self, metric: Metric, queries: JobQueries) -> None:
+        """Add a mean or a 95th percentile; and the rate and share of errors, unless another metric gives them."""
         if metric.type == "summary":
             self._add(Candidate(f"{_title(metric)}_mean", queries.mean(), metric.use, metric))
         else:
@@ -126,6 +138,7 @@ class Examination:
             self._add(Candidate(f"{_counted(metric)}_rate", queries.rate(), use, metric))
 
     def _add(self, candidate: Candidate) -> None:
+        """Try a candidate's query, and add it under a name that no other column has."""
         self.api.query(candidate.query, self.now)  # one that is refused would stop the monitor
         name = candidate.name
         while name.casefold() in self._taken:
@@ -143,7 +156,7 @@ class Examination:
         return not moves and self._highest("count_over_time", metric) >= MIN_SAMPLES
 
     def _only_rises(self, metric: Metric) -> bool:
-        """A leak or a growing backlog does so too, for a while."""
+        """Whether a metric of no declared type acts as a counter. A leak or a backlog does too, so its name counts."""
         if metric.use in (Use.ROOM, Use.RESOURCES, Use.BACKLOG, Use.LATENCY) or self._is_clock(metric):
             return False
         return self._highest("resets", metric) == 0 and self._highest("changes", metric) >= MIN_RISES
@@ -152,19 +165,20 @@ class Examination:
         return statuses.failure_matchers(self.api, metric.stored_name, self._seconds, self.now)
 
     def _increases(self, metric: Metric) -> dict[str, float]:
-        """By job. One that has been sampled only once has its total instead."""
+        """A counter's recent increase, by job. One that has been sampled only once gives its total instead."""
         parts = [f"increase({self._recent(metric)})", f"last_over_time({self._recent(metric)})"]
         if metric.type == "native":
-            parts = [f"histogram_count({each})" for each in parts]
-        found = self.api.query(" or ".join(f"sum by (job) ({each})" for each in parts), self.now)
-        return {each.metric.get("job", ""): each.number for each in found}
+            parts = [f"histogram_count({part})" for part in parts]
+        samples = self.api.query(" or ".join(f"sum by (job) ({part})" for part in parts), self.now)
+        return {sample.metric.get("job", ""): sample.number for sample in samples}
 
     def _highest(self, function: str, metric: Metric) -> float:
-        """Of a function of the recent samples, over all of a metric's series."""
-        found = self.api.query(f"max({function}({self._recent(metric)}))", self.now)
-        return found[0].number if found else math.nan
+        """The largest value, among a metric's series, of a PromQL function of the recent samples; or NaN."""
+        samples = self.api.query(f"max({function}({self._recent(metric)}))", self.now)
+        return samples[0].number if samples else math.nan
 
     def _recent(self, metric: Metric) -> str:
+        """The range selector of a metric's recent samples."""
         return f"{syntax.selector(metric.stored_name)}[{syntax.duration(self._seconds)}]"
 
 

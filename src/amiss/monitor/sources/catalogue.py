@@ -15,9 +15,9 @@ class Use(IntEnum):
     ERRORS = 1
     LATENCY = 2
     TRAFFIC = 3
-    ROOM = 4
-    RESOURCES = 5
-    BACKLOG = 6
+    ROOM = 4  # free memory or disk
+    RESOURCES = 5  # CPU, memory, connections and the like, in use
+    BACKLOG = 6  # work that waits
     UNKNOWN = 7
 
 
@@ -60,10 +60,12 @@ class Metric(NamedTuple):
         return self.type in ("histogram", "summary", "native", "buckets")
 
     def has_word(self, *words: str) -> bool:
+        """Whether its name holds any of these as a whole word."""
         return any(f"_{word}_" in words_of(self.name) for word in words)
 
     @property
     def use(self) -> Use:
+        """What the metric tells, to judge by its name, type and unit. Of several uses, the most useful counts."""
         if self.name == "up":
             return Use.UP
         if self.is_distribution and self.unit == "seconds":
@@ -89,7 +91,10 @@ def words_of(name: str) -> str:
 
 
 def metrics_among(names: Set[str], metadata: Mapping[str, Metadata]) -> list[Metric]:
-    """The metrics that these series belong to. A distribution's parts make one, and so do a counter and its birth."""
+    """The metrics that these series belong to.
+
+    A distribution's parts make one metric, and so do a counter and its `_created` series.
+    """
     distributions = _distributions(names)
     parts = {stem + suffix for stem in distributions for suffix in ("", "_sum", "_count", "_bucket", "_created")}
     parts |= {name.removesuffix("_total") + "_created" for name in names if name.endswith("_total")}
@@ -130,22 +135,26 @@ def why_not(metric: Metric, names: Set[str]) -> str:
 
 
 def _has_available_twin(name: str, names: Set[str]) -> bool:
-    """Caches fill what is free, and give it back."""
+    """Whether a metric of free space has a twin of available space. Caches fill what is free, and give it back."""
     twins = {name.replace("free", "avail"), name.replace("free", "available"), name.replace("Free", "Available")}
     return any(twin in names for twin in twins - {name})
 
 
 def _type(name: str, declared: Metadata) -> str:
+    """The `Metric.type` of a series that is no part of a distribution, by its declaration or else its suffix."""
     if name.endswith(("_info", ".info")):
         return "info"
     if declared.type == "histogram":
         return "native"
     if declared.type in TYPES and declared.type != "summary":
         return declared.type
-    return "counter" if name.endswith(("_total", ".total")) else "unknown"
+    if name.endswith(("_total", ".total")):
+        return "counter"
+    return "unknown"
 
 
 def _unit(stem: str, declared: Metadata) -> str:
+    """The unit that ends a name, or else the declared one; or "" if neither is known."""
     last_word = words_of(stem).split("_")[-2]
     if last_word in UNITS.values():
         return last_word

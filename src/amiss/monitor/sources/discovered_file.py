@@ -13,23 +13,24 @@ from amiss.monitor.sources.catalogue import Use
 from amiss.monitor.sources.jobs import DAY, Pace
 from amiss.monitor.sources.promql_syntax import duration
 
-HISTORY_DAYS = 14
+HISTORY_PERIODS = 14  # learning times, which are usually days, so that each weekday is seen twice
 ROWS_PER_DAY = 1440  # a monitor that reads more often than this learns from less time
 MAX_LISTED = 25  # names that are left out for one reason
 
 
 def settings(pace: Pace) -> Iterator[str]:
+    """The file's top-level keys. Like the other functions here, this yields lines of TOML."""
     learn = min(DAY, ROWS_PER_DAY * pace.interval)
     yield "# What amiss found in Prometheus. Edit it, and send the monitor SIGHUP."
     yield 'by = ["job"]'
     yield f'interval = "{duration(pace.interval)}"'
-    yield f'history = "{duration(HISTORY_DAYS * learn)}"'
+    yield f'history = "{duration(HISTORY_PERIODS * learn)}"'
     yield f'learn = "{duration(learn)}"'
     yield 'least_change = "10%"'
 
 
 def server(url: str, access: Access, pace: Pace) -> Iterator[str]:
-    """`access` holds no secret, but the names of the variables that do."""
+    """The `[prometheus]` table. `access` holds no secret, only the names of the variables that do."""
     yield "\n[prometheus]"
     yield f"url = {_string(url)}"
     yield f'delay = "{duration(pace.delay)}"'
@@ -46,15 +47,16 @@ def server(url: str, access: Access, pace: Pace) -> Iterator[str]:
 
 
 def queries(chosen: list[Candidate]) -> Iterator[str]:
+    """The queries, and the rules for their metrics."""
     yield "\n[prometheus.queries]"
-    for each in chosen:
-        yield f"{_string(each.name)} = {_literal(each.query)}"
+    for candidate in chosen:
+        yield f"{_string(candidate.name)} = {_literal(candidate.query)}"
     yield "\n[metrics]"
-    for each in chosen:
-        if each.direction != "both":
-            yield f'{_string(each.name)}.direction = "{each.direction}"'
-        if each.use == Use.UP:
-            yield f"{_string(each.name)}.least_change = 0  # one instance of many is a small share"
+    for candidate in chosen:
+        if candidate.direction != "both":
+            yield f'{_string(candidate.name)}.direction = "{candidate.direction}"'
+        if candidate.use == Use.UP:
+            yield f"{_string(candidate.name)}.least_change = 0  # one instance of many is a small share"
 
 
 def alertmanager() -> Iterator[str]:
@@ -63,7 +65,7 @@ def alertmanager() -> Iterator[str]:
 
 
 def left_out(jobs: Mapping[str, str], metrics: Mapping[str, str]) -> Iterator[str]:
-    """Comments. Each argument holds the reason for each name."""
+    """Comments that list what is not watched. Each argument maps a name to the reason."""
     yield "\n# Left out:"
     for noun, reasons in (("Jobs", jobs), ("Metrics", metrics)):
         by_reason = defaultdict(list)
@@ -75,12 +77,12 @@ def left_out(jobs: Mapping[str, str], metrics: Mapping[str, str]) -> Iterator[st
 
 
 def _string(text: str) -> str:
-    """A JSON string is a TOML string too, but for one control code."""
+    """A TOML string. JSON's escapes serve, but for one control code."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _literal(text: str) -> str:
-    """Without escapes if it can be, so that a query can be copied out."""
+    """A TOML string without escapes where possible, so that a query can be copied out."""
     if "'" in text or not text.isprintable():
         return _string(text)
     return f"'{text}'"

@@ -17,8 +17,9 @@ from amiss.monitor.sources.jobs import Job, Pace, measured, names_of_jobs, pace_
 from amiss.monitor.sources.prometheus_api import Api
 from amiss.monitor.sources.promql_syntax import duration
 
-MAX_JOBS, MAX_QUERIES = 500, 60
-MAX_PER_JOB = 20
+MAX_JOBS = 500  # that are looked at, since each costs a few requests
+MAX_QUERIES = 60  # that are chosen, since the server runs each at every interval
+MAX_PER_JOB = 20  # so that one job's metrics leave room for the others'
 MIN_PER_JOB = 10  # a job with fewer metrics of known use is given others
 SHORTLIST = 4  # times as many metrics are examined as can be chosen
 
@@ -42,7 +43,6 @@ def discover(url: str, access: Access | None = None) -> Discovery:
         raise AmissError(f"{api.service.title} has no recent series with a label `job`; write a file of queries")
 
     pace = pace_of(live)
-    watched = [job for job in jobs if not pace.why_not(job)]
     left_jobs = {job.name: pace.why_not(job) for job in jobs if pace.why_not(job)}
     chosen, left_metrics = _choose(api, jobs, pace, now)
     if not chosen:
@@ -59,9 +59,7 @@ def discover(url: str, access: Access | None = None) -> Discovery:
 
     counts = f"{counted(len(names), 'job')}, and chose {counted(len(chosen), 'metric')}"
     summary = [f"Found {counts}, read every {duration(pace.interval)}:"]
-    for job in watched:
-        own = [each.name for each in chosen if _has(job, each)]
-        summary.append(f"  {job.name}: {listing(own, MAX_PER_JOB) or 'none'}")
+    summary += [_job_line(job, chosen) for job in jobs if job.name not in left_jobs]
     summary += [f"  {name} is left out: {reason}." for name, reason in left_jobs.items()]
     if len(names) > MAX_JOBS:
         summary.append(f"  Of the jobs, only the first {MAX_JOBS} were looked at.")
@@ -72,6 +70,12 @@ def discover(url: str, access: Access | None = None) -> Discovery:
     else:
         summary.append("Prometheus names no Alertmanager, so incidents are only printed.")
     return Discovery("\n".join(lines) + "\n", [harmless(line) for line in summary])
+
+
+def _job_line(job: Job, chosen: list[Candidate]) -> str:
+    """The summary's line on what is watched in one job."""
+    names = [candidate.name for candidate in chosen if _has(job, candidate)]
+    return f"  {job.name}: {listing(names, MAX_PER_JOB) or 'none'}"
 
 
 def _choose(api: Api, jobs: list[Job], pace: Pace, now: float) -> tuple[list[Candidate], dict[str, str]]:
@@ -88,31 +92,33 @@ def _choose(api: Api, jobs: list[Job], pace: Pace, now: float) -> tuple[list[Can
 
     shortlist = _best(metrics, watched, SHORTLIST)
     examination = Examination(api, jobs, pace, shortlist, now)
-    candidates = sorted(examination.candidates, key=lambda each: (each.is_still, each.name))
+    candidates = sorted(examination.candidates, key=lambda candidate: (candidate.is_still, candidate.name))
     chosen = _best(candidates, watched)
-    used = {each.metric.name for each in chosen}
-    passed_over = [each.name for each in metrics if each.name not in used]
-    passed_over += [each.name for each in candidates if each.metric.name in used and each not in chosen]
+    used = {candidate.metric.name for candidate in chosen}
+    passed_over = [metric.name for metric in metrics if metric.name not in used]
+    for candidate in candidates:
+        if candidate.metric.name in used and candidate not in chosen:
+            passed_over.append(candidate.name)
     left_out |= dict.fromkeys(passed_over, "others are more useful")
     return chosen, left_out | examination.left_out
 
 
-def _best(items: list[Item], jobs: list[Job], times: int = 1) -> list[Item]:
-    """As many `times` the items that can be watched. Jobs take turns, so that each gets its best."""
+def _best(items: list[Item], jobs: list[Job], factor: int = 1) -> list[Item]:
+    """The most useful items, up to `factor` times as many as can be watched. Jobs take turns, so each gets its best."""
     by_job = []
     for job in jobs:
-        own = [each for each in items if _has(job, each)]
+        available = [item for item in items if _has(job, item)]
         # Uses take turns too, so that twenty kinds of error leave room for the latency.
-        known = _in_turn([each for each in own if each.use == use] for use in Use if use != Use.UNKNOWN)
-        unknown = [each for each in own if each.use == Use.UNKNOWN]
-        most = min(times * MAX_PER_JOB, max(times * MIN_PER_JOB, len(known)))
-        by_job.append((known + unknown)[:most])
-    return _in_turn(by_job)[: times * MAX_QUERIES]
+        of_known_use = _in_turn([item for item in available if item.use == use] for use in Use if use != Use.UNKNOWN)
+        of_unknown_use = [item for item in available if item.use == Use.UNKNOWN]
+        quota = min(factor * MAX_PER_JOB, max(factor * MIN_PER_JOB, len(of_known_use)))
+        by_job.append((of_known_use + of_unknown_use)[:quota])
+    return _in_turn(by_job)[: factor * MAX_QUERIES]
 
 
 def _in_turn(lists: Iterable[list[Item]]) -> list[Item]:
     """The first of each list, then the second of each, and so on; but nothing twice."""
-    return list(dict.fromkeys(each for turn in zip_longest(*lists) for each in turn if each is not None))
+    return list(dict.fromkeys(item for turn in zip_longest(*lists) for item in turn if item is not None))
 
 
 def _has(job: Job, item: Metric | Candidate) -> bool:

@@ -15,7 +15,10 @@ from amiss.io.values import times
 from amiss.monitor.config import Config
 from amiss.monitor.sources.history import FOLD, TIME, History, Reading, joined, seconds_of, stamps_of, within
 
-BUFFER_SECONDS = 86400.0  # how much of the past is kept
+BUFFER_SECONDS = 86400.0  # how much of the past is kept, at least
+LEARNING_MARGIN = 1.5  # times a group's learning time is kept, if that is longer
+MAX_FRAMES = 50  # in the buffer, before they are merged
+OVERFLOW = 1.2  # times `buffer_cells`, at which the buffer is trimmed. The slack spares a trim at every row.
 
 
 class Feed(History):
@@ -28,7 +31,8 @@ class Feed(History):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config, self.frames = config, list[pd.DataFrame]()
+        self.config = config
+        self.frames: list[pd.DataFrame] = []  # the buffer, the oldest first
 
     @abstractmethod
     def take(self, wait: float) -> pd.DataFrame:
@@ -37,12 +41,20 @@ class Feed(History):
     def keep(self, frame: pd.DataFrame) -> None:
         """Add rows to the buffer. Now and then, merge its frames and drop the rows that are too old or too many."""
         self.frames.append(frame)
-        if len(self.frames) > 50 or sum(each.size for each in self.frames) > 1.2 * self.buffer_cells:
-            older = pd.concat(self.frames[:-1] or [frame[:0]], ignore_index=True)
-            # Age counts from the earliest recent row, so that one future-dated row cannot expire the others.
-            latest = min(seconds_of(each).min() for each in self.frames[1:] or [frame] if len(each))
-            since = latest - max(BUFFER_SECONDS, 1.5 * self.config.learning_time)
-            self.frames = [within(older, since, np.inf)[-(self.buffer_cells // older.shape[1]) :].copy(), frame]
+        cells = sum(buffered.size for buffered in self.frames)
+        if len(self.frames) > MAX_FRAMES or cells > OVERFLOW * self.buffer_cells:
+            self._trim()
+
+    def _trim(self) -> None:
+        """Merge all frames but the newest into one, without the rows that are too old or too many."""
+        newest = self.frames[-1]
+        older = pd.concat(self.frames[:-1] or [newest[:0]], ignore_index=True)
+        # Age counts from the earliest recent row, so that one future-dated row cannot expire the others.
+        recent = self.frames[1:] or [newest]
+        reference = min(seconds_of(frame).min() for frame in recent if len(frame))
+        since = reference - max(BUFFER_SECONDS, LEARNING_MARGIN * self.config.learning_time)
+        max_rows = self.buffer_cells // older.shape[1]
+        self.frames = [within(older, since, np.inf)[-max_rows:].copy(), newest]
 
     def read(self, start: float, end: float, only: Collection[str] | None = None) -> Reading:
         rows = joined([within(frame, start, end) for frame in self.frames])
@@ -67,8 +79,11 @@ class Piped(Feed):
 
     def time_columns(self, table: Table, column: str) -> dict[str, Any]:
         """`TIME` for the rows, and `FOLD` if daylight saving repeats some. Raises `AmissError` for a bad time."""
-        read = times.read(table, column, times.Style(self.config.timezone, dated=True))
-        return {TIME: stamps_of(read.seconds)} | ({} if read.passes is None else {FOLD: read.passes[1] - read.seconds})
+        parsed = times.read(table, column, times.Style(self.config.timezone, dated=True))
+        columns = {TIME: stamps_of(parsed.seconds)}
+        if parsed.passes is not None:
+            columns[FOLD] = parsed.passes[1] - parsed.seconds
+        return columns
 
 
 def packed(frame: pd.DataFrame) -> NDArray[np.uint8]:
@@ -77,10 +92,12 @@ def packed(frame: pd.DataFrame) -> NDArray[np.uint8]:
         return np.empty(0, np.uint8)
     mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)}
     table = pa.Table.from_pandas(frame.astype(mixed) if mixed else frame, preserve_index=False)
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return np.frombuffer(sink.getvalue(), np.uint8)
 
 
 def unpacked(rows: NDArray[np.uint8]) -> pd.DataFrame:
+    """The rows that `packed` stored."""
     return pa.ipc.open_stream(rows.data).read_pandas() if len(rows) else pd.DataFrame()

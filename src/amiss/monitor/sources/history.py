@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from amiss.alerting.calls import Calls
+from amiss.io.values import times
 from amiss.items.rows import Column
 from amiss.monitor.http import Refused
 
@@ -24,12 +25,14 @@ class BadData(Refused):
 
 
 class Reading(NamedTuple):
+    """The result of one read."""
+
     frame: pd.DataFrame  # with the times in UTC under `TIME`
     problems: dict[str, str]  # for each query that did not give all that it should, why
 
 
 class History(ABC):
-    """Times are seconds since 1970, and a range holds its start but not its end."""
+    """A source of rows. Times are seconds since 1970, and a range holds its start but not its end."""
 
     page: float  # seconds to ask for at a time
 
@@ -77,8 +80,10 @@ class History(ABC):
         return column
 
     def pages(self, start: float, end: float, only: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
-        edges = [start, *np.arange((start // self.page + 1) * self.page, end, self.page).tolist(), end]
-        return (self.read(*page, only).frame for page in pairwise(edges) if start < end)
+        """Read a range a page at a time. The pages are cut at whole multiples of `page`."""
+        first_cut = (start // self.page + 1) * self.page
+        edges = [start, *np.arange(first_cut, end, self.page).tolist(), end]
+        return (self.read(low, high, only).frame for low, high in pairwise(edges) if start < end)
 
     def fetch(self, start: float, end: float) -> pd.DataFrame:
         """The rows of a range of any length."""
@@ -86,22 +91,36 @@ class History(ABC):
 
 
 def around_bad_data(read: Callable[[int, int], Piece], first: int, stop: int) -> tuple[list[Piece], BadData | None]:
-    """Read a range of steps, and halve any part that fails, so that a bad step costs only itself."""
-    pieces, failure, waiting, retries = [], None, [(first, stop)], 0
+    """Read a range of steps, and halve any part that fails, so that a bad step costs only itself.
+
+    Returns the pieces that could be read, in no particular order, and the error of the last part that was given up.
+    """
+    pieces = []
+    failure = None
+    retries = 0
+    waiting = [(first, stop)]
     while waiting:
         low, high = waiting.pop(0)
         try:
             pieces.append(read(low, high))
         except BadData as error:
-            if high - low > 1 and (retries := retries + 2) <= MAX_RETRIES:
-                waiting += [(low, (low + high) // 2), ((low + high) // 2, high)]
+            if high - low > 1 and retries + 2 <= MAX_RETRIES:
+                retries += 2
+                middle = (low + high) // 2
+                waiting += [(low, middle), (middle, high)]
             else:
                 failure = error
     return pieces, failure
 
 
+def time_column_in(frame: pd.DataFrame) -> str | None:
+    """The name of the first column that holds times, if any does."""
+    return next((name for name in frame if times.is_time(name, frame[name])), None)
+
+
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    frames = [each for each in frames if len(each)]
+    """Concatenate frames. Empty ones are left out, so that they change no column's type."""
+    frames = [frame for frame in frames if len(frame)]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
@@ -111,9 +130,13 @@ def seconds_of(frame: pd.DataFrame) -> np.ndarray:
 
 
 def stamps_of(seconds: np.ndarray) -> pd.DatetimeIndex:
+    """Seconds since 1970 as times in UTC, to the microsecond."""
     return pd.to_datetime(np.round(seconds * 1e6).astype(np.int64), unit="us", utc=True)
 
 
 def within(frame: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
     """The rows from `start` up to, but not including, `end`."""
-    return frame[((seconds := seconds_of(frame)) >= start) & (seconds < end)] if len(frame) else frame
+    if not len(frame):
+        return frame
+    seconds = seconds_of(frame)
+    return frame[(seconds >= start) & (seconds < end)]

@@ -18,7 +18,8 @@ class Host(Feed):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._last = time.monotonic(), self._counters()
+        self._last_time = time.monotonic()
+        self._last_counters = self._counters()
         self._due = time.monotonic() + min(1.0, config.step)
         psutil.cpu_percent()  # the first call only starts the measurement
 
@@ -27,10 +28,11 @@ class Host(Feed):
 
     def take(self, wait: float) -> pd.DataFrame:
         time.sleep(min(wait, max(0.0, self._due - time.monotonic())))
-        if (now := time.monotonic()) < self._due:
+        now = time.monotonic()
+        if now < self._due:
             return pd.DataFrame()
-        (then, before), counters = self._last, self._counters()
-        self._last, self._due = (now, counters), now + self.config.step
+        self._due = now + self.config.step
+        rates = self._rates(now)
         row = {
             "cpu_percent": psutil.cpu_percent(),
             "load": psutil.getloadavg()[0],
@@ -39,8 +41,19 @@ class Host(Feed):
             "disk_percent": psutil.disk_usage(Path.home().anchor).percent,
             "processes": len(psutil.pids()),
             "open_files": _open_files(),
-        } | {name: max(0, count - before.get(name, count)) / 1000 / (now - then) for name, count in counters.items()}
-        return pd.DataFrame({TIME: stamps_of(np.array([time.time()])), **row})
+        }
+        return pd.DataFrame({TIME: stamps_of(np.array([time.time()])), **row, **rates})
+
+    def _rates(self, now: float) -> dict[str, float]:
+        """Kilobytes a second since the last call. A counter that is new, or has been reset, gives 0."""
+        counters = self._counters()
+        rates = {}
+        for name, count in counters.items():
+            increase = max(0, count - self._last_counters.get(name, count))
+            rates[name] = increase / 1000 / (now - self._last_time)
+        self._last_time = now
+        self._last_counters = counters
+        return rates
 
     @staticmethod
     def _counters() -> dict[str, int]:
@@ -54,8 +67,11 @@ class Host(Feed):
 
 
 def _open_files() -> int:
-    """Linux counts them all. Elsewhere, those of the processes that this user may look at."""
-    if (table := Path("/proc/sys/fs/file-nr")).exists() and (count := int(table.read_text().split()[0])):
-        return count
+    """Count the open files: on Linux all, and elsewhere those of the processes that this user may look at."""
+    table = Path("/proc/sys/fs/file-nr")
+    if table.exists():
+        count = int(table.read_text("ascii").split()[0])
+        if count:  # some sandboxes always say 0
+            return count
     counter = "num_handles" if psutil.WINDOWS else "num_fds"
-    return sum(each.info[counter] or 0 for each in psutil.process_iter([counter]))
+    return sum(process.info[counter] or 0 for process in psutil.process_iter([counter]))

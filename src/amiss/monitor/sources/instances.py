@@ -15,11 +15,11 @@ from amiss.monitor.sources.promql_syntax import Token
 
 LABEL = "instance"
 TIMEOUT = 3.0  # seconds for which a page may wait
-PAST_STEPS = 60
-MIN_PAST_STEPS = 5
-MAX_INCIDENT_STEPS = 30
-MAX_BLAMED = 2
-MIN_SPREADS = 4  # by which an instance must have left its own past
+PAST_STEPS = 60  # before the incident, which show what is usual for each instance
+MIN_PAST_STEPS = 5  # with a value, for an instance to be judged
+MAX_INCIDENT_STEPS = 30  # a longer incident is read with longer steps, to keep the answer small
+MAX_BLAMED = 2  # instances. If more stand out, the fault is the group's.
+MIN_SPREADS = 4  # mean absolute deviations, by which an instance must have left its own past
 RIVAL_SHARE = 1 / 3  # of the largest change. A change of that size is not negligible beside it.
 
 AGGREGATIONS = {"sum", "avg", "min", "max", "count", "group", "stddev", "stdvar", "quantile"}
@@ -27,7 +27,7 @@ MAKES_LABELS = {"label_replace", "label_join", "count_values"}
 
 
 class Change(NamedTuple):
-    """Of one instance, in the incident's direction."""
+    """How far one instance has moved, in the incident's direction and the metric's units."""
 
     instance: str
     size: float
@@ -48,15 +48,23 @@ def culprit(
     """
     step = max(step, (end - start) / MAX_INCIDENT_STEPS)
     origin = start - PAST_STEPS * step
-    found = api.within(TIMEOUT).query_range(split_by_instance(query, labels), origin, max(start, end), step)
-    own = [each for each in found if all(each.metric.get(name, "") == value for name, value in labels.items())]
+    answer = api.within(TIMEOUT).query_range(split_by_instance(query, labels), origin, max(start, end), step)
+    in_group = [series for series in answer if _has_labels(series, labels)]
     is_sum = _is_sum(query)
-    tables = _by_instance(own, origin, step, is_sum)
-    changes = [_change(instance, values, is_fall, is_sum) for instance, values in tables.items()]
-    blamed = [harmless(each.instance) for each in _standing_out([each for each in changes if each])]
+    changes = []
+    for instance, values in _by_instance(in_group, origin, step, is_sum).items():
+        change = _change(instance, values, is_fall, is_sum)
+        if change is not None:
+            changes.append(change)
+    blamed = [harmless(change.instance) for change in _standing_out(changes)]
     if not blamed:
         return ""
-    return f"on instance{'s' if len(blamed) > 1 else ''} {' and '.join(blamed)}"
+    noun = "instances" if len(blamed) > 1 else "instance"
+    return f"on {noun} {' and '.join(blamed)}"
+
+
+def _has_labels(series: Series, labels: Mapping[str, str]) -> bool:
+    return all(series.metric.get(name, "") == value for name, value in labels.items())
 
 
 def split_by_instance(query: str, labels: Mapping[str, str]) -> str:
@@ -83,18 +91,20 @@ def split_by_instance(query: str, labels: Mapping[str, str]) -> str:
 
 
 def _is_sum(query: str) -> bool:
+    """Whether the instances' values add up to the group's, rather than average to it."""
     texts = [token.text for token in syntax.tokens_of(query)]
     return promql.adds_up(query) or (texts[:1] == ["sum"] and "/" not in texts)
 
 
 def _keeps_labels(token: Token) -> bool:
-    """False for a join and the like: then a label of the result need not be one of every selector."""
+    """Whether a token leaves labels alone. After a join, a result's label need not be one of every selector."""
     if token.kind == "labels":
         return token.text.lower().startswith(("by", "without"))
     return token.text not in MAKES_LABELS and token.text != "scalar"
 
 
 def _keeping_instance(clause: str) -> str:
+    """Rewrite a clause such as `by (job)` or `without (instance)`, so that the result keeps `instance`."""
     keyword, _, listed = clause.removesuffix(")").partition("(")
     keyword = keyword.strip().lower()
     names = [name.strip() for name in listed.split(",") if name.strip() not in ("", LABEL)]
@@ -113,25 +123,25 @@ def _has_clause(tokens: list[Token], place: int) -> bool:
     return False
 
 
-def _by_instance(found: list[Series], origin: float, step: float, is_sum: bool) -> dict[str, Floats]:
+def _by_instance(answer: list[Series], origin: float, step: float, is_sum: bool) -> dict[str, Floats]:
     """Each instance's value at each step from `origin`, or NaN."""
     points: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for series in found:
+    for series in answer:
         for time, text in series.values:
-            place = round((time - origin) / step)
-            if LABEL in series.metric and place >= 0 and np.isfinite(float(text)):
-                points[series.metric[LABEL]][place].append(float(text))
-    length = 1 + max((max(own) for own in points.values()), default=0)
+            index = round((time - origin) / step)
+            if LABEL in series.metric and index >= 0 and np.isfinite(float(text)):
+                points[series.metric[LABEL]][index].append(float(text))
+    length = 1 + max((max(by_step) for by_step in points.values()), default=0)
     tables = {}
-    for instance, own in points.items():
+    for instance, by_step in points.items():
         tables[instance] = np.full(length, np.nan)
-        for place, values in own.items():
-            tables[instance][place] = sum(values) / (1 if is_sum else len(values))
+        for index, values in by_step.items():
+            tables[instance][index] = sum(values) / (1 if is_sum else len(values))
     return tables
 
 
 def _change(instance: str, values: Floats, is_fall: bool, is_sum: bool) -> Change | None:
-    """None if it has too little past, or no value in the incident."""
+    """Compare an instance's mean in the incident with its median before. None if either has too few values."""
     past = values[:PAST_STEPS]
     during = values[PAST_STEPS:]
     was_there = np.isfinite(past[-MIN_PAST_STEPS:]).any()
@@ -151,12 +161,12 @@ def _change(instance: str, values: Floats, is_fall: bool, is_sum: bool) -> Chang
 
 def _standing_out(changes: list[Change]) -> list[Change]:
     """Those whose change dwarfs that of all the others, if they are few. The largest comes first."""
-    changes = sorted(changes, key=lambda each: -each.size)
-    leaders = [each for each in changes if each.size > RIVAL_SHARE * changes[0].size]
+    changes = sorted(changes, key=lambda change: -change.size)
+    leaders = [change for change in changes if change.size > RIVAL_SHARE * changes[0].size]
     others = changes[len(leaders) :]
-    if not others or not 0 < len(leaders) <= MAX_BLAMED or not all(each.is_clear for each in leaders):
+    if not others or not 0 < len(leaders) <= MAX_BLAMED or not all(change.is_clear for change in leaders):
         return []
-    followers = [each for each in others if each.is_in_proportion_to(leaders[0])]
+    followers = [change for change in others if change.is_in_proportion_to(leaders[0])]
     if 2 * len(followers) > len(others):  # the leader is only the busiest
         return []
     return leaders

@@ -13,7 +13,8 @@ MATCHERS = {  # without which the aggregate says nothing
     "node_filesystem_avail_bytes": ['fstype!~"tmpfs|overlay|squashfs"'],
 }
 
-Writer = Callable[[list[str], str], str]  # of a query, from the matchers of some jobs and their window
+Writer = Callable[[list[str], str], str]
+"""Writes a query, given the matchers that select some jobs, and the window that suits them."""
 
 
 class JobQueries:
@@ -37,7 +38,7 @@ class JobQueries:
         return self._for_each_window(write, self._gauge_window)
 
     def rate(self) -> str:
-        """Of a counter, or of a distribution's count."""
+        """The rate of a counter, or of a distribution's count."""
         return self._for_each_window(self._count, self._rate_window)
 
     def error_ratio(self, failures: list[str]) -> str:
@@ -50,6 +51,8 @@ class JobQueries:
         return self._for_each_window(write, self._rate_window)
 
     def p95(self) -> str:
+        """The 95th percentile of a histogram."""
+
         def write(jobs: list[str], window: str) -> str:
             if self.metric.type == "native":
                 return f"histogram_quantile(0.95, sum by (job) (rate({self._series('', jobs)}[{window}])))"
@@ -58,12 +61,15 @@ class JobQueries:
         return self._for_each_window(write, self._rate_window)
 
     def mean(self) -> str:
+        """The mean of a summary, whose own quantiles cannot be combined across instances."""
+
         def write(jobs: list[str], window: str) -> str:
             return f"sum by (job) (rate({self._series('_sum', jobs)}[{window}])) / {self._count(jobs, window)}"
 
         return self._for_each_window(write, self._rate_window)
 
     def _count(self, jobs: list[str], window: str, any_of: Sequence[str] = ()) -> str:
+        """The rate of events by job: of all, or of those that match `any_of` these matchers."""
         suffix = self.metric.stored_name.removeprefix(self.metric.name)
         alternatives = [[*jobs, matcher] for matcher in any_of] or [jobs]
         rates = " or ".join(f"rate({self._series(suffix, matchers)}[{window}])" for matchers in alternatives)
@@ -78,18 +84,25 @@ class JobQueries:
         return syntax.duration(self.pace.window(spacing))
 
     def _gauge_window(self, spacing: float) -> str:
-        """None is needed while the server's own lookback bridges a missed sample."""
+        """The window for a gauge; or "" if the server's own lookback bridges a missed sample."""
         return "" if 2 * spacing <= LOOKBACK else self._rate_window(spacing)
 
     def _for_each_window(self, write: Writer, window_for: Callable[[float], str]) -> str:
-        """The usual window comes last, since `or` takes each job from the first part that has it."""
+        """Join one query for each window that some job needs.
+
+        The usual window comes last, since `or` takes each job from the first part that has it.
+        """
         left_out = [job.name for job in self.jobs if self.pace.is_too_slow(job) or job.name in self.pace.spared]
         by_window = defaultdict(list)
         for job in self.jobs:
             if not self.pace.why_not(job):
                 by_window[window_for(job.spacing)].append(job.name)
         usual = window_for(self.pace.fastest)
-        parts = [write([f"job=~{syntax.one_of(own)}"], window) for window, own in by_window.items() if window != usual]
+        parts = []
+        for window, names in by_window.items():
+            if window != usual:
+                parts.append(write([f"job=~{syntax.one_of(names)}"], window))
         if usual in by_window:
-            parts.append(write([f"job!~{syntax.one_of(left_out)}"] if left_out else [], usual))
+            matchers = [f"job!~{syntax.one_of(left_out)}"] if left_out else []
+            parts.append(write(matchers, usual))
         return " or ".join(parts)

@@ -10,9 +10,11 @@ from amiss.errors import AmissError
 from amiss.monitor.sources import promql_syntax as syntax
 from amiss.monitor.sources.prometheus_api import Api
 
-HOUR, DAY = 3600.0, 86400.0
-USUAL_SPACING = 15.0
-USUAL_INTERVAL = 60.0
+HOUR = 3600.0
+DAY = 86400.0
+USUAL_SPACING = 15.0  # seconds between a job's samples, where nothing tells
+USUAL_INTERVAL = 60.0  # seconds between the monitor's reads
+MIN_TIMES = 3  # of samples in the last hour. With fewer, the whole day is searched.
 SAMPLES_PER_WINDOW = 4  # so that a rate survives a missed scrape
 MAX_ROWS_PER_SAMPLE = 5  # more would be too many copies of one value to learn from
 MAX_PROBES = 5  # metrics by which a job without `up` is measured
@@ -31,15 +33,15 @@ class Job(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """In seconds."""
+    """How a monitor reads a server. All times are in seconds."""
 
-    interval: float
-    delay: float
-    fastest: float  # spacing
+    interval: float  # between reads
+    delay: float  # by which reading stays behind the clock
+    fastest: float  # the smallest spacing of any job
     spared: frozenset[str] = frozenset()  # the jobs of the servers that the monitor itself uses
 
     def window(self, spacing: float) -> float:
-        """For the rates of a job with this spacing."""
+        """The seconds over which to take the rates of a job with this spacing."""
         return max(SAMPLES_PER_WINDOW * spacing, 2 * self.interval)
 
     def is_too_slow(self, job: Job) -> bool:
@@ -71,22 +73,23 @@ def pace_of(jobs: list[Job]) -> Pace:
 
 
 def names_of_jobs(api: Api, now: float) -> list[str]:
-    """Those of the last day, since one that is seldom sampled must be kept out of the others' queries."""
+    """The jobs of the whole last day, since one that is seldom sampled must be kept out of the others' queries."""
     return sorted(api.get("label/job/values", list[str], {"start": f"{now - DAY:.0f}"}))
 
 
 def measured(api: Api, names: list[str], now: float) -> list[Job]:
+    """Look up each named job's metrics and the spacing of its samples."""
     declared = _scrape_intervals(api)
     return [_measured(api, name, declared.get(name), now) for name in names]
 
 
 def _measured(api: Api, name: str, declared: float | None, now: float) -> Job:
-    """The samples tell the spacing, however they came. The `declared` one serves until there are two."""
+    """Measure one job by its samples, however they came. The `declared` spacing serves until there are two."""
     matcher = f"job={syntax.string(name)}"
     metrics = api.get("label/__name__/values", list[str], {"start": f"{now - DAY:.0f}", "match[]": f"{{{matcher}}}"})
     times: list[float] = []
     for seconds in (HOUR, DAY):
-        if len(times) < 3:
+        if len(times) < MIN_TIMES:
             probes = [_sample_times(api, metric, matcher, seconds, now) for metric in _probes(metrics)]
             times = max(probes, key=len, default=[])
     if not times:
@@ -103,31 +106,31 @@ def _probes(metrics: list[str]) -> list[str]:
     """A few of a job's metrics. Those that rules write have the rules' spacing, and not the job's."""
     if "up" in metrics:
         return ["up"]
-    own = [name for name in metrics if ":" not in name and not name.startswith("ALERTS")] or metrics
-    return own[:: 1 + len(own) // MAX_PROBES]
+    scraped = [name for name in metrics if ":" not in name and not name.startswith("ALERTS")] or metrics
+    return scraped[:: 1 + len(scraped) // MAX_PROBES]
 
 
 def _sample_times(api: Api, metric: str, matcher: str, seconds: float, now: float) -> list[float]:
-    """Those of the metric's fullest series."""
+    """The times of the last `seconds` of samples, in that series of the metric which has the most."""
     counts = f"count_over_time({syntax.selector(metric, [matcher])}[{syntax.duration(seconds)}])"
     for fullest in api.query(f"topk(1, {counts})", now):
         plain = [name for name in fullest.metric if syntax.label(name) == name and name != "__name__"]
         matchers = [f"{name}={syntax.string(fullest.metric[name])}" for name in plain]
-        found = api.raw_samples(syntax.selector(metric, matchers), seconds, now)
-        return max((sorted({time for time, _ in series.values}) for series in found), key=len, default=[])
+        samples = api.raw_samples(syntax.selector(metric, matchers), seconds, now)
+        return max((sorted({time for time, _ in series.values}) for series in samples), key=len, default=[])
     return []
 
 
 def _rounded(seconds: float) -> float:
-    """Without the jitter: 59.97 is a minute."""
+    """Round the jitter out of a spacing: 59.97 is a minute."""
     if seconds > 1.5 * USUAL_INTERVAL:
         return 30.0 * round(seconds / 30)
     return float(f"{seconds:.2g}")
 
 
 def _scrape_intervals(api: Api) -> dict[str, float]:
-    """By job, if the server scrapes them itself."""
+    """The configured seconds between scrapes, for each job that the server scrapes itself."""
     with suppress(AmissError, KeyError, TypeError, ValueError):
         targets = api.get("targets", dict[str, Any], {"state": "active"})["activeTargets"]
-        return {each["labels"]["job"]: seconds_in(each["scrapeInterval"]) for each in targets}
+        return {target["labels"]["job"]: seconds_in(target["scrapeInterval"]) for target in targets}
     return {}

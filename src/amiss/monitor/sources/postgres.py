@@ -24,19 +24,24 @@ class Postgres(Sql):
 
     def __init__(self, config: Config, section: SqlSection, url: str, password: str | None) -> None:
         super().__init__(config, section)
-        self._psycopg, self._url, self._password = require("psycopg", "sql"), url, password
+        self._psycopg = require("psycopg", "sql")
+        self._url = url
+        self._password = password
         self._is_questdb: bool | None = None
 
     def select(self, start: float, end: float) -> pd.DataFrame:
         timeout = self.section.timeout
-        options = {"connect_timeout": max(2, round(timeout))} | ({"password": self._password} if self._password else {})
+        options: dict[str, Any] = {"connect_timeout": max(2, round(timeout))}  # libpq takes whole seconds, from 2
+        if self._password:
+            options["password"] = self._password
         try:
-            with closing(self._psycopg.connect(self._url, autocommit=True, prepare_threshold=None, **options)) as line:
-                watchdog = threading.Timer(timeout, self._cut_off, [line])
+            connection = self._psycopg.connect(self._url, autocommit=True, prepare_threshold=None, **options)
+            with closing(connection):
+                watchdog = threading.Timer(timeout, self._cut_off, [connection])
                 watchdog.daemon = True
                 watchdog.start()
                 try:
-                    return self._run(line, {"start": self._bound(start), "end": self._bound(end)})
+                    return self._run(connection, {"start": self._bound(start), "end": self._bound(end)})
                 finally:
                     watchdog.cancel()
         except self._psycopg.Error as error:
@@ -52,28 +57,29 @@ class Postgres(Sql):
         return self.frame_of(connection.execute(query, bounds))
 
     def _bound(self, seconds: float) -> str:
-        """ISO text, of which a column without a zone ignores the offset. A datetime may silently match nothing."""
+        """A bound as ISO text, whose offset a column without a zone ignores. A datetime may silently match nothing."""
         stamp = datetime.fromtimestamp(seconds, times.zone(self.zone))
         return stamp.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
     def _class_of(self, error: Any) -> type[Unavailable]:
+        """Whether a database's error means a wrong query, bad data in its range, or a passing failure."""
         if error.sqlstate == QUESTDB_STATE:  # only a mistake has a place in the query
             return Refused if error.diag.statement_position else Unavailable
         if isinstance(error, self._psycopg.DataError):
-            return Refused if error.diag.statement_position or "parameter" in (error.diag.context or "") else BadData
+            is_in_query = error.diag.statement_position or "parameter" in (error.diag.context or "")
+            return Refused if is_in_query else BadData
         is_wrong = isinstance(error, self._psycopg.ProgrammingError | self._psycopg.errors.ReadOnlySqlTransaction)
         return Refused if is_wrong and error.sqlstate else Unavailable
 
     def _without_secrets(self, error: Any) -> str:
-        """The complaint about a malformed address quotes pieces of it."""
+        """An error's text without passwords. One about a malformed address would quote it, and is replaced."""
         text = " ".join(str(error).split())
         is_about_address = isinstance(error, self._psycopg.OperationalError | self._psycopg.ProgrammingError)
         is_harmless = re.match("connection|consuming|server|failed to resolve|\\[Errno", text)
         if error.sqlstate is None and is_about_address and not is_harmless:
             return "its address is malformed"
-        for secret in filter(
-            None, (self._password, *re.findall(r"(?:://[^:/]*:|password\s*=\s*)([^@&\s]+)", self._url))
-        ):
+        in_address = re.findall(r"(?:://[^:/]*:|password\s*=\s*)([^@&\s]+)", self._url)
+        for secret in filter(None, [self._password, *in_address]):
             text = text.replace(secret, "…")
         return text
 
@@ -90,4 +96,9 @@ class Postgres(Sql):
 
 
 def _for_psycopg(piece: re.Match[str]) -> str:
-    return f"%({piece[1]})s" if piece[1] else " " if piece[0].startswith("--") else piece[0]
+    """Rewrite a match of `SQL_PIECE`: `:start` becomes psycopg's `%(start)s`, and a line comment is dropped."""
+    if piece[1]:
+        return f"%({piece[1]})s"
+    if piece[0].startswith("--"):
+        return " "
+    return piece[0]

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import Generic, TypeVar
 from urllib.parse import urlencode, urlsplit
 
@@ -18,6 +19,8 @@ LOOPBACK = "localhost", "127.0.0.1", "::1"
 
 
 class Series(msgspec.Struct):
+    """One series of a range query. `metric` holds its labels, and each value is a time and a number as text."""
+
     metric: dict[str, str]
     values: list[tuple[float, str]] = []
     histograms: list[msgspec.Raw] = []
@@ -28,7 +31,7 @@ class Matrix(msgspec.Struct):
 
 
 class Sample(msgspec.Struct):
-    """Of one series at one time. A native histogram has no `value`."""
+    """One series at one time. A native histogram has no `value`."""
 
     metric: dict[str, str]
     value: tuple[float, str] | None = None
@@ -56,6 +59,8 @@ class Alertmanagers(msgspec.Struct, rename="camel"):
 
 
 class Answer(msgspec.Struct, Generic[Data], rename="camel"):
+    """The envelope of every response."""
+
     data: Data
     warnings: list[str] = []
     is_partial: bool = False  # of a VictoriaMetrics cluster
@@ -63,6 +68,8 @@ class Answer(msgspec.Struct, Generic[Data], rename="camel"):
 
 @dataclass(frozen=True)
 class Api:
+    """A client of one server. Times are seconds since 1970."""
+
     service: Service
 
     def within(self, seconds: float) -> "Api":
@@ -84,19 +91,23 @@ class Api:
         try:
             return self._post("query_range", Matrix, form).result
         except Refused as error:
-            raise (BadData(str(error)) if error.status == 422 else error) from None
+            if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
+                raise BadData(str(error)) from None
+            raise
 
     def get(self, path: str, expected: type[Data], parameters: dict[str, str] | None = None) -> Data:
+        """GET a path below `/api/v1`, and decode its data as the `expected` type."""
         return self._decoded(self.service.get(f"/api/v1/{path}?{urlencode(parameters or {})}"), expected)
 
     def metadata(self) -> dict[str, Metadata]:
         """Each metric's type and unit, as its exporter declares them. Not every server keeps them."""
         with suppress(Unavailable):
-            return {name: each[0] for name, each in self.get("metadata", dict[str, list[Metadata]]).items() if each}
+            declared = self.get("metadata", dict[str, list[Metadata]])
+            return {name: entries[0] for name, entries in declared.items() if entries}
         return {}
 
     def types(self) -> dict[str, str]:
-        return {name: each.type for name, each in self.metadata().items()}
+        return {name: metadata.type for name, metadata in self.metadata().items()}
 
     def alertmanagers(self) -> list[str]:
         """The base URLs of the Alertmanagers that the server now sends to. Raises `Unavailable`.
@@ -106,9 +117,9 @@ class Api:
         server = urlsplit(self.service.url)
         host = re.sub(r":\d+$", "", server.netloc)
         urls = []
-        for each in self.get("alertmanagers", Alertmanagers).active_alertmanagers:
+        for alertmanager in self.get("alertmanagers", Alertmanagers).active_alertmanagers:
             try:
-                parts = urlsplit(re.sub(r"/api/v\d/alerts$", "", each.url))
+                parts = urlsplit(re.sub(r"/api/v\d/alerts$", "", alertmanager.url))
                 port = f":{parts.port}" if parts.port else ""
             except ValueError:
                 raise Unavailable(f"{self.service.title} names an Alertmanager whose address is no URL") from None
@@ -122,11 +133,13 @@ class Api:
         return self._decoded(body, expected)
 
     def _decoded(self, body: bytes, expected: type[Data]) -> Data:
+        """The data in a response. A partial answer counts as none, since its values would look like a fault."""
         try:
             answer = msgspec.json.decode(body, type=Answer[expected])  # type: ignore[valid-type]
         except msgspec.DecodeError as error:
             raise Unavailable(f"{self.service.title} did not answer as Prometheus does ({error})") from None
-        if (warnings := [each for each in answer.warnings if not REMARK.match(each)]) or answer.is_partial:
+        warnings = [warning for warning in answer.warnings if not REMARK.match(warning)]
+        if warnings or answer.is_partial:
             why = warnings[0] if warnings else "some of its storage did not answer"
             raise Unavailable(f"{self.service.title} gave a partial answer: {why}")
         return answer.data

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import reduce
 from typing import NamedTuple, cast
 
 from amiss.core.formatting import seconds_in
@@ -16,8 +15,9 @@ RATES = "rate", "irate", "deriv"
 SUMS = "sum", "increase", "delta", "idelta"
 # Each gives a value like those of its last argument.
 KEEPS_UNIT = re.compile(r"abs|avg|min|max|topk|bottomk|quantile|(avg|min|max|last|quantile)_over_time")
-# From the one that binds least. What remains of a comparison is its left side.
-PRECEDENCE = ("or",), ("and", "unless", "==", "!=", "<", ">", "<=", ">="), ("+", "-"), ("*", "/")
+FILTERS = "and", "unless", "==", "!=", "<", ">", "<=", ">="  # what remains of each is its left side
+# The binary operators, from those that bind least.
+PRECEDENCE = ("or",), FILTERS, ("+", "-"), ("*", "/")
 UNIT_SUFFIX = re.compile(r"[_.](bytes|seconds|ratio)(?:_total|_sum)?$")
 MOMENT = re.compile(r"timestamp|(start|boot|node)_time")  # in seconds since 1970, which is no duration
 MAX_DEPTH = 50  # of brackets
@@ -41,16 +41,20 @@ def adds_up(query: str) -> bool:
 
 
 def _is_total(name: str, types: Mapping[str, str]) -> bool | None:
+    """Whether a series is a running total, by its own type or that of its family. None if neither is known."""
     if types.get(name) in ("counter", "gauge", "summary"):
         return types[name] == "counter"
     stem = name.rpartition("_")[0]
-    return True if name.endswith(TOTAL_SUFFIXES) and types.get(stem) in ("counter", "histogram", "summary") else None
+    if name.endswith(TOTAL_SUFFIXES) and types.get(stem) in ("counter", "histogram", "summary"):
+        return True
+    return None
 
 
 def longest_range(queries: Iterable[str]) -> float:
     """The most seconds over which any of them looks back, as `rate(…[2m])` does; or 0."""
     bare = " ".join(re.sub(PROSE, " ", query, flags=re.VERBOSE) for query in queries)
-    return max(map(seconds_in, re.findall(r"\[\s*((?:\d+(?:ms|[smhd]))+)\s*[]:]", bare)), default=0.0)
+    ranges = re.findall(r"\[\s*((?:\d+(?:ms|[smhd]))+)\s*[]:]", bare)
+    return max(map(seconds_in, ranges), default=0.0)
 
 
 class Quantity(NamedTuple):
@@ -78,17 +82,23 @@ def measure_of(query: str) -> Measure | None:
 
 
 def _quantity(tokens: list[Token], depth: int) -> Quantity:
+    """Work out an expression's unit, by recursive descent through at most `depth` levels.
+
+    An empty `Quantity` means that nothing is known.
+    """
     if not tokens or not depth:
         return Quantity()
     for operators in PRECEDENCE:
         (_, first), *others = _split(tokens, operators)
         if others:
-            operations = [(operator, _quantity(part, depth - 1)) for operator, part in others]
-            return reduce(lambda left, each: _combined(left, *each), operations, _quantity(first, depth - 1))
+            result = _quantity(first, depth - 1)
+            for operator, part in others:
+                result = _combined(result, operator, _quantity(part, depth - 1))
+            return result
     kind, text = tokens[0]
     if kind == "number" and len(tokens) == 1:
         return Quantity(constant=text)
-    if kind == "selector" and [each.text for each in tokens[1::2]] in ([], ["offset"]):
+    if kind == "selector" and [token.text for token in tokens[1::2]] in ([], ["offset"]):
         return _of_metric(name_in(text))
     if len(_split(tokens, ("%", "^", "atan2"))) > 1 or tokens[-1].text != ")":
         return Quantity()
@@ -112,13 +122,15 @@ def _split(tokens: list[Token], operators: tuple[str, ...]) -> list[tuple[str, l
 
 
 def _of_metric(name: str) -> Quantity:
-    found = UNIT_SUFFIX.search(name)
-    if not found or MOMENT.search(name):
+    """What a metric's name says of its unit."""
+    suffix = UNIT_SUFFIX.search(name)
+    if not suffix or MOMENT.search(name):
         return Quantity(metric=name)
-    return Quantity(found[1], name)
+    return Quantity(suffix[1], name)
 
 
 def _of_call(function: str, argument: Quantity) -> Quantity:
+    """What a function gives, from what its last argument is."""
     if function == "vector" or KEEPS_UNIT.fullmatch(function):
         return argument
     if function == "histogram_quantile":
@@ -133,7 +145,8 @@ def _of_call(function: str, argument: Quantity) -> Quantity:
 
 
 def _combined(left: Quantity, operator: str, right: Quantity) -> Quantity:
-    if operator in PRECEDENCE[1]:
+    """What a binary operator gives, from what its two sides are."""
+    if operator in FILTERS:
         return left
     if operator == "*":
         return Quantity(constant="0") if "0" in (left.constant, right.constant) else Quantity()
@@ -148,11 +161,14 @@ def _combined(left: Quantity, operator: str, right: Quantity) -> Quantity:
     return Quantity()
 
 
-def _quotient(above: Quantity, below: Quantity) -> Quantity:
-    if above.is_rate != below.is_rate:
+def _quotient(numerator: Quantity, denominator: Quantity) -> Quantity:
+    """A quotient is known only if it is a mean, or a share of a whole."""
+    if numerator.is_rate != denominator.is_rate:
         return Quantity()
-    if above.metric.endswith("_sum") and below.metric == above.metric.removesuffix("_sum") + "_count":  # a mean
-        return Quantity(above.unit)
-    if (above.metric and above.metric == below.metric) or above.unit == below.unit == "bytes":
+    if (
+        numerator.metric.endswith("_sum") and denominator.metric == numerator.metric.removesuffix("_sum") + "_count"
+    ):  # a mean
+        return Quantity(numerator.unit)
+    if (numerator.metric and numerator.metric == denominator.metric) or numerator.unit == denominator.unit == "bytes":
         return Quantity("ratio")
     return Quantity()

@@ -33,9 +33,9 @@ class Token(NamedTuple):
 def tokens_of(query: str) -> list[Token]:
     """The tokens of any text, without its comments. Brackets and keywords count as operators."""
     tokens: list[Token] = []
-    for found in TOKEN.finditer(query):
-        kind = str(found.lastgroup)
-        text = found[0]
+    for match in TOKEN.finditer(query):
+        kind = str(match.lastgroup)
+        text = match[0]
         follows_name = bool(tokens) and tokens[-1].kind == "selector" and not tokens[-1].text.endswith("}")
         if kind == "matchers" and follows_name:
             tokens[-1] = Token("selector", tokens[-1].text + text)
@@ -88,8 +88,8 @@ def narrowed(selector: str, matchers: Sequence[str]) -> str:
     if not matchers:
         return selector
     name, _, rest = selector.partition("{")
-    own = rest.removesuffix("}").strip().removesuffix(",")
-    return f"{name}{{{', '.join(filter(None, [own, *matchers]))}}}"
+    existing = rest.removesuffix("}").strip().removesuffix(",")
+    return f"{name}{{{', '.join(filter(None, [existing, *matchers]))}}}"
 
 
 def one_of(values: Sequence[str]) -> str:

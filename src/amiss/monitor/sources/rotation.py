@@ -20,9 +20,9 @@ from typing import IO, Any, NamedTuple, Self
 from amiss.errors import log
 from amiss.monitor.sources.open_files import open_shared, read_at
 
-BLOCK_BYTES = 2**22
-PEEK_BYTES = 2**16
-MARK_BYTES = 1024  # before a place, by which its file is known
+BLOCK_BYTES = 2**22  # read at a time
+PEEK_BYTES = 2**16  # read at a file's start or end, to find its first or last event
+MARK_BYTES = 1024  # just before a place, by which its file is recognised
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)  # as when a file is still being compressed
 # What rotation adds to a name, and the dots.
@@ -44,13 +44,16 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, remembered: dict[str, str], path: Path) -> Self | None:
+        """The place that a checkpoint holds, or None if the log has not been read before."""
         if "place" not in remembered:
             return None
         inode, offset = map(int, remembered["place"].split())
         began = float(remembered.get("began", "inf"))
-        return cls(inode, offset, remembered.get("digest", ""), began, Path(remembered.get("target", path)))
+        target = Path(remembered.get("target", path))
+        return cls(inode, offset, remembered.get("digest", ""), began, target)
 
     def as_text(self) -> dict[str, str]:
+        """The entries for a checkpoint, which `of` reads."""
         place = f"{self.inode} {self.offset}"
         return {"place": place, "digest": self.digest, "began": str(self.began), "target": str(self.target)}
 
@@ -72,7 +75,7 @@ class RotatingReader:
             self._resume(place)
 
     def read(self) -> tuple[bytes, bool]:
-        """The next bytes, and whether they end a file."""
+        """Return the next bytes, and whether they end a file. They are empty if nothing new has been written."""
         assert self._file is not None
         if self._has_passed_a_gap:
             self._has_passed_a_gap = False
@@ -85,14 +88,15 @@ class RotatingReader:
         try:
             data = self._file.read(BLOCK_BYTES)
         except UNREADABLE as error:
-            if not self._is_packed():
+            if not self._is_compressed():
                 raise
             log.warning(f"A rotated file of {self._path} is damaged, and its end is passed over: {error}")
             data = b""
         if data:
             self._recent += data
             return data, False
-        if (following := self._successor()) is None:
+        following = self._successor()
+        if following is None:
             return b"", False
         self._open(following)
         return b"\n", True
@@ -110,13 +114,15 @@ class RotatingReader:
         """Go on from the end of the last whole line."""
         assert self._file is not None
         start = self._file.seek(max(0, os.fstat(self._file.fileno()).st_size - PEEK_BYTES))
-        self._recent = _read_mark(self._file, start + self._file.read().rfind(b"\n") + 1)
+        end_of_line = start + self._file.read().rfind(b"\n") + 1
+        self._recent = _read_mark(self._file, end_of_line)
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
 
     def _open(self, path: Path) -> None:
+        """Begin to read another file, from its start."""
         file = _opened(path)
         self.close()
         self._file = file
@@ -126,34 +132,37 @@ class RotatingReader:
             self._target = path.resolve()
 
     def _beginning(self) -> float:
-        """When the file in hand began. One without a whole line has not, and comes after all others."""
+        """When the current file began. One without a whole line has not, and comes after all others."""
         assert self._file is not None
         if self._began is None and b"\n" in self._recent:
-            head = self._recent if self._is_packed() else read_at(self._file, 0, PEEK_BYTES)
+            head = self._recent if self._is_compressed() else read_at(self._file, 0, PEEK_BYTES)
             self._began = self._start_of(head[:PEEK_BYTES], self._file)
         return math.inf if self._began is None else self._began
 
     def _start_of(self, head: bytes, file: IO[bytes]) -> float:
-        """A log without times is ordered by when its files were last written."""
+        """When a file began: the time of its first event. A log without times goes by when it was last written."""
         first = self._first_time(head[: head.rfind(b"\n") + 1])
         return os.fstat(file.fileno()).st_mtime if first is None else first
 
-    def _is_packed(self) -> bool:
+    def _is_compressed(self) -> bool:
         return isinstance(self._file, gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile)
 
     def _is_intact(self) -> bool:
         """Whether the file still holds what was last read of it."""
         assert self._file is not None
         mark = self._recent[-MARK_BYTES:]
-        return self._is_packed() or read_at(self._file, self._file.tell() - len(mark), len(mark)) == mark
+        if self._is_compressed():  # it is no longer written to
+            return True
+        return read_at(self._file, self._file.tell() - len(mark), len(mark)) == mark
 
     def _resume(self, place: Place) -> None:
         """Go on from a place, in whichever file now holds it; or else with the file that came next."""
         for path in self._live_then_rotated():
             with suppress(*UNREADABLE):
-                if (found := _opened_at(path, place)) is not None:
+                opened = _opened_at(path, place)
+                if opened is not None:
                     self.close()
-                    self._file, self._recent = found
+                    self._file, self._recent = opened
                     return
         log.warning(
             f"The file that was being read as {self._path} is gone or was cut short, and no copy lies beside it. "
@@ -177,26 +186,31 @@ class RotatingReader:
         if live and os.path.samestat(live, os.fstat(self._file.fileno())):
             return None
         following = self._next_after(self._beginning())
-        return following if following != self._path or (live and live.st_size) else None
+        has_live_begun = live is not None and live.st_size > 0
+        if following == self._path and not has_live_begun:
+            return None
+        return following
 
     def _next_after(self, began: float) -> Path:
         """The oldest rotated file that began later than that, or else the log itself."""
-        later = {}
-        own_naming = None
+        later_starts = {}
+        current_naming = None
         for path in self._rotated():
             with suppress(*UNREADABLE), _opened(path) as file:
                 head = file.read(PEEK_BYTES)
-                if self._is_in_hand(file):
-                    own_naming = _naming(path)
-                elif head and (start := self._start_of(head, file)) > began:
-                    later[path] = start
-        own = [path for path in later if _naming(path) == own_naming or not self._may_be_sibling(path)]
-        return min(own, key=later.__getitem__, default=self._path)
+                if self._is_current(file):
+                    current_naming = _naming(path)
+                elif head:
+                    start = self._start_of(head, file)
+                    if start > began:
+                        later_starts[path] = start
+        rotated = [path for path in later_starts if _naming(path) == current_naming or not self._may_be_sibling(path)]
+        return min(rotated, key=later_starts.__getitem__, default=self._path)
 
     def _may_be_sibling(self, path: Path) -> bool:
         """Whether a name, such as `app-2.log`, could be another instance's log.
 
-        Such a file counts as rotated only if rotation has given the file in hand the same sort of name.
+        Such a file counts as rotated only if rotation has given the current file the same sort of name.
         """
         return any(
             path.name.startswith(base.stem)
@@ -205,7 +219,7 @@ class RotatingReader:
             for base in (self._path, self._target)
         )
 
-    def _is_in_hand(self, file: IO[bytes]) -> bool:
+    def _is_current(self, file: IO[bytes]) -> bool:
         return self._file is not None and os.path.sameopenfile(file.fileno(), self._file.fileno())
 
     def _rotated(self) -> list[Path]:
@@ -214,15 +228,15 @@ class RotatingReader:
         If a link has been pointed at a new file, the old name's own number or date may differ too.
         """
         live = self._path.resolve()
-        written = {}
+        modified_at = {}
         for base in {self._path, self._target, live}:
-            start = base.stem if live == self._target else ""
+            prefix = base.stem if live == self._target else ""
             for path in base.parent.glob("*"):
-                if path.name.startswith(start) and NUMBERING.sub("", path.name) == NUMBERING.sub("", base.name):
+                if path.name.startswith(prefix) and NUMBERING.sub("", path.name) == NUMBERING.sub("", base.name):
                     with suppress(OSError):
-                        written[path.resolve()] = path.stat().st_mtime
-        written.pop(live, None)
-        return sorted(filter(Path.is_file, written), key=written.__getitem__, reverse=True)
+                        modified_at[path.resolve()] = path.stat().st_mtime
+        modified_at.pop(live, None)
+        return sorted(filter(Path.is_file, modified_at), key=modified_at.__getitem__, reverse=True)
 
 
 def _naming(path: Path) -> str:
@@ -243,13 +257,20 @@ def _opened_at(path: Path, place: Place) -> tuple[IO[bytes], bytes] | None:
     file = _opened(path)
     try:
         mark = _read_mark(file, place.offset)
-        is_same = _digest(mark) == place.digest if place.digest else os.fstat(file.fileno()).st_ino == place.inode
+        is_same = _holds_place(file, mark, place)
     except UNREADABLE:
         is_same = False
     if is_same and len(mark) == min(place.offset, MARK_BYTES):
         return file, mark
     file.close()
     return None
+
+
+def _holds_place(file: IO[bytes], mark: bytes, place: Place) -> bool:
+    """Whether a file, with this `mark` before the place's offset, is the one that the place lies in."""
+    if place.digest:
+        return _digest(mark) == place.digest
+    return os.fstat(file.fileno()).st_ino == place.inode  # no bytes are known, so only the inode can tell
 
 
 def _read_mark(file: IO[bytes], offset: int) -> bytes:

@@ -32,27 +32,46 @@ from amiss.monitor.sources.history import (
     joined,
     seconds_of,
     stamps_of,
+    time_column_in,
     within,
 )
 from amiss.schema.batch import groups_of
 
-HOUR, DAY = 3600.0, 86400.0
-MAX_OFFSET = 15 * HOUR  # of any zone
+HOUR = 3600.0
+DAY = 86400.0
+MAX_OFFSET = 15 * HOUR  # of any zone from UTC
 FRESH = 1800.0  # seconds: a table that is being written has a row so near the present
-ZONE = "stored_timezone"
+CLOCK_MARGIN = 2 * HOUR  # added to both bounds of a local time, since daylight saving may move them
+PAGE_STEPS = 1000  # asked for at a time
+MIN_PAGE_BUCKETS = 100  # in a page, if the buckets are much wider than a step
+BUCKET_SEARCH_STEPS = 100  # the first span in which buckets are sought
+BUCKET_SEARCH_GROWTH = 16  # by which that span grows while it holds too few rows
+LATEST_SEARCH_GROWTH = 4  # likewise for the span in which the latest rows are sought
+GRID_TOLERANCE = 1e-4  # of a bucket's width, by which a time may lie off the grid
+BUCKET_ROUNDING = 1e-6  # of a bucket's width. A time that is so little past an edge counts as on it.
+ZONE = "stored_timezone"  # the key in `remembered`
+GROUPING = re.compile(r"(?i)\b(group|sample)\s+by\b")
 
 
 class Sql(History):
-    """If the query makes buckets, every bound lies on their edges, so that each bucket is whole and in its place."""
+    """A source that runs a SELECT between two times.
+
+    If the query groups its rows into buckets of time, every bound lies on their edges, so that each bucket is whole
+    and in its place.
+    """
 
     def __init__(self, config: Config, section: SqlSection) -> None:
         super().__init__()
-        self.config, self.section, self.page = config, section, 1000 * config.step
-        self.width, self.phase = config.step, 0.0  # of the buckets
-        self._knows_buckets = not re.search(r"(?i)\b(group|sample)\s+by\b", SQL_PIECE.sub(" ", section.query))
+        self.config = config
+        self.section = section
+        self.page = PAGE_STEPS * config.step
+        self.width = config.step  # of a bucket, in seconds
+        self.phase = 0.0  # the buckets' edges lie so many seconds after whole multiples of their width
+        self._knows_buckets = not GROUPING.search(SQL_PIECE.sub(" ", section.query))
         self._knows_zone = config.timezone == "UTC" or section.stored_timezone is not None
-        self._names: set[str] | None = None
-        self._surveyed, self._latest = (0.0, 0.0), dict[str, pd.DataFrame]()
+        self._names: set[str] | None = None  # of the columns in the last answer
+        self._surveyed = (0.0, 0.0)  # the range of the last survey
+        self._latest: dict[str, pd.DataFrame] = {}  # the cache of `_latest_by`
 
     @abstractmethod
     def select(self, start: float, end: float) -> pd.DataFrame:
@@ -60,7 +79,7 @@ class Sql(History):
 
     @property
     def zone(self) -> str:
-        """Of the stored times that have none of their own."""
+        """The zone of those stored times that state none."""
         return self.section.stored_timezone or self.remembered.get(ZONE, "UTC")
 
     @property
@@ -77,10 +96,12 @@ class Sql(History):
             return False
         if column.origin in ("", self.section.query):
             return True
-        old, new = self._latest_by(column.origin), self._latest_by(self.section.query)
+        old = self._latest_by(column.origin)
+        new = self._latest_by(self.section.query)
         if column.name not in old or column.name not in new or not old[TIME].equals(new[TIME]):
             return False
-        before, after = (pd.to_numeric(each[column.name], errors="coerce").sort_values() for each in (old, new))
+        before = pd.to_numeric(old[column.name], errors="coerce").sort_values()
+        after = pd.to_numeric(new[column.name], errors="coerce").sort_values()
         return bool(np.allclose(before, after, rtol=1e-6, atol=0, equal_nan=True))
 
     def origin_of(self, column: str) -> str:
@@ -88,17 +109,28 @@ class Sql(History):
 
     def _latest_by(self, query: str) -> pd.DataFrame:
         """The rows that a query gives for the end of the range that was surveyed; none if it is refused."""
-        if query not in self._latest:
-            other, (start, end) = copy.copy(self), self._surveyed
-            other.section, rows, span = msgspec.structs.replace(self.section, query=query), pd.DataFrame(), self.page
-            with suppress(Refused):
-                while not len(rows := joined(other._whole_buckets(end - span, end)[0])) and span < end - start:
-                    span *= 4
-            self._latest[query] = rows.sort_values(TIME, ignore_index=True) if len(rows) else rows
-        return self._latest[query]
+        if query in self._latest:
+            return self._latest[query]
+        other = copy.copy(self)
+        other.section = msgspec.structs.replace(self.section, query=query)
+        start, end = self._surveyed
+        span = self.page
+        rows = pd.DataFrame()
+        with suppress(Refused):
+            while True:
+                frames, _ = other._whole_buckets(end - span, end)
+                rows = joined(frames)
+                if len(rows) or span >= end - start:
+                    break
+                span *= LATEST_SEARCH_GROWTH
+        if len(rows):
+            rows = rows.sort_values(TIME, ignore_index=True)
+        self._latest[query] = rows
+        return rows
 
     def survey(self, start: float, end: float) -> dict[str, str]:
-        self.select(end // HOUR * HOUR, end // HOUR * HOUR + self.width)  # a wrong query shows here
+        last_hour = end // HOUR * HOUR
+        self.select(last_hour, last_hour + self.width)  # a wrong query shows here
         self._find_zone()
         self._find_buckets(start, end)
         self._surveyed = start, min(end, self.settled(time.time()))
@@ -109,18 +141,26 @@ class Sql(History):
         if any(map(len, frames)) and not (self._knows_zone and self._knows_buckets):  # the table had been empty
             self.survey(start - DAY, end)
             frames, failure = self._whole_buckets(start, min(end, self.settled(time.time())))
-        return Reading(within(joined(frames), start, end), {"sql.query": f"fails: {failure}"} if failure else {})
+        problems = {"sql.query": f"fails: {failure}"} if failure else {}
+        return Reading(within(joined(frames), start, end), problems)
 
     def _whole_buckets(self, start: float, end: float) -> tuple[list[pd.DataFrame], BadData | None]:
-        """Ask for a bucket more at the start, since `>` or `>=` is the user's choice."""
-        margin = math.ceil(2 * HOUR / self.width) if self.is_local else 0
+        """Read the buckets that overlap a range. Also returns the error of any that could not be read."""
+        margin = math.ceil(CLOCK_MARGIN / self.width) if self.is_local else 0
+
+        def edge(bucket: int) -> float:
+            return self.phase + self.width * bucket
 
         def run(first: int, stop: int) -> pd.DataFrame:
-            edges = self.phase + self.width * np.array([first - 1 - margin, stop + margin, first, stop])
-            return within(self.timed(self.select(*edges[:2]), self.zone), *edges[2:])
+            # Ask for a bucket more at the start, since `>` or `>=` is the user's choice.
+            rows = self.select(edge(first - 1 - margin), edge(stop + margin))
+            return within(self.timed(rows, self.zone), edge(first), edge(stop))
 
-        first, stop = math.floor((start - self.phase) / self.width), math.ceil((end - self.phase) / self.width - 1e-6)
-        return around_bad_data(run, first, stop) if first < stop else ([], None)
+        first = math.floor((start - self.phase) / self.width)
+        stop = math.ceil((end - self.phase) / self.width - BUCKET_ROUNDING)
+        if first >= stop:
+            return [], None
+        return around_bad_data(run, first, stop)
 
     def timed(self, rows: pd.DataFrame, zone: str) -> pd.DataFrame:
         """The rows with their times under `TIME`."""
@@ -129,26 +169,30 @@ class Sql(History):
         table = reading.read(rows, ReadOptions(content="series", verbatim=tuple(self.config.by)))
         name = self.time_column(table.frame)
         try:
-            read = times.read(table, name, times.Style(zone, dated=True))
+            parsed = times.read(table, name, times.Style(zone, dated=True))
         except AmissError as error:
             raise BadData(str(error)) from None
-        seconds, by = read.seconds, tuple(filter(None, map(table.spelling, self.config.by)))
-        if read.passes is not None:  # a window is cut by time, so the repeated hour cannot wait for the engine
-            for _, own in groups_of(table, by, exact=True).values():
-                seconds[own] = ordering.settled(read.passes[:, own])
+        seconds = parsed.seconds
+        by = tuple(filter(None, map(table.spelling, self.config.by)))
+        if parsed.passes is not None:  # a window is cut by time, so the repeated hour cannot wait for the engine
+            for _, group_rows in groups_of(table, by, exact=True).values():
+                seconds[group_rows] = ordering.settled(parsed.passes[:, group_rows])
         return table.frame.drop(columns=name).assign(**{TIME: stamps_of(seconds)})
 
     def time_column(self, frame: pd.DataFrame) -> str:
-        name = self.config.time or next((name for name in frame if times.is_time(name, frame[name])), None)
+        """The name of the column that holds the times. Raises `Refused` if there is none."""
+        name = self.config.time or time_column_in(frame)
         if name is None or name not in frame:
             raise Refused("sql.query gives no time column that amiss knows; select one, and name it in `time`")
         return name
 
     def frame_of(self, cursor: Any, most: int | None = None) -> pd.DataFrame:
+        """Fetch a cursor's rows, or at most `most` of them, and note the names of its columns."""
         if cursor.description is None:
             raise Refused("sql.query gives no rows; it must be a SELECT")
         names = [column[0] for column in cursor.description]
-        rows, self._names = cursor.fetchall() if most is None else cursor.fetchmany(most), set(map(plain_name, names))
+        rows = cursor.fetchall() if most is None else cursor.fetchmany(most)
+        self._names = set(map(plain_name, names))
         return pd.DataFrame.from_records(rows, columns=names, coerce_float=True)
 
     def _times(self, start: float, end: float, *zones: str) -> list[Floats]:
@@ -164,24 +208,36 @@ class Sql(History):
         if self._knows_zone or ZONE in self.remembered:
             self._knows_zone = True
             return
-        now, local = time.time(), self.config.timezone
-        if not (found := self._times((now - MAX_OFFSET) // HOUR * HOUR, now + MAX_OFFSET, "UTC", local)):
+        now = time.time()
+        local = self.config.timezone
+        readings = self._times((now - MAX_OFFSET) // HOUR * HOUR, now + MAX_OFFSET, "UTC", local)
+        if not readings:
             return
-        in_utc, in_local = (abs(each[-1] - now) for each in found)
+        # How far the newest row lies from the present, by each clock.
+        in_utc, in_local = (abs(seconds[-1] - now) for seconds in readings)
         self._knows_zone = True
         if in_utc != in_local and min(in_utc, in_local) < FRESH + self.config.step:
             self.remembered[ZONE] = local if in_local < in_utc else "UTC"
             log.info(f"The query's times have no zone, and its newest row shows that they are in {self.zone}.")
 
     def _find_buckets(self, start: float, end: float) -> None:
-        """From the times of the latest rows. Buckets that begin at `:start` are given a whole hour or day for that."""
-        span = 100 * self.config.step
-        while not self._knows_buckets and span < 16 * (end - start):
+        """Find the buckets' width and phase from the latest rows, looking further back until there are enough."""
+        span = BUCKET_SEARCH_STEPS * self.config.step
+        while not self._knows_buckets and span < BUCKET_SEARCH_GROWTH * (end - start):
+            # Buckets that begin at `:start` are given a whole hour or day to begin at.
             unit = HOUR if span < DAY / 2 else DAY
-            if (found := self._times((end - span) // unit * unit, end, self.zone)) and len(found[0]) > 2:
-                gaps, self._knows_buckets = np.diff(found[0]), True
-                if np.allclose(gaps / gaps.min(), np.rint(gaps / gaps.min()), 0, 1e-4) and gaps.min() >= 1:
-                    self.width = round(float(gaps.min()), 3)
-                    self.phase = round(float(found[0][0] % self.width), 3) % self.width
-                    self.page = max(self.page, 100 * self.width)
-            span *= 16
+            readings = self._times((end - span) // unit * unit, end, self.zone)
+            if readings and len(readings[0]) > 2:
+                self._knows_buckets = True
+                self._adopt_grid(readings[0])
+            span *= BUCKET_SEARCH_GROWTH
+
+    def _adopt_grid(self, seconds: Floats) -> None:
+        """Take these sorted, distinct times as buckets' edges, if they lie on a grid of a second or more."""
+        gaps = np.diff(seconds)
+        width = gaps.min()
+        multiples = gaps / width
+        if width >= 1 and np.allclose(multiples, np.rint(multiples), rtol=0, atol=GRID_TOLERANCE):
+            self.width = round(float(width), 3)
+            self.phase = round(float(seconds[0] % self.width), 3) % self.width
+            self.page = max(self.page, MIN_PAGE_BUCKETS * self.width)

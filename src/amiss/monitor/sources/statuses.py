@@ -47,8 +47,8 @@ def failure_matchers(api: Api, name: str, seconds: float, now: float) -> list[st
     for label in sorted(labels):
         if STATUS_LABEL.search(words_of(label)):
             spelling, values = _values(api, name, label, seconds, now)
-            schemes = [each for each in SCHEMES if each.word in words_of(label)]
-            failures = [each.failures for each in schemes if any(map(each.values.fullmatch, values))]
+            schemes = [scheme for scheme in SCHEMES if scheme.word in words_of(label)]
+            failures = [scheme.failures for scheme in schemes if any(map(scheme.values.fullmatch, values))]
             if failures:
                 matchers.append(f"{spelling}=~{syntax.string('|'.join(failures))}")
     return matchers
@@ -60,6 +60,6 @@ def _values(api: Api, name: str, label: str, seconds: float, now: float) -> tupl
     for spelling in dict.fromkeys([syntax.label(label), escaped]):
         series = syntax.selector(name, [f'{spelling}!=""'])
         with suppress(Refused):
-            found = api.query(f"count by ({spelling}) (count_over_time({series}[{syntax.duration(seconds)}]))", now)
-            return spelling, [each.metric.get(label, "") for each in found]
+            samples = api.query(f"count by ({spelling}) (count_over_time({series}[{syntax.duration(seconds)}]))", now)
+            return spelling, [sample.metric.get(label, "") for sample in samples]
     return label, []
