@@ -23,6 +23,16 @@ from amiss.io.values import times
 # Strings, comments and casts are matched too, so that a parameter inside them is left alone.
 SQL_PIECE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?(?:\*/|\Z)|::|:(start|end)\b""", re.DOTALL)
 
+DAY = 86400.0
+# The defaults, in seconds. This machine is watched by someone who is trying amiss out, and wants to see it work.
+STEP = 60.0
+HOST_STEP = 5.0
+LEARNING_TIME = DAY  # so that a whole daily cycle is seen
+LOG_LEARNING_TIME = 3600.0
+HOST_LEARNING_TIME = 900.0
+MIN_SILENCE = 300.0  # so that a restart or a deploy is no silence
+SILENT_STEPS = 5  # without rows, if those take longer
+
 
 class Mismatch(AmissError):
     """The rows do not suit the configuration. A retry cannot help, so the monitor stops."""
@@ -36,7 +46,8 @@ class Change:
     """A size of change: a number in a metric's units, or a share of its expected value, written like "10%"."""
 
     def __init__(self, size: float, is_share: bool) -> None:
-        self.size, self.is_share = size, is_share
+        self.size = size
+        self.is_share = is_share
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -103,11 +114,13 @@ class WebSection(Section, kw_only=True):
 
     @property
     def address(self) -> str:
-        """Of the page, for links to it."""
+        """The page's URL, for links to it."""
         if self.url is not None:
             return self.url.rstrip("/") + "/"
         host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
-        return f"http://[{host}]:{self.port}/" if ":" in host else f"http://{host}:{self.port}/"
+        if ":" in host:  # IPv6
+            host = f"[{host}]"
+        return f"http://{host}:{self.port}/"
 
 
 class Rule(Section):
@@ -122,11 +135,14 @@ class Rule(Section):
     unit: Measure | None = None
 
     def admits(self, deviation: Deviation) -> bool:
-        """A gap or a new level has no size, and always matters."""
-        change, least = deviation.change, self.least_change or Change(0, False)
+        """Whether a deviation goes in a direction that matters, and far enough to be told."""
+        change = deviation.change
+        if math.isnan(change):  # a gap or a new level has no size, and always matters
+            return True
         size = {"up": change, "down": -change, "both": abs(change)}[self.direction]
+        least = self.least_change or Change(0, is_share=False)
         unit = abs(deviation.expected) if least.is_share else 1
-        return math.isnan(change) or size >= max(least.size * unit, 1e-300)
+        return size >= max(least.size * unit, 1e-300)  # no change at all is never enough
 
 
 class Config(Section, kw_only=True):
@@ -143,17 +159,17 @@ class Config(Section, kw_only=True):
     calendar: Any = None  # a place, a file or a list of dates, as `holidays_of` takes it
     interval: Seconds | None = None
     learn: Seconds | None = None
-    history: Seconds = Seconds(14 * 86400)
+    history: Seconds = Seconds(14 * DAY)
     normal: tuple[Any, Any] | None = None  # times, as `moment_in` takes them; msgspec has no union of str and date
     since: Any = None
     model: str | None = None
     calls: str | None = None
     silent_after: Seconds | None = None
-    forget_after: Seconds = Seconds(7 * 86400)
+    forget_after: Seconds = Seconds(7 * DAY)
     least_change: Change | None = None
     wait: Seconds = field(default=Seconds(0), name="for")
     critical_severity: Annotated[float, Meta(ge=0)] = CRITICAL_SEVERITY
-    warn_ahead: Seconds = Seconds(2 * 86400)
+    warn_ahead: Seconds = Seconds(2 * DAY)
     metrics: dict[str, Rule] = {}
     prometheus: PrometheusSection | None = None
     sql: SqlSection | None = None
@@ -172,10 +188,12 @@ class Config(Section, kw_only=True):
 
     @property
     def is_piped(self) -> bool:
+        """Whether the source is lines that another program writes."""
         return self.stdin is not None or self.log is not None
 
     @property
     def has_history(self) -> bool:
+        """Whether the source can be asked for the past."""
         return self.prometheus is not None or self.sql is not None
 
     def rule_for(self, column: str, query: str) -> Rule:
@@ -187,20 +205,27 @@ class Config(Section, kw_only=True):
     @property
     def step(self) -> float:
         """Seconds between reads of the source."""
-        return self.interval or (5.0 if self.is_host else 60.0)
+        return self.interval or (HOST_STEP if self.is_host else STEP)
 
     @property
     def learning_time(self) -> float:
         """Seconds of rows that a new group needs before it is fitted."""
-        return self.learn or (900.0 if self.is_host else 3600.0 if self.log else 86400.0)
+        if self.learn:
+            return self.learn
+        if self.is_host:
+            return HOST_LEARNING_TIME
+        if self.log:
+            return LOG_LEARNING_TIME
+        return LEARNING_TIME
 
     @property
     def silence(self) -> float:
         """Seconds without rows after which a group counts as silent."""
-        return self.silent_after or max(300.0, 5 * self.step)
+        return self.silent_after or max(MIN_SILENCE, SILENT_STEPS * self.step)
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the monitor's state."""
         return Path(self.state or default_folder("this-machine"))
 
 
@@ -208,7 +233,8 @@ def default_folder(name: str, watched: bytes | None = None) -> Path:
     """A state folder. A hash of the path or URL that is `watched` keeps monitors of one name apart."""
     if watched is not None:
         name += f"-{hashlib.sha256(watched).hexdigest()[:8]}"
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "amiss" / name
+    state_home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(state_home) / "amiss" / name
 
 
 def moment_in(given: object, timezone: str, now: float) -> float:
@@ -216,9 +242,12 @@ def moment_in(given: object, timezone: str, now: float) -> float:
     if given == "now":
         return now
     if isinstance(given, str) and re.fullmatch(r"\+?(\d+(?:\.\d*)? *[a-z]+ *)+", given):
-        return now + seconds_in(given[1:]) if given.startswith("+") else now - seconds_in(given)
+        if given.startswith("+"):
+            return now + seconds_in(given[1:])
+        return now - seconds_in(given)
     if isinstance(given, str) and re.fullmatch(r"\d\d:\d\d(:\d\d)?", given):
-        given = f"{pd.Timestamp(now, unit='s', tz=times.zone(timezone)).date()}T{given}"
+        today = pd.Timestamp(now, unit="s", tz=times.zone(timezone)).date()
+        given = f"{today}T{given}"
     try:
         stamp = pd.Timestamp(given if isinstance(given, date) else datetime.fromisoformat(str(given)))
     except ValueError:

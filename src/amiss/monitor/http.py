@@ -14,7 +14,9 @@ from urllib.request import getproxies, proxy_bypass
 
 from amiss.errors import AmissError
 
-MAX_BYTES = 2**30
+MAX_BYTES = 2**30  # of an answer
+MAX_DETAIL = 1000  # characters of a server's complaint that an error quotes
+MAX_WEBHOOK_DETAIL = 200
 PERMANENT = 400, 410, 413, 422  # a 401, 403 or 404 may be mended on the server, and the same request then work
 
 
@@ -23,7 +25,8 @@ class Unavailable(AmissError):
 
     def __init__(self, message: str, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after  # if it answered; seconds that it asked to be left alone
+        self.status = status  # or 0 if it did not answer
+        self.retry_after = retry_after  # seconds for which it asked to be left alone
 
 
 class Refused(Unavailable):
@@ -65,23 +68,30 @@ class Service:
         return self._request("POST", path, body, {"Content-Type": content_type})
 
     def _request(self, method: str, path: str, body: bytes, headers: dict[str, str]) -> bytes:
+        """Send a request with the credentials, and return the body of a success. Any other status raises."""
         headers = {"User-Agent": "amiss", **self.headers, **headers, "Accept-Encoding": "identity"}
         if self.token is not None:
             headers["Authorization"] = f"Bearer {self.token}"
         if self.login is not None:
             headers["Authorization"] = f"Basic {self._encoded_login}"
-        status, answer, wait = self._send(method, self.url.rstrip("/") + path if path else self.url, headers, body)
-        if 200 <= status < 300:
-            return answer
-        detail = self._redacted(answer.decode(errors="replace").strip(), is_url_secret=not path)
-        message = f"{self.title} answered {status} {detail[: 1000 if path else 200]}"
-        raise (Refused if status in PERMANENT else Unavailable)(message, status, _seconds_until(wait))
+        url = self.url.rstrip("/") + path if path else self.url
+        response = self._send(method, url, headers, body)
+        if 200 <= response.status < 300:
+            return response.body
+
+        is_webhook = not path
+        detail = self._redacted(response.body.decode(errors="replace").strip(), is_url_secret=is_webhook)
+        length = MAX_WEBHOOK_DETAIL if is_webhook else MAX_DETAIL
+        message = f"{self.title} answered {response.status} {detail[:length]}"
+        error_type = Refused if response.status in PERMANENT else Unavailable
+        raise error_type(message, response.status, _seconds_until(response.retry_after))
 
     def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
-        """This uses httpx's transport, because its `Client` logs every URL."""
+        """Make one exchange within the deadline. It uses httpx's transport, because its `Client` logs every URL."""
         import httpx  # only a monitor that makes requests pays for the import
 
-        deadline, answer = time.monotonic() + self.timeout, bytearray()
+        deadline = time.monotonic() + self.timeout
+        answer = bytearray()
         extensions = {"timeout": httpx.Timeout(self.timeout).as_dict()}
         try:
             request = httpx.Request(method, url, headers=headers, content=body, extensions=extensions)
@@ -113,22 +123,25 @@ class Service:
 
     def _redacted(self, text: str, is_url_secret: bool) -> str:
         """Remove the credentials from a response, which may quote the request."""
-        password, parts = self.login and self.login.partition(":")[2], urlsplit(self.url)
-        pieces = re.findall(r"[\w-]{4,}", f"{parts.path} {parts.query} {unquote(parts.path + parts.query)}")
-        secrets = self.token, self._encoded_login, password, *self.secrets
-        for secret in sorted(filter(None, (*secrets, *(pieces if is_url_secret else ()))), key=len, reverse=True):
+        secrets = [self.token, self._encoded_login]
+        if self.login:
+            secrets.append(self.login.partition(":")[2])
+        secrets += self.secrets
+        if is_url_secret:
+            parts = urlsplit(self.url)
+            secrets += re.findall(r"[\w-]{4,}", f"{parts.path} {parts.query} {unquote(parts.path + parts.query)}")
+        # The longest goes first, since a shorter one may be a part of it.
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
             text = text.replace(secret, "…")
         return text
 
 
 def _seconds_until(retry_after: str) -> float:
-    """The header is a count of seconds, or a date."""
+    """The wait that a Retry-After header asks for, as a count of seconds or a date; or 0."""
     with suppress(ValueError):
-        return (
-            float(retry_after)
-            if retry_after.isdigit()
-            else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
+        if retry_after.isdigit():
+            return float(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
     return 0.0
 
 
@@ -138,6 +151,9 @@ def _proxy_for(url: str) -> str | None:
     So `all_proxy` is ignored, and the tunnel for HTTPS is opened in plain HTTP whatever scheme its proxy is given.
     """
     parts = urlsplit(url)
-    if not (proxy := getproxies().get(parts.scheme)) or proxy_bypass(parts.netloc):
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or proxy_bypass(parts.netloc):
         return None
-    return proxy if parts.scheme == "http" and "://" in proxy else "http://" + proxy.rpartition("://")[2]
+    if parts.scheme == "http" and "://" in proxy:
+        return proxy
+    return "http://" + proxy.rpartition("://")[2]

@@ -17,10 +17,13 @@ from amiss.monitor.sources.prometheus_api import Api
 
 MIN_ALERT_SECONDS = 60.0  # for an incident that opens and ends in one batch: an ended alert notifies nobody
 CRON_SECONDS = 2 * 86400.0  # that an alert lasts if the monitor does not stay to send it again. A later run ends it.
+LIFETIME_RESENDS = 4  # intervals of `resend` that an alert outlasts, so that a few failed posts do not end it
 
 
 @dataclass
 class Alertmanager(Output):
+    """Posts incidents to one Alertmanager, or to any of its replicas."""
+
     name: str
     servers: Callable[[], list[Service]]  # replicas, of which one must take the alerts
     by: tuple[str, ...]
@@ -34,21 +37,22 @@ class Alertmanager(Output):
         """Post every open alert again, since Alertmanager loses them in a restart."""
         now = time.time()
         started = set()
-        ends = {}
+        by_incident = {}
         for notice in notices:
             name = notice.incident.name
             if notice.event != "resolved":
                 started.add(name)
-                ends[name] = self._alerts(notice.incident, now, self.lifetime, is_open=True)
+                by_incident[name] = self._alerts(notice.incident, now, self.lifetime, is_open=True)
             else:
-                left = min(MIN_ALERT_SECONDS, 4 * self.resend) if name in started else 0
-                ends[name] = self._alerts(notice.incident, now, left, is_open=False)
+                lifetime = min(MIN_ALERT_SECONDS, LIFETIME_RESENDS * self.resend) if name in started else 0
+                by_incident[name] = self._alerts(notice.incident, now, lifetime, is_open=False)
         for incident in firing:
-            ends[incident.name] = self._alerts(incident, now, self.lifetime, is_open=True)
-        if ends:
-            self._post(JSON.encode([alert for alerts in ends.values() for alert in alerts]))
+            by_incident[incident.name] = self._alerts(incident, now, self.lifetime, is_open=True)
+        if by_incident:
+            self._post(JSON.encode([alert for alerts in by_incident.values() for alert in alerts]))
 
     def _post(self, body: bytes) -> None:
+        """Post to every replica. It is a failure only if none takes the alerts."""
         servers = self.servers()
         failures = []
         for server in servers:
@@ -60,9 +64,10 @@ class Alertmanager(Output):
             raise failures[0]
 
     def _alerts(self, incident: Incident, now: float, lifetime: float, is_open: bool) -> list[dict[str, Any]]:
-        """One for each time that it was told, since only a new set of labels notifies anybody at once.
+        """An incident's alerts, which end `lifetime` seconds from `now`.
 
-        So too, whatever can change is an annotation.
+        There is one for each time that it was told, since only a new set of labels notifies anybody at once. For the
+        same reason, whatever can change is an annotation.
         """
         alert: dict[str, Any] = {
             "annotations": {
@@ -83,19 +88,20 @@ class Alertmanager(Output):
         return [alert | {"labels": self._labels(incident, telling)} for telling in tellings]
 
     def _labels(self, incident: Incident, telling: int) -> dict[str, str | None]:
-        own: dict[str, str | None] = {"alertname": "Amiss", "severity": incident.levels[telling]}
-        own |= self.labels
-        own |= {"incident": incident.name, "metric": incident.told_as}
+        """The labels of an incident's alert. `telling` is 0 for its opening, and counts each time that it worsened."""
+        labels: dict[str, str | None] = {"alertname": "Amiss", "severity": incident.levels[telling]}
+        labels |= self.labels
+        labels |= {"incident": incident.name, "metric": incident.told_as}
         if incident.outage:
-            own["outage"] = incident.outage
+            labels["outage"] = incident.outage
         if telling:
-            own["worsened"] = str(telling)
-        return own | dict(zip(label_names(self.by, own), incident.group, strict=False))
+            labels["worsened"] = str(telling)
+        return labels | dict(zip(label_names(self.by, labels), incident.group, strict=False))
 
 
 def outputs_of(config: Config, section: AlertmanagerSection, page: str | None, once: bool) -> list[Alertmanager]:
     """One for each address in the file; or one that asks Prometheus each time, since a pod's address changes."""
-    lifetime = CRON_SECONDS if once else 4 * section.resend
+    lifetime = CRON_SECONDS if once else LIFETIME_RESENDS * section.resend
 
     def output(name: str, servers: Callable[[], list[Service]]) -> Alertmanager:
         return Alertmanager(name, servers, tuple(config.by), section.labels, section.resend, lifetime, page)
@@ -108,7 +114,8 @@ def outputs_of(config: Config, section: AlertmanagerSection, page: str | None, o
     outputs = []
     for url in section.urls:
         servers = [service("alertmanager", url, section)]
-        outputs.append(output("alertmanager-" + hashlib.sha256(url.encode()).hexdigest()[:8], servers.copy))
+        digest = hashlib.sha256(url.encode()).hexdigest()[:8]
+        outputs.append(output(f"alertmanager-{digest}", servers.copy))
     return outputs
 
 
@@ -118,7 +125,7 @@ class _Discovered:
 
     api: Api
     section: AlertmanagerSection
-    known: dict[str, Service] = field(default_factory=dict)
+    latest: dict[str, Service] = field(default_factory=dict)  # by URL
 
     def __call__(self) -> list[Service]:
         try:
@@ -126,7 +133,7 @@ class _Discovered:
         except AmissError:
             urls = []
         if urls:
-            self.known = {url: self.known.get(url) or service("alertmanager", url, self.section) for url in urls}
-        if not self.known:
+            self.latest = {url: self.latest.get(url) or service("alertmanager", url, self.section) for url in urls}
+        if not self.latest:
             raise Unavailable("Prometheus names no Alertmanager; give alertmanager.urls")
-        return list(self.known.values())
+        return list(self.latest.values())

@@ -16,7 +16,10 @@ from amiss.monitor.notices import Notice
 from amiss.monitor.outputs.output import Output
 
 MAX_WAITING = 1000  # notices; beyond that the oldest are dropped
-MAX_BACKOFF, MAX_RETRY_AFTER = 60.0, 3600.0  # seconds
+FIRST_BACKOFF = 0.5  # seconds before the first retry
+MAX_BACKOFF = 60.0  # seconds between retries, so that an output that is back is soon noticed
+MAX_RETRY_AFTER = 3600.0  # seconds: the longest wait that an output may ask for
+RECEIPT_BYTES = 20  # always the same length, so that the file never needs more space
 
 
 @dataclass
@@ -36,13 +39,16 @@ class DeliveryQueue:
     is_idle: bool = False
 
     def __post_init__(self) -> None:
-        self._changed, self._is_stopping = threading.Condition(), False
+        self._changed = threading.Condition()
+        self._is_stopping = False
         self._file = os.open(self.receipt, os.O_RDWR | os.O_CREAT, 0o600)
-        self.delivered = int(text) if (text := os.read(self._file, 20).strip()).isdigit() else 0
+        serial = os.read(self._file, RECEIPT_BYTES).strip()
+        self.delivered = int(serial) if serial.isdigit() else 0
         self._write_receipt()  # takes its space now, so that later writes succeed on a full disk
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def wants(self, notice: Notice) -> bool:
+        """Whether a notice has yet to be delivered."""
         return notice.serial > self.delivered
 
     def post(self, notices: list[Notice], firing: list[Incident]) -> None:
@@ -52,7 +58,9 @@ class DeliveryQueue:
             while len(self.waiting) > MAX_WAITING:
                 self.waiting.popleft()
                 self.dropped += 1
-            self.firing, self.is_idle = firing, self.is_idle and not self.waiting
+            self.firing = firing
+            if self.waiting:
+                self.is_idle = False
             self._changed.notify_all()
         if self._thread.ident is None:
             self._thread.start()
@@ -72,7 +80,8 @@ class DeliveryQueue:
 
     def _work(self) -> None:
         """Deliver each batch of notices. For an output with `resend`, also send at that interval with none."""
-        backoff, resend_at = 0.0, 0.0
+        backoff = 0.0
+        resend_at = 0.0
         while True:
             with self._changed:
                 if backoff:
@@ -84,11 +93,16 @@ class DeliveryQueue:
                     self._changed.wait_for(lambda: self.waiting or self._is_stopping, timeout)
                 if self._is_stopping:
                     return
-                notices, firing = list(islice(self.waiting, self.output.batch_size)), self.firing
-            longest = self.output.resend or MAX_BACKOFF
-            asked = self._deliver(notices, firing)
-            backoff = 0.0 if asked is None else max(min(asked, MAX_RETRY_AFTER), min(longest, 2 * backoff + 0.5))
+                notices = list(islice(self.waiting, self.output.batch_size))
+                firing = self.firing
+            retry_after = self._deliver(notices, firing)
+            backoff = 0.0 if retry_after is None else self._next_backoff(backoff, retry_after)
             resend_at = time.monotonic() + (self.output.resend or 0)
+
+    def _next_backoff(self, backoff: float, retry_after: float) -> float:
+        """The seconds to wait after a failure: about twice the last wait, or what the output asked for if longer."""
+        doubled = min(2 * backoff + FIRST_BACKOFF, self.output.resend or MAX_BACKOFF)
+        return max(doubled, min(retry_after, MAX_RETRY_AFTER))
 
     def _deliver(self, notices: list[Notice], firing: list[Incident]) -> float | None:
         """Send one batch. If it must be tried again, returns the seconds that the output asked to wait, or 0."""
@@ -98,16 +112,19 @@ class DeliveryQueue:
         except (Refused, UnicodeError) as error:  # a retry would fail too, and hold up the rest
             if notices or not self.failure:
                 log.warning(f"A notice was lost: {error}")
-            self.failure, self.dropped = str(error), self.dropped + len(notices)
+            self.failure = str(error)
+            self.dropped += len(notices)
         except (AmissError, OSError) as error:
             if not self.is_failing:
                 log.warning(f"Notices for {self.output.name} will wait: {error}")
             with self._changed:
-                self.failure, self.is_failing = str(error), True
+                self.failure = str(error)
+                self.is_failing = True
                 self._changed.notify_all()
             return error.retry_after if isinstance(error, Unavailable) else 0.0
         with self._changed:
-            self.is_failing, self.delivered = False, max([self.delivered, *(each.serial for each in notices)])
+            self.is_failing = False
+            self.delivered = max([self.delivered, *(notice.serial for notice in notices)])
             while self.waiting and self.waiting[0].serial <= self.delivered:
                 self.waiting.popleft()
             if notices and not self._is_stopping:
@@ -117,4 +134,4 @@ class DeliveryQueue:
     def _write_receipt(self) -> None:
         with suppress(OSError):  # at worst a notice is repeated after a restart
             os.lseek(self._file, 0, os.SEEK_SET)
-            os.write(self._file, b"%20d" % self.delivered)
+            os.write(self._file, b"%*d" % (RECEIPT_BYTES, self.delivered))

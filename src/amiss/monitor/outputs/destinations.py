@@ -19,6 +19,8 @@ from amiss.monitor.outputs.output import JSON, Output
 
 @dataclass
 class Terminal(Output):
+    """Prints every notice as a line of text."""
+
     say: Callable[[str], None]
     name = "terminal"
 
@@ -31,6 +33,8 @@ class Terminal(Output):
 
 @dataclass
 class JsonLines(Output):
+    """Writes each notice as a JSON record, to a file or with `-` to standard output."""
+
     path: str
     by: tuple[str, ...]
     page: str | None = None  # the live one's address
@@ -42,19 +46,22 @@ class JsonLines(Output):
         Characters that a terminal would obey, or a reader take for a line break, are escaped.
         """
         text = JSON.encode(notices[0].record(self.by, self.page)).decode()
-        line = UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
+        line = UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n"
         if self.path == "-":
             sys.stdout.buffer.write(line)
             sys.stdout.buffer.flush()
             return
         with Path(self.path).open("ab", buffering=0) as file:
-            if (written := file.write(line)) < len(line):
+            written = file.write(line)
+            if written < len(line):
                 file.truncate(file.tell() - written)
                 raise OSError("the disk is full")
 
 
 @dataclass
 class Webhook(Output):
+    """Posts each notice as a chat message, in the form that Slack takes."""
+
     service: Service
     page: str | None = None
     name = "webhook"
@@ -73,14 +80,17 @@ def outputs_of(config: Config, say: Callable[[str], None], once: bool) -> list[O
     """The configured outputs, and the terminal unless JSON Lines go to standard output."""
     by = tuple(config.by)
     page = config.web.address if config.web else None
-    outputs: list[Output] = [] if config.jsonl and config.jsonl.path == "-" else [Terminal(say)]
+    outputs: list[Output] = []
+    if config.jsonl is None or config.jsonl.path != "-":
+        outputs.append(Terminal(say))
     if config.jsonl is not None:
         if config.jsonl.path != "-" and not Path(config.jsonl.path).exists():
             check_writable(config.jsonl.path)
         outputs.append(JsonLines(config.jsonl.path, by, page))
-    if (hook := config.webhook) is not None:
-        url = secret("webhook.url_env", hook.url_env) or ""
-        outputs.append(Webhook(replace(service("webhook", url, hook), title="the webhook"), page))
+    if config.webhook is not None:
+        url = secret("webhook.url_env", config.webhook.url_env) or ""
+        server = replace(service("webhook", url, config.webhook), title="the webhook")  # even its host is not shown
+        outputs.append(Webhook(server, page))
     if config.alertmanager is not None:
         outputs += alertmanager.outputs_of(config, config.alertmanager, page, once)
     return outputs

@@ -20,7 +20,7 @@ class Output(ABC):
     resend: float | None = None  # seconds after which it needs the open incidents again
 
     def wants(self, notice: Notice) -> bool:
-        """A program gets each incident, and can group them itself."""
+        """Whether a notice is for this output. By default an outage's is not: a program can group incidents itself."""
         return not notice.is_outage
 
     @abstractmethod
@@ -31,4 +31,8 @@ class Output(ABC):
 def label_names(by: tuple[str, ...], taken: Collection[str] = ()) -> list[str]:
     """Column names as valid Prometheus label names, distinct from each other and from those `taken`."""
     names = [re.sub(r"^(?=\d)|^_+|\W", "_", name, flags=re.ASCII) for name in by]
-    return [f"{name}_{at + 1}" if name in {*taken, *names[:at]} else name for at, name in enumerate(names)]
+    distinct = []
+    for index, name in enumerate(names):
+        clashes = name in taken or name in names[:index]
+        distinct.append(f"{name}_{index + 1}" if clashes else name)
+    return distinct
