@@ -1,4 +1,4 @@
-"""What each command does with its arguments."""
+"""What each command does with its arguments. Each has a function of its name, which may return an exit status."""
 
 import sys
 from argparse import Namespace
@@ -33,169 +33,180 @@ if TYPE_CHECKING:
     from amiss.reporting.html.page import Report
 
 
-def fit(given: Namespace) -> None:
-    atomic.check_destination(given.output, baselines.FORMAT.file_type, _inputs(given))
+def fit(args: Namespace) -> None:
+    atomic.check_destination(args.output, baselines.FORMAT.file_type, _inputs(args))
     with terminal.working():
-        learn = partial(amiss.dask.fit, client=given.dask) if given.dask else amiss.fit
-        model = learn(_source(given), method=given.method, **_choices(given), **_options(given))
-        model.save(given.output)
+        learn = partial(amiss.dask.fit, client=args.dask) if args.dask else amiss.fit
+        model = learn(_source(args), method=args.method, **_choices(args), **_options(args))
+        model.save(args.output)
     for line in model.baselines.describe():
         terminal.say(line)
-    terminal.say(f"Wrote {given.output}.")
+    terminal.say(f"Wrote {args.output}.")
 
 
-def check(given: Namespace) -> int:
-    _check_outputs(given)
-    model, source = load(given.model), _source(given)
-    if not given.dask:
-        return _status(
-            given, _run(given, partial(run_check, source, checking(model.baselines, _params(given), given.state)))
-        )
-    if given.state or given.report or given.calls or given.start:
+def check(args: Namespace) -> int:
+    _check_outputs(args)
+    model = load(args.model)
+    source = _source(args)
+    if not args.dask:
+        run = checking(model.baselines, _params(args), args.state)
+        summary = _run(args, partial(run_check, source, run))
+        return _status(args, summary)
+    if args.state or args.report or args.calls or args.start:
         raise AmissError("--dask goes with neither --state nor --report, nor with --calls or --from; drop one")
-    params = _params(given)
+    params = _params(args)
     with terminal.working():
         summary = amiss.dask.check(
-            model, source, given.output, given.dask, params.rate, budget=params.budget, frozen=params.frozen
+            model, source, args.output, args.dask, params.rate, budget=params.budget, frozen=params.frozen
         )
-    _say(given, summaries.of_check(summary))
-    return _status(given, summary)
+    _say(args, summaries.of_check(summary))
+    return _status(args, summary)
 
 
-def scan(given: Namespace) -> int:
-    _check_outputs(given)
-    source = _source(given)  # before the choices, which a monitor's file fills in
-    choices = ColumnChoices(**_choices(given))
-    run = scanning(_params(given), given.baseline, choices, given.method, _options(given))
-    return _status(given, _run(given, partial(run_check, source, run)))
+def scan(args: Namespace) -> int:
+    _check_outputs(args)
+    source = _source(args)  # before the choices, which a monitor's file fills in
+    choices = ColumnChoices(**_choices(args))
+    run = scanning(_params(args), args.baseline, choices, args.method, _options(args))
+    summary = _run(args, partial(run_check, source, run))
+    return _status(args, summary)
 
 
-def evaluate(given: Namespace) -> None:
-    _check_outputs(given)
-    _run(given, partial(evaluated, _source(given), load(given.model).baselines, given.label, _params(given)))
+def evaluate(args: Namespace) -> None:
+    _check_outputs(args)
+    source = _source(args)
+    model = load(args.model)
+    _run(args, partial(evaluated, source, model.baselines, args.label, _params(args)))
 
 
-def drift(given: Namespace) -> int:
-    _check_outputs(given)
+def drift(args: Namespace) -> int:
+    _check_outputs(args)
     with terminal.working():
-        found = drift_of(load(given.model).baselines, _source(given))
-    if given.report:
-        _save(given, _pages().of_drift(found))
-    if given.output:
-        write.write(found.columns, given.output)
-    _say(given, summaries.of_drift(found))
-    return int(given.fail_if_amiss and found.amiss)
+        result = drift_of(load(args.model).baselines, _source(args))
+    if args.report:
+        _save(args, _pages().of_drift(result))
+    if args.output:
+        write.write(result.columns, args.output)
+    _say(args, summaries.of_drift(result))
+    return int(args.fail_if_amiss and result.amiss)
 
 
-def changes(given: Namespace) -> None:
+def changes(args: Namespace) -> None:
     from amiss.signals.changepoints import search
 
-    _check_outputs(given)
+    _check_outputs(args)
     with terminal.working():
-        source = _source(given)
-        found = search.found(
-            source, given.method, given.lenient, given.window, ColumnChoices("signal", **_choices(given))
-        )
-    if given.report:
-        _save(given, _pages().of_changes(found))
-    if given.output:
-        write.write(found.result, given.output)
-    _say(given, summaries.of_changes(found))
+        source = _source(args)
+        choices = ColumnChoices("signal", **_choices(args))
+        result = search.found(source, args.method, args.lenient, args.window, choices)
+    if args.report:
+        _save(args, _pages().of_changes(result))
+    if args.output:
+        write.write(result.result, args.output)
+    _say(args, summaries.of_changes(result))
 
 
-def causes(given: Namespace) -> None:
-    _check_outputs(given)
+def causes(args: Namespace) -> None:
+    _check_outputs(args)
     with terminal.working():
-        model = load(given.model).baselines
-        found = suspects.ranked(model, _source(given), given.onset, call_graph.read(given.calls))
-    if given.report:
-        _save(given, _pages().of_suspects(found, model))
-    if given.output:
-        write.write(found.frame, given.output)
-    _say(given, summaries.of_suspects(found))
+        model = load(args.model).baselines
+        ranking = suspects.ranked(model, _source(args), args.onset, call_graph.read(args.calls))
+    if args.report:
+        _save(args, _pages().of_suspects(ranking, model))
+    if args.output:
+        write.write(ranking.frame, args.output)
+    _say(args, summaries.of_suspects(ranking))
 
 
-def update(given: Namespace) -> None:
-    _refuse_a_watched_model(Path(given.output or given.model).expanduser())
+def update(args: Namespace) -> None:
+    _refuse_a_watched_model(Path(args.output or args.model).expanduser())
     with terminal.working():
-        before, after = update_file(given.model, _source(given), given.output, given.label)
+        before, after = update_file(args.model, _source(args), args.output, args.label)
     terminal.say(f"Accepted as normal: {after.history[-1]}.")
     for group in after.groups[len(before.groups) :]:
         terminal.say(f"New baseline: {'/'.join(group.name)}")
-    kept = "" if given.output else f" The old model is kept as {given.model}.previous."
-    terminal.say(f"Wrote {given.output or given.model}.{kept}")
+    kept = "" if args.output else f" The old model is kept as {args.model}.previous."
+    terminal.say(f"Wrote {args.output or args.model}.{kept}")
 
 
-def info(given: Namespace) -> None:
-    for line in load(given.model).baselines.describe():
+def info(args: Namespace) -> None:
+    for line in load(args.model).baselines.describe():
         terminal.say(line)
 
 
-def _run(given: Namespace, work: Callable[..., Outcome]) -> Summary:
-    """Do a `run_check` that has its source, and write and say what was asked for."""
+def _run(args: Namespace, work: Callable[..., Outcome]) -> Summary:
+    """Run a check, and write and print what was asked for. `work` is a partial `run_check` or `evaluated`."""
     with ExitStack() as progress:
 
-        def tell(found: Outcome) -> None:
+        def tell(outcome: Outcome) -> None:
             progress.close()
-            if given.report:
-                _save(given, _pages().of_check(found))
-            _say(given, found.figures().describe() if found.evaluator else summaries.of_check(found.summary))
+            if args.report:
+                _save(args, _pages().of_check(outcome))
+            if outcome.evaluator:
+                _say(args, outcome.figures().describe())
+            else:
+                _say(args, summaries.of_check(outcome.summary))
 
         progress.enter_context(terminal.working())
-        return work(given.output, for_report=bool(given.report), tell=tell).summary
+        return work(args.output, for_report=bool(args.report), tell=tell).summary
 
 
-def _status(given: Namespace, summary: Summary) -> int:
-    return int(given.fail_if_amiss and summary.amiss)
+def _status(args: Namespace, summary: Summary) -> int:
+    """The exit status: 1 if the input is amiss and --fail-if-amiss was given."""
+    return int(args.fail_if_amiss and summary.amiss)
 
 
-def _save(given: Namespace, page: "Report") -> None:
-    page.save(given.report)
-    terminal.note(f"Wrote the report {given.report}")
+def _save(args: Namespace, page: "Report") -> None:
+    page.save(args.report)
+    terminal.note(f"Wrote the report {args.report}")
 
 
 def _pages() -> ModuleType:
+    """Import what makes reports, which is slow, and so waits until one is asked for."""
     from amiss.reporting.html import report
 
     return report
 
 
-def _params(given: Namespace) -> CheckParams:
+def _params(args: Namespace) -> CheckParams:
     """The user's options. Where those are silent, a monitor's file that `_source` has read decides."""
-    params: CheckParams = getattr(given, "monitor_params", CheckParams())
+    params: CheckParams = getattr(args, "monitor_params", CheckParams())
     return replace(
         params,
-        rate=params.rate if given.rate is None else given.rate,
-        budget=params.budget if given.budget is None else given.budget,
-        calls=call_graph.read(getattr(given, "calls", None)) or params.calls,
-        frozen=given.frozen,
-        with_ranges=bool(given.report),
+        rate=params.rate if args.rate is None else args.rate,
+        budget=params.budget if args.budget is None else args.budget,
+        calls=call_graph.read(getattr(args, "calls", None)) or params.calls,
+        frozen=args.frozen,
+        with_ranges=bool(args.report),
     )
 
 
-def _say(given: Namespace, summary: Iterable[str]) -> None:
+def _say(args: Namespace, summary: Iterable[str]) -> None:
+    """Print a summary: on standard error if the rows go to standard output."""
+    stream = sys.stderr if args.output == write.STANDARD_OUTPUT else sys.stdout
     for line in summary:
-        terminal.say(line, sys.stderr if given.output == write.STANDARD_OUTPUT else sys.stdout)
+        terminal.say(line, stream)
 
 
-def _check_outputs(given: Namespace) -> None:
+def _check_outputs(args: Namespace) -> None:
     """Refuse a wrong output before any work is done."""
-    in_use = _inputs(given)
-    if given.output:
-        write.check_destination(given.output, in_use)
-    if given.report:
+    in_use = _inputs(args)
+    if args.output:
+        write.check_destination(args.output, in_use)
+    if args.report:
         from amiss.reporting.html.page import REPORT
 
-        atomic.check_destination(given.report, REPORT, [*in_use, *filter(None, [given.output])])
+        atomic.check_destination(args.report, REPORT, [*in_use, *filter(None, [args.output])])
 
 
-def _inputs(given: Namespace) -> list[atomic.PathLike]:
-    named = (getattr(given, name, None) for name in ("model", "state", "calls"))
-    return [*Source([Path(name) for name in given.data]).files, *filter(None, named)]
+def _inputs(args: Namespace) -> list[atomic.PathLike]:
+    """The files that the command reads, which no output may replace."""
+    named = (getattr(args, name, None) for name in ("model", "state", "calls"))
+    return [*Source([Path(name) for name in args.data]).files, *filter(None, named)]
 
 
 def _refuse_a_watched_model(path: Path) -> None:
-    """A running monitor would write its own model over the update."""
+    """Refuse to update a running monitor's model, since it would write its own over the update."""
     if path.name == "model.amiss" and path.with_name("monitor.state").exists():
         from amiss.monitor import checkpoint
 
@@ -203,25 +214,31 @@ def _refuse_a_watched_model(path: Path) -> None:
             raise AmissError(f"{path} belongs to a running monitor; use amiss accept, or stop the monitor first")
 
 
-def _source(given: Namespace) -> Source:
-    first = given.data[0]
-    if given.start is not None:
+def _source(args: Namespace) -> Source:
+    """The data that the arguments name: files, or with --from a range of a monitor's source."""
+    first = args.data[0]
+    if args.start is not None:
         from amiss.cli import watching
 
-        return Source(watching.history(given))
+        return Source(watching.history(args))
     if first.endswith(".toml"):
         raise AmissError(f"{first} names a source; say which of its rows to read with --from, such as --from 7d")
-    if given.end != "now":
+    if args.end != "now":
         raise AmissError(f"--to goes with --from and a monitor's TOML file, and {first} is read whole; drop it")
-    form = {name: getattr(given, name) for name in ReadKeywords.__optional_keys__}
-    return Source.of([Path(name) for name in given.data] if given.data[1:] else first, form)
+    form = {name: getattr(args, name) for name in ReadKeywords.__optional_keys__}
+    if len(args.data) == 1:
+        return Source.of(first, form)
+    return Source.of([Path(name) for name in args.data], form)
 
 
-def _choices(given: Namespace) -> dict[str, Any]:
-    return {field.name: getattr(given, field.name) for field in fields(ColumnChoices) if hasattr(given, field.name)}
+def _choices(args: Namespace) -> dict[str, Any]:
+    """The options that say what columns mean, of those that this command has."""
+    return {field.name: getattr(args, field.name) for field in fields(ColumnChoices) if hasattr(args, field.name)}
 
 
-def _options(given: Namespace) -> dict[str, Any]:
-    if taken := [name for name, _ in given.options if hasattr(given, name)]:
-        raise AmissError(f"{taken[0]} is not an option of a method; write --{taken[0]} instead")
-    return dict(given.options)
+def _options(args: Namespace) -> dict[str, Any]:
+    """The method's own options, from --option."""
+    for name, _ in args.options:
+        if hasattr(args, name):
+            raise AmissError(f"{name} is not an option of a method; write --{name} instead")
+    return dict(args.options)

@@ -19,21 +19,27 @@ OPTIONS = {
 }
 
 
-def demo(given: Namespace) -> None:
-    folder, sample = _empty_folder(given.folder), getattr(samples, SAMPLES.get(given.kind, given.kind))
-    normal, today = ("normal.log", "today.log") if given.kind == "log" else ("normal.csv", "today.csv")
-    commands = [
-        ["fit", normal, *OPTIONS.get(given.kind, ()), "-o", "demo.amiss"],
-        ["check", "demo.amiss", today, "--report", "report.html"],
-        *[["changes", today]] * (given.kind == "signal"),
-    ]
+def demo(args: Namespace) -> None:
+    """Write a kind's sample files into an empty folder, and run the commands that a user would."""
+    folder = _empty_folder(args.folder)
+    sample = getattr(samples, SAMPLES.get(args.kind, args.kind))
+    suffix = "log" if args.kind == "log" else "csv"
+    normal = f"normal.{suffix}"
+    today = f"today.{suffix}"
     files = dict(zip((normal, today), sample(), strict=True))
-    if given.kind == "metrics":
+    commands = [
+        ["fit", normal, *OPTIONS.get(args.kind, ()), "-o", "demo.amiss"],
+        ["check", "demo.amiss", today, "--report", "report.html"],
+    ]
+    if args.kind == "signal":
+        commands.append(["changes", today])
+    if args.kind == "metrics":
         files |= dict(zip(("fleet.csv", "outage.csv", "calls.csv"), samples.cascade(), strict=True))
         commands += [
             ["fit", "fleet.csv", "-o", "fleet.amiss"],
             ["check", "fleet.amiss", "outage.csv", "--calls", "calls.csv", "--report", "outage.html"],
         ]
+
     terminal.say(f"{sample.__doc__} The files are in {folder}.")
     with chdir(folder):
         for path, frame in files.items():
@@ -52,6 +58,7 @@ def demo(given: Namespace) -> None:
 
 
 def _empty_folder(name: str | None) -> Path:
+    """Make the named folder, which must hold nothing; or for None a temporary one."""
     if name is None:
         return Path(tempfile.mkdtemp(prefix="amiss-demo-"))
     folder = Path(name).expanduser()

@@ -1,5 +1,6 @@
 """Lay out summaries for the terminal."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from amiss.alerting.tracker import Incident
@@ -14,27 +15,31 @@ from amiss.schema.batch import title_of
 if TYPE_CHECKING:
     from amiss.signals.changepoints.search import Changes
 
+# The most lines of each sort, so that a summary fits on a screen or two.
 MAX_INCIDENTS = 30
 MAX_ITEMS = 10
 MAX_OUTAGES = 5
 
 
 def of_check(summary: Summary) -> list[str]:
-    lines = [summary.verdict()] if summary.schema.ordered else [summary.verdict(), summary.against_chance()]
-    for at, outage in enumerate(summary.outages[:MAX_OUTAGES]):
-        lead = "" if outage is summary.leading_outage else f"Also {summary.headline(outage)}. "  # as the verdict did
-        lines.insert(1 + at, f"{lead}Other suspects: {'; '.join(outage.others())}.")
+    """The lines that `check` and `scan` print: the verdict, the worst incidents or items, and advice."""
+    lines = [summary.verdict()]
+    for outage in summary.outages[:MAX_OUTAGES]:
+        # The verdict has already named the leading outage.
+        lead = "" if outage is summary.leading_outage else f"Also {summary.headline(outage)}. "
+        lines.append(f"{lead}Other suspects: {'; '.join(outage.others())}.")
+    if not summary.schema.ordered:
+        lines.append(summary.against_chance())
     if silences := summary.more_silences():
         lines += ["", *silences]
     if of_columns := summary.of_columns():
         lines += ["", *of_columns]
-    for episodes, most in ((summary.incidents, MAX_INCIDENTS), (summary.alarmed, MAX_ITEMS)):
-        if rows := [_cells(summary, episode) for episode in episodes[:most]]:
-            lines += ["", *terminal.columns([[name.strip() for name in rows[0]], *(list(r.values()) for r in rows)])]
-        if episodes[most:]:
-            lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
+    lines += _episode_table(summary, summary.incidents, MAX_INCIDENTS)
+    lines += _episode_table(summary, summary.alarmed, MAX_ITEMS)
     if summary.schema.ordered:  # its incidents come first
-        lines += ["", summary.against_chance()] if summary.episodes else [summary.against_chance()]
+        if summary.episodes:
+            lines.append("")
+        lines.append(summary.against_chance())
     lines += summary.highest([*summary.incidents[:MAX_INCIDENTS], *summary.alarmed[:MAX_ITEMS]])
     lines += summary.advice()
     if unjudged := summary.not_judged():
@@ -42,47 +47,62 @@ def of_check(summary: Summary) -> list[str]:
     return lines
 
 
-def of_drift(found: Drift) -> list[str]:
+def _episode_table(summary: Summary, episodes: Sequence[Incident], most: int) -> list[str]:
+    """A table of the first `most` incidents or alarmed items, and a line on how to get the rest."""
+    rows = [_cells(summary, episode) for episode in episodes[:most]]
+    if not rows:
+        return []
+    headings = [name.strip() for name in rows[0]]
+    lines = ["", *terminal.columns([headings, *(list(row.values()) for row in rows)])]
+    if len(episodes) > most:
+        lines.append(f"These are the worst {most}. To get every {summary.schema.noun}, add -o FILE.")
+    return lines
+
+
+def of_drift(drift: Drift) -> list[str]:
     """The columns that have surely changed, by much or by little."""
-    changed = [(group, change) for group, _, change in found.ranked if change.reason != NO_CHANGE]
+    changed = [(group, change) for group, _, change in drift.ranked if change.reason != NO_CHANGE]
     rows = [
         [change.column, *group, "yes" if change.amiss else "small", f"{change.size:.2f}", change.reason]
         for group, change in changed[:MAX_INCIDENTS]
     ]
-    lines = [found.verdict()]
+    lines = [drift.verdict()]
     if rows:
-        lines += ["", *terminal.columns([["column", *found.schema.by, "drift", "size", "reason"], *rows])]
-    if changed[MAX_INCIDENTS:]:
+        lines += ["", *terminal.columns([["column", *drift.schema.by, "drift", "size", "reason"], *rows])]
+    if len(changed) > MAX_INCIDENTS:
         lines.append(f"These are the largest {MAX_INCIDENTS}. To get them all, add -o FILE.")
-    if rows and (steady := len(found.ranked) - len(changed)):
+    steady = len(drift.ranked) - len(changed)
+    if rows and steady:
         lines.append(f"No change beyond chance in {counted(steady, 'other column')}.")
     return lines
 
 
-def of_suspects(found: Suspects) -> list[str]:
+def of_suspects(ranking: Suspects) -> list[str]:
+    """The verdict, and the groups that are suspected of an outage, the likeliest first."""
     rows = [
-        [title_of(group), figure(each["score"], digits=2), moment(each["onset"]), each["reason"]]
-        for group, each in zip(found.groups, found.frame.to_dict("records"), strict=True)
-        if each["suspect"]
+        [title_of(group), figure(record["score"], digits=2), moment(record["onset"]), record["reason"]]
+        for group, record in zip(ranking.groups, ranking.frame.to_dict("records"), strict=True)
+        if record["suspect"]
     ]
     if not rows:
-        return [found.verdict()]
-    more = [f"These are the first {MAX_ITEMS}. To get every group, add -o FILE."] if rows[MAX_ITEMS:] else []
-    return [
-        found.verdict(),
-        "",
-        *terminal.columns([["suspect", "score", "moved at", "reason"], *rows[:MAX_ITEMS]]),
-        *more,
-    ]
+        return [ranking.verdict()]
+    headings = ["suspect", "score", "moved at", "reason"]
+    lines = [ranking.verdict(), "", *terminal.columns([headings, *rows[:MAX_ITEMS]])]
+    if len(rows) > MAX_ITEMS:
+        lines.append(f"These are the first {MAX_ITEMS}. To get every group, add -o FILE.")
+    return lines
 
 
-def of_changes(found: "Changes") -> list[str]:
-    if not len(result := found.result):
-        return [found.verdict()]
-    shown = result.loc[result["strength"].nlargest(MAX_INCIDENTS).index].sort_index()
-    places = list(
-        result.columns[: result.columns.get_loc("change")].drop(["time"] if result["time"].isna().all() else [])
-    )
+def of_changes(changes: "Changes") -> list[str]:
+    """The verdict, and the strongest changes in their own order."""
+    result = changes.result
+    if not len(result):
+        return [changes.verdict()]
+    strongest = result["strength"].nlargest(MAX_INCIDENTS).index
+    shown = result.loc[strongest].sort_index()
+    places = list(result.columns[: result.columns.get_loc("change")])  # the columns that say where a change is
+    if result["time"].isna().all():
+        places.remove("time")
     rows = [
         [
             *(moment(change[name]) for name in (*places, "change", "channel")),
@@ -91,9 +111,11 @@ def of_changes(found: "Changes") -> list[str]:
         ]
         for change in shown.to_dict("records")
     ]
-    lines = terminal.columns([[*places, "change", "channel", "strength", "before and after"], *rows])
-    more = [f"These are the strongest {len(shown)}. To get them all, add -o FILE."] if len(shown) < len(result) else []
-    return [found.verdict(), "", *lines, *more]
+    headings = [*places, "change", "channel", "strength", "before and after"]
+    lines = [changes.verdict(), "", *terminal.columns([headings, *rows])]
+    if len(shown) < len(result):
+        lines.append(f"These are the strongest {len(shown)}. To get them all, add -o FILE.")
+    return lines
 
 
 def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
@@ -107,6 +129,8 @@ def _cells(summary: Summary, episode: Incident) -> dict[str, str]:
         }
     else:
         cells = summary.presenter.cells(summary, episode)
+    if not summary.schema.by:
+        return cells
     first, *rest = cells.items()
     heading = " / ".join(summary.schema.by) + " "  # the space keeps it apart from the other headings
-    return dict([first, *([(heading, title_of(episode.group))] if summary.schema.by else []), *rest])
+    return dict([first, (heading, title_of(episode.group)), *rest])

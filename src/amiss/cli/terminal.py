@@ -15,10 +15,11 @@ from amiss.errors import log
 PATIENCE = 5.0  # seconds between lines of progress in a log
 CLEAR_LINE = "\r\x1b[K"
 
-_status: list[str] = []
+_status = ""  # the line that is kept at the foot of the terminal
 
 
 def say(line: str = "", file: TextIO | None = None) -> None:
+    """Print a line, by default on standard output. Control codes, and what the stream cannot encode, are escaped."""
     file = file or sys.stdout
     encoding = file.encoding or "utf-8"
     if _status:
@@ -26,19 +27,20 @@ def say(line: str = "", file: TextIO | None = None) -> None:
     file.write(harmless(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
     file.flush()
     if _status:
-        set_status(_status[0])
+        set_status(_status)
 
 
 def set_status(line: str) -> None:
     """Keep a line at the foot of the terminal, below all that is said."""
+    global _status
     if line or _status:
-        print(
-            CLEAR_LINE + harmless(line)[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True
-        )
-    _status[:] = filter(None, [line])
+        width = shutil.get_terminal_size().columns - 1  # a full line would wrap
+        print(CLEAR_LINE + harmless(line)[:width], end="", file=sys.stderr, flush=True)
+    _status = line
 
 
 def note(line: str) -> None:
+    """Print a line on standard error."""
     say(line, sys.stderr)
 
 
@@ -62,7 +64,8 @@ class _Notices(logging.Handler):
 @contextmanager
 def notices() -> Iterator[None]:
     """Show what the library has to say."""
-    handler, level = _Notices(), log.level
+    handler = _Notices()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -75,7 +78,8 @@ def notices() -> Iterator[None]:
 @contextmanager
 def working() -> Iterator[None]:
     """Show the progress of long work: a spinner on a terminal, and now and then a line in a log."""
-    with _spinner() if sys.stderr.isatty() else _lines() as tell:
+    display = _spinner() if sys.stderr.isatty() else _lines()
+    with display as tell:
         token = progress.listener.set(tell)
         try:
             yield
@@ -85,6 +89,7 @@ def working() -> Iterator[None]:
 
 @contextmanager
 def _spinner() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a listener that shows each step beside a spinner."""
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
@@ -96,6 +101,7 @@ def _spinner() -> Iterator[Callable[[str, int, int], None]]:
 
 @contextmanager
 def _lines() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a listener that prints a step only after `PATIENCE` seconds of silence."""
     last = time.monotonic()
 
     def tell(doing: str, done: int, total: int) -> None:
