@@ -40,11 +40,12 @@ def check_destination(path: PathLike, file_type: FileType, in_use: Iterable[Path
     """
     check_writable(path)
     target = Path(path).expanduser()
-    if target.exists() and not target.is_file():  # a pipe or a device holds nothing to lose
+    if _is_stream(target):  # it holds nothing to lose
         return
     if any(_is_same_file(target, Path(other).expanduser()) for other in in_use):
         raise AmissError(f"{path} would be overwritten, and this call also uses it; choose another name")
-    if target.exists() and target.stat().st_size and not (os.access(target, os.R_OK) and file_type.recognises(target)):
+    has_content = target.exists() and target.stat().st_size > 0
+    if has_content and not (os.access(target, os.R_OK) and file_type.recognises(target)):
         raise AmissError(
             f"{path} is there already, and is no {file_type.noun} of amiss; choose another name, or delete it first"
         )
@@ -58,12 +59,13 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
     """
     check_destination(path, file_type)
     try:
-        if (given := Path(path).expanduser()).exists() and not given.is_file():
+        given = Path(path).expanduser()
+        if _is_stream(given):
             with given.open("wb") as handle:
                 yield handle
             return
         target = given.resolve()
-        mode = 0o600 if file_type.private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+        mode = _mode_for(target, file_type)
         with _temporary_file(target, mode) as (temporary, handle):
             if target.exists() and not file_type.private:
                 with suppress(OSError):  # not every file system has permissions
@@ -82,6 +84,20 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
         raise
     except OSError as error:
         raise AmissError(f"cannot write {path}: {error.strerror or error}; choose another place") from error
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether a path that is no folder is a pipe or a device."""
+    return path.exists() and not path.is_file()
+
+
+def _mode_for(target: Path, file_type: FileType) -> int:
+    """The permissions for the file that will take the target's place."""
+    if file_type.private:
+        return 0o600
+    if target.exists():
+        return target.stat().st_mode & 0o777
+    return 0o666
 
 
 def _rename(temporary: Path, target: Path) -> None:
@@ -139,9 +155,11 @@ def unwinding_on_termination() -> Iterator[None]:
     def unwind(number: int, _: object) -> None:
         raise _Terminated(number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    signals = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")] if is_main else []
-    handled, received = [number for number in signals if signal.getsignal(number) is signal.SIG_DFL], None
+    handled = []
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        available = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+        handled = [number for number in available if signal.getsignal(number) is signal.SIG_DFL]
+    received = None
     try:
         for number in handled:
             signal.signal(number, unwind)
@@ -157,7 +175,9 @@ def unwinding_on_termination() -> Iterator[None]:
 
 
 def _is_same_file(first: Path, second: Path) -> bool:
-    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
 
 
 def check_writable(path: PathLike) -> None:
@@ -166,7 +186,7 @@ def check_writable(path: PathLike) -> None:
     folder = given.resolve().parent
     if given.is_dir():
         raise AmissError(f"cannot write {path}: it is a folder; name a file")
-    if given.exists() and not given.is_file():
+    if _is_stream(given):
         return
     if not folder.is_dir():
         raise AmissError(f"cannot write {path}: there is no folder {folder}; make it, or choose another place")

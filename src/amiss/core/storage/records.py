@@ -69,13 +69,14 @@ class ArrayField(NamedTuple):
 def validate(value: object) -> None:
     """Raise `ValueError` unless every record in `value` has the arrays that it declares, and is consistent."""
     if isinstance(value, list | tuple):
-        for each in value:
-            validate(each)
+        for item in value:
+            validate(item)
     elif isinstance(value, _Stored):
-        validate([each for each in msgspec.structs.astuple(value) if isinstance(each, _Stored | list | tuple)])
+        validate([field for field in msgspec.structs.astuple(value) if isinstance(field, _Stored | list | tuple)])
         lengths: dict[str | int, int] = {}
         for name, dtype, shape in array_fields(type(value)):
-            if (array := getattr(value, name)) is not None and not _matches(array, dtype, shape, lengths):
+            array = getattr(value, name)
+            if array is not None and not _matches(array, dtype, shape, lengths):
                 raise ValueError(f"{type(value).__name__}.{name} is {array.dtype} {array.shape}, not {shape}")
         if not value.is_consistent():
             raise ValueError(f"the parts of {type(value).__name__} disagree")
@@ -83,6 +84,7 @@ def validate(value: object) -> None:
 
 @cache
 def array_fields(record: type[_Stored]) -> list[ArrayField]:
+    """The fields of a class of record that hold arrays, with their declared dtypes and shapes."""
     hints = get_type_hints(record, include_extras=True)
     return [field for name in record.__struct_fields__ for field in _declared(name, hints[name])]
 
@@ -108,16 +110,23 @@ def _declared(name: str, hint: Any) -> Iterator[ArrayField]:
 def _scalar_type(hint: Any) -> type:
     """The `np.float64` in `NDArray[np.float64]`, which versions of NumPy nest to different depths."""
     outer = get_origin(hint) or hint
-    return outer if isinstance(outer, type) and issubclass(outer, np.generic) else _scalar_type(get_args(hint)[-1])
+    if isinstance(outer, type) and issubclass(outer, np.generic):
+        return outer
+    return _scalar_type(get_args(hint)[-1])
 
 
 def _matches(array: Any, dtype: type, shape: Shape, lengths: dict[str | int, int]) -> bool:
+    """Whether an array is as declared. `lengths` gathers the length of each named axis, from its first use."""
     if not issubclass(array.dtype.type, dtype) or not array.dtype.isnative:
         return False
     if shape.of is not None and array.dtype != shape.of:
         return False
-    expected = [
-        axis if isinstance(axis, int) else lengths.setdefault(axis, length)
-        for axis, length in zip(shape.axes, array.shape, strict=False)
-    ]
-    return not shape.axes or (array.ndim == len(shape.axes) and tuple(expected) == array.shape)
+    if not shape.axes:
+        return True
+    if array.ndim != len(shape.axes):
+        return False
+    for axis, length in zip(shape.axes, array.shape, strict=True):
+        expected = axis if isinstance(axis, int) else lengths.setdefault(axis, length)
+        if length != expected:
+            return False
+    return True

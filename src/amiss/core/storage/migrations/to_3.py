@@ -13,7 +13,11 @@ from amiss.core.storage.migrations.to_3_search import bring_text, exact_plan
 
 LEVEL_NAMES = ["level", "lvl", "severity", "levelname", "loglevel", "log_level", "log.level"]
 FORECAST_MEMORY = 252  # numbers that a version 2 state held for each column, after the encoder's own
-AGES, QUIETS, OWNERS, SLOTS = 3, 7, 267, 4  # positions in its memory of incidents
+# Its array of incidents: where each part starts, and how many incidents could be open.
+AGES = 3
+QUIETS = 7
+OWNERS = 267
+SLOTS = 4
 
 
 def _model(model: Tree) -> Tree:
@@ -49,7 +53,8 @@ def _bring_detector(detector: Tree, kind: str, method: str) -> None:
 
 def _give_histograms(profile: Tree) -> None:
     """Each number's counts under three cuts and over three become seven bins. No pair of columns is known."""
-    questions, counts = profile["questions"], profile["counts"]
+    questions = profile["questions"]
+    counts = profile["counts"]
     cuts = questions.pop("cuts").T
     width = len(cuts)
     old = counts[:, : 7 * width].reshape(len(counts), 7, width)
@@ -144,7 +149,8 @@ def _track(track: Tree) -> Tree:
         clusters=int(old[7]),
         next_waiting=int(old[8]),
     )
-    ages, calm_rows = (incidents[first : first + SLOTS].astype(np.int64) for first in (AGES, QUIETS))
+    ages = incidents[AGES : AGES + SLOTS].astype(np.int64)
+    calm_rows = incidents[QUIETS : QUIETS + SLOTS].astype(np.int64)
     policy = {
         "slots": records_of(SLOTS, age=ages, calm_rows=calm_rows),
         "channels": records_of(
@@ -197,8 +203,10 @@ def _give_severities(tree: Any) -> None:
     if isinstance(tree, dict) and "weight" in tree and "causes" in tree:
         tree["severity"] = tree.pop("weight") / 9.2
         tree["levels"] = ["critical"]
-    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        _give_severities(branch)
+    if isinstance(tree, dict | list):
+        branches = tree.values() if isinstance(tree, dict) else tree
+        for branch in branches:
+            _give_severities(branch)
 
 
 STEPS: dict[str, Callable[[Tree], Tree]] = {"model": _model, "state": _state, "monitor": _monitor, "journal": _journal}

@@ -13,9 +13,14 @@ from amiss.core.arrays import Floats, records_of
 Tree = dict[str, Any]
 
 DAY = 86400.0
-BLOCK_ROWS, BLOCKS = 20, 200  # that the first peaks count for
-BINS, BIN_WIDTH, LOWEST = 40, 0.2, -1.0  # of their histograms
-REMEMBERED, ACCEPTED = 32, 16  # excursions of each metric
+# Version 3's layout is repeated here, so that a later change to the forecaster cannot change this step.
+BLOCK_ROWS = 20  # in a block, of which the peak is counted
+BLOCKS = 200  # that the first peaks count for
+BINS = 40  # of a histogram of peaks
+BIN_WIDTH = 0.2  # in the logarithm of a peak
+LOWEST = -1.0  # the logarithm at which the first bin starts
+REMEMBERED = 32  # past excursions of each metric
+ACCEPTED = 16  # accepted excursions of each metric
 LEVEL_GAIN = 0.011
 GAUSSIAN_PEAK = 3.2  # in mean absolute errors
 
@@ -180,15 +185,15 @@ def _no_excursions(shape: int | tuple[int, int]) -> Any:
 def _jobs(old: Old, jobs: Floats, reference: float, interval: float, rows: int) -> Any:
     """Each job becomes its runs of the last three weeks, the latest first, as far as there is room."""
     excursions = _no_excursions((len(old.base), REMEMBERED))
-    for j, own in enumerate(excursions):
+    for metric, of_metric in enumerate(excursions):
         runs = []
         for days_ago in range(1, 22):
             day = reference // DAY + 1 - days_ago
-            for opens, _, closes, _, height, weekdays in jobs[int(old.first_job[j]) : int(old.last_job[j])]:
+            for opens, _, closes, _, height, weekdays in jobs[int(old.first_job[metric]) : int(old.last_job[metric])]:
                 if int(weekdays) >> int(day + 3) % 7 & 1:
                     began = day * DAY + min((opens + closes) / 2, opens + 600)
-                    size = abs(old.in_units(np.full(len(old.base), height))[j])
+                    size = abs(old.in_units(np.full(len(old.base), height))[metric])
                     first_row = rows - int(days_ago * DAY / interval)
                     runs.append((began, first_row, size, (closes - opens) // interval + 1, np.sign(height), 0, 1))
-        own[: len(runs)] = runs[:REMEMBERED]
+        of_metric[: len(runs)] = runs[:REMEMBERED]
     return excursions
