@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+import filelock
 import pytest
 from fixtures.make import LOG_MONITOR, log_lines, told_in, with_error
 from monitoring import watch_once
@@ -35,8 +36,12 @@ TEXT = atomic.FileType("text", lambda _: True)
 
 @pytest.fixture(autouse=True)
 def without_posix(monkeypatch):
-    if sys.platform != "win32":  # filelock has other code for Windows, so its code for POSIX keeps the whole of `os`
-        monkeypatch.setattr("filelock._unix.os", SimpleNamespace(**vars(os)))
+    # filelock has other code for Windows, so its code for this system keeps the whole of `os`.
+    whole_os = SimpleNamespace(**vars(os))
+    for name, module in list(sys.modules.items()):
+        if name.startswith(filelock.__name__) and vars(module).get("os") is os:
+            monkeypatch.setattr(module, "os", whole_os)
+
     signals = {name: getattr(signal, name).value for name in ("SIGINT", "SIGTERM")}
     monkeypatch.setattr(signal, "Signals", enum.IntEnum("Signals", signals))
     monkeypatch.setattr(os, "supports_fd", {os.stat})
