@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,11 @@ from typing import BinaryIO, TypeAlias
 from amiss.errors import AmissError, log
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+# Windows refuses to replace a file while a reader, or a virus scanner, has it open. That seldom lasts.
+RENAME_RETRIES = 40 if sys.platform == "win32" else 0
+RENAME_PAUSE = 0.05  # seconds between those retries
+ABANDONED_AFTER = 1.0  # seconds. A younger temporary file may be just about to be locked, or renamed.
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,12 @@ def check_destination(path: PathLike, file_type: FileType, in_use: Iterable[Path
     """
     check_writable(path)
     target = Path(path).expanduser()
-    if target.exists() and not target.is_file():  # a pipe or a device holds nothing to lose
+    if _is_stream(target):  # it holds nothing to lose
         return
     if any(_is_same_file(target, Path(other).expanduser()) for other in in_use):
         raise AmissError(f"{path} would be overwritten, and this call also uses it; choose another name")
-    if target.exists() and target.stat().st_size and not (os.access(target, os.R_OK) and file_type.recognises(target)):
+    has_content = target.exists() and target.stat().st_size > 0
+    if has_content and not (os.access(target, os.R_OK) and file_type.recognises(target)):
         raise AmissError(
             f"{path} is there already, and is no {file_type.noun} of amiss; choose another name, or delete it first"
         )
@@ -52,12 +59,13 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
     """
     check_destination(path, file_type)
     try:
-        if (given := Path(path).expanduser()).exists() and not given.is_file():
+        given = Path(path).expanduser()
+        if _is_stream(given):
             with given.open("wb") as handle:
                 yield handle
             return
         target = given.resolve()
-        mode = 0o600 if file_type.private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+        mode = _mode_for(target, file_type)
         with _temporary_file(target, mode) as (temporary, handle):
             if target.exists() and not file_type.private:
                 with suppress(OSError):  # not every file system has permissions
@@ -71,27 +79,57 @@ def replacing(path: PathLike, file_type: FileType, keep_as: PathLike | None = No
                     shutil.copyfileobj(old, copy)
             os.utime(temporary)
             handle.close()
-            temporary.replace(target)
+            _rename(temporary, target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise AmissError(f"cannot write {path}: {error.strerror or error}; choose another place") from error
 
 
+def _is_stream(path: Path) -> bool:
+    """Whether a path that is no folder is a pipe or a device."""
+    return path.exists() and not path.is_file()
+
+
+def _mode_for(target: Path, file_type: FileType) -> int:
+    """The permissions for the file that will take the target's place."""
+    if file_type.private:
+        return 0o600
+    if target.exists():
+        return target.stat().st_mode & 0o777
+    return 0o666
+
+
+def _rename(temporary: Path, target: Path) -> None:
+    """Put the temporary file in the target's place, in one step."""
+    for _ in range(RENAME_RETRIES):
+        try:
+            temporary.replace(target)
+            return
+        except PermissionError:
+            time.sleep(RENAME_PAUSE)
+    temporary.replace(target)
+
+
+def _is_abandoned(temporary: Path) -> bool:
+    """Whether a temporary file's writer is gone. Each is locked for as long as its writer lives."""
+    from filelock import lock_descriptor
+
+    with temporary.open("r+b") as handle:
+        age = time.time() - temporary.stat().st_mtime
+        return age > ABANDONED_AFTER and lock_descriptor(handle.fileno(), blocking=False)
+
+
 @contextmanager
 def _temporary_file(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
-    """Create a hidden file beside the target, and delete those that killed writers left.
-
-    Each is locked while its writer lives, so one that can be locked is abandoned.
-    """
+    """Create and lock a hidden file beside the target, and delete those that killed writers left."""
     from filelock import lock_descriptor
 
     prefix = f".{target.name[:100]}."
     for old in target.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.part"):
-        with suppress(OSError), old.open("r+b") as handle:
-            is_old = time.time() - old.stat().st_mtime > 1  # not just about to be locked, or renamed
-            if is_old and lock_descriptor(handle.fileno(), blocking=False):
-                old.unlink()
+        with suppress(OSError):
+            if _is_abandoned(old):
+                old.unlink()  # only now that it is closed, as Windows requires
     temporary = target.with_name(f"{prefix}{secrets.token_hex(4)}.part")
     with unwinding_on_termination():
         try:
@@ -117,9 +155,11 @@ def unwinding_on_termination() -> Iterator[None]:
     def unwind(number: int, _: object) -> None:
         raise _Terminated(number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    signals = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")] if is_main else []
-    handled, received = [number for number in signals if signal.getsignal(number) is signal.SIG_DFL], None
+    handled = []
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        available = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+        handled = [number for number in available if signal.getsignal(number) is signal.SIG_DFL]
+    received = None
     try:
         for number in handled:
             signal.signal(number, unwind)
@@ -135,7 +175,9 @@ def unwinding_on_termination() -> Iterator[None]:
 
 
 def _is_same_file(first: Path, second: Path) -> bool:
-    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
 
 
 def check_writable(path: PathLike) -> None:
@@ -144,7 +186,7 @@ def check_writable(path: PathLike) -> None:
     folder = given.resolve().parent
     if given.is_dir():
         raise AmissError(f"cannot write {path}: it is a folder; name a file")
-    if given.exists() and not given.is_file():
+    if _is_stream(given):
         return
     if not folder.is_dir():
         raise AmissError(f"cannot write {path}: there is no folder {folder}; make it, or choose another place")
