@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import amiss
-from amiss.tables import reference
+from amiss.tables import snapping
 
 
 def orders(rng, count):
@@ -57,7 +57,7 @@ def test_both_are_named_where_either_may_be_wrong(rng):
 def test_the_nearest_values_match_a_naive_version(rng, stored):
     columns, points = np.sort(rng.normal(size=(3, stored)).astype(np.float32)), rng.normal(0, 2, (50, 3))
     naive = [[own[np.abs(own - value).argmin()] for own, value in zip(columns, row, strict=True)] for row in points]
-    np.testing.assert_array_equal(reference._nearest_values(columns, points), naive)
+    np.testing.assert_array_equal(snapping.nearest_values(columns, points), naive)
 
 
 def test_with_no_other_number_to_go_by_the_median_is_expected(rng):

@@ -1,7 +1,7 @@
 """The whitened distance to the nearest BIRCH micro-cluster."""
 
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,23 +15,41 @@ from amiss.errors import check_count
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
-from amiss.metrics.encoding import Encoder
-from amiss.metrics.encoding_kernels import LARGEST
+from amiss.metrics.encoding import Encoder, are_finite
 from amiss.search.exact import nearest
 from amiss.search.tiles import squared_distances, tiles_of
 from amiss.search.whitening import Spectrum, Whitener
 
 LIGHT_SHARE = 0.02  # the lightest clusters, up to this share of the rows, are more likely old faults than normal
-SHRINKAGE = 0.1
+SHRINKAGE = 0.1  # of the residuals' covariance, towards its mean eigenvalue
 MIN_VARIANCE = 1e-4  # columns of few values can sit exactly on their centres
+MIN_SPREAD = 1e-9  # units: a coordinate that varies less is constant
 COVARIANCE_VALUES = 1_000_000  # more residuals than this add time, and no accuracy
+COVARIANCE_ROWS_PER_DIMENSION = 20  # but a wide table's covariance needs at least this many
 STREAM_ROWS_PER_CLUSTER = 100  # a long stream's clusters learn from a sample, as its neighbouring rows are much alike
 MAX_AXES = 512  # directions that the whitener tells apart. The narrower directions are stretched alike.
 WILD = 10.0  # a held-out score is wild if it is this many times the third highest
-NEW_LEVEL_ROWS = 5  # an update must end on this many anomalous rows to count as a level shift
+MERGE_QUANTILE = 0.1  # of the training rows' distances: the radius within which a recent cluster absorbs a row
+MERGE_SAMPLE_ROWS = 5000  # enough for that quantile
+NOISE_SIGMAS = 3  # a coordinate's residual is noise up to this many standard deviations
+
+# An update that ends on a level shift.
+SHIFT_RATE = 0.01  # its last rows all alarm at this rate
+MIN_SHIFT_ROWS = 5  # fewer may be a spike
+MAX_SHIFT_ROWS = 1000  # enough to measure the offset
+MIN_SHIFT = 1.5  # units, however small a value's noise is
 
 
-Parts = tuple[tuple[str, ...], Encoder, Clusters, Clusters, Conformal, Whitener, float]
+class BirchFields(NamedTuple):
+    """The fields of a `Birch` in order, to which a subclass adds its own."""
+
+    names: tuple[str, ...]
+    encoder: Encoder
+    fitted: Clusters
+    accepted: Clusters
+    calibration: Conformal
+    whitener: Whitener
+    merge_radius: float
 
 
 class Birch(ClusterDetector):
@@ -48,35 +66,41 @@ class Birch(ClusterDetector):
         return cls(*cls.clustered(rows, encoder, encoder.encode_training(rows), max_clusters))
 
     @staticmethod
-    def clustered(rows: Rows, encoder: Encoder, points: Floats, max_clusters: int) -> Parts:
-        """The fields of a `Birch` that has learnt these rows, whose encoded `points` are given."""
-        out_of_range = encoder.is_out_of_range(points)
-        unusable = out_of_range.copy()
-        unusable[out_of_range] = (np.abs(points[out_of_range]) >= LARGEST).any(axis=1)
-        if out_of_range.mean() > 0.5:
-            out_of_range[:] = False
+    def clustered(rows: Rows, encoder: Encoder, points: Floats, max_clusters: int) -> BirchFields:
+        """Cluster, whiten and calibrate on these rows, whose encoded `points` are given."""
+        is_out_of_range = encoder.is_out_of_range(points)
+        is_infinite = is_out_of_range.copy()  # only a row that is out of range can be, which spares a pass
+        is_infinite[is_out_of_range] = ~are_finite(points[is_out_of_range])
+        if is_out_of_range.mean() > 0.5:
+            is_out_of_range[:] = False
+
+        fold, is_original = split(points, rows.ordered)
+        is_learnt = is_original & ~is_out_of_range
+        if rows.ordered:
+            most_rows = STREAM_ROWS_PER_CLUSTER * max(check_count("max_clusters", max_clusters), MAX_CLUSTERS)
+            is_learnt = _thinned(is_learnt, most_rows)
 
         def score(model: tuple[Clusters, Whitener], held_out: Bools) -> Floats:
             distances = _distances(points[held_out], *model)
             return smoothed(distances) if encoder.smooths else distances
 
-        fold, original = split(points, rows.ordered)
-        learnt = original & ~out_of_range
+        _, scores = cross_fit(fold, lambda training: _learn(points, training & is_learnt, max_clusters), score)
+        if not is_infinite.all():
+            scores = scores[~is_infinite]
         if rows.ordered:
-            learnt = _thinned(
-                learnt, STREAM_ROWS_PER_CLUSTER * max(check_count("max_clusters", max_clusters), MAX_CLUSTERS)
-            )
-        _, scores = cross_fit(fold, lambda training: _learn(points, training & learnt, max_clusters), score)
-        scores = scores if unusable.all() else scores[~unusable]
-        scores = _without_one_wild_row(scores) if rows.ordered else scores
-        calibration = Conformal.of(scores, np.full(len(scores), original.mean()))
+            scores = _without_one_wild_row(scores)
 
-        clusters, whitener = _learn(points, learnt, max_clusters)
-        sample = points[np.flatnonzero(learnt)[:: 1 + len(points) // 5000]]
-        merge_radius = quantiles(_distances(sample, clusters, whitener), [0.1])[0]
-        names = tuple(column.name for column in rows.columns)
-        accepted = Clusters.none(points.shape[1])
-        return names, encoder, clusters, accepted, calibration, whitener, merge_radius
+        clusters, whitener = _learn(points, is_learnt, max_clusters)
+        sample = points[np.flatnonzero(is_learnt)[:: 1 + len(points) // MERGE_SAMPLE_ROWS]]
+        return BirchFields(
+            names=tuple(column.name for column in rows.columns),
+            encoder=encoder,
+            fitted=clusters,
+            accepted=Clusters.none(points.shape[1]),
+            calibration=Conformal.of(scores, np.full(len(scores), is_original.mean())),
+            whitener=whitener,
+            merge_radius=quantiles(_distances(sample, clusters, whitener), [MERGE_QUANTILE])[0],
+        )
 
     def is_consistent(self) -> bool:
         return super().is_consistent() and len(self.whitener) == self.encoder.dimensions
@@ -99,12 +123,14 @@ class Birch(ClusterDetector):
     def _generalising(self, points: Floats) -> Self:
         """If an update ends on a level shift, also accept every fitted centre moved by that shift."""
         distances = self._baseline_distances(points)
-        known = np.flatnonzero(distances <= self.calibration.threshold(0.01))
-        points = points[known.max(initial=-1) + 1 :][-1000:]
-        if len(points) < NEW_LEVEL_ROWS:
+        normal_rows = np.flatnonzero(distances <= self.calibration.threshold(SHIFT_RATE))
+        shifted = points[normal_rows.max(initial=-1) + 1 :][-MAX_SHIFT_ROWS:]
+        if len(shifted) < MIN_SHIFT_ROWS:
             return self
-        offset = self._offset_of(points)
-        return self._accepting(self.fitted.centres + offset) if offset.any() else self
+        offset = self._offset_of(shifted)
+        if not offset.any():
+            return self
+        return self._accepting(self.fitted.centres + offset)
 
     def _offset_of(self, points: Floats) -> Floats:
         """The points' median offset from the baseline in the values that shifted; zero unless they agree on it.
@@ -112,48 +138,62 @@ class Birch(ClusterDetector):
         Shifted values are found greedily. Each pass matches centres on the other values only, since matching on a
         shifted one would bias its offset towards zero.
         """
-        width, centres, copies = self.encoder.width, self.fitted.centres, 1 + self.encoder.has_levels
+        width = self.encoder.width
+        centres = self.fitted.centres
+        blocks = 1 + self.encoder.has_levels  # the values, and perhaps their levels
         allowed = blame.same_time(points, centres, self.encoder.clock_size)
-        noise, moved = self._noise[:width].clip(min=1.5), np.zeros(width, dtype=bool)
-        is_used = np.ones(points.shape, bool)
-        is_used[:, width : copies * width] = False  # the levels of a few rows are only a guess
+        noise = self._noise[:width].clip(min=MIN_SHIFT)
+        has_shifted = np.zeros(width, dtype=bool)
+        is_matched = np.ones(points.shape, bool)
+        is_matched[:, width : blocks * width] = False  # the levels of a few rows are only a guess
         while True:
-            is_used[:, :width] = ~moved
-            close = blame.close_centres(points, centres, allowed, is_used)
-            residuals = (points - close @ centres / close.sum(axis=1, keepdims=True))[:, :width]
+            is_matched[:, :width] = ~has_shifted
+            is_close = blame.close_centres(points, centres, allowed, is_matched)
+            residuals = (points - blame.mean_centres(centres, is_close))[:, :width]
             shift = np.median(residuals, axis=0)
-            sizes = np.abs(shift) / noise * ~moved
+            sizes = np.abs(shift) / noise * ~has_shifted
             if sizes.max() <= 1:
                 break
-            moved |= sizes > max(1, sizes.max() / 2)
-        agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
-        return np.pad(np.tile(shift * moved * agree, copies), (0, self.encoder.clock_size))
+            has_shifted |= sizes > max(1, sizes.max() / 2)
+        rows_agree = (np.median(np.abs(residuals - shift), axis=0) <= noise).all()
+        offset = shift * has_shifted * rows_agree
+        return np.pad(np.tile(offset, blocks), (0, self.encoder.clock_size))
 
     def _explain(
         self, rows: Rows, points: Floats, shown: Floats, evidence: Records | None, which: Ints, recent: Floats | None
     ) -> Explanation:
-        points, centres, clock_size = points[which], self.centres, self.encoder.clock_size
-        allowed = blame.same_time(points, centres, clock_size)
-        compared, moved = self._nearest_allowed(points, allowed), np.zeros_like(points)
-        if recent is not None and (has_recent := ~np.isnan(recent[:, 0])).any():
-            # A recent cluster may be from another time of day. Keep only how far it has left the baseline.
-            latest = self.whitener.power(-1)(recent[has_recent])
-            baseline = centres[self._nearest_allowed(latest, blame.same_time(latest, centres, clock_size))]
-            moved[has_recent] = latest - baseline
-            moved[np.abs(moved) < self._noise] = 0  # it may also be a single noisy row
-            compared = self._nearest_allowed(points - moved, allowed)
-        residuals = points - moved - centres[compared]
+        """Blame the rows at `which`. With residual e and precision P, coordinate j has the term eⱼ·(Pe)ⱼ."""
+        points = points[which]
+        if evidence is not None:
+            evidence = evidence[which]
+        allowed = blame.same_time(points, self.centres, self.encoder.clock_size)
+        unshifted = points if recent is None else points - self._recent_offsets(recent)
+        compared = self._nearest_allowed(unshifted, allowed)
+        residuals = unshifted - self.centres[compared]
         terms = residuals * self.whitener(self.whitener(residuals))
-        allowed = self._own_regime(allowed, compared)
-        expected = blame.expected_points(self.encoder, points - moved, centres, allowed, terms)
-        evidence = None if evidence is None else evidence[which]
+        allowed = self._same_regime(allowed, compared)
+        expected = blame.expected_points(self.encoder, unshifted, self.centres, allowed, terms)
         return blame.explain(self.encoder, rows[which], shown[which], points, expected, terms, evidence)
 
+    def _recent_offsets(self, recent: Floats) -> Floats:
+        """How far each whitened recent cluster has left the baseline, in encoded units; 0 where `recent` is NaN.
+
+        A recent cluster may be from another time of day, so a row is not compared with the cluster itself.
+        """
+        offsets = np.zeros((len(recent), self.encoder.dimensions))
+        has_recent = ~np.isnan(recent[:, 0])
+        if has_recent.any():
+            latest = self.whitener.power(-1)(recent[has_recent])
+            allowed = blame.same_time(latest, self.centres, self.encoder.clock_size)
+            offsets[has_recent] = latest - self.centres[self._nearest_allowed(latest, allowed)]
+            offsets[np.abs(offsets) < self._noise] = 0  # the cluster may be a single noisy row
+        return offsets
+
     def _nearest_allowed(self, points: Floats, allowed: Bools) -> Ints:
+        """The index of each point's nearest centre, among those that the (points, centres) mask allows."""
         white = self.whitener(points)
-        return np.asarray(
-            squared_distances(white, self._white_tiles, allowed, np.ones(white.shape, bool)).argmin(axis=1)
-        )
+        squares = squared_distances(white, self._white_tiles, allowed, np.ones(white.shape, bool))
+        return np.asarray(squares.argmin(axis=1))
 
     @cached_property
     def _white_tiles(self) -> Floats:
@@ -166,14 +206,18 @@ class Birch(ClusterDetector):
 
     @cached_property
     def _noise(self) -> Floats:
-        """Three standard deviations of each coordinate's residual."""
-        return np.asarray(3 * np.sqrt(self.whitener.power(-2).diagonal))
+        """(dimensions,): the largest residual of each coordinate that is only noise."""
+        return np.asarray(NOISE_SIGMAS * np.sqrt(self.whitener.power(-2).diagonal))
 
 
 def _without_one_wild_row(scores: Floats) -> Floats:
     """One wild row, which smoothing spreads over two scores, would set the whole tail and hide every later fault."""
-    third = np.partition(scores, -3)[-3] if len(scores) > 3 else 0.0
-    return np.where(scores > WILD * third, third, scores) if third else scores
+    if len(scores) <= 3:
+        return scores
+    third = np.partition(scores, -3)[-3]
+    if third == 0:
+        return scores
+    return np.where(scores > WILD * third, third, scores)
 
 
 def _thinned(chosen: Bools, most: int) -> Bools:
@@ -190,10 +234,14 @@ def _learn(points: Floats, chosen: Bools, max_clusters: int) -> tuple[Clusters, 
     """Cluster the chosen points, and whiten their residuals from the nearest centre."""
     rows = np.flatnonzero(chosen)
     clusters = Clusters.fit(points, rows, max_clusters).without_lightest(LIGHT_SHARE)
-    most = max(COVARIANCE_VALUES // points.shape[1], 20 * points.shape[1])
-    points = points[np.random.default_rng(0).choice(rows, most, replace=False) if len(rows) > most else rows]
-    residuals = points - clusters.centres[nearest(points, tiles_of(clusters.centres))[0]]
-    varying = int(np.count_nonzero(points.max(axis=0) - points.min(axis=0) > 1e-9))
+    dimensions = points.shape[1]
+    most = max(COVARIANCE_VALUES // dimensions, COVARIANCE_ROWS_PER_DIMENSION * dimensions)
+    if len(rows) > most:
+        rows = np.random.default_rng(0).choice(rows, most, replace=False)
+    points = points[rows]
+    nearest_centres, _ = nearest(points, tiles_of(clusters.centres))
+    residuals = points - clusters.centres[nearest_centres]
+    varying = int(np.count_nonzero(points.max(axis=0) - points.min(axis=0) > MIN_SPREAD))
     return clusters, Spectrum.of(residuals, MAX_AXES).whitener(varying, SHRINKAGE, MIN_VARIANCE)
 
 

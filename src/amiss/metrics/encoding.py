@@ -11,7 +11,7 @@ Throughout the package, `shown` holds the `readings`: the values as a user sees 
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from amiss.core import limits
 from amiss.core.arrays import Bools, Floats, Ints, Records, owners_of, runs, transposed
 from amiss.core.calibration.conformal import folds, originals_of
 from amiss.core.columns import counters, levels, ranges
-from amiss.core.columns.ranges import is_flat, recurring_range
+from amiss.core.columns.ranges import LARGEST, is_flat, recurring_range
 from amiss.core.formatting import listing
 from amiss.core.statistics import median
 from amiss.core.storage.records import Record, Shape, are_indices, are_offsets
@@ -29,22 +29,27 @@ from amiss.items.rows import Column, Rows
 from amiss.metrics.encoding_kernels import (
     ACCEPTED,
     CATEGORY,
+    CENTRE,
     CONSTANT,
     COUNTER,
+    DAILY_CLOCK,
     GAPLESS,
     GAUGE,
     HIGH,
     IGNORED,
     JUMP,
-    LARGEST,
     LAST_VALUE,
     LEVEL,
     LEVEL_ROWS,
     LONG_TAIL,
     LOW,
     MEMORY_ROWS,
+    NO_CLOCK,
+    SCALE_ROWS,
     SINCE_RESTART,
+    UNIT,
     UNKNOWN,
+    WEEKLY_CLOCK,
     encode_rows,
     readings,
 )
@@ -54,6 +59,20 @@ from amiss.series.time import DAY, is_coarse
 NO_EVIDENCE = np.zeros((0, 0), EVIDENCE)
 FIRST_ROWS = 20  # from which a recording's first levels are taken
 MAX_PLACES = 50  # coordinates, for a category's commonest levels. The others are known, but not told apart.
+DAILY_CLOCK_DAYS = 3  # training must cover this many days for the time of day to count
+WEEKLY_CLOCK_DAYS = 13  # and span this many for the weekend to count,
+WEEKLY_CLOCK_FILLED_DAYS = 10  # of which this many hold rows
+DAY_SLACK = 0.05  # a recording of whole days ends one step short of them
+FLAT_UNITS = 100  # a column that never varied has its value divided by this as its unit
+
+
+class Scale(NamedTuple):
+    """One numeric column's rows of `Encoder.scales`, up to `GAPLESS`."""
+
+    centre: float
+    unit: float
+    low: float
+    high: float
 
 
 class Encoder(Record):
@@ -61,45 +80,53 @@ class Encoder(Record):
 
     roles: Annotated[Ints, Shape("columns")]
     starts: Annotated[Ints, Shape("starts")]  # column j has the values starts[j] to starts[j + 1]
-    scales: Annotated[Floats, Shape(5, "columns")]
+    scales: Annotated[Floats, Shape(SCALE_ROWS, "columns")]
     places: Annotated[Ints, Shape("columns", "levels")]  # the place of each level among its category's values
     jumps: Annotated[Floats, Shape("values")]  # for each value, how far from its level it must lie to restart that
     step: float  # the usual seconds between rows, or NaN
     ordered: bool
     has_levels: bool
-    clock_size: int  # 0, 2 with the time of day, 3 with the weekend
+    clock_size: int  # NO_CLOCK, DAILY_CLOCK or WEEKLY_CLOCK
 
     @classmethod
     def fit(cls, rows: Rows, plain: bool = False) -> Self:
         """Learn the units. `plain` only standardises: no levels, no clock and no recurring range."""
-        gaps = np.diff(rows.seconds)
-        step = median(gaps[gaps > 0]) if rows.ordered else math.nan
-        count = len(rows.columns)
-        if texts := [column.name for column in rows.text_columns]:
-            log.warning(f"The text in {listing(texts)} is not judged. Only the default method judges it.")
-        roles, widths, scales = np.zeros(count, np.int64), np.ones(count, np.int64), np.zeros((5, count))
-        places = np.full((count, _most_levels(rows)), UNKNOWN)
+        if rows.text_columns:
+            names = listing([column.name for column in rows.text_columns])
+            log.warning(f"The text in {names} is not judged. Only the default method judges it.")
+        intervals = np.diff(rows.seconds)
+        step = median(intervals[intervals > 0]) if rows.ordered else math.nan
         fold = folds(len(rows), rows.ordered, originals=originals_of(rows.values, rows.ordered))
+
+        count = len(rows.columns)
+        roles = np.zeros(count, np.int64)
+        widths = np.ones(count, np.int64)
+        scales = np.zeros((SCALE_ROWS, count))
+        places = np.full((count, _most_levels(rows)), UNKNOWN)
         for j, (column, values) in enumerate(zip(rows.columns, transposed(rows.values), strict=True)):
             if column.levels is None:
-                roles[j], scales[:GAPLESS, j] = _scale(values, column, rows, step, plain)
+                roles[j], scales[:GAPLESS, j] = _role_and_scale(values, column, rows, step, plain)
                 scales[GAPLESS, j] = not np.isnan(values).any()
             else:
-                seen, scales[LONG_TAIL, j] = levels.own_levels(values.astype(np.int64), fold, rows.ordered)
-                placed = np.sort(seen[np.argsort(-np.bincount(values.astype(np.int64))[seen])[:MAX_PLACES]])
-                roles[j], widths[j], places[j, seen] = CATEGORY, len(placed) + 1, ACCEPTED
+                codes = values.astype(np.int64)
+                seen, scales[LONG_TAIL, j] = levels.distinct_levels(codes, fold, rows.ordered)
+                commonest_first = seen[np.argsort(-np.bincount(codes)[seen])]
+                placed = np.sort(commonest_first[:MAX_PLACES])
+                roles[j] = CATEGORY
+                widths[j] = len(placed) + 1  # the last is for any other level
+                places[j, seen] = ACCEPTED
                 places[j, placed] = np.arange(len(placed))
         if _gaps_roam(rows, fold):
             scales[GAPLESS] = 0
-        limits.check(
-            int(widths.sum()),
-            2 * limits.METRICS,
-            "the columns and the levels of categories make {} values",
-            "ignore some",
-        )
-        starts, has_levels = np.cumsum([0, *widths]), rows.ordered and not plain
-        clock_size = 0 if plain or is_coarse(step) else clock_size_of(rows.clock)  # the forecaster has the weekdays
-        jumps = np.full(starts[-1], 0.0 if is_coarse(step) and has_levels and not np.isnan(rows.clock[0]) else JUMP)
+        problem = "the columns and the levels of categories make {} values"
+        limits.check(int(widths.sum()), 2 * limits.METRICS, problem, "ignore some")
+
+        starts = np.cumsum([0, *widths])
+        has_levels = rows.ordered and not plain
+        # Where a row is a day or more, the forecaster has the weekdays, and every row restarts its levels.
+        clock_size = NO_CLOCK if plain or is_coarse(step) else clock_size_of(rows.clock)
+        takes_sizes = is_coarse(step) and has_levels and not np.isnan(rows.clock[0])
+        jumps = np.full(starts[-1], 0.0 if takes_sizes else JUMP)
         return cls(roles, starts, scales, places, jumps, step, rows.ordered, has_levels, clock_size)
 
     def is_consistent(self) -> bool:
@@ -109,17 +136,16 @@ class Encoder(Record):
             and are_offsets(self.starts, len(self.jumps))
             and bool((widths > 0).all())
             and are_indices(self.places, widths[:, None], least=ACCEPTED)
-            and self.clock_size in (0, 2, 3)
+            and self.clock_size in (NO_CLOCK, DAILY_CLOCK, WEEKLY_CLOCK)
         )
 
     def rescaled(self, ordinary: Floats) -> Self:
-        """With units that suit these amounts, from which the forecaster's terms have been taken."""
+        """A copy with units that suit these (rows, columns) amounts, from which the forecaster's terms are taken."""
         scales = self.scales.copy()
         for j, values in enumerate(ordinary.T):
             values = values[np.isfinite(values)]
             if len(values) > 1 and not is_flat(values.min(), values.max()):
-                low, high = recurring_range(values)
-                scales[:GAPLESS, j] = values.clip(low, high).mean(), ranges.unit_of(values, low, high, True), low, high
+                scales[:GAPLESS, j] = _varying_scale(values, ordered=True, plain=False)
         return self.replace(scales=scales)
 
     def widened(self, rows: Rows) -> Self:
@@ -140,9 +166,9 @@ class Encoder(Record):
         """Accept the levels that these counts of each category show."""
         places = np.full((len(self.roles), max([self.places.shape[1], *map(len, counts)])), UNKNOWN)
         places[:, : self.places.shape[1]] = self.places
-        for j, own in zip(np.flatnonzero(self.roles == CATEGORY), counts, strict=True):
+        for j, level_counts in zip(np.flatnonzero(self.roles == CATEGORY), counts, strict=True):
             if not self.scales[LONG_TAIL, j]:
-                seen = np.flatnonzero(own)
+                seen = np.flatnonzero(level_counts)
                 places[j, seen[places[j, seen] == UNKNOWN]] = ACCEPTED
         return self.replace(places=places)
 
@@ -158,7 +184,7 @@ class Encoder(Record):
 
     @cached_property
     def gapless(self) -> Bools:
-        """Whether a gap in each column is news."""
+        """Whether a gap in each column is an anomaly."""
         return np.asarray((self.scales[GAPLESS] == 1) & (self.roles != IGNORED))
 
     @cached_property
@@ -184,7 +210,8 @@ class Encoder(Record):
     def start(self) -> Floats:
         """The memory of a stream before its first row. Its levels are yet to be chosen."""
         memory = np.full((MEMORY_ROWS, self.width), np.nan)
-        memory[LAST_VALUE], memory[SINCE_RESTART] = 0, LEVEL_ROWS
+        memory[LAST_VALUE] = 0
+        memory[SINCE_RESTART] = LEVEL_ROWS
         return memory
 
     def memory_in(self, state: State) -> Floats:
@@ -199,7 +226,8 @@ class Encoder(Record):
 
     def amounts(self, shown: Floats) -> Floats:
         """The `readings` that can be forecast, and NaN for the rest: categories, constants, and a counter's fall."""
-        return np.where((self.roles == GAUGE) | ((self.roles == COUNTER) & (shown >= 0)), shown, np.nan)
+        is_rise = (self.roles == COUNTER) & (shown >= 0)
+        return np.where((self.roles == GAUGE) | is_rise, shown, np.nan)
 
     def encode(
         self, rows: Rows, shown: Floats, memory: Floats, evidence: Records = NO_EVIDENCE, learn: bool = False
@@ -209,7 +237,9 @@ class Encoder(Record):
         What the `evidence` explains is taken off; and with `learn`, a value that is off is kept out of its level.
         Advances `memory`.
         """
-        values = rows.values if rows.excused is None else np.where(rows.excused, 0.0, rows.values)  # tells the gaps
+        values = rows.values  # the kernel finds the gaps in these, since a counter's first reading is NaN too
+        if rows.excused is not None:
+            values = np.where(rows.excused, 0.0, values)
         return encode_rows(
             values, shown, evidence, learn, rows.clock, memory, self.roles, self.starts, self.scales, self.places,
             self.jumps, self.ordered, self.has_levels, self.clock_size,
@@ -225,11 +255,14 @@ class Encoder(Record):
         memory = self.start()
         shown = self.readings(rows, memory)
         if explained is not None:
-            shown = np.where((self.roles == COUNTER) & (shown < 0), shown, shown - explained)
-        shown = shown.copy() if jobs else shown
-        for j, is_job in (jobs or {}).items():
-            for start, stop in runs(is_job):
-                shown[start:stop, j] = shown[np.arange(2 * start - stop, start).clip(min=0), j]
+            is_fall = (self.roles == COUNTER) & (shown < 0)
+            shown = np.where(is_fall, shown, shown - explained)
+        if jobs:
+            shown = shown.copy()
+            for j, is_job in jobs.items():
+                for start, stop in runs(is_job):
+                    earlier = np.arange(start, stop) - (stop - start)
+                    shown[start:stop, j] = shown[earlier.clip(min=0), j]
         if self.has_levels:
             first, _ = self.encode(rows[:FIRST_ROWS], shown, self.start())
             memory[LEVEL] = np.median(first[:, : self.width], axis=0)
@@ -240,15 +273,19 @@ class Encoder(Record):
         return bool((self.roles == COUNTER).any())
 
     def is_out_of_range(self, points: Floats) -> Bools:
-        """Whether each point lies far outside some column's recurring range."""
+        """Whether each point lies far outside some column's recurring range, or has an infinite value."""
         varying = np.flatnonzero((self.roles == GAUGE) | (self.roles == COUNTER))
-        centre, unit, low, high, _ = self.scales[:, varying]
-        least, most = np.full((2, points.shape[1]), np.nextafter(LARGEST, 0)) * [[-1], [1]]
-        least[self.starts[varying]], most[self.starts[varying]] = (
-            (low - centre) / unit - JUMP,
-            (high - centre) / unit + JUMP,
-        )
+        centre, unit, low, high = self.scales[[CENTRE, UNIT, LOW, HIGH]][:, varying]
+        most = np.full(points.shape[1], np.nextafter(LARGEST, 0))
+        least = -most
+        least[self.starts[varying]] = (low - centre) / unit - JUMP
+        most[self.starts[varying]] = (high - centre) / unit + JUMP
         return np.asarray(((points < least) | (points > most)).any(axis=1))
+
+
+def are_finite(points: Floats) -> Bools:
+    """Whether each point is free of the code for infinity."""
+    return np.asarray((np.abs(points) < LARGEST).all(axis=1))
 
 
 def _most_levels(rows: Rows) -> int:
@@ -256,44 +293,71 @@ def _most_levels(rows: Rows) -> int:
 
 
 def _gaps_roam(rows: Rows, fold: Ints) -> bool:
-    """Whether one column after another has its first gap, so that the next one's will be no news."""
-    if not (is_gap := np.isnan(rows.values)).any():
+    """Whether one column after another has its first gap, so that the next one's will be no anomaly."""
+    is_gap = np.isnan(rows.values)
+    if not is_gap.any():
         return False
-    at, columns = np.nonzero(is_gap)
-    novel = np.zeros(len(rows), dtype=bool)
-    novel[at[levels.in_one_fold(columns, fold[at])]] = True
-    return levels.keeps_coming(novel, fold, rows.ordered)
+    gap_rows, gap_columns = np.nonzero(is_gap)
+    is_novel = np.zeros(len(rows), dtype=bool)
+    is_novel[gap_rows[levels.in_one_fold(gap_columns, fold[gap_rows])]] = True
+    return levels.keeps_coming(is_novel, fold, rows.ordered)
 
 
 def clock_size_of(clock: Floats) -> int:
-    """The `clock_size` that these times can support.
+    """The `clock_size` that these local times, in seconds, can support.
 
     Days count only if they hold rows, so that one stray date cannot switch the clock on.
     """
-    if clock.max() - clock.min() < 2.95 * DAY or len(days := np.unique(clock[np.isfinite(clock)] // DAY)) < 3:
-        return 0
-    return 3 if len(days) >= 10 and np.ptp(clock) >= 12.95 * DAY else 2
+    span = clock.max() - clock.min()
+    if span < (DAILY_CLOCK_DAYS - DAY_SLACK) * DAY:
+        return NO_CLOCK
+    filled_days = len(np.unique(clock[np.isfinite(clock)] // DAY))
+    if filled_days < DAILY_CLOCK_DAYS:
+        return NO_CLOCK
+    if filled_days >= WEEKLY_CLOCK_FILLED_DAYS and span >= (WEEKLY_CLOCK_DAYS - DAY_SLACK) * DAY:
+        return WEEKLY_CLOCK
+    return DAILY_CLOCK
 
 
-def _scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool) -> tuple[int, list[float]]:
-    """A numeric column's role, and its centre, unit and range."""
-    role, known = GAUGE, np.isfinite(values)
+def _role_and_scale(values: Floats, column: Column, rows: Rows, step: float, plain: bool) -> tuple[int, Scale]:
+    """A numeric column's role and its scale. A counter's scale is that of its rises."""
+    role = GAUGE
     if rows.ordered:
-        known[1:] &= (rows.seconds[1:] != rows.seconds[:-1]) | (values[1:] != values[:-1])  # not the same reading again
-    values = values[places := known.nonzero()[0]]
-    if rows.ordered:
-        steps, elapsed = (each[1:] - each[:-1] for each in (values, rows.seconds[places]))
-        rises = steps / np.where(elapsed > 0, elapsed / step, places[1:] - places[:-1])
-        if column.is_counter is None and (counters.rises_evenly(steps) or counters.rises_evenly(rises)):
-            return IGNORED, [0, 1, 0, 0]
-        if counters.is_counter(steps, column.name) if column.is_counter is None else column.is_counter:
-            role, values = COUNTER, rises[rises >= 0]
+        values, steps, rises = _steps_and_rises(values, rows.seconds, step)
+        is_counter = column.is_counter
+        if is_counter is None:  # the source has not declared it
+            if counters.rises_evenly(steps) or counters.rises_evenly(rises):
+                return IGNORED, Scale(0, 1, 0, 0)
+            is_counter = counters.is_counter(steps, column.name)
+        if is_counter:
+            role = COUNTER
+            values = rises[rises >= 0]
+    else:
+        values = values[np.isfinite(values)]
+
     if not len(values):
-        return CONSTANT, [0, 1, math.inf, -math.inf]
+        return CONSTANT, Scale(0, 1, math.inf, -math.inf)
     if is_flat(values.min(), values.max()):
-        unit = abs(values[0]) / 100 or 1
-        return (COUNTER if role == COUNTER else CONSTANT), [values[0], unit, values.min(), values.max()]
+        scale = Scale(values[0], abs(values[0]) / FLAT_UNITS or 1, values.min(), values.max())
+        return (COUNTER if role == COUNTER else CONSTANT), scale
+    return role, _varying_scale(values, rows.ordered, plain)
+
+
+def _steps_and_rises(values: Floats, seconds: Floats, step: float) -> tuple[Floats, Floats, Floats]:
+    """A stream's finite readings without repeats, the differences between them, and those per usual time step."""
+    is_reading = np.isfinite(values)
+    is_reading[1:] &= (seconds[1:] != seconds[:-1]) | (values[1:] != values[:-1])
+    rows = is_reading.nonzero()[0]
+    values = values[rows]
+    seconds = seconds[rows]
+    steps = values[1:] - values[:-1]
+    elapsed = seconds[1:] - seconds[:-1]
+    elapsed_steps = np.where(elapsed > 0, elapsed / step, rows[1:] - rows[:-1])  # without times, a row is a step
+    return values, steps, steps / elapsed_steps
+
+
+def _varying_scale(values: Floats, ordered: bool, plain: bool) -> Scale:
+    """The scale of finite values that are not all the same."""
     low, high = recurring_range(values)
-    centre = float(values.clip(low, high).mean())
-    unit = ranges.standard_deviation(values, low, high) if plain else ranges.unit_of(values, low, high, rows.ordered)
-    return role, [centre, unit, low, high]
+    unit = ranges.standard_deviation(values, low, high) if plain else ranges.unit_of(values, low, high, ordered)
+    return Scale(ranges.centre_of(values, low, high), unit, low, high)

@@ -5,25 +5,50 @@ import math
 import numpy as np
 
 from amiss.core.arrays import Bools, Floats, Ints, Records
+from amiss.core.columns.ranges import LARGEST, is_accepted_constant
 from amiss.core.compiled import inlined, kernel
 from amiss.series.evidence import PLANNED
-from amiss.series.time import DAY
+from amiss.series.time import DAY, MONDAY
 
 PRESENT = 2.0  # units: the code of a category's own level, and of a weekend; also the radius of the clock
 NEVER_SEEN = 12.0  # units: the code of a category, a gap or a constant's value that training never showed
-LARGEST = 1e12  # units: the code of infinity
 JUMP = 6.0  # units: a value this far from its running mean always restarts the mean
 LEVEL_ROWS = 10.0  # the span of that running mean, which is called the value's level
+SATURDAY = 5  # days after Monday
+
+# The size of a point's clock.
+NO_CLOCK = 0
+DAILY_CLOCK = 2  # the sine and the cosine of the time of day
+WEEKLY_CLOCK = 3  # and whether it is the weekend
+
 # A column's role.
-IGNORED, GAUGE, COUNTER, CONSTANT, CATEGORY = range(5)
-# In `places`, a level that has no one-hot coordinate: never seen; or one of very many, or accepted by `update`.
-UNKNOWN, ACCEPTED = -1, -2
-# The rows of `scales`. A constant's accepted values run from LOW to HIGH. GAPLESS is 1 if a missing value is news.
-CENTRE, UNIT, LOW, HIGH, GAPLESS = range(5)
+IGNORED = 0  # it only counts rows
+GAUGE = 1
+COUNTER = 2
+CONSTANT = 3
+CATEGORY = 4
+
+# In `Encoder.places`, the levels that have no one-hot coordinate.
+UNKNOWN = -1  # it was never seen
+ACCEPTED = -2  # it is one of very many, or `update` accepted it
+
+# The rows of `Encoder.scales`.
+CENTRE = 0
+UNIT = 1
+LOW = 2  # the ends of the recurring range, or of a constant's accepted values
+HIGH = 3
+GAPLESS = 4  # 1 if training had no missing value, so that one is an anomaly
+SCALE_ROWS = 5
 LONG_TAIL = HIGH  # a category has no range. Here it says whether rare and new levels are one ordinary level.
+
 # The rows of a stream's memory, which has a column for each value.
-LAST_VALUE, LEVEL, SINCE_RESTART, LEVEL_BEFORE, LAST_COUNT, LAST_TIME = range(6)
-MEMORY_ROWS = LAST_TIME + 1
+LAST_VALUE = 0  # which stands in for a gap
+LEVEL = 1
+SINCE_RESTART = 2  # rows in the level, up to LEVEL_ROWS
+LEVEL_BEFORE = 3  # the last settled level before a restart
+LAST_COUNT = 4  # a counter's last reading
+LAST_TIME = 5  # and its time, in steps
+MEMORY_ROWS = 6
 
 
 @kernel
@@ -31,7 +56,9 @@ def readings(values: Floats, seconds: Floats, memory: Floats, roles: Ints, start
     """The values, with each counter as its rise per step."""
     shown = values.copy()
     for j, role in enumerate(roles):
-        for row in range(len(values) if role == COUNTER else 0):
+        if role != COUNTER:
+            continue
+        for row in range(len(values)):
             if not math.isinf(values[row, j]):
                 shown[row, j] = _rise(values[row, j], seconds[row] / step, memory, starts[j])
     return shown
@@ -49,12 +76,14 @@ def encode_rows(
     """
     width = starts[-1]
     points = np.zeros((len(values), width * (1 + has_levels) + clock_size))
-    followed = np.empty(width)
+    followed = np.empty(width)  # what each level moves towards
     is_novel = np.zeros(len(values), np.bool_)
+    has_evidence = len(evidence) > 0
     for row in range(len(values)):
         point = points[row]
         for j, role in enumerate(roles):
-            value, at, missing = shown[row, j], starts[j], math.isnan(values[row, j])
+            value = shown[row, j]
+            at = starts[j]
             if role == CATEGORY:
                 place = places[j, int(value)] if value < places.shape[1] else UNKNOWN
                 if place >= 0:
@@ -65,34 +94,45 @@ def encode_rows(
                 point[at] = math.copysign(LARGEST, value)
             elif role == IGNORED:
                 continue
-            elif missing and scales[GAPLESS, j]:
+            elif math.isnan(values[row, j]) and scales[GAPLESS, j]:
                 point[at] = NEVER_SEEN
             elif math.isnan(value) or (role == COUNTER and value < 0):
                 point[at] = memory[LAST_VALUE, at]
             elif role == CONSTANT:
-                rounding = 1e-9 * abs(value)
-                is_still_nothing = value == 0 and scales[LOW, j] > scales[HIGH, j]  # where training had no value
-                is_known = scales[LOW, j] - rounding <= value <= scales[HIGH, j] + rounding
-                point[at] = 0 if is_known or is_still_nothing else NEVER_SEEN
+                point[at] = _constant_code(value, scales[LOW, j], scales[HIGH, j])
             else:
-                value -= evidence[row, j].explained if len(evidence) else 0.0
+                if has_evidence:
+                    value -= evidence[row, j].explained
                 point[at] = min(max((value - scales[CENTRE, j]) / scales[UNIT, j], -LARGEST), LARGEST)
                 # A gap after a spike takes the value before it, or the spike would last through the gap.
                 if ordered and not abs(point[at] - memory[LEVEL, at]) > JUMP:
                     memory[LAST_VALUE, at] = point[at]
+
         if has_levels:
             for at in range(width):
                 followed[at] = point[at]
-            for j in range(len(roles) if len(evidence) else 0):
-                is_novel[row] |= point[starts[j + 1] - 1] == NEVER_SEEN
-                found = evidence[row, j]
-                # The forecaster follows a fault or a job. In the level, it would linger.
-                if jumps[starts[j]] and (found.status == PLANNED or (learn and found.status > PLANNED)):
-                    followed[starts[j]] = (found.expected - found.explained - scales[CENTRE, j]) / scales[UNIT, j]
+            if has_evidence:
+                for j in range(len(roles)):
+                    is_novel[row] |= point[starts[j + 1] - 1] == NEVER_SEEN
+                    forecast = evidence[row, j]
+                    # The forecaster follows a fault or a job. In the level, it would linger.
+                    if jumps[starts[j]] and (forecast.status == PLANNED or (learn and forecast.status > PLANNED)):
+                        expected = forecast.expected - forecast.explained
+                        followed[starts[j]] = (expected - scales[CENTRE, j]) / scales[UNIT, j]
             _follow_levels(followed, point[width:], memory, jumps)
+
         if clock_size:
             _add_clock(point[-clock_size:], clock[row])
     return points, is_novel
+
+
+@inlined
+def _constant_code(value: float, low: float, high: float) -> float:
+    """0 for an accepted value. A column that was empty in training has `low` above `high`, and accepts only 0."""
+    is_still_nothing = value == 0 and low > high
+    if is_still_nothing or is_accepted_constant(value, low, high):
+        return 0.0
+    return NEVER_SEEN
 
 
 @inlined
@@ -107,7 +147,8 @@ def _rise(count: float, now: float, memory: Floats, at: int) -> float:
     if elapsed == 0 and count == memory[LAST_COUNT, at]:  # the same reading again
         return np.nan
     rise = (count - memory[LAST_COUNT, at]) / (elapsed if elapsed > 0 else 1.0)
-    memory[LAST_COUNT, at], memory[LAST_TIME, at] = count, now
+    memory[LAST_COUNT, at] = count
+    memory[LAST_TIME, at] = now
     return float(rise)
 
 
@@ -118,21 +159,31 @@ def _follow_levels(values: Floats, levels: Floats, memory: Floats, jumps: Floats
     A value that jumps back within a few rows takes up its old level, so that a spike leaves no trace.
     """
     for at, jump in enumerate(jumps):
-        value, level, count = values[at], memory[LEVEL, at], memory[SINCE_RESTART, at]
-        if not abs(value - level) <= jump:
+        value = values[at]
+        level = memory[LEVEL, at]
+        count = memory[SINCE_RESTART, at]
+        if not abs(value - level) <= jump:  # also where the level is still NaN
             if count == LEVEL_ROWS:
                 memory[LEVEL_BEFORE, at] = level
-            level, count = value, 0.0
             if abs(value - memory[LEVEL_BEFORE, at]) <= jump:
-                level, count = memory[LEVEL_BEFORE, at], LEVEL_ROWS
-        memory[SINCE_RESTART, at] = count = min(count + 1, LEVEL_ROWS)
-        levels[at] = memory[LEVEL, at] = level + (value - level) / count
+                level = memory[LEVEL_BEFORE, at]
+                count = LEVEL_ROWS
+            else:
+                level = value
+                count = 0.0
+        count = min(count + 1, LEVEL_ROWS)
+        level += (value - level) / count
+        memory[SINCE_RESTART, at] = count
+        memory[LEVEL, at] = level
+        levels[at] = level
 
 
 @inlined
 def _add_clock(axes: Floats, clock: float) -> None:
-    """The time of day as a point on a circle, and the weekend. 1 January 1970 was a Thursday."""
+    """Write the time of day as a point on a circle, and then whether it is the weekend."""
     angle = 2 * math.pi * (clock % DAY) / DAY
-    axes[0], axes[1] = PRESENT * math.sin(angle), PRESENT * math.cos(angle)
-    if len(axes) == 3:
-        axes[2] = PRESENT if (clock // DAY + 3) % 7 >= 5 else 0.0
+    axes[0] = PRESENT * math.sin(angle)
+    axes[1] = PRESENT * math.cos(angle)
+    if len(axes) == WEEKLY_CLOCK:
+        weekday = (clock // DAY - MONDAY / DAY) % 7
+        axes[2] = PRESENT if weekday >= SATURDAY else 0.0

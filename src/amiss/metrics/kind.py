@@ -15,6 +15,8 @@ from amiss.schema.rows import RowsKind
 from amiss.schema.schema import EMPTY, Schema
 from amiss.schema.serials import is_serial
 
+LARGEST_SINGLE = 1e38  # about the most that a single-precision float holds
+
 
 class MetricsKind(RowsKind):
     name = "metrics"
@@ -33,26 +35,24 @@ class MetricsKind(RowsKind):
 
     def fit_columns(self, columns: Candidates, schema: Schema) -> Schema:
         """Independent rows have their texts judged too, which are still carried to the result."""
-        texts, names = [] if schema.ordered else columns.texts, [each.name for each in schema.columns]
-        for name in columns.texts if schema.ordered and not columns.chosen else ():
-            if name in schema.ids:
-                way_out = f"To judge it in place of the metrics, give --columns {name}; or beside them, --no-ordered."
-                log.warning(f"The text in {name!r} is not judged in a stream. {way_out}")
+        if schema.ordered:
+            _mention_texts(columns, schema)
         _mention_graphs(columns)
-        frame, serials = columns.table.frame, [] if schema.ordered else _serials(columns, names)
+        names = [column.name for column in schema.columns]
+        texts = [] if schema.ordered else columns.texts
+        serials = [] if schema.ordered else _serials(columns, names)
         names = [name for name in names if name not in serials]
-        codes = {*columns.categories, *(name for name in names if cells.are_padded_codes(frame[name]))}
-        codes |= {name for name in names if not schema.ordered and cells.are_brackets(frame[name])}
-        features = (
-            Column(name, is_text=True) if name in texts else feature(columns.table, name, name in codes)
-            for name in dict.fromkeys([*names, *texts])
-        )
-        empty = (
-            Column(name)
-            for name, why in schema.left_out.items()
-            if why == EMPTY and (name in columns.chosen or not columns.chosen)
-        )
-        return schema.replace(columns=(*features, *empty), ids=tuple(dict.fromkeys([*schema.ids, *serials, *texts])))
+
+        features = []
+        for name in dict.fromkeys([*names, *texts]):
+            if name in texts:
+                features.append(Column(name, is_text=True))
+            else:
+                features.append(feature(columns.table, name, _holds_codes(columns, name, schema.ordered)))
+        for name, why in schema.left_out.items():
+            if why == EMPTY and (name in columns.chosen or not columns.chosen):
+                features.append(Column(name))
+        return schema.replace(columns=tuple(features), ids=tuple(dict.fromkeys([*schema.ids, *serials, *texts])))
 
     def default_method(self, schema: Schema) -> str:
         return "birch" if schema.ordered else "neighbors"
@@ -60,8 +60,12 @@ class MetricsKind(RowsKind):
     def traits(self, items: Items) -> Traits:
         """Each column; and the numbers together, whose clusters show a change in how they go with each other."""
         assert isinstance(items, Rows)
-        numeric, (amounts, codes) = items.numeric_columns, items.numbers_and_codes()
-        spaces = [Points(amounts.clip(-1e38, 1e38).astype(np.float32), needs_scaling=True)] if numeric[1:] else []
+        numeric = items.numeric_columns
+        amounts, codes = items.numbers_and_codes()
+        spaces = []
+        if len(numeric) > 1:
+            singles = amounts.clip(-LARGEST_SINGLE, LARGEST_SINGLE).astype(np.float32)
+            spaces.append(Points(singles, needs_scaling=True))
         for at, column in enumerate(items.text_columns):
             assert items.texts is not None
             spaces.append(Points.of_texts(items.texts[:, at], column.name))
@@ -72,17 +76,36 @@ class MetricsKind(RowsKind):
         return originals_of(items.values, items.ordered)
 
 
+def _holds_codes(columns: Candidates, name: str, ordered: bool) -> bool:
+    """Whether a column is a category, even if its cells can be read as numbers."""
+    column = columns.table.frame[name]
+    return name in columns.categories or cells.are_padded_codes(column) or (not ordered and cells.are_brackets(column))
+
+
 def _serials(columns: Candidates, names: list[str]) -> list[str]:
-    """Of independent rows, unless no other column is left."""
+    """The named columns that are serial numbers of independent rows; or none, if no other column would be left."""
     numeric = set(columns.numeric)
     unclaimed = [name for name in names if name in numeric and name not in columns.chosen]
-    found = [name for name in unclaimed if is_serial(name, cells.parse_numbers(columns.table.frame[name]).values)]
-    return found if len(found) < len(names) else []
+    serials = [name for name in unclaimed if is_serial(name, cells.parse_numbers(columns.table.frame[name]).values)]
+    return serials if len(serials) < len(names) else []
+
+
+def _mention_texts(columns: Candidates, schema: Schema) -> None:
+    """A stream only carries its texts to the result. A user who has not chosen the columns may expect more."""
+    if columns.chosen:
+        return
+    for name in columns.texts:
+        if name in schema.ids:
+            way_out = f"To judge it in place of the metrics, give --columns {name}; or beside them, --no-ordered."
+            log.warning(f"The text in {name!r} is not judged in a stream. {way_out}")
 
 
 def _mention_graphs(columns: Candidates) -> None:
     """A table of traced calls may be meant as rows or as graphs, and only the user knows which."""
-    if columns.choices.kind is None and (names := networks.edge_columns(columns.table, expected=True)):
+    if columns.choices.kind is not None:
+        return
+    names = networks.edge_columns(columns.table, expected=True)
+    if names:
         graph, source, target = map(columns.table.find, names)
         way_out = f"To judge each {graph} as a graph of edges from {source} to {target}, give --kind graphs."
         log.warning(f"The rows of {columns.table.name} are read as metrics. {way_out}")

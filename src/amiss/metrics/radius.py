@@ -18,8 +18,8 @@ from amiss.detector import Explanation, Scores, State, StreamDetector, StreamPar
 from amiss.items.rows import Rows
 from amiss.metrics import blame
 from amiss.metrics.clusters import MAX_CLUSTERS, ClusterDetector, Clusters, split
-from amiss.metrics.encoding import NO_EVIDENCE, Encoder
-from amiss.metrics.encoding_kernels import LARGEST
+from amiss.metrics.encoding import NO_EVIDENCE, Encoder, are_finite
+from amiss.metrics.encoding_kernels import NO_CLOCK
 from amiss.search import lanes
 from amiss.search.tiles import squares_to, tiles_of
 from amiss.series.evidence import ranges_of
@@ -34,19 +34,25 @@ class Radius(ClusterDetector, StreamDetector[Rows]):
     def fit(cls, rows: Rows, max_clusters: int = MAX_CLUSTERS) -> Self:
         encoder = Encoder.fit(rows, plain=True)
         points = encoder.encode_training(rows)
-        finite = (np.abs(points) < LARGEST).all(axis=1)
-        points = points[finite] if finite.mean() > 0.5 else points
+        is_finite = are_finite(points)
+        if is_finite.mean() > 0.5:
+            points = points[is_finite]
+        fold, is_original = split(points, rows.ordered)
+
+        def learn(training: Bools) -> Clusters:
+            return Clusters.fit(points, np.flatnonzero(training & is_original), max_clusters)
 
         def score(clusters: Clusters, held_out: Bools) -> Floats:
             return _margins(points[held_out], tiles_of(clusters.centres), clusters.radii)[1]
 
-        fold, original = split(points, rows.ordered)
-        _, scores = cross_fit(
-            fold, lambda training: Clusters.fit(points, np.flatnonzero(training & original), max_clusters), score
+        _, scores = cross_fit(fold, learn, score)
+        return cls(
+            names=tuple(column.name for column in rows.columns),
+            encoder=encoder,
+            fitted=learn(is_original),
+            accepted=Clusters.none(points.shape[1]),
+            calibration=Conformal.of(scores, np.full(len(scores), is_original.mean())),
         )
-        names = tuple(column.name for column in rows.columns)
-        fitted, accepted = Clusters.fit(points, np.flatnonzero(original), max_clusters), Clusters.none(points.shape[1])
-        return cls(names, encoder, fitted, accepted, Conformal.of(scores, np.full(len(scores), original.mean())))
 
     @property
     def stream_params(self) -> StreamParams | None:
@@ -74,22 +80,25 @@ class Radius(ClusterDetector, StreamDetector[Rows]):
         return {"outside": scores > 0}
 
     def _explain(self, rows: Rows, points: Floats, shown: Floats, which: Ints, _: Floats | None) -> Explanation:
-        points, centres = points[which], self.centres
+        points = points[which]
+        centres = self.centres
         compared = _margins(points, *self._balls)[0]
         terms = (points - centres[compared]) ** 2
-        allowed = self._own_regime(blame.same_time(points, centres, 0), compared)
+        allowed = self._same_regime(blame.same_time(points, centres, NO_CLOCK), compared)
         expected = blame.expected_points(self.encoder, points, centres, allowed, terms)
         return blame.explain(self.encoder, rows[which], shown[which], points, expected, terms)
 
     @cached_property
     def _balls(self) -> tuple[Floats, Floats]:
+        """The centres as tiles for the search, and their radii."""
         return tiles_of(self.centres), np.r_[self.fitted.radii, self.accepted.radii]
 
 
 @kernel
 def _margins(points: Floats, tiles: Floats, radii: Floats) -> tuple[Ints, Floats]:
     """For each point, the cluster that comes closest to holding it, and how far outside that one it lies."""
-    which, margins = np.zeros(len(points), np.int64), np.empty(len(points))
+    closest = np.zeros(len(points), np.int64)
+    margins = np.empty(len(points))
     squares = np.empty(len(tiles) * lanes.DOUBLES)
     for row in range(len(points)):
         for tile in range(len(tiles)):
@@ -98,5 +107,6 @@ def _margins(points: Floats, tiles: Floats, radii: Floats) -> tuple[Ints, Floats
         for cluster, radius in enumerate(radii):
             margin = math.sqrt(squares[cluster]) - radius
             if margin < margins[row]:
-                which[row], margins[row] = cluster, margin
-    return which, margins
+                closest[row] = cluster
+                margins[row] = margin
+    return closest, margins

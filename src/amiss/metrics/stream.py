@@ -70,23 +70,29 @@ class MetricStream(Birch, StreamDetector[Rows]):
         return self.step(rows, self.start(), learn=False)
 
     def step(self, rows: Rows, state: State, learn: bool) -> Scores:
-        encoder, memory = self.encoder, self.encoder.memory_in(state)
+        encoder = self.encoder
+        memory = encoder.memory_in(state)
         shown = encoder.readings(rows, memory)
+        amounts = shown if shown is rows.values else encoder.amounts(shown)  # only a counter can have fallen
+
         state.forecast = self.forecaster.resumed(state.forecast)
-        amounts = shown if shown is rows.values else encoder.amounts(shown)
-        known = rows.circumstances
-        evidence, unrest = self.forecaster.follow(amounts, rows.seconds, rows.clock, state.forecast, learn, known)
+        evidence, unrest = self.forecaster.follow(
+            amounts, rows.seconds, rows.clock, state.forecast, learn, rows.circumstances
+        )
         if encoder.takes_sizes:
-            evidence["explained"] = _all_but(sizes_of(amounts, evidence), amounts)
+            evidence["explained"] = _removed_from(amounts, sizes_of(amounts, evidence))
+
         if math.isnan(memory[LEVEL, 0]):
             self._initialise_levels(rows[np.arange(1)], shown, evidence, memory)
         points, is_novel = encoder.encode(rows, shown, memory, evidence, learn)
         white = self.whitener(points)
         explain = partial(self._explain, rows, points, shown, evidence)
         ranges = partial(ranges_of, shown, evidence, self._bounds)
-        return Scores(nearest(white, self._white_tiles)[1], explain, white, evidence, unrest, is_novel, ranges)
+        _, distances = nearest(white, self._white_tiles)
+        return Scores(distances, explain, white, evidence, unrest, is_novel, ranges)
 
     def expected_ranges(self, rows: Rows) -> Floats:
+        """(rows, columns, 4): `ranges_of` a whole recording, which is followed from a fresh state."""
         amounts = amounts_of(self.encoder, rows)
         return ranges_of(amounts, self._evidence_of(amounts, rows), self._bounds)
 
@@ -113,12 +119,12 @@ class MetricStream(Birch, StreamDetector[Rows]):
 
     @cached_property
     def _bounds(self) -> Floats:
-        """As `ranges_of` takes them: an amount's range never goes below 0."""
+        """(2, columns): a column's fitted range; or, if it has a forecast, no bounds but an amount's 0."""
         lowest = np.where(self.forecaster.traits["is_amount"], 0.0, -np.inf)
         return np.where(self.forecaster.covers, [lowest, np.full(len(lowest), np.inf)], self.fitted_ranges())
 
     def _evidence_of(self, amounts: Floats, rows: Rows) -> Records:
-        """Of a whole recording."""
+        """The forecaster's evidence on a whole recording, which it follows from a fresh state."""
         state = self.forecaster.resumed(None)
         return self.forecaster.follow(amounts, rows.seconds, rows.clock, state, True, rows.circumstances)[0]
 
@@ -138,16 +144,23 @@ class MetricStream(Birch, StreamDetector[Rows]):
         trial[LAST_VALUE] = np.nan  # so that unknown values show
         point = self.encoder.encode(first, shown, trial, evidence)[0][0]
         point[width : 2 * width] = np.nan
-        known = ~np.isnan(point)
+        is_known = ~np.isnan(point)
+        centres = self.centres
+        residuals = (point - centres)[:, is_known].clip(-JUMP, JUMP)  # a fault here must not drag the levels
+
         # Σ is a multiple of I + F Fᵀ, so by Woodbury's identity only a system as large as F has columns is solved.
-        factors, centres = self.whitener.axes * np.sqrt(self.whitener.power(-2).gains.clip(min=0)), self.centres
-        residuals = (point - centres)[:, known].clip(-6, 6)  # a fault in the first row must not drag the levels
-        along, own = residuals @ factors[known], factors[known]
-        loads = np.linalg.solve(np.eye(own.shape[1]) + own.T @ own, along.T).T
-        best = np.argmin((residuals**2).sum(axis=1) - (along * loads).sum(axis=1))
-        likely = centres[best] + factors @ loads[best]
-        likely[known] = centres[best, known] + residuals[best]
-        memory[LAST_VALUE], memory[LEVEL] = likely[:width], likely[width : 2 * width]
+        factors = self.whitener.axes * np.sqrt(self.whitener.power(-2).gains.clip(min=0))
+        known_factors = factors[is_known]
+        projections = residuals @ known_factors
+        system = np.eye(known_factors.shape[1]) + known_factors.T @ known_factors
+        loadings = np.linalg.solve(system, projections.T).T
+        squared_distances = (residuals**2).sum(axis=1) - (projections * loadings).sum(axis=1)
+
+        best = np.argmin(squared_distances)
+        likely = centres[best] + factors @ loadings[best]
+        likely[is_known] = centres[best, is_known] + residuals[best]
+        memory[LAST_VALUE] = likely[:width]
+        memory[LEVEL] = likely[width : 2 * width]
 
 
 def amounts_of(encoder: Encoder, rows: Rows) -> Floats:
@@ -156,28 +169,28 @@ def amounts_of(encoder: Encoder, rows: Rows) -> Floats:
 
 
 def forecaster_of(encoder: Encoder, rows: Rows) -> tuple[Forecaster, Floats | None]:
-    """As `Forecaster.fit` gives it."""
+    """A forecaster of these rows; and, if it has terms such as a calendar, the amounts without them."""
     return Forecaster.fit(amounts_of(encoder, rows), rows.seconds, rows.clock, encoder.step, rows.circumstances)
 
 
 def _training_points(encoder: Encoder, forecaster: Forecaster, rows: Rows, ordinary: Floats | None) -> Floats:
     """The rows without what the forecaster explains. Where an `ordinary` value is in doubt, earlier ones stand in."""
     if encoder.takes_sizes and ordinary is not None:
-        return encoder.encode_training(rows, _all_but(ordinary, amounts_of(encoder, rows)))
+        return encoder.encode_training(rows, _removed_from(amounts_of(encoder, rows), ordinary))
     explained = forecaster.growth_at(rows.seconds)
     replaced = forecaster.job_rows(rows.clock)
     if ordinary is not None:
         amounts = amounts_of(encoder, rows)
         is_doubtful = np.isnan(ordinary) & np.isfinite(amounts)
-        of_terms = _all_but(np.where(is_doubtful, row_medians(ordinary.T), ordinary), amounts)
+        filled = np.where(is_doubtful, row_medians(ordinary.T), ordinary)
+        of_terms = _removed_from(amounts, filled)
         explained = of_terms if explained is None else explained + of_terms
         for j in np.flatnonzero(is_doubtful.any(axis=0)).tolist():
             replaced[j] = replaced.get(j, False) | is_doubtful[:, j]
     return encoder.encode_training(rows, explained, replaced)
 
 
-def _all_but(left: Floats, amounts: Floats) -> Floats:
-    """What must be taken off some amounts, for so much to be left. It is 0 where either is no number."""
-    return np.asarray(
-        np.subtract(amounts, left, out=np.zeros(amounts.shape), where=np.isfinite(amounts) & np.isfinite(left))
-    )
+def _removed_from(amounts: Floats, remainder: Floats) -> Floats:
+    """What must be taken off the amounts to leave the remainder. It is 0 where either is not finite."""
+    are_finite = np.isfinite(amounts) & np.isfinite(remainder)
+    return np.asarray(np.subtract(amounts, remainder, out=np.zeros(amounts.shape), where=are_finite))

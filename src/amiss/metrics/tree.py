@@ -14,7 +14,8 @@ from amiss.metrics.tree_kernels import CLUSTER, CLUSTERS, ENTRIES, Tree, empty_t
 
 _LARGEST = 1e300  # beyond this, a radius might not fit in a float
 _INITIAL_CAPACITY = 1024  # clusters; the arrays double as they fill
-_NO_TREE = empty_tree(0, 0, 3)  # until the first row tells the columns
+_MIN_BRANCHING = 3  # a split must leave two entries in each half
+_NO_TREE = empty_tree(0, 0, _MIN_BRANCHING)  # until the first row tells the columns
 
 
 class CFTree:
@@ -39,7 +40,7 @@ class CFTree:
 
     def __init__(self, max_clusters: int = 1000, threshold: float = 0.0, branching: int = 50) -> None:
         self.max_clusters = check_count("max_clusters", max_clusters)
-        self.branching = check_count("branching", branching, least=3)
+        self.branching = check_count("branching", branching, least=_MIN_BRANCHING)
         self.threshold = _length("threshold", threshold)
         self._capacity = min(self.max_clusters + 1, _INITIAL_CAPACITY)
         self._tree = _NO_TREE
@@ -93,7 +94,8 @@ class CFTree:
             ([[1.0]], [4.0])
         """
         centers = self._table("centers", centers)
-        radii, weights = _numbers("radii", radii), _numbers("weights", weights)
+        radii = _numbers("radii", radii)
+        weights = _numbers("weights", weights)
         if not radii.shape == weights.shape == (len(centers),):
             raise AmissError(
                 f"radii and weights need one value for each of {counted(len(centers), 'center')}, "
@@ -141,7 +143,9 @@ class CFTree:
         return empty_tree(self._capacity, columns, branching)
 
     def _of_clusters(self, values: Floats) -> Floats:
-        return np.asarray(values[(self._tree.below[: self._tree.counts[ENTRIES]] == CLUSTER).nonzero()[0]])
+        """Of an array with a row for each entry, a copy of the micro-clusters' rows."""
+        is_cluster = self._tree.below[: self._tree.counts[ENTRIES]] == CLUSTER
+        return np.asarray(values[is_cluster.nonzero()[0]])
 
     def _heaviest_first(self) -> tuple[Floats, Floats, Floats]:
         weights = self.weights
@@ -151,13 +155,16 @@ class CFTree:
     def _insert(self, centers: Floats, radii: Floats, weights: Floats) -> None:
         if len(centers) and not self._size:
             self._tree = self._empty(centers.shape[1])
-        centers = centers if centers.flags.writeable else centers.copy()  # or numba would compile a second time
+        if not centers.flags.writeable:
+            centers = centers.copy()  # or numba would compile a second time
         while len(centers):
             if self._size == self._capacity:
                 self._grow()
             limits = float(self.threshold), self._capacity, self.max_clusters
             done, self.threshold = insert(self._tree, centers, radii, weights, *limits)
-            centers, radii, weights = centers[done:], radii[done:], weights[done:]
+            centers = centers[done:]
+            radii = radii[done:]
+            weights = weights[done:]
 
     def _grow(self) -> None:
         self._capacity = min(self.max_clusters + 1, 2 * self._capacity)

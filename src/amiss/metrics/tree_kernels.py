@@ -21,6 +21,11 @@ from amiss.search.tiles import aligned, squares_to
 CLUSTER = -1  # in `Tree.below`: the entry is a micro-cluster, with no node below it
 _NEIGHBOR_SAMPLE = 128  # the clusters whose nearest neighbours set a new threshold
 _SMALLEST_SQUARE = 1e-280  # a smaller sum of squares may have lost terms to underflow
+_RESCALE = 2.0**600  # brings such a square, or one that overflows, back into range without rounding
+_THRESHOLD_GROWTH = math.sqrt(1.1)  # the least factor by which a rebuild raises the threshold
+_FILL_AFTER_REBUILD = 0.9  # of the cap on clusters, so that the next rebuild is some way off
+_MAX_HEIGHT = 64  # every node has two entries or more, so no tree that fits in memory is higher
+_SLOT_BLOCK = 8  # a node's slots are padded to a multiple of this, for SIMD loads
 
 
 class Tree(NamedTuple):
@@ -44,7 +49,8 @@ def empty_tree(clusters: int, columns: int, branching: int) -> Tree:
     # Every node but the root has an entry above it and at least `fill` in it, so
     # clusters + (nodes − 1) ≥ fill·(nodes − 1).
     nodes = 1 + clusters // (_least_fill(branching) - 1)
-    entries, slots = clusters + nodes, -(-(branching + 1) // 8) * 8
+    entries = clusters + nodes
+    slots = math.ceil((branching + 1) / _SLOT_BLOCK) * _SLOT_BLOCK
     return Tree(
         weights=np.zeros(entries),
         means=np.zeros((entries, columns)),
@@ -72,19 +78,33 @@ def insert(
     With more than `most` clusters, it raises the threshold and reinserts them, until a tenth of that cap is free.
     This ends, since the threshold grows geometrically and no distance is infinite.
     """
-    path, margins = np.empty(64, np.int64), np.empty(tree.members.shape[1])  # no tree is higher, or has fuller nodes
-    done, is_rebuilding = 0, False
+    path = np.empty(_MAX_HEIGHT, np.int64)  # the entries passed on the way down
+    margins = np.empty(tree.members.shape[1])  # scratch space for a split
+    done = 0
+    is_rebuilding = False
+    # One call of `_insert` serves new clusters and a rebuild alike, so that it is compiled in only once.
     while is_rebuilding or (done < len(centers) and tree.counts[CLUSTERS] < capacity):
-        given, first = (centers, radii, weights), done
+        given = centers, radii, weights
+        first = done
         if is_rebuilding:
-            given, first = _heaviest_first(tree), 0
-            threshold = max(math.nextafter(math.sqrt(1.1) * threshold, math.inf), _close_neighbor_distance(given[0]))
-            threshold *= 1 + 1e-12  # so that no rounding decides whether those two neighbours merge
+            given = _heaviest_first(tree)
+            first = 0
+            threshold = _raised(threshold, _close_neighbor_distance(given[0]))
             _empty(tree)
         stop = _insert(tree, given[0], given[1], given[2], first, threshold, capacity, path, margins)
-        done = done if is_rebuilding else stop
-        is_rebuilding = tree.counts[CLUSTERS] > (max(1, 0.9 * most) if is_rebuilding else most)
+        if is_rebuilding:
+            is_rebuilding = tree.counts[CLUSTERS] > max(1, _FILL_AFTER_REBUILD * most)
+        else:
+            done = stop
+            is_rebuilding = tree.counts[CLUSTERS] > most
     return done, threshold
+
+
+@inlined
+def _raised(threshold: float, neighbor_distance: float) -> float:
+    """The next threshold: strictly larger, and wide enough to merge two clusters that are so far apart."""
+    grown = math.nextafter(_THRESHOLD_GROWTH * threshold, math.inf)
+    return max(grown, neighbor_distance) * (1 + 1e-12)  # so that no rounding decides whether those two merge
 
 
 @inlined
@@ -93,14 +113,20 @@ def _insert(
     threshold: float, capacity: int, path: Ints, margins: Floats,
 ) -> int:  # fmt: skip
     """Walk each cluster down by nearest means. The nearest in its leaf absorbs it, or it joins that leaf."""
-    counts, means, members, sizes = tree.counts, tree.means, tree.members, tree.sizes
+    counts = tree.counts
+    means = tree.means
+    members = tree.members
+    sizes = tree.sizes
     for row in range(first, len(centers)):
         new = counts[ENTRIES]  # the first free entry holds the row, and is claimed only if none absorbs it
-        tree.weights[new], tree.radii[new], tree.below[new] = weights[row], radii[row], CLUSTER
+        tree.weights[new] = weights[row]
+        tree.radii[new] = radii[row]
+        tree.below[new] = CLUSTER
         for column in range(centers.shape[1]):
             means[new, column] = centers[row, column]
 
-        node, depth = counts[ROOT], 0
+        node = counts[ROOT]
+        depth = 0
         while node != CLUSTER and sizes[node] > 0:
             slot, distance = _nearest(means, members, tree.laid_out, node, sizes[node], new)
             entry = members[node, slot]
@@ -111,7 +137,8 @@ def _insert(
             _absorb(tree.weights, means, entry, new)
             _lay_out(means, entry, tree.laid_out, node, slot)
             path[depth] = entry
-            node, depth = tree.below[entry], depth + 1
+            node = tree.below[entry]
+            depth += 1
 
         if node != CLUSTER:
             _add_cluster(tree, node, path, depth, margins)
@@ -123,7 +150,9 @@ def _insert(
 @inlined
 def _add_cluster(tree: Tree, node: int, path: Ints, depth: int, margins: Floats) -> None:
     """Add the first free entry to the leaf `node`, and split every overfull node on the path back to the root."""
-    counts, members, sizes = tree.counts, tree.members, tree.sizes
+    counts = tree.counts
+    members = tree.members
+    sizes = tree.sizes
     counts[CLUSTERS] += 1
     entry = _claim(counts, ENTRIES)
     while True:
@@ -133,11 +162,14 @@ def _add_cluster(tree: Tree, node: int, path: Ints, depth: int, margins: Floats)
         if sizes[node] < members.shape[1]:
             return
         if depth == 0:  # the tree grows at the top alone, so all leaves stay equally deep
-            path[0], counts[ROOT] = _claim(counts, ENTRIES), _claim(counts, NODES)
-            members[counts[ROOT], 0], sizes[counts[ROOT]] = path[0], 1
+            path[0] = _claim(counts, ENTRIES)
+            counts[ROOT] = _claim(counts, NODES)
+            members[counts[ROOT], 0] = path[0]
+            sizes[counts[ROOT]] = 1
             depth = 1
         depth -= 1
-        entry, sibling = _claim(counts, ENTRIES), _claim(counts, NODES)
+        entry = _claim(counts, ENTRIES)
+        sibling = _claim(counts, NODES)
         _split(tree.means, members, sizes, node, sibling, margins)
         parent = tree.below[path[depth - 1]] if depth > 0 else counts[ROOT]
         for above, below in ((path[depth], node), (entry, sibling)):
@@ -150,6 +182,7 @@ def _add_cluster(tree: Tree, node: int, path: Ints, depth: int, margins: Floats)
 
 @inlined
 def _lay_out(means: Floats, entry: int, laid_out: Floats, node: int, slot: int) -> None:
+    """Copy an entry's mean to its slot. An unsigned index spares numba's check for a negative one."""
     for column in range(means.shape[1]):
         laid_out[np.uint64(node), column, np.uint64(slot)] = means[np.uint64(entry), column]
 
@@ -164,14 +197,18 @@ def _claim(counts: Ints, kind: int) -> int:
 @inlined
 def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, margins: Floats) -> None:
     """Share a node's entries with an empty sibling, by the nearer of two entries that lie far apart."""
-    size, fill = sizes[node], _least_fill(members.shape[1] - 1)
-    near = far = members[node, 0]
+    size = sizes[node]
+    fill = _least_fill(members.shape[1] - 1)
+    near = members[node, 0]
+    far = near
     for _ in range(2):  # the farthest from the first entry, then the farthest from that one
-        near, farthest = far, 0.0
+        near = far
+        farthest = 0.0
         for slot in range(size):
             distance = _distance(means, near, members[node, slot])
             if distance > farthest:
-                far, farthest = members[node, slot], distance
+                far = members[node, slot]
+                farthest = distance
 
     staying = 0  # a negative margin: nearer to `near`
     for slot in range(size):
@@ -184,7 +221,10 @@ def _split(means: Floats, members: Ints, sizes: Ints, node: int, sibling: int, m
     for slot in range(size):
         rank = 0
         for other in range(size):
-            rank += margins[other] <= margins[slot] if other < slot else margins[other] < margins[slot]
+            if other < slot:  # of equal margins, the earlier slot ranks first
+                rank += margins[other] <= margins[slot]
+            else:
+                rank += margins[other] < margins[slot]
         home = node if rank < staying else sibling
         members[home, sizes[home]] = members[node, slot]
         sizes[home] += 1
@@ -206,16 +246,16 @@ def _summarise(tree: Tree, entry: int, node: int) -> None:
 def _absorb(weights: Floats, means: Floats, entry: int, other: int) -> None:
     """Add the weight of `other` to `entry`, and move its mean."""
     total = weights[entry] + weights[other]
-    own = means[np.uint64(entry)]
-    theirs = means[np.uint64(other)]
+    mean = means[np.uint64(entry)]
+    other_mean = means[np.uint64(other)]
     if weights[entry] >= weights[other]:  # the shorter step rounds less
         share = weights[other] / total
-        for column in range(len(own)):
-            own[column] += share * (theirs[column] - own[column])
+        for column in range(len(mean)):
+            mean[column] += share * (other_mean[column] - mean[column])
     else:
         share = weights[entry] / total
-        for column in range(len(own)):
-            own[column] = theirs[column] + share * (own[column] - theirs[column])
+        for column in range(len(mean)):
+            mean[column] = other_mean[column] + share * (mean[column] - other_mean[column])
     weights[entry] = total
 
 
@@ -230,7 +270,9 @@ def _widen(weights: Floats, radii: Floats, cluster: int, other: int, distance: f
     q = weights[other] / total
     unit = max(radii[cluster], radii[other], distance)
     if unit > 0:
-        a, b, c = radii[cluster] / unit, radii[other] / unit, distance / unit
+        a = radii[cluster] / unit
+        b = radii[other] / unit
+        c = distance / unit
         radii[cluster] = unit * math.sqrt(p * a * a + q * b * b + p * q * c * c)
 
 
@@ -244,45 +286,60 @@ def _nearest(means: Floats, members: Ints, laid_out: Floats, node: int, size: in
     for slot in range(size):
         distance = _distance(means, members[node, slot], target)
         if distance < least:
-            best, least = slot, distance
+            best = slot
+            least = distance
     return best, least
 
 
 @allocating
 def _heaviest_first(tree: Tree) -> tuple[Floats, Floats, Floats]:
     """The clusters' centres, radii and weights. Shell's sort compiles in a fraction of the time of NumPy's."""
-    order, count, weights = np.empty(tree.counts[CLUSTERS], np.int64), 0, tree.weights
+    order = np.empty(tree.counts[CLUSTERS], np.int64)
+    count = 0
+    weights = tree.weights
     for entry in range(tree.counts[ENTRIES]):
         if tree.below[entry] == CLUSTER:
-            order[count], count = entry, count + 1
+            order[count] = entry
+            count += 1
     gap = count
     while gap > 1:
         gap = gap // 3 + 1
         for last in range(gap, count):
-            entry, at = order[last], last
+            entry = order[last]
+            at = last
             while at >= gap and (weights[order[at - gap]], entry) < (weights[entry], order[at - gap]):
-                order[at], at = order[at - gap], at - gap
+                order[at] = order[at - gap]
+                at -= gap
             order[at] = entry
-    found = np.empty((count, tree.means.shape[1])), np.empty(count), np.empty(count)
+
+    centers = np.empty((count, tree.means.shape[1]))
+    radii = np.empty(count)
+    sorted_weights = np.empty(count)
     for at in range(count):
-        found[1][at], found[2][at] = tree.radii[order[at]], weights[order[at]]
+        radii[at] = tree.radii[order[at]]
+        sorted_weights[at] = weights[order[at]]
         for column in range(tree.means.shape[1]):
-            found[0][at, column] = tree.means[order[at], column]
-    return found
+            centers[at, column] = tree.means[order[at], column]
+    return centers, radii, sorted_weights
 
 
 @inlined
 def _empty(tree: Tree) -> None:
     for node in range(tree.counts[NODES]):
         tree.sizes[node] = 0
-    tree.counts[ENTRIES], tree.counts[NODES], tree.counts[CLUSTERS], tree.counts[ROOT] = 0, 1, 0, 0
+    tree.counts[ENTRIES] = 0
+    tree.counts[NODES] = 1
+    tree.counts[CLUSTERS] = 0
+    tree.counts[ROOT] = 0
 
 
 @allocating
 def _close_neighbor_distance(means: Floats) -> float:
     """The 33rd percentile of the distance to the nearest mean that differs, from an even sample if there are many."""
     count = min(len(means), _NEIGHBOR_SAMPLE)
-    distances, squares, tile = np.empty(count), np.empty(DOUBLES), np.empty((means.shape[1], DOUBLES))
+    distances = np.empty(count)
+    squares = np.empty(DOUBLES)
+    tile = np.empty((means.shape[1], DOUBLES))
     for place in range(count):
         distances[place] = math.inf
     for first in range(0, len(means), DOUBLES):
@@ -290,14 +347,15 @@ def _close_neighbor_distance(means: Floats) -> float:
             for column in range(means.shape[1]):
                 tile[column, lane] = means[min(first + lane, len(means) - 1), column]
         for place in range(count):
-            own = place * len(means) // count
-            lanes.store(squares, (0,), squares_to(means, own, own, tile, 0)[0])
+            sampled = place * len(means) // count
+            lanes.store(squares, (0,), squares_to(means, sampled, sampled, tile, 0)[0])
             for lane in range(min(DOUBLES, len(means) - first)):
                 if squares[lane] <= distances[place] ** 2:  # most are ruled out without a square root
-                    distance = _distance(means, own, first + lane)
-                    distances[place] = distance if 0 < distance < distances[place] else distances[place]
-    found = highest(distances, count - count // 3)
-    return found if found < math.inf else 0.0
+                    distance = _distance(means, sampled, first + lane)
+                    if 0 < distance < distances[place]:
+                        distances[place] = distance
+    percentile = highest(distances, count - count // 3)
+    return percentile if percentile < math.inf else 0.0
 
 
 @inlined
@@ -306,7 +364,7 @@ def _distance(means: Floats, a: int, b: int) -> float:
     square = _squared_distance(means, a, b)
     if _SMALLEST_SQUARE < square < math.inf:
         return math.sqrt(square)
-    scale = 2.0**-600 if square > 1 else 2.0**600
+    scale = 1 / _RESCALE if square > 1 else _RESCALE
     square = 0.0
     for column in range(means.shape[1]):
         difference = (means[a, column] - means[b, column]) * scale

@@ -1,6 +1,5 @@
 """What is kept of a table's normal rows, and the five views of a new row that it gives."""
 
-import math
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
@@ -8,44 +7,59 @@ import numpy as np
 
 from amiss.core.arrays import Bools, Floats, Ints, Singles
 from amiss.core.calibration.crossfit import FOLDS
+from amiss.core.columns.levels import Rarities
+from amiss.core.columns.ranges import LARGEST, UNITS_IN_RANGE
 from amiss.core.compiled import kernel
-from amiss.core.statistics import last_not_above
 from amiss.core.storage.records import Record, Shape, are_indices
 from amiss.items.duplicates import NEIGHBORS
-from amiss.metrics.encoding_kernels import LARGEST
 from amiss.search import exact
 from amiss.search.tiles import product, tiles_of
 from amiss.search.whitening import Spectrum, Whitener
 from amiss.tables.cells import Cells
-from amiss.tables.levels import Pairs, Rarities
+from amiss.tables.pairs import Pairs
 from amiss.tables.scales import ColumnShapes, Scales
+from amiss.tables.snapping import nearest_values, shortest_within
 
-# The views: the distance to the nearest rows; a number beyond its column's range; a number that the others do not
-# predict; a rare level or a gap; and a level that is rare beside the row's numbers or its other levels.
-DISTANCE, RANGE, RELATION, RARITY, CONTEXT = range(5)
-VIEWS = CONTEXT + 1
+# The views.
+DISTANCE = 0  # from the nearest stored rows
+RANGE = 1  # a number beyond its column's range
+RELATION = 2  # a number that the others do not predict
+RARITY = 3  # a rare level, gap or sign
+CONTEXT = 4  # a level that is rare beside the row's numbers or its other levels
+VIEWS = 5
 
+# The whitener.
 SHRINKAGE = 0.65  # of the residuals' covariance, towards its mean variance
-MAX_AXES, RESIDUAL_ROWS, RESIDUAL_NEIGHBORS = 64, 500, 5
-MAX_RELATED, ROWS_PER_RELATED = 200, 5  # columns, and the rows that each needs, for a regression on the others
-CACHED_CELLS = 2**15
+MIN_VARIANCE = 1e-9  # rows of few values can sit exactly on their neighbours
+MAX_AXES = 64  # directions that it tells apart, which bounds the cost of each row
+RESIDUAL_ROWS = 500  # about so many rows give the covariance, each at the cost of a search
+RESIDUAL_NEIGHBORS = 5  # a row's residual is from the mean of so many
+
+# The relations.
+MAX_RELATED = 200  # columns, since the cost of each row grows with their square
+ROWS_PER_RELATED = 5  # with fewer rows for each column, a regression would overfit
 RIDGE = 1e-3  # of a column's variance
-MIN_INFLATION = 2.0  # times its residuals' variance, for a column to count as predicted
+MIN_INFLATION = 2.0  # a column counts as predicted if its variance is this many times its residuals'
+
+CACHED_CELLS = 2**15  # whose evidence fits the processor's cache
+MIN_BLOCK_ROWS = 64  # however wide the table, so that the calls' overhead stays small
 
 
 class Evidence(NamedTuple):
     """What is measured of each row, column by column. A view is the largest of its entries."""
 
-    points: Singles
-    nearest: Ints  # (rows, NEIGHBORS)
-    distances: Floats
+    points: Singles  # (rows, numeric columns), in units from the median
+    nearest: Ints  # (rows, NEIGHBORS) among the stored rows
+    distances: Floats  # (rows,): the mean to those, whitened
     reach: Floats  # (rows, numeric columns), where 1 is the edge of the range
     misfit: Floats  # likewise, of each number's distance from what the others predict
     rarity: Floats  # (rows, numeric columns and categories)
-    lifts: Floats  # (rows, categories and their pairs)
+    lifts: Floats  # (rows, categories and their pairs): how many times rarer than by independence
 
 
 class Reference(Record):
+    """A sample of normal rows, with what was learnt of their columns."""
+
     scales: Scales
     rarities: Rarities
     points: Annotated[Singles, Shape("rows", "columns")]  # a sample, and then the rows that were accepted
@@ -57,32 +71,47 @@ class Reference(Record):
 
     @classmethod
     def fit(cls, cells: Cells, shapes: ColumnShapes, fold: Ints, training: Bools, most: int) -> Self:
+        """Learn from the `training` rows, which are whole folds, and store at most `most` of them."""
         rows = np.flatnonzero(training)
         scales = Scales.fit(shapes, np.bincount(fold[rows], minlength=FOLDS))
-        sample = cells.take(np.sort(np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)))
+        drawn = np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
+        sample = cells.take(np.sort(drawn))
         points = scales.read(sample.numbers)[0]
+        is_finite = np.asarray((np.abs(points) < LARGEST / 2).all(axis=1))  # single precision has rounded LARGEST
+        if is_finite.any():
+            sample = sample.take(is_finite)
+            points = points[is_finite]
+
+        # A wild row is stored, but it must not shape a covariance.
         is_tame = shapes.are_tame(sample.numbers)
-        is_finite = (np.abs(points) < LARGEST / 2).all(axis=1)
-        is_kept = is_finite | ~is_finite.any()
-        points, codes, is_tame = points[is_kept], sample.codes[is_kept], is_tame[is_kept]
-        tame = points[is_tame] if is_tame.mean() > 0.5 else points.clip(-6, 6)
-        stored = points, codes, np.zeros(len(points), bool)
-        has_relations = 1 < points.shape[1] <= min(MAX_RELATED, min(len(training), most) / ROWS_PER_RELATED)
+        tame = points[is_tame] if is_tame.mean() > 0.5 else points.clip(-UNITS_IN_RANGE, UNITS_IN_RANGE)
         mean = tame.mean(axis=0, dtype=float)
-        relations = _regressions(tame - mean) if has_relations else np.empty((points.shape[1], 0))
-        return cls(scales, Rarities.fit(cells.codes[training]), *stored, _whitener(tame), relations, mean)
+        columns = points.shape[1]
+        has_relations = 1 < columns <= min(MAX_RELATED, min(len(training), most) / ROWS_PER_RELATED)
+        return cls(
+            scales=scales,
+            rarities=Rarities.fit(cells.codes[training]),
+            points=points,
+            codes=sample.codes,
+            is_accepted=np.zeros(len(points), bool),
+            whitener=_whitener(tame),
+            relations=_regressions(tame - mean) if has_relations else np.empty((columns, 0)),
+            mean=mean,
+        )
 
     def is_consistent(self) -> bool:
-        columns, categories = len(self.scales.unit), len(self.rarities.starts) - 1
-        shapes = self.points.shape[1], self.codes.shape[1], self.relations.shape[1] or columns
+        columns = len(self.scales.unit)
         return (
-            shapes == (columns, categories, columns)
+            self.points.shape[1] == columns
+            and self.codes.shape[1] == len(self.rarities.starts) - 1
+            and self.relations.shape[1] in (0, columns)
             and len(self.whitener) == columns
             and len(self.points) > 0
-            and are_indices(self.codes, 2**31)
+            and are_indices(self.codes, 2**31)  # the search takes them as int32
         )
 
     def accepting(self, cells: Cells) -> Self:
+        """A copy that also stores these rows, and for which their levels, gaps and signs are common."""
         scales = self.scales.accepting(cells.numbers)
         return self.replace(
             scales=scales,
@@ -94,45 +123,63 @@ class Reference(Record):
 
     def views(self, cells: Cells) -> Floats:
         """(rows, VIEWS). It takes a few rows at a time, whose evidence stays in the processor's cache."""
-        views, step = np.empty((len(cells.codes), VIEWS)), max(64, CACHED_CELLS // max(1, self.points.shape[1]))
-        for rows in (slice(start, start + step) for start in range(0, len(views), step)):
-            _take_largest(*self.evidence(cells.take(rows))[2:], views[rows])
+        views = np.empty((len(cells.codes), VIEWS))
+        step = max(MIN_BLOCK_ROWS, CACHED_CELLS // max(1, self.points.shape[1]))
+        for start in range(0, len(views), step):
+            rows = slice(start, start + step)
+            evidence = self.evidence(cells.take(rows))
+            _take_largest(
+                evidence.distances, evidence.reach, evidence.misfit, evidence.rarity, evidence.lifts, views[rows]
+            )
         return views
 
     def evidence(self, cells: Cells) -> Evidence:
+        """Measure these rows against the stored ones."""
         points, reach, rarity = self.scales.read(cells.numbers)
-        codes, misfit, lifts = cells.codes, self._misfit(points), np.empty((len(points), 0))
-        nearest, distances, ranks = exact.neighbors(
-            self.whitener(points),
-            self._white_tiles,
-            len(self.points),
-            NEIGHBORS + 1,
-            codes.astype(np.int32),
-            self._code_rows,
-        )
-        is_itself = (distances[:, :1] == 0) & ~self.is_accepted[nearest[:, :1]]  # a fitted row cannot vouch for itself
-        nearest = np.where(is_itself, nearest[:, 1:], nearest[:, :-1])
-        distances = np.where(is_itself, distances[:, 1:], distances[:, :-1])
-        if codes.shape[1]:
-            shares, rarity = self.pairs.shares(codes), np.hstack([rarity, self.rarities.of_codes(codes)])
-            lifts = np.hstack([1 + ranks * shares, self.pairs.lifts(codes, shares)])
+        misfit = self._misfit(points)
+        nearest, distances, ranks = self._neighbors(points, cells.codes)
+
+        lifts = np.empty((len(points), 0))
+        if cells.codes.shape[1]:
+            rarity = np.hstack([rarity, self.rarities.of_codes(cells.codes)])
+            shares = self.pairs.shares(cells.codes)
+            among_nearest = 1 + ranks * shares  # so many of the nearer rows would have had the level by chance
+            lifts = np.hstack([among_nearest, self.pairs.lifts(cells.codes, shares)])
+
         if self.is_accepted[-1]:  # such a row counts as all the neighbours, and allows what it shows itself
             for place in range(1, NEIGHBORS):
-                has_enough = self.is_accepted[nearest[:, :place]].any(axis=1)
-                distances[has_enough, place] = distances[has_enough, place - 1]
-            reach, misfit = reach / self._allowances[0][nearest[:, 0]], misfit / self._allowances[1][nearest[:, 0]]
-        return Evidence(points, nearest, np.einsum("ij->i", distances) / NEIGHBORS, reach, misfit, rarity, lifts)
+                follows_accepted = self.is_accepted[nearest[:, :place]].any(axis=1)
+                distances[follows_accepted, place] = distances[follows_accepted, place - 1]
+            allowed_reach, allowed_misfit = self._allowances
+            reach = reach / allowed_reach[nearest[:, 0]]
+            misfit = misfit / allowed_misfit[nearest[:, 0]]
+        mean_distances = np.einsum("ij->i", distances) / NEIGHBORS  # faster than `mean` over so short an axis
+        return Evidence(points, nearest, mean_distances, reach, misfit, rarity, lifts)
 
-    def nearest_known(self, points: Floats) -> Floats:
+    def _neighbors(self, points: Singles, codes: Ints) -> tuple[Ints, Floats, Floats]:
+        """Each point's nearest stored rows, their distances, and how many are nearer than one with each of its levels.
+
+        A fitted row cannot vouch for itself, so an exact match is passed over unless `update` accepted it.
+        """
+        white = self.whitener(points)
+        nearest, distances, ranks = exact.neighbors(
+            white, self._white_tiles, len(self.points), NEIGHBORS + 1, codes.astype(np.int32), self._code_rows
+        )
+        is_itself = (distances[:, :1] == 0) & ~self.is_accepted[nearest[:, :1]]
+        nearest = np.where(is_itself, nearest[:, 1:], nearest[:, :-1])
+        distances = np.where(is_itself, distances[:, 1:], distances[:, :-1])
+        return nearest, distances, ranks
+
+    def nearest_stored(self, points: Floats) -> Floats:
         """Points in the user's units, with each number moved to the nearest that a stored row has in its column.
 
         A mean or a regression may give what cannot be, such as a negative price or 3.4 items. The rows are stored in
         single precision, so each number is then rounded as far as that allows, which gives it as it was written.
         """
-        known = _nearest_values(self._sorted_columns, points)
-        values = self.scales.in_units(known)
-        errors = np.abs(self.scales.in_units(known + np.abs(np.spacing(known.astype(np.float32)))) - values)
-        return _shortest_within(values, errors)
+        stored = nearest_values(self._sorted_columns, points)
+        values = self.scales.in_units(stored)
+        next_singles = stored + np.abs(np.spacing(stored.astype(np.float32)))
+        return shortest_within(values, np.abs(self.scales.in_units(next_singles) - values))
 
     def _misfit(self, points: Singles) -> Floats:
         """The size of each column's residual from the others, where 1 is the largest that the stored rows have."""
@@ -166,66 +213,52 @@ class Reference(Record):
         return np.ascontiguousarray(self.codes.T, np.int32)
 
     @cached_property
-    def _allowances(self) -> list[Floats]:
-        own = self.scales.read(self.scales.in_units(self.points.astype(float)))[1], self._misfit(self.points)
-        return [np.where(self.is_accepted[:, None], each.clip(min=1), 1) for each in own]
+    def _allowances(self) -> tuple[Floats, Floats]:
+        """(stored rows, columns): the reach and the misfit that are normal beside each. An accepted row allows more."""
+        _, reach, _ = self.scales.read(self.scales.in_units(self.points.astype(float)))
+        misfit = self._misfit(self.points)
+        is_accepted = self.is_accepted[:, None]
+        return np.where(is_accepted, reach.clip(min=1), 1), np.where(is_accepted, misfit.clip(min=1), 1)
 
 
 @kernel
 def _take_largest(
     distances: Floats, reach: Floats, misfit: Floats, rarity: Floats, lifts: Floats, views: Floats
 ) -> None:
-    """Numbers that are not negative sort as their bits do, and a maximum of integers runs in SIMD lanes."""
+    """Fill `views` with the largest entry of each row's evidence, or with the view's floor if that is more.
+
+    Numbers that are not negative sort as their bits do, and a maximum of integers runs in SIMD lanes.
+    """
     for view, (values, floor) in enumerate(((reach, 1.0), (misfit, 1.0), (rarity, 0.0), (lifts, 1.0)), RANGE):
         for row in range(len(views)):
             largest = np.float64(floor).view(np.int64)
             for j in range(values.shape[1]):
                 largest = max(largest, np.float64(values[row, j]).view(np.int64))
-            views[row, DISTANCE], views[row, view] = distances[row], np.int64(largest).view(np.float64)
+            views[row, DISTANCE] = distances[row]
+            views[row, view] = np.int64(largest).view(np.float64)
 
 
 def _whitener(points: Singles) -> Whitener:
     """It evens out the rows' residuals from their neighbours, and leaves the narrowest directions as they are."""
-    some = points[:: 1 + len(points) // RESIDUAL_ROWS]
-    nearest = exact.nearest_rows(some, tiles_of(points), len(points), RESIDUAL_NEIGHBORS + 1)
-    spectrum = Spectrum.of((some - points[nearest[:, 1:]].mean(axis=1)).astype(float), MAX_AXES)
-    return spectrum.whitener(int(np.count_nonzero(np.ptp(points, axis=0))), SHRINKAGE, 1e-9).replace(scale=1.0)
+    sample = points[:: 1 + len(points) // RESIDUAL_ROWS]
+    nearest = exact.nearest_rows(sample, tiles_of(points), len(points), RESIDUAL_NEIGHBORS + 1)
+    residuals = sample - points[nearest[:, 1:]].mean(axis=1)  # the nearest of all is the row itself
+    varying = int(np.count_nonzero(np.ptp(points, axis=0)))
+    whitener = Spectrum.of(residuals.astype(float), MAX_AXES).whitener(varying, SHRINKAGE, MIN_VARIANCE)
+    return whitener.replace(scale=1.0)
 
 
 def _regressions(centred: Floats) -> Floats:
-    """Of each column on all the others, as the columns of the precision matrix; 0 for one that they do not predict."""
+    """(columns, columns): column j turns a centred point into the residual of j's regression on the others.
+
+    Those are the columns of the precision matrix. Each is scaled so that the largest residual of these rows is 1, or
+    two standard deviations are if that is more. It is 0 for a column that the others do not predict.
+    """
     covariance = centred.T @ centred / len(centred)
     variances = np.diag(covariance)
-    precision = np.linalg.inv(covariance + np.diag(np.where(variances > 0, RIDGE * variances, 1)))
-    own = np.diag(precision)
-    largest = np.maximum(np.abs(centred @ precision).max(axis=0), 2 * np.sqrt(own))
-    return np.ascontiguousarray(precision / largest * (own * variances > MIN_INFLATION))
-
-
-@kernel
-def _nearest_values(sorted_columns: Singles, points: Floats) -> Floats:
-    """For each cell of the points, the nearest value in its column."""
-    found = np.empty(points.shape)
-    for j in range(points.shape[1]):
-        own = sorted_columns[j]
-        for row in range(len(points)):
-            low = last_not_above(own, points[row, j])
-            high = min(low + 1, len(own) - 1)
-            found[row, j] = own[low] if points[row, j] - own[low] <= own[high] - points[row, j] else own[high]
-    return found
-
-
-@kernel
-def _shortest_within(values: Floats, errors: Floats) -> Floats:
-    """For each value, the decimal of fewest digits that is no further from it than its error."""
-    found = values.copy()
-    for place, value in np.ndenumerate(values):
-        error = max(float(errors[place]), 1e-14 * abs(float(value)))
-        if errors[place] > 0 and 1e-15 < error < 1e15:
-            coarse = -math.ceil(math.log10(2 * error))
-            for decimals in (coarse + 1, coarse):
-                scale = 10.0 ** abs(decimals)
-                rounded = np.rint(value * scale) / scale if decimals > 0 else np.rint(value / scale) * scale
-                if abs(rounded - value) <= error:
-                    found[place] = rounded
-    return found
+    ridge = np.where(variances > 0, RIDGE * variances, 1)
+    precision = np.linalg.inv(covariance + np.diag(ridge))
+    diagonal = np.diag(precision)
+    largest = np.maximum(np.abs(centred @ precision).max(axis=0), 2 * np.sqrt(diagonal))
+    is_predicted = diagonal * variances > MIN_INFLATION
+    return np.ascontiguousarray(precision / largest * is_predicted)

@@ -7,16 +7,16 @@ import numpy as np
 
 from amiss.core.arrays import Bools, Floats, Ints, Singles, transposed
 from amiss.core.calibration.crossfit import FOLDS
-from amiss.core.columns import ranges
-from amiss.core.columns.levels import NEVER_SEEN
-from amiss.core.columns.scales import on_scale, pseudocount_of
-from amiss.core.compiled import inlined, kernel
+from amiss.core.columns.levels import NEVER_SEEN, rarity_of
+from amiss.core.columns.ranges import FLAT_TOLERANCE, LARGEST, UNITS_IN_RANGE, bulk_of, is_accepted_constant
+from amiss.core.columns.scales import off_scale, on_scale, pseudocount_of, value_on_scale
+from amiss.core.columns.shared_scale import shared_scale_of
+from amiss.core.compiled import kernel
 from amiss.core.storage.records import Record, Shape
-from amiss.metrics.encoding_kernels import LARGEST
-from amiss.tables.shared_scale import shared_scale_of
 
 # What is tallied of each column in each fold: the ends of its bulk, and two counts.
 LEAST, MOST, GAPS, NEGATIVES, TALLIES = range(5)
+ROUNDING = 1e-6  # units: points have single precision, so a value that is closer to 0 is 0
 
 
 class ColumnShapes(NamedTuple):
@@ -30,26 +30,37 @@ class ColumnShapes(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Floats, fold: Ints) -> "ColumnShapes":
-        """Rows of the fold −1 are copies."""
-        (pseudocount, median), bulk = np.zeros((2, numbers.shape[1])), np.full((2, numbers.shape[1]), np.nan)
+        """Study (rows, columns) of numbers. Rows of the fold −1 are copies, and are not tallied."""
+        pseudocount = np.zeros(numbers.shape[1])
+        median = np.zeros(numbers.shape[1])
+        bulk = np.full((2, numbers.shape[1]), np.nan)
         for j, values in enumerate(transposed(numbers)):
             values.sort()
-            if len(known := values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]):
-                pseudocount[j], median[j] = pseudocount_of(known), known[len(known) // 2]
-                bulk[:, j] = known[list(ranges.bulk_of(on_scale(known, pseudocount[j])))]
+            finite = values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]
+            if len(finite):
+                pseudocount[j] = pseudocount_of(finite)
+                median[j] = finite[len(finite) // 2]
+                first, last = bulk_of(on_scale(finite, pseudocount[j]))
+                bulk[:, j] = finite[[first, last]]
+
         shared_range = np.zeros(numbers.shape[1])
-        if (shared := shared_scale_of(numbers, bulk)) is not None:
+        shared = shared_scale_of(numbers, bulk)
+        if shared is not None:
             pseudocount[shared.columns] = 0
             bulk[:, shared.columns] = [[shared.low], [shared.high]]
             shared_range[shared.columns] = shared.high - shared.low
+
         tallies = np.zeros((FOLDS, TALLIES, numbers.shape[1]))
-        tallies[:, LEAST], tallies[:, MOST] = np.inf, -np.inf
+        tallies[:, LEAST] = np.inf
+        tallies[:, MOST] = -np.inf
         _tally(numbers, fold, bulk[0], bulk[1], tallies)
         return cls(pseudocount, median, bulk, tallies, shared_range)
 
     def are_tame(self, numbers: Floats) -> Bools:
         """Whether each row has no wild value."""
-        return np.asarray((((numbers >= self.bulk[0]) & (numbers <= self.bulk[1])) | np.isnan(numbers)).all(axis=1))
+        low, high = self.bulk
+        is_in_bulk = (low <= numbers) & (numbers <= high)
+        return np.asarray((is_in_bulk | np.isnan(numbers)).all(axis=1))
 
 
 class Scales(Record):
@@ -67,16 +78,24 @@ class Scales(Record):
     sign_rarity: Annotated[Floats, Shape("columns")]  # of a negative value
 
     @classmethod
-    def fit(cls, shapes: ColumnShapes, rows: Ints) -> Self:
-        """`rows` says how many each fold gives: all of its own, or none."""
-        pseudocount, tallies = shapes.pseudocount, shapes.tallies[rows > 0]
-        low, high = tallies[:, LEAST].min(axis=0), tallies[:, MOST].max(axis=0)
-        varies = (low < high) & ~np.isclose(low, high, rtol=1e-12, atol=0)
-        ends = [on_scale(np.where(varies, each, 0), pseudocount) / ranges.UNITS_IN_RANGE for each in (low, high)]
-        unit = np.maximum(ends[1] - ends[0], varies * shapes.shared_range / ranges.UNITS_IN_RANGE)
-        shares = tallies[:, [GAPS, NEGATIVES]].sum(axis=0) / rows.sum()
-        rarities = (np.where(each > 0, -np.log(each.clip(min=1e-300)), NEVER_SEEN) for each in shares)
-        return cls(pseudocount, shapes.median, low, high, unit, *rarities)
+    def fit(cls, shapes: ColumnShapes, fold_rows: Ints) -> Self:
+        """The scales of some folds. `fold_rows` says how many rows each fold gives: all of its own, or none."""
+        tallies = shapes.tallies[fold_rows > 0]
+        low = tallies[:, LEAST].min(axis=0)
+        high = tallies[:, MOST].max(axis=0)
+        varies = (low < high) & ~np.isclose(low, high, rtol=FLAT_TOLERANCE, atol=0)
+        # Each end is divided first, since their difference could overflow.
+        bottom = on_scale(np.where(varies, low, 0), shapes.pseudocount) / UNITS_IN_RANGE
+        top = on_scale(np.where(varies, high, 0), shapes.pseudocount) / UNITS_IN_RANGE
+        return cls(
+            pseudocount=shapes.pseudocount,
+            median=shapes.median,
+            low=low,
+            high=high,
+            unit=np.maximum(top - bottom, varies * shapes.shared_range / UNITS_IN_RANGE),
+            gap_rarity=rarity_of(tallies[:, GAPS].sum(axis=0) / fold_rows.sum()),
+            sign_rarity=rarity_of(tallies[:, NEGATIVES].sum(axis=0) / fold_rows.sum()),
+        )
 
     def read(self, numbers: Floats) -> tuple[Singles, Floats, Floats]:
         """(rows, columns) each: the points; how far out each value lies, where 1 is the edge; and its rarity."""
@@ -86,10 +105,12 @@ class Scales(Record):
 
     def in_units(self, points: Floats) -> Floats:
         """Points back in the user's units. A constant column has its own value, or NaN if it had none."""
-        scaled, is_log = on_scale(self.median, self.pseudocount) + self.unit * points, self.pseudocount > 0
-        values = np.where(is_log, self.pseudocount * np.sinh(np.where(is_log, scaled, 0).clip(-700, 700)), scaled)
-        values = np.where(np.abs(values) < 1e-6 * self.unit * np.where(is_log, self.pseudocount, 1), 0.0, values)
-        return np.where(self.unit > 0, values, np.where(self.low <= self.high, self.low, np.nan))
+        scaled = on_scale(self.median, self.pseudocount) + self.unit * points
+        values = off_scale(scaled, self.pseudocount)
+        slope_at_zero = np.where(self.pseudocount > 0, self.pseudocount, 1)
+        values = np.where(np.abs(values) < ROUNDING * self.unit * slope_at_zero, 0.0, values)
+        constants = np.where(self.low <= self.high, self.low, np.nan)
+        return np.where(self.unit > 0, values, constants)
 
     def accepting(self, numbers: Floats) -> Self:
         """With the gaps, the signs and the values of constants that these rows show. The units stay."""
@@ -104,20 +125,23 @@ class Scales(Record):
 
 @kernel
 def _tally(numbers: Floats, fold: Ints, low: Floats, high: Floats, tallies: Floats) -> None:
+    """Add each row to its fold's tallies. The inner loops have no branch, so that they run in SIMD lanes."""
     for row in range(len(numbers)):
-        if fold[row] >= 0:
-            values, own = numbers[row], tallies[fold[row]]
-            least, most, gaps, negatives = own[LEAST], own[MOST], own[GAPS], own[NEGATIVES]
-            for j in range(len(values)):
-                least[j] = (
-                    values[j] if (low[j] <= values[j]) & (values[j] < least[j]) & (values[j] <= high[j]) else least[j]
-                )
-                most[j] = (
-                    values[j] if (low[j] <= values[j]) & (values[j] > most[j]) & (values[j] <= high[j]) else most[j]
-                )
-            for j in range(len(values)):
-                gaps[j] += 1.0 if math.isnan(values[j]) else 0.0
-                negatives[j] += 1.0 if values[j] < 0 else 0.0
+        if fold[row] < 0:
+            continue
+        values = numbers[row]
+        least = tallies[fold[row], LEAST]
+        most = tallies[fold[row], MOST]
+        gaps = tallies[fold[row], GAPS]
+        negatives = tallies[fold[row], NEGATIVES]
+        for j in range(len(values)):
+            value = values[j]
+            is_in_bulk = (low[j] <= value) & (value <= high[j])
+            least[j] = value if is_in_bulk & (value < least[j]) else least[j]
+            most[j] = value if is_in_bulk & (value > most[j]) else most[j]
+        for j in range(len(values)):
+            gaps[j] += 1.0 if math.isnan(values[j]) else 0.0
+            negatives[j] += 1.0 if values[j] < 0 else 0.0
 
 
 @kernel
@@ -126,30 +150,39 @@ def _read(
     unit: Floats, gap_rarity: Floats, sign_rarity: Floats,
 ) -> tuple[Singles, Floats, Floats]:  # fmt: skip
     """A gap stands at the median. A constant that moves is a whole range away, as it would be had it moved once."""
-    points, reach, rarity = np.empty(numbers.shape, np.float32), np.empty(numbers.shape), np.empty(numbers.shape)
-    centre, inverse, below, above = np.empty(len(unit)), np.empty(len(unit)), np.empty(len(unit)), np.empty(len(unit))
+    centre = np.empty(len(unit))
+    per_unit = np.empty(len(unit))
+    reach_below = np.empty(len(unit))  # of a point at +1, so this one is negative
+    reach_above = np.empty(len(unit))
     for j in range(len(unit)):
-        centre[j], inverse[j] = _scaled(median[j], pseudocount[j]), 1 / unit[j]
-        to_low = (centre[j] - _scaled(low[j], pseudocount[j])) / unit[j]
-        to_high = (_scaled(high[j], pseudocount[j]) - centre[j]) / unit[j]
-        own_unit = min((to_low + to_high) / ranges.UNITS_IN_RANGE, 1.0)  # less than 1 only on a shared scale
-        below[j] = -1 / max(to_low, own_unit)
-        above[j] = 1 / max(to_high, own_unit)
+        centre[j] = value_on_scale(median[j], pseudocount[j])
+        per_unit[j] = 1 / unit[j]
+        to_low = (centre[j] - value_on_scale(low[j], pseudocount[j])) / unit[j]
+        to_high = (value_on_scale(high[j], pseudocount[j]) - centre[j]) / unit[j]
+        own_unit = min((to_low + to_high) / UNITS_IN_RANGE, 1.0)  # less than 1 only on a shared scale
+        reach_below[j] = -1 / max(to_low, own_unit)
+        reach_above[j] = 1 / max(to_high, own_unit)
+
+    points = np.empty(numbers.shape, np.float32)
+    reaches = np.empty(numbers.shape)
+    rarities = np.empty(numbers.shape)
     for row in range(len(numbers)):
         for j in range(len(unit)):
-            value, point, out, rare = numbers[row, j], 0.0, 0.0, 0.0
+            value = numbers[row, j]
+            point = 0.0
+            reach = 0.0
+            rarity = 0.0
             if math.isnan(value):
-                rare = gap_rarity[j]
+                rarity = gap_rarity[j]
             elif unit[j] or math.isinf(value):
-                point = min(max((_scaled(value, pseudocount[j]) - centre[j]) * inverse[j], -LARGEST), LARGEST)
-                out = max(point * above[j], point * below[j]) if unit[j] else LARGEST
-                rare = sign_rarity[j] if value < 0 else 0.0
-            elif not low[j] - 1e-9 * abs(value) <= value <= high[j] + 1e-9 * abs(value):
-                point, rare = ranges.UNITS_IN_RANGE, NEVER_SEEN
-            points[row, j], reach[row, j], rarity[row, j] = point, out, rare
-    return points, reach, rarity
-
-
-@inlined
-def _scaled(value: float, pseudocount: float) -> float:
-    return math.asinh(value / pseudocount) if pseudocount else value
+                point = (value_on_scale(value, pseudocount[j]) - centre[j]) * per_unit[j]
+                point = min(max(point, -LARGEST), LARGEST)
+                reach = max(point * reach_above[j], point * reach_below[j]) if unit[j] else LARGEST
+                rarity = sign_rarity[j] if value < 0 else 0.0
+            elif not is_accepted_constant(value, low[j], high[j]):
+                point = UNITS_IN_RANGE
+                rarity = NEVER_SEEN
+            points[row, j] = point
+            reaches[row, j] = reach
+            rarities[row, j] = rarity
+    return points, reaches, rarities

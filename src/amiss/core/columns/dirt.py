@@ -11,17 +11,25 @@ import numpy as np
 
 from amiss.core.arrays import Bools, Floats, Ints
 
-MOST = 0.25  # of the rows may hold one sort of dirt: a fifth, and room for chance
-FEW = 0.05  # of the rows. A cluster with a spread of its own is asked about only if it has more.
+MAX_DIRT_SHARE = 0.25  # of the rows may hold one sort of dirt: a fifth, and room for chance
 MIN_DISTINCT = 15  # values make an amount. With fewer, any value lies apart from the others.
-WIDTH = 2.5  # interquartile ranges, which hold about the middle 90%
-SPIKE_GAP = 0.25  # of that width part one repeated value from the rest
-MIN_COPIES, SPIKE_SHARE = 5, 0.005  # that it needs. Fewer may be a long tail of round numbers.
+WIDTH_IN_QUARTILES = 2.5  # a column's width is this many interquartile ranges, which hold about the middle 90%
+MIN_CLUSTER_SHARE = 0.05  # of the rows, for a cluster with a spread of its own. Fewer may be a long tail.
+
+# A spike is one repeated value at the end of a column.
 MAX_SPIKES = 3  # at each end
+SPIKE_STEPS = 3  # the gap before any spike is at least this many of the usual steps between values
+SPIKE_GAP = 0.25  # and, unless it is a placeholder, more than this share of the width
+MIN_SPIKE_ROWS = 5  # fewer may be a long tail of round numbers
+MIN_SPIKE_SHARE = 0.005  # likewise, in a large table
 NINES = re.compile(r"-?9{2,}(\.9*)?")
-STRAY_ROWS = 5  # a stray level has at most so many,
-STRAY_RATIO = 8  # and any other level is this many times as common
-MIN_LETTERS, TYPO_RATIO = 5, 3  # of a misspelt word; and how many times as common the right spelling is
+
+STRAY_ROWS = 5  # a stray level has at most this many rows
+STRAY_RATIO = 8  # any other level is this many times as common
+MAX_STRAY_SHARE = 0.05  # of the rows, in all stray levels together. More are a long tail.
+TYPO_RATIO = 3  # the right spelling is this many times as common as a wrong one
+LONG_WORD = re.compile(r"\b[^\W\d_]{5,}\b")  # a slip in a shorter word too often makes another word
+SPELT_CHARACTERS = 60  # of a level, in which slips are looked for
 
 
 class Cluster(NamedTuple):
@@ -31,22 +39,30 @@ class Cluster(NamedTuple):
     high: float
     is_placeholder: bool = False  # such as −999
 
+    @property
+    def is_one_value(self) -> bool:
+        return self.low == self.high
+
     def holds(self, values: Floats) -> Bools:
         return np.asarray((self.low <= values) & (values <= self.high))
 
 
 def clusters_apart(ordered: Floats) -> list[Cluster]:
-    """Of a column's sorted, finite values."""
-    found: list[Cluster] = []
+    """The spikes and clusters at both ends of a column's sorted, finite values.
+
+    A positive column is searched in logarithms too, where a wrong unit is a plain shift.
+    """
+    clusters: list[Cluster] = []
     for sign in (1, -1):
         rising = sign * ordered[::sign]  # so that the end in question is the upper one
-        found += _spikes(rising, sign)
-        starts = [_start_of_cluster(rising)]
+        clusters += _spikes(rising, sign)
+        start = _start_of_cluster(rising)
         if ordered[0] > 0:
-            starts.append(_start_of_cluster(sign * np.log(ordered[::sign])))
-        if min(starts) < len(rising):
-            found.append(Cluster(*sorted([sign * rising[min(starts)], sign * rising[-1]])))
-    return found
+            start = min(start, _start_of_cluster(sign * np.log(ordered[::sign])))
+        if start < len(rising):
+            low, high = sorted([sign * rising[start], sign * rising[-1]])
+            clusters.append(Cluster(low, high))
+    return clusters
 
 
 def _spikes(rising: Floats, sign: int) -> Iterator[Cluster]:
@@ -56,57 +72,74 @@ def _spikes(rising: Floats, sign: int) -> Iterator[Cluster]:
         top = float(rest[-1])
         start = int(np.searchsorted(rest, top))
         copies = len(rest) - start
-        if copies < 2 or start < (1 - MOST) * len(rising):
+        if copies < 2 or start < (1 - MAX_DIRT_SHARE) * len(rising):
             return
         rest = rest[:start]
         steps = np.diff(rest)
         steps = steps[steps > 0]
         gap = top - rest[-1]
-        if not len(steps) or gap < 3 * np.median(steps):
+        if not len(steps) or gap < SPIKE_STEPS * np.median(steps):
             return
+
+        value = sign * top
+        width = _width(rest)
         is_lone_negative = sign < 0 and rest[-1] <= 0 < top
-        is_nines = bool(NINES.fullmatch(f"{sign * top:.12g}")) and gap > (_width(rest) or rest[-1] - rest[0])
-        is_placeholder = bool(is_lone_negative or is_nines)
-        is_apart = len(steps) >= MIN_DISTINCT and gap > SPIKE_GAP * _width(rest) > 0
-        if is_placeholder or (is_apart and copies >= max(MIN_COPIES, SPIKE_SHARE * len(rising))):
-            yield Cluster(sign * top, sign * top, is_placeholder)
+        is_nines = bool(NINES.fullmatch(f"{value:.12g}")) and gap > (width or rest[-1] - rest[0])
+        is_apart = len(steps) >= MIN_DISTINCT and gap > SPIKE_GAP * width > 0
+        if is_lone_negative or is_nines:
+            yield Cluster(value, value, is_placeholder=True)
+        elif is_apart and copies >= max(MIN_SPIKE_ROWS, MIN_SPIKE_SHARE * len(rising)):
+            yield Cluster(value, value)
 
 
 def _start_of_cluster(rising: Floats) -> int:
     """The first position after an empty interval that is wider than the bulk below it; or else the length."""
     count = len(rising)
-    starts = np.arange(max(1, int((1 - MOST) * count)), int((1 - FEW) * count) + 1)
-    widths = WIDTH * (rising[3 * starts // 4] - rising[starts // 4])
-    for start in starts[(rising[starts] - rising[starts - 1] > widths) & (widths > 0)][:1].tolist():
-        if np.count_nonzero(np.diff(rising[:start])) >= MIN_DISTINCT:
-            return int(start)
+    earliest = max(1, int((1 - MAX_DIRT_SHARE) * count))
+    starts = np.arange(earliest, int((1 - MIN_CLUSTER_SHARE) * count) + 1)
+    widths_below = WIDTH_IN_QUARTILES * (rising[3 * starts // 4] - rising[starts // 4])
+    gaps = rising[starts] - rising[starts - 1]
+    starts = starts[(gaps > widths_below) & (widths_below > 0)]
+    if len(starts) and np.count_nonzero(np.diff(rising[: starts[0]])) >= MIN_DISTINCT:
+        return int(starts[0])
     return count
 
 
 def _width(rising: Floats) -> float:
-    quartiles = rising[3 * len(rising) // 4] - rising[len(rising) // 4]
-    return float(min(WIDTH * quartiles, rising[-1] - rising[0]))
+    """About the width of the middle 90% of sorted values, and no more than their range."""
+    interquartile_range = rising[3 * len(rising) // 4] - rising[len(rising) // 4]
+    return float(min(WIDTH_IN_QUARTILES * interquartile_range, rising[-1] - rising[0]))
 
 
 def stray_levels(counts: Ints, levels: Sequence[str]) -> Bools:
     """Which levels are far rarer than all the others, or misspell a commoner one."""
-    is_stray = np.zeros(len(counts), bool)
+    return _far_rarer(counts) | _misspelt(counts, levels)
+
+
+def _far_rarer(counts: Ints) -> Bools:
+    """Which levels lie below a large jump in the sorted counts."""
     rising = np.sort(counts[counts > 0])
-    are_few = (rising <= STRAY_ROWS) & (np.cumsum(rising) <= FEW * counts.sum())
-    is_last_stray = are_few[:-1] & (STRAY_RATIO * rising[:-1] <= rising[1:])
-    if is_last_stray.any():
-        is_stray |= counts <= rising[:-1][is_last_stray].max()
-    places = {level.casefold(): code for code, level in enumerate(levels) if counts[code]}
-    for word, code in places.items():
-        for other in [places[slip] for slip in _slips(word) if slip in places]:
-            rare, common = sorted([code, other], key=counts.__getitem__)
-            is_stray[rare] |= TYPO_RATIO * counts[rare] <= counts[common] and counts[rare] <= MOST * counts.sum()
-    return is_stray
+    are_few = (rising <= STRAY_ROWS) & (np.cumsum(rising) <= MAX_STRAY_SHARE * counts.sum())
+    is_before_jump = are_few[:-1] & (STRAY_RATIO * rising[:-1] <= rising[1:])
+    return np.asarray(counts <= rising[:-1][is_before_jump].max(initial=-1))
+
+
+def _misspelt(counts: Ints, levels: Sequence[str]) -> Bools:
+    """Which levels are one slip of the keys away from a much commoner one."""
+    is_misspelt = np.zeros(len(counts), bool)
+    codes = {level.casefold(): code for code, level in enumerate(levels) if counts[code]}
+    most_rows = MAX_DIRT_SHARE * counts.sum()
+    for word, code in codes.items():
+        for slip in _slips(word):
+            if slip in codes:
+                rare, common = sorted([code, codes[slip]], key=counts.__getitem__)
+                is_misspelt[rare] |= TYPO_RATIO * counts[rare] <= counts[common] and counts[rare] <= most_rows
+    return is_misspelt
 
 
 def _slips(word: str) -> Iterator[str]:
     """The word with a letter dropped, or swapped with the next. Another letter makes another word too often."""
-    for part in re.finditer(rf"\b[^\W\d_]{{{MIN_LETTERS},}}\b", word[:60]):
+    for part in LONG_WORD.finditer(word[:SPELT_CHARACTERS]):
         for at in range(part.start() + 1, part.end() - 1):
             yield word[:at] + word[at + 1 :]
             yield word[:at] + word[at + 1] + word[at] + word[at + 2 :]
