@@ -21,9 +21,12 @@ from amiss.series.time import DAY
 
 PLACE = re.compile(r"[A-Za-z]{2,3}(-[\w ]+)?")
 DATE_AND_NAME = r"^\s*(?P<date>\d+[-./]\d+[-./]\d+)(?:$|[\s,;]+(?P<name>.*))"
-UNNAMED = "of your own"
+UNNAMED = "of your own"  # the name of a date that was given without one
+YEAR_NAMES = ("year", "yr")
+MIN_DATE_PARTS = 3  # without a time column, it takes a year and two more parts to spell a date
+MAX_REGION_CODE = 3  # characters. A longer region is a name, which keeps its case.
 PARTS_OF_TIME = {  # their names, and the least and the most that they hold
-    ("year", "yr"): (0, 2200),
+    YEAR_NAMES: (0, 2200),
     ("quarter",): (1, 4),
     ("month", "mnth"): (1, 12),
     ("week", "weekofyear"): (0, 53),
@@ -50,7 +53,7 @@ def holidays_of(given: object, timezone: str) -> Holidays:
     elif isinstance(given, Iterable):
         dates = list(given)
         names = list(given.values()) if isinstance(given, Mapping) else UNNAMED
-        table = Table(pd.DataFrame({"date": [str(each) for each in dates], "name": names}), "the calendar")
+        table = Table(pd.DataFrame({"date": [str(date) for date in dates], "name": names}), "the calendar")
     else:
         raise AmissError("calendar must be a country's code, such as US or DE-BY; or a list or a file of dates")
     return _of_table(table, timezone)
@@ -62,23 +65,27 @@ def _read(path: Path) -> Table:
     if table.frame.shape[1] > 1:
         return reading.read(path, ReadOptions(content="series"))
     lines = table.frame.iloc[:, 0].astype(str)
-    found = lines.str.extract(DATE_AND_NAME)[~lines.str.startswith("#")]
-    if found["date"][1:].isna().any():  # dates in words
+    parsed = lines.str.extract(DATE_AND_NAME)[~lines.str.startswith("#")]
+    if parsed["date"][1:].isna().any():  # dates in words. The first line may be a header.
         return reading.read(path, ReadOptions(content="series"))
-    return replace(table, frame=found.reindex(lines.index)).take(found["date"].dropna().index.to_numpy())
+    dated_lines = parsed["date"].dropna().index.to_numpy()
+    return replace(table, frame=parsed.reindex(lines.index)).take(dated_lines)
 
 
 def _of_place(given: str) -> Holidays:
     country, dash, region = given.partition("-")
-    place = country.upper() + dash + (region.upper() if len(region) < 4 else region)
+    if len(region) <= MAX_REGION_CODE:
+        region = region.upper()
+    place = country.upper() + dash + region
     try:
-        circumstances.of_year(place, 2000)
+        circumstances.of_year(place, 2000)  # any year shows whether the place is known
     except NotImplementedError as error:
         raise AmissError(f"calendar: {error}; give a code such as US or DE-BY, or a list or a file of dates") from None
     return Holidays(place)
 
 
 def _of_table(table: Table, timezone: str) -> Holidays:
+    """The first column of times gives the days, and the first column of words their names."""
     frame = table.frame
     dated = [name for name in frame if times.is_time(name, frame[name])]
     if not len(frame) or not dated:
@@ -86,24 +93,26 @@ def _of_table(table: Table, timezone: str) -> Holidays:
     clock = times.read(table, dated[0], times.Style(timezone, dated=True)).clock
     words = [name for name in frame if name not in dated and not cells.is_numeric(frame[name])]
     names = frame[words[0]].fillna(UNNAMED).astype(str).tolist() if words else [UNNAMED] * len(frame)
-    return Holidays(
-        "", tuple((clock // DAY).astype(int).tolist()), tuple(" ".join(name.split()) or UNNAMED for name in names)
-    )
+    days = (clock // DAY).astype(int).tolist()
+    return Holidays("", tuple(days), tuple(" ".join(name.split()) or UNNAMED for name in names))
 
 
 def spelling_time(frame: pd.DataFrame, names: list[str], has_time: bool) -> list[str]:
     """Those of the named columns that are parts of a date. With no time beside it, a lone `hour` is a feature."""
-    ranges = {name: limits for own, limits in PARTS_OF_TIME.items() for name in own}
-    found = [
-        name
-        for name in names
-        if (limits := ranges.get(re.sub("[^a-z]", "", plain_name(name)))) and _holds_a_part(frame[name], *limits)
-    ]
-    spells_a_date = len(found) >= 3 and any(plain_name(name) in ("year", "yr") for name in found)
-    return found if (has_time or spells_a_date) and len(found) < len(names) else []
+    limits = {name: ends for spellings, ends in PARTS_OF_TIME.items() for name in spellings}
+    parts = []
+    for name in names:
+        letters = re.sub("[^a-z]", "", plain_name(name))
+        if letters in limits and _holds_a_part(frame[name], *limits[letters]):
+            parts.append(name)
+    spells_a_date = len(parts) >= MIN_DATE_PARTS and any(plain_name(name) in YEAR_NAMES for name in parts)
+    if (has_time or spells_a_date) and len(parts) < len(names):
+        return parts
+    return []
 
 
 def _holds_a_part(column: pd.Series, least: int, most: int) -> bool:
+    """Whether a column holds only names of days or months, or only whole numbers within these limits."""
     if not cells.is_numeric(column):
         return {word[:3].lower() for word in cells.words(column)[1]} <= WORDS_OF_TIME
     values = cells.parse_numbers(column).values

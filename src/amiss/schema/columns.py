@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from amiss.core.arrays import Floats
 from amiss.core.measures import measure_of
 from amiss.errors import AmissError
 from amiss.io.table import Table
@@ -19,10 +20,14 @@ from amiss.schema.calendars import spelling_time
 from amiss.schema.kinds import KindName
 from amiss.schema.schema import EMPTY, ID_NAME, Schema
 
-MANY_VALUES = 20
-MANY_PHRASES = 100
-NEARLY_ALL = 0.9
-YEARS = 1700, 2100
+MANY_VALUES = 20  # a column that is named as an id, and has fewer distinct values, is a category
+MANY_PHRASES = 100  # a column of phrases with more distinct ones is text, and no category
+NEARLY_ALL = 0.9  # of an id's values are distinct, or one step apart. The rest may be repeats and missing rows.
+ROWS_PER_PHRASE = 20  # a column that is filled more seldom holds what spilt over from another
+GLANCE_ROWS = 100  # enough to rule most columns out, before all their rows are read
+FIRST_YEAR = 1700
+LAST_YEAR = 2100
+YEAR_SHARE = 0.7  # of a column of years lie between those. The rest may be dirt.
 SERIAL_NAME = re.compile(r"(?i)[\s_.-](no|nr|number)\.?$")
 
 
@@ -47,6 +52,12 @@ class ColumnChoices:
     calendar: object = None
     may_be_log: bool = True
 
+    @property
+    def names_columns(self) -> bool:
+        """Whether any choice names a column."""
+        choices = self.by, self.columns, self.ignore, self.categories, self.time, self.label, self.context
+        return any(map(names, choices))
+
     def given(self, method: str | None, options: Mapping[str, object]) -> "ColumnChoices":
         """A table is metrics without an order. A log's lines are texts for whoever asks for what only texts have."""
         if self.kind == "table":
@@ -56,40 +67,51 @@ class ColumnChoices:
     @classmethod
     def taken_from(cls, keywords: dict[str, Any]) -> "ColumnChoices":
         """Remove the choices from among other keywords."""
-        return cls(**{each.name: keywords.pop(each.name) for each in fields(cls) if each.name in keywords})
+        return cls(**{field.name: keywords.pop(field.name) for field in fields(cls) if field.name in keywords})
 
 
 def names(given: Names) -> list[str]:
+    """One name, several or none, as a list."""
     if given is None:
         return []
-    return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [str(name) for name in given]
+    return [str(given)]
 
 
 class Candidates:
-    """A table's columns: those with a role for every kind, and the `free` ones from which a kind chooses."""
+    """A table's columns: those with a role for every kind, and those from which a kind chooses.
+
+    Attributes:
+        by, chosen, categories, context: The columns that the user named so, as the table spells them.
+        time, label: The one that the user named, or else the first that looks like one, or None.
+        nested: The columns whose cells hold lists or objects.
+        free: The columns that have no other role, and are not left out.
+        usable: Those of the free ones that the user's choice of columns allows.
+    """
 
     def __init__(self, table: Table, choices: ColumnChoices) -> None:
-        self.table, self.choices, frame = table, choices, table.frame
-        given = (
-            choices.by,
-            choices.columns,
-            choices.ignore,
-            choices.categories,
-            choices.time,
-            choices.label,
-            choices.context,
-        )
-        self.is_bare_matrix = table.matrix is not None and not any(map(names, given))
-        found = (list(dict.fromkeys(map(table.find, names(each)))) if frame.shape[1] else [] for each in given)
-        self.by, self.chosen, ignored, self.categories, time, label, self.context = found
-        taken = {*self.by, *ignored, *time, *label, *self.context}
+        self.table = table
+        self.choices = choices
+        self.is_bare_matrix = table.matrix is not None and not choices.names_columns
+        frame = table.frame
+        self.by = self._find(choices.by)
+        self.chosen = self._find(choices.columns)
+        ignored = self._find(choices.ignore)
+        self.categories = self._find(choices.categories)
+        named_time = self._find(choices.time)
+        named_label = self._find(choices.label)
+        self.context = self._find(choices.context)
+
+        taken = {*self.by, *ignored, *named_time, *named_label, *self.context}
         rest = [name for name in frame if name not in taken]
-        unclaimed = [name for name in rest if name not in {*self.chosen, *self.categories}]
-        stamps = [name for name in unclaimed if table.matrix is None and times.is_time(name, frame[name])]
-        stamps.sort(key=lambda name: not times.SURELY_TIME.match(name) and not times.PLAIN_TIME.match(name))
+        unclaimed = self.unclaimed(rest)
+        stamps = _times_among(table, unclaimed)
         marks = [name for name in labels.found_in(frame) if name in unclaimed]
-        self.time, self.label = next(iter(time + stamps), None), next(iter(label + marks), None)
-        rest = [name for name in rest if name not in {*stamps, *marks}]
+        self.time = next(iter(named_time + stamps), None)
+        self.label = next(iter(named_label + marks), None)
+
+        rest = [name for name in rest if name not in stamps and name not in marks]
         spelt = [name for name in spelling_time(frame, rest, self.time is not None) if name in unclaimed]
         self.nested = [name for name in rest if cells.is_nested(frame[name])]
         self._left_out = (
@@ -103,13 +125,24 @@ class Candidates:
         self.free = [name for name in rest if name not in self._left_out]
         self.usable = [name for name in self.free if name in self.chosen or not self.chosen]
 
+    def _find(self, given: Names) -> list[str]:
+        """The given names as the table spells them, each once. A sparse matrix has no columns to find."""
+        if not self.table.frame.shape[1]:
+            return []
+        return list(dict.fromkeys(map(self.table.find, names(given))))
+
+    def unclaimed(self, among: list[str]) -> list[str]:
+        """Those that the user has named neither as a feature nor as a category, and whose role may be guessed."""
+        claimed = {*self.chosen, *self.categories}
+        return [name for name in among if name not in claimed]
+
     @cached_property
     def ids(self) -> list[str]:
-        """A bare array has none, unless it may be a table of metrics."""
-        kind = self.choices.kind and kinds.get(self.choices.kind)
-        unclaimed = [name for name in self.free if name not in {*self.chosen, *self.categories}]
-        may_have_ids = self.table.named or not kind or kind.is_stream is None
-        return [name for name in unclaimed if may_have_ids and is_id(name, self.table.frame, tuple(self.by))]
+        """The columns that only identify a row. A bare array has none, unless it may be a table of metrics."""
+        may_be_metrics = not self.choices.kind or kinds.get(self.choices.kind).is_stream is None
+        if not self.table.named and not may_be_metrics:
+            return []
+        return [name for name in self.unclaimed(self.free) if is_id(name, self.table.frame, tuple(self.by))]
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -119,18 +152,20 @@ class Candidates:
     @cached_property
     def prose(self) -> list[str]:
         """The columns of phrases; or else the only column of words."""
-        frame, others = self.table.frame, {*self.categories, *self.numeric}
+        frame = self.table.frame
+        others = {*self.categories, *self.numeric}
         words = [name for name in self.usable if name not in others and not cells.is_numeric(frame[name])]
         prose = [name for name in words if cells.is_free_text(frame[name]) and not is_named_id(name)]
         if not prose and len(words) == 1 and not self.categories and frame[words[0]].dtype.kind != "b":
             return words
-        return [name for name in prose if frame[name].count() > len(frame) / 20] or prose  # not what spilt over
+        filled = [name for name in prose if frame[name].count() > len(frame) / ROWS_PER_PHRASE]
+        return filled or prose
 
     @cached_property
     def carried(self) -> list[str]:
         """The ids, and phrases too various to be the levels of a category."""
         others = [self.table.frame[name] for name in self.prose if name not in {*self.ids, *self.chosen}]
-        various = [each for each in others if cells.is_free_text(each) and len(cells.words(each)[1]) > MANY_PHRASES]
+        various = [column for column in others if cells.is_free_text(column) and _distinct(column) > MANY_PHRASES]
         return [*self.ids, *(str(column.name) for column in various)]
 
     def using(self, features: list[str], ids: list[str], why_not: str) -> Schema:
@@ -163,7 +198,7 @@ class Candidates:
         """The columns of phrases that seldom repeat."""
         frame = self.table.frame
         phrases = [name for name in self.prose if cells.is_free_text(frame[name]) and not is_named_id(name)]
-        return [name for name in phrases if len(cells.words(frame[name])[1]) > min(MANY_PHRASES, len(frame) / 2)]
+        return [name for name in phrases if _distinct(frame[name]) > min(MANY_PHRASES, len(frame) / 2)]
 
 
 def is_named_id(name: str) -> bool:
@@ -171,30 +206,57 @@ def is_named_id(name: str) -> bool:
 
 
 def is_id(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
+    """Whether a column only identifies its rows: by its name, as words that never repeat, or as a row count."""
     column = frame[name]
-    if is_named_id(name) and len(cells.words(column)[1]) > min(MANY_VALUES, NEARLY_ALL * len(column)):
+    if is_named_id(name) and _distinct(column) > min(MANY_VALUES, NEARLY_ALL * len(column)):
         return True
-    are_words = not cells.is_numeric(column)
-    if are_words or cells.are_padded_codes(column):
-        codes, spellings = cells.words(column)
-        present = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
-        are_distinct = bool(present > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * present)
-        if are_distinct or are_words:  # padded numbers may still count within each group
-            return are_distinct
-    values = cells.parse_numbers(column)[0]
-    if len(values) < 3 or (values[:100] != np.floor(values[:100])).any() or (values != np.floor(values)).any():
+    if not cells.is_numeric(column):
+        return _seldom_repeats(column)
+    if cells.are_padded_codes(column) and _seldom_repeats(column):
+        return True
+    return _counts_rows(name, frame, by)
+
+
+def _distinct(column: pd.Series) -> int:
+    return len(cells.words(column)[1])
+
+
+def _seldom_repeats(column: pd.Series) -> bool:
+    """Whether most cells are filled, and nearly each with another word."""
+    codes, spellings = cells.words(column)
+    filled = np.count_nonzero(np.array(spellings, dtype=object)[codes] != "")
+    return bool(filled > max(2, len(column) / 2) and len(spellings) >= NEARLY_ALL * filled)
+
+
+def _counts_rows(name: str, frame: pd.DataFrame, by: tuple[str, ...]) -> bool:
+    """Whether a numeric column rises by a whole step, overall or within each group. Rows may be shuffled or missing."""
+    values = cells.parse_numbers(frame[name]).values
+    if len(values) < 3 or not _are_whole(values[:GLANCE_ROWS]) or not _are_whole(values):
         return False
-    steps = np.diff(np.sort(values))  # rows may come in any order
+    steps = np.diff(np.sort(values))
     if SERIAL_NAME.search(name.strip()) and len(values) > MANY_VALUES and np.mean(steps > 0) > NEARLY_ALL:
         return True
-    if by and not steps.all():  # it may count within each group
+    if by and not steps.all():
         keys = [pd.Series(cells.levels(frame[group])[0]) for group in by]
         steps = pd.Series(values).sort_values().groupby(keys).diff().dropna().to_numpy()
     step = steps.min() if len(steps) else 0
-    return bool(step > 0 and np.mean(steps == step) > NEARLY_ALL and not (steps % step).any())  # rows may be missing
+    return bool(step > 0 and np.mean(steps == step) > NEARLY_ALL and not (steps % step).any())
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool((values == np.floor(values)).all())
+
+
+def _times_among(table: Table, candidates: list[str]) -> list[str]:
+    """The columns that hold times. Those that are named as the row's own time come first."""
+    if table.matrix is not None:
+        return []
+    stamps = [name for name in candidates if times.is_time(name, table.frame[name])]
+    return sorted(stamps, key=lambda name: not times.SURELY_TIME.match(name) and not times.PLAIN_TIME.match(name))
 
 
 def feature(table: Table, name: str, is_category: bool) -> Column:
+    """How a column is read: as a category, whose levels come later, or as a number with its unit."""
     column = table.frame[name]
     if is_category or is_named_id(name) or not cells.is_numeric(column):
         return Column(name, ())
@@ -203,11 +265,13 @@ def feature(table: Table, name: str, is_category: bool) -> Column:
 
 def _holds_years(column: pd.Series) -> bool:
     """Whether most cells could be years. All that follows is that they are shown without a comma."""
-    values = cells.parse_numbers(column.iloc[:: 1 + len(column) // 100]).values
-    known = values[np.isfinite(values)]
-    is_year = (known % 1 == 0) & (YEARS[0] <= known) & (known <= YEARS[1])
-    return bool(is_year.sum() > 0.7 * len(known) and measure_of(str(column.name)) == "number")
+    values = cells.parse_numbers(column.iloc[:: 1 + len(column) // GLANCE_ROWS]).values
+    finite = values[np.isfinite(values)]
+    is_year = (finite % 1 == 0) & (finite >= FIRST_YEAR) & (finite <= LAST_YEAR)
+    return bool(is_year.sum() > YEAR_SHARE * len(finite) and measure_of(str(column.name)) == "number")
 
 
 def _is_empty(column: pd.Series) -> bool:
-    return bool(not (len(column) and pd.notna(column.array[0]) is True) and column.isna().all())
+    if len(column) and pd.notna(column.array[0]) is True:  # spares a pass. A nested cell gives an array, not True.
+        return False
+    return bool(column.isna().all())

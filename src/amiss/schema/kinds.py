@@ -47,13 +47,13 @@ class Kind(ABC):
     takes_circumstances: ClassVar[bool] = False  # a calendar, and columns of context
     needs_time: ClassVar[bool] = False  # later input must have the time column, if training had one
     alarms_by_chance: ClassVar[bool] = True  # False if what training showed never alarms, so the rate is no yardstick
-    tells_items: ClassVar[bool] = False  # even in a stream, an item's alarm is news in itself
+    tells_items: ClassVar[bool] = False  # even in a stream, each item's alarm is reported, and not only incidents
     has_series: ClassVar[bool] = True  # False if a survey need not look for series that run side by side
     content: ClassVar["Content"] = "table"
 
     @property
     def methods(self) -> Mapping[str, Method]:
-        """By name. The first is the default, unless `default_method` says otherwise."""
+        """This kind's methods by name. The first is the default, unless `default_method` says otherwise."""
         return METHODS[self.name]
 
     def recognises(self, columns: "Candidates") -> bool:
@@ -105,6 +105,7 @@ class Kind(ABC):
         return text
 
     def default_method(self, schema: "Schema") -> str:
+        """The name of the method to use where the user names none."""
         return next(iter(self.methods))
 
     def detector_class(self, method: str, ordered: bool = False) -> "type[Detector[Items]]":

@@ -28,8 +28,10 @@ def found_in(frame: pd.DataFrame) -> list[str]:
 def _holds_verdicts(name: str, column: pd.Series) -> bool:
     """`label` may also be a parcel's or a record's, so one of its two values must be a word for normal or abnormal."""
     words = set(map(cells.key, cells.levels(column)[1])) - {""}
-    known = {word for word in words if word in NORMAL | MARKS or OTHER_VERDICTS.fullmatch(word)}
-    return len(words) <= 2 and (plain_name(name) != "label" or known == words or bool(known - VAGUE))
+    verdicts = {word for word in words if word in NORMAL | MARKS or OTHER_VERDICTS.fullmatch(word)}
+    if len(words) > 2:
+        return False
+    return plain_name(name) != "label" or verdicts == words or bool(verdicts - VAGUE)
 
 
 def column_of(frame: pd.DataFrame, schema: Schema) -> str | None:
@@ -44,14 +46,13 @@ def normal_value(column: pd.Series) -> str:
     codes, levels = cells.levels(column)
     commonest = [cells.key(levels[code]) for code in np.argsort(-np.bincount(codes), kind="stable")]
     are_classes = all(word.isdigit() for word in commonest) and len(commonest) > 1  # beside 2, a 1 is no mark
-    for candidates in (
-        [word for word in commonest if word in NORMAL - {""}],
-        [word for word in commonest if word not in MARKS or are_classes],
-        commonest if len(commonest) > 1 else [],
-    ):
-        if candidates:
-            return candidates[0]
-    return "0"
+    for word in commonest:
+        if word and word in NORMAL:
+            return word
+    for word in commonest:
+        if word not in MARKS or are_classes:
+            return word
+    return commonest[0] if len(commonest) > 1 else "0"  # a lone mark means that every row is marked
 
 
 def marked(column: pd.Series, normal: str | None = None) -> Bools:

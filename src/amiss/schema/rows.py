@@ -20,9 +20,12 @@ LONGEST_CELL = 60  # characters that a reason quotes
 
 
 class RowsKind(Kind):
+    """A kind whose features are columns of numbers and categories."""
+
     content: ClassVar[Content] = "series"
 
     def using(self, columns: Candidates, features: list[str]) -> Schema:
+        """A schema with these features, unless they are too many."""
         way_out = "choose some with --columns, or give --kind vectors"
         limits.check(len(features), limits.METRICS, f"{columns.table.name} has {{}} columns", way_out)
         return columns.using_features(features, columns.carried, "not numbers")
@@ -43,12 +46,16 @@ class RowsKind(Kind):
 def _values(
     table: Table, schema: Schema, fitted: tuple[Column, ...], bad_cells: dict[int, BadCell]
 ) -> tuple[Floats, tuple[Column, ...]]:
-    """(rows, columns); and the columns, with any levels that are new. Adds to the `bad_cells`."""
+    """The (rows, columns) values of the fitted columns, and those columns with any levels that are new.
+
+    A category's value is its level's code, and a text's is NaN. Cells that are no number are added to `bad_cells`.
+    """
     is_array = isinstance(table.matrix, np.ndarray) and table.matrix.shape[1] == len(fitted)
-    if is_array and list(table.frame) == [each.name for each in fitted if each.is_number]:
+    if is_array and list(table.frame) == [column.name for column in fitted if column.is_number]:
         # This may be the user's own array, so nothing ever writes to it.
         return np.require(table.matrix, float, ["C", "A", "W", "E"]), fitted
-    values, columns = np.empty((len(fitted), len(table))), list(fitted)
+    values = np.empty((len(fitted), len(table)))
+    columns = list(fitted)
     for j, column in enumerate(columns):
         if column.is_text:
             values[j] = np.nan
@@ -75,9 +82,9 @@ def _numbers(table: Table, column: Column, bad_cells: dict[int, BadCell]) -> Flo
     for flaw in flaws:
         codes, spellings = cells.words(table.frame[column.name][flaw.cells])
         texts = cells.texts(pd.Series(spellings, dtype=object))
-        found = [BadCell(column.name, text[:LONGEST_CELL], flaw.problem, flaw.way_out) for text in texts]
+        by_spelling = [BadCell(column.name, text[:LONGEST_CELL], flaw.problem, flaw.way_out) for text in texts]
         for row, code in zip(np.flatnonzero(flaw.cells).tolist(), codes.tolist(), strict=True):
-            bad_cells.setdefault(row, found[code])
+            bad_cells.setdefault(row, by_spelling[code])
     return values
 
 

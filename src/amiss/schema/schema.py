@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -28,6 +28,13 @@ Pooling = Literal["cls", "max", "mean", "mean_sqrt_len", "weightedmean", "lastto
 ID_NAME = re.compile(r"(?:^|[\s_.-])(?i:id)$|[a-z\d]I[Dd]$")
 ITEM_NAME = re.compile(r"(?i:(?:^|[\s_.-])name|^title|^graph)$|[a-z]Name$")
 EMPTY = "empty"  # why nothing is learnt of a column
+MAX_REPEATED_TIMES = 0.9  # a column that repeats in more of a stream's rows is not the rows' own time
+DATE_ORDERS = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first", None: ""}
+
+# How much `describe` lists.
+LISTED_NUMBERS = 30
+LISTED_OTHERS = 12
+LISTED_LEVELS = 4
 
 
 class EmbeddingModel(Record):
@@ -49,6 +56,8 @@ class EmbeddingModel(Record):
 
 
 class Schema(Record):
+    """The kind of an input, the role of each column, and how training wrote its numbers and times."""
+
     kind_name: str = field(name="kind")
     columns: tuple[Column, ...] = ()  # the features; none if they came as a bare matrix
     by: tuple[str, ...] = ()
@@ -83,23 +92,25 @@ class Schema(Record):
     @property
     def title(self) -> str:
         """What its user would call the kind."""
-        return self.kind_name if self.ordered else self.kind.independent_name or self.kind_name
+        if not self.ordered and self.kind.independent_name:
+            return self.kind.independent_name
+        return self.kind_name
 
     @property
     def tells_items(self) -> bool:
-        """Whether an item's alarm is news in itself. In a stream of measurements, only an incident is."""
+        """Whether each item's alarm is reported. In a stream of measurements, only an incident is."""
         return not self.ordered or self.kind.tells_items
 
     @cached_property
     def empty_columns(self) -> list[str]:
-        """The features that training left empty. They may be absent, and any value in one is news."""
-        return [each.name for each in self.columns if self.left_out.get(each.name) == EMPTY]
+        """The features that training left empty. They may be absent, and any value in one alarms."""
+        return [column.name for column in self.columns if self.left_out.get(column.name) == EMPTY]
 
     @cached_property
     def outline(self) -> str:
         """As JSON, with enough to read an input again, and none of training's levels. A result's frame carries it."""
-        columns = tuple(each.replace(levels=each.levels and ()) for each in self.columns)
-        context = tuple(each.replace(levels=each.levels and ()) for each in self.context)
+        columns = tuple(map(_without_levels, self.columns))
+        context = tuple(map(_without_levels, self.context))
         return json.dumps(to_builtins(self.replace(columns=columns, context=context, embed=None)))
 
     @classmethod
@@ -116,31 +127,47 @@ class Schema(Record):
         """The source with what this schema tells a reader."""
         are_words = self.kind.content in ("lines", "log", "graphs")
         read = *self.columns, *self.context
-        verbatim = *self.by, *(column.name for column in read if are_words or not column.is_number)
-        columns = *(column.name for column in read), *filter(None, [self.time])
-        told = replace(source.options, content=self.kind.content, verbatim=verbatim, columns=columns)
-        return replace(source, options=replace(told, fitted_decimal=self.decimal, layers=self.layers))
+        options = replace(
+            source.options,
+            content=self.kind.content,
+            verbatim=(*self.by, *(column.name for column in read if are_words or not column.is_number)),
+            columns=(*(column.name for column in read), *filter(None, [self.time])),
+            fitted_decimal=self.decimal,
+            layers=self.layers,
+        )
+        return replace(source, options=options)
 
     def apply(self, table: Table) -> Batch:
         """Convert a table into items, times and groups."""
         table = self.matched(table)
-        groups, when = groups_of(table, self.by, self.exact_groups), None
-        if self.time is not None and self.time in table.frame:
-            series = np.zeros(len(table), np.int64)
-            for number, (_, rows) in enumerate(groups.values()):
-                series[rows] = number
-            read = partial(times.read, groups=series) if self.ordered else times.read_with_gaps
-            when = read(table, self.time, times.Style(self.timezone, self.dated, self.date_order, self.offset))
-            if self.calendar is not None:  # a holiday begins at the local midnight
-                when = when._replace(clock=when.clock + ((when.offset if self.dated is None else self.offset) or 0.0))
-        items = self.kind.items(table, self, when)
-        if unreadable := self.kind.unreadable(items):
+        groups = groups_of(table, self.by, self.exact_groups)
+        row_times = self._times_of(table, groups)
+        items = self.kind.items(table, self, row_times)
+        unreadable = self.kind.unreadable(items)
+        if unreadable:
             readable = ((key, name, np.setdiff1d(rows, list(unreadable))) for key, (name, rows) in groups.items())
             groups = {key: Group(name, rows) for key, name, rows in readable if len(rows)}
-        return Batch(table, items, when, groups, unreadable)
+        return Batch(table, items, row_times, groups, unreadable)
+
+    def _times_of(self, table: Table, groups: dict[Key, Group]) -> times.Times | None:
+        """The rows' times, read as training wrote them. Only independent rows may lack some."""
+        if self.time is None or self.time not in table.frame:
+            return None
+        style = times.Style(self.timezone, self.dated, self.date_order, self.offset)
+        if self.ordered:
+            series = np.zeros(len(table), np.int64)
+            for number, group in enumerate(groups.values()):
+                series[group.rows] = number
+            read = times.read(table, self.time, style, groups=series)
+        else:
+            read = times.read_with_gaps(table, self.time, style)
+        if self.calendar is None:
+            return read
+        offset = read.offset if self.dated is None else self.offset  # `dated` is None until training has been read
+        return read._replace(clock=read.clock + (offset or 0.0))  # a holiday begins at the local midnight
 
     def knowing(self, batch: Batch) -> Self:
-        """With what a batch of normal data adds: levels of categories, and how its times are written."""
+        """A copy with what a batch of normal data adds: levels of categories, and how its times are written."""
         schema = self.replace(columns=batch.rows.columns) if self.kind.content == "series" else self
         if self.context and batch.rows.context is not None:
             schema = schema.replace(context=batch.rows.context.columns)
@@ -155,20 +182,37 @@ class Schema(Record):
             raise AmissError(f"{table.name} holds graphs, and the model is of {self.kind_name}; check the path")
         table, features = self.kind.find_columns(table, self)
         if self.time is not None and self.time not in table.frame:
-            found = [name for name in table.frame if name not in self.header and self._may_be_the_time(table, name)]
-            table = table.renamed({found[0]: self.time}) if len(found) == 1 else table
-        needed = [*self.by, *features, *([self.time] if self.time and self.kind.needs_time else [])]
+            unknown = [name for name in table.frame if name not in self.header]
+            stand_ins = [name for name in unknown if self._may_be_the_time(table, name)]
+            if len(stand_ins) == 1:
+                table = table.renamed({stand_ins[0]: self.time})
+
+        needed = [*self.by, *features]
+        if self.time and self.kind.needs_time:
+            needed.append(self.time)
         needed += [column.name for column in self.context]
         absent = [name for name in (*needed, *self.ids, self.label, self.time) if name and name not in table.frame]
-        renames = {own: name for name in absent if (own := table.spelling(name)) and own not in needed}
+        renames = {}
+        for name in absent:
+            spelling = table.spelling(name)
+            if spelling and spelling not in needed:
+                renames[spelling] = name
+
         needed = [name for name in needed if name not in self.empty_columns]
-        if missing := [name for name in needed if name in absent and name not in renames.values()]:
-            close = suggestion(missing[0], [name for name in table.frame if name not in {*needed, *renames}], "")
-            other_file = f"check the path, since the model is of {self.kind_name}"
-            way_out = close or (other_file if missing == needed else "add it, or fit again without it")
-            others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
-            raise AmissError(f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}")
+        missing = [name for name in needed if name in absent and name not in renames.values()]
+        if missing:
+            spare = [name for name in table.frame if name not in {*needed, *renames}]
+            raise self._missing_columns(table, missing, spare, lacks_all=missing == needed)
         return table.renamed(renames)
+
+    def _missing_columns(self, table: Table, missing: list[str], spare: list[str], lacks_all: bool) -> AmissError:
+        """The error for a table that lacks columns. One of its `spare` ones may be a misspelling."""
+        way_out = "add it, or fit again without it"
+        if lacks_all:
+            way_out = f"check the path, since the model is of {self.kind_name}"
+        way_out = suggestion(missing[0], spare, "") or way_out
+        others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
+        return AmissError(f"{table.name} has no column {missing[0]!r}{others}, which the model needs; {way_out}")
 
     def named_by_position(self, table: Table) -> Table:
         """A table without names, as an array is, with those of the training table or of the features."""
@@ -184,9 +228,9 @@ class Schema(Record):
         )
 
     def unknown_columns(self, table: Table) -> list[str]:
-        """Those that training did not have."""
-        known = set(map(plain_name, self.header)) if table.named else set()
-        return [name for name in table.frame if plain_name(name) not in known]
+        """The table's columns that training did not have."""
+        fitted = set(map(plain_name, self.header)) if table.named else set()
+        return [name for name in table.frame if plain_name(name) not in fitted]
 
     def ids_in(self, table: Table) -> list[str]:
         """The columns of a matched table that a result carries as ids: training's, and then its own."""
@@ -195,10 +239,10 @@ class Schema(Record):
     def is_new_id(self, name: str) -> bool:
         """Whether training lacked a column that is named as an id. Cells do not count, so all chunks and rows agree."""
         is_named_so = ID_NAME.search(name.strip()) or ITEM_NAME.search(name.strip())
-        return bool(is_named_so) and plain_name(name) not in self._known_names
+        return bool(is_named_so) and plain_name(name) not in self._fitted_names
 
     @cached_property
-    def _known_names(self) -> set[str]:
+    def _fitted_names(self) -> set[str]:
         return set(map(plain_name, (*self.header, *self.by, *self.ids, *(column.name for column in self.columns))))
 
     def _may_be_the_time(self, table: Table, name: str) -> bool:
@@ -210,7 +254,9 @@ class Schema(Record):
         if not (is_named_so and times.is_time(name, table.frame[name])):
             return False
         keys = [name, *filter(None, map(table.spelling, self.by))]
-        return not self.ordered or bool(table.frame[keys].apply(cells.hashable).duplicated().mean() < 0.9)
+        return not self.ordered or bool(
+            table.frame[keys].apply(cells.hashable).duplicated().mean() < MAX_REPEATED_TIMES
+        )
 
     def describe(self) -> Iterator[str]:
         """The decisions, a line each."""
@@ -221,24 +267,26 @@ class Schema(Record):
         if self.layers is not None and self.layers.form is not None:
             yield f"each line: {self.layers.describe()}"
         if self.time is not None:
-            order = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first", None: ""}[self.date_order]
-            yield f"time: {self.time}, " + (
-                "plain numbers" if self.dated is False else f"in the zone {self.timezone}{order}"
-            )
+            zone = f"in the zone {self.timezone}{DATE_ORDERS[self.date_order]}"
+            yield f"time: {self.time}, {'plain numbers' if self.dated is False else zone}"
         if self.width:
             yield f"dimensions: {self.width:,}"
-        measured = [each for each in self.columns if each.is_number and each.name not in self.empty_columns]
-        if measured:
-            yield f"columns: {listing((f'{c.name} (in {c.unit})' if c.unit else c.name for c in measured), 30)}"
+
+        numbers = [column for column in self.columns if column.is_number and column.name not in self.empty_columns]
+        categories = [column for column in self.columns if column.levels is not None]
+        texts = [column.name for column in self.columns if column.is_text]
+        left_out = [f"{name} ({why})" for name, why in self.left_out.items() if name not in self.empty_columns]
+        if numbers:
+            yield f"columns: {listing(map(_described, numbers), LISTED_NUMBERS)}"
         if self.context:
             yield f"context, which explains the others and never alarms: {listing(c.name for c in self.context)}"
         if self.calendar is not None:
             yield f"calendar: {self.calendar.describe()}"
         if self.empty_columns:
-            yield f"always empty, so any value is news: {listing(self.empty_columns, 12)}"
-        if categories := [f"{c.name} ({listing(c.levels, 4)})" for c in self.columns if c.levels is not None]:
-            yield f"categories: {listing(categories, 12)}"
-        if texts := [column.name for column in self.columns if column.is_text]:
+            yield f"always empty, so any value is news: {listing(self.empty_columns, LISTED_OTHERS)}"
+        if categories:
+            yield f"categories: {listing(map(_described, categories), LISTED_OTHERS)}"
+        if texts:
             yield f"text: {listing(texts)}"
         if self.embed is not None:
             yield f"embedding model: {self.embed.describe()}"
@@ -246,5 +294,17 @@ class Schema(Record):
             yield f"ids, carried to the result: {listing(self.ids)}"
         if self.label is not None:
             yield f"label, never a feature: {self.label}"
-        if left_out := [f"{name} ({why})" for name, why in self.left_out.items() if name not in self.empty_columns]:
-            yield f"left out: {listing(left_out, 12)}"
+        if left_out:
+            yield f"left out: {listing(left_out, LISTED_OTHERS)}"
+
+
+def _described(column: Column) -> str:
+    """A column's name, with its first levels or its unit."""
+    if column.levels is not None:
+        return f"{column.name} ({listing(column.levels, LISTED_LEVELS)})"
+    return f"{column.name} (in {column.unit})" if column.unit else column.name
+
+
+def _without_levels(column: Column) -> Column:
+    """A category stays one, with no levels."""
+    return column if column.levels is None else column.replace(levels=())

@@ -2,35 +2,43 @@
 
 import numpy as np
 
-from amiss.core.arrays import Floats, Ints
+from amiss.core.arrays import Floats
+from amiss.core.columns.ranges import doubled_ranks
 from amiss.io.table import Table
 from amiss.io.values import cells, times
 from amiss.schema.batch import groups_of
-from amiss.schema.groups import seconds_of
+from amiss.schema.groups import seconds_of, steady_share
 from amiss.series.time import DAY, HOUR
 
-MAX_ROWS, MAX_COLUMNS = 20_000, 50  # that are looked at
-STEADY = 0.45  # of the gaps lie within a quarter of the usual one. Of those between random events, 17% do.
+# These three bound the cost: the first rows of the largest groups, and the first numbers, are looked at.
+MAX_ROWS = 20_000
+MAX_GROUPS = 5
+MAX_COLUMNS = 50
+STEADY = 0.45  # of a series' gaps lie within a quarter of the usual one. Of those between random events, 17% do.
+STEADY_COUNTS = 0.7  # of its moments hold about the usual number of rows
 MEMORY = 0.2  # a rank correlation between successive rows that smoothing would gain from,
 SIGMAS = 4.0  # if chance cannot give it
-ROWS_A_DATE = 1.5
-RESTATES = 0.98  # a rank correlation with the time
+ROWS_PER_DATE = 1.5  # on average, from which dated rows are records. A daily series has one.
+RESTATES = 0.98  # the rank correlation with the time from which a number only restates it
 
 
 def is_series(table: Table, time: str, by: tuple[str, ...], numeric: list[str], has_ids: bool) -> bool:
     """Whether its rows come at a steady pace, or each resembles the one before: in every number, if they have ids."""
     table = table.take(np.flatnonzero(times.is_given(table.frame[time])))
-    if not len(table) or (seconds := seconds_of(table, time)) is None:
+    seconds = seconds_of(table, time) if len(table) else None
+    if seconds is None:  # a stream refuses such times, and says why
         return True
-    groups = sorted((rows for _, rows in groups_of(table, by, table.is_exact).values()), key=len, reverse=True)
-    order = [rows[np.argsort(seconds[rows], kind="stable")][:MAX_ROWS] for rows in groups[:5]]
-    if any(_is_steady(seconds[rows]) for rows in order):
+    largest_first = sorted((rows for _, rows in groups_of(table, by, table.is_exact).values()), key=len, reverse=True)
+    groups = [rows[np.argsort(seconds[rows], kind="stable")][:MAX_ROWS] for rows in largest_first[:MAX_GROUPS]]
+    if any(_is_steady(seconds[rows]) for rows in groups):
         return True
-    if all(_are_dated_records(seconds[rows]) for rows in order):
+    if all(_are_dated_records(seconds[rows]) for rows in groups):
         return False
-    order = [rows[np.diff(seconds[rows], prepend=-np.inf) > 0] for rows in order]  # an order's lines share its values
+
+    # Only the first row of each moment counts, since the lines of one order share its values.
+    groups = [rows[np.diff(seconds[rows], prepend=-np.inf) > 0] for rows in groups]
     columns = (cells.parse_numbers(table.frame[name]).values for name in numeric[:MAX_COLUMNS])
-    remembers = [any(_has_memory(values, rows) for rows in order) for values in columns]
+    remembers = [any(_has_memory(values[rows]) for rows in groups) for values in columns]
     return any(remembers) and (not has_ids or all(remembers))
 
 
@@ -38,7 +46,7 @@ def _are_dated_records(seconds: Floats) -> bool:
     """Whether the times are bare dates, most of which several rows share. A season may still make such rows alike."""
     days = np.unique(seconds)
     are_dates = len(days) > 1 and np.diff(days).min() >= DAY - HOUR  # daylight saving shortens a day
-    return bool(are_dates and len(seconds) >= ROWS_A_DATE * len(days))
+    return bool(are_dates and len(seconds) >= ROWS_PER_DATE * len(days))
 
 
 def _is_steady(seconds: Floats) -> bool:
@@ -46,18 +54,19 @@ def _is_steady(seconds: Floats) -> bool:
     moments, counts = np.unique(seconds, return_counts=True)
     if len(moments) < 3:
         return len(moments) == len(seconds)
-    gaps = np.diff(moments)
-    is_even = np.mean(np.abs(gaps - np.median(gaps)) < np.median(gaps) / 4) > STEADY
-    return bool(is_even and np.mean(np.abs(counts - np.median(counts)) <= np.median(counts) ** 0.5 // 4) > 0.7)
+    usual_count = np.median(counts)
+    tolerance = usual_count**0.5 // 4  # a quarter of the spread that random events would have
+    has_steady_counts = np.mean(np.abs(counts - usual_count) <= tolerance) > STEADY_COUNTS
+    return bool(steady_share(np.diff(moments)) > STEADY and has_steady_counts)
 
 
-def _has_memory(values: Floats, rows: Ints) -> bool:
-    """A number that only restates the time, as an age or a serial number does, has none."""
-    known = values[rows][np.isfinite(values[rows])]
-    if len(known) < 3 or known.min() == known.max():
+def _has_memory(values: Floats) -> bool:
+    """Whether each value resembles the one before. One that only restates the time, as an age does, has no memory."""
+    values = values[np.isfinite(values)]
+    if len(values) < 3 or values.min() == values.max():
         return False
-    ordered = np.sort(known)
-    ranks = (np.searchsorted(ordered, known) + np.searchsorted(ordered, known, "right")) / len(known) - 1
+    ranks = doubled_ranks(np.sort(values), values) / len(values) - 1  # from −1 to 1
     if abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > RESTATES:
         return False
-    return bool(ranks[1:] @ ranks[:-1] / (ranks @ ranks) > max(MEMORY, SIGMAS / len(known) ** 0.5))
+    autocorrelation = ranks[1:] @ ranks[:-1] / (ranks @ ranks)
+    return bool(autocorrelation > max(MEMORY, SIGMAS / len(values) ** 0.5))

@@ -13,13 +13,19 @@ from amiss.items.rows import Rows
 from amiss.schema.batch import Batch
 from amiss.schema.schema import Schema
 
-LOOKED_AT = 1000, 20  # rows and columns, for how often two rows agree
-DEPENDENCE = 100  # the three most various columns may agree this many times as often as independent ones
+SAMPLE_ROWS = 1000  # enough to tell how often two rows agree
+SAMPLE_COLUMNS = 20  # likewise
+VARIOUS_COLUMNS = 3  # only the most various columns count for that, as more would seldom be independent
+DEPENDENCE = 100  # they may agree this many times as often as independent ones
+MAX_EXPECTED_TWINS = 3  # if training had expected more equal pairs, 19 of 20 such trainings would have had one
+MIX = 31  # the multiplier with which hashes are combined
 SCANNED_REPEATS = 0.25  # of a scanned input's rows may be faulty repeats. More are the way that it is.
 
 
 class Uniqueness(Record):
-    ids: tuple[str, ...]
+    """What a summary may report as repeated."""
+
+    ids: tuple[str, ...]  # the columns in which no value came twice
     twin_chance: float | None  # that two normal rows are equal; None if some were
     is_trained: bool = True  # False in a scan, where it is only a guess
 
@@ -32,18 +38,23 @@ class Hashes(NamedTuple):
 
 
 def hashes_of(batch: Batch, by: tuple[str, ...], ids: list[str]) -> Hashes:
-    """An id may count within its group."""
-    frame, items = batch.table.frame, batch.rows
+    """Hash the rows and the named ids, each with its group, since an id may count within that."""
+    frame = batch.table.frame
+    items = batch.rows
     groups = np.zeros(len(frame), np.int64)
     for name in by:
-        groups = 31 * groups + _cell_hashes(frame[name])
-    rows = 31 * row_hashes(items.values) + row_hashes(items.seconds[:, None]) + groups
-    for texts in () if items.texts is None else items.texts.T:
-        rows = 31 * rows + pd.util.hash_array(texts).view(np.int64)
+        groups = MIX * groups + _cell_hashes(frame[name])
+    rows = MIX * row_hashes(items.values) + row_hashes(items.seconds[:, None]) + groups
+    if items.texts is not None:
+        for texts in items.texts.T:
+            rows = MIX * rows + pd.util.hash_array(texts).view(np.int64)
     if items.context is not None:
-        rows = 31 * rows + row_hashes(items.context.values)
-    is_given = {name: (frame[name].notna() & (frame[name] != "")).to_numpy(bool) for name in ids}
-    return Hashes(rows, {name: (_cell_hashes(frame[name]) + 31 * groups)[is_given[name]] for name in ids})
+        rows = MIX * rows + row_hashes(items.context.values)
+    id_hashes = {}
+    for name in ids:
+        is_filled = (frame[name].notna() & (frame[name] != "")).to_numpy(bool)
+        id_hashes[name] = (_cell_hashes(frame[name]) + MIX * groups)[is_filled]
+    return Hashes(rows, id_hashes)
 
 
 def _cell_hashes(column: pd.Series) -> Ints:
@@ -53,6 +64,7 @@ def _cell_hashes(column: pd.Series) -> Ints:
 
 
 def repeats_in(hashes: Ints) -> int:
+    """How many hashes equal an earlier one."""
     ordered = np.sort(hashes)
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
@@ -60,31 +72,37 @@ def repeats_in(hashes: Ints) -> int:
 def learnt(schema: Schema, batch: Batch, before: Uniqueness | None, is_first: bool) -> Uniqueness | None:
     """What stays unique with these normal rows. Only a table of independent rows has any."""
     if is_first:
-        return _of(schema, batch, 0)
-    found = before and _of(schema, batch, 0)
-    if before is None or found is None:
+        return _unique_in(schema, batch, allowed_repeats=0)
+    if before is None:
+        return None
+    now = _unique_in(schema, batch, allowed_repeats=0)
+    if now is None:
         return before
-    ids = tuple(name for name in before.ids if name in found.ids or name not in batch.table.frame)
-    return Uniqueness(ids, None if found.twin_chance is None else before.twin_chance)
+    ids = tuple(name for name in before.ids if name in now.ids or name not in batch.table.frame)
+    return Uniqueness(ids, None if now.twin_chance is None else before.twin_chance)
 
 
 def guessed(schema: Schema, batch: Batch) -> Uniqueness | None:
     """For a scan: what is unique but for a few repeats."""
-    found = _of(schema, batch, int(SCANNED_REPEATS * len(batch.table)))
-    return found and found.replace(is_trained=False)
+    uniqueness = _unique_in(schema, batch, allowed_repeats=int(SCANNED_REPEATS * len(batch.table)))
+    return None if uniqueness is None else uniqueness.replace(is_trained=False)
 
 
-def _of(schema: Schema, batch: Batch, allowed: int) -> Uniqueness | None:
+def _unique_in(schema: Schema, batch: Batch, allowed_repeats: int) -> Uniqueness | None:
     if schema.ordered or not isinstance(batch.items, Rows):
         return None
     texts = {column.name for column in batch.rows.text_columns}
-    hashes = hashes_of(batch, schema.by, [name for name in schema.ids if name in set(batch.table.frame) - texts])
-    ids = tuple(name for name, own in hashes.ids.items() if repeats_in(own) <= allowed)
-    if repeats_in(hashes.rows) > allowed:
+    candidates = [name for name in schema.ids if name in batch.table.frame and name not in texts]
+    hashes = hashes_of(batch, schema.by, candidates)
+    ids = tuple(name for name in candidates if repeats_in(hashes.ids[name]) <= allowed_repeats)
+    if repeats_in(hashes.rows) > allowed_repeats:
         return Uniqueness(ids, None)
-    values = batch.rows.values[:: 1 + len(hashes.rows) // LOOKED_AT[0], : LOOKED_AT[1]]
-    chance = DEPENDENCE * np.prod(sorted(map(_agreement, values.T))[:3])
-    at_most = 1.0 if allowed else 6 / len(hashes.rows) ** 2  # or 19 of 20 such trainings would have had a pair
+
+    count = len(hashes.rows)
+    sample = batch.rows.values[:: 1 + count // SAMPLE_ROWS, :SAMPLE_COLUMNS]
+    chance = DEPENDENCE * np.prod(sorted(map(_agreement, sample.T))[:VARIOUS_COLUMNS])
+    pairs = count**2 / 2
+    at_most = 1.0 if allowed_repeats else MAX_EXPECTED_TWINS / pairs
     return Uniqueness(ids, float(min(chance, at_most)))
 
 
