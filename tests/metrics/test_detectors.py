@@ -308,3 +308,11 @@ def test_an_accepted_level_is_normal_at_any_time_of_the_week(rng):
         faulty = later.copy()
         faulty.loc[NOON, column] += change
         assert blamed(model.check(faulty), NOON, column) == 1
+
+
+def test_an_independent_row_may_lack_its_time(rng):
+    times = pd.Timestamp("2026-01-01") + pd.to_timedelta(rng.uniform(0, 30, 600), "D")
+    frame = pd.DataFrame({"time": times, "amount": rng.normal(size=600)})
+    frame.loc[5:9, "time"] = pd.NaT
+    result = amiss.fit(frame, kind="table", method="birch").check(frame)
+    assert np.isfinite(result["score"]).all()

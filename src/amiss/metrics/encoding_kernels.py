@@ -180,7 +180,12 @@ def _follow_levels(values: Floats, levels: Floats, memory: Floats, jumps: Floats
 
 @inlined
 def _add_clock(axes: Floats, clock: float) -> None:
-    """Write the time of day as a point on a circle, and then whether it is the weekend."""
+    """Write the time of day as a point on a circle, and then whether it is the weekend.
+
+    An independent row may lack its time. It stays at the circle's centre, which is equally far from every hour.
+    """
+    if math.isnan(clock):
+        return
     angle = 2 * math.pi * (clock % DAY) / DAY
     axes[0] = PRESENT * math.sin(angle)
     axes[1] = PRESENT * math.cos(angle)
