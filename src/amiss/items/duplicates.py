@@ -16,8 +16,11 @@ from amiss.core.compiled import kernel
 from amiss.core.storage.records import Record, Shape
 from amiss.detector import MIN_SAMPLES
 
-LATER_COPY = 1 / 5
-NEIGHBORS = 3
+LATER_COPY = 1 / 5  # what each copy after the first counts
+NEIGHBORS = 3  # the k of the distance to the k nearest
+ROUNDING = 1e-6  # so that five fifths make a whole
+MIN_REPEATED_ITEMS = 100  # fewer items may all have equal counts by chance
+REPEATED_SHARE = 0.9  # of the counts are multiples of one number, if the whole input was given that often
 
 
 class DuplicateCounts(Record):
@@ -40,30 +43,37 @@ class DuplicateCounts(Record):
         return len(self.keys)
 
     def added(self, keys: Ints, forms: Ints, limit: int | None = None) -> tuple[Self, Ints]:
-        """The counts with more items, and the positions of the items that are new, in the order to store them.
+        """Count more items. Returns the new counts, and the positions of the new items in the order to store them.
 
         Beyond `limit` distinct items it takes a sample, weighted by their copies so that the commonest stay.
         """
         _, rows, copies = np.unique(forms, return_index=True, return_counts=True)
-        later = (_copies_per_pass(copies) - 1) * LATER_COPY
-        weights = later + np.where(np.isin(forms[rows], self.forms), LATER_COPY, 1)
+        first_copy = np.where(np.isin(forms[rows], self.forms), LATER_COPY, 1)
+        later_copies = (_copies_per_pass(copies) - 1) * LATER_COPY
+        weights = later_copies + first_copy
         if limit is not None and len(np.unique(keys[rows])) > limit:
-            drawn = np.random.default_rng(0).multivariate_hypergeometric(np.maximum(weights, 1).astype(np.int64), limit)
-            rows, weights = rows[drawn > 0], drawn[drawn > 0].astype(float)
+            tickets = np.maximum(weights, 1).astype(np.int64)
+            drawn = np.random.default_rng(0).multivariate_hypergeometric(tickets, limit)
+            rows = rows[drawn > 0]
+            weights = drawn[drawn > 0].astype(float)
         order = np.argsort(rows)
-        rows, weights = rows[order], weights[order]
+        rows = rows[order]
+        weights = weights[order]
 
-        places, all_keys = pd.factorize(np.r_[self.keys, keys[rows]])
-        new = rows[np.unique(places, return_index=True)[1][len(self) :] - len(self)]
-        accepted = np.r_[self.accepted, np.zeros(len(new), np.int64)]
-        if len(self):
-            accepted[places[len(self) :]] = len(keys)
-        totals = np.bincount(places, np.r_[self.weights, weights]).astype(float)
-        return type(self)(all_keys, np.r_[self.forms, forms[new]], totals, accepted), new
+        stored = len(self)
+        slots, all_keys = pd.factorize(np.r_[self.keys, keys[rows]])  # the stored keys keep theirs
+        _, first_in_slot = np.unique(slots, return_index=True)
+        new_rows = rows[first_in_slot[stored:] - stored]
+        accepted = np.r_[self.accepted, np.zeros(len(new_rows), np.int64)]
+        if stored:  # this is an update
+            accepted[slots[stored:]] = len(keys)
+        totals = np.bincount(slots, np.r_[self.weights, weights]).astype(float)
+        return type(self)(all_keys, np.r_[self.forms, forms[new_rows]], totals, accepted), new_rows
 
     @cached_property
     def counts(self) -> Ints:
-        return (self.weights + 1e-6).astype(np.int64)
+        """Each item's weight, in whole copies."""
+        return (self.weights + ROUNDING).astype(np.int64)
 
     @cached_property
     def multiplicities(self) -> Ints:
@@ -73,7 +83,9 @@ class DuplicateCounts(Record):
     def held_out(self, limit: int) -> Ints:
         """The positions, ascending, of up to `limit` items to calibrate on by leave-one-out."""
         rows = np.flatnonzero(self.calibrating)
-        return np.sort(np.random.default_rng(0).permutation(rows)[:limit]) if len(rows) else np.arange(len(self))
+        if not len(rows):
+            return np.arange(len(self))
+        return np.sort(np.random.default_rng(0).permutation(rows)[:limit])
 
     @property
     def calibrating(self) -> Bools:
@@ -97,10 +109,12 @@ def _mean_of_first(copies: Ints, distances: Floats) -> Floats:
     """The mean of each row's first `NEIGHBORS` distances, where each counts as often as it has copies."""
     means = np.empty(len(copies))
     for row in range(len(copies)):
-        total, count = 0.0, 0
+        total = 0.0
+        count = 0
         for place in range(copies.shape[1]):
             taken = min(copies[row, place], NEIGHBORS - count)
-            total, count = total + taken * distances[row, place], count + taken
+            total += taken * distances[row, place]
+            count += taken
         means[row] = total / max(count, 1)
     return means
 
@@ -108,4 +122,6 @@ def _mean_of_first(copies: Ints, distances: Floats) -> Floats:
 def _copies_per_pass(copies: Ints) -> Ints:
     """The copies in one pass of the data, if the whole of it was plainly given several times."""
     usual = np.bincount(copies).argmax()
-    return -(-copies // usual) if len(copies) >= 100 and np.mean(copies % usual == 0) > 0.9 else copies
+    if len(copies) >= MIN_REPEATED_ITEMS and np.mean(copies % usual == 0) > REPEATED_SHARE:
+        return (copies + usual - 1) // usual  # rounded up
+    return copies

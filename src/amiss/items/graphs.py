@@ -20,7 +20,8 @@ Directions = NDArray[np.uint8]
 Labels = Sequence[object] | NDArray[np.generic] | None
 
 # The bits of an edge's direction, as seen from the node that lists it.
-OUT, IN = 1, 2
+OUT = 1
+IN = 2
 BOTH_WAYS = OUT | IN  # also an undirected edge
 AS_WRITTEN = 4  # only the order in which its ends were written, which may mean nothing
 
@@ -57,12 +58,14 @@ class Shapes(Record):
 
     @property
     def edge_counts(self) -> Ints:
-        """(graphs,). A loop is listed once, and any other edge twice."""
-        entries = np.diff(self.edge_starts[self.node_starts])
-        positions = np.arange(len(self.node_codes)) - np.repeat(self.node_starts[:-1], self.sizes)
-        is_loop = self.neighbors == np.repeat(positions.astype(np.int32), np.diff(self.edge_starts))
-        owners = np.searchsorted(self.edge_starts[self.node_starts], np.flatnonzero(is_loop), "right") - 1
-        return np.asarray((entries + np.bincount(owners, minlength=len(self))) // 2)
+        """Each graph's number of edges, (graphs,). A loop is listed once, and any other edge twice."""
+        entry_starts = self.edge_starts[self.node_starts]
+        positions = np.arange(len(self.node_codes)) - np.repeat(self.node_starts[:-1], self.sizes)  # within graphs
+        tails = np.repeat(positions.astype(np.int32), np.diff(self.edge_starts))
+        loops = np.flatnonzero(self.neighbors == tails)
+        graph_of_loop = np.searchsorted(entry_starts, loops, "right") - 1
+        loop_counts = np.bincount(graph_of_loop, minlength=len(self))
+        return np.asarray((np.diff(entry_starts) + loop_counts) // 2)
 
     @property
     def is_directed(self) -> bool:
@@ -77,43 +80,63 @@ class Shapes(Record):
 
     def reversed(self) -> "Shapes":
         """The graphs with every edge turned round."""
-        if (old := self.directions) is None:
+        if self.directions is None:
             return self
-        return self.replace(directions=old & AS_WRITTEN | (old & OUT) << 1 | (old & IN) >> 1)
+        now_in = (self.directions & OUT) << 1
+        now_out = (self.directions & IN) >> 1
+        return self.replace(directions=(self.directions & AS_WRITTEN) | now_in | now_out)
 
     def induced(self, kept: Bools) -> "Shapes":
-        """The graphs with only the nodes that are `kept`, and the edges between those."""
-        (tails, heads), places = self.ends(), _starts(kept.astype(np.int64))
-        edges, node_starts = kept[tails] & kept[heads], places[self.node_starts]
-        firsts = np.repeat(node_starts[:-1], self.sizes)
+        """The graphs with only the nodes that are `kept`, (nodes,), and the edges between those."""
+        tails, heads = self.ends()
+        edges = kept[tails] & kept[heads]
+        kept_before = _starts(kept.astype(np.int64))  # (nodes + 1,): so a kept node's new number
+        node_starts = kept_before[self.node_starts]
+        new_positions = kept_before[:-1] - np.repeat(node_starts[:-1], self.sizes)  # within graphs
+        degrees = np.bincount(kept_before[tails[edges]], minlength=kept_before[-1])
         return Shapes(
-            node_starts,
-            _starts(np.bincount(places[tails[edges]], minlength=places[-1])),
-            (places[:-1] - firsts)[heads[edges]].astype(np.int32),
-            self.node_codes[kept],
-            self.edge_codes[edges],
-            None if self.directions is None else self.directions[edges],
+            node_starts=node_starts,
+            edge_starts=_starts(degrees),
+            neighbors=new_positions[heads[edges]].astype(np.int32),
+            node_codes=self.node_codes[kept],
+            edge_codes=self.edge_codes[edges],
+            directions=_taken(self.directions, edges),
         )
 
     def graphs_of(self, nodes: Ints) -> Ints:
+        """The graph of each of these nodes, which are counted over all graphs."""
         return np.searchsorted(self.node_starts, nodes, "right") - 1
 
     def nodes_of(self, rows: Ints) -> Ints:
+        """All the nodes of these graphs, in order."""
         return ranges(self.node_starts[rows], self.node_starts[rows + 1])
 
     def take(self, rows: Ints) -> "Shapes":
-        nodes, first, last = self.nodes_of(rows), self.node_starts[rows], self.node_starts[rows + 1]
-        edges = ranges(self.edge_starts[first], self.edge_starts[last])
+        """The graphs at these positions."""
+        nodes = self.nodes_of(rows)
+        starts = self.node_starts[rows]
+        stops = self.node_starts[rows + 1]
+        edges = ranges(self.edge_starts[starts], self.edge_starts[stops])
         degrees = self.edge_starts[nodes + 1] - self.edge_starts[nodes]
-        flat = self.neighbors[edges], self.node_codes[nodes], self.edge_codes[edges]
-        directions = None if self.directions is None else self.directions[edges]
-        return Shapes(_starts(last - first), _starts(degrees), *flat, directions)
+        return Shapes(
+            node_starts=_starts(stops - starts),
+            edge_starts=_starts(degrees),
+            neighbors=self.neighbors[edges],
+            node_codes=self.node_codes[nodes],
+            edge_codes=self.edge_codes[edges],
+            directions=_taken(self.directions, edges),
+        )
 
     @staticmethod
     def joined(parts: Sequence["Shapes"]) -> "Shapes":
-        sizes, degrees = [part.sizes for part in parts], [np.diff(part.edge_starts) for part in parts]
-        flat = (np.concatenate([getattr(part, name) for part in parts]) for name in Shapes.__struct_fields__[2:5])
-        shapes = Shapes(_starts(np.concatenate(sizes)), _starts(np.concatenate(degrees)), *flat)
+        """The graphs of all the parts, end to end."""
+        shapes = Shapes(
+            node_starts=_starts(np.concatenate([part.sizes for part in parts])),
+            edge_starts=_starts(np.concatenate([np.diff(part.edge_starts) for part in parts])),
+            neighbors=np.concatenate([part.neighbors for part in parts]),
+            node_codes=np.concatenate([part.node_codes for part in parts]),
+            edge_codes=np.concatenate([part.edge_codes for part in parts]),
+        )
         if all(part.directions is None for part in parts):
             return shapes
         directions = [
@@ -159,10 +182,16 @@ class GraphBatch:
 
     @classmethod
     def from_edges(
-        cls, sizes: ArrayLike, sources: ArrayLike, targets: ArrayLike,
-        node_labels: Labels = None, edge_labels: Labels = None, directed: bool | Bools | None = False,
-        weights: ArrayLike | None = None, **known: Any,
-    ) -> Self:  # fmt: skip
+        cls,
+        sizes: ArrayLike,
+        sources: ArrayLike,
+        targets: ArrayLike,
+        node_labels: Labels = None,
+        edge_labels: Labels = None,
+        directed: bool | Bools | None = False,
+        weights: ArrayLike | None = None,
+        **fields: Any,
+    ) -> Self:
         """Build a batch from one edge list, in which node numbers run on from one graph to the next.
 
         An edge that is repeated with the same label counts once, and its weights add up. One that goes both ways
@@ -177,7 +206,7 @@ class GraphBatch:
             directed: Whether the edges go from source to target: for all, or for each, (edges,). None if that is not
                 known, so that a model decides.
             weights: A number for each edge, (edges,), such as its traffic. NaN stands for none.
-            **known: Other fields of the batch, such as `ids` or `labels`.
+            **fields: Other fields of the batch, such as `ids` or `labels`.
 
         Returns:
             The graphs, whose ids are their positions unless `ids` is given.
@@ -189,28 +218,23 @@ class GraphBatch:
         if np.shape(sources) != np.shape(targets):
             raise AmissError("sources and targets differ in length; give one of each for every edge")
         node_starts = _starts(np.asarray(sizes, dtype=np.int64))
-        count, owners = int(node_starts[-1]), owners_of(node_starts)
+        graph_of_node = owners_of(node_starts)
         ends = np.array([sources, targets], dtype=np.int64)
-        if ends.size and (ends.min() < 0 or ends.max() >= count or (owners[ends[0]] != owners[ends[1]]).any()):
+        node_count = len(graph_of_node)
+        edge_count = ends.shape[1]
+        are_nodes = not ends.size or (ends.min() >= 0 and ends.max() < node_count)
+        if not are_nodes or (graph_of_node[ends[0]] != graph_of_node[ends[1]]).any():
             raise AmissError("an edge must join two nodes of one graph; check the numbering of the nodes")
-        node_codes, texts = _label_codes(node_labels, count)
-        edge_codes, edge_texts = _label_codes(edge_labels, ends.shape[1])
-        if len(node_codes) != count or len(edge_codes) != ends.shape[1]:
+        node_codes, node_texts = _label_codes(node_labels, node_count)
+        edge_codes, edge_texts = _label_codes(edge_labels, edge_count)
+        if len(node_codes) != node_count or len(edge_codes) != edge_count:
             raise AmissError("give one label for each node, or for each edge, or none")
         if weights is not None:
-            known["weights"] = EdgeWeights.of(node_starts, ends.T, edge_codes, _checked(weights, ends.shape[1]))
-        pairs, codes = (ends * count + ends[::-1]).ravel(), np.tile(edge_codes, 2)
-        order = np.lexsort((codes, pairs))
-        is_first = (np.diff(pairs[order], prepend=-1) != 0) | (np.diff(codes[order], prepend=np.uint32(0)) != 0)
-        directions = _directions(directed, ends.shape[1])
-        if directions is not None:
-            directions = np.bitwise_or.reduceat(directions[order], np.flatnonzero(is_first))
-        order = order[is_first]
-        tails, heads = np.divmod(pairs[order], max(count, 1))
-        neighbors = (heads - node_starts[owners[heads]]).astype(np.int32)
-        edge_starts = _starts(np.bincount(tails, minlength=count))
-        shapes = Shapes(node_starts, edge_starts, neighbors, node_codes, codes[order], directions)
-        return cls(shapes, **{"ids": np.arange(len(shapes)), "node_texts": texts, "edge_texts": edge_texts, **known})
+            fields["weights"] = EdgeWeights.of(node_starts, ends.T, edge_codes, _checked(weights, edge_count))
+        directions = _directions(directed, edge_count)
+        shapes = _adjacency(node_starts, graph_of_node, ends, node_codes, edge_codes, directions)
+        defaults: dict[str, Any] = {"ids": np.arange(len(shapes)), "node_texts": node_texts, "edge_texts": edge_texts}
+        return cls(shapes, **(defaults | fields))
 
     @classmethod
     def concatenate(cls, batches: Sequence["GraphBatch"]) -> Self:
@@ -251,12 +275,17 @@ class GraphBatch:
         rows = np.atleast_1d(np.arange(len(self))[which])
         if len(rows) == len(self) and (np.diff(rows) == 1).all():
             return self
-        optional = self.labels, self.problems, self.molecules
-        labels, problems, molecules = (None if each is None else each[rows] for each in optional)
-        names = None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)]
-        texts = self.node_texts, self.edge_texts
-        weights = self.weights.take(rows) if self.weights else None
-        return GraphBatch(self.shapes.take(rows), self.ids[rows], labels, problems, molecules, names, *texts, weights)
+        return GraphBatch(
+            shapes=self.shapes.take(rows),
+            ids=self.ids[rows],
+            labels=_taken(self.labels, rows),
+            problems=_taken(self.problems, rows),
+            molecules=_taken(self.molecules, rows),
+            node_names=None if self.node_names is None else self.node_names[self.shapes.nodes_of(rows)],
+            node_texts=self.node_texts,
+            edge_texts=self.edge_texts,
+            weights=self.weights.take(rows) if self.weights else None,
+        )
 
     def __iter__(self) -> Iterator["GraphBatch"]:
         return (self[row] for row in range(len(self)))
@@ -277,9 +306,9 @@ class GraphBatch:
             >>> GraphBatch.from_edges([2], [0], [1], node_labels=["web", "db"]).nodes(0)
             (['0', '1'], ['web', 'db'])
         """
-        own = self._nodes_of(row)
-        texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[own].tolist()]
-        given = [None] * len(texts) if self.node_names is None else self.node_names[own]
+        nodes = self._nodes_of(row)
+        texts = [self.node_texts.get(code, "") for code in self.shapes.node_codes[nodes].tolist()]
+        given = [None] * len(texts) if self.node_names is None else self.node_names[nodes]
         return [str(node if name is None else name) for node, name in enumerate(given)], texts
 
     def edges(self, row: int) -> Ints:
@@ -295,8 +324,8 @@ class GraphBatch:
             >>> GraphBatch.from_edges([2, 3], [0, 2, 4], [1, 3, 3]).edges(1).tolist()
             [[0, 1], [1, 2]]
         """
-        own = self._nodes_of(row)
-        starts = self.shapes.edge_starts[own.start : own.stop + 1]
+        nodes = self._nodes_of(row)
+        starts = self.shapes.edge_starts[nodes.start : nodes.stop + 1]
         tails = owners_of(starts)
         both = np.c_[tails, self.shapes.neighbors[starts[0] : starts[-1]]]
         return np.asarray(both[both[:, 0] <= both[:, 1]])
@@ -316,7 +345,9 @@ class GraphBatch:
         """
         shapes = self.shapes.take(np.array([self._position(row)]))
         ends = np.column_stack(shapes.ends())
-        return ends[:0] if shapes.directions is None else np.asarray(ends[shapes.directions & BOTH_WAYS == OUT])
+        if shapes.directions is None:
+            return ends[:0]
+        return np.asarray(ends[(shapes.directions & BOTH_WAYS) == OUT])
 
     def _position(self, row: int) -> int:
         """A negative one counts from the end, as it does in indexing."""
@@ -325,15 +356,46 @@ class GraphBatch:
         return row % len(self)
 
     def _nodes_of(self, row: int) -> slice:
-        return slice(*self.shapes.node_starts[self._position(row) :][:2])
+        position = self._position(row)
+        return slice(self.shapes.node_starts[position], self.shapes.node_starts[position + 1])
 
 
 def _starts(sizes: Ints) -> Ints:
+    """Where each of some runs begins, and where the last ends: (runs + 1,)."""
     return np.asarray(np.r_[0, np.cumsum(sizes)], dtype=np.int64)
 
 
+def _taken(array: NDArray[Any] | None, which: Ints | Bools) -> NDArray[Any] | None:
+    return None if array is None else array[which]
+
+
+def _adjacency(
+    node_starts: Ints,
+    graph_of_node: Ints,
+    ends: Ints,
+    node_codes: Codes,
+    edge_codes: Codes,
+    directions: Directions | None,
+) -> Shapes:
+    """List each edge of `ends`, (2, edges), at both its ends. Entries with the same ends and label become one."""
+    node_count = len(node_codes)
+    pairs = (ends * node_count + ends[::-1]).ravel()  # tail and head as one number, which sorts by the tail
+    codes = np.tile(edge_codes, 2)
+    order = np.lexsort((codes, pairs))
+    has_new_ends = np.diff(pairs[order], prepend=-1) != 0
+    has_new_label = np.diff(codes[order], prepend=np.uint32(0)) != 0
+    is_first = has_new_ends | has_new_label
+    if directions is not None:
+        directions = np.bitwise_or.reduceat(directions[order], np.flatnonzero(is_first))
+    distinct = order[is_first]
+    tails, heads = np.divmod(pairs[distinct], max(node_count, 1))
+    neighbors = (heads - node_starts[graph_of_node[heads]]).astype(np.int32)
+    edge_starts = _starts(np.bincount(tails, minlength=node_count))
+    return Shapes(node_starts, edge_starts, neighbors, node_codes, codes[distinct], directions)
+
+
 def _directions(directed: bool | Bools | None, count: int) -> Directions | None:
-    """Of each edge as its source lists it, and then as its target does."""
+    """Give each edge's bits as its source lists it, and then as its target does: (2 × count,). None if undirected."""
     if not count or not (directed is None or np.any(directed)):
         return None
     one_way = np.repeat(np.array([OUT, IN], np.uint8), count)
@@ -360,6 +422,7 @@ def code_of(label: str) -> int:
 
 
 def _label_codes(labels: Labels, count: int) -> tuple[Codes, dict[int, str]]:
+    """Give each label's code, and the text of each code. A missing label has the code 0."""
     if labels is None:
         return np.zeros(count, np.uint32), {}
     places, distinct = pd.factorize(labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object))

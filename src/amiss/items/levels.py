@@ -26,28 +26,18 @@ NAMES = (
 OF_SYSLOG = "EMERG", "ALERT", "CRIT", "ERROR", "WARN", "NOTICE", "INFO", "DEBUG"
 OF_OPEN_TELEMETRY = "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"  # four numbers each, from 1
 OF_PYTHON = {10: "DEBUG", 20: "INFO", 30: "WARN", 40: "ERROR", 50: "FATAL"}
-BY_NUMBER = {
-    **dict(enumerate(OF_SYSLOG)),
-    10: "TRACE",
-    20: "DEBUG",
-    30: "INFO",
-    40: "WARN",
-    50: "ERROR",
-    60: "FATAL",  # pino and Bunyan
-    100: "DEBUG",
-    200: "INFO",
-    250: "NOTICE",
-    300: "WARN",
-    400: "ERROR",
-    500: "CRIT",
-    550: "ALERT",  # Monolog
-}
+OF_PINO = {10: "TRACE", 20: "DEBUG", 30: "INFO", 40: "WARN", 50: "ERROR", 60: "FATAL"}  # and of Bunyan
+OF_MONOLOG = {100: "DEBUG", 200: "INFO", 250: "NOTICE", 300: "WARN", 400: "ERROR", 500: "CRIT", 550: "ALERT"}
+BY_NUMBER = dict(enumerate(OF_SYSLOG)) | OF_PINO | OF_MONOLOG  # their numbers do not overlap
+REACH = 100  # characters of a message in which its level is looked for
 
 ANY = "|".join(SEVERITIES)
 _ANY_WORD = "|".join(WORDS)
 AT_START = re.compile(
-    rf"(?:[\d:.,]+ +)?(?:\[?(?:{_ANY_WORD.upper()})\b|(?i:\[(?:{_ANY_WORD})\]|(?:{_ANY_WORD})(?:: |\t))"
-    r"|(?:\w+=\S+ )?level=)"
+    r"(?:[\d:.,]+ +)?"  # perhaps a clock or a counter
+    rf"(?:\[?(?:{_ANY_WORD.upper()})\b"  # in capitals
+    rf"|(?i:\[(?:{_ANY_WORD})\]|(?:{_ANY_WORD})(?:: |\t))"  # set apart
+    r"|(?:\w+=\S+ )?level=)"  # logfmt
 )
 WRITTEN = re.compile(
     rf"\b({ANY.upper()})\b"  # in capitals
@@ -60,17 +50,17 @@ SOURCE = re.compile(r"[ *]{0,9}(?:\S{1,200}(?::| -) )?")
 
 def written_in(text: str) -> int | None:
     """The severity of the first level that the start of a message or a template names."""
-    found = WRITTEN.search(text[:100])
-    if found is None:
+    match = WRITTEN.search(text[:REACH])
+    if match is None:
         return None
-    word = next(filter(None, found.groups()))
+    word = next(filter(None, match.groups()))
     return BY_LETTER[word] if len(word) == 1 else WORDS.get(word.lower())
 
 
 def start_of_message(text: str) -> int:
-    """Where it goes on after its level, and after a source such as `shop.api:` that follows."""
-    found = WRITTEN.search(text[:100])
-    source = SOURCE.match(text, found.end()) if found else None
+    """Find where a text goes on after its level, and after a source such as `shop.api:` that follows."""
+    level = WRITTEN.search(text[:REACH])
+    source = SOURCE.match(text, level.end()) if level else None
     return source.end() if source else 0
 
 
@@ -79,7 +69,7 @@ def severity_of(text: str) -> int:
 
 
 def word_for(value: str, name: str = "level") -> str:
-    """In capitals, what the field of this name holds."""
+    """Give the level in a field as a word in capitals. The field's name tells whose numbers it holds."""
     if not (value.isascii() and value.isdigit() and len(value) < 4):
         return value.upper()
     number = int(value)

@@ -24,7 +24,7 @@ def quietly() -> Iterator[Any]:
 
 
 def parsed(texts: Iterable[str], parser: str) -> Iterator[Any]:
-    """A molecule for each text, or else a phrase on what is wrong with it."""
+    """Yield a molecule for each text, or else a phrase on what is wrong with it. `parser` names RDKit's function."""
     with quietly() as chem:
         parse = getattr(chem, parser)
         for text in texts:
@@ -53,29 +53,53 @@ def batch_of(molecules: Iterable[Any]) -> GraphBatch:
     """
     chem = chemistry()
     atoms: list[str] = []
-    sizes, names, bonds, ends, binaries, problems = [], [], [], [], [], []
+    names = []
+    bonds = []
+    ends = []
+    sizes = []
+    binaries: list[bytes | None] = []
+    problems: list[str | None] = []
     for given in molecules:
         molecule = _normalised(chem, given)
-        readable, first = not isinstance(molecule, str), len(atoms)
-        sizes.append(molecule.GetNumAtoms() if readable else 0)
-        binaries.append(molecule.ToBinary() if readable else None)
-        problems.append(None if readable else molecule)
+        if isinstance(molecule, str):
+            sizes.append(0)
+            binaries.append(None)
+            problems.append(molecule)
+            continue
+        sizes.append(molecule.GetNumAtoms())
+        binaries.append(molecule.ToBinary())
+        problems.append(None)
+        first = len(atoms)
         for index in range(sizes[-1]):
             atom = molecule.GetAtomWithIdx(index)
-            names.append(f"{(element := atom.GetSymbol())}{index}")
+            element = atom.GetSymbol()
+            names.append(f"{element}{index}")
             atoms.append(atom_label(element, atom.GetTotalNumHs(), atom.GetFormalCharge()))
-        for index in range(molecule.GetNumBonds() if readable else 0):
+        for index in range(molecule.GetNumBonds()):
             bond = molecule.GetBondWithIdx(index)
             ends.append((first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx()))
             bonds.append(bond.GetBondTypeAsDouble())
-    columns = {"molecules": binaries, "problems": problems, "node_names": names}
-    known = {name: np.array(column, dtype=object) for name, column in columns.items()}
     sources, targets = np.array(ends, dtype=np.int64).reshape(-1, 2).T
-    return GraphBatch.from_edges(sizes, sources, targets, atoms, bonds, **known)
+    return GraphBatch.from_edges(
+        sizes,
+        sources,
+        targets,
+        node_labels=atoms,
+        edge_labels=bonds,
+        molecules=np.array(binaries, dtype=object),
+        problems=np.array(problems, dtype=object),
+        node_names=np.array(names, dtype=object),
+    )
 
 
 def atom_label(element: str, hydrogens: int, charge: int) -> str:
-    return element + (f"H{hydrogens}" if hydrogens else "") + (f"{charge:+}" if charge else "")
+    """Write a label such as `C`, `OH1` or `NH3+1`."""
+    label = element
+    if hydrogens:
+        label += f"H{hydrogens}"
+    if charge:
+        label += f"{charge:+}"
+    return label
 
 
 def element_of(label: str) -> str:
@@ -97,7 +121,7 @@ def _normalised(chem: Any, molecule: Any) -> Any:
 
 
 def fragment(binary: bytes, worst: list[int], radius: int) -> str:
-    """The SMILES of the first atom, the other worst ones that it touches, and their surroundings."""
+    """Write the SMILES of the worst atom, those of the `worst` that it touches, and all within `radius` bonds."""
     chem = chemistry()
     molecule = chem.Mol(binary)
 

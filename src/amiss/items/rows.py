@@ -15,6 +15,7 @@ from amiss.core.storage.records import Record
 from amiss.series.circumstances import ORDINARY, Circumstances, Context, Holidays
 
 SOME_TEXT = 1 + 2**-20  # stands for any words in a column that training left empty
+MIN_SLICED_ROWS = 1000  # fewer rows are copied sooner than they are found to be consecutive
 
 
 class Column(Record):
@@ -34,7 +35,9 @@ class Column(Record):
 
     @cached_property
     def measure(self) -> Measure:
-        return "number" if self.unit else self.declared_measure or measures.measure_of(self.name)
+        if self.unit:
+            return "number"
+        return self.declared_measure or measures.measure_of(self.name)
 
     def format(self, value: float, beside: float = math.nan) -> str:
         """A number with this column's unit, and with enough digits to tell it from `beside`."""
@@ -72,13 +75,13 @@ class Rows:
     values: Floats
     columns: tuple[Column, ...]
     ordered: bool
-    seconds: Floats  # each row's time, or NaN
+    seconds: Floats  # column row's time, or NaN
     clock: Floats  # seconds since 1970 as the local wall clock counts them, or NaN
     excused: Bools | None = None  # (rows, columns): gaps that are the source's fault, and so say nothing of the group
     texts: Objects | None = None  # (rows, columns of text)
     context: "Rows | None" = None  # of the columns that explain these, and are not judged
     holidays: Holidays | None = None
-    bad_cells: dict[int, BadCell] | None = None  # the first of each row, of a whole batch. They are gaps in `values`.
+    bad_cells: dict[int, BadCell] | None = None  # the first of column row, of a whole batch. They are gaps in `values`.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -87,34 +90,37 @@ class Rows:
     def circumstances(self) -> Circumstances:
         if self.context is None:
             return ORDINARY if self.holidays is None else Circumstances(self.holidays)
-        names = tuple(each.name for each in self.context.columns)
-        is_category = tuple(not each.is_number for each in self.context.columns)
+        names = tuple(column.name for column in self.context.columns)
+        is_category = tuple(not column.is_number for column in self.context.columns)
         return Circumstances(self.holidays, Context(self.context.values, names, is_category))
 
     @property
     def numeric_columns(self) -> list[Column]:
-        return [each for each in self.columns if each.is_number]
+        return [column for column in self.columns if column.is_number]
 
     @property
     def category_columns(self) -> list[Column]:
-        return [each for each in self.columns if each.levels is not None]
+        return [column for column in self.columns if column.levels is not None]
 
     @property
     def text_columns(self) -> list[Column]:
-        return [each for each in self.columns if each.is_text]
+        return [column for column in self.columns if column.is_text]
 
     def numbers_and_codes(self) -> tuple[Floats, Floats]:
         """The values of the `numeric_columns`, and those of the `category_columns`."""
-        is_number = [each.is_number for each in self.columns]
+        is_number = [column.is_number for column in self.columns]
         if all(is_number):
             return self.values, self.values[:, :0]
-        return self.values.compress(is_number, 1), self.values.compress([c.levels is not None for c in self.columns], 1)
+        is_category = [column.levels is not None for column in self.columns]
+        return self.values.compress(is_number, axis=1), self.values.compress(is_category, axis=1)
 
     def __getitem__(self, rows: Ints | slice) -> "Rows":
-        if not isinstance(rows, slice) and len(rows) > 1000 and (np.diff(rows) == 1).all():
+        if not isinstance(rows, slice) and len(rows) > MIN_SLICED_ROWS and (np.diff(rows) == 1).all():
             rows = slice(rows[0], rows[-1] + 1)  # which copies nothing
         excused = None if self.excused is None else self.excused[rows]
         texts = None if self.texts is None else self.texts[rows]
         context = None if self.context is None else self.context[rows]
-        timed = self.ordered, self.seconds[rows], self.clock[rows]
-        return Rows(self.values[rows], self.columns, *timed, excused, texts, context, self.holidays)
+        seconds = self.seconds[rows]
+        clock = self.clock[rows]
+        values = self.values[rows]
+        return Rows(values, self.columns, self.ordered, seconds, clock, excused, texts, context, self.holidays)
