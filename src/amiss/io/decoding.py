@@ -15,7 +15,7 @@ from amiss.io.options import ReadOptions
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp932", "gb18030"]  # with more to choose from, £ is read as Ł
 BYTE_ORDER_MARK = "\ufeff"
-MAX_DAMAGE = 1e-3  # of a log's bytes
+MAX_DAMAGE = 1e-3  # the share of a log's bytes that may be invalid, and the log still be UTF-8
 LENIENT = "amiss.western"  # errors for a log: a stray byte is read as Windows would, so damage stays in its line
 
 
@@ -27,18 +27,27 @@ codecs.register_error(LENIENT, _as_western)
 
 
 def of_log(content: bytes, name: str, options: ReadOptions) -> str:
-    """A log's encoding. A few bytes that do not fit are damage, and no sign of another."""
+    """Decide a log's encoding. A few bytes that do not fit UTF-8 are damage, and no sign of another encoding."""
     if options.encoding:
         return options.encoding
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     fitted = options.layers.encoding if options.layers else None
-    if fitted and fitted not in ("utf-16", "cp1252"):  # those two are told without it
+    if fitted in ("utf-16", "cp1252"):  # UTF-16 would have had its mark, and `LENIENT` UTF-8 reads cp1252 too
+        return "utf-8"
+    if fitted:
         return fitted
+    return "utf-8" if _is_mostly_utf8(content) else _detected(content, name).encoding
+
+
+def _is_mostly_utf8(content: bytes) -> bool:
+    """Tell whether the invalid bytes are rare, or fewer than the valid continuation bytes."""
     text = content.decode("utf-8", "ignore")
-    valid = len(content) if len(text) == len(content) else len(text.encode())
-    is_utf8 = len(content) - valid <= max(valid - len(text), MAX_DAMAGE * len(content))
-    return "utf-8" if is_utf8 or fitted else _detected(content, name).encoding
+    if len(text) == len(content):
+        return True
+    valid_bytes = len(text.encode())
+    continuation_bytes = valid_bytes - len(text)
+    return len(content) - valid_bytes <= max(continuation_bytes, MAX_DAMAGE * len(content))
 
 
 def whole_text(content: bytes | str, name: str, encoding: str | None, errors: str = "strict") -> str:
@@ -63,7 +72,8 @@ def check_line_lengths(text: str, name: str, first_line: int = 1) -> None:
     """Refuse a line of more than `limits.LINE_BYTES` characters."""
     at = 0
     while len(text) - at > limits.LINE_BYTES:
-        if (end := text.rfind("\n", at, at + limits.LINE_BYTES)) < 0:
+        end = text.rfind("\n", at, at + limits.LINE_BYTES)
+        if end < 0:
             line = first_line + text.count("\n", 0, at)
             raise AmissError(f"{name}, line {line} is over the limit of {limits.LINE_BYTES >> 20} MB; split it")
         at = end + 1
@@ -75,9 +85,10 @@ def _detected(data: bytes, name: str) -> CharsetMatch:
     The default threshold would drop it for `créé`, and preemptive_behaviour would believe a quoted `charset=`.
     """
     fitting = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    if (found := min(fitting, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)) is None:
+    best = min(fitting, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    if best is None:
         raise AmissError(f"{name} is in no format or encoding that amiss knows; if it is text, give its --encoding")
-    return found
+    return best
 
 
 @contextmanager

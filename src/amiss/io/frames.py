@@ -12,8 +12,8 @@ from amiss.io.formats import graphs
 from amiss.io.table import Table
 from amiss.io.values import cells, integers
 
-IN_MEMORY = "the data"
-TEXT = "text"
+IN_MEMORY = "the data"  # what messages call an input that is no file
+TEXT = "text"  # the name of the column that a list of strings becomes
 
 
 def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
@@ -36,8 +36,15 @@ def from_memory(source: Any, name: str = IN_MEMORY) -> Table:
         return _from_array(array, name)
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise AmissError(f"cannot read a {type(source).__name__}; pass a path, a frame, an array or a list")
+    return _from_collection(source, name)
+
+
+def _from_collection(source: Iterable[Any], name: str) -> Table:
+    """Convert a record, a dict of columns, or a sequence of graphs, rows, texts or records."""
     if isinstance(source, Mapping):
-        source = [dict(source)] if source and not any(map(pd.api.types.is_list_like, source.values())) else source
+        is_one_record = bool(source) and not any(map(pd.api.types.is_list_like, source.values()))
+        if is_one_record:
+            source = [dict(source)]
     else:
         source = list(source)
         if graphs.are_graphs(source):
@@ -57,7 +64,7 @@ def from_texts(texts: Iterable[Any], name: str) -> Table:
 
 
 def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table:
-    """A table with string column names, in which a column of dicts becomes one column for each key.
+    """Make a table with strings for column names, in which a column of dicts becomes one column for each key.
 
     An index level becomes a column too, if it holds times, or has a name and does not hold integers.
     """
@@ -72,8 +79,10 @@ def from_frame(frame: pd.DataFrame, name: str, keep_index: bool = True) -> Table
         title = "time" if values.name is None else str(values.name)
         if is_time and title in plain and plain[title].dtype.kind != "M":
             title = f"index_{title}"
-        if (is_time or (values.name is not None and values.dtype.kind not in "iu")) and title not in plain:
-            plain, named = pd.concat([plain, pd.DataFrame({title: values})], axis=1), True
+        is_named_key = values.name is not None and values.dtype.kind not in "iu"
+        if (is_time or is_named_key) and title not in plain:
+            plain = pd.concat([plain, pd.DataFrame({title: values})], axis=1)
+            named = True
     return Table(plain, name, named, frame.index if keep_index else None)
 
 
@@ -87,7 +96,7 @@ def flat_record(record: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
-    """A column `disk` of records gives `disk.used` and `disk.free`."""
+    """Spread each column of dicts over several: `disk` gives `disk.used` and `disk.free`."""
     for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
         if cells.is_nested(frame[name]) and all(isinstance(cell, dict) for cell in frame[name].dropna()):
             records = [flat_record(cell) if isinstance(cell, dict) else {} for cell in frame[name]]
@@ -98,6 +107,7 @@ def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_array(array: np.ndarray, name: str) -> Table:
+    """Convert an array of shape (rows,) or (rows, columns). A numeric matrix is also kept as it is, without a copy."""
     if array.ndim not in (1, 2) or array.dtype.kind == "c":
         hint = ', or kind="graphs" for adjacency matrices' if array.ndim == 3 else ""
         raise AmissError(
@@ -105,16 +115,18 @@ def _from_array(array: np.ndarray, name: str) -> Table:
         )
     if array.ndim == 1 and array.dtype.kind in "OUT":
         return from_memory(array.tolist(), name)
-    if array.dtype.kind == "f" and array.dtype.itemsize < 4:
+    if array.dtype.kind == "f" and array.dtype.itemsize == 2:  # pandas can do little with float16
         array = array.astype(np.float32)
     table = from_frame(pd.DataFrame(array, copy=False).infer_objects(), name, keep_index=False)
     return replace(table, matrix=array) if array.ndim == 2 and array.dtype.kind in "iuf" else table
 
 
 def _from_lists(rows: list[Any], name: str) -> Table:
+    """Convert rows that are lists. A ragged one is refused, where pandas would pad it."""
     lengths = np.array([len(row) for row in rows])
     usual = np.bincount(lengths).argmax()
-    if (odd := lengths != usual).any():
+    odd = lengths != usual
+    if odd.any():
         row = int(odd.argmax())
         raise AmissError(f"{name}, row {row} has {lengths[row]} values, and most have {usual}; correct or remove it")
     try:

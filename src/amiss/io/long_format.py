@@ -15,54 +15,76 @@ from amiss.io.values import cells, dates, times, units
 
 METRIC_NAMES = ("metric", "metric_name", "__name__", "_field", "variable", "measurement", "sensor", "tag", "name")
 VALUE_NAMES = ("value", "_value", "metric_value")
-SAME_MOMENT = 0.25  # of the step between a series' stamps
+SAME_MOMENT = 0.25  # stamps within this share of a series' usual step belong to one row
 
 
 def widened(table: Table, options: ReadOptions) -> Table:
-    """The table with a column for each metric, or as it is if it is not in long form."""
-    frame, asked = table.frame, expected_names(options)
-    metric, value = table.first_of(METRIC_NAMES), table.first_of(VALUE_NAMES)
-    if metric is None or value is None or asked & {plain_name(metric), plain_name(value)}:
+    """Give the table a column for each metric, or return it as it is if it is not in long form."""
+    frame = table.frame
+    requested = expected_names(options)
+    metric = table.first_of(METRIC_NAMES)
+    value = table.first_of(VALUE_NAMES)
+    if metric is None or value is None or requested & {plain_name(metric), plain_name(value)}:
         return table
     others = [name for name in frame if name not in (metric, value)]
     time = next((name for name in others if times.is_time(name, frame[name])), None)
     if time is None or cells.is_numeric(frame[metric]) or not cells.is_numeric(frame[value]):
         return table
+
     columns, names = cells.levels(frame[metric])
     labels = [name for name in others if plain_name(name) in cells.LABEL_NAMES]
     unit_columns = list(filter(None, map(table.spelling, ("unit", "units"))))
-    spare = {time, *labels, *unit_columns}
-    tags = [
-        name
-        for name in others
-        if name not in spare
-        and (plain_name(name) in asked or cells.hashable(frame[name]).nunique() <= len(frame) / len(names))
-    ]
-    own = [name for name in tags if plain_name(name) not in asked and _is_own_tag(frame[name], columns)]
-    if own:
-        columns, names = _with_tags(columns, names, frame[own], asked)
+    candidates = [name for name in others if name not in {time, *labels, *unit_columns}]
+    metric_tags, row_tags = _tags(frame, candidates, columns, len(names), requested)
+    if metric_tags:
+        columns, names = _with_tags(columns, names, frame[metric_tags], requested)
     limits.check(len(names), limits.METRICS, f"{table.name} has {{}} metrics", "export fewer")
-    shared = [name for name in tags if name not in own]
-    if taken := set(names) & {time, *shared, *labels}:
-        raise AmissError(f"{table.name} has a metric and a column named {taken.pop()!r}; rename one")
+    clashes = set(names) & {time, *row_tags, *labels}
+    if clashes:
+        raise AmissError(f"{table.name} has a metric and a column named {clashes.pop()!r}; rename one")
 
-    rows = _rows(table, time, shared, columns, present := frame[value].notna().to_numpy())
-    wide = table.take(np.unique(rows, return_index=True)[1], anew=True)
+    present = frame[value].notna().to_numpy()
+    rows = _rows(table, time, row_tags, columns, present)
+    _, first_rows = np.unique(rows, return_index=True)
+    wide = table.take(first_rows, anew=True)
     grid = np.full((len(names), len(wide)), np.nan, dtype=float if cells.holds_numbers(frame[value]) else object)
     grid[columns[present], rows[present]] = frame[value][present].to_numpy(grid.dtype)
-    symbols = _symbols(frame[unit_columns[0]]) if unit_columns else table.units.get(value)
-    own_units = (
-        {} if symbols is None else _units_by_metric(symbols[present], names, columns[present], rows[present], len(wide))
-    )
+    metrics = {name or "(empty)": series for name, series in zip(names, grid, strict=True)}
     marks = {name: frame[name].groupby(rows).max() for name in labels}
+    keys = [name for name in others if name in (time, *row_tags)]
+    wide_frame = pd.concat([wide.frame[keys], pd.DataFrame(metrics | marks)], axis=1)
+
+    symbols = _symbols(frame[unit_columns[0]]) if unit_columns else table.units.get(value)
+    wide_units = {}
+    if symbols is not None:
+        wide_units = _units_by_metric(symbols[present], names, columns[present], rows[present], len(wide))
     log.info(f"{table.name} is in long form: each {metric} becomes a column.")
-    metrics = pd.DataFrame({name or "(empty)": row for name, row in zip(names, grid, strict=True)} | marks)
-    keys = [name for name in others if name in (time, *shared)]
-    return replace(wide, frame=pd.concat([wide.frame[keys], metrics], axis=1), index=None, units=own_units)
+    return replace(wide, frame=wide_frame, index=None, units=wide_units)
+
+
+def _tags(
+    frame: pd.DataFrame, candidates: list[str], columns: Ints, metric_count: int, requested: set[str]
+) -> tuple[list[str], list[str]]:
+    """Find the tags that split a metric, such as `mode`, and those that split the rows, such as `host`.
+
+    `columns` is each row's metric. A candidate with more values than the wide table could have rows is no tag.
+    """
+    metric_tags = []
+    row_tags = []
+    for name in candidates:
+        if plain_name(name) in requested:
+            row_tags.append(name)
+        elif cells.hashable(frame[name]).nunique() > len(frame) / metric_count:
+            continue
+        elif _is_metric_tag(frame[name], columns):
+            metric_tags.append(name)
+        else:
+            row_tags.append(name)
+    return metric_tags, row_tags
 
 
 def _symbols(labels: pd.Series) -> pd.Categorical:
-    """A column named `unit` may also say which machine it was, so only what is surely a unit counts."""
+    """Read a column of units. One named `unit` may also say which machine it was, so only sure units count."""
     codes, spellings = cells.words(labels)
     symbols = [units.of_label(word) if units.is_label(word) else "" for word in spellings]
     return pd.Categorical(symbols)[codes]
@@ -71,9 +93,11 @@ def _symbols(labels: pd.Series) -> pd.Categorical:
 def _units_by_metric(
     symbols: pd.Categorical, names: tuple[str, ...], columns: Ints, rows: Ints, count: int
 ) -> dict[str, pd.Categorical]:
-    """The unit of each cell in the wide table, for the metrics that have any."""
-    symbols = symbols if "" in symbols.categories else symbols.add_categories("")
-    grid = np.full((len(names), count), blank := symbols.categories.get_loc(""), symbols.codes.dtype)
+    """Give the unit of each cell in a wide table of `count` rows, for the metrics that have any."""
+    if "" not in symbols.categories:
+        symbols = symbols.add_categories("")
+    blank = symbols.categories.get_loc("")
+    grid = np.full((len(names), count), blank, symbols.codes.dtype)
     grid[columns, rows] = symbols.codes
     return {
         name: pd.Categorical.from_codes(codes, symbols.categories)
@@ -82,57 +106,84 @@ def _units_by_metric(
     }
 
 
-def _is_own_tag(tag: pd.Series, columns: Ints) -> bool:
-    """Whether a tag tells of the metric rather than the row: some metric lacks it, or each has its one value."""
+def _is_metric_tag(tag: pd.Series, columns: Ints) -> bool:
+    """Tell whether a tag describes the metric rather than the row: some metric lacks it, or each has just one value."""
     codes, levels = cells.levels(tag)
-    is_lacking = pd.Series(np.array(levels)[codes] == "").groupby(columns).all().any()
-    return len(levels) > 1 and bool(is_lacking or pd.Series(codes).groupby(columns).nunique().max() == 1)
+    if len(levels) <= 1:
+        return False
+    is_blank = pd.Series(np.array(levels)[codes] == "")
+    if is_blank.groupby(columns).all().any():
+        return True
+    return bool(pd.Series(codes).groupby(columns).nunique().max() == 1)
 
 
 def _with_tags(
-    columns: Ints, names: tuple[str, ...], tags: pd.DataFrame, asked: set[str]
+    columns: Ints, names: tuple[str, ...], tags: pd.DataFrame, requested: set[str]
 ) -> tuple[Ints, tuple[str, ...]]:
-    """A metric that its own tags split gives several, such as `cpu{mode=idle}` and `cpu{mode=user}`."""
-    codes = _combined_codes([columns, *(cells.levels(tags[tag])[0] for tag in tags)])
-    firsts = np.unique(codes, return_index=True)[1]
-    counts, titles = np.bincount(columns[firsts]), []
-    for row in firsts:
-        pairs = sorted(f"{tag}={word}" for tag in tags if (word := cells.spelling(tags[tag].iloc[row])))
+    """Split metrics by their tags, as into `cpu{mode=idle}` and `cpu{mode=user}`. Returns new `columns` and `names`."""
+    series = _combined_codes([columns, *(cells.levels(tags[tag])[0] for tag in tags)])
+    _, first_rows = np.unique(series, return_index=True)
+    series_per_metric = np.bincount(columns[first_rows])
+    titles = []
+    for row in first_rows:
+        words = {tag: cells.spelling(tags[tag].iloc[row]) for tag in tags}
+        pairs = sorted(f"{tag}={word}" for tag, word in words.items() if word)
         name = names[columns[row]]
-        full = f"{name}{{{','.join(pairs)}}}"
-        titles.append(full if pairs and (counts[columns[row]] > 1 or plain_name(full) in asked) else name)
-    return cells.levels(pd.Series(np.array(titles, dtype=object)[codes]))
+        full_name = name + "{" + ",".join(pairs) + "}"
+        needs_tags = series_per_metric[columns[row]] > 1 or plain_name(full_name) in requested
+        titles.append(full_name if pairs and needs_tags else name)
+    return cells.levels(pd.Series(np.array(titles, dtype=object)[series]))
 
 
 def _rows(table: Table, time: str, tags: list[str], columns: Ints, present: Bools) -> Ints:
-    """Each value's row in the wide table. A second value for one stamp gives another row."""
-    groups = _combined_codes([np.zeros(len(table), np.int64), *(cells.levels(table.frame[tag])[0] for tag in tags)])
+    """Find each value's row in the wide table. A second value of a metric at one time starts another row."""
+    tag_codes = [cells.levels(table.frame[tag])[0] for tag in tags]
+    groups = _combined_codes([np.zeros(len(table), np.int64), *tag_codes])
     moments = _combined_codes([groups, cells.levels(table.frame[time])[0]])
-    if (moments.max() + 1) * (columns.max() + 1) > len(table):  # some rows would have gaps
+    would_have_gaps = (moments.max() + 1) * (columns.max() + 1) > len(table)
+    if would_have_gaps:
         moments = _near_moments(table, time, groups, columns, moments)
-    count = pd.Series(present).groupby([moments, columns]).cumsum().to_numpy()
-    return _combined_codes([moments, count.clip(min=1)])
+    occurrence = pd.Series(present).groupby([moments, columns]).cumsum().to_numpy()
+    return _combined_codes([moments, occurrence.clip(min=1)])
 
 
 def _near_moments(table: Table, time: str, groups: Ints, columns: Ints, exact: Ints) -> Ints:
-    """Metrics are scraped one after another, so stamps that are close beside the usual step are one moment."""
-    if (when := _times(table, time, groups)) is None:
+    """Give one code to stamps that lie close together, since metrics are scraped one after another.
+
+    If the times cannot be read, the codes stay the `exact` ones.
+    """
+    stamps = _times(table, time, groups)
+    if stamps is None:
         return exact
-    order = np.lexsort((when.seconds, groups))
-    seconds, groups, columns = when.seconds[order], groups[order], columns[order]
+    order = np.lexsort((stamps.seconds, groups))
+    seconds = stamps.seconds[order]
+    groups = groups[order]
+    columns = columns[order]
     steps = pd.Series(seconds).groupby([groups, columns]).diff()
-    step = steps.where(steps > 0).groupby(columns).median().min()
-    reach = SAME_MOMENT * step if step > 0 else 0.0 if np.isnan(when.clock[0]) else 1.0
-    moments, opened, count = np.empty(len(table), np.int64), (-1, 0.0), 0
+    shortest_step = steps.where(steps > 0).groupby(columns).median().min()
+    if shortest_step > 0:
+        reach = SAME_MOMENT * shortest_step
+    elif np.isnan(stamps.clock[0]):  # plain numbers, whose scale is unknown
+        reach = 0.0
+    else:
+        reach = 1.0  # second, for a single scrape
+
+    moments = np.empty(len(table), np.int64)
+    moment = 0
+    moment_start = (-1, 0.0)  # its group, and its first stamp
     for row, group, second in zip(order.tolist(), groups.tolist(), seconds.tolist(), strict=True):
-        if (group, second - reach) > opened:
-            opened, count = (group, second), count + 1
-        moments[row] = count
+        if (group, second - reach) > moment_start:
+            moment_start = (group, second)
+            moment += 1
+        moments[row] = moment
     return moments
 
 
 def _times(table: Table, time: str, groups: Ints) -> times.Times | None:
-    """To tell which stamps are close, any order of dates will do. The model reads them again, and names a fault."""
+    """Read the times in any date order that works, which is enough to tell which are close; or return None.
+
+    They are read again when the table is converted, and a fault is reported then.
+    """
     for order in (None, *dates.FIRST_PART):
         with suppress(AmissError):
             return times.read(table, time, times.Style("UTC", date_order=order), groups)
@@ -140,5 +191,5 @@ def _times(table: Table, time: str, groups: Ints) -> times.Times | None:
 
 
 def _combined_codes(codes: list[Ints]) -> Ints:
-    """One code for each combination, in order of first appearance."""
+    """Give each combination of codes one code, in order of first appearance."""
     return np.asarray(pd.Series(codes[0]).groupby(codes, sort=False).ngroup())

@@ -11,7 +11,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 Quirk = Literal["words after the clock", "long names in the date", "a boxed level"]
 
 Content = Literal["series", "table", "lines", "log", "graphs"]
-"""What a reader should expect. Series are a table that may come in long form, and lines or a log as a table."""
+"""What a reader should expect. Only "series" may be pivoted from long form. Lines and logs may also come as a table."""
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -29,21 +29,22 @@ class ReadKeywords(TypedDict, total=False):
 class Form(Record):
     """How a program writes its events."""
 
-    record: Literal["", "JSON", "logfmt", "a time", "a clock", "a level"] = ""  # with which each begins
-    message: str | None = None  # the keys of a JSON record
-    time: str | None = None
-    place: int = 0  # the words before a line's time
-    order: int = 2  # of a date's numbers, as `logs.stamps` codes it
-    is_order_doubtful: bool = False
-    quirks: tuple[Quirk, ...] = ()  # of its prefix
+    record: Literal["", "JSON", "logfmt", "a time", "a clock", "a level"] = ""  # what each event begins with
+    message: str | None = None  # the key of a JSON record's message
+    time: str | None = None  # the key of a JSON record's time
+    place: int = 0  # how many words stand before a line's time
+    order: int = 2  # of day, month and year: a position in `logs.stamps.ORDERS`
+    is_order_doubtful: bool = False  # another order fitted training's dates as well
+    quirks: tuple[Quirk, ...] = ()  # what `logs.prefixes` must rewrite in each line
 
     @property
     def is_marked(self) -> bool:
+        """Whether the start of an event can be told from a line that continues one."""
         return bool(self.record)
 
 
 class Layers(Record):
-    """How a log is written. What is None is found anew in each input."""
+    """How a log is written. A field that is None is detected anew in each input."""
 
     envelopes: tuple[str, ...] | None = None  # the outermost first, by their names in `logs.envelopes`
     form: Form | None = None
@@ -105,4 +106,6 @@ class ReadOptions:
     def date_order(self) -> DateOrder | None:
         if self.year_first:
             return "ymd"
-        return None if self.day_first is None else "dmy" if self.day_first else "mdy"
+        if self.day_first is None:
+            return None
+        return "dmy" if self.day_first else "mdy"

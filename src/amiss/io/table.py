@@ -16,25 +16,30 @@ from amiss.items.graphs import GraphBatch
 
 Matrix: TypeAlias = Any  # a NumPy array or a sparse one: SciPy ships no types
 
+MAX_SHOWN = 60  # characters of a cell that a message quotes
+
 
 def plain_name(name: str) -> str:
-    """What two spellings of one column's name share."""
+    """Normalise a column's name, so that spellings which differ in case or spacing compare equal."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def expected_names(options: ReadOptions) -> set[str]:
-    """The `plain_name` of each column that the user or a model has named."""
+    """Give the `plain_name` of each column that the user or a model has named."""
     return set(map(plain_name, options.verbatim + options.columns))
 
 
 def repeated(symbol: str, rows: int) -> pd.Categorical:
-    """One unit for every row."""
+    """Make an entry of `Table.units` in which every row has the same unit."""
     return pd.Categorical.from_codes(np.zeros(rows, np.int8), [symbol])
 
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` has distinct string names for its columns, and a plain index."""
+    """A frame that knows where its rows came from, so that an error can name a file and a line.
+
+    `frame` has distinct strings for column names, and a plain index. Every array here has an entry for each row.
+    """
 
     frame: pd.DataFrame
     name: str  # for messages: a path, or "the data"
@@ -47,8 +52,8 @@ class Table:
     matrix: Matrix = None  # the input, if it was one. The frame of a sparse one has no columns.
     graphs: GraphBatch | None = None  # with a graph for each row
     kind: str | None = None  # if the file's format tells
-    layers: Layers | None = None  # of a log that was read from lines,
-    last_moment: Any = None  # and the `Moment` at which those ended
+    layers: Layers | None = None  # if it is a log that was read from lines
+    last_moment: Any = None  # the `Moment` of such a log's last line
     is_recording: bool = False  # its times start at 0, and so neither join another table's nor tell rows sent again
     is_exact: bool = False  # from a server, where names that differ in case alone are different groups
     date_order: DateOrder | None = None  # if the user told
@@ -59,7 +64,7 @@ class Table:
         return len(self.frame)
 
     def take(self, rows: Ints, anew: bool = False) -> Self:
-        """Some of the rows. They keep their positions in the input, or with `anew` are numbered from 0."""
+        """Select some rows. They keep their positions in the input, or with `anew` are numbered from 0."""
         parts = {name: getattr(self, name) for name in ("index", "lines", "files", "matrix", "graphs")}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         frame = self.frame.iloc[rows].reset_index(drop=True)
@@ -67,6 +72,7 @@ class Table:
         return replace(self, frame=frame, units=units, rows=None if anew else self.positions()[rows], **taken)
 
     def positions(self) -> Ints:
+        """Give each row's position in the whole input."""
         return np.arange(len(self)) if self.rows is None else self.rows
 
     def with_column(self, name: str, column: Any) -> Self:
@@ -79,34 +85,38 @@ class Table:
         return replace(self, frame=self.frame.rename(columns=names), units=units)
 
     def spelling(self, name: str) -> str | None:
-        """The column of this name, or the one that differs from it in case or spacing alone."""
+        """Find the column of this name, or the only one that differs from it in case or spacing alone."""
         if name in self.frame:
             return name
         alike = [column for column in self.frame if plain_name(column) == plain_name(name)]
         return alike[0] if len(alike) == 1 else None
 
     def first_of(self, names: Iterable[str]) -> str | None:
-        """The `spelling` of the first of these names that the table has."""
+        """Find the `spelling` of the first of these names that the table has."""
         return next(filter(None, map(self.spelling, names)), None)
 
     def find(self, name: str) -> str:
-        """The table's own spelling of a column that the user named."""
-        if (found := self.spelling(str(name))) is None:
+        """Like `spelling`, for a column that the user named: its absence is an error."""
+        column = self.spelling(str(name))
+        if column is None:
             raise AmissError(f"{self.name} has no column {name!r}; {suggestion(str(name), self.frame)}")
-        return found
+        return column
 
     def locate(self, row: int) -> tuple[str, str, int]:
-        """Where the user finds a row: the file, "line" or "row", and its number."""
+        """Say where the user finds a row: the file, "line" or "row", and its number."""
         name = self.name if self.files is None else self.files[row]
-        line = int(-(row if self.rows is None else self.rows[row]) if self.lines is None else self.lines[row])
+        if self.lines is None:
+            position = row if self.rows is None else self.rows[row]
+            return name, "row", int(position)
+        line = int(self.lines[row])
         return (name, "line", line) if line > 0 else (name, "row", -line)
 
     def place(self, row: int) -> str:
         return "{}, {} {}".format(*self.locate(row))
 
     def refuse(self, column: str, bad: Bools, problem: str) -> AmissError:
-        """The error for the first of a column's bad cells."""
+        """Make the error, for the caller to raise, that names the first of a column's `bad` cells."""
         row = int(np.argmax(bad))
         cell = self.frame[column].iloc[row]
-        shown = "an empty cell" if pd.isna(cell) is True or str(cell) == "" else repr(str(cell)[:60])
+        shown = "an empty cell" if pd.isna(cell) is True or str(cell) == "" else repr(str(cell)[:MAX_SHOWN])
         return AmissError(f"{self.place(row)}: {shown} in column {column!r} {problem}")

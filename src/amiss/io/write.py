@@ -21,6 +21,7 @@ from amiss.io.paths import PARQUET_MAGIC
 from amiss.io.values.amounts import TEXT
 
 STANDARD_OUTPUT = "-"
+# The columns that each command writes. They also tell an earlier result, which may be replaced, from any other file.
 CHECK_COLUMNS = ("amiss", "cause", "reason", "score", "p_value", "alarm", "shifted", "incident")
 OPTIONAL_COLUMNS = ("incident_reason", "incident_severity", "template", "outside")
 SUSPECT_COLUMNS = ("score", "suspect", "metric", "before", "during", "onset", "reason")
@@ -33,7 +34,7 @@ JSON = msgspec.json.Encoder(enc_hook=lambda cell: cell.isoformat() if isinstance
 
 
 def format_of(path: PathLike) -> str:
-    """The suffix that selects the format. Standard output takes CSV."""
+    """Give the suffix that selects the format. Standard output takes CSV."""
     suffix = ".csv" if path == STANDARD_OUTPUT else Path(path).suffix.lower()
     if suffix not in (".csv", ".jsonl", ".parquet"):
         raise AmissError(f"cannot tell the format of {path}; end its name with .csv, .jsonl or .parquet")
@@ -48,10 +49,10 @@ def check_destination(path: PathLike, in_use: Iterable[PathLike] = ()) -> None:
 
 
 def _columns_of(path: Path) -> list[str]:
-    """The column names of a CSV, JSON Lines or Parquet file; none for any other file."""
+    """Read the column names of a CSV, JSON Lines or Parquet file. Any other file has none."""
     try:
         with path.open("rb") as file:
-            if file.read(4) == PARQUET_MAGIC:
+            if file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC:
                 return list(pq.read_schema(path).names)
             file.seek(0)
             line = file.readline(limits.LINE_BYTES).decode()
@@ -61,12 +62,16 @@ def _columns_of(path: Path) -> list[str]:
 
 
 def _is_result(path: Path) -> bool:
-    """Whether a file's columns are those of `changes`, `causes` or `replay`, or of `check` with at most one more."""
+    """Tell whether a file ends in the columns that a command writes. Those of `check` may be followed by one more."""
     names = [name for name in _columns_of(path) if name not in OPTIONAL_COLUMNS]
-    endings = tuple(names[-len(CHECK_COLUMNS) :]), tuple(names[-len(CHECK_COLUMNS) - 1 : -1])
-    if any(tuple(names[-len(own) :]) == own for own in (SUSPECT_COLUMNS, DRIFT_COLUMNS, PAGE_COLUMNS)):
+    if any(_ends_with(names, columns) for columns in (SUSPECT_COLUMNS, DRIFT_COLUMNS, PAGE_COLUMNS)):
         return True
-    return names[:1] == ["row"] and (CHECK_COLUMNS in endings or tuple(names[-len(CHANGE_COLUMNS) :]) == CHANGE_COLUMNS)
+    is_of_check = _ends_with(names, CHECK_COLUMNS) or _ends_with(names[:-1], CHECK_COLUMNS)
+    return names[:1] == ["row"] and (is_of_check or _ends_with(names, CHANGE_COLUMNS))
+
+
+def _ends_with(names: list[str], ending: tuple[str, ...]) -> bool:
+    return tuple(names[-len(ending) :]) == ending
 
 
 RESULT = atomic.FileType("result", _is_result)
@@ -75,11 +80,13 @@ RESULT = atomic.FileType("result", _is_result)
 @contextmanager
 def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Yield a function that appends a chunk of the result. The file appears only if the block succeeds."""
-    suffix, file = format_of(path), Path(path).expanduser()
+    suffix = format_of(path)
+    file = Path(path).expanduser()
     with ExitStack() as stack:
         handle = sys.stdout.buffer if path == STANDARD_OUTPUT else stack.enter_context(atomic.replacing(path, RESULT))
         old = _columns_of(file) if file.is_file() and path != STANDARD_OUTPUT else []
-        is_first, parquet = True, None
+        is_first = True
+        parquet = None
 
         def append(result: pd.DataFrame) -> None:
             nonlocal is_first, parquet
@@ -87,7 +94,8 @@ def writing(path: PathLike) -> Iterator[Callable[[pd.DataFrame], None]]:
             if suffix == ".csv":
                 handle.write(_as_csv(result, is_first, handle.isatty()).encode())
             elif suffix == ".jsonl":  # not with `to_json`, which rounds a small p-value to 0
-                handle.write(JSON.encode_lines(result.astype(object).where(result.notna(), None).to_dict("records")))
+                records = result.astype(object).where(result.notna(), None).to_dict("records")
+                handle.write(JSON.encode_lines(records))
             else:
                 mixed = {name: TEXT for name, column in result.items() if column.dtype == object}
                 table = pa.Table.from_pandas(result.astype(mixed), preserve_index=False, nthreads=1)
@@ -104,15 +112,18 @@ def write(result: pd.DataFrame, path: PathLike) -> None:
 
 
 def _refuse_to_lose_notes(path: PathLike, old: list[str], new: list[str]) -> None:
-    """A column that only the earlier result has may hold someone's notes: if it is the last, or the only difference."""
-    is_of_log = "template" in old  # whose last column is its own text
-    old, new = ([name for name in names if name not in OPTIONAL_COLUMNS] for names in (old, new))
+    """Refuse to replace a result to which someone seems to have added a column.
+
+    That is a column which the new result lacks, and which either stands last or is the only difference.
+    """
+    is_of_log = "template" in old  # its last column is the event's text
+    old = [name for name in old if name not in OPTIONAL_COLUMNS]
+    new = [name for name in new if name not in OPTIONAL_COLUMNS]
     lost = [name for name in old if name not in new]
-    is_last = tuple(old[-len(CHECK_COLUMNS) - 1 : -1]) == CHECK_COLUMNS and old[-1] in lost
-    if (is_last and not is_of_log) or set(new) < set(old):
-        added = lost[-1]
+    loses_last = _ends_with(old[:-1], CHECK_COLUMNS) and old[-1] in lost
+    if (loses_last and not is_of_log) or set(new) < set(old):
         way_out = "choose another name, or delete it first"
-        raise AmissError(f"{path} has a column {added!r} that the new result lacks; {way_out}")
+        raise AmissError(f"{path} has a column {lost[-1]!r} that the new result lacks; {way_out}")
 
 
 def _append_parquet(writer: pq.ParquetWriter, table: pa.Table) -> None:
@@ -123,7 +134,7 @@ def _append_parquet(writer: pq.ParquetWriter, table: pa.Table) -> None:
 
 
 def _as_csv(result: pd.DataFrame, header: bool, is_terminal: bool) -> str:
-    """CSV with an apostrophe before each formula, in names too. For a terminal, control codes are escaped."""
+    """Format CSV with an apostrophe before each formula, in names too. For a terminal, control codes are escaped."""
 
     def escaped(texts: pd.Series) -> pd.Series:
         cells = texts.to_numpy(dtype=object, copy=True)

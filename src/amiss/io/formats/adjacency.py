@@ -24,12 +24,12 @@ def batch_of(matrices: list[Any]) -> GraphBatch:
     """The entry (i, j) is the weight of the edge from node i to node j. There is no edge where it is 0 or NaN."""
     from scipy.sparse import coo_array
 
-    entries = [_entries(matrix, number) for number, matrix in enumerate(matrices)]
-    sizes = np.array([each.shape[0] for each in entries])
-    firsts = np.repeat(np.cumsum(sizes) - sizes, [each.nnz for each in entries])
-    sources = firsts + np.concatenate([each.row for each in entries])
-    targets = firsts + np.concatenate([each.col for each in entries])
-    weights = np.concatenate([each.data for each in entries])
+    graphs = [_entries(matrix, number) for number, matrix in enumerate(matrices)]
+    sizes = np.array([graph.shape[0] for graph in graphs])
+    first_nodes = np.repeat(np.cumsum(sizes) - sizes, [graph.nnz for graph in graphs])  # of each edge's graph
+    sources = first_nodes + np.concatenate([graph.row for graph in graphs])
+    targets = first_nodes + np.concatenate([graph.col for graph in graphs])
+    weights = np.concatenate([graph.data for graph in graphs])
     whole = coo_array((weights, (sources, targets)), shape=(sizes.sum(),) * 2).tocsr()
     is_symmetric = (whole != whole.T).nnz == 0
     is_weighted = any(matrix.dtype.kind != "b" for matrix in matrices)
@@ -44,6 +44,7 @@ def _is_matrix(item: Any) -> bool:
 
 
 def _entries(matrix: Any, number: int) -> "coo_array":
+    """Check one matrix, and keep only the entries that are edges."""
     from scipy.sparse import coo_array
 
     if not _is_matrix(matrix) or matrix.shape[0] != matrix.shape[1]:

@@ -14,7 +14,9 @@ from amiss.io.options import ReadOptions
 from amiss.io.table import Table, plain_name
 from amiss.io.values import amounts
 
-COMPLETE, PARTIAL = "Complete", "PartialData"  # any other status is a failure
+# The statuses of a query's result. Any other is a failure.
+COMPLETE = "Complete"
+PARTIAL = "PartialData"
 
 
 class Message(msgspec.Struct, rename="pascal"):
@@ -83,7 +85,8 @@ def read(documents: list[Any], name: str, options: ReadOptions) -> Table:
     silent = sorted(set(titles) - {sample.metric for sample in samples})
     frame = pd.DataFrame(samples + [Sample(samples[0].timestamp, title, np.nan) for title in silent])
     frame = frame.assign(timestamp=_times(frame["timestamp"], name)).drop_duplicates()  # pages may overlap
-    if (twice := frame.duplicated(["timestamp", "metric"])).any():
+    twice = frame.duplicated(["timestamp", "metric"])
+    if twice.any():
         stamp, metric, *_ = frame[twice].iloc[0]
         raise AmissError(f"{name} has two values of {metric!r} at {stamp}; give each series a Label of its own")
     return Table(frame.sort_values("timestamp", kind="stable", ignore_index=True), name)
@@ -99,7 +102,8 @@ def _check_results(results: list[Result], name: str) -> None:
                 f"{name} has times and values that do not pair up for {result.id!r}; save the answer again"
             )
     complete = {(result.id, result.label) for result in results if result.status_code == COMPLETE}
-    if partial := {result.label or result.id for result in results if (result.id, result.label) not in complete}:
+    partial = {result.label or result.id for result in results if (result.id, result.label) not in complete}
+    if partial:
         log.warning(
             f"{name} holds only part of {listing(sorted(partial))}; the rest is on the pages after its NextToken."
         )
@@ -108,12 +112,17 @@ def _check_results(results: list[Result], name: str) -> None:
 def _titles(results: list[Result], options: ReadOptions) -> list[str]:
     """Each result's label. Where that alone would not name a column, the query's id joins it: `Errors{id=m2}`."""
     queries = Counter(label for _, label in {(result.id, plain_name(result.label)) for result in results})
-    fitted, titles = set(map(plain_name, options.columns)), []
+    fitted = set(map(plain_name, options.columns))
+    titles = []
     for result in results:
         full = f"{result.label}{{id={result.id}}}"
         is_shared = queries[plain_name(result.label)] > 1
-        needs_id = is_shared or amounts.is_amount(result.label) or plain_name(full) in fitted
-        titles.append(result.id if not result.label else full if needs_id else result.label)
+        if not result.label:
+            titles.append(result.id)
+        elif is_shared or amounts.is_amount(result.label) or plain_name(full) in fitted:
+            titles.append(full)
+        else:
+            titles.append(result.label)
     return titles
 
 

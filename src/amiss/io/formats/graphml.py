@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from amiss.errors import log
 from amiss.io.formats.networks import LABEL_NAMES, Edge, Network, label_name
 
-HYPEREDGES = "Each hyperedge is read as one more node, with an edge to each of its members."
+HYPEREDGES = "Each hyperedge is read as one more node, with an edge to element of its members."
 DRAWN_LABELS = ("NodeLabel", "EdgeLabel", "Label.Text", "Label")  # the elements of yEd, and of yEd Live
 
 
@@ -19,7 +19,8 @@ def read(data: bytes, name: str) -> list[Network]:
         return [Network(name, {}, (), problem=f"its XML is broken ({error})")]
     if root.find(".//{*}hyperedge") is not None:
         log.info(HYPEREDGES)
-    keys, graphs = Keys(root), root.findall("{*}graph")
+    keys = Keys(root)
+    graphs = root.findall("{*}graph")
     networks = [
         _network(graph, graph.get("id", row) if len(graphs) > 1 else name, keys) for row, graph in enumerate(graphs)
     ]
@@ -27,16 +28,16 @@ def read(data: bytes, name: str) -> list[Network]:
 
 
 class Keys:
-    """The attributes that a file declares: the name behind each key's id, and the defaults."""
+    """The attributes that a file declares: the name behind element key's id, and the defaults."""
 
     def __init__(self, root: Element) -> None:
         keys = root.findall("{*}key")
         self.names = {key.get("id"): key.get("attr.name") or key.get("id") for key in keys}
-        self.defaults = [
-            (key.get("for", "all"), key.get("attr.name") or key.get("id"), text)
-            for key in keys
-            if (text := key.findtext("{*}default", "").strip())
-        ]
+        self.defaults = []  # the tag that element applies to, its name and its text
+        for key in keys:
+            text = key.findtext("{*}default", "").strip()
+            if text:
+                self.defaults.append((key.get("for", "all"), key.get("attr.name") or key.get("id"), text))
 
     def attributes(self, element: Element) -> dict[str | None, str]:
         """The element's values by name. Where none of them is a label, the text that is drawn on it is."""
@@ -52,7 +53,8 @@ class Keys:
 
 
 def _network(graph: Element, name: str | int, keys: Keys) -> Network:
-    if problem := _problem(graph):
+    problem = _problem(graph)
+    if problem:
         return Network(name, {}, (), problem=problem)
     nodes = {node.get("id"): keys.attributes(node) for node in graph.iterfind(".//{*}node")}
     edges = [
@@ -61,7 +63,8 @@ def _network(graph: Element, name: str | int, keys: Keys) -> Network:
         for edge in (*parent.findall("{*}edge"), *parent.findall("{*}node/{*}edge"))
     ]
     for number, hyperedge in enumerate(graph.iterfind(".//{*}hyperedge")):
-        node, values = f"hyperedge {hyperedge.get('id', number)}", keys.attributes(hyperedge)
+        node = f"hyperedge {hyperedge.get('id', number)}"
+        values = keys.attributes(hyperedge)
         own_label = values.pop(label_name(values), "")
         nodes[node] = values | {LABEL_NAMES[0]: f"hyperedge {own_label}".strip()}  # unlike any true node's label
         edges += [Edge(node, end.get("node"), keys.attributes(end), False) for end in hyperedge.findall("{*}endpoint")]
@@ -69,8 +72,10 @@ def _network(graph: Element, name: str | int, keys: Keys) -> Network:
 
 
 def _is_directed(edge: Element, graph: Element) -> bool:
-    own = edge.get("directed")
-    return graph.get("edgedefault") == "directed" if own is None else own.strip().lower() in ("true", "1")
+    stated = edge.get("directed")
+    if stated is None:
+        return graph.get("edgedefault") == "directed"
+    return stated.strip().lower() in ("true", "1")
 
 
 def _problem(graph: Element) -> str | None:
@@ -85,7 +90,7 @@ def _problem(graph: Element) -> str | None:
 
 def _drawn_label(data: Element) -> str:
     """The first text in a drawing. A group is drawn twice, open and closed, and the open one comes first."""
-    texts = (each.get("Text") or each.text or "" for each in data.iter() if _tag(each) in DRAWN_LABELS)
+    texts = (element.get("Text") or element.text or "" for element in data.iter() if _tag(element) in DRAWN_LABELS)
     return next(filter(None, map(str.strip, texts)), "")
 
 

@@ -2,63 +2,102 @@
 
 import io
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from amiss.core.arrays import Ints
 from amiss.errors import AmissError, log
 from amiss.items.graphs import GraphBatch
 
 EDGES = "_A.txt"
 
 
-def read(files: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
-    """`files` gives the content of each file by its name."""
-    sets = [name.removesuffix(EDGES) for name in files if name.endswith(EDGES)]
-    if len(sets) != 1:
-        raise AmissError(f"{place} holds {len(sets)} TU sets (files named …{EDGES}); give one at a time")
+@dataclass(frozen=True)
+class _Files:
+    """The files of one set, which are named `<prefix>_<part>.txt` and hold a line for each node, edge or graph."""
 
-    def wrong(part: str, problem: str) -> AmissError:
-        return AmissError(f"{place}: {sets[0]}_{part}.txt {problem}; get a whole copy of the set")
+    contents: Mapping[str, Callable[[], bytes]]
+    prefix: str
+    place: str  # the folder or the zip, for messages
 
-    def table(part: str, rows: int | None = None, of: str = "") -> Any:
-        if (content := files.get(f"{sets[0]}_{part}.txt")) is None:
+    def name(self, part: str) -> str:
+        return f"{self.prefix}_{part}.txt"
+
+    def refuse(self, part: str, problem: str) -> AmissError:
+        return AmissError(f"{self.place}: {self.name(part)} {problem}; get a whole copy of the set")
+
+    def numbers(self, part: str, rows: int | None = None, of: str = "") -> Any:
+        """Read a part as (lines, columns), or return None if it is absent. It must have `rows` lines, if given."""
+        content = self.contents.get(self.name(part))
+        if content is None:
             return None
         try:
             data = content()
-            found = pd.read_csv(io.BytesIO(data), header=None, dtype=float).values if data.strip() else np.empty((0, 2))
+            table = pd.read_csv(io.BytesIO(data), header=None, dtype=float).values if data.strip() else np.empty((0, 2))
         except ValueError as error:
-            raise wrong(part, f"holds something other than numbers ({str(error).strip()})") from error
-        if np.isnan(found).any():
-            raise wrong(part, f"lacks a number on line {np.isnan(found).any(axis=1).argmax() + 1}")
-        if rows is not None and len(found) != rows:
-            raise wrong(part, f"has {len(found):,} lines for {rows:,} {of}")
-        return found
+            raise self.refuse(part, f"holds something other than numbers ({str(error).strip()})") from error
+        has_gap = np.isnan(table).any(axis=1)
+        if has_gap.any():
+            raise self.refuse(part, f"lacks a number on line {has_gap.argmax() + 1}")
+        if rows is not None and len(table) != rows:
+            raise self.refuse(part, f"has {len(table):,} lines for {rows:,} {of}")
+        return table
 
-    if (indicator := table("graph_indicator")) is None or not len(indicator):
-        raise wrong("graph_indicator", "is missing or empty")
-    owners, ends = indicator[:, 0].astype(np.int64) - 1, table("A").astype(np.int64) - 1
-    if owners.min() < 0 or owners.max() >= 2 * len(owners):
-        raise wrong("graph_indicator", "must number the graphs from 1")
-    if ends.shape[1] != 2 or (outside := ((ends < 0) | (ends >= len(owners))).any(axis=1)).any():
-        line = 1 if ends.shape[1] != 2 else outside.argmax() + 1
-        numbered = f"{len(owners):,} nodes of {sets[0]}_graph_indicator.txt"
-        raise wrong("A", f"does not name two of the {numbered} on line {line}")
-    if (across := owners[ends[:, 0]] != owners[ends[:, 1]]).any():
-        raise wrong("A", f"joins two graphs of {sets[0]}_graph_indicator.txt on line {across.argmax() + 1}")
-    sizes, order = np.bincount(owners), np.argsort(owners, kind="stable")
-    nodes, edges = table("node_labels", len(owners), "nodes"), table("edge_labels", len(ends), "edges")
-    classes = table("graph_labels", len(sizes), "graphs")
-    attributes = table("edge_attributes", len(ends), "edges")
-    weights = attributes[:, 0] if attributes is not None and attributes.shape[1] == 1 else None
-    if sum(name.endswith("_attributes.txt") for name in files) > (weights is not None):
+
+def read(contents: Mapping[str, Callable[[], bytes]], place: str) -> GraphBatch:
+    """Read the one set among some files. `contents` gives the bytes of each by its name."""
+    prefixes = [name.removesuffix(EDGES) for name in contents if name.endswith(EDGES)]
+    if len(prefixes) != 1:
+        raise AmissError(f"{place} holds {len(prefixes)} TU sets (files named …{EDGES}); give one at a time")
+    files = _Files(contents, prefixes[0], place)
+    graph_of_node, ends = _structure(files)
+    sizes = np.bincount(graph_of_node)
+    node_labels = files.numbers("node_labels", len(graph_of_node), "nodes")
+    edge_labels = files.numbers("edge_labels", len(ends), "edges")
+    classes = files.numbers("graph_labels", len(sizes), "graphs")
+    attributes = files.numbers("edge_attributes", len(ends), "edges")
+    has_weights = attributes is not None and attributes.shape[1] == 1
+    if sum(name.endswith("_attributes.txt") for name in contents) > int(has_weights):
         log.info(f"The continuous attributes in {place} are not used: graphs are compared by their labels and edges.")
-    sources, targets = np.argsort(order)[ends].T
+
+    order = np.argsort(graph_of_node, kind="stable")  # a batch keeps each graph's nodes together
+    new_numbers = np.argsort(order)
+    sources, targets = new_numbers[ends].T
     return GraphBatch.from_edges(
-        sizes, sources, targets, _labels(None if nodes is None else nodes[order]), _labels(edges), weights=weights,
-        ids=np.arange(1, len(sizes) + 1), labels=_labels(classes), node_names=order + 1,
-    )  # fmt: skip
+        sizes,
+        sources,
+        targets,
+        node_labels=None if node_labels is None else _labels(node_labels[order]),
+        edge_labels=_labels(edge_labels),
+        weights=attributes[:, 0] if has_weights else None,
+        ids=np.arange(1, len(sizes) + 1),
+        labels=_labels(classes),
+        node_names=order + 1,
+    )
+
+
+def _structure(files: _Files) -> tuple[Ints, Ints]:
+    """Read and check each node's graph, (nodes,), and each edge's ends, (edges, 2). Both then count from 0."""
+    indicator = files.numbers("graph_indicator")
+    if indicator is None or not len(indicator):
+        raise files.refuse("graph_indicator", "is missing or empty")
+    graph_of_node = indicator[:, 0].astype(np.int64) - 1
+    ends = files.numbers("A").astype(np.int64) - 1
+    node_count = len(graph_of_node)
+    if graph_of_node.min() < 0 or graph_of_node.max() >= 2 * node_count:  # some graphs may be empty, but not most
+        raise files.refuse("graph_indicator", "must number the graphs from 1")
+    indicator_name = files.name("graph_indicator")
+    is_wrong = ((ends < 0) | (ends >= node_count)).any(axis=1) | (ends.shape[1] != 2)
+    if is_wrong.any():
+        nodes = f"{node_count:,} nodes of {indicator_name}"
+        raise files.refuse("A", f"does not name two of the {nodes} on line {is_wrong.argmax() + 1}")
+    joins_graphs = graph_of_node[ends[:, 0]] != graph_of_node[ends[:, 1]]
+    if joins_graphs.any():
+        raise files.refuse("A", f"joins two graphs of {indicator_name} on line {joins_graphs.argmax() + 1}")
+    return graph_of_node, ends
 
 
 def _labels(rows: Any) -> Any:

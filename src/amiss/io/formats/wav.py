@@ -17,6 +17,9 @@ from amiss.io.table import Table
 PLACEHOLDER_MARGIN = 2**17  # bytes: how far from 2³¹ or 2³² a placeholder may lie
 TRAILER_BYTES = 2**16  # how far from the end of a stream its tags are looked for
 RF64_SIZES = 20  # where an RF64 file states the sizes of the whole and of the samples, in 64 bits each
+FIRST_CHUNK = 12  # its position, after `RIFF`, the size and `WAVE`
+CHUNK_HEADER = 8  # bytes: a chunk's name and its size, which that size does not count
+BLOCK_ALIGN = 12  # where the `fmt ` chunk states the bytes in a frame
 
 
 def is_wav(data: bytes) -> bool:
@@ -35,7 +38,9 @@ def read(data: bytes, name: str) -> Table:
         raise AmissError(f"cannot read {name}: {error}; save it again as an uncompressed WAV") from error
     values = samples.astype(float)
     if samples.dtype.kind in "iu":
-        values = values / 2 ** (8 * samples.dtype.itemsize - 1) - (samples.dtype.kind == "u")
+        values /= 2 ** (8 * samples.dtype.itemsize - 1)
+    if samples.dtype.kind == "u":  # silence is half of full scale
+        values -= 1
     frame = pd.DataFrame(values).rename(columns=lambda channel: f"x{channel}")
     return Table(frame.assign(time=np.arange(len(frame)) / max(rate, 1)), name, kind="signal", is_recording=True)
 
@@ -44,10 +49,15 @@ def _with_true_sizes(data: bytes, name: str) -> bytes:
     """The file as its writer would have left it on a disk: with the true sizes in place of any placeholders."""
     order = ">" if data[:4] == b"RIFX" else "<"
     start, frame_bytes = _find_samples(data, order)
-    size_format, places = ("<Q", (RF64_SIZES, RF64_SIZES + 8)) if data[:4] == b"RF64" else (order + "I", (4, start - 4))
+    if data[:4] == b"RF64":
+        size_format = "<Q"
+        places = (RF64_SIZES, RF64_SIZES + 8)
+    else:
+        size_format = order + "I"
+        places = (4, start - 4)  # after `RIFF`, and after `data`
     riff_size, data_size = (struct.unpack_from(size_format, data, place)[0] for place in places)
 
-    if _is_placeholder(data_size) and riff_size + 8 != len(data):
+    if _is_placeholder(data_size) and riff_size + CHUNK_HEADER != len(data):
         data_size = _streamed_size(data, start, frame_bytes, order)
     elif start + data_size > len(data):
         raise AmissError(
@@ -57,19 +67,20 @@ def _with_true_sizes(data: bytes, name: str) -> bytes:
     elif not _is_placeholder(riff_size):
         return data
     header = bytearray(data[:start])
-    for place, size in zip(places, (start + data_size - 8, data_size), strict=True):
+    for place, size in zip(places, (start + data_size - CHUNK_HEADER, data_size), strict=True):
         struct.pack_into(size_format, header, place, size)
     return b"".join([header, memoryview(data)[start : start + data_size]])
 
 
 def _find_samples(data: bytes, order: str) -> tuple[int, int]:
     """The position of the first sample, and the bytes in a frame, which is one sample of every channel."""
-    position, frame_bytes = 12, 0
-    while position + 8 <= len(data):
+    position = FIRST_CHUNK
+    frame_bytes = 0
+    while position + CHUNK_HEADER <= len(data):
         chunk, size = struct.unpack_from(order + "4sI", data, position)
-        position += 8
+        position += CHUNK_HEADER
         if chunk == b"fmt " and position + size <= len(data):
-            (frame_bytes,) = struct.unpack_from(order + "H", data, position + 12)
+            (frame_bytes,) = struct.unpack_from(order + "H", data, position + BLOCK_ALIGN)
         elif chunk == b"data" and frame_bytes:
             return position, frame_bytes
         position += size + size % 2

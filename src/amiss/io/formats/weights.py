@@ -9,7 +9,7 @@ import pandas as pd
 
 from amiss.core.arrays import Floats
 from amiss.errors import log
-from amiss.io.table import Table, plain_name
+from amiss.io.table import MAX_SHOWN, Table, plain_name
 from amiss.io.values import cells, units
 
 WEIGHT_NAMES = ("weight", "count", "calls", "requests", "traffic", "bytes", "amount", "value")
@@ -28,9 +28,10 @@ def of_table(table: Table) -> Weights | None:
     Amounts with units become bytes, seconds and so on, so that they compare with those of any other input.
     """
     names = filter(None, map(table.spelling, WEIGHT_NAMES))
-    name = next((each for each in names if cells.is_numeric(table.frame[each])), None)
+    name = next((name for name in names if cells.is_numeric(table.frame[name])), None)
     if name is None:
-        if (worded := table.spelling("weight")) is not None and table.frame[worded].notna().any():
+        worded = table.spelling("weight")
+        if worded is not None and table.frame[worded].notna().any():
             log.warning(f"The edges' {worded} is not used, as it holds no numbers. To judge words, name it label.")
         return None
     unit = cells.unit_of(table, name)
@@ -39,12 +40,13 @@ def of_table(table: Table) -> Weights | None:
     problems = {}
     for flaw in flaws:
         for row in np.flatnonzero(flaw.cells).tolist():
-            problems[row] = f"the {name} {str(table.frame[name].iloc[row])[:60]!r} {flaw.problem}; {flaw.way_out}"
+            shown = str(table.frame[name].iloc[row])[:MAX_SHOWN]
+            problems[row] = f"the {name} {shown!r} {flaw.problem}; {flaw.way_out}"
     return Weights(name, np.where(np.isinf(values), np.nan, values * units.unit_of(unit).scale), problems)
 
 
 def of_attributes(edges: Sequence[Mapping[Any, Any]], names: Iterable[Any]) -> Weights | None:
-    """The same, for the attributes of each edge. `names` are those that any edge has."""
+    """Like `of_table`, for the attributes of each edge. `names` are those that any edge has."""
     names = sorted(name for name in names if isinstance(name, str) and plain_name(name) in WEIGHT_NAMES)
     if not names:
         return None

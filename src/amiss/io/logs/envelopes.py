@@ -11,42 +11,47 @@ from amiss.items import levels
 ISO = r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:?\d\d)"
 TAG = r"(?P<program>[^\s:\[]{1,64})(?:\[\d+\])?:(?: |$)"
 HOST = "host"
+SEVERITY_COUNT = 8  # syslog's priority is its facility times this, plus the severity
 
 
 class Prefix(NamedTuple):
-    """Its groups are fields, but for `time`, `priority`, and `cut`, which marks a line that goes on in the next."""
+    """An envelope that is a pattern at the start of a line.
+
+    Its groups become fields, but for `time`, `priority`, and `cut`, which marks a line that goes on in the next.
+    """
 
     pattern: re.Pattern[str]
     needs_record: bool = False  # it is so plain that it counts only around lines with times or records of their own
     follows: tuple[str, ...] = ()  # it comes only within one of these
 
-    def wraps(self, texts: Sequence[str]) -> int:
+    def count_wrapped(self, texts: Sequence[str]) -> int:
         return sum(map(bool, map(self.pattern.match, texts)))
 
     def peel(self, lines: Lines) -> None:
-        match = self.pattern.match
-        unwrapped = (None,) * self.pattern.groups
-        found: list[tuple[Any, ...]] = [
-            (*each.groups(), text[each.end() :]) if (each := match(text)) else (*unwrapped, text)
-            for text in lines.texts
+        no_groups = (None,) * self.pattern.groups
+        matches = map(self.pattern.match, lines.texts)
+        rows: list[tuple[Any, ...]] = [
+            (*match.groups(), text[match.end() :]) if match else (*no_groups, text)
+            for match, text in zip(matches, lines.texts, strict=True)
         ]
-        *groups, texts = ([each[at] for each in found] for at in range(len(unwrapped) + 1))
+        *groups, texts = ([row[at] for row in rows] for at in range(self.pattern.groups + 1))
         if texts == lines.texts:
             return
         lines.texts = texts
-        own: dict[str, list[Any]] = dict(zip(self.pattern.groupindex, groups, strict=True))
-        stamps = own.pop("time", None)
+        fields: dict[str, list[Any]] = dict(zip(self.pattern.groupindex, groups, strict=True))
+        stamps = fields.pop("time", None)
+        priorities = fields.pop("priority", None)
+        is_cut = fields.pop("cut", [])
         lines.stamps = lines.stamps or stamps
-        if priorities := own.pop("priority", None):
-            lines.priorities = [each and int(each) % 8 for each in priorities]  # the rest is the facility
-        is_cut = own.pop("cut", [])
-        lines.fields |= own
+        if priorities:
+            lines.priorities = [number and int(number) % SEVERITY_COUNT for number in priorities]
+        lines.fields |= fields
         if any(is_cut):
             lines.join_pieces(list(map(bool, is_cut)))
 
 
 class Wrapper(NamedTuple):
-    """A JSON record that has the line under one key."""
+    """An envelope that is a JSON record with the line under one key. Its last two fields are as in `Prefix`."""
 
     key: str
     beside: str | None = None  # a key that it always has too
@@ -55,39 +60,46 @@ class Wrapper(NamedTuple):
     needs_record: bool = False
     follows: tuple[str, ...] = ()
 
-    def wraps(self, texts: Sequence[str]) -> int:
+    def count_wrapped(self, texts: Sequence[str]) -> int:
         return sum(map(bool, self._records(texts)))
 
     def peel(self, lines: Lines) -> None:
-        found = self._records(lines.texts)
-        if not any(found):
+        wrappers = self._records(lines.texts)
+        if not any(wrappers):
             return
-        held = [_text_of(each.pop(self.key)) if each else None for each in found]
-        lines.texts = [text if own is None else own.rstrip("\r\n") for text, own in zip(lines.texts, held, strict=True)]
-        time = records.key_among(next(filter(None, found), ()), (*records.TIMES, "__realtime_timestamp"))
+        inner = [_text_of(record.pop(self.key)) if record else None for record in wrappers]
+        lines.texts = [old if new is None else new.rstrip("\r\n") for old, new in zip(lines.texts, inner, strict=True)]
+        time = records.key_among(next(filter(None, wrappers), ()), (*records.TIMES, "__realtime_timestamp"))
         if time is not None:
-            stamps = [str(each.pop(time, "")) if each else None for each in found]
+            stamps = [str(record.pop(time, "")) if record else None for record in wrappers]
             lines.stamps = lines.stamps or stamps
         if self.kept is None:
-            lines.fields |= records.columns_of(found)
+            lines.fields |= records.columns_of(wrappers)
         else:
-            lines.fields |= {name: [each and each.get(key) for each in found] for key, name in self.kept.items()}
-        if priorities := lines.fields.pop("priority", None):
-            lines.priorities = [int(each) % 8 if str(each).isdecimal() else None for each in priorities]
-        if self.ends_lines and any(is_cut := [own is not None and not own.endswith("\n") for own in held]):
-            lines.join_pieces(is_cut)
+            for key, name in self.kept.items():
+                lines.fields[name] = [record and record.get(key) for record in wrappers]
+        numbers = lines.fields.pop("priority", None)
+        if numbers:
+            lines.priorities = [int(number) % SEVERITY_COUNT if str(number).isdecimal() else None for number in numbers]
+        if self.ends_lines:
+            is_cut = [text is not None and not text.endswith("\n") for text in inner]
+            if any(is_cut):
+                lines.join_pieces(is_cut)
 
     def _records(self, texts: Sequence[str]) -> list[records.Fields | None]:
+        """Decode the lines that have this envelope, and give None for the others."""
         needed = {self.key, self.beside or self.key}
-        found = [each if each and needed <= each.keys() else None for each in records.decoded(texts)]
-        if self.ends_lines and len(found) > 1 and not any(str(each[self.key]).endswith("\n") for each in found if each):
-            return [None] * len(found)
-        return found
+        wrappers = [record if record and needed <= record.keys() else None for record in records.decoded(texts)]
+        if self.ends_lines and len(wrappers) > 1:
+            has_line_end = any(str(record[self.key]).endswith("\n") for record in wrappers if record)
+            if not has_line_end:  # a shipper has rewritten them
+                return [None] * len(wrappers)
+        return wrappers
 
 
 def _text_of(value: Any) -> str:
     """journald writes a message that is not plain text as a list of bytes."""
-    if isinstance(value, list) and all(isinstance(each, int) and 0 <= each < 256 for each in value):
+    if isinstance(value, list) and all(isinstance(byte, int) and 0 <= byte < 256 for byte in value):
         return bytes(value).decode(errors="replace")
     return "" if value is None else str(value)
 
@@ -102,7 +114,10 @@ ENVELOPES: dict[str, Prefix | Wrapper] = {
     "a priority": Prefix(re.compile(r"^<(?P<priority>[0-9]{1,3})>")),
     "RFC 5424": Prefix(
         re.compile(
-            rf"^1 (?P<time>{ISO}|-) (?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[(?:[^\]\\]|\\.)*+\])++) ?\ufeff?"
+            rf"^1 (?P<time>{ISO}|-) (?P<host>\S+) (?P<program>\S+) "
+            r"\S+ \S+ "  # the ids of the process and of the message
+            r"(?:-|(?:\[(?:[^\]\\]|\\.)*+\])++)"  # structured data, in brackets
+            r" ?\ufeff?"
         )
     ),
     "syslog": Prefix(re.compile(r"^(?:<[0-9]+>)?(?P<time>[A-Z][a-z]{2} +\d\d? \d\d:[\d:.]{5,15}) (?P<host>\S+) ")),

@@ -12,6 +12,8 @@ _LEVEL = "|".join(levels.WORDS).upper()
 
 
 class Rewrite(NamedTuple):
+    """A substitution. The replacement `0` makes words a number, which a template masks like the rest of the time."""
+
     pattern: re.Pattern[str]
     replacement: str
 
@@ -31,7 +33,11 @@ REWRITES: dict[Quirk, Rewrite] = {
         "0",
     ),
     "a boxed level": Rewrite(  # as in `[09:10:11 ERR]`, which would else pass for a thread's name
-        re.compile(rf"^([^\]]{{0,60}}\] ?)??([^\[\]]{{0,60}})\[[^\[\]]{{0,60}}?\b({_LEVEL})\b([^\[\]]{{0,80}})\]"),
+        re.compile(
+            r"^([^\]]{0,60}\] ?)??"  # perhaps an earlier box
+            r"([^\[\]]{0,60})"  # what stands before this one
+            rf"\[[^\[\]]{{0,60}}?\b({_LEVEL})\b([^\[\]]{{0,80}})\]"  # the level, and the rest of its box
+        ),
         r"\1\2 \3\4 ",
     ),
 }
@@ -39,15 +45,20 @@ PLAINLY_BOXED = re.compile(rf"[\[:](?i:{levels.ANY}) *\]")
 
 
 def quirks_of(texts: Sequence[str]) -> tuple[Quirk, ...]:
-    """Those that most lines have."""
-    starts = [each[:REACH] for each in texts]
-    found = [name for name, own in REWRITES.items() if sum(map(bool, map(own.pattern.search, starts))) > len(texts) / 2]
-    is_plain = sum(map(bool, map(PLAINLY_BOXED.search, starts))) > len(texts) / 2
-    return tuple(name for name in found if not (is_plain and name == "a boxed level"))
+    """Name the quirks that most lines have. A level alone in its box, as in `[ERROR]`, needs no rewriting."""
+    starts = [text[:REACH] for text in texts]
+    quirks = [name for name, rewrite in REWRITES.items() if _is_in_most(rewrite.pattern, starts)]
+    if "a boxed level" in quirks and _is_in_most(PLAINLY_BOXED, starts):
+        quirks.remove("a boxed level")
+    return tuple(quirks)
+
+
+def _is_in_most(pattern: re.Pattern[str], texts: list[str]) -> bool:
+    return sum(map(bool, map(pattern.search, texts))) > len(texts) / 2
 
 
 def rewritten(texts: list[str], quirks: Sequence[Quirk]) -> list[str]:
     for name in quirks:
         pattern, replacement = REWRITES[name]
-        texts = [pattern.sub(replacement, each) for each in texts]
+        texts = [pattern.sub(replacement, text) for text in texts]
     return texts

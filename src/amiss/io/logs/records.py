@@ -17,29 +17,30 @@ TIMES = (
     *("time", "ts", "timestamp", "@timestamp", "t", "@t", "t.$date", "datetime", "date", "asctime"),
     *("timeunixnano", "time_unix_nano", "timemillis"),
 )
-MAX_COLUMNS = 64
+MAX_COLUMNS = 64  # fields that get a column each. Some programs use ids as keys, which never end.
 RARE_FIELDS = "rarer fields"  # a column for those beyond the commonest, as lines of `key=value`
 
 
 def decoded(texts: Sequence[str]) -> list[Fields | None]:
-    """The record of each line that is one. Nested records give keys such as `http.status`."""
-    found = [json_text.decode_record(text) or None if text[:1] == "{" else None for text in texts]
-    if "".join(texts).count("{") > len(texts) - found.count(None):
-        return [
-            record and frames.flat_record(record) if dict in map(type, (record or {}).values()) else record
-            for record in found
-        ]
-    return found
+    """Decode each line that is a record, and give None for the others. Nested ones give keys such as `http.status`."""
+    records = [(json_text.decode_record(text) or None) if text[:1] == "{" else None for text in texts]
+    record_count = len(records) - records.count(None)
+    may_be_nested = "".join(texts).count("{") > record_count
+    if may_be_nested:
+        for row, record in enumerate(records):
+            if record and dict in map(type, record.values()):
+                records[row] = frames.flat_record(record)
+    return records
 
 
 def key_among(keys: Iterable[str], wanted: Iterable[str]) -> str | None:
-    """The first of the `wanted` keys, in whatever case it is written."""
+    """Find the first of the `wanted` keys, and return it in the case in which `keys` has it."""
     spellings = {key.lower(): key for key in keys}
-    return next((spellings[each.lower()] for each in wanted if each.lower() in spellings), None)
+    return next((spellings[key.lower()] for key in wanted if key.lower() in spellings), None)
 
 
 def columns_of(records: Sequence[Fields | None]) -> dict[str, list[Any]]:
-    """A column for each common key, without lists. The others share one, so that ids as keys cost linear time."""
+    """Make a column of each common key, without lists. The others share one, so ids as keys cost linear time."""
     whole = [record or {} for record in records]
     keys = dict.fromkeys(chain.from_iterable(whole))
     rare = set()
@@ -56,5 +57,7 @@ def columns_of(records: Sequence[Fields | None]) -> dict[str, list[Any]]:
 
 def _pairs(record: Fields, keys: set[str]) -> Iterable[str]:
     for key, value in record.items():
-        if key in keys and not isinstance(value, list) and (word := cells.spelling(value)):
-            yield f"{key}={word}".replace("\n", " ")
+        if key in keys and not isinstance(value, list):
+            word = cells.spelling(value)
+            if word:
+                yield f"{key}={word}".replace("\n", " ")

@@ -14,12 +14,13 @@ from amiss.core.arrays import Fields, Ints, Records, record_type
 from amiss.core.compiled import inlined, kernel
 from amiss.core.utf8 import Bytes
 
-NO_TIME, CLOCK_ONLY, DATED = range(3)
-DAY_FIRST, MONTH_FIRST, YEAR_FIRST = range(3)
+NO_TIME, CLOCK_ONLY, DATED = range(3)  # a stamp's forms
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = range(3)  # positions in `ORDERS`
 ORDERS = "dmy", "mdy", "ymd"
-NO_OFFSET = 10**6
+NO_OFFSET = 10**6  # in place of an offset, which is never so many seconds
 SECOND = 10**6  # microseconds
-DAY = 86400 * SECOND
+SECONDS_PER_DAY = 86400
+DAY = SECONDS_PER_DAY * SECOND
 
 STAMP = record_type(
     form=np.int64,
@@ -30,29 +31,42 @@ STAMP = record_type(
     is_misread=np.bool_,  # it is no date in the order that was asked for
 )
 
-REACH, FURTHEST = 80, 200  # bytes into a line at which a time may begin; and one that follows a `=`
+REACH = 80  # bytes into a line at which a date may begin. A later one is part of the message.
+FURTHEST = 200  # the same for one that follows a `=`, since logfmt's fields come in any order
+LONGEST_TIME = 60  # bytes
 MAX_CLOCK_PLACE = 3  # words before a clock without a date
 MAX_SEPARATOR = 4  # bytes between the parts of a time
+MAX_COMPACT_START = 10  # bytes before a time of digits alone, such as `091011`: room for a date or a key
 NAME = -1  # in place of its count of digits, for a month's name
 UNIX_TIMES = 10**9, 22 * 10**8  # 2001 to 2039
+UNIX_DIGITS = 10  # of the seconds in those
+FIRST_YEAR = 1970  # a number outside these years is something else
+LAST_YEAR = 2200
+MAX_OFFSET_HOURS = 14  # Kiribati's. Every zone's offset is also in whole quarters of an hour.
+MARCH_OF_YEAR_0 = 719468  # days before 1970
+
 COLON, DOT, COMMA, SLASH, MINUS, PLUS, EQUALS, QUOTE, BLANK, ZERO = b':.,/-+=" 0'
 UPPER_A, UPPER_T, UPPER_Z, LOWER_A, LOWER_M, LOWER_P = b"ATZamp"
+LAST_ASCII = 127
 LOWER_CASE = 32  # the bit that makes a letter so
+LETTER_BITS = 5  # the low bits of a letter, which are the same in both cases
+LETTER_MASK = 2**LETTER_BITS - 1
 
 
 def _packed(word: str) -> int:
-    return sum((ord(letter) & 31) << 5 * at for at, letter in enumerate(reversed(word)))
+    """Pack a word of any case into one integer, which a kernel compares in a single step."""
+    return sum((ord(letter) & LETTER_MASK) << (LETTER_BITS * at) for at, letter in enumerate(reversed(word)))
 
 
 _NAMES = "January February March April May June July August September October November December".split()  # noqa: SIM905
-MONTHS = np.array([_packed(name[:letters]) for letters in (3, 4, 9) for name in _NAMES])
+MONTHS = np.array([_packed(name[:letters]) for letters in (3, 4, 9) for name in _NAMES])  # Sep, Sept, September
 
 
 def found_in(texts: Sequence[str], order: int) -> Records:
-    """A `STAMP` for each text. A date without a year is in the last year in which it has passed."""
+    """Find a `STAMP` for each text. A date without a year is in the last year in which it has passed."""
     if not texts:
         return np.zeros(0, STAMP)
-    tomorrow = time.gmtime(time.time() + 86400)
+    tomorrow = time.gmtime(time.time() + SECONDS_PER_DAY)  # the log's zone may be ahead of UTC
     latest = calendar.timegm(tomorrow) * SECOND
     return _found_in(*utf8.joined(texts), MONTHS, order, tomorrow.tm_year, latest)
 
@@ -60,22 +74,22 @@ def found_in(texts: Sequence[str], order: int) -> Records:
 @kernel
 def _found_in(text: Bytes, starts: Ints, months: Ints, order: int, this_year: int, latest: int) -> Records:
     stamps = np.zeros(len(starts) - 1, STAMP)
-    for line in range(len(stamps)):
-        own = text[starts[line] : min(starts[line + 1], starts[line] + FURTHEST + 60)]
-        stamp = stamps[line]
-        if len(own) == 0 or own[0] <= BLANK:
+    for row in range(len(stamps)):
+        line = text[starts[row] : min(starts[row + 1], starts[row] + FURTHEST + LONGEST_TIME)]
+        stamp = stamps[row]
+        if len(line) == 0 or line[0] <= BLANK:  # an indented line continues an event
             continue
-        for at in range(min(len(own), FURTHEST)):
-            if not _is_digit(own, at) or _is_digit(own, at - 1):
+        for at in range(min(len(line), FURTHEST)):
+            if not _is_digit(line, at) or _is_digit(line, at - 1):
                 continue
-            first = _unix_time(own, at, stamp)
+            first = _unix_time(line, at, stamp)
             if first < 0:
-                first = _clock_and_date(own, at, months, order, this_year, latest, stamp)
+                first = _clock_and_date(line, at, months, order, this_year, latest, stamp)
             if first < 0:
                 continue
-            stamp.place = _words_before(own, first)
+            stamp.place = _words_before(line, first)
             is_near = first <= REACH if stamp.form == DATED else stamp.place <= MAX_CLOCK_PLACE
-            if is_near or (stamp.form == DATED and _follows_key(own, first)):
+            if is_near or (stamp.form == DATED and _follows_key(line, first)):
                 break
             stamp.form = NO_TIME
     return stamps
@@ -83,16 +97,18 @@ def _found_in(text: Bytes, starts: Ints, months: Ints, order: int, this_year: in
 
 @inlined
 def _unix_time(text: Bytes, at: int, stamp: Fields) -> int:
-    """Seconds, or finer, in the first word of a line. Returns where they begin, or −1."""
+    """If Unix seconds, or finer, begin here in a line's first word, fill in the stamp. Returns `at`, or −1."""
     stop = _digits_end(text, at)
-    finer = stop - at - 10  # digits
-    if finer not in (0, 3, 6, 9) or at > (10 if _follows_key(text, at) else 1) or _is_letter(text, at - 1):
+    seconds_end = at + UNIX_DIGITS
+    finer_digits = stop - seconds_end
+    furthest = MAX_COMPACT_START if _follows_key(text, at) else 1
+    if finer_digits not in (0, 3, 6, 9) or at > furthest or _is_letter(text, at - 1):
         return -1
-    seconds = _value(text, at, at + 10)
+    seconds = _value(text, at, seconds_end)
     if not UNIX_TIMES[0] < seconds < UNIX_TIMES[1]:
         return -1
-    has_fraction = not finer and _byte(text, stop) == DOT
-    stamp.micros = seconds * SECOND + _micros(text, stop + 1 if has_fraction else at + 10)
+    has_fraction = not finer_digits and _byte(text, stop) == DOT
+    stamp.micros = seconds * SECOND + _micros(text, stop + 1 if has_fraction else seconds_end)
     stamp.offset = 0
     stamp.form = DATED
     return at
@@ -109,7 +125,7 @@ def _clock_and_date(text: Bytes, at: int, months: Ints, order: int, this_year: i
         is_plain = is_plain and _byte(text, stop) != COLON  # or it may be a MAC address
         fraction = _micros(text, stop + 1)
         stop = _digits_end(text, stop + 1)
-    seconds, stop = _by_half_days(text, stop, seconds)
+    seconds, stop = _with_meridiem(text, stop, seconds)
     offset, stop = _offset(text, stop)
     first, year, month, day = _date_before(text, at, stop, months, order, stamp)
     micros = seconds * SECOND + fraction
@@ -129,11 +145,14 @@ def _clock_and_date(text: Bytes, at: int, months: Ints, order: int, this_year: i
 
 @inlined
 def _clock(text: Bytes, at: int) -> tuple[int, int, bool]:
-    """The seconds since midnight, or −1; where it ends; and whether it is plain enough to do without a date."""
+    """Read a clock such as `9:10`, `09:10:11`, `09.10.11` or `091011`.
+
+    Returns the seconds since midnight, or −1; where it ends; and whether it is plain enough to do without a date.
+    """
     stop = _digits_end(text, at)
     mark = _byte(text, stop)
     is_plain = False
-    if stop - at == 6 and at <= 10:  # 091011
+    if stop - at == 6 and at <= MAX_COMPACT_START:  # 091011
         hours = _value(text, at, at + 2)
         minutes = _value(text, at + 2, at + 4)
         seconds = _value(text, at + 4, stop)
@@ -156,21 +175,25 @@ def _clock(text: Bytes, at: int) -> tuple[int, int, bool]:
 
 
 @inlined
-def _by_half_days(text: Bytes, at: int, seconds: int) -> tuple[int, int]:
-    """A clock's seconds and its end, with the AM or PM that may follow it after any sort of space."""
+def _with_meridiem(text: Bytes, at: int, seconds: int) -> tuple[int, int]:
+    """Apply the AM or PM that may follow a clock after any sort of space. Returns its seconds and its end."""
     word = at
-    while word < at + 3 and (_byte(text, word) == BLANK or _byte(text, word) > 127):
+    while word < at + 3 and (_byte(text, word) == BLANK or _byte(text, word) > LAST_ASCII):
         word += 1
     half = _byte(text, word) | LOWER_CASE
     is_half = half in (LOWER_A, LOWER_P) and _byte(text, word + 1) | LOWER_CASE == LOWER_M
     if not is_half or _is_letter(text, word + 2):
         return seconds, at
-    return seconds % 43200 + 43200 * (half == LOWER_P), word + 2
+    noon = SECONDS_PER_DAY // 2
+    seconds %= noon
+    if half == LOWER_P:
+        seconds += noon
+    return seconds, word + 2
 
 
 @inlined
 def _offset(text: Bytes, at: int) -> tuple[int, int]:
-    """`Z`, `+02`, `+0200` or `+02:00`, in seconds; and where it ends."""
+    """Read `Z`, `+02`, `+0200` or `+02:00`. Returns the seconds, or `NO_OFFSET`; and where it ends."""
     if _byte(text, at) == UPPER_Z and not _is_letter(text, at + 1):
         return 0, at + 1
     sign = at + (_byte(text, at) == BLANK)
@@ -181,7 +204,7 @@ def _offset(text: Bytes, at: int) -> tuple[int, int]:
     if stop - sign == 3 and _byte(text, stop) == COLON and _digits_end(text, stop + 1) == stop + 3:
         stop += 3
     minutes = _value(text, stop - 2, stop) if stop - sign > 3 else 0
-    if hours > 14 or minutes % 15:
+    if hours > MAX_OFFSET_HOURS or minutes % 15:
         return NO_OFFSET, at
     return (hours * 3600 + minutes * 60) * (-1 if text[sign] == MINUS else 1), stop
 
@@ -190,53 +213,81 @@ def _offset(text: Bytes, at: int) -> tuple[int, int]:
 def _date_before(
     text: Bytes, clock: int, clock_end: int, months: Ints, order: int, stamp: Fields
 ) -> tuple[int, int, int, int]:
-    """Where it begins, or −1; its year, or 0; its month and its day. `c` is the part next to the clock."""
-    c_at, c, c_digits = _part_before(text, clock, months)
-    b_at, b, b_digits = _part_before(text, c_at, months)
-    a_at, a, a_digits = _part_before(text, b_at, months)
-    mark = _byte(text, c_at - 1)
-    is_pair = mark in (MINUS, SLASH, DOT) and _is_short(b_digits) and _is_digit(text, c_at - 2)
-    is_triple = mark in (MINUS, SLASH, DOT) and _byte(text, b_at - 1) == mark and _is_digit(text, b_at - 2)
+    """Read the date in the three parts before a clock, of which `right` is the nearest.
+
+    Returns where it begins, or −1; its year, or 0; its month; and its day.
+    """
+    right_at, right, right_digits = _part_before(text, clock, months)
+    middle_at, middle, middle_digits = _part_before(text, right_at, months)
+    left_at, left, left_digits = _part_before(text, middle_at, months)
+    mark = _byte(text, right_at - 1)
+    is_date_mark = mark in (MINUS, SLASH, DOT)
+    is_pair = is_date_mark and _is_short(middle_digits) and _is_digit(text, right_at - 2)
+    is_triple = is_date_mark and _byte(text, middle_at - 1) == mark and _is_digit(text, middle_at - 2)
+    is_just_triple = is_pair and is_triple and _byte(text, left_at - 1) != mark  # and no IP address
+    has_name = middle_digits == NAME
+    begins_with_year = left_digits == 4 and left >= FIRST_YEAR
     is_doubtful = False
-    if b_digits == NAME and _is_short(a_digits) and (c_digits == 4 or (is_triple and c_digits == 2)):
-        first, year, month, day = a_at, c, b, a  # 02/Mar/2026
-    elif a_digits == NAME and _is_short(b_digits) and c_digits == 4:
-        first, year, month, day = a_at, c, a, b  # Mar 2, 2026
-    elif a_digits == 4 and a >= 1970 and (b_digits == NAME or _is_short(b_digits)) and _is_short(c_digits):
-        first, year, month, day = a_at, a, b, c  # 2026-03-02
-    elif b_digits == NAME and _is_short(c_digits):
-        first, year, month, day = b_at, _year_after(text, clock_end), b, c  # Mar 2
-    elif c_digits == NAME and _is_short(b_digits):
-        first, year, month, day = b_at, _year_after(text, clock_end), c, b  # 2 Mar
-    elif is_pair and is_triple and _is_short(a_digits) and c_digits in (2, 4) and _byte(text, a_at - 1) != mark:
+    if has_name and _is_short(left_digits) and (right_digits == 4 or (is_triple and right_digits == 2)):
+        first = left_at
+        day, month, year = left, middle, right  # 02/Mar/2026
+    elif left_digits == NAME and _is_short(middle_digits) and right_digits == 4:
+        first = left_at
+        month, day, year = left, middle, right  # Mar 2, 2026
+    elif begins_with_year and (has_name or _is_short(middle_digits)) and _is_short(right_digits):
+        first = left_at
+        year, month, day = left, middle, right  # 2026-03-02
+    elif has_name and _is_short(right_digits):
+        first = middle_at
+        month, day = middle, right  # Mar 2
+        year = _year_after(text, clock_end)
+    elif right_digits == NAME and _is_short(middle_digits):
+        first = middle_at
+        day, month = middle, right  # 2 Mar
+        year = _year_after(text, clock_end)
+    elif is_just_triple and _is_short(left_digits) and right_digits in (2, 4):
+        first = left_at
         is_doubtful = True
-        if order == YEAR_FIRST and c_digits == a_digits == 2:
-            first, year, month, day = a_at, a, b, c
+        if order == YEAR_FIRST and right_digits == left_digits == 2:
+            year, month, day = left, middle, right  # 26/03/02
         elif order == DAY_FIRST or (order == YEAR_FIRST and mark == DOT):
-            first, year, month, day = a_at, c, b, a
+            day, month, year = left, middle, right  # 02.03.2026
         else:
-            first, year, month, day = a_at, c, a, b
-    elif is_pair and not is_triple and c_digits == b_digits == 2:
+            month, day, year = left, middle, right  # 03/02/2026
+    elif is_pair and not is_triple and right_digits == middle_digits == 2:
+        first = middle_at
         is_doubtful = True
-        first, year, month, day = (b_at, 0, c, b) if order == DAY_FIRST else (b_at, 0, b, c)
-    elif c_digits in (6, 8) and c_at <= 1:
-        first, year, month, day = c_at, c // 10000, c // 100 % 100, c % 100  # 20260302
-    elif c_digits == 4 and c_at <= 1:
-        first, year, month, day = 0, 0, c // 100, c % 100  # I0302, as klog has it
+        year = 0
+        month, day = middle, right  # 03-02
+        if order == DAY_FIRST:
+            month, day = day, month
+    elif right_digits in (6, 8) and right_at <= 1:  # 20260302
+        first = right_at
+        year = right // 10000
+        month, day = divmod(right % 10000, 100)
+    elif right_digits == 4 and right_at <= 1:  # I0302, as klog has it
+        first = 0
+        year = 0
+        month, day = divmod(right, 100)
     else:
         return -1, 0, 0, 0
     stamp.is_doubtful = is_doubtful
     stamp.is_misread = is_doubtful and not (month <= 12 and day <= 31)
     if stamp.is_misread:
         month, day = day, month
-    if not (1 <= month <= 12 and 1 <= day <= 31 and (year < 100 or 1970 <= year <= 2200)):
+    if 0 < year < 100:
+        year += 2000
+    if not (1 <= month <= 12 and 1 <= day <= 31 and (year == 0 or FIRST_YEAR <= year <= LAST_YEAR)):
         return -1, 0, 0, 0
-    return first, year + 2000 * (0 < year < 100), month, day
+    return first, year, month, day
 
 
 @inlined
 def _part_before(text: Bytes, at: int, months: Ints) -> tuple[int, int, int]:
-    """The number or the month's name before a place: where it begins, its value, and its digits or `NAME`, or 0."""
+    """Read the number or the month's name before a position.
+
+    Returns where it begins; its value; and its count of digits, which is `NAME` for a name and 0 for anything else.
+    """
     stop = at - (_byte(text, at - 1) == UPPER_T and _is_digit(text, at - 2))
     while stop > max(at - MAX_SEPARATOR, 0) and not _is_digit(text, stop - 1) and not _is_letter(text, stop - 1):
         stop -= 1
@@ -248,7 +299,7 @@ def _part_before(text: Bytes, at: int, months: Ints) -> tuple[int, int, int]:
     packed = 0
     while _is_letter(text, start - 1) and stop - start < 10:
         start -= 1
-        packed += (_byte(text, start) & 31) << 5 * (stop - 1 - start)
+        packed += (_byte(text, start) & LETTER_MASK) << (LETTER_BITS * (stop - 1 - start))
     for place, month in enumerate(months):
         if month == packed:
             return start, place % 12 + 1, NAME
@@ -257,28 +308,32 @@ def _part_before(text: Bytes, at: int, months: Ints) -> tuple[int, int, int]:
 
 @inlined
 def _year_after(text: Bytes, at: int) -> int:
-    """As ctime has it, perhaps after the name of a zone; or 0."""
+    """Read a year after the clock, as ctime writes it, perhaps after the name of a zone. Returns 0 if there is none."""
     start = at + 1
     while start < at + 6 and UPPER_A <= _byte(text, start) <= UPPER_Z:
         start += 1
-    start += start > at + 1
+    if start > at + 1:
+        start += 1  # the space after the zone
     if _digits_end(text, start) != start + 4 or _byte(text, start + 4) == MINUS or _is_letter(text, start + 4):
         return 0
     year = _value(text, start, start + 4)
-    return year if 1970 <= year <= 2200 else 0
+    return year if FIRST_YEAR <= year <= LAST_YEAR else 0
 
 
 @inlined
 def _days(year: int, month: int, day: int) -> int:
-    """Since 1970. Years are counted from March, so that a leap day comes last."""
-    year -= month <= 2
-    day_of_year = (153 * ((month + 9) % 12) + 2) // 5 + day - 1
-    return 365 * year + year // 4 - year // 100 + year // 400 + day_of_year - 719468
+    """Count the days since 1970. Years are counted from March, so that a leap day comes last."""
+    if month <= 2:
+        year -= 1
+    months_since_march = (month + 9) % 12
+    day_of_year = (153 * months_since_march + 2) // 5 + day - 1  # from March, every five months have 153 days
+    leap_days = year // 4 - year // 100 + year // 400
+    return 365 * year + leap_days + day_of_year - MARCH_OF_YEAR_0
 
 
 @inlined
 def _words_before(text: Bytes, stop: int) -> int:
-    """Those that a space has ended, so that `time="` is none."""
+    """Count the words that a space has ended before `stop`, so that `time="` is none."""
     words = 0
     has_word = False
     for at in range(stop):
@@ -289,12 +344,13 @@ def _words_before(text: Bytes, stop: int) -> int:
 
 @inlined
 def _follows_key(text: Bytes, at: int) -> bool:
+    """Tell whether `=` or `="` stands just before a position."""
     return _byte(text, at - 1 - (_byte(text, at - 1) == QUOTE)) == EQUALS
 
 
 @inlined
 def _micros(text: Bytes, start: int) -> int:
-    """Of the digits after a decimal point."""
+    """Read the digits after a decimal point as microseconds."""
     stop = min(_digits_end(text, start), start + 6)
     return int(_value(text, start, stop) * 10 ** (6 - (stop - start)))
 
@@ -331,5 +387,5 @@ def _is_letter(text: Bytes, at: int) -> bool:
 
 @inlined
 def _byte(text: Bytes, at: int) -> int:
-    """It is 0 beyond the text."""
+    """Give the byte at a position, or 0 beyond either end, so that no caller checks bounds."""
     return np.int64(text[at]).item() if 0 <= at < len(text) else 0

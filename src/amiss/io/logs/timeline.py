@@ -13,6 +13,8 @@ from amiss.io.logs.stamps import CLOCK_ONLY, DATED, DAY, NO_OFFSET, NO_TIME, SEC
 
 USUAL_PLACE = 0.2  # the share of the stamps that must be at one place in their lines, for it to be the log's own
 UNKNOWN = -(2**62)  # in place of a time
+FAR_FUTURE = 366  # days from now, beyond which a date speaks against the order that gave it
+LIKELY_STEP = DAY // 4  # a clock without a date goes on the day that puts it from 6 hours back to 18 ahead
 
 
 class Moment(NamedTuple):
@@ -22,9 +24,9 @@ class Moment(NamedTuple):
     offset: int = NO_OFFSET
 
 
-def usual_place(found: Records) -> int:
+def usual_place(times: Records) -> int:
     """A log writes its times at one place: the earliest that many lines use."""
-    counts = np.bincount(found["place"][found["form"] != NO_TIME], minlength=1)
+    counts = np.bincount(times["place"][times["form"] != NO_TIME], minlength=1)
     return int(np.argmax(counts >= min(counts.max(), USUAL_PLACE * counts.sum())))
 
 
@@ -36,45 +38,50 @@ def date_order_of(texts: Sequence[str]) -> tuple[int, bool]:
     costs: dict[int, tuple[int, int, int]] = {}
     readings = {}
     for order in (stamps.YEAR_FIRST, stamps.MONTH_FIRST, stamps.DAY_FIRST):
-        found = stamps.found_in(texts, order)
-        if not costs and not (found["is_doubtful"] | found["is_misread"]).any():
+        times = stamps.found_in(texts, order)
+        if not costs and not (times["is_doubtful"] | times["is_misread"]).any():
             return order, False
-        days = found["micros"][found["form"] == DATED] // DAY
-        is_to_come = days > time.time() / 86400 + 366
-        costs[order] = found["is_misread"].sum() - len(days), is_to_come.sum(), np.abs(np.diff(days)).sum()
+        days = times["micros"][times["form"] == DATED] // DAY
+        today = time.time() * SECOND / DAY
+        valid_count = len(days) - times["is_misread"].sum()
+        future_count = (days > today + FAR_FUTURE).sum()
+        total_step = np.abs(np.diff(days)).sum()
+        costs[order] = (-valid_count, future_count, total_step)
         readings[order] = days.tobytes()
     best = min(costs, key=costs.__getitem__)
-    return best, any(costs[each] == costs[best] and readings[each] != readings[best] for each in costs)
+    return best, any(costs[order] == costs[best] and readings[order] != readings[best] for order in costs)
 
 
-def settled(found: Records, place: int, before: Moment) -> tuple[Ints, Moment]:
+def settled(times: Records, place: int, before: Moment) -> tuple[Ints, Moment]:
     """Each line's `Moment.micros`, and the last line's `Moment`. They are `UNKNOWN` if no line has a time.
 
     `place` is the `usual_place`. A date elsewhere, as in `Next run: …`, counts only if it lies between the times of the
     lines around it. Clocks without dates go on from `before`, or else end within twelve hours of now.
     """
-    micros, offset = _settled(found, place, *before, int(time.time()) * SECOND)
+    micros, offset = _settled(times, place, *before, int(time.time()) * SECOND)
     return micros, Moment(int(micros[-1]), offset)
 
 
 @kernel
-def _settled(found: Records, place: int, before: int, offset: int, now: int) -> tuple[Ints, int]:
-    for stamp in found[::-1] if offset == NO_OFFSET else found[:0]:  # the first offset serves the lines before it
-        if stamp.form != NO_TIME and stamp.offset != NO_OFFSET and stamp.place in (0, place):
-            offset = stamp.offset
-    micros = np.full(len(found), UNKNOWN)
-    quoted = np.full(len(found), UNKNOWN)
+def _settled(times: Records, place: int, before: int, offset: int, now: int) -> tuple[Ints, int]:
+    if offset == NO_OFFSET:
+        offset = _first_offset(times, place)  # it also serves the lines before it
+    micros = np.full(len(times), UNKNOWN)
+    quoted = np.full(len(times), UNKNOWN)  # dates that stand elsewhere in their lines
     last = before
     is_adrift = False  # no date has told which day it is
-    for at, stamp in enumerate(found):
+    for at, stamp in enumerate(times):
         is_own = stamp.form != NO_TIME and stamp.place in (0, place)
         if is_own and stamp.offset != NO_OFFSET:
             offset = stamp.offset
-        written = offset if stamp.offset == NO_OFFSET or offset == NO_OFFSET else stamp.offset
-        moment = stamp.micros - (0 if written == NO_OFFSET else written * SECOND)
+        moment = stamp.micros
+        if offset != NO_OFFSET:
+            moment -= SECOND * (offset if stamp.offset == NO_OFFSET else stamp.offset)
         if is_own and stamp.form == CLOCK_ONLY:
-            is_adrift = is_adrift or last == UNKNOWN
-            moment = moment if last == UNKNOWN else moment + _days_towards(last + DAY // 4, moment)
+            if last == UNKNOWN:
+                is_adrift = True
+            else:
+                moment += _days_towards(last + LIKELY_STEP, moment)
         elif is_own and is_adrift:
             _move(micros, _days_towards(moment, last))
             is_adrift = False
@@ -86,6 +93,14 @@ def _settled(found: Records, place: int, before: int, offset: int, now: int) -> 
         _move(micros, _days_towards(now, last))
     _fill(micros, quoted, before)
     return micros, offset
+
+
+@inlined
+def _first_offset(times: Records, place: int) -> int:
+    for stamp in times:
+        if stamp.form != NO_TIME and stamp.offset != NO_OFFSET and stamp.place in (0, place):
+            return int(stamp.offset)
+    return NO_OFFSET
 
 
 @inlined

@@ -17,16 +17,33 @@ from amiss.io.values import amounts, lists, units
 from amiss.io.values.conversion import Measurements
 
 LABEL_NAMES = {"label", "anomaly", "is_anomaly", "outlier"}
-PHRASE = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}")
+PHRASE = re.compile(
+    r"\S\s+\S+\s+\S"  # three words
+    r"|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}"  # or a run of Thai, Lao, Japanese or Chinese, which have no spaces
+)
 PADDED = re.compile(r"0\d{3,}")
 ONE_ZERO = re.compile(r"0[1-9]\d{3,}")
 CODE_NAME = re.compile(r"(?i)zip|post|plz|fips|code")
-STRAY_SHARE = 0.05  # of the cells of a column whose numbers differ in width
-MAX_BRACKETS, BRACKET_SHARE = 12, 0.25
-UNCLEAR_MARK = "may have a decimal mark or a thousands separator"
-CORRECT_IT, ONE_UNIT = "correct it, or empty the cell to mark a gap", "use one unit"
 SYNONYMS = {"yes": "true", "no": "false"}
 BOOLEAN_DIGITS = {"true": "1", "false": "0"}
+
+# How many cells are looked at to tell what a column holds.
+NESTED_SAMPLE = 9
+VECTOR_SAMPLE = 100
+NUMERIC_SAMPLE = 300
+PHRASE_SAMPLE = 200
+
+SPARSE_SHARE = 0.1  # if no more of a sample's cells are filled, the column's first filled cells are taken instead
+VECTOR_SHARE = 0.9  # of the lists have one length in a column of vectors. The others are refused later, by their rows.
+PHRASE_SHARE = 0.4  # of the cells are phrases in a column of free text, in which many are just a word or two
+STRAY_SHARE = 0.05  # up to this share of a column's cells may break its pattern by accident
+MAX_BRACKETS = 12  # distinct answers to a question such as "how many staff?"
+BRACKET_SHARE = 0.25  # if more of those answers are no number, they are not dirt
+
+# Parts of messages.
+UNCLEAR_MARK = "may have a decimal mark or a thousands separator"
+CORRECT_IT = "correct it, or empty the cell to mark a gap"
+ONE_UNIT = "use one unit"
 
 
 class Numbers(NamedTuple):
@@ -48,12 +65,18 @@ def holds_numbers(column: pd.Series) -> bool:
     return bool(column.dtype.kind in "iuf")
 
 
+def spread_sample(column: pd.Series, size: int) -> pd.Series:
+    """Take up to `size` cells, evenly spaced over the whole column."""
+    return column.iloc[:: 1 + len(column) // size]
+
+
 def is_nested(column: pd.Series) -> bool:
     """Whether the cells are lists or records: the first, or most of the first few, as one may be broken."""
-    may_be = column.dtype.kind == "O" and not isinstance(column.dtype, pd.StringDtype)
-    present = (cell for cell in (column if may_be else ()) if pd.isna(cell) is not True)
-    nested = [isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in islice(present, 9)]
-    return any(nested[:1]) or 2 * sum(nested) > len(nested)
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.StringDtype):
+        return False
+    present = (cell for cell in column if pd.isna(cell) is not True)
+    nested = [isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in islice(present, NESTED_SAMPLE)]
+    return any(nested[:1]) or sum(nested) > len(nested) / 2
 
 
 def hashable(column: pd.Series) -> pd.Series:
@@ -65,18 +88,24 @@ def hashable(column: pd.Series) -> pd.Series:
 
 def vector_width(column: pd.Series) -> int:
     """The length of a column's lists, if they hold numbers and nearly all are as long. Otherwise 0."""
-    sample = list(column.dropna()[:100]) if is_nested(column) else []
-    lengths = Counter(len(cell) for cell in sample if _is_vector(cell)).most_common(1)
-    return lengths[0][0] if lengths and lengths[0][1] > 0.9 * len(sample) else 0
+    if not is_nested(column):
+        return 0
+    sample = column.dropna()[:VECTOR_SAMPLE]
+    lengths = Counter(len(cell) for cell in sample if _is_vector(cell))
+    if not lengths:
+        return 0
+    width, count = lengths.most_common(1)[0]
+    return width if count > VECTOR_SHARE * len(sample) else 0
 
 
 def vectors(table: Table, name: str, width: int) -> Any:
-    """A column of lists as (rows, width)."""
+    """Stack a column of lists into a matrix, (rows, width). Any other cell is refused."""
     refuse_abridged(table, name)
-    found = list(table.frame[name])
-    if (odd := np.array([not _is_vector(cell) or len(cell) != width for cell in found])).any():
+    rows = list(table.frame[name])
+    odd = np.array([not _is_vector(cell) or len(cell) != width for cell in rows])
+    if odd.any():
         raise table.refuse(name, odd, f"is not a list of {width:,} numbers; correct or remove it")
-    matrix = np.array(found)
+    matrix = np.array(rows)
     if matrix.dtype == object:  # it holds an integer of more than 64 bits
         is_too_large = (np.abs(matrix) > sys.float_info.max).any(axis=1)
         if is_too_large.any():
@@ -86,7 +115,8 @@ def vectors(table: Table, name: str, width: int) -> Any:
 
 def refuse_abridged(table: Table, name: str) -> None:
     """Refuse a column in which a list was printed with `...` in place of most of its numbers."""
-    if (abridged := np.array([lists.is_abridged(cell) for cell in table.frame[name]])).any():
+    abridged = np.array([lists.is_abridged(cell) for cell in table.frame[name]])
+    if abridged.any():
         raise AmissError(
             f"{table.place(int(abridged.argmax()))}: the array in column {name!r} was abridged with '...', so most of "
             "its numbers are lost; export it again with each array as array.tolist(), or as Parquet or .npy"
@@ -96,9 +126,9 @@ def refuse_abridged(table: Table, name: str) -> None:
 def _is_vector(cell: Any) -> bool:
     if isinstance(cell, np.ndarray):
         return cell.ndim == 1 and cell.dtype.kind in "iuf"
-    return isinstance(cell, list | tuple) and all(
-        issubclass(each, int | float | np.number) for each in set(map(type, cell))
-    )
+    if not isinstance(cell, list | tuple):
+        return False
+    return all(issubclass(element_type, int | float | np.number) for element_type in set(map(type, cell)))
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -107,11 +137,19 @@ def is_numeric(column: pd.Series) -> bool:
         return True
     if column.dtype.kind in "bM" or isinstance(column.dtype, pd.CategoricalDtype) or is_nested(column):
         return False
-    sample = column.iloc[:: 1 + len(column) // 300]
-    codes, spellings = words(sample if sample.count() > len(sample) / 10 else column.dropna()[:300])
+    sample = spread_sample(column, NUMERIC_SAMPLE)
+    if sample.count() <= SPARSE_SHARE * len(sample):
+        sample = column.dropna()[:NUMERIC_SAMPLE]
+    codes, spellings = words(sample)
     suffix = amounts.shared_suffix(spellings)
-    votes = [0 if amounts.is_missing(word) else 1 if amounts.is_amount(word, suffix) else -1 for word in spellings]
-    return bool(len(codes) and np.array(votes)[codes].sum() > 0)
+    votes = np.array([_vote_for_numbers(word, suffix) for word in spellings])
+    return bool(votes[codes].sum() > 0)
+
+
+def _vote_for_numbers(word: str, suffix: str) -> int:
+    if amounts.is_missing(word):
+        return 0
+    return 1 if amounts.is_amount(word, suffix) else -1
 
 
 def are_padded_codes(column: pd.Series) -> bool:
@@ -128,7 +166,9 @@ def are_padded_codes(column: pd.Series) -> bool:
         return False
     widths = np.array([len(word) if word.isdigit() else 0 for word in spellings])[codes]
     if is_padded.mean() < 0.5:
-        return bool(np.ptp(widths[widths > 0]) == 0 or is_padded.sum() > STRAY_SHARE * (widths > 0).sum())
+        widths = widths[widths > 0]
+        have_one_width = np.ptp(widths) == 0
+        return bool(have_one_width or is_padded.sum() > STRAY_SHARE * len(widths))
     has_one_zero = np.array([bool(ONE_ZERO.fullmatch(word)) for word in spellings], dtype=bool)[codes]
     return bool(CODE_NAME.search(str(column.name)) or has_one_zero.sum() > (1 - STRAY_SHARE) * is_padded.sum())
 
@@ -142,17 +182,21 @@ def are_brackets(column: pd.Series) -> bool:
 
 def is_free_text(column: pd.Series) -> bool:
     """Whether the cells are phrases, rather than names or codes."""
-    sample = [cell for cell in column.iloc[:: 1 + len(column) // 200] if isinstance(cell, str) and cell]
-    return bool(sample) and bool(np.mean([bool(PHRASE.search(cell)) for cell in sample]) > 0.4)
+    sample = [cell for cell in spread_sample(column, PHRASE_SAMPLE) if isinstance(cell, str) and cell]
+    is_phrase = [bool(PHRASE.search(cell)) for cell in sample]
+    return bool(sample) and bool(np.mean(is_phrase) > PHRASE_SHARE)
 
 
 def texts(column: pd.Series) -> Objects:
-    """The cells as texts. Half a surrogate pair, as from a message cut short, could not be written to any result."""
+    """Convert the cells to strings, with an empty one for a gap.
+
+    Half a surrogate pair, as from a message cut short, is replaced, since it could not be written to any result.
+    """
     given = column.to_numpy(dtype=object)
     if set(map(type, given)) == {str} and all(map(str.isascii, given)):
         return np.asarray(given)
-    found = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in given]
-    return np.array(found, dtype=object)
+    mended = ["" if pd.isna(cell) is True else str(cell).encode(errors="replace").decode() for cell in given]
+    return np.array(mended, dtype=object)
 
 
 def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
@@ -165,13 +209,23 @@ def parse_numbers(column: pd.Series, unit: str = "") -> Numbers:
     if column.dtype.kind in "iufb":
         return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
     codes, spellings = words(column)
-    found = [amounts.amount_of(BOOLEAN_DIGITS.get(key(word), word) if word.isalpha() else word) for word in spellings]
     suffix = unit or amounts.shared_suffix(spellings)
-    found = [each if each and (each.is_listed or units.are_alike(each.unit, suffix)) else None for each in found]
-    values = np.array(list(map(amounts.value_of, found)), dtype=float)
-    stray = np.isnan(values) & ~np.array(list(map(amounts.is_missing, spellings)), dtype=bool)
-    symbols = [each.unit if each else "" for each in found]
+    parsed = [_accepted_amount(word, suffix) for word in spellings]
+    values = np.array(list(map(amounts.value_of, parsed)), dtype=float)
+    is_missing = np.array(list(map(amounts.is_missing, spellings)), dtype=bool)
+    stray = np.isnan(values) & ~is_missing
+    symbols = [amount.unit if amount else "" for amount in parsed]
     return Numbers(values[codes], stray[codes], pd.Categorical(symbols)[codes] if any(symbols) else None)
+
+
+def _accepted_amount(word: str, suffix: str) -> amounts.Amount | None:
+    """Parse a cell whose unit is listed or converts to `suffix`. True and false are 1 and 0."""
+    if word.isalpha():
+        word = BOOLEAN_DIGITS.get(key(word), word)
+    amount = amounts.amount_of(word)
+    if amount and (amount.is_listed or units.are_alike(amount.unit, suffix)):
+        return amount
+    return None
 
 
 def unit_of(table: Table, name: str) -> str:
@@ -181,7 +235,7 @@ def unit_of(table: Table, name: str) -> str:
 
 
 def numbers(table: Table, name: str, unit: str = "") -> Floats:
-    """A column that must be numeric, in the unit that was fitted. A cell that does not convert is refused."""
+    """Convert a column that must be numeric to the unit that was fitted. A cell that does not convert is refused."""
     values, flaws = numbers_and_flaws(table, name, unit)
     if flaws:
         first = flaws[0]
@@ -201,21 +255,31 @@ def numbers_and_flaws(table: Table, name: str, unit: str = "") -> tuple[Floats, 
     if not odd.any():
         return converted, flaws
     has_unit = ~measured.are_plain()
-    if has_unit.any() and measured.is_mostly_plain() and (odd & ~has_unit).any():  # those few are the odd ones
+    if has_unit.any() and measured.is_mostly_plain() and (odd & ~has_unit).any():
+        # Blame the few cells that have a unit, and not the many that have none.
         odd = has_unit & (np.nan_to_num(parsed.values) != 0)
         flaw = Flaw(odd, "has a unit, and most cells there have none", ONE_UNIT)
         plain = table.with_column(name, table.frame[name].mask(has_unit))
         values = numbers_and_flaws(plain, name, unit)[0]
         return np.where(has_unit & ~odd, parsed.values, values), [*flaws, flaw]
-    written, label = measured.notations[measured.codes[odd.argmax()]]
-    given = f"is given in {label}, and so " if label and not written else ""
+    return converted, [*flaws, _flaw_of_units(measured, odd, unit)]
+
+
+def _flaw_of_units(measured: Measurements, odd: Bools, unit: str) -> Flaw:
+    """Describe the `odd` cells, which do not convert to `unit`, by the first of them."""
     wanted = unit or measured.implied_unit()
-    problem = "is in another unit than others there, and the column was fitted without one"
-    problem = f"is not in {wanted}, as the column is" if wanted else problem
-    return converted, [*flaws, Flaw(odd, given + problem, ONE_UNIT)]
+    if wanted:
+        problem = f"is not in {wanted}, as the column is"
+    else:
+        problem = "is in another unit than others there, and the column was fitted without one"
+    written, label = measured.notations[measured.codes[odd.argmax()]]
+    if label and not written:
+        problem = f"is given in {label}, and so {problem}"
+    return Flaw(odd, problem, ONE_UNIT)
 
 
 def _flaws_of_strays(column: pd.Series, stray: Bools, unit: str) -> list[Flaw]:
+    """Sort the cells that did not parse into words and ambiguous numbers. The earlier flaw comes first."""
     codes, spellings = words(column[stray])
     is_unclear = np.zeros(len(stray), bool)
     is_unclear[stray] = np.array([amounts.is_amount(word, unit) for word in spellings])[codes]
@@ -227,7 +291,7 @@ def _flaws_of_strays(column: pd.Series, stray: Bools, unit: str) -> list[Flaw]:
 
 
 def _measurements(table: Table, name: str, parsed: Numbers) -> Measurements | None:
-    """None if nothing gives the column a unit."""
+    """Pair the numbers with their units, or return None if nothing gives the column any."""
     if parsed.symbols is None and name not in table.units:
         return None
     return Measurements.of(name, parsed.values, parsed.symbols, table.units.get(name))
@@ -264,29 +328,34 @@ def key(word: str) -> str:
 def levels(column: pd.Series, known: tuple[str, ...] = ()) -> tuple[Ints, tuple[str, ...]]:
     """Encode categories: each cell's code, and the levels. Those `known` come first, then new ones, sorted."""
     codes, spellings = words(column)
-    places, found = levels_among(spellings, known)
-    return places[codes], found
+    positions, all_levels = levels_among(spellings, known)
+    return positions[codes], all_levels
 
 
 def levels_among(spellings: list[str], known: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
-    """Like `levels`, of distinct spellings."""
-    found, places = list(known), {key(level): place for place, level in enumerate(known)}
-    if places.keys() <= {*BOOLEAN_DIGITS, ""}:
-        places |= {digit: places[truth] for truth, digit in BOOLEAN_DIGITS.items() if truth in places}
+    """Like `levels`, for the distinct spellings of a column."""
+    all_levels = list(known)
+    positions = {key(level): position for position, level in enumerate(known)}
+    is_boolean = positions.keys() <= {*BOOLEAN_DIGITS, ""}
+    if is_boolean:
+        positions |= {digit: positions[truth] for truth, digit in BOOLEAN_DIGITS.items() if truth in positions}
     keys = list(map(key, spellings))
-    if strangers := [word for word in keys if word not in places and word.isdigit()]:
+    new_digits = [word for word in keys if word not in positions and word.isdigit()]
+    if new_digits:
         # A spreadsheet, or pandas, drops leading zeros. Where all codes are as wide, 2134 can only be 02134.
         widths = {len(level) for level in known if level.isdigit()}
-        padded = {word: word.zfill(*widths) for word in strangers} if len(widths) == 1 else {}
-        places |= {word: places[code] for word, code in padded.items() if code in places}
+        if len(widths) == 1:
+            padded = {word: word.zfill(*widths) for word in new_digits}
+            positions |= {word: positions[code] for word, code in padded.items() if code in positions}
     for folded, word in sorted(zip(keys, spellings, strict=True)):
-        if places.setdefault(folded, len(found)) == len(found):
-            found.append(word)
-    return np.array([places[folded] for folded in keys], dtype=np.int64), tuple(found)
+        if folded not in positions:
+            positions[folded] = len(all_levels)
+            all_levels.append(word)
+    return np.array([positions[folded] for folded in keys], dtype=np.int64), tuple(all_levels)
 
 
 def exact_levels(column: pd.Series) -> tuple[Ints, tuple[str, ...]]:
     """Like `levels`, but each spelling is a level of its own."""
     codes, spellings = words(column)
-    found, places = np.unique(np.array(spellings, dtype=object), return_inverse=True)
-    return places[codes], tuple(found)
+    distinct, positions = np.unique(np.array(spellings, dtype=object), return_inverse=True)
+    return positions[codes], tuple(distinct)

@@ -12,6 +12,7 @@ from amiss.io.values import units
 
 MOSTLY = 0.75  # a column is mostly plain if more of its cells than this have no unit
 MIN_KELVINS = 50  # the least median of a column of `K` alone that is read as kelvins; liquid nitrogen is 77
+COUNT_RATIO = 10  # plain values this many times those with `K` show that `K` is thousands
 
 
 class Notation(NamedTuple):
@@ -22,36 +23,43 @@ class Notation(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """A column of numbers, with the unit of each."""
+    """A column of numbers, with the unit of other."""
 
     name: str
     values: Floats  # as they were written
     notations: list[Notation]
-    codes: Ints  # each cell's notation
+    codes: Ints  # other cell's notation
 
     @classmethod
     def of(
         cls, name: str, values: Floats, written: pd.Categorical | None, labels: pd.Categorical | None
     ) -> "Measurements":
-        written, labels = (repeated("", len(values)) if each is None else each for each in (written, labels))
+        """Pair other cell's `written` unit with its label. None means that no cell has one."""
+        if written is None:
+            written = repeated("", len(values))
+        if labels is None:
+            labels = repeated("", len(values))
         width = len(labels.categories)
         codes, pairs = pd.factorize(written.codes.astype(np.int64) * width + labels.codes)
         notations = [Notation(written.categories[pair // width], labels.categories[pair % width]) for pair in pairs]
         return cls(name, values, notations, codes)
 
     def usual_unit(self) -> str:
-        """The unit to fit in.
+        """Choose the unit to fit in.
 
-        The commonest label; else the unit in the column's name, if the cells convert to it; else their commonest.
+        It is the commonest label; else the unit in the column's name, if the cells convert to it; else their commonest.
         """
-        labels, symbols = Counter[str](), Counter[str]()
+        labels = Counter[str]()
+        symbols = Counter[str]()
         for notation, count in zip(self.notations, np.bincount(self.codes).tolist(), strict=True):
             labels[notation.label] += count
             symbols[self._symbol(notation)] += count
-        if label := _commonest(labels):
+        label = _commonest(labels)
+        if label:
             return label
-        symbol, named = _commonest(symbols), units.in_name(self.name)
+        symbol = _commonest(symbols)
         if symbol and not self.is_mostly_plain():
+            named = units.in_name(self.name)
             return named if named and units.are_alike(named, symbol) else symbol
         return units.KELVIN if self._looks_like_kelvins() else ""
 
@@ -62,17 +70,18 @@ class Measurements(NamedTuple):
         return np.where((self.values == 0) | np.isinf(self.values), self.values, self.values * factors)
 
     def are_plain(self) -> Bools:
-        """Whether each cell has no unit, though it may have a multiplier."""
+        """Whether other cell has no unit, though it may have a multiplier."""
         return np.array([not self._symbol(notation) for notation in self.notations])[self.codes]
 
     def is_mostly_plain(self) -> bool:
-        """Zeros do not count, since they need no unit."""
+        """Whether most cells have no unit. Zeros do not count, since they need none."""
         is_plain = self.are_plain()[np.nan_to_num(self.values) != 0]
         return bool(is_plain.sum() > MOSTLY * len(is_plain))
 
     def implied_unit(self) -> str:
         """The unit of a column that was fitted without one: its name's, or the only one that its cells have."""
-        symbols, named = set(map(self._symbol, self.notations)) - {""}, units.in_name(self.name)
+        symbols = set(map(self._symbol, self.notations)) - {""}
+        named = units.in_name(self.name)
         if named and symbols and all(units.are_alike(named, symbol) for symbol in symbols):
             return named
         return symbols.pop() if len(symbols) == 1 else ""
@@ -91,11 +100,12 @@ class Measurements(NamedTuple):
         """
         if symbol != units.KELVIN or not units.TEMPERATURE.search(self.name):
             return False
-        plain, marked = self._finite_values(Notation("", "")), self._finite_values(Notation(units.KELVIN, ""))
-        return not (len(plain) and len(marked) and np.median(plain) > 10 * np.median(marked))
+        plain = self._finite_values(Notation("", ""))
+        marked = self._finite_values(Notation(units.KELVIN, ""))
+        return not (len(plain) and len(marked) and np.median(plain) > COUNT_RATIO * np.median(marked))
 
     def _finite_values(self, notation: Notation) -> Floats:
-        is_chosen = np.array([each == notation for each in self.notations])[self.codes]
+        is_chosen = np.array([other == notation for other in self.notations])[self.codes]
         return np.asarray(self.values[is_chosen & np.isfinite(self.values)])
 
     def _looks_like_kelvins(self) -> bool:
@@ -111,15 +121,16 @@ class Measurements(NamedTuple):
     def _factor(self, notation: Notation, unit: str) -> float:
         """The multiplier from a notation to `unit`, or NaN if they measure different things."""
         written, label = notation
-        if not written and not label and not any(each.written for each in self.notations):
+        if not written and not label and not any(other.written for other in self.notations):
             return 1.0  # plain numbers are in the fitted unit
         if label and written != label and written in units.LONE_MULTIPLIERS and not self._is_kelvin(written):
             return units.LONE_MULTIPLIERS[written] * self._factor(Notation("", label), unit)
-        have, want = (
-            units.Unit("temperature", 1.0) if self._is_kelvin(symbol) else units.unit_of(symbol)
-            for symbol in (written or label, unit)
-        )
-        return have.scale / want.scale if have.dimension == want.dimension else np.nan
+        source = self._unit(written or label)
+        target = self._unit(unit)
+        return source.scale / target.scale if source.dimension == target.dimension else np.nan
+
+    def _unit(self, symbol: str) -> units.Unit:
+        return units.Unit("temperature", 1.0) if self._is_kelvin(symbol) else units.unit_of(symbol)
 
 
 def _commonest(counts: Counter[str]) -> str:

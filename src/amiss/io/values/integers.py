@@ -15,7 +15,7 @@ NULLABLE = {
     pa.from_numpy_dtype(np.dtype(name.lower())): pd.api.types.pandas_dtype(name)
     for name in ("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64")
 }
-EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53  # a float holds every integer below this
 
 
 def frame_of_arrow(source: Any) -> pd.DataFrame:
@@ -44,6 +44,7 @@ def frame_of_objects(data: Any) -> pd.DataFrame:
 
 
 def with_nullable_integers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make every integer column nullable, so that it stays exact when rows with gaps are added."""
     return frame.assign(
         **{name: _nullable_array(column) for name, column in frame.items() if column.dtype.kind in "iu"}
     )
@@ -67,9 +68,9 @@ def _with_common_dtypes(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
             if dtype not in dtypes[name]:
                 dtypes[name].append(dtype)
     common = {
-        name: pd.concat([pd.Series(dtype=dtype) for dtype in own]).dtype
-        for name, own in dtypes.items()
-        if len(own) > 1 and np.dtype(bool) not in own  # frames join truth values to numbers as series do not
+        name: pd.concat([pd.Series(dtype=dtype) for dtype in distinct]).dtype
+        for name, distinct in dtypes.items()
+        if len(distinct) > 1 and np.dtype(bool) not in distinct  # frames join truth values to numbers as series do not
     }
     if not common:
         return list(frames)
@@ -84,7 +85,7 @@ def _is_exact_integers(column: pd.Series) -> bool:
 
 
 def _nullable_array(cells: pd.Series) -> Any:
-    """Integers and missing values as Int64 or UInt64; as text if neither holds them all."""
+    """Convert integers and missing values to Int64 or UInt64; or to text, if neither holds them all."""
     values = [None if is_missing else int(cell) for cell, is_missing in zip(cells, cells.isna(), strict=True)]
     for kind in (pa.int64(), pa.uint64()):
         try:

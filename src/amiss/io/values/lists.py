@@ -7,20 +7,29 @@ import numpy as np
 import pandas as pd
 
 LONG = 16  # numbers. A list this long is an embedding, whatever stands beside it.
-SAMPLE_CELLS = 100
-# As Python, JSON, PostgreSQL and NumPy print one; or inside a call, as in `array([1., 2.], dtype=float32)`.
-LIST = re.compile(r"[\[({]{1,2}([^\[\]{}]*)[\])}]|(?:array|tensor)\(\[([^\[\]]*)\][^\[\]]*\)|\[\[([^\[\]]*)\]\]")
+SAMPLE_CELLS = 100  # that show whether a column holds lists
+LIST = re.compile(
+    r"""
+    [\[({]{1,2} ([^\[\]{}]*) [\])}]                       # as Python, JSON, PostgreSQL and NumPy print one
+    | (?:array|tensor) \( \[ ([^\[\]]*) \] [^\[\]]* \)    # array([1., 2.], dtype=float32)
+    | \[\[ ([^\[\]]*) \]\]                                # a matrix of one row
+    """,
+    re.VERBOSE,
+)
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # `list(array)` prints each number as `np.float32(0.5)`
 GAPS = {"...": ..., "…": ..., "None": np.nan, "null": np.nan, "NULL": np.nan}
 
 
 def list_of(cell: Any) -> Any:
-    """The cell's numbers as an array; as a list that holds `...`, if they were abridged; or None for any other cell."""
-    if not isinstance(cell, str) or not (found := LIST.fullmatch(cell.strip())):
+    """Parse a cell as an array; as a list that holds `...`, if it was abridged; or as None, if it spells no list."""
+    match = LIST.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    if match is None:
         return None
-    body = found[found.lastindex or 0]
-    body = NUMPY_SCALAR.sub(r"\1", body) if "np." in body else body
-    words = body.strip().removesuffix(",").split("," if "," in body else None)
+    body = match[match.lastindex or 0]
+    if "np." in body:
+        body = NUMPY_SCALAR.sub(r"\1", body)
+    separator = "," if "," in body else None
+    words = body.strip().removesuffix(",").split(separator)
     try:
         return np.array(words, dtype=float)
     except ValueError:
@@ -34,7 +43,7 @@ def list_of(cell: Any) -> Any:
 
 def is_abridged(cell: Any) -> bool:
     """Whether `list_of` found that numbers were left out."""
-    return isinstance(cell, list) and any(each is ... for each in cell)
+    return isinstance(cell, list) and any(value is ... for value in cell)
 
 
 def is_vector(cell: Any) -> bool:
@@ -52,15 +61,16 @@ def are_written_in(column: pd.Series, expected: bool) -> bool:
     Unless lists are `expected`, short ones that repeat, such as the band `[18, 25]`, are the levels of a category.
     """
     sample = column[:SAMPLE_CELLS].dropna()
-    sample = sample if len(sample) else column.dropna()[:SAMPLE_CELLS]
-    found = [each for each in map(list_of, sample) if _has_several(each)]
-    if 2 * len(found) <= len(sample):
+    if not len(sample):
+        sample = column.dropna()[:SAMPLE_CELLS]
+    vectors = list(filter(_has_several, map(list_of, sample)))
+    if len(vectors) <= len(sample) / 2:
         return False
-    is_long = any(len(each) >= LONG or is_abridged(each) for each in found)
-    return bool(expected or is_long or 2 * column.astype(str).nunique() > column.count())
+    is_long = any(len(vector) >= LONG or is_abridged(vector) for vector in vectors)
+    return bool(expected or is_long or column.astype(str).nunique() > column.count() / 2)
 
 
 def parsed(column: pd.Series) -> pd.Series:
-    """The column with a list for each cell that spells one. Any other cell stays, to be refused if it is used."""
-    found = [cell if (each := list_of(cell)) is None else each for cell in column]
-    return pd.Series(found, column.index, dtype=object)
+    """Replace each cell that spells a list by that list. Any other cell stays, to be refused if it is used."""
+    pairs = zip(column, map(list_of, column), strict=True)
+    return pd.Series([cell if vector is None else vector for cell, vector in pairs], column.index, dtype=object)

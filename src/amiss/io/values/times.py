@@ -15,26 +15,48 @@ from amiss.io.options import DateOrder
 from amiss.io.table import Table
 from amiss.io.values import cells, dates
 
+# Names of columns, from those that are evidence enough to those that need the values to agree.
 SURELY_TIME = re.compile(
-    r"(?i)^([@_]?time_?stamps?|_time|ts|date|date[_ ]?time"
-    r"|(epoch|unix)([\W_]*(epoch|time|stamp|ts|utc|[mun]s|(milli|micro|nano)?(s|sec|seconds)))*\W?)$"
+    r"""(?ix)^(
+        [@_]?time_?stamps? | _time | ts | date | date[_ ]?time
+        | (epoch|unix) ([\W_]* (epoch|time|stamp|ts|utc|[mun]s|(milli|micro|nano)?(s|sec|seconds)))* \W?  # epoch (ms)
+    )$"""
 )
+PLAIN_TIME = re.compile(r"(?i)^(t|time|seconds|elapsed)([ _]?[(\[]?(s|sec|ms)[)\]]?)?$")
+MAYBE_TIME = re.compile(r"(?i)(^|[^a-z])(t|ts|time|timestamp|date|datetime|at|ds|x0)($|[^a-z\d])")
+MAYBE_HOUR = re.compile(r"(?i)time|hour|clock|zeit|heure|hora|时|時")
 DURATION = re.compile(
     r"(?i)(^|[^a-z])(response|cpu|gc|io|wait|idle|busy|run|exec|execution|processing|elapsed|pause|total|avg|mean)"
     r"[\W_]+time"
 )
-MAYBE_TIME = re.compile(r"(?i)(^|[^a-z])(t|ts|time|timestamp|date|datetime|at|ds|x0)($|[^a-z\d])")
-PLAIN_TIME = re.compile(r"(?i)^(t|time|seconds|elapsed)([ _]?[(\[]?(s|sec|ms)[)\]]?)?$")
-MAYBE_HOUR = re.compile(r"(?i)time|hour|clock|zeit|heure|hora|时|時")
-HOUR, MIDNIGHT = re.compile(rf"\s*{dates.HOUR}\s*"), r"[T ]00:00:00$"
+MAYBE_DURATION = re.compile(r"(?i)[\W_]time(?!stamp)|time[\W_]")
+FIRST_UNNAMED = "x0"  # what the first column of a file without a header is called
+
+# Cells.
+HOUR = re.compile(rf"\s*{dates.HOUR}\s*")
+MIDNIGHT = r"[T ]00:00:00$"
 OFFSET = r"\d:\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
-EPOCH_RANGE = (3e8, 5e9)  # in seconds: 1979 to 2128
-RECENT = (1.26e9, 2.2e9)  # 2010 to 2039
-SERIAL_RANGE, SERIAL_1970 = (32_874, 73_051), 25_569  # a spreadsheet's days: 1990 to 2100
+
+# Numbers that are dates.
+EPOCH_RANGE = (3e8, 5e9)  # Unix seconds: 1979 to 2128
+RECENT = (1.26e9, 2.2e9)  # Unix seconds: 2010 to 2039
+TICKS_PER_SECOND = (1.0, 1e3, 1e6, 1e9)  # the resolutions in which Unix times come
+SERIAL_RANGE = (32_874, 73_051)  # a spreadsheet's days: 1990 to 2100
+SERIAL_1970 = 25_569  # a spreadsheet's day for 1 January 1970
+SERIAL_ROUNDING = 0.1  # seconds: days that are this near to whole seconds were rounded from them
+COMPACT_DATES = {"%Y%m%d": (19e6, 22e6), "%Y%m%d%H%M%S": (19e12, 22e12)}  # 1900 to 2199
+
+SAMPLE = 50  # cells that show whether a column of text holds dates
+MOSTLY_SORTED = 0.9  # the share of steps that go one way in a sorted column, since some rows come late
+MAX_UNNAMED_SPAN = 0.02  # of the first value, or about a year of Unix time. A wider unnamed column may be a counter.
+MIN_ELAPSED_VALUES = 10  # fewer distinct numbers are sorted or evenly spaced by chance
+GRID_TOLERANCE = 1e-6  # of the whole span: how much the steps of evenly spaced times may differ by rounding
+SECONDS_PER_HOUR = 3600
+SECONDS_PER_DAY = 86_400
 
 
 class Display(NamedTuple):
-    """Shows any time as an input shows its own."""
+    """Turns seconds back into a time as the input wrote its own: in its zone, with or without an offset."""
 
     zone: tzinfo | None = None  # None for plain numbers
     with_offset: bool = False
@@ -47,6 +69,8 @@ class Display(NamedTuple):
 
 
 class Times(NamedTuple):
+    """A column of times as it was read. Each array is (rows,), unless it says otherwise."""
+
     seconds: Floats  # since 1970 in UTC, or the plain numbers given. The engine settles `passes`.
     clock: Floats  # the same by the local wall clock; NaN for plain numbers
     shown: pd.Series  # for the result
@@ -77,66 +101,87 @@ def is_date(cell: str) -> bool:
 
 
 def is_day(cell: str) -> bool:
-    """Whether a cell is a date with no time of day, or with midnight."""
-    found = dates.STAMP.fullmatch(re.sub(MIDNIGHT, "", cell.strip()))
-    return found is not None and not found["hour"]
+    """Tell whether a cell is a date with no time of day, or with midnight."""
+    stamp = dates.STAMP.fullmatch(re.sub(MIDNIGHT, "", cell.strip()))
+    return stamp is not None and not stamp["hour"]
 
 
 def is_time(name: str, column: pd.Series) -> bool:
-    """Whether a column holds dates, Unix times under a name that suggests them, or elapsed time."""
+    """Tell whether a column holds dates, Unix times under a name that suggests them, or elapsed time."""
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
-    has_time_name = MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name)
-    if not (has_time_name and cells.holds_numbers(column)):
-        sample = column.iloc[:: 1 + len(column) // 50].dropna() if column.dtype.kind == "O" else ()
-        if sum(is_date(str(cell)) for cell in sample) > len(sample) / 2:
-            return True
-        if not len(sample) or not SURELY_TIME.match(name) or not cells.is_numeric(column):
-            return False
+    if cells.holds_numbers(column):
+        has_time_name = MAYBE_TIME.search(name) or SURELY_TIME.match(name) or PLAIN_TIME.match(name)
+        return bool(has_time_name) and _numbers_are_times(name, column)
+    if column.dtype.kind != "O":
+        return False
+    sample = cells.spread_sample(column, SAMPLE).dropna()
+    if sum(is_date(str(cell)) for cell in sample) > len(sample) / 2:
+        return True
+    if len(sample) and SURELY_TIME.match(name) and cells.is_numeric(column):
+        return _numbers_are_times(name, column)
+    return False
+
+
+def _numbers_are_times(name: str, column: pd.Series) -> bool:
+    """Tell whether the numbers under a name that suggests a time are Unix times or elapsed time."""
     values = cells.parse_numbers(column).values
-    if not len(values := values[np.isfinite(values)]):
+    values = values[np.isfinite(values)]
+    if not len(values):
         return False
-    is_sorted = max(np.mean(np.diff(values) >= 0), np.mean(np.diff(values) <= 0)) > 0.9 if len(values) > 1 else True
-    if SURELY_TIME.match(name) or _is_unix_time(name, float(np.median(values)), bool(is_sorted)):
-        return name != "x0" or np.ptp(values) < 0.02 * values[0]
-    if not PLAIN_TIME.match(name) or len((distinct := np.unique_counts(values)).values) < 10:
+    is_sorted = _is_mostly_sorted(values)
+    if SURELY_TIME.match(name) or _is_unix_time(name, float(np.median(values)), is_sorted):
+        return name != FIRST_UNNAMED or np.ptp(values) < MAX_UNNAMED_SPAN * values[0]
+    if not PLAIN_TIME.match(name):
         return False
-    is_grid = np.ptp(np.diff(np.sort(distinct.values))) < 1e-6 * np.ptp(values) and np.ptp(distinct.counts) <= 1
+    distinct = np.unique_counts(values)
+    if len(distinct.values) < MIN_ELAPSED_VALUES:
+        return False
+    # Several series, one after another, are not sorted, but each repeats the same evenly spaced times.
+    steps = np.diff(np.sort(distinct.values))
+    is_grid = np.ptp(steps) < GRID_TOLERANCE * np.ptp(values) and np.ptp(distinct.counts) <= 1
     return bool(is_sorted or is_grid)
 
 
-def _is_unix_time(name: str, typical: float, is_sorted: bool) -> bool:
-    """Whether numbers with the median `typical` are Unix times.
+def _is_mostly_sorted(values: Floats) -> bool:
+    steps = np.diff(values)
+    return not len(steps) or bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) > MOSTLY_SORTED)
+
+
+def _is_unix_time(name: str, median: float, is_sorted: bool) -> bool:
+    """Tell whether numbers with this median are Unix times.
 
     A duration in nanoseconds is just as large. So a column named like a duration must lie in recent years.
     """
-    if (ticks := ticks_per_second(typical)) is None:
+    ticks = ticks_per_second(median)
+    if ticks is None:
         return False
-    is_recent = RECENT[0] < typical / ticks < RECENT[1]
+    is_recent = RECENT[0] < median / ticks < RECENT[1]
     if DURATION.search(name):
         return is_sorted and is_recent
-    if is_sorted or name == "x0":
+    if is_sorted or name == FIRST_UNNAMED:
         return is_sorted
-    may_be_duration = re.search(r"(?i)[\W_]time(?!stamp)|time[\W_]", name)
     is_other_unit = name.lower().endswith("ns") and ticks != 1e9
-    return not may_be_duration or (is_recent and not is_other_unit)
+    return not MAYBE_DURATION.search(name) or (is_recent and not is_other_unit)
 
 
 def is_meant_as_time(name: str, column: pd.Series) -> bool:
-    """Whether a text column is named as the time and holds digits, even if its cells cannot be parsed."""
+    """Tell whether a text column is named as the time and mostly holds digits, even if its cells cannot be parsed."""
     if not (SURELY_TIME.match(name) or PLAIN_TIME.match(name)) or cells.is_numeric(column):
         return False
-    return bool(column.dropna()[:50].astype(str).str.contains(r"\d").mean() > 0.5)
+    has_digit = column.dropna()[:SAMPLE].astype(str).str.contains(r"\d")
+    return bool(has_digit.mean() > 0.5)
 
 
 def ticks_per_second(stamp: float) -> float | None:
-    """The resolution at which a number is a plausible Unix time, from 1 to 1e9; or None."""
-    return next((ticks for ticks in (1.0, 1e3, 1e6, 1e9) if EPOCH_RANGE[0] < stamp / ticks < EPOCH_RANGE[1]), None)
+    """Find the resolution at which a number is a plausible Unix time, from 1 to 1e9; or return None."""
+    return next((ticks for ticks in TICKS_PER_SECOND if EPOCH_RANGE[0] < stamp / ticks < EPOCH_RANGE[1]), None)
 
 
 def read(table: Table, name: str, style: Style, groups: Ints | None = None) -> Times:
     """Read a time column. Times without an offset are in the style's zone; `groups` tells their series apart."""
-    column, order = table.frame[name], table.date_order
+    column = table.frame[name]
+    order = table.date_order
     if column.isna().any():
         raise table.refuse(name, column.isna().to_numpy(), "is no time; fill it in or remove the row")
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -146,89 +191,127 @@ def read(table: Table, name: str, style: Style, groups: Ints | None = None) -> T
         stamps = column if is_native else pd.to_datetime(column.astype(object))
     elif cells.is_numeric(column):
         values = cells.numbers(table, name)
-        if (stamps := _from_numbers(table, name, values, style.dated)) is None:
-            shown = column if cells.holds_numbers(column) else pd.Series(values)
-            return Times(values, np.full(len(values), np.nan), shown)
+        stamps = _from_numbers(table, name, values, style.dated)
+        if stamps is None:
+            return _undated(values, column if cells.holds_numbers(column) else pd.Series(values))
     elif not style.dated and all(HOUR.fullmatch(str(cell)) for cell in column):
         values = _from_hours(table, name, np.zeros(len(table), np.int64) if groups is None else groups)
-        return Times(values, np.full(len(values), np.nan), pd.Series(values))
+        return _undated(values, pd.Series(values))
     else:
         stamps, order = _from_texts(table, name, style)
     if style.dated is False:
         raise AmissError(f"{table.name} has dates in {name!r}, where the model had plain numbers; fit it on dates too")
-    own, passes = stamps.dt.tz, None
-    local = _localised(stamps, style.timezone) if own is None else stamps.dt.tz_convert(zone(style.timezone))
-    if (
-        own is None
-        and style.timezone != "UTC"
-        and not (later := _localised(stamps, style.timezone, False)).equals(local)
-    ):
-        passes = np.sort([_seconds(each.dt.tz_convert(None)) for each in (local, later)], axis=0)
-    shown = stamps if column.dtype.kind == "M" or own is None else local
-    display = Display(shown.dt.tz or zone(style.timezone), own is not None)
-    seconds, clock = _seconds(local.dt.tz_convert(None)), _seconds(local.dt.tz_localize(None))
-    if own is None or style.timezone != "UTC" or not (offsets := _written_offsets(column)).any():
-        return Times(seconds, clock, shown, order, passes, display)
-    last = float(offsets[seconds.argmax()]) or None
-    clock = clock + daylight_shift(offsets, last if style.dated is None else style.offset)
-    return Times(seconds, clock, shown, order, passes, display, last)
+    if stamps.dt.tz is None:
+        return _from_naive(stamps, style, order)
+    return _from_aware(stamps, column, style, order)
+
+
+def _undated(values: Floats, shown: pd.Series) -> Times:
+    return Times(values, np.full(len(values), np.nan), shown)
+
+
+def _from_naive(stamps: pd.Series, style: Style, order: DateOrder | None) -> Times:
+    """Place times that have no offset in the style's zone. Those in a repeated hour get both readings."""
+    local = _localised(stamps, style.timezone)
+    seconds = _utc_seconds(local)
+    passes = None
+    if style.timezone != "UTC":
+        second_pass = _localised(stamps, style.timezone, first_pass=False)
+        if not second_pass.equals(local):
+            passes = np.sort([seconds, _utc_seconds(second_pass)], axis=0)
+    return Times(seconds, _clock_seconds(local), stamps, order, passes, Display(zone(style.timezone)))
+
+
+def _from_aware(stamps: pd.Series, column: pd.Series, style: Style, order: DateOrder | None) -> Times:
+    """Convert times that have a zone or an offset. Where no zone is named, the clock follows the written offsets."""
+    local = stamps.dt.tz_convert(zone(style.timezone))
+    shown = stamps if column.dtype.kind == "M" else local
+    display = Display(shown.dt.tz, with_offset=True)
+    times = Times(_utc_seconds(local), _clock_seconds(local), shown, order, display=display)
+    if style.timezone != "UTC":
+        return times
+    offsets = _written_offsets(column)
+    if not offsets.any():
+        return times
+    last_offset = float(offsets[times.seconds.argmax()]) or None
+    is_training = style.dated is None
+    shift = daylight_shift(offsets, last_offset if is_training else style.offset)
+    return times._replace(clock=times.clock + shift, offset=last_offset)
 
 
 def daylight_shift(written: Floats | float, trained: float | None) -> Floats:
-    """How far the local clock has moved since training, as the offsets of times show where no zone is named.
+    """Give the seconds by which the local clock has moved since training, as written offsets show it.
 
     An offset of 0, or one that is over an hour from training's, is just another way to write the time.
     """
     shift = np.asarray(written) - (trained or np.inf)
-    return np.where((np.abs(shift) <= 3600) & (np.asarray(written) != 0), shift, 0.0)
+    return np.where((np.abs(shift) <= SECONDS_PER_HOUR) & (np.asarray(written) != 0), shift, 0.0)
 
 
 def _written_offsets(column: pd.Series) -> Floats:
-    """In seconds, for times that end like `+02:00`; and 0 for any other."""
+    """Give each time's offset from UTC in seconds, if it ends like `+02:00`; and otherwise 0."""
     if column.dtype.kind == "M":
         offset = column.iloc[0].tzinfo.utcoffset(None) if len(column) else None  # a named zone has no fixed one
         return np.full(len(column), offset.total_seconds() if offset else 0.0)
     if cells.is_numeric(column):
         return np.zeros(len(column))
-    codes, endings = pd.factorize(column.astype(str).str[-6:])
-    found = (re.search(r"([+-])(\d\d):?(\d\d)$", each) for each in endings)
-    minutes = [int(f"{each[1]}1") * (60 * int(each[2]) + int(each[3])) if each else 0 for each in found]
-    return np.asarray(60.0 * np.array(minutes)[codes])
+    codes, endings = pd.factorize(column.astype(str).str[-len("+02:00") :])
+    return np.asarray(np.array(list(map(_offset_seconds, endings)), dtype=float)[codes])
+
+
+def _offset_seconds(ending: str) -> int:
+    match = re.search(r"([+-])(\d\d):?(\d\d)$", ending)
+    if match is None:
+        return 0
+    sign, hours, minutes = match.groups()
+    seconds = int(hours) * SECONDS_PER_HOUR + int(minutes) * 60
+    return -seconds if sign == "-" else seconds
 
 
 def is_given(column: pd.Series) -> Bools:
-    return np.asarray(column.notna() & (column != "" if column.dtype.kind == "O" else True), bool)
+    """Tell for each cell whether it is neither missing nor an empty string."""
+    given = column.notna()
+    if column.dtype.kind == "O":
+        given = given & (column != "")
+    return np.asarray(given, bool)
 
 
 def read_with_gaps(table: Table, name: str, style: Style) -> Times:
     """Like `read`, for independent items, of which some may have no time."""
-    if len(rows := np.flatnonzero(is_given(table.frame[name]))) == len(table):
+    rows = np.flatnonzero(is_given(table.frame[name]))
+    if len(rows) == len(table):
         return read(table, name, style)
     seconds, clock = np.full((2, len(table)), np.nan)
     if not len(rows):
         return Times(seconds, clock, table.frame[name])
     given = read(table.take(rows), name, style)
-    seconds[rows], clock[rows], shown = given.seconds, given.clock, given.shown.set_axis(rows)
-    return given._replace(seconds=seconds, clock=clock, shown=shown.reindex(range(len(table))), passes=None)
+    seconds[rows] = given.seconds
+    clock[rows] = given.clock
+    shown = given.shown.set_axis(rows).reindex(range(len(table)))
+    return given._replace(seconds=seconds, clock=clock, shown=shown, passes=None)
 
 
 def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -> pd.Series | None:
-    """Unix times, a spreadsheet's days, or dates such as 20260302; or None for plain numbers."""
+    """Convert Unix times, a spreadsheet's days, or dates such as 20260302. Return None for plain numbers."""
     if not np.isfinite(values).all():
         raise table.refuse(name, ~np.isfinite(values), "is no time; correct it or remove the row")
     if dated is False:
         return None
-    if ticks := ticks_per_second(float(np.median(values))):
-        if (odd := (values / ticks < EPOCH_RANGE[0] / 10) | (values / ticks > EPOCH_RANGE[1])).any():
+    ticks = ticks_per_second(float(np.median(values)))
+    if ticks:
+        seconds = values / ticks
+        odd = (seconds < EPOCH_RANGE[0] / 10) | (seconds > EPOCH_RANGE[1])  # another unit is 1,000 times off
+        if odd.any():
             raise table.refuse(name, odd, "is not a Unix time in the unit of the others; correct it")
-        return pd.Series(pd.to_datetime(np.round(values * (1e6 / ticks)).astype(np.int64), unit="us", utc=True))
-    if (dated or SURELY_TIME.match(name)) and SERIAL_RANGE[0] < values.min() and values.max() < SERIAL_RANGE[1]:
-        seconds = (values - SERIAL_1970) * 86400
-        digits = 0 if np.abs(seconds - seconds.round()).max() < 0.1 else 3  # the days were themselves rounded
-        return pd.Series(pd.to_datetime(np.round(seconds.round(digits) * 1e6).astype(np.int64), unit="us"))
-    for least, form in ((19e6, "%Y%m%d"), (19e12, "%Y%m%d%H%M%S")):
-        if least < values.min() and values.max() < least / 19 * 22 and (values % 1 == 0).all():
-            stamps = pd.to_datetime(pd.Series(values.astype(np.int64).astype(str)), format=form, errors="coerce")
+        return _from_micros(values * (1e6 / ticks), utc=True)
+    if (dated or SURELY_TIME.match(name)) and _lie_within(values, SERIAL_RANGE):
+        seconds = (values - SERIAL_1970) * SECONDS_PER_DAY
+        are_whole = np.abs(seconds - seconds.round()).max() < SERIAL_ROUNDING
+        return _from_micros(seconds.round(0 if are_whole else 3) * 1e6, utc=False)
+    for date_format, bounds in COMPACT_DATES.items():
+        if _lie_within(values, bounds) and (values % 1 == 0).all():
+            digits = pd.Series(values.astype(np.int64).astype(str))
+            stamps = pd.to_datetime(digits, format=date_format, errors="coerce")
             if stamps.notna().all():
                 return stamps
     if dated:
@@ -236,22 +319,33 @@ def _from_numbers(table: Table, name: str, values: Floats, dated: bool | None) -
     return None
 
 
+def _lie_within(values: Floats, bounds: tuple[float, float]) -> bool:
+    return bool(bounds[0] < values.min() and values.max() < bounds[1])
+
+
+def _from_micros(micros: Floats, utc: bool) -> pd.Series:
+    return pd.Series(pd.to_datetime(np.round(micros).astype(np.int64), unit="us", utc=utc))
+
+
 def _from_hours(table: Table, name: str, groups: Ints) -> Floats:
-    """Times of day as seconds since midnight. A group whose times are not monotonic spans days, and is refused."""
+    """Convert times of day to seconds since midnight. A group whose times turn back spans days, and is refused."""
     seconds = pd.Series([dates.seconds_of_day(str(cell)) for cell in table.frame[name]])
     steps = seconds.groupby(groups).diff().to_numpy()
-    back = min(steps > 0, steps < 0, key=np.count_nonzero) | (steps < -12 * 3600)
-    if back.any():
+    against_the_rest = min(steps > 0, steps < 0, key=np.count_nonzero)
+    over_midnight = steps < -SECONDS_PER_DAY / 2
+    odd = against_the_rest | over_midnight
+    if odd.any():
         problem = "is out of order, and has no date; add the dates, or name the column in --ignore and give --ordered"
-        raise table.refuse(name, back, problem)
+        raise table.refuse(name, odd, problem)
     return np.asarray(seconds)
 
 
 def _from_texts(table: Table, name: str, style: Style) -> tuple[pd.Series, DateOrder | None]:
+    """Parse dates, and return the date order too. If only some have an offset, the rest are in the style's zone."""
     texts = table.frame[name].astype(str)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # tidy ISO times, quickly
         try:
-            pa.array(texts[:1]).cast(kind)
+            pa.array(texts[:1]).cast(kind)  # a cast that fails is slow, so try one cell first
             return pa.array(texts).cast(kind).to_pandas(), table.date_order
         except pa.ArrowInvalid:
             pass
@@ -259,7 +353,8 @@ def _from_texts(table: Table, name: str, style: Style) -> tuple[pd.Series, DateO
     stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     if stamps.isna().any():
         raise table.refuse(name, stamps.isna().to_numpy(), dates.NO_TIME)
-    aware, plain = texts.str.contains(OFFSET), stamps.dt.tz_localize(None)
+    aware = texts.str.contains(OFFSET)
+    plain = stamps.dt.tz_localize(None)
     if not aware.any():
         return plain, order
     return stamps.where(aware, _localised(plain, style.timezone).dt.tz_convert("UTC")), order
@@ -267,6 +362,14 @@ def _from_texts(table: Table, name: str, style: Style) -> tuple[pd.Series, DateO
 
 def _localised(stamps: pd.Series, timezone: str, first_pass: bool = True) -> pd.Series:
     return stamps.dt.tz_localize(zone(timezone), ambiguous=first_pass, nonexistent="shift_forward")
+
+
+def _utc_seconds(local: pd.Series) -> Floats:
+    return _seconds(local.dt.tz_convert(None))
+
+
+def _clock_seconds(local: pd.Series) -> Floats:
+    return _seconds(local.dt.tz_localize(None))
 
 
 def _seconds(stamps: pd.Series) -> Floats:

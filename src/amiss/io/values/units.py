@@ -16,13 +16,14 @@ class Unit(NamedTuple):
 COUNT = Unit("", 1.0)
 MONEY = "$€£¥"
 KELVIN = "K"  # or a thousand
-LONGEST = 100  # characters of a symbol that is taken apart
+LONGEST = 100  # characters. A longer symbol is not taken apart, which bounds the recursion.
 
 # Before another unit, as in Grafana's `1.19K req/s` and `$2.5B`; and alone, where `B` is bytes.
 MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
 LONE_MULTIPLIERS = {symbol: size for symbol, size in MULTIPLIERS.items() if symbol != "B"}
 LONE_MULTIPLIERS |= {"Mil": 1e6, "Bil": 1e9, "Tri": 1e12, "Quadr": 1e15, "Quint": 1e18}
 
+# The prefixes that a family of units may take.
 SMALL = {"n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 LARGE = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
 BINARY = {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTP", 1)} | {"ki": 1024.0}
@@ -70,8 +71,11 @@ IN_ANY_CASE = {symbol.casefold() for symbol in UNITS}
 
 NO_UNIT = re.compile(r"(?i)|-|units?|count|none|n/?a|utc")
 IN_NAME = re.compile(r"(?i)[ _(\[](ns|us|ms|s|sec|seconds|bytes|[kmg]ib)[)\]]?$")
+SYMBOLS_OF_NAMES = {"seconds": "s", "bytes": "B", "kib": "KiB", "mib": "MiB", "gib": "GiB"}
 TEMPERATURE = re.compile(
-    r"(?i:kelvin|temperature|(?<![a-z])temp(?![a-z]))|(?<=[a-z])Temp(?![a-z])|temp(?=[A-Z])|[(\[]K[)\]]"
+    r"(?i:kelvin|temperature|(?<![a-z])temp(?![a-z]))"  # a word of the name, but not `attempts`
+    r"|(?<=[a-z])Temp(?![a-z])|temp(?=[A-Z])"  # cpuTemp, tempInlet
+    r"|[(\[]K[)\]]"
 )
 
 
@@ -80,12 +84,15 @@ def unit_of(symbol: str) -> Unit:
     """The unit that a symbol such as `MiB`, `kB/s` or `K req/s` stands for. The empty symbol is a plain count."""
     if not symbol:
         return COUNT
-    if known := _listed(symbol):
-        return known
+    listed = _listed(symbol)
+    if listed:
+        return listed
     if len(symbol) > LONGEST:
         return Unit(symbol.casefold(), 1.0)
-    if (rest := without_multiplier(symbol)) != symbol:
-        return Unit(unit_of(rest).dimension, unit_of(rest).scale * MULTIPLIERS[symbol[0]])
+    rest = without_multiplier(symbol)
+    if rest != symbol:
+        unit = unit_of(rest)
+        return Unit(unit.dimension, unit.scale * MULTIPLIERS[symbol[0]])
     if "/" not in symbol:
         return Unit(symbol.casefold(), 1.0)
     above, below = map(unit_of, symbol.split("/", 1))
@@ -95,8 +102,10 @@ def unit_of(symbol: str) -> Unit:
 @lru_cache(maxsize=1024)
 def is_known(symbol: str) -> bool:
     """Whether the symbol is surely a unit: a listed one, a listed one per anything, or anything per time."""
-    above, _, below = (rest := without_multiplier(symbol)).partition("/")
-    return not rest or rest in UNITS or above in UNITS or below == "m" or unit_of(below).dimension == "time"
+    rest = without_multiplier(symbol)
+    above, _, below = rest.partition("/")
+    is_rate = below == "m" or unit_of(below).dimension == "time"  # in `req/m`, it is a minute
+    return not rest or rest in UNITS or above in UNITS or is_rate
 
 
 def is_label(label: str) -> bool:
@@ -112,15 +121,16 @@ def of_label(label: str) -> str:
 
 
 def in_name(name: str) -> str:
-    """The unit that ends a column's name, as in `latency_ms`."""
-    if (found := IN_NAME.search(name)) is None or re.search("(?i)per.s", name):
+    """Give the unit that ends a column's name, as in `latency_ms`; or nothing for a rate such as `calls_per_sec`."""
+    match = IN_NAME.search(name)
+    if match is None or re.search("(?i)per.s", name):
         return ""
-    symbol = found[1].lower()
-    return f"{symbol[0].upper()}iB" if symbol.endswith("ib") else {"seconds": "s", "bytes": "B"}.get(symbol, symbol)
+    symbol = match[1].lower()
+    return SYMBOLS_OF_NAMES.get(symbol, symbol)
 
 
 def without_multiplier(symbol: str) -> str:
-    """`K req/s` gives `req/s`, and `Mil` gives nothing."""
+    """Strip a leading multiplier: `K req/s` gives `req/s`, and `Mil` gives nothing."""
     first, _, rest = symbol.partition(" ")
     return rest if first in (MULTIPLIERS if rest else LONE_MULTIPLIERS) else symbol
 
