@@ -13,19 +13,28 @@ Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Objects: TypeAlias = NDArray[np.object_]
 Records: TypeAlias = NDArray[np.record]  # of a `record_type`
-Fields: TypeAlias = Any  # one element of those
+Fields: TypeAlias = Any  # one element of `Records`, whose fields are its attributes
+
+STRIP_VALUES = 2**14  # So many values are transposed at a time, which fit the processor's cache.
+MIN_STRIP = 16  # A strip is at least so wide, so that it uses whole cache lines.
 
 
 def runs(mask: Bools) -> list[list[int]]:
     """The start and the stop of each run of true values."""
-    edges: list[list[int]] = np.flatnonzero(np.diff(np.r_[False, mask, False])).reshape(-1, 2).tolist()
-    return edges
+    edges = np.flatnonzero(np.diff(np.r_[False, mask, False]))
+    bounds: list[list[int]] = edges.reshape(-1, 2).tolist()
+    return bounds
 
 
 def ranges(starts: Ints, stops: Ints) -> Ints:
-    """The numbers from each start up to its stop, end to end."""
+    """The numbers from each start up to its stop, end to end.
+
+    >>> ranges(np.array([2, 7]), np.array([4, 10])).tolist()
+    [2, 3, 7, 8, 9]
+    """
     sizes = stops - starts
-    return np.asarray(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
+    offsets = stops - np.cumsum(sizes)  # from a range's place in the result to its numbers
+    return np.asarray(np.repeat(offsets, sizes) + np.arange(sizes.sum()))
 
 
 def owners_of(starts: NDArray[np.integer]) -> Ints:
@@ -35,7 +44,9 @@ def owners_of(starts: NDArray[np.integer]) -> Ints:
 
 def picked(array: NDArray[Any], places: Ints, axis: int = 0, absent: float = 0) -> NDArray[Any]:
     """`np.take`, where the place −1 gives `absent`."""
-    spare = np.zeros([1 if each == axis else size for each, size in enumerate(array.shape)], array.dtype)
+    shape = list(array.shape)
+    shape[axis] = 1
+    spare = np.zeros(shape, array.dtype)
     if absent:
         spare[...] = absent
     return np.concatenate([array, spare], axis, dtype=array.dtype).take(places, axis)
@@ -44,11 +55,15 @@ def picked(array: NDArray[Any], places: Ints, axis: int = 0, absent: float = 0) 
 def transposed(matrix: NDArray[Any]) -> NDArray[Any]:
     """A contiguous copy of `matrix.T`. Made in strips that fit the cache, it takes a third of NumPy's time."""
     rows, columns = matrix.shape
-    found, step = np.empty((columns, rows), matrix.dtype), max(16, 2**14 // max(1, min(rows, columns)))
+    result = np.empty((columns, rows), matrix.dtype)
+    step = max(MIN_STRIP, STRIP_VALUES // max(1, min(rows, columns)))
     for start in range(0, max(rows, columns), step):
-        strip = np.s_[start : start + step, :] if rows >= columns else np.s_[:, start : start + step]
-        found[strip[::-1]] = matrix[strip].T
-    return found
+        strip = slice(start, start + step)
+        if rows >= columns:
+            result[:, strip] = matrix[strip].T
+        else:
+            result[strip] = matrix[:, strip].T
+    return result
 
 
 def record_type(**fields: Any) -> np.dtype[np.record]:
@@ -61,7 +76,8 @@ def records_of(shape: int | tuple[int, ...], /, **fields: Any) -> Records:
     """Records with these fields, in this order. Each value gives its field's type, and may be one for all."""
     axes = np.ndim(np.empty(shape))
     arrays = {name: np.asarray(value) for name, value in fields.items()}
-    records = np.zeros(shape, record_type(**{name: (each.dtype, each.shape[axes:]) for name, each in arrays.items()}))
-    for name, each in arrays.items():
-        records[name] = each
+    field_types = {name: (array.dtype, array.shape[axes:]) for name, array in arrays.items()}
+    records = np.zeros(shape, record_type(**field_types))
+    for name, array in arrays.items():
+        records[name] = array
     return records

@@ -15,9 +15,11 @@ from amiss.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# The fast-math flags that let LLVM reorder sums. Those that assume no NaN or infinity are left out.
 REORDERED = {"reassoc", "contract", "nsz"}
+# numba's options for a part of a kernel. As in NumPy, a division by 0 gives infinity or NaN, and raises nothing.
 _PART = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": PartCompiler}
-_INLINED = _PART | {"_nrt": False, "forceinline": True}
+_INLINED = _PART | {"_nrt": False, "forceinline": True}  # `_nrt` is numba's counting of references.
 
 
 def kernel(function: Function) -> Function:

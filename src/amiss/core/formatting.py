@@ -10,23 +10,27 @@ from amiss.errors import AmissError
 
 # Control codes, and the marks that reorder or break a line.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# The seconds in each unit of a duration.
 SECONDS = {
-    unit: size
-    for units, size in {
-        "ms": 1e-3,
-        "s sec second": 1,
-        "m min minute": 60,
-        "h hour": 3600,
-        "d day": 86400,
-        "w week": 604800,
-    }.items()
-    for unit in units.split()
+    "ms": 1e-3,
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86400),
+    **dict.fromkeys(("w", "week"), 604800),
 }
+CLOSE_SPELLING = 0.7  # A name is suggested from this similarity on, as difflib measures it.
+MIN_FRAGMENT = 3  # So is a name that contains the mistaken one, if that has so many characters.
+NOISE_SHARE = 1e-9  # A number under this share of the one beside it is rounding noise, and is written as 0,
+NOISE_BESIDE = 1e6  # unless that one is larger than this, when even an ordinary number would be so small a share.
+MAX_DIGITS = 15  # A double holds no more.
+PLAIN_MAGNITUDES = -5, 9  # Numbers between these powers of ten are written without an exponent.
+SAME_PERIOD = 0.05  # Two periods within this share of each other are not worth quoting.
 
 
 def harmless(text: str) -> str:
     """Spell out what a terminal would obey, so that users' text stays text."""
-    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -37,15 +41,16 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def shortened(text: str, most: int = 90) -> str:
+    """Cut a text to `most` characters, of which the last is then an ellipsis."""
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
     """Point to the known name nearest to a mistaken one. If none is near, say `otherwise`, or list them."""
     names = list(known)
-    close = difflib.get_close_matches(name, names, n=1, cutoff=0.7) or [
-        each for each in names if len(name) > 2 and name in each
-    ]
+    close = difflib.get_close_matches(name, names, n=1, cutoff=CLOSE_SPELLING)
+    if not close and len(name) >= MIN_FRAGMENT:
+        close = [candidate for candidate in names if name in candidate]
     if close:
         return f"did you mean {close[0]!r}?"
     return f"choose from {listing(names)}" if otherwise is None else otherwise
@@ -72,17 +77,19 @@ def figure(number: float, beside: float = math.nan, digits: int = 3) -> str:
     if math.isinf(number):
         return "infinite" if number > 0 else "minus infinite"
     gap = abs(number - beside)
-    if abs(number) < 1e-9 * gap < math.inf and gap < 1e6:
-        number = 0.0  # rounding noise
-    if number == 0:
+    is_noise = abs(number) < NOISE_SHARE * gap and gap < NOISE_BESIDE
+    if number == 0 or is_noise:
         return "0"
     magnitude = math.floor(math.log10(abs(number)))
     if 0 < gap < math.inf:
-        digits = min(15, max(digits, magnitude - math.floor(math.log10(gap)) + 2))
-    if not -5 < magnitude < max(9, digits):
+        digits_for_gap = magnitude - math.floor(math.log10(gap)) + 2
+        digits = min(MAX_DIGITS, max(digits, digits_for_gap))
+    smallest, largest = PLAIN_MAGNITUDES
+    if not smallest < magnitude < max(largest, digits):
         return f"{number:.{digits}g}"
-    text = f"{number:,.{max(0, digits - 1 - magnitude)}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
+    decimals = max(0, digits - 1 - magnitude)
+    text = f"{number:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def digits_of(number: float, most: int = 12) -> int | None:
@@ -93,13 +100,14 @@ def digits_of(number: float, most: int = 12) -> int | None:
     """
     if not math.isfinite(number):
         return None
-    digits = len(f"{abs(number):.14e}".partition("e")[0].replace(".", "").rstrip("0"))
+    mantissa = f"{abs(number):.{MAX_DIGITS - 1}e}".partition("e")[0]
+    digits = len(mantissa.replace(".", "").rstrip("0"))
     return max(1, digits) if digits <= most else None
 
 
 def duration(seconds: float) -> str:
     """Say `20 s`, `35 min`, `4.5 h` or `14 days`."""
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+    for unit, size in (("days", SECONDS["day"]), ("h", SECONDS["h"]), ("min", SECONDS["min"])):
         if seconds >= 2 * size:
             return f"{figure(seconds / size, digits=2)} {unit}"
     return f"{figure(seconds, digits=2)} s"
@@ -118,8 +126,11 @@ def seconds_in(span: str | float | timedelta) -> float:
     >>> seconds_in("1h30m"), seconds_in("2 days"), seconds_in(15)
     (5400.0, 172800.0, 15.0)
     """
+    if isinstance(span, timedelta):
+        return span.total_seconds()
     if not isinstance(span, str):
-        return span.total_seconds() if isinstance(span, timedelta) else float(span)
+        return float(span)
+    # Anything but a number with a unit matches the second branch, and gives an empty unit.
     pieces = re.findall(r"(\d+(?:\.\d*)?) *([a-z]+)|\S+", span.lower())
     units = [unit if unit in SECONDS else unit.removesuffix("s") for _, unit in pieces]
     if not pieces or not all(unit in SECONDS for unit in units):
@@ -128,13 +139,23 @@ def seconds_in(span: str | float | timedelta) -> float:
 
 
 def before_and_after(change: str, before: float, after: float) -> str:
-    """Describe a change of level, spread or shape."""
+    """Describe a change of level, spread or shape. A shape is measured by its period, which is NaN if it has none.
+
+    >>> before_and_after("level", 10, 12.5), before_and_after("shape", math.nan, 40)
+    ('mean 10, then 12.5', 'period none, then 40 samples')
+    """
     measure = {"level": "mean", "spread": "standard deviation", "shape": "period"}[change]
-    if change == "shape" and not abs(before - after) > 0.05 * before and math.isnan(before) == math.isnan(after):
-        return "a different pattern"
-    old, new = ("none" if math.isnan(one) else figure(one, other) for one, other in ((before, after), (after, before)))
-    unit = " samples" if change == "shape" else ""
-    return f"{measure} {old}{unit * (old != 'none')}, then {new}{unit * (old == 'none')}"
+    old = "none" if math.isnan(before) else figure(before, after)
+    new = "none" if math.isnan(after) else figure(after, before)
+    if change == "shape":
+        has_moved = abs(before - after) > SAME_PERIOD * before
+        if not has_moved and math.isnan(before) == math.isnan(after):
+            return "a different pattern"
+        if math.isnan(before):
+            new += " samples"
+        else:
+            old += " samples"
+    return f"{measure} {old}, then {new}"
 
 
 def rarity(p_value: float) -> str:
@@ -143,4 +164,7 @@ def rarity(p_value: float) -> str:
     >>> rarity(0.00043), rarity(1e-30)
     ('1 in 2,300', 'under 1 in a million')
     """
-    return "under 1 in a million" if p_value < 1e-6 else f"1 in {float(f'{1 / p_value:.2g}'):,.0f}"
+    if p_value < 1e-6:
+        return "under 1 in a million"
+    two_digits = float(f"{1 / p_value:.2g}")
+    return f"1 in {two_digits:,.0f}"

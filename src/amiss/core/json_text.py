@@ -23,7 +23,8 @@ def _float(digits: str) -> float:
 
 
 PLAIN = msgspec.json.Decoder()  # far quicker, and enough for most lines
-DECODER, SPLITTER = msgspec.json.Decoder(float_hook=_float), msgspec.json.Decoder(msgspec.Raw)
+DECODER = msgspec.json.Decoder(float_hook=_float)  # reads the stand-ins too
+SPLITTER = msgspec.json.Decoder(msgspec.Raw)  # only finds where each document ends
 
 
 def decode(text: str) -> Any:
@@ -51,11 +52,17 @@ def decode_record(line: str) -> dict[str, Any] | None:
 def decode_all(text: str, name: str, first_line: int = 1) -> tuple[list[Any], list[int]]:
     """Decode documents that follow each other, as in JSON Lines. Returns them, and the line on which each starts."""
     data = _standardised(text).encode()
-    documents, lines, start, end, line = [], [], 0, 0, first_line
+    documents = []
+    lines = []
+    line = first_line
+    previous_start = 0
+    previous_end = 0
     try:
         for raw in map(bytes, SPLITTER.decode_lines(data)):
-            previous, start = start, data.index(raw, end)
-            end, line = start + len(raw), line + data.count(b"\n", previous, start)
+            start = data.index(raw, previous_end)
+            line += data.count(b"\n", previous_start, start)
+            previous_start = start
+            previous_end = start + len(raw)
             documents.append(DECODER.decode(raw))
             lines.append(line)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -69,10 +76,10 @@ def decode_all(text: str, name: str, first_line: int = 1) -> tuple[list[Any], li
 def _standardised(text: str) -> str:
     """Standard JSON on the same lines: stand-ins for the constants, and control characters in strings escaped."""
 
-    def replacement(found: re.Match[str]) -> str:
-        if not found[1]:
-            return found[0]
-        return STAND_INS.get(found[1]) or found[1].translate(CONTROL_ESCAPES)
+    def replacement(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0]
+        return STAND_INS.get(match[1]) or match[1].translate(CONTROL_ESCAPES)
 
     return NON_STANDARD.sub(replacement, text)
 
@@ -85,4 +92,6 @@ def _lines_before_error(data: bytes, error: Exception) -> int:
         return next((at for at, line in lines if decode_record(line) is None), lines[-1][0])
     offset = re.search(r"\(byte (\d+)\)", str(error))
     before = data[: int(offset[1])] if offset else data.rstrip()
-    return (before.rstrip() if "trailing comma" in str(error) else before).count(b"\n")
+    if "trailing comma" in str(error):  # msgspec points at the bracket after it.
+        before = before.rstrip()
+    return before.count(b"\n")

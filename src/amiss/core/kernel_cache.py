@@ -28,7 +28,7 @@ import amiss
 
 PACKAGE = Path(__file__).parents[1]
 FOLDER_NAME = "amiss-kernels"
-KEPT_BUILDS = 8  # the last used. A process whose folder has gone compiles again.
+KEPT_BUILDS = 8  # The last used so many are kept. A process whose folder has gone compiles again.
 
 
 def attach(dispatcher: Any) -> None:
@@ -60,7 +60,10 @@ def _modules(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[s
 
 
 def _was_written_since_import() -> bool:
-    """If so, a module in memory may be older than its file, even if the digest was taken later."""
+    """Whether any module has changed since the package was imported.
+
+    If so, a module in memory may be older than its file, even if the digest was taken later.
+    """
     now = time.time()  # a file from the future only shows that a clock is wrong
     return any(amiss._IMPORTED_AT < path.stat().st_ctime <= now for _, path in _modules(str(PACKAGE)))
 
@@ -90,6 +93,7 @@ def _places() -> list[Path]:
 
 
 def _drop_old_builds(current: Path) -> None:
+    """Delete the folders of all but the last used builds."""
     with suppress(OSError):  # another process is dropping them
         others = [folder for folder in current.parent.iterdir() if folder != current]
         others.sort(key=lambda folder: folder.stat().st_mtime, reverse=True)

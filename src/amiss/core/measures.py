@@ -4,7 +4,7 @@ import math
 import re
 from typing import Literal
 
-from amiss.core.formatting import figure
+from amiss.core.formatting import NOISE_SHARE, figure
 
 Measure = Literal["bytes", "bytes/s", "seconds", "ratio", "year", "number"]
 
@@ -19,7 +19,7 @@ ENDINGS: dict[str, Measure] = {
 
 
 def measure_of(name: str) -> Measure:
-    """By the endings that Prometheus and OpenTelemetry give to names.
+    """Tell what a metric measures, by the endings that Prometheus and OpenTelemetry give to names.
 
     >>> measure_of("heap_bytes"), measure_of('wait_seconds{queue="mail"}'), measure_of("bytes_per_request")
     ('bytes', 'seconds', 'number')
@@ -38,12 +38,16 @@ def unit_for(size: float, measure: Measure) -> tuple[str, float]:
     if measure in ("number", "year") or not math.isfinite(size):
         return "", 1.0
     units = SECONDS if measure == "seconds" else BYTES
-    name, amount = next((unit for unit in units if abs(size or 1) >= unit[1]), units[-1])
-    return f" {name}/s" if measure == "bytes/s" else f" {name}", amount
+    # Take the largest unit that the amount fills. 0 is written in the base unit.
+    filled = [(name, amount) for name, amount in units if abs(size or 1) >= amount]
+    name, amount = filled[0] if filled else units[-1]
+    if measure == "bytes/s":
+        name += "/s"
+    return f" {name}", amount
 
 
 def written(value: float, measure: Measure, beside: float = math.nan) -> str:
-    """With enough digits to tell it from `beside`.
+    """Write a value in a fitting unit, with enough digits to tell it from `beside`.
 
     >>> written(805_231_111, "bytes"), written(0.0123, "seconds"), written(0.031, "ratio")
     ('805 MB', '12.3 ms', '3.1%')
@@ -52,6 +56,6 @@ def written(value: float, measure: Measure, beside: float = math.nan) -> str:
         return figure(value)
     if measure == "year":
         return figure(value, beside).replace(",", "")
-    is_noise = abs(value) < 1e-9 * abs(beside)
+    is_noise = abs(value) < NOISE_SHARE * abs(beside)
     unit, amount = unit_for(beside if is_noise else value, measure)
     return figure(value / amount, beside / amount) + unit

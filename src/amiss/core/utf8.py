@@ -12,7 +12,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 
 def joined(texts: Sequence[str]) -> tuple[Bytes, Ints]:
-    """Their UTF-8, one after another. Text i runs from `starts[i]` to `starts[i + 1]`."""
+    """Return the texts' UTF-8, one after another, and their starts. Text i runs from `starts[i]` to `starts[i + 1]`."""
     whole = "".join(texts)
     data = whole.encode(errors="replace")
     if len(texts) == 1:
@@ -20,7 +20,7 @@ def joined(texts: Sequence[str]) -> tuple[Bytes, Ints]:
     if whole.isascii():
         sizes = map(len, texts)
     else:
-        sizes = map(len, (each if each.isascii() else each.encode(errors="replace") for each in texts))
+        sizes = map(len, (text if text.isascii() else text.encode(errors="replace") for text in texts))
     starts = np.zeros(len(texts) + 1, np.int64)
     np.cumsum(np.fromiter(sizes, np.int64, len(texts)), out=starts[1:])
     return np.frombuffer(data, np.uint8), starts

@@ -1,6 +1,6 @@
 """Test whether a count of alarms is higher than the false-alarm rate explains."""
 
-FIT_TO_FIT = 0.2  # the relative standard deviation of the rate between fits, beyond sampling error
+FIT_TO_FIT = 0.2  # The relative standard deviation of the rate between fits, beyond sampling error.
 
 
 def spread(count: int, rate: float, learnt: int) -> float:

@@ -10,12 +10,17 @@ from amiss.core.calibration.crossfit import FOLDS
 from amiss.core.compiled import inlined, kernel
 from amiss.core.storage.records import Record, Shape
 
-MAX_EXACT = 4096  # with more distinct scores than this, neighbouring ranks are merged
-RANK_STEP = 1.002  # ... so that a p-value grows by this factor at most
-LEAST_TAIL = 0.02
-SMALLEST_P = 1e-300
-COMMON_SHARE = 1 / 30  # of the rows: a row that repeats more often is a mode, not a duplicate
-FEW_VALUES = 40  # a column with fewer distinct values is discrete
+MAX_EXACT = 4096  # With more distinct scores than this, neighbouring ranks are merged, which bounds the memory.
+RANK_STEP = 1.002  # Merging raises a p-value by this factor at most.
+TIED = 1e-6  # By default, scores this close count as equal, so that rounding cannot alarm.
+TAIL_ONE_IN = 20  # The tail is fitted to the highest one in so many scores.
+MIN_TAIL_SCORES = 5  # It is fitted to at least so many.
+LEAST_TAIL = 0.02  # With a smaller ξ, a score just beyond the largest would get a vanishing p-value.
+SMALLEST_P = 1e-300  # No p-value is 0, so that its logarithm is finite.
+COMMON_SHARE = 1 / 30  # A row that makes up more than this share of all is a mode, and not a duplicate.
+MIN_COMMON = 5  # However few the rows, a mode has more copies than this.
+FEW_VALUES = 40  # A column with fewer distinct values is discrete.
+HASHED_VALUES = 2**16  # So many values are hashed at a time, which fit the processor's cache.
 
 
 def folds(count: int, ordered: bool, originals: Ints | None = None) -> Ints:
@@ -24,7 +29,10 @@ def folds(count: int, ordered: bool, originals: Ints | None = None) -> Ints:
     A duplicate would leak its held-out original into training, so it joins the fold of the item that `originals` names.
     """
     positions = np.arange(count) if originals is None else np.unique(originals, return_inverse=True)[1]
-    return positions * FOLDS // (positions.max(initial=0) + 1) if ordered else positions % FOLDS
+    if not ordered:
+        return positions % FOLDS
+    distinct = positions.max(initial=0) + 1
+    return np.asarray(positions * FOLDS // distinct)
 
 
 def originals_of(values: Floats, ordered: bool) -> Ints:
@@ -33,24 +41,32 @@ def originals_of(values: Floats, ordered: bool) -> Ints:
     Equal rows do not count as duplicates if new data will hold them too: if they are common, or if the columns have
     few values and most of their combinations occur.
     """
-    own = np.arange(len(values))
-    if ordered or np.diff(np.sort(row_hashes(values))).all():
-        return own
-    whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
+    positions = np.arange(len(values))
+    if ordered:
+        return positions
+    are_hashes_distinct = np.diff(np.sort(row_hashes(values))).all()
+    if are_hashes_distinct:
+        return positions
+    row_bytes = values.itemsize * values.shape[1]
+    whole_rows = np.ascontiguousarray(values).view(f"V{row_bytes}").ravel()
     _, first, which, counts = np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)
     if len(first) == len(values) or _is_discrete(values, len(first)):
-        return own
-    return np.where(counts[which] > max(5, COMMON_SHARE * len(values)), own, first[which])
+        return positions
+    is_common = counts[which] > max(MIN_COMMON, COMMON_SHARE * len(values))
+    return np.where(is_common, positions, first[which])
 
 
 def row_hashes(values: Floats) -> Ints:
     """A number for each row, the same for equal rows: far quicker to sort than the rows are."""
     bits = np.ascontiguousarray(values).view(np.int64)
-    factors, blocks = np.random.default_rng(0).integers(2**62, size=bits.shape[1]), 1 + bits.size // 2**16
-    return np.concatenate([(block ^ (block >> 32)) @ factors for block in np.array_split(bits, blocks)])
+    factors = np.random.default_rng(0).integers(2**62, size=bits.shape[1])
+    blocks = np.array_split(bits, 1 + bits.size // HASHED_VALUES)
+    # A round number's low bits are all 0, so its high ones are folded into them before the product overflows.
+    return np.concatenate([(block ^ (block >> 32)) @ factors for block in blocks])
 
 
 def _is_discrete(values: Floats, distinct: int) -> bool:
+    """Whether every column has few values, and the `distinct` rows hold at least half of their combinations."""
     combinations = 1
     for column in values.T:
         count = len(np.unique(column))
@@ -63,8 +79,8 @@ def _is_discrete(values: Floats, distinct: int) -> bool:
 class Ranks(NamedTuple):
     """A calibration's arrays and numbers, in the order that the kernel `p_value` takes them."""
 
-    known: Floats
-    at_least: Floats  # how many scores are at least each known one
+    known: Floats  # the distinct held-out scores, ascending
+    at_least: Floats  # how many held-out scores are at least each of those
     slack: float
     origin: float
     tail: float
@@ -82,14 +98,17 @@ class Conformal(Record):
     least_tail: float = LEAST_TAIL  # ξ is taken to be at least this
 
     @classmethod
-    def of(cls, scores: Floats, counts: Floats | Ints | None = None, slack: float = 1e-6) -> Self:
+    def of(cls, scores: Floats, counts: Floats | Ints | None = None, slack: float = TIED) -> Self:
         """Calibrate on held-out scores, each seen `counts` times."""
         distinct, positions = np.unique(np.asarray(scores, dtype=float), return_inverse=True)
         totals = np.bincount(positions, counts).astype(float)
         if len(distinct) > MAX_EXACT:
-            bands = (np.log(np.cumsum(totals[::-1])[::-1]) / np.log(RANK_STEP)).astype(np.int64)
+            # Ranks within a factor of `RANK_STEP` form a band, whose highest score stands for all of it.
+            at_least = np.cumsum(totals[::-1])[::-1]
+            bands = (np.log(at_least) / np.log(RANK_STEP)).astype(np.int64)
             starts = np.flatnonzero(np.diff(bands, prepend=-1))
-            distinct, totals = np.maximum.reduceat(distinct, starts), np.add.reduceat(totals, starts)
+            distinct = np.maximum.reduceat(distinct, starts)
+            totals = np.add.reduceat(totals, starts)
         return cls(distinct, totals, slack)
 
     def is_consistent(self) -> bool:
@@ -104,10 +123,11 @@ class Conformal(Record):
         return _p_values(scores, *self.ranks)
 
     def threshold(self, rate: float) -> float:
-        places = rate * (self.size + 1)
-        if places < 1:
-            return float(self.origin + (self.scores[-1] + self.slack - self.origin) * places**-self.tail)
-        too_common = int(np.count_nonzero(self._at_least + 1 > places))
+        """The score above which the p-value is at most `rate`. For a rate under 1 / (n + 1), it is in the tail."""
+        rank = rate * (self.size + 1)
+        if rank < 1:
+            return float(self.origin + (self.scores[-1] + self.slack - self.origin) * rank**-self.tail)
+        too_common = int(np.count_nonzero(self._at_least + 1 > rank))
         return float(self.scores[too_common - 1] + self.slack)
 
     @cached_property
@@ -133,12 +153,14 @@ class Conformal(Record):
     def tail(self) -> float:
         """Hill's ξ: the mean log ratio of the top 5% of the scores to the next one, from `least_tail` up to 1."""
         heights = self.scores - self.origin
-        top = (self._at_least <= max(5, self.size / 20)) & (heights > self.slack)
-        if not top.any():
+        is_top = (self._at_least <= max(MIN_TAIL_SCORES, self.size / TAIL_ONE_IN)) & (heights > self.slack)
+        if not is_top.any():
             return self.least_tail
-        below = heights[~top][-1:]
-        base = below[0] if len(below) and below[0] > self.slack else heights[top][0]
-        return float(np.clip(np.average(np.log(heights[top] / base), weights=self.counts[top]), self.least_tail, 1))
+        # Ratios are taken to the highest score below the top. If that is 0, the lowest of the top must do.
+        below = heights[~is_top]
+        base = below[-1] if len(below) and below[-1] > self.slack else heights[is_top][0]
+        estimate = np.average(np.log(heights[is_top] / base), weights=self.counts[is_top])
+        return float(np.clip(estimate, self.least_tail, 1))
 
     @cached_property
     def _at_least(self) -> Floats:
@@ -146,23 +168,28 @@ class Conformal(Record):
 
 
 @inlined
-def p_value(score: float, known: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> float:
-    """Rank a score by bisection, or follow the tail beyond the last known score."""
-    low, high = 0, len(known)
+def p_value(score: float, held_out: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> float:
+    """Rank a score among the `held_out` ones by bisection, or follow the tail beyond the largest. See `Ranks`."""
+    low = 0
+    high = len(held_out)
     while low < high:
         middle = (low + high) // 2
-        if known[middle] + slack < score:
+        if held_out[middle] + slack < score:
             low = middle + 1
         else:
             high = middle
-    places = 1 + at_least[low] if low < len(known) else ((score - origin) / (known[-1] + slack - origin)) ** (-1 / tail)
-    return float(max(places / (at_least[0] + 1), SMALLEST_P))
+    if low < len(held_out):
+        rank = 1 + at_least[low]
+    else:
+        ratio = (score - origin) / (held_out[-1] + slack - origin)
+        rank = ratio ** (-1 / tail)
+    return float(max(rank / (at_least[0] + 1), SMALLEST_P))
 
 
 @kernel
-def _p_values(scores: Floats, known: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> Floats:
+def _p_values(scores: Floats, held_out: Floats, at_least: Floats, slack: float, origin: float, tail: float) -> Floats:
     """`p_value` of each score."""
     p_values = np.empty(len(scores))
     for row, score in enumerate(scores):
-        p_values[row] = p_value(score, known, at_least, slack, origin, tail)
+        p_values[row] = p_value(score, held_out, at_least, slack, origin, tail)
     return p_values

@@ -8,8 +8,8 @@ import numpy as np
 from amiss.core import parallel
 from amiss.core.arrays import Bools, Floats, Ints
 
-FOLDS = 5
-VALUES_PER_ITEM = 5  # a guess, for deciding whether the folds are worth a thread each
+FOLDS = 5  # Each model learns from four fifths of the items, and so scores nearly as the final one does.
+VALUES_PER_ITEM = 5  # A guess, for deciding whether the folds are worth a thread each.
 
 Fitted = TypeVar("Fitted")
 
