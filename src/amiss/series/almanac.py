@@ -1,4 +1,4 @@
-"""All the terms of a group's metrics, and their effects on some rows."""
+"""The calendar and context terms of all of a group's metrics, and their effects on some rows."""
 
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,14 +8,15 @@ import numpy as np
 from amiss.core import parallel
 from amiss.core.arrays import Bools, Floats, Ints, Records, transposed
 from amiss.core.storage.records import Record
-from amiss.series import terms
+from amiss.series import term_fitting
 from amiss.series.circumstances import Circumstances
+from amiss.series.grid import Grid, days_of, slots_of
 from amiss.series.occasions import Days
-from amiss.series.terms import EFFECT, NO_EFFECTS, Grid, Terms
+from amiss.series.terms import EFFECT, NO_EFFECTS, Terms
 from amiss.series.views import LARGEST
 
-REMEMBERED_CELLS = 4000  # of each metric
-MOSTLY = 0.5  # if more of the rows have a range of effects, its middle must do
+REMEMBERED_CELLS = 4000  # The last days asked for are cached, if no metric's table is larger than this.
+MOSTLY = 0.5  # If this share of the rows have a range of effects, too few would be left without them.
 
 
 class OfDays(NamedTuple):
@@ -27,83 +28,109 @@ class OfDays(NamedTuple):
 
 
 class Almanac(Record):
+    """One `Terms` for each metric, or None for a metric that has none."""
+
     metrics: tuple[Terms | None, ...] = ()  # empty if none has terms
 
     @classmethod
-    def fit(cls, values: Floats, clock: Floats, interval: float, known: Circumstances) -> tuple[Self, Bools | None]:
-        """Also which values are too odd to learn from, if any may be."""
-        if not terms.may_have_terms(clock, interval, known):
+    def fit(
+        cls, values: Floats, clock: Floats, interval: float, circumstances: Circumstances
+    ) -> tuple[Self, Bools | None]:
+        """Fit the terms of each column of `values`, which is (rows, metrics).
+
+        For coarse rows, also returns a mask of the values that are too odd to learn from. For others that is None.
+        """
+        if not term_fitting.may_have_terms(clock, interval, circumstances):
             return cls(), None
-        grid = Grid.of(clock, interval, known.holidays)
+        grid = Grid.of(clock, interval, circumstances.holidays)
 
-        def fit_one(own: Floats) -> tuple[Terms | None, Bools]:
-            own[np.abs(own) >= LARGEST] = np.nan
-            if not np.fmax.reduce(own) > np.fmin.reduce(own):
-                return None, np.zeros(len(own), bool)
-            fitted, is_odd = terms.fit(own, grid, known)
-            return None if fitted.is_empty else fitted, is_odd
+        def fit_column(column: Floats) -> tuple[Terms | None, Bools]:
+            column[np.abs(column) >= LARGEST] = np.nan
+            varies = np.fmax.reduce(column) > np.fmin.reduce(column)
+            if not varies:
+                return None, np.zeros(len(column), bool)
+            terms, is_odd = term_fitting.fit(column, grid, circumstances)
+            return (None if terms.is_empty else terms), is_odd
 
-        found, is_odd = zip(*parallel.each(fit_one, list(transposed(values)), values.size), strict=True)
-        return cls(found if any(found) else ()), np.column_stack(is_odd) if grid.is_coarse else None
+        fitted = parallel.each(fit_column, list(transposed(values)), values.size)
+        metrics, odd_rows = zip(*fitted, strict=True)
+        almanac = cls(metrics) if any(metrics) else cls()
+        if not grid.is_coarse:
+            return almanac, None
+        return almanac, np.column_stack(odd_rows)
 
-    def effects(self, clock: Floats, known: Circumstances) -> Records:
-        """(rows, metrics) of `terms.EFFECT`; or none."""
+    def effects(self, clock: Floats, circumstances: Circumstances) -> Records:
+        """Return (rows, metrics) of `terms.EFFECT`, or an empty array if no metric has terms."""
         if not self.metrics:
             return NO_EFFECTS
         effects = np.zeros((len(clock), len(self.metrics)), EFFECT)
         effects["factor"] = 1
         effects["spread"] = 1
-        days, day = terms.days_of(clock)
-        for j, (own, table, spreads) in self._of_days(days, known).items():
-            own.fill(effects[:, j], table[day, terms.slots_of(clock, table.shape[1])], known)
+        days, day = days_of(clock)
+        for j, (terms, table, spreads) in self._of_days(days, circumstances).items():
+            slot = slots_of(clock, table.shape[1])
+            terms.fill(effects[:, j], table[day, slot], circumstances)
             if spreads is not None:
                 effects["spread"][:, j] = spreads[day]
         return effects
 
-    def ordinary(self, values: Floats, clock: Floats, known: Circumstances) -> Floats:
-        """The values without their terms. Where those give a wide range, as on a holiday, it is NaN."""
+    def ordinary(self, values: Floats, clock: Floats, circumstances: Circumstances) -> Floats:
+        """Return the values with their terms taken out.
+
+        A value whose terms give a range, as on a holiday, becomes NaN. If most of a metric's do, the middle is used.
+        """
         if not self.metrics:
             return values
-        effects = self.effects(clock, known)
-        middle = effects["factor"] * np.sqrt(1 + effects["low_share"]).clip(min=1e-9)
-        found = values / middle - (effects["low"] + effects["high"]) / 2
+        effects = self.effects(clock, circumstances)
+        middle_factor = effects["factor"] * np.sqrt(1 + effects["low_share"]).clip(min=1e-9)
+        ordinary = values / middle_factor - (effects["low"] + effects["high"]) / 2
         is_doubtful = (effects["low_share"] < 0) | (effects["low"] < effects["high"])
-        return np.where(is_doubtful & (is_doubtful.mean(axis=0) < MOSTLY), np.nan, found)
+        can_spare_them = is_doubtful.mean(axis=0) < MOSTLY
+        return np.where(is_doubtful & can_spare_them, np.nan, ordinary)
 
     def taken(self, columns: Ints) -> Self:
-        """Of these columns alone. −1 gives one without terms."""
-        return type(self)(tuple(self.metrics[j] if j >= 0 else None for j in columns.tolist() if self.metrics))
+        """Return the almanac of these columns alone. −1 gives a column without terms."""
+        if not self.metrics:
+            return self
+        return type(self)(tuple(self.metrics[j] if j >= 0 else None for j in columns.tolist()))
 
     def with_metric(self, j: int, alone: "Almanac", count: int) -> Self:
-        """With column `j`, of so many, as it was fitted `alone`."""
+        """Return an almanac of `count` columns, in which column `j` is the one metric of `alone`."""
         metrics = list(self.metrics or [None] * count)
         metrics[j] = alone.metrics[0] if alone.metrics else None
         return type(self)(tuple(metrics) if any(metrics) else ())
 
     def phrases(self, names: tuple[str, ...]) -> dict[str, list[str]]:
-        """For each sort of term, the metrics that have it."""
-        found: dict[str, list[str]] = {}
-        for name, own in zip(names, self.metrics, strict=False):
-            for phrase in own.phrases() if own else ():
-                found.setdefault(phrase, []).append(name)
-        return found
+        """Map the phrase for each sort of term to the names of the metrics that have it."""
+        names_by_phrase: dict[str, list[str]] = {}
+        for name, terms in zip(names, self.metrics, strict=False):
+            if terms is not None:
+                for phrase in terms.phrases():
+                    names_by_phrase.setdefault(phrase, []).append(name)
+        return names_by_phrase
 
-    def _of_days(self, days: Ints, known: Circumstances) -> dict[int, OfDays]:
-        """For each metric whose terms matter on these days. A live stream asks for the same day with each row."""
-        key = days.tobytes(), known.holidays
-        if (found := self._last_asked.get(key)) is not None:
-            return found
-        asked = Days(days, known.holidays)
-        found = {}
-        for j, own in enumerate(self.metrics):
-            if own is not None:
-                table = own.of_days(asked)
-                if table.any() or own.influences or own.spreads:
-                    found[j] = OfDays(own, table, own.spreads_of(asked) if own.spreads else None)
+    def _of_days(self, day_numbers: Ints, circumstances: Circumstances) -> dict[int, OfDays]:
+        """Tabulate the terms of each column for which they matter on these days.
+
+        The last answer is cached, since a live stream asks for the same day with each row.
+        """
+        key = day_numbers.tobytes(), circumstances.holidays
+        cached = self._last_asked.get(key)
+        if cached is not None:
+            return cached
+        days = Days(day_numbers, circumstances.holidays)
+        by_column = {}
+        for j, terms in enumerate(self.metrics):
+            if terms is None:
+                continue
+            table = terms.of_days(days)
+            if table.any() or terms.influences or terms.spreads:
+                spreads = terms.spreads_of(days) if terms.spreads else None
+                by_column[j] = OfDays(terms, table, spreads)
         self._last_asked.clear()
-        if all(each.table.size <= REMEMBERED_CELLS for each in found.values()):
-            self._last_asked[key] = found
-        return found
+        if all(of_days.table.size <= REMEMBERED_CELLS for of_days in by_column.values()):
+            self._last_asked[key] = by_column
+        return by_column
 
     @cached_property
     def _last_asked(self) -> dict[object, dict[int, OfDays]]:

@@ -9,7 +9,8 @@ import numpy as np
 from amiss.core.arrays import Floats, Ints
 from amiss.core.storage.records import Record
 
-LANGUAGE = "en_US"  # of holidays' names, which would otherwise follow the machine's
+LANGUAGE = "en_US"  # Holidays are stored by name, so their names must not follow the machine's language.
+YEARS_BACK = 1, 2, 3  # A government's closing counts as a holiday if it also came in each of these years before.
 
 
 class Holidays(Record):
@@ -17,54 +18,59 @@ class Holidays(Record):
 
     place: str = ""  # such as "US" or "DE-BY"
     days: tuple[int, ...] = ()  # since 1970
-    names: tuple[str, ...] = ()  # of those
+    names: tuple[str, ...] = ()  # one for each of those days
 
     def is_consistent(self) -> bool:
         return len(self.days) == len(self.names)
 
     def around(self, days: Ints) -> dict[int, str]:
-        """The holidays' names by their days since 1970: at least those of these days, and of the days beside them."""
+        """Map days since 1970 to the names of their holidays. It covers at least these days, and those beside them."""
         if not self.place:
-            return self._own
-        years = np.unique(np.r_[days - 1, days + 1].astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970)
+            return self._names_by_day
+        dates = np.r_[days - 1, days + 1].astype("datetime64[D]")
+        years = np.unique(dates.astype("datetime64[Y]").astype(int) + 1970)
         return {day: name for year in years.tolist() for day, name in of_year(self.place, year).items()}
 
     def as_given(self) -> str | dict[str, str]:
-        """As `calendar=` takes it."""
-        return self.place or {str(np.datetime64(day, "D")): name for day, name in self._own.items()}
+        """Return the holidays in the form that `calendar=` takes."""
+        return self.place or {str(np.datetime64(day, "D")): name for day, name in self._names_by_day.items()}
 
     def describe(self) -> str:
         return self.place or f"{len(self.days):,} dates of your own"
 
     @cached_property
-    def _own(self) -> dict[int, str]:
+    def _names_by_day(self) -> dict[int, str]:
         return dict(zip(self.days, self.names, strict=True))
 
 
 @cache
 def of_year(place: str, year: int) -> dict[int, str]:
-    """By days since 1970: the public holidays, and the days on which the government closes year after year.
+    """Map days since 1970 to names: of the public holidays, and of the days on which the government closes every year.
 
     Raises `NotImplementedError` for a place that is not known.
     """
     closed = _of_category(place, year, "government")
-    yearly = set.intersection(*(set(_of_category(place, year - back, "government").values()) for back in (1, 2, 3)))
-    return {day: name for day, name in closed.items() if name in yearly} | _of_category(place, year, "public")
+    earlier_names = [set(_of_category(place, year - back, "government").values()) for back in YEARS_BACK]
+    yearly_names = set.intersection(*earlier_names)
+    yearly = {day: name for day, name in closed.items() if name in yearly_names}
+    return yearly | _of_category(place, year, "public")
 
 
 @cache
 def _of_category(place: str, year: int, category: str) -> dict[int, str]:
-    """A day that is observed in place of a holiday has that one's name."""
+    """Ask the holidays package. A day that is observed in place of a holiday gets that holiday's name."""
     import holidays  # slow, and seldom needed
 
     country, _, region = place.partition("-")
-    plain: Any = holidays.country_holidays(country, subdiv=region or None)
-    if category not in plain.supported_categories:
+    country_calendar: Any = holidays.country_holidays(country, subdiv=region or None)
+    if category not in country_calendar.supported_categories:
         return {}
-    language = LANGUAGE if LANGUAGE in plain.supported_languages else plain.default_language
-    with warnings.catch_warnings(action="ignore"):  # that it knows few holidays of a year long past
-        found = holidays.country_holidays(country, region or None, year, language=language, categories=category)
-    return {int(np.datetime64(day, "D").astype(int)): name.partition(" (")[0] for day, name in found.items()}
+    language = country_calendar.default_language
+    if LANGUAGE in country_calendar.supported_languages:
+        language = LANGUAGE
+    with warnings.catch_warnings(action="ignore"):  # It warns that it knows few holidays of a year long past.
+        names = holidays.country_holidays(country, region or None, year, language=language, categories=category)
+    return {int(np.datetime64(day, "D").astype(int)): name.partition(" (")[0] for day, name in names.items()}
 
 
 class Context(NamedTuple):
@@ -79,6 +85,8 @@ class Context(NamedTuple):
 
 
 class Circumstances(NamedTuple):
+    """All that a forecast may know of some rows beside their times. `ORDINARY` is nothing."""
+
     holidays: Holidays | None = None
     context: Context | None = None
 

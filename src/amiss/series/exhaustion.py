@@ -12,11 +12,12 @@ from amiss.core.arrays import Floats
 
 DAY_HOURS = 24
 WEEK_HOURS = 7 * DAY_HOURS
-KEPT_HOURS = 2 * WEEK_HOURS + DAY_HOURS
-PERIODS = DAY_HOURS, 2 * DAY_HOURS, WEEK_HOURS  # in which it may grow, as by a job
-FAST_HOURS = 6  # of rising, that make a new trend
-LEAST_PAIRS = 6  # of samples a period apart, that show that period's growth
-FULL = 0.01  # of the way from its lowest sample to the limit is left, at most, of what is full
+KEPT_HOURS = 2 * WEEK_HOURS + DAY_HOURS  # Enough to compare a day with the same day of two earlier weeks.
+PERIODS = DAY_HOURS, 2 * DAY_HOURS, WEEK_HOURS  # A metric may grow once in any of these, as by a job.
+FAST_HOURS = 6  # So many hours of rising make a new trend.
+LEAST_PAIRS = 6  # It takes so many pairs of samples, a period apart, to show that period's growth.
+NEW_HEIGHT = 1 / 3  # The last period must top all earlier ones by this share of its rise, or it is only a cycle.
+FULL = 0.01  # A metric is full when at most this share of the way from its lowest sample to the limit is left.
 
 
 class Outlook(NamedTuple):
@@ -28,16 +29,20 @@ FAR_OFF = Outlook(math.inf, 0.0)
 
 
 def outlook(samples: Floats, limit: float) -> Outlook:
-    """By a steady rise to new heights. A cycle or a sawtooth that has been as high before is none, nor is one step."""
-    found = [_by_period(samples, limit, period) for period in PERIODS]
-    return min(*found, _at_pace(samples, limit, _fresh_pace(samples)))
+    """Return the soonest that a steady rise to new heights reaches the limit.
+
+    One step is no such rise, and nor is a cycle or a sawtooth that has been as high before.
+    """
+    outlooks = [_by_period(samples, limit, period) for period in PERIODS]
+    outlooks.append(_at_pace(samples, limit, _fresh_pace(samples)))
+    return min(outlooks)
 
 
 def lenient_outlook(samples: Floats, limit: float) -> Outlook:
-    """By any rise of the last hours, day or week, for as long as it has not been undone."""
+    """Extrapolate the fastest rise of the last hours, day or week, whether or not it is steady."""
     spans = [hours for hours in (FAST_HOURS, DAY_HOURS, WEEK_HOURS) if hours < len(samples)]
-    pace = float(np.nanmax([0.0, *((samples[-1] - samples[-1 - hours]) / hours for hours in spans)]))
-    return _at_pace(samples, limit, pace)
+    paces = [(samples[-1] - samples[-1 - hours]) / hours for hours in spans]
+    return _at_pace(samples, limit, float(np.nanmax([0.0, *paces])))
 
 
 def is_full(samples: Floats, limit: float) -> bool:
@@ -45,7 +50,7 @@ def is_full(samples: Floats, limit: float) -> bool:
 
 
 def is_newly_full(samples: Floats, limit: float) -> bool:
-    """Full, as it has not been before the last day. A pool that is often used up is not."""
+    """Whether it is full now, and never was before the last day. So a pool that is often used up does not count."""
     older = samples[:-DAY_HOURS]
     if not is_full(samples, limit) or np.isnan(older).all():
         return False
@@ -53,35 +58,45 @@ def is_newly_full(samples: Floats, limit: float) -> bool:
 
 
 def _at_pace(samples: Floats, limit: float, pace: float) -> Outlook:
-    return Outlook(max(float(limit - samples[-1]) / pace, 0.0), pace) if pace > 0 else FAR_OFF
+    """Extrapolate a rise of `pace` an hour from the last sample."""
+    if pace > 0:
+        return Outlook(max(float(limit - samples[-1]) / pace, 0.0), pace)
+    return FAR_OFF
 
 
 def _by_period(samples: Floats, limit: float, period: int) -> Outlook:
-    """Each of the last two periods lay above the one before. The last one then comes again, higher each time."""
+    """Repeat the last `period` hours, higher each time, if each of the last two periods lay above the one before."""
     growth = samples[period:] - samples[:-period]
     rises = []
-    for own in (growth[-DAY_HOURS:], growth[-period - DAY_HOURS : -period]):
-        known = own[np.isfinite(own)]
-        if len(known) < LEAST_PAIRS:
+    for day in (growth[-DAY_HOURS:], growth[-period - DAY_HOURS : -period]):
+        present = day[np.isfinite(day)]
+        if len(present) < LEAST_PAIRS:
             return FAR_OFF
-        low, median = np.quantile(known, [0.25, 0.5])
-        rises.append(float(min(median, 2 * low)))
+        lower_quartile, median = np.quantile(present, [0.25, 0.5])
+        rises.append(float(min(median, 2 * lower_quartile)))  # It is positive only if most hours agree.
     rise = min(rises)
+    if rise <= 0 or not growth[-1] > 0:
+        return FAR_OFF
     last = samples[-period:]
-    if rise <= 0 or not growth[-1] > 0 or _peak_of(last) - _peak_of(samples[:-period]) < rise / 3:
+    if _peak_of(last) - _peak_of(samples[:-period]) < NEW_HEIGHT * rise:
         return FAR_OFF
     periods_left = np.ceil((limit - last) / rise).clip(min=1)
-    hours = np.sort(np.nan_to_num(periods_left * period - np.arange(period)[::-1], nan=np.inf))
-    return Outlook(float(hours[1]), rise / period)  # the second, since one may be a spike
+    hours_ago = np.arange(period)[::-1]
+    hours_left = np.sort(np.nan_to_num(periods_left * period - hours_ago, nan=np.inf))
+    return Outlook(float(hours_left[1]), rise / period)  # The soonest may come from a spike, so the second counts.
 
 
 def _peak_of(samples: Floats) -> float:
-    """The second highest, since one may be a spike."""
+    """Return the second highest sample, since the highest may be a spike."""
     return float(np.sort(samples[np.isfinite(samples)])[-2:][0])
 
 
 def _fresh_pace(samples: Floats) -> float:
-    """It has risen in each of the last hours, to well beyond where it has been, and this is not its daily climb."""
+    """Return the hourly pace of a rise that has just begun, or 0.
+
+    The metric must have risen in each of the last hours, to well beyond where it has been. What it also climbed at
+    these hours yesterday is taken off, unless it has risen all day.
+    """
     if len(samples) <= DAY_HOURS + FAST_HOURS:
         return 0.0
     steps = np.diff(samples)

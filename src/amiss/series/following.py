@@ -1,4 +1,4 @@
-"""The loop that follows a group's metrics. For each value: expect it, judge it, and learn what is no news.
+"""The loop that follows a group's metrics. It forecasts each value, scores it, and learns from it if it is usual.
 
 Fitting is this same loop, run over the history. `docs/methods/forecast.md` explains it.
 """
@@ -13,10 +13,11 @@ from amiss.series import blocks, evidence, habits, levels, slots, views
 from amiss.series.rules import FROZEN, HISTORY
 from amiss.series.state import DROP, FALL, RISE
 
-GAP_INTERVALS = 10  # without a row, after which the level may have moved unseen
-ROOM_SPREADS = 3.0  # the least room for a usual value
-FIRST_BLOCKS = 4  # before which nothing is judged
-MISSED_JOB = 2.0  # the score of a job that has not run
+GAP_INTERVALS = 10  # After so many intervals without a row, the level may have moved unseen.
+ROOM_SPREADS = 3.0  # The usual range reaches at least so many mean errors from the expected value.
+FIRST_BLOCKS = 4  # Nothing is scored until so many blocks have shown the usual peaks.
+MISSED_JOB = 2.0  # The score of a job that has not run, which is enough to open an incident.
+PRIOR_ROWS = 10  # The starting estimate of the noise weighs as much as so many rows.
 
 
 @kernel
@@ -25,72 +26,85 @@ def follow(
     all_rules: Records, groups: Records, group_peaks: Records, metrics: Records, all_peaks: Records, ongoing: Records,
     excursions: Records, daily: Singles, weekly: Singles,
 ) -> tuple[Records, Floats]:  # fmt: skip
-    """The evidence of a stream's next (rows, metrics), and the group's unrest at each row.
+    """Score a stream's next rows, and advance its state in place.
 
-    `effects` are those of the `terms`, or empty. The arrays from `groups` on are those of a `ForecastState`.
+    `values` is (rows, metrics). `seconds` gives each row's time, and `clock` its local time, or NaN if it has no date.
+    `effects` is (rows, metrics) of `terms.EFFECT`, or empty. The arrays from `groups` on are a `ForecastState`.
+
+    Returns (rows, metrics) of `evidence.EVIDENCE`, and the group's unrest at each row.
     """
     rules = all_rules[0]
     group = groups[0]
-    found = np.empty(values.shape, evidence.EVIDENCE)
+    results = np.empty(values.shape, evidence.EVIDENCE)
     unrest = np.empty(len(values))
     for row in range(len(values)):
         elapsed = _advance_time(group, seconds[row], clock[row], rules)
         slot, week_slot, offset = slots.place_in_week(clock[row], daily.shape[1], rules)
-        moment = group.now if math.isnan(clock[row]) else clock[row]
+        is_dated = not math.isnan(clock[row])
+        moment = clock[row] if is_dated else group.now
         for j in range(len(metrics)):
             metric = metrics[j]
-            out = found[row, j]
+            out = results[row, j]
             if not traits[j].is_forecast:
                 _leave_unjudged(out)
                 continue
             levels.advance_baseline(metric, traits[j], elapsed, group.since_gap, rules)
             season = slots.season_at(daily[j], weekly[j], slot, week_slot, offset)
+
+            # Bring the value to the scale on which the metric was fitted: without its terms, and without its growth.
+            measured = values[row, j]
             stretch = levels.stretch_of(traits[j], metric)
             pivot = metric.baseline - metric.home
-            value = values[row, j]
+            value = measured
             factor = 1.0
             spread = 1.0
             added = 0.0
             if len(effects):
                 factor = effects[row, j].factor
-                ordinary = pivot + (metric.level + metric.shift + season - pivot) * stretch
-                added = _added(value / factor, ordinary, effects[row, j])
-                value /= factor
                 spread = effects[row, j].spread
+                ordinary = pivot + (metric.level + metric.shift + season - pivot) * stretch
+                value /= factor
+                added = _additive_effect(value, ordinary, effects[row, j])
                 if spread != 1:
                     value = ordinary + added + (value - ordinary - added) / spread
                 season += added / stretch
             if stretch != 1:
                 value = pivot + (value - pivot) / stretch
+
             step = _judge(
-                value, season, added / stretch, moment, not math.isnan(clock[row]), group, traits[j], metric,
+                value, season, added / stretch, moment, is_dated, group, traits[j], metric,
                 all_peaks[j], ongoing[j], excursions[j], accepted[j], rules, out,
             )  # fmt: skip
+
             if stretch != 1 or len(effects):
-                _restore_scale(values[row, j], value - added / stretch, pivot, stretch, factor, out)
+                _restore_scale(measured, value - added / stretch, pivot, stretch, factor, out)
                 out.room *= spread
-            _keep_as_last(values[row, j], traits[j], metric, out)
+            _keep_as_last(measured, traits[j], metric, out)
             if step and rules.trust > FROZEN and week_slot >= 0:
                 slots.learn(daily[j], weekly[j], slot, week_slot, step, rules)
-        unrest[row] = blocks.weigh_together(found[row], group, group_peaks[0], rules)
+        unrest[row] = blocks.weigh_together(results[row], group, group_peaks[0], rules)
         if rules.trust > FROZEN and group.rows % rules.rows_per_block == 0:
             blocks.end(group.rows // rules.rows_per_block, traits, metrics, all_peaks, group_peaks[0], rules)
-    return found, unrest
+    return results, unrest
 
 
 @inlined
 def _advance_time(group: Fields, seconds: float, clock: float, rules: Fields) -> float:
-    """The seconds since the last row. Rows without dates are one interval apart."""
+    """Move the group to the next row, and return the seconds that passed. Rows without dates are one interval apart."""
     elapsed = rules.interval if math.isnan(clock) else seconds - group.now
     group.now += elapsed
-    group.rows += rules.trust > FROZEN  # or its habits would age, with no new ones to follow
-    group.since_gap = 0 if abs(elapsed) > GAP_INTERVALS * rules.interval else group.since_gap + 1
+    # A frozen stream counts no rows, or its habits would age with no new ones to replace them.
+    group.rows += rules.trust > FROZEN
+    if abs(elapsed) > GAP_INTERVALS * rules.interval:
+        group.since_gap = 0
+    else:
+        group.since_gap += 1
     return float(elapsed)
 
 
 @inlined
-def _added(value: float, ordinary: float, effect: Fields) -> float:
-    """What the terms add to an ordinary value. Where they allow a range, it is what comes nearest to the `value`."""
+def _additive_effect(value: float, ordinary: float, effect: Fields) -> float:
+    """Return what the terms add to an `ordinary` value. Of a range, take what comes nearest to `value`."""
     low = effect.low + effect.low_share * max(ordinary, 0.0)
     if not math.isfinite(value):
         return float(low + effect.high) / 2
@@ -99,7 +113,7 @@ def _added(value: float, ordinary: float, effect: Fields) -> float:
 
 @inlined
 def _restore_scale(measured: float, ordinary: float, pivot: float, stretch: float, factor: float, out: Fields) -> None:
-    """Put the evidence in the user's terms. `ordinary` is the value without its stretch and its terms."""
+    """Convert the evidence back to the user's units. `ordinary` is the value without its stretch and its terms."""
     out.expected = factor * (pivot + (out.expected - pivot) * stretch)
     out.explained += measured - ordinary if math.isfinite(measured) else 0.0
     out.room *= factor * stretch
@@ -107,6 +121,7 @@ def _restore_scale(measured: float, ordinary: float, pivot: float, stretch: floa
 
 @inlined
 def _keep_as_last(measured: float, traits: Fields, metric: Fields, out: Fields) -> None:
+    """Keep the row as the metric's latest. An amount is never expected to be negative."""
     if traits.is_amount:
         out.expected = max(out.expected, 0.0)
     metric.value = measured
@@ -126,30 +141,36 @@ def _leave_unjudged(out: Fields) -> None:
 @inlined
 def _judge(
     value: float, season: float, added: float, clock: float, is_dated: bool, group: Fields, traits: Fields,
-    metric: Fields, own_peaks: Records, ongoing: Fields, past: Records, accepted: Records, rules: Fields, out: Fields,
+    metric: Fields, view_peaks: Records, ongoing: Fields, past: Records, accepted: Records, rules: Fields, out: Fields,
 ) -> float:  # fmt: skip
-    """Fill in the evidence of one value, and learn from it. Returns the step that the seasons should learn, or 0."""
+    """Write the evidence of one value to `out`, and learn from it. Returns the error that the seasons should learn.
+
+    `season` includes `added`, which is the part of the value that its terms explain. `ongoing` is the metric's present
+    excursion, `past` its earlier ones, and `accepted` those that `update` has declared normal.
+    """
     if not math.isfinite(value):
-        room = _room(1.0, traits, metric, own_peaks)
+        room = _room(1.0, traits, metric, view_peaks)
         _report(season, room, evidence.NO_SCORE, evidence.USUAL, traits, metric, rules, out)
         return 0.0
+
+    # Decide which level the row is measured from.
     value = views.clip(value, views.LARGEST)
-    room = _room(value - season - metric.level, traits, metric, own_peaks)
+    adjusted = value - season
+    room = _room(adjusted - metric.level, traits, metric, view_peaks)
     if group.since_gap < levels.SEATING_ROWS:
-        levels.seat_after_gap(value - season, room, traits, metric)
-    if abs(value - season - metric.level - metric.shift) > room or metric.is_shifted:
-        levels.move_to_normal_level(value - season, room, traits, metric, ongoing)
-    deviation = value - season - metric.level
+        levels.seat_after_gap(adjusted, room, traits, metric)
+    if abs(adjusted - metric.level - metric.shift) > room or metric.is_shifted:
+        levels.move_to_normal_level(adjusted, room, traits, metric, ongoing)
+    deviation = adjusted - metric.level
     is_back = levels.has_returned(deviation, room, metric)
     residual = deviation if is_back else deviation - metric.shift
     surprise = residual - metric.fast
 
+    # Score it by the views, and compare it with the faults that the user has confirmed.
     metric.seen += 1
-    # An excursion counts in one block alone, so that a fault cannot make itself usual.
-    is_learnt = rules.trust > FROZEN and metric.off_rows <= (group.rows - 1) % rules.rows_per_block
-    is_learnt = is_learnt and not (ongoing.rows > 0 and ongoing.is_scheduled)
-    peaks_before = own_peaks[RISE].current, own_peaks[DROP].current, own_peaks[FALL].current
-    score, side = views.score(value, added, residual, is_learnt, traits, metric, own_peaks, rules)
+    is_learnt = _counts_for_peaks(group, metric, ongoing, rules)
+    peaks_before = view_peaks[RISE].current, view_peaks[DROP].current, view_peaks[FALL].current
+    score, side = views.score(value, added, residual, is_learnt, traits, metric, view_peaks, rules)
     if metric.seen < FIRST_BLOCKS * rules.rows_per_block:
         score = evidence.NO_SCORE
     is_like_fault = score > rules.off and side * deviation > 0 and habits.is_like_fault(deviation, traits, metric)
@@ -159,26 +180,31 @@ def _judge(
     is_off = score > rules.off or is_known_fault
     # Where a row is a whole day, a few odd ones a year would fill so many blocks as to become usual.
     if is_known_fault or (is_off and rules.is_coarse and rules.trust < HISTORY):
-        _put_back(own_peaks, peaks_before)
-    levels.follow_step(value - season, is_off, side, group.since_gap, traits, metric, rules)
+        _restore_peaks(view_peaks, peaks_before)
+    levels.follow_step(adjusted, is_off, side, group.since_gap, traits, metric, rules)
 
-    status = evidence.SHIFTED if metric.is_shifted else evidence.OFF if is_off else evidence.USUAL
+    # Excuse an excursion that has precedents.
+    status = _plain_status(is_off, metric)
     if is_off or (metric.is_shifted and ongoing.rows > 0):
         habits.extend(ongoing, deviation, side, clock, group, metric)
         by_precedent = habits.status_of(ongoing, past, accepted, is_dated, traits, metric, rules)
-        is_overruled = by_precedent == evidence.OFF or (by_precedent == evidence.HABIT and is_like_fault)
-        if is_known_fault and is_overruled and not metric.is_shifted:
+        has_no_excuse = by_precedent == evidence.OFF or (by_precedent == evidence.HABIT and is_like_fault)
+        if is_known_fault and has_no_excuse and not metric.is_shifted:
             status = evidence.KNOWN_FAULT
         elif by_precedent != evidence.OFF:
             status = by_precedent
             score = 0.0
-        if ongoing.is_scheduled:  # a job's height is usual at its hour alone
-            _put_back(own_peaks, (peaks_before[0], peaks_before[1], own_peaks[FALL].current))
+        if ongoing.is_scheduled:  # A job's height is usual at its hour alone.
+            _restore_peaks(view_peaks, (peaks_before[0], peaks_before[1], view_peaks[FALL].current))
     elif ongoing.rows > 0:
-        habits.let_end(ongoing, past, clock, is_dated, group, traits, metric, rules)
+        habits.count_calm_row(ongoing, past, clock, is_dated, group, traits, metric, rules)
     if is_back and status == evidence.USUAL:
         status = evidence.RETURNED
-    missing = habits.missing_job(traits, metric, deviation, past, clock, group, rules) if is_dated else 0.0
+
+    # A job that is overdue is a fault too.
+    missing = 0.0
+    if is_dated:
+        missing = habits.missing_job(traits, metric, deviation, past, clock, group, rules)
     if missing and status < evidence.OFF:
         status = evidence.OFF
         score = MISSED_JOB
@@ -191,16 +217,35 @@ def _judge(
 
 
 @inlined
-def _put_back(own_peaks: Records, before: tuple[float, float, float]) -> None:
-    """Take the row in hand out of its block's peaks."""
-    own_peaks[RISE].current, own_peaks[DROP].current, own_peaks[FALL].current = before
+def _counts_for_peaks(group: Fields, metric: Fields, ongoing: Fields, rules: Fields) -> bool:
+    """Whether this row may raise its block's peaks.
+
+    An excursion counts only in the block in which it began, so that a long fault cannot make itself usual.
+    """
+    began_in_this_block = metric.off_rows <= (group.rows - 1) % rules.rows_per_block
+    is_in_job = ongoing.rows > 0 and ongoing.is_scheduled
+    return bool(rules.trust > FROZEN and began_in_this_block and not is_in_job)
 
 
 @inlined
-def _room(deviation: float, traits: Fields, metric: Fields, own_peaks: Records) -> float:
+def _plain_status(is_off: bool, metric: Fields) -> int:
+    """The row's status, before habits and jobs are considered."""
+    if metric.is_shifted:
+        return evidence.SHIFTED
+    return evidence.OFF if is_off else evidence.USUAL
+
+
+@inlined
+def _restore_peaks(view_peaks: Records, before: tuple[float, float, float]) -> None:
+    """Undo what the present row added to its block's peaks of a rise, a drop and a fall."""
+    view_peaks[RISE].current, view_peaks[DROP].current, view_peaks[FALL].current = before
+
+
+@inlined
+def _room(deviation: float, traits: Fields, metric: Fields, view_peaks: Records) -> float:
     """How far a usual value may lie from the expected one, on the side of this deviation."""
-    noise = metric.noise_before if metric.shift else metric.noise  # a failure does not widen it
-    usual_peak = own_peaks[RISE if deviation > 0 else DROP].usual * noise
+    noise = metric.noise_before if metric.shift else metric.noise  # A failure must not widen the range.
+    usual_peak = view_peaks[RISE if deviation > 0 else DROP].usual * noise
     return float(max(ROOM_SPREADS * metric.spread, usual_peak) + traits.resolution + traits.tolerance)
 
 
@@ -208,13 +253,19 @@ def _room(deviation: float, traits: Fields, metric: Fields, own_peaks: Records) 
 def _report(
     season: float, room: float, score: float, status: int, traits: Fields, metric: Fields, rules: Fields, out: Fields
 ) -> None:
-    """What is expected never follows a shift, nor a leak."""
-    level = metric.level + (0.0 if metric.is_shifted else metric.shift)
-    strayed = level - metric.baseline
-    out.expected = metric.baseline + season + (views.clip(strayed, traits.wander) if metric.is_shifted else strayed)
+    """Write one value's evidence. The expected value follows neither a shift nor a leak beyond the usual wander."""
+    if metric.is_shifted:
+        strayed = views.clip(metric.level - metric.baseline, traits.wander)
+    else:
+        strayed = metric.level + metric.shift - metric.baseline
+    out.expected = metric.baseline + season + strayed
+
+    # The clusters were fitted at the old level, so they are told how much of the value is a harmless move from it.
     moved = metric.baseline - metric.home - traits.fitted_level
     if rules.trust > FROZEN and not metric.is_shifted:
-        moved += views.clip(_beyond(strayed, traits.wander) if traits.growth else strayed, traits.band)
+        if traits.growth:
+            strayed = _beyond(strayed, traits.wander)
+        moved += views.clip(strayed, traits.band)
     out.explained = moved if traits.growth else _beyond(moved, traits.fitted_range)
     out.room = room
     out.score = score
@@ -223,15 +274,17 @@ def _report(
 
 @inlined
 def _beyond(value: float, limit: float) -> float:
+    """The part of `value` that lies outside ±`limit`."""
     return value - views.clip(value, limit)
 
 
 @inlined
 def _learn_noise(residual: float, surprise: float, traits: Fields, metric: Fields, rules: Fields) -> None:
-    """Each row counts for at most `error_cap` times the mean. After a step, the noise is learnt anew."""
-    gain = max(rules.slow_gain, 1 / (metric.seen + 10))
+    """Update the mean errors. A row counts for at most `error_cap` times the mean, so that faults hardly raise them."""
+    gain = max(rules.slow_gain, 1 / (metric.seen + PRIOR_ROWS))
     noise = min(abs(surprise), rules.error_cap * metric.noise + traits.resolution)
-    metric.noise += (traits.level_gain if metric.shift else gain) * (noise - metric.noise)
+    noise_gain = traits.level_gain if metric.shift else gain  # After a step, the noise is learnt anew.
+    metric.noise += noise_gain * (noise - metric.noise)
     if not metric.is_shifted:
         spread = min(abs(residual), rules.error_cap * metric.spread + traits.resolution)
         metric.spread += gain * (spread - metric.spread)

@@ -13,40 +13,37 @@ from amiss.core import parallel
 from amiss.core.arrays import Bools, Floats, Ints, Records, picked, transposed
 from amiss.core.formatting import figure, listing
 from amiss.core.storage.records import Record, Shape
-from amiss.series import following, habits, levels, tuning
+from amiss.series import following, habits, levels, starting
 from amiss.series.almanac import Almanac
 from amiss.series.circumstances import ORDINARY, Circumstances
 from amiss.series.outline import Outline, outline_of
 from amiss.series.rules import ACCEPTED, BLOCK_ROWS, FROZEN, HALF_LIFE, HISTORY, LIVE, rules_for
 from amiss.series.seasons import Calendar, slots_for
 from amiss.series.state import EXCURSION, KNOWN_FAULTS, OF_EACH_METRIC, TRAITS, ForecastState, KnownFault
-from amiss.series.time import DAY, UNTIMED_INTERVAL, WEEK, is_coarse, row_seconds
+from amiss.series.time import DAY, HOUR, UNTIMED_INTERVAL, WEEK, is_coarse, row_seconds
 from amiss.series.views import LARGEST
 
-ACCEPTED_EXCURSIONS = 16  # of each metric
-MIN_BLOCKS, MIN_BLOCK_ROWS = 74, 3  # a short history is cut into smaller blocks, to have so many
-FULL_WANDER = 2.5  # times the outline's, which is low so that a long fault does not pass for wander
-MAX_YOUTH = 5.0  # times the wander of a short history, that a level is allowed
-STEADY_LEVEL = 10.0  # times its noise and wander, for an amount's seasons and noise to grow with it
-REMEMBERED_HALF_LIVES = 3
-REMEMBERED_WEEKS = 8
-GROWTH_MEMORIES = 16  # spans of a growing metric's memory, at least, in its history: its growth may compound
-MAX_LEVEL_GAIN = 0.3
-ISLAND_GAP = 1.0  # usual ranges
-SAME_FAULT = 0.2  # the share by which two known faults may differ, and count as one
-UNDER_WAY = (
-    *("drift", "fast", "short_mean", "latest", "balance", "volatility"),  # a metric's running means,
-    *("shift", "is_shifted", "off_rows", "back_evidence", "still_rows", "seating_rows", "has_crept"),  # and its step
-)
-SLICE_CELLS = 2**15  # whose evidence is in memory at once
+ACCEPTED_EXCURSIONS = 16  # Each metric keeps so many of the excursions that `update` has accepted.
+MIN_BLOCKS = 74  # A short history is cut into smaller blocks, so as to have this many for its usual peaks.
+MIN_BLOCK_ROWS = 3  # No block is smaller than this.
+REMEMBERED_HALF_LIVES = 3  # What older rows of a history would teach has faded by its end, so they are skipped.
+REMEMBERED_WEEKS = 8  # So many weeks are followed all the same, for the weekly season.
+ISLAND_GAP = 1.0  # Errors beyond a gap of so many half-widths of the usual range are not learnt.
+SAME_FAULT = 0.2  # Known faults that differ by less than this share count as one.
+SLICE_CELLS = 2**15  # While learning, the evidence of so many values is in memory at once.
+LISTED_METRICS = 4  # A fact names so many metrics, and counts the rest.
 
 
 class Forecaster(Record):
-    """Its size does not grow with the history. Throughout, `values` are (rows, metrics), oldest first."""
+    """The forecasts of one group's metrics. Its size does not grow with the history.
+
+    Throughout, `values` is (rows, metrics), oldest first. `seconds` gives each row's time since 1970, and `clock` the
+    same by the local wall clock, or NaN without dates. A `state` belongs to one stream, and changes in place.
+    """
 
     traits: Annotated[Records, Shape("metrics", of=TRAITS)]
     accepted: Annotated[Records, Shape("metrics", ACCEPTED_EXCURSIONS, of=EXCURSION)]
-    learnt: ForecastState  # with which a stream begins
+    learnt: ForecastState  # the state with which a stream begins
     reference: float  # the time at which each metric had its `fitted_level`
     interval: float  # the usual seconds between rows
     rows_per_block: int
@@ -54,57 +51,60 @@ class Forecaster(Record):
 
     @classmethod
     def fit(
-        cls, values: Floats, seconds: Floats, clock: Floats, interval: float, known: Circumstances = ORDINARY
+        cls, values: Floats, seconds: Floats, clock: Floats, interval: float, circumstances: Circumstances = ORDINARY
     ) -> tuple[Self, Floats | None]:
-        """A column with fewer than two distinct numbers gets no forecast.
+        """Fit the terms, take starting values from medians, and then follow the history as a stream.
 
-        Also returns what is left of the values for others to judge, or None if that is all of them. Of coarse rows it
-        is their `sizes_of`. Of others it is their `Almanac.ordinary`.
+        A column with fewer than two distinct numbers gets no forecast.
+
+        Also returns the (rows, metrics) that the clusters should learn in place of the values, or None for the values
+        themselves. For coarse rows those are the errors, as `sizes_of` gives them. For others they are the values
+        without their terms.
         """
         is_dated = not math.isnan(clock[0])
-        interval = row_seconds(interval) if is_dated else UNTIMED_INTERVAL
-        seconds = seconds if is_dated else np.arange(len(values), dtype=np.float64) * interval
-        almanac, is_odd = Almanac.fit(values, clock, interval, known)
+        if is_dated:
+            interval = row_seconds(interval)
+        else:
+            interval = UNTIMED_INTERVAL
+            seconds = np.arange(len(values), dtype=np.float64) * interval
+
+        almanac, is_odd = Almanac.fit(values, clock, interval, circumstances)
         measured = values
         if is_odd is not None:
             values = np.where(is_odd, np.nan, values)
-        ordinary = almanac.ordinary(values, clock, known) if almanac.metrics else None
-        remembered = slice(0 if is_coarse(interval) else _first_remembered(seconds, is_dated), None)
-        values, seconds, clock = values[remembered], seconds[remembered], clock[remembered]
-        outlined = values if ordinary is None else ordinary[remembered]
-        outline = partial(_outline_of, seconds - seconds[0], Calendar.of(clock, interval))
-        outlines = parallel.each(outline, list(transposed(outlined)), values.size)
+        ordinary = almanac.ordinary(values, clock, circumstances) if almanac.metrics else None
 
-        state = ForecastState.blank(len(outlines), slots_for(interval) if is_dated else 0)
-        state.group["now"] = seconds[0] - interval
-        state.group["since_gap"] = levels.SEATING_ROWS
-        traits = np.zeros(len(outlines), TRAITS)
-        for j, each in enumerate(outlines):
-            if each is not None:
-                _begin(each, interval, seconds, traits[j], state, j)
+        first_row = 0 if is_coarse(interval) else _first_remembered(seconds, is_dated)
+        remembered = slice(first_row, None)
+        values = values[remembered]
+        seconds = seconds[remembered]
+        clock = clock[remembered]
+        without_terms = values if ordinary is None else ordinary[remembered]
+
+        outline = partial(_outline_of, seconds - seconds[0], Calendar.of(clock, interval))
+        outlines = parallel.each(outline, list(transposed(without_terms)), values.size)
+        slots = slots_for(interval) if is_dated else 0
+        traits, state = starting.before_history(outlines, seconds, interval, slots)
+        if ordinary is not None:  # Taking off a sum of terms may leave an amount negative, or the reverse.
+            traits["is_amount"] = ~(values < 0).any(axis=0)
         rows_per_block = int(np.clip(len(values) // MIN_BLOCKS, MIN_BLOCK_ROWS, BLOCK_ROWS))
         accepted = np.zeros((len(traits), ACCEPTED_EXCURSIONS), EXCURSION)
-        new = cls(traits, accepted, state, float(seconds[-1]), interval, rows_per_block, almanac)
-        if ordinary is not None:  # a sum of terms may leave an amount negative, or the reverse
-            traits["is_amount"] = ~(values < 0).any(axis=0)
+        forecaster = cls(traits, accepted, state, float(seconds[-1]), interval, rows_per_block, almanac)
+
         if is_coarse(interval):
-            traits["level_gain"] = np.maximum(
-                traits["level_gain"], [levels.best_gain(each) for each in transposed(outlined)]
-            )
-            effects = almanac.effects(clock, known)
-            given = values, seconds, clock, effects, traits, accepted, new._rules[HISTORY]
-            sizes = sizes_of(measured, following.follow(*given, *astuple(state))[0])
-            ordinary = np.column_stack([_without_islands(each) for each in sizes.T])
+            best_gains = [levels.best_gain(column) for column in transposed(without_terms)]
+            traits["level_gain"] = np.maximum(traits["level_gain"], best_gains)
+            evidence, _ = forecaster._follow(values, seconds, clock, circumstances, state, HISTORY)
+            ordinary = np.column_stack([_without_islands(sizes) for sizes in sizes_of(measured, evidence).T])
         else:
-            new._learn(values, seconds, clock, known.taken(remembered), state, HISTORY)
-        _settle(traits, state, seconds[-1] - seconds[0], is_dated)
-        return new, ordinary
+            forecaster._learn(values, seconds, clock, circumstances.taken(remembered), state, HISTORY)
+        starting.after_history(traits, state, seconds[-1] - seconds[0], is_dated)
+        return forecaster, ordinary
 
     def is_consistent(self) -> bool:
-        has_terms = len(self.almanac.metrics) in (0, len(self.traits))
-        return (
-            has_terms and len(self.learnt.metrics) == len(self.traits) and self.interval > 0 and self.rows_per_block > 0
-        )
+        count = len(self.traits)
+        are_as_many = len(self.almanac.metrics) in (0, count) and len(self.learnt.metrics) == count
+        return are_as_many and self.interval > 0 and self.rows_per_block > 0
 
     @property
     def covers(self) -> Bools:
@@ -112,62 +112,76 @@ class Forecaster(Record):
         return np.asarray(self.traits["is_forecast"] == 1)
 
     def resumed(self, state: ForecastState | None) -> ForecastState:
-        """A stream's state; or if it has none yet, its own copy of what was learnt."""
+        """Return a stream's state. A stream that has none yet gets its own copy of what was learnt."""
         return self.learnt.copy() if state is None else state
 
     def suits(self, state: ForecastState | None) -> bool:
+        """Whether a saved state has this forecaster's metrics and slots."""
         return state is None or state.daily.shape == self.learnt.daily.shape
 
     def follow(
         self, values: Floats, seconds: Floats, clock: Floats, state: ForecastState, learn: bool,
-        known: Circumstances = ORDINARY,
+        circumstances: Circumstances = ORDINARY,
     ) -> tuple[Records, Floats]:  # fmt: skip
-        """The (rows, metrics) of `evidence.EVIDENCE` for a stream's next rows, and their unrest. Advances `state`."""
-        rules = self._rules[LIVE if learn else FROZEN]
-        effects = self.almanac.effects(clock, known)
-        return following.follow(values, seconds, clock, effects, self.traits, self.accepted, rules, *astuple(state))
+        """Score a stream's next rows. Returns (rows, metrics) of `evidence.EVIDENCE`, and the unrest at each row."""
+        return self._follow(values, seconds, clock, circumstances, state, LIVE if learn else FROZEN)
 
     def growth_at(self, seconds: Floats) -> Floats | None:
-        """(rows, metrics): how much each has grown since its `fitted_level`. None if none grows."""
-        return np.outer(seconds - self.reference, self.traits["growth"]) if self.traits["growth"].any() else None
+        """Return (rows, metrics): how much each metric has grown since its `fitted_level`. None if none grows."""
+        if not self.traits["growth"].any():
+            return None
+        return np.outer(seconds - self.reference, self.traits["growth"])
 
     def job_rows(self, clock: Floats) -> dict[int, Bools]:
-        """For each metric that has jobs, which rows lie at their times of day."""
-        found = {}
-        for j in np.flatnonzero(self.learnt.excursions["is_scheduled"].any(axis=1)).tolist():
-            found[j] = np.zeros(len(clock), bool)
+        """For each column that has scheduled jobs, mark the rows that lie at their times of day."""
+        rows_by_column = {}
+        has_jobs = self.learnt.excursions["is_scheduled"].any(axis=1)
+        for j in np.flatnonzero(has_jobs).tolist():
+            is_in_job = np.zeros(len(clock), bool)
             for job in self.learnt.excursions[j]:
-                if job["is_scheduled"] and job["side"] and job["rows"] * self.interval <= habits.LONGEST_BRIEF:
-                    found[j] |= (clock - job["began"]) % DAY < job["rows"] * self.interval
-        return found
+                duration = job["rows"] * self.interval
+                if job["is_scheduled"] and job["side"] and duration <= habits.LONGEST_BRIEF:
+                    is_in_job |= (clock - job["began"]) % DAY < duration
+            rows_by_column[j] = is_in_job
+        return rows_by_column
 
-    def accepting(self, values: Floats, seconds: Floats, clock: Floats, known: Circumstances = ORDINARY) -> Self:
-        """The forecaster for which these rows are normal too: their excursions, and the level at which they end."""
+    def accepting(
+        self, values: Floats, seconds: Floats, clock: Floats, circumstances: Circumstances = ORDINARY
+    ) -> Self:
+        """Return a forecaster for which these rows are normal too: their excursions, and their last level."""
         state = self.learnt.copy()
-        self._learn(values, seconds, clock, known, state, ACCEPTED)
+        self._learn(values, seconds, clock, circumstances, state, ACCEPTED)
         metrics = state.metrics
         ends_at_new_level = (metrics["is_shifted"] == 1) | (metrics["off_rows"] >= habits.CALM_ROWS)
         ends_still = (state.ongoing["rows"] > 0) & (state.ongoing["side"] == 0)
         is_brief = state.ongoing["rows"] * self.interval <= habits.LONGEST_BRIEF
-        state.ongoing["rows"][ends_at_new_level & is_brief] = 0  # or it would excuse a second step as large
-
-        accepted = self.accepted.copy()
-        for j, before in enumerate(self.learnt.excursions):
-            new = state.excursions[j][~np.isin(state.excursions[j], before)]
-            new = np.concatenate([state.ongoing[j : j + 1], new])
-            new = new[np.argsort(-new["height"] * new["rows"], kind="stable")]
-            accepted[j] = np.concatenate([new[new["rows"] > 0], accepted[j]])[:ACCEPTED_EXCURSIONS]
+        # The step to a new level is not accepted as an excursion, or it would excuse a second step as large.
+        state.ongoing["rows"][ends_at_new_level & is_brief] = 0
 
         traits = self.traits.copy()
         traits["may_be_still"] |= ends_still
+        accepted = self._accepted_with(state)
         for j in np.flatnonzero(ends_at_new_level).tolist():
             _accept_level(traits[j], metrics[j])
-        _widen_fitted_range(traits, metrics["baseline"] - metrics["home"])
-        _come_to_rest(state, is_dated=not math.isnan(clock[0]))
+        starting.widen_fitted_range(traits, metrics["baseline"] - metrics["home"])
+        starting.clear_transients(state, is_dated=not math.isnan(clock[0]))
         return self.replace(traits=traits, accepted=accepted, learnt=state)
 
+    def _accepted_with(self, state: ForecastState) -> Records:
+        """Return the accepted excursions, led by those that are new in `state`, the largest first."""
+        accepted = self.accepted.copy()
+        for j, before in enumerate(self.learnt.excursions):
+            is_new = ~np.isin(state.excursions[j], before)
+            new = np.concatenate([state.ongoing[j : j + 1], state.excursions[j][is_new]])
+            new = new[np.argsort(-new["height"] * new["rows"], kind="stable")]
+            accepted[j] = np.concatenate([new[new["rows"] > 0], accepted[j]])[:ACCEPTED_EXCURSIONS]
+        return accepted
+
     def end_excursions(self, state: ForecastState, columns: Ints) -> None:
-        """In a stream, end what these metrics are doing, now that it is accepted. A step begins again from `learnt`."""
+        """End the excursions of these columns in a stream, now that the user has accepted them.
+
+        A metric that had stepped to another level begins again from `learnt`, which holds the accepted level.
+        """
         metrics = state.metrics[columns]
         is_new_level = metrics["home"] != self.learnt.metrics["home"][columns]
         moved = columns[is_new_level | (metrics["shift"] != 0)]
@@ -178,11 +192,11 @@ class Forecaster(Record):
         state.metrics["baseline"][moved] += growth
         state.metrics["job_opens"][moved] = np.inf
         state.ongoing["rows"][columns] = 0
-        for name in UNDER_WAY:
+        for name in starting.TRANSIENT:
             state.metrics[name][columns] = 0
 
     def leave_lost_levels(self, state: ForecastState) -> None:
-        """In a stream, take each metric back from a level that is no longer accepted. If it stays there, it is off."""
+        """Take each metric of a stream back from a level that is no longer accepted. If it stays there, it is off."""
         for metric, traits, learnt in zip(state.metrics, self.traits, self.learnt.metrics, strict=True):
             if metric.home not in traits.levels:
                 metric.level += learnt.home - metric.home
@@ -190,14 +204,16 @@ class Forecaster(Record):
                 metric.home = learnt.home
 
     def knowing(self, faults: Sequence[Sequence[KnownFault]]) -> Self:
-        """With each metric's changes that were faults, oldest first."""
+        """Return a forecaster that recognises these faults. There is a list for each metric, oldest first."""
         traits = self.traits.copy()
-        for j, own in enumerate(faults):
-            traits[j].faults = _latest_distinct([each.change for each in own])
+        for j, metric_faults in enumerate(faults):
+            traits[j].faults = _latest_distinct([fault.change for fault in metric_faults])
             for place, side in enumerate((1, -1)):
-                alike = [each for each in own if side * each.change > 0]
-                traits[j].least_spikes[place] = min(filter(None, (each.least_spike for each in alike)), default=0)
-                traits[j].least_means[place] = min(filter(None, (each.least_mean for each in alike)), default=0)
+                on_side = [fault for fault in metric_faults if side * fault.change > 0]
+                spikes = [fault.least_spike for fault in on_side if fault.least_spike]
+                means = [fault.least_mean for fault in on_side if fault.least_mean]
+                traits[j].least_spikes[place] = min(spikes, default=0)
+                traits[j].least_means[place] = min(means, default=0)
         return self.replace(traits=traits)
 
     def taken(self, columns: Ints) -> Self:
@@ -210,15 +226,21 @@ class Forecaster(Record):
         )
 
     def with_metric(self, j: int, alone: "Forecaster", states: list[ForecastState]) -> Self:
-        """With column `j` as it was fitted `alone`, perhaps at another time and pace. The `states` take it in too."""
+        """Return a forecaster whose column `j` is the one metric of `alone`, and put that into the `states` too.
+
+        `alone` may have been fitted at another time, and to rows at another interval.
+        """
         traits = self.traits.copy()
         traits[j] = alone.traits[0]
         traits[j].fitted_level += traits[j].growth * (self.reference - alone.reference)
         learnt = self.learnt.copy()
         for state in (learnt, *states):
             for name in OF_EACH_METRIC:
-                target, source = getattr(state, name), getattr(alone.learnt, name)
-                target[j] = _resampled(source[0], target.shape[1]) if name in ("daily", "weekly") else source[0]
+                target = getattr(state, name)
+                source = getattr(alone.learnt, name)[0]
+                if name in ("daily", "weekly"):
+                    source = _resampled(source, target.shape[1])
+                target[j] = source
             growth = traits[j].growth * (state.group[0].now - alone.reference)
             state.metrics[j].level += growth
             state.metrics[j].baseline += growth
@@ -226,40 +248,52 @@ class Forecaster(Record):
         return self.replace(traits=traits, learnt=learnt, almanac=almanac)
 
     def facts(self, names: tuple[str, ...]) -> list[str]:
-        """Short phrases on the patterns that were found."""
-        seasons, growth, jobs = [], [], []
+        """Describe the patterns that were found, in short phrases. `names` are those of the columns."""
+        seasonal = []
+        growing = []
+        jobs = []
         state = self.learnt
-        for name, traits, metric, daily, weekly in zip(
-            names, self.traits, state.metrics, state.daily, state.weekly, strict=True
-        ):
+        columns = zip(names, self.traits, state.metrics, state.daily, state.weekly, strict=True)
+        for name, traits, metric, daily, weekly in columns:
             if len(weekly) and np.ptp(weekly + np.tile(daily, 7)) > 2 * metric.spread > 0:
-                seasons.append(name)
+                seasonal.append(name)
             if traits.growth:
-                growth.append(f"{name} by {figure(traits.growth * DAY, digits=2)} a day")
+                growing.append(f"{name} by {figure(traits.growth * DAY, digits=2)} a day")
             if traits.is_forecast and math.isfinite(metric.job_opens):
-                hour, minute = divmod(int(metric.job_opens % DAY // 60), 60)
-                jobs.append(f"{name} after {hour:02}:{minute:02}")
-        found = {"daily or weekly pattern in": seasons, "steady growth of": growth, "scheduled jobs:": jobs}
-        found = self.almanac.phrases(names) | found
-        return [f"{phrase} {listing(each, 4)}" for phrase, each in found.items() if each]
+                hour, seconds = divmod(metric.job_opens % DAY, HOUR)
+                jobs.append(f"{name} after {int(hour):02}:{int(seconds // 60):02}")
+        patterns = self.almanac.phrases(names)
+        patterns |= {"daily or weekly pattern in": seasonal, "steady growth of": growing, "scheduled jobs:": jobs}
+        return [f"{phrase} {listing(metrics, LISTED_METRICS)}" for phrase, metrics in patterns.items() if metrics]
 
     @cached_property
     def _rules(self) -> list[Records]:
-        """For each degree of trust."""
-        rules = rules_for(self.interval, self.learnt.daily.shape[1], self.rows_per_block, int(self.covers.sum()))
-        each = [rules.copy() for _ in (FROZEN, LIVE, ACCEPTED, HISTORY)]
-        for trust, own in enumerate(each):
-            own["trust"] = trust
-        return each
+        """The kernel's rules, indexed by the degree of trust."""
+        shared = rules_for(self.interval, self.learnt.daily.shape[1], self.rows_per_block, int(self.covers.sum()))
+        by_trust = []
+        for trust in (FROZEN, LIVE, ACCEPTED, HISTORY):
+            rules = shared.copy()
+            rules["trust"] = trust
+            by_trust.append(rules)
+        return by_trust
+
+    def _follow(
+        self, values: Floats, seconds: Floats, clock: Floats, circumstances: Circumstances, state: ForecastState,
+        trust: int,
+    ) -> tuple[Records, Floats]:  # fmt: skip
+        effects = self.almanac.effects(clock, circumstances)
+        rules = self._rules[trust]
+        return following.follow(values, seconds, clock, effects, self.traits, self.accepted, rules, *astuple(state))
 
     def _learn(
-        self, values: Floats, seconds: Floats, clock: Floats, known: Circumstances, state: ForecastState, trust: int
-    ) -> None:
+        self, values: Floats, seconds: Floats, clock: Floats, circumstances: Circumstances, state: ForecastState,
+        trust: int,
+    ) -> None:  # fmt: skip
+        """Follow rows only to advance `state`. They go in slices, so that their evidence takes little memory."""
         step = max(1, SLICE_CELLS // values.shape[1])
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
-            given = values[rows], seconds[rows], clock[rows], self.almanac.effects(clock[rows], known.taken(rows))
-            following.follow(*given, self.traits, self.accepted, self._rules[trust], *astuple(state))
+            self._follow(values[rows], seconds[rows], clock[rows], circumstances.taken(rows), state, trust)
 
 
 def sizes_of(values: Floats, evidence: Records) -> Floats:
@@ -268,9 +302,9 @@ def sizes_of(values: Floats, evidence: Records) -> Floats:
 
 
 def _without_islands(sizes: Floats) -> Floats:
-    """With 0 for those that lie beyond a gap, as holidays do without a calendar.
+    """Set to 0 the errors that a gap separates from the rest, as it does those of holidays without a calendar.
 
-    If those were learnt, a fall that lands among them would be less odd than a smaller one.
+    If the clusters learnt those, a fall that lands among them would be less odd than a smaller one.
     """
     for side in (-1, 1):
         outwards = np.sort(np.r_[0.0, side * sizes[side * sizes > 0]])
@@ -281,12 +315,13 @@ def _without_islands(sizes: Floats) -> Floats:
 
 
 def _latest_distinct(changes: list[float]) -> list[float]:
-    """As many as a metric's traits hold, filled up with zeros."""
+    """Return the latest distinct changes, cut or padded with zeros to the length that a metric's traits hold."""
     distinct: list[float] = []
     for change in reversed(changes):
         if not any(math.isclose(change, kept, rel_tol=SAME_FAULT) for kept in distinct):
             distinct.append(change)
-    return [*distinct, *[0.0] * KNOWN_FAULTS][:KNOWN_FAULTS]
+    padded = distinct + [0.0] * KNOWN_FAULTS
+    return padded[:KNOWN_FAULTS]
 
 
 def _first_remembered(seconds: Floats, is_dated: bool) -> int:
@@ -298,84 +333,23 @@ def _first_remembered(seconds: Floats, is_dated: bool) -> int:
 
 
 def _outline_of(seconds: Floats, calendar: Calendar | None, values: Floats) -> Outline | None:
+    """Outline one metric. Its absurdly large values become gaps, in place."""
     values[np.abs(values) >= LARGEST] = np.nan
     return outline_of(values, seconds, calendar)
 
 
-def _begin(outline: Outline, interval: float, seconds: Floats, traits: np.record, state: ForecastState, j: int) -> None:
-    """Fill in what is known of metric `j` before its history is followed."""
-    span = seconds[-1] - seconds[0]
-    traits.is_forecast = True
-    traits.is_amount = outline.is_amount
-    traits.growth = outline.slope
-    traits.fitted_level = outline.baseline + outline.slope * span
-    traits.level_gain = tuning.TUNING.level_gain
-    if outline.slope:
-        traits.level_gain = np.clip(GROWTH_MEMORIES / len(seconds), traits.level_gain, MAX_LEVEL_GAIN)
-    least_level = 0 if outline.slope > 0 else STEADY_LEVEL * (outline.noise + outline.wander)
-    if outline.is_amount and outline.slope >= 0 and outline.baseline > least_level:
-        traits.halfway_level = outline.baseline + outline.slope * span / 2
-    traits.growth_doubt = abs(outline.slope) + 2 * abs(outline.rise - outline.slope)  # it may stall, or double
-    traits.creep = tuning.TUNING.creep * outline.size / max(DAY, interval)
-    traits.resolution = outline.resolution
-    traits.tolerance = min(tuning.TUNING.tolerance * outline.size, outline.wander)
-    traits.wander = outline.wander
-    metric = state.metrics[j]
-    metric.level = outline.first_level
-    metric.slope = outline.slope
-    metric.baseline = outline.baseline
-    metric.noise = metric.spread = metric.recent_spread = outline.noise
-    if len(outline.season):
-        state.weekly[j] = outline.season
-
-
-def _settle(traits: Records, state: ForecastState, span: float, is_dated: bool) -> None:
-    """After the history: its last level is the baseline, and its wander sets the band around that.
-
-    A history of under a week has not shown all its wander, and of many metrics one is always straying.
-    """
-    metrics = state.metrics
-    youth = min(math.sqrt(max(1.0, WEEK / max(span, 1.0))), MAX_YOUTH)
-    breadth = max(1.0, 2 * (state.group_peaks[0].usual - 1) - 1)  # grows with the group's unrest, beyond 1
-    traits["fitted_range"] = traits["wander"] + metrics["noise"] / 2
-    traits["wander"] = (FULL_WANDER + youth - 1) * traits["wander"] + metrics["noise"] / 2
-    traits["band"] = tuning.TUNING.band_wanders * breadth * traits["wander"]
-    traits["band"] += tuning.TUNING.band_errors * metrics["spread"] + traits["resolution"] + traits["tolerance"]
-    metrics["level"] += metrics["shift"]
-    metrics["baseline"] = metrics["level"]
-    # A history that ends far from its usual level may end in a fault, or at a new normal. So both levels are normal.
-    apart = metrics["level"] - traits["fitted_level"]
-    metrics["home"] = np.where(np.abs(apart) > traits["band"], apart, 0.0)
-    traits["levels"][:, 1] = metrics["home"]
-    _widen_fitted_range(traits, metrics["level"] - metrics["home"])
-    _come_to_rest(state, is_dated)
-
-
-def _widen_fitted_range(traits: Records, reached: Floats) -> None:
-    """Take in a level that each metric has `reached`. The clusters know those rows as they were."""
-    apart = np.where(traits["growth"], 0.0, reached - traits["fitted_level"])
-    half_excess = (np.abs(apart) - traits["fitted_range"]).clip(min=0) / 2
-    traits["fitted_level"] += np.sign(apart) * half_excess
-    traits["fitted_range"] += half_excess
-
-
 def _accept_level(traits: np.record, metric: np.record) -> None:
-    """Make a metric's present level a normal one. The fitted one stays so, and the one accepted before."""
-    latest = np.roll(metric.latest, -1 - metric.seen)[-max(metric.off_rows, 1) :]
-    level = metric.level + (metric.shift or np.median(latest))
+    """Make a metric's present level a normal one. The fitted level stays normal, and so does the last accepted one."""
+    oldest_first = np.roll(metric.latest, -1 - metric.seen)
+    while_off = oldest_first[-max(metric.off_rows, 1) :]
+    level = metric.level + (metric.shift or np.median(while_off))
     metric.home += level - metric.baseline
     metric.level = metric.baseline = level
     traits.levels[1:] = metric.home, traits.levels[1]
 
 
-def _come_to_rest(state: ForecastState, is_dated: bool) -> None:
-    """End what is under way, for a stream to begin from. Without dates, nothing says that it follows on."""
-    for name in UNDER_WAY:
-        state.metrics[name] = 0
-    state.ongoing["rows"] = 0
-    if not is_dated:
-        state.group["since_gap"] = 0
-
-
 def _resampled(profile: Floats, slots: int) -> Floats:
-    return profile[np.arange(slots) * len(profile) // max(slots, 1)] if len(profile) else np.zeros(slots)
+    """Return a season with another number of slots. Each takes the value of the old slot in which it begins."""
+    if not len(profile):
+        return np.zeros(slots)
+    return profile[np.arange(slots) * len(profile) // max(slots, 1)]

@@ -1,8 +1,10 @@
 """A metric's level: how it follows the rows, how far it may stray from its baseline, and when a shift has ended.
 
-The *level* learns from every usual row. The *baseline* is where it belongs, and moves only by growth and creep. A
-*shift* is a lasting step, which is followed apart from the level: so a second fault stands out, and the old level is
-recognised when it comes back.
+The *level* learns from every usual row. The *baseline* is where the level belongs, and moves only by growth and creep.
+A *shift* is a lasting step. It is followed apart from the level, so that a second fault stands out, and so that the
+old level is recognised when it comes back.
+
+An argument named `level` is the level that one row shows: its value without its season.
 """
 
 import math
@@ -13,20 +15,21 @@ from amiss.series import views
 from amiss.series.rules import FROZEN, HISTORY
 from amiss.series.time import DAY
 
-PATIENCE = 30  # rows that make an excursion a lasting step
-DRIFT_GAIN = 1 - 0.5 ** (1 / PATIENCE)
-RETURN_ROWS = 3  # end a lasting step, if each lies nearer to the old level
-PLAINLY_NEARER = 12.0  # by so many mean errors
-SEATING_ROWS = 10  # after a gap, in which the level may be set anew
-SETTLED_ROWS = 300  # after which a step within the band is simply the level
-LONGEST_CREEP = 60 * DAY  # of a gap, that counts as time in which the level may have crept
-LEAST_STRETCH = 0.5
-GAINS = 0.01, 0.025, 0.05, 0.1, 0.2  # among which coarse rows choose
+PATIENCE = 30  # An excursion of so many rows is a lasting step.
+DRIFT_GAIN = 1 - 0.5 ** (1 / PATIENCE)  # The running distance from the baseline has that many rows as its half-life.
+RETURN_ROWS = 3  # So many rows end a lasting step, if each is plainly nearer to the old level.
+PLAINLY_NEARER = 12.0  # A row is plainly nearer if it is so by this many mean errors. Others count in proportion.
+SEATING_ROWS = 10  # In so many rows after a gap, the level may be estimated afresh.
+SETTLED_ROWS = 300  # After so many rows, a step within the band becomes part of the level.
+LONGEST_CREEP = 60 * DAY  # No more of a gap than this counts as time in which the level may have crept.
+LEAST_STRETCH = 0.5  # Seasons and noise shrink with a falling baseline by this factor at most.
+LEAST_SPREAD = 1e-6  # This share of the noise is added to the recent spread, which at 0 would never learn again.
+GAINS = 0.01, 0.025, 0.05, 0.1, 0.2  # Coarse rows choose their level's gain among these.
 
 
 @kernel
 def best_gain(values: Floats) -> float:
-    """The gain at which a level best foretells a metric's next value. From day to day, levels may move far."""
+    """Choose the smoothing gain with the least one-step error. From one day to the next, a level may move far."""
     best = GAINS[0]
     least_error = math.inf
     for gain in GAINS:
@@ -36,7 +39,8 @@ def best_gain(values: Floats) -> float:
         for value in values:
             if math.isfinite(value):
                 count += 1
-                error += abs(value - level) if count > 1 else 0.0
+                if count > 1:
+                    error += abs(value - level)
                 level += max(gain, 1 / count) * (value - level)
         if error < least_error:
             best = gain
@@ -46,7 +50,10 @@ def best_gain(values: Floats) -> float:
 
 @inlined
 def advance_baseline(metric: Fields, traits: Fields, elapsed: float, since_gap: int, rules: Fields) -> None:
-    """Time brings growth, and earns slack. The baseline creeps after the level by that slack, and no further."""
+    """Apply the growth of `elapsed` seconds, and move the baseline towards the level by the drift that time permits.
+
+    `metric.slack` holds the permitted drift. After a gap it is kept until the level has been estimated afresh.
+    """
     metric.baseline += traits.growth * elapsed
     metric.level += (metric.slope if since_gap else traits.growth) * elapsed
     metric.slack += traits.growth_doubt * abs(elapsed)
@@ -63,7 +70,7 @@ def advance_baseline(metric: Fields, traits: Fields, elapsed: float, since_gap: 
 
 @inlined
 def stretch_of(traits: Fields, metric: Fields) -> float:
-    """An amount's seasons and noise grow with its baseline, by this factor. It is judged with them shrunk back."""
+    """The factor by which an amount's seasons and noise have grown with its baseline. Rows are judged without it."""
     if not traits.halfway_level:
         return 1.0
     return float(max((metric.baseline - metric.home) / traits.halfway_level, LEAST_STRETCH))
@@ -71,7 +78,7 @@ def stretch_of(traits: Fields, metric: Fields) -> float:
 
 @inlined
 def seat_after_gap(level: float, room: float, traits: Fields, metric: Fields) -> None:
-    """The level may have crept unseen. If the rows since the gap say so, it becomes their mean."""
+    """Set the level to the mean of the rows since a gap, if they show that it crept while nobody was looking."""
     if metric.shift or abs(level - metric.baseline) > traits.wander + metric.slack + room:
         return
     metric.seating_rows += 1
@@ -84,14 +91,14 @@ def seat_after_gap(level: float, room: float, traits: Fields, metric: Fields) ->
 
 @inlined
 def move_to_normal_level(level: float, room: float, traits: Fields, metric: Fields, ongoing: Fields) -> None:
-    """Take up the `level` that a row shows, if it is the fitted one or one that was accepted."""
+    """Move the baseline to another normal level, the fitted one or one that was accepted, if the row lies at it."""
     for offset in traits.levels:
         baseline = metric.baseline + offset - metric.home
         if offset != metric.home and _is_near(level, baseline, room, traits, metric):
             metric.home = offset
             _move_to(level, baseline, traits, metric, ongoing)
             return
-    # The baseline crept after a leak until that was a shift. When it is mended, the metric goes back further.
+    # The baseline follows a leak until that counts as a shift. So a mended metric overshoots the baseline.
     uncrept = traits.fitted_level + metric.home
     crept = (metric.baseline - uncrept) * math.copysign(1, metric.shift)
     has_leaked = metric.is_shifted and not traits.growth and crept > room / 2
@@ -101,11 +108,13 @@ def move_to_normal_level(level: float, room: float, traits: Fields, metric: Fiel
 
 @inlined
 def _is_near(level: float, baseline: float, room: float, traits: Fields, metric: Fields) -> bool:
+    """Whether `level` is usual for this other `baseline`, and at least twice as near to it as to the present one."""
     return bool(abs(level - baseline) < min(room + traits.wander, abs(level - metric.baseline) / 2))
 
 
 @inlined
 def _move_to(level: float, baseline: float, traits: Fields, metric: Fields, ongoing: Fields) -> None:
+    """Adopt another baseline, and end the step and the excursion that led to it."""
     metric.baseline = baseline
     metric.level = baseline + views.clip(level - baseline, traits.wander)
     metric.drift = 0.0
@@ -115,7 +124,7 @@ def _move_to(level: float, baseline: float, traits: Fields, metric: Fields, ongo
 
 @inlined
 def has_returned(deviation: float, room: float, metric: Fields) -> bool:
-    """Whether a row is back at the level from before an excursion. Its running means must not outlast it."""
+    """Whether a row is back at the level from before an excursion. Once that is sure, the step is forgotten."""
     if metric.off_rows == 0 and not metric.shift:
         return False
     away = abs(metric.shift if metric.shift else metric.short_mean)
@@ -127,7 +136,9 @@ def has_returned(deviation: float, room: float, metric: Fields) -> bool:
     # A noisy failure has rows that look usual. So add up how much nearer they lie to the old level than to the new.
     nearer = (abs(deviation - metric.shift) - abs(deviation)) / metric.recent_spread
     share = views.clip(nearer / PLAINLY_NEARER, 1.0)
-    metric.back_evidence = max(metric.back_evidence + (share if is_back else min(share, 0.0)), 0.0)
+    if not is_back:
+        share = min(share, 0.0)
+    metric.back_evidence = max(metric.back_evidence + share, 0.0)
     if metric.back_evidence >= RETURN_ROWS:
         metric.noise = metric.noise_before
         metric.drift = metric.level - metric.baseline
@@ -139,17 +150,22 @@ def has_returned(deviation: float, room: float, metric: Fields) -> bool:
 def follow_step(
     level: float, is_off: bool, side: int, since_gap: int, traits: Fields, metric: Fields, rules: Fields
 ) -> None:
-    """Judge from the new level once an excursion has lasted, so that a second fault stands out.
+    """Turn an excursion that has lasted into a step, so that a second fault stands out from the new level.
 
-    The metric is shifted while that level lies outside its band, however slowly it got there.
+    This also sets `metric.is_shifted`, which holds while the level lies outside its band, however slowly it got there.
     """
-    metric.off_rows = metric.off_rows + 1 if is_off else max(min(metric.off_rows, PATIENCE) - 2, 0)
+    if is_off:
+        metric.off_rows += 1
+    else:
+        metric.off_rows = max(min(metric.off_rows, PATIENCE) - 2, 0)
     if is_off and side and metric.off_rows % PATIENCE == 0:
         _add_to_shift(metric.short_mean, metric)
         views.restart(metric)
     if rules.trust == HISTORY:
         return
-    band = traits.band + (metric.slack if since_gap < SEATING_ROWS else 0.0)
+    band = traits.band
+    if since_gap < SEATING_ROWS:
+        band += metric.slack
     metric.drift += DRIFT_GAIN * (views.clip(level - metric.baseline, 2 * band) - metric.drift)
     strayed = metric.level + metric.shift - metric.baseline
     away = metric.drift if abs(metric.drift) > abs(strayed) else strayed
@@ -165,12 +181,16 @@ def follow_step(
 
 @inlined
 def learn(residual: float, is_off: bool, is_back: bool, traits: Fields, metric: Fields, rules: Fields) -> float:
-    """Holt's update, clipped. A row that is off teaches nothing. Returns the step for the seasons."""
+    """Update the level and its slope by Holt's method, with a clipped error. A row that is off teaches nothing.
+
+    Returns the error that the seasons should learn, or 0.
+    """
     step = views.clip(residual, rules.error_cap * metric.recent_spread)
     metric.recent_spread += traits.level_gain * (abs(step) - metric.recent_spread)
-    metric.recent_spread += 1e-6 * views.unit_of(traits, metric)  # at 0 it would never learn again
+    metric.recent_spread += LEAST_SPREAD * views.unit_of(traits, metric)
     if metric.shift:
-        metric.shift += 0.0 if is_back else traits.level_gain * step
+        if not is_back:
+            metric.shift += traits.level_gain * step
         metric.shift_rows += 1
         if metric.shift_rows > SETTLED_ROWS and not metric.is_shifted:
             metric.level += metric.shift
@@ -181,13 +201,15 @@ def learn(residual: float, is_off: bool, is_back: bool, traits: Fields, metric: 
     metric.level += traits.level_gain * step
     if metric.is_shifted or rules.trust == FROZEN:
         return 0.0
-    if traits.growth:  # any other metric that begins to grow has a leak
-        metric.slope += traits.level_gain**2 / 4 * step / rules.interval  # the most that does not overshoot
+    if traits.growth:  # Any other metric that begins to grow has a leak, which must not be learnt.
+        slope_gain = traits.level_gain**2 / 4  # Critical damping: a larger gain would overshoot.
+        metric.slope += slope_gain * step / rules.interval
     return step
 
 
 @inlined
 def _add_to_shift(step: float, metric: Fields) -> None:
+    """Grow the shift. The noise from before its start is kept, to be restored at its end."""
     if not metric.shift:
         metric.noise_before = metric.noise
     metric.shift += step

@@ -1,6 +1,7 @@
-"""The usual peak of a view: how high it goes in about one block of rows in twenty, learnt in bounded memory.
+"""The usual peak of a view: the height that its maximum passes in about one block of rows in twenty.
 
-It is a quantile, so faults in a few percent of the blocks hardly move it, and nothing needs to know which those were.
+It is a quantile of a fading histogram, so its memory is bounded. Faults in a few percent of the blocks hardly move it,
+and nothing needs to know which those were.
 """
 
 import math
@@ -12,13 +13,14 @@ from amiss.core.compiled import inlined
 from amiss.series.rules import HALF_LIFE
 from amiss.series.state import BINS
 
-BIN_WIDTH = 0.2  # in ln(peak)
-LOWEST = -1.0  # the lower edge of the first bin
-BODY_SHARE = 0.25  # of the blocks: the tail's slope is measured from the peak that so many pass
+BIN_WIDTH = 0.2  # The histogram is of ln(peak), in bins of this width.
+LOWEST = -1.0  # The lower edge of its first bin.
+BODY_SHARE = 0.25  # The tail's length is measured from the peak that this share of the blocks pass.
 
 
 @inlined
 def note(peaks: Fields, height: float) -> None:
+    """Count one row's height towards its block's maximum."""
     peaks.current = max(peaks.current, height)
 
 
@@ -32,16 +34,16 @@ def end_block(peaks: Fields) -> None:
 
 @inlined
 def fade_in(blocks: int) -> np.float32:
-    """What is left of a count after so many blocks."""
+    """The share of a count that is left after so many blocks."""
     return np.float32(0.5 ** (blocks / HALF_LIFE))
 
 
 @inlined
 def refresh(peaks: Fields, fade: np.float32, share: float, least: float, heavy_tail: float, rules: Fields) -> None:
-    """Let the counts `fade`, and find the usual peak: the one that a `share` of all blocks pass.
+    """Multiply the counts by `fade`, and find the usual peak: the one that a `share` of all blocks pass.
 
-    At `least` so many must pass it, so that a few faults cannot set it. Peaks that spread less than a `heavy_tail`
-    get a sharpness above 1.
+    At `least` so many blocks must pass it, so that a few faults cannot set it. If the tail is shorter than
+    `heavy_tail`, in logarithms, the sharpness rises above 1: on a light tail, a little more is already rare.
     """
     total = 0.0
     for place in range(BINS):
@@ -55,7 +57,7 @@ def refresh(peaks: Fields, fade: np.float32, share: float, least: float, heavy_t
 
 @inlined
 def _passed_by(peaks: Fields, blocks: float) -> float:
-    """The ln(peak) that so many blocks have passed."""
+    """The ln(peak) that so many blocks have passed, interpolated within its bin."""
     place = BINS - 1
     while place > 0 and peaks.counts[place] <= blocks:
         blocks -= peaks.counts[place]

@@ -13,13 +13,15 @@ from amiss.core.storage.records import MutableRecord, Shape
 
 REAL = np.float64
 
-KNOWN_FAULTS = 8  # of each metric
+KNOWN_FAULTS = 8  # Each metric remembers so many confirmed faults.
 
 
 class KnownFault(NamedTuple):
+    """A change that the user has confirmed as a fault. If it had been missed, it also sets a threshold of its own."""
+
     change: float  # from the expected value
-    least_spike: float = 0.0  # if it was missed, the change from which its like is told: in one row,
-    least_mean: float = 0.0  # or else in the running mean of some
+    least_spike: float = 0.0  # One row that changes by this much is off. 0 sets no threshold.
+    least_mean: float = 0.0  # So is a row at which the running mean has.
 
 
 # What is fitted of a metric, and never changes while it is followed.
@@ -30,14 +32,14 @@ TRAITS = record_type(
     fitted_level=REAL,  # the middle of its levels in training; or if it grows, its line's at the end
     fitted_range=REAL,  # how far those levels lay from that
     growth=REAL,  # each second
-    halfway_level=REAL,  # through training, if it is an amount whose seasons grow with it; or 0
-    level_gain=REAL,
+    halfway_level=REAL,  # its level halfway through training, if it is an amount whose seasons grow with it; or 0
+    level_gain=REAL,  # the share of an error that the level learns
     growth_doubt=REAL,  # how much faster or slower it may grow
     creep=REAL,  # the fastest drift beyond that which is absorbed, each second, unless the stream is frozen
     resolution=REAL,  # the least step between its values
-    tolerance=REAL,  # a step that is no news, as the level has wandered so far by itself
+    tolerance=REAL,  # the largest step that is absorbed without an alarm, as the level wanders so far by itself
     wander=REAL,  # how far the level strayed from its baseline in training
-    band=REAL,  # and how far it may stray
+    band=REAL,  # how far the level may stray from its baseline before the metric is shifted
     levels=(REAL, 3),  # the normal ones, as offsets from the fitted baseline: 0, and those that `update` has accepted
     faults=(REAL, KNOWN_FAULTS),  # the changes that are known to be faults, and then zeros
     least_spikes=(REAL, 2),  # as `KnownFault` has them, upwards and downwards; or 0
@@ -55,8 +57,9 @@ EXCURSION = record_type(
     is_scheduled=np.int16,  # it had precedents at its time of the day or week
 )
 
-LATEST_ROWS = 10
+LATEST_ROWS = 10  # The view of lasting changes looks at so many rows.
 
+# What is carried from row to row of one metric. Its *residual* is a value less the expected one.
 METRIC = record_type(
     # The forecast
     level=REAL,
@@ -64,21 +67,21 @@ METRIC = record_type(
     shift=REAL,  # a lasting step, which is followed apart from the level, so that its end is recognised
     baseline=REAL,  # where the level belongs. It moves by growth and creep alone.
     drift=REAL,  # a running mean of the distance from the baseline, in which every row counts
-    back_evidence=REAL,  # that a shift has ended
-    home=REAL,  # which of the normal `levels` the baseline stands at
+    back_evidence=REAL,  # a cumulative sum of the evidence that a shift has ended
+    home=REAL,  # the offset, among the normal `levels`, at which the baseline stands
     slack=REAL,  # the creep that time has allowed, and that the baseline has not yet used
     # Mean absolute errors
     noise=REAL,  # of the step from one row to the next
-    noise_before=REAL,  # the shift
+    noise_before=REAL,  # that noise, before the present shift
     spread=REAL,  # of the residual
     recent_spread=REAL,  # over the level's memory. It bounds what one row can teach.
     # Running means of the residual
-    fast=REAL,
-    short_mean=REAL,
-    volatility=REAL,
-    latest=(np.float32, LATEST_ROWS),  # the residuals themselves, as a ring,
-    balance=np.int64,  # and the sum of their signs
-    # The records, as distances from the baseline. They fade.
+    fast=REAL,  # with clipped errors, so that a spike stands out from it
+    short_mean=REAL,  # with whole errors
+    volatility=REAL,  # of the distance from `fast`
+    latest=(np.float32, LATEST_ROWS),  # the residuals themselves, as a ring
+    balance=np.int64,  # the sum of their signs
+    # The most extreme recent values, as distances from the baseline. They fade.
     highest=REAL,
     lowest=REAL,
     # The last row
@@ -93,7 +96,7 @@ METRIC = record_type(
     shift_rows=np.int64,
     calm_rows=np.int64,  # since the excursion's last
     is_shifted=np.int64,
-    # The first rows after a gap
+    # The first rows after a gap: how many, their mean, and whether they show that the level has moved
     seating_rows=np.int64,
     seating_mean=REAL,
     has_crept=np.int64,
@@ -103,7 +106,7 @@ METRIC = record_type(
     job_size=REAL,
 )
 
-BINS = 40
+BINS = 40  # Of the histogram of peaks, whose scale is in `peaks.py`.
 
 # How high a view goes, block by block of rows.
 PEAKS = record_type(
@@ -113,7 +116,8 @@ PEAKS = record_type(
     counts=(np.float32, BINS),  # a fading histogram of ln(peak)
 )
 # The views that have peaks.
-RISE, DROP, LASTING_RISE, LASTING_DROP, FALL, STILLNESS = range(VIEWS := 6)
+VIEWS = 6
+RISE, DROP, LASTING_RISE, LASTING_DROP, FALL, STILLNESS = range(VIEWS)
 
 GROUP = record_type(
     now=REAL,  # the time of the last row
@@ -122,7 +126,8 @@ GROUP = record_type(
     metrics_off=np.int64,  # at the last row
 )
 
-REMEMBERED = 32  # excursions of each metric
+REMEMBERED = 32  # Each metric keeps so many past excursions, as precedents.
+OF_EACH_METRIC = "metrics", "peaks", "ongoing", "excursions", "daily", "weekly"  # The arrays with a row for each.
 
 
 class ForecastState(MutableRecord):
@@ -139,16 +144,16 @@ class ForecastState(MutableRecord):
 
     @classmethod
     def blank(cls, metrics: int, slots: int) -> Self:
-        """With `slots` in a day; or 0, for rows that have no seasons."""
+        """A state that has seen no rows. A day has `slots` slots, or 0 if the rows have no seasons."""
         state = cls(
-            np.zeros(1, GROUP),
-            np.zeros(1, PEAKS),
-            np.zeros(metrics, METRIC),
-            np.zeros((metrics, VIEWS), PEAKS),
-            np.zeros(metrics, EXCURSION),
-            np.zeros((metrics, REMEMBERED), EXCURSION),
-            np.zeros((metrics, slots), np.float32),
-            np.zeros((metrics, 7 * slots), np.float32),
+            group=np.zeros(1, GROUP),
+            group_peaks=np.zeros(1, PEAKS),
+            metrics=np.zeros(metrics, METRIC),
+            peaks=np.zeros((metrics, VIEWS), PEAKS),
+            ongoing=np.zeros(metrics, EXCURSION),
+            excursions=np.zeros((metrics, REMEMBERED), EXCURSION),
+            daily=np.zeros((metrics, slots), np.float32),
+            weekly=np.zeros((metrics, 7 * slots), np.float32),
         )
         for peaks in (state.group_peaks, state.peaks):
             peaks["usual"] = 1
@@ -167,6 +172,3 @@ class ForecastState(MutableRecord):
     def taken(self, columns: Ints) -> Self:
         """The state of these columns alone. −1 gives one of which nothing is known."""
         return self.replace(**{name: picked(getattr(self, name), columns) for name in OF_EACH_METRIC})
-
-
-OF_EACH_METRIC = "metrics", "peaks", "ongoing", "excursions", "daily", "weekly"

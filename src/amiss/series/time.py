@@ -10,7 +10,9 @@ WEEK = 7 * DAY
 YEAR = 365.2425 * DAY
 MONTH = YEAR / 12
 MONDAY = -3 * DAY  # the clock at the start of a week: 1 January 1970 was a Thursday
-UNTIMED_INTERVAL = 60.0  # seconds that a row counts for, if rows have no dates
+UNTIMED_INTERVAL = 60.0  # A row without a date counts for so many seconds.
+COARSE_INTERVAL = 0.9 * DAY  # Rows further apart are daily or slower. A day may be an hour short.
+LONGEST_DAILY_INTERVAL = 1.5 * DAY  # Rows further apart skip days, and so show neither weekdays nor holidays.
 
 
 def row_seconds(interval: float) -> float:
@@ -20,9 +22,9 @@ def row_seconds(interval: float) -> float:
 
 def is_coarse(interval: float) -> bool:
     """Whether rows so many seconds apart each stand for a day or more."""
-    return interval > 0.9 * DAY
+    return interval > COARSE_INTERVAL
 
 
 def weekday_of(days: Floats | Ints) -> Floats:
-    """From 0 for Monday, of whole days since 1970."""
+    """The weekday of each whole day since 1970, from 0 for Monday."""
     return np.asarray((days - MONDAY / DAY) % 7, float)

@@ -1,4 +1,7 @@
-"""Four ways for a metric to be wrong. Each is a *view* of its rows, and scores by the ratio to its own usual peak."""
+"""Four test statistics, or *views*, of a metric: a spike, a lasting change, a fall towards 0, and stillness.
+
+Each view gives a row a height. Its score is about the logarithm of that height over the view's usual peak.
+"""
 
 import math
 
@@ -11,38 +14,40 @@ from amiss.series.evidence import NO_SCORE
 from amiss.series.rules import ACCEPTED, FROZEN
 from amiss.series.state import DROP, FALL, LASTING_DROP, LASTING_RISE, LATEST_ROWS, RISE, STILLNESS
 
-LARGEST = 1e30  # a value beyond this counts as this, so that nothing overflows
-HIGHEST_SCORE = 10.0
-STILL_SHARE = 0.01  # of the noise: a smaller step is none
-STILL_ROWS = 10  # that any metric may be still for
-OFTEN_STILL = 6  # times so many: a metric that is usually still for longer is never too still
-LASTING_FLOOR = 2.0  # mean errors that are added to a lasting change, so that a small one has a small ratio
-FALLEN = 0.02  # of a lasting fall: what has less than this left has no further to fall
-NEAR = 0.7  # of its usual peak: a view below this gets no score, which saves a logarithm
+LARGEST = 1e30  # Values are clipped to this, so that nothing overflows.
+HIGHEST_SCORE = 10.0  # Scores are clipped to this, so that one wild row cannot decide an incident's severity.
+STILL_SHARE = 0.01  # A step under this share of the noise counts as no movement.
+STILL_ROWS = 10  # Any metric may be still for so many rows. It is also the unit in which a run is measured.
+OFTEN_STILL = 6  # A metric whose usual run is longer than so many units is never too still.
+LASTING_FLOOR = 2.0  # So many mean errors are added to a lasting change, so that a small one has a small ratio.
+FALLEN = 0.02  # A metric with less than this share of a lasting fall left has no further to fall.
+NEAR = 0.7  # A spike under this share of its usual peak gets no score, which saves a logarithm.
+LEAST_NOISE = 1e-3  # This share of a metric's resolution is added to its noise, so that no ratio divides by 0.
 
 
 @inlined
 def score(
-    value: float, added: float, residual: float, is_learnt: bool, traits: Fields, metric: Fields, own: Records,
+    value: float, added: float, residual: float, is_learnt: bool, traits: Fields, metric: Fields, view_peaks: Records,
     rules: Fields,
 ) -> tuple[float, int]:  # fmt: skip
-    """The highest score of any view, and its side: 1 above the expected value, −1 below, 0 for too still.
+    """Return the highest score of any view, and its side: 1 above the expected value, −1 below it, 0 for too still.
 
-    `added` is the part of the value that its terms explain.
-    It advances the metric's running means; and if the row `is_learnt`, the peaks that are its `own`.
+    `added` is the part of the value that its terms explain, and `residual` is the value less the expected one.
+    This advances the metric's running means. If the row `is_learnt`, it also counts towards `view_peaks`.
     """
-    best, side = _spike(value - added, residual, is_learnt, traits, metric, own, rules)
-    lasting = _lasting(residual, is_learnt, traits, metric, own, rules)
+    best, side = _spike(value - added, residual, is_learnt, traits, metric, view_peaks, rules)
+    lasting = _lasting(residual, is_learnt, traits, metric, view_peaks, rules)
     if lasting > best:
         best = lasting
         side = 1 if residual > 0 else -1
     fall = NO_SCORE
-    if value - residual > -FALLEN * metric.shift:
-        fall = _fall(value, value - residual, is_learnt, traits, own[FALL], rules)
+    expected = value - residual
+    if expected > -FALLEN * metric.shift:
+        fall = _fall(value, expected, is_learnt, traits, view_peaks[FALL], rules)
     if fall > best:
         best = fall
         side = -1
-    stillness = _stillness(value, is_learnt, traits, metric, own[STILLNESS], rules)
+    stillness = _stillness(value, is_learnt, traits, metric, view_peaks[STILLNESS], rules)
     if stillness > best:
         best = stillness
         side = 0
@@ -51,11 +56,12 @@ def score(
 
 @inlined
 def _spike(
-    value: float, residual: float, is_learnt: bool, traits: Fields, metric: Fields, own: Records, rules: Fields
+    value: float, residual: float, is_learnt: bool, traits: Fields, metric: Fields, view_peaks: Records, rules: Fields
 ) -> tuple[float, int]:
-    """A sudden move: the geometric mean of four signs of one, each in units of the noise and at least 1.
+    """Score a sudden move, and give its side.
 
-    Noise shows one sign or another, and a fault all of them.
+    The height is the geometric mean of four signs of one, each in units of the noise and at least 1. Noise shows one
+    sign or another, and a fault shows all of them.
     """
     unit = unit_of(traits, metric)
     surprise = residual - metric.fast
@@ -64,31 +70,33 @@ def _spike(
     metric.volatility += rules.short_gain * (abs(surprise) - metric.volatility)
     side = 1 if residual + surprise >= 0 else -1
     from_baseline = value - metric.baseline - metric.shift
-    signs = (
-        max(side * from_baseline, unit)
-        * max(side * surprise, unit)  # from the last rows
-        * max(side * metric.short_mean, unit)  # from the forecast, for some rows
-        * max(metric.volatility - unit, unit)
-    )
-    height = math.sqrt(math.sqrt(signs)) / unit
+    distance = max(side * from_baseline, unit)
+    jump = max(side * surprise, unit)  # from the last few rows
+    persistence = max(side * metric.short_mean, unit)  # of the error, over some rows
+    excess_volatility = max(metric.volatility - unit, unit)
+    height = math.sqrt(math.sqrt(distance * jump * persistence * excess_volatility)) / unit
 
-    this = own[RISE if side > 0 else DROP]
-    other = own[DROP if side > 0 else RISE]
+    same_side = view_peaks[RISE if side > 0 else DROP]
+    other_side = view_peaks[DROP if side > 0 else RISE]
     is_record = not metric.lowest <= from_baseline <= metric.highest
     if is_learnt:
-        peaks.note(this, height)
+        peaks.note(same_side, height)
         metric.highest = max(from_baseline, metric.highest * (1 - rules.slow_gain))
         metric.lowest = min(from_baseline, metric.lowest * (1 - rules.slow_gain))
-    if height < NEAR * this.usual:
+    if height < NEAR * same_side.usual:
         return NO_SCORE, side
-    usual = this.usual * max(other.usual / this.usual, 1.0) ** rules.other_side
-    found = this.sharpness * (math.log(height / (usual + _grain(traits) / unit)) - rules.spike_margin)
-    return found + (rules.record_bonus if is_record and found > 0 else 0.0), side
+    usual = same_side.usual * max(other_side.usual / same_side.usual, 1.0) ** rules.other_side
+    spike = same_side.sharpness * (math.log(height / (usual + _negligible_change(traits) / unit)) - rules.spike_margin)
+    if is_record and spike > 0:
+        spike += rules.record_bonus
+    return spike, side
 
 
 @inlined
-def _lasting(residual: float, is_learnt: bool, traits: Fields, metric: Fields, own: Records, rules: Fields) -> float:
-    """A lasting change among spiky noise: how far all but one of the last rows lie on one side. No spike fakes that."""
+def _lasting(
+    residual: float, is_learnt: bool, traits: Fields, metric: Fields, view_peaks: Records, rules: Fields
+) -> float:
+    """Score a lasting change by how far all but one of the latest errors lie on one side. No spike can fake that."""
     place = metric.seen % LATEST_ROWS
     metric.balance += _sign(np.float32(residual)) - _sign(metric.latest[place])
     metric.latest[place] = residual
@@ -102,41 +110,46 @@ def _lasting(residual: float, is_learnt: bool, traits: Fields, metric: Fields, o
         least = min(least, side * earlier)
     if second_least <= 0:
         return NO_SCORE
-    unit = metric.spread + 1e-3 * traits.resolution
+    unit = metric.spread + LEAST_NOISE * traits.resolution
     height = LASTING_FLOOR + second_least / unit
-    this = own[LASTING_RISE if side > 0 else LASTING_DROP]
+    same_side = view_peaks[LASTING_RISE if side > 0 else LASTING_DROP]
     if is_learnt:
-        peaks.note(this, height)
-    if height < this.usual:
+        peaks.note(same_side, height)
+    if height < same_side.usual:
         return NO_SCORE
-    usual = max(this.usual, LASTING_FLOOR) + _grain(traits) / unit
-    return float(this.sharpness * math.log(height / usual) - rules.lasting_margin)
+    usual = max(same_side.usual, LASTING_FLOOR) + _negligible_change(traits) / unit
+    return float(same_side.sharpness * math.log(height / usual) - rules.lasting_margin)
 
 
 @inlined
-def _fall(value: float, expected: float, is_learnt: bool, traits: Fields, own: Fields, rules: Fields) -> float:
-    """A fall towards 0, as a log ratio. Among skewed volumes a 0 is close to the usual value, and yet unheard of."""
+def _fall(value: float, expected: float, is_learnt: bool, traits: Fields, fall_peaks: Fields, rules: Fields) -> float:
+    """Score a fall to under half the expected value, by the logarithm of their ratio.
+
+    Among skewed volumes a 0 is only a few mean errors from the usual value, and yet unheard of.
+    """
     if not traits.is_amount or value >= expected / 2 or expected <= 0:
         return NO_SCORE
     height = math.log((expected + traits.resolution) / (max(value, 0.0) + traits.resolution))
     if is_learnt:
-        peaks.note(own, height)
-    return float(own.sharpness * (math.log(max(height, 1e-9) / max(own.usual, 1.0)) - rules.fall_margin))
+        peaks.note(fall_peaks, height)
+    return float(fall_peaks.sharpness * (math.log(max(height, 1e-9) / max(fall_peaks.usual, 1.0)) - rules.fall_margin))
 
 
 @inlined
-def _stillness(value: float, is_learnt: bool, traits: Fields, metric: Fields, own: Fields, rules: Fields) -> float:
-    """A metric that goes too quiet: for how many rows it has hardly moved."""
+def _stillness(
+    value: float, is_learnt: bool, traits: Fields, metric: Fields, still_peaks: Fields, rules: Fields
+) -> float:
+    """Score a metric that has gone quiet, by the number of rows for which it has hardly moved."""
     is_still = abs(value - metric.last_judged) <= STILL_SHARE * unit_of(traits, metric)
     metric.last_judged = value
     run = metric.still_rows / STILL_ROWS
     metric.still_rows = (metric.still_rows + 1) * is_still
     # A run counts once, at its end, so that one failure teaches nothing. What is still by habit learns as it goes.
-    if rules.trust >= ACCEPTED or (is_learnt and own.usual > 1) or (rules.trust > FROZEN and not is_still):
-        peaks.note(own, run)
-    if not is_still or run <= 1 or traits.may_be_still or own.usual > OFTEN_STILL:
+    if rules.trust >= ACCEPTED or (is_learnt and still_peaks.usual > 1) or (rules.trust > FROZEN and not is_still):
+        peaks.note(still_peaks, run)
+    if not is_still or run <= 1 or traits.may_be_still or still_peaks.usual > OFTEN_STILL:
         return NO_SCORE
-    return float(math.log(run / max(own.usual, 1.0)) - rules.stillness_margin)
+    return float(math.log(run / max(still_peaks.usual, 1.0)) - rules.stillness_margin)
 
 
 @inlined
@@ -152,18 +165,19 @@ def restart(metric: Fields) -> None:
 
 @inlined
 def unit_of(traits: Fields, metric: Fields) -> float:
-    """The noise, which is never 0."""
-    return float(metric.noise + 1e-3 * traits.resolution)
+    """The metric's noise, as a unit to divide by: it is never 0."""
+    return float(metric.noise + LEAST_NOISE * traits.resolution)
 
 
 @inlined
-def _grain(traits: Fields) -> float:
-    """What is added to a usual peak: one more of a rare count, or a small step of a wandering level, is no news."""
+def _negligible_change(traits: Fields) -> float:
+    """A change too small to matter: one more of a rare count, or a small step of a level that wanders anyway."""
     return float(traits.resolution / 2 + traits.tolerance)
 
 
 @inlined
 def clip(value: float, limit: float) -> float:
+    """Limit `value` to ±`limit`."""
     return min(max(value, -limit), limit)
 
 
