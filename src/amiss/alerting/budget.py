@@ -9,15 +9,15 @@ PERIODS = {"hour": 3600.0, "day": 86400.0, "week": 7 * 86400.0, "month": 30 * 86
 
 
 def per_second(budget: str) -> float:
-    """Read a count, a slash and a period.
+    """Convert a budget, which is a count, a slash and a period, to incidents a second.
 
     >>> per_second("2/hour") * 3600
     2.0
     """
-    found = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*/\s*([a-z]+)\s*", str(budget).lower())
-    if found is None or found[2] not in PERIODS or not float(found[1]):
+    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*/\s*([a-z]+)\s*", str(budget).lower())
+    if match is None or match[2] not in PERIODS or not float(match[1]):
         raise AmissError(
             f"the budget must be a count above 0, a slash, and hour, day, week, month or year, not {budget!r}; "
             "1/month means one false incident a month for each group"
         )
-    return float(found[1]) / PERIODS[found[2]]
+    return float(match[1]) / PERIODS[match[2]]

@@ -16,6 +16,7 @@ from amiss.io.options import ReadOptions
 from amiss.io.values import cells
 from amiss.schema.batch import Key, title_of
 
+# The names that the columns of the caller and the callee go by.
 ENDS = (("caller", "callee"), ("client", "server"), ("source_workload", "destination_workload"), ("source", "target"))
 
 Calls = tuple[tuple[str, str], ...]
@@ -23,46 +24,59 @@ Calls = tuple[tuple[str, str], ...]
 
 
 def read(given: Any) -> Calls:
-    """A table, its path, a networkx graph, or pairs."""
+    """Read the calls from a table, the path of one, a networkx graph, or pairs of names."""
     if given is None:
         return ()
     if hasattr(given, "is_directed"):
         if not given.is_directed():
             raise AmissError("calls is an undirected graph, which does not say who calls whom; give a DiGraph")
         given = list(given.edges())
-    given = list(given) if isinstance(given, Set | Iterator) and not hasattr(given, "read") else given
-    if isinstance(given, list | tuple) and all(isinstance(each, list | tuple) and len(each) == 2 for each in given):
+    is_open_file = hasattr(given, "read")
+    if isinstance(given, Set | Iterator) and not is_open_file:
+        given = list(given)
+    if isinstance(given, list | tuple) and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in given):
         return tuple((str(caller), str(callee)) for caller, callee in given)
     if isinstance(given, pd.DataFrame) and not len(given):
         return ()
+    return _read_table(given)
+
+
+def _read_table(given: Any) -> Calls:
+    """Return the distinct calls in a table, without the rows in which either name is empty."""
     table = reading.read(given, ReadOptions(content="table", header=True, verbatim=sum(ENDS, ())))
-    if (names := ends_among(map(str.lower, table.frame))) is None:
+    names = ends_among(map(str.lower, table.frame))
+    if names is None:
         raise AmissError(f"calls: {table.name} has no columns caller and callee; give each call a row under those")
-    sides = (map(cells.spelling, table.frame[table.find(name)]) for name in names)
-    return tuple(filter(all, dict.fromkeys(zip(*sides, strict=True))))
+    callers, callees = (map(cells.spelling, table.frame[table.find(name)]) for name in names)
+    distinct = dict.fromkeys(zip(callers, callees, strict=True))
+    return tuple((caller, callee) for caller, callee in distinct if caller and callee)
 
 
 def ends_among(names: Iterable[str]) -> tuple[str, str] | None:
-    known = set(names)
-    return next((pair for pair in ENDS if known.issuperset(pair)), None)
+    """Find the columns of the caller and the callee among some column names."""
+    present = set(names)
+    return next((pair for pair in ENDS if present.issuperset(pair)), None)
 
 
 def among(calls: Calls, groups: Iterable[Key]) -> list[tuple[Key, Key]]:
-    """The calls between these groups. A name stands for the group of that title, or for all that have it in theirs.
+    """Return the calls as pairs of these groups.
 
-    Then a caller calls those that share most of its own name, such as its region.
+    A name stands for the group of that title, or for every group that has it as a part of its key. In that case a
+    caller calls those callees that share most of its own key, such as its region.
     """
-    named, links = _named(groups), []
-    for caller, callee in calls:
-        for one in named.get(cells.key(caller), ()):
-            shared = {other: sum(map(eq, one, other)) for other in named.get(cells.key(callee), ()) if other != one}
+    groups_by_name = _groups_by_name(groups)
+    links = []
+    for caller_name, callee_name in calls:
+        callees = groups_by_name.get(cells.key(callee_name), ())
+        for caller in groups_by_name.get(cells.key(caller_name), ()):
+            shared = {callee: sum(map(eq, caller, callee)) for callee in callees if callee != caller}
             most = max(shared.values(), default=0)
-            links += [(one, other) for other, count in shared.items() if count == most]
+            links += [(caller, callee) for callee, count in shared.items() if count == most]
     return list(dict.fromkeys(links))
 
 
 def positions(calls: Calls, groups: Iterable[Key]) -> Ints:
-    """(calls, 2): the caller's and the callee's position among these groups."""
+    """Return (calls, 2): the position of each caller and its callee among these groups."""
     places = {group: at for at, group in enumerate(groups)}
     links = [(places[caller], places[callee]) for caller, callee in among(calls, places)]
     return np.array(links, np.int64).reshape(-1, 2)
@@ -70,12 +84,16 @@ def positions(calls: Calls, groups: Iterable[Key]) -> Ints:
 
 def warn_of_strangers(calls: Calls, groups: Iterable[Key]) -> None:
     """Warn of the names in the calls that belong to no group."""
-    named = _named(groups if calls else ())
-    if unknown := sorted({name for call in calls for name in call if cells.key(name) not in named}):
+    if not calls:
+        return
+    groups_by_name = _groups_by_name(groups)
+    unknown = sorted({name for call in calls for name in call if cells.key(name) not in groups_by_name})
+    if unknown:
         log.warning(f"In the calls, no group is named {listing(unknown, 20)}. Those calls are left out.")
 
 
-def _named(groups: Iterable[Key]) -> Mapping[str, list[Key]]:
+def _groups_by_name(groups: Iterable[Key]) -> Mapping[str, list[Key]]:
+    """Map each title, and each part of a key, to the groups that have it."""
     named = defaultdict(list)
     for group in groups:
         for name in {cells.key(word) for word in (title_of(group), *group)}:

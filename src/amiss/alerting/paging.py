@@ -7,10 +7,12 @@ from amiss.detector import Deviation
 
 Group = tuple[str, ...]
 
-CRITICAL_SEVERITY = 15.0
+CRITICAL_SEVERITY = 15.0  # From this severity an incident may be critical: about 15 rows of a clear fault.
 
 
 class Paging:
+    """The default, which tells every incident at once. The monitor overrides these methods with its settings."""
+
     critical_severity: float = CRITICAL_SEVERITY
 
     def admits(self, deviation: Deviation) -> bool:
@@ -26,5 +28,5 @@ class Paging:
         return False
 
     def examples_of(self, group: Group) -> Sequence[Example]:
-        """Beside those in the group's model, oldest first."""
+        """The user's verdicts on a group, beside those in its model, oldest first."""
         return ()

@@ -1,14 +1,17 @@
-"""Rank groups as suspects. A group that only suffers from another's trouble hands its evidence on to that one."""
+"""Ranks groups as suspects. A group that only suffers from another's trouble hands its evidence on to that one.
+
+An *effect* is a metric's move in deviations, and its *evidence* is ln(1 + |effect|).
+"""
 
 import numpy as np
 
 from amiss.core.arrays import Bools, Floats, Ints
 
-MOVED = 1.0  # the least effect, in deviations, that counts as a move
-PLAIN = 8.0  # an effect whose onset is sharp enough to compare
-EXPLAINS = 0.5  # of a sufferer's evidence, that its cause must have of its own
-KEPT = 0.5  # of its own evidence is left to a group that hands it on
-HELD = 0.9  # the weight of the largest evidence that reaches any other group; the rest goes to its own
+MOVED = 1.0  # A smaller effect is no move.
+PLAIN = 8.0  # From this effect on, a move's onset is sharp enough to be compared with another's.
+EXPLAINS = 0.5  # A cause must have this share of its sufferer's evidence of its own.
+KEPT = 0.5  # A group that hands its evidence on keeps this share.
+HELD = 0.9  # Any other group scores by the most evidence that reaches it, with this weight, and by its own.
 
 
 def scores(effects: Floats, calls: Ints, onsets: Floats | None = None, is_gone: Bools | None = None) -> Floats:
@@ -21,50 +24,68 @@ def scores(effects: Floats, calls: Ints, onsets: Floats | None = None, is_gone: 
         is_gone: The groups that have stopped. Such a callee explains whatever its callers suffer.
     """
     evidence = np.log1p(np.abs(effects))
-    held, has_handed = evidence.copy(), np.zeros(effects.shape, bool)
-    # A group's first plain move, in any metric: a slow database explains the errors that its callers have later.
-    firsts = np.full(len(effects), np.inf) if onsets is None else _first_plain_moves(effects, onsets)
+    received = evidence.copy()
+    has_handed_on = np.zeros(effects.shape, bool)
     strongest = evidence.max(axis=1, initial=0)
+    # A group's first plain move counts in any metric: a slow database explains the errors that its callers have later.
+    first_moves = np.full(len(effects), np.inf)
+    if onsets is not None:
+        first_moves = _first_plain_moves(effects, onsets)
+
     for j, column in enumerate(effects.T):
         links = calls
         if onsets is not None and not len(calls):
-            links = np.r_[
-                _to_the_earliest(_first_plain_moves(column[:, None], onsets[:, [j]])), _to_the_earliest(firsts)
-            ]
+            first_in_metric = _first_plain_moves(column[:, None], onsets[:, [j]])
+            links = np.r_[_to_the_earliest(first_in_metric), _to_the_earliest(first_moves)]
         sufferers, causes = links.T
-        is_later = (firsts[causes] < firsts[sufferers]) & np.isfinite(firsts[sufferers])
+
         # Errors that rise from 0 dwarf any latency. So a callee that plainly moved first leads, whatever their sizes.
-        is_led = is_later & (len(calls) > 0 or strongest[causes] >= EXPLAINS * evidence[sufferers, j])
-        is_cut_off = False if is_gone is None else is_gone[causes]
+        is_led = (first_moves[causes] < first_moves[sufferers]) & np.isfinite(first_moves[sufferers])
+        if not len(calls):
+            is_led &= strongest[causes] >= EXPLAINS * evidence[sufferers, j]
+        if is_gone is not None:
+            is_led |= is_gone[causes]
         has_moved = np.abs(column[sufferers]) > MOVED
-        givers, takers = links[_explains(column, sufferers, causes) | (has_moved & (is_led | is_cut_off))].T
-        for _ in range(len(column) if len(givers) else 0):
-            before = held[:, j].copy()
-            np.maximum.at(held[:, j], takers, before[givers])
-            if (held[:, j] == before).all():
-                break
-        has_handed[:, j] = _leads_out(givers, takers, len(column))
-    own = np.where(has_handed, KEPT * evidence, HELD * held + (1 - HELD) * evidence)
-    return np.asarray(own.max(axis=1, initial=0))
+        is_explained = _explains(column, sufferers, causes) | (has_moved & is_led)
+
+        givers, takers = links[is_explained].T
+        _hand_on(received[:, j], givers, takers)
+        has_handed_on[:, j] = _leads_out(givers, takers, len(column))
+
+    by_metric = np.where(has_handed_on, KEPT * evidence, HELD * received + (1 - HELD) * evidence)
+    return np.asarray(by_metric.max(axis=1, initial=0))
+
+
+def _hand_on(evidence: Floats, givers: Ints, takers: Ints) -> None:
+    """Raise each group's evidence, in place, to the most that reaches it along any chain of links."""
+    if not len(givers):
+        return
+    for _ in range(len(evidence)):
+        before = evidence.copy()
+        np.maximum.at(evidence, takers, before[givers])
+        if (evidence == before).all():
+            return
 
 
 def _explains(effects: Floats, sufferers: Ints, causes: Ints) -> Bools:
     """Whether each cause has moved the same way as its sufferer, and far enough."""
-    theirs, own = effects[causes], effects[sufferers]
-    is_alike = (np.sign(theirs) == np.sign(own)) & (np.abs(theirs) > MOVED)
-    return np.asarray(is_alike & (np.log1p(np.abs(theirs)) >= EXPLAINS * np.log1p(np.abs(own))))
+    of_cause = effects[causes]
+    of_sufferer = effects[sufferers]
+    is_alike = (np.sign(of_cause) == np.sign(of_sufferer)) & (np.abs(of_cause) > MOVED)
+    is_large_enough = np.log1p(np.abs(of_cause)) >= EXPLAINS * np.log1p(np.abs(of_sufferer))
+    return np.asarray(is_alike & is_large_enough)
 
 
 def _leads_out(givers: Ints, takers: Ints, count: int) -> Bools:
-    """Whether each hands on to one that does not hand back. In a cycle that leads nowhere, all stay suspects."""
+    """Whether each of `count` groups hands on to one that does not hand back. In a closed cycle, all stay suspects."""
     if not len(givers):
         return np.zeros(count, bool)
     from scipy.sparse import coo_array, csgraph
 
-    _, cycle = csgraph.connected_components(
-        coo_array((np.ones(len(givers)), (givers, takers)), (count, count)), connection="strong"
-    )
-    return np.isin(cycle, cycle[givers[cycle[givers] != cycle[takers]]])
+    graph = coo_array((np.ones(len(givers)), (givers, takers)), (count, count))
+    _, component = csgraph.connected_components(graph, connection="strong")
+    leaves_component = component[givers] != component[takers]
+    return np.isin(component, component[givers[leaves_component]])
 
 
 def _first_plain_moves(effects: Floats, onsets: Floats) -> Floats:
@@ -74,7 +95,7 @@ def _first_plain_moves(effects: Floats, onsets: Floats) -> Floats:
 
 
 def _to_the_earliest(firsts: Floats) -> Ints:
-    """Links from each group that has plainly moved, to the one that did so before all others; if there is one."""
+    """Return (links, 2): from each group that has plainly moved to the one that did so first. A tie gives no links."""
     plain = np.flatnonzero(np.isfinite(firsts))
     first = plain[firsts[plain] == firsts.min(initial=np.inf)]
     if len(first) != 1:

@@ -12,42 +12,43 @@ from amiss.alerting.calls import Calls
 from amiss.alerting.moves import VANISHED
 from amiss.alerting.outages import Fleet, Onset, is_of_all, joins, together
 from amiss.alerting.tracker import Cause, Incident
-from amiss.schema.batch import title_of
+from amiss.core.arrays import Floats
+from amiss.schema.batch import Key, title_of
 
-MAX_SUSPECTS = 3
-SIZE = 2.6  # standard deviations in a `Deviation.size` of 1, which is the edge of the usual range
+MAX_SUSPECTS = 3  # So many are named in a message.
+SIZE = 2.6  # The standard deviations in a `Deviation.size` of 1, which is the edge of the usual range.
 
 
 class Outage(NamedTuple):
+    """Incidents of several groups that began together."""
+
     number: int
     incidents: list[Incident]  # oldest first
     suspects: list[Incident]  # one for each group, the likeliest first
 
     @classmethod
     def of(cls, number: int, incidents: list[Incident], calls: Calls) -> "Outage":
-        """It is ranked by what the incidents hold, so that it needs no rows."""
-        own = defaultdict(list)
+        """Rank the groups of some incidents. This uses only what the incidents hold, and so needs no rows."""
+        by_group = defaultdict(list)
         for incident in incidents:
-            own[incident.group].append(incident)
-        places = {group: at for at, group in enumerate(own)}
-        metrics = {name: j for j, name in enumerate(dict.fromkeys(name for each in incidents for name in each.causes))}
-        effects, onsets = np.zeros((len(own), len(metrics))), np.full((len(own), len(metrics)), np.inf)
-        for incident in incidents:
-            for name, evidence in incident.causes.items():
-                at = places[incident.group], metrics[name]
-                effects[at] = max(effects[at], SIZE * evidence.size * (-1 if evidence.is_fall else 1), key=abs)
-                onsets[at] = min(onsets[at], incident.start)
-        is_gone = np.array([any(each.topic == "silent" for each in own[group]) for group in own])
-        scores = ranking.scores(effects, call_graph.positions(calls, own), onsets, is_gone)
-        ranked = sorted(own, key=lambda group: -scores[places[group]])
-        return cls(number, incidents, [max(own[group], key=lambda each: each.severity) for group in ranked])
+            by_group[incident.group].append(incident)
+        groups = list(by_group)
+        effects, onsets = _effects_and_onsets(incidents, groups)
+        is_gone = np.array([any(incident.topic == "silent" for incident in by_group[group]) for group in groups])
+        scores = ranking.scores(effects, call_graph.positions(calls, groups), onsets, is_gone)
+        ranked = [groups[at] for at in np.argsort(-scores, kind="stable")]
+        suspects = [max(by_group[group], key=lambda incident: incident.severity) for group in ranked]
+        return cls(number, incidents, suspects)
 
     @property
     def severity(self) -> float:
-        return sum(each.severity for each in self.incidents)
+        return sum(incident.severity for incident in self.incidents)
 
     def headline(self, noun: str, start: str, time_of: Callable[[float], str]) -> str:
-        """It gives the first suspect's own start, if that is not the outage's."""
+        """Describe the outage and its first suspect, with that one's own start if it differs.
+
+        `noun` is what the groups are called. `start` is the outage's start, in words as `time_of` gives them.
+        """
         first = self.suspects[0]
         since = time_of(first.lead_start)
         own_start = "" if since == start else f", from {since}"
@@ -55,18 +56,37 @@ class Outage(NamedTuple):
         return f"{len(self.suspects)} {noun} from {start}; look first at {lead}"
 
     def others(self) -> list[str]:
-        """The next suspects."""
-        return [f"{title_of(each.group)}, {each.lead.phrase}" for each in self.suspects[1:MAX_SUSPECTS]]
+        """Describe the suspects after the first."""
+        return [f"{title_of(incident.group)}, {incident.lead.phrase}" for incident in self.suspects[1:MAX_SUSPECTS]]
+
+
+def _effects_and_onsets(incidents: list[Incident], groups: list[Key]) -> tuple[Floats, Floats]:
+    """Return two arrays of (groups, metrics): each metric's largest move in deviations, and its earliest start."""
+    row_of = {group: row for row, group in enumerate(groups)}
+    names = dict.fromkeys(name for incident in incidents for name in incident.causes)
+    column_of = {name: column for column, name in enumerate(names)}
+    effects = np.zeros((len(groups), len(names)))
+    onsets = np.full(effects.shape, np.inf)
+    for incident in incidents:
+        for name, cause in incident.causes.items():
+            cell = row_of[incident.group], column_of[name]
+            sign = -1 if cause.is_fall else 1
+            effects[cell] = max(effects[cell], sign * SIZE * cause.size, key=abs)
+            onsets[cell] = min(onsets[cell], incident.start)
+    return effects, onsets
 
 
 def outages_of(incidents: Sequence[Incident], fleet: Fleet, calls: Calls, silences: Sequence[Incident]) -> list[Outage]:
-    """Numbered in the order of time. A silence makes no outage, but is a suspect in one that it begins with."""
-    incidents = [each for each in incidents if not is_of_all(each.group)]
+    """Find the outages, numbered in the order of time. A silence makes none, but is a suspect in one that it joins."""
+    incidents = [incident for incident in incidents if not is_of_all(incident.group)]
+    onsets = [onset_of(incident) for incident in incidents]
     outages = []
-    for number, places in enumerate(together(list(map(onset_of, incidents)), fleet), 1):
-        own = [incidents[at] for at in places]
-        own += [each for each in silences if joins(each.start, own[0].start, own[-1].start, fleet.gap)]
-        outages.append(Outage.of(number, own, calls))
+    for number, positions in enumerate(together(onsets, fleet), start=1):
+        members = [incidents[at] for at in positions]
+        first = members[0].start
+        latest = members[-1].start
+        members += [silence for silence in silences if joins(silence.start, first, latest, fleet.gap)]
+        outages.append(Outage.of(number, members, calls))
     return outages
 
 
@@ -75,6 +95,6 @@ def onset_of(incident: Incident) -> Onset:
 
 
 def silent(group: tuple[str, ...], start: float, end: float) -> Incident:
-    """A group's silence, as a suspect."""
-    cause = Cause(1, VANISHED / SIZE, 0, "which went silent")
+    """Express a group's silence as an incident, so that it can be ranked as a suspect."""
+    cause = Cause(rows=1, size=VANISHED / SIZE, position=0, phrase="which went silent")
     return Incident(0, group, start, end, causes={"silent": cause}, topic="silent")

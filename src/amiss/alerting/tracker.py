@@ -1,4 +1,9 @@
-"""Assemble a stream's marked rows into incidents. Results, summaries, reports and the monitor all show these."""
+"""Assembles a stream's marked rows into incidents. Results, summaries, reports and the monitor all show these.
+
+`policy` decides which rows belong to an incident. This module collects what they hold, and decides when the incident
+is *told*: when it gives an `Event`, which the monitor sends on as an alert. A *part* is what a row's reason blames,
+such as a metric.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,11 +17,11 @@ from amiss.alerting.paging import Paging
 from amiss.core.storage.records import MutableRecord, Record
 from amiss.detector import FAR_OFF, Deviation, reason_of
 
-EARLIER_INPUT = -1  # in place of a row's position
-VERY_FAR_OFF = 2 * FAR_OFF
-MUCH_WORSE = 3.0  # times its size when it was last told, for an incident to be told again
-LONGEST_STEP = 60.0  # seconds between two amiss rows that count as amiss too, unless rows are further apart anyway
-MAX_GISTS = 8  # of one cause
+EARLIER_INPUT = -1  # Stands in place of the position of a row that is not in the present input.
+VERY_FAR_OFF = 2 * FAR_OFF  # A part with a deviation of this size is named before the one that most rows blame.
+MUCH_WORSE = 3.0  # An incident is told again at so many times the size that it had when it was last told.
+LONGEST_STEP = 60.0  # At most so many seconds between two amiss rows count as amiss too, or one interval if longer.
+MAX_GISTS = 8  # A cause keeps so many descriptions of deviations that are no numbers, which bounds its size.
 
 EventName = Literal["opened", "worsened", "resolved"]
 Level = Literal["warning", "critical"]
@@ -41,14 +46,17 @@ class Cause(Record):
     position: int
     phrase: str
     is_fall: bool = False
-    rise: float = 0.0  # its furthest changes from the expected value: upwards,
-    drop: float = 0.0  # and downwards
+    rise: float = 0.0  # its furthest change upwards from the expected value
+    drop: float = 0.0  # its furthest change downwards, as a negative number
     left: float = 1.0  # the least share of its expected value that it kept
-    gists: tuple[str, ...] = ()  # of those that were no numbers
+    gists: tuple[str, ...] = ()  # its deviations that were no numbers, as `examples.gist_of` describes them
     start: float = math.nan  # the time of the first row that names it
 
     def added(self, deviation: Deviation, alarm: Alarm, is_blamed: bool) -> Self:
-        """With one more row. Numbers are compared by their change, since a constant's are all of one size."""
+        """Return the cause with one more row's deviation. `is_blamed` says that this part is that row's first cause.
+
+        Numbers are compared by their change, and not by their size, since all deviations of a constant have one size.
+        """
         _, size, change, phrase, _ = deviation
         grown = self.replace(rows=self.rows + is_blamed, size=max(size, self.size))
         is_worse = size > self.size
@@ -119,14 +127,17 @@ class Incident(MutableRecord):
 
     @property
     def named(self) -> list[str]:
-        """Its cause, and each other part that was far off. A mild cause comes after those that were very far off."""
+        """The parts that its reason names: its cause, and each other part that was far off.
+
+        Those that were very far off come first, even before a milder cause.
+        """
         ranked = sorted(self.causes, key=lambda cause: -self.causes[cause].rows)
         named = [cause for at, cause in enumerate(ranked) if not at or self.causes[cause].size > FAR_OFF]
         return sorted(named, key=lambda cause: self.causes[cause].size < VERY_FAR_OFF)
 
     @property
     def worst_position(self) -> int:
-        """In the input: that of its `peak`; or if it blames nothing, of its first row."""
+        """The position in the input of its `peak`, or of its first row if it blames nothing."""
         return self.peak.position if self.causes else self.first
 
     @property
@@ -136,17 +147,17 @@ class Incident(MutableRecord):
 
     @property
     def lead(self) -> Cause:
-        """That part, at its worst."""
+        """The first of the `named` parts, at its worst."""
         return self.causes.get(self.lead_name, NO_CAUSE)
 
     @property
     def lead_start(self) -> float:
-        """When that part went wrong, which may be after another did."""
+        """When the first of the `named` parts went wrong, which may be after another did."""
         return self.start if math.isnan(self.lead.start) else self.lead.start
 
     @property
     def rank(self) -> tuple[float, float, int]:
-        """Sorts the worst first."""
+        """A sort key that puts the worst incident first."""
         return -self.severity, -self.peak.size, self.first
 
     def seconds(self, interval: float) -> float:
@@ -165,26 +176,40 @@ class Incident(MutableRecord):
         return reason_of([self.causes[cause].phrase for cause in named if cause in self.causes])
 
     def as_examples(self, is_fault: bool) -> list[Example]:
-        """What is learnt from a verdict on it. A fault is its cause at its worst; a dismissal covers all it held."""
-        found = []
+        """Return what is learnt from the user's verdict on it.
+
+        A fault is its cause at its worst. A dismissal covers every part that it held, in both directions.
+        """
+        learnt = []
         for part, cause in self.causes.items():
-            if is_fault and part != (self.told_as or self.cause):
+            if not is_fault:
+                changes = [cause.rise, cause.drop]
+            elif part == (self.told_as or self.cause):
+                changes = [cause.drop if cause.is_fall else cause.rise]
+            else:
                 continue
-            changes = [cause.drop if cause.is_fall else cause.rise] if is_fault else [cause.rise, cause.drop]
-            for change in filter(None, changes):
-                found.append(Example(part, is_fault, change, self.rows, left=cause.left if change < 0 else 0.0))
-            found += [Example(part, is_fault, math.nan, self.rows, gist) for gist in cause.gists if gist]
-        return found
+            for change in changes:
+                if change:
+                    left = cause.left if change < 0 else 0.0
+                    learnt.append(Example(part, is_fault, change, self.rows, left=left))
+            learnt += [Example(part, is_fault, math.nan, self.rows, gist) for gist in cause.gists if gist]
+        return learnt
 
     def add(self, alarm: Alarm) -> Self:
-        self.start = alarm.seconds if math.isnan(self.start) else self.start
-        self.first = alarm.position if self.first == EARLIER_INPUT else self.first
-        self.end, self.last, self.rows = alarm.seconds, alarm.position, self.rows + 1
-        self.p_value, self.shifted = min(self.p_value, alarm.p_value), self.shifted or alarm.shifted
+        """Take in one more row, in place."""
+        if math.isnan(self.start):
+            self.start = alarm.seconds
+        if self.first == EARLIER_INPUT:
+            self.first = alarm.position
+        self.end = alarm.seconds
+        self.last = alarm.position
+        self.rows += 1
+        self.p_value = min(self.p_value, alarm.p_value)
+        self.shifted = self.shifted or alarm.shifted
         self.severity += alarm.severity
         for at, deviation in enumerate(alarm.deviations):
-            known = self.causes.get(deviation.part, NO_CAUSE)
-            self.causes[deviation.part] = known.added(deviation, alarm, is_blamed=at == 0)
+            cause = self.causes.get(deviation.part, NO_CAUSE)
+            self.causes[deviation.part] = cause.added(deviation, alarm, is_blamed=at == 0)
         return self
 
     def snapshot(self) -> Self:
@@ -200,9 +225,10 @@ class Judge(NamedTuple):
     interval: float = 0.0  # the usual seconds between its rows
 
     def matters(self, deviation: Deviation, incident: Incident) -> bool:
-        """The nearest example decides, and without one the settings do. No dismissal ends what has been told.
+        """Whether a deviation is worth telling. The nearest example decides, and without one the settings do.
 
-        Once a plain change has been passed over, it takes more than the mild rows of its recovery to tell it after all.
+        No dismissal ends what has been told. Once a large change has been passed over, which this notes in the incident,
+        the mild rows of its recovery do not tell it after all.
         """
         example = examples.nearest(self.examples, deviation, incident.rows)
         if example is not None and example.is_fault:
@@ -217,17 +243,18 @@ class Judge(NamedTuple):
         return not (incident.was_passed_over and is_mild)
 
     def lengthen_examples(self, incident: Incident) -> None:
-        """An answer that is given early is for all of its incident, however long that goes on."""
+        """Extend the examples that came from this incident, since an early answer is for all of it."""
         for example in self.examples:
             if example.incident == incident.number:
                 example.rows = incident.rows
 
     def is_due(self, incident: Incident, part: str) -> bool:
+        """Whether an incident has lasted long enough to be told under this part, and nothing holds it back."""
         has_lasted = incident.lasted >= self.paging.wait(part)
         return has_lasted and not self.paging.is_held(incident.group, part, incident.end)
 
     def level_of(self, incident: Incident) -> Level:
-        """Critical takes a severity of 1 a row, which is plainly a fault, so a mild change never gets there by age."""
+        """Critical also takes a mean severity of 1 a row, so that a mild change never gets there by age."""
         return "critical" if incident.severity >= max(self.paging.critical_severity, incident.rows) else "warning"
 
 
@@ -243,6 +270,7 @@ class IncidentTracker(MutableRecord):
     open: dict[int, Incident] = field(default_factory=dict)
 
     def begin(self, slot: int, number: int) -> list[Event]:
+        """Open a new incident in a slot. Any that was still in it is resolved."""
         events = self.close([slot])
         self.open[slot] = Incident(number, self.group)
         return events
@@ -250,16 +278,25 @@ class IncidentTracker(MutableRecord):
     def add(self, slot: int, alarm: Alarm, judge: Judge) -> list[Event]:
         """Take a row into an incident. That is told as open while it has deviations that matter."""
         incident = self.open[slot]
-        others = {each.cause for at, each in self.open.items() if at != slot}
-        own = [each for each in alarm.deviations if each.part not in others] or alarm.deviations
+        # A part that is the cause of another open incident is left to that one, unless the row has nothing else.
+        taken = {other.cause for other_slot, other in self.open.items() if other_slot != slot}
+        deviations = [deviation for deviation in alarm.deviations if deviation.part not in taken] or alarm.deviations
+        if taken:
+            alarm = alarm._replace(deviations=deviations)
         step = alarm.seconds - incident.end
-        incident.add(alarm._replace(deviations=own) if others else alarm)
+        incident.add(alarm)
         judge.lengthen_examples(incident)
-        mattering = [each for each in own if judge.matters(each, incident)]
+
+        mattering = [deviation for deviation in deviations if judge.matters(deviation, incident)]
         if mattering:
-            step = min(step, max(judge.interval, LONGEST_STEP)) if step > 0 else 0.0
-            incident.lasted = 0.0 if incident.lasted < 0 else incident.lasted + step
-        incident.minor_rows = incident.minor_rows + 1 if own and not mattering else 0
+            if incident.lasted < 0:
+                incident.lasted = 0.0
+            elif step > 0:
+                incident.lasted += min(step, max(judge.interval, LONGEST_STEP))
+        if deviations and not mattering:
+            incident.minor_rows += 1
+        else:
+            incident.minor_rows = 0
 
         if incident.told_as is None:
             return _opened(incident, mattering, judge)
@@ -271,36 +308,40 @@ class IncidentTracker(MutableRecord):
         return _worsened(incident, mattering, judge)
 
     def close(self, slots: Sequence[int]) -> list[Event]:
+        """End the incidents in these slots. Only those that were told give an event."""
         ended = [self.open.pop(slot) for slot in slots if slot in self.open]
-        return [Event("resolved", each) for each in ended if each.told_as is not None]
+        return [Event("resolved", incident) for incident in ended if incident.told_as is not None]
 
     def begin_input(self, group: tuple[str, ...]) -> None:
-        """Positions in an earlier input mean nothing in the next. `group` is the name as the model spells it."""
+        """Forget the incidents' positions, which mean nothing in a new input. `group` is the model's spelling."""
         self.group = group
         for incident in self.open.values():
-            incident.group, incident.first, incident.last = group, EARLIER_INPUT, EARLIER_INPUT
+            incident.group = group
+            incident.first = EARLIER_INPUT
+            incident.last = EARLIER_INPUT
 
     def is_consistent(self) -> bool:
         return all(0 <= slot <= policy.OWN_SLOT for slot in self.open)
 
 
 def _opened(incident: Incident, mattering: list[Deviation], judge: Judge) -> list[Event]:
-    due = [each for each in mattering if judge.is_due(incident, each.part)]
+    """Tell an incident for the first time, if one of its deviations that matter is due."""
+    due = [deviation for deviation in mattering if judge.is_due(incident, deviation.part)]
     if not due:
         return []
     incident.told_as = due[0].part
     incident.levels = (judge.level_of(incident),)
     incident.has_turned_critical = False
-    incident.told_size = max(each.size for each in mattering)
+    incident.told_size = max(deviation.size for deviation in mattering)
     incident.told_rows = incident.rows
     return [Event("opened", incident.snapshot())]
 
 
 def _worsened(incident: Incident, mattering: list[Deviation], judge: Judge) -> list[Event]:
-    """An incident is told again when it turns critical, and whenever it gets much worse after it had settled."""
+    """Tell an incident again when it turns critical, and whenever it gets much worse after it had settled."""
     if not mattering:
         return []
-    size = max(each.size for each in mattering)
+    size = max(deviation.size for deviation in mattering)
     if incident.rows <= incident.told_rows + policy.PATIENCE or not incident.told_size:
         incident.told_size = max(incident.told_size, size)
     is_much_worse = size > MUCH_WORSE * max(incident.told_size, FAR_OFF)
