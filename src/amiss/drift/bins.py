@@ -11,12 +11,13 @@ from amiss.core.compiled import kernel
 from amiss.core.storage.records import Record, Shape
 from amiss.items.rows import Column
 
-MAX_BINS, SEEDS_A_BIN = 100, 3
-ROUNDING = 2e-7  # of a value, which a file of single precision may move it by
-MIN_COPIES = 3  # of one value, for a bin to be called by it
+MAX_BINS = 100  # A column is cut at its percentiles, if there are enough items.
+SEEDS_A_BIN = 3  # Otherwise each bin gets so many of the items that choose the cuts.
+ROUNDING = 2e-7  # A file of single precision may move a value by this share, which must not change its bin.
+MIN_COPIES = 3  # It takes so many copies of one value for a bin to be called by it.
 # The wide ranges, as quantiles of training: the tails, the halves and the middles.
 WIDE = ((0, 0.02), (0, 0.1), (0, 0.25), (0, 0.5), (0.5, 1), (0.75, 1), (0.9, 1), (0.98, 1), (0.25, 0.75), (0.1, 0.9))
-NARROW_WEIGHT = 4.0  # all of a column's single bins together, where a wide range has 1
+NARROW_WEIGHT = 4.0  # A column's single bins together get as much of the chance of a false verdict as so many ranges.
 
 
 class Histograms(NamedTuple):
@@ -33,6 +34,7 @@ class Ranges(NamedTuple):
     weight: Floats  # its claim on the chance of a false verdict
 
     def counts(self, histograms: Floats) -> Floats:
+        """Return the number of items in each range, from histograms of (columns, bins)."""
         sums = np.zeros((len(histograms), histograms.shape[1] + 1))
         np.cumsum(histograms, axis=1, out=sums[:, 1:])
         return np.asarray(sums[self.column, self.stop] - sums[self.column, self.start])
@@ -42,48 +44,54 @@ class Bins(Record):
     """Each column is cut just above some of its quantiles. A common value is also cut below, and so has its own bin."""
 
     cuts: Annotated[Floats, Shape("columns", "cuts")]  # rising, and filled up with infinity
-    is_below: Annotated[Bools, Shape("columns", "cuts")]
+    is_below: Annotated[Bools, Shape("columns", "cuts")]  # whether a value equal to the cut goes to the upper bin
 
     @classmethod
     def fit(cls, amounts: Floats) -> Self:
-        found = [_cuts_of(np.sort(values[np.isfinite(values)])) for values in transposed(amounts)]
-        shape = len(found), max((len(cuts) for cuts, _ in found), default=0)
+        """Choose the cuts from `amounts`, which is (items, columns)."""
+        by_column = [_cuts_of(np.sort(values[np.isfinite(values)])) for values in transposed(amounts)]
+        shape = len(by_column), max((len(cuts) for cuts, _ in by_column), default=0)
         bins = cls(np.full(shape, np.inf), np.zeros(shape, bool))
-        for j, (cuts, is_below) in enumerate(found):
+        for j, (cuts, is_below) in enumerate(by_column):
             bins.cuts[j, : len(cuts)] = cuts
             bins.is_below[j, : len(cuts)] = is_below
         return bins
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of the histograms."""
+        """The shape of the histograms: a row for each column, with its bins and then its gaps."""
         return len(self.cuts), self.cuts.shape[1] + 2
 
     def histograms(self, amounts: Floats) -> Histograms:
         return Histograms(*_count(np.sort(transposed(amounts)), self._edges))
 
     def ranges(self, training: Floats) -> Ranges:
-        """The wide ranges of training's histograms, then each single bin, and the gaps."""
+        """List the ranges that are asked about: each column's wide ones, each of its single bins, and its gaps.
+
+        `training` holds the histograms of the normal items, whose quantiles place the wide ranges.
+        """
         columns, width = self.shape
-        sums = np.cumsum(np.pad(training[:, :-1], ((0, 0), (1, 0))), axis=1)
-        shares = sums / sums[:, -1:].clip(min=1)
-        distances = np.abs(shares[:, None, None, :] - np.array(WIDE)[..., None])
-        is_open_above = np.array(WIDE)[:, 1:] == 1
-        last_nearest = width - 1 - distances[..., ::-1].argmin(axis=3)
-        wide = np.where(is_open_above, last_nearest, distances.argmin(axis=3))  # so it takes in any empty bins
+        wide = _wide_ranges(training)
         single = np.broadcast_to(np.arange(width)[:, None] + [0, 1], (columns, width, 2))
-        used = np.isfinite(self.cuts).sum(axis=1, keepdims=True) + 1
-        narrow = np.where(np.arange(width - 1) < used, NARROW_WEIGHT / used, 0)
-        weights = np.hstack([wide[..., 0] < wide[..., 1], narrow, np.ones((columns, 1))])
+        bounds = np.concatenate([wide, single], axis=1)
+
+        # A range that is empty, or a bin that only pads its column, gets the weight 0 and is left out.
+        wide_weights = wide[..., 0] < wide[..., 1]
+        used_bins = np.isfinite(self.cuts).sum(axis=1, keepdims=True) + 1
+        bin_weights = np.where(np.arange(width - 1) < used_bins, NARROW_WEIGHT / used_bins, 0)
+        gap_weights = np.ones((columns, 1))
+        weights = np.hstack([wide_weights, bin_weights, gap_weights])
+
         column, at = np.nonzero(weights)
-        start, stop = np.concatenate([wide, single], axis=1)[column, at].T
+        start, stop = bounds[column, at].T
         return Ranges(column, start, stop, weights[column, at])
 
     def phrase(self, j: int, start: int, stop: int, column: Column) -> str:
-        """Some bins of a column in words, such as `over 3` or `missing`."""
+        """Describe the bins of column `j` from `start` up to `stop`, such as `over 3` or `missing`."""
         cuts = [-math.inf, *self.cuts[j].tolist(), math.inf, math.nan]
         is_below = [False, *self.is_below[j].tolist(), False, False]
-        low, high = cuts[start], cuts[stop]
+        low = cuts[start]
+        high = cuts[stop]
         if math.isnan(high):
             return "missing"
         if low == high:
@@ -94,7 +102,8 @@ class Bins(Record):
             return f"{'under' if is_below[stop] else 'up to'} {column.format(high)}"
         if math.isinf(high):
             return f"{'at least' if is_below[start] else 'over'} {column.format(low)}"
-        return f"from {column.format(low, high)} to {'under ' * is_below[stop]}{column.format(high, low)}"
+        up_to = "to under" if is_below[stop] else "to"
+        return f"from {column.format(low, high)} {up_to} {column.format(high, low)}"
 
     @cached_property
     def _edges(self) -> Floats:
@@ -103,7 +112,25 @@ class Bins(Record):
         return np.maximum.accumulate(self.cuts + np.where(self.is_below, -margins, margins), axis=1)
 
 
+def _wide_ranges(training: Floats) -> Ints:
+    """Return (columns, ranges, 2): the start and the stop, in bins, that come nearest to each of `WIDE`."""
+    without_gaps = training[:, :-1]
+    below = np.cumsum(np.pad(without_gaps, ((0, 0), (1, 0))), axis=1)
+    shares_below = below / below[:, -1:].clip(min=1)
+    quantiles = np.array(WIDE)
+    distances = np.abs(shares_below[:, None, None, :] - quantiles[..., None])  # (columns, ranges, 2, edges)
+    first_nearest = distances.argmin(axis=-1)
+    last_nearest = distances.shape[-1] - 1 - distances[..., ::-1].argmin(axis=-1)
+    # Empty bins give ties. A range that is open at one end takes those in, so that it holds values beyond training's.
+    is_open_above = quantiles[:, 1:] == 1
+    return np.asarray(np.where(is_open_above, last_nearest, first_nearest))
+
+
 def _cuts_of(ordered: Floats) -> tuple[Floats, Bools]:
+    """Return one column's cuts and their `is_below`, from its values in rising order.
+
+    A value that fills half a bin is cut twice, below and above.
+    """
     if not len(ordered):
         return ordered, np.zeros(0, bool)
     count = min(MAX_BINS, 1 + len(ordered) // SEEDS_A_BIN)
@@ -120,10 +147,11 @@ def _count(ordered: Floats, edges: Floats) -> tuple[Floats, Floats]:
     counts = np.zeros((len(edges), edges.shape[1] + 2))
     modes = np.full(counts.shape, np.nan)
     for j, values in enumerate(ordered):
-        known, start = np.searchsorted(values, np.inf, "right"), 0
-        counts[j, -1] = len(values) - known
+        present = np.searchsorted(values, np.inf, "right")
+        start = 0
+        counts[j, -1] = len(values) - present
         for at in range(edges.shape[1] + 1):
-            stop = np.searchsorted(values, edges[j, at], "right") if at < edges.shape[1] else known
+            stop = np.searchsorted(values, edges[j, at], "right") if at < edges.shape[1] else present
             counts[j, at] = stop - start
             if stop - start >= MIN_COPIES:
                 middle = values[(start + stop) // 2]

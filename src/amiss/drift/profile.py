@@ -13,9 +13,10 @@ from amiss.drift.pairs import Pairs
 from amiss.drift.spaces import Placed, Space
 from amiss.drift.traits import Traits
 
-MAX_LEVELS = 100  # of a category that are asked about
-LARGE = 0.4  # Cohen's h: from 5% to 17%, or from 50% to 69%
-LARGE_FOR_PAIRS = 0.3  # as when a correlation of 0.5 is lost
+MAX_LEVELS = 100  # The commonest so many levels of a category have a question each.
+LARGE = 0.4  # A change of this Cohen's h is large: from 5% to 17%, or from 50% to 69%.
+LARGE_FOR_PAIRS = 0.3  # A pair's share can move less. This is what the loss of a correlation of 0.5 gives.
+OTHER_LEVELS = -1  # Stands in place of a level's code, in the question about all levels that have none.
 
 
 class Counted(NamedTuple):
@@ -25,6 +26,8 @@ class Counted(NamedTuple):
 
 
 class Questions(Record):
+    """All that is asked of an item. Their *counts* are one flat array, in the order of these fields."""
+
     bins: Bins
     levels: Annotated[Ints, Shape("levels", 2)]  # a category, and a level's code or −1 for all others
     pairs: Pairs
@@ -33,32 +36,39 @@ class Questions(Record):
     @classmethod
     def fit(cls, traits: Traits, is_seed: Bools) -> Self:
         """Choose the questions by the items that `is_seed` marks. Only the others can then be counted without bias."""
-        amounts, codes = traits.amounts[is_seed], traits.codes[is_seed]
-        levels = [
-            (j, code)
-            for j, counts in enumerate(map(np.bincount, codes.T))
-            for code in (*np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts))], -1)
-        ]
-        spaces = [Space.fit(each, is_seed) for each in traits.spaces]
+        amounts = traits.amounts[is_seed]
+        codes = traits.codes[is_seed]
+        levels = []
+        for j, column in enumerate(codes.T):
+            counts = np.bincount(column)
+            commonest = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts))]
+            levels += [(j, code) for code in (*commonest, OTHER_LEVELS)]
+        spaces = [Space.fit(points, is_seed) for points in traits.spaces]
         return cls(Bins.fit(amounts), np.array(levels, np.int64).reshape(-1, 2), Pairs.fit(amounts, codes), spaces)
 
     def is_consistent(self) -> bool:
-        return are_indices(self.levels, 2**31, least=-1)
+        return are_indices(self.levels, 2**31, least=OTHER_LEVELS)
 
     @property
     def size(self) -> int:
-        """Of its counts."""
-        of_spaces = sum(each.size for each in self.spaces)
+        """The length of the counts."""
+        of_spaces = sum(space.size for space in self.spaces)
         return math.prod(self.bins.shape) + len(self.levels) + len(self.pairs.pairs) + of_spaces
 
+    def named_levels(self, category: int) -> Ints:
+        """The codes of a category's levels that have a question of their own."""
+        return np.asarray(self.levels[self.levels[:, 0] == category, 1][:-1])
+
     def counted(self, traits: Traits, chosen: Bools | slice = slice(None)) -> Counted:
-        amounts, codes = traits.amounts[chosen], traits.codes[chosen]
+        """Count the answers of the `chosen` items."""
+        amounts = traits.amounts[chosen]
+        codes = traits.codes[chosen]
         histograms = self.bins.histograms(amounts)
         counts = [histograms.counts.ravel()]
         for j, column in enumerate(codes.T):
-            asked = self.levels[self.levels[:, 0] == j, 1][:-1]
-            own = np.bincount(column, minlength=asked.max(initial=0) + 1)[asked]
-            counts.append(np.append(own, len(column) - own.sum()))
+            asked = self.named_levels(j)
+            of_levels = np.bincount(column, minlength=asked.max(initial=0) + 1)[asked]
+            counts.append(np.append(of_levels, len(column) - of_levels.sum()))
         counts.append(self.pairs.counts(amounts, codes))
         placed = []
         for space, points in zip(self.spaces, traits.spaces, strict=True):
@@ -68,6 +78,7 @@ class Questions(Record):
         return Counted(np.concatenate(counts).astype(float), histograms.modes, placed)
 
     def histograms_in(self, counts: Floats) -> Floats:
+        """The counts of the numeric columns, as (columns, bins). A range of those bins is one question."""
         return counts[: math.prod(self.bins.shape)].reshape(self.bins.shape)
 
     def others_in(self, counts: Floats) -> Floats:
@@ -104,7 +115,7 @@ class Profile(Record):
 
     @cached_property
     def factors(self) -> Floats:
-        """By which each question's p-value is multiplied, since many are asked (Bonferroni, with weights)."""
+        """The factor of each question's p-value, since many are asked: Bonferroni's correction, with weights."""
         weights = np.r_[self.ranges.weight, np.ones(len(self.questions.others_in(self.counts[0])))]
         return np.asarray(weights.sum() / weights)
 

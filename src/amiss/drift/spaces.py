@@ -8,7 +8,13 @@ from amiss.core.arrays import Bools, Floats, Ints, Singles
 from amiss.core.storage.records import Record, Shape
 from amiss.drift.traits import Points
 
-MAX_CLUSTERS, ITEMS_PER_CLUSTER, ROUNDS = 32, 8, 4  # of k-means
+MAX_CLUSTERS = 32  # Each is a question, and more would leave each too small a share to show a change.
+ITEMS_PER_CLUSTER = 8  # There are fewer clusters, unless each can have so many of the items that place them.
+ROUNDS = 4  # Of k-means. Any partition gives valid questions, so it need not converge.
+SAME_DIRECTION = 1e-4  # An item within this cosine distance of a centre cannot start another cluster.
+FAR_SHARE = 0.05  # This share of the normal items counts as far from all clusters.
+FAR_MARGIN = 1e-3  # That bound is lowered by this, so that rounding cannot carry tied items across it.
+LARGEST_SCALED = 5.0  # Scaled values are clipped to this, so that no one axis decides a direction.
 
 
 class Placed(NamedTuple):
@@ -19,7 +25,10 @@ class Placed(NamedTuple):
 
 
 class Space(Record):
-    """Clusters of directions. An item is asked which it is in, if it is far from all, and where it lies high."""
+    """Clusters of directions.
+
+    An item is asked which cluster it is in, whether it is far from all, and on which axes it is above the median.
+    """
 
     median: Annotated[Floats, Shape("axes")]
     scale: Annotated[Floats, Shape("axes")]
@@ -30,13 +39,23 @@ class Space(Record):
 
     @classmethod
     def fit(cls, points: Points, is_seed: Bools) -> Self:
+        """Place the clusters by the items that `is_seed` marks. The others then say how far is far."""
         seeds = np.sort(np.nan_to_num(points.matrix[is_seed]).astype(float), axis=0)
-        median, spread = seeds[len(seeds) // 2], seeds[-1 - len(seeds) // 10] - seeds[len(seeds) // 10]
-        scale = 1 / np.where(spread > 0, spread, np.inf) if points.needs_scaling else np.ones(len(median))
-        origin, lift = (median, len(median) ** 0.5 / 2) if points.needs_scaling else (seeds.mean(axis=0), 0.0)
-        space = cls(median, scale, origin, lift, np.empty(0, np.float32), 0)
+        median = seeds[len(seeds) // 2]
+        if points.needs_scaling:
+            tenth = len(seeds) // 10
+            spread = seeds[-1 - tenth] - seeds[tenth]
+            scale = 1 / np.where(spread > 0, spread, np.inf)
+            origin = median
+            lift = len(median) ** 0.5 / 2
+        else:
+            scale = np.ones(len(median))
+            origin = seeds.mean(axis=0)
+            lift = 0.0
+        space = cls(median, scale, origin, lift, centres=np.empty(0, np.float32), far=0)
         space = space.replace(centres=_centres(space._directions(points.matrix[is_seed])))
-        return space.replace(far=float(np.quantile(space.placed(points.matrix[~is_seed]).nearness, 0.05)) - 1e-3)
+        nearness = space.placed(points.matrix[~is_seed]).nearness
+        return space.replace(far=float(np.quantile(nearness, FAR_SHARE)) - FAR_MARGIN)
 
     def is_consistent(self) -> bool:
         return len(self.centres) > 0 and self.centres.shape[1] == len(self.median) + 1
@@ -51,11 +70,13 @@ class Space(Record):
         return Placed(cosines.argmax(axis=1), cosines.max(axis=1).astype(float))
 
     def members(self, placed: Placed) -> Bools:
-        """(items, clusters + 1): the last is of those that are far from all."""
+        """Return (items, clusters + 1): whether each item is in each cluster and, last, whether it is far from all."""
         return np.column_stack([placed.cluster[:, None] == np.arange(len(self.centres)), placed.nearness < self.far])
 
     def _directions(self, matrix: Singles) -> Singles:
-        scaled = np.nan_to_num((matrix - self.origin).clip(-1e150, 1e150) * self.scale).clip(-5, 5)
+        """Return (items, axes + 1): the items centred, scaled and lifted, as unit vectors. A gap lies at the origin."""
+        centred = (matrix - self.origin).clip(-1e150, 1e150)
+        scaled = np.nan_to_num(centred * self.scale).clip(-LARGEST_SCALED, LARGEST_SCALED)
         return _unit(np.column_stack([scaled, np.full(len(scaled), self.lift)]))
 
 
@@ -64,13 +85,23 @@ def _unit(matrix: Floats) -> Singles:
 
 
 def _centres(units: Singles) -> Singles:
-    """Spherical k-means, from starts that are spread out as k-means++ spreads them."""
-    rng, gaps, starts = np.random.default_rng(0), np.ones(len(units)), list[int]()
-    while len(starts) < min(MAX_CLUSTERS, max(1, len(units) // ITEMS_PER_CLUSTER)) and gaps.max() > 1e-4:
-        starts.append(int(np.argmax(gaps**2 / rng.exponential(size=len(units)))))
-        gaps = np.minimum(gaps, (1 - units @ units[starts[-1]]).clip(min=0))
-    centres = units[starts]
+    """Return (clusters, axes): the centres that spherical k-means finds."""
+    centres = units[_spread_starts(units)]
     for _ in range(ROUNDS):
         nearest = (units @ centres.T).argmax(axis=1)
         centres = _unit((nearest == np.unique(nearest)[:, None]).astype(np.float32) @ units)
     return centres
+
+
+def _spread_starts(units: Singles) -> list[int]:
+    """Choose the items from which k-means starts. As in k-means++, one far from those chosen is likelier."""
+    rng = np.random.default_rng(0)
+    count = min(MAX_CLUSTERS, max(1, len(units) // ITEMS_PER_CLUSTER))
+    distances = np.ones(len(units))
+    starts: list[int] = []
+    while len(starts) < count and distances.max() > SAME_DIRECTION:
+        # The largest ratio of a weight to an exponential draw is a draw in proportion to the weights.
+        start = int(np.argmax(distances**2 / rng.exponential(size=len(units))))
+        starts.append(start)
+        distances = np.minimum(distances, (1 - units @ units[start]).clip(min=0))
+    return starts

@@ -1,4 +1,7 @@
-"""Compare two sets of answers: is some share surely different, and by much?"""
+"""Compares a batch's counts with the normal ones, and adds a batch to those.
+
+A share has drifted if its change is both significant and large. On many items, any difference at all is significant.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,14 +10,16 @@ import numpy as np
 
 from amiss.core.arrays import Bools, Floats, Ints
 from amiss.core.calibration.conformal import SMALLEST_P
+from amiss.core.statistics import cohens_h
 from amiss.detector import MIN_SAMPLES
 from amiss.drift.profile import Profile, Questions
 from amiss.drift.traits import Traits
 
-CERTAIN = 0.001  # the p-value from which a share has surely moved
-MAX_ITEMS = 10_000  # that are counted at a time
-MAX_SEEDS = 1000  # the items that choose the questions
-MAX_MAKE_UPS = 16
+CERTAIN = 0.001  # A share has surely moved if its p-value is at most this.
+MAX_ITEMS = 10_000  # A sample of so many items is counted at a time. More would only show changes too small to matter.
+MAX_SEEDS = 1000  # At most so many items choose the questions.
+ITEMS_PER_SEED = 4  # They are one in so many of the normal items, so that most are left to be counted.
+MAX_MAKE_UPS = 16  # A profile keeps so many, which bounds its size.
 
 
 class Comparison(NamedTuple):
@@ -27,15 +32,20 @@ class Comparison(NamedTuple):
     is_large: Bools
 
     @classmethod
-    def of(cls, profile: Profile, known: Floats, learnt: float, counts: Floats, total: float) -> "Comparison":
-        normal, new = profile.answers(known), profile.answers(counts)
-        before, after = normal / learnt, new / total
-        sizes = 2 * np.abs(np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(before)))
-        p_values = (profile.factors * p_values_of(normal, learnt, new, total)).clip(SMALLEST_P, 1)
-        return cls(before, after, sizes, p_values, sizes >= profile.bars)
+    def of(
+        cls, profile: Profile, normal_counts: Floats, normal_total: float, counts: Floats, total: float
+    ) -> "Comparison":
+        """Compare the `counts` of `total` items with those of some normal items."""
+        normal_yes = profile.answers(normal_counts)
+        yes = profile.answers(counts)
+        before = normal_yes / normal_total
+        after = yes / total
+        sizes = np.abs(cohens_h(before, after))
+        p_values = profile.factors * p_values_of(normal_yes, normal_total, yes, total)
+        return cls(before, after, sizes, p_values.clip(SMALLEST_P, 1), sizes >= profile.bars)
 
     def p_value(self) -> float:
-        """Of the surest question."""
+        """The p-value of the batch, which is that of its surest question."""
         return float(self.p_values.min(initial=1))
 
     def are_plain(self, batches: int = 1) -> Bools:
@@ -52,26 +62,37 @@ class Nearest(NamedTuple):
     comparison: Comparison
 
 
-def p_values_of(known: Floats, learnt: float, counts: Floats, total: float) -> Floats:
-    """The likelihood-ratio test of each 2 × 2 table, with Yates's correction, which keeps it safe on few items."""
-    shares = (known + counts) / (learnt + total)
-    excess = counts - total * shares
-    excess = np.sign(excess) * (np.abs(excess) - 0.5).clip(min=0)
-    expected = np.array([total * shares, total * (1 - shares), learnt * shares, learnt * (1 - shares)])
-    observed = expected + np.array([[1], [-1], [-1], [1]]) * excess
+def p_values_of(normal_yes: Floats, normal_total: float, yes: Floats, total: float) -> Floats:
+    """Test whether two samples have one share of yes, for each question.
+
+    It is the likelihood-ratio test of a 2 × 2 table, with Yates's correction, which keeps it safe on few items.
+    """
+    pooled = (normal_yes + yes) / (normal_total + total)
+    expected = np.array([total * pooled, total * (1 - pooled), normal_total * pooled, normal_total * (1 - pooled)])
+    excess = yes - total * pooled
+    corrected = np.sign(excess) * (np.abs(excess) - 0.5).clip(min=0)
+    observed = expected + np.array([[1], [-1], [-1], [1]]) * corrected
     terms = observed * np.log(observed.clip(min=1e-300) / expected.clip(min=1e-300))
-    return np.array(list(map(math.erfc, np.sqrt(terms.sum(axis=0).clip(min=0)).tolist())))
+    half_statistics = terms.sum(axis=0).clip(min=0)
+    # With one degree of freedom, χ² passes G with the chance erfc(√(G / 2)).
+    return np.array([math.erfc(root) for root in np.sqrt(half_statistics).tolist()])
 
 
 def nearest(profile: Profile, counts: Floats, total: float) -> Nearest:
-    normals = [*enumerate(zip(profile.counts, profile.totals, strict=True))]
-    normals += [(0, (profile.counts.sum(axis=0), profile.totals.sum()))] if normals[1:] else []
-    found = (Nearest(at, *normal, Comparison.of(profile, *normal, counts, total)) for at, normal in normals)
+    """Compare a batch with each normal make-up, and with all of them together. Returns the one that fits best."""
 
-    def distance(each: Nearest) -> tuple[bool, float, float]:
-        return bool(each.comparison.are_plain().any()), -each.comparison.p_value(), each.comparison.sizes.max()
+    def compared(place: int, normal_counts: Floats, normal_total: float) -> Nearest:
+        comparison = Comparison.of(profile, normal_counts, normal_total, counts, total)
+        return Nearest(place, normal_counts, normal_total, comparison)
 
-    return min(found, key=distance)
+    def distance(candidate: Nearest) -> tuple[bool, float, float]:
+        comparison = candidate.comparison
+        return bool(comparison.are_plain().any()), -comparison.p_value(), comparison.sizes.max()
+
+    candidates = [compared(place, profile.counts[place], profile.totals[place]) for place in range(len(profile.totals))]
+    if len(candidates) > 1:
+        candidates.append(compared(0, profile.counts.sum(axis=0), profile.totals.sum()))
+    return min(candidates, key=distance)
 
 
 def some_of(count: int, most: int = MAX_ITEMS) -> Ints:
@@ -80,19 +101,31 @@ def some_of(count: int, most: int = MAX_ITEMS) -> Ints:
 
 
 def learnt(profile: Profile | None, traits: Traits) -> Profile:
-    """The profile with more normal items; or a first one."""
-    count = len(traits.amounts)
+    """Return the profile with more normal items, or a first one.
+
+    Items that have drifted from every make-up become a new one. Any others join the one that they are most like.
+    """
     if profile is None:
-        is_seed = np.random.default_rng(0).permutation(count) < min(MAX_SEEDS, count // 4)
-        questions = Questions.fit(traits, is_seed)
-        counts = questions.counted(traits, ~is_seed).counts
-        return Profile(questions, counts[None], np.array([float(count - is_seed.sum())]))
-    if count < MIN_SAMPLES:  # so few were picked out by the user, and are no sample of normal batches
+        return _first_profile(traits)
+    count = len(traits.amounts)
+    if count < MIN_SAMPLES:  # So few were picked out by the user, and are no sample of normal batches.
         return profile
     counts = profile.questions.counted(traits).counts
-    at, _, _, comparison = nearest(profile, counts, count)
-    is_new = bool(comparison.are_plain().any()) and len(profile.totals) < MAX_MAKE_UPS
-    joined, totals = np.pad(profile.counts, ((0, int(is_new)), (0, 0))), np.pad(profile.totals, (0, int(is_new)))
-    joined[-1 if is_new else at] += counts
-    totals[-1 if is_new else at] += count
-    return Profile(profile.questions, joined, totals)
+    best = nearest(profile, counts, count)
+    if best.comparison.are_plain().any() and len(profile.totals) < MAX_MAKE_UPS:
+        return Profile(profile.questions, np.vstack([profile.counts, counts]), np.append(profile.totals, count))
+    all_counts = profile.counts.copy()
+    all_counts[best.place] += counts
+    totals = profile.totals.copy()
+    totals[best.place] += count
+    return Profile(profile.questions, all_counts, totals)
+
+
+def _first_profile(traits: Traits) -> Profile:
+    """Let a random part of the items, the *seeds*, choose the questions, and count the answers of the rest."""
+    count = len(traits.amounts)
+    seeds = min(MAX_SEEDS, count // ITEMS_PER_SEED)
+    is_seed = np.random.default_rng(0).permutation(count) < seeds
+    questions = Questions.fit(traits, is_seed)
+    counts = questions.counted(traits, ~is_seed).counts
+    return Profile(questions, counts[None], np.array([float(count - seeds)]))
