@@ -41,7 +41,7 @@ PARTS = {
     "The knee": {"beyond_knee": 1.0},
     "A group's unrest": {"unrest_weight": 0.0},
     "Dropping light clusters": ("metrics.birch.LIGHT_SHARE", 0.0),
-    "A wider unit for wandering": ("columns.ranges.unit_of", lambda _, low, high, __: (high - low) / 6),
+    "A wider unit for wandering": ("core.columns.ranges.unit_of", lambda _, low, high, __: (high - low) / 6),
     "The clusters' clock": ("metrics.encoding.clock_size_of", lambda _: 0),
 }
 HEADER = [
