@@ -227,7 +227,7 @@ class Judge(NamedTuple):
     def matters(self, deviation: Deviation, incident: Incident) -> bool:
         """Whether a deviation is worth telling. The nearest example decides, and without one the settings do.
 
-        No dismissal ends what has been told. Once a large change has been passed over, which this notes in the incident,
+        No dismissal ends what has been told. Once a large change has been passed over, as the incident then notes,
         the mild rows of its recovery do not tell it after all.
         """
         example = examples.nearest(self.examples, deviation, incident.rows)
