@@ -86,11 +86,12 @@ def _unit(matrix: Floats) -> Singles:
 
 def _centres(units: Singles) -> Singles:
     """Return (clusters, axes): the centres that spherical k-means finds."""
-    centres = units[_spread_starts(units)]
-    for _ in range(ROUNDS):
-        nearest = (units @ centres.T).argmax(axis=1)
-        centres = _unit((nearest == np.unique(nearest)[:, None]).astype(np.float32) @ units)
-    return centres
+    # These bring in SciPy, which a check of metrics never needs.
+    from amiss.search import kmeans
+    from amiss.search.units import UnitVectors
+
+    starts = UnitVectors.of(units[_spread_starts(units)])
+    return kmeans.refined(starts, UnitVectors.of(units), ROUNDS).values.astype(np.float32)
 
 
 def _spread_starts(units: Singles) -> list[int]:
