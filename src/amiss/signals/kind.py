@@ -20,10 +20,12 @@ class SignalKind(RowsKind):
         return self.using(columns, columns.numeric)
 
     def fit_columns(self, columns: Candidates, schema: Schema) -> Schema:
-        channels = (each.replace(unit=cells.unit_of(columns.table, each.name)) for each in schema.columns)
+        channels = (column.replace(unit=cells.unit_of(columns.table, column.name)) for column in schema.columns)
         return schema.replace(columns=tuple(channels))
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> Rows:
         """Without times, a sample's position is its time, so that rows left out show as gaps."""
         rows = super().items(table, schema, times)
-        return rows if schema.time is not None else replace(rows, seconds=table.positions().astype(float))
+        if schema.time is None:
+            return replace(rows, seconds=table.positions().astype(float))
+        return rows

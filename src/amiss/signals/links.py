@@ -4,21 +4,28 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss.core.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints, record_type
 from amiss.core.storage.records import Record, Shape, are_indices
-from amiss.signals.pacing import Resampled
+from amiss.signals.memory import floats_in
+from amiss.signals.pacing import SKIP, Resampled
 from amiss.signals.runs import Runs
 
-MAX_TERMS = 4
+MAX_TERMS = 4  # that predict one channel
 MAX_LAGS = 33  # that are tried, spread over a window, besides half as many of the shortest
 MAX_CANDIDATES = 2200  # lags times channels, which bounds the time for very many channels
 MAX_SAMPLES = 4096  # on which terms are chosen
-MIN_SAMPLES = 200
+MIN_SAMPLES = 200  # to fit a link to
 MIN_GAIN = 0.2  # the share of the remaining variance that a term must explain
 MAX_ERROR = 0.7  # the share of a channel's variance that a link may leave, in any part of the recording
-PARTS = 4
+PARTS = 4  # of the recording, each of which is held out in turn
 NOISE = 2.0  # what the errors' noise counts for: the offset between two channels drifts more freely than either
 MIN_UNIT = 0.02  # standard deviations of the channel: an exact copy may still differ by rounding
+
+# The head of the memory of `Lagged`: the last row's time and age. The last `depth` rows follow it.
+HEAD = record_type(time=float, age=float)
+HEAD_SIZE = floats_in(HEAD)
+
+Term = tuple[int, int]  # a channel and a lag
 
 
 class Lagged(NamedTuple):
@@ -30,19 +37,26 @@ class Lagged(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, times: Floats, memory: Floats) -> Self:
-        """`times` are in steps. `memory`, from `start`, is advanced."""
-        earlier, order = memory[2:].reshape(-1, values.shape[1]), np.arange(len(values))
-        skips = times - np.concatenate([memory[:1], times[:-1]]) > 1.5
-        ages = order - np.maximum.accumulate(np.where(skips, order, -1 - memory[1])).astype(np.int64)
+        """Join standardised rows to those in `memory`, and advance it. `times` are in steps."""
+        last = memory[:HEAD_SIZE].view(HEAD)
+        earlier = memory[HEAD_SIZE:].reshape(-1, values.shape[1])
+        rows = np.arange(len(values))
+        follows_skip = times - np.concatenate([last["time"], times[:-1]]) > SKIP
+        unbroken_since = np.maximum.accumulate(np.where(follows_skip, rows, -1 - last["age"]))
+        ages = rows - unbroken_since.astype(np.int64)
         joined = np.concatenate([earlier, values])
         if len(values):
-            memory[0], memory[1], earlier[:] = times[-1], ages[-1], joined[len(values) :]
+            last["time"] = times[-1]
+            last["age"] = ages[-1]
+            earlier[:] = joined[len(values) :]
         return cls(joined, ages, len(earlier))
 
     @staticmethod
     def start(depth: int, channels: int) -> Floats:
-        """The last time and the last age; then the last `depth` rows."""
-        return np.concatenate([[np.nan, 0.0], np.full(depth * channels, np.nan)])
+        """The memory before the first row."""
+        memory = np.full(HEAD_SIZE + depth * channels, np.nan)
+        memory[:HEAD_SIZE].view(HEAD)["age"] = 0
+        return memory
 
     def terms(self, channels: Ints, lags: Ints) -> Floats:
         """(rows, terms): each channel's value so many rows before; NaN across skipped times."""
@@ -61,21 +75,21 @@ class Link(Record):
     runs: Runs
 
     @classmethod
-    def fit(cls, lagged: Lagged, chosen: list[tuple[int, int]], window: int) -> Self | None:
-        """None unless the link holds in each part of the recording, when fitted to the other parts."""
+    def fit(cls, lagged: Lagged, chosen: list[Term], window: int) -> Self | None:
+        """Regress the first of the `chosen` terms on the others. Returns None if that does not hold throughout."""
         channels, lags = np.array(chosen, np.int64).T.copy()
         terms = lagged.terms(channels, lags)
-        if len(known := terms[~np.isnan(terms).any(axis=1)]) < MIN_SAMPLES:
+        complete = terms[~np.isnan(terms).any(axis=1)]
+        if len(complete) < MIN_SAMPLES:
             return None
-        target, design = known[:, 0], np.c_[known[:, 1:], np.ones(len(known))]
-        parts = np.arange(len(known)) * PARTS // len(known)
-        for held in (parts == part for part in range(PARTS)):
-            errors = target[held] - design[held] @ np.linalg.lstsq(design[~held], target[~held])[0]
-            if not np.mean(errors**2) < MAX_ERROR * target[held].var():
-                return None
-        slopes = np.linalg.lstsq(design, target)[0]
-        unit = max(float(np.std(target - design @ slopes)), MIN_UNIT)
-        weights, offset = np.r_[1, -slopes[:-1]] / unit, float(-slopes[-1] / unit)
+        target = complete[:, 0]
+        design = np.c_[complete[:, 1:], np.ones(len(complete))]
+        if not _holds_throughout(design, target):
+            return None
+        coefficients = np.linalg.lstsq(design, target)[0]
+        unit = max(float(np.std(target - design @ coefficients)), MIN_UNIT)
+        weights = np.r_[1, -coefficients[:-1]] / unit
+        offset = float(-coefficients[-1] / unit)
         runs = Runs.fit(_without_gaps(terms @ weights + offset), window, NOISE, lagged.values.shape[1])
         return cls(channels, lags, weights, offset, runs.above_only())
 
@@ -86,7 +100,7 @@ class Link(Record):
         return self.replace(runs=self.runs.update(self.errors(lagged)))
 
     def errors(self, lagged: Lagged) -> Resampled:
-        """In standard deviations of training's errors."""
+        """The error of each row, in standard deviations of training's errors."""
         return _without_gaps(lagged.terms(self.channels, self.lags) @ self.weights + self.offset)
 
 
@@ -96,37 +110,67 @@ def links_in(values: Floats, times: Floats, windows: list[int]) -> tuple[Link, .
         return ()
     lagged = Lagged.of(values, times, Lagged.start(max(windows), len(windows)))
     chosen = _chosen_terms(np.nan_to_num(values[-MAX_SAMPLES:]), np.array(windows))
-    fitted = (Link.fit(lagged, terms, windows[j]) for j, terms in enumerate(chosen) if terms[1:])
+    fitted = (Link.fit(lagged, terms, windows[j]) for j, terms in enumerate(chosen) if len(terms) > 1)
     return tuple(link for link in fitted if link is not None)
 
 
-def _chosen_terms(values: Floats, windows: Ints) -> list[list[tuple[int, int]]]:
-    """Each channel's terms as (channel, lag), itself first, by orthogonal matching pursuit."""
-    depth, count = min(int(windows.max()), len(values) // 4), values.shape[1]
-    tried = max(1, min(MAX_LAGS, MAX_CANDIDATES // count))
-    lags = np.unique(np.r_[np.arange(min(depth, tried // 2)), np.linspace(0, depth, tried).astype(np.int64)])
+def _holds_throughout(design: Floats, target: Floats) -> bool:
+    """Whether a regression predicts each part of the recording, when it is fitted to the other parts."""
+    parts = np.arange(len(target)) * PARTS // len(target)
+    for part in range(PARTS):
+        is_held = parts == part
+        coefficients = np.linalg.lstsq(design[~is_held], target[~is_held])[0]
+        errors = target[is_held] - design[is_held] @ coefficients
+        if not np.mean(errors**2) < MAX_ERROR * target[is_held].var():
+            return False
+    return True
+
+
+def _chosen_terms(values: Floats, windows: Ints) -> list[list[Term]]:
+    """Choose each channel's terms, itself first, by orthogonal matching pursuit.
+
+    In each round, a channel takes the term that correlates most with its errors so far, or stops if that gains little.
+    """
+    count = values.shape[1]
+    depth = min(int(windows.max()), len(values) // 4)
+    lags = _candidate_lags(depth, count)
     centred = values - values.mean(axis=0)
     scaled = centred / centred.std(axis=0).clip(min=1e-9)
     shifted = {int(lag): scaled[depth - lag : len(values) - lag] for lag in lags}
-    chosen, errors, active = [[(j, 0)] for j in range(count)], shifted[0].copy(), list(range(count))
+    chosen = [[(j, 0)] for j in range(count)]
+    errors = shifted[0].copy()
+    active = list(range(count))
     for _ in range(MAX_TERMS):
-        open_errors = errors[:, active].T
-        products = np.abs(np.stack([open_errors @ each for each in shifted.values()], axis=1))
-        for j, product in zip(active.copy(), products, strict=True):
-            product[:, j], product[lags > windows[j]] = 0, 0
+        active_errors = errors[:, active].T
+        products = np.abs(np.stack([active_errors @ past for past in shifted.values()], axis=1))
+        for j, product in zip(active.copy(), products, strict=True):  # a product is (lags, channels)
+            product[:, j] = 0
+            product[lags > windows[j]] = 0
             at, other = np.unravel_index(product.argmax(), product.shape)
             terms = [*chosen[j], (int(other), int(lags[at]))]
+            target = shifted[0][:, j]
             design = np.column_stack([shifted[lag][:, channel] for channel, lag in terms[1:]])
-            left = shifted[0][:, j] - design @ np.linalg.lstsq(design, shifted[0][:, j])[0]
-            if other != j and left.var() < (1 - MIN_GAIN) * errors[:, j].var() and errors[:, j].std() > MIN_UNIT:
-                chosen[j], errors[:, j] = terms, left
+            residuals = target - design @ np.linalg.lstsq(design, target)[0]
+            gains_enough = residuals.var() < (1 - MIN_GAIN) * errors[:, j].var()
+            if other != j and gains_enough and errors[:, j].std() > MIN_UNIT:
+                chosen[j] = terms
+                errors[:, j] = residuals
             else:
                 active.remove(j)
     return chosen
 
 
+def _candidate_lags(depth: int, channels: int) -> Ints:
+    """Each of the shortest lags, and others spread evenly up to `depth`."""
+    count = max(1, min(MAX_LAGS, MAX_CANDIDATES // channels))
+    shortest = np.arange(min(depth, count // 2))
+    spread = np.linspace(0, depth, count).astype(np.int64)
+    return np.asarray(np.union1d(shortest, spread))
+
+
 def _without_gaps(errors: Floats) -> Resampled:
     """Errors have no phase to keep, so the missing ones are passed over."""
-    is_known = ~np.isnan(errors)
-    known, places = errors[is_known], np.where(is_known, is_known.cumsum() - 1, -1)
-    return Resampled(known, np.zeros(len(known), bool), places, np.zeros(len(errors)))
+    is_present = ~np.isnan(errors)
+    present = errors[is_present]
+    places = np.where(is_present, is_present.cumsum() - 1, -1)
+    return Resampled(present, np.zeros(len(present), bool), places, np.zeros(len(errors)))

@@ -7,41 +7,29 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from amiss.core.arrays import Floats
+from amiss.core.arrays import Floats, Records
 from amiss.core.formatting import counted, figure, listing
 from amiss.core.storage.records import are_indices
 from amiss.detector import StreamParams, Suspects
 from amiss.items.rows import Rows
 from amiss.signals import discords, pacing
-from amiss.signals.detector import (
-    BOUND,
-    EXPECTED,
-    FAULT,
-    FLAT,
-    LENGTH,
-    LEVEL,
-    ROUGHNESS,
-    SCORE,
-    SPREAD,
-    UNLINKED,
-    VALUE,
-    SignalDetector,
-    centre_and_unit,
-    standardised,
-)
+from amiss.signals.channel import centre_and_unit, standardised
+from amiss.signals.detector import Memory, SignalDetector
+from amiss.signals.findings import Fault, Finding, unjudged
 from amiss.signals.links import Lagged, Link, links_in
 from amiss.signals.runs import Excursions, Runs
 from amiss.signals.windows import Windows
 
 # A run scores nothing within its limit, and this much beyond it. The stream's threshold would follow a gradual rise.
 RUN_SCORE = 3.0
-PEAK_SHARE = 0.95  # of training's highest score
+PEAK_SHARE = 0.95  # of training's highest score, under which none opens an incident
 OWN_FAULT = 1.5  # a channel that scores this much has a fault of its own, which says more than a run or a link
-FAULTS = np.array([LEVEL, SPREAD, ROUGHNESS])  # of the statistics of `runs`
-VERBS = {LEVEL: "averaged", SPREAD: "varied by"}
+FAULTS = np.array([Fault.LEVEL, Fault.SPREAD, Fault.ROUGHNESS])  # for each of the statistics of `moving`
 
 
 class SignalNeighbors(SignalDetector):
+    """The windows give every sample a score. A run or a link raises it only when it is beyond its limit."""
+
     method: ClassVar[str] = "neighbors"
     submodels: tuple[Windows, ...]
     runs: tuple[Runs, ...] = ()  # one for each channel; none in a model of format 1
@@ -51,18 +39,22 @@ class SignalNeighbors(SignalDetector):
     @classmethod
     def fit(cls, rows: Rows, window: int | None = None) -> Self:
         fitted = cls.fit_channels(rows, window, partial(Windows.fit, is_chosen=window is not None))
-        each = zip(fitted._resampled(rows), fitted.submodels, strict=True)
-        runs = tuple(Runs.fit(series, model.window, model.noise, len(fitted.channels)) for series, model in each)
+        runs = tuple(
+            Runs.fit(series, model.window, model.noise, len(fitted.channels))
+            for series, model in zip(fitted._resampled(rows), fitted.submodels, strict=True)
+        )
         windows = [channel.window for channel in fitted.channels]
         links = links_in(standardised(rows.values, *fitted._scaling), rows.seconds / fitted.interval, windows)
-        return fitted.replace(runs=runs, links=links, least_peak=PEAK_SHARE * float(fitted.calibration.scores[-1]))
+        least_peak = PEAK_SHARE * float(fitted.calibration.scores[-1])
+        return fitted.replace(runs=runs, links=links, least_peak=least_peak)
 
     def is_consistent(self) -> bool:
         are_linked = all(are_indices(link.channels, len(self.channels)) for link in self.links)
         return super().is_consistent() and len(self.runs) in (0, len(self.channels)) and are_linked
 
     def update(self, rows: Rows) -> Self:
-        updated, lagged = super().update(rows), self._lagged(rows, Lagged.start(self._depth, len(self.channels)))
+        updated = super().update(rows)
+        lagged = self._lagged(rows, Lagged.start(self._depth, len(self.channels)))
         runs = tuple(runs.update(series) for runs, series in zip(self.runs, self._resampled(rows), strict=False))
         return updated.replace(runs=runs, links=tuple(link.update(lagged) for link in self.links))
 
@@ -79,45 +71,53 @@ class SignalNeighbors(SignalDetector):
 
     def facts(self) -> list[str]:
         lengths = sorted({view.length for model in self.submodels for view in model.views})
-        linked = {int(j) for link in self.links for j in link.channels}
-        together = [f"{counted(len(linked), 'channel')} that move together"] if linked else []
-        return [f"windows of {listing(lengths)} samples", *together]
+        facts = [f"windows of {listing(lengths)} samples"]
+        linked = {int(channel) for link in self.links for channel in link.channels}
+        if linked:
+            facts.append(f"{counted(len(linked), 'channel')} that move together")
+        return facts
 
     def _starts(self) -> list[Floats]:
-        lagged = [Lagged.start(self._depth, len(self.channels))] if self.links else []
-        runs, links = [each.start() for each in self.runs], [link.runs.start() for link in self.links]
-        return super()._starts() + runs + lagged + links
-
-    def _findings(self, rows: Rows, series: list[pacing.Resampled], memories: Iterator[Floats]) -> Floats:
-        findings = super()._findings(rows, series, memories)
-        for j, runs in enumerate(self.runs):
-            if found := runs.advance(series[j], next(memories)):
-                _add_runs(findings[:, j], found)
+        """The extra parts are each channel's runs; and, if there are links, the lagged rows and each link's runs."""
+        parts = super()._starts() + [runs.start() for runs in self.runs]
         if self.links:
-            lagged, own = self._lagged(rows, next(memories)), np.nan_to_num(findings[:, :, SCORE])
-            for link in self.links:
-                if found := link.runs.advance(link.errors(lagged), next(memories)):
-                    _add_link(findings, own, link, lagged, found)
+            parts.append(Lagged.start(self._depth, len(self.channels)))
+            parts += [link.runs.start() for link in self.links]
+        return parts
+
+    def _findings(self, rows: Rows, series: list[pacing.Resampled], memory: Memory) -> Records:
+        findings = super()._findings(rows, series, memory)
+        for j, runs in enumerate(self.runs):
+            excursions = runs.advance(series[j], memory.extras[j])
+            if excursions is not None:
+                _add_runs(findings[:, j], excursions)
+        if not self.links:
+            return findings
+
+        lagged_memory, *link_memories = memory.extras[len(self.runs) :]
+        lagged = self._lagged(rows, lagged_memory)
+        channel_scores = np.nan_to_num(findings["score"])  # a copy, so that no link sees another's blame
+        for link, link_memory in zip(self.links, link_memories, strict=True):
+            excursions = link.runs.advance(link.errors(lagged), link_memory)
+            if excursions is not None:
+                _add_link(findings, channel_scores, link, lagged, excursions)
         return findings
 
-    def _reason(self, j: int, found: list[float]) -> str:
-        if math.isnan(found[LENGTH]):
-            return super()._reason(j, found)
-        name, length = self.channels[j].name, counted(int(found[LENGTH]), "sample")
-        if found[FAULT] == UNLINKED:
-            others = (other for link in self.links if link.channels[0] == j for other in link.channels[1:])
-            partners = listing(self.channels[other].name for other in dict.fromkeys(others))
-            return f"{name} has not moved with {partners} for {length}"
-        value, expected, bound = found[VALUE], found[EXPECTED], found[BOUND]
-        if found[FAULT] == FLAT:
-            return f"{name} goes flat at {figure(value)}, as if clipped or stuck"
-        beyond = f"{'more' if value > bound else 'less'} than {figure(bound, expected)}"
-        is_usual_side = (value > bound) == (expected > bound)
-        news = "far longer than usual" if is_usual_side else f"expected about {figure(expected, bound)}"
-        if found[FAULT] == ROUGHNESS:
-            manner = "jumpy" if value > bound else "smooth"
-            return f"{name} has been too {manner}, with steps of {beyond} for {length}, {news}"
-        return f"{name} has {VERBS[int(found[FAULT])]} {beyond} for {length}, {news}"
+    def _reason(self, channel: int, finding: Finding) -> str:
+        if math.isnan(finding.length):  # it is in no run
+            return super()._reason(channel, finding)
+        name = self.channels[channel].name
+        length = counted(int(finding.length), "sample")
+        if finding.fault == Fault.UNLINKED:
+            return f"{name} has not moved with {listing(self._partners(channel))} for {length}"
+        if finding.fault == Fault.FLAT:
+            return f"{name} goes flat at {figure(finding.value)}, as if clipped or stuck"
+        return f"{name} has {_describe_run(finding, length)}"
+
+    def _partners(self, channel: int) -> list[str]:
+        """The names of the channels that predict this one."""
+        others = (other for link in self.links if link.channels[0] == channel for other in link.channels[1:])
+        return [self.channels[other].name for other in dict.fromkeys(others)]
 
     def _resampled(self, rows: Rows) -> Iterator[pacing.Resampled]:
         return (channel.resample(rows, j, self.interval, pacing.start()) for j, channel in enumerate(self.channels))
@@ -127,30 +127,65 @@ class SignalNeighbors(SignalDetector):
 
     @cached_property
     def _depth(self) -> int:
+        """How many past rows the links need."""
         return max((int(link.lags.max()) for link in self.links), default=0)
 
 
-def _scores(found: Excursions) -> Floats:
-    return RUN_SCORE + np.log(found.ratios)
+def _describe_run(finding: Finding, length: str) -> str:
+    """Such as `averaged more than 1.15 for 984 samples, expected about 0`."""
+    is_above = finding.value > finding.bound
+    beyond = f"{'more' if is_above else 'less'} than {figure(finding.bound, finding.expected)}"
+    if is_above == (finding.expected > finding.bound):  # the usual value is on this side too
+        contrast = "far longer than usual"
+    else:
+        contrast = f"expected about {figure(finding.expected, finding.bound)}"
+    verbs: dict[int, str] = {
+        Fault.LEVEL: "averaged",
+        Fault.SPREAD: "varied by",
+        Fault.ROUGHNESS: f"been too {'jumpy' if is_above else 'smooth'}, with steps of",
+    }
+    return f"{verbs[finding.fault]} {beyond} for {length}, {contrast}"
 
 
-def _add_runs(findings: Floats, found: Excursions) -> None:
+def _scores(excursions: Excursions) -> Floats:
+    return RUN_SCORE + np.log(excursions.ratios)
+
+
+def _add_runs(findings: Records, excursions: Excursions) -> None:
     """Raise one channel's scores to those of its runs. Where its window is plainly off, that stays the reason."""
-    own, is_news = findings[found.rows, SCORE], ~(findings[found.rows, SCORE] > OWN_FAULT)
-    described = np.column_stack([FAULTS[found.statistics], found.values, found.usual, found.bounds, found.lengths])
-    is_flat = ~np.isnan(found.plateaus) & (described[:, 0] != LEVEL) & (found.values < found.bounds)
-    described[is_flat, 0], described[is_flat, 1] = FLAT, found.plateaus[is_flat]
-    described[is_flat, 2] = np.nan  # no one value was expected
-    is_news |= is_flat & (findings[found.rows, FAULT] != LEVEL)  # it says more than a shape or a spread
-    findings[found.rows, SCORE] = np.fmax(own, _scores(found))
-    findings[found.rows[is_news], FAULT:] = described[is_news]
+    of_windows = findings[excursions.rows]
+    of_runs = unjudged(len(excursions.rows))
+    of_runs["fault"] = FAULTS[excursions.statistics]
+    of_runs["value"] = excursions.values
+    of_runs["expected"] = excursions.usual
+    of_runs["bound"] = excursions.bounds
+    of_runs["length"] = excursions.lengths
+
+    is_too_still = (of_runs["fault"] != Fault.LEVEL) & (excursions.values < excursions.bounds)
+    is_flat = is_too_still & ~np.isnan(excursions.plateaus)
+    of_runs["fault"][is_flat] = Fault.FLAT
+    of_runs["value"][is_flat] = excursions.plateaus[is_flat]
+    of_runs["expected"][is_flat] = np.nan  # no one value was expected
+
+    is_reason = ~(of_windows["score"] > OWN_FAULT)  # also where the window has no score
+    is_reason |= is_flat & (of_windows["fault"] != Fault.LEVEL)  # it says more than a shape or a spread
+    findings[excursions.rows[is_reason]] = of_runs[is_reason]
+    findings["score"][excursions.rows] = np.fmax(of_windows["score"], _scores(excursions))
 
 
-def _add_link(findings: Floats, own: Floats, link: Link, lagged: Lagged, found: Excursions) -> None:
-    """Blame a link's channel for its errors, unless one of the link's channels is off by its `own` score."""
-    j, scores = link.channels[0], _scores(found)
-    is_news = (own[found.rows][:, link.channels].max(axis=1) <= OWN_FAULT) & ~(findings[found.rows, j, SCORE] > scores)
-    terms = lagged.terms(link.channels, link.lags)[found.rows]
-    expected = terms[:, 0] - (terms @ link.weights + link.offset) / link.weights[0]
-    described = np.column_stack(np.broadcast_arrays(scores, UNLINKED, terms[:, 0], expected, np.nan, found.lengths))
-    findings[found.rows[is_news], j] = described[is_news]
+def _add_link(findings: Records, channel_scores: Floats, link: Link, lagged: Lagged, excursions: Excursions) -> None:
+    """Blame a link's channel for its errors, unless one of the link's channels is off by itself."""
+    rows = excursions.rows
+    channel = link.channels[0]
+    terms = lagged.terms(link.channels, link.lags)[rows]
+    of_link = unjudged(len(rows))
+    of_link["score"] = _scores(excursions)
+    of_link["fault"] = Fault.UNLINKED
+    of_link["value"] = terms[:, 0]
+    of_link["expected"] = terms[:, 0] - (terms @ link.weights + link.offset) / link.weights[0]
+    of_link["length"] = excursions.lengths
+
+    is_off_alone = channel_scores[rows][:, link.channels].max(axis=1) > OWN_FAULT
+    is_outscored = findings["score"][rows, channel] > of_link["score"]
+    is_reason = ~is_off_alone & ~is_outscored
+    findings[rows[is_reason], channel] = of_link[is_reason]

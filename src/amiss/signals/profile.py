@@ -31,6 +31,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, series: Floats, length: int, distance: Distance) -> "Terms":
+        """The terms of each window of `length` samples in a series."""
         means, deviations = moments(series, length)
         if distance == "raw":
             return cls(means**2 + deviations**2, np.ones(len(means)), np.zeros(len(means)))
@@ -46,6 +47,8 @@ class Terms(NamedTuple):
 
 
 class Matches(NamedTuple):
+    """The nearest normal window to each window of a series."""
+
     distances: Floats  # NaN where no window is allowed
     starts: Ints  # of the nearest windows
 
@@ -53,9 +56,12 @@ class Matches(NamedTuple):
 @vector_kernel
 def moments(series: Floats, length: int) -> tuple[Floats, Floats]:
     """Each window's mean and standard deviation. Each is summed anew, so that it does not depend on the batch."""
-    means, deviations = np.empty(len(series) - length + 1), np.empty(len(series) - length + 1)
+    means = np.empty(len(series) - length + 1)
+    deviations = np.empty(len(means))
     for start in range(len(means)):
-        window, total, squares = series[start : start + length], 0.0, 0.0
+        window = series[start : start + length]
+        total = 0.0
+        squares = 0.0
         for at in range(length):
             total += window[at]
             squares += window[at] ** 2
@@ -64,10 +70,14 @@ def moments(series: Floats, length: int) -> tuple[Floats, Floats]:
     return means, deviations
 
 
-def nearest(series: Floats, terms: Terms, samples: Floats, normal: Terms, own: int | None = None) -> Matches:
-    """If the series stands at the position `own` of the samples, windows that overlap are passed over."""
-    place = -2 * len(series) if own is None else own
-    distances, starts = _nearest(series, *terms, samples, *normal, place)
+def nearest(series: Floats, terms: Terms, samples: Floats, normal: Terms, position: int | None = None) -> Matches:
+    """Match each window of a series with those of the normal `samples`, given the terms of both.
+
+    If the series itself stands at a `position` of the samples, the windows that overlap each other are passed over.
+    """
+    if position is None:
+        position = -2 * len(series)  # so far off that nothing overlaps
+    distances, starts = _nearest(series, *terms, samples, *normal, position)
     distances[distances > math.sqrt(NO_WINDOW) / 2] = np.nan
     return Matches(distances, starts.clip(max=len(normal.square) - 1))
 
@@ -75,14 +85,15 @@ def nearest(series: Floats, terms: Terms, samples: Floats, normal: Terms, own: i
 @vector_kernel
 def _nearest(
     series: Floats, squares: Floats, gains: Floats, centres: Floats,
-    samples: Floats, normal_squares: Floats, normal_gains: Floats, normal_centres: Floats, own: int,
+    samples: Floats, normal_squares: Floats, normal_gains: Floats, normal_centres: Floats, position: int,
 ) -> tuple[Floats, Ints]:  # fmt: skip
     """Moving both windows on by a sample changes their product by two terms (STOMP; Zhu et al. 2016).
 
     Each diagonal of the matrix keeps its product in one place. The diagonals are taken a few at a time, so that all
     that they read stays in the first cache.
     """
-    rows, count = len(squares), len(normal_squares)
+    rows = len(squares)
+    count = len(normal_squares)
     length = len(samples) - count + 1
     best = np.full(rows, np.float64(NO_WINDOW).view(np.int64))
     products = np.zeros(rows - 1 + count)  # at `rows − 1 + column − row`
@@ -97,17 +108,28 @@ def _nearest(
     for band in range(0, len(products), BAND):
         for row in range(max(0, rows - band - BAND), min(rows, len(products) - band)):
             shift = rows - 1 - row
-            low, high = max(0, band - shift), min(count, band + BAND - shift)
-            sums, entering = products[shift:], samples[length - 1 :]
-            gone = series[row - 1] / length if row else 0.0
-            new = series[row + length - 1] / length if row else 0.0
-            for j in range(np.uint64(low), np.uint64(high)):
+            low = max(0, band - shift)
+            high = min(count, band + BAND - shift)
+            sums = products[shift:]
+            entering = samples[length - 1 :]
+            gone = new = 0.0
+            if row > 0:
+                gone = series[row - 1] / length
+                new = series[row + length - 1] / length
+            for j in range(np.uint64(low), np.uint64(high)):  # unsigned, so numba checks for no negative index
                 sums[j] += new * entering[j] - gone * leaving[j]
-            square, gain, centre, least = squares[row], 2 * gains[row], centres[row], best[row]
-            for start, stop in ((low, min(high, own + row - length + 1)), (max(low, own + row + length), high)):
+
+            square = squares[row]
+            gain = 2 * gains[row]
+            centre = centres[row]
+            least = best[row]
+            before_overlap = low, min(high, position + row - length + 1)
+            after_overlap = max(low, position + row + length), high
+            for start, stop in (before_overlap, after_overlap):
                 for j in range(np.uint64(start), np.uint64(max(start, stop))):
                     apart = square + normal_squares[j] - gain * normal_gains[j] * (sums[j] - centre * normal_centres[j])
-                    least = min(least, np.float64(abs(apart)).view(np.int64) & ~PLACE | np.int64(j))
+                    bits = np.float64(abs(apart)).view(np.int64)
+                    least = min(least, bits & ~PLACE | np.int64(j))
             best[row] = least
     return np.sqrt((best & ~PLACE).view(np.float64)), best & PLACE
 
@@ -117,13 +139,17 @@ def _correlate(window: Floats, samples: Floats, sums: Floats) -> None:
     """Add the window's product with each window of the samples. It takes four terms to each store."""
     whole = len(window) - len(window) % 4
     for band in range(0, len(sums), BAND):
-        own = sums[band : band + BAND]
+        part = sums[band : band + BAND]
         for at in range(0, whole, 4):
-            a, b, c, d = window[at], window[at + 1], window[at + 2], window[at + 3]
+            a = window[at]
+            b = window[at + 1]
+            c = window[at + 2]
+            d = window[at + 3]
             along = samples[band + at :]
-            for k in range(len(own)):
-                own[k] += a * along[k] + b * along[k + 1] + c * along[k + 2] + d * along[k + 3]
+            for k in range(len(part)):
+                part[k] += a * along[k] + b * along[k + 1] + c * along[k + 2] + d * along[k + 3]
         for at in range(whole, len(window)):
-            a, along = window[at], samples[band + at :]
-            for k in range(len(own)):
-                own[k] += a * along[k]
+            a = window[at]
+            along = samples[band + at :]
+            for k in range(len(part)):
+                part[k] += a * along[k]

@@ -11,13 +11,17 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from amiss.core.arrays import Bools, Floats, Ints
+from amiss.core.arrays import Bools, Floats, Ints, Records, record_type
 from amiss.core.compiled import inlined, kernel
 from amiss.core.storage.records import Record, Shape
+from amiss.signals.memory import floats_in
+from amiss.signals.moving import MEAN, ROUGHNESS, ROUGHNESS_SPAN, SPREAD, STATISTICS, SUMS, statistics_of
 from amiss.signals.pacing import Resampled
 
 
 class RunParams(NamedTuple):
+    """How far beyond training a run must go."""
+
     quantiles: tuple[float, ...] = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1.0)  # of a statistic: its levels
     # A level's limit: a longer recording would soon pass training's largest area.
     margin: float = 1.25  # times that area,
@@ -33,25 +37,27 @@ class RunParams(NamedTuple):
     young_windows: float = 10.0  # a recording of so few windows has its tolerances doubled
     breadth: float = 0.3  # the share that they grow for e times the channels, since one of many is always a little off
     min_spread_floor: float = 0.1  # standard deviations of the channel: a smaller spread is as good as none
+    min_roughness_floor: float = 1e-3  # the same, for steps
     floor: float = 0.05  # of the channel's spread or roughness, added before the logarithm so that 0 has one
     endless: float = 0.25  # of a recording: a run so long is a normal state, which may last
 
 
 PARAMS = RunParams()
-ROUGHNESS_SPAN = 8  # steps between samples
-FLAT_STEPS = 6  # so many of those are exactly 0 where a signal is flat
 MAX_SAMPLES = 20_000  # from which levels are taken
-LEVELS, MEDIAN = len(PARAMS.quantiles), PARAMS.quantiles.index(0.5)
 TAIL = 8  # the largest areas, whose mean excess over the next is the scale of their tail
+MAX_LOG = 50  # of a level, so that its exponential is finite
 
-# The statistics. Each has two sides, above and below, so a side's statistic is `side % STATISTICS`.
-MEAN, SPREAD, ROUGHNESS = range(STATISTICS := 3)
-SIDES = 2 * STATISTICS
-# The positions in a stream's memory. The window's samples follow, as a ring.
-SEEN, SUM, SQUARES, STEPS_SEEN, LAST, STEPS = range(6)
-AREAS = STEPS + ROUGHNESS_SPAN
-LENGTHS = AREAS + SIDES * LEVELS
-RING = LENGTHS + SIDES * LEVELS
+LEVELS = len(PARAMS.quantiles)
+MEDIAN = PARAMS.quantiles.index(0.5)
+SIDES = 2 * STATISTICS  # above each statistic and then below each, so a side's statistic is `side % STATISTICS`
+
+# A stream's memory holds the `SUMS`, the open runs, and then the window's samples.
+OPEN_RUNS = record_type(areas=(float, (SIDES, LEVELS)), lengths=(float, (SIDES, LEVELS)))
+SUMS_END = floats_in(SUMS)
+OPEN_RUNS_END = SUMS_END + floats_in(OPEN_RUNS)
+
+# The run that is furthest beyond its limit, at one sample.
+WORST_RUN = record_type(ratio=float, side=int, level=float, length=float)
 
 
 class Excursions(NamedTuple):
@@ -79,43 +85,48 @@ class Runs(Record):
 
     @classmethod
     def fit(cls, series: Resampled, window: int, noise: float, channels: int = 1) -> Self:
-        """`noise` is the standard deviation of what its pattern does not explain. `channels` counts the signal's."""
-        moving, _ = _moving(series.values, series.given(), series.restarts, np.zeros(RING + window))
-        known = moving[~np.isnan(moving).any(axis=1)]
-        if len(known) < PARAMS.parts:
+        """Learn the levels of a normal series, and their limits and tolerances.
+
+        `noise` is the standard deviation of what its pattern does not explain. `channels` counts the whole signal's.
+        """
+        moving, _ = _moving(series, np.zeros(OPEN_RUNS_END + window))
+        complete = moving[~np.isnan(moving).any(axis=1)]
+        if len(complete) < PARAMS.parts:  # too short to limit anything
             ones = np.ones((SIDES, LEVELS))
             return cls(window, np.ones(STATISTICS), np.zeros(STATISTICS), ones, ones, np.inf * ones)
-        floors = (PARAMS.floor * known.mean(axis=0)).clip(min=[0, PARAMS.min_spread_floor, 1e-3])
-        shift = max(PARAMS.noise_tolerance * noise, PARAMS.min_tolerance)
-        least = np.tile([shift, PARAMS.spread_tolerance, PARAMS.roughness_tolerance], 2)[:, None]
-        sides = _sides(known, floors)
+        usual = complete.mean(axis=0)
+        floors = (PARAMS.floor * usual).clip(min=[0, PARAMS.min_spread_floor, PARAMS.min_roughness_floor])
+        sides = _sides(complete, floors)
         levels = _levels(sides)
         areas, longest, _ = _largest(_sides(moving, floors), series.restarts, levels)
-        error = sides.std(axis=0) * np.sqrt(longest[:, MEDIAN] / len(known))
-        unsure = np.hypot(PARAMS.wander_tolerance * _wander(sides), PARAMS.error_tolerance * error[:, None])
-        youth = 1 + PARAMS.young_windows * window / len(known)
-        breadth = 1 + PARAMS.breadth * math.log(max(1, channels / 2))
-        limits = np.where(longest > PARAMS.endless * len(known), np.inf, _limits(areas))
-        return cls(window, floors, known.mean(axis=0), youth * breadth * np.hypot(least, unsure), levels, limits)
+        tolerances = _tolerances(sides, longest, window, noise, channels)
+        limits = np.where(longest > PARAMS.endless * len(complete), np.inf, _limits(areas))
+        return cls(window, floors, usual, tolerances, levels, limits)
 
     def is_consistent(self) -> bool:
         return self.window >= 1
 
     def update(self, series: Resampled) -> Self:
         """Accept the runs of more normal data. A new run that has not ended when they do is accepted for good."""
-        sides = _sides(_moving(series.values, series.given(), series.restarts, self.start())[0], self.floors)
-        if not len(known := sides[~np.isnan(sides).any(axis=1)]):
+        moving, _ = _moving(series, self.start())
+        sides = _sides(moving, self.floors)
+        complete = sides[~np.isnan(sides).any(axis=1)]
+        if not len(complete):
             return self
-        theirs = _levels(known)
-        levels = np.where(theirs > self.levels + self.tolerances / 2, theirs, self.levels)
-        levels = np.maximum.accumulate(levels, axis=1)
-        below = (levels[:, :, None] >= self.levels[:, None, :]).sum(axis=2) - 1  # a lower level's area is no smaller
-        earlier = np.take_along_axis(self.limits, below, axis=1)
-        areas, longest, last = _largest(sides, series.restarts, levels)
-        is_lasting = (longest > PARAMS.endless * len(known)) | (last == areas[:, :, -1])
-        is_new = areas[:, :, -1] > earlier + self._slack
-        limits = np.where(is_new, _limits(areas), np.maximum(earlier, PARAMS.margin * areas[:, :, -1]))
-        return self.replace(levels=levels, limits=np.where(is_lasting & is_new, np.inf, limits))
+        new_levels = _levels(complete)
+        has_risen = new_levels > self.levels + self.tolerances / 2
+        levels = np.maximum.accumulate(np.where(has_risen, new_levels, self.levels), axis=1)
+
+        # Each level starts from the limit of the old one just below it, whose areas are no smaller.
+        below = (levels[:, :, None] >= self.levels[:, None, :]).sum(axis=2) - 1
+        old_limits = np.take_along_axis(self.limits, below, axis=1)
+        areas, longest, open_areas = _largest(sides, series.restarts, levels)
+        largest = areas[:, :, -1]
+        is_new = largest > old_limits + self._slack
+        is_lasting = (longest > PARAMS.endless * len(complete)) | (open_areas == largest)
+        limits = np.where(is_new, _limits(areas), np.maximum(old_limits, PARAMS.margin * largest))
+        limits[is_new & is_lasting] = np.inf
+        return self.replace(levels=levels, limits=limits)
 
     def above_only(self) -> Self:
         """With no limit on a lower spread or roughness: for errors, which may well shrink. The mean keeps both."""
@@ -124,20 +135,33 @@ class Runs(Record):
         return self.replace(limits=limits)
 
     def start(self) -> Floats:
-        return np.zeros(RING + self.window)
+        return np.zeros(OPEN_RUNS_END + self.window)
 
     def advance(self, series: Resampled, memory: Floats) -> Excursions | None:
         """The excursions among the rows that were resampled, if there are any. Updates `memory` in place."""
-        moving, plateaus = _moving(series.values, series.given(), series.restarts, memory)
-        worst, count = _worst(_sides(moving, self.floors), series.restarts, *self._bounds, memory)
-        if not count:
+        moving, plateaus = _moving(series, memory)
+        levels, limits = self._bounds
+        open_runs = memory[SUMS_END:OPEN_RUNS_END].view(OPEN_RUNS)
+        worst = np.zeros(len(moving), WORST_RUN)
+        if not _follow(_sides(moving, self.floors), series.restarts, levels, limits, open_runs, worst):
             return None
-        rows = np.flatnonzero((series.places >= 0) & (worst[series.places, 0] > 1))
-        ratios, sides, levels, lengths = worst[series.places[rows]].T
-        statistics, levels = sides.astype(np.int64) % STATISTICS, np.where(sides < STATISTICS, levels, -levels)
-        bounds = np.where(statistics == MEAN, levels, np.exp(levels.clip(max=50)) - self.floors[statistics])
-        values, plateaus = moving[series.places[rows], statistics], plateaus[series.places[rows]]
-        return Excursions(rows, ratios, statistics, values, self.usual[statistics], bounds, lengths, plateaus)
+
+        rows = np.flatnonzero((series.places >= 0) & (worst["ratio"][series.places] > 1))
+        places = series.places[rows]
+        worst = worst[places]
+        statistics = worst["side"] % STATISTICS
+        signed = np.where(worst["side"] < STATISTICS, worst["level"], -worst["level"])
+        unlogged = np.exp(signed.clip(max=MAX_LOG)) - self.floors[statistics]
+        return Excursions(
+            rows=rows,
+            ratios=worst["ratio"],
+            statistics=statistics,
+            values=moving[places, statistics],
+            usual=self.usual[statistics],
+            bounds=np.where(statistics == MEAN, signed, unlogged),
+            lengths=worst["length"],
+            plateaus=plateaus[places],
+        )
 
     @cached_property
     def _slack(self) -> Floats:
@@ -150,13 +174,33 @@ class Runs(Record):
         return self.levels + self.tolerances, self.limits + self._slack
 
 
+def _moving(series: Resampled, memory: Floats) -> tuple[Floats, Floats]:
+    """The moving statistics and the plateaus of a series. Advances their parts of `memory`."""
+    sums = memory[:SUMS_END].view(SUMS)
+    return statistics_of(series.values, series.given(), series.restarts, sums, memory[OPEN_RUNS_END:])
+
+
 def _levels(sides: Floats) -> Floats:
-    return np.ascontiguousarray(np.quantile(sides[:: 1 + len(sides) // MAX_SAMPLES], PARAMS.quantiles, axis=0).T)
+    """(SIDES, LEVELS): the quantiles of each side."""
+    sample = sides[:: 1 + len(sides) // MAX_SAMPLES]
+    return np.ascontiguousarray(np.quantile(sample, PARAMS.quantiles, axis=0).T)
+
+
+def _tolerances(sides: Floats, longest: Floats, window: int, noise: float, channels: int) -> Floats:
+    """(SIDES, LEVELS): how far each level may drift. `longest` is the length of its longest run in training."""
+    of_mean = max(PARAMS.noise_tolerance * noise, PARAMS.min_tolerance)
+    least = np.tile([of_mean, PARAMS.spread_tolerance, PARAMS.roughness_tolerance], 2)[:, None]
+    sampling_error = sides.std(axis=0) * np.sqrt(longest[:, MEDIAN] / len(sides))
+    uncertainty = np.hypot(PARAMS.wander_tolerance * _wander(sides), PARAMS.error_tolerance * sampling_error[:, None])
+    youth = 1 + PARAMS.young_windows * window / len(sides)
+    breadth = 1 + PARAMS.breadth * math.log(max(1, channels / 2))
+    return np.asarray(youth * breadth * np.hypot(least, uncertainty))
 
 
 def _limits(areas: Floats) -> Floats:
     """Regular runs, such as the rests between beats, get a narrow margin; and runs that come by chance a wide one."""
-    largest, scale = areas[:, :, -1], areas[:, :, 1:].mean(axis=2) - areas[:, :, 0]
+    largest = areas[:, :, -1]
+    scale = areas[:, :, 1:].mean(axis=2) - areas[:, :, 0]
     return np.asarray(np.maximum(PARAMS.margin * largest, largest + PARAMS.tail_margin * scale))
 
 
@@ -168,46 +212,6 @@ def _wander(sides: Floats) -> Floats:
     parts = np.array_split(sides, PARAMS.parts)
     drift = np.ptp([part.mean(axis=0) for part in parts], axis=0) / sides.std(axis=0).clip(min=1e-9)
     return np.asarray(np.ptp([_levels(part) for part in parts], axis=0) * drift[:, None])
-
-
-@kernel
-def _moving(values: Floats, given: Bools, restarts: Bools, memory: Floats) -> tuple[Floats, Floats]:
-    """(samples, STATISTICS): the window's mean and standard deviation, and the root mean square of the last steps.
-
-    Each is NaN until it has samples enough. A step to or from an interpolated sample is left out: it is too smooth.
-    Also returns each sample's `_plateau`.
-    """
-    window, moving = len(memory) - RING, np.full((len(values), STATISTICS), np.nan)
-    plateaus = np.full(len(values), np.nan)
-    for row, value in enumerate(values):
-        if restarts[row]:
-            memory[:AREAS], memory[RING:] = 0, 0
-        if memory[SEEN] and given[row] and not math.isnan(memory[LAST]):
-            memory[STEPS + int(memory[STEPS_SEEN]) % ROUGHNESS_SPAN] = (value - memory[LAST]) ** 2
-            memory[STEPS_SEEN] += 1
-        memory[LAST], slot = value if given[row] else np.nan, RING + int(memory[SEEN]) % window
-        memory[SUM] += value - memory[slot]
-        memory[SQUARES] += value**2 - memory[slot] ** 2
-        memory[slot] = value
-        memory[SEEN] += 1
-        if memory[SEEN] >= window:
-            moving[row, MEAN] = mean = memory[SUM] / window
-            moving[row, SPREAD] = math.sqrt(max(memory[SQUARES] / window - mean**2, 0.0))
-            if memory[STEPS_SEEN] >= ROUGHNESS_SPAN and given[row]:
-                moving[row, ROUGHNESS] = math.sqrt(memory[STEPS:AREAS].sum() / ROUGHNESS_SPAN)
-                plateaus[row] = _plateau(memory)
-    return moving, plateaus
-
-
-@inlined
-def _plateau(memory: Floats) -> float:
-    """The latest sample that repeats the one before it, if nearly all of the last ones do; and else NaN."""
-    repeats, latest = 0, 0
-    for back in range(ROUGHNESS_SPAN, 0, -1):
-        if memory[STEPS + (int(memory[STEPS_SEEN]) - back) % ROUGHNESS_SPAN] == 0:
-            repeats, latest = repeats + 1, back
-    slot = RING + (int(memory[SEEN]) - latest) % (len(memory) - RING)
-    return float(memory[slot]) if repeats >= FLAT_STEPS else math.nan
 
 
 @kernel
@@ -224,7 +228,9 @@ def _sides(moving: Floats, floors: Floats) -> Floats:
 @kernel
 def _largest(sides: Floats, restarts: Bools, levels: Floats) -> tuple[Floats, Floats, Floats]:
     """For each level, the `TAIL + 1` largest areas, ascending; the longest run; and the area of the run left open."""
-    largest, longest, last = np.zeros((SIDES, LEVELS, TAIL + 1)), np.zeros(levels.shape), np.zeros(levels.shape)
+    largest = np.zeros((SIDES, LEVELS, TAIL + 1))
+    longest = np.zeros(levels.shape)
+    open_areas = np.zeros(levels.shape)
     for side in range(SIDES):
         for level in range(LEVELS):
             area = length = 0.0
@@ -234,11 +240,12 @@ def _largest(sides: Floats, restarts: Bools, levels: Floats) -> tuple[Floats, Fl
                     _insert(area, largest[side, level])
                     area = length = 0.0
                 elif excess > 0:
-                    area, length = area + excess, length + 1
+                    area += excess
+                    length += 1
                     longest[side, level] = max(longest[side, level], length)
             _insert(area, largest[side, level])
-            last[side, level] = area
-    return largest, longest, last
+            open_areas[side, level] = area
+    return largest, longest, open_areas
 
 
 @inlined
@@ -252,21 +259,26 @@ def _insert(value: float, ascending: Floats) -> None:
 
 
 @kernel
-def _worst(sides: Floats, restarts: Bools, levels: Floats, limits: Floats, memory: Floats) -> tuple[Floats, int]:
-    """(samples, 4): the highest ratio of area to limit, with its run's side, level and length; and how many pass 1."""
-    worst, count = np.zeros((len(sides), 4)), 0
+def _follow(sides: Floats, restarts: Bools, levels: Floats, limits: Floats, memory: Records, worst: Records) -> int:
+    """Advance the `OPEN_RUNS`, and fill in each sample's `WORST_RUN`. Returns how many samples are beyond a limit."""
+    areas = memory[0].areas
+    lengths = memory[0].lengths
+    count = 0
     for row in range(len(sides)):
+        run = worst[row]
         for side in range(SIDES):
             for level in range(LEVELS):
-                excess, at = sides[row, side] - levels[side, level], side * LEVELS + level
+                excess = sides[row, side] - levels[side, level]
                 if restarts[row] or excess <= 0:
-                    memory[AREAS + at] = memory[LENGTHS + at] = 0
-                elif excess > 0:
-                    memory[AREAS + at] += excess
-                    memory[LENGTHS + at] += 1
-                    ratio = memory[AREAS + at] / limits[side, level]
-                    if ratio > worst[row, 0]:
-                        worst[row, 0], worst[row, 1] = ratio, side
-                        worst[row, 2], worst[row, 3] = levels[side, level], memory[LENGTHS + at]
-        count += worst[row, 0] > 1
-    return worst, count
+                    areas[side, level] = lengths[side, level] = 0
+                elif excess > 0:  # NaN leaves the run as it is
+                    areas[side, level] += excess
+                    lengths[side, level] += 1
+                    ratio = areas[side, level] / limits[side, level]
+                    if ratio > run.ratio:
+                        run.ratio = ratio
+                        run.side = side
+                        run.level = levels[side, level]
+                        run.length = lengths[side, level]
+        count += run.ratio > 1
+    return count

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from amiss.core.arrays import Floats
+from amiss.core.arrays import Floats, Records
 from amiss.errors import AmissError, check_count
 from amiss.signals.hankel import twiddles_for
-from amiss.signals.subspace import CUT, NEGLIGIBLE, UNIT, track
+from amiss.signals.memory import floats_in
+from amiss.signals.subspace import COUNTERS, NEGLIGIBLE, TINY, track
 
 Score = Literal["book", "frobenius"]
 
@@ -56,7 +57,8 @@ def sst(
         True
     """
     _check_options(window, columns, lag, rank, score)
-    values, needed = _as_series(x), window + columns + lag - 1
+    values = _as_series(x)
+    needed = window + columns + lag - 1
     if len(values) < needed:
         raise AmissError(
             f"sst needs window + columns + lag - 1 = {needed} samples, and has {len(values)}: "
@@ -115,7 +117,8 @@ def _check_options(window: int, columns: int, lag: int, rank: int, score: str = 
     check_count("window", window, least=2)
     check_count("columns", columns)
     check_count("lag", lag)
-    if check_count("rank", rank) > (most := min(window - 1, columns)):
+    most = min(window - 1, columns)
+    if check_count("rank", rank) > most:
         raise AmissError(f"rank must be under window and at most columns, so {most} at most, not {rank}")
     if score not in ("book", "frobenius"):
         raise AmissError(f"score must be 'book' or 'frobenius', not {score!r}")
@@ -129,8 +132,8 @@ def start(window: int, columns: int, lag: int, rank: int, cut: float = NEGLIGIBL
     _check_options(window, columns, lag, rank)
     memory = np.zeros(_layout(window, columns, lag, rank)[-1])
     counters, _, basis, _ = _parts(memory, window, columns, lag, rank)
-    counters[UNIT] = 1e-300  # so the first sample that is not 0 sets the scale
-    counters[CUT] = cut
+    counters["unit"] = TINY  # so the first sample that is not 0 sets the scale
+    counters["cut"] = cut
     basis[:, 0] = np.eye(len(basis), window)
     return memory
 
@@ -143,36 +146,43 @@ def advance(x: Floats, memory: Floats, window: int, columns: int, lag: int, rank
 
 
 def _layout(window: int, columns: int, lag: int, rank: int) -> tuple[int, int, int, int]:
-    """Where each part of the memory ends."""
-    counters = 5
-    recent = counters + window + columns
-    basis = recent + (min(rank + SPARE_VECTORS, window) + 2) * 2 * window
-    return counters, recent, basis, basis + lag * rank * window
+    """Where each part of the memory ends: the counters, the recent samples, the basis and the past subspaces."""
+    vectors = min(rank + SPARE_VECTORS, window) + 2  # with the room to widen the basis
+    counters_end = floats_in(COUNTERS)
+    recent_end = counters_end + window + columns
+    basis_end = recent_end + vectors * 2 * window
+    return counters_end, recent_end, basis_end, basis_end + lag * rank * window
 
 
-def _parts(memory: Floats, window: int, columns: int, lag: int, rank: int) -> tuple[Floats, Floats, Floats, Floats]:
+def _parts(memory: Floats, window: int, columns: int, lag: int, rank: int) -> tuple[Records, Floats, Floats, Floats]:
     """The memory as the four arrays that `track` updates."""
-    counters, recent, basis, history = _layout(window, columns, lag, rank)
-    if memory.shape != (history,):
+    counters_end, recent_end, basis_end, size = _layout(window, columns, lag, rank)
+    if memory.shape != (size,):
         raise AmissError("this SST state was made with another window, columns, lag or rank: start a new one")
-    vectors, subspaces = memory[recent:basis].reshape(-1, 2, window), memory[basis:].reshape(lag, rank, window)
-    return memory[:counters], memory[counters:recent], vectors, subspaces
+    counters = memory[:counters_end].view(COUNTERS)
+    recent = memory[counters_end:recent_end]
+    basis = memory[recent_end:basis_end].reshape(-1, 2, window)
+    history = memory[basis_end:].reshape(lag, rank, window)
+    return counters, recent, basis, history
 
 
 def _as_series(x: ArrayLike) -> Floats:
+    """Convert to floats, and refuse anything but one channel of finite, real numbers."""
     try:
         values = np.asarray(x).astype(np.float64, casting="unsafe" if np.isrealobj(x) else "safe")
     except (TypeError, ValueError) as error:
         raise AmissError(f"sst takes real numbers: {error}") from error
     if values.ndim != 1:
         raise AmissError(f"sst takes one channel, not an array of shape {values.shape}: pass one column")
-    if not (finite := np.isfinite(values)).all():
-        row = int(finite.argmin())
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        row = int(is_finite.argmin())
         raise AmissError(f"sample {row} is {values[row]}: sst needs finite values, so fill or drop it")
     return values
 
 
 def _by_definition(x: Floats, window: int, columns: int, lag: int, rank: int, frobenius: bool) -> Floats:
+    """The scores by an SVD at every sample: slow, and the specification of the tracker."""
     scores = np.full(len(x), np.nan)
     subspaces: deque[Floats] = deque(maxlen=int(lag) + 1)
     matrices = sliding_window_view(sliding_window_view(x, window), columns, axis=0)
@@ -190,4 +200,5 @@ def _distance(past: Floats, present: Floats, frobenius: bool) -> float:
     if not cosines.size:
         return float(any(cosines.shape))
     shared = np.sum(cosines**2) / max(cosines.shape) if frobenius else np.linalg.norm(cosines, 2) ** 2
-    return float(1 - shared) if 1 - shared > NEGLIGIBLE else 0.0
+    score = float(1 - shared)
+    return score if score > NEGLIGIBLE else 0.0

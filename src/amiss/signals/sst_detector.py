@@ -6,28 +6,35 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amiss.core.arrays import Floats
+from amiss.core.arrays import Floats, Records
 from amiss.errors import check_count
 from amiss.items.rows import Rows
 from amiss.signals import spectrum
-from amiss.signals.detector import CHANGING, ChannelModel, SignalDetector
+from amiss.signals.channel import ChannelModel
+from amiss.signals.detector import SignalDetector
+from amiss.signals.findings import Fault, unjudged
 
 MAX_RANK = 5
-ENERGY = 0.9  # the share of the normal windows' energy that the default rank holds
-MIN_SCALE = 0.001
+ENERGY = 0.9  # the share of the normal windows' energy that the default rank holds: more would only follow the noise
+MAX_WINDOWS = 499  # that are sampled to choose the rank
+USUAL = 0.99  # the quantile of training's scores that is scaled to 1
+MIN_SCALE = 0.001  # a noiseless wave scores 0 throughout
 
 
 class Subspaces(ChannelModel):
     """Scores the Frobenius form, with as many columns as the window is long and a lag of half that."""
 
     rank: int
-    scale: float  # the 99th percentile in training
+    scale: float  # the score that counts as 1
 
     @classmethod
     def fit(cls, pieces: list[Floats], window: int, rank: int | None) -> tuple[Self, Floats]:
-        model = cls(window, _rank(pieces, window) if rank is None else check_count("rank", rank), 1.0)
+        rank = _rank(pieces, window) if rank is None else check_count("rank", rank)
+        model = cls(window, rank, scale=1.0)
         scores = model.scores_of(pieces)
-        scale = max(float(np.nanquantile(scores, 0.99)), MIN_SCALE) if np.isfinite(scores).any() else 1.0
+        scale = 1.0
+        if np.isfinite(scores).any():
+            scale = max(float(np.nanquantile(scores, USUAL)), MIN_SCALE)
         return model.replace(scale=scale), scores / scale
 
     def is_consistent(self) -> bool:
@@ -37,19 +44,28 @@ class Subspaces(ChannelModel):
         return self, self.scores_of(pieces)
 
     @property
+    def lag(self) -> int:
+        return self.window // 2
+
+    @property
     def receptive_field(self) -> int:
-        return 2 * self.window + self.window // 2
+        return 2 * self.window + self.lag
 
     def start(self) -> Floats:
-        return spectrum.start(self.window, self.window, self.window // 2, self.rank)
+        return spectrum.start(self.window, self.window, self.lag, self.rank)
 
-    def advance(self, values: Floats, memory: Floats) -> Floats:
-        scores = spectrum.advance(values, memory, self.window, self.window, self.window // 2, self.rank, True)
-        faults, expected = np.full(len(values), CHANGING), np.full(len(values), np.nan)
-        return np.column_stack([scores / self.scale, faults, values, expected])
+    def advance(self, values: Floats, memory: Floats) -> Records:
+        scores = spectrum.advance(values, memory, self.window, self.window, self.lag, self.rank, frobenius=True)
+        findings = unjudged(len(values))
+        findings["score"] = scores / self.scale
+        findings["fault"] = Fault.CHANGING
+        findings["value"] = values
+        return findings
 
 
 class Sst(SignalDetector):
+    """Alarms while a pattern changes, and falls quiet once the new one fills both matrices."""
+
     method: ClassVar[str] = "sst"
     submodels: tuple[Subspaces, ...]
 
@@ -59,10 +75,12 @@ class Sst(SignalDetector):
 
 
 def _rank(pieces: list[Floats], window: int) -> int:
-    """How many directions hold 90% of the normal windows' energy. More would only follow the noise."""
+    """How many directions hold the share `ENERGY` of the normal windows' energy."""
     longest = max(pieces, key=len)
     if len(longest) < window:
         return 1
     windows = sliding_window_view(longest, window)
-    energies = np.cumsum(np.linalg.svd(windows[:: 1 + len(windows) // 499], compute_uv=False) ** 2)
-    return min(1 + int(np.searchsorted(energies, ENERGY * energies[-1])), MAX_RANK, window // 2)
+    sample = windows[:: 1 + len(windows) // MAX_WINDOWS]
+    energies = np.cumsum(np.linalg.svd(sample, compute_uv=False) ** 2)
+    needed = 1 + int(np.searchsorted(energies, ENERGY * energies[-1]))
+    return min(needed, MAX_RANK, window // 2)

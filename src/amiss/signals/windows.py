@@ -6,24 +6,30 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from amiss.core.arrays import Floats, Ints
+from amiss.core.arrays import Floats, Ints, Records
 from amiss.core.storage.records import Record, Shape, are_offsets
 from amiss.signals import profile
-from amiss.signals.detector import LEVEL, SHAPE, SPREAD, ChannelModel
+from amiss.signals.channel import ChannelModel
+from amiss.signals.findings import Fault, unjudged
 from amiss.signals.period import period_of
 from amiss.signals.profile import Distance, Matches, Terms
 
-MAX_SAMPLES = 20_000  # of one recording, or 40 windows if that is more: each new window is compared with all
+MAX_SAMPLES = 20_000  # that are kept of one recording, since each new window is compared with all
+MIN_KEPT_WINDOWS = 40  # end to end, even if they are more samples than that
+CUT_WINDOWS = 8  # in each of the cuts that are kept of a longer recording
 LENGTHS = {8: 1.0, 24: 1.0, 72: 1.0, 216: 0.8}  # with their weights. A long window tells less exactly where a fault is.
 PERIODS_A_LENGTH = 2.5  # a longer window shows nothing new, and would only draw out each alarm
+ALWAYS_UP_TO = 72  # a short period may be a mere ripple, so it rules out no length up to this
 WINDOWS_A_LENGTH = 20  # that a recording must hold
 RAW_WEIGHT = 0.5  # for level and gain, which drift in healthy signals too
 RAW_SHARE = 0.25  # of the score, from which the raw distance may give the reason
 USUAL = 0.99  # the quantile of a view's distances in training that scores 1, before its weight
-MIN_SCALE = 0.001
+MIN_SCALE = 0.001  # the distances of a noiseless wave are only rounding errors
 
 
 class View(Record):
+    """One way to compare windows."""
+
     length: int
     distance: Distance
     scale: float  # the distance that scores 1
@@ -38,15 +44,17 @@ class Windows(ChannelModel):
 
     @classmethod
     def fit(cls, pieces: list[Floats], window: int, is_chosen: bool = False) -> tuple[Self, Floats]:
-        """A window that the user `is_chosen` is the only length."""
+        """Keep the segments, and scale each view by its distances among them.
+
+        If the `window` `is_chosen` by the user, it is the only length.
+        """
         lengths = {window: 1.0} if is_chosen else _lengths_for(pieces)
         views = *(View(length, "centred", 1.0) for length in lengths), View(window, "raw", 1.0)
-        draft, distances = cls(window, np.empty(0), np.empty(0, np.int64), views)._joined(pieces)
-        scaled = []
-        for view, weight, own in zip(views, [*lengths.values(), RAW_WEIGHT], distances, strict=True):
-            usual = np.nanquantile(own, USUAL) if np.isfinite(own).any() else 1.0
-            scaled.append(view.replace(scale=max(float(usual), MIN_SCALE) / weight))
-        model = draft.replace(views=tuple(scaled))
+        weights = *lengths.values(), RAW_WEIGHT
+        empty = cls(window, np.empty(0), np.empty(0, np.int64), views)
+        draft, distances = empty._joined(pieces)
+        scales = [_usual(of_view) / weight for of_view, weight in zip(distances, weights, strict=True)]
+        model = draft.replace(views=tuple(view.replace(scale=scale) for view, scale in zip(views, scales, strict=True)))
         return model, np.fmax.reduce(model._scores(distances))
 
     def is_consistent(self) -> bool:
@@ -70,64 +78,87 @@ class Windows(ChannelModel):
     def start(self) -> Floats:
         return np.full(self.receptive_field - 1, np.nan)
 
-    def advance(self, values: Floats, memory: Floats) -> Floats:
+    def advance(self, values: Floats, memory: Floats) -> Records:
         series = np.concatenate([memory, values])
         memory[:] = series[len(values) :]
-        series = series[np.isnan(series).sum() :]
+        series = series[np.isnan(series).sum() :]  # a young memory begins with NaN
         distances = np.full((len(self.views), len(values)), np.nan)
-        lasts = np.zeros(distances.shape, np.int64)  # the last sample of each nearest window
+        match_ends = np.zeros(distances.shape, np.int64)
         for at, view in enumerate(self.views):
             recent = series[-(len(values) + view.length - 1) :]
             if min(len(recent), len(self.samples)) >= view.length:
-                found = self._match(at, recent)
-                distances[at, -len(found.starts) :] = found.distances
-                lasts[at, -len(found.starts) :] = found.starts + view.length - 1
-        return self._findings(series, distances, lasts)
+                matches = self._match(at, recent)
+                distances[at, -len(matches.starts) :] = matches.distances
+                match_ends[at, -len(matches.starts) :] = matches.starts + view.length - 1
+        return self._findings(series, distances, match_ends)
 
-    def _findings(self, series: Floats, distances: Floats, lasts: Ints) -> Floats:
-        """A fault is one of level or spread if that explains most of a high raw distance."""
-        scores, count = self._scores(distances), distances.shape[1]
-        findings = np.full((count, 4), np.nan)
-        if not len(rows := np.flatnonzero(~np.isnan(scores).all(axis=0))):
+    def _findings(self, series: Floats, distances: Floats, match_ends: Ints) -> Records:
+        """Describe the last samples of a series, each by its highest view.
+
+        `distances` and `match_ends` are (views, samples): how far the nearest normal window is, and its last sample.
+        """
+        scores = self._scores(distances)
+        count = distances.shape[1]
+        findings = unjudged(count)
+        rows = np.flatnonzero(~np.isnan(scores).all(axis=0))
+        if not len(rows):
             return findings
-        leading = np.nan_to_num(scores[:, rows]).argmax(axis=0)
-        findings[rows, 0] = scores[leading, rows]
-        findings[rows, 1] = SHAPE
-        findings[rows, 2] = series[rows - count]
-        findings[rows, 3] = self.samples[lasts[leading, rows]]
-        if len(rows := np.flatnonzero((scores[-1] > RAW_WEIGHT) & (scores[-1] > RAW_SHARE * findings[:, 0]))):
-            own = np.array(profile.moments(series, self.window))[:, rows - count]
-            usual = self._normal_moments[:, lasts[-1, rows] - self.window + 1]
-            which = np.abs(own - usual).argmax(axis=0), np.arange(len(rows))
-            is_offset = np.abs(own - usual)[which] > distances[-1, rows] / 2
-            described = np.column_stack([np.array([LEVEL, SPREAD])[which[0]], own[which], usual[which]])
-            findings[rows[is_offset], 1:] = described[is_offset]
+        highest = np.nan_to_num(scores[:, rows]).argmax(axis=0)
+        findings["score"][rows] = scores[highest, rows]
+        findings["fault"][rows] = Fault.SHAPE
+        findings["value"][rows] = series[rows - count]
+        findings["expected"][rows] = self.samples[match_ends[highest, rows]]
+
+        raw_scores = scores[-1]
+        rows = np.flatnonzero((raw_scores > RAW_WEIGHT) & (raw_scores > RAW_SHARE * findings["score"]))
+        if len(rows):
+            self._blame_moments(findings, rows, series, distances[-1, rows], match_ends[-1, rows])
         return findings
 
+    def _blame_moments(self, findings: Records, rows: Ints, series: Floats, distances: Floats, ends: Ints) -> None:
+        """Call a fault one of level or of spread, where that makes up over half of the raw distance at these `rows`."""
+        moments = np.array(profile.moments(series, self.window))[:, rows - len(findings)]
+        expected = self._normal_moments[:, ends - self.window + 1]
+        gaps = np.abs(moments - expected)  # (2, rows): of the means, and of the standard deviations
+        told = np.flatnonzero(gaps.max(axis=0) > distances / 2)
+        moment = gaps.argmax(axis=0)[told]
+        findings["fault"][rows[told]] = np.where(moment == 0, Fault.LEVEL, Fault.SPREAD)
+        findings["value"][rows[told]] = moments[moment, told]
+        findings["expected"][rows[told]] = expected[moment, told]
+
     def _joined(self, pieces: list[Floats]) -> tuple[Self, Floats]:
-        """The model with more segments; and (views, samples), each new window's distance from those apart from it."""
-        starts, shortest = np.cumsum([0, *map(len, pieces)]), min(view.length for view in self.views)
-        kept = _subsampled([(a, b) for a, b in pairwise(starts) if b - a >= shortest], self.receptive_field)
-        series, distances = np.concatenate([np.empty(0), *pieces]), np.full((len(self.views), starts[-1]), np.nan)
-        offsets = len(self.samples) + np.cumsum([0, *(b - a for a, b in kept)])
-        samples = np.concatenate([self.samples, *(series[a:b] for a, b in kept)])
+        """Return the model with more segments, and the distances (views, samples) of their windows.
+
+        Each is measured to the nearest window that does not overlap it, and is NaN if it was not kept.
+        """
+        series = np.concatenate([np.empty(0), *pieces])
+        shortest = min(view.length for view in self.views)
+        bounds = pairwise(np.cumsum([0, *map(len, pieces)]))
+        kept = _subsampled([(start, stop) for start, stop in bounds if stop - start >= shortest], self.receptive_field)
+        offsets = len(self.samples) + np.cumsum([0, *(stop - start for start, stop in kept)])
+        samples = np.concatenate([self.samples, *(series[start:stop] for start, stop in kept)])
         model = self.replace(samples=samples, ends=np.r_[self.ends, offsets[1:]].astype(np.int64))
-        for (a, b), offset in zip(kept, offsets, strict=False):
+
+        distances = np.full((len(self.views), len(series)), np.nan)
+        for (start, stop), offset in zip(kept, offsets[:-1], strict=True):
             for at, view in enumerate(self.views):
-                if b - a >= view.length:
-                    distances[at, a + view.length - 1 : b] = model._match(at, series[a:b], int(offset)).distances
+                if stop - start >= view.length:
+                    matches = model._match(at, series[start:stop], int(offset))
+                    distances[at, start + view.length - 1 : stop] = matches.distances
         return model, distances
 
-    def _match(self, at: int, series: Floats, own: int | None = None) -> Matches:
+    def _match(self, at: int, series: Floats, position: int | None = None) -> Matches:
+        """The nearest normal windows by the view `at`. `position` is the series' own among the samples, if any."""
         view = self.views[at]
-        return profile.nearest(series, Terms.of(series, view.length, view.distance), self.samples, self._terms[at], own)
+        terms = Terms.of(series, view.length, view.distance)
+        return profile.nearest(series, terms, self.samples, self._terms[at], position)
 
     def _scores(self, distances: Floats) -> Floats:
         return np.asarray(distances / [[view.scale] for view in self.views])
 
     @cached_property
     def _terms(self) -> dict[int, Terms]:
-        """Of the normal windows, for each view that has any."""
+        """The terms of the normal windows, for each view that has any."""
         views = {at: view for at, view in enumerate(self.views) if view.length <= len(self.samples)}
         return {
             at: Terms.of(self.samples, view.length, view.distance).within(self.ends, view.length)
@@ -139,18 +170,28 @@ class Windows(ChannelModel):
         return np.array(profile.moments(self.samples, self.window))
 
 
+def _usual(distances: Floats) -> float:
+    """The top of the normal range of one view's distances."""
+    if not np.isfinite(distances).any():
+        return 1.0
+    return max(float(np.nanquantile(distances, USUAL)), MIN_SCALE)
+
+
 def _lengths_for(pieces: list[Floats]) -> dict[int, float]:
-    """Those of the `LENGTHS` that suit a recording. A short period, which may be a ripple, rules out only the last."""
+    """Those of the `LENGTHS` that suit a recording's period and its size. The shortest always does."""
     series = np.concatenate([np.empty(0), *pieces])
-    by_period = max(sorted(LENGTHS)[2], PERIODS_A_LENGTH * (period_of(series) or np.inf))
-    longest = max(min(LENGTHS), min(by_period, len(series) / WINDOWS_A_LENGTH))
+    by_period = max(ALWAYS_UP_TO, PERIODS_A_LENGTH * (period_of(series) or np.inf))
+    by_size = len(series) / WINDOWS_A_LENGTH
+    longest = max(min(LENGTHS), min(by_period, by_size))
     return {length: weight for length, weight in LENGTHS.items() if length <= longest}
 
 
 def _subsampled(segments: list[tuple[int, int]], window: int) -> list[tuple[int, int]]:
-    """All the segments, or cuts of eight windows from all over a long recording."""
-    most, size = max(MAX_SAMPLES, 40 * window), 8 * window
-    if sum(b - a for a, b in segments) <= most:
+    """All the segments, as (start, stop); or, of a long recording, cuts from all over it."""
+    budget = max(MAX_SAMPLES, MIN_KEPT_WINDOWS * window)
+    if sum(stop - start for start, stop in segments) <= budget:
         return segments
-    cuts = [(start, min(start + size, b)) for a, b in segments for start in range(a, b - window + 1, size)]
-    return [cuts[k] for k in np.unique(np.linspace(0, len(cuts) - 1, most // size).astype(int))]
+    size = CUT_WINDOWS * window
+    cuts = [(at, min(at + size, stop)) for start, stop in segments for at in range(start, stop - window + 1, size)]
+    chosen = np.unique(np.linspace(0, len(cuts) - 1, budget // size).astype(int))
+    return [cuts[at] for at in chosen]

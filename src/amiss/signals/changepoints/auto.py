@@ -16,7 +16,7 @@ from amiss.signals.changepoints.significance import Significance
 MIN_PATTERN = 200  # samples: fewer are searched only for changes of level
 QUERIES = 2400  # windows of each width whose best matches are sought; half as many in a tile
 LONG = 50_000  # a longer series is searched tile by tile
-TILE = 12_500
+TILE = 12_500  # samples
 MARGIN = 3000  # what a tile's search sees beyond each of its ends
 SAME_EVENT = 400  # two searches of a long series place one change no further apart than this
 
@@ -29,11 +29,11 @@ class _Series(NamedTuple):
     shape: Floats
 
     def between(self, start: int, stop: int) -> "_Series":
-        return _Series(*(each[start:stop] for each in self))
+        return _Series(*(values[start:stop] for values in self))
 
     def averaged(self, factor: int) -> "_Series":
         count = len(self.level) // factor
-        return _Series(*(each[: count * factor].reshape(count, factor, -1).mean(axis=1) for each in self))
+        return _Series(*(values[: count * factor].reshape(count, factor, -1).mean(axis=1) for values in self))
 
 
 def find(values: Floats, lenient: bool = False, adjusted: Floats | None = None) -> list[Change]:
@@ -60,8 +60,8 @@ def _search(series: _Series, lenient: bool, searches: int, queries: int) -> list
             costs.append(ShapeCost(series.shape[:, channel], channel, queries))
         return costs
 
-    each_channel = parallel.each(costs_of, range(channels), channels * 100 * min(queries, length))
-    costs = [cost for own in each_channel for cost in own]
+    by_channel = parallel.each(costs_of, range(channels), channels * 100 * min(queries, length))
+    costs = [cost for of_channel in by_channel for cost in of_channel]
     return BinarySegmentation(costs, Significance(channels * searches, lenient)).changes(length)
 
 
@@ -72,22 +72,22 @@ def _in_tiles(series: _Series, lenient: bool) -> list[Change]:
     changes: list[Change] = []
     for start, stop in pairwise(length * tile // tiles for tile in range(tiles + 1)):
         offset = max(0, start - MARGIN)
-        known = [change.row for change in changes if change.row > offset]
+        rows_so_far = [change.row for change in changes if change.row > offset]
         for change in _search(series.between(offset, stop + MARGIN), lenient, tiles, QUERIES // 2):
             row = offset + change.row
-            is_new = all(abs(row - other) > SAME_EVENT for other in known)
+            is_new = all(abs(row - other) > SAME_EVENT for other in rows_so_far)
             if is_new and start - SAME_EVENT <= row < stop + SAME_EVENT:
                 changes.append(change._replace(row=row))
     return sorted(changes)
 
 
-def _between(known: list[Change], series: _Series, lenient: bool) -> list[Change]:
+def _between(in_tiles: list[Change], series: _Series, lenient: bool) -> list[Change]:
     """Downsample each long segment between changes to one tile, and search it for faint or slow changes."""
-    bounds = pairwise([0, *(change.row for change in known), len(series.level)])
+    bounds = pairwise([0, *(change.row for change in in_tiles), len(series.level)])
     stretches = [(start + SAME_EVENT, stop - SAME_EVENT) for start, stop in bounds if stop - start > 3 * TILE]
     changes = []
     for start, stop in stretches:
         factor = math.ceil((stop - start) / TILE)
-        found = _search(series.between(start, stop).averaged(factor), lenient, len(stretches) + 1, QUERIES // 2)
-        changes += [change._replace(row=start + factor * change.row) for change in found]
+        coarse = _search(series.between(start, stop).averaged(factor), lenient, len(stretches) + 1, QUERIES // 2)
+        changes += [change._replace(row=start + factor * change.row) for change in coarse]
     return changes

@@ -85,8 +85,10 @@ class BinarySegmentation:
     def _judge(self, split: Split) -> Change:
         """A split as a change of the sort, and in the channel, where it is strongest."""
         if split not in self._judged:
-            each = (Change(split.row, cost.sort, cost.channel, self.test.strength(cost, split)) for cost in self.costs)
-            self._judged[split] = max(each, key=lambda change: change.strength)
+            changes = (
+                Change(split.row, cost.sort, cost.channel, self.test.strength(cost, split)) for cost in self.costs
+            )
+            self._judged[split] = max(changes, key=lambda change: change.strength)
         return self._judged[split]
 
 

@@ -14,6 +14,11 @@ class Change(NamedTuple):
     strength: float  # the test's statistic over its threshold
 
 
+def threshold_share(lenient: bool) -> float:
+    """The share of its threshold that a change must reach, for sst and cusum."""
+    return LENIENT if lenient else 1.0
+
+
 def strongest_apart(changes: list[Change], min_distance: int) -> list[Change]:
     """Non-maximum suppression: drop each change nearer than `min_distance` rows to a stronger one that is kept."""
     kept: list[Change] = []

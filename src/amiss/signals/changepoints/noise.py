@@ -9,6 +9,12 @@ MAD_TO_SIGMA = 1.4826  # a normal variable's standard deviation over its median 
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 MAX_WILD = 8  # samples in one series, and at most a tenth of it
 WILD = 10.0  # times as far from the running median as any other sample
+SPIKE = 2.5  # standard deviations from the running median
+MEDIAN_REACH = 3  # samples on each side, of the running median
+MAX_BLOCK = 256  # samples, of the blocks whose sums show the long-run noise
+MIN_BLOCKS = 48  # of one size, so that a few changes do not move their median
+MIN_VARIANCE = 0.1  # times the series' own variance: the long-run variance is no less,
+MAX_VARIANCE = 5  # and no more than this
 
 
 def block_contrasts(totals: Floats, size: int) -> Floats:
@@ -21,12 +27,13 @@ def long_run_deviation(values: Floats) -> float:
     totals = np.r_[0, values.cumsum()]
     variance = 0.0
     size = 1
-    while size <= max(1, min(256, len(values) / 48)):
+    while size <= max(1, min(MAX_BLOCK, len(values) / MIN_BLOCKS)):
         contrasts = block_contrasts(totals, size)[:: max(1, size // 4)]
         typical = np.median((contrasts - np.median(contrasts)) ** 2) / MEDIAN_SQUARE
         variance = max(variance, float(typical) / (2 * size))
         size = max(size + 1, size * 3 // 2)
-    return float(np.sqrt(np.clip(variance, 0.1 * values.var(), 5 * values.var()))) or 1.0
+    bounded = np.clip(variance, MIN_VARIANCE * values.var(), MAX_VARIANCE * values.var())
+    return float(np.sqrt(bounded)) or 1.0
 
 
 def blip_variance(values: Floats) -> float:
@@ -48,12 +55,13 @@ def without_wild_samples(values: Floats) -> Floats:
 
 
 def without_spikes(values: Floats) -> Floats:
-    """Each sample clipped to within 2.5 standard deviations of the running median."""
+    """Each sample clipped to within `SPIKE` standard deviations of the running median."""
     steps = np.abs(np.diff(values))
     sigma = (MAD_TO_SIGMA * np.median(steps) or np.sqrt(np.mean(steps**2))) / np.sqrt(2)
     middle = _running_median(values)
-    return np.asarray(values.clip(middle - 2.5 * sigma, middle + 2.5 * sigma))
+    return np.asarray(values.clip(middle - SPIKE * sigma, middle + SPIKE * sigma))
 
 
 def _running_median(values: Floats) -> Floats:
-    return np.asarray(np.sort(sliding_window_view(np.pad(values, 3, mode="reflect"), 7))[:, 3])
+    windows = sliding_window_view(np.pad(values, MEDIAN_REACH, mode="reflect"), 2 * MEDIAN_REACH + 1)
+    return np.asarray(np.sort(windows)[:, MEDIAN_REACH])

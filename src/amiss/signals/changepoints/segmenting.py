@@ -18,15 +18,20 @@ from amiss.signals.changepoints.sides import describe
 METHODS = "auto", "sst", "cusum"
 MAX_GAP = 8  # samples: a longer interpolation would look like a change of its own
 MIN_FIT_SAMPLES = 10
+ROUNDING = 1e-14  # of a channel's size: one whose range is less is a constant
+TINY = 1e-300  # in place of a divisor of 0
 
 
 class Described(NamedTuple):
+    """A change, with a figure for each side in the channel's own units."""
+
     change: Change
     before: float  # the mean, the standard deviation, or the period in samples (NaN if there is none)
     after: float
 
 
 def check_method(method: str, window: int | None) -> None:
+    """Refuse an unknown method, or a window for one that takes none."""
     if method not in METHODS:
         raise AmissError(f"there is no method {method!r} for changes; {suggestion(str(method), METHODS)}")
     if method == "auto" and window is not None:
@@ -35,13 +40,14 @@ def check_method(method: str, window: int | None) -> None:
 
 def find(recording: Rows, method: str, window: int | None, lenient: bool) -> list[Described]:
     """The changes in a recording that may have gaps. Their rows and channels are the recording's own."""
-    values, seconds = recording.values, recording.seconds
-    if len(present := np.flatnonzero(np.isfinite(values).any(axis=1))) < MIN_FIT_SAMPLES:
+    seconds = recording.seconds
+    present = np.flatnonzero(np.isfinite(recording.values).any(axis=1))
+    if len(present) < MIN_FIT_SAMPLES:
         raise AmissError(f"finding changes takes at least {MIN_FIT_SAMPLES} samples, and there are {len(present)}")
-    values = _tamed(values)
+    values = _tamed(recording.values)
     filled, rows = _filled(values, seconds, present)
-    sizes = np.abs(filled).max(axis=0).clip(min=1e-300)
-    varying = np.flatnonzero(np.ptp(filled / sizes, axis=0) > 1e-14)
+    sizes = np.abs(filled).max(axis=0).clip(min=TINY)
+    varying = np.flatnonzero(np.ptp(filled / sizes, axis=0) > ROUNDING)
     if not len(varying):
         return []
     filled = filled[:, varying]
@@ -51,17 +57,20 @@ def find(recording: Rows, method: str, window: int | None, lenient: bool) -> lis
         """Each channel as `view` gives it; or as it is, if nothing is expected of it."""
         if not any(expected):
             return filled
-        channels = [view(each, x) if each else x for each, x in zip(expected, values.T[varying], strict=True)]
+        channels = [
+            view(model, series) if model else series for model, series in zip(expected, values.T[varying], strict=True)
+        ]
         return _filled(np.column_stack(channels), seconds, present)[0]
 
     changes = _run(viewed(Expected.detrended), viewed(Expected.adjusted), method, window, lenient)
-    rests = viewed(Expected.rest) if changes else filled
+    residuals = viewed(Expected.residuals) if changes else filled
     edges = [0, *(change.row for change in changes), len(filled)]
     described = []
     for change, start, stop in zip(changes, edges, edges[2:], strict=False):
         stretch = levels = filled[start:stop, change.channel]
-        if own := expected[change.channel]:
-            levels = own.as_at(rows[change.row], rests[start:stop, change.channel])
+        model = expected[change.channel]
+        if model is not None:
+            levels = model.as_at(rows[change.row], residuals[start:stop, change.channel])
         sort, before, after = describe(change.sort, stretch, levels, change.row - start)
         if not np.ptp(stretch):  # only what was expected has changed, as it does during an outage
             continue
@@ -74,25 +83,28 @@ def _tamed(values: Floats) -> Floats:
     """A copy without wild samples, which would set the scale of all the others."""
     tamed = values.copy()
     for channel in tamed.T:
-        is_known = np.isfinite(channel)
-        if is_known.sum() >= MIN_FIT_SAMPLES:
-            channel[is_known] = without_wild_samples(channel[is_known])
+        is_finite = np.isfinite(channel)
+        if is_finite.sum() >= MIN_FIT_SAMPLES:
+            channel[is_finite] = without_wild_samples(channel[is_finite])
     return tamed
 
 
 def _standardised(values: Floats) -> Floats:
-    bounded = values / np.abs(values).max(axis=0).clip(min=1e-300)
-    return np.ascontiguousarray((bounded - bounded.mean(axis=0)) / bounded.std(axis=0).clip(min=1e-300))
+    """The z-scores of each channel. It is scaled to at most 1 first, or squares could overflow."""
+    bounded = values / np.abs(values).max(axis=0).clip(min=TINY)
+    return np.ascontiguousarray((bounded - bounded.mean(axis=0)) / bounded.std(axis=0).clip(min=TINY))
 
 
 def _run(values: Floats, adjusted: Floats, method: str, window: int | None, lenient: bool) -> list[Change]:
-    from amiss.signals import cusum
-    from amiss.signals.changepoints import auto, sst_changes
+    """Run a method on even (samples, channels). `auto` seeks changes of level in `adjusted`."""
+    from amiss.signals.changepoints import auto, cusum_changes, sst_changes
 
     standard = _standardised(values)
-    if method == "auto":
-        return auto.find(standard, lenient, standard if adjusted is values else _standardised(adjusted))
-    return (sst_changes if method == "sst" else cusum).find(standard, window, lenient)  # type: ignore[no-any-return]
+    if method == "sst":
+        return sst_changes.find(standard, window, lenient)
+    if method == "cusum":
+        return cusum_changes.find(standard, window, lenient)
+    return auto.find(standard, lenient, standard if adjusted is values else _standardised(adjusted))
 
 
 def _filled(values: Floats, seconds: Floats, present: Ints) -> tuple[Floats, Ints]:
@@ -101,14 +113,28 @@ def _filled(values: Floats, seconds: Floats, present: Ints) -> tuple[Floats, Int
     A short gap is interpolated. A long one is cut out, or, while other channels go on, filled with what came before.
     """
     step = pacing.step_of(seconds)
-    steps = np.diff(present if np.isnan(step) else seconds[present] / step).round()
-    places = np.r_[0, np.where(steps > MAX_GAP, 1, steps.clip(min=1)).cumsum()].astype(np.int64)
+    times = present if np.isnan(step) else seconds[present] / step
+    steps = np.diff(times).round()
+    steps = np.where(steps > MAX_GAP, 1, steps.clip(min=1))
+    places = np.r_[0, steps.cumsum()].astype(np.int64)
     filled = np.zeros((places[-1] + 1, values.shape[1]))
     for channel, given in zip(filled.T, values[present].T, strict=True):
-        if (known := np.isfinite(given)).any():
-            channel[:] = np.interp(np.arange(len(channel)), places[known], given[known])
-            for start, stop in runs(~np.isin(np.arange(len(channel)), places[known])):
-                if stop - start > MAX_GAP:
-                    source = channel[max(0, 2 * start - stop) : start] if start > MAX_GAP else channel[stop : 2 * stop]
-                    channel[start:stop] = np.resize(source, stop - start) if len(source) else channel[start:stop]
+        is_finite = np.isfinite(given)
+        if is_finite.any():
+            _fill(channel, places[is_finite], given[is_finite])
     return filled, present[np.searchsorted(places, np.arange(len(filled)))]
+
+
+def _fill(channel: Floats, places: Ints, given: Floats) -> None:
+    """Fill a channel from the values `given` at its `places`. A long gap repeats the samples next to it."""
+    everywhere = np.arange(len(channel))
+    channel[:] = np.interp(everywhere, places, given)
+    for start, stop in runs(~np.isin(everywhere, places)):
+        length = stop - start
+        if length <= MAX_GAP:
+            continue
+        before = channel[max(0, start - length) : start]
+        after = channel[stop : 2 * stop]
+        source = before if start > MAX_GAP else after
+        if len(source):
+            channel[start:stop] = np.resize(source, length)

@@ -60,9 +60,9 @@ def describe(sort: Sort, values: Floats, levels: Floats, row: int) -> tuple[Sort
     return sort, size * float(before), size * float(after)
 
 
-def _plainest_sort(found: Sort, levels: Floats, row: int, periods: Periods) -> Sort:
+def _plainest_sort(detected: Sort, levels: Floats, row: int, periods: Periods) -> Sort:
     """Which of level, spread and shape differs most plainly between the sides."""
-    if found != "level" and are_different(*periods):
+    if detected != "level" and are_different(*periods):
         return "shape"
     before = _side(levels[:row][::-1])
     after = _side(levels[row:])
@@ -70,12 +70,14 @@ def _plainest_sort(found: Sort, levels: Floats, row: int, periods: Periods) -> S
     bend = max(np.std(before.fit[::-1] - joint[:row]), np.std(after.fit - joint[row:]))
     move = max(abs(before.edge - after.edge), float(bend))
     widening = abs(before.spread - after.spread)
-    if found == "level":
+    if detected == "level":
         return "spread" if move < widening / 4 else "level"
     plain = PLAIN * max(before.spread, after.spread)
-    if move > plain and not (found == "shape" and any(periods)):
+    if move > plain and not (detected == "shape" and any(periods)):
         return "level"
-    return "spread" if widening > plain and bool(periods[0]) == bool(periods[1]) else found
+    if widening > plain and bool(periods[0]) == bool(periods[1]):
+        return "spread"
+    return detected
 
 
 def _levels_across(levels: Floats, row: int, periods: Periods) -> tuple[float, float]:

@@ -5,17 +5,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from amiss.core.arrays import Floats
 from amiss.errors import AmissError, check_count
-from amiss.signals.changepoints.change import LENIENT, Change, strongest_apart
+from amiss.signals.changepoints.change import Change, strongest_apart, threshold_share
 from amiss.signals.changepoints.noise import MAD_TO_SIGMA
 from amiss.signals.period import window_for
 from amiss.signals.spectrum import advance, start
 
 RANK = 5
 CUTS = np.geomspace(0.02, 0.16, 7)  # as shares of the largest eigenvalue
-MIN_WINDOWS = 10
+SAMPLED_MATRICES = 64  # whose eigenvalues choose among the cuts
+MIN_WINDOWS = 10  # that the series must hold, end to end
 MIN_RISE = 0.15  # of a peak over the local median
 MIN_DEVIATIONS = 5.0  # robust standard deviations by which a peak must pass the local median
-NEAR, CONTEXT = 2, 22  # in windows: a change lifts the score within NEAR; the median is taken within CONTEXT
+NEAR = 2  # windows, within which a change lifts the score
+CONTEXT = (
+    22  # windows on each side of a peak, within which the usual score is taken: white noise scores high throughout
+)
 
 
 def find(values: Floats, window: int | None = None, lenient: bool = False) -> list[Change]:
@@ -26,12 +30,12 @@ def find(values: Floats, window: int | None = None, lenient: bool = False) -> li
             f"sst with a window of {window} needs {MIN_WINDOWS * window} samples, and has {len(values)}: "
             "give a longer series or a shorter window, or use the method auto"
         )
-    found = [
+    changes = [
         Change(row, "shape", channel, strength)
         for channel, series in enumerate(values.T)
-        for row, strength in _peaks(series, window, LENIENT if lenient else 1.0)
+        for row, strength in _peaks(series, window, threshold_share(lenient))
     ]
-    return strongest_apart(found, NEAR * window + 1)
+    return strongest_apart(changes, NEAR * window + 1)
 
 
 def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]:
@@ -41,7 +45,8 @@ def _peaks(series: Floats, window: int, share: float) -> list[tuple[int, float]]
     memory = start(*options, cut=_stable_cut(series, window))
     scores = advance(series, memory, *options, frobenius=True)[receptive_field - 1 :]
     smooth = np.convolve(scores, np.full(window, 1 / window), "valid")
-    first_row, radius = (receptive_field + window) // 2, NEAR * window
+    first_row = (receptive_field + window) // 2
+    radius = NEAR * window
     maxima = 1 + np.flatnonzero((smooth[1:-1] > smooth[:-2]) & (smooth[1:-1] >= smooth[2:]))
     peaks = []
     for peak in map(int, maxima[smooth[maxima] > share * MIN_RISE]):
@@ -63,7 +68,7 @@ def _stable_cut(series: Floats, window: int) -> float:
     But an eigenvalue that hovers about the cut would look like a change each time that it crossed.
     """
     matrices = sliding_window_view(sliding_window_view(series, window), window, axis=0)
-    step = max(window, len(matrices) // 64)
+    step = max(window, len(matrices) // SAMPLED_MATRICES)
     energies = np.array([np.sort(np.linalg.eigvalsh(matrix) ** 2)[-RANK:] for matrix in matrices[::step]])
     cuts = CUTS[:, None, None] * energies[:, -1:]
     near = (cuts / 2 < energies) & (energies < cuts * 1.5)

@@ -15,7 +15,8 @@ YEAR = 365.25 * DAY
 POINTS = 512  # rows are averaged down to about this many, but over a week at most
 DEGREES = 1, 2, 3, 5  # of the growth
 HARMONICS = {0: 0.0, 1: 0.5, 2: 0.9, 3: 1.5, 4: 1.9, 6: 1.9, 12: 1.9}  # of the year, and the years that they need
-POINTS_PER_TERM = 2.5
+POINTS_PER_TERM = 2.5  # at least, or the curve would follow the noise
+POINTS_PER_BREAK = 6  # at least, besides one for each term
 CHUNK = 50_000  # rows whose terms are held at once
 MAX_BREAKS = 16
 MIN_DISTINCT = 0.04  # of what a line leaves of a break, the curve must leave too, or both could grow without bound
@@ -29,12 +30,17 @@ class _Fit(NamedTuple):
 
 def trend_of(values: Floats, seconds: Floats, wanted: Floats) -> Floats:
     """The smooth part of some finite values, at the times `wanted`."""
-    span, middle = max(seconds[-1] - seconds[0], 1.0), (seconds[0] + seconds[-1]) / 2
-    size = max(1, min(len(values) // POINTS, int(7 * DAY * len(values) / span)))
-    starts = np.arange(0, len(values), size)
-    points, times = (np.add.reduceat(each, starts) / np.diff(starts, append=len(each)) for each in (values, seconds))
-    points, times = points - points.mean(), times - middle
-    most = min(len(points) * YEAR / span / 2 + 0.1, (len(points) / POINTS_PER_TERM - 2) / 2)
+    span = max(seconds[-1] - seconds[0], 1.0)
+    middle = (seconds[0] + seconds[-1]) / 2
+    rows_per_week = int(7 * DAY * len(values) / span)
+    size = max(1, min(len(values) // POINTS, rows_per_week))
+    points = _block_means(values, size)
+    points -= points.mean()
+    times = _block_means(seconds, size) - middle
+
+    resolvable = len(points) * YEAR / span / 2 + 0.1  # a wave needs two points
+    affordable = (len(points) / POINTS_PER_TERM - 2) / 2  # it takes two terms, as the line does
+    most = min(resolvable, affordable)
     models = [
         (degree, harmonics)
         for harmonics, years in HARMONICS.items()
@@ -43,10 +49,16 @@ def trend_of(values: Floats, seconds: Floats, wanted: Floats) -> Floats:
     ]
     fits = {model: _with_breaks(points, times / span, _curves(times, span, *model)) for model in models}
     best = min(fits, key=lambda model: fits[model].cost)
-    curves, breaks = _curves(times, span, *best), fits[best].breaks
-    weights = np.linalg.lstsq(np.c_[curves, breaks], points, rcond=1e-10)[0][: curves.shape[1]]
+    curves = _curves(times, span, *best)
+    weights = np.linalg.lstsq(np.c_[curves, fits[best].breaks], points, rcond=1e-10)[0][: curves.shape[1]]
     parts = np.array_split(wanted - middle, 1 + len(wanted) // CHUNK)
     return np.concatenate([_curves(part, span, *best) @ weights for part in parts])
+
+
+def _block_means(values: Floats, size: int) -> Floats:
+    """The mean of each `size` values, and of any that are left over."""
+    starts = np.arange(0, len(values), size)
+    return np.asarray(np.add.reduceat(values, starts) / np.diff(starts, append=len(values)))
 
 
 def _curves(times: Floats, span: float, degree: int, harmonics: int) -> Floats:
@@ -57,33 +69,49 @@ def _curves(times: Floats, span: float, degree: int, harmonics: int) -> Floats:
 
 def _with_breaks(points: Floats, times: Floats, curves: Floats) -> _Fit:
     """Fit the curves, and then add the best step or bend for as long as that pays: forward selection."""
-    count, basis, ones = len(points), np.linalg.qr(curves)[0], np.ones(len(points))
-    errors, least = points - basis @ (basis.T @ points), 1e-20 * float(points @ points) + 1e-300
-    later = _later_sums(ones)
-    squares = np.r_[later, _later_sums(times**2) - 2 * times * _later_sums(times) + times**2 * later]
+    count, terms = curves.shape
+    basis = np.linalg.qr(curves)[0]
+    errors = points - basis @ (basis.T @ points)
+    least = 1e-20 * float(points @ points) + 1e-300  # a squared error that is only rounding
+
+    # The candidates are a step at each point, and then a bend at each.
+    later = _later_sums(np.ones(count))
+    bend_squares = _later_sums(times**2) - 2 * times * _later_sums(times) + times**2 * later
+    squares = np.r_[later, bend_squares]
     explained = [_products(column, times) ** 2 for column in basis.T]
-    left = squares - sum(explained)  # what the basis leaves of each break
-    min_left = MIN_DISTINCT * (squares - sum(explained[:2])) + 1e-9 * squares + 1e-12
-    breaks, fits = np.empty((count, 0)), []
+    unexplained = squares - sum(explained)  # what the basis leaves of each candidate
+    min_unexplained = MIN_DISTINCT * (squares - sum(explained[:2])) + 1e-9 * squares + 1e-12
+
+    max_breaks = min(MAX_BREAKS, (count - terms) // POINTS_PER_BREAK)
+    breaks = np.empty((count, 0))
+    fits = []
     while True:
-        fits.append(_Fit(_cost(errors, least, curves.shape[1] + BREAK_COST * breaks.shape[1]), breaks))
-        gains = np.where(left > min_left, _products(errors, times) ** 2 / left.clip(min=1e-12), 0)
+        fits.append(_Fit(_cost(errors, least, terms + BREAK_COST * breaks.shape[1]), breaks))
+        gains = _products(errors, times) ** 2 / unexplained.clip(min=1e-12)
+        gains = np.where(unexplained > min_unexplained, gains, 0)
         total = errors @ errors + least
         pays = count * math.log(total / max(total - gains.max(), least)) > BREAK_COST * math.log(count)
-        if not pays or breaks.shape[1] >= min(MAX_BREAKS, (count - curves.shape[1]) // 6):
+        if not pays or breaks.shape[1] >= max_breaks:
             return min(fits, key=lambda fit: fit.cost)
+
         is_bend, at = divmod(int(gains.argmax()), count)
-        new = (np.arange(count) >= at) * (times - times[at] if is_bend else ones)
-        direction = new - basis @ (basis.T @ new)
+        column = (np.arange(count) >= at).astype(float)
+        if is_bend:
+            column *= times - times[at]
+        direction = column - basis @ (basis.T @ column)
         direction /= np.linalg.norm(direction)
-        basis, breaks = np.column_stack([basis, direction]), np.column_stack([breaks, new])
-        errors, left = errors - direction * (direction @ errors), left - _products(direction, times) ** 2
+        basis = np.column_stack([basis, direction])
+        breaks = np.column_stack([breaks, column])
+        errors = errors - direction * (direction @ errors)
+        unexplained = unexplained - _products(direction, times) ** 2
 
 
 def _cost(errors: Floats, least: float, terms: float) -> float:
     """The criterion for errors that follow an autoregression, so that a random walk is not taken for a cycle."""
-    earlier, later = errors[:-1], errors[1:]
-    innovations = later - earlier * np.clip(later @ earlier / (earlier @ earlier + least), 0, 1)
+    earlier = errors[:-1]
+    later = errors[1:]
+    persistence = np.clip(later @ earlier / (earlier @ earlier + least), 0, 1)
+    innovations = later - earlier * persistence
     return len(errors) * math.log(innovations @ innovations + least) + terms * math.log(len(errors))
 
 
@@ -94,4 +122,5 @@ def _products(column: Floats, times: Floats) -> Floats:
 
 
 def _later_sums(values: Floats) -> Floats:
+    """The sum of the values from each one to the end."""
     return values[::-1].cumsum()[::-1]

@@ -8,6 +8,11 @@ from amiss.core.arrays import Floats
 MAX_LAGS = 12
 MAX_DEGREE = 5  # of the trend
 TERM_PENALTY = 6.0  # for each lag and each degree
+SAMPLES_PER_LAG = 40
+EARLIER_PER_LAG = 3  # samples before the break, of which the lags use up one each
+SAMPLES_PER_DEGREE = 10
+MIN_SAMPLES = 9  # besides the lags
+FIXED_TERMS = 5  # a line and the break
 
 
 def break_ratio(values: Floats, row: int, least_variance: float = 0.0) -> float:
@@ -16,16 +21,16 @@ def break_ratio(values: Floats, row: int, least_variance: float = 0.0) -> float:
     With the break and without it, the model takes the lags and the degree that suit it best. `least_variance` is
     added to that of its errors.
     """
-    lags = max(1, min(MAX_LAGS, len(values) // 40, row // 3))
+    lags = max(1, min(MAX_LAGS, len(values) // SAMPLES_PER_LAG, row // EARLIER_PER_LAG))
     count = len(values) - lags
-    if count < 9:
+    if count < MIN_SAMPLES:
         return 0.0
-    degree = max(1, min(MAX_DEGREE, count // 10))
+    degree = max(1, min(MAX_DEGREE, count // SAMPLES_PER_DEGREE))
     history = sliding_window_view(values - values.mean(), lags + 1).T[::-1]  # row k is the series k samples earlier
     trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, count), degree).T
     time = np.arange(lags, len(values)) - row
     break_terms = np.array([time >= 0, np.maximum(time, 0) / count, time == 0])
-    freedom = count - lags - 5  # less a line and the break
+    freedom = count - lags - FIXED_TERMS
 
     def criterion(*extra_terms: Floats) -> float:
         """The least penalised deviance, over one lag or all, and over the degrees."""

@@ -16,6 +16,11 @@ MIN_LEVEL_SIZE = 3  # samples in a segment
 MIN_SPREAD_SIZE = 32
 MAX_POINTS = 512  # a longer interval is averaged down to about this many for the autoregression
 
+# The penalties for n samples, which were chosen on annotated series.
+MIN_PENALTY = 30.0  # of a change
+PENALTY_GROWTH = 0.6  # times ln² n, if that is more
+SLOPE_PENALTY = 1.2  # times ln n, for a side to slope
+
 
 class LinearCost:
     """Without a change `values` are constant. Each side of one may slope, if that saves over `slope_penalty`."""
@@ -35,7 +40,7 @@ class LinearCost:
 
     @classmethod
     def of_level(cls, values: Floats, channel: int) -> Self:
-        slope_penalty = 1.2 * math.log(len(values))
+        slope_penalty = SLOPE_PENALTY * math.log(len(values))
         return cls(without_spikes(values), "level", channel, _penalty(len(values)), slope_penalty, MIN_LEVEL_SIZE)
 
     @classmethod
@@ -46,7 +51,7 @@ class LinearCost:
     def best_splits(self, intervals: Ints, least_gain: float) -> list[Split]:
         rows, gains = _best_splits(self.sums, self.moments, intervals, self.min_size, self.slope_penalty)
         passing = np.column_stack([intervals[:, 0], rows, intervals[:, 1]])[gains >= least_gain]
-        return [Split(*each) for each in passing.tolist()]
+        return [Split(*bounds) for bounds in passing.tolist()]
 
     def gain(self, split: Split) -> float:
         start, row, stop = split
@@ -73,7 +78,7 @@ def log_roughness(values: Floats) -> Floats:
 
 def _penalty(length: int) -> float:
     """It grows faster than the Bayesian information criterion's, since long recordings hold rare beats and bumps."""
-    return max(30.0, 0.6 * math.log(length) ** 2)
+    return max(MIN_PENALTY, PENALTY_GROWTH * math.log(length) ** 2)
 
 
 @kernel

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from amiss.core.arrays import Floats, Ints
 from amiss.core.compiled import kernel
 
-MAX_BLOCKS = 160
-MIN_BLOCK = 12
+MAX_BLOCKS = 160  # into which a series is cut
+MIN_BLOCK = 12  # samples
 LINKS = 3  # each query window is linked to so many blocks, those that match it best
 NO_BLOCK = 255
 TIE = 0.001  # correlations this close are ordered at random, or ramps and clean waves would favour near blocks
@@ -49,7 +49,8 @@ def match(channel: Floats, edges: Ints, width: int, queries: int) -> Matches:
     """Rank the blocks, for evenly spaced windows, by the best correlation with a window that does not overlap."""
     windows = _unit_windows(channel, width)
     starts = np.linspace(0, len(windows) - 1, min(queries, len(windows))).astype(np.int64)
-    query_windows, bounds = windows[starts].T.copy(), (edges - width // 2).clip(0, len(windows))
+    query_windows = windows[starts].T.copy()
+    bounds = (edges - width // 2).clip(0, len(windows))
     best = np.full((len(edges) - 1, len(starts)), -np.inf, np.float32)
     for block in np.flatnonzero(np.diff(bounds)):
         first, stop = bounds[block : block + 2]

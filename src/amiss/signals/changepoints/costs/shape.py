@@ -10,7 +10,8 @@ from amiss.signals.changepoints.costs.base import Split
 from amiss.signals.changepoints.costs.block_scan import centred, split_scores, without_drift
 from amiss.signals.changepoints.costs.matches import Matches, block_edges, match
 
-WIDTHS = 8, 16, 32, 64, 128
+WIDTHS = 8, 16, 32, 64, 128  # of the windows, in samples
+MIN_WINDOWS = 20  # of a width, end to end in an interval, for it to be used there
 MIN_BLOCKS = 10  # in an interval
 LONG_INTERVAL = 4000  # samples
 MAX_MOVE = 3  # blocks between a change's row and the edge at which it scores best
@@ -20,7 +21,7 @@ class ShapeCost:
     """The gain is the z-score of `block_scan`, times its `_weight`. Inside, an interval is the blocks first..stop-1."""
 
     sort: Sort = "shape"
-    penalty = 11.5
+    penalty = 11.5  # chosen on annotated series
 
     def __init__(self, values: Floats, channel: int, queries: int) -> None:
         """`queries` windows of each width look for their matches."""
@@ -90,8 +91,8 @@ def _weight(start: int, stop: int) -> float:
 
 
 def _widths_for(length: int) -> list[int]:
-    """The narrowest, and each wider one that fits 20 times into so many samples."""
-    return [WIDTHS[0], *(width for width in WIDTHS[1:] if 20 * width <= length)]
+    """The narrowest, and each wider one that fits often enough into so many samples."""
+    return [WIDTHS[0], *(width for width in WIDTHS[1:] if MIN_WINDOWS * width <= length)]
 
 
 def _peak_near(scores: Floats, block: int) -> int:
