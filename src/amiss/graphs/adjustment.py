@@ -14,16 +14,18 @@ PRIOR = 0.02
 EXPECTED_PRIOR = 0.5  # the same, for the families in which a small set of molecules is sure to lack some
 EXPECTED = (Family.ORGANIC, Family.COUNTER_ION, Family.ATOM, Family.BOND)
 LABEL_WEIGHT = 2  # a new label ranks with a score so many times as rare, as it says more than a score does
-MAX_NEW_RATE = 0.1  # of the normal graphs: where more have a new label of some family, one is no news
+MAX_NEW_RATE = 0.1  # of the normal graphs: where more have a new label of some family, one is not worth an alarm
 TIE_BREAK = 0.01  # of the room above a floor, in which graphs keep the order of their scores
 
 
 class Adjustment(Record):
+    """Puts a floor under the score of a graph with a new label. A floor of 0 means that the family is ignored."""
+
     floors: Annotated[Floats, Shape(len(Family))]  # the least score of a graph with a new label of each family
 
     @classmethod
     def fit(cls, calibration: Bounded, new_rates: Floats) -> Self:
-        """From the calibration of the held-out scores, and the `new_label_rates`.
+        """Set the floors from the calibration of the held-out scores, and the `new_label_rates`.
 
         A floor is the score that is about as rare as such a label. So where new labels keep coming, it is low.
         """
@@ -31,9 +33,10 @@ class Adjustment(Record):
         return cls(np.array(floors, float))
 
     def __call__(self, scores: Floats, has_new: Bools) -> Floats:
-        """`has_new` is (graphs, families)."""
+        """Raise each score to the highest floor of its new labels. `has_new` is (graphs, families)."""
         floors = (has_new * self.floors).max(axis=1)
-        return np.where(floors > 0, np.maximum(scores, floors + (1 - floors) * TIE_BREAK * scores), scores)
+        raised = np.maximum(scores, floors + (1 - floors) * TIE_BREAK * scores)
+        return np.where(floors > 0, raised, scores)
 
 
 def new_label_rates(graphs_with_new: Ints, graphs: int) -> Floats:

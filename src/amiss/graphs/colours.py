@@ -12,8 +12,10 @@ from amiss.items.graphs import IN, OUT, Codes, Neighbors, Shapes
 
 Hashes = NDArray[np.uint64]
 
-ROUNDS = 3
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+ROUNDS = 3  # of colour refinement, after the node labels
+GOLDEN = np.uint64(
+    0x9E3779B97F4A7C15
+)  # 2⁶⁴ over the golden ratio: its multiples spread small integers over all the bits
 ONE_WAY = np.zeros(256, np.uint32)  # what each direction adds to an edge's code: nothing, unless it is surely one way
 ONE_WAY[[OUT, IN]] = 0x85EBCA6B, 0xC2B2AE35
 
@@ -36,6 +38,14 @@ def tokens_of(shapes: Shapes, rounds: int = ROUNDS) -> Hashes:
     return tokens
 
 
+def places_in(ascending: Hashes, wanted: Hashes) -> Ints:
+    """The position of each wanted hash among the `ascending` ones, or −1."""
+    if not len(ascending):
+        return np.full(len(wanted), -1)
+    places = np.searchsorted(ascending, wanted).clip(max=len(ascending) - 1)
+    return np.where(ascending[places] == wanted, places, -1)
+
+
 @kernel
 def mix(value: np.uint64) -> np.uint64:
     """The finaliser of splitmix64."""
@@ -51,7 +61,8 @@ def _colours(
     """A sum of the neighbours' hashes does not depend on their order, so nothing needs sorting."""
     colours = np.empty((len(node_codes), rounds + 1), np.uint64)
     for graph in range(len(node_starts) - 1):
-        first, last = node_starts[graph], node_starts[graph + 1]
+        first = node_starts[graph]
+        last = node_starts[graph + 1]
         for node in range(first, last):
             colours[node, 0] = mix(np.uint64(node_codes[node]) + GOLDEN)
         for step in range(rounds):
@@ -70,14 +81,17 @@ def _number_repeats(colours: Hashes, starts: Ints) -> None:
     for graph in range(len(starts) - 1):
         while size < 2 * (starts[graph + 1] - starts[graph]):
             size *= 2
-    firsts, uses = np.full(size, -1), np.zeros(size, np.uint64)
+    # The table is never cleared: a slot is free if its first occurrence lies in an earlier graph.
+    firsts = np.full(size, -1)
+    uses = np.zeros(size, np.uint64)
     for graph in range(len(starts) - 1):
         for at in range(starts[graph], starts[graph + 1]):
             slot = np.int64(colours[at] >> np.uint64(32)) & (size - 1)
             while firsts[slot] >= starts[graph] and colours[firsts[slot]] != colours[at]:
                 slot = (slot + 1) & (size - 1)
             if firsts[slot] < starts[graph]:
-                firsts[slot], uses[slot] = at, 0
+                firsts[slot] = at
+                uses[slot] = 0
             else:
                 uses[slot] += np.uint64(1)
                 colours[at] = mix(colours[at] + uses[slot] * GOLDEN)

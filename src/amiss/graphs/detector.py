@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Self
 
@@ -15,21 +14,23 @@ from amiss.core.storage.records import Shape, are_indices
 from amiss.detector import Detector, Explanation, Scores, Suspects
 from amiss.errors import log
 from amiss.graphs import blame, weight_blame
-from amiss.graphs.adjustment import Adjustment, new_label_rates
-from amiss.graphs.blame import Account
+from amiss.graphs.accounts import Account, explanation_of
+from amiss.graphs.adjustment import Adjustment
 from amiss.graphs.index import GraphIndex
+from amiss.graphs.normal import Normal
 from amiss.graphs.orientation import Orientation
 from amiss.graphs.size import SizeModel, sizes_of
 from amiss.graphs.view import View, Viewed
 from amiss.graphs.vocabulary import SHARED, Family, Labels, Vocabulary
 from amiss.graphs.weight_blame import OddEdge
 from amiss.graphs.weighted_edges import WeightedEdges, weighted_edges
-from amiss.graphs.weights import NormalWeights, WeightModel, far_off, score_of
+from amiss.graphs.weights import FENCE_SHARE, WeightModel, far_fence, far_off, score_of
 from amiss.items.graphs import GraphBatch, Shapes
 
 BLOCK = 1024  # graphs at a time
 NOTABLE = 0.02  # the p-value under which a reason tells of structure or weights, though the other is rarer
 MAX_SCREENING = 1000  # graphs in each of the two models with which a scan finds odd structures among weighted graphs
+MIN_OUTLIER = 0.5  # a scan learns from any graph that scores less, even where nearly all are copies and score about 0
 
 
 class GraphDetector(Detector[GraphBatch]):
@@ -42,11 +43,13 @@ class GraphDetector(Detector[GraphBatch]):
         """The scores of some graphs' structure."""
 
     def score(self, batch: GraphBatch) -> Scores:
-        viewed, starts = self.viewed(batch), range(0, len(batch), BLOCK)
+        viewed = self.viewed(batch)
+        starts = range(0, len(batch), BLOCK)
         scores = [self._scores(viewed.part(start, min(start + BLOCK, len(batch)))) for start in starts]
         return Scores(np.concatenate([np.empty(0), *scores]), partial(self._explain, batch))
 
     def viewed(self, batch: GraphBatch) -> Viewed:
+        """The batch as this detector compares it."""
         return View().of(batch)
 
     @property
@@ -59,8 +62,8 @@ class GraphDetector(Detector[GraphBatch]):
 
     @property
     def outlier_cutoff(self) -> float:
-        median, high = self.calibration.threshold(0.5), self.calibration.threshold(0.2)
-        return max(0.5, median + 6 * (high - median))
+        fence = far_fence(median=self.calibration.threshold(0.5), high=self.calibration.threshold(FENCE_SHARE))
+        return max(MIN_OUTLIER, fence)
 
     def facts(self) -> list[str]:
         return [counted(len(self.index), "distinct graph")]
@@ -69,48 +72,7 @@ class GraphDetector(Detector[GraphBatch]):
         return self.measure(viewed.shapes)
 
     def _explain(self, batch: GraphBatch, which: Ints, _: Floats | None) -> Explanation:
-        return blame.explanation_of(list(blame.accounts_of(self.viewed(batch[which]), self.index)))
-
-
-@dataclass(frozen=True)
-class Normal:
-    """The normal graphs, as a `MinMaxDetector` keeps them."""
-
-    index: GraphIndex
-    view: View
-    edge_counts: Floats  # of each indexed graph; NaN where a model of an earlier format did not count them
-    vocabulary: Vocabulary | None  # None in a model of format 1
-    orientation: Orientation | None  # if direction is used
-    weights: NormalWeights | None  # if they are used
-
-    @classmethod
-    def empty(cls, view: View) -> Self:
-        orientation = Orientation.empty() if view.direction == "used" else None
-        weights = NormalWeights.empty() if view.uses_weights else None
-        return cls(GraphIndex.empty(), view, np.empty(0), Vocabulary.empty(), orientation, weights)
-
-    def added(self, batch: GraphBatch) -> "Normal":
-        viewed = self.view.of(batch)
-        index, places = self.index.added(viewed.shapes, batch.ids)
-        edge_counts = np.pad(self.edge_counts, (0, len(index) - len(self.index)))
-        edge_counts[places] = viewed.shapes.edge_counts
-        vocabulary = self.vocabulary and self.vocabulary.added(viewed, self.view, places)
-        orientation = self.orientation and self.orientation.added(viewed.shapes, places)
-        weights = None if self.weights is None else self.weights.added(_edges_of(batch, self.view), places)
-        return Normal(index, self.view, edge_counts, vocabulary, orientation, weights)
-
-    def adjustment(self, held: Ints, scores: Floats) -> tuple[Adjustment, Floats]:
-        """The adjustment, and the scores of the graphs at `held` as a model of the others would adjust them."""
-        if self.vocabulary is None:
-            return Adjustment(np.zeros(len(Family))), scores
-        duplicates = self.index.duplicates
-        has_new = self.vocabulary.unseen_if_held_out(self.view, duplicates.counts == 1)
-        if self.orientation is not None:
-            has_new[:, Family.DEGREES] = self.orientation.reversed_if_held_out(duplicates.counts == 1)
-        with_new, total = has_new[duplicates.calibrating].sum(axis=0), duplicates.counts[duplicates.calibrating].sum()
-        fit = partial(Adjustment.fit, Bounded.of(scores, duplicates.counts[held]))
-        without_itself = fit(new_label_rates(with_new - 1, total))
-        return fit(new_label_rates(with_new, total)), without_itself(scores, has_new[held])
+        return explanation_of(list(blame.accounts_of(self.viewed(batch[which]), self.index)))
 
 
 class MinMaxDetector(GraphDetector):
@@ -138,7 +100,10 @@ class MinMaxDetector(GraphDetector):
 
     @classmethod
     def calibrated(cls, normal: Normal, held: Ints, scores: Floats) -> Self:
-        """From the kernel's held-out `scores` of the indexed graphs at `held`, which may be a sample."""
+        """Build a detector from the kernel's held-out `scores` of the indexed graphs at `held`, which may be a sample.
+
+        Each stage is fitted to the scores of the one before: size, then new labels, then weights.
+        """
         counts = normal.index.duplicates.counts[held]
         sizes = np.column_stack([normal.index.node_counts[held], normal.edge_counts[held]])
         size = SizeModel.fit(scores, sizes, counts, normal.view.are_molecules)
@@ -162,14 +127,15 @@ class MinMaxDetector(GraphDetector):
     @classmethod
     def suspects(cls, batch: GraphBatch) -> Suspects:
         """Weighted graphs score by rank, so faults would vouch for each other. Find them by plainer measures."""
-        doubted = np.zeros(len(batch), bool)
+        is_suspect = np.zeros(len(batch), bool)
         if batch.weights:
-            doubted = far_off(_edges_of(batch, View.fit(batch, None, True, None)))
+            view = View.fit(batch, directed=None, parent=True, weighted=None)
+            is_suspect = far_off(_edges_of(batch, view))
             is_even = np.arange(len(batch)) % 2 == 0
-            for is_learnt in (is_even, ~is_even):
-                unweighted = cls.fit(batch[np.flatnonzero(is_learnt)[:MAX_SCREENING]], weighted=False)
-                doubted[~is_learnt] |= unweighted.score(batch[~is_learnt]).scores > unweighted.outlier_cutoff
-        return Suspects(doubted, np.zeros(len(batch), bool))
+            for is_training in (is_even, ~is_even):
+                unweighted = cls.fit(batch[np.flatnonzero(is_training)[:MAX_SCREENING]], weighted=False)
+                is_suspect[~is_training] |= unweighted.score(batch[~is_training]).scores > unweighted.outlier_cutoff
+        return Suspects(is_suspect, np.zeros(len(batch), bool))
 
     @property
     def outlier_cutoff(self) -> float:
@@ -214,11 +180,11 @@ class MinMaxDetector(GraphDetector):
         if self.weights is None:
             return []
         [of_structure], [of_weights] = self._p_values(self.viewed(graph), self.weights)
-        [odd] = weight_blame.odd_weights(graph, self.weights.ranges, self.view.weights == "directed")
+        [odd] = weight_blame.odd_weights(graph, self.weights.ranges, self.view.has_directed_weights)
         return odd.edges[: weight_blame.MAX_EDGES] if _is_told(of_weights, of_structure) else []
 
     def _tell_once(self, notice: str) -> None:
-        """A stream scores one graph at a time."""
+        """Warn only the first time, since a stream scores one graph at a time."""
         if self.__dict__.get("_told") != notice:
             self.__dict__["_told"] = notice
             log.warning(notice)
@@ -229,14 +195,16 @@ class MinMaxDetector(GraphDetector):
         return score_of(np.minimum(*self._p_values(viewed, self.weights)))
 
     def _p_values(self, viewed: Viewed, weights: WeightModel) -> tuple[Floats, Floats]:
-        """Of each graph's structure, and of its weights."""
+        """The p-values of each graph's structure, and of its weights."""
         deviations = weights.ranges.deviations(_edges_of(viewed.batch, self.view)).largest
         return weights.p_values(self._structure_scores(viewed), deviations)
 
     def _structure_scores(self, viewed: Viewed) -> Floats:
+        """The kernel's scores, adjusted for size and then for new labels."""
         scores = self.size(self.measure(viewed.shapes), sizes_of(viewed.shapes))
         has_new = np.zeros((len(scores), len(Family)), bool)
-        if (new := self._new_labels(viewed)) is not None:
+        new = self._new_labels(viewed)
+        if new is not None:
             has_new[viewed.batch.shapes.graphs_of(new.tails), new.families] = True
         return self.adjustment(scores, has_new)
 
@@ -246,11 +214,11 @@ class MinMaxDetector(GraphDetector):
         accounts = blame.accounts_of(viewed, self.index, self._new_labels(viewed), self.view.direction == "used", sizes)
         if self.weights is not None:
             accounts = self._with_weights(accounts, viewed, self.weights)
-        return blame.explanation_of(list(accounts))
+        return explanation_of(list(accounts))
 
     def _with_weights(self, accounts: Iterable[Account], viewed: Viewed, weights: WeightModel) -> Iterator[Account]:
         """Each graph's account of its structure, of its weights, or of both with the rarer first."""
-        odd = weight_blame.odd_weights(viewed.batch, weights.ranges, self.view.weights == "directed")
+        odd = weight_blame.odd_weights(viewed.batch, weights.ranges, self.view.has_directed_weights)
         p_structures, p_weights = self._p_values(viewed, weights)
         for row, of_structure in enumerate(accounts):
             of_weights = weight_blame.account_of(odd[row])
@@ -268,15 +236,19 @@ class MinMaxDetector(GraphDetector):
         if self.vocabulary is None:
             return None
         new = self.vocabulary.unseen(viewed, self.view)
-        if self.orientation is not None and len(nodes := self.orientation.reversed_nodes(viewed.shapes)):
-            nodes = nodes if viewed.is_compared is None else np.flatnonzero(viewed.is_compared)[nodes]
-            new = Labels.joined([new, Labels.of_nodes(Family.DEGREES, nodes, viewed.batch.shapes.node_codes[nodes])])
+        if self.orientation is not None:
+            nodes = self.orientation.reversed_nodes(viewed.shapes)
+            if viewed.is_compared is not None:
+                nodes = np.flatnonzero(viewed.is_compared)[nodes]
+            backwards = Labels.of_nodes(Family.DEGREES, nodes, viewed.batch.shapes.node_codes[nodes])
+            new = Labels.joined([new, backwards])
         return new.take(self.adjustment.floors[new.families] > 0)
 
 
 def _edges_of(batch: GraphBatch, view: View) -> WeightedEdges:
-    return weighted_edges(batch, view.weights == "directed").edges
+    return weighted_edges(batch, view.has_directed_weights).edges
 
 
 def _is_told(p_value: float, other: float) -> bool:
+    """Whether a reason tells of one aspect of a graph, given the p-value of the other."""
     return p_value <= max(other, NOTABLE)

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from amiss.core.arrays import Floats, Ints, Singles
-from amiss.core.compiled import kernel
+from amiss.core.compiled import inlined, kernel
 from amiss.core.storage.records import Record, Shape, are_indices
 from amiss.errors import AmissError
 from amiss.graphs.colours import ROUNDS, Hashes, tokens_of
@@ -23,6 +23,8 @@ OWNER_BITS = 24
 OWNER = np.uint64(2**OWNER_BITS - 1)  # the mask of a posting's graph
 WORDS = 4  # of 64 bits: so many of the commonest tokens are compared by popcount
 BLOCK = 20_000  # graphs at a time
+POSTINGS_BLOCK = 2**22  # postings at a time
+COMMON_ONE_IN = 200  # a token that fewer than one graph in so many have is quicker to count by its postings
 MIN_CANDIDATES = 128  # graphs share most tokens with many others, so the rare ones are a rough guide
 SHORTLIST = 8  # graphs with the best cosines, of which a quick search takes those with the best min-max similarities
 
@@ -60,7 +62,8 @@ class GraphIndex(Record):
         if len(duplicates) > OWNER:
             raise AmissError(f"a model holds at most {int(OWNER):,} distinct graphs; fit on a sample")
         sizes = shapes.sizes[new] * (ROUNDS + 1)
-        postings, filled = np.empty(len(self.postings) + sizes.sum(), np.uint64), len(self.postings)
+        filled = len(self.postings)
+        postings = np.empty(filled + sizes.sum(), np.uint64)
         postings[:filled] = self.postings
         for rows, tokens in _blocks(shapes, new):
             owners = np.repeat((len(self) + rows).astype(np.uint64), sizes[rows])
@@ -72,10 +75,11 @@ class GraphIndex(Record):
 
     def tokens(self, rows: Ints) -> tuple[Hashes, Ints]:
         """The tokens and the sizes of the indexed graphs at `rows`, which ascend, as a query for `nearest`."""
-        wanted = np.zeros(len(self), dtype=bool)
-        wanted[rows] = True
-        found = np.concatenate([block[wanted[(block & OWNER).view(np.int64)]] for block in self._posting_blocks()])
-        return found[np.argsort(found & OWNER, kind="stable")], self.sizes[rows]
+        is_wanted = np.zeros(len(self), dtype=bool)
+        is_wanted[rows] = True
+        blocks = [block[is_wanted[(block & OWNER).view(np.int64)]] for block in self._posting_blocks()]
+        postings = np.concatenate(blocks)
+        return postings[np.argsort(postings & OWNER, kind="stable")], self.sizes[rows]
 
     def frequencies(self, colours: Hashes) -> Ints:
         """How many graphs have each colour."""
@@ -86,6 +90,11 @@ class GraphIndex(Record):
         """(queries, indexed graphs): the min-max kernel. Tokens never seen count in its denominator."""
         return self.nearest(tokens, sizes, 0)[1]
 
+    def most_similar(self, shapes: Shapes) -> tuple[Ints, Floats]:
+        """For each of some graphs, the place of the most similar indexed one, and their similarity."""
+        nearest, similarities = self.nearest(*query_of(shapes), 1)
+        return nearest[:, 0], similarities[:, 0]
+
     def nearest(self, tokens: Hashes, sizes: Ints, count: int) -> tuple[Ints, Floats]:
         """(queries, count): the most similar graphs, or −1 where there are too few; and their similarities.
 
@@ -93,18 +102,20 @@ class GraphIndex(Record):
         """
         common, bits = self._common
         starts, stops = self._posting_ranges(tokens)
-        places = np.searchsorted(common, starts)
-        places[(np.r_[common, -1][places] != starts) | (stops == starts)] = -1
-        return _compare(starts, stops, places, sizes, self.postings, bits, self._sizes, count)
+        bit_places = np.searchsorted(common, starts)
+        is_common = (np.r_[common, -1][bit_places] == starts) & (stops > starts)
+        bit_places[~is_common] = -1
+        return _compare(starts, stops, bit_places, sizes, self.postings, bits, self._sizes, count)
 
     def likely_nearest(self, tokens: Hashes, sizes: Ints, count: int, effort: int) -> tuple[Ints, Floats]:
         """As `nearest`, by a quick search that may miss a graph. Each similarity is still exact."""
-        known, postings = self._by_cosine
-        columns = known.get_indexer(pd.Index(tokens >> OWNER_BITS))
-        columns[columns < 0] = len(known)
+        distinct, postings = self._by_cosine
+        columns = distinct.get_indexer(pd.Index(tokens >> OWNER_BITS))
+        columns[columns < 0] = len(distinct)
         queries = Compressed(np.r_[0, np.cumsum(sizes)], columns.astype(np.int32), _unit_values(sizes).repeat(sizes))
         which, distances = postings.nearest(queries, max(SHORTLIST, count), effort)
 
+        # Graphs are sets of tokens, so a cosine tells how many two of them share.
         other_sizes = self.sizes[which]
         shared = np.rint((1 - distances) * np.sqrt(sizes[:, None] * other_sizes))
         unions = sizes[:, None] + other_sizes - shared
@@ -124,7 +135,7 @@ class GraphIndex(Record):
 
     def _posting_blocks(self) -> list[Hashes]:
         """The postings in parts, so that temporary arrays stay small."""
-        return np.array_split(self.postings, 1 + len(self.postings) // 2**22)
+        return np.array_split(self.postings, 1 + len(self.postings) // POSTINGS_BLOCK)
 
     def _posting_ranges(self, tokens: Hashes) -> tuple[Ints, Ints]:
         """Where each token's postings start and stop. The range of a token never seen is empty."""
@@ -137,7 +148,8 @@ class GraphIndex(Record):
     @cached_property
     def _common(self) -> tuple[Ints, Hashes]:
         """Where the commonest tokens' postings start, and each graph's bits for them."""
-        starts, stops = np.array(_frequent_tokens(self.postings, max(2, len(self) // 200)), np.int64).reshape(-1, 2).T
+        frequent = _frequent_tokens(self.postings, max(2, len(self) // COMMON_ONE_IN))
+        starts, stops = np.array(frequent, np.int64).reshape(-1, 2).T
         chosen = np.sort(np.argsort(starts - stops, kind="stable")[: 64 * WORDS])
         bits = np.zeros((WORDS, len(self)), np.uint64)
         for place, run in enumerate(chosen):
@@ -153,7 +165,8 @@ def query_of(shapes: Shapes) -> tuple[Hashes, Ints]:
 
 def hashes_of(shapes: Shapes) -> Ints:
     """A number for each graph, which graphs with equal counts of colours share."""
-    sizes, hashes = shapes.sizes * (ROUNDS + 1), []
+    sizes = shapes.sizes * (ROUNDS + 1)
+    hashes = []
     for rows, tokens in _blocks(shapes, np.arange(len(shapes))):
         totals = np.r_[np.uint64(0), np.cumsum(tokens)]
         hashes.append(np.diff(totals[np.r_[0, np.cumsum(sizes[rows])]]))
@@ -166,6 +179,7 @@ def _unit_values(sizes: Ints) -> Singles:
 
 
 def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
+    """The tokens of the `chosen` graphs, a block at a time, each with its positions among the chosen."""
     for start in range(0, len(chosen), BLOCK):
         rows = np.arange(start, min(start + BLOCK, len(chosen)))
         yield rows, tokens_of(shapes.take(chosen[rows])).ravel()
@@ -174,13 +188,14 @@ def _blocks(shapes: Shapes, chosen: Ints) -> Iterator[tuple[Ints, Hashes]]:
 @kernel
 def _frequent_tokens(postings: Hashes, least: int) -> list[tuple[int, int]]:
     """The start and the stop of the postings of each token that `least` graphs or more have."""
-    found, start = [(0, 0)][:0], 0
+    ranges = [(0, 0)][:0]  # empty, but typed
+    start = 0
     for at in range(1, len(postings) + 1):
         if at == len(postings) or postings[at] ^ postings[start] > OWNER:
             if at - start >= least:
-                found.append((start, at))
+                ranges.append((start, at))
             start = at
-    return found
+    return ranges
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -193,34 +208,51 @@ _popcount = np.bitwise_count if config.DISABLE_JIT else _popcount_instruction
 
 @kernel
 def _compare(
-    starts: Ints, stops: Ints, places: Ints, sizes: Ints,
-    postings: Hashes, bits: Hashes, known_sizes: NDArray[np.int32], count: int,
+    starts: Ints, stops: Ints, bit_places: Ints, sizes: Ints,
+    postings: Hashes, bits: Hashes, indexed_sizes: NDArray[np.int32], count: int,
 ) -> tuple[Ints, Floats]:  # fmt: skip
-    """The loop of `GraphIndex.nearest`. Shared rare tokens are counted by postings, and common ones by popcount."""
-    which, found = np.full((len(sizes), count), -1), np.full((len(sizes), count or len(bits)), -1.0)
-    rare, first = np.zeros(len(bits), np.int32), 0
+    """The loop of `GraphIndex.nearest`. Shared rare tokens are counted by postings, and common ones by popcount.
+
+    Each token of the queries has the postings `starts:stops`, and a place among the `bits`, or −1 if it is rare.
+    """
+    nearest = np.full((len(sizes), count), -1)
+    similarities = np.full((len(sizes), count or len(bits)), -1.0)
+    shared_rare = np.zeros(len(bits), np.int32)
+    first = 0
     for row, size in enumerate(sizes):
-        own, best, chosen = np.zeros(WORDS, np.uint64), found[row], which[row]
+        query_bits = np.zeros(WORDS, np.uint64)
         for token in range(first, first + size):
-            if places[token] >= 0:
-                own[places[token] // 64] |= np.uint64(1) << np.uint64(places[token] % 64)
+            if bit_places[token] >= 0:
+                query_bits[bit_places[token] // 64] |= np.uint64(1) << np.uint64(bit_places[token] % 64)
             else:
                 for at in range(starts[token], stops[token]):
-                    rare[postings[at] & OWNER] += 1
+                    shared_rare[postings[at] & OWNER] += 1
         first += size
+
+        best = similarities[row]
+        chosen = nearest[row]
         cutoff = -1.0
         for other in range(len(bits)):
-            shared, rare[other] = np.int64(rare[other]), 0
+            shared = np.int64(shared_rare[other])
+            shared_rare[other] = 0  # for the next query
             for word in range(WORDS):
-                shared += np.int64(_popcount(own[word] & bits[other, word]))
-            union = size + known_sizes[other] - shared
+                shared += np.int64(_popcount(query_bits[word] & bits[other, word]))
+            union = size + indexed_sizes[other] - shared
             if not count:
                 best[other] = shared / union if union else 1.0
             elif shared > cutoff * union or not union:
-                similarity, place = shared / union if union else 1.0, count - 1
-                while place > 0 and best[place - 1] < similarity:
-                    best[place], chosen[place] = best[place - 1], chosen[place - 1]
-                    place -= 1
-                best[place], chosen[place] = similarity, other
+                _insert(shared / union if union else 1.0, other, best, chosen)
                 cutoff = best[count - 1]
-    return which, found
+    return nearest, similarities
+
+
+@inlined
+def _insert(similarity: float, graph: int, best: Floats, chosen: Ints) -> None:
+    """Put a graph in its place among the `chosen`, whose similarities `best` descend, and drop the last."""
+    place = len(best) - 1
+    while place > 0 and best[place - 1] < similarity:
+        best[place] = best[place - 1]
+        chosen[place] = chosen[place - 1]
+        place -= 1
+    best[place] = similarity
+    chosen[place] = graph

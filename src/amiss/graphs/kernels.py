@@ -42,7 +42,8 @@ def wl_features(batch: Graphs, rounds: int = ROUNDS, edge_labels: bool = False) 
         >>> counts.toarray().tolist(), hashes.shape
         ([[3.0, 2.0, 1.0], [3.0, 0.0, 3.0]], (3,))
     """
-    shapes, rounds = shapes_of(batch), check_count("rounds", rounds, least=0)
+    shapes = shapes_of(batch)
+    rounds = check_count("rounds", rounds, least=0)
     return _counted(colours_of(shapes, rounds, edge_labels).ravel(), shapes.sizes * (rounds + 1))
 
 
@@ -82,9 +83,11 @@ def minmax_kernel(batch: Graphs, other: Graphs | None = None, rounds: int = ROUN
         >>> minmax_kernel(path_and_triangle, rounds=1).tolist()
         [[1.0, 0.5], [0.5, 1.0]]
     """
-    each = check_count("rounds", rounds, least=0) + 1
-    shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * each), batch, other)
-    union = each * np.add.outer(shapes_of(batch).sizes, shapes_of(batch if other is None else other).sizes) - shared
+    per_node = check_count("rounds", rounds, least=0) + 1
+    shared = _gram(lambda shapes: _counted(tokens_of(shapes, rounds).ravel(), shapes.sizes * per_node), batch, other)
+    row_sizes = shapes_of(batch).sizes
+    column_sizes = row_sizes if other is None else shapes_of(other).sizes
+    union = per_node * np.add.outer(row_sizes, column_sizes) - shared
     return np.asarray(np.divide(shared, union, out=np.ones_like(shared), where=union > 0))
 
 
@@ -107,12 +110,14 @@ def shortest_path_kernel(batch: Graphs, other: Graphs | None = None) -> Floats:
 
 
 def shapes_of(graphs: Graphs) -> Shapes:
+    """The structure of a kernel's argument, which is refused if it is no batch of graphs."""
     if not isinstance(graphs, Graphs):
         raise AmissError(f"a kernel takes a GraphBatch, not a {type(graphs).__name__}; make one with amiss.read_graphs")
     return graphs.shapes if isinstance(graphs, GraphBatch) else graphs
 
 
 def _counted(keys: Hashes, sizes: Ints, counts: Floats | None = None) -> Counts:
+    """Count features, given each graph's `sizes` keys end to end. A key counts once, or by its `counts`."""
     from scipy import sparse  # every command imports this package, to recognise graphs
 
     columns, distinct = pd.factorize(keys)
@@ -123,7 +128,9 @@ def _counted(keys: Hashes, sizes: Ints, counts: Floats | None = None) -> Counts:
 
 
 def _path_features(shapes: Shapes) -> Counts:
-    blocks, parts = np.cumsum(shapes.sizes**2) // PAIRS, []
+    """Count the shortest paths by length and end labels, a block of graphs at a time to bound the memory."""
+    blocks = np.cumsum(shapes.sizes**2) // PAIRS
+    parts = []
     for rows in np.split(np.arange(len(shapes)), np.flatnonzero(np.diff(blocks)) + 1):
         part = shapes.take(rows)
         matrix, keys = _counted(*_paths(part.node_starts, part.edge_starts, part.neighbors, part.node_codes))
@@ -132,16 +139,24 @@ def _path_features(shapes: Shapes) -> Counts:
 
 
 def _gram(count: Callable[[Shapes], Counts], batch: Graphs, other: Graphs | None) -> Floats:
-    """The common features go through BLAS, and the rest through an inverted index."""
+    """The dot products of the features that `count` gives.
+
+    The common features go through BLAS, and the rest through an inverted index.
+    """
     first = shapes_of(batch)
-    left = right = count(first if other is None else Shapes.joined([first, shapes_of(other)]))[0]
-    if other is not None:
-        left, right = left[: len(first)], left[len(first) :]
-    frequencies = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
-    common = frequencies[0] * frequencies[1] > COMMON
-    dense = left[:, common].toarray()
-    gram = dense @ (dense if other is None else right[:, common].toarray()).T.copy()
-    rare, postings = left[:, ~common], right[:, ~common].tocsc()
+    if other is None:
+        left = right = count(first)[0]
+    else:
+        both = count(Shapes.joined([first, shapes_of(other)]))[0]  # together, so that they share their columns
+        left = both[: len(first)]
+        right = both[len(first) :]
+    shares = [np.bincount(side.indices, minlength=left.shape[1]) / max(1, side.shape[0]) for side in (left, right)]
+    is_common = shares[0] * shares[1] > COMMON
+    dense_left = left[:, is_common].toarray()
+    dense_right = dense_left if other is None else right[:, is_common].toarray()
+    gram = dense_left @ dense_right.T.copy()
+    rare = left[:, ~is_common]
+    postings = right[:, ~is_common].tocsc()
     _add_products(gram, rare.indptr, rare.indices, rare.data, postings.indptr, postings.indices, postings.data)
     return np.asarray(gram)
 
@@ -163,20 +178,31 @@ def _add_products(
 def _paths(node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, codes: Codes) -> tuple[Hashes, Ints]:
     """A hash for each ordered pair of connected nodes, by breadth-first search; and how many each graph has."""
     sizes = node_starts[1:] - node_starts[:-1]
-    keys, counts, used = np.empty((sizes * sizes).sum(), np.uint64), np.zeros(len(sizes), np.int64), 0
+    keys = np.empty((sizes * sizes).sum(), np.uint64)
+    counts = np.zeros(len(sizes), np.int64)
+    used = 0
     for graph, size in enumerate(sizes):
-        first, seen_from = node_starts[graph], np.full(size, -1)
-        queue, steps = np.empty(size, np.int64), np.empty(size, np.int64)
+        first = node_starts[graph]
+        seen_from = np.full(size, -1)
+        queue = np.empty(size, np.int64)
+        steps = np.empty(size, np.int64)
         for source in range(size):
-            queue[0], steps[source], seen_from[source], done, waiting = source, 0, source, 0, 1
+            queue[0] = source
+            steps[source] = 0
+            seen_from[source] = source
+            done = 0
+            waiting = 1
             while done < waiting:
                 node = queue[done]
                 done += 1
                 for other in neighbors[edge_starts[first + node] : edge_starts[first + node + 1]]:
                     if seen_from[other] != source:
-                        queue[waiting], steps[other], seen_from[other] = other, steps[node] + 1, source
+                        queue[waiting] = other
+                        steps[other] = steps[node] + 1
+                        seen_from[other] = source
                         ends = np.uint64(codes[first + source]) << np.uint64(32) | np.uint64(codes[first + other])
                         keys[used] = mix(ends) + np.uint64(steps[other]) * GOLDEN
-                        waiting, used = waiting + 1, used + 1
+                        waiting = waiting + 1
+                        used = used + 1
             counts[graph] += waiting - 1
     return keys[:used], counts

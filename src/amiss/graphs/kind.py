@@ -37,41 +37,47 @@ class GraphsKind(Kind):
         return any(map(_is_smiles, columns.usable))
 
     def choose_columns(self, columns: Candidates) -> Schema:
-        table, used = columns.table, []
+        table = columns.table
+        used = []
         if table.graphs is None:
             used = list(filter(_is_smiles, columns.usable))[:1] or columns.usable
             if len(used) != 1 or cells.holds_numbers(table.frame[used[0]]):
                 raise _no_graphs(table, "name the SMILES with --columns")
-        named = {name for name in columns.free if plain_name(name) in ("graph", "name")}
-        ids = [name for name in columns.free if name in named or (name != "class" and is_id(name, table.frame, ()))]
+        ids = [name for name in columns.free if _names_graphs(name, table)]
         return columns.using(used, ids, "not a graph")
 
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
         """Graphs may come whole at one time, and as SMILES at another."""
-        name = schema.columns[0].name if schema.columns else SMILES
-        if table.graphs is not None or (table.named and table.spelling(name)):
-            return table, [name] if table.graphs is None else []
-        spare = [each for each in schema.unknown_columns(table) if not cells.holds_numbers(table.frame[each])]
-        found = [each for each in spare if SMILES in plain_name(each)]
-        found = found or [each for each in spare if len(spare) == 1 or not schema.is_new_id(each)]
-        if len(found) != 1 and not schema.columns and networks.may_hold_edges(table):
+        name = _smiles_column(schema)
+        if table.graphs is not None:
+            return table, []
+        if table.named and table.spelling(name):
+            return table, [name]
+        candidates = _may_hold_smiles(table, schema)
+        if len(candidates) == 1:
+            return table.renamed({candidates[0]: name}), [name]
+        if not schema.columns and networks.may_hold_edges(table):
             raise _no_graphs(table, f"name their column {SMILES}")
-        return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
+        return table, [name]
 
     def items(self, table: Table, schema: Schema, times: Times | None) -> GraphBatch:
         if table.graphs is not None:
             return table.graphs
-        ids = next(
-            (table.frame[name].to_numpy() for name in (*schema.ids_in(table), "name") if name in table.frame), None
-        )
-        rows = np.array([f"row {row}" for row in table.positions()], dtype=object)
-        graphs = from_smiles(table, schema.columns[0].name if schema.columns else SMILES)
-        return replace(graphs, ids=rows if ids is None else ids)
+        graphs = from_smiles(table, _smiles_column(schema))
+        for name in (*schema.ids_in(table), "name"):
+            if name in table.frame:
+                return replace(graphs, ids=table.frame[name].to_numpy())
+        return replace(graphs, ids=np.array([f"row {row}" for row in table.positions()], dtype=object))
 
     def bare_item(self, item: object, schema: Schema) -> tuple[GraphBatch, dict[str, object]] | None:
-        if not hasattr(item, "is_directed") or self.unreadable(graph := networks.from_networkx([item])):
+        if not hasattr(item, "is_directed"):  # as a networkx graph has
             return None
-        return graph, {"graph": graph.ids[0]} if "graph" in schema.ids or schema.is_new_id("graph") else {}
+        graph = networks.from_networkx([item])
+        if self.unreadable(graph):
+            return None
+        if "graph" in schema.ids or schema.is_new_id("graph"):
+            return graph, {"graph": graph.ids[0]}
+        return graph, {}
 
     def traits(self, items: Items) -> Traits:
         """Without direction, which depends on the form of the input: the same graphs would seem to have drifted."""
@@ -79,7 +85,8 @@ class GraphsKind(Kind):
         counts, colours = wl_features(View("ignored", parents=True).of(items).shapes, rounds=1, edge_labels=True)
         points = Points.of_sparse(np.sqrt(counts.data), colours[counts.indices], counts.indptr)
         ids = items.ids
-        return Traits.of(points._replace(example=lambda row: str(ids[row])), nodes=counts.sum(axis=1) / 2)
+        nodes = counts.sum(axis=1) / 2  # each has two colours
+        return Traits.of(points._replace(example=lambda row: str(ids[row])), nodes=nodes)
 
     def unreadable(self, items: Items) -> dict[int, str]:
         assert isinstance(items, GraphBatch)
@@ -92,6 +99,24 @@ def _no_graphs(table: Table, for_molecules: str) -> AmissError:
         f"{table.name} has no column named smiles, nor graph, source and target; if its rows are edges, "
         f"{networks.how_to_name_edges(table)}; if they are molecules, {for_molecules}"
     )
+
+
+def _smiles_column(schema: Schema) -> str:
+    return schema.columns[0].name if schema.columns else SMILES
+
+
+def _may_hold_smiles(table: Table, schema: Schema) -> list[str]:
+    """The unknown columns of text that could be the SMILES under another name: by that name, or else as no ids."""
+    texts = [name for name in schema.unknown_columns(table) if not cells.holds_numbers(table.frame[name])]
+    by_name = [name for name in texts if SMILES in plain_name(name)]
+    return by_name or [name for name in texts if len(texts) == 1 or not schema.is_new_id(name)]
+
+
+def _names_graphs(name: str, table: Table) -> bool:
+    """Whether a column holds ids, which a result carries along."""
+    if plain_name(name) in ("graph", "name"):
+        return True
+    return name != "class" and is_id(name, table.frame, ())
 
 
 def _is_smiles(name: str) -> bool:
@@ -120,9 +145,15 @@ def read_graphs(source: object, **form: Unpack[ReadKeywords]) -> GraphBatch:
     batch = schema.apply(table)
     if batch.unreadable:
         log.warning(f"Could not read {batch.unreadable_places()}.")
-    two_valued = [name for name in schema.left_out if cells.hashable(table.frame[name]).nunique() == 2]
-    label, graphs = schema.label or (two_valued[0] if len(two_valued) == 1 else None), batch.items
+    graphs = batch.items
     assert isinstance(graphs, GraphBatch)
-    return (
-        graphs if label is None or graphs.labels is not None else replace(graphs, labels=table.frame[label].to_numpy())
-    )
+    label = schema.label or _only_two_valued(table, schema)
+    if label is None or graphs.labels is not None:
+        return graphs
+    return replace(graphs, labels=table.frame[label].to_numpy())
+
+
+def _only_two_valued(table: Table, schema: Schema) -> str | None:
+    """The one unused column that has two values, which is then taken for the graphs' classes."""
+    names = [name for name in schema.left_out if cells.hashable(table.frame[name]).nunique() == 2]
+    return names[0] if len(names) == 1 else None

@@ -28,7 +28,9 @@ KERNELS: dict[str, Callable[..., Floats]] = {
     "shortest-path": kernels.shortest_path_kernel,
     "random-walk": random_walk_kernel,
 }
-MAX_GRAPHS = 10_000  # distinct graphs
+MIN_GRAPHS = 5  # distinct graphs: one for each fold
+MAX_GRAPHS = 10_000  # distinct graphs: the kernel matrix is held whole
+ROUNDING = 1e-10  # of the largest similarity: a smaller eigenvalue is no direction
 
 
 class Projection(Record):
@@ -39,13 +41,16 @@ class Projection(Record):
 
     @classmethod
     def fit(cls, gram: Floats, dimensions: int) -> Self:
+        """Find the leading axes of a training kernel. There are fewer than `dimensions` if its rank is lower."""
         means = gram.mean(axis=0)
-        top = max(0, len(gram) - dimensions), len(gram) - 1
-        values, vectors = eigh(gram - means - means[:, None] + means.mean(), subset_by_index=top)
-        real = values > 1e-10 * max(gram.max(), 1e-300)
-        return cls(means, vectors[:, real] / np.sqrt(values[real]))
+        centred = gram - means - means[:, None] + means.mean()
+        leading = max(0, len(gram) - dimensions), len(gram) - 1
+        values, vectors = eigh(centred, subset_by_index=leading)
+        is_real = values > ROUNDING * max(gram.max(), 1e-300)
+        return cls(means, vectors[:, is_real] / np.sqrt(values[is_real]))
 
     def __call__(self, similarities: Floats) -> Floats:
+        """The points (graphs, dimensions) of graphs with these similarities to the training ones."""
         centred = similarities - self.means - similarities.mean(axis=1, keepdims=True) + self.means.mean()
         return np.asarray(centred @ self.axes)
 
@@ -74,6 +79,8 @@ class Boundary(Record):
 
 
 class KpcaSvm(GraphDetector):
+    """Scores how far a graph's projection lies outside the boundary around the normal ones'."""
+
     method: ClassVar[str] = "kpca-svm"
     shapes: Shapes  # the indexed graphs
     kernel: str
@@ -85,7 +92,8 @@ class KpcaSvm(GraphDetector):
 
     @classmethod
     def fit(cls, batch: GraphBatch, kernel: str = "wl", dimensions: int = 10, nu: float = 0.1) -> Self:
-        if (name := str(kernel).replace("_", "-")) not in KERNELS:
+        name = str(kernel).replace("_", "-")
+        if name not in KERNELS:
             raise AmissError(f"there is no kernel {kernel!r}; {suggestion(name, KERNELS)}")
         if not isinstance(nu, float) or not 0 < nu < 1:
             raise AmissError(f"nu must lie between 0 and 1, not {nu!r}")
@@ -113,9 +121,10 @@ class KpcaSvm(GraphDetector):
     @classmethod
     def _calibrated(cls, index: GraphIndex, shapes: Shapes, kernel: str, dimensions: int, nu: float) -> Self:
         """ν is no false-alarm rate, so the scores are calibrated in five folds."""
-        if not 5 <= len(index) <= MAX_GRAPHS:
+        if not MIN_GRAPHS <= len(index) <= MAX_GRAPHS:
             raise AmissError(
-                f"kpca-svm takes 5 to {MAX_GRAPHS:,} distinct graphs, not {len(index):,}; use the default method"
+                f"kpca-svm takes {MIN_GRAPHS} to {MAX_GRAPHS:,} distinct graphs, not {len(index):,}; "
+                "use the default method"
             )
 
         gram = KERNELS[kernel](shapes)
@@ -133,9 +142,9 @@ class KpcaSvm(GraphDetector):
         return cls(index, shapes, kernel, dimensions, nu, *learn(gram), calibration)
 
 
-def _added(known: GraphIndex, batch: GraphBatch) -> tuple[GraphIndex, Shapes]:
+def _added(earlier: GraphIndex, batch: GraphBatch) -> tuple[GraphIndex, Shapes]:
     """The index with more graphs, and those that are new to it."""
     shapes = View().of(batch).shapes
-    index, places = known.added(shapes, batch.ids)
+    index, places = earlier.added(shapes, batch.ids)
     distinct, firsts = np.unique(places, return_index=True)
-    return index, shapes.take(firsts[distinct >= len(known)])
+    return index, shapes.take(firsts[distinct >= len(earlier)])

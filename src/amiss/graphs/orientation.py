@@ -18,6 +18,8 @@ MIN_EVIDENCE = math.log(100)  # the log likelihood ratio from which a graph coun
 
 
 class Orientation(Record):
+    """How common each pair of an in-degree and an out-degree is among the normal graphs' nodes."""
+
     counts: Annotated[Ints, Shape("graphs", LEVELS, LEVELS)]  # each indexed graph's nodes, by in-degree and out-degree
 
     @classmethod
@@ -37,10 +39,12 @@ class Orientation(Record):
 
     def reversed_nodes(self, shapes: Shapes) -> Ints:
         """In each graph that runs backwards, the nodes that show it most."""
-        evidence, rows = self._evidence.ravel()[_cells(shapes)], owners_of(shapes.node_starts)
+        evidence = self._evidence.ravel()[_cells(shapes)]
+        rows = owners_of(shapes.node_starts)
         most = np.zeros(len(shapes))
         np.maximum.at(most, rows, evidence)
-        return np.flatnonzero((np.bincount(rows, evidence) > MIN_EVIDENCE)[rows] & (evidence == most[rows]))
+        is_reversed = np.bincount(rows, evidence) > MIN_EVIDENCE
+        return np.flatnonzero(is_reversed[rows] & (evidence == most[rows]))
 
     def reversed_if_held_out(self, is_single: Bools) -> Bools:
         """Whether each indexed graph runs backwards, judged by the others. Only one that `is_single` (no copy) can."""

@@ -10,7 +10,7 @@ from amiss.errors import AmissError
 from amiss.graphs.kernels import Graphs, shapes_of
 from amiss.items.graphs import Codes, Neighbors, Shapes
 
-PRECISION = 1e-10
+PRECISION = 1e-10  # the sum stops when the longer walks could add no more than this share
 
 
 def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float = 0.3) -> Floats:
@@ -42,7 +42,8 @@ def random_walk_kernel(batch: Graphs, other: Graphs | None = None, decay: float 
     weights = 1 / np.sqrt(degrees[tails] * degrees[heads])
     steps = math.ceil(math.log(PRECISION * (1 - decay)) / math.log(decay))
     arrays = both.node_starts, both.edge_starts, both.neighbors, weights, both.node_codes
-    return _walks(*arrays, len(first), 0 if other is None else len(first), float(decay), steps)
+    first_column = 0 if other is None else len(first)
+    return _walks(*arrays, len(first), first_column, float(decay), steps)
 
 
 @vector_kernel
@@ -50,16 +51,22 @@ def _walks(
     node_starts: Ints, edge_starts: Ints, neighbors: Neighbors, weights: Floats, codes: Codes,
     rows: int, first_column: int, decay: float, steps: int,
 ) -> Floats:  # fmt: skip
-    """Iterate `X ← M ∘ (1 + decay·A X Bᵀ)`, with M the matches of labels: the product graph is never built."""
+    """Iterate `X ← M ∘ (1 + decay·A X Bᵀ)`, with M the matches of labels: the product graph is never built.
+
+    The Gram matrix is of the first `rows` graphs against those from `first_column` on.
+    """
     gram = np.empty((rows, len(node_starts) - 1 - first_column))
     for row in range(rows):
         for column in range(gram.shape[1]):
-            if first_column == 0 and column < row:
+            if first_column == 0 and column < row:  # it is symmetric
                 gram[row, column] = gram[column, row]
                 continue
-            a, b = node_starts[row], node_starts[first_column + column]
-            height, width = node_starts[row + 1] - a, node_starts[first_column + column + 1] - b
-            walks, half = np.zeros((height, width)), np.empty((height, width))
+            a = node_starts[row]  # the first node of each graph
+            b = node_starts[first_column + column]
+            height = node_starts[row + 1] - a
+            width = node_starts[first_column + column + 1] - b
+            walks = np.zeros((height, width))  # X
+            half = np.empty((height, width))  # A X
             for _ in range(steps):
                 for i in range(height):
                     for j in range(width):

@@ -8,13 +8,14 @@ from scipy.linalg import cholesky, lapack, solve_triangular
 
 from amiss.core.arrays import Floats
 from amiss.errors import AmissError
-from amiss.graphs.detector import MinMaxDetector, Normal
+from amiss.graphs.detector import MinMaxDetector
 from amiss.graphs.index import GraphIndex, query_of
 from amiss.graphs.neighbors import GraphNeighbors
+from amiss.graphs.normal import Normal
 from amiss.items.duplicates import NEIGHBORS
 from amiss.items.graphs import GraphBatch, Shapes
 
-RIDGE = 0.1  # λ
+RIDGE = 0.1  # λ: directions in which the normal graphs vary less than this count as new
 LARGE = 2000  # graphs, above which the default is `neighbors`: it is as accurate there, and its time is not cubic
 MAX_GRAPHS = 15_000  # distinct graphs: the kernel matrix then takes 1.8 GB
 
@@ -49,17 +50,23 @@ class Residual(MinMaxDetector):
 
         With all copies it is `λᵢ − λᵢ²·(K + Λ)⁻¹ᵢᵢ`, so leaving one out is a subtraction of precisions.
         """
-        if len(index := normal.index) > MAX_GRAPHS:
+        index = normal.index
+        if len(index) > MAX_GRAPHS:
             raise AmissError(
                 f"the method residual takes up to {MAX_GRAPHS:,} distinct graphs; use the method neighbors"
             )
-        duplicates, factor = index.duplicates, _factor(index)
-        inverse = lapack.dtrtri(factor, lower=1)[0]
-        copies, left = np.minimum(duplicates.multiplicities, NEIGHBORS), np.minimum(duplicates.counts - 1, NEIGHBORS)
-        variances = RIDGE / copies - (RIDGE / copies) ** 2 * np.einsum("ij,ij->j", inverse, inverse)
-        scores, held = 1 / (1 / variances - (copies - left) / RIDGE), duplicates.held_out(MAX_GRAPHS)
+        duplicates = index.duplicates
+        factor = _factor(index)
+        inverse_factor = lapack.dtrtri(factor, lower=1)[0]
+        inverse_diagonal = np.einsum("ij,ij->j", inverse_factor, inverse_factor)
+        copies = np.minimum(duplicates.multiplicities, NEIGHBORS)
+        copies_left = np.minimum(duplicates.counts - 1, NEIGHBORS)
+        ridges = RIDGE / copies
+        variances = ridges - ridges**2 * inverse_diagonal
+        scores = 1 / (1 / variances - (copies - copies_left) / RIDGE)
+        held = duplicates.held_out(MAX_GRAPHS)
         detector = cls.calibrated(normal, held, scores[held])
-        detector.__dict__["_factor"] = factor
+        detector.__dict__["_factor"] = factor  # fills the cached property, which would factor the matrix again
         return detector
 
 

@@ -38,6 +38,8 @@ class Fragment(NamedTuple):
 
 
 class Salt(NamedTuple):
+    """What is judged of a molecule with several fragments. Its common counter-ions are left out."""
+
     parent: list[Fragment]  # several, for a mixture
     uncommon: list[Fragment]  # the fragments other than the largest and those in `COMMON`
 
@@ -46,12 +48,17 @@ def may_be_salts(batch: GraphBatch) -> Ints:
     """The molecules that have several fragments, a charge or a salt's metal. Any other is its own parent."""
     if batch.molecules is None:
         return np.empty(0, np.int64)
-    shapes, texts = batch.shapes, batch.node_texts.items()
-    telling = [code for code, text in texts if "+" in text or "-" in text or molecules.element_of(text) in SALT_METALS]
-    found = _are_disconnected(shapes.node_starts, shapes.edge_starts, shapes.neighbors)
-    if telling:
-        found[shapes.graphs_of(np.flatnonzero(np.isin(shapes.node_codes, telling)))] = True
-    return np.array([row for row in np.flatnonzero(found) if batch.molecules[row] is not None], np.int64)
+    shapes = batch.shapes
+    may_be_salt = _are_disconnected(shapes.node_starts, shapes.edge_starts, shapes.neighbors)
+    ionic_codes = [code for code, label in batch.node_texts.items() if _is_ionic(label)]
+    if ionic_codes:
+        ionic_atoms = np.flatnonzero(np.isin(shapes.node_codes, ionic_codes))
+        may_be_salt[shapes.graphs_of(ionic_atoms)] = True
+    return np.array([row for row in np.flatnonzero(may_be_salt) if batch.molecules[row] is not None], np.int64)
+
+
+def _is_ionic(label: str) -> bool:
+    return "+" in label or "-" in label or molecules.element_of(label) in SALT_METALS
 
 
 def split(binary: bytes) -> Salt:
@@ -64,28 +71,32 @@ def split(binary: bytes) -> Salt:
         is_organic = "C" in map(molecules.element_of, fragment.labels)
         return is_organic, fragment.name not in common, len(fragment.atoms), fragment.name
 
-    largest, *others = sorted({each.name: each for each in reversed(fragments)}.values(), key=rank, reverse=True)
-    uncommon = [each for each in others if each.name not in common]
-    return Salt(
-        [largest, *(each for each in uncommon if len(each.atoms) >= MIN_COMPONENT * len(largest.atoms))], uncommon
-    )
+    distinct = {fragment.name: fragment for fragment in reversed(fragments)}  # the first of each name
+    largest, *others = sorted(distinct.values(), key=rank, reverse=True)
+    uncommon = [fragment for fragment in others if fragment.name not in common]
+    components = [fragment for fragment in uncommon if len(fragment.atoms) >= MIN_COMPONENT * len(largest.atoms)]
+    return Salt([largest, *components], uncommon)
 
 
 def _fragments(molecule: Any) -> list[Fragment]:
-    chem, (uncharger, ionic_bond), found = molecules.chemistry(), _tools(), []
-    if bonds := molecule.GetSubstructMatches(ionic_bond):
+    """The connected parts of an RDKit molecule, after its bonds to a salt's metals are broken."""
+    chem = molecules.chemistry()
+    uncharger, ionic_bond = _tools()
+    bonds = molecule.GetSubstructMatches(ionic_bond)
+    if bonds:
         molecule = _ionised(molecule, bonds)
     positions: list[tuple[int, ...]] = []
     pieces = chem.GetMolFrags(molecule, asMols=True, sanitizeFrags=False, fragsMolAtomMapping=positions)
+    fragments = []
     for atoms, piece in zip(positions, map(uncharger.uncharge, pieces), strict=True):
         piece.UpdatePropertyCache(strict=False)
         labels = [
             molecules.atom_label(atom.GetSymbol(), atom.GetTotalNumHs(), atom.GetFormalCharge())
             for atom in map(piece.GetAtomWithIdx, range(len(atoms)))
         ]
-        name = chem.MolToSmiles(piece, isomericSmiles=False) if atoms[1:] else molecules.element_of(labels[0])
-        found.append(Fragment(name, tuple(atoms), labels))
-    return found
+        name = chem.MolToSmiles(piece, isomericSmiles=False) if len(atoms) > 1 else molecules.element_of(labels[0])
+        fragments.append(Fragment(name, tuple(atoms), labels))
+    return fragments
 
 
 def _ionised(molecule: Any, bonds: list[tuple[int, int]]) -> Any:
@@ -101,6 +112,7 @@ def _ionised(molecule: Any, bonds: list[tuple[int, int]]) -> Any:
 
 @cache
 def _tools() -> tuple[Any, Any]:
+    """RDKit's neutraliser, and a pattern for a bond from a salt's metal to an uncharged N, O or S."""
     standardize = require("rdkit.Chem.MolStandardize.rdMolStandardize", "chem")
     return standardize.Uncharger(), molecules.chemistry().MolFromSmarts(f"[{','.join(SALT_METALS)}]-[#7,#8,#16;+0]")
 
@@ -115,17 +127,22 @@ def _common_names() -> frozenset[str]:
 @kernel
 def _are_disconnected(node_starts: Ints, edge_starts: Ints, neighbors: Neighbors) -> Bools:
     """Whether a search from each graph's first node misses some of the others."""
-    found = np.zeros(len(node_starts) - 1, np.bool_)
-    for graph in range(len(found)):
-        first, size = node_starts[graph], node_starts[graph + 1] - node_starts[graph]
-        queue, seen, done, waiting = np.zeros(size, np.int64), np.zeros(size, np.bool_), 0, min(size, 1)
+    is_disconnected = np.zeros(len(node_starts) - 1, np.bool_)
+    for graph in range(len(is_disconnected)):
+        first = node_starts[graph]
+        size = node_starts[graph + 1] - node_starts[graph]
+        queue = np.zeros(size, np.int64)
+        seen = np.zeros(size, np.bool_)
+        done = 0
+        waiting = min(size, 1)
         seen[:1] = True
         while done < waiting:
             node = first + queue[done]
             done += 1
             for other in neighbors[edge_starts[node] : edge_starts[node + 1]]:
                 if not seen[other]:
-                    queue[waiting], seen[other] = other, True
+                    queue[waiting] = other
+                    seen[other] = True
                     waiting += 1
-        found[graph] = waiting < size
-    return found
+        is_disconnected[graph] = waiting < size
+    return is_disconnected

@@ -55,7 +55,7 @@ class SizeModel(Record):
 
     @classmethod
     def fit(cls, scores: Floats, sizes: Floats, counts: Ints, are_molecules: bool) -> Self:
-        """From the held-out scores of distinct graphs, their sizes, (graphs, 2), and how often each was seen."""
+        """Learn from the held-out scores of distinct graphs, their sizes, (graphs, 2), and how often each was seen."""
         all_sizes = np.repeat(sizes, counts, axis=0)
         low = np.quantile(all_sizes, UNUSUAL_SHARE, axis=0, method="lower")
         high = np.quantile(all_sizes, 1 - UNUSUAL_SHARE, axis=0, method="higher")
@@ -63,19 +63,23 @@ class SizeModel(Record):
         tiny = min(MAX_TINY, TINY_SHARE * float(np.median(sizes[:, 0]))) if are_molecules else 0.0
         median = float(np.median(np.repeat(scores, counts)))
         model = cls(np.where(np.isnan(low), np.nan, references), low, high, tiny=tiny, median=median)
+
         distances = model._distances(sizes)
         spread = max(MIN_SPREAD, float(distances.std()))
         model = model.replace(distance_mean=float(distances.mean()), distance_spread=spread)
+        return model._with_trend(scores, sizes)
 
+    def _with_trend(self, scores: Floats, sizes: Floats) -> Self:
+        """Fit a line to the log odds of the unfamiliar graphs' scores, by their log nodes, if there are enough."""
         is_unfamiliar = scores > FAMILIAR
         if is_unfamiliar.sum() < MIN_UNFAMILIAR:
-            return model
-        log_nodes = model._log_nodes(sizes[is_unfamiliar])
+            return self
+        log_nodes = self._log_nodes(sizes[is_unfamiliar])
         log_odds = np.log(_odds(scores[is_unfamiliar]))
         centre = float(log_nodes.mean())
         design = np.column_stack([log_nodes - centre, np.ones(len(log_nodes))])
         line = np.linalg.lstsq(design, log_odds, rcond=1e-9)[0]
-        return model.replace(centre=centre, slope=float(line[0]), spread=float(np.std(log_odds - design @ line)))
+        return self.replace(centre=centre, slope=float(line[0]), spread=float(np.std(log_odds - design @ line)))
 
     def is_consistent(self) -> bool:
         return len(self.references) > 0 and self.distance_spread > 0
@@ -110,7 +114,8 @@ class SizeModel(Record):
     def _shrunk(self, scores: Floats, nodes: Floats) -> Floats:
         """A tiny molecule shares few colours with any other, whatever it is made of: far fewer than the trend says."""
         is_shrunk = (nodes < self.tiny) & (scores > self.median)
-        return np.where(is_shrunk, self.median + (scores - self.median) * nodes / max(self.tiny, 1), scores)
+        shrunk = self.median + (scores - self.median) * nodes / max(self.tiny, 1)
+        return np.where(is_shrunk, shrunk, scores)
 
     def _distances(self, sizes: Floats) -> Floats:
         """(graphs,): the mean distance to the nearest references, in log nodes and log edges."""
@@ -137,4 +142,5 @@ def _points(sizes: Floats) -> np.ndarray:
 
 
 def _odds(scores: Floats) -> Floats:
+    """Finite even for a score of 1."""
     return np.asarray(scores / np.maximum(1 - scores, 1e-9))

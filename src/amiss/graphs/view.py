@@ -20,6 +20,8 @@ WeightUse = Literal["absent", "ignored", "undirected", "directed"]
 
 
 class CounterIon(NamedTuple):
+    """An uncommon fragment of a salt, which is looked up as a label."""
+
     name: str
     nodes: Ints  # among the batch's
 
@@ -36,7 +38,8 @@ class Viewed(NamedTuple):
         """The graphs at these positions."""
         if stop - start == len(self.batch):
             return self
-        rows, (first, last) = np.arange(start, stop), self.batch.shapes.node_starts[[start, stop]]
+        rows = np.arange(start, stop)
+        first, last = self.batch.shapes.node_starts[[start, stop]]
         batch = self.batch[rows]
         ions = (CounterIon(name, nodes - first) for name, nodes in self.counter_ions if first <= nodes[0] < last)
         is_compared = None if self.is_compared is None else self.is_compared[first:last]
@@ -58,24 +61,38 @@ class View(Record):
 
     @classmethod
     def fit(cls, batch: GraphBatch, directed: bool | None, parent: bool, weighted: bool | None) -> Self:
-        directed, parent = None if directed is None else check_flag("directed", directed), check_flag("parent", parent)
+        """Decide from the options, and where one is None, from what the training graphs declare."""
+        if directed is not None:
+            directed = check_flag("directed", directed)
+        parent = check_flag("parent", parent)
         if directed and batch.shapes.directions is None:
             raise AmissError("these graphs have no directed edges; drop the option directed")
         view = cls("ignored", parent, batch.molecules is not None, _use_of_weights(batch, directed, weighted))
         if directed or (directed is None and batch.shapes.is_directed):
             return view.replace(direction="used")
-        return view.replace(direction="written") if directed is None and _is_flow(batch) else view
+        if directed is None and _is_flow(batch):
+            return view.replace(direction="written")
+        return view
 
     @property
     def uses_weights(self) -> bool:
         return self.weights in ("undirected", "directed")
 
+    @property
+    def has_directed_weights(self) -> bool:
+        return self.weights == "directed"
+
     def of(self, batch: GraphBatch) -> Viewed:
+        """Strip a batch of what is not judged: its direction, or the counter-ions of its salts."""
         shapes = batch.shapes
         if shapes.directions is not None:
-            shapes = shapes.replace(directions=shapes.directions & BOTH_WAYS if self.direction == "used" else None)
-        rows = salts.may_be_salts(batch) if self.parents else ()
-        return _parents(batch, shapes, np.asarray(rows)) if len(rows) else Viewed(batch, shapes)
+            directions = shapes.directions & BOTH_WAYS if self.direction == "used" else None
+            shapes = shapes.replace(directions=directions)
+        if self.parents:
+            rows = salts.may_be_salts(batch)
+            if len(rows):
+                return _parents(batch, shapes, rows)
+        return Viewed(batch, shapes)
 
     def facts(self) -> list[str]:
         written = "undirected, but a graph with every edge written backwards is amiss"
@@ -99,22 +116,28 @@ def _use_of_weights(batch: GraphBatch, directed: bool | None, weighted: bool | N
 
 
 def _parents(batch: GraphBatch, shapes: Shapes, rows: Ints) -> Viewed:
+    """View the molecules at `rows` as their neutral parents."""
     assert batch.molecules is not None
-    codes, texts = shapes.node_codes.copy(), dict(batch.node_texts)
-    kept, ions = np.ones(len(codes), bool), []
+    codes = shapes.node_codes.copy()
+    texts = dict(batch.node_texts)
+    is_kept = np.ones(len(codes), bool)
+    ions = []
     for row in rows:
-        first, salt = shapes.node_starts[row], salts.split(batch.molecules[row])
-        kept[first : shapes.node_starts[row + 1]] = False
+        first = shapes.node_starts[row]
+        salt = salts.split(batch.molecules[row])
+        is_kept[first : shapes.node_starts[row + 1]] = False
         for fragment in salt.parent:
-            nodes, own = first + np.array(fragment.atoms), list(map(code_of, fragment.labels))
-            kept[nodes], codes[nodes] = True, own
-            texts.update(zip(own, fragment.labels, strict=True))
-        ions += [CounterIon(each.name, first + np.array(each.atoms)) for each in salt.uncommon]
+            nodes = first + np.array(fragment.atoms)
+            neutral_codes = list(map(code_of, fragment.labels))
+            is_kept[nodes] = True
+            codes[nodes] = neutral_codes
+            texts.update(zip(neutral_codes, fragment.labels, strict=True))
+        ions += [CounterIon(fragment.name, first + np.array(fragment.atoms)) for fragment in salt.uncommon]
     shapes = shapes.replace(node_codes=codes)
     neutral = replace(batch, shapes=batch.shapes.replace(node_codes=codes), node_texts=texts)
-    if kept.all():
+    if is_kept.all():
         return Viewed(neutral, shapes, None, tuple(ions))
-    return Viewed(neutral, shapes.induced(kept), kept, tuple(ions))
+    return Viewed(neutral, shapes.induced(is_kept), is_kept, tuple(ions))
 
 
 def _is_flow(batch: GraphBatch) -> bool:
@@ -122,15 +145,24 @@ def _is_flow(batch: GraphBatch) -> bool:
 
     Lists of undirected edges have orders too: sorted, or with one of two sorts of node first. Neither is a flow.
     """
-    if (directions := batch.shapes.directions) is None:
-        return False
-    written = directions == OUT | AS_WRITTEN
-    sources, targets = (batch.shapes.node_codes[ends[written]].astype(np.uint64) for ends in batch.shapes.ends())
-    keys, counts = np.unique((sources << 32 | targets)[sources != targets], return_counts=True)
-    arcs = {divmod(key, 2**32): count for key, count in zip(keys.tolist(), counts.tolist(), strict=True)}
+    arcs = _written_arcs(batch.shapes)
     habits = [arc for arc, count in arcs.items() if count >= MIN_COPIES]
-    against = sum(min(arcs[arc], arcs.get(arc[::-1], 0)) for arc in habits)
-    texts = [(batch.node_texts.get(source, ""), batch.node_texts.get(target, "")) for source, target in habits]
-    is_sorted = len({source < target for source, target in texts}) < 2
+    total = sum(arcs[habit] for habit in habits)
+    against = sum(min(arcs[source, target], arcs.get((target, source), 0)) for source, target in habits)
+    is_one_way = against <= (1 - MIN_ONE_WAY) * total
+
+    texts = batch.node_texts
+    is_sorted = len({texts.get(source, "") < texts.get(target, "") for source, target in habits}) < 2
     has_chain = bool({source for source, _ in habits} & {target for _, target in habits})
-    return has_chain and not is_sorted and against <= (1 - MIN_ONE_WAY) * sum(map(arcs.__getitem__, habits))
+    return is_one_way and has_chain and not is_sorted
+
+
+def _written_arcs(shapes: Shapes) -> dict[tuple[int, int], int]:
+    """How many undirected edges were written from each label to each other one, by the labels' codes."""
+    if shapes.directions is None:
+        return {}
+    is_written = shapes.directions == OUT | AS_WRITTEN
+    sources, targets = (shapes.node_codes[ends[is_written]].astype(np.uint64) for ends in shapes.ends())
+    pairs = sources << 32 | targets
+    keys, counts = np.unique(pairs[sources != targets], return_counts=True)
+    return {divmod(key, 2**32): count for key, count in zip(keys.tolist(), counts.tolist(), strict=True)}

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from amiss.core.arrays import Bools, Ints
 from amiss.core.storage.records import Record, Shape
-from amiss.graphs.colours import GOLDEN, Hashes
+from amiss.graphs.colours import GOLDEN, Hashes, places_in
 from amiss.graphs.view import View, Viewed
 from amiss.items import molecules
 from amiss.items.graphs import IN, OUT, Codes, Directions, code_of
 
 FAMILY_SHIFT = 61  # a key's top bits are its family
+ARC_END_BITS = 30  # of each end's code, in the key of an arc
 SHARED = -1  # in place of a label's owner: several graphs have it
 # The elements that SMILES writes without brackets.
 ORGANIC_SUBSET = np.array([code_of(element) for element in ("B", "C", "N", "O", "P", "S", "F", "Cl", "Br", "I")])
@@ -64,6 +65,8 @@ class Labels(NamedTuple):
 
 
 class Vocabulary(Record):
+    """Every label of the normal graphs. Their owners tell which labels would be new if a graph were held out."""
+
     keys: Annotated[Hashes, Shape("labels")]  # ascending
     owners: Annotated[Ints, Shape("labels")]  # the one indexed graph that has it, or `SHARED`
 
@@ -73,58 +76,66 @@ class Vocabulary(Record):
 
     def added(self, viewed: Viewed, view: View, places: Ints) -> Self:
         """With the labels of more graphs, which have these `places` in the index."""
-        found = [(self.keys, self.owners)]
+        blocks = [(self.keys, self.owners)]
         for start in range(0, len(places), BLOCK):
             part = viewed.part(start, min(start + BLOCK, len(places)))
             labels = labels_of(part, view)
             node_owners = np.repeat(places[start : start + BLOCK], part.batch.shapes.sizes)
-            found.append(_sole_owners(labels.keys, node_owners[labels.tails]))
-        keys, owners = _sole_owners(*map(np.concatenate, zip(*found, strict=True)))
+            blocks.append(_sole_owners(labels.keys, node_owners[labels.tails]))
+        keys, owners = _sole_owners(*map(np.concatenate, zip(*blocks, strict=True)))
         order = np.argsort(keys)
         return type(self)(keys[order], owners[order])
 
     def unseen(self, viewed: Viewed, view: View) -> Labels:
         """The labels of a batch that no normal graph has."""
         labels = labels_of(viewed, view)
-        is_new = self._places(labels.keys) < 0
+        is_new = places_in(self.keys, labels.keys) < 0
         if view.direction == "ignored" or not is_new.any():
             return labels.take(is_new)
         arcs = np.flatnonzero(labels.families == Family.ARC)
-        reverses = self._places(_reversed(labels.keys[arcs]))
-        is_reversed = is_new[arcs] & (reverses >= 0)
-        if view.direction == "written":
-            is_reversed &= self.owners[reverses] == SHARED
-            rows = viewed.batch.shapes.graphs_of(labels.tails[arcs])
-            is_forwards = ~is_new[arcs] & (reverses < 0)
-            backwards, forwards = np.bincount(rows, is_reversed), np.bincount(rows, is_forwards)
-            is_reversed &= ((backwards >= MIN_BACKWARDS) & (forwards == 0))[rows]
-        is_new[arcs] = is_reversed
+        is_new[arcs] = self._are_reversed(labels.take(arcs), is_new[arcs], viewed, view)
         return labels.take(is_new)
+
+    def _are_reversed(self, arcs: Labels, is_new: Bools, viewed: Viewed, view: View) -> Bools:
+        """Which arcs are new, while their reverses are known.
+
+        Where direction is only written, that counts only in a graph that has several such, and none the usual way.
+        """
+        reverses = places_in(self.keys, _reversed(arcs.keys))
+        is_reversed = is_new & (reverses >= 0)
+        if view.direction != "written":
+            return is_reversed
+        is_reversed &= self.owners[reverses] == SHARED
+        is_forwards = ~is_new & (reverses < 0)
+        rows = viewed.batch.shapes.graphs_of(arcs.tails)
+        runs_backwards = (np.bincount(rows, is_reversed) >= MIN_BACKWARDS) & (np.bincount(rows, is_forwards) == 0)
+        return np.asarray(is_reversed & runs_backwards[rows])
 
     def unseen_if_held_out(self, view: View, is_single: Bools) -> Bools:
         """(indexed graphs, families): whether a graph has a label that no other has, and `is_single` (no copy)."""
-        families, is_own = (self.keys >> FAMILY_SHIFT).astype(np.int64), self.owners != SHARED
+        families = (self.keys >> FAMILY_SHIFT).astype(np.int64)
+        is_unique = self.owners != SHARED
         arcs = np.flatnonzero(families == Family.ARC)
-        reverses = self._places(_reversed(self.keys[arcs]))
-        is_own[arcs] &= (view.direction == "used") & (reverses >= 0) & (self.owners[reverses] != self.owners[arcs])
-        found = np.zeros((len(is_single), len(Family)), bool)
-        found[self.owners[is_own], families[is_own]] = True
-        return np.asarray(found & is_single[:, None])
-
-    def _places(self, keys: Hashes) -> Ints:
-        """The position of each key in the vocabulary, or −1."""
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[places] == keys, places, -1) if len(self.keys) else places
+        reverses = places_in(self.keys, _reversed(self.keys[arcs]))
+        others_have_reverse = (reverses >= 0) & (self.owners[reverses] != self.owners[arcs])
+        is_unique[arcs] &= others_have_reverse & (view.direction == "used")
+        has_new = np.zeros((len(is_single), len(Family)), bool)
+        has_new[self.owners[is_unique], families[is_unique]] = True
+        return np.asarray(has_new & is_single[:, None])
 
 
 def labels_of(viewed: Viewed, view: View) -> Labels:
     """The labels of the nodes and edges that are compared, and of each uncommon counter-ion with its elements."""
-    shapes, is_compared = viewed.batch.shapes, viewed.is_compared
+    shapes = viewed.batch.shapes
+    is_compared = viewed.is_compared
     tails, heads = shapes.ends()
-    nodes, chosen = np.arange(len(shapes.node_codes)), np.flatnonzero(tails <= heads)
+    nodes = np.arange(len(shapes.node_codes))
+    chosen = np.flatnonzero(tails <= heads)  # each edge once
     if is_compared is not None:
-        nodes, chosen = nodes[is_compared], chosen[is_compared[tails[chosen]] & is_compared[heads[chosen]]]
-    edges = Labels(_keys(Family.EDGE, codes := shapes.edge_codes[chosen]), tails[chosen], heads[chosen], codes)
+        nodes = nodes[is_compared]
+        chosen = chosen[is_compared[tails[chosen]] & is_compared[heads[chosen]]]
+    codes = shapes.edge_codes[chosen]
+    edges = Labels(_keys(Family.EDGE, codes), tails[chosen], heads[chosen], codes)
     parts = [edges]
     if view.direction != "ignored" and shapes.directions is not None:
         parts += _arcs(edges, shapes.directions[chosen], shapes.node_codes)
@@ -142,7 +153,8 @@ def _arcs(edges: Labels, directions: Directions, node_codes: Codes) -> Iterator[
 
 def _chemical_labels(viewed: Viewed, nodes: Ints, edges: Labels) -> Iterator[Labels]:
     """The labels of the nodes, in a batch of which some or all are molecules."""
-    batch, codes = viewed.batch, viewed.batch.shapes.node_codes
+    batch = viewed.batch
+    codes = viewed.batch.shapes.node_codes
     assert batch.molecules is not None
     is_atom = np.repeat(pd.notna(batch.molecules), batch.shapes.sizes)
     elements = np.where(is_atom, _element_codes(codes, batch.node_texts), codes)
@@ -154,7 +166,8 @@ def _chemical_labels(viewed: Viewed, nodes: Ints, edges: Labels) -> Iterator[Lab
     has_bond[bonds.tails] = has_bond[bonds.heads] = True
     yield Labels.of_nodes(Family.ATOM, np.flatnonzero(has_bond), codes[has_bond])
 
-    if ions := viewed.counter_ions:
+    ions = viewed.counter_ions
+    if ions:
         atoms = np.concatenate([ion.nodes for ion in ions])
         names = [code_of(ion.name) for ion in ions for _ in ion.nodes]
         yield Labels.of_nodes(Family.COUNTER_ION, atoms, np.array(names, np.uint32))
@@ -165,19 +178,22 @@ def _chemical_labels(viewed: Viewed, nodes: Ints, edges: Labels) -> Iterator[Lab
 
 
 def _keys(family: Family, values: NDArray[np.unsignedinteger]) -> Hashes:
+    """Put the family in the top bits of each value."""
     return values.astype(np.uint64) & np.uint64(2**FAMILY_SHIFT - 1) | np.uint64(family << FAMILY_SHIFT)
 
 
 def _arc_keys(sources: NDArray[np.unsignedinteger], targets: NDArray[np.unsignedinteger]) -> Hashes:
-    """30 bits of each end's code, so that a key gives its reverse."""
-    return _keys(Family.ARC, (sources.astype(np.uint64) % 2**30) << 30 | targets % 2**30)
+    """The low bits of both ends' codes side by side, so that a key gives its reverse."""
+    mask = 2**ARC_END_BITS - 1
+    return _keys(Family.ARC, (sources.astype(np.uint64) & mask) << ARC_END_BITS | targets & mask)
 
 
 def _reversed(arcs: Hashes) -> Hashes:
-    return _arc_keys(arcs, arcs >> np.uint64(30))
+    return _arc_keys(arcs, arcs >> np.uint64(ARC_END_BITS))
 
 
 def _element_codes(codes: Codes, texts: dict[int, str]) -> Codes:
+    """The code of each atom's element, without its hydrogens and charge."""
     places, distinct = pd.factorize(codes)
     elements = [code_of(molecules.element_of(texts.get(code, ""))) for code in distinct.tolist()]
     return np.asarray(np.array(elements, np.uint32)[places])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amiss.core.formatting import figure, listing
-from amiss.graphs.blame import Account, Part, Phrase
+from amiss.graphs.accounts import Account, Part, Phrase
 from amiss.graphs.weight_ranges import WeightRanges
 from amiss.graphs.weighted_edges import weighted_edges
 from amiss.items.graphs import GraphBatch
@@ -38,32 +38,35 @@ class OddWeights(NamedTuple):
 
 
 def odd_weights(batch: GraphBatch, ranges: WeightRanges, is_directed: bool) -> list[OddWeights]:
+    """For each graph, the edges and the load that deviate nearly as much as its worst."""
     edges, ends = weighted_edges(batch, is_directed)
     deviations = ranges.deviations(edges)
     usual_ranges = ranges.usual_ranges(edges)
     below, above = ranges.load_widths
     usual_load = f"{_factor(-below)} to {_factor(above)} times"
     joint = " → " if is_directed else "–"
-    found = []
+    by_graph = []
     for row, largest in enumerate(deviations.largest.tolist()):
         least = 1 + MIN_SHARE * (largest - 1)
-        own = np.arange(edges.starts[row], edges.starts[row + 1])
-        own = own[deviations.of_edges[own] > least]
+        outside = np.arange(edges.starts[row], edges.starts[row + 1])
+        outside = outside[deviations.of_edges[outside] > least]
         names = batch.nodes(row)[0]
         odd = []
-        for edge in own[np.argsort(-deviations.of_edges[own], kind="stable")].tolist():
+        for edge in outside[np.argsort(-deviations.of_edges[outside], kind="stable")].tolist():
             source, target = ends[edge].tolist()
             weight = float(edges.weights[edge])
             usual = " to ".join(figure(end, beside=weight) for end in usual_ranges[edge].tolist())
             name = names[source] + joint + names[target]
             odd.append(OddEdge(source, target, name, weight, usual, float(deviations.of_edges[edge])))
         of_load = float(deviations.of_loads[row])
-        found.append(OddWeights(odd, float(deviations.loads[row]), usual_load, of_load if of_load > least else 0.0))
-    return found
+        if of_load <= least:
+            of_load = 0.0
+        by_graph.append(OddWeights(odd, float(deviations.loads[row]), usual_load, of_load))
+    return by_graph
 
 
 def account_of(odd: OddWeights) -> Account | None:
-    """None if every weight is within its usual range, or has none."""
+    """Put odd weights into words. Returns None if every weight is within its usual range, or has none."""
     total = odd.load_deviation + sum(edge.deviation for edge in odd.edges)
     if not total:
         return None
@@ -88,5 +91,6 @@ def _describe_edges(odd: OddWeights) -> Phrase:
 
 
 def _factor(load: float) -> str:
+    """A load, which is a logarithm, as the factor that a reason gives."""
     with np.errstate(over="ignore"):
         return figure(float(np.exp(load)), beside=1, digits=2)

@@ -11,11 +11,12 @@ import pandas as pd
 
 from amiss.core.arrays import Bools, Floats, Ints, owners_of
 from amiss.core.storage.records import Record, Shape
-from amiss.graphs.colours import Hashes
+from amiss.graphs.colours import Hashes, places_in
 from amiss.graphs.weighted_edges import WeightedEdges
 
 TAIL = 0.005  # of a type's weights lie beyond each end of its range
-MIN_NAMED, MIN_LABELLED = 10, 5  # edges of a type by name, and of one by label, for it to have a range
+MIN_NAMED = 10  # edges of a type by name, for it to have a range
+MIN_LABELLED = 5  # the same for a type by label, which has no other to fall back on
 DOUBT = 5  # a range from n edges is widened by DOUBT / n
 MIN_WIDTH = 0.05  # of each side of a range: a change of 5% is never more than its edge
 MIN_FOLLOWING = 3  # edges, for a graph's load to be told from a change in one of them
@@ -34,7 +35,9 @@ class Deviations(NamedTuple):
 
 
 class WeightRanges(Record):
-    unit: float
+    """The usual weight and range of each type of edge that training had enough of, and the range of the load."""
+
+    unit: float  # of the scale
     is_signed: bool  # whether a normal weight was negative
     types: Annotated[Hashes, Shape("types")]  # ascending
     usual: Annotated[Floats, Shape("types")]  # the median
@@ -44,12 +47,12 @@ class WeightRanges(Record):
 
     @classmethod
     def fit(cls, edges: WeightedEdges, is_accepted: Bools, tail: float = TAIL) -> Self:
-        """From normal graphs. The ranges leave out `tail` at each end, but nothing of a graph that `is_accepted`."""
+        """Fit ranges that leave out `tail` at each end, but nothing of a graph that `is_accepted`."""
         unit = _unit_of(edges.weights)
         types = np.union1d(_common(edges.by_name, MIN_NAMED), _common(edges.by_label, MIN_LABELLED))
         count = len(types)
         # Each edge teaches both its types, since a new name is judged by its labels.
-        places = np.r_[_places(types, edges.by_name), _places(types, edges.by_label)]
+        places = np.r_[places_in(types, edges.by_name), places_in(types, edges.by_label)]
         taught = np.tile(np.arange(len(edges.weights)), 2)[places >= 0]
         places = places[places >= 0]
         graphs = owners_of(edges.starts)[taught]
@@ -59,6 +62,8 @@ class WeightRanges(Record):
         can_follow = (usual > 0) & (not _is_linear(edges.weights))
         is_signed = bool((edges.weights < 0).any())
         draft = cls(unit, is_signed, types, usual, can_follow, np.ones((count, 2)), np.ones(2))
+
+        # A type follows the load unless it is much steadier without it.
         as_given = np.abs(draft._offsets(weights, places, 0.0))
         without_load = np.abs(draft._offsets(weights, places, draft._loads(edges)[graphs]))
         is_steady = np.bincount(places, as_given, count) < STEADY * np.bincount(places, without_load, count)
@@ -77,6 +82,7 @@ class WeightRanges(Record):
         return bool(self.unit > 0 and are_wide and (self.usual[self.follows] > 0).all())
 
     def deviations(self, edges: WeightedEdges) -> Deviations:
+        """How far each edge, and each graph's load, lies from its usual value."""
         judged, places, graphs = self._judged(edges)
         loads = self._loads(edges)
         of_edges = np.zeros(len(edges.weights))
@@ -101,8 +107,8 @@ class WeightRanges(Record):
 
         An edge is compared with those of its names if training had enough, and else with those of its labels.
         """
-        places = _places(self.types, edges.by_name)
-        places[places < 0] = _places(self.types, edges.by_label[places < 0])
+        places = places_in(self.types, edges.by_name)
+        places[places < 0] = places_in(self.types, edges.by_label[places < 0])
         judged = np.flatnonzero(places >= 0)
         return judged, places[judged], owners_of(edges.starts)[judged]
 
@@ -113,11 +119,11 @@ class WeightRanges(Record):
         """
         judged, places, graphs = self._judged(edges)
         weights = edges.weights[judged]
-        counts = self.follows[places] & (weights > 0)
-        log_ratios = np.log(weights[counts]) - np.log(self.usual[places[counts]])
-        below, above, _ = _around_quantiles(log_ratios, graphs[counts], len(edges), [0.5])
+        is_used = self.follows[places] & (weights > 0)
+        log_ratios = np.log(weights[is_used]) - np.log(self.usual[places[is_used]])
+        below, above, _ = _around_quantiles(log_ratios, graphs[is_used], len(edges), [0.5])
         loads = np.clip(0, below[:, 0], above[:, 0])
-        loads[np.bincount(graphs[counts], minlength=len(edges)) < MIN_FOLLOWING] = 0
+        loads[np.bincount(graphs[is_used], minlength=len(edges)) < MIN_FOLLOWING] = 0
         return np.asarray(loads.clip(-np.log(MAX_RATIO), np.log(MAX_RATIO)))
 
     def _offsets(self, weights: Floats, places: Ints, loads: Floats | float) -> Floats:
@@ -138,6 +144,7 @@ def _unit_of(weights: Floats) -> float:
 
 
 def _is_linear(weights: Floats) -> bool:
+    """Whether negative weights are so common that neither a logarithm nor a load makes sense."""
     return bool(np.count_nonzero(weights < 0) > SIGNED_SHARE * len(weights))
 
 
@@ -147,16 +154,9 @@ def _scaled(weights: Floats, unit: float) -> Floats:
 
 
 def _common(types: Hashes, least: int) -> Hashes:
+    """The types that occur `least` times or more."""
     places, distinct = pd.factorize(types)
     return np.asarray(distinct[np.bincount(places) >= least])
-
-
-def _places(types: Hashes, wanted: Hashes) -> Ints:
-    """The position of each among the ascending `types`, or −1."""
-    if not len(types):
-        return np.full(len(wanted), -1)
-    places = np.searchsorted(types, wanted).clip(max=len(types) - 1)
-    return np.where(types[places] == wanted, places, -1)
 
 
 def _quantiles(values: Floats, groups: Ints, count: int, shares: list[float]) -> Floats:
@@ -167,17 +167,18 @@ def _quantiles(values: Floats, groups: Ints, count: int, shares: list[float]) ->
 
 def _around_quantiles(values: Floats, groups: Ints, count: int, shares: list[float]) -> Floats:
     """(3, count, shares): the value below each quantile, the one above it, and how far it lies between them."""
-    order = np.argsort(values)
-    ascending = values[order[np.argsort(groups[order].astype(np.min_scalar_type(count)), kind="stable")]]
+    by_value = np.argsort(values)
+    narrow_groups = groups[by_value].astype(np.min_scalar_type(count))  # NumPy sorts narrow integers by radix
+    ascending = values[by_value[np.argsort(narrow_groups, kind="stable")]]
     sizes = np.bincount(groups, minlength=count)
     filled = np.flatnonzero(sizes)
     firsts = (np.cumsum(sizes) - sizes)[filled, None]
     ranks = (sizes[filled, None] - 1) * np.array(shares)
-    found = np.zeros((3, count, len(shares)))
-    found[0, filled] = ascending[firsts + np.floor(ranks).astype(np.int64)]
-    found[1, filled] = ascending[firsts + np.ceil(ranks).astype(np.int64)]
-    found[2, filled] = ranks % 1
-    return found
+    around = np.zeros((3, count, len(shares)))
+    around[0, filled] = ascending[firsts + np.floor(ranks).astype(np.int64)]
+    around[1, filled] = ascending[firsts + np.ceil(ranks).astype(np.int64)]
+    around[2, filled] = ranks % 1
+    return around
 
 
 def _widths(offsets: Floats, groups: Ints, count: int, is_accepted: Bools, tail: float) -> Floats:
@@ -189,4 +190,5 @@ def _widths(offsets: Floats, groups: Ints, count: int, is_accepted: Bools, tail:
 
 
 def _in_widths(offsets: Floats, widths: Floats) -> Floats:
+    """Each offset's size, over the width of the range on its own side."""
     return np.asarray(np.abs(offsets) / np.where(offsets < 0, widths[..., 0], widths[..., 1]))

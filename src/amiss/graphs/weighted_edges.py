@@ -33,6 +33,7 @@ class WeightedEdges(Record):
         return are_offsets(self.starts, len(self.weights)) and bool(np.isfinite(self.weights).all())
 
     def take(self, rows: Ints) -> Self:
+        """The edges of the graphs at `rows`."""
         first = self.starts[rows]
         last = self.starts[rows + 1]
         edges = ranges(first, last)
@@ -54,6 +55,8 @@ class WeightedEdges(Record):
 
 
 class Located(NamedTuple):
+    """Weighted edges with their ends, which a reason needs and a model does not keep."""
+
     edges: WeightedEdges
     ends: Ints  # (edges, 2): the source and the target of each, counted from its graph's first node
 
@@ -83,6 +86,7 @@ def _merged(given: EdgeWeights, combine: np.ufunc) -> EdgeWeights:
     graphs = owners_of(given.starts).astype(np.uint64)
     pairs = (given.ends[:, 0] << 32 | given.ends[:, 1]).astype(np.uint64)
     places = pd.factorize(_hashed(graphs << np.uint64(32) | given.codes, pairs))[0]
+    # `factorize` numbers the entries in order of first appearance, so each first one sets a new maximum.
     is_first = np.diff(np.maximum.accumulate(places), prepend=-1) > 0
     firsts = np.flatnonzero(is_first)
     values = given.values[firsts]
