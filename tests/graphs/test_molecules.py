@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from pages import charts_in
 from rdkit import Chem
 
 import amiss
@@ -41,7 +42,7 @@ def model(request, known):
 def test_what_training_never_showed_alarms_and_is_named(model, smiles, said):
     [reason] = model.check([smiles])["reason"]
     assert said in reason
-    assert "<img" in amiss.report(model, [smiles]).html
+    assert "data:image/svg+xml" in str(charts_in(amiss.report(model, [smiles]).html))
 
 
 def test_rare_organic_elements_in_a_small_set_do_not_excuse_a_metal(known):
