@@ -13,7 +13,6 @@ from amiss.graphs.vocabulary import Family
 PRIOR = 0.02
 EXPECTED_PRIOR = 0.5  # the same, for the families in which a small set of molecules is sure to lack some
 EXPECTED = (Family.ORGANIC, Family.COUNTER_ION, Family.ATOM, Family.BOND)
-LABEL_WEIGHT = 2  # a new label ranks with a score so many times as rare, as it says more than a score does
 MAX_NEW_RATE = 0.1  # of the normal graphs: where more have a new label of some family, one is not worth an alarm
 TIE_BREAK = 0.01  # of the room above a floor, in which graphs keep the order of their scores
 
@@ -29,7 +28,7 @@ class Adjustment(Record):
 
         A floor is the score that is about as rare as such a label. So where new labels keep coming, it is low.
         """
-        floors = [calibration.threshold(rate / LABEL_WEIGHT) if rate < MAX_NEW_RATE else 0 for rate in new_rates]
+        floors = [calibration.threshold(rate) if rate < MAX_NEW_RATE else 0 for rate in new_rates]
         return cls(np.array(floors, float))
 
     def __call__(self, scores: Floats, has_new: Bools) -> Floats:
