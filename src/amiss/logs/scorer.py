@@ -66,7 +66,7 @@ class LogScorer:
 
     def _steadied(self, events: Events) -> Events:
         """A few events that jump ahead may be dated wrongly, so they count at the time of the one before them."""
-        jumps = clock.leads(events.seconds, self._max_step, Templates.allowed_lateness, self._clock)
+        jumps = clock.leads(events.seconds, self._max_step, self._detector.allowed_lateness, self._clock)
         if not np.count_nonzero(jumps):
             return events
         return replace(events, seconds=events.seconds - jumps, clock=events.clock - jumps)
