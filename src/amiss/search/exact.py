@@ -18,29 +18,34 @@ def nearest_column(points: Floats, row: int, columns: Floats, used: int) -> tupl
 
     It reads whole rows of lanes, so the array must not end before the last does.
     """
-    best, least = 0, np.inf
+    best = 0
+    least = np.inf
     for first in range(0, used, DOUBLES):
-        place, square = lanes.lowest(squares_to(points, row, row, columns, first)[0], used - first)
+        squares, _ = squares_to(points, row, row, columns, first)
+        lane, square = lanes.lowest(squares, used - first)
         if square < least:
-            best, least = first + place, square
+            best = first + lane
+            least = square
     return best, least
 
 
 @kernel
 def nearest(points: Floats, tiles: Floats) -> tuple[Ints, Floats]:
     """For each point, the nearest of the centres whose `tiles_of` are given, and its distance."""
-    which, distances = np.empty(len(points), np.int64), np.empty(len(points))
+    which = np.empty(len(points), np.int64)
+    distances = np.empty(len(points))  # squared, until the end
     for start in range(0, len(points), BLOCK_ROWS):
         for tile in range(len(tiles)):
             for first in range(start, min(start + BLOCK_ROWS, len(points)), 2):
                 second = min(first + 1, len(points) - 1)
                 squares, others = squares_to(points, first, second, tiles[tile], 0)
-                for row, (place, square) in (
+                for row, (lane, square) in (
                     (first, lanes.lowest(squares, DOUBLES)),
                     (second, lanes.lowest(others, DOUBLES)),
                 ):
-                    if not tile or square < distances[row]:
-                        which[row], distances[row] = tile * DOUBLES + place, square
+                    if tile == 0 or square < distances[row]:
+                        which[row] = tile * DOUBLES + lane
+                        distances[row] = square
     for row in range(len(points)):
         distances[row] = math.sqrt(distances[row])
     return which, distances
@@ -84,11 +89,17 @@ def nearest_rows(points: Singles, tiles: Singles, size: int, count: int) -> Ints
 
 @inlined
 def _rank_of_code(squares: Singles, codes: np.ndarray, code: int) -> int:
-    """It is 0 if no row has the code. Squares sort as their bits do, and a minimum of integers runs in SIMD lanes."""
-    least = none = np.int32(2**31 - 1)
+    """How many rows are nearer than the nearest that has this code, or 0 if none has it.
+
+    Squares sort as their bits do, and a minimum of integers runs in SIMD lanes.
+    """
+    never = np.int32(2**31 - 1)
+    least = never
     for at in range(len(codes)):
-        least = min(least, np.float32(squares[at]).view(np.int32) if codes[at] == code else none)
+        least = min(least, np.float32(squares[at]).view(np.int32) if codes[at] == code else never)
+    if least == never:
+        return 0
     nearer = 0
-    for at in range(len(codes) if least < none else 0):
+    for at in range(len(codes)):
         nearer += 1 if np.float32(squares[at]).view(np.int32) < least else 0
     return nearer

@@ -11,12 +11,12 @@ from amiss.search.postings import Compressed, Postings
 from amiss.search.units import UnitVectors
 
 MAX_QUERIES = 16_384  # at a time: enough that many share each cell's fetch from memory
-MIN_QUERIES = 256
+MIN_QUERIES = 256  # at a time, however costly each is
 BLOCK_EFFORT = 2**26  # of all the queries of a block together, so that Ctrl-C is soon heard, and the cores share work
 
 
 class Index:
-    """Stored unit rows. A quick search of dense ones needs their `cells`."""
+    """Searches stored unit rows: by postings if they are sparse. A quick search of dense ones needs their `cells`."""
 
     def __init__(self, stored: UnitVectors, cells: Cells | None = None) -> None:
         self.stored = stored
@@ -29,6 +29,7 @@ class Index:
 
     @cached_property
     def exact_effort(self) -> int:
+        """What an exact search costs for one query, in the unit of an `effort`."""
         return self._searcher.exact_effort
 
     def nearest(self, queries: UnitVectors, count: int, effort: int | None = None) -> tuple[Ints, Floats]:
@@ -39,13 +40,18 @@ class Index:
         """
         queries = queries.like(self.stored)
         cost = effort or self.exact_effort
-        step = min(max(BLOCK_EFFORT // cost, MIN_QUERIES), MAX_QUERIES)
-        if len(queries) <= step:
+        block_size = min(max(BLOCK_EFFORT // cost, MIN_QUERIES), MAX_QUERIES)
+        if len(queries) <= block_size:
             return self._nearest(queries, count, effort)
-        blocks = [slice(start, start + step) for start in range(0, len(queries), step)]
-        found = each(lambda block: self._nearest(queries[block], count, effort), blocks, len(queries) * cost)
-        which, distances = zip(*found, strict=True)
+        blocks = [slice(start, start + block_size) for start in range(0, len(queries), block_size)]
+        results = each(lambda block: self._nearest(queries[block], count, effort), blocks, len(queries) * cost)
+        which, distances = zip(*results, strict=True)
         return np.concatenate(which), np.concatenate(distances)
+
+    def closest(self, queries: UnitVectors) -> tuple[Ints, Floats]:
+        """(queries,): the one nearest stored row, found exactly, and `1 − cosine`."""
+        which, distances = self.nearest(queries, 1)
+        return which.ravel(), distances.ravel()
 
     def _nearest(self, queries: UnitVectors, count: int, effort: int | None) -> tuple[Ints, Floats]:
         if isinstance(self._searcher, Postings):

@@ -44,8 +44,10 @@ class InvertedFile:
     def __init__(self, rows: Reals, cells: Cells | None = None) -> None:
         self.rows = np.ascontiguousarray(rows)
         self.cells = cells
-        members = np.zeros(len(rows), np.int64) if cells is None else cells.members
-        self.layout = _laid_out(self.rows, members, 1 if cells is None else len(cells.centres))
+        if cells is None:
+            self.layout = _laid_out(self.rows, np.zeros(len(rows), np.int64), 1)
+        else:
+            self.layout = _laid_out(self.rows, cells.members, len(cells.centres))
 
     @property
     def exact_effort(self) -> int:
@@ -59,6 +61,7 @@ class InvertedFile:
         return which, _distances(queries, self.rows, which)
 
     def _best(self, queries: Reals, count: int, effort: int) -> Ints:
+        """(queries, count): the rows with the largest cosines in the cells that this effort probes."""
         probes = self._probes(queries, effort)
         return _search(queries.astype(self.rows.dtype, copy=False), probes, *self.layout, count)
 
@@ -67,8 +70,8 @@ class InvertedFile:
         sizes = self.layout.sizes
         if self.cells is None or effort >= self.exact_effort:
             return np.arange(len(sizes))[None].repeat(len(queries), axis=0)
-        most = min(len(sizes), 1 + SPARE_PROBES * effort * len(sizes) // len(self.rows))
-        probes = self._centres._best(queries, most, len(sizes))
+        probe_count = min(len(sizes), 1 + SPARE_PROBES * effort * len(sizes) // len(self.rows))
+        probes = self._centres._best(queries, probe_count, len(sizes))
         rows_before = np.cumsum(sizes[probes], axis=1) - sizes[probes]
         return np.where(rows_before < effort, probes, -1)
 
@@ -79,9 +82,10 @@ class InvertedFile:
 
 
 def _laid_out(rows: Reals, members: Ints, cell_count: int) -> Layout:
+    """Copy the rows into tiles, cell by cell. `members` gives the cell of each."""
     width = lanes.BYTES // rows.itemsize
     sizes = np.bincount(members, minlength=cell_count)
-    tile_counts = -(-sizes // width)
+    tile_counts = (sizes + width - 1) // width
     first_tiles = np.cumsum(tile_counts) - tile_counts
     tiles = aligned((tile_counts.sum(), rows.shape[1], width), rows.dtype)
     return Layout(tiles, first_tiles, sizes, _file(rows, members, first_tiles * width, tiles))
@@ -106,19 +110,24 @@ def _file(rows: Reals, members: Ints, next_lanes: Ints, tiles: Reals) -> Ints:
 
 @kernel
 def _search(queries: Reals, probes: Ints, tiles: Reals, first_tiles: Ints, sizes: Ints, rows: Ints, count: int) -> Ints:
-    """Go cell by cell, so that a cell is fetched from memory once for all the queries that probe it."""
+    """(queries, count): the nearest rows in each query's `probes`. The arguments between are those of a `Layout`.
+
+    It goes cell by cell, so that a cell is fetched from memory once for all the queries that probe it.
+    """
     width = tiles.shape[2]
     least = np.full((len(queries), count), np.inf)
     chosen = np.full((len(queries), count), len(rows) - 1)
     starts = np.zeros(len(sizes) + 2, np.int64)
     visitors = np.empty(probes.size, np.int64)
     _sort_by_cell(probes, starts, visitors)
-    keys = np.empty((min(BLOCK_ROWS, len(queries) + 1), (min(STRIP_TILES, len(tiles)) + 1) * width), tiles.dtype)
+    block_rows = min(BLOCK_ROWS, len(queries) + 1)  # queries go in pairs
+    strip_lanes = (min(STRIP_TILES, len(tiles)) + 1) * width  # `keep_least` needs one more row of lanes
+    keys = np.empty((block_rows, strip_lanes), tiles.dtype)
     for cell in range(len(sizes)):
         for done in range(0, sizes[cell], STRIP_TILES * width):
             size = min(sizes[cell] - done, STRIP_TILES * width)
             first_tile = first_tiles[cell] + done // width
-            strip = tiles[first_tile : first_tile - (-size // width)]
+            strip = tiles[first_tile : first_tile + (size + width - 1) // width]
             for start in range(starts[cell], starts[cell + 1], BLOCK_ROWS):
                 block = visitors[start : min(start + BLOCK_ROWS, starts[cell + 1])]
                 fill_products(queries, block, strip, keys)

@@ -6,28 +6,33 @@ from amiss.search.index import Index
 from amiss.search.inverted_file import Cells
 from amiss.search.units import UnitVectors
 
-CELLS_PER_ROOT = 2  # times √rows: the cells of an inverted file
-ROWS_PER_CELL = 24  # are sampled to place the centres,
-ROUNDS = 4  # in so many rounds
+CELLS_PER_ROOT = 2  # an inverted file of n rows has this times √n cells
+ROWS_PER_CELL = 24  # are sampled to place their centres
+ROUNDS = 4  # are enough for cells, which only speed a search
 
 
 def refined(centres: UnitVectors, units: UnitVectors, rounds: int) -> UnitVectors:
-    """Move each centre to the mean of the rows that are nearest it, again and again. One with no rows is dropped."""
-    last = None
+    """Lloyd's algorithm: move each centre to the mean direction of the rows that are nearest it, for some rounds.
+
+    It stops early once no row changes its cluster. A centre with no rows is dropped.
+    """
+    previous = None
     for _ in range(rounds):
-        members = Index(centres).nearest(units, 1)[0].ravel()
-        if last is not None and (members == last).all():
+        clusters, _distances = Index(centres).closest(units)
+        if previous is not None and (clusters == previous).all():
             break
-        means, lengths = UnitVectors.scaled(units.sums(members, len(centres)))
+        means, lengths = UnitVectors.scaled(units.sums(clusters, len(centres)))
         if lengths.any():
             centres = means[np.flatnonzero(lengths > 0)]
-        last = members
+        previous = clusters
     return centres
 
 
 def cells_of(units: UnitVectors) -> Cells:
-    """File dense rows by their nearest centre."""
+    """Cluster a sample of dense rows, and file every row under its nearest centre."""
     count = int(CELLS_PER_ROOT * len(units) ** 0.5)
-    sample = units[np.random.default_rng(0).permutation(len(units))[: ROWS_PER_CELL * count]]
+    order = np.random.default_rng(0).permutation(len(units))
+    sample = units[order[: ROWS_PER_CELL * count]]
     centres = refined(sample[:count], sample, ROUNDS)
-    return Cells(centres.values, Index(centres).nearest(units, 1)[0].ravel())
+    members, _ = Index(centres).closest(units)
+    return Cells(centres.values, members)

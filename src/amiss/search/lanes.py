@@ -20,7 +20,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from amiss.search import lane_width, plain_lanes
 
 BYTES = lane_width.BYTES
-DOUBLES = BYTES // 8
+DOUBLES = BYTES // 8  # lanes in a row of double precision
 
 Lanes = Any  # in annotations
 _INT32 = ir.IntType(32)
@@ -28,7 +28,8 @@ _INT32 = ir.IntType(32)
 
 class _LanesType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * BYTES // dtype.bitwidth
+        self.dtype = dtype
+        self.count = 8 * BYTES // dtype.bitwidth
         super().__init__(f"Lanes({dtype})")
 
 
@@ -98,7 +99,9 @@ def lowest(_: Any, lanes: Any, used: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        count, word, flags = lanes.count, ir.IntType(lanes.dtype.bitwidth), ir.IntType(lanes.count)
+        count = lanes.count
+        word = ir.IntType(lanes.dtype.bitwidth)
+        flags = ir.IntType(count)  # a bit for each lane
         words = ir.VectorType(word, count)
         limit = arguments[1] if word.width == 64 else builder.trunc(arguments[1], word)
         is_used = builder.icmp_signed("<", words(list(range(count))), _spread(builder, limit, count))
@@ -106,8 +109,8 @@ def lowest(_: Any, lanes: Any, used: Any) -> Any:
         least = _call(builder, f"llvm.vector.reduce.umin.v{count}i{word.width}", word, [bits])
         are_least = builder.bitcast(builder.icmp_unsigned("==", bits, _spread(builder, least, count)), flags)
         place = builder.trunc(builder.cttz(are_least, cgutils.true_bit), ir.IntType(8))
-        found = builder.zext(place, ir.IntType(64)), builder.bitcast(least, arguments[0].type.element)
-        return context.make_tuple(builder, signature.return_type, found)
+        result = builder.zext(place, ir.IntType(64)), builder.bitcast(least, arguments[0].type.element)
+        return context.make_tuple(builder, signature.return_type, result)
 
     return types.Tuple([types.int64, lanes.dtype])(lanes, types.int64), emit
 
@@ -127,7 +130,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, checked
     array, index = signature.args[:2]
     assert array.layout == "C"
     given = zip(cgutils.unpack_tuple(builder, arguments[1]), index, strict=True)
-    places = [context.cast(builder, value, own, types.intp) for value, own in given]
+    places = [context.cast(builder, value, given_type, types.intp) for value, given_type in given]
     fields = context.make_array(array)(context, builder, arguments[0])
     if context.enable_boundscheck:
         last = builder.add(places[-1], places[-1].type(checked - 1))

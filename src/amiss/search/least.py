@@ -27,16 +27,17 @@ def keep_least(keys: Reals, size: int, first_label: int, least: Reals, chosen: I
     is negative, needs room for `size` in whole rows of lanes and for one row more. It is overwritten.
     """
     width = lanes.BYTES // keys.itemsize
-    notes = len(keys) - width
-    for spare in range(size, -(-size // width) * width):
+    minima_at = len(keys) - width
+    padded_size = (size + width - 1) // width * width
+    for spare in range(size, padded_size):
         keys[spare] = np.inf
     minima = lanes.spread(np.inf, keys)
     for first in range(0, size, width):
         minima = lanes.minimum(minima, lanes.load(keys, (first,)))
-    lanes.store(keys, (notes,), minima)
+    lanes.store(keys, (minima_at,), minima)
 
     for _ in range(len(least)):
-        lane, key = lanes.lowest(lanes.load(keys, (notes,)), width)
+        lane, key = lanes.lowest(lanes.load(keys, (minima_at,)), width)
         if not key < least[len(least) - 1]:
             break
         place = lane
@@ -48,7 +49,7 @@ def keep_least(keys: Reals, size: int, first_label: int, least: Reals, chosen: I
         for other in range(lane, size, width):
             if keys[np.uint64(other)] < runner_up:
                 runner_up = keys[np.uint64(other)]
-        keys[notes + lane] = runner_up
+        keys[minima_at + lane] = runner_up
 
 
 @inlined

@@ -19,8 +19,8 @@ from amiss.search.inverted_file import Cells
 from amiss.search.kmeans import cells_of
 from amiss.search.units import UnitVectors
 
-FIRST_EFFORT = 2048
-GROWTH = 8
+FIRST_EFFORT = 2048  # comparisons with a stored item that every item gets
+GROWTH = 8  # each stage spends so many times the effort of the last, on so many times fewer items
 MAX_HELD_OUT = 20_000  # items that a plan, and the calibration, are fitted to
 MAX_EXACT = 5 * FIRST_EFFORT  # an exact search that costs no more is quicker than the stages would be
 
@@ -81,6 +81,7 @@ class Plan(Record):
         return len(self.cells.members) == len(stored) and self.cells.centres.shape[1] == stored.width
 
     def run(self, measure: Measure) -> Found:
+        """Search for all the items of `measure`, stage by stage."""
         stages = [*self.efforts.tolist(), None]
         found = measure(None, stages[0])
         rows = np.arange(len(found.scores))
@@ -89,8 +90,8 @@ class Plan(Record):
             rows = rows[(scores > self.floors[stage]) & (scores <= self.ceilings[stage])]
             if not len(rows):
                 break
-            for column, again in zip(found, measure(rows, effort), strict=True):
-                column[rows] = again
+            for column, improved in zip(found, measure(rows, effort), strict=True):
+                column[rows] = improved
         return found
 
 

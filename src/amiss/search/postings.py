@@ -22,6 +22,8 @@ POSTINGS_PER_EFFORT = 1 / 32
 CANDIDATES_PER_EFFORT = 1 / 64
 QUICK_POSTING_COST = 4  # times that of a posting in the exact search, which need not note the rows that it meets
 GRADES = 1024  # into which columns and candidates are put by their promise, in place of sorting them
+GRADES_PER_E = 16  # grades between two columns whose costs differ by a factor of e
+TINY = 1e-20  # keeps a weight of 0 from being divided by
 
 
 class Compressed(NamedTuple):
@@ -32,8 +34,10 @@ class Compressed(NamedTuple):
     values: Singles
 
     def transposed(self, length: int) -> "Compressed":
-        """The same matrix by the other axis. Its lines here are so long."""
-        starts = self.starts.astype(np.int32) if len(self.values) < 2**31 else self.starts  # or SciPy widens the places
+        """The same matrix by the other axis, which has this `length`."""
+        starts = self.starts
+        if len(self.values) < 2**31:
+            starts = starts.astype(np.int32)  # or SciPy would widen the places too
         turned = sparse.csr_array((self.values, self.places, starts), (len(starts) - 1, length)).tocsc()
         return Compressed(turned.indptr.astype(np.int64), turned.indices.astype(np.int32, copy=False), turned.data)
 
@@ -64,14 +68,15 @@ class Postings:
         """(queries, count): the nearest rows that the effort finds, or −1 where there are too few; and `1 − cosine`."""
         if self.used is not None:
             places = np.searchsorted(self.used, queries.places)
-            places[np.append(self.used, -1)[places] != queries.places] = len(self.used)
+            is_unused = np.append(self.used, -1)[places] != queries.places
+            places[is_unused] = len(self.used)
             queries = queries._replace(places=places.astype(np.int32))
         if effort is None:
             candidates = _best_by_all_columns(queries, self.columns, self.size, count)
         else:
             budget = math.ceil(effort * self.postings_per_effort)
-            most = max(count, self.min_candidates, math.ceil(effort * CANDIDATES_PER_EFFORT))
-            candidates = _best_by_rare_columns(queries, self.columns, self.size, budget, most)
+            candidate_count = max(count, self.min_candidates, math.ceil(effort * CANDIDATES_PER_EFFORT))
+            candidates = _best_by_rare_columns(queries, self.columns, self.size, budget, candidate_count)
         return _rescored(queries, self.rows, len(self.columns.starts) - 1, candidates, count)
 
 
@@ -119,7 +124,10 @@ def _read_postings(
     queries: Compressed, query: int, columns: Compressed, budget: int,
     totals: Ints, sums: Singles, met: NDArray[np.uint32], met_count: int,
 ) -> int:  # fmt: skip
-    """Add up `2 + cosine` for the rows in the cheapest postings, and list them in `met`. Returns their number."""
+    """Add up `2 + cosine` for the rows in the cheapest postings, and list them in `met`. Returns their number.
+
+    The 2 keeps every sum positive, so a sum of 0 marks a row that has not been met.
+    """
     entries = range(queries.starts[query], queries.starts[query + 1])
     _clear(totals)
     for entry in entries:
@@ -148,7 +156,8 @@ def _read_postings(
 @inlined
 def _grade_of_column(length: int, value: float) -> int:
     """From 0 for the best: the logarithm of what its postings cost, for each part of the cosine that they may add."""
-    return min(int(16 * math.log(1 + length / (value * value + 1e-20))), GRADES - 1)
+    cost = length / (value * value + TINY)
+    return min(int(GRADES_PER_E * math.log(1 + cost)), GRADES - 1)
 
 
 @inlined
@@ -156,7 +165,8 @@ def _choose_leaders(sums: Singles, met: NDArray[np.uint32], grades: Ints, totals
     """Fill `chosen` with the met rows whose sums are largest, and set all sums back to 0."""
     _clear(totals)
     for at, row in enumerate(met):
-        grades[at] = min(max(int((3 - sums[row]) * GRADES), 0), GRADES - 1)
+        distance = 3 - sums[row]  # the sum is 2 + cosine
+        grades[at] = min(max(int(distance * GRADES), 0), GRADES - 1)
         totals[grades[at]] += 1
         sums[row] = 0
     last_grade, room = _last_grade_within(totals, len(chosen))

@@ -22,21 +22,25 @@ MIN_ALIGNED = 2048  # numbers: for fewer, aligning takes longer than it saves
 
 def aligned(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
     """Zeros that begin at a cache line, since lanes that straddle two load at half the speed."""
-    if (size := math.prod(shape)) < MIN_ALIGNED:
+    size = math.prod(shape)
+    if size < MIN_ALIGNED:
         return np.zeros(shape, dtype)
     room = np.zeros(size + CACHE_LINE, dtype)
-    first = -room.__array_interface__["data"][0] % CACHE_LINE // room.itemsize
+    address = room.__array_interface__["data"][0]
+    first = -address % CACHE_LINE // room.itemsize
     return room[first : first - CACHE_LINE].reshape(shape)
 
 
 def tiles_of(vectors: NDArray[Real]) -> NDArray[Real]:
     """(vectors, axes) as (tiles, axes, lanes), for the kernels here. Spare lanes are infinite."""
-    (count, axes), width = vectors.shape, lanes.BYTES // vectors.itemsize
+    count, axes = vectors.shape
+    width = lanes.BYTES // vectors.itemsize
     whole, rest = divmod(count, width)
     tiles = aligned((whole + bool(rest), axes, width), vectors.dtype)
     if whole:
         tiles[:whole] = vectors[: count - rest].reshape(whole, width, axes).transpose(0, 2, 1)
-    tiles[whole:, :, :rest], tiles[whole:, :, rest:] = vectors[count - rest :].T, np.inf
+    tiles[whole:, :, :rest] = vectors[count - rest :].T
+    tiles[whole:, :, rest:] = np.inf
     return tiles
 
 
@@ -95,18 +99,18 @@ def fill_products(points: Reals, rows: Ints, tiles: Reals, products: Reals) -> N
 @kernel
 def product(points: Reals, tiles: NDArray[Real], count: int) -> NDArray[Real]:
     """`points @ vectors.T`, for the `count` vectors whose `tiles_of` are given, in the precision of those."""
-    found = np.empty((len(points), count), tiles.dtype)
+    result = np.empty((len(points), count), tiles.dtype)
     products = np.empty((BLOCK_ROWS, len(tiles) * tiles.shape[2]), tiles.dtype)
     all_rows = np.arange(len(points))
     for start in range(0, len(points), BLOCK_ROWS):
         rows = all_rows[start : start + BLOCK_ROWS]
         fill_products(points, rows, tiles, products)
         for at in range(len(rows)):
-            result = found[start + at]
-            own = products[at]
+            target = result[start + at]
+            source = products[at]
             for column in range(count):
-                result[column] = own[column]
-    return found
+                target[column] = source[column]
+    return result
 
 
 @kernel

@@ -15,6 +15,11 @@ from amiss.core.storage.records import Record, Shape, are_indices, are_offsets
 Indices = NDArray[np.integer]  # SciPy chooses 32 or 64 bits
 
 NARROW = 64  # up to this many dimensions, neighbours can lie too close for single precision
+HASH_BLOCK = 2**22  # numbers that are hashed at a time, since the product widens each to 64 bits
+# A sum of squares outside these bounds has lost digits, or may overflow.
+MIN_SQUARE = 1e-280
+MAX_SQUARE = 1e280
+TINY = 1e-300  # stands in for the largest entry of a zero row
 
 
 class UnitVectors(Record):
@@ -31,23 +36,16 @@ class UnitVectors(Record):
         if not sparse.issparse(matrix):
             return cls(matrix, None, None, matrix.shape[1])
         rows = sparse.csr_array(matrix)
-        values, columns = rows.data.astype(np.float32, copy=False), rows.indices.astype(np.int32, copy=False)
+        values = rows.data.astype(np.float32, copy=False)
+        columns = rows.indices.astype(np.int32, copy=False)
         return cls(values, columns, rows.indptr.astype(np.int64, copy=False), rows.shape[1])
 
     @classmethod
     def scaled(cls, matrix: Any) -> tuple[Self, Floats]:
-        """Scale any rows. Also returns their lengths: NaN for a row that is not finite."""
+        """Scale any rows, dense or sparse. Also returns their lengths: NaN for a row that is not finite."""
         if sparse.issparse(matrix):
-            rows = sparse.csr_array(matrix, dtype=float, copy=True)
-            rows.sum_duplicates()
-            rows.eliminate_zeros()
-            owners, largest = owners_of(rows.indptr), np.zeros(rows.shape[0])
-            with np.errstate(invalid="ignore"):
-                np.maximum.at(largest, owners, np.abs(rows.data))
-                rows.data /= largest[owners]
-                lengths = np.sqrt(np.bincount(owners, rows.data**2, rows.shape[0]))
-                rows.data /= lengths[owners]
-            return cls.of(rows), lengths * largest
+            rows, lengths = _scale_sparse(matrix)
+            return cls.of(rows), lengths
         matrix = np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else float)
         units = np.empty(matrix.shape, float if matrix.shape[1] <= NARROW else np.float32)
         return cls.of(units), _scale(matrix, units)
@@ -81,9 +79,13 @@ class UnitVectors(Record):
         """These rows, dense or sparse as the others are."""
         if self.is_sparse == other.is_sparse:
             return self
-        return self.of(sparse.csr_array(self.values)) if other.is_sparse else self.scaled(self.matrix.toarray())[0]
+        if other.is_sparse:
+            return self.of(sparse.csr_array(self.values))
+        dense, _ = self.scaled(self.matrix.toarray())
+        return dense
 
     def joined(self, other: "UnitVectors") -> Self:
+        """These rows, and then the others."""
         both = [self.matrix, other.like(self).matrix]
         return self.of(sparse.vstack(both, format="csr") if self.is_sparse else np.vstack(both))
 
@@ -107,18 +109,34 @@ class UnitVectors(Record):
 
     def hashes(self) -> Ints:
         """A number for each row, which equal rows share."""
-        bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)
+        bits = (self.values.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding 0 turns −0 into 0
         if self.starts is None or self.columns is None:
             factors = _hash_factors(np.arange(self.width))
-            blocks = np.array_split(bits, 1 + bits.size // 2**22)  # the product widens each to 64 bits
+            blocks = np.array_split(bits, 1 + bits.size // HASH_BLOCK)
             return np.concatenate([block @ factors for block in blocks]).view(np.int64)
         totals = np.r_[np.uint64(0), np.cumsum(bits * _hash_factors(self.columns), dtype=np.uint64)]
         return np.asarray(np.diff(totals[self.starts]).view(np.int64))
 
 
 def _hash_factors(numbers: Indices) -> NDArray[np.uint64]:
+    """An odd pseudo-random factor for each column."""
     spread = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return np.asarray((spread ^ (spread >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) | np.uint64(1))
+
+
+def _scale_sparse(matrix: Any) -> tuple[sparse.csr_array, Floats]:
+    """A copy with rows of unit length, and their lengths. Each is first divided by its largest entry."""
+    rows = sparse.csr_array(matrix, dtype=float, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    owners = owners_of(rows.indptr)
+    largest = np.zeros(rows.shape[0])
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(largest, owners, np.abs(rows.data))
+        rows.data /= largest[owners]
+        lengths = np.sqrt(np.bincount(owners, rows.data**2, rows.shape[0]))
+        rows.data /= lengths[owners]
+    return rows, lengths * largest
 
 
 @vector_kernel
@@ -126,19 +144,28 @@ def _scale(rows: Reals, units: Reals) -> Floats:
     """Fill `units`, and return the lengths. A row whose squares overflow or vanish is first brought near 1."""
     lengths = np.empty(len(rows))
     for row in range(len(rows)):
-        given, unit, size, square = rows[row], units[row], 1.0, 0.0
+        given = rows[row]
+        unit = units[row]
+        divisor = 1.0
+        square = 0.0
         for axis in range(len(given)):
             square += np.float64(given[axis]) ** 2
-        if not 1e-280 < square < 1e280 and not math.isnan(square):
-            size, square = 1e-300, 0.0
+        if not MIN_SQUARE < square < MAX_SQUARE and not math.isnan(square):
+            divisor = TINY
             for axis in range(len(given)):
-                size = max(size, abs(given[axis]))
+                divisor = max(divisor, abs(given[axis]))
+            square = 0.0
             for axis in range(len(given)):
-                square += (given[axis] / size) ** 2
-        lengths[row] = size * math.sqrt(square)
+                square += (given[axis] / divisor) ** 2
+
+        lengths[row] = divisor * math.sqrt(square)
         factor = 1 / math.sqrt(square) if square > 0 else 0.0
-        for axis in range(len(given)):
-            unit[axis] = given[axis] * factor if size == 1 else given[axis] / size
-        for axis in range(0 if size == 1 else len(given)):  # in two steps, since one factor might overflow
-            unit[axis] *= factor
+        if divisor == 1:
+            for axis in range(len(given)):
+                unit[axis] = given[axis] * factor
+        else:  # in two steps, since one factor might overflow
+            for axis in range(len(given)):
+                unit[axis] = given[axis] / divisor
+            for axis in range(len(given)):
+                unit[axis] *= factor
     return lengths
