@@ -12,8 +12,8 @@ from numpy.polynomial import Polynomial
 
 from amiss.core.arrays import Floats
 
-DEBYE_FROM = 50.0
-DEBYE_TERMS = 10
+DEBYE_FROM = 50.0  # the least s at which Debye's expansion is used
+DEBYE_TERMS = 10  # reach double precision from there on
 SERIES_TERMS = 80  # at κ = 50 the last is under 1e-30 of the sum
 
 
@@ -38,7 +38,9 @@ def mean_cosine(dimension: int, kappa: float) -> tuple[float, float]:
     # 1 − A is the derivative by κ of the log density at the mode, and s − κ = v²/(s + κ).
     series, slope = _debye_series(v, s)
     correction = kappa / s / s * (0.5 + slope / (1 + series))
-    return kappa / (v + s) - correction, (v + v * v / (s + kappa)) / (v + s) + correction
+    cosine = kappa / (v + s) - correction
+    complement = (v + v * v / (s + kappa)) / (v + s) + correction
+    return cosine, complement
 
 
 def _power_series(v: float, kappa: float) -> float:
@@ -60,7 +62,8 @@ def _debye_series(v: float, s: float) -> tuple[float, float]:
 @cache
 def _debye_coefficients() -> tuple[Floats, Floats, Floats]:
     """The coefficient of p^k in Debye's polynomial u_j, with j and k, by the recurrence DLMF 10.41.9."""
-    p, u = Polynomial([0, 1]), Polynomial([1])
+    p = Polynomial([0, 1])
+    u = Polynomial([1])
     terms = []
     for j in range(1, DEBYE_TERMS + 1):
         u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8

@@ -12,7 +12,7 @@ from amiss.directions.bessel import log_density_at_mode, mean_cosine
 from amiss.errors import AmissError
 
 ROUNDING = 1e-22  # unit rows with a smaller mean squared distance from their mean are one direction
-MAX_CONCENTRATION = 1e300
+MAX_CONCENTRATION = 1e300  # leaves room for its products in a float
 
 
 class VonMisesFisher:
@@ -64,7 +64,8 @@ class VonMisesFisher:
         if rows.shape[0] < 2:
             raise AmissError(f"fitting a concentration needs at least 2 rows, not {rows.shape[0]}")
         mean = rows.sum(axis=0) / rows.shape[0]
-        length, spread = float(np.linalg.norm(mean)), _spread(rows, mean)
+        length = float(np.linalg.norm(mean))
+        spread = _spread(rows, mean)
         if spread < ROUNDING:
             raise AmissError("all rows point the same way, so the concentration is infinite; give rows that vary")
         if length == 0:
@@ -137,12 +138,14 @@ class VonMisesFisher:
             1.4
         """
         self._expect_dimension(other.dimension)
-        d, mine, theirs = self.dimension, self.concentration, other.concentration
-        cosine, distance = mean_cosine(d, mine)
+        cosine, distance = mean_cosine(self.dimension, self.concentration)
         between_means = float(np.square(self.mean_direction - other.mean_direction).sum()) / 2
-        # The mean of x is cosine·μ, so the mean of 1 − νᵀx is distance + cosine·(1 − νᵀμ).
-        modes = log_density_at_mode(d, mine) - log_density_at_mode(d, theirs)
-        return max(0.0, modes + (theirs - mine) * distance + theirs * cosine * between_means)
+        at_own_mode = log_density_at_mode(self.dimension, self.concentration)
+        at_other_mode = log_density_at_mode(self.dimension, other.concentration)
+        # Let ν be the other's μ. The mean of x is cosine·μ, so that of 1 − νᵀx is distance + cosine·(1 − νᵀμ).
+        from_spread = (other.concentration - self.concentration) * distance
+        from_direction = other.concentration * cosine * between_means
+        return max(0.0, at_own_mode - at_other_mode + from_spread + from_direction)
 
     def _expect_dimension(self, dimension: int) -> None:
         if dimension != self.dimension:
@@ -211,10 +214,12 @@ def _sample_distances(dimension: int, kappa: float, count: int, rng: np.random.G
     b = half / (kappa + math.hypot(kappa, half))
     peak = 2 * b / (1 + b)  # the distance at which the envelope touches the density
     distances = np.empty(0)
-    while missing := count - len(distances):
+    while len(distances) < count:
+        missing = count - len(distances)
         z = rng.beta(half, half, missing)
         drawn = 2 * b * z / (1 - z + b * z)
         shift = drawn - peak
         log_chance = 2 * half * np.log1p((1 - peak) * shift / (peak * (2 - peak))) - kappa * shift
-        distances = np.r_[distances, drawn[log_chance >= -rng.standard_exponential(missing)]]
+        is_accepted = log_chance >= -rng.standard_exponential(missing)
+        distances = np.r_[distances, drawn[is_accepted]]
     return distances

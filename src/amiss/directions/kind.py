@@ -1,6 +1,7 @@
 """The kind `vectors`: an item is a row of a matrix, a list in a cell, or the numbers of a table's row."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,47 +23,50 @@ from amiss.schema.schema import Schema
 from amiss.search.units import UnitVectors
 
 MAX_DENSE_WIDTH = 4096  # for comparing batches. Wider vectors are folded.
+FIRST_LOOK = 200  # rows that usually show that a table is no set of unit vectors, without a pass over all
+UNIT_TOLERANCE = 0.004  # of a squared length, so that rounded embeddings still count as unit vectors
+MIN_UNIT_SHARE = 0.9  # of the rows. The rest must be zero or broken.
 
 
 class VectorsKind(Kind):
+    """Recognises embeddings, and turns them into `Vectors`."""
+
     name = "vectors"
     noun = "vector"
 
     def recognises(self, columns: Candidates) -> bool:
-        """A sparse matrix, a column of lists, or rows of unit length."""
+        """Whether the data is a sparse matrix, a column of lists, or rows of unit length."""
         table = columns.table
         if not table.frame.shape[1] or _column_of_lists(columns):
             return True
         if columns.choices.ordered:
             return False
         if columns.is_bare_matrix:
-            return _has_unit_rows(table.matrix[:200]) and _has_unit_rows(table.matrix)
+            return _has_unit_rows(table.matrix[:FIRST_LOOK]) and _has_unit_rows(table.matrix)
         numeric = columns.numeric
         if len(numeric) < 2 or numeric != [name for name in columns.usable if name not in columns.ids]:
             return False
-        parts = (
-            [cells.parse_numbers(part[name]).values for name in numeric] for part in (table.frame[:200], table.frame)
-        )
-        return all(_has_unit_rows(np.column_stack(part)) for part in parts)
+        for frame in (table.frame[:FIRST_LOOK], table.frame):
+            matrix = np.column_stack([cells.parse_numbers(frame[name]).values for name in numeric])
+            if not _has_unit_rows(matrix):
+                return False
+        return True
 
     def choose_columns(self, columns: Candidates) -> Schema:
         if columns.is_bare_matrix:
             return Schema(self.name, timezone=columns.choices.timezone, width=columns.table.matrix.shape[1])
-        if lists := _column_of_lists(columns):
+        lists = _column_of_lists(columns)
+        if lists:
             schema = columns.using([lists], columns.ids, "not the vector")
             return schema.replace(width=cells.vector_width(columns.table.frame[lists]))
-        return columns.using_features(columns.numeric, columns.carried, "not numbers").replace(
-            width=len(columns.numeric)
-        )
+        schema = columns.using_features(columns.numeric, columns.carried, "not numbers")
+        return schema.replace(width=len(columns.numeric))
 
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
         return super().find_columns(table, schema) if table.matrix is None else (table, [])
 
     def items(self, table: Table, schema: Schema, times: times.Times | None) -> Vectors:
-        names, matrix = tuple(column.name for column in schema.columns), table.matrix
-        if matrix is None:
-            lists = [name for name in names or table.frame if cells.is_nested(table.frame[name])]
-            matrix = cells.vectors(table, lists[0], schema.width) if len(lists) == 1 else _numbers(table, schema)
+        matrix = _matrix_of(table, schema)
         if matrix.shape == (schema.width, 1):
             raise AmissError(
                 "each row must be a vector, and this is one column of numbers; for one vector, give [vector]"
@@ -73,16 +77,19 @@ class VectorsKind(Kind):
                 "make them the same way as the normal ones"
             )
         units, lengths = UnitVectors.scaled(matrix)
-        if (broken := np.isnan(lengths)).any():
-            where = table.place(int(broken.argmax()))
+        is_broken = np.isnan(lengths)
+        if is_broken.any():
+            where = table.place(int(is_broken.argmax()))
             raise AmissError(f"{where} holds a gap, a NaN or an infinity; correct or remove it")
-        return Vectors(units, table.positions(), names if len(names) == schema.width else ())
+        return Vectors(units, table.positions(), _dimension_names(schema))
 
     def bare_item(self, item: object, schema: Schema) -> tuple[Vectors, dict[str, object]] | None:
-        names, vector = tuple(column.name for column in schema.columns), item
+        """One pushed vector, without a table. Anything unusual gives None, and so goes through one."""
+        vector = item
         if isinstance(item, dict | pd.Series):
-            keys = tuple(item.keys())
-            if keys != names and (names or keys != tuple(range(schema.width))):
+            names = [column.name for column in schema.columns]
+            expected_keys = names or range(schema.width)
+            if list(item.keys()) != list(expected_keys):
                 return None
             vector = list(item.values()) if isinstance(item, dict) else item.to_numpy()
         if isinstance(vector, list | tuple) and set(map(type, vector)) <= {float, int, np.float32, np.float64}:
@@ -90,12 +97,14 @@ class VectorsKind(Kind):
         if type(vector) is not np.ndarray or vector.shape != (schema.width,) or vector.dtype.kind not in "fiu":
             return None
         units, lengths = UnitVectors.scaled(vector[None])
-        found = Vectors(units, np.zeros(1, np.int64), names if len(names) == schema.width else ())
-        return None if math.isnan(lengths[0]) else (found, {})
+        if math.isnan(lengths[0]):
+            return None
+        return Vectors(units, np.zeros(1, np.int64), _dimension_names(schema)), {}
 
     def traits(self, items: Items) -> Traits:
         assert isinstance(items, Vectors)
-        if (units := items.units).width > MAX_DENSE_WIDTH:
+        units = items.units
+        if units.width > MAX_DENSE_WIDTH:
             rows = sparse.csr_array(units.matrix)
             return Traits.of(Points.of_sparse(rows.data, rows.indices, rows.indptr))
         names = items.names or [f"x{axis}" for axis in range(units.width)]
@@ -106,36 +115,55 @@ class VectorsKind(Kind):
 def _column_of_lists(columns: Candidates) -> str | None:
     """The column of numeric lists that holds the items, if there is one."""
     frame = columns.table.frame
-    if not (nested := [name for name in columns.nested if name in columns.chosen or not columns.chosen]):
+    nested = [name for name in columns.nested if name in columns.chosen or not columns.chosen]
+    if not nested:
         return None
     for name in nested:
         cells.refuse_abridged(columns.table, name)
-    is_told = columns.chosen or columns.choices.kind
-    has_rivals = not is_told and (columns.numeric or any(cells.is_free_text(frame[name]) for name in columns.free))
-    found = [name for name in nested if cells.vector_width(frame[name]) >= (LONG if has_rivals else 2)]
-    if len(found) > 1:
-        problem = f"has several columns of vectors ({listing(found)})"
+    # Beside other data, a short list such as a pair of coordinates is not what the table is about.
+    is_asked_for = columns.chosen or columns.choices.kind
+    has_rivals = not is_asked_for and (columns.numeric or any(cells.is_free_text(frame[name]) for name in columns.free))
+    min_width = LONG if has_rivals else 2
+    candidates = [name for name in nested if cells.vector_width(frame[name]) >= min_width]
+    if len(candidates) > 1:
+        problem = f"has several columns of vectors ({listing(candidates)})"
         raise AmissError(f"{columns.table.name} {problem}; name one with --columns")
-    return next(iter(found), None)
+    return next(iter(candidates), None)
 
 
-def _numbers(table: Table, schema: Schema) -> Floats:
-    """The fitted columns; or, for a model of bare vectors, those that `fit` would not have set aside."""
-    frame, others = table.frame, {*schema.header, schema.label, *labels.found_in(table.frame)}
+def _dimension_names(schema: Schema) -> tuple[str, ...]:
+    """The fitted columns' names, if each is one dimension."""
+    names = tuple(column.name for column in schema.columns)
+    return names if len(names) == schema.width else ()
 
-    def is_carried(name: str) -> bool:
+
+def _matrix_of(table: Table, schema: Schema) -> Any:
+    """A table's vectors, dense or sparse: its own matrix, its one column of lists, or its columns of numbers."""
+    if table.matrix is not None:
+        return table.matrix
+    names = [column.name for column in schema.columns]
+    lists = [name for name in names or table.frame if cells.is_nested(table.frame[name])]
+    if len(lists) == 1:
+        return cells.vectors(table, lists[0], schema.width)
+    columns = [cells.numbers(table, name) for name in names or _numeric_columns(table, schema)]
+    return np.column_stack([np.empty((len(table), 0)), *columns])
+
+
+def _numeric_columns(table: Table, schema: Schema) -> list[str]:
+    """For a model of bare vectors, the columns of numbers that `fit` would not have set aside."""
+    frame = table.frame
+    taken = {*schema.header, schema.label, *labels.found_in(frame)}
+
+    def is_id_or_time(name: str) -> bool:
         return bool(is_named_id(name) or (times.SURELY_TIME.match(name) and times.is_time(name, frame[name])))
 
-    names = [column.name for column in schema.columns] or [
-        name for name in frame if name not in others and cells.is_numeric(frame[name]) and not is_carried(name)
-    ]
-    return np.column_stack([np.empty((len(table), 0)), *(cells.numbers(table, name) for name in names)])
+    return [name for name in frame if name not in taken and cells.is_numeric(frame[name]) and not is_id_or_time(name)]
 
 
 def _has_unit_rows(matrix: Floats) -> bool:
-    """Broken and zero rows do not count against it: as vectors they get an error, or a reason."""
+    """Whether the rows have unit length. A few may be broken or zero: as vectors those get an error, or a reason."""
     with np.errstate(over="ignore", invalid="ignore"):
         squares = np.einsum("ij,ij->i", matrix, matrix, dtype=float, casting="unsafe")
-    is_unit = np.abs(squares - 1) < 0.004
-    is_other = ~is_unit & np.isfinite(squares) & (squares > 0)
-    return bool(matrix.shape[1] > 1 and is_unit.mean() > 0.9 and not is_other.any())
+    is_unit = np.abs(squares - 1) < UNIT_TOLERANCE
+    has_other_length = ~is_unit & np.isfinite(squares) & (squares > 0)
+    return bool(matrix.shape[1] > 1 and is_unit.mean() > MIN_UNIT_SHARE and not has_other_length.any())

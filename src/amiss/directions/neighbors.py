@@ -28,7 +28,8 @@ class MeanDistance:
         queries = self.queries if rows is None else self.queries[rows]
         chosen = slice(None) if rows is None else rows
         own = None if self.own is None else self.own[chosen]
-        nearest, distances = self.index.nearest(queries, NEIGHBORS + (own is not None), effort)
+        count = NEIGHBORS if own is None else NEIGHBORS + 1  # a held-out query also finds itself
+        nearest, distances = self.index.nearest(queries, count, effort)
         scores = self.duplicates.mean_distance(nearest, distances, own)
         if self.surcharges is not None:
             scores += self.surcharges[chosen]
@@ -76,6 +77,7 @@ class Neighbors(VectorDetector):
 
     @classmethod
     def _calibrated(cls, stored: UnitVectors, origins: Ints, duplicates: DuplicateCounts) -> Self:
+        """Plan the search and calibrate, by scoring stored vectors against all the others."""
         index = index_of(stored)
         held = duplicates.held_out(MAX_HELD_OUT)
         plan, scores = MeanDistance(index, duplicates, stored[held], own=held).planned()

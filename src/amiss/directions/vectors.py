@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -19,6 +20,8 @@ from amiss.search.units import UnitVectors
 
 MAX_PARTS = 10  # dimensions that share a vector's blame
 SLACK = 1e-12  # scores this close are tied
+FENCE = 7  # an outlier lies so many times as far above the median as the 80th percentile does
+LEAST_BLAME = 1e-100  # of a dimension, so that the shares of a vector always add up to 1
 ZERO_VECTOR = "a zero vector, which has no direction"
 
 
@@ -58,8 +61,8 @@ class VectorDetector(Detector[Vectors]):
 
     def measure(self, units: UnitVectors) -> tuple[Floats, Ints, Floats]:
         """The scores; and the nearest stored direction, with its distance. By default that is the score."""
-        nearest, distances = self.index.nearest(units, 1)
-        return distances.ravel(), nearest.ravel(), distances.ravel()
+        nearest, distances = self.index.closest(units)
+        return distances, nearest, distances
 
     def score(self, vectors: Vectors) -> Scores:
         scores, nearest, distances = self.measure(vectors.units)
@@ -68,9 +71,12 @@ class VectorDetector(Detector[Vectors]):
     @property
     def outlier_cutoff(self) -> float:
         """A quantile fence on √score, which scales as a Euclidean distance; at least half the circular variance."""
-        median, high = (self.calibration.threshold(share) ** 0.5 for share in (0.5, 0.2))
-        spread = 1 - UnitVectors.scaled(self.stored.total())[1][0] / len(self.stored)
-        return float(max((median + 7 * (high - median)) ** 2, spread / 2))
+        median = self.calibration.threshold(0.5) ** 0.5
+        high = self.calibration.threshold(0.2) ** 0.5
+        fence = (median + FENCE * (high - median)) ** 2
+        _, (total_length,) = UnitVectors.scaled(self.stored.total())
+        circular_variance = 1 - total_length / len(self.stored)
+        return float(max(fence, circular_variance / 2))
 
     @cached_property
     def index(self) -> Index:
@@ -89,36 +95,43 @@ class VectorDetector(Detector[Vectors]):
     ) -> Explanation:
         """Blame the dimensions in which a vector differs most from its nearest direction."""
         units = vectors.units[which].like(self.stored)
-        given, usual = units.matrix, self.stored.matrix[nearest[which]]
-        item, axes = _largest(abs(given - usual))
-        values, expected = (np.asarray(side[item, axes], dtype=float) for side in (given, usual))
-        blame = (values - expected) ** 2 + 1e-100
-        parts = [vectors.names[axis] if vectors.names else f"x{axis}" for axis in axes]
-        found = zip(self.origins[nearest[which]], distances[which], units.is_zero(), strict=True)
-        reasons = [ZERO_VECTOR if is_zero else self._reason(origin, distance) for origin, distance, is_zero in found]
-        causes = [parts[first] for first in np.flatnonzero(np.diff(item, prepend=-1))]
-        shares = blame / np.bincount(item, blame)[item]
-        return Explanation(causes, reasons, Parts(item, parts, values, expected, shares))
+        given = units.matrix
+        usual = self.stored.matrix[nearest[which]]
+        items, axes = _largest_entries(abs(given - usual))
+        values = np.asarray(given[items, axes], dtype=float)
+        expected = np.asarray(usual[items, axes], dtype=float)
+        blame = (values - expected) ** 2 + LEAST_BLAME
+        shares = blame / np.bincount(items, blame)[items]
+        names = [vectors.names[axis] if vectors.names else f"x{axis}" for axis in axes]
+
+        firsts = np.flatnonzero(np.diff(items, prepend=-1))  # each item's most blamed dimension
+        causes = [names[first] for first in firsts]
+        matches = zip(self.origins[nearest[which]], distances[which], units.is_zero(), strict=True)
+        reasons = [ZERO_VECTOR if is_zero else self._reason(origin, distance) for origin, distance, is_zero in matches]
+        return Explanation(causes, reasons, Parts(items, names, values, expected, shares))
 
     def _reason(self, origin: Ints, distance: float) -> str:
         row, update = origin
-        return self.phrase(f"row {row} of update {update}" if update else f"row {row}", figure(1 - distance, beside=1))
+        name = f"row {row} of update {update}" if update else f"row {row}"
+        return self.phrase(name, figure(1 - distance, beside=1))
 
 
 def origins_of(rows: Ints, update: int = 0) -> Ints:
+    """`VectorDetector.origins` for these rows of one input."""
     return np.column_stack([rows, np.full(len(rows), update)])
 
 
-def _largest(differences: Floats) -> tuple[Ints, Ints]:
-    """The rows and columns of each row's largest entries, largest first: at least one."""
+def _largest_entries(differences: Floats) -> tuple[Ints, Ints]:
+    """The rows and the columns of each row's largest entries, largest first. A row has from 1 to `MAX_PARTS`."""
     if not sparse.issparse(differences):
-        most = min(MAX_PARTS, differences.shape[1])
-        axes = np.argpartition(-differences, most - 1, axis=1)[:, :most]
+        count = min(MAX_PARTS, differences.shape[1])
+        axes = np.argpartition(-differences, count - 1, axis=1)[:, :count]
         order = np.argsort(-np.take_along_axis(differences, axes, axis=1), axis=1, kind="stable")
-        return np.repeat(np.arange(len(axes)), most), np.take_along_axis(axes, order, axis=1).ravel()
+        axes = np.take_along_axis(axes, order, axis=1)
+        return np.repeat(np.arange(len(axes)), count), axes.ravel()
     rows = sparse.csr_array(differences)
-    chosen = [
-        rows.indices[start:stop][np.argsort(-rows.data[start:stop], kind="stable")[:MAX_PARTS]] if stop > start else [0]
-        for start, stop in zip(rows.indptr, rows.indptr[1:], strict=False)
-    ]
+    chosen = []
+    for start, stop in pairwise(rows.indptr):
+        order = np.argsort(-rows.data[start:stop], kind="stable")[:MAX_PARTS]
+        chosen.append(rows.indices[start + order] if stop > start else [0])
     return np.repeat(np.arange(len(chosen)), list(map(len, chosen))), np.concatenate(chosen)
