@@ -17,7 +17,8 @@ from amiss.text.corpus import Corpus, Texts
 from amiss.text.detector import TextDetector
 from amiss.text.terms import cut_by
 
-MAX_TEXTS = 20_000  # are drawn to place the centres
+MAX_TEXTS = 20_000  # are drawn to place the centres, which bounds the time of a fit
+MIN_OUTLIER_SCORE = 0.5  # a text that is nearer than this to a centre is never trimmed from training
 
 Inner = TypeVar("Inner", Vmf, Mixture)
 
@@ -40,37 +41,45 @@ class TextByVectors(TextDetector):
 
     @property
     def outlier_cutoff(self) -> float:
-        return max(self.inner.outlier_cutoff, 0.5)
+        return max(self.inner.outlier_cutoff, MIN_OUTLIER_SCORE)
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
-        return self.inner.measure(self.corpus.weigh(masked).units)[:2]
+        scores, nearest, _ = self.inner.measure(self.corpus.weigh(masked).units)
+        return scores, nearest
 
     def facts(self) -> list[str]:
         return [*super().facts(), *self.inner.facts()]
 
 
 class TextVmf(TextByVectors):
+    """Scores a text by its cosine with the mean direction of the normal texts."""
+
     method: ClassVar[str] = "vmf"
     inner: Vmf
 
     @classmethod
     def fit(cls, texts: Texts, words: bool = False, log: bool | None = None) -> Self:
-        return cls(corpus := _corpus(texts, words, log), _learn(corpus, Vmf.learn))
+        corpus = _corpus(texts, words, log)
+        return cls(corpus, _learn(corpus, Vmf.learn))
 
     def update(self, texts: Texts) -> Self:
-        return type(self)(corpus := self.corpus.added(texts)[0], _learn(corpus, Vmf.learn))
+        corpus, _ = self.corpus.added(texts)
+        return type(self)(corpus, _learn(corpus, Vmf.learn))
 
 
 class TextMixture(TextByVectors):
+    """Scores a text by its cosine with the nearest centre of a cluster of normal texts."""
+
     method: ClassVar[str] = "mixture"
     inner: Mixture
 
     @classmethod
     def fit(cls, texts: Texts, components: int = COMPONENTS, words: bool = False, log: bool | None = None) -> Self:
-        return cls(corpus := _corpus(texts, words, log), _learn(corpus, partial(Mixture.learn, components=components)))
+        corpus = _corpus(texts, words, log)
+        return cls(corpus, _learn(corpus, partial(Mixture.learn, components=components)))
 
     def update(self, texts: Texts) -> Self:
-        corpus = self.corpus.added(texts)[0]
+        corpus, _ = self.corpus.added(texts)
         return type(self)(corpus, _learn(corpus, partial(Mixture.learn, components=self.inner.components)))
 
 
@@ -81,16 +90,24 @@ def _corpus(texts: Texts, words: bool, log: bool | None) -> Corpus:
 
 
 def _learn(corpus: Corpus, learn: Callable[[Vectors], Inner]) -> Inner:
-    """Learn from leave-one-out TF-IDF vectors, since new texts also hold terms that were never seen."""
+    """Learn from leave-one-out TF-IDF vectors, since new texts also hold terms that were never seen.
+
+    Single texts that `update` accepted are added afterwards, so that a few of them can have centres of their own.
+    """
     duplicates = corpus.duplicates
-    accepted = (duplicates.accepted > 0) & (duplicates.counts == 1)
-    left_out = (duplicates.counts == 1) & duplicates.calibrating
+    is_single = duplicates.counts == 1
+    is_accepted = is_single & (duplicates.accepted > 0)
+    is_left_out = is_single & duplicates.calibrating
 
     def vectors(rows: Ints) -> Vectors:
-        return Vectors(corpus.stored(rows, left_out[rows]).units, rows)
+        return Vectors(corpus.stored(rows, is_left_out[rows]).units, rows)
 
-    copies = np.repeat(np.arange(len(duplicates)), np.where(accepted, 0, duplicates.counts))
+    all_rows = np.arange(len(duplicates))
+    copies = np.repeat(all_rows, np.where(is_accepted, 0, duplicates.counts))
     if not len(copies):
-        return learn(vectors(np.arange(len(duplicates))))
-    inner = learn(vectors(np.random.default_rng(0).permutation(copies)[:MAX_TEXTS]))
-    return inner.with_more(vectors(np.flatnonzero(accepted))) if accepted.any() else inner
+        return learn(vectors(all_rows))
+    sample = np.random.default_rng(0).permutation(copies)[:MAX_TEXTS]
+    inner = learn(vectors(sample))
+    if is_accepted.any():
+        return inner.with_more(vectors(all_rows[is_accepted]))
+    return inner

@@ -18,7 +18,7 @@ from amiss.items.duplicates import DuplicateCounts
 from amiss.search.units import UnitVectors
 from amiss.text.bags import Bags
 from amiss.text.masking import LONGEST, Masking, hashes_of, tidy
-from amiss.text.terms import Cut, Terms, are_words, terms_of
+from amiss.text.terms import LONGEST_GRAM, Cut, Terms, are_words, terms_of
 
 MAX_CHARACTERS = 150_000_000  # that one fit or update stores. Each takes about 50 bytes of memory.
 BLOCK_CHARACTERS = 1_000_000  # are cut into terms at a time
@@ -68,8 +68,8 @@ class Corpus(Record):
         """The corpus, and the masked texts that it stores."""
         is_log = None if log is None else check_flag("log", log)
         masking = Masking.fit([tidy(text) for text in texts.texts], is_log)
-        none = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int16)
-        return cls(masking, cut, DuplicateCounts.empty(), *none, LONGEST).added(texts)
+        empty = cls(masking, cut, DuplicateCounts.empty(), *Bags.empty(), LONGEST)
+        return empty.added(texts)
 
     def is_consistent(self) -> bool:
         return (
@@ -83,8 +83,9 @@ class Corpus(Record):
         """The corpus with more texts, and the masked forms of those that are new to it."""
         tidied = [tidy(text, self.longest) for text in texts.texts]
         masked = self.masking.apply(tidied)
-        most = MAX_CHARACTERS * len(masked) // max(1, sum(map(len, masked)))
-        duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), most)
+        characters = sum(map(len, masked))
+        max_texts = MAX_CHARACTERS * len(masked) // max(1, characters)
+        duplicates, rows = self.duplicates.added(hashes_of(masked), hashes_of(tidied), max_texts)
         new = [masked[row] for row in rows]
 
         parts = [Bags(self.vocabulary, self.starts, self.columns, self.counts)]
@@ -92,24 +93,26 @@ class Corpus(Record):
         return type(self)(self.masking, self.cut, duplicates, *Bags.joined(parts), self.longest), new
 
     def masked(self, texts: Texts) -> list[str]:
+        """The texts in the form from which terms are cut."""
         return self.masking.apply([tidy(text, self.longest) for text in texts.texts])
 
     def weigh(self, masked: Sequence[str]) -> Weighted:
+        """The TF-IDF vectors of any masked texts."""
         terms = terms_of(masked, self.cut)
-        columns = _places(self.vocabulary, terms.keys)
+        columns = _columns_of(self.vocabulary, terms.keys)
         return self._weigh(terms, columns, self._idf[columns])
 
     def stored(self, rows: Ints, is_left_out: Bools | None = None) -> Weighted:
-        """Some of its own texts. One of them that is left out is weighted as if the corpus had never held it."""
+        """The TF-IDF vectors of some stored texts. One that `is_left_out` is weighted as if it were not stored."""
         entries = ranges(self.starts[rows], self.starts[rows + 1])
         starts = np.r_[0, np.cumsum(self.starts[rows + 1] - self.starts[rows])]
         columns = self.columns[entries].astype(np.int64)
         terms = Terms(starts, self.vocabulary[columns], self.counts[entries])
         if is_left_out is None:
             return self._weigh(terms, columns, self._idf[columns])
-        lost = is_left_out[owners_of(starts)]
-        frequencies = self._frequencies[columns] - lost
-        idf = _inverse_frequencies(frequencies, len(self.duplicates) - lost)
+        is_removed = is_left_out[owners_of(starts)]
+        frequencies = self._frequencies[columns] - is_removed
+        idf = _inverse_frequencies(frequencies, len(self.duplicates) - is_removed)
         return self._weigh(terms, np.where(frequencies > 0, columns, -1), idf)
 
     def vectors(self) -> UnitVectors:
@@ -123,7 +126,7 @@ class Corpus(Record):
         is_word = are_words(terms.keys, self.cut)
         is_seen = columns >= 0
         weights = _unit_weights(terms.starts, terms.counts, idf, is_word)
-        starts, unseen, lengths = _tallies(terms.starts, terms.counts, is_seen, is_word)
+        starts, unseen, lengths = _count_seen(terms.starts, terms.counts, is_seen, is_word)
         width = len(self.vocabulary) + 1
         units = UnitVectors(weights[is_seen].astype(np.float32), columns[is_seen].astype(np.int32), starts, width)
         return Weighted(terms, columns, weights, units, unseen, lengths)
@@ -141,7 +144,7 @@ class Corpus(Record):
 
 
 def blocks_of(texts: Iterable[str]) -> Iterator[list[str]]:
-    """At least one block. Its size bounds the memory that terms take."""
+    """Split texts into at least one block. A block's size bounds the memory that its terms take."""
     block: list[str] = []
     size = 0
     for text in texts:
@@ -155,17 +158,19 @@ def blocks_of(texts: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _inverse_frequencies(frequencies: Ints, texts: int | Ints) -> Floats:
+    """The smoothed IDF of terms that so many of the `texts` hold."""
     return np.asarray(1 + np.log((1 + texts) / (1 + frequencies)))
 
 
 @kernel
-def _places(vocabulary: Ints, keys: Ints) -> Ints:
+def _columns_of(vocabulary: Ints, keys: Ints) -> Ints:
     """The position of each key in the sorted vocabulary, or −1."""
-    places = np.empty(len(keys), np.int64)
+    columns = np.empty(len(keys), np.int64)
     for at in range(len(keys)):
-        low = last_not_above(vocabulary, keys[at])
-        places[at] = low if len(vocabulary) and vocabulary[low] == keys[at] else -1
-    return places
+        column = last_not_above(vocabulary, keys[at])
+        is_found = len(vocabulary) > 0 and vocabulary[column] == keys[at]
+        columns[at] = column if is_found else -1
+    return columns
 
 
 @kernel
@@ -175,35 +180,42 @@ def _unit_weights(starts: Ints, counts: NDArray[np.int16], idf: Floats, is_word:
     for text in range(len(starts) - 1):
         word_square = gram_square = 0.0
         for at in range(starts[text], starts[text + 1]):
-            weights[at] = idf[at] * (1 + math.log(counts[at]) if counts[at] > 1 else 1.0)
+            weights[at] = idf[at]
+            if counts[at] > 1:
+                weights[at] *= 1 + math.log(counts[at])
             if is_word[at]:
                 word_square += weights[at] ** 2
             else:
                 gram_square += weights[at] ** 2
-        has_both = word_square > 0 and gram_square > 0
-        word_norm = math.sqrt(word_square / (WORD_SHARE if has_both else 1.0))
-        gram_norm = math.sqrt(gram_square / (1 - WORD_SHARE if has_both else 1.0))
+        if word_square > 0 and gram_square > 0:
+            word_square /= WORD_SHARE
+            gram_square /= 1 - WORD_SHARE
+        word_norm = math.sqrt(word_square)
+        gram_norm = math.sqrt(gram_square)
         for at in range(starts[text], starts[text + 1]):
             weights[at] /= word_norm if is_word[at] else gram_norm
     return weights
 
 
 @kernel
-def _tallies(starts: Ints, counts: NDArray[np.int16], is_seen: Bools, is_word: Bools) -> tuple[Ints, Floats, Floats]:
-    """Where each text's known terms start; and `Weighted.unseen` and `Weighted.lengths`."""
-    known_starts = np.zeros(len(starts), np.int64)
+def _count_seen(starts: Ints, counts: NDArray[np.int16], is_seen: Bools, is_word: Bools) -> tuple[Ints, Floats, Floats]:
+    """Where each text starts once unseen terms are dropped; `Weighted.unseen`; and `Weighted.lengths`."""
+    seen_starts = np.zeros(len(starts), np.int64)
     unseen = np.empty(len(starts) - 1)
     lengths = np.empty(len(starts) - 1)
     for text in range(len(unseen)):
-        known = grams = known_grams = occurrences = 0
+        seen = grams = seen_grams = occurrences = 0
         for at in range(starts[text], starts[text + 1]):
-            known += is_seen[at]
+            seen += is_seen[at]
             if not is_word[at]:
                 grams += 1
-                known_grams += is_seen[at]
+                seen_grams += is_seen[at]
                 occurrences += counts[at]
         terms = starts[text + 1] - starts[text]
-        known_starts[text + 1] = known_starts[text] + known
-        unseen[text] = (grams - known_grams) / grams if grams else (terms - known) / max(terms, 1)
-        lengths[text] = occurrences / 3  # three n-grams begin at each character
-    return known_starts, unseen, lengths
+        seen_starts[text + 1] = seen_starts[text] + seen
+        if grams:
+            unseen[text] = (grams - seen_grams) / grams
+        else:
+            unseen[text] = (terms - seen) / max(terms, 1)
+        lengths[text] = occurrences / LONGEST_GRAM  # so many n-grams begin at each character
+    return seen_starts, unseen, lengths

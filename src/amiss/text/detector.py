@@ -14,11 +14,13 @@ from amiss.text import word_blame
 from amiss.text.corpus import Corpus, Texts, blocks_of
 from amiss.text.masking import Masking, tidy
 
-RARE_SHARE = 0.01
+RARE_SHARE = 0.01  # of the texts, those with the rarest templates, are suspects
 TERMS = {"characters": "character", "words": "word", "both": "word and character"}
 
 
 class TextDetector(Detector[Texts]):
+    """Scores texts as TF-IDF vectors, and blames their words. A subclass says what they are compared with."""
+
     corpus: Corpus
 
     @property
@@ -31,20 +33,25 @@ class TextDetector(Detector[Texts]):
         """The scores of masked texts, and the nearest of the directions."""
 
     def score(self, texts: Texts) -> Scores:
-        known: dict[str, int] = {}
-        places = np.array([known.setdefault(text, len(known)) for text in self.corpus.masked(texts)], np.int64)
-        distinct = np.array(list(known), dtype=object)
-        found = [self.measure(block, texts) for block in blocks_of(known)]
-        scores, nearest = (np.concatenate(side)[places] for side in zip(*found, strict=True))
-        return Scores(scores, partial(self._explain, texts, distinct[places], nearest))
+        position_of: dict[str, int] = {}  # each distinct masked text is scored once
+        codes = np.array(
+            [position_of.setdefault(text, len(position_of)) for text in self.corpus.masked(texts)], np.int64
+        )
+        results = [self.measure(block, texts) for block in blocks_of(position_of)]
+        scores = np.concatenate([scores for scores, _ in results])[codes]
+        nearest = np.concatenate([nearest for _, nearest in results])[codes]
+        masked = np.array(list(position_of), dtype=object)[codes]
+        return Scores(scores, partial(self._explain, texts, masked, nearest))
 
     @classmethod
     def suspects(cls, texts: Texts) -> Suspects:
         """The lines whose templates are in the rarest 1%. A repeated odd line would be its own nearest neighbour."""
         tidied = [tidy(text) for text in texts.texts]
-        places = pd.factorize(np.array(Masking.fit(tidied, None).apply(tidied), dtype=object))[0]
-        copies = np.bincount(places)[places]
-        return Suspects(copies < np.sort(copies)[int(RARE_SHARE * len(copies))], np.zeros(len(copies), bool))
+        masked = Masking.fit(tidied, None).apply(tidied)
+        codes, _ = pd.factorize(np.array(masked, dtype=object))
+        copies = np.bincount(codes)[codes]
+        fewest_common = np.sort(copies)[int(RARE_SHARE * len(copies))]
+        return Suspects(copies < fewest_common, np.zeros(len(copies), bool))
 
     def facts(self) -> list[str]:
         corpus = self.corpus
@@ -55,5 +62,6 @@ class TextDetector(Detector[Texts]):
         return facts
 
     def _explain(self, texts: Texts, masked: np.ndarray, nearest: Ints, which: Ints, _: Floats | None) -> Explanation:
-        forms, usual = list(masked[which]), self.directions[nearest[which]]
+        forms = list(masked[which])
+        usual = self.directions[nearest[which]]
         return word_blame.explain(list(texts.texts[which]), forms, self.corpus.weigh(forms), usual, self.corpus.cut)

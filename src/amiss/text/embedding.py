@@ -16,10 +16,10 @@ from amiss.schema.schema import EmbeddingModel
 from amiss.text import embedding_files as files
 from amiss.text.embedding_files import EXAMPLE, Settings
 
-BATCH_TOKENS = 1024
+BATCH_TOKENS = 1024  # go through the network at a time
 TEXTS_AT_ONCE = 8192  # bounds the memory that tokens take
 FINGERPRINT_TEXT = "The payment of 42 euros failed twice on Tuesday."
-FINGERPRINT_LENGTH = 32
+FINGERPRINT_LENGTH = 32  # dimensions of that text's vector are stored
 FINGERPRINT_TOLERANCE = 0.05  # of its norm: far more than rounding on another processor
 
 # From (texts, tokens, d) to (texts, d), by sentence-transformers' names.
@@ -31,6 +31,8 @@ POOLINGS: dict[str, Callable[[Singles], Any]] = {
     "weightedmean": lambda tokens: np.average(tokens, axis=1, weights=np.arange(tokens.shape[1]) + 1),
     "lasttoken": lambda tokens: tokens[:, -1],
 }
+
+ONLY_FATAL = 4  # ONNX Runtime's level of logging. Failures arrive as exceptions.
 
 _loaded: dict[EmbeddingModel, "Embedder"] = {}
 _loading = threading.Lock()
@@ -52,20 +54,23 @@ def resolve(name: str) -> EmbeddingModel:
     An ONNX export often leaves them out, but names the model that it was exported from, whose settings tell.
     """
     path = Path(name).expanduser()
-    name = str(path.resolve()) if name and path.is_dir() else name
+    if name and path.is_dir():
+        name = str(path.resolve())
     folder = _folder(name)
-    own = files.settings_of(folder)
-    if own.pooling:  # the makers' own folder, whose source is only the model that they began training from
-        return EmbeddingModel(name, own.pooling, own.max_tokens())
+    settings = files.settings_of(folder)
+    if settings.pooling:  # the makers' own folder, whose source is only the model that they began training from
+        return EmbeddingModel(name, settings.pooling, settings.max_tokens())
 
-    source = files.source_settings(own.source) if own.source else None
-    max_tokens = own.max_tokens(source.max_tokens() if source else None)
+    source = files.source_settings(settings.source) if settings.source else None
+    max_tokens = settings.max_tokens(source.max_tokens() if source else None)
     if source and source.pooling and not source.has_dense_layer:
         return EmbeddingModel(name, source.pooling, max_tokens)
     if not Network(folder).is_pooled:
-        raise _lacks_dense_layer(name) if source and source.has_dense_layer else _lacks_pooling(name, own, source)
-    if own.source and not source and not own.trained_tokens:
-        log.warning(f"Could not fetch the settings of {own.source}, so texts are cut at {max_tokens:,} tokens.")
+        if source and source.has_dense_layer:
+            raise _lacks_dense_layer(name)
+        raise _lacks_pooling(name, settings, source)
+    if settings.source and not source and not settings.trained_tokens:
+        log.warning(f"Could not fetch the settings of {settings.source}, so texts are cut at {max_tokens:,} tokens.")
     return EmbeddingModel(name, (), max_tokens)
 
 
@@ -90,18 +95,19 @@ class Network:
 
     def __call__(self, ids: NDArray[np.int64]) -> Singles:
         """From token ids, shape (texts, tokens), to (texts, d) if the network pools, else to (texts, tokens, d)."""
-        known = {
+        inputs = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.indices(ids.shape, np.int64)[1],
         }
-        if unknown := [name for name in self._inputs if name not in known]:
+        unknown = [name for name in self._inputs if name not in inputs]
+        if unknown:
             raise AmissError(
                 f"the network in {self._folder} wants the input {unknown[0]!r}; "
                 f"choose a sentence encoder, such as {EXAMPLE}"
             )
-        output: Singles = self._session.run([self._output], {name: known[name] for name in self._inputs})[0]
+        output: Singles = self._session.run([self._output], {name: inputs[name] for name in self._inputs})[0]
         return output
 
 
@@ -110,16 +116,17 @@ class Embedder:
 
     def __init__(self, model: EmbeddingModel) -> None:
         folder = _folder(model.name)
-        own = files.settings_of(folder)
-        self._poolings = [POOLINGS[mode] for mode in own.pooling or model.pooling]
-        self._tokenizer = _tokenizer(folder, own.max_tokens(model.max_tokens))
+        settings = files.settings_of(folder)
+        self._poolings = [POOLINGS[mode] for mode in settings.pooling or model.pooling]
+        self._tokenizer = _tokenizer(folder, settings.max_tokens(model.max_tokens))
         self._network = Network(folder)
-        if not self._network.is_pooled and own.has_dense_layer:
+        if not self._network.is_pooled and settings.has_dense_layer:
             raise _lacks_dense_layer(model.name)
         if not self._network.is_pooled and not self._poolings:
             raise AmissError(f"the network in {folder} no longer gives sentence vectors; restore it, or fit again")
         vector = self._embed(self._tokenize([FINGERPRINT_TEXT]))[0]
-        self.dimension, self.fingerprint = len(vector), vector[:FINGERPRINT_LENGTH] / np.linalg.norm(vector)
+        self.dimension = len(vector)
+        self.fingerprint = vector[:FINGERPRINT_LENGTH] / np.linalg.norm(vector)
         if model.fingerprint and not _are_alike(np.array(model.fingerprint, np.float32), self.fingerprint):
             raise AmissError(
                 f"the embedding model {model.name} gives other vectors than it gave at fit; "
@@ -147,9 +154,9 @@ class Embedder:
         return output if self._network.is_pooled else np.hstack([pool(output) for pool in self._poolings])
 
 
-def _are_alike(stored: Singles, found: Singles) -> bool:
+def _are_alike(stored: Singles, current: Singles) -> bool:
     tolerance = FINGERPRINT_TOLERANCE * np.linalg.norm(stored)
-    return stored.shape == found.shape and bool(np.linalg.norm(stored - found) <= tolerance)
+    return stored.shape == current.shape and bool(np.linalg.norm(stored - current) <= tolerance)
 
 
 def _batches(lengths: list[int]) -> Iterator[NDArray[np.intp]]:
@@ -165,15 +172,16 @@ def _folder(name: str) -> Path:
     return files.model_folder(name)
 
 
-def _lacks_pooling(name: str, own: Settings, source: Settings | None) -> AmissError:
-    of_source = ", nor does" if source else ", and the hub did not supply the settings of"
-    return AmissError(
-        f"the embedding model {name} does not say how its token vectors are pooled"
-        + (f"{of_source} its source, {own.source}" if own.source else "")
-        + f"; give a folder with the model and its makers' {files.POOLING}, "
-        + 'such as {"pooling_mode": "cls"} or {"pooling_mode": "mean"}'
-        + (", or check the connection" if own.source and not source else "")
-    )
+def _lacks_pooling(name: str, settings: Settings, source: Settings | None) -> AmissError:
+    problem = f"the embedding model {name} does not say how its token vectors are pooled"
+    remedy = f"give a folder with the model and its makers' {files.POOLING}, "
+    remedy += 'such as {"pooling_mode": "cls"} or {"pooling_mode": "mean"}'
+    if settings.source and source:
+        problem += f", nor does its source, {settings.source}"
+    elif settings.source:
+        problem += f", and the hub did not supply the settings of its source, {settings.source}"
+        remedy += ", or check the connection"
+    return AmissError(f"{problem}; {remedy}")
 
 
 def _lacks_dense_layer(name: str) -> AmissError:
@@ -205,7 +213,7 @@ def _session(folder: Path) -> Any:
     errors = runtime.capi.onnxruntime_pybind11_state  # they share no base class
     path = next(folder / network for network in files.NETWORKS if (folder / network).is_file())
     options = runtime.SessionOptions()
-    options.log_severity_level = 4  # failures arrive as exceptions
+    options.log_severity_level = ONLY_FATAL
     try:
         return runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     except (

@@ -19,6 +19,7 @@ SETTINGS = "config.json", "tokenizer_config.json", "sentence_bert_config.json", 
 FILES = *(network + weights for network in NETWORKS for weights in ("", "_data", ".data")), TOKENIZER, *SETTINGS
 EXAMPLE = "Xenova/all-MiniLM-L6-v2"
 USUAL_MAX_TOKENS = 512  # for a model that states no limit
+NO_LIMIT = 1e6  # a tokenizer states a length of this or more to say that it has no limit
 # The flags by which sentence-transformers names its poolings, in the order that it joins them.
 POOLING_FLAGS: dict[Pooling, str] = {
     "cls": "pooling_mode_cls_token",
@@ -47,12 +48,13 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 def settings_of(folder: Path) -> Settings:
+    """Read the settings in a model's folder."""
     stated = _setting(folder / "tokenizer_config.json", "model_max_length", float)
     modules = _read(folder / "modules.json", list[dict[str, Any]]) or []
     return Settings(
         pooling=_pooling(folder / POOLING),
         trained_tokens=_setting(folder / "sentence_bert_config.json", "max_seq_length", int),
-        tokenizer_tokens=int(stated) if stated and stated < 1e6 else USUAL_MAX_TOKENS,  # a huge one means no limit
+        tokenizer_tokens=int(stated) if stated and stated < NO_LIMIT else USUAL_MAX_TOKENS,
         positions=_setting(folder / "config.json", "max_position_embeddings", int),
         has_dense_layer=any(str(module.get("type")).endswith("Dense") for module in modules),
         source=_setting(folder / "config.json", "_name_or_path", str),
@@ -89,6 +91,7 @@ def cached(name: str, files: tuple[str, ...] = FILES) -> Path | None:
 
 
 def damaged(path: Path, error: Exception) -> AmissError:
+    """The error for a model's file that cannot be read."""
     return AmissError(f"cannot read {path} ({' '.join(str(error).split())}); download or export it again")
 
 
@@ -99,7 +102,8 @@ def _folder(name: str, files: tuple[str, ...], is_enough: Callable[[Path], bool]
     hub = require("huggingface_hub", "embed")
     errors = require("huggingface_hub.errors", "embed")
     try:
-        if (folder := cached(name, files)) and is_enough(folder):
+        folder = cached(name, files)
+        if folder and is_enough(folder):
             return folder
         log.info("downloading the %s %s", "settings of" if files == SETTINGS else "embedding model", name)
         return Path(hub.snapshot_download(name, allow_patterns=list(files)))

@@ -18,24 +18,30 @@ from amiss.text.corpus import Texts
 from amiss.text.masking import template
 
 LOG_NUMBERS = 3  # beside a message, such as a status and a duration: more make a table of metrics
-MAX_BURST_SHARE = 0.25  # of a file
+MAX_BURST_SHARE = 0.25  # of a file that one burst may span, and that all bursts together may fill
+BURST_CHANCE = 0.01  # repeats are a burst if chance would put them so close less often than this
+FIRST_LOOK = 200  # rows that usually show that a column varies, without a pass over all
 
 
 class TextKind(Kind):
+    """Recognises a column of free text, and turns it into `Texts`."""
+
     name = "text"
     noun = "text"
     content = "lines"
 
     def recognises(self, columns: Candidates) -> bool:
-        """A log's records; or phrases beside no numbers that vary; or words alone."""
+        """Whether these are a log's records, or phrases beside no numbers that vary, or words alone."""
         frame = columns.table.frame
         if _messages(columns) and len(columns.numeric) <= LOG_NUMBERS and not columns.chosen:
             return True
-        has_phrases = any(cells.is_free_text(frame[name]) for name in columns.prose)
-        return bool(columns.prose) and not any(not has_phrases or _varies(frame[name]) for name in columns.numeric)
+        if any(cells.is_free_text(frame[name]) for name in columns.prose):
+            return not any(_varies(frame[name]) for name in columns.numeric)
+        return bool(columns.prose) and not columns.numeric
 
     def choose_columns(self, columns: Candidates) -> Schema:
-        if len(used := _messages(columns) or columns.prose or columns.usable) != 1:
+        used = _messages(columns) or columns.prose or columns.usable
+        if len(used) != 1:
             problem = f"has several columns that may hold the text ({listing(used)})"
             raise AmissError(f"{columns.table.name} {problem}; name one with --columns")
         return columns.using_features(used, columns.ids, "not the text")
@@ -46,13 +52,17 @@ class TextKind(Kind):
 
     def find_columns(self, table: Table, schema: Schema) -> tuple[Table, list[str]]:
         """Texts may come as bare lines at one time, and as a table at another."""
-        name, unknown = schema.columns[0].name, schema.unknown_columns(table)
+        name = schema.columns[0].name
         if (table.named or table.kind == "log") and table.spelling(name):
             return table, [name]
-        found = [each for each in unknown if not cells.holds_numbers(table.frame[each])]
-        if table.named or len(unknown) != 1:
-            found = [each for each in found if _may_be_text(each, table.frame[each], len(unknown) == 1)]
-        return table.renamed({found[0]: name}) if len(found) == 1 else table, [name]
+        unknown = schema.unknown_columns(table)
+        is_alone = len(unknown) == 1
+        candidates = [other for other in unknown if not cells.holds_numbers(table.frame[other])]
+        if table.named or not is_alone:
+            candidates = [other for other in candidates if _may_be_text(other, table.frame[other], is_alone)]
+        if len(candidates) == 1:
+            table = table.renamed({candidates[0]: name})
+        return table, [name]
 
     def items(self, table: Table, schema: Schema, times: times.Times | None) -> Texts:
         return Texts(cells.texts(table.frame[schema.columns[0].name]), _embedder(schema))
@@ -68,12 +78,16 @@ class TextKind(Kind):
     def originals(self, items: Items) -> Ints:
         """The repeats in a burst of one message go with its first. A file that is mostly bursts is just sorted."""
         codes, distinct = pd.factorize(self.texts(items))
-        places = pd.Series(np.arange(len(items)))
-        repeats = places.groupby(pd.factorize(np.array(list(map(template, distinct)), dtype=object))[0][codes])
+        template_codes, _ = pd.factorize(np.array([template(text) for text in distinct], dtype=object))
+        rows = pd.Series(np.arange(len(items)))
+        repeats = rows.groupby(template_codes[codes])
         first, last, count = (repeats.transform(how) for how in ("min", "max", "size"))
         share = (last - first + 1) / len(items)
-        is_burst = (share <= MAX_BURST_SHARE) & (count * share ** (count - 1) < 0.01)  # the chance of lying so close
-        return np.asarray(places.mask(is_burst, first) if is_burst.mean() <= MAX_BURST_SHARE else places)
+        chance = count * share ** (count - 1)  # that so many rows would lie so close together
+        is_burst = (share <= MAX_BURST_SHARE) & (chance < BURST_CHANCE)
+        if is_burst.mean() > MAX_BURST_SHARE:
+            return np.asarray(rows)
+        return np.asarray(rows.mask(is_burst, first))
 
     def texts(self, items: Items) -> Objects:
         assert isinstance(items, Texts)
@@ -88,12 +102,13 @@ def _embedder(schema: Schema) -> embedding.Embedder | None:
 
 
 def _messages(columns: Candidates) -> list[str]:
+    """The columns of free text that are named as a log's message is."""
     named = [name for name in columns.prose if plain_name(name) in ("message", "msg")]
     return [name for name in named if cells.is_free_text(columns.table.frame[name])]
 
 
 def _varies(column: pd.Series) -> bool:
-    return bool(cells.hashable(column[:200]).nunique() > 1 or cells.hashable(column).nunique() > 1)
+    return bool(cells.hashable(column[:FIRST_LOOK]).nunique() > 1 or cells.hashable(column).nunique() > 1)
 
 
 def _may_be_text(name: str, column: pd.Series, is_alone: bool) -> bool:

@@ -16,7 +16,10 @@ from amiss.core.storage.records import Record, Shape
 LONGEST = 20_000  # characters that are read of a text: a long article. It keeps the count of a term within 16 bits.
 LOG_SHARE = 0.75  # texts are taken for a log if more than this share of the distinct ones hold a digit
 OPENING = 100  # characters in which that digit must be, since any long text has one somewhere
-MAX_CODE_VALUES, MIN_LINES_PER_VALUE, MAX_SLOTS_PER_WORD = 8, 20, 3
+MAX_CODE_VALUES = 8  # a slot with more distinct values holds no codes
+MIN_LINES_PER_VALUE = 20  # with fewer, a further code may just not have come yet
+MAX_SLOTS_PER_WORD = 3  # only the first so many numbers after a word may be codes
+SAMPLED_LINES = 50_000  # in which codes are looked for
 
 CALENDAR = (
     "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|january|february|march|april|june"
@@ -28,6 +31,7 @@ WITH_DIGIT = r"[a-z]*[0-9][a-z0-9]*"
 VARIABLE = re.compile(rf"(?<![a-z0-9])(?:{UUID}(?:{WITH_DIGIT})?|{WITH_DIGIT}|(?:{CALENDAR})(?![a-z0-9]))")
 # In a masked line: a word, or variables joined into a number, an address or a time.
 PIECE = re.compile(r"(?P<word>[^\W\d_]+)|(?P<dated>0(?:[.,]0)*[:/-]0(?:[.,:/+-]0)*|\[0\])|(?P<number>0(?:[.,]0)*)")
+BEFORE_CLOCK = re.compile(r" 0 0[:/-]0| 0[:/-]0")  # what follows a number that is part of a date
 CODE = re.compile(r"(?!(?:19|20)\d\d$)\d{1,4}")  # short enough to be a code, and no year
 PROCESS = {"pid", "ppid", "tid", "process", "thread"}  # steady only until the next restart
 
@@ -38,6 +42,7 @@ def words_of(text: str, longest: int = LONGEST) -> list[str]:
 
 
 def tidy(text: str, longest: int = LONGEST) -> str:
+    """The text in NFKC, with case folded and one space between words."""
     return " ".join(words_of(text, longest)).casefold()
 
 
@@ -47,6 +52,7 @@ def template(text: str) -> str:
 
 
 def hash_of(text: str) -> int:
+    """A 64-bit hash that is the same in every process."""
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
@@ -66,26 +72,34 @@ class Masking(Record):
 
     @classmethod
     def fit(cls, tidied: Sequence[str], is_log: bool | None) -> Self:
-        distinct = list(dict.fromkeys(tidied))
+        """Find the slots that hold codes. If `is_log` is None, the texts decide."""
         if is_log is None:
-            is_log = sum(bool(re.search("[0-9]", text[:OPENING])) for text in distinct) > LOG_SHARE * len(distinct)
+            distinct = set(tidied)
+            with_digit = sum(bool(re.search("[0-9]", text[:OPENING])) for text in distinct)
+            is_log = with_digit > LOG_SHARE * len(distinct)
+        if not is_log:
+            return cls(False, hashes_of([]))
         values: dict[str, Counter[str]] = defaultdict(Counter)
-        for text in tidied[:: 1 + len(tidied) // 50_000] if is_log else ():
+        for text in tidied[:: 1 + len(tidied) // SAMPLED_LINES]:
             variables = VARIABLE.findall(text)
-            for slot, which in _slots(VARIABLE.sub("0", text)):
-                values[slot][variables[which]] += 1
-        return cls(bool(is_log), hashes_of([slot for slot, seen in values.items() if _is_code(seen)]))
+            for slot, position in _slots(VARIABLE.sub("0", text)):
+                values[slot][variables[position]] += 1
+        return cls(True, hashes_of([slot for slot, seen in values.items() if _is_code(seen)]))
 
     def apply(self, tidied: Sequence[str]) -> list[str]:
+        """The masked form of each tidied text."""
         if not self.is_log:
             return list(tidied)
-        kept: dict[str, list[int]] = {}  # lines of one template keep the same variables
+        kept: dict[str, list[int]] = {}  # lines of one pattern keep the same variables
         masked = []
         for text in tidied:
             pattern = VARIABLE.sub("0", text)
             if pattern not in kept:
-                kept[pattern] = [which for slot, which in _slots(pattern) if hash_of(slot) in self._steady]
-            masked.append(_unmasked(pattern, VARIABLE.findall(text), kept[pattern]) if kept[pattern] else pattern)
+                kept[pattern] = [position for slot, position in _slots(pattern) if hash_of(slot) in self._steady]
+            if kept[pattern]:
+                masked.append(_unmasked(pattern, VARIABLE.findall(text), kept[pattern]))
+            else:
+                masked.append(pattern)
         return masked
 
     @cached_property
@@ -95,15 +109,20 @@ class Masking(Record):
 
 def _slots(pattern: str) -> Iterator[tuple[str, int]]:
     """The slot of each lone number that follows a word, with its position among the line's variables."""
-    word, place, which = None, 0, 0
+    word = None  # the last one, while the numbers after it may be codes
+    rank = 0  # of a number after that word
+    position = 0
     for piece in PIECE.finditer(pattern):
         if piece["word"]:
-            word, place = None if piece[0] in PROCESS else piece[0], 0
-        elif piece["dated"] or re.match(r" 0 0[:/-]0| 0[:/-]0", pattern[piece.end() :]):
+            word = None if piece[0] in PROCESS else piece[0]
+            rank = 0
+        elif piece["dated"] or BEFORE_CLOCK.match(pattern, piece.end()):
             word = None
-        elif word is not None and (place := place + 1) <= MAX_SLOTS_PER_WORD and piece[0] == "0":
-            yield f"{word} {place}", which
-        which += piece[0].count("0")
+        elif word is not None:
+            rank += 1
+            if rank <= MAX_SLOTS_PER_WORD and piece[0] == "0":
+                yield f"{word} {rank}", position
+        position += piece[0].count("0")
 
 
 def _is_code(seen: Counter[str]) -> bool:
@@ -114,5 +133,8 @@ def _is_code(seen: Counter[str]) -> bool:
 
 def _unmasked(pattern: str, variables: list[str], kept: list[int]) -> str:
     """A masked line with the variables at the positions `kept` put back."""
-    first, *rest = pattern.split("0")
-    return first + "".join((variables[which] if which in kept else "0") + after for which, after in enumerate(rest))
+    line, *gaps = pattern.split("0")
+    for position, gap in enumerate(gaps):
+        line += variables[position] if position in kept else "0"
+        line += gap
+    return line

@@ -15,11 +15,13 @@ from amiss.search.units import UnitVectors
 from amiss.text.corpus import Corpus, Texts, Weighted
 from amiss.text.detector import TextDetector
 
-MIN_SPREAD = 0.01
+MIN_SPREAD = 0.01  # of held-out scores, so that nearly equal ones do not give huge z-scores
+Z_SLACK = 1e-4  # z-scores this close are tied, since embeddings have single precision
+FENCE = 6  # an outlier lies so many times as far above the median score as the 80th percentile does
 NOVEL = 0.6  # a line of a new kind scores more than this, and a variant of a known one less
 LONG = 1000  # characters. A longer text shares more terms with every other, whatever it is about.
 LENGTH_CHARGES = 0.0, 0.01, 0.02, 0.03, 0.04, 0.05  # no more, or a few long texts could make it large by chance
-HIGH_QUANTILE = 0.9
+HIGH_QUANTILE = 0.9  # of the scores, to which the charge is fitted
 
 
 class Meanings(Record):
@@ -38,7 +40,8 @@ class Meanings(Record):
 
     def larger_z_score(self, by_terms: Floats, by_meaning: Floats) -> Floats:
         mean, deviation = self.norms
-        return np.asarray(((np.column_stack([by_terms, by_meaning]) - mean) / deviation).max(axis=1))
+        z_scores = (np.column_stack([by_terms, by_meaning]) - mean) / deviation
+        return np.asarray(z_scores.max(axis=1))
 
 
 class TextNeighbors(TextDetector):
@@ -53,7 +56,10 @@ class TextNeighbors(TextDetector):
     @classmethod
     def fit(cls, texts: Texts, log: bool | None = None) -> Self:
         corpus, stored = Corpus.fit(texts, "both", log)
-        return cls._calibrated(corpus, None if texts.embed is None else UnitVectors.scaled(texts.embed(stored))[0])
+        embeddings = None
+        if texts.embed is not None:
+            embeddings, _ = UnitVectors.scaled(texts.embed(stored))
+        return cls._calibrated(corpus, embeddings)
 
     def is_consistent(self) -> bool:
         return self.meanings is None or len(self.meanings.stored) == len(self.corpus.duplicates)
@@ -62,7 +68,8 @@ class TextNeighbors(TextDetector):
         corpus, new = self.corpus.added(texts)
         embeddings = None if self.meanings is None else self.meanings.stored
         if embeddings is not None and texts.embed is not None and new:
-            embeddings = embeddings.joined(UnitVectors.scaled(texts.embed(new))[0])
+            new_embeddings, _ = UnitVectors.scaled(texts.embed(new))
+            embeddings = embeddings.joined(new_embeddings)
         return self._calibrated(corpus, embeddings)
 
     @property
@@ -77,18 +84,18 @@ class TextNeighbors(TextDetector):
         if self.meanings is not None:
             mean, deviation = self.meanings.norms[:, 0]
             least = float((NOVEL - mean) / deviation)
-        return max(least, median + 6 * (high - median))
+        return max(least, median + FENCE * (high - median))
 
     def measure(self, masked: list[str], texts: Texts) -> tuple[Floats, Ints]:
         duplicates = self.corpus.duplicates
         weighted = self.corpus.weigh(masked)
-        found = self.plan.run(MeanDistance(self._index, duplicates, weighted.units, surcharges=weighted.unseen))
-        scores = found.scores + self.length_charge * _excess_lengths(weighted)
+        by_terms = self.plan.run(MeanDistance(self._index, duplicates, weighted.units, surcharges=weighted.unseen))
+        scores = by_terms.scores + self.length_charge * _excess_lengths(weighted)
         if self.meanings is not None and texts.embed is not None:
-            embedded = UnitVectors.scaled(texts.embed(masked))[0]
+            embedded, _ = UnitVectors.scaled(texts.embed(masked))
             by_meaning = self.meanings.plan.run(MeanDistance(self.meanings.index, duplicates, embedded))
             scores = self.meanings.larger_z_score(scores, by_meaning.scores)
-        return scores, found.nearest
+        return scores, by_terms.nearest
 
     @cached_property
     def _index(self) -> Index:
@@ -96,6 +103,7 @@ class TextNeighbors(TextDetector):
 
     @classmethod
     def _calibrated(cls, corpus: Corpus, embeddings: UnitVectors | None) -> Self:
+        """Plan the search and calibrate, by scoring stored texts against all the others."""
         duplicates = corpus.duplicates
         held = duplicates.held_out(MAX_HELD_OUT)
         counts = duplicates.counts[held]
@@ -110,11 +118,12 @@ class TextNeighbors(TextDetector):
 
         meaning_plan, by_meaning = MeanDistance(index_of(embeddings), duplicates, embeddings[held], held).planned()
         meanings = Meanings(embeddings, meaning_plan, _norms(np.column_stack([scores, by_meaning]), counts))
-        calibration = Conformal.of(meanings.larger_z_score(scores, by_meaning), counts, slack=1e-4)
+        calibration = Conformal.of(meanings.larger_z_score(scores, by_meaning), counts, slack=Z_SLACK)
         return cls(corpus, plan, length_charge, meanings, calibration).with_cached(_index=index)
 
 
 def _excess_lengths(weighted: Weighted) -> Floats:
+    """The logarithm of the factor by which each text is longer than `LONG`, or 0."""
     return np.asarray(np.log(np.maximum(weighted.lengths / LONG, 1)))
 
 
@@ -130,6 +139,7 @@ def _length_charge(excess: Floats, scores: Floats) -> float:
 
 
 def _norms(scores: Floats, counts: Ints) -> Floats:
+    """`Meanings.norms` of (texts, 2) scores, where each text has so many copies."""
     mean = np.average(scores, axis=0, weights=counts)
     deviation = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=counts))
     return np.array([mean, np.maximum(deviation, MIN_SPREAD)])

@@ -25,7 +25,10 @@ WORDS = {
     "both": re.compile(rf"[{IDEOGRAPHS}]|[^\s{PUNCTUATION}{IDEOGRAPHS}{UNSPACED_LETTERS}]+"),
 }
 SIGN = np.int64(-(2**63))  # beside n-grams, whose keys are positive, a word's key is negative
-MAX_COUNT = 30_000
+MAX_COUNT = 30_000  # of one term in one text, so that it fits 16 bits
+LONGEST_GRAM = 3  # characters
+CODE_BITS = 21  # hold any code point, so the characters of an n-gram fit one key
+MIN_TABLE = 1024  # slots of the hash table in which a text's terms are counted
 
 _hash_of_word = lru_cache(2**16)(hash_of)
 
@@ -39,6 +42,7 @@ class Terms(NamedTuple):
 
 
 def terms_of(texts: Sequence[str], cut: Cut) -> Terms:
+    """Count each text's terms. For its n-grams, a text is padded with a space at each end."""
     padded = [""] * len(texts) if cut == "words" else [f" {text} " for text in texts]
     words = [[]] * len(texts) if cut == "characters" else list(map(WORDS[cut].findall, texts))
     word_keys = _keys_of(list(chain.from_iterable(words)), cut)
@@ -51,28 +55,30 @@ def cut_by(words: bool) -> Cut:
 
 
 def are_words(keys: Ints, cut: Cut) -> Bools:
+    """Which keys are those of words, and not of n-grams."""
     return np.asarray((keys < 0) | (cut == "words"))
 
 
 def spans_of(text: str, cut: Cut) -> tuple[Ints, Ints, Ints]:
     """Every occurrence of a term in one text: its key, and where it starts and stops."""
-    found = []
+    spans = []
     if cut != "words":
-        found.append(_spans_of_grams(text))
+        spans.append(_spans_of_grams(text))
     if cut != "characters":
         words = list(WORDS[cut].finditer(text))
         starts, stops = np.array([word.span() for word in words], np.int64).reshape(-1, 2).T
-        found.append((_keys_of([word[0] for word in words], cut), starts, stops))
-    keys, starts, stops = map(np.concatenate, zip(*found, strict=True))
+        spans.append((_keys_of([word[0] for word in words], cut), starts, stops))
+    keys, starts, stops = map(np.concatenate, zip(*spans, strict=True))
     return keys, starts, stops
 
 
 def _spans_of_grams(text: str) -> tuple[Ints, Ints, Ints]:
     single = _codes(f" {text} ")
-    double = single[:-1] << 21 | single[1:]
-    keys = single, double, double[:-1] << 21 | single[2:]
-    starts = np.concatenate([np.arange(len(each)) - 1 for each in keys])
-    sizes = np.repeat([1, 2, 3], [len(each) for each in keys])
+    double = single[:-1] << CODE_BITS | single[1:]
+    triple = double[:-1] << CODE_BITS | single[2:]
+    keys = single, double, triple
+    starts = np.concatenate([np.arange(len(grams)) - 1 for grams in keys])  # the padding is at −1
+    sizes = np.repeat([1, 2, 3], [len(grams) for grams in keys])
     return np.concatenate(keys), starts.clip(0, len(text)), (starts + sizes).clip(0, len(text))
 
 
@@ -86,7 +92,7 @@ def _lengths(sequences: Sequence[Sequence[str]]) -> Ints:
 
 
 def _codes(text: str) -> Ints:
-    """Code points plus 1, which fit 21 bits: so an n-gram's key is just its characters, side by side."""
+    """Code points plus 1. None is 0, so an n-gram's key can be just its codes, side by side."""
     return np.frombuffer(text.encode("utf-32-le"), np.uint32).astype(np.int64) + 1
 
 
@@ -94,11 +100,11 @@ def _codes(text: str) -> Ints:
 def _count(codes: Ints, lengths: Ints, word_keys: Ints, word_counts: Ints) -> tuple[Ints, Ints, NDArray[np.int16]]:
     """Count each text's n-grams and words. The texts' `codes` lie end to end, and so do their `word_keys`."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    keys = np.empty(3 * len(codes) + len(word_keys), np.int64)
+    keys = np.empty(LONGEST_GRAM * len(codes) + len(word_keys), np.int64)
     counts = np.ones(len(keys), np.int16)
-    size = 1024
+    size = MIN_TABLE
     for text in range(len(lengths)):
-        while size < 2 * (3 * lengths[text] + word_counts[text]):
+        while size < 2 * (LONGEST_GRAM * lengths[text] + word_counts[text]):
             size *= 2
     table = np.full(size, -1)
 
@@ -107,8 +113,8 @@ def _count(codes: Ints, lengths: Ints, word_keys: Ints, word_counts: Ints) -> tu
         stop = first_code + lengths[text]
         for at in range(first_code, stop):
             key = 0
-            for last in range(at, min(at + 3, stop)):
-                key = key << 21 | codes[last]
+            for last in range(at, min(at + LONGEST_GRAM, stop)):
+                key = key << CODE_BITS | codes[last]
                 used = _tally(key, table, keys, counts, starts[text], used)
         for at in range(first_word, first_word + word_counts[text]):
             used = _tally(word_keys[at], table, keys, counts, starts[text], used)

@@ -15,8 +15,10 @@ from amiss.text.masking import words_of
 from amiss.text.terms import IDEOGRAPHS, UNSPACED_LETTERS, Cut, spans_of
 
 EMPTY = "(empty)"
-MAX_NAMED = 3
-LONGEST_WORD = 40
+MAX_NAMED = 3  # words in a reason
+NAMED_RATIO = 3  # a word is not named if the worst has so many times its blame
+LONGEST_WORD = 40  # characters that are quoted
+LEAST_BLAME = 1e-12  # of a word, so that the shares of a text's words always add up to 1
 UNSPACED = re.compile(f"[{UNSPACED_LETTERS}{IDEOGRAPHS}]")
 PHRASE = 4  # characters: what stands for a word in a script without spaces
 
@@ -27,18 +29,22 @@ def explain(
     """Blame each term by how far its weight passes the one in `usual`, the direction it was compared with."""
     terms = weighted.terms
     blame = _blame_of_terms(weighted, usual) / terms.counts
-    causes, reasons, all_named = [], [], []
+    causes = []
+    reasons = []
+    all_named = []
     items: list[int] = []
     parts: list[str] = []
     shares: list[float] = []
     for row, (text, form) in enumerate(zip(texts, masked, strict=True)):
-        own = slice(terms.starts[row], terms.starts[row + 1])
-        found = _blame_of_words(text, form, _blame_of_characters(form, cut, terms.keys[own], blame[own]))
-        ranked = sorted(found.items(), key=lambda pair: -pair[1]) or [(EMPTY, 1)]
-        named = [word for word, amount in ranked[:MAX_NAMED] if amount > ranked[0][1] / 3]
+        entries = slice(terms.starts[row], terms.starts[row + 1])
+        by_character = _blame_of_characters(form, cut, terms.keys[entries], blame[entries])
+        by_word = _blame_of_words(text, form, by_character)
+        ranked = sorted(by_word.items(), key=lambda pair: -pair[1]) or [(EMPTY, 1)]
+        worst_word, worst_amount = ranked[0]
+        named = [word for word, amount in ranked[:MAX_NAMED] if amount > worst_amount / NAMED_RATIO]
         all_named.append(named)
-        causes.append(ranked[0][0])
-        reasons.append(f"unusual: {', '.join(named)}" if found else "an empty text")
+        causes.append(worst_word)
+        reasons.append(f"unusual: {', '.join(named)}" if by_word else "an empty text")
 
         total = sum(amount for _, amount in ranked)
         items += [row] * len(ranked)
@@ -49,6 +55,7 @@ def explain(
 
 
 def _blame_of_terms(weighted: Weighted, usual: UnitVectors) -> Floats:
+    """Each term's part of the cosine distance, and of the share of terms never seen."""
     owners = owners_of(weighted.terms.starts)
     expected = usual.matrix[owners, weighted.columns] if len(owners) else np.empty(0)
     excess = (weighted.weights * (weighted.weights - expected)).clip(min=0)
@@ -58,32 +65,38 @@ def _blame_of_terms(weighted: Weighted, usual: UnitVectors) -> Floats:
 
 def _blame_of_characters(form: str, cut: Cut, keys: Ints, blame: Floats) -> Floats:
     """Spread the `blame` for each occurrence of a term evenly over its characters."""
-    found_keys, starts, stops = spans_of(form, cut)
+    occurrences, starts, stops = spans_of(form, cut)
     order = np.argsort(keys)
-    each = blame[order[np.searchsorted(keys[order], found_keys)]] / np.maximum(stops - starts, 1)
-    steps = np.bincount(starts, each, len(form) + 1) - np.bincount(stops, each, len(form) + 1)
-    return np.cumsum(steps).clip(min=0)
+    terms = order[np.searchsorted(keys[order], occurrences)]
+    per_character = blame[terms] / np.maximum(stops - starts, 1)
+    rises = np.bincount(starts, per_character, len(form) + 1)
+    falls = np.bincount(stops, per_character, len(form) + 1)
+    return np.cumsum(rises - falls).clip(min=0)
 
 
 def _blame_of_words(text: str, form: str, blame: Floats) -> dict[str, float]:
-    """For each word as it was written, the blame on the characters of its masked form. None is quite 0."""
-    found: dict[str, float] = defaultdict(lambda: 1e-12)
-    before = [0.0, *np.cumsum(blame).tolist()]
+    """For each word as it was written, the sum of the `blame` on the characters of its masked form."""
+    by_word: dict[str, float] = defaultdict(lambda: LEAST_BLAME)
+    cumulative = [0.0, *np.cumsum(blame).tolist()]
     start = 0
     for word, masked in zip(words_of(text), form.split(" "), strict=False):
         stop = start + len(masked)
         if len(masked) > PHRASE and UNSPACED.search(masked):
-            for phrase, amount in _phrases(word if len(word) == len(masked) else masked, blame[start:stop]):
-                found[phrase] += amount
+            quotable = word if len(word) == len(masked) else masked
+            for phrase, amount in _phrases(quotable, blame[start:stop]):
+                by_word[phrase] += amount
         else:
-            found[(word.strip(string.punctuation) or word)[:LONGEST_WORD]] += before[stop] - before[start]
+            bare = word.strip(string.punctuation) or word
+            by_word[bare[:LONGEST_WORD]] += cumulative[stop] - cumulative[start]
         start = stop + 1
-    return found
+    return by_word
 
 
 def _phrases(word: str, blame: Floats) -> Iterator[tuple[str, float]]:
-    """The most blamed stretches that do not overlap."""
+    """The most blamed stretches of `PHRASE` characters that do not overlap, each with its blame."""
     sums = np.convolve(blame, np.ones(PHRASE), mode="valid")
-    while sums[best := int(sums.argmax())] >= 0:
+    best = int(sums.argmax())
+    while sums[best] >= 0:
         yield word[best : best + PHRASE], float(sums[best])
         sums[max(0, best - PHRASE + 1) : best + PHRASE] = -1
+        best = int(sums.argmax())
