@@ -15,7 +15,8 @@ from amiss.core.compiled import inlined, kernel
 from amiss.core.utf8 import Bytes
 from amiss.items import levels
 
-LEAST_PAIRS = 3  # of a line in logfmt
+LEAST_PAIRS = 3  # a line is logfmt if it is nothing but so many `key=value`, or more
+SHORTEST_PAIR = 3  # bytes: a key, an equals sign and a blank
 LEVEL, MESSAGE, STAMP, OTHER = range(4)  # what a key of logfmt names
 ROLES = {
     **dict.fromkeys(levels.USUAL_NAMES, LEVEL),
@@ -26,107 +27,135 @@ KEYS, KEY_STARTS = utf8.joined(list(ROLES))
 KEY_ROLES = np.array(list(ROLES.values()))
 IS_OF_KEY = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) in "_.@-" for byte in range(256)])
 BLANK, EQUALS, QUOTE, BACKSLASH, ZERO, NINE, LOWER_A, LOWER_Z = b' ="\\09az'
+LOWER_CASE_BIT = 32
 KLOG_LEVELS = tuple(b"IWEF")
+KLOG_PREFIX = 5  # bytes: a level, a month and a day, as in `E0302`
 
+# Positions in a line: of a pair's key, its equals sign, and its value without quotes.
 PAIR = record_type(start=np.int64, equals=np.int64, value=np.int64, value_end=np.int64, role=np.int64)
 
 
 class Assembled(NamedTuple):
+    """The parts of some events, end to end."""
+
     text: Bytes
-    text_starts: Ints  # part i runs from text_starts[i] to text_starts[i + 1],
-    starts: Ints  # and event i has the parts from starts[i] to starts[i + 1]
-    hashes: Floats  # of all that each event holds
+    text_starts: Ints  # part i runs from text_starts[i] to text_starts[i + 1]
+    starts: Ints  # event i has the parts from starts[i] to starts[i + 1]
+    hashes: Floats  # (events,): of all that each event holds
 
 
 def assembled(
-    heads: Sequence[str], written_levels: Sequence[str], fields: Mapping[str, Sequence[str]], others: Sequence[str],
+    heads: Sequence[str], written_levels: Sequence[str], fields: Mapping[str, Sequence[str]], extras: Sequence[str],
     owners: Sequence[int],
 ) -> Assembled:  # fmt: skip
-    """There may be no levels at all. `others` are further parts, of the events that `owners` gives in rising order."""
-    texts = [*heads, *written_levels, *chain.from_iterable(fields.values()), *fields, *others]
-    text, starts = utf8.joined(texts)
-    return Assembled(
-        *_assembled(text, starts, len(heads), bool(written_levels), len(fields), np.array(owners, np.int64))
-    )
+    """Assemble events from the first lines of their messages, their levels and their fields.
+
+    Each of those has a text for every event, except that `written_levels` may be empty. `extras` are further parts,
+    such as exceptions, of the events that `owners` gives in rising order.
+    """
+    text, starts = utf8.joined([*heads, *written_levels, *chain.from_iterable(fields.values()), *fields, *extras])
+    arrays = _assemble(text, starts, len(heads), bool(written_levels), len(fields), np.array(owners, np.int64))
+    return Assembled(*arrays)
 
 
 @kernel
-def _assembled(
-    text: Bytes, starts: Ints, count: int, has_levels: bool, field_count: int, owners: Ints
+def _assemble(
+    text: Bytes, starts: Ints, event_count: int, has_levels: bool, field_count: int, owners: Ints
 ) -> tuple[Bytes, Ints, Ints, Floats]:
-    cells = count * (1 + has_levels)  # the places among the texts of the first cell, name and further part
-    names = cells + count * field_count
-    others = names + field_count
-    name_size = starts[others] - starts[names] + field_count
-    out = np.empty(len(text) + count * (name_size + 2), np.uint8)
-    ends = np.zeros(len(starts) + starts[count] // 3 + count, np.int64)  # of the parts in `out`, after a 0
-    firsts = np.zeros(count + 1, np.int64)
-    hashes = np.empty(count)
-    pairs = np.empty(np.diff(starts[: count + 1]).max() // 3 + 1 if count else 0, PAIR)
-    parts = 0
-    other = 0
-    for event in range(count):
-        used = ends[parts]
+    """The fields of `Assembled`. The texts lie in the order: heads, levels, cells by field, field names, extras."""
+    first_cell = event_count * (1 + has_levels)
+    first_name = first_cell + event_count * field_count
+    first_extra = first_name + field_count
+    names_size = starts[first_extra] - starts[first_name] + field_count
+    longest_head = np.diff(starts[: event_count + 1]).max() if event_count else 0
+
+    out = np.empty(len(text) + event_count * (names_size + 2), np.uint8)
+    part_starts = np.zeros(len(starts) + starts[event_count] // SHORTEST_PAIR + event_count, np.int64)
+    event_starts = np.zeros(event_count + 1, np.int64)
+    hashes = np.empty(event_count)
+    pairs = np.empty(longest_head // SHORTEST_PAIR + 1, PAIR)
+    part_count = 0
+    extra = 0
+    for event in range(event_count):
+        used = part_starts[part_count]
         if has_levels:
-            used = _copy(text, starts[count + event], starts[count + event + 1], out, used)
+            used = _copy_text(text, starts, event_count + event, out, used)
             used = _put(BLANK, out, used)
         head = text[starts[event] : starts[event + 1]]
         pair_count = _find_pairs(head, pairs)
         if pair_count >= LEAST_PAIRS:
-            parts = _put_pairs(head, pairs[:pair_count], out, used, ends, parts)
+            part_count = _put_pairs(head, pairs[:pair_count], out, used, part_starts, part_count)
         else:
-            parts += 1
-            ends[parts] = _put_head(head, out, used)
-        while other < len(owners) and owners[other] == event:
-            ends[parts + 1] = _copy(text, starts[others + other], starts[others + other + 1], out, ends[parts])
-            parts += 1
-            other += 1
+            part_count += 1
+            part_starts[part_count] = _put_head(head, out, used)
+
+        while extra < len(owners) and owners[extra] == event:
+            used = _copy_text(text, starts, first_extra + extra, out, part_starts[part_count])
+            part_count += 1
+            part_starts[part_count] = used
+            extra += 1
+
         for field in range(field_count):
-            cell = cells + field * count + event
+            cell = first_cell + field * event_count + event
             if starts[cell + 1] > starts[cell]:
-                used = _copy(text, starts[names + field], starts[names + field + 1], out, ends[parts])
-                parts += 1
-                ends[parts] = _copy(text, starts[cell], starts[cell + 1], out, _put(EQUALS, out, used))
-        firsts[event + 1] = parts
-        hashes[event] = _hash(out[ends[firsts[event]] : ends[parts]])
-    return out[: ends[parts]], ends[: parts + 1].copy(), firsts, hashes
+                used = _copy_text(text, starts, first_name + field, out, part_starts[part_count])
+                used = _put(EQUALS, out, used)
+                part_count += 1
+                part_starts[part_count] = _copy_text(text, starts, cell, out, used)
+
+        event_starts[event + 1] = part_count
+        hashes[event] = _hash(out[part_starts[event_starts[event]] : part_starts[part_count]])
+    return out[: part_starts[part_count]], part_starts[: part_count + 1].copy(), event_starts, hashes
 
 
 @inlined
 def _put_head(head: Bytes, out: Bytes, used: int) -> int:
-    """klog's level is a letter before the date, as in `E0302`, and becomes a word."""
-    is_klog = len(head) > 5 and head[0] in KLOG_LEVELS and head[5] == BLANK
-    for at in range(1, 5 if is_klog else 0):
-        is_klog = is_klog and ZERO <= head[at] <= NINE
-    if is_klog:
-        return _copy(head, 5, len(head), out, _put(head[0], out, used))
-    return _copy(head, 0, len(head), out, used)
+    """Append a plain message. klog's level, a letter before the date as in `E0302`, becomes a word of its own."""
+    if not _is_klog(head):
+        return _copy(head, 0, len(head), out, used)
+    used = _put(head[0], out, used)
+    return _copy(head, KLOG_PREFIX, len(head), out, used)
 
 
 @inlined
-def _put_pairs(head: Bytes, pairs: Fields, out: Bytes, used: int, ends: Ints, parts: int) -> int:
-    """The level in capitals with the message, and then each other pair but the time. Returns the count of parts."""
+def _is_klog(head: Bytes) -> bool:
+    if len(head) <= KLOG_PREFIX or head[0] not in KLOG_LEVELS or head[KLOG_PREFIX] != BLANK:
+        return False
+    digits = 0
+    for at in range(1, KLOG_PREFIX):
+        digits += ZERO <= head[at] <= NINE
+    return digits == KLOG_PREFIX - 1
+
+
+@inlined
+def _put_pairs(head: Bytes, pairs: Fields, out: Bytes, used: int, part_starts: Ints, part_count: int) -> int:
+    """Append a line of logfmt, and return the new count of parts.
+
+    Its level, in capitals, and its message are one part. Each other pair but the time is another.
+    """
     level = _first(pairs, LEVEL)
     message = _first(pairs, MESSAGE)
-    for at in range(pairs[level].value, pairs[level].value_end) if level >= 0 else range(0):
-        used = _put(head[at] - 32 * (LOWER_A <= head[at] <= LOWER_Z), out, used)
+    if level >= 0:
+        for at in range(pairs[level].value, pairs[level].value_end):
+            is_lower = LOWER_A <= head[at] <= LOWER_Z
+            used = _put(head[at] - LOWER_CASE_BIT * is_lower, out, used)
     used = _put(BLANK, out, used)
     if message >= 0:
         used = _copy(head, pairs[message].value, pairs[message].value_end, out, used)
-    parts += 1
-    ends[parts] = used
+    part_count += 1
+    part_starts[part_count] = used
     for at in range(len(pairs)):
         if at not in (level, message) and pairs[at].role != STAMP:
             used = _copy(head, pairs[at].start, pairs[at].equals + 1, out, used)
             used = _copy(head, pairs[at].value, pairs[at].value_end, out, used)
-            parts += 1
-            ends[parts] = used
-    return parts
+            part_count += 1
+            part_starts[part_count] = used
+    return part_count
 
 
 @inlined
 def _find_pairs(line: Bytes, pairs: Fields) -> int:
-    """How many `key=value` a line has; or 0 if it holds anything else, as one that is cut short does."""
+    """Fill `pairs` with a line's `key=value`, and return their number. That is 0 if the line holds anything else."""
     count = 0
     at = 0
     while at < len(line):
@@ -153,28 +182,33 @@ def _find_pairs(line: Bytes, pairs: Fields) -> int:
 
 @inlined
 def _closing_quote(line: Bytes, start: int) -> int:
-    """Of a value that is quoted as a whole; or 0."""
+    """The position of the quote that ends the value at `start`, or 0 unless that value is quoted as a whole."""
     if start >= len(line) or line[start] != QUOTE:
         return 0
     at = start + 1
     while at < len(line) and line[at] != QUOTE:
         at += 1 + (line[at] == BACKSLASH)
-    return at if at == len(line) - 1 or (at < len(line) and line[at + 1] == BLANK) else 0
+    ends_value = at == len(line) - 1 or (at < len(line) and line[at + 1] == BLANK)
+    return at if ends_value else 0
 
 
 @inlined
 def _role_of(key: Bytes) -> int:
-    for known in range(len(KEY_ROLES)):
-        is_same = KEY_STARTS[known + 1] - KEY_STARTS[known] == len(key)
-        for at in range(len(key) if is_same else 0):
-            is_same = is_same and key[at] == KEYS[KEY_STARTS[known] + at]
+    """Look a key up in `ROLES`."""
+    for entry in range(len(KEY_ROLES)):
+        if KEY_STARTS[entry + 1] - KEY_STARTS[entry] != len(key):
+            continue
+        is_same = True
+        for at in range(len(key)):
+            is_same = is_same and key[at] == KEYS[KEY_STARTS[entry] + at]
         if is_same:
-            return int(KEY_ROLES[known])
+            return int(KEY_ROLES[entry])
     return OTHER
 
 
 @inlined
 def _first(pairs: Fields, role: int) -> int:
+    """The position of the first pair with this role, or −1."""
     for at in range(len(pairs)):
         if pairs[at].role == role:
             return at
@@ -183,15 +217,21 @@ def _first(pairs: Fields, role: int) -> int:
 
 @inlined
 def _hash(text: Bytes) -> float:
-    """FNV-1a, of which single precision keeps what it can."""
-    found = np.uint64(0xCBF29CE484222325)
+    """The FNV-1a hash, folded to the 24 bits that a float of single precision holds exactly."""
+    state = np.uint64(0xCBF29CE484222325)
     for byte in text:
-        found = (found ^ np.uint64(byte)) * np.uint64(0x100000001B3)
-    return float((found ^ found >> np.uint64(32)) & np.uint64(0xFFFFFF))
+        state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+    return float((state ^ state >> np.uint64(32)) & np.uint64(0xFFFFFF))
+
+
+@inlined
+def _copy_text(text: Bytes, starts: Ints, which: int, out: Bytes, used: int) -> int:
+    return _copy(text, starts[which], starts[which + 1], out, used)
 
 
 @inlined
 def _copy(text: Bytes, start: int, stop: int, out: Bytes, used: int) -> int:
+    """Append to `out`, of which `used` bytes are taken. Like all that append here, it returns the new `used`."""
     for at in range(stop - start):
         out[used + at] = text[start + at]
     return used + stop - start

@@ -1,4 +1,4 @@
-"""Say what is new about an event: which words, beside which known template; or which number."""
+"""Explain an event's score: name its new words beside the nearest known template, or name its odd number."""
 
 import math
 from collections import defaultdict
@@ -17,107 +17,154 @@ from amiss.logs.numbers import CODES, HIGH, LOW, Places, holds_codes
 from amiss.logs.shapes import FIELD, follows, is_duration
 from amiss.logs.words import SEPARATOR, STAR, words_of
 
-MAX_NAMED, LONGEST_QUOTE = 5, 120
+MAX_NAMED = 5  # new words in a reason
+LONGEST_QUOTE = 120  # characters of a template in a reason
+QUOTE_HEAD = 30  # characters kept of a longer one's start, which is mostly its level and source
+MAX_POSTINGS = 2000  # templates that are searched for one word, so that a common word costs little
 NEAREST = "; nearest known: "
 NEW_WORDS = "new words "
-KNOWN = "(known)"
 
 
 class Finding(NamedTuple):
-    words: list[str]  # that are to blame
+    """What is to blame for one event."""
+
+    words: list[str]
     reason: str
-    value: object = None
+    value: object = None  # if a number is to blame
     expected: object = None
 
 
-IS_KNOWN = Finding([KNOWN], "a known template")
+NOTHING_NEW = Finding(["(known)"], "a known template")
 
 
-class Index:
-    """Finds the known template that shares most words with a new one."""
+class TemplateIndex:
+    """An inverted index from words to the known templates."""
 
     def __init__(self, templates: tuple[str, ...]) -> None:
         self.templates = templates
 
     def nearest(self, template: str) -> str | None:
-        postings, sizes = self._postings
-        if not (lists := [postings[word] for word in _marked_words(template) if word in postings]):
+        """The known template with the largest Jaccard similarity in known words, or None if none shares a word."""
+        postings, sizes = self._postings_and_sizes
+        matches = [postings[word] for word in _index_words(template) if word in postings]
+        if not matches:
             return None
-        candidates, shared = np.unique(np.concatenate(lists), return_counts=True)
-        return self.templates[int(candidates[np.argmax(shared / (sizes[candidates] + len(lists) - shared))])]
+        candidates, shared = np.unique(np.concatenate(matches), return_counts=True)
+        similarities = shared / (sizes[candidates] + len(matches) - shared)
+        return self.templates[int(candidates[similarities.argmax()])]
 
     @cached_property
-    def _postings(self) -> tuple[dict[str, Ints], Ints]:
-        postings, words = defaultdict(list), list(map(_marked_words, self.templates))
-        for at, own in enumerate(words):
-            for word in own:
+    def _postings_and_sizes(self) -> tuple[dict[str, Ints], Ints]:
+        """The templates that hold each word, and each template's number of words."""
+        postings = defaultdict(list)
+        sizes = []
+        for at, template in enumerate(self.templates):
+            words = _index_words(template)
+            sizes.append(len(words))
+            for word in words:
                 postings[word].append(at)
-        return {word: np.array(each[:2000]) for word, each in postings.items()}, np.array(list(map(len, words)))
+        return {word: np.array(holders[:MAX_POSTINGS]) for word, holders in postings.items()}, np.array(sizes)
 
 
 def explain(
-    index: Index, places: Places, events_parts: events.Parts, found: Matched, which: Ints, _: Floats | None
+    index: TemplateIndex, places: Places, parts: events.Parts, matched: Matched, which: Ints, _: Floats | None
 ) -> Explanation:
-    starts, findings, novelties = events_parts.starts, [], dict[str, Finding]()
+    """Explain the events at the positions `which`, each by its part with the highest score."""
+    findings = []
+    by_template: dict[str, Finding] = {}
     for event in which.tolist():
-        if not found.scores[event]:
-            findings.append(IS_KNOWN)
+        if not matched.scores[event]:
+            findings.append(NOTHING_NEW)
             continue
-        part = starts[event] + int(found.part_scores[starts[event] : starts[event + 1]].argmax())
-        template = found.templates[events_parts.codes[part]]
-        if found.traits[events_parts.codes[part]]["is_known"]:
-            findings.append(_number(places, events_parts, found, part))
-        else:
-            findings.append(novelties.get(template) or novelties.setdefault(template, _novelty(index, template)))
-    sizes, words = np.array([len(each.words) for each in findings]), [word for each in findings for word in each.words]
-    item = np.repeat(np.arange(len(findings)), sizes)
-    values = [word if each.value is None else each.value for each in findings for word in each.words]
-    parts = Parts(item, words, values, [each.expected for each in findings for _ in each.words], 1 / sizes[item])
-    named = Deferred(
-        lambda: [each.words + ([f"{each.value:g}"] if isinstance(each.value, float) else []) for each in findings]
-    )
-    return Explanation([each.words[0] for each in findings], [each.reason for each in findings], parts, named=named)
+        first, stop = parts.starts[event : event + 2]
+        part = first + int(matched.part_scores[first:stop].argmax())
+        shape = parts.codes[part]
+        if matched.traits[shape]["is_known"]:
+            findings.append(_blame_number(places, parts, matched, part))
+            continue
+        template = matched.templates[shape]
+        if template not in by_template:
+            by_template[template] = _blame_template(index, template)
+        findings.append(by_template[template])
+
+    causes = [finding.words[0] for finding in findings]
+    reasons = [finding.reason for finding in findings]
+    named = Deferred(lambda: [_named_words(finding) for finding in findings])
+    return Explanation(causes, reasons, _blamed_parts(findings), named=named)
 
 
-def _novelty(index: Index, template: str) -> Finding:
-    nearest, words = index.nearest(template), list(dict.fromkeys(words_of(template)))
-    own, theirs = (SEPARATOR.split(each)[::2] for each in (template, nearest or ""))
-    filling = {word for word, other in zip(own, theirs, strict=False) if other == STAR and len(own) == len(theirs)}
-    new = [word for word in words if word not in theirs]
-    new = ([word for word in new if word not in filling] or new)[:MAX_NAMED]
-    beside = f'{NEAREST}"{_shortened(nearest)}"' if nearest else ""
+def _blamed_parts(findings: list[Finding]) -> Parts:
+    """A row for each blamed word. The words of one event have equal shares."""
+    word_counts = np.array([len(finding.words) for finding in findings])
+    items = np.repeat(np.arange(len(findings)), word_counts)
+    pairs = [(finding, word) for finding in findings for word in finding.words]
+    words = [word for _, word in pairs]
+    values = [word if finding.value is None else finding.value for finding, word in pairs]
+    expected = [finding.expected for finding, _ in pairs]
+    return Parts(items, words, values, expected, 1 / word_counts[items])
+
+
+def _named_words(finding: Finding) -> list[str]:
+    """The words of an event that a report marks."""
+    if isinstance(finding.value, float):
+        return [*finding.words, f"{finding.value:g}"]
+    return list(finding.words)
+
+
+def _blame_template(index: TemplateIndex, template: str) -> Finding:
+    nearest = index.nearest(template)
+    beside = f'{NEAREST}"{_quote(nearest)}"' if nearest else ""
+    first_word = words_of(template)[:1] or ["(empty)"]
     if template.startswith(FIELD):
-        return Finding(words[:1] or ["(empty)"], f"new {_shortened(template)}{beside}")
-    if len(new) == 1 and new[0].lower() in levels.WORDS:
-        return Finding(new, f"new level {new[0]}{beside}")
-    return Finding(
-        new or words[:1] or ["(empty)"], f"{NEW_WORDS}{listing(new)}{beside}" if new else f"a new form{beside}"
-    )
+        return Finding(first_word, f"new {_quote(template)}{beside}")
+    new_words = _new_words(template, nearest or "")[:MAX_NAMED]
+    if not new_words:
+        return Finding(first_word, f"a new form{beside}")
+    if len(new_words) == 1 and new_words[0].lower() in levels.WORDS:
+        return Finding(new_words, f"new level {new_words[0]}{beside}")
+    return Finding(new_words, f"{NEW_WORDS}{listing(new_words)}{beside}")
 
 
-def _number(places: Places, parts: events.Parts, found: Matched, part: int) -> Finding:
+def _new_words(template: str, nearest: str) -> list[str]:
+    """The words of a template that the nearest lacks. Those that fill its stars count only if there are no others."""
+    tokens = SEPARATOR.split(template)[::2]
+    known_tokens = SEPARATOR.split(nearest)[::2]
+    new_words = [word for word in dict.fromkeys(words_of(template)) if word not in known_tokens]
+    if len(tokens) != len(known_tokens):
+        return new_words
+    fillers = {token for token, known in zip(tokens, known_tokens, strict=True) if known == STAR}
+    return [word for word in new_words if word not in fillers] or new_words
+
+
+def _blame_number(places: Places, parts: events.Parts, matched: Matched, part: int) -> Finding:
+    """Name the oddest number of a part, and say what its place usually holds."""
     first, stop = parts.number_starts[part : part + 2]
-    at = first + int(found.numbers["score"][first:stop].argmax())
-    place = found.numbers["place"][at]
-    value, facts, slot = float(parts.values[at]), places.facts[place], int(parts.slots[at])
-    template = found.templates[parts.codes[part]]
+    number = first + int(matched.numbers["score"][first:stop].argmax())
+    value = float(parts.values[number])
+    slot = int(parts.slots[number])
+    place = matched.numbers["place"][number]
+    facts = places.facts[place]
+    template = matched.templates[parts.codes[part]]
     word = _word_before(slot, template)
+
     if not is_duration(slot) and _precedes_credential(word, template):
         return Finding([word], f"{word} {credentials.MASK}, a number unlike those before")
     if holds_codes(slot, facts, places.roles[place]):
-        known = listing(f"{code:.0f}" for code in sorted(facts[CODES:][~np.isnan(facts[CODES:])]))
+        codes = sorted(code for code in facts[CODES:] if not math.isnan(code))
+        known = listing(f"{code:.0f}" for code in codes)
         return Finding([f"{value:g}"], f"{word} {value:g}, never seen before; known: {known}", value, known)
+
     unit = " ms" if is_duration(slot) else ""
-    low, high = math.sinh(facts[LOW]), math.sinh(facts[HIGH])
+    low = math.sinh(facts[LOW])
+    high = math.sinh(facts[HIGH])
     usual = figure(high) if figure(low) == figure(high) else f"{figure(low)} to {figure(high)}"
-    return Finding(
-        [word], f"{word} {figure(value)}{unit}, expected {usual}{unit}", value, high if value > high else low
-    )
+    passed_bound = high if value > high else low
+    return Finding([word], f"{word} {figure(value)}{unit}, expected {usual}{unit}", value, passed_bound)
 
 
 @lru_cache(maxsize=1024)
 def _word_before(slot: int, template: str) -> str:
-    return next((each for each in words_of(template) if follows(slot, each)), "a number")
+    return next((word for word in words_of(template) if follows(slot, word)), "a number")
 
 
 @lru_cache(maxsize=1024)
@@ -130,12 +177,16 @@ def _precedes_credential(word: str, template: str) -> bool:
     return not credentials.masked_template(f"{start}0").endswith("0")
 
 
-def _marked_words(template: str) -> set[str]:
-    """A field is compared with its own other values alone."""
-    name = template.partition("=")[0] if template.startswith(FIELD) else ""
-    return {name + word for word in words_of(template)}
+def _index_words(template: str) -> set[str]:
+    """The words of a template. A field's are prefixed with its name, so that it matches only its own other values."""
+    prefix = template.partition("=")[0] if template.startswith(FIELD) else ""
+    return {prefix + word for word in words_of(template)}
 
 
-def _shortened(template: str) -> str:
+def _quote(template: str) -> str:
+    """A template without its credentials, and without its middle if it is long."""
     text = credentials.masked_template(template)
-    return text if len(text) <= LONGEST_QUOTE else f"{text[:30]}…{text[31 - LONGEST_QUOTE :]}"
+    if len(text) <= LONGEST_QUOTE:
+        return text
+    tail = LONGEST_QUOTE - QUOTE_HEAD - 1
+    return f"{text[:QUOTE_HEAD]}…{text[-tail:]}"

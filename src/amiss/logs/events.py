@@ -28,16 +28,17 @@ NO_BREAK_SPACES = re.compile("[\xa0\u2007\u202f]")
 
 
 class Parts(NamedTuple):
-    """Each event's come together, with its message first."""
+    """The parts of some events, in the events' order. The first part of each event is its message."""
 
-    shapes: list[str]
-    codes: Ints  # each part's shape
-    starts: Ints  # event i has the parts from starts[i] to starts[i + 1],
-    number_starts: Ints  # and part i these numbers
-    slots: Ints
-    values: Floats
+    shapes: list[str]  # each distinct shape once
+    codes: Ints  # (parts,): the position of each part's shape in `shapes`
+    starts: Ints  # event i has the parts from starts[i] to starts[i + 1]
+    number_starts: Ints  # part i has the numbers from number_starts[i] to number_starts[i + 1]
+    slots: Ints  # (numbers,), as `shapes.py` describes them
+    values: Floats  # (numbers,)
 
     def take(self, events: Ints) -> "Parts":
+        """The parts of the events at these positions."""
         starts, parts = _ranges(self.starts, events)
         number_starts, numbers = _ranges(self.number_starts, parts)
         used, codes = np.unique(self.codes[parts], return_inverse=True)
@@ -46,7 +47,7 @@ class Parts(NamedTuple):
 
     @property
     def events(self) -> Ints:
-        """Of each part."""
+        """The event of each part."""
         return owners_of(self.starts)
 
     @property
@@ -57,80 +58,101 @@ class Parts(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class Events(Rows):
-    """As rows, each has one value: a hash by which a stream knows an event that is sent again."""
+    """A batch of events. As a row, each has one value: a hash by which a stream knows an event that is sent again."""
 
     parts: Parts
     messages: Objects
-    is_counted: bool = False  # already: it was pushed before, and comes again with a further line
+    is_counted: bool = False  # true of an event that was pushed before, and comes again with a further line
 
     @classmethod
     def of(
         cls, messages: Sequence[str], written_levels: Sequence[str], fields: Mapping[str, Sequence[str]],
         seconds: Floats, clock: Floats, ordered: bool, quirks: Sequence[Quirk],
     ) -> "Events":  # fmt: skip
-        """`fields` hold the other cells of each record, with "" where it has none, as do any levels."""
-        heads, others = _split(messages, quirks)
-        if RARE_FIELDS in fields:
-            others += [(row, pair) for row, cell in enumerate(fields[RARE_FIELDS]) for pair in cell.split("\n") if pair]
-            others.sort(key=itemgetter(0))
-            fields = {name: cells for name, cells in fields.items() if name != RARE_FIELDS}
-        fields = {name: _spelt_alike(cells) for name, cells in fields.items()}
-        owners, texts = zip(*others, strict=True) if others else ((), ())
-        text, text_starts, starts, hashes = assembled(heads, _spelt_alike(written_levels), fields, texts, owners)
-        found = shaped_parts(text, text_starts, starts)
-        parts = Parts(found.shapes, found.codes, starts, found.starts, found.slots, found.values)
-        return cls(
-            hashes.reshape(-1, 1), COLUMNS, ordered, seconds, clock, parts=parts, messages=np.array(messages, object)
-        )
+        """Parse records. `written_levels` may be empty. It and the `fields` have "" where a record has no value."""
+        heads, extras = _heads_and_extras(messages, quirks)
+        if RARE_FIELDS in fields:  # each cell holds lines of `key=value`
+            for row, cell in enumerate(fields[RARE_FIELDS]):
+                if cell:
+                    extras += [(row, pair) for pair in cell.split("\n") if pair]
+            extras.sort(key=itemgetter(0))
+        fields = {name: _spelt_alike(cells) for name, cells in fields.items() if name != RARE_FIELDS}
+        owners = [row for row, _ in extras]
+        extra_texts = [text for _, text in extras]
+
+        text, text_starts, starts, hashes = assembled(heads, _spelt_alike(written_levels), fields, extra_texts, owners)
+        shaped = shaped_parts(text, text_starts, starts)
+        parts = Parts(shaped.shapes, shaped.codes, starts, shaped.starts, shaped.slots, shaped.values)
+        values = hashes.reshape(-1, 1)
+        return cls(values, COLUMNS, ordered, seconds, clock, parts=parts, messages=np.array(messages, object))
 
     @property
     def has_times(self) -> bool:
-        return not math.isnan(self.seconds[0] if len(self.seconds) == 1 else self.seconds.sum())
+        """Whether every event has a time."""
+        if len(self.seconds) == 1:  # a sum would slow each `push`
+            return not math.isnan(self.seconds[0])
+        return not math.isnan(self.seconds.sum())
 
     def __getitem__(self, rows: Ints | slice) -> "Events":
-        rows = np.arange(len(self))[rows] if isinstance(rows, slice) else rows
-        plain = self.values[rows], self.columns, self.ordered, self.seconds[rows], self.clock[rows]
-        return Events(*plain, parts=self.parts.take(rows), messages=self.messages[rows])
+        if isinstance(rows, slice):
+            rows = np.arange(len(self))[rows]
+        return Events(
+            self.values[rows],
+            self.columns,
+            self.ordered,
+            self.seconds[rows],
+            self.clock[rows],
+            parts=self.parts.take(rows),
+            messages=self.messages[rows],
+        )
 
 
-def _split(messages: Sequence[str], quirks: Sequence[Quirk]) -> tuple[list[str], list[tuple[int, str]]]:
-    """Each message's first line, made plain; and the further parts that some have, each with its event."""
+def _heads_and_extras(messages: Sequence[str], quirks: Sequence[Quirk]) -> tuple[list[str], list[tuple[int, str]]]:
+    """Each message's first line, made plain; and the parts that its further lines give, each with its event."""
     heads = _spelt_alike(messages)
-    whole = "".join(heads)
-    others = []
-    for row in [row for row, each in enumerate(heads) if "\n" in each] if "\n" in whole else ():
-        heads[row], _, rest = heads[row].partition("\n")
-        others += [(row, part) for part in _parts_of_trace(rest)]
+    whole = "".join(heads)  # one search of it spares most batches a search of each line
+    extras = []
+    if "\n" in whole:
+        for row, message in enumerate(heads):
+            if "\n" in message:
+                heads[row], _, trace = message.partition("\n")
+                extras += [(row, part) for part in _parts_of_trace(trace)]
     heads = prefixes.rewritten(heads, quirks)
     if "HTTP/" in whole:
         heads = list(map(_with_access_fields, heads))
-    return heads, others
+    return heads, extras
 
 
 def _spelt_alike(texts: Sequence[str]) -> list[str]:
-    """With plain spaces, and each accent joined to its letter."""
+    """The texts with plain spaces, and with each accent joined to its letter."""
     if "".join(texts).isascii():
         return list(texts)
-    return [each if each.isascii() else NO_BREAK_SPACES.sub(" ", unicodedata.normalize("NFC", each)) for each in texts]
+    return [text if text.isascii() else NO_BREAK_SPACES.sub(" ", unicodedata.normalize("NFC", text)) for text in texts]
 
 
-def _parts_of_trace(lines: str) -> list[str]:
-    """The names of its exceptions, or else its first line that is not indented."""
-    names = (DIGITS.sub("", each) for each in EXCEPTION.findall(lines))  # or `sqlite3.Error` would pass for an id
-    exceptions = [f"exception={name}" for name in dict.fromkeys(names)]
-    return exceptions or [f"then={line}" for line in lines.split("\n") if line[:1].strip()][:1]
+def _parts_of_trace(trace: str) -> list[str]:
+    """A part for each exception that a trace names, or else one for its first line that is not indented."""
+    names = [DIGITS.sub("", name) for name in EXCEPTION.findall(trace)]  # or `sqlite3.Error` would pass for an id
+    if names:
+        return [f"exception={name}" for name in dict.fromkeys(names)]
+    unindented = [line for line in trace.split("\n") if line[:1].strip()]
+    return [f"then={line}" for line in unindented[:1]]
 
 
 def _with_access_fields(line: str) -> str:
-    found = ACCESS.search(line)
-    if found is None:
+    """A line of an access log with a word before each of its bare numbers. Any other line is unchanged."""
+    match = ACCESS.search(line)
+    if match is None:
         return line
-    rest = line[found.end() :]
-    return f"{line[: found.start()]}{found[1]} status {found[2]} bytes {found[3]}{rest and ' last_field'}{rest}"
+    protocol, status, size = match.groups()
+    named = f"{line[: match.start()]}{protocol} status {status} bytes {size}"
+    rest = line[match.end() :]
+    return f"{named} last_field{rest}" if rest else named
 
 
 def _ranges(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
-    """Of some of the slices that `starts` cuts: where each begins once they are joined, and their entries."""
+    """Join the `chosen` of the slices that `starts` cuts. Returns their new starts, and their old positions."""
     sizes = starts[chosen + 1] - starts[chosen]
-    joined = np.concatenate([[0], np.cumsum(sizes)])
-    return joined, np.arange(joined[-1]) + np.repeat(starts[chosen] - joined[:-1], sizes)
+    new_starts = np.concatenate([[0], np.cumsum(sizes)])
+    shifts = np.repeat(starts[chosen] - new_starts[:-1], sizes)
+    return new_starts, np.arange(new_starts[-1]) + shifts

@@ -19,80 +19,89 @@ from amiss.logs.shapes import LONGEST, shaped
 from amiss.logs.words import words_of
 
 NEW_ERROR = "new error"
-ERROR_SEVERITY = 2.0  # that each event of a new error adds: as much as a row of a plain fault in a metric
-QUIET = 1800.0  # seconds without a new error end that incident
+ERROR_SEVERITY = 2.0  # each event of a new error adds as much to its incident as a row of a plain fault in a metric
+QUIET = 1800.0  # seconds without a new error end the incident
 CASCADE = 600.0  # seconds after one new error within which another is part of the same trouble
-REMEMBERED = 6 * 3600.0  # seconds since an error last came, after which it is news again
-LATENESS = 60.0  # threads write their lines a little out of order
-LONGEST_QUOTE = 300  # characters
-EXACT_BITS = 52  # that a float holds
-ALIKE = 0.6  # of their words are shared by errors that may differ only in a name
-VARIANTS = 4  # of an error are news. With more, what differs is taken for a parameter.
+REMEMBERED = 6 * 3600.0  # seconds for which an error must stay away before it can open an incident again
+LATENESS = 60.0  # seconds by which threads may write their lines out of order
+LONGEST_QUOTE = 300  # characters of a message in an incident's reason
+EXACT_BITS = 52  # of a hash fit in a float, which is all that a stream's notes hold
+ALIKE = 0.6  # errors with this Jaccard similarity in words are variants, which may differ only in a name
+MAX_VARIANTS = 4  # of one error open incidents. With more, what differs is taken for a parameter.
 
 
-def tell(
-    events: Events, found: Matched, findings: Findings, parameters: Parameters, memory: Fields, notes: Fields
+def mark_incidents(
+    events: Events, matched: Matched, findings: Findings, parameters: Parameters, memory: Fields, notes: Fields
 ) -> None:
-    """Mark the events that open or join the incident."""
-    judged = findings.rows
-    rows = np.flatnonzero((found.new_errors >= 0) & (judged["mark"] != policy.FINE)).tolist()
-    for row, quote in zip(rows, _quotes([events.messages[row] for row in rows], parameters), strict=True):
+    """In `findings`, mark the new errors that open or join an incident. It advances `memory` and `notes`."""
+    rows = np.flatnonzero((matched.new_errors >= 0) & (findings.rows["mark"] != policy.FINE)).tolist()
+    quotes = _quotes([events.messages[row] for row in rows], parameters)
+    for row, quote in zip(rows, quotes, strict=True):
         now = float(events.seconds[row])
-        shape = found.new_errors[row]
+        shape = matched.new_errors[row]
         is_open = bool(memory.last_error) and -LATENESS <= now - memory.last_error < QUIET
-        key = float(found.traits[shape]["key"] % 2**EXACT_BITS)
-        is_novel = _remember(key, _word_bits(found.templates[shape]), now, 1 if is_open else VARIANTS, notes)
+        key = float(matched.traits[shape]["key"] % 2**EXACT_BITS)
+        max_variants = 1 if is_open else MAX_VARIANTS
+        is_novel = _remember(key, _word_bits(matched.templates[shape]), now, max_variants, notes)
         if not (is_open or is_novel):
             continue
-        opens = not is_open or (is_novel and abs(now - (notes.last_novelty or now)) > CASCADE)
-        judged[row].mark = policy.OPENS if opens else policy.INSIDE
-        judged[row].slot = policy.OWN_SLOT
-        judged[row].severity = ERROR_SEVERITY
-        why = findings.blame[row]
-        size = FAR_OFF + judged[row].score - NEW_TEMPLATE
-        findings.blame[row] = why._replace(deviations=[Deviation(NEW_ERROR, size, np.nan, _phrase(quote, why.reason))])
+
+        is_in_cascade = not notes.last_novelty or abs(now - notes.last_novelty) <= CASCADE
+        joins = is_open and (is_in_cascade or not is_novel)
+        finding = findings.rows[row]
+        finding.mark = policy.INSIDE if joins else policy.OPENS
+        finding.slot = policy.OWN_SLOT
+        finding.severity = ERROR_SEVERITY
+        blame = findings.blame[row]
+        deviation = Deviation(NEW_ERROR, FAR_OFF + finding.score - NEW_TEMPLATE, np.nan, _phrase(quote, blame.reason))
+        findings.blame[row] = blame._replace(deviations=[deviation])
+
         memory.last_error = now
         if is_novel:
             notes.last_novelty = now
 
 
 def end_if_quiet(now: float, last_written: float, memory: Fields) -> None:
-    """`now` is the log's clock. An error that was dated far ahead of the last event does not stay open until then."""
+    """End the incident after a quiet time. `now` is the log's clock, and `last_written` the last event's own time.
+
+    An error that was dated far ahead of the last event does not keep the incident open until then.
+    """
     if memory.last_error - last_written >= QUIET or now - memory.last_error >= QUIET:
         memory.last_error = 0
 
 
-def _remember(key: float, words: int, now: float, variants: int, notes: Fields) -> bool:
-    """Note that an error has come, in place of the one longest gone.
+def _remember(key: float, words: int, now: float, max_variants: int, notes: Fields) -> bool:
+    """Note that an error has come, if need be in place of the one that has been gone longest.
 
-    Returns whether it is news: it has not come of late, and nor have so many `variants` of it.
+    Returns whether it is novel: it has not come lately, and nor have `max_variants` like it.
     """
     is_recent = np.abs(now - notes.error_times) <= REMEMBERED
-    (known,) = (notes.error_keys == key).nonzero()
-    is_novel = not is_recent[known].any()
+    (entries,) = (notes.error_keys == key).nonzero()
+    is_novel = not is_recent[entries].any()
     if is_novel:
-        others = map(int, notes.error_words[is_recent])
-        alike = sum((words & each).bit_count() >= ALIKE * (words | each).bit_count() for each in others)
-        is_novel = alike < variants
-    place = known[0] if len(known) else notes.error_times.argmin()
-    notes.error_keys[place] = key
-    notes.error_words[place] = words
-    notes.error_times[place] = now
+        recent = map(int, notes.error_words[is_recent])
+        variants = sum((words & other).bit_count() >= ALIKE * (words | other).bit_count() for other in recent)
+        is_novel = variants < max_variants
+    entry = entries[0] if len(entries) else notes.error_times.argmin()
+    notes.error_keys[entry] = key
+    notes.error_words[entry] = words
+    notes.error_times[entry] = now
     return is_novel
 
 
 @lru_cache(maxsize=1024)
 def _word_bits(template: str) -> int:
-    """A bit for each word after its level and source, chosen by a hash."""
+    """The set of a template's words after its level and source, as a bit for each word's hash."""
     message = template[levels.start_of_message(template) :]
     return sum({1 << zlib.crc32(word.encode()) % EXACT_BITS for word in words_of(message)})
 
 
 def _quotes(messages: list[str], parameters: Parameters) -> list[str]:
-    """Each message on one line, with stars for its credentials and parameters: an incident is sent to others."""
-    found = shaped([credentials.masked(" ".join(each.split())[:LONGEST]) for each in messages])
-    quotes = [parameters.widened(parameters.template_of(each))[:LONGEST_QUOTE] for each in found.shapes]
-    return [quotes[code] for code in found.codes]
+    """Each message on one line, with stars for its credentials and parameters, since an incident is sent to others."""
+    lines = [" ".join(message.split())[:LONGEST] for message in messages]
+    masked = shaped([credentials.masked(line) for line in lines])
+    quotes = [parameters.widened(parameters.template_of(shape))[:LONGEST_QUOTE] for shape in masked.shapes]
+    return [quotes[code] for code in masked.codes]
 
 
 def _phrase(quote: str, reason: str) -> str:

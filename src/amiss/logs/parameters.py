@@ -1,7 +1,6 @@
-"""Learn which words of a log are parameters, as users and hosts are: those at whose place new words keep coming."""
+"""Learn which words of a log are parameters, such as users and hosts: those at whose position new words keep coming."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -9,149 +8,207 @@ from typing import Self
 from amiss.core.storage.records import Record
 from amiss.items import levels
 from amiss.logs.shapes import FIELD
-from amiss.logs.spans import Span, spans_among
-from amiss.logs.words import FEW, MANY, NAMING, NOUN, SEPARATOR, STAR, TROUBLE, Seen, late_among
+from amiss.logs.spans import Span, find_spans
+from amiss.logs.trouble import field_of
+from amiss.logs.words import (
+    FEW,
+    MANY,
+    MIN_LATECOMERS,
+    NAMING,
+    NOUN,
+    PLENTY,
+    SEPARATOR,
+    STAR,
+    TROUBLE,
+    Seen,
+    count_events,
+    count_latecomers,
+    join_equal,
+)
 
-MAX_WORDS, ROUNDS = 60, 3  # of a shape that are looked at; and parameters that can be found in one
-VARIOUS_SHARE = 0.05  # of a field's events bring a new phrase: it is free text, and is not judged
+MAX_WORDS = 60  # of a shape are tried as parameters, which bounds the time that long lines take
+ROUNDS = 3  # each finds one more parameter of a shape
+FREE_TEXT_SHARE = 0.05  # if more of a field's events bring a new value, it is free text, and is not judged
+DOMINANT_SHARE = 0.9  # if a `FEW` words make more of the events, they look like states, and it takes `MANY`
+ONE_WORD_FIELD = 5  # pieces in the shape of a field whose value is one word: "", FIELD, its name, "=" and the word
+MESSAGE_START = 4  # the piece at which a message begins at the latest, after a level and a source
 
-Pieces = tuple[str, ...]  # a shape's words, at the even places, and what separates them
+Pieces = tuple[str, ...]  # a shape, split at `SEPARATOR`
 
 
 class Parameters(Record):
-    """A template is a shape with stars for these words too."""
+    """The learnt parameters. A *template* is a shape with stars for these too."""
 
-    keys: tuple[str, ...]  # whose values, as in `user=ann`, are parameters wherever they stand
-    fields: tuple[str, ...]  # whose whole values are
-    patterns: tuple[str, ...]  # templates with a learnt star
-    spans: tuple[Span, ...] = ()
+    keys: tuple[str, ...]  # the word after one of these, as in `user=ann`, is a parameter in any template
+    fields: tuple[str, ...]  # the whole value of one of these is a parameter
+    patterns: tuple[str, ...]  # the templates that have a learnt star for a single word
+    spans: tuple[Span, ...] = ()  # the parameters of several words
 
     @classmethod
     def fit(cls, shapes: dict[str, Seen]) -> Self:
-        keyed = cls(*_open_keys(shapes), ())
+        """Learn keys and fields, then spans, and then patterns. Each step sees the stars of those before it."""
+        parameters = cls(_variable_keys(shapes), _free_text_fields(shapes), ())
+        starred = parameters._star_all(shapes)
         for _ in range(ROUNDS):
-            known = _merged((keyed._keyed(shape), seen) for shape, seen in shapes.items())
-            spans = spans_among({"".join(pieces): seen for pieces, seen in known.items()})
-            if not (new := [each for each in spans if each not in keyed.spans]):
+            spans = find_spans({"".join(pieces): seen for pieces, seen in starred.items()})
+            new_spans = [span for span in spans if span not in parameters.spans]
+            if not new_spans:
                 break
-            keyed = keyed.replace(spans=(*keyed.spans, *new))
-        else:
-            known = _merged((keyed._keyed(shape), seen) for shape, seen in shapes.items())
-        patterns = dict[Pieces, None]()
-        for _ in range(ROUNDS):
-            if not (general := _generalised(known)):
-                break
-            patterns |= dict.fromkeys(general.values())
-            known = _merged((general.get(pieces, pieces), seen) for pieces, seen in known.items())
-        return keyed.replace(patterns=tuple("".join(each) for each in patterns if each in known))
+            parameters = parameters.replace(spans=(*parameters.spans, *new_spans))
+            starred = parameters._star_all(shapes)
+        return parameters.replace(patterns=_learn_patterns(starred))
 
     def template_of(self, shape: str) -> str:
-        """A word of trouble, such as `failed`, is never taken for a parameter."""
-        pieces = self._keyed(shape)
-        for stars, patterns in self._by_length.get(len(pieces), {}).items():
+        """The shape with a star for each learnt parameter. A word of trouble, such as `failed`, always stays."""
+        pieces = self._star_keys_and_spans(shape)
+        for stars, patterns in self._pattern_index.get(len(pieces), {}).items():
             starred = tuple(STAR if at in stars else piece for at, piece in enumerate(pieces))
             if starred in patterns and not any(TROUBLE.fullmatch(pieces[at]) for at in stars):
                 return "".join(starred)
         return "".join(pieces)
 
     def widened(self, template: str) -> str:
-        """A new template, with a star after each word such as `user` that has a learnt one elsewhere."""
+        """A new template, with a star after each noun such as `user` that a parameter follows in some pattern."""
         pieces = SEPARATOR.split(template)
         for at in range(2, len(pieces), 2):
-            if pieces[at - 2] in self._naming and pieces[at - 1] == " " and not TROUBLE.fullmatch(pieces[at]):
+            if pieces[at - 2] in self._nouns and pieces[at - 1] == " " and not TROUBLE.fullmatch(pieces[at]):
                 pieces[at] = STAR
         return "".join(pieces)
 
-    @cached_property
-    def _naming(self) -> set[str]:
-        pairs = (pair for each in self.patterns for pair in pairwise(SEPARATOR.split(each)[::2]))
-        return {word for word, following in pairs if following == STAR and NOUN.fullmatch(word)}
+    def _star_all(self, shapes: dict[str, Seen]) -> dict[Pieces, Seen]:
+        return join_equal((self._star_keys_and_spans(shape), seen) for shape, seen in shapes.items())
 
-    def _keyed(self, shape: str) -> Pieces:
-        if shape.startswith(FIELD) and (name := shape.partition("=")[0])[1:] in self.fields:
-            shape = f"{name}={STAR}"
+    def _star_keys_and_spans(self, shape: str) -> Pieces:
+        """A shape with stars for every learnt parameter but those of the patterns."""
+        field = field_of(shape)
+        if field in self.fields:
+            shape = f"{FIELD}{field}={STAR}"
         pieces = SEPARATOR.split(shape)
-        for at in range(2, len(pieces), 2) if self.keys and "=" in shape else ():
-            if pieces[at - 1].startswith("=") and pieces[at - 2] in self._keys and not TROUBLE.fullmatch(pieces[at]):
-                pieces[at] = STAR
-        return tuple(SEPARATOR.split(self._spanned("".join(pieces))) if self.spans else pieces)
-
-    def _spanned(self, shape: str) -> str:
+        if self.keys and "=" in shape:
+            for at in range(2, len(pieces), 2):
+                follows_key = pieces[at - 1].startswith("=") and pieces[at - 2] in self._key_set
+                if follows_key and not TROUBLE.fullmatch(pieces[at]):
+                    pieces[at] = STAR
+        if not self.spans:
+            return tuple(pieces)
+        shape = "".join(pieces)
         for span in self.spans:
             if shape.startswith(span.start):
                 shape = span.starred(shape) or shape
-        return shape
+        return tuple(SEPARATOR.split(shape))
 
     @cached_property
-    def _keys(self) -> set[str]:
+    def _key_set(self) -> set[str]:
         return set(self.keys)
 
     @cached_property
-    def _by_length(self) -> dict[int, dict[frozenset[int], set[Pieces]]]:
-        found: dict[int, dict[frozenset[int], set[Pieces]]] = defaultdict(lambda: defaultdict(set))
-        for pieces in (tuple(SEPARATOR.split(each)) for each in self.patterns):
-            found[len(pieces)][frozenset(at for at, piece in enumerate(pieces) if piece == STAR)].add(pieces)
-        return dict(found)
+    def _nouns(self) -> set[str]:
+        """The nouns that a star follows in some pattern."""
+        nouns = set()
+        for pattern in self.patterns:
+            for word, next_word in pairwise(SEPARATOR.split(pattern)[::2]):
+                if next_word == STAR and NOUN.fullmatch(word):
+                    nouns.add(word)
+        return nouns
+
+    @cached_property
+    def _pattern_index(self) -> dict[int, dict[frozenset[int], set[Pieces]]]:
+        """The patterns by their number of pieces, and then by the positions of their stars."""
+        index: dict[int, dict[frozenset[int], set[Pieces]]] = defaultdict(lambda: defaultdict(set))
+        for pattern in self.patterns:
+            pieces = tuple(SEPARATOR.split(pattern))
+            stars = frozenset(at for at, piece in enumerate(pieces) if piece == STAR)
+            index[len(pieces)][stars].add(pieces)
+        return dict(index)
 
 
-def _merged(shapes: Iterable[tuple[Pieces, Seen]]) -> dict[Pieces, Seen]:
-    found: dict[Pieces, Seen] = {}
-    for pieces, seen in shapes:
-        found[pieces] = found[pieces].joined(seen) if pieces in found else seen
-    return found
-
-
-def _open_keys(shapes: dict[str, Seen]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    words, phrases = defaultdict(list), defaultdict(list)
+def _variable_keys(shapes: dict[str, Seen]) -> tuple[str, ...]:
+    """The keys of `key=word` whose words, over all shapes together, are a parameter's."""
+    words_by_key = defaultdict(list)
     for shape, seen in shapes.items():
-        pieces = SEPARATOR.split(shape) if "=" in shape else []
-        if shape.startswith(FIELD):
-            phrases[shape.partition("=")[0][1:]].append(seen)
-            pieces = pieces if len(pieces) == 5 else []  # else its value is a phrase
+        if "=" not in shape:
+            continue
+        pieces = SEPARATOR.split(shape)
+        if shape.startswith(FIELD) and len(pieces) != ONE_WORD_FIELD:
+            continue
         for at in range(2, len(pieces), 2):
             if pieces[at - 1].startswith("=") and pieces[at]:
-                words[pieces[at - 2]].append(((pieces[at],), seen))
-    keys = [key for key, own in words.items() if _is_open({w: s for (w,), s in _merged(own).items()}, key)]
-    fields = [
-        name
-        for name, own in phrases.items()
-        if len(own) >= MANY and 2 * late_among(own) > VARIOUS_SHARE * sum(each.events for each in own)
-    ]
-    return tuple(keys), tuple(fields)
+                words_by_key[pieces[at - 2]].append((pieces[at], seen))
+    return tuple(key for key, words in words_by_key.items() if _is_parameter(join_equal(words), key))
 
 
-def _generalised(known: dict[Pieces, Seen]) -> dict[Pieces, Pieces]:
-    """For each shape that differs from others in one open place alone, the pattern of them all."""
-    alike: dict[tuple[int, int], list[Pieces]] = defaultdict(list)
-    for pieces in known:
-        if pieces[:2] != ("", FIELD) and sum(word not in ("", STAR) for word in pieces[::2]) > 1:
-            for at in range(0, min(len(pieces), 2 * MAX_WORDS), 2):
-                if pieces[at] and not TROUBLE.fullmatch(pieces[at]):
-                    alike[at, hash((pieces[:at], pieces[at + 1 :]))].append(pieces)
-    general: dict[Pieces, Pieces] = {}
-    for (at, _), own in sorted(alike.items(), key=lambda each: -len(each[1])):
-        own = [pieces for pieces in own if pieces not in general] if own[1:] else []
-        is_whole_message = own and own[0][at - 1] == ": " and at == len(own[0]) - 1 <= 4  # after a level and a source
-        if not own[1:] or is_whole_message:
+def _free_text_fields(shapes: dict[str, Seen]) -> tuple[str, ...]:
+    """The fields that were still bringing many new values in the second half of training."""
+    values_by_field = defaultdict(list)
+    for shape, seen in shapes.items():
+        field = field_of(shape)
+        if field is not None:
+            values_by_field[field].append(seen)
+    return tuple(
+        field
+        for field, values in values_by_field.items()
+        if len(values) >= MANY and 2 * count_latecomers(values) > FREE_TEXT_SHARE * count_events(values)
+    )
+
+
+def _learn_patterns(shapes: dict[Pieces, Seen]) -> tuple[str, ...]:
+    """Merge shapes into patterns, a star a round. A pattern that a later round merges further is dropped."""
+    patterns = dict[Pieces, None]()  # an ordered set
+    for _ in range(ROUNDS):
+        pattern_of = _star_one_word(shapes)
+        if not pattern_of:
+            break
+        patterns |= dict.fromkeys(pattern_of.values())
+        shapes = join_equal((pattern_of.get(pieces, pieces), seen) for pieces, seen in shapes.items())
+    return tuple("".join(pattern) for pattern in patterns if pattern in shapes)
+
+
+def _star_one_word(shapes: dict[Pieces, Seen]) -> dict[Pieces, Pieces]:
+    """For each shape that differs from others in one parameter alone, the pattern that they share."""
+    pattern_of: dict[Pieces, Pieces] = {}
+    for at, siblings in _siblings(shapes):
+        remaining = [pieces for pieces in siblings if pieces not in pattern_of]
+        if len(remaining) < 2:
             continue
-        words = {pieces[at]: known[pieces] for pieces in own}
-        is_error = levels.severity_of("".join(own[0])) == levels.ERROR
-        if _is_open(words, own[0][at - 2] if at else "", is_error):
-            general |= dict.fromkeys(own, (*own[0][:at], STAR, *own[0][at + 1 :]))
-    return general
+        example = remaining[0]
+        is_whole_message = example[at - 1] == ": " and at == len(example) - 1 and at <= MESSAGE_START
+        if is_whole_message:
+            continue
+        words = {pieces[at]: shapes[pieces] for pieces in remaining}
+        word_before = example[at - 2] if at else ""
+        is_error = levels.severity_of("".join(example)) == levels.ERROR
+        if _is_parameter(words, word_before, is_error):
+            pattern = (*example[:at], STAR, *example[at + 1 :])
+            pattern_of |= dict.fromkeys(remaining, pattern)
+    return pattern_of
 
 
-def _is_open(words: dict[str, Seen], before: str, is_error: bool = False) -> bool:
-    """Whether a place is a parameter's, given the word before it. A few states, such as `paid` and `sent`, are not.
+def _siblings(shapes: dict[Pieces, Seen]) -> list[tuple[int, list[Pieces]]]:
+    """Groups of messages that differ in one word alone, each with the position of that word. The largest is first."""
+    groups: dict[tuple[int, int], list[Pieces]] = defaultdict(list)
+    for pieces in shapes:
+        is_field = pieces[:2] == ("", FIELD)
+        if is_field or sum(word not in ("", STAR) for word in pieces[::2]) < 2:
+            continue
+        for at in range(0, min(len(pieces), 2 * MAX_WORDS), 2):
+            if pieces[at] and not TROUBLE.fullmatch(pieces[at]):
+                surroundings = hash((pieces[:at], pieces[at + 1 :]))
+                groups[at, surroundings].append(pieces)
+    siblings = [(at, group) for (at, _), group in groups.items() if len(group) > 1]
+    return sorted(siblings, key=lambda pair: -len(pair[1]))
 
-    An error needs more words there, since a wrong parameter would hide new errors.
-    """
-    seen, names = list(words.values()), bool(NAMING.fullmatch(before))
-    if STAR in words and len(words) > 1 and (names or len(words) > FEW):
+
+def _is_parameter(words: dict[str, Seen], word_before: str, is_error: bool = False) -> bool:
+    """Whether the distinct words at one position are a parameter's, and not a few states such as `paid` and `sent`."""
+    follows_naming = bool(NAMING.fullmatch(word_before))
+    if len(words) >= PLENTY or (follows_naming and len(words) >= FEW):
         return True
-    if names and len(words) >= FEW:
+    # Where some values are plainly parameters, as `web1` is beside `web`, less evidence will do.
+    if STAR in words and len(words) > 1 and (follows_naming or len(words) > FEW):
         return True
-    if is_error:
-        return len(words) >= 3 * MANY
-    is_dominated = sum(sorted(each.events for each in seen)[-FEW:]) > 0.9 * sum(each.events for each in seen)
-    return len(words) >= 3 * MANY or (len(words) >= (MANY if is_dominated else FEW + 1) and late_among(seen) >= 2)
+    if is_error:  # a wrong parameter would hide new errors
+        return False
+    counts = sorted(seen.events for seen in words.values())
+    is_dominated = sum(counts[-FEW:]) > DOMINANT_SHARE * sum(counts)
+    enough = MANY if is_dominated else FEW + 1
+    return len(words) >= enough and count_latecomers(words.values()) >= MIN_LATECOMERS

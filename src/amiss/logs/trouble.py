@@ -11,7 +11,7 @@ TELLING_FIELD = re.compile(r"(?i)err|exc|cause|reason|stack|detail|then|code|sta
 
 
 def severity_of(template: str, is_known: bool) -> int:
-    """A new message that names no level is an error if it tells of a crash."""
+    """The severity of the level that a template names. A trace, or a new message without one, may tell of a crash."""
     if template.startswith(FIELD):
         return levels.ERROR if CRASH_IN_TRACE.match(template) else levels.PLAIN
     written = levels.written_in(template)
@@ -21,11 +21,11 @@ def severity_of(template: str, is_known: bool) -> int:
 
 
 def field_of(template: str) -> str | None:
-    """Its name, unless it is a message."""
+    """The name of the field that has this template or shape, or None for a message."""
     return template.partition("=")[0][1:] if template.startswith(FIELD) else None
 
 
 def may_be_error(template: str) -> bool:
-    """Whether it says what went wrong: a message, a trace, or a field such as `error`."""
+    """Whether a template can say what went wrong: a message, a trace, or a field such as `error`."""
     field = field_of(template)
     return field is None or bool(TELLING_FIELD.search(field))

@@ -17,12 +17,22 @@ from amiss.logs.shapes import FIELD
 from amiss.logs.tallies import COUNTS, MAX_FIELDS, MAX_MESSAGES, MAX_TIMED, POOLS, WIDTH, Timing
 from amiss.metrics.stream import MetricStream
 
-WIDTHS = (1, 5, 15, 60, 300, 900, 3600)  # seconds
-PLENTY, ENOUGH = 30, 5  # events in a bucket
-MIN_COUNT = 0.2  # in a bucket, for a template to be counted apart
-MISSING_SHARE, MISSING_SECONDS = 0.1, 3.5 * 86400  # of training: a longer pause is a hole in the files
+WIDTHS = (1, 5, 15, 60, 300, 900, 3600)  # seconds that a bucket may last
+USUAL_WIDTH = 60
+PLENTY_OF_EVENTS = 30  # in a mean bucket. Buckets are widened to hold so many, if training is long enough.
+MIN_EVENTS = 5  # in a mean bucket. With fewer, the counts are not judged.
+MIN_BUCKETS = 1.2 * MIN_SAMPLES  # in training, with some to spare for those that are part full
+TRIMMED = 1000  # one in so many times and gaps may be a wrong date or a hole, and does not bear on the width
+MIN_COUNT = (
+    0.2  # events in a mean bucket that earn a template its own column; and the share of buckets of a common pool
+)
+UBIQUITOUS = 0.9  # a field's value that more of the events have gets no column, as it would only repeat their total
+# A pause longer than either is a hole in the files, and is not learnt.
+HOLE_SHARE = 0.1  # of training
+HOLE_SECONDS = 3.5 * 86400  # a long weekend
 MAX_BUCKETS = 100_000  # the latest are learnt
-UNUSED = Timed("", 0, "", 1.0, 0.0, 1.0)
+RATE_UNITS = {1: "a second", 60: "a minute", 3600: "an hour"}
+UNUSED = Timed("", 0, "", 1.0, 0.0, 1.0)  # pads the durations, so that every model has as many columns
 
 
 class Volume(MetricStream):
@@ -34,62 +44,78 @@ class Volume(MetricStream):
 
 
 class Counts(NamedTuple):
-    """Of the buckets that have any event."""
+    """The sums of some buckets. A bucket's number is its start in seconds, divided by its width."""
 
-    buckets: Ints  # ascending
+    buckets: Ints  # their numbers, ascending
     counts: Floats  # (buckets, tallies.WIDTH)
-    offsets: Floats  # of the local clock
+    offsets: Floats  # seconds by which the local clock is ahead of UTC in each
 
     @classmethod
     def of(cls, tallies: Records, seconds: Floats, clock: Floats, width: float) -> "Counts":
-        """`seconds` and `clock` are of the tallies' events."""
-        distinct, firsts, places = np.unique(
-            (seconds // width).astype(np.int64), return_index=True, return_inverse=True
-        )
-        cells = places[tallies["event"]] * WIDTH + tallies["column"]
-        sums = np.bincount(cells, tallies["amount"], minlength=len(distinct) * WIDTH).astype(float)
-        return cls(distinct, sums.reshape(-1, WIDTH), (clock - seconds)[firsts])
+        """Add up tallies in the buckets that have any event. `seconds` and `clock` are the times of the events."""
+        event_buckets = (seconds // width).astype(np.int64)
+        buckets, firsts, row_of_event = np.unique(event_buckets, return_index=True, return_inverse=True)
+        cells = row_of_event[tallies["event"]] * WIDTH + tallies["column"]
+        sums = np.bincount(cells, tallies["amount"], minlength=len(buckets) * WIDTH).astype(float)
+        return cls(buckets, sums.reshape(-1, WIDTH), (clock - seconds)[firsts])
 
     def merged(self, other: "Counts") -> "Counts":
-        buckets, firsts, places = np.unique(np.r_[self.buckets, other.buckets], return_index=True, return_inverse=True)
+        """The sums of both, in the latest `MAX_BUCKETS`."""
+        buckets, firsts, rows = np.unique(np.r_[self.buckets, other.buckets], return_index=True, return_inverse=True)
         counts = np.zeros((len(buckets), WIDTH))
-        np.add.at(counts, places, np.r_[self.counts, other.counts])
-        return Counts._make(
-            each[-MAX_BUCKETS:] for each in (buckets, counts, np.r_[self.offsets, other.offsets][firsts])
-        )
+        np.add.at(counts, rows, np.r_[self.counts, other.counts])
+        offsets = np.r_[self.offsets, other.offsets][firsts]
+        return Counts(buckets[-MAX_BUCKETS:], counts[-MAX_BUCKETS:], offsets[-MAX_BUCKETS:])
 
-    def filled(self, longest: float) -> "Counts":
-        """With the empty buckets in between; of a pause, at most the `longest` last."""
-        sizes = np.minimum(np.diff(self.buckets, prepend=self.buckets[:1] - 1), longest + 1).astype(np.int64)
-        ends = np.cumsum(sizes) - 1
+    def with_empty_buckets(self, longest: float) -> "Counts":
+        """Fill each pause with empty buckets, or only its last `longest`."""
+        steps = np.diff(self.buckets, prepend=self.buckets[:1] - 1)
+        sizes = np.minimum(steps, longest + 1).astype(np.int64)  # of each bucket with the empty ones before it
+        rows = np.cumsum(sizes) - 1
         counts = np.zeros((sizes.sum(), WIDTH))
-        counts[ends] = self.counts
-        return Counts(
-            np.arange(len(counts)) + np.repeat(self.buckets - ends, sizes), counts, self.offsets.repeat(sizes)
-        )
+        counts[rows] = self.counts
+        buckets = np.arange(len(counts)) + np.repeat(self.buckets - rows, sizes)
+        return Counts(buckets, counts, self.offsets.repeat(sizes))
 
 
 class Buckets(Record):
+    """How a log becomes rows of metrics: the width of a bucket of time, and what its columns count."""
+
     width: float  # seconds
     counted: tuple[str, ...]  # the templates that have a column of their own
     timed: tuple[Timed, ...] = ()  # none, or `MAX_TIMED` with those that are `UNUSED`
-    common_pools: tuple[int, ...] = ()  # which count as they are. Any other counts only from `MIN_FLOOD`.
-    counts_debug: bool = False  # whether debugging events are counted, though no one wants a page about them
+    common_pools: tuple[int, ...] = ()  # these count as they are. Any other pool counts only from `MIN_FLOOD`.
+    counts_debug: bool = False  # true only in a migrated model, whose usual counts include debugging events
 
     @classmethod
-    def chosen(cls, seconds: Floats, counts: dict[str, int]) -> Self | None:
-        """A minute, unless that leaves too few buckets or too few events in each. None if no width will do."""
-        if len(gaps := np.diff(known := np.sort(seconds[np.isfinite(seconds)]))) < MIN_SAMPLES:
+    def choose(cls, seconds: Floats, counts: dict[str, int]) -> Self | None:
+        """Choose buckets for events at these times, given each template's count. None if no width will do.
+
+        The width is a minute, unless that leaves too few buckets or too few events in each.
+        """
+        times = np.sort(seconds[np.isfinite(seconds)])
+        gaps = np.diff(times)
+        if len(gaps) < MIN_SAMPLES:
             return None
-        span = float(gaps[gaps <= np.quantile(gaps, 0.999)].sum())  # without the holes that a sample has
-        extent = known[-1 - len(known) // 1000] - known[len(known) // 1000]
-        possible = [each for each in WIDTHS if ENOUGH * span / len(seconds) <= each <= extent / (1.2 * MIN_SAMPLES)]
-        if not possible:
+        active_time = float(gaps[gaps <= np.quantile(gaps, 1 - 1 / TRIMMED)].sum())  # without a sample's holes
+        trimmed = len(times) // TRIMMED
+        extent = times[-1 - trimmed] - times[trimmed]
+
+        narrowest = MIN_EVENTS * active_time / len(seconds)
+        widths = [width for width in WIDTHS if narrowest <= width <= extent / MIN_BUCKETS]
+        if not widths:
             return None
-        width = next((each for each in possible if each >= max(60, PLENTY * span / len(seconds))), possible[-1])
-        common = sorted((each for each in counts if counts[each] * width >= MIN_COUNT * span), key=lambda t: -counts[t])
-        fields = [each for each in common if each.startswith(FIELD) and counts[each] < 0.9 * len(seconds)]
-        messages = [each for each in common if not each.startswith(FIELD)]
+        wanted = max(USUAL_WIDTH, PLENTY_OF_EVENTS * active_time / len(seconds))
+        width = next((width for width in widths if width >= wanted), widths[-1])
+
+        common = [template for template, count in counts.items() if count * width >= MIN_COUNT * active_time]
+        common.sort(key=lambda template: -counts[template])
+        messages = [template for template in common if not template.startswith(FIELD)]
+        fields = [
+            template
+            for template in common
+            if template.startswith(FIELD) and counts[template] < UBIQUITOUS * len(seconds)
+        ]
         return cls(float(width), (*messages[:MAX_MESSAGES], *fields[:MAX_FIELDS]))
 
     def is_consistent(self) -> bool:
@@ -101,49 +127,59 @@ class Buckets(Record):
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        unit = {1: "a second", 60: "a minute", 3600: "an hour"}.get(int(self.width), f"in {duration(self.width)}")
-        names = [*POOLS, *(f'"{credentials.masked_template(each)}"' for each in self.counted)]
+        """The metrics: the pools, the counted templates and the durations."""
+        unit = RATE_UNITS.get(int(self.width), f"in {duration(self.width)}")
+        names = [*POOLS, *(f'"{credentials.masked_template(template)}"' for template in self.counted)]
         names += [f"unused {at}" for at in range(len(names), COUNTS)]
-        durations = [
-            Column(f'duration in "{credentials.masked_template(each.template)}"', unit=each.unit, is_counter=False)
-            if each.template
-            else Column(f"unused {COUNTS + at}", is_counter=False)
-            for at, each in enumerate(self.timed)
-        ]
-        return (*(Column(name, unit=unit, is_counter=False) for name in names), *durations)
+        columns = [Column(name, unit=unit, is_counter=False) for name in names]
+        for timed in self.timed:
+            if timed.template:
+                name = f'duration in "{credentials.masked_template(timed.template)}"'
+                columns.append(Column(name, unit=timed.unit, is_counter=False))
+            else:
+                columns.append(Column(f"unused {len(columns)}", is_counter=False))
+        return tuple(columns)
 
     @cached_property
     def timing(self) -> Timing:
-        used = [each for each in self.timed if each.template]
-        return Timing(np.array([each.key for each in used], np.int64), np.array([each.floor for each in used], float))
+        used = [timed for timed in self.timed if timed.template]
+        keys = np.array([timed.key for timed in used], np.int64)
+        floors = np.array([timed.floor for timed in used], float)
+        return Timing(keys, floors)
 
     def with_durations(self, timed: tuple[Timed, ...]) -> Self:
-        return self.replace(timed=(*timed, *[UNUSED] * (MAX_TIMED - len(timed))))
+        return self.replace(timed=timed + (UNUSED,) * (MAX_TIMED - len(timed)))
 
     def with_common_pools(self, counts: Counts) -> Self:
-        """Those that training had in enough buckets for their usual counts to be learnt."""
+        """Note the pools that training had in enough buckets for their usual counts to be learnt."""
         is_common = (counts.counts[:, : len(POOLS)] > 0).mean(axis=0) >= MIN_COUNT
         return self.replace(common_pools=tuple(np.flatnonzero(is_common).tolist()))
 
     def rows(self, counts: Counts, chosen: Ints | slice = slice(None)) -> Rows:
+        """The `chosen` buckets as rows of metrics."""
         seconds = counts.buckets[chosen].astype(float) * self.width
         sums = counts.counts[chosen]
         values = sums[:, : len(self.columns)].copy()
-        for j, each in enumerate(self.timed):
-            values[:, COUNTS + j] = each.typical(sums[:, COUNTS + j], sums[:, COUNTS + MAX_TIMED + j])
-        rare = [j for j in range(len(POOLS)) if j not in self.common_pools]
-        values[:, rare] *= values[:, rare] >= MIN_FLOOD
+        for column, timed in enumerate(self.timed, COUNTS):
+            values[:, column] = timed.typical(sums[:, column], sums[:, column + MAX_TIMED])
+        rare_pools = [pool for pool in range(len(POOLS)) if pool not in self.common_pools]
+        values[:, rare_pools] *= values[:, rare_pools] >= MIN_FLOOD
         return Rows(values, self.columns, True, seconds, seconds + counts.offsets[chosen])
 
-    def to_learn(self, counts: Counts, with_pauses: bool) -> Rows:
-        """Without the holes in the input, and without the buckets at their edges and its own, which are part full."""
+    def training_rows(self, counts: Counts, with_pauses: bool) -> Rows:
+        """The rows to learn from. A short pause gives rows of zeros if `with_pauses`, and any other is a hole.
+
+        The buckets beside a hole, the first and the last are only part full, and are left out.
+        """
         if not len(counts.buckets):
             return self.rows(counts)
-        span = int(np.ptp(counts.buckets))
-        longest = int(min(MISSING_SHARE * span, MISSING_SECONDS / self.width)) if with_pauses else 0
-        filled = counts.filled(longest + 1)
+        longest_pause = 0
+        if with_pauses:
+            longest_pause = int(min(HOLE_SHARE * int(np.ptp(counts.buckets)), HOLE_SECONDS / self.width))
+        filled = counts.with_empty_buckets(longest_pause + 1)
         is_whole = np.ones(len(filled.buckets), bool)
         for start, stop in runs(~np.isin(filled.buckets, counts.buckets)):
-            is_whole[start - 1 : stop + 1] &= stop - start <= longest
+            if stop - start > longest_pause:
+                is_whole[start - 1 : stop + 1] = False
         is_whole[[0, -1]] = False
         return self.rows(filled, np.flatnonzero(is_whole)[-MAX_BUCKETS:])
