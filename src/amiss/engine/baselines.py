@@ -14,8 +14,9 @@ from amiss.core.formatting import counted, listing, suggestion
 from amiss.core.storage import archive
 from amiss.core.storage.atomic import PathLike
 from amiss.core.storage.records import Record
-from amiss.detector import MIN_SAMPLES, Detector, Items, StreamDetector
+from amiss.detector import MIN_SAMPLES, Calibration, Detector, Items, StreamDetector
 from amiss.drift.profile import Profile
+from amiss.engine.faults.doubled import Doubled
 from amiss.engine.faults.known import KnownFaults
 from amiss.engine.pool import PoolModel
 from amiss.errors import AmissError
@@ -24,6 +25,8 @@ from amiss.schema.schema import Schema
 from amiss.schema.uniqueness import Uniqueness
 
 FORMAT = archive.Format("model", "restore it from a copy, or fit it again")
+DESCRIBED_GROUPS = 10  # that a description gives a line each
+DESCRIBED_UPDATES = 3  # the latest, which it names after the first fit
 
 
 if TYPE_CHECKING:
@@ -54,12 +57,23 @@ class GroupModel(Record):
         """Whether known faults score its items too."""
         return self.faults is not None and self.faults.likeness is not None
 
-    def taught_by(self) -> list[str]:
-        """A phrase on its known faults, if it has any."""
-        if self.faults is None or not len(self.faults.faults):
-            return []
-        known = counted(len(self.faults.faults), "known fault")
-        return [f"finds the like of {known}" if self.is_taught else f"{known}, with too few examples to teach yet"]
+    @property
+    def calibration(self) -> Calibration:
+        """What turns its items' scores into p-values. With known faults, a score is the higher of two."""
+        if self.is_taught:
+            return Doubled(self.detector.calibration)
+        return self.detector.calibration
+
+    def facts(self, noun: str) -> list[str]:
+        """Return phrases on what it has learnt. `noun` is what one of its items is called."""
+        facts = [counted(self.count, noun), *self.detector.facts()]
+        if self.faults is not None and len(self.faults.faults):
+            faults = counted(len(self.faults.faults), "known fault")
+            if self.is_taught:
+                facts.append(f"finds the like of {faults}")
+            else:
+                facts.append(f"{faults}, with too few examples to teach yet")
+        return facts
 
     @property
     def stream_detector(self) -> StreamDetector[Items]:
@@ -69,11 +83,13 @@ class GroupModel(Record):
 
 
 class Baselines(Record):
+    """What a model file holds: how to read the input, and a `GroupModel` for each group."""
+
     schema: Schema
     method: str | None  # as the user chose it
-    options: dict[str, object]
+    options: dict[str, object]  # of the method
     groups: tuple[GroupModel, ...] = ()
-    too_small: tuple[Key, ...] = ()
+    too_small: tuple[Key, ...] = ()  # groups that had too few items for a baseline
     history: tuple[str, ...] = ()  # what was learnt, from where
     identity: str = field(default_factory=new_identity)  # ties states to this model
     pool: PoolModel | None = None  # of a stream's groups together, if they are many
@@ -83,13 +99,14 @@ class Baselines(Record):
         detector = self.detector_class
         if (self.schema.context or self.schema.calendar) and not detector.takes_circumstances:
             raise AmissError(f"the method {detector.method} takes no context and no calendar here; drop --method")
-        known = list(inspect.signature(detector.fit).parameters)[1:]
-        for option in self.options.keys() - known:
-            way_out = suggestion(option, known) if known else "it has none"
+        allowed = list(inspect.signature(detector.fit).parameters)[1:]  # all but the items
+        for option in self.options.keys() - allowed:
+            way_out = suggestion(option, allowed) if allowed else "it has none"
             raise AmissError(f"the method {detector.method} has no option {option!r}; {way_out}")
 
     @property
     def detector_class(self) -> type[Detector[Items]]:
+        """The class of the method that the user chose, or else of the kind's default."""
         kind = self.schema.kind
         method = kind.default_method(self.schema) if self.method is None else self.method
         return kind.detector_class(method, self.schema.ordered)
@@ -100,13 +117,13 @@ class Baselines(Record):
 
     @cached_property
     def interval(self) -> float:
-        """The usual seconds between a group's rows, or 0."""
-        steps = (params.interval for each in self.groups if (params := each.detector.stream_params))
-        known = sorted(step for step in steps if step > 0)
-        return known[len(known) // 2] if known else 0.0
+        """The median over the groups of the usual seconds between rows; 0 if none has an interval."""
+        all_params = (group.detector.stream_params for group in self.groups)
+        intervals = sorted(params.interval for params in all_params if params and params.interval > 0)
+        return intervals[len(intervals) // 2] if intervals else 0.0
 
     def fitted(self, items: Items) -> Detector[Items]:
-        """A new detector, by this model's method and options."""
+        """Fit a new detector with this model's method and options. A default method may give way on large data."""
         kind = self.schema.kind
         if self.method is None and kind.method_for_large_data and self.detector_class.is_large(items):
             large = kind.detector_class(kind.method_for_large_data)
@@ -115,10 +132,11 @@ class Baselines(Record):
         return self.detector_class.fit(items, **self.options)
 
     def describe(self) -> Iterator[str]:
-        """Every decision and what was learnt, a line each."""
+        """Yield a line for every decision, and for what was learnt."""
         schema = self.schema
         options = "".join(f", {name}={value}" for name, value in self.options.items())
-        yield f"learnt from: {'; then '.join(self.history[:1] + self.history[1:][-3:])}"
+        history = self.history[:1] + self.history[1:][-DESCRIBED_UPDATES:]
+        yield f"learnt from: {'; then '.join(history)}"
         yield from schema.describe()
         methods = dict.fromkeys(group.method for group in self.groups)
         large = "" if methods.keys() == {self.detector_class.method} else ", as the data is large"
@@ -127,11 +145,11 @@ class Baselines(Record):
             yield f"groups: {len(self.groups):,}, by {listing(schema.by)}"
         if self.pool is not None:
             yield "a small change in most groups together is told too"
-        for group in self.groups[:10]:
-            facts = "; ".join([counted(group.count, schema.noun), *group.detector.facts(), *group.taught_by()])
-            yield f"  {title_of(group.name)}: {facts}" if schema.by else f"baseline: {facts}"
-        if self.groups[10:]:
-            yield f"  and {len(self.groups) - 10:,} more"
+        for group in self.groups[:DESCRIBED_GROUPS]:
+            title = f"  {title_of(group.name)}" if schema.by else "baseline"
+            yield f"{title}: {'; '.join(group.facts(schema.noun))}"
+        if len(self.groups) > DESCRIBED_GROUPS:
+            yield f"  and {len(self.groups) - DESCRIBED_GROUPS:,} more"
         if self.too_small:
             small = listing(map(title_of, self.too_small))
             yield f"no baseline, with under {counted(MIN_SAMPLES, schema.noun)}: {small}"
@@ -148,12 +166,11 @@ class Baselines(Record):
         return file.build(file.content, cls).with_detectors(file)
 
     def with_detectors(self, file: archive.Archive) -> Self:
-        """These baselines, which were read from a file, with each detector made from its plain data."""
-        kind, ordered = self.schema.kind, self.schema.ordered
-        groups = [
-            group.replace(detector=file.build(group.detector, kind.detector_class(group.method, ordered)))
-            for group in self.groups
-        ]
+        """Finish reading these baselines from a file: build each detector from its plain data, and check it."""
+        groups = []
+        for group in self.groups:
+            detector_class = self.schema.kind.detector_class(group.method, self.schema.ordered)
+            groups.append(group.replace(detector=file.build(group.detector, detector_class)))
         if not all(group.detector.takes(self.schema.columns, self.schema.width) for group in groups):
             raise file.damaged()
         return self.replace(groups=tuple(groups))

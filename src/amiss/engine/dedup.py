@@ -10,15 +10,17 @@ from typing import Annotated, Self
 
 import numpy as np
 
+from amiss.alerting import policy
 from amiss.alerting.silence import SILENT_INTERVALS
 from amiss.core.arrays import Floats, Ints, Records
 from amiss.core.compiled import inlined, kernel
 from amiss.core.storage.records import MutableRecord, Shape
-from amiss.engine.findings import FINDING
+from amiss.engine.findings import FINDING, Blame, Findings
 from amiss.io.values import cells
 from amiss.items.rows import Column, Rows
 
-HISTORY, MAX_HISTORY = 2000, 100_000  # rows of one group
+HISTORY = 2000  # rows of one group that a state file remembers, and that are searched for a row's first copy
+MAX_HISTORY = 100_000  # that it remembers after a long batch, which the next export may overlap entirely
 CLOCK_SLACK = 86400.0  # seconds past this machine's clock: more than any time zone explains
 MIN_JUMP = 7 * 86400.0  # seconds past a stream's latest row. A stream that lies wholly in the future is no mistake.
 MAX_COPIES = 3  # of one row, straight after it in one batch. More are a flood of events, or a stuck sensor.
@@ -26,23 +28,27 @@ MAX_FUTURE_RUN = 5  # rows: after so many at the usual pace, the stream has real
 FAR_INTERVALS = 3  # a row that is more usual intervals ahead of a later one may have been dated wrongly
 RECENT_ROWS = 16  # among which such rows are counted
 CROWDED_SHARE = 0.05  # of the rows share their time with another. Then they are events, which may be equal by chance.
-FLOAT32_MAX, HASH_FACTOR = float(np.finfo(np.float32).max), np.uint64(0x9E3779B97F4A7C15)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, whose powers spread the bits well
+HASHED_GAP = -1e-30  # stands for a missing value in a hash, since NaN has many bit patterns
 
-# How a row arrives. A repeated row has the cache's position of its first copy instead.
-NEW, LATE, FUTURE = -1, -2, -3
+# How a row arrives. A repeated row has the cache's position of its first copy instead, so these are negative.
+NEW = -1
+LATE = -2
+FUTURE = -3
+
 # The positions in `DedupCache.state`.
-(
-    COUNT,  # of the entries in use
-    KEPT,  # of those, how many the last trimming left
-    LATEST,  # the watermark: the time of the last new row
-    LATEST_START,  # the first entry with that time
-    HORIZON,  # rows up to this time have been forgotten
-    EXPECTED_REPEAT,  # the entry that would come next if an export were being sent again, or −1
-    FUTURE_RUN,
-    COPIES,  # how many rows have been repeats since the watermark moved
-    NEW_ROWS,
-    SHARED_TIMES,  # how many new rows had the time of the one before
-) = range(10)
+COUNT = 0  # of the entries in use
+KEPT = 1  # of those, how many the last trimming left
+LATEST = 2  # the watermark: the time of the last new row
+LATEST_START = 3  # the first entry with that time
+HORIZON = 4  # rows up to this time have been forgotten
+EXPECTED_REPEAT = 5  # the entry that would come next if an export were being sent again, or −1
+FUTURE_RUN = 6  # how many future-dated rows have come in a row, at the usual pace
+COPIES = 7  # how many rows have been repeats since the watermark moved
+NEW_ROWS = 8  # how many rows have been new, in all
+SHARED_TIMES = 9  # how many of those had the time of the one before
+STATE_SIZE = 10
 
 
 class DedupCache(MutableRecord):
@@ -52,16 +58,19 @@ class DedupCache(MutableRecord):
     seconds: Annotated[Floats, Shape("rows")]
     findings: Annotated[Records, Shape("rows", of=FINDING)]
     blame: dict[int, tuple[str, str, str | None]]  # by hash: the cause, the reason and its incident's
-    state: Annotated[Floats, Shape(SHARED_TIMES + 1)]
+    state: Annotated[Floats, Shape(STATE_SIZE)]
 
     @classmethod
     def empty(cls) -> Self:
-        state = np.zeros(SHARED_TIMES + 1)
-        state[[LATEST, HORIZON, EXPECTED_REPEAT]] = -np.inf, -np.inf, -1
+        state = np.zeros(STATE_SIZE)
+        state[LATEST] = -np.inf
+        state[HORIZON] = -np.inf
+        state[EXPECTED_REPEAT] = -1
         return cls(np.empty(0, np.int64), np.empty(0), np.zeros(0, FINDING), {}, state)
 
     def is_consistent(self) -> bool:
-        count, places = self.state[COUNT], self.state[[KEPT, LATEST_START]]
+        count = self.state[COUNT]
+        places = self.state[[KEPT, LATEST_START]]
         return bool(count <= len(self.seconds) and ((places >= 0) & (places <= count)).all())
 
     def __len__(self) -> int:
@@ -69,15 +78,23 @@ class DedupCache(MutableRecord):
 
     @property
     def latest(self) -> float:
+        """The time of the last new row, or −inf."""
         return float(self.state[LATEST])
+
+    @property
+    def horizon(self) -> float:
+        """The time up to which rows have been forgotten, or −inf."""
+        return float(self.state[HORIZON])
 
     def trim(self, keep: int, room: int) -> None:
         """Forget all but the last `keep` rows, and leave room for `room` more."""
-        count, state = len(self), self.state
-        if dropped := max(0, count - keep):
-            state[HORIZON] = self.seconds[:dropped].max(
-                initial=state[HORIZON], where=self.seconds[:dropped] <= self.latest
-            )
+        state = self.state
+        count = len(self)
+        dropped = max(0, count - keep)
+        if dropped:
+            forgotten = self.seconds[:dropped]
+            is_past = forgotten <= self.latest  # a future-dated row must not move the horizon
+            state[HORIZON] = forgotten.max(initial=state[HORIZON], where=is_past)
             kept = set(self.row_hashes[dropped:count].tolist()) if self.blame else set()
             self.blame = {row_hash: why for row_hash, why in self.blame.items() if row_hash in kept}
         for name in ("row_hashes", "seconds", "findings"):
@@ -100,26 +117,55 @@ class DedupCache(MutableRecord):
         `arrivals` is overwritten. Beforehand it is `LATE` where sorting has moved a row of a later export forward.
         Returns the position of the first entry added, and whether every row is new.
         """
-        cache = self.row_hashes, self.seconds, self.state
-        return _admit(rows.values, rows.seconds, levels, *cache, time.time(), interval, lateness, arrivals)
+        return _admit(
+            rows.values, rows.seconds, levels, self.row_hashes, self.seconds, self.state,
+            time.time(), interval, lateness, arrivals,
+        )  # fmt: skip
+
+    def exchange_findings(self, findings: Findings, arrivals: Ints, first_entry: int) -> None:
+        """Remember the findings of admitted rows, and give the repeated ones among them those of their first copies."""
+        rows = findings.rows
+        is_repeat = arrivals >= 0
+        new_entries = first_entry + np.cumsum(~is_repeat) - 1
+        entries = np.where(is_repeat, arrivals, new_entries)
+
+        self.findings[entries[~is_repeat]] = rows[~is_repeat]
+        for row, why in findings.blame.items():
+            self.blame[int(self.row_hashes[entries[row]])] = (why.cause, why.reason, why.incident_reason)
+
+        rows[is_repeat] = self.findings[entries[is_repeat]]
+        for row in np.flatnonzero(is_repeat & (rows["mark"] != policy.FINE)).tolist():
+            cause, reason, incident_reason = self.blame[int(self.row_hashes[entries[row]])]
+            findings.blame[row] = Blame(cause, reason, (), incident_reason)
 
 
 def level_hashes(columns: tuple[Column, ...]) -> Floats:
-    """(columns, levels): a number for each level of a category, whatever its code; −1 for a column of numbers."""
-    table = np.full((len(columns), max([1, *(len(column.levels or ()) for column in columns)])), -1.0)
-    for hashes, column in zip(table, columns, strict=True):
-        hashes[: len(column.levels or ())] = [zlib.crc32(cells.key(each).encode()) >> 8 for each in column.levels or ()]
+    """Return (columns, levels): a hash of the name of each category's level; −1 throughout for a column of numbers.
+
+    A level's code may differ between two inputs, but its name does not. A hash has 24 bits, which a float32 holds.
+    """
+    all_levels = [column.levels or () for column in columns]
+    width = max([1, *map(len, all_levels)])
+    table = np.full((len(columns), width), -1.0)
+    for hashes, levels in zip(table, all_levels, strict=True):
+        hashes[: len(levels)] = [zlib.crc32(cells.key(level).encode()) >> 8 for level in levels]
     return table
 
 
 @kernel
 def row_hash(values: Floats, seconds: float, levels: Floats) -> int:
-    """Of a row's time and values, which are rounded to single precision so that they survive a trip through text."""
+    """Hash a row's time and values, rounded to microseconds and single precision to survive a trip through text."""
     factor = HASH_FACTOR * HASH_FACTOR
     total = np.float64(np.rint(seconds * 1e6) / 1e6).view(np.uint64) * factor
     for j, value in enumerate(values):
-        number = levels[j, int(value)] if levels[j, 0] >= 0 else -1e-30 if math.isnan(value) else value
-        single = np.float32(np.float32(min(max(number, -FLOAT32_MAX), FLOAT32_MAX)) + np.float32(0))  # no −0
+        if levels[j, 0] >= 0:
+            number = levels[j, int(value)]
+        elif math.isnan(value):
+            number = HASHED_GAP
+        else:
+            number = value
+        number = min(max(number, -FLOAT32_MAX), FLOAT32_MAX)
+        single = np.float32(np.float32(number) + np.float32(0))  # adding 0 turns −0 into 0
         factor *= HASH_FACTOR
         total += np.uint64(single.view(np.uint32)) * factor
     return np.int64(total)  # type: ignore[return-value]
@@ -127,6 +173,7 @@ def row_hash(values: Floats, seconds: float, levels: Floats) -> int:
 
 @kernel
 def is_crowded(state: Floats) -> bool:
+    """Whether so many rows share their times that they are events, of which two may be equal by chance."""
     return bool(state[SHARED_TIMES] > CROWDED_SHARE * state[NEW_ROWS])
 
 
@@ -141,44 +188,76 @@ def _admit(
     values: Floats, seconds: Floats, levels: Floats, hashes: Ints, times: Floats, state: Floats,
     now: float, interval: float, lateness: float, arrivals: Ints,
 ) -> tuple[int, bool]:  # fmt: skip
+    """Do `DedupCache.admit`. `values` and `seconds` are of the rows, and `hashes`, `times` and `state` of the cache."""
     max_pause = SILENT_INTERVALS * interval
-    first, are_all_new, max_jump = int(state[COUNT]), True, max(MIN_JUMP, max_pause)
+    max_jump = max(MIN_JUMP, max_pause)
     max_copies = MAX_COPIES if len(seconds) > 1 else np.inf  # a poller may send its last row for ever
+    first_entry = int(state[COUNT])
+    are_all_new = True
     for row, stamp in enumerate(seconds):
-        own, count, latest = row_hash(values[row], stamp, levels), int(state[COUNT]), state[LATEST]
-        if math.isinf(latest) or is_future_dated(latest, stamp, now, max_jump):  # the watermark itself was wrong
+        hashed = row_hash(values[row], stamp, levels)
+        count = int(state[COUNT])
+        latest = state[LATEST]
+
+        # What does its time say?
+        if math.isinf(latest) or is_future_dated(latest, stamp, now, max_jump):  # no watermark, or a wrong one
             arrival = NEW
         elif is_future_dated(stamp, latest, now, max_jump) and state[FUTURE_RUN] < MAX_FUTURE_RUN:
             arrival = FUTURE
+        elif stamp < latest:
+            arrival = LATE
         else:
-            arrival = LATE if stamp < latest else NEW
+            arrival = NEW
 
-        expected, copy = int(state[EXPECTED_REPEAT]), -1
-        if 0 <= expected < count and hashes[expected] == own:
+        # Has it come before?
+        expected = int(state[EXPECTED_REPEAT])
+        recent = max(0, count - HISTORY)
+        copy = -1
+        if 0 <= expected < count and hashes[expected] == hashed:
             copy = expected
         elif arrival != NEW:
-            copy = _find(own, hashes, 0, int(state[KEPT]) if stamp > state[HORIZON] else 0)
-            copy = copy if copy >= 0 else _find(own, hashes, max(0, count - HISTORY), count)
+            if stamp > state[HORIZON]:
+                copy = _find(hashed, hashes, 0, int(state[KEPT]))
+            if copy < 0:
+                copy = _find(hashed, hashes, recent, count)
         elif stamp == latest and (arrivals[row] == LATE or (state[COPIES] < max_copies and not is_crowded(state))):
-            copy = _find(own, hashes, max(int(state[LATEST_START]), count - HISTORY), count)
-        is_straggler = arrival == LATE and stamp >= latest - lateness and stamp > state[HORIZON]
-        if is_straggler or (arrival == LATE and _corrects_clock(stamp, FAR_INTERVALS * interval, times, state)):
-            arrival = NEW
-        arrivals[row], state[EXPECTED_REPEAT] = (copy, copy + 1) if copy >= 0 else (arrival, -1)
-        are_all_new &= arrivals[row] == NEW
+            copy = _find(hashed, hashes, max(int(state[LATEST_START]), recent), count)
         if copy >= 0:
+            arrivals[row] = copy
+            are_all_new = False
+            state[EXPECTED_REPEAT] = copy + 1
             state[COPIES] += 1
             continue
 
+        # A late row counts as new if it is only a little late, or if the rows ahead of it were dated wrongly.
+        is_straggler = arrival == LATE and stamp >= latest - lateness and stamp > state[HORIZON]
+        if is_straggler or (arrival == LATE and _corrects_clock(stamp, FAR_INTERVALS * interval, times, state)):
+            arrival = NEW
+        arrivals[row] = arrival
+        are_all_new &= arrival == NEW
+
+        # Give it an entry, and move the watermark.
         keeps_pace = count > 0 and (not max_pause or abs(stamp - times[count - 1]) <= max_pause)
-        state[FUTURE_RUN] = 0 if arrival != FUTURE else state[FUTURE_RUN] + 1 if keeps_pace else 1
-        hashes[count], times[count], state[COUNT] = own, stamp, count + 1
-        state[COPIES] = state[COPIES] if stamp == latest else 0
+        if arrival != FUTURE:
+            state[FUTURE_RUN] = 0
+        elif keeps_pace:
+            state[FUTURE_RUN] += 1
+        else:
+            state[FUTURE_RUN] = 1
+        hashes[count] = hashed
+        times[count] = stamp
+        state[COUNT] = count + 1
+        state[EXPECTED_REPEAT] = -1
+        if stamp != latest:
+            state[COPIES] = 0
         if arrival == NEW and not is_straggler:
             state[NEW_ROWS] += 1
-            state[SHARED_TIMES] += stamp == latest
-            state[LATEST], state[LATEST_START] = stamp, state[LATEST_START] if stamp == latest else count
-    return first, are_all_new
+            state[LATEST] = stamp
+            if stamp == latest:
+                state[SHARED_TIMES] += 1
+            else:
+                state[LATEST_START] = count
+    return first_entry, are_all_new
 
 
 @inlined
@@ -196,6 +275,7 @@ def _corrects_clock(stamp: float, far: float, times: Floats, state: Floats) -> b
 
 @inlined
 def _find(wanted: int, hashes: Ints, start: int, stop: int) -> int:
+    """Return the first entry from `start` to `stop` that has this hash, or −1."""
     for place in range(start, stop):
         if hashes[place] == wanted:
             return place

@@ -31,6 +31,8 @@ class Blame(NamedTuple):
 
 
 class Findings(msgspec.Struct, gc=False):
+    """The scores, marks and reasons of some items of one group, which it counts from 0."""
+
     rows: Records  # a `FINDING` for each item
     blame: dict[int, Blame]  # for each item that is amiss
     ranges: Floats | None = None  # `Scores.ranges`, if they were asked for
@@ -38,6 +40,7 @@ class Findings(msgspec.Struct, gc=False):
 
     @classmethod
     def blank(cls, count: int) -> Self:
+        """Make the findings of so many items, all marked as fine."""
         return cls(np.zeros(count, FINDING), {})
 
     def fill(self, places: Ints, part: "Findings") -> None:

@@ -6,10 +6,14 @@ from amiss.core.arrays import Fields, Floats
 from amiss.core.compiled import inlined
 from amiss.search.exact import nearest_column
 
-CLUSTERS = 128
+CLUSTERS = 128  # at most. Each row is compared with them all.
 DELAY = 30  # rows for which a point waits to be learnt, so that the start of a fault does not excuse the rest
 FADE = 0.5 ** (1 / 2000)  # a cluster's weight halves in 2,000 rows
-EMPTY, USUAL, HIGH = 0.0, 1.0, 2.0  # what `pending` says of a point that waits
+
+# What `pending` says of each place in the ring of waiting points.
+EMPTY = 0.0
+USUAL = 1.0
+HIGH = 2.0
 
 
 @inlined
@@ -27,7 +31,7 @@ def queue(
         waiting[place, axis] = point[axis]
     pending[place] = HIGH if is_high else USUAL
     levels.next_waiting = (place + 1) % DELAY
-    if levels.reported_run == DELAY:
+    if levels.reported_run == DELAY:  # the high scores have persisted, so all that wait are learnt, oldest first
         for later in range(1, DELAY + 1):
             other = (place + later) % DELAY
             if pending[other] != EMPTY:
@@ -37,6 +41,7 @@ def queue(
 
 @inlined
 def forget(levels: Fields, pending: Floats) -> None:
+    """Drop all clusters, and all points that wait."""
     levels.clusters = 0
     for place in range(DELAY):
         pending[place] = EMPTY
@@ -46,8 +51,8 @@ def forget(levels: Fields, pending: Floats) -> None:
 def _learn(points: Floats, row: int, levels: Fields, recent: Floats, weights: Floats, merge_radius: float) -> None:
     """Add a point to the nearest cluster within reach, or start one in place of the lightest."""
     point = points[row]
-    cluster, square = nearest_column(points, row, recent, levels.clusters)
-    if math.sqrt(square) <= merge_radius:
+    cluster, squared_distance = nearest_column(points, row, recent, levels.clusters)
+    if math.sqrt(squared_distance) <= merge_radius:
         weights[cluster] += 1
         for axis in range(len(point)):
             recent[axis, cluster] += (point[axis] - recent[axis, cluster]) / weights[cluster]

@@ -19,16 +19,17 @@ from amiss.series.evidence import changes_of
 
 
 class Track(MutableRecord):
-    """All that a stream carries from one row to the next."""
+    """All that the scoring of a stream carries from one row to the next."""
 
     detector: State
     follower: FollowerState
     incidents: PolicyState
     cause: str = ""  # of the last row that was itself strange
-    reason: str = ""
+    reason: str = ""  # of that row
 
     @classmethod
     def start(cls, detector: StreamDetector[Items]) -> Self:
+        """Make the track of a stream that has had no rows yet."""
         params = detector.stream_params
         assert params is not None
         return cls(detector.start(), FollowerState.start(params.dimensions), PolicyState.start())
@@ -48,7 +49,7 @@ class GroupScorer(Protocol):
     """Judges one group's items. Each call carries a stream on from the last."""
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
-        """`positions` are the items' own in the input."""
+        """Judge the next items, which stand at these positions of the input."""
 
     def is_open(self, slot: int) -> bool:
         """Whether the incident in that slot goes on."""
@@ -59,7 +60,7 @@ class SelfScoring(StreamDetector[ItemsT]):
 
     @abstractmethod
     def scorer(self, params: CheckParams, track: Track) -> GroupScorer:
-        """What judges its items, and advances the track."""
+        """Make the scorer that judges its items, and advances the track."""
 
 
 class Scorer:
@@ -73,29 +74,37 @@ class Scorer:
         if track is not None and isinstance(detector, StreamDetector) and not isinstance(detector, SelfScoring):
             assert detector.stream_params is not None
             self.track = track
-            self._stream = detector
+            self._stream_detector = detector
             calibration = cast(Conformal, detector.calibration)
             self._follow = Follower(calibration, detector.stream_params, params, track.follower, track.incidents)
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints = ()) -> Findings:
-        if (track := self.track) is None:
+        track = self.track
+        if track is None:
             return self.judge_alone(self.score(items))
-        scored = self._stream.step(items, track.detector, not self.params.frozen)
+        params = self.params
+        scored = self._stream_detector.step(items, track.detector, not params.frozen)
         ranges = changes = None
-        if scored.ranges and (self.params.with_ranges or self.params.with_changes):
+        if scored.ranges and (params.with_ranges or params.with_changes):
             ranges = scored.ranges()
-            changes = changes_of(ranges) if self.params.with_changes else None
-        found, recent, amiss = self._follow(scored)
+            if params.with_changes:
+                changes = changes_of(ranges)
+        rows, compared_with, amiss_count = self._follow(scored)
+
         blame = {}
-        if amiss:
-            rows = np.flatnonzero(found["mark"])
-            is_settling = found["is_calm"] & (found["mark"] == policy.LONE)
-            for row, why in _blame(rows, scored, scored.explain(rows, recent[rows])).items():
+        if amiss_count:
+            amiss = np.flatnonzero(rows["mark"])
+            explanation = scored.explain(amiss, compared_with[amiss])
+            # A calm row alarms only because its score is smoothed with those before it, so it takes their reason.
+            is_settling = rows["is_calm"] & (rows["mark"] == policy.LONE)
+            for row, why in _blame(amiss, scored, explanation).items():
                 if is_settling[row] and track.cause:
                     blame[row] = Blame(track.cause, f"settling after {track.reason}")
                 else:
-                    blame[row], track.cause, track.reason = why, why.cause, why.reason
-        return Findings(found, blame, ranges if self.params.with_ranges else None, changes)
+                    blame[row] = why
+                    track.cause = why.cause
+                    track.reason = why.reason
+        return Findings(rows, blame, ranges if params.with_ranges else None, changes)
 
     def is_open(self, slot: int) -> bool:
         return self.track is not None and self.track.incidents.is_open(slot)
@@ -104,13 +113,13 @@ class Scorer:
         """Explain every item, by the same comparison that gives an amiss one its reason."""
         if self.track is None:
             return self.score(items).explain(np.arange(len(items)), None)
-        scored = self._stream.step(items, self.track.detector, not self.params.frozen)
-        found, recent, _ = self._follow(scored)
-        recent[found["mark"] == policy.FINE] = np.nan
-        return scored.explain(np.arange(len(items)), recent)
+        scored = self._stream_detector.step(items, self.track.detector, not self.params.frozen)
+        rows, compared_with, _ = self._follow(scored)
+        compared_with[rows["mark"] == policy.FINE] = np.nan
+        return scored.explain(np.arange(len(items)), compared_with)
 
     def score(self, items: Items) -> Scores:
-        """Of independent items."""
+        """Score independent items."""
         return self.detector.score(items)
 
     def judge_alone(self, scored: Scores) -> Findings:
@@ -119,22 +128,29 @@ class Scorer:
         p_values = self.calibration.p_values(scored.scores)
         findings.rows["score"] = scored.scores
         findings.rows["p_value"] = p_values
-        if len(rows := (p_values <= self.params.rate).nonzero()[0]):
-            findings.rows["mark"][rows] = policy.LONE
-            findings.blame = _blame(rows, scored, scored.explain(rows, None))
+        alarms = (p_values <= self.params.rate).nonzero()[0]
+        if len(alarms):
+            findings.rows["mark"][alarms] = policy.LONE
+            findings.blame = _blame(alarms, scored, scored.explain(alarms, None))
         return findings
 
 
 def make_scorer(detector: Detector[Items], params: CheckParams, track: Track | None) -> GroupScorer:
-    """What follows a detector's stream on this track; or with none, judges its independent items."""
+    """Make the scorer that follows a detector's stream on this track; or with none, judges its independent items."""
     if track is not None and isinstance(detector, SelfScoring):
         return detector.scorer(params, track)
     return Scorer(detector, params, track)
 
 
-def _blame(rows: Ints, scored: Scores, found: Explanation) -> dict[int, Blame]:
-    deviations = found.deviations or [
-        [Deviation(cause, score, np.nan, reason)]
-        for cause, score, reason in zip(found.causes, scored.scores[rows].tolist(), found.reasons, strict=True)
-    ]
-    return dict(zip(rows.tolist(), map(Blame, found.causes, found.reasons, deviations), strict=True))
+def _blame(rows: Ints, scored: Scores, explanation: Explanation) -> dict[int, Blame]:
+    """Split the explanation of these rows into a `Blame` for each."""
+    causes = explanation.causes
+    reasons = explanation.reasons
+    deviations = explanation.deviations
+    if not deviations:  # the detector does not say which parts are off, so each row's cause stands for them
+        scores = scored.scores[rows].tolist()
+        deviations = [
+            [Deviation(cause, score, np.nan, reason)]
+            for cause, score, reason in zip(causes, scores, reasons, strict=True)
+        ]
+    return dict(zip(rows.tolist(), map(Blame, causes, reasons, deviations), strict=True))

@@ -3,11 +3,10 @@
 import numpy as np
 
 from amiss.core.arrays import Floats, Ints
-from amiss.detector import Detector, Explanation, Items, Scores
+from amiss.detector import Explanation, Items, Scores
+from amiss.engine.baselines import GroupModel
 from amiss.engine.faults import blame
-from amiss.engine.faults.doubled import Doubled
 from amiss.engine.faults.features import examples_of
-from amiss.engine.faults.known import KnownFaults
 from amiss.engine.params import CheckParams
 from amiss.engine.scorer import Scorer
 from amiss.schema.kinds import Kind
@@ -16,22 +15,22 @@ from amiss.schema.kinds import Kind
 class TaughtScorer(Scorer):
     """An item has the higher of its two scores, so that a fault of a new sort is still found."""
 
-    def __init__(self, detector: Detector[Items], params: CheckParams, faults: KnownFaults, kind: Kind) -> None:
-        super().__init__(detector, params)
-        self.calibration = Doubled(detector.calibration)
-        self._faults = faults
+    def __init__(self, model: GroupModel, params: CheckParams, kind: Kind) -> None:
+        assert model.faults is not None
+        super().__init__(model.detector, params)
+        self.calibration = model.calibration
+        self._faults = model.faults
         self._kind = kind
 
     def score(self, items: Items) -> Scores:
-        plain = self.detector.score(items)
+        by_detector = self.detector.score(items)
         by_faults = self._faults.scores(examples_of(self._kind.traits(items)))
 
-        def explain(which: Ints, recent: Floats | None) -> Explanation:
-            traits = self._kind.traits(items[which])
+        def explain(rows: Ints, recent: Floats | None) -> Explanation:
+            traits = self._kind.traits(items[rows])
             examples = examples_of(traits)
-            is_like = (by_faults[which] > plain.scores[which]).tolist()
-            return blame.explanation(
-                traits, examples, self._faults.gains(examples), plain.explain(which, recent), is_like
-            )
+            gains = self._faults.gains(examples)
+            is_like_faults = by_faults[rows] > by_detector.scores[rows]
+            return blame.explanation(traits, examples, gains, by_detector.explain(rows, recent), is_like_faults)
 
-        return Scores(np.maximum(plain.scores, by_faults), explain)
+        return Scores(np.maximum(by_detector.scores, by_faults), explain)

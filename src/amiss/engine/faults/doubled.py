@@ -9,7 +9,7 @@ from amiss.detector import Calibration
 
 @dataclass(frozen=True)
 class Doubled:
-    """A normal item has two chances to score so high (Šidák)."""
+    """A normal item has two chances to score so high, so a p-value p becomes 1 − (1 − p)² (Šidák)."""
 
     single: Calibration
 
@@ -18,4 +18,5 @@ class Doubled:
         return alone * (2 - alone)
 
     def threshold(self, rate: float) -> float:
-        return self.single.threshold(-math.expm1(math.log1p(-rate) / 2))
+        single_rate = -math.expm1(math.log1p(-rate) / 2)  # 1 − √(1 − rate), which stays exact for a tiny rate
+        return self.single.threshold(single_rate)

@@ -55,8 +55,9 @@ class Findings:
     @cached_property
     def worst_group(self) -> Key | None:
         """The group of the worst episode, or else the first group. Only groups with a baseline count."""
-        present, known = self.result.batch.groups, self.result.baselines.by_key
-        return next((key for key in (*self.episodes, *present) if key in known and key in present), None)
+        present = self.result.batch.groups
+        with_baseline = self.result.baselines.by_key
+        return next((key for key in (*self.episodes, *present) if key in with_baseline and key in present), None)
 
     def key_of(self, episode: Incident) -> Key:
         return self.summary.schema.key_of(episode.group)
@@ -75,7 +76,7 @@ class Findings:
         return self.summary.lone.subject(episode) or subjects_of(self.result, np.array([self.row_of(episode)]))[0]
 
     def judge_of(self, episode: Incident) -> Detector[Items]:
-        return self.result.judge(self.key_of(episode), episode.worst_position)
+        return self.result.detector_at(self.key_of(episode), episode.worst_position)
 
     def explanation(self, episode: Incident) -> Explanation:
         """Why an independent item alarms, by the detector that judged it."""
