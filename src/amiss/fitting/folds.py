@@ -1,6 +1,6 @@
 """For a scan of one group: which detector judges each item, so that none judges an item that it learnt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, cast
@@ -21,75 +21,89 @@ from amiss.engine.scorer import GroupScorer, Scorer, SelfScoring, Track, make_sc
 from amiss.series.evidence import OFF
 
 MAX_ROUNDS = 3  # of finding outliers and fitting without them
-MAX_STRETCHES = 8
+SETTLED_SHARE = 0.001  # of the items. A round that changes no more of them is the last.
+MAX_STRETCHES = 8  # long failures that are tried, since each takes a fit of its own
+SHORT_PAUSE = 0.05  # of the input. Shifted stretches that lie closer together are one failure.
 HABIT_ROOM = 4.0  # times the `outlier_cutoff`, for a row within all its forecasts: a count's long tail is no fault
 
 
 class FoldPlan(NamedTuple):
+    """One group's detectors, and which of them judges each position of the input."""
+
     detectors: list[Detector[Items]]
     positions: Ints  # in the input, rising, of the items that the plan was made from
-    choices: Ints  # the detector of each. Any other item goes with the one before it,
-    others: int | None = None  # or else to this detector
+    choices: Ints  # the detector of each of those items
+    others: int | None = None  # the detector of any other item; with None, that of the planned item before it
 
     @property
     def typical(self) -> Detector[Items]:
+        """The detector that stands for them all, in the scan's model."""
         return self.detectors[self.others or 0]
 
     def choices_for(self, positions: Ints) -> Ints:
+        """Return the number of the detector for the item at each of these positions."""
         places = np.maximum(np.searchsorted(self.positions, positions, "right") - 1, 0)
+        if self.others is None:
+            return self.choices[places]
         is_planned = self.positions[places] == positions
-        return self.choices[places] if self.others is None else np.where(is_planned, self.choices[places], self.others)
+        return np.where(is_planned, self.choices[places], self.others)
 
     def expected_ranges(self, items: Items, positions: Ints) -> Floats | None:
-        """As `StreamDetector.expected_ranges`, each by its own detector."""
-        choices = self.choices_for(positions)
-        found = []
-        for rows in np.split(np.arange(len(items)), np.flatnonzero(np.diff(choices)) + 1):
-            detector = cast(StreamDetector[Items], self.detectors[choices[rows[0]]])
+        """Do as `StreamDetector.expected_ranges`, with each item's own detector."""
+        pieces = []
+        for choice, rows in _runs_of_choice(np.arange(len(items)), self.choices_for(positions)):
+            detector = cast(StreamDetector[Items], self.detectors[choice])
             ranges = detector.expected_ranges(items[rows])
             if ranges is None:
                 return None
-            found.append(ranges)
-        return np.concatenate(found)
+            pieces.append(ranges)
+        return np.concatenate(pieces)
 
 
 class FoldScorer:
     """Gives each item to its detector. A stream's detectors share its incidents, which cross the edges of folds."""
 
     def __init__(self, plan: FoldPlan, params: CheckParams, track: Track | None) -> None:
-        self._plan, self._params, self._track = plan, params, track
-        self._scorers, self._earlier = dict[int, GroupScorer](), list[Items]()
-        self._last: GroupScorer | None = None
+        self._plan = plan
+        self._params = params
+        self._track = track
+        self._scorers: dict[int, GroupScorer] = {}  # by the detector's number
+        self._last_scorer: GroupScorer | None = None
+        self._last_window: Items | None = None  # of the previous call's items
 
     def __call__(self, items: Items, positions: Sequence[int] | Ints) -> Findings:
         choices = self._plan.choices_for(np.asarray(positions))
-        findings, order = Findings.blank(len(items)), np.arange(len(items))
-        order = order if self._track else np.argsort(choices, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(choices[order])) + 1):
-            if (choice := int(choices[rows[0]])) not in self._scorers:
-                self._scorers[choice] = self._begin(self._plan.detectors[choice], items, rows[0])
-            self._last = scorer = self._scorers[choice]
-            findings.fill(rows, scorer(items[rows], rows))
-        if stream_params := self._plan.typical.stream_params:
-            self._earlier = [items[order[-stream_params.window :]]]
+        # A stream must keep its order. Independent items are gathered, so that each detector is called once.
+        order = np.arange(len(items)) if self._track else np.argsort(choices, kind="stable")
+        findings = Findings.blank(len(items))
+        for choice, rows in _runs_of_choice(order, choices):
+            if choice not in self._scorers:
+                self._scorers[choice] = self._start_scorer(self._plan.detectors[choice], items, rows[0])
+            self._last_scorer = self._scorers[choice]
+            findings.fill(rows, self._last_scorer(items[rows], rows))
+        stream_params = self._plan.typical.stream_params
+        if stream_params:
+            self._last_window = items[order[-stream_params.window :]]
         return findings
 
     def is_open(self, slot: int) -> bool:
-        return self._last is not None and self._last.is_open(slot)
+        return self._last_scorer is not None and self._last_scorer.is_open(slot)
 
-    def _begin(self, detector: Detector[Items], items: Items, first: int) -> GroupScorer:
+    def _start_scorer(self, detector: Detector[Items], items: Items, first: int) -> GroupScorer:
+        """Make the scorer of a detector that takes over at the `first` of these items."""
         if self._track is None:
             return Scorer(detector, self._params)
         assert isinstance(detector, StreamDetector)
         track = Track.start(detector).replace(incidents=self._track.incidents)
-        for before, stop in [*((each, len(each)) for each in self._earlier), (items, first)]:
-            _lead_in(detector, before, stop, track.detector)
+        if self._last_window is not None:
+            _lead_in(detector, self._last_window, len(self._last_window), track.detector)
+        _lead_in(detector, items, first, track.detector)
         return make_scorer(detector, self._params, track)
 
 
 @dataclass
 class FoldPlanner:
-    """Each mask in here has one entry for each of the `items`."""
+    """Makes one group's `FoldPlan`. Each mask in here has one entry for each of the `items`."""
 
     untrained: Baselines
     items: Items  # one group's, oldest first in a stream
@@ -100,62 +114,82 @@ class FoldPlanner:
         self.is_habit = np.zeros(len(self.items), bool)  # within its forecasts, when it was last held out
 
     def trusting(self) -> FoldPlan:
-        """These items are normal. Models of each other judge them, and a model of them all judges any other."""
-        detectors, scores = cross_fit(fold := self._folds(), self._fit, self._scores)
-        detectors = _pooled(detectors, scores[_are_usual(detectors, fold, scores)])
+        """Plan for items that are known to be normal.
+
+        Each fold is judged by a model of the other folds, and any other item of the input by a model of them all.
+        """
+        fold = self._folds()
+        detectors, scores = cross_fit(fold, self._fit, self._scores)
+        detectors = _calibrated_together(detectors, scores[_are_usual(detectors, fold, scores)])
         return self._plan([*detectors, self.untrained.fitted(self.items)], fold, others=len(detectors))
 
     def unaided(self) -> FoldPlan:
-        """A model of the other folds judges each fold. It learns without the items past its `outlier_cutoff`."""
-        fold, count = self._folds(), len(self.items)
-        can_shift = self.untrained.schema.ordered and not issubclass(self.untrained.detector_class, SelfScoring)
-        failures = self._long_failures() if can_shift else []
-        is_failure = np.logical_or.reduce([np.zeros(count, bool), *(mask for mask, _ in failures)])
-        suspects = self.untrained.detector_class.suspects(self.items)
-        outliers = is_failure | suspects.doubted | suspects.dirt
+        """Plan for items among which there may be anomalies.
 
-        def fit(training: Bools) -> Detector[Items]:
-            is_enough = np.count_nonzero(training & ~outliers) >= MIN_SAMPLES / 2
-            return self._fit(training & ~outliers if is_enough else training)
+        Each fold is judged by a model of the other folds. The items that pass its `outlier_cutoff` are left out of
+        training, and all is done again, until those stay the same.
+        """
+        fold = self._folds()
+        count = len(self.items)
+        is_stream = self.untrained.schema.ordered
+        can_shift = is_stream and not issubclass(self.untrained.detector_class, SelfScoring)
+        failures = self._long_failures() if can_shift else []
+        is_failure = np.zeros(count, bool)
+        for stretch, _ in failures:
+            is_failure |= stretch
+        suspects = self.untrained.detector_class.suspects(self.items)
+        is_outlier = is_failure | suspects.doubted | suspects.dirt
+
+        def fit_without_outliers(training: Bools) -> Detector[Items]:
+            clean = training & ~is_outlier
+            is_enough = np.count_nonzero(clean) >= MIN_SAMPLES / 2
+            return self._fit(clean if is_enough else training)
 
         for _ in range(MAX_ROUNDS):
-            detectors, scores = cross_fit(fold, fit, lambda fitted, held: self._scores(fitted, held, is_failure))
-            usual = _are_usual(detectors, fold, scores) | (
-                self.is_habit & _are_usual(detectors, fold, scores / HABIT_ROOM)
-            )
-            is_unusual = ~usual & ~np.isnan(scores)
-            if self.untrained.schema.ordered:
+            detectors, scores = cross_fit(fold, fit_without_outliers, partial(self._scores, skipped=is_failure))
+            is_usual_habit = self.is_habit & _are_usual(detectors, fold, scores / HABIT_ROOM)
+            is_usual = _are_usual(detectors, fold, scores) | is_usual_habit
+            is_unusual = ~is_usual & ~np.isnan(scores)
+            if is_stream:
                 is_unusual |= _confirmed(suspects.doubted, is_unusual)
-            outliers, before = is_failure | suspects.dirt | is_unusual, outliers
-            if np.count_nonzero(outliers != before) <= count / 1000:
+            was_outlier = is_outlier
+            is_outlier = is_failure | suspects.dirt | is_unusual
+            if np.count_nonzero(is_outlier != was_outlier) <= SETTLED_SHARE * count:
                 break
-        detectors = _pooled(detectors, scores[usual])
-        for mask, detector in failures:
-            fold[mask] = len(detectors)
+
+        detectors = _calibrated_together(detectors, scores[is_usual])
+        for stretch, detector in failures:
+            fold[stretch] = len(detectors)
             detectors.append(detector)
         return self._plan(detectors, fold)
 
     def _long_failures(self) -> list[tuple[Bools, Detector[Items]]]:
-        """Hold a long anomaly out whole, so that it does not leak into the training folds.
+        """Find long anomalies, each with a detector that has not seen it, so that none leaks into the training folds.
 
         A model of the first third proposes stretches that have shifted. One stands if it has also shifted
         beside all the other rows: a second weekend, say, clears the first.
         """
-        count, found = len(self.items), []
+        count = len(self.items)
         third = max(MIN_SAMPLES, count // 3)
         if count < third + policy.PATIENCE:
             return []
-        first = self._fit(is_early := np.arange(count) < third)
-        lead = 2 * policy.patience_for(first.stream_params.window if first.stream_params else 1)
-        others = np.ones(count, bool)
-        for stretch in _stretches(np.r_[np.zeros(third, bool), self._shifted(first, ~is_early)], third, lead):
-            detector = self._fit(others & ~stretch)
+        is_early = np.arange(count) < third
+        proposer = self._fit(is_early)
+        is_shifted = np.r_[np.zeros(third, bool), self._shifted(proposer, ~is_early)]
+        window = proposer.stream_params.window if proposer.stream_params else 1
+        lead_up = 2 * policy.patience_for(window)  # a failure began well before it was marked as shifted
+
+        failures = []
+        is_healthy = np.ones(count, bool)
+        for stretch in _stretches(is_shifted, third, lead_up):
+            detector = self._fit(is_healthy & ~stretch)
             if self._shifted(detector, stretch).any():
-                found.append((stretch, detector))
-                others &= ~stretch
-        return found
+                failures.append((stretch, detector))
+                is_healthy &= ~stretch
+        return failures
 
     def _folds(self) -> Ints:
+        """Return the number of each item's fold."""
         schema = self.untrained.schema
         return folds(len(self.items), schema.ordered, originals=schema.kind.originals(self.items))
 
@@ -163,70 +197,86 @@ class FoldPlanner:
         return self.untrained.fitted(self.items[np.flatnonzero(training)])
 
     def _scores(self, detector: Detector[Items], held_out: Bools, skipped: Bools | bool = False) -> Floats:
-        """Of the items held out; NaN for those that are skipped."""
-        scores, rows = np.full(len(held_out), np.nan), np.flatnonzero(held_out & ~np.asarray(skipped))
+        """Return the scores of the items that are held out, with NaN for the skipped, and note which are habits."""
+        scores = np.full(len(held_out), np.nan)
+        rows = np.flatnonzero(held_out & ~np.asarray(skipped))
         score = detector.score
         if isinstance(detector, StreamDetector):
-            state = _lead_in(detector, self.items, rows[0] if len(rows) else 0, detector.start())
+            state = detector.start()
+            if len(rows):
+                _lead_in(detector, self.items, rows[0], state)
             score = partial(detector.step, state=state, learn=False)
-        for some in slices(rows):
-            scores[some] = (scored := score(self.items[some])).scores
+        for piece in slices(rows):
+            scored = score(self.items[piece])
+            scores[piece] = scored.scores
             if scored.evidence is not None:
-                self.is_habit[some] = (scored.evidence["status"] < OFF).all(axis=1)
+                self.is_habit[piece] = (scored.evidence["status"] < OFF).all(axis=1)
         return scores[held_out]
 
     def _shifted(self, detector: Detector[Items], held_out: Bools) -> Bools:
+        """Follow the rows that are held out as a stream, and return which of them are shifted."""
         assert isinstance(detector, StreamDetector)
-        rows, track = np.flatnonzero(held_out), Track.start(detector)
+        rows = np.flatnonzero(held_out)
+        track = Track.start(detector)
         _lead_in(detector, self.items, rows[0], track.detector)
         scorer = Scorer(detector, self.params, track)
-        return np.concatenate([scorer(self.items[some]).rows["is_shifted"] for some in slices(rows)])
+        return np.concatenate([scorer(self.items[piece]).rows["is_shifted"] for piece in slices(rows)])
 
     def _plan(self, detectors: list[Detector[Items]], choices: Ints, others: int | None = None) -> FoldPlan:
         order = np.argsort(self.positions)
         return FoldPlan(detectors, self.positions[order], choices[order], others)
 
 
-def _lead_in(detector: StreamDetector[Items], items: Items, start: int, state: State) -> State:
+def _runs_of_choice(order: Ints, choices: Ints) -> Iterator[tuple[int, Ints]]:
+    """Cut the rows, taken in this order, wherever their detector changes. Yields each run's detector and rows."""
+    changes = np.flatnonzero(np.diff(choices[order])) + 1
+    for rows in np.split(order, changes):
+        yield int(choices[rows[0]]), rows
+
+
+def _lead_in(detector: StreamDetector[Items], items: Items, start: int, state: State) -> None:
     """Fill a detector's window with the items before `start`, or a fold's first items would go unjudged."""
-    if (stream_params := detector.stream_params) and stream_params.window > 1 and start:
-        detector.step(items[np.arange(max(0, start - stream_params.window), start)], state, learn=False)
-    return state
+    window = detector.stream_params.window if detector.stream_params else 1
+    if window > 1 and start:
+        detector.step(items[np.arange(max(0, start - window), start)], state, learn=False)
 
 
 def _are_usual(detectors: list[Detector[Items]], fold: Ints, scores: Floats) -> Bools:
-    return np.asarray(scores <= np.array([detector.outlier_cutoff for detector in detectors])[fold])
+    """Return which scores are within the `outlier_cutoff` of their fold's detector."""
+    cutoffs = np.array([detector.outlier_cutoff for detector in detectors])
+    return np.asarray(scores <= cutoffs[fold])
 
 
 def _confirmed(is_doubted: Bools, is_unusual: Bools) -> Bools:
-    """The doubted stretches of a stream that hold an unusual item. Learning a part of one would hide its twin."""
+    """Mark the doubted stretches of a stream that hold an unusual item. Learning part of one would hide its twin."""
     is_confirmed = np.zeros(len(is_doubted), bool)
     for start, stop in runs(is_doubted):
         is_confirmed[start:stop] = is_unusual[start:stop].any()
     return is_confirmed
 
 
-def _pooled(detectors: list[Detector[Items]], usual: Floats) -> list[Detector[Items]]:
+def _calibrated_together(detectors: list[Detector[Items]], usual_scores: Floats) -> list[Detector[Items]]:
     """Calibrate a stream on all the folds together: a detector's own folds, of a fold, lie too far apart."""
-    if (
-        not (stream_params := detectors[0].stream_params)
-        or isinstance(detectors[0], SelfScoring)
-        or len(usual) < MIN_SAMPLES
-    ):
+    first = detectors[0]
+    if not first.stream_params or isinstance(first, SelfScoring) or len(usual_scores) < MIN_SAMPLES:
         return detectors
-    slack = cast(Conformal, detectors[0].calibration).slack
-    calibration = Conformal.of(smoothed(usual) if stream_params.smooth else usual, slack=slack)
+    if first.stream_params.smooth:
+        usual_scores = smoothed(usual_scores)
+    calibration = Conformal.of(usual_scores, slack=cast(Conformal, first.calibration).slack)
     return [detector.replace(calibration=calibration) for detector in detectors]
 
 
-def _stretches(shifted: Bools, earliest: int, lead: int) -> list[Bools]:
-    """The longest runs of shifted rows, each with its lead-up. Runs with a short pause between them are one."""
-    joined: list[list[int]] = []
-    for start, stop in runs(shifted):
-        start = max(earliest, start - lead)
-        if joined and start - joined[-1][1] < len(shifted) / 20:
-            joined[-1][1] = stop
-        else:
-            joined.append([start, stop])
-    rows, longest = np.arange(len(shifted)), sorted(joined, key=lambda run: run[0] - run[1])[:MAX_STRETCHES]
-    return [(start <= rows) & (rows < stop) for start, stop in longest]
+def _stretches(is_shifted: Bools, earliest: int, lead_up: int) -> list[Bools]:
+    """Return a mask for each of the longest runs of shifted rows. Runs with a short pause between them are one.
+
+    Each takes in `lead_up` rows before it, but none before the `earliest`.
+    """
+    spans: list[range] = []
+    for start, stop in runs(is_shifted):
+        start = max(earliest, start - lead_up)
+        if spans and start - spans[-1].stop < SHORT_PAUSE * len(is_shifted):
+            start = spans.pop().start
+        spans.append(range(start, stop))
+    longest = sorted(spans, key=len, reverse=True)[:MAX_STRETCHES]
+    rows = np.arange(len(is_shifted))
+    return [(span.start <= rows) & (rows < span.stop) for span in longest]

@@ -8,59 +8,76 @@ from amiss.core.arrays import Singles
 from amiss.core.formatting import counted, listing
 from amiss.engine.baselines import Baselines
 from amiss.engine.faults.features import examples_of
-from amiss.engine.faults.known import KEPT_ITEMS, MAX_FAULTS, MIN_FAULTS, MIN_NORMAL, KnownFaults
+from amiss.engine.faults.known import MAX_FAULTS, MAX_KEPT_ITEMS, MIN_FAULTS, MIN_NORMAL, KnownFaults
 from amiss.errors import log
+from amiss.fitting.marks import marks_of
 from amiss.io.table import Table
-from amiss.schema import labels
 from amiss.schema.batch import Batch, Key, title_of
 from amiss.schema.schema import Schema
 
 
 def taught(baselines: Baselines, normal: Batch | None, tables: Iterable[Table]) -> Baselines:
-    """`normal` is what the baselines have just learnt of these tables, or a sample of that."""
-    kind, marked = baselines.schema.kind, _marked(baselines.schema, tables)
+    """Return the baselines with what the marked items of these tables teach.
+
+    `normal` is what the baselines have just learnt of the tables, or a sample of that; None if all items are marked.
+    """
+    schema = baselines.schema
+    marked = _fault_examples(schema, tables)
     groups = dict(baselines.by_key)
     for key, group in groups.items():
-        rows = normal.groups[key].rows if normal is not None and key in normal.groups else None
-        if key not in marked and (group.faults is None or rows is None):
+        if key not in marked and group.faults is None:
             continue
-        examples = None
-        if normal is not None and rows is not None:
-            some = np.sort(np.random.default_rng(0).permutation(rows)[: KEPT_ITEMS[1]])
-            examples = examples_of(kind.traits(normal.items[some]))
-        width = (marked[key] if examples is None else examples).shape[1]
-        known = group.faults or KnownFaults.none(width)
-        new = known.normal[:0] if examples is None else examples, marked.get(key, known.faults[:0])
-        groups[key] = group.replace(
-            faults=known.taught(*new, _categories(baselines.schema), group.detector.calibration)
-        )
-    if untaught := [key for key in marked if key in groups and not groups[key].is_taught]:
-        where = f" in {listing(title_of(groups[key].name) for key in untaught)}" if baselines.schema.by else ""
-        needed = f"{MIN_FAULTS} faults and {counted(MIN_NORMAL, f'normal {kind.noun}')} with a label"
-        log.warning(
-            f"The marked {kind.noun}s teach nothing yet{where}: that takes {needed}. Add some with amiss update."
-        )
+        new_faults = marked.get(key)
+        new_normal = _normal_examples(schema, normal, key)
+        if new_normal is None:
+            if new_faults is None:
+                continue
+            new_normal = new_faults[:0]
+        if new_faults is None:
+            new_faults = new_normal[:0]
+        faults = group.faults or KnownFaults.none(width=new_normal.shape[1])
+        faults = faults.taught(new_normal, new_faults, _category_cells(schema), group.detector.calibration)
+        groups[key] = group.replace(faults=faults)
+
+    untaught = [groups[key].name for key in marked if key in groups and not groups[key].is_taught]
+    if untaught:
+        noun = schema.kind.noun
+        where = f" in {listing(map(title_of, untaught))}" if schema.by else ""
+        needed = f"{MIN_FAULTS} faults and {counted(MIN_NORMAL, f'normal {noun}')} with a label"
+        log.warning(f"The marked {noun}s teach nothing yet{where}: that takes {needed}. Add some with amiss update.")
     return baselines.replace(groups=tuple(groups.values()))
 
 
-def _marked(schema: Schema, tables: Iterable[Table]) -> dict[Key, Singles]:
-    """Each group's last faults, as examples."""
-    found: dict[Key, Singles] = {}
+def _normal_examples(schema: Schema, normal: Batch | None, key: Key) -> Singles | None:
+    """Return a random sample of a group's normal items as examples, or None if it has none."""
+    if normal is None or key not in normal.groups:
+        return None
+    shuffled = np.random.default_rng(0).permutation(normal.groups[key].rows)
+    rows = np.sort(shuffled[:MAX_KEPT_ITEMS])
+    return examples_of(schema.kind.traits(normal.items[rows]))
+
+
+def _fault_examples(schema: Schema, tables: Iterable[Table]) -> dict[Key, Singles]:
+    """Return each group's last faults, as examples."""
+    faults: dict[Key, Singles] = {}
     for table in map(schema.matched, tables):
-        label = labels.column_of(table.frame, schema)
-        if label is None:
+        is_marked = marks_of(schema, table)
+        if is_marked is None:
             break
-        is_marked = labels.marked(table.frame[label], schema.normal_label)
-        if is_marked.any():
-            batch = schema.apply(table)  # whole, since a column of faults alone may seem of another type
-            for key, (_, rows) in batch.groups.items():
-                if is_marked[rows].any():
-                    examples = examples_of(schema.kind.traits(batch.items[rows[is_marked[rows]][-MAX_FAULTS:]]))
-                    found[key] = np.vstack([found.get(key, examples[:0]), examples])[-MAX_FAULTS:]
-    return found
+        if not is_marked.any():
+            continue
+        batch = schema.apply(table)  # whole, since a column of faults alone may seem of another type
+        for key, (_, rows) in batch.groups.items():
+            marked_rows = rows[is_marked[rows]][-MAX_FAULTS:]
+            if len(marked_rows):
+                examples = examples_of(schema.kind.traits(batch.items[marked_rows]))
+                earlier = faults.get(key, examples[:0])
+                faults[key] = np.vstack([earlier, examples])[-MAX_FAULTS:]
+    return faults
 
 
-def _categories(schema: Schema) -> range:
-    """The cells of an example that hold a level. They follow the numbers."""
-    first = sum(column.is_number for column in schema.columns)
-    return range(first, first + sum(column.levels is not None for column in schema.columns))
+def _category_cells(schema: Schema) -> range:
+    """Return the cells of an example that hold a level. They follow the numbers."""
+    numbers = sum(column.is_number for column in schema.columns)
+    categories = sum(column.levels is not None for column in schema.columns)
+    return range(numbers, numbers + categories)

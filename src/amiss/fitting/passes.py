@@ -29,25 +29,36 @@ def map_reduce(
     spread: Map,
     doing: str,
 ) -> Part:
-    """Summaries are merged in the input's order, wherever they were made. `doing` names the pass for the user."""
-    tasks = list(enumerate(source.partitions))
-    whole = merged(spread(partial(_of_partition, source, summarise, merge, doing), tasks), merge)
+    """Summarise a whole source. Summaries are merged in the input's order, wherever they were made.
+
+    Args:
+        source: An input with partitions.
+        summarise: Gives a chunk's summary, or None if it has no normal row.
+        merge: Joins the summaries of an earlier part and a later one.
+        spread: Runs the partitions, here or on a cluster.
+        doing: Names the pass for the user, such as "Sampling".
+    """
+    work = partial(_summarise_partition, source, summarise, merge, doing)
+    whole = merged(spread(work, list(enumerate(source.partitions))), merge)
     if whole is None:
         raise AmissError(f"{source.name} has no normal row to learn from; check the export, and its label")
     return whole
 
 
 def merged(parts: Iterable[Part | None], merge: Callable[[Part, Part], Part]) -> Part | None:
+    """Merge the parts in order, skipping any that is None. Returns None if all are."""
     present = (part for part in parts if part is not None)
-    return None if (first := next(present, None)) is None else reduce(merge, present, first)
+    first = next(present, None)
+    if first is None:
+        return None
+    return reduce(merge, present, first)
 
 
-def _of_partition(
+def _summarise_partition(
     source: Source, summarise: Callable[[Table], Part | None], merge: Callable[[Part, Part], Part], doing: str,
     task: tuple[int, Partition],
 ) -> Part | None:  # fmt: skip
     number, partition = task
     chunks = ahead(source.chunks(partition, number * PARTITION_SPACING))
-    return merged(
-        map(summarise, ticking(chunks, f"{doing} part {number + 1} of {len(source.partitions)}, chunk")), merge
-    )
+    label = f"{doing} part {number + 1} of {len(source.partitions)}, chunk"
+    return merged(map(summarise, ticking(chunks, label)), merge)

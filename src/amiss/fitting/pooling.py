@@ -23,54 +23,59 @@ class PoolHistory:
         self._end = end
         self._plans = plans  # of a scan, whose rows are judged by models that did not see them, and so stray further
         self._interval = 0.0
-        self._groups = 0
-        self._sums = self._counts = np.empty((MOMENTS, 0))
-        self._times = np.full((MOMENTS, 2), np.nan)  # each moment's seconds and clock
+        self._group_count = 0
+        self._sums = np.empty((MOMENTS, 0))  # of the groups' sizes, for each moment and metric
+        self._counts = np.empty((MOMENTS, 0))  # of the groups that have one
+        self._seconds = np.full(MOMENTS, np.nan)
+        self._clock = np.full(MOMENTS, np.nan)
 
     def add(self, baselines: Baselines, batch: Batch, chosen: dict[Key, Ints]) -> None:
-        """These rows of groups that have learnt them."""
+        """Take in the `chosen` rows of some groups, whose baselines have learnt them."""
         if not self._interval:
             self._interval = baselines.interval
-            self._sums, self._counts = np.zeros((2, MOMENTS, len(baselines.schema.columns)))
-        for key, rows in chosen.items() if self._interval else ():
-            places = MOMENTS - 1 - np.rint((self._end - batch.rows.seconds[rows]) / self._interval).astype(np.int64)
-            is_kept = (places >= 0) & (places < MOMENTS)
-            if is_kept.any():
-                items = batch.rows[rows[is_kept]]
-                if self._plans is None:
-                    ranges = baselines.by_key[key].stream_detector.expected_ranges(items)
-                else:
-                    ranges = self._plans[key].expected_ranges(items, batch.table.positions()[rows[is_kept]])
-                self._add_sizes(places[is_kept], ranges)
-                self._times[places[is_kept]] = np.column_stack([items.seconds, items.clock])
+            self._sums = np.zeros((MOMENTS, len(baselines.schema.columns)))
+            self._counts = np.zeros_like(self._sums)
+        if not self._interval:
+            return
+        for key, rows in chosen.items():
+            moments_ago = np.rint((self._end - batch.rows.seconds[rows]) / self._interval).astype(np.int64)
+            is_recent = (moments_ago >= 0) & (moments_ago < MOMENTS)
+            if not is_recent.any():
+                continue
+            moments = MOMENTS - 1 - moments_ago[is_recent]
+            items = batch.rows[rows[is_recent]]
+            if self._plans is None:
+                ranges = baselines.by_key[key].stream_detector.expected_ranges(items)
+            else:
+                ranges = self._plans[key].expected_ranges(items, batch.table.positions()[rows[is_recent]])
+            if ranges is not None:
+                self._add_sizes(moments, ranges)
+            self._seconds[moments] = items.seconds
+            self._clock[moments] = items.clock
 
     def fitted(self, baselines: Baselines) -> Baselines:
-        """With a pool, if enough groups have enough moments in common."""
-        means = pooled(self._sums, self._counts, self._groups)
-        is_known = np.isfinite(means).any(axis=1)
-        if self._groups < MIN_GROUPS or is_known.sum() < MIN_SAMPLES:
+        """Return the baselines with a pool, if enough groups have enough moments in common."""
+        means = pooled(self._sums, self._counts, self._group_count)
+        has_mean = np.isfinite(means).any(axis=1)
+        if self._group_count < MIN_GROUPS or has_mean.sum() < MIN_SAMPLES:
             return baselines
-        seconds, clock = self._times[is_known].T.copy()
-        forecaster, _ = Forecaster.fit(means[is_known], seconds, clock, self._interval)
-        return baselines.replace(pool=PoolModel(tuple(each.name for each in baselines.schema.columns), forecaster))
+        forecaster, _ = Forecaster.fit(means[has_mean], self._seconds[has_mean], self._clock[has_mean], self._interval)
+        names = tuple(column.name for column in baselines.schema.columns)
+        return baselines.replace(pool=PoolModel(names, forecaster))
 
-    def _add_sizes(self, places: Ints, ranges: Floats | None) -> None:
-        if ranges is not None:
-            sizes = changes_of(ranges)[:, :, SIZE]
-            self._groups += 1
-            self._sums[places] += np.nan_to_num(sizes)
-            self._counts[places] += np.isfinite(sizes)
+    def _add_sizes(self, moments: Ints, ranges: Floats) -> None:
+        sizes = changes_of(ranges)[:, :, SIZE]
+        self._group_count += 1
+        self._sums[moments] += np.nan_to_num(sizes)
+        self._counts[moments] += np.isfinite(sizes)
 
 
 def with_pool(baselines: Baselines, batch: Batch, plans: Mapping[Key, FoldPlan] | None = None) -> Baselines:
-    """Of a model that has none yet, and has learnt this batch."""
-    chosen = {key: rows for key, (_, rows) in batch.groups.items() if key in baselines.by_key}
+    """Give a pool to a model of many dated series that has none yet, from a batch that it has learnt."""
     schema = baselines.schema
-    if (
-        baselines.pool
-        or len(chosen) < MIN_GROUPS
-        or not (schema.dated and schema.ordered and schema.kind.content == "series")
-    ):
+    chosen = {key: rows for key, (_, rows) in batch.groups.items() if key in baselines.by_key}
+    has_dated_series = schema.dated and schema.ordered and schema.kind.content == "series"
+    if baselines.pool or len(chosen) < MIN_GROUPS or not has_dated_series:
         return baselines
     history = PoolHistory(float(batch.rows.seconds.max()), plans)
     history.add(baselines, batch, chosen)

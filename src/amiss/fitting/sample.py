@@ -1,4 +1,8 @@
-"""A mergeable bottom-k sample of row blocks, for each group."""
+"""Sample each group of an input that is too large for memory.
+
+Each row gets a priority by hashing its position, and each group keeps its rows of lowest priority (a bottom-k sample).
+So the samples of two chunks merge into a sample of both. A stream's rows share a priority in blocks, to stay together.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,13 +16,17 @@ from amiss.io import reading
 from amiss.io.table import Table
 from amiss.schema.batch import Batch, Key
 
-SAMPLE_ROWS, GROUP_SAMPLE_ROWS = 100_000, 20_000  # without groups, and of each
-SAMPLE_CELLS, MIN_GROUP_SAMPLE_ROWS = 20_000_000, 500  # many groups share the first, down to the second
+SAMPLE_ROWS = 100_000  # of an input without groups
+GROUP_SAMPLE_ROWS = 20_000  # of each group
+SAMPLE_CELLS = 20_000_000  # of all groups together, which bounds the memory that many or wide ones take
+MIN_GROUP_SAMPLE_ROWS = 500  # that a group keeps however many there are
 BLOCK_ROWS = 2000  # of a stream, which are sampled together
 
 
 @dataclass(frozen=True)
 class Sample:
+    """Some rows of each group, with what has been counted of all the rows."""
+
     table: Table
     groups: Ints  # a hash of each row's group
     priorities: Ints  # a hash of the position of each row's block. The lowest are kept.
@@ -28,33 +36,55 @@ class Sample:
 
     @classmethod
     def of(cls, batch: Batch, is_stream: bool) -> "Sample | None":
-        """Of one chunk; None if it has no rows in any group."""
+        """Sample one chunk. Returns None if it has no rows in any group."""
         if not batch.groups:
             return None
-        groups, blocks = np.zeros((2, len(batch.table)), np.int64)
+        block_rows = BLOCK_ROWS if is_stream else 1
+        positions = batch.table.positions()
         names = np.array(["\0".join(key) for key in batch.groups], dtype=object)
-        for key, number in zip(batch.groups, pd.util.hash_array(names).view(np.int64), strict=True):
-            rows, size = batch.groups[key].rows, BLOCK_ROWS if is_stream else 1
-            groups[rows], blocks[rows] = number, batch.table.positions()[rows[np.arange(len(rows)) // size * size]]
-        counts, spans = {key: len(rows) for key, (_, rows) in batch.groups.items()}, {}
-        if is_stream and batch.times is not None:
-            spans = {key: silence.spans_of(batch.times.seconds[rows]) for key, (_, rows) in batch.groups.items()}
-        priorities = pd.util.hash_array(blocks + 1).view(np.int64)
+        groups = np.zeros(len(batch.table), np.int64)
+        block_starts = np.zeros(len(batch.table), np.int64)  # the position of the first row of each row's block
+        counts = {}
+        spans = {}
+        for key, name_hash in zip(batch.groups, pd.util.hash_array(names).view(np.int64), strict=True):
+            rows = batch.groups[key].rows
+            first_of_block = np.arange(len(rows)) // block_rows * block_rows
+            groups[rows] = name_hash
+            block_starts[rows] = positions[rows[first_of_block]]
+            counts[key] = len(rows)
+            if is_stream and batch.times is not None:
+                spans[key] = silence.spans_of(batch.times.seconds[rows])
+        priorities = pd.util.hash_array(block_starts + 1).view(np.int64)  # 0 would hash to 0
         sample = cls(batch.table, groups, priorities, counts, spans, census.census_of(batch))
-        return sample._thinned(np.sort(np.concatenate([rows for _, rows in batch.groups.values()])))
+        grouped_rows = np.sort(np.concatenate([rows for _, rows in batch.groups.values()]))
+        return sample._thinned(grouped_rows)
 
     def merged(self, other: "Sample") -> "Sample":
-        counts = self.counts | {key: count + self.counts.get(key, 0) for key, count in other.counts.items()}
-        spans = self.spans | {key: np.r_[self.spans.get(key, own[:0]), own] for key, own in other.spans.items()}
-        rows = np.r_[self.groups, other.groups], np.r_[self.priorities, other.priorities]
+        """Return the sample of both inputs, of which `other` is the later."""
+        counts = dict(self.counts)
+        for key, count in other.counts.items():
+            counts[key] = counts.get(key, 0) + count
+        spans = dict(self.spans)
+        for key, later in other.spans.items():
+            spans[key] = np.r_[spans.get(key, later[:0]), later]
         both = Sample(
-            reading.rejoined([self.table, other.table]), *rows, counts, spans, census.merged(self.levels, other.levels)
+            table=reading.rejoined([self.table, other.table]),
+            groups=np.r_[self.groups, other.groups],
+            priorities=np.r_[self.priorities, other.priorities],
+            counts=counts,
+            spans=spans,
+            levels=census.merged(self.levels, other.levels),
         )
         return both._thinned(np.arange(len(both.table)))
 
     def _thinned(self, rows: Ints) -> "Sample":
-        share = SAMPLE_CELLS // len(self.counts) // max(1, self.table.frame.shape[1])
-        most = min(SAMPLE_ROWS if () in self.counts else GROUP_SAMPLE_ROWS, max(MIN_GROUP_SAMPLE_ROWS, share))
-        order = rows[np.lexsort((self.priorities[rows], self.groups[rows]))]
-        kept = np.sort(order[pd.Series(order).groupby(self.groups[order]).cumcount().to_numpy() < most])
+        """Keep, of these rows, each group's with the lowest priorities."""
+        ordered = rows[np.lexsort((self.priorities[rows], self.groups[rows]))]
+        rank_in_group = pd.Series(ordered).groupby(self.groups[ordered]).cumcount().to_numpy()
+        kept = np.sort(ordered[rank_in_group < self._rows_per_group()])
         return replace(self, table=self.table.take(kept), groups=self.groups[kept], priorities=self.priorities[kept])
+
+    def _rows_per_group(self) -> int:
+        most = SAMPLE_ROWS if () in self.counts else GROUP_SAMPLE_ROWS
+        fair_share = SAMPLE_CELLS // len(self.counts) // max(1, self.table.frame.shape[1])
+        return min(most, max(MIN_GROUP_SAMPLE_ROWS, fair_share))

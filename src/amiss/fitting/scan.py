@@ -4,8 +4,7 @@ Detectors are planned on the input, or on a sample of a large one. The one engin
 """
 
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,8 +16,8 @@ import pandas as pd
 from amiss.alerting import silence
 from amiss.alerting.calls import Calls
 from amiss.core import parallel
-from amiss.core.arrays import Bools, Ints
-from amiss.core.formatting import counted, seconds_in
+from amiss.core.arrays import Ints
+from amiss.core.formatting import counted
 from amiss.core.progress import ticking
 from amiss.detector import MIN_SAMPLES, Detector, Items
 from amiss.engine import driver
@@ -31,6 +30,7 @@ from amiss.errors import AmissError, log
 from amiss.fitting import learning, passes, pooling, survey
 from amiss.fitting.folds import FoldPlan, FoldPlanner, FoldScorer
 from amiss.fitting.sample import Sample
+from amiss.fitting.trusted_start import TrustedStart
 from amiss.io.source import Source
 from amiss.schema import uniqueness
 from amiss.schema.batch import Batch, Key
@@ -39,9 +39,12 @@ from amiss.schema.columns import ColumnChoices
 from amiss.schema.schema import Schema
 
 Start = int | str | timedelta | None
+"""A scan's `baseline`: the number of rows or the duration at the input's start that is normal, if any is known."""
 
 
 class FoldChecker(Checker):
+    """The engine's checker, with each item sent to the detector that its group's plan names."""
+
     def __init__(self, baselines: Baselines, params: CheckParams, plans: dict[Key, FoldPlan]) -> None:
         super().__init__(baselines, params)
         self.no_baseline = f"no baseline; under {counted(MIN_SAMPLES, baselines.schema.noun)} to learn from"
@@ -50,9 +53,10 @@ class FoldChecker(Checker):
     def scorer(self, key: Key, model: GroupModel, track: Track | None) -> GroupScorer:
         return FoldScorer(self._plans[key], self.scoring_params, track)
 
-    def judge(self, key: Key, position: int) -> Detector[Items]:
+    def detector_at(self, key: Key, position: int) -> Detector[Items]:
         plan = self._plans[key]
-        return plan.detectors[int(plan.choices_for(np.array([position]))[0])]
+        (choice,) = plan.choices_for(np.array([position]))
+        return plan.detectors[int(choice)]
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class ScanSettings:
     options: Mapping[str, object]  # the method's, and the reader's
 
     def run_on(self, data: object, calls: Calls = (), with_ranges: bool = False) -> tuple[Source, driver.Run]:
+        """Return the data as a source, and the scan to run on it."""
         source, options = Source.with_options(data, self.options)
         params = CheckParams(self.rate, self.frozen, self.budget, calls=calls, with_ranges=with_ranges)
         return source, scanning(params, self.baseline, self.choices, self.method, options)
@@ -80,93 +85,100 @@ class ScanSettings:
 
     @classmethod
     def of_result(cls, result: pd.DataFrame) -> Self | None:
-        if (saved := result.attrs.get("amiss", {}).get("scan")) is None:
+        """Read the settings that a scan's result carries. Any other result has none."""
+        saved = result.attrs.get("amiss", {}).get("scan")
+        if saved is None:
             return None
         fields = json.loads(saved)
         return cls(**fields | {"choices": ColumnChoices(**fields["choices"])})
 
 
 def _plain(value: Any) -> object:
-    """An argument that JSON lacks: a duration, a NumPy number, a collection of names, or a path."""
+    """Convert an argument that JSON lacks: a duration, a NumPy number, a collection of names, or a path."""
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
-    return value.item() if isinstance(value, np.generic) else list(value) if isinstance(value, Iterable) else str(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Iterable):
+        return list(value)
+    return str(value)
 
 
 def scanning(
     params: CheckParams, baseline: Start, choices: ColumnChoices, method: str | None, options: Mapping[str, object]
 ) -> driver.Run:
+    """Make the run that scans a source."""
+
     @contextmanager
     def run(source: Source) -> Iterator[Iterator[Result]]:
         source, schema = survey.inferred(source, choices.given(method, options))
-        yield driver.results(_planned(source, Baselines(schema, method, dict(options)), params, baseline), source)
+        checker = _plan_scan(source, Baselines(schema, method, dict(options)), params, baseline)
+        yield driver.results(checker, source)
 
     return run
 
 
-def _planned(source: Source, untrained: Baselines, params: CheckParams, baseline: Start) -> FoldChecker:
-    schema, sample = untrained.schema, None
-    is_trusted = None if baseline is None else _start_of(source, schema, baseline)
-    batches = (_trusted(learning.learnable(schema, chunk), is_trusted) for chunk in source.chunks())
-    if source.partitions:
-        samples = (Sample.of(each, schema.ordered) for each in ticking(batches, "Sampling chunk"))
-        sample = passes.merged(samples, Sample.merged)
-    batch = learning.learnable(schema, sample.table) if sample else next(batches, None)
-    most = max((len(rows) for _, rows in batch.groups.values()), default=0) if batch else 0
-    if batch is None or most < MIN_SAMPLES:
-        where = ("" if baseline is None else " in its baseline") + (" for its largest group" if schema.by else "")
-        raise AmissError(f"{source.name} has {counted(most, schema.noun)}{where}; a scan needs at least {MIN_SAMPLES}")
-    untrained = untrained.replace(schema=schema.knowing(batch))
-    untrained = untrained.replace(uniqueness=uniqueness.guessed(schema, batch))
+def _plan_scan(source: Source, untrained: Baselines, params: CheckParams, baseline: Start) -> FoldChecker:
+    """Fit the detectors of each group's folds, and return the checker that judges the source by them."""
+    schema = untrained.schema
+    batch, sample = _training_data(source, schema, baseline)
+    untrained = untrained.replace(schema=schema.knowing(batch), uniqueness=uniqueness.guessed(schema, batch))
     for line in untrained.schema.describe():
         log.info(line)
-
     has_bad_cell = np.isin(np.arange(len(batch.table)), list(batch.bad_cells))
 
-    def planned(rows: Ints) -> FoldPlan:
+    def plan_group(rows: Ints) -> FoldPlan:
         is_readable = ~has_bad_cell[rows]
         if not schema.ordered and is_readable.sum() >= MIN_SAMPLES:  # or a gap would seem as common as they are
             rows = rows[is_readable]
         planner = FoldPlanner(untrained, batch.items[rows], batch.table.positions()[rows], params)
         return planner.unaided() if baseline is None else planner.trusting()
 
-    chosen, groups = {key: each for key, each in batch.groups.items() if len(each.rows) >= MIN_SAMPLES}, []
-    found = parallel.each(planned, [each.rows for each in chosen.values()], batch.size, "Scanning")
-    plans = dict(zip(chosen, found, strict=True))
-    for (key, (name, rows)), plan in zip(chosen.items(), plans.values(), strict=True):
-        usual = silence.Cadence.of(batch.rows.seconds[rows]) if schema.ordered and batch.times is not None else None
-        usual = silence.of_spans(None, usual, sample.spans[key]) if usual and sample else usual
-        if usual is not None and baseline is None:  # its longest pause must not excuse itself
-            usual = usual.replace(longest_pause=usual.second_pause)
-        groups.append(GroupModel(name, len(rows), plan.typical.method, plan.typical, usual))
+    chosen = {key: group for key, group in batch.groups.items() if len(group.rows) >= MIN_SAMPLES}
+    planned = parallel.each(plan_group, [group.rows for group in chosen.values()], batch.size, "Scanning")
+    plans = dict(zip(chosen, planned, strict=True))
+
+    groups = []
+    for key, (name, rows) in chosen.items():
+        cadence = _cadence_of(batch, key, sample, is_trusted=baseline is not None) if schema.ordered else None
+        detector = plans[key].typical
+        groups.append(GroupModel(name, len(rows), detector.method, detector, cadence))
     count = sum(sample.counts.values()) if sample else sum(len(rows) for _, rows in batch.groups.values())
     history = f"{source.name} itself" if baseline is None else f"the first {count:,} rows of {source.name}"
-    baselines = pooling.with_pool(untrained.replace(groups=tuple(groups), history=(history,)), batch, plans)
-    return FoldChecker(baselines, params, plans)
+    baselines = untrained.replace(groups=tuple(groups), history=(history,))
+    return FoldChecker(pooling.with_pool(baselines, batch, plans), params, plans)
 
 
-def _trusted(batch: Batch, is_trusted: Callable[[Batch], Bools] | None) -> Batch:
-    if is_trusted is None:
-        return batch
-    trusted = is_trusted(batch)
-    return batch.with_rows({key: rows[trusted[rows]] for key, (_, rows) in batch.groups.items() if trusted[rows].any()})
+def _training_data(source: Source, schema: Schema, baseline: Start) -> tuple[Batch, Sample | None]:
+    """Return the rows to plan on: the `baseline`, or else all. Of a large input they are a sample, also returned."""
+    trusted_start = None if baseline is None else TrustedStart.find(source, schema, baseline)
+    batches: Iterator[Batch] = (learning.learnable(schema, chunk) for chunk in source.chunks())
+    if trusted_start is not None:
+        batches = map(trusted_start.part_of, batches)
+    sample = None
+    if source.partitions:
+        samples = (Sample.of(chunk, schema.ordered) for chunk in ticking(batches, "Sampling chunk"))
+        sample = passes.merged(samples, Sample.merged)
+    batch = learning.learnable(schema, sample.table) if sample else next(batches, None)
+
+    largest = max((len(rows) for _, rows in batch.groups.values()), default=0) if batch else 0
+    if batch is None or largest < MIN_SAMPLES:
+        has = counted(largest, schema.noun)
+        if baseline is not None:
+            has += " in its baseline"
+        if schema.by:
+            has += " for its largest group"
+        raise AmissError(f"{source.name} has {has}; a scan needs at least {MIN_SAMPLES}")
+    return batch, sample
 
 
-def _start_of(source: Source, schema: Schema, baseline: int | str | timedelta) -> Callable[[Batch], Bools]:
-    """A test of which rows lie in the input's first rows in time, or in its first duration."""
-    is_count = isinstance(baseline, int | np.integer) or re.fullmatch(r"\d+", str(baseline))
-    if not is_count and schema.time is None:
-        raise AmissError(f"{source.name} has no time column, so the baseline must be a number of rows")
-    count, earliest, latest = max(0, int(str(baseline))) if is_count else 0, np.empty(0, complex), -np.inf
-    for batch in map(schema.apply, source.chunks()):
-        earliest = np.sort(np.r_[earliest, _order_of(batch)])[: count + 1]
-        latest = max(latest, _order_of(batch).real.max())
-    end = earliest[-1] if is_count else complex(earliest[0].real + seconds_in(baseline), -1)
-    if len(earliest) <= count or end.real > latest:
-        raise AmissError(f"a baseline of {baseline} is all of {source.name}; make it shorter, or leave it out")
-    return lambda batch: _order_of(batch) < end
-
-
-def _order_of(batch: Batch) -> np.ndarray:
-    """Each row's time and position as one complex number, since those sort by the first and then by the second."""
-    return np.asarray((0 if batch.times is None else batch.times.seconds) + 1j * batch.table.positions())
+def _cadence_of(batch: Batch, key: Key, sample: Sample | None, is_trusted: bool) -> silence.Cadence | None:
+    """Learn how often a stream's group has rows. Returns None if its times do not tell."""
+    if batch.times is None:
+        return None
+    cadence = silence.Cadence.of(batch.rows.seconds[batch.groups[key].rows])
+    if cadence and sample:
+        cadence = silence.of_spans(None, cadence, sample.spans[key])
+    if cadence is not None and not is_trusted:  # its longest pause must not excuse itself
+        cadence = cadence.replace(longest_pause=cadence.second_pause)
+    return cadence

@@ -14,8 +14,8 @@ from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
 from amiss.engine.params import CheckParams
 from amiss.engine.result import Result
+from amiss.fitting.marks import marks_of
 from amiss.io.table import Table
-from amiss.schema import labels
 from amiss.schema.batch import Key
 
 BUDGET = "1/week"  # looser than the default, so that what nearly pages is judged too
@@ -24,36 +24,38 @@ MAX_EXAMPLES = 200  # of a group. The oldest give way.
 
 
 def taught(baselines: Baselines, tables: Iterable[Table]) -> Baselines:
-    """With the examples that a history gives. Only a stream of metrics that has a label gives any."""
+    """Return the baselines with the examples that a history gives. Only labelled streams of metrics give any."""
     schema = baselines.schema
-    if not any(each.detector.stream_params and each.detector.stream_params.metrics for each in baselines.groups):
+    all_params = (group.detector.stream_params for group in baselines.groups)
+    if not any(params and params.metrics for params in all_params):
         return baselines
     checker = Checker(baselines.replace(pool=None), CheckParams(budget=BUDGET, with_ranges=True))
-    found: dict[Key, list[Example]] = defaultdict(list)
+    new_examples: dict[Key, list[Example]] = defaultdict(list)
     incidents: dict[int, Incident] = {}
-    real: set[int] = set()
+    true_incidents: set[int] = set()
     for table in map(schema.matched, tables):
-        label = labels.column_of(table.frame, schema)
-        if label is None:
+        is_marked = marks_of(schema, table)
+        if is_marked is None:
             return baselines
-        is_marked = labels.marked(table.frame[label], schema.normal_label)
         result = checker.process(schema.apply(table))
         incidents |= result.incidents
-        real |= _incidents_near(result, is_marked)
+        true_incidents |= _incidents_near(result, is_marked)
         for key, fault in _faults(result, is_marked):
-            found[key].append(fault)
+            new_examples[key].append(fault)
 
     for number, incident in incidents.items():
-        if number not in real and not incident.shifted:  # a lasting change is a level, and no spike to be repeated
-            found[schema.key_of(incident.group)] += incident.as_examples(is_fault=False)
+        # A lasting change is a new level, and no spike that might be repeated.
+        if number not in true_incidents and not incident.shifted:
+            new_examples[schema.key_of(incident.group)] += incident.as_examples(is_fault=False)
     groups = []
     for key, group in baselines.by_key.items():
-        groups.append(group.replace(examples=(*group.examples, *found[key])[-MAX_EXAMPLES:]))
+        all_examples = (*group.examples, *new_examples[key])
+        groups.append(group.replace(examples=all_examples[-MAX_EXAMPLES:]))
     return baselines.replace(groups=tuple(groups))
 
 
 def _incidents_near(result: Result, is_marked: Bools) -> set[int]:
-    """The numbers of the incidents that hold a marked row, or a row near one."""
+    """Return the numbers of the incidents that hold a marked row, or a row near one."""
     from scipy.ndimage import maximum_filter1d  # slow to import
 
     numbers = set()
@@ -64,7 +66,7 @@ def _incidents_near(result: Result, is_marked: Bools) -> set[int]:
 
 
 def _faults(result: Result, is_marked: Bools) -> Iterable[tuple[Key, Example]]:
-    """One for each run of marked rows in which a metric left its usual range."""
+    """Yield an example for each run of marked rows in which a metric left its usual range."""
     names = [column.name for column in result.batch.rows.columns]
     for key, rows, ranges in result.ranges:
         for start, stop in runs(is_marked[rows]):
