@@ -18,16 +18,27 @@ from amiss.engine.result import Result
 from amiss.items.rows import Column
 from amiss.schema.batch import Batch, Key
 
-# The fields of a point: its row's number in the group, its time, and how many gaps came before it; and then
-# `Scores.ranges`, or the value alone.
-ORDER, TIME, GAPS, VALUE, EXPECTED, LOW, HIGH = range(7)
+# The fields of a point. The first three are its *place*. The rest are `Scores.ranges`, or the value alone.
+ORDER = 0  # its row's number in the group
+TIME = 1
+GAPS = 2  # how many gaps came before it
+VALUE = 3
+EXPECTED = 4
+LOW = 5
+HIGH = 6
+
 GAP_INTERVALS = 4  # a longer pause breaks the line
-MIN_MARGIN, MARGIN_WINDOWS = 30, 4  # on each side of an incident: rows, or a signal's windows
-MAX_POINTS, MIN_POINTS = 1500, 30  # of one curve
+INTERVAL_ROWS = 10_000  # from which the usual interval is taken
+MIN_MARGIN = 30  # rows that are kept on each side of an incident
+MARGIN_WINDOWS = 4  # of a signal that are kept there, if that is more
+MAX_POINTS = 1500  # of one curve: more than a chart has pixels
+MIN_POINTS = 30  # that a curve keeps, however many curves there are
 ALL_POINTS = 1_500_000  # of all the groups' curves together
 
 
 class Curve(NamedTuple):
+    """One column of one group over time."""
+
     title: str
     points: Floats  # (points, fields), oldest first
     levels: tuple[str, ...] | None = None  # of a category, whose values are positions in this
@@ -50,30 +61,47 @@ class Curve(NamedTuple):
 
     def joined(self, others: Iterable["Curve"]) -> "Curve":
         """With the points of other curves of the same column."""
-        points = np.concatenate([self.points, *(each.points for each in others)])
-        return self._replace(points=points[np.unique(points[:, ORDER], return_index=True)[1]])
+        points = np.concatenate([self.points, *(other.points for other in others)])
+        _, distinct = np.unique(points[:, ORDER], return_index=True)
+        return self._replace(points=points[distinct])
 
     def thinned(self, most: int) -> "Curve":
+        """With about so many points at most, among which are its spikes."""
         rows = extremes(self.points[:, [VALUE]], _stretch_for(len(self.points), most))
         return self._replace(points=self.points[np.unique(rows)])
 
 
 @dataclass
 class _Group:
+    """What is kept of all of one group's rows."""
+
     interval: float  # the usual time between its rows
-    margin: int  # rows
+    margin: int  # rows that are shown on each side of an incident
     points: Floats  # (points, columns, fields)
-    latest: tuple[Floats, Floats]  # the places and the values of its last rows, which may lead into an incident
+    last_places: Floats  # (margin, 3): of its last rows, which may lead into an incident of the next chunk
+    last_values: Floats  # (margin, columns, fields)
     stretch: int = 1  # rows, of which `points` has the lowest and the highest
+
+    def add_coarsely(self, places: Floats, values: Floats, most: int) -> None:
+        """Append the extremes of these rows. If that would pass `most` points, the earlier ones are thinned too."""
+        stretch = max(self.stretch, _stretch_for(int(places[-1, ORDER]) + 1, most))
+        if stretch > self.stretch:
+            points_per_stretch = 2 * stretch // max(2, self.stretch)  # each old stretch left two
+            kept = extremes(self.points[:, :, VALUE], points_per_stretch)
+            self.points = np.take_along_axis(self.points, kept[:, :, None], 0)
+        self.points = np.r_[self.points, _points(places, values, stretch)]
+        self.stretch = stretch
 
 
 class Curves:
+    """Gathers the curves of a stream's chunks."""
+
     def __init__(self, columns: tuple[Column, ...], groups: int) -> None:
         self._columns = {column.name: (j, column) for j, column in enumerate(columns)}
-        self._most = int(np.clip(ALL_POINTS // max(1, groups * len(columns)), MIN_POINTS, MAX_POINTS))
+        self._most_points = int(np.clip(ALL_POINTS // max(1, groups * len(columns)), MIN_POINTS, MAX_POINTS))
         self._groups: dict[Key, _Group] = {}
-        self._levels = {j: dict[str, int]() for j, column in enumerate(columns) if column.levels is not None}
-        self._counters: set[tuple[Key, int]] = set()
+        self._level_codes = {j: dict[str, int]() for j, column in enumerate(columns) if column.levels is not None}
+        self._counters: set[tuple[Key, int]] = set()  # the columns of groups that are drawn as their rises
         self._details: dict[str, dict[int, list[Floats]]] = {}  # by an incident's name, and by column
 
     @property
@@ -81,67 +109,89 @@ class Curves:
         return list(self._groups)
 
     def add(self, result: Result, incidents: Iterable[Incident]) -> None:
-        """The next chunk, with the incidents to keep in detail."""
-        batch, verdicts, ranges, own = result.batch, result.verdicts, defaultdict(list), defaultdict(list)
+        """Take in the next chunk, with the incidents to keep in detail. The details of any other are dropped."""
+        baselines = result.baselines
+        verdicts = result.verdicts
         is_new = ~(verdicts.repeated | verdicts.late | verdicts.future)
-        for key, rows, found in result.ranges:
-            ranges[key].append((rows, found))
-        details, self._details = self._details, {}
+        incidents_of = defaultdict(list)
+        details = {}
         for incident in incidents:
-            own[result.baselines.schema.key_of(incident.group)].append(incident)
-            self._details[incident.name] = details.get(incident.name, defaultdict(list))
-        for key, (_, rows) in batch.groups.items():
-            if (model := result.baselines.by_key.get(key)) is None or not (params := model.detector.stream_params):
+            incidents_of[baselines.schema.key_of(incident.group)].append(incident)
+            details[incident.name] = self._details.get(incident.name, defaultdict(list))
+        self._details = details
+        pieces_of = defaultdict(list)
+        for key, rows, piece in result.ranges:
+            pieces_of[key].append((rows, piece))
+
+        for key, (_, rows) in result.batch.groups.items():
+            model = baselines.by_key.get(key)
+            if model is None or not model.detector.stream_params:
                 continue
-            rows, values = map(np.concatenate, zip(*ranges[key], strict=True)) if key in ranges else (rows, None)
-            if (kept := is_new[rows]).any():
-                values = values if values is None or kept.all() else values[kept]
-                self.add_rows(key, batch, rows[kept], values, own[key], params.window)
-        if result.baselines.pool is not None and result.ranges:
-            key = all_groups(result.baselines.schema.by)
+            ranges = None
+            if key in pieces_of:
+                rows, ranges = map(np.concatenate, zip(*pieces_of[key], strict=True))
+            is_kept = is_new[rows]
+            if ranges is not None and not is_kept.all():
+                ranges = ranges[is_kept]
+            if is_kept.any():
+                window = model.detector.stream_params.window
+                self.add_rows(key, result.batch, rows[is_kept], ranges, incidents_of[key], window)
+        if baselines.pool is not None and result.ranges:
+            key = all_groups(baselines.schema.by)
             times, means = _means_of_groups(result, is_new)
             if len(times):
-                self._add_points(key, times, means, own[key], window=1)
+                self._add_points(key, times, means, incidents_of[key], window=1)
 
     def add_rows(
         self, key: Key, batch: Batch, rows: Ints, ranges: Floats | None = None,
         incidents: Iterable[Incident] = (), window: int = 1,
     ) -> None:  # fmt: skip
-        """A group's next rows, oldest first, with their `Scores.ranges` if those are known."""
+        """Take in a group's next rows, oldest first, with their `Scores.ranges` if those are known."""
         self._add_points(key, times_of(batch, rows), self._values(key, batch, rows, ranges), incidents, window)
 
     def _add_points(self, key: Key, times: Floats, values: Floats, incidents: Iterable[Incident], window: int) -> None:
-        if (group := self._groups.get(key)) is None:
-            none = np.empty((0, values.shape[1], VALUE + values.shape[2])), (np.empty((0, VALUE)), values[:0])
-            group = self._groups[key] = _Group(_usual_interval(times), max(MIN_MARGIN, MARGIN_WINDOWS * window), *none)
-        group.interval = group.interval or _usual_interval(np.r_[group.latest[0][:, TIME], times])
-        places = _places(times, group.interval, group.latest[0][-1:])
+        if key not in self._groups:
+            _, columns, fields = values.shape
+            self._groups[key] = _Group(
+                interval=_usual_interval(times),
+                margin=max(MIN_MARGIN, MARGIN_WINDOWS * window),
+                points=np.empty((0, columns, VALUE + fields)),
+                last_places=np.empty((0, VALUE)),
+                last_values=values[:0],
+            )
+        group = self._groups[key]
+        if not group.interval:  # its rows so far were too few to tell
+            group.interval = _usual_interval(np.r_[group.last_places[:, TIME], times])
+        places = _places(times, group.interval, group.last_places[-1:])
+        group.add_coarsely(places, values, self._most_points)
 
-        stretch = max(group.stretch, _stretch_for(int(places[-1, ORDER]) + 1, self._most))
-        earlier = extremes(
-            group.points[:, :, VALUE], 1 if stretch == group.stretch else 2 * stretch // max(2, group.stretch)
-        )
-        group.points = np.r_[np.take_along_axis(group.points, earlier[:, :, None], 0), _points(places, values, stretch)]
-        group.stretch = stretch
-
-        if len(group.latest[0]):
-            places, values = np.r_[group.latest[0], places], np.r_[group.latest[1], values]
-        group.latest = places[-group.margin :].copy(), values[-group.margin :].copy()
+        if len(group.last_places):
+            places = np.r_[group.last_places, places]
+            values = np.r_[group.last_values, values]
+        group.last_places = places[-group.margin :].copy()
+        group.last_values = values[-group.margin :].copy()
         for incident in incidents:
-            first, last = self.around(key, *edges_of(incident))
-            near = slice(np.searchsorted(places[:, TIME], first), np.searchsorted(places[:, TIME], last, "right"))
-            if not (count := len(places[near])):
-                continue
-            for j in self._columns_for(incident, places[:, TIME], values):
-                found = _points(places[near], values[near, j : j + 1], _stretch_for(count, MAX_POINTS))
-                self._details[incident.name][j].append(found[:, 0])
+            self._add_details(key, incident, places, values)
+
+    def _add_details(self, key: Key, incident: Incident, places: Floats, values: Floats) -> None:
+        """Keep finely those of these rows that lie around an incident."""
+        times = places[:, TIME]
+        first, last = self.around(key, *edges_of(incident))
+        near = slice(np.searchsorted(times, first), np.searchsorted(times, last, "right"))
+        count = len(places[near])
+        if not count:
+            return
+        for j in self._columns_for(incident, times, values):
+            points = _points(places[near], values[near, j : j + 1], _stretch_for(count, MAX_POINTS))
+            self._details[incident.name][j].append(points[:, 0])
 
     def _columns_for(self, incident: Incident, times: Floats, values: Floats) -> list[int]:
-        """Those that it names. A fault that was missed names none, and gets those that strayed furthest."""
+        """Choose the columns that it names. A missed fault names none, and gets those that strayed furthest."""
         if incident.causes:
             return [self._columns[name][0] for name in incident.named[:MAX_PHRASES] if name in self._columns]
-        if kept := list(self._details[incident.name]):
-            return kept
+        chosen_before = list(self._details[incident.name])
+        if chosen_before:
+            return chosen_before
         start, end = edges_of(incident)
         during = values[(start <= times) & (times <= end)]
         strays = np.zeros(values.shape[1])
@@ -163,44 +213,67 @@ class Curves:
 
     def of(self, key: Key, names: Iterable[str], incidents: Iterable[Incident] = ()) -> list[Curve]:
         """The curves of the named columns that can be drawn, with all that was kept around these incidents."""
-        curves, details = [], [self._details.get(each.name, {}) for each in incidents]
-        for j, column in (self._columns[name] for name in names if name in self._columns and key in self._groups):
-            if column.is_text or (is_of_all(key) and j in self._levels):
+        if key not in self._groups:
+            return []
+        details = [self._details.get(incident.name, {}) for incident in incidents]
+        curves = []
+        for name in names:
+            if name not in self._columns:
                 continue
-            points = np.concatenate([self._groups[key].points[:, j], *(p for each in details for p in each.get(j, []))])
-            points = points[np.unique(points[:, ORDER], return_index=True)[1]]
-            unit, is_rise = f" ({column.unit})" if column.unit else "", (key, j) in self._counters
-            title = column.name + unit + (", its rise between rows" if is_rise else "")
-            title += ", the groups' mean" if is_of_all(key) else ""
-            levels = tuple(self._levels[j]) if j in self._levels else None
-            curves.append(Curve(title, points, levels, is_rise, column.measure))
+            j, column = self._columns[name]
+            is_category = j in self._level_codes
+            if column.is_text or (is_of_all(key) and is_category):  # levels have no mean
+                continue
+            fine_points = [piece for by_column in details for piece in by_column.get(j, [])]
+            points = np.concatenate([self._groups[key].points[:, j], *fine_points])
+            _, distinct = np.unique(points[:, ORDER], return_index=True)
+            is_rise = (key, j) in self._counters
+            levels = tuple(self._level_codes[j]) if is_category else None
+            curves.append(Curve(_title(column, key, is_rise), points[distinct], levels, is_rise, column.measure))
         return curves
 
     def _values(self, key: Key, batch: Batch, rows: Ints, ranges: Floats | None) -> Floats:
-        """(rows, columns, fields). Each chunk numbers the levels that training lacked in its own way."""
-        measured = batch.rows.values[rows, : len(self._columns)]  # a monitor may have added more since
-        values = measured[:, :, None] if ranges is None else ranges[:, : len(self._columns)]
+        """Return (rows, columns, fields). Each chunk numbers new levels in its own way, so they are numbered again."""
+        width = len(self._columns)  # a monitor may have added more since
+        measured = batch.rows.values[rows, :width]
+        values = measured[:, :, None] if ranges is None else ranges[:, :width]
         is_rise = ((values[:, :, 0] != measured) & ~np.isnan(measured)).any(axis=0)
         self._counters |= {(key, j) for j in np.flatnonzero(is_rise).tolist()}
-        for j, known in self._levels.items():
-            codes = [known.setdefault(level, len(known)) for level in batch.rows.columns[j].levels or ()]
+        for j, code_of in self._level_codes.items():
+            codes = [code_of.setdefault(level, len(code_of)) for level in batch.rows.columns[j].levels or ()]
             values[:, j, 0] = np.array(codes)[measured[:, j].astype(np.int64)]
         return values
 
 
+def _title(column: Column, key: Key, is_rise: bool) -> str:
+    title = column.name
+    if column.unit:
+        title += f" ({column.unit})"
+    if is_rise:
+        title += ", its rise between rows"
+    if is_of_all(key):
+        title += ", the groups' mean"
+    return title
+
+
 def _means_of_groups(result: Result, is_new: Bools) -> tuple[Floats, Floats]:
-    """The moments at which most groups have a row, and the mean of their ranges. A mean's range is the narrower."""
+    """Return the times at which most groups have a row, and the mean of their ranges, as (times, columns, fields)."""
     rows = np.concatenate([rows for _, rows, _ in result.ranges])
     ranges = np.concatenate([ranges for _, _, ranges in result.ranges])[is_new[rows]]
     seconds = result.batch.rows.seconds[rows[is_new[rows]]]
     moments = np.rint((seconds - seconds.min(initial=np.inf)) / result.baselines.interval)
-    together = pd.DataFrame(ranges.reshape(len(ranges), math.prod(ranges.shape[1:]))).groupby(moments)
-    counts = together.size().to_numpy()
-    means = together.mean().to_numpy().reshape(len(counts), *ranges.shape[1:]).copy()
+    flat_ranges = ranges.reshape(len(ranges), math.prod(ranges.shape[1:]))
+    by_moment = pd.DataFrame(flat_ranges).groupby(moments)
+    counts = by_moment.size().to_numpy()
+    means = by_moment.mean().to_numpy().reshape(len(counts), *ranges.shape[1:]).copy()
+
+    # The mean of n groups strays √n times less than one does.
     expected = means[:, :, [EXPECTED - VALUE]]
-    means[:, :, LOW - VALUE :] = expected + (means[:, :, LOW - VALUE :] - expected) / np.sqrt(counts)[:, None, None]
-    is_most = counts > len(result.baselines.groups) / 2
-    return pd.Series(seconds).groupby(moments).min().to_numpy()[is_most], means[is_most]
+    bounds = means[:, :, LOW - VALUE :]
+    means[:, :, LOW - VALUE :] = expected + (bounds - expected) / np.sqrt(counts)[:, None, None]
+    has_most_groups = counts > len(result.baselines.groups) / 2
+    times = pd.Series(seconds).groupby(moments).min().to_numpy()
+    return times[has_most_groups], means[has_most_groups]
 
 
 def times_of(batch: Batch, rows: Ints) -> Floats:
@@ -218,11 +291,14 @@ def extremes(values: Floats, stretch: int) -> Ints:
     count, columns = values.shape
     if stretch <= 2 or not count:
         return np.broadcast_to(np.arange(count)[:, None], values.shape)
-    grid = np.pad(values, ((0, -count % stretch), (0, 0)), mode="edge").reshape(-1, stretch, columns)
-    is_missing, starts = np.isnan(grid), stretch * np.arange(len(grid))[:, None]
-    lowest, highest = np.where(is_missing, np.inf, grid).argmin(1), np.where(is_missing, -np.inf, grid).argmax(1)
+    padded = np.pad(values, ((0, -count % stretch), (0, 0)), mode="edge")
+    stretches = padded.reshape(-1, stretch, columns)
+    is_missing = np.isnan(stretches)
+    starts = stretch * np.arange(len(stretches))[:, None]
+    lowest = starts + np.where(is_missing, np.inf, stretches).argmin(axis=1)
+    highest = starts + np.where(is_missing, -np.inf, stretches).argmax(axis=1)
     ends = np.broadcast_to([[0], [count - 1]], (2, columns))
-    return np.asarray(np.sort(np.r_[ends, starts + lowest, starts + highest], axis=0).clip(max=count - 1))
+    return np.asarray(np.sort(np.r_[ends, lowest, highest], axis=0).clip(max=count - 1))
 
 
 def _stretch_for(count: int, most: int) -> int:
@@ -231,18 +307,22 @@ def _stretch_for(count: int, most: int) -> int:
 
 
 def _points(places: Floats, values: Floats, stretch: int) -> Floats:
+    """Join the places and values of each column's extreme rows, as (points, columns, fields)."""
     rows = extremes(values[:, :, 0], stretch)
     return np.concatenate([places[rows], np.take_along_axis(values, rows[:, :, None], 0)], axis=2)
 
 
 def _places(times: Floats, interval: float, before: Floats | None = None) -> Floats:
-    """(rows, 3): the first fields of the points that follow on the one `before`."""
-    order, time, gaps = (-1, times[0], 0) if before is None or not len(before) else before[0]
-    is_after_gap = np.diff(times, prepend=time) > GAP_INTERVALS * interval
-    return np.column_stack([order + 1 + np.arange(len(times)), times, gaps + np.cumsum(is_after_gap)])
+    """Return (rows, 3): the places of points at these times, which follow on the one place `before`, if any."""
+    last_order, last_time, last_gaps = (-1, times[0], 0)
+    if before is not None and len(before):
+        last_order, last_time, last_gaps = before[0]
+    is_after_gap = np.diff(times, prepend=last_time) > GAP_INTERVALS * interval
+    return np.column_stack([last_order + 1 + np.arange(len(times)), times, last_gaps + np.cumsum(is_after_gap)])
 
 
 def _usual_interval(times: Floats) -> float:
-    """The upper quartile, since irregular rows often pass a few times their median."""
-    steps = np.diff(times[:10_000])
-    return float(np.quantile(steps[steps > 0], 0.75, method="lower")) if (steps > 0).any() else 0.0
+    """Return the upper quartile of the steps, or 0. Irregular rows often pass a few times their median."""
+    steps = np.diff(times[:INTERVAL_ROWS])
+    steps = steps[steps > 0]
+    return float(np.quantile(steps, 0.75, method="lower")) if len(steps) else 0.0

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -19,6 +20,12 @@ from amiss.schema.schema import Schema
 
 MAX_GROUPS = 3  # in a reason
 LARGE_NEW_SHARE = 0.04  # from none, that is a size of 0.4
+
+
+class RankedChange(NamedTuple):
+    group: Key
+    topic: int  # by which the group's `Changes` knows the column
+    change: ColumnChange
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,14 @@ class Drift:
         return pd.DataFrame(rows, columns=[*by, *ColumnChange._fields])
 
     @cached_property
-    def ranked(self) -> list[tuple[Key, int, ColumnChange]]:
+    def ranked(self) -> list[RankedChange]:
         """Those rows, each with its group and its topic."""
-        found = [(group, *each) for group, changes in self.groups.items() for each in changes.columns().items()]
-        return sorted(found, key=lambda each: (not each[2].amiss, each[2].reason == NO_CHANGE, -each[2].size))
+        rows = [
+            RankedChange(group, topic, change)
+            for group, changes in self.groups.items()
+            for topic, change in changes.columns().items()
+        ]
+        return sorted(rows, key=lambda row: (not row.change.amiss, row.change.reason == NO_CHANGE, -row.change.size))
 
     def verdict(self) -> str:
         if self.amiss:
@@ -68,6 +79,8 @@ class Drift:
 
 
 class Drifts:
+    """Gathers a tally of each group that has a profile."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.tallies: dict[Key, Tally] = {}
@@ -75,29 +88,39 @@ class Drifts:
     def add(self, baselines: Baselines, batch: Batch) -> None:
         positions = batch.table.positions()
         for key, (_, rows) in batch.groups.items():
-            if (model := baselines.by_key.get(key)) is not None and model.profile is not None:
-                traits = baselines.schema.kind.traits(batch.items[rows := rows[some_of(len(rows))]])
-                self._add(model.name, Tally.of(model.profile, traits, positions[rows]))
+            model = baselines.by_key.get(key)
+            if model is not None and model.profile is not None:
+                sampled = rows[some_of(len(rows))]
+                traits = baselines.schema.kind.traits(batch.items[sampled])
+                self._add(model.name, Tally.of(model.profile, traits, positions[sampled]))
 
     def merge(self, other: "Drifts") -> None:
         for group, tally in other.tallies.items():
             self._add(group, tally)
 
     def concluded(self, source: str) -> Drift:
-        found = {group: Changes(tally, self.schema.noun, len(self.tallies)) for group, tally in self.tallies.items()}
-        plain = [group for group, each in found.items() if each.amiss]
-        worst = plain or [group for group, each in found.items() if each.p_value <= MAX_NAMED_P]
-        worst.sort(key=lambda group: found[group].p_value)
-        reasons = [(f"in {title_of(group)}, " if group else "") + found[group].reason() for group in worst[:MAX_GROUPS]]
-        reasons += [f"and in {len(worst) - MAX_GROUPS:,} more"] if worst[MAX_GROUPS:] else []
-        p_value = min((each.p_value for each in found.values()), default=1.0)
-        return Drift(p_value, "; ".join(reasons) or NO_CHANGE, bool(plain), self.schema, found, source)
+        """Test the tallies. The reason names the groups that have drifted, or else those with a small, sure change."""
+        changes = {group: Changes(tally, self.schema.noun, len(self.tallies)) for group, tally in self.tallies.items()}
+        drifted = [group for group in changes if changes[group].amiss]
+        named = drifted or [group for group in changes if changes[group].p_value <= MAX_NAMED_P]
+        named.sort(key=lambda group: changes[group].p_value)
+        reasons = []
+        for group in named[:MAX_GROUPS]:
+            where = f"in {title_of(group)}, " if group else ""
+            reasons.append(where + changes[group].reason())
+        if len(named) > MAX_GROUPS:
+            reasons.append(f"and in {len(named) - MAX_GROUPS:,} more")
+        p_value = min((changes[group].p_value for group in changes), default=1.0)
+        return Drift(p_value, "; ".join(reasons) or NO_CHANGE, bool(drifted), self.schema, changes, source)
 
     def _add(self, group: Key, tally: Tally) -> None:
-        self.tallies[group] = self.tallies[group].merged(tally) if group in self.tallies else tally
+        if group in self.tallies:
+            tally = self.tallies[group].merged(tally)
+        self.tallies[group] = tally
 
 
 def drift_of(baselines: Baselines, source: Source) -> Drift:
+    """Compare a source's make-up with that of the model's training."""
     schema = baselines.schema
     if schema.ordered:
         raise AmissError("drift is for independent items; a stream's lasting changes are incidents, which check finds")
@@ -105,13 +128,15 @@ def drift_of(baselines: Baselines, source: Source) -> Drift:
         raise AmissError("this model is from an earlier release, and does not know its data's make-up; fit it again")
 
     def work(source: Source) -> Drift:
-        drifts, strangers, total = Drifts(schema), Counter[str](), 0
+        drifts = Drifts(schema)
+        strangers = Counter[str]()  # the rows of each group that has no baseline
+        total = 0
         for batch in map(schema.apply, source.chunks()):
             drifts.add(baselines, batch)
             total += len(batch.table)
-            strangers.update(
-                {title_of(name): len(rows) for key, (name, rows) in batch.groups.items() if key not in baselines.by_key}
-            )
+            for key, (name, rows) in batch.groups.items():
+                if key not in baselines.by_key:
+                    strangers[title_of(name)] += len(rows)
         if not drifts.tallies:
             raise AmissError(f"{source.name} has no {schema.noun} of a group with a baseline; check the input")
         return _with_strangers(drifts.concluded(source.name), strangers, total)

@@ -1,16 +1,16 @@
 """Score a model on labelled data. Every row counts as it is: there is no point adjustment."""
 
-from collections import Counter, defaultdict
+import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from amiss.alerting import budget, policy
-from amiss.alerting.outages import is_of_all
+from amiss.alerting import budget
 from amiss.alerting.tracker import Incident
-from amiss.core.arrays import Bools, Floats, Ints, runs
+from amiss.core.arrays import Bools, Floats, Ints
 from amiss.core.formatting import counted, duration, figure, percent
 from amiss.engine.baselines import Baselines
 from amiss.engine.checker import Checker
@@ -20,15 +20,13 @@ from amiss.engine.result import Result
 from amiss.errors import AmissError
 from amiss.io.table import Table
 from amiss.reporting.curves import edges_of
+from amiss.reporting.labelled_episodes import LabelledEpisodes
 from amiss.reporting.lone_alarms import episode_of
 from amiss.schema import labels
-from amiss.schema.batch import Key
-from amiss.series.time import row_seconds
+from amiss.series.time import DAY, row_seconds
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # at which a report shows whether the rate holds
-LEAD_ROWS = 5  # an incident that opens within so many rows of an abnormal one is not false
 MAX_MISSED = 200  # that a report lists
-FAULT = "fault"  # the `Incident.topic` of a labelled episode
 MAX_RANKED = 2_000_000  # normal items, and abnormal ones. Of more, an even sample gives the areas under the curves.
 
 
@@ -60,13 +58,11 @@ class Evaluation:
 
     def keeps_its_promises(self) -> bool:
         """Whether the false alarms and incidents are within twice what was asked, and what chance adds to that."""
-        counts = (
-            (self.false_alarms * self.normal, self.rate * self.normal),
-            (self.false_incidents, self.allowed_incidents),
-        )
-        return not any(found > 2 * asked + 2 * asked**0.5 + 1 for found, asked in counts)
+        too_many_alarms = _is_far_over(self.false_alarms * self.normal, self.rate * self.normal)
+        return not too_many_alarms and not _is_far_over(self.false_incidents, self.allowed_incidents)
 
     def describe(self) -> Iterator[str]:
+        """Yield the lines that the command prints."""
         yield f"labelled: {self.normal:,} normal, {self.abnormal:,} abnormal"
         if self.unjudged:
             yield f"left out, since they could not be judged: {self.unjudged:,}"
@@ -97,145 +93,176 @@ class Evaluation:
         return "\n".join(self.describe())
 
 
-@dataclass
-class Episode:
-    """A run of abnormal rows. Rows are counted within their group."""
-
-    start: int
-    stop: int
-    fault: Incident  # its times, and its positions in the input
-    delay: tuple[int, float] | None = None  # to its first alarm, in rows and in seconds
-    is_told: bool = False  # whether it holds a row of an incident
+def _is_far_over(count: float, asked: float) -> bool:
+    by_chance = 2 * math.sqrt(asked) + 1  # two standard deviations of a Poisson count, and one more for small counts
+    return count > 2 * asked + by_chance
 
 
 @dataclass
 class ClassSample:
-    """Every `stride`-th item of one class: its place in the input, its baseline p-value and its score."""
+    """One in `stride` of a class's items, as (items, 3): position in the input, baseline p-value and score."""
 
     items: Floats = field(default_factory=lambda: np.empty((0, 3)))
     stride: int = 1
 
     def add(self, items: Floats) -> None:
-        self.items = np.r_[self.items, items]
-        while len(kept := self.items[pd.util.hash_array(self.items[:, 0]) % self.stride == 0]) > MAX_RANKED:
+        items = np.r_[self.items, items]
+        hashes = pd.util.hash_array(items[:, 0])
+        while np.count_nonzero(hashes % self.stride == 0) > MAX_RANKED:
             self.stride *= 2
-        self.items = kept
+        self.items = items[hashes % self.stride == 0]
 
 
 class Evaluator:
     """Gathers the figures from one result, or from those of a long input's chunks."""
 
     def __init__(self, baselines: Baselines, label: str | None, params: CheckParams, for_report: bool = False) -> None:
-        self._schema, self._label, self._rate, self._budget = baselines.schema, label, params.rate, params.budget
-        self._watched = 0.0  # seconds, of all the groups together
-        self._normal: str | None = None  # the label's value for a normal item
+        self._schema = baselines.schema
+        self._label = label
+        self._normal_value: str | None = None  # of the label
+        self._rate = params.rate
+        self._budget = params.budget
+
         # A stream adapts, and steers towards its rate. So its baseline score and other rates take checks of their own.
-        adapts = baselines.schema.ordered and not params.frozen
-        self._frozen = Checker(baselines, replace(params, frozen=True, with_ranges=False)) if adapts else None
-        others = [rate for rate in RATES if adapts and for_report and max(rate, MIN_RATE) != max(params.rate, MIN_RATE)]
-        self._at_rates = {rate: Checker(baselines, replace(params, rate=rate, with_ranges=False)) for rate in others}
+        self._frozen_checker: Checker | None = None
+        self._checkers_at: dict[float, Checker] = {}
+        if baselines.schema.ordered and not params.frozen:
+            self._frozen_checker = Checker(baselines, replace(params, frozen=True, with_ranges=False))
+            for rate in RATES:
+                steers_alike = max(rate, MIN_RATE) == max(params.rate, MIN_RATE)
+                if for_report and not steers_alike:
+                    self._checkers_at[rate] = Checker(baselines, replace(params, rate=rate, with_ranges=False))
+
         self._counts = Counter[tuple[bool, str | float]]()  # by whether they are abnormal, and by what was found
-        self._ranked = {False: ClassSample(), True: ClassSample()}
-        self._episodes, self._rows = defaultdict[Key, list[Episode]](list), Counter[Key]()
-        self._incidents, self._true_incidents = set[int](), set[int]()
-        self._start, self._end = np.inf, -np.inf
-        self._episode_count = 0
+        self._ranked = {False: ClassSample(), True: ClassSample()}  # by whether they are abnormal
         self._unjudged = 0
         self._missed_items: list[Incident] = []
+        self._labelled = LabelledEpisodes(params.rate, bool(baselines.schema.dated))
+        self._watched_seconds = 0.0  # of all the groups together
+        self._start = np.inf  # of the input, in seconds
+        self._end = -np.inf
 
     def add(self, result: Result) -> None:
-        verdicts, batch = result.verdicts, result.batch
-        abnormal, alarms = self._abnormal(batch.table), verdicts.p_values <= self._rate
-        baseline = self._frozen.process(batch).verdicts if self._frozen else verdicts
-        found: dict[str | float, Bools] = {
-            "alarm": alarms,
-            "shifted": verdicts.shifted,
-            "amiss": alarms | verdicts.shifted,
-        }
-        for rate in RATES:
-            found[rate] = (
-                self._at_rates[rate].process(batch) if rate in self._at_rates else result
-            ).verdicts.p_values <= rate
+        verdicts = result.verdicts
+        batch = result.batch
+        is_abnormal = self._abnormal(batch.table)
         is_counted = ~verdicts.repeated & ~verdicts.unjudged
         self._unjudged += int(verdicts.unjudged.sum())
-        for is_abnormal, ranked in self._ranked.items():
-            own = (abnormal == is_abnormal) & is_counted
-            self._counts.update(
-                {(is_abnormal, name): int(mask[own].sum()) for name, mask in (found | {"all": own}).items()}
-            )
-            ranked.add(np.c_[batch.table.positions(), baseline.p_values, baseline.scores][own])
-        seconds = np.full(len(alarms), np.nan)
-        if batch.times is not None and not np.isnan(batch.times.clock[0]):
+        self._count_findings(result, is_abnormal, is_counted)
+
+        seconds = np.full(len(batch.table), np.nan)
+        if batch.times is not None and not np.isnan(batch.times.clock[0]):  # its times are dates
             seconds = batch.times.seconds
-            self._start, self._end = seconds.min(initial=self._start), seconds.max(initial=self._end)
+            self._start = seconds.min(initial=self._start)
+            self._end = seconds.max(initial=self._end)
         if not self._schema.ordered:
-            self._add_missed_items(result, abnormal & ~alarms & is_counted)
-        is_told = verdicts.incidents > 0
-        for incident in result.incidents.values():
-            if is_of_all(incident.group):  # it shows on one row of each moment, and is of them all
-                is_during = (incident.start <= seconds) & (seconds <= incident.end)
-                is_told |= is_during
-                self._true_incidents |= {incident.number} if abnormal[is_during].any() else set()
-        for key, (_, rows) in batch.groups.items() if self._schema.ordered else ():
-            rows = rows[is_counted[rows]]
-            self._add_incidents(key, abnormal[rows], verdicts.incidents[rows], verdicts.marks[rows])
-            self._add_episodes(key, result, rows, abnormal[rows], is_told[rows])
-            if (model := result.baselines.by_key.get(key)) and (params := model.detector.stream_params):
-                self._watched += len(rows) * row_seconds(params.interval)
-            self._rows[key] += len(rows)
+            self._add_missed_items(result, is_abnormal & is_counted & ~(verdicts.p_values <= self._rate))
+            return
+        self._labelled.add(result, is_abnormal, is_counted, seconds)
+        for key, (_, rows) in batch.groups.items():
+            model = result.baselines.by_key.get(key)
+            if model and model.detector.stream_params:
+                interval = row_seconds(model.detector.stream_params.interval)
+                self._watched_seconds += int(is_counted[rows].sum()) * interval
 
     def figures(self) -> Evaluation:
-        from sklearn.metrics import average_precision_score, roc_auc_score
+        """Work out the figures of all that has been added."""
+        from sklearn.metrics import average_precision_score, roc_auc_score  # slow to import
 
-        normal, abnormal, areas = self._counts[False, "all"], self._counts[True, "all"], [np.nan, np.nan]
+        normal = self._counts[False, "all"]
+        abnormal = self._counts[True, "all"]
+        auroc = average_precision = np.nan
         if normal and abnormal:
-            truth, ranks, weights = self.ranking()
-            areas = [
-                float(area(truth, ranks, sample_weight=weights)) for area in (roc_auc_score, average_precision_score)
-            ]
-        episodes = [episode for each in self._episodes.values() for episode in each]
+            is_abnormal, ranks, weights = self.ranking()
+            auroc = float(roc_auc_score(is_abnormal, ranks, sample_weight=weights))
+            average_precision = float(average_precision_score(is_abnormal, ranks, sample_weight=weights))
+        episodes = self._labelled.episodes
         delays = [episode.delay for episode in episodes if episode.delay]
-        delay_rows, delay_seconds = np.median(delays, axis=0).tolist() if delays else (np.nan, np.nan)
-        false, days = len(self.false_incidents), (self._end - self._start) / 86400
+        delay_rows = delay_seconds = np.nan
+        if delays:
+            delay_rows, delay_seconds = np.median(delays, axis=0).tolist()
+        false_incidents = len(self.false_incidents)
+        days = (self._end - self._start) / DAY
         return Evaluation(
-            self._rate, normal, abnormal, areas[0], areas[1],
-            self.share(False, "alarm"), self.share(False, "shifted"), self.share(False, "amiss"),
-            self.share(True, "alarm"), self.share(True, "amiss"), self._schema.ordered,
-            len(episodes), len(delays), delay_rows, delay_seconds, false, false / days if days > 0 else np.nan,
-            sum(episode.is_told for episode in episodes), self._budget, self._watched * budget.per_second(self._budget),
-            self._unjudged,
-        )  # fmt: skip
+            rate=self._rate,
+            normal=normal,
+            abnormal=abnormal,
+            auroc=auroc,
+            average_precision=average_precision,
+            false_alarms=self.share(False, "alarm"),
+            normal_shifted=self.share(False, "shifted"),
+            normal_amiss=self.share(False, "amiss"),
+            caught=self.share(True, "alarm"),
+            abnormal_amiss=self.share(True, "amiss"),
+            is_stream=self._schema.ordered,
+            episodes=len(episodes),
+            episodes_caught=len(delays),
+            delay_rows=delay_rows,
+            delay_seconds=delay_seconds,
+            false_incidents=false_incidents,
+            false_incidents_a_day=false_incidents / days if days > 0 else np.nan,
+            episodes_told=sum(episode.is_told for episode in episodes),
+            budget=self._budget,
+            allowed_incidents=self._watched_seconds * budget.per_second(self._budget),
+            unjudged=self._unjudged,
+        )
 
     @property
     def missed(self) -> list[Incident]:
         """The first labelled faults that no incident has met; or of independent items, that did not alarm."""
-        untold = [each.fault for own in self._episodes.values() for each in own if not each.is_told]
+        untold = [episode.fault for episode in self._labelled.episodes if not episode.is_told]
         return self._missed_items or sorted(untold, key=edges_of)[:MAX_MISSED]
 
     @property
     def missed_count(self) -> int:
         if not self._schema.ordered:
             return self._counts[True, "all"] - self._counts[True, "alarm"]
-        return sum(not each.is_told for own in self._episodes.values() for each in own)
+        return sum(not episode.is_told for episode in self._labelled.episodes)
 
     @property
     def false_incidents(self) -> set[int]:
-        return self._incidents - self._true_incidents
+        return self._labelled.false_incidents
 
     def share(self, abnormal: bool, finding: str | float) -> float:
-        """Of the abnormal items or the normal ones: those with a finding, or that alarm at one of the `RATES`."""
+        """Return the share of the abnormal or the normal items that have a finding, or alarm at one of the `RATES`."""
         return self._counts[abnormal, finding] / (self._counts[abnormal, "all"] or np.nan)
 
     def ranking(self) -> tuple[Bools, Ints, Ints]:
-        """Which items are abnormal, their ranks, and how many each stands for."""
-        items = [each.items for each in self._ranked.values()]
-        sizes = list(map(len, items))
-        _, p_values, scores = np.concatenate(items).T  # scores of different groups do not compare, but p-values do
-        # Complex numbers sort by their real part first: so by falling p-value, and then by score.
-        ranks = np.unique(1j * scores - p_values, return_inverse=True)[1]
-        return np.repeat([False, True], sizes), ranks, np.repeat([each.stride for each in self._ranked.values()], sizes)
+        """Return which of the sampled items are abnormal, their ranks, and how many items each stands for."""
+        samples = [self._ranked[False], self._ranked[True]]
+        sizes = [len(sample.items) for sample in samples]
+        _, p_values, scores = np.concatenate([sample.items for sample in samples]).T
+        # Scores of different groups do not compare, but p-values do. Complex numbers sort by their real part first:
+        # so by falling p-value, and then by score.
+        _, ranks = np.unique(1j * scores - p_values, return_inverse=True)
+        weights = np.repeat([sample.stride for sample in samples], sizes)
+        return np.repeat([False, True], sizes), ranks, weights
+
+    def _count_findings(self, result: Result, is_abnormal: Bools, is_counted: Bools) -> None:
+        """Count each class's alarms at every rate, and sample its baseline scores."""
+        batch = result.batch
+        verdicts = result.verdicts
+        is_alarm = verdicts.p_values <= self._rate
+        findings: dict[str | float, Bools] = {
+            "all": is_counted,
+            "alarm": is_alarm,
+            "shifted": verdicts.shifted,
+            "amiss": is_alarm | verdicts.shifted,
+        }
+        baseline = self._frozen_checker.process(batch).verdicts if self._frozen_checker else verdicts
+        for rate in RATES:
+            at_rate = self._checkers_at[rate].process(batch).verdicts if rate in self._checkers_at else verdicts
+            findings[rate] = at_rate.p_values <= rate
+
+        items = np.c_[batch.table.positions(), baseline.p_values, baseline.scores]
+        for abnormal, sample in self._ranked.items():
+            is_in_class = (is_abnormal == abnormal) & is_counted
+            sample.add(items[is_in_class])
+            for name, has_finding in findings.items():
+                self._counts[abnormal, name] += int(has_finding[is_in_class].sum())
 
     def _abnormal(self, table: Table) -> Bools:
+        """Return which rows the label marks. Its column and its normal value are settled as early as they can be."""
         schema = self._schema
         name = labels.column_of(table.frame, schema) if self._label is None else table.find(self._label)
         if name is None:
@@ -244,45 +271,13 @@ class Evaluator:
             raise AmissError(
                 f"the model learnt from {name!r}, so that cannot be the label; fit again with --label {name}"
             )
-        self._normal = self._normal or (schema.normal_label if name == schema.label else None)
-        self._label, column = name, table.frame[name]
-        if self._normal is None and column.nunique(dropna=False) > 1:  # a later chunk may be mostly abnormal
-            self._normal = labels.normal_value(column)
-        return labels.marked(column, self._normal)
-
-    def _add_incidents(self, key: Key, abnormal: Bools, numbers: Ints, marks: Ints) -> None:
-        """An incident is true if it holds an abnormal row, or opens just after one."""
-        rows, earlier = self._rows[key] + np.arange(len(abnormal)), self._episodes[key]
-        last_abnormal = np.maximum.accumulate(np.where(abnormal, rows, earlier[-1].stop - 1 if earlier else -np.inf))
-        is_true = abnormal | ((marks == policy.OPENS) & (rows - last_abnormal < LEAD_ROWS))
-        self._incidents |= set(numbers[numbers > 0].tolist())
-        self._true_incidents |= set(numbers[is_true].tolist())
-
-    def _add_episodes(self, key: Key, result: Result, rows: Ints, abnormal: Bools, is_told: Bools) -> None:
-        """Of a group's next `rows`. The two masks are of those alone."""
-        batch = result.batch
-        episodes = self._episodes[key]
-        offset = self._rows[key]
-        alarms = result.verdicts.p_values[rows] <= self._rate
-        seconds = np.full(len(rows), np.nan) if batch.times is None else batch.times.seconds[rows]
-        positions = batch.table.positions()[rows]
-        for start, stop in runs(abnormal):
-            if not episodes or episodes[-1].stop < offset + start:
-                self._episode_count += 1
-                fault = Incident(self._episode_count, batch.groups[key].name, float(seconds[start]), topic=FAULT)
-                fault.first = int(positions[start])
-                episodes.append(Episode(offset + start, offset + stop, fault))
-            episode = episodes[-1]
-            episode.stop = offset + stop
-            episode.fault.end = float(seconds[stop - 1])
-            episode.fault.last = int(positions[stop - 1])
-            episode.fault.rows = episode.stop - episode.start
-            episode.fault.p_value = min(episode.fault.p_value, float(result.verdicts.p_values[rows[start:stop]].min()))
-            episode.is_told |= bool(is_told[start:stop].any())
-            if episode.delay is None and alarms[start:stop].any():
-                first = start + int(alarms[start:stop].argmax())
-                waited = seconds[first] - episode.fault.start if self._schema.dated else np.nan
-                episode.delay = offset + first - episode.start, waited
+        self._label = name
+        column = table.frame[name]
+        if not self._normal_value:
+            self._normal_value = schema.normal_label if name == schema.label else None
+        if self._normal_value is None and column.nunique(dropna=False) > 1:  # a later chunk may be mostly abnormal
+            self._normal_value = labels.normal_value(column)
+        return labels.marked(column, self._normal_value)
 
     def _add_missed_items(self, result: Result, is_missed: Bools) -> None:
         positions = result.batch.table.positions()

@@ -12,9 +12,11 @@ from amiss.io import reading
 from amiss.reporting.curves import Curves, times_of
 from amiss.reporting.summary import Summary
 
-MAX_INCIDENTS, MAX_ALARMS = 1000, 200  # that a report lists
-SAMPLE_CELLS = 2_000_000
-STRANGEST_ROWS = 20_000
+MAX_INCIDENTS = 1000  # that a report lists
+MAX_ALARMS = 200  # of lone items, that it lists
+SAMPLE_CELLS = 2_000_000  # in the even sample, which bounds its memory
+MIN_ROW_CELLS = 10  # that a row counts as, since its verdict takes room too
+STRANGEST_ROWS = 20_000  # that are kept besides the sample
 
 
 class Excerpt:
@@ -23,13 +25,16 @@ class Excerpt:
     result: Result  # the items that were kept; of a stream of measurements, just the first chunk
 
     def __init__(self, summary: Summary) -> None:
-        self.summary, self._stride, self._chunks = summary, 1, 0
+        self.summary = summary
+        self._stride = 1  # the even sample holds one row in so many
+        self._is_empty = True
         self.gathered = summary.presenter.gatherer()
         self.curves = Curves((), 0)
         self.listed: list[Incident] = []
         self.missed: list[Incident] = []  # labelled faults
         self.places: dict[int, tuple[str, str, int]] = {}  # by position: where an episode's first or last row is
-        self.first, self.last = np.inf, -np.inf  # of the input, on its time axis
+        self.first = np.inf  # of the input, on its time axis
+        self.last = -np.inf
 
     @property
     def drawn(self) -> list[Incident]:
@@ -40,38 +45,56 @@ class Excerpt:
         return np.asarray(pd.util.hash_array(positions) % self._stride == 0)
 
     def add(self, result: Result, missed: list[Incident]) -> None:
-        batch, schema, incidents = result.batch, result.baselines.schema, self.summary.incidents[:MAX_INCIDENTS]
+        """Take in the next chunk's result, and the labelled faults that have been missed so far."""
+        batch = result.batch
+        schema = result.baselines.schema
+        incidents = self.summary.incidents[:MAX_INCIDENTS]
         self.listed = [*incidents, *self.summary.alarmed[:MAX_ALARMS]]
         self.missed = missed
-        positions = batch.table.positions()
-        edges = [position for each in (*result.incidents.values(), *self.drawn) for position in (each.first, each.last)]
-        for row in np.flatnonzero(np.isin(positions, edges)).tolist():
-            self.places[int(positions[row])] = batch.table.locate(row)
+        self._note_places(result)
         times = times_of(batch, np.flatnonzero(~result.verdicts.future))
-        self.first, self.last = np.fmin.reduce(times, initial=self.first), np.fmax.reduce(times, initial=self.last)
+        self.first = np.fmin.reduce(times, initial=self.first)
+        self.last = np.fmax.reduce(times, initial=self.last)
         if self.gathered is not None:
             self.gathered.add(result)
 
-        if not self._chunks:
-            self.result, self.curves = replace(result, ranges=[]), Curves(schema.columns, len(result.baselines.groups))
+        if self._is_empty:
+            self.result = replace(result, ranges=[])
+            self.curves = Curves(schema.columns, len(result.baselines.groups))
+            self._is_empty = False
         elif schema.tells_items:
             self.result = self._joined(result)
         if not schema.tells_items:
             self.curves.add(result, [*incidents, *missed])
-        self._chunks += 1
 
-    def _joined(self, result: Result) -> Result:
-        parts = [(each, self._wanted(each)) for each in (self.result, result)]
-        table = reading.rejoined([each.batch.table.take(rows) for each, rows in parts])
-        columns = zip(*([column[rows] for column in each.verdicts] for each, rows in parts), strict=True)
-        batch = result.baselines.schema.apply(table)
-        return replace(result, batch=batch, verdicts=Verdicts(*map(np.concatenate, columns)))
-
-    def _wanted(self, result: Result) -> Ints:
+    def _note_places(self, result: Result) -> None:
+        """Note the file and line of each episode's first and last rows, while their chunk is at hand."""
         table = result.batch.table
         positions = table.positions()
-        while self.summary.rows * max(10, table.frame.shape[1]) > SAMPLE_CELLS * self._stride:
+        episodes = (*result.incidents.values(), *self.drawn)
+        edges = [position for episode in episodes for position in (episode.first, episode.last)]
+        for row in np.flatnonzero(np.isin(positions, edges)).tolist():
+            self.places[int(positions[row])] = table.locate(row)
+
+    def _joined(self, result: Result) -> Result:
+        """Return one result of the rows worth keeping, among those kept so far and those of the next chunk."""
+        kept = self.result
+        old_rows = self._wanted(kept)
+        new_rows = self._wanted(result)
+        table = reading.rejoined([kept.batch.table.take(old_rows), result.batch.table.take(new_rows)])
+        columns = [
+            np.concatenate([old[old_rows], new[new_rows]])
+            for old, new in zip(kept.verdicts, result.verdicts, strict=True)
+        ]
+        return replace(result, batch=result.baselines.schema.apply(table), verdicts=Verdicts._make(columns))
+
+    def _wanted(self, result: Result) -> Ints:
+        """Return the rows worth keeping: those of the even sample, each episode's worst, and the strangest."""
+        table = result.batch.table
+        positions = table.positions()
+        cells = self.summary.rows * max(MIN_ROW_CELLS, table.frame.shape[1])
+        while cells > SAMPLE_CELLS * self._stride:
             self._stride *= 2
-        is_wanted = self.is_sampled(positions) | np.isin(positions, [each.worst_position for each in self.drawn])
+        is_wanted = self.is_sampled(positions) | np.isin(positions, [episode.worst_position for episode in self.drawn])
         is_wanted[np.argsort(result.verdicts.p_values, kind="stable")[:STRANGEST_ROWS]] = True
         return np.flatnonzero(is_wanted)

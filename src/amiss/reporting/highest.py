@@ -56,11 +56,18 @@ class Highest:
         return self._alarm is None or score > self._alarm.score
 
     def _alarm_at(self, result: Result, row: int) -> ScoredAlarm:
-        verdicts, batch = result.verdicts, result.batch
+        verdicts = result.verdicts
+        batch = result.batch
         position = int(batch.table.positions()[row])
         places = [title_of(name) for name, rows in batch.groups.values() if name and row in rows]
         if self._is_stream and batch.times is not None:
             places.append(moment(batch.times.display(float(batch.times.seconds[row]))))
         phrase = f"row {position}" + (f" ({', '.join(places)})" if places else "")
-        why = verdicts.reasons[row], verdicts.causes[row], int(verdicts.incidents[row])
-        return ScoredAlarm(float(verdicts.scores[row]), position, phrase, *why)
+        return ScoredAlarm(
+            score=float(verdicts.scores[row]),
+            position=position,
+            phrase=phrase,
+            reason=verdicts.reasons[row],
+            cause=verdicts.causes[row],
+            incident=int(verdicts.incidents[row]),
+        )

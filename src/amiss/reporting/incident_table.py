@@ -10,7 +10,8 @@ from amiss.errors import AmissError
 from amiss.io.values import cells, times
 from amiss.schema.schema import Schema
 
-NEEDED = {"row", "amiss", "incident", "cause", "reason", "p_value", "shifted"}
+NEEDED = {"row", "amiss", "incident", "cause", "reason", "p_value", "shifted"}  # columns of a result
+INTERVAL_ROWS = 1000  # of one group, from which the usual interval is taken
 
 
 def incidents(result: pd.DataFrame) -> pd.DataFrame:
@@ -40,21 +41,24 @@ def incidents(result: pd.DataFrame) -> pd.DataFrame:
     time, by = _roles(result, rows, carried)
     # Overlapping checks hold some rows twice. A log's events may share a time and a p-value, but not a message too.
     rows = rows.drop_duplicates([time, *by, "incident", "p_value", *_message_column(result)])
-    each = rows.sort_values(time, kind="stable").groupby("incident")
-    table = each[by].first().assign(start=each[time].first(), end=each[time].last(), rows=each.size())
-    reason = "incident_reason" if "incident_reason" in rows else "reason"
+    by_incident = rows.sort_values(time, kind="stable").groupby("incident")
+    table = by_incident[by].first()
     table = table.assign(
-        cause=each["cause"].agg(lambda causes: causes.value_counts(sort=False).idxmax()),
-        reason=each[reason].last(),
-        severity=each["incident_severity"].max() if "incident_severity" in rows else np.nan,
-        p_value=each["p_value"].min(),
-        shifted=each["shifted"].any(),
-        first_row=each["row"].first(),
-        last_row=each["row"].last(),
+        start=by_incident[time].first(),
+        end=by_incident[time].last(),
+        rows=by_incident.size(),
+        cause=by_incident["cause"].agg(lambda causes: causes.value_counts(sort=False).idxmax()),
+        reason=by_incident["incident_reason" if "incident_reason" in rows else "reason"].last(),
+        severity=by_incident["incident_severity"].max() if "incident_severity" in rows else np.nan,
+        p_value=by_incident["p_value"].min(),
+        shifted=by_incident["shifted"].any(),
+        first_row=by_incident["row"].first(),
+        last_row=by_incident["row"].last(),
     ).reset_index()
-    is_of_all = table["reason"].astype(str).str.match(rf"[\d,]+ \w+{outages.TOGETHER}") if by else pd.Series(dtype=bool)
-    if is_of_all.any():
-        table[by] = table[by].astype(object).mask(is_of_all, outages.EVERY_GROUP)
+    if by:  # an incident of all groups shows on the rows of any, so only its reason tells it
+        is_of_all = table["reason"].astype(str).str.match(rf"[\d,]+ \w+{outages.TOGETHER}")
+        if is_of_all.any():
+            table[by] = table[by].astype(object).mask(is_of_all, outages.EVERY_GROUP)
     return table.assign(outage=_outages(table, result, time, by))
 
 
@@ -65,32 +69,39 @@ def _message_column(result: pd.DataFrame) -> list[str]:
 
 
 def _outages(table: pd.DataFrame, result: pd.DataFrame, time: str, by: list[str]) -> pd.Series:
+    """Return the number of each incident's outage, if it has one. Only groups with dates have outages."""
     numbers = pd.Series(pd.NA, table.index, "Int64")
-    if by and len(table) > 1 and time != "row" and not cells.is_numeric(table["start"]):
+    if not by or len(table) < 2 or time == "row" or cells.is_numeric(table["start"]):
+        return numbers
+    is_first_group = (result[by] == result[by].iloc[0]).all(axis=1)
+    steps = np.diff(np.unique(_seconds(result[is_first_group][time][:INTERVAL_ROWS])))
+    interval = float(np.median(steps)) if len(steps) else 0.0
+    length = float(np.ptp(_seconds(result[time].dropna())))
+    fleet = outages.Fleet(len(result[by].drop_duplicates()), outages.gap_for(interval), length)
 
-        def seconds(column: pd.Series) -> Floats:
-            return np.asarray((pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
-
-        own = result[(result[by] == result[by].iloc[0]).all(axis=1)][time][:1000]
-        gaps = np.diff(np.unique(seconds(own)))
-        gap = outages.gap_for(float(np.median(gaps)) if len(gaps) else 0.0)
-        fleet = outages.Fleet(len(result[by].drop_duplicates()), gap, float(np.ptp(seconds(result[time].dropna()))))
-        groups = list(table[by].itertuples(index=False))
-        starts = np.where(list(map(outages.is_of_all, groups)), np.nan, seconds(table["start"]))
-        onsets = list(map(outages.Onset, starts.tolist(), groups, table["severity"].fillna(0)))
-        for number, members in enumerate(outages.together(onsets, fleet), 1):
-            numbers.iloc[members] = number
+    groups = list(table[by].itertuples(index=False))
+    starts = np.where(list(map(outages.is_of_all, groups)), np.nan, _seconds(table["start"]))
+    onsets = list(map(outages.Onset, starts.tolist(), groups, table["severity"].fillna(0)))
+    for number, members in enumerate(outages.together(onsets, fleet), 1):
+        numbers.iloc[members] = number
     return numbers
 
 
+def _seconds(dates: pd.Series) -> Floats:
+    return np.asarray((pd.to_datetime(dates, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+
+
 def _roles(result: pd.DataFrame, rows: pd.DataFrame, carried: list[str]) -> tuple[str, list[str]]:
-    """The time column and the group's. A frame that has lost its `attrs` in a file shows them by its values."""
-    if (schema := Schema.of_result(result)) is not None:
+    """Name the time column and the group's. A frame that has lost its `attrs` in a file shows them by its values."""
+    schema = Schema.of_result(result)
+    if schema is not None:
         time = carried_name(schema.time or "")
-        return time if time in carried else "row", list(map(carried_name, schema.by))
-    is_shared = (rows.groupby("incident")[carried].nunique() <= 1).all() & (
-        result[carried].nunique() <= len(result) / 2
-    )
+        if time not in carried:
+            time = "row"
+        return time, list(map(carried_name, schema.by))
+    is_constant_in_incidents = (rows.groupby("incident")[carried].nunique() <= 1).all()
+    repeats_values = result[carried].nunique() <= len(result) / 2  # as an id would not
+    is_shared = is_constant_in_incidents & repeats_values
     by = [name for name in carried if is_shared[name]]
     if carried and times.is_time(carried[0], result[carried[0]]):
         return carried[0], [name for name in by if name != carried[0]]

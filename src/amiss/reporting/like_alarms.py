@@ -14,15 +14,16 @@ from amiss.engine.result import Result
 from amiss.items.rows import Column, Rows
 from amiss.schema.batch import title_of
 
-MIN_ALIKE = 3  # alarms for one value,
-MOSTLY = 0.8  # which are at least this share of the rows that have it,
-LEADING = 1 / 3  # and of its column's other sure alarms
+MIN_ALIKE = 3  # alarms with one value, for a line on that value
+MIN_ALARMING_SHARE = 0.8  # of the rows that have the value must alarm
+MIN_LEADING_SHARE = 1 / 3  # of its column's sure alarms that no other line has told must have it
 MIN_VARIOUS = 5  # sure alarms, for a line on a column's various values
 FALSE_SHARE = 0.1  # of the alarms that count as sure
 CAUTION = 5  # times fewer, among various values, which have nothing else in common
 MIN_SHARED = 10  # rows, from which another column's one value in them all is named too
 MAX_VALUES = 5  # of one column
-MAX_QUOTED, MAX_TEXTS = 3, 1000  # unreadable cells of a column that are shown, and counted apart
+MAX_QUOTED = 3  # unreadable cells of a column that are shown
+MAX_TEXTS = 1000  # different such cells that are counted
 
 Sort = Literal["value", "various", "unreadable"]
 
@@ -63,16 +64,18 @@ class Likeness:
 
 
 class LikeAlarms:
+    """Gathers the likenesses of an input's chunks."""
+
     def __init__(self) -> None:
         self._found: dict[tuple[str, Sort, str], Likeness] = {}
 
     @property
     def found(self) -> list[Likeness]:
         """The commonest first."""
-        return sorted(self._found.values(), key=lambda each: -each.rows)
+        return sorted(self._found.values(), key=lambda likeness: -likeness.rows)
 
     def add(self, result: Result) -> Bools:
-        """Returns the rows that need no line of their own. The strangest of each likeness keeps one."""
+        """Take in a result, and return which rows need no line of their own. Each likeness's strangest keeps one."""
         is_told = np.zeros(len(result.batch.table), bool)
         if not isinstance(result.batch.items, Rows):
             return is_told
@@ -83,8 +86,9 @@ class LikeAlarms:
             likeness.rows = len(rows)
             is_member = np.zeros(len(is_told), bool)
             is_member[rows] = True
-            groups = result.batch.groups.values()
-            likeness.groups = dict.fromkeys(title_of(name) for name, own in groups if name and is_member[own].any())
+            for name, group_rows in result.batch.groups.values():
+                if name and is_member[group_rows].any():
+                    likeness.groups[title_of(name)] = None
             is_told[np.delete(rows, result.verdicts.scores[rows].argmax())] = True
             self._take(likeness)
         return is_told
@@ -94,12 +98,15 @@ class LikeAlarms:
             self._take(likeness)
 
     def _take(self, likeness: Likeness) -> None:
-        known = self._found.setdefault((likeness.column.name, likeness.sort, likeness.value), likeness)
-        if known is not likeness:
-            known.merge(likeness)
+        key = (likeness.column.name, likeness.sort, likeness.value)
+        if key in self._found:
+            self._found[key].merge(likeness)
+        else:
+            self._found[key] = likeness
 
 
 def _unreadable(result: Result) -> list[tuple[Likeness, Ints]]:
+    """Return a likeness for each column with cells that could not be read, with its rows."""
     found: dict[str, tuple[Likeness, list[int]]] = {}
     for row, cell in sorted(result.batch.bad_cells.items()):
         if cell.column not in found:
@@ -111,52 +118,66 @@ def _unreadable(result: Result) -> list[tuple[Likeness, Ints]]:
 
 
 def _alike(result: Result) -> list[tuple[Likeness, Ints]]:
-    verdicts, items, rate = result.verdicts, result.batch.rows, result.params.rate
-    is_alarm = verdicts.p_values <= rate
+    """Return the likenesses among the alarms of independent rows, each with its rows.
+
+    A column's alarms are told first by the values that many share, and the rest, if they are many, as various.
+    """
+    verdicts = result.verdicts
+    items = result.batch.rows
+    is_alarm = verdicts.p_values <= result.params.rate
     alarms = np.setdiff1d(np.flatnonzero(is_alarm & ~verdicts.unjudged), list(result.batch.bad_cells))
-    is_like = np.array([reason.startswith(LIKE) for reason in verdicts.reasons[alarms]], bool)
-    alarms = alarms[~is_like]  # no one cell of theirs is odd
+    is_like_faults = np.array([reason.startswith(LIKE) for reason in verdicts.reasons[alarms]], bool)
+    alarms = alarms[~is_like_faults]  # no one cell of theirs is odd
     causes = verdicts.causes[alarms]
-    places = {column.name: j for j, column in enumerate(items.columns) if not column.is_text}
-    found: dict[tuple[int, str | None], tuple[Likeness, Ints]] = {}
+    column_of = {column.name: j for j, column in enumerate(items.columns) if not column.is_text}
+
+    likenesses: dict[tuple[int, str | None], tuple[Likeness, Ints]] = {}  # by column, and by value if they share one
     for name, count in Counter(causes).items():
-        if count < MIN_ALIKE or name not in places:
+        if count < MIN_ALIKE or name not in column_of:
             continue
-        j, rows = places[name], alarms[causes == name]
+        j = column_of[name]
+        rows = alarms[causes == name]
         rows = _sure(rows, verdicts.p_values[rows], len(items))
         for value, holders in _common_values(items.values[:, j], rows, is_alarm):
             rows = np.setdiff1d(rows, holders)
             for k in {j, *_shared_columns(items, holders, is_alarm)}:
                 shown = _shown(items.columns[k], value if k == j else items.values[holders[0], k])
-                found.setdefault((k, shown), (Likeness(items.columns[k], "value", shown), holders))
+                likenesses.setdefault((k, shown), (Likeness(items.columns[k], "value", shown), holders))
         rows = _sure(rows, verdicts.p_values[rows], CAUTION * len(items))
         if len(rows) >= MIN_VARIOUS:
-            amounts = np.sort(items.values[rows, j] if items.columns[j].is_number else np.empty(0))
-            amounts = amounts[~np.isnan(amounts)]
-            margin = int(FALSE_SHARE * len(amounts))
-            low, high = amounts[[margin, -1 - margin]] if len(amounts) else (math.inf, -math.inf)
-            found[j, None] = Likeness(items.columns[j], "various", low=float(low), high=float(high)), rows
-    return list(found.values())
+            likenesses[j, None] = (_various(items.columns[j], items.values[rows, j]), rows)
+    return list(likenesses.values())
+
+
+def _various(column: Column, values: Floats) -> Likeness:
+    """Make the likeness of a column's various odd values. Its range leaves out at each end those that may be false."""
+    amounts = np.sort(values[~np.isnan(values)])
+    if not column.is_number or not len(amounts):
+        return Likeness(column, "various")
+    margin = int(FALSE_SHARE * len(amounts))
+    return Likeness(column, "various", low=float(amounts[margin]), high=float(amounts[-1 - margin]))
 
 
 def _sure(rows: Ints, p_values: Floats, judged: int) -> Ints:
-    """Those that are too many for their p-values, as Benjamini and Hochberg choose them. A rare level's are not."""
+    """Keep the alarms that are too many for their p-values (Benjamini and Hochberg). Those of a rare level are not."""
     order = np.argsort(p_values, kind="stable")
     holds = p_values[order] * judged <= FALSE_SHARE * np.arange(1, len(rows) + 1)
-    return np.sort(rows[order[: np.flatnonzero(holds).max(initial=-1) + 1]])
+    sure_count = np.flatnonzero(holds).max(initial=-1) + 1
+    return np.sort(rows[order[:sure_count]])
 
 
 def _common_values(values: Floats, blamed: Ints, is_alarm: Bools) -> list[tuple[float, Ints]]:
     """The values for which several rows are blamed and nearly all alarm, each with those alarms."""
     distinct, counts = np.unique(values[blamed], return_counts=True)
-    found, left = [], len(blamed)
+    found = []
+    untold = len(blamed)
     for at in np.argsort(-counts, kind="stable")[:MAX_VALUES].tolist():
-        if counts[at] < max(MIN_ALIKE, LEADING * left):
+        if counts[at] < max(MIN_ALIKE, MIN_LEADING_SHARE * untold):
             break
         holders = np.flatnonzero(np.isnan(values) if math.isnan(distinct[at]) else values == distinct[at])
-        if is_alarm[holders].mean() >= MOSTLY:
+        if is_alarm[holders].mean() >= MIN_ALARMING_SHARE:
             found.append((float(distinct[at]), holders[is_alarm[holders]]))
-            left -= counts[at]
+            untold -= counts[at]
     return found
 
 
@@ -170,4 +191,6 @@ def _shared_columns(items: Rows, rows: Ints, is_alarm: Bools) -> list[int]:
 
 
 def _shown(column: Column, value: float) -> str:
-    return column.as_written(value) if column.levels is None else column.levels[int(value)] or "missing"
+    if column.levels is None:
+        return column.as_written(value)
+    return column.levels[int(value)] or "missing"

@@ -10,7 +10,9 @@ from amiss.schema.schema import Schema
 from amiss.series.circumstances import Holidays
 from amiss.series.time import DAY, HOUR
 
-LEAST_DAYS = 3
+LEAST_DAYS = 3  # odd days that are holidays, for a calendar to be suggested
+LONGEST_INTERVAL = 1.5 * DAY  # between rows. Sparser ones do not show single days.
+MARGIN_DAYS = 30  # added to the span of a country's holidays, so that a few close ones do not seem common
 OUTDATED_DAYS = 120  # after the last of the user's own dates
 LEAST_HOURS = 3  # of a day, in which a group is amiss, for that day to be odd
 CHANCE = 1e-4  # for so many of the odd days to be one country's holidays
@@ -21,6 +23,8 @@ COUNTRIES = (
 
 
 class OddDays:
+    """Gathers how long each group was in an incident on each day."""
+
     def __init__(self, schema: Schema) -> None:
         self._is_wanted = schema.ordered and schema.calendar is None and schema.kind.takes_circumstances
         self._listed_until = max(schema.calendar.days, default=math.inf) if schema.calendar else math.inf  # a day
@@ -30,7 +34,7 @@ class OddDays:
     def add(self, result: Result) -> None:
         if result.incidents and math.isfinite(self._listed_until):
             self._is_outdated |= bool(result.batch.rows.clock.max() / DAY > self._listed_until + OUTDATED_DAYS)
-        if not self._is_wanted or not result.incidents or result.baselines.interval > 1.5 * DAY:
+        if not self._is_wanted or not result.incidents or result.baselines.interval > LONGEST_INTERVAL:
             return
         clock = result.batch.rows.clock
         for key, (_, rows) in result.batch.groups.items():
@@ -44,10 +48,12 @@ class OddDays:
         self._is_outdated |= other._is_outdated
 
     def advice(self) -> list[str]:
+        """Return a line that suggests a calendar or says that the user's has run out; or no line."""
         if self._is_outdated:
             last = np.datetime64(int(self._listed_until), "D")
             return [f"The calendar's last date is {last}. If holidays have come since, add them and fit again."]
-        odd = np.array(sorted({day for (_, day), seconds in self._seconds.items() if seconds >= LEAST_HOURS * HOUR}))
+        odd_days = {day for (_, day), seconds in self._seconds.items() if seconds >= LEAST_HOURS * HOUR}
+        odd = np.array(sorted(odd_days))
         if len(odd) < LEAST_DAYS or np.ptp(odd) < 2 * len(odd):  # a run of days is one fault
             return []
         log_chance, country, names = min(_match(odd, country) for country in COUNTRIES)
@@ -59,7 +65,8 @@ class OddDays:
 
 def _match(odd: np.ndarray, country: str) -> tuple[float, str, list[str]]:
     """The log of a bound on the chance that so many days are its holidays; the country; and those holidays."""
-    named = Holidays(country).around(odd)
-    names = [named[day] for day in odd.tolist() if day in named]
-    share = len(named) / (np.ptp(list(named) or [0]) + 30)
-    return math.log(math.comb(len(odd), len(names))) + len(names) * math.log(share or 1), country, names
+    holidays = Holidays(country).around(odd)
+    names = [holidays[day] for day in odd.tolist() if day in holidays]
+    share_of_days = len(holidays) / (np.ptp(list(holidays) or [0]) + MARGIN_DAYS)
+    log_chance = math.log(math.comb(len(odd), len(names))) + len(names) * math.log(share_of_days or 1)
+    return log_chance, country, names

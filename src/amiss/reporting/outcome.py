@@ -31,6 +31,14 @@ class Outcome:
     evaluator: Evaluator | None
     rows: int = 0
 
+    @classmethod
+    def start(cls, first: Result, for_report: bool, evaluate: Callable[[], Evaluator] | None) -> "Outcome":
+        """Make an empty outcome for the run that gave this first result."""
+        summary = Summary(first.baselines.schema, first.params)
+        excerpt = Excerpt(summary) if for_report else None
+        evaluator = evaluate() if evaluate else None
+        return cls(summary, excerpt, evaluator)
+
     def add(self, result: Result) -> None:
         self.rows += len(result.batch.table)
         self.summary.add(result)
@@ -45,15 +53,19 @@ class Outcome:
 
 
 def frame_of(source: Source, run: Run) -> pd.DataFrame:
-    """One row for each item. Its `attrs` say where it came from, for `summary`, `incidents`, `plot` and `report`."""
+    """Return a frame with a row for each item. Its `attrs` serve `summary`, `incidents`, `plot` and `report`."""
 
     def work(source: Source) -> pd.DataFrame:
         with run(source) as results:
-            frames, origin, summary = [], {}, None
+            frames = []
+            origin = {}
+            summary = None
             for result in results:
+                if summary is None:
+                    summary = Summary(result.baselines.schema, result.params)
+                    origin = {"schema": result.baselines.schema.outline, "frozen": result.params.frozen}
                 frames.append(result.frame())
-                origin = {"schema": result.baselines.schema.outline, "frozen": result.params.frozen}
-                summary = (summary or Summary(result.baselines.schema, result.params)).add(result)
+                summary.add(result)
             if summary is None:
                 raise no_rows(source)
             frame = integers.concatenated(frames) if source.partitions else frames[0]
@@ -78,22 +90,20 @@ def run_check(
         outcome = None
         with run(source) as results:
             with ExitStack() as stack:
-                take = None if output is None else stack.enter_context(write.writing(output))
+                write_rows = None if output is None else stack.enter_context(write.writing(output))
                 for result in results:
                     if outcome is None:
-                        summary = Summary(result.baselines.schema, result.params)
-                        outcome = Outcome(
-                            summary, Excerpt(summary) if for_report else None, evaluate() if evaluate else None
-                        )
+                        outcome = Outcome.start(result, for_report, evaluate)
                     outcome.add(result)
-                    if take is not None:
-                        take(result.frame())
+                    if write_rows is not None:
+                        write_rows(result.frame())
                 if outcome is None:
                     raise no_rows(source)
             tell(outcome)
         return outcome
 
-    return in_chunks_or_whole(replace(source, must_stay_split=output == write.STANDARD_OUTPUT), work)
+    is_printed = output == write.STANDARD_OUTPUT  # rows that have been printed cannot be taken back for a second try
+    return in_chunks_or_whole(replace(source, must_stay_split=is_printed), work)
 
 
 def evaluated(

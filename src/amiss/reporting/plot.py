@@ -21,6 +21,7 @@ from amiss.signals.changepoints.search import Changes
 
 
 def figure_of(result: pd.DataFrame, source: Source, baselines: Baselines | None) -> go.Figure:
+    """Draw a result with the values of its source; and with a model's baselines, in their expected ranges."""
     if results.is_of_changes(result):
         chart = _of_changes(results.changes_of(result, source))
     else:
@@ -43,11 +44,11 @@ def figure_of(result: pd.DataFrame, source: Source, baselines: Baselines | None)
 def _of_changes(found: Changes) -> Chart:
     groups = changes.panels_by_group(found, changes.strongest_first(found))
     shown = list(groups)[:MAX_PANELS]
-    panels = [
-        panel._replace(curve=panel.curve._replace(title=f"{name}: {panel.curve.title}")) if name else panel
-        for name in shown
-        for panel in groups[name][: MAX_PANELS // len(shown)]
-    ]
+    panels = []
+    for name in shown:
+        for panel in groups[name][: MAX_PANELS // len(shown)]:
+            title = f"{name}: {panel.curve.title}" if name else panel.curve.title
+            panels.append(panel._replace(curve=panel.curve._replace(title=title)))
     total = len(found.data.groups)
     note = f"The {len(shown)} of {total:,} groups with the strongest changes." if total > len(shown) else ""
     return stacked(panels, Clock.of(found.schema, found.data), note=note, width=NOTEBOOK_WIDTH)

@@ -11,24 +11,27 @@ from amiss.engine.result import Result
 from amiss.schema.uniqueness import Uniqueness, hashes_of, repeats_in
 
 MAX_ROWS = 5_000_000  # that are remembered, at 8 bytes for each and for each id
-BEYOND_CHANCE = 0.005
+BEYOND_CHANCE = 0.005  # how often a clean input may seem to have too many equal rows
 
 
 class Repeats:
+    """Gathers the hashes of an input's rows and ids, chunk by chunk."""
+
     def __init__(self) -> None:
-        self._known: Uniqueness | None = None
+        self._training: Uniqueness | None = None
         self._rows: list[Ints] = []
         self._ids: dict[str, list[Ints]] = defaultdict(list)
 
     def add(self, result: Result) -> None:
-        known = self._known = result.baselines.uniqueness
-        if known is None or (known.twin_chance is None and not known.ids) or self._is_full:
+        training = result.baselines.uniqueness
+        self._training = training
+        if training is None or (training.twin_chance is None and not training.ids) or self._is_full:
             return
-        present = [name for name in known.ids if name in result.batch.table.frame]
-        hashes = hashes_of(result.batch, result.baselines.schema.by, present)
+        ids = [name for name in training.ids if name in result.batch.table.frame]
+        hashes = hashes_of(result.batch, result.baselines.schema.by, ids)
         self._rows.append(hashes.rows)
-        for name, own in hashes.ids.items():
-            self._ids[name].append(own)
+        for name, id_hashes in hashes.ids.items():
+            self._ids[name].append(id_hashes)
 
     def merge(self, other: "Repeats") -> None:
         if not self._is_full:
@@ -38,19 +41,23 @@ class Repeats:
 
     @property
     def are_faults(self) -> bool:
-        """Without training, nothing says that they are."""
-        return self._known is not None and self._known.is_trained
+        """Whether repeats make the input amiss. In a scan, no training says that they should not occur."""
+        return self._training is not None and self._training.is_trained
 
     def phrases(self) -> list[str]:
-        if self._known is None or not self._rows:
+        """Return a phrase on the equal rows, if they are more than chance gives, and one for each repeated id."""
+        if self._training is None or not self._rows:
             return []
-        rows, phrases = np.concatenate(self._rows), []
-        twins = 0 if self._known.twin_chance is None else repeats_in(rows)
-        by_chance = (self._known.twin_chance or 0) * len(rows) ** 2 / 2
-        if twins and chance.of_so_many(twins, by_chance, 2 * by_chance) <= BEYOND_CHANCE:
-            phrases.append(f"{counted(twins, 'row')} {'repeats' if twins == 1 else 'repeat'} an earlier one")
+        phrases = []
+        if self._training.twin_chance is not None:
+            rows = np.concatenate(self._rows)
+            twins = repeats_in(rows)
+            by_chance = self._training.twin_chance * len(rows) ** 2 / 2  # for each pair of rows
+            if twins and chance.of_so_many(twins, by_chance, 2 * by_chance) <= BEYOND_CHANCE:
+                phrases.append(f"{counted(twins, 'row')} {'repeats' if twins == 1 else 'repeat'} an earlier one")
         for name, parts in self._ids.items():
-            if count := repeats_in(np.concatenate(parts)):
+            count = repeats_in(np.concatenate(parts))
+            if count:
                 phrases.append(f"{name} is repeated in {counted(count, 'row')}")
         return phrases
 

@@ -13,7 +13,8 @@ from amiss.schema.infer import read_and_infer
 from amiss.schema.schema import Schema
 from amiss.signals.changepoints.search import COLUMNS, Changes
 
-JUDGED = {"row", "amiss", "alarm", "cause", "reason", "p_value", "incident"}
+JUDGED = {"row", "amiss", "alarm", "cause", "reason", "p_value", "incident"}  # columns of a check's result
+COMPARED_ROWS = 1000  # about so many, by which a result is matched with its input
 
 
 def is_of_changes(result: object) -> bool:
@@ -31,35 +32,38 @@ def input_of(result: pd.DataFrame, source: Source, schema: Schema | None = None)
         raise AmissError(
             "the first argument is not a result; give the frame of check, scan or changes, with all its columns"
         )
-    if (schema := schema or Schema.of_result(result)) is None:
+    schema = schema or Schema.of_result(result)
+    if schema is None:
         table, schema = read_and_infer(source, ColumnChoices("signal" if is_of_changes(result) else None))
     else:
         [table] = schema.expecting(source.whole("drawing a result needs all its rows; use --report")).chunks()
     check_rows(result, len(table), table.name)
     batch = schema.apply(table)
     _check_order(result, batch, schema)
-    return schema, in_time_order(batch) if schema.ordered else batch
+    if schema.ordered:
+        batch = in_time_order(batch)
+    return schema, batch
 
 
 def _check_order(result: pd.DataFrame, batch: Batch, schema: Schema) -> None:
     """A sample of the result's rows must have the groups, ids and times that the input has at their positions."""
-    sample, table = result.iloc[:: 1 + len(result) // 1000], batch.table
-    own = {carried_name(name): table.frame[name] for name in (*schema.by, *schema.ids_in(table))}
+    table = batch.table
+    sample = result.iloc[:: 1 + len(result) // COMPARED_ROWS].reset_index(drop=True)
+    columns = {carried_name(name): table.frame[name] for name in (*schema.by, *schema.ids_in(table))}
     if batch.times is not None:
-        own["time" if is_of_changes(result) else carried_name(schema.time or "")] = batch.times.shown
-    for name, column in own.items():
-        found = column.iloc[sample["row"].to_numpy()].reset_index(drop=True)
-        if (
-            name in sample
-            and sample[name].dtype == found.dtype
-            and not found.equals(sample[name].reset_index(drop=True))
-        ):
+        time = "time" if is_of_changes(result) else carried_name(schema.time or "")
+        columns[time] = batch.times.shown
+    for name, column in columns.items():
+        in_input = column.iloc[sample["row"].to_numpy()].reset_index(drop=True)
+        is_comparable = name in sample and sample[name].dtype == in_input.dtype  # a file may have changed its type
+        if is_comparable and not in_input.equals(sample[name]):
             raise AmissError(
                 f"{table.name} and the result differ in {name!r}; give the data as it was checked, in that order"
             )
 
 
 def check_is_whole(result: pd.DataFrame) -> None:
+    """Refuse a result from which rows have been filtered."""
     if result.attrs.get("amiss", {}).get("length", len(result)) != len(result):
         raise AmissError(
             "a report shows all of a result; give that, and filter on the page, or draw some rows with plot"
@@ -67,7 +71,7 @@ def check_is_whole(result: pd.DataFrame) -> None:
 
 
 def by_position(result: pd.DataFrame) -> pd.DataFrame:
-    """With `row` for its index."""
+    """Return the result with `row` for its index, and sorted by that."""
     if result["row"].duplicated().any():
         raise AmissError("the result joins those of several inputs; draw each with its own data")
     return result.set_axis(result["row"].to_numpy(np.int64)).sort_index()

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from amiss.alerting.outages import Fleet, gap_for, plural_of
 from amiss.alerting.silence import median_interval
 from amiss.alerting.suspects import Outage, outages_of, silent
 from amiss.alerting.tracker import Incident
+from amiss.core.arrays import Bools
 from amiss.core.calibration import chance
 from amiss.core.formatting import counted, figure, listing, moment, percent
 from amiss.engine.baselines import Baselines
@@ -33,76 +35,120 @@ from amiss.schema.schema import Schema
 
 FAR_BEYOND_CHANCE = 0.01  # how often a clean input holds an alarm so strong, or so many alarms
 MAX_LISTED = 20  # unreadable records, or silences
-MAX_SILENCES = MAX_COLUMNS = 3  # named in the verdict
+MAX_SILENCES = 3  # named in the verdict
+MAX_COLUMNS = 3  # likewise
+STRONG = 10  # times rarer than the rate, for an alarm to be strong
+
+
+class GroupCounts(NamedTuple):
+    judged: int  # items of the input
+    learnt: int  # and of the group's training
 
 
 class Summary:
     """Gathers one result, or those of a long input's chunks. An episode is an incident, or a lone item's alarm."""
 
     def __init__(self, schema: Schema, params: CheckParams) -> None:
-        self.schema, self.rate, self.budget, self.source = schema, params.rate, params.budget, ""
-        self.rows = self.alarms = self.strong_alarms = self.shifted = self.repeated = 0
-        self._groups: dict[str, tuple[int, int]] = {}  # items judged, and learnt
-        self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # reason: rows of each group
-        self.unreadable: list[str] = []
-        self._silences = SilenceTracker()
-        self.calls, self._gap = params.calls, 0.0  # seconds between the starts of an outage's incidents
-        self._first, self._last = math.inf, -math.inf  # of a stream's times
-        self._odd_days = OddDays(schema)
+        self.schema = schema
+        self.rate = params.rate
+        self.budget = params.budget
+        self.calls = params.calls
+        self.source = ""  # the input's name
+
+        # Counts of items. A repeated or unjudged one is in none of the first four.
+        self.rows = 0
+        self.alarms = 0
+        self.strong_alarms = 0
+        self.shifted = 0
+        self.repeated = 0
+        self._groups: dict[str, GroupCounts] = {}  # by title
+        self.unjudged: dict[str, Counter[str]] = defaultdict(Counter)  # for each reason, the rows of each group
+        self.unreadable: list[str] = []  # a line for each record
+
+        # Incidents, and what it takes to join them into outages and to say when they were.
+        self._incidents: dict[int, Incident] = {}
+        self._opened: set[int] = set()  # the numbers of those that began in this input
+        self._resolved: set[int] = set()  # and of those that ended in it
         self._names: dict[str, Key] = {}  # of the model's groups, by their titles
+        self._outage_gap = 0.0  # seconds between the starts of an outage's incidents; 0 if there can be no outage
+        self._first = math.inf  # of a stream's times
+        self._last = -math.inf
+        self._intervals: dict[Key, float] = {}  # the usual seconds between each group's rows
+        self._display: Display | None = None  # of the input's times, if it has any
+
+        # Each of these gathers one other sort of finding.
+        self.lone = LoneAlarms(self.presenter.repeat_key)
+        self._silences = SilenceTracker()
+        self._odd_days = OddDays(schema)
         self._drifts = Drifts(schema)
         self._like_alarms = LikeAlarms()
         self._repeats = Repeats()
         self._highest = Highest(params.rate, schema.ordered)
-        self._incidents: dict[int, Incident] = {}
-        self._opened: set[int] = set()  # the numbers of those that began in this input
-        self._resolved: set[int] = set()  # and of those that ended in it
-        self.lone = LoneAlarms(self.presenter.repeat_key)
-        self._intervals: dict[Key, float] = {}  # the usual seconds between each group's rows
-        self._display: Display | None = None  # of the input's times, if it has any
 
     def add(self, result: Result) -> "Summary":
-        verdicts, batch = result.verdicts, result.batch
-        self.source, self._display = batch.table.name, batch.times.display if batch.times else None
+        """Take in the next chunk's result, and return this summary."""
+        verdicts = result.verdicts
+        batch = result.batch
+        self.source = batch.table.name
+        self._display = batch.times.display if batch.times else None
         self.unreadable += [f"{batch.table.place(row)} {verdicts.reasons[row]}" for row in batch.unreadable]
         self.repeated += int(verdicts.repeated.sum())
         if not self._names:
             self.expect(result.baselines, result.heard)
             warn_of_strangers(self.calls, self._names.values())
-        self._gap = gap_for(result.baselines.interval) if self.schema.dated and self.schema.by else 0.0
-        if self._gap and batch.times is not None and len(batch.times.seconds):
-            self._first = min(self._first, float(batch.times.seconds.min()))
-            self._last = max(self._last, float(batch.times.seconds.max()))
+        self._add_incidents(result)
         self._odd_days.add(result)
         self._silences.add(result)
         self._drifts.add(result.baselines, batch)
         self._repeats.add(result)
         self._highest.add(result)
         is_told = self._like_alarms.add(result)
+        for key in batch.groups:
+            self._add_group(result, key, is_told)
+        return self._refreshed()
+
+    def _add_incidents(self, result: Result) -> None:
         self._incidents |= result.incidents
         self._opened |= {event.incident.number for event in result.events if event.name == "opened"}
         self._resolved |= {event.incident.number for event in result.events if event.name == "resolved"}
-        for key, (name, rows) in batch.groups.items():
-            group = title_of(name)
-            for reason, count in Counter(verdicts.reasons[rows[verdicts.unjudged[rows]]]).items():
-                self.unjudged[reason][group] += count
-            again = rows[verdicts.repeated[rows] & (verdicts.marks[rows] != policy.FINE)]
-            if not len(rows := rows[~verdicts.unjudged[rows] & ~verdicts.repeated[rows]]):
-                continue
-            model = result.baselines.by_key[key]
-            self._groups[group] = self._groups.get(group, (0, 0))[0] + len(rows), model.count
-            if batch.times is not None and not self.schema.tells_items and len(rows) > 1:
-                self._intervals.setdefault(model.name, median_interval(batch.times.seconds[rows]))
-            self.rows += len(rows)
-            self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
-            self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / 10))
-            self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
-            if self.schema.tells_items:
-                rows = rows[(verdicts.marks[rows] != policy.FINE) & ~is_told[rows]]
-                if self.schema.ordered:  # not an event that only carries an incident
-                    rows = rows[model.detector.calibration.p_values(verdicts.scores[rows]) <= self.rate]
-                self.lone.add(result, model.name, np.r_[rows, again])
-        return self._trimmed()
+        if self.schema.dated and self.schema.by:
+            self._outage_gap = gap_for(result.baselines.interval)
+        times = result.batch.times
+        if self._outage_gap and times is not None and len(times.seconds):
+            self._first = min(self._first, float(times.seconds.min()))
+            self._last = max(self._last, float(times.seconds.max()))
+
+    def _add_group(self, result: Result, key: Key, is_told: Bools) -> None:
+        """Count one group's items, and keep its lone alarms, but for those that a line on like alarms has told."""
+        verdicts = result.verdicts
+        times = result.batch.times
+        name, all_rows = result.batch.groups[key]
+        title = title_of(name)
+        unjudged = all_rows[verdicts.unjudged[all_rows]]
+        for reason, count in Counter(verdicts.reasons[unjudged]).items():
+            self.unjudged[reason][title] += count
+        rows = all_rows[~verdicts.unjudged[all_rows] & ~verdicts.repeated[all_rows]]
+        if not len(rows):
+            return
+
+        model = result.baselines.by_key[key]
+        self._count_group(title, GroupCounts(len(rows), model.count))
+        self.rows += len(rows)
+        self.alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate))
+        self.strong_alarms += int(np.count_nonzero(verdicts.p_values[rows] <= self.rate / STRONG))
+        self.shifted += int(np.count_nonzero(verdicts.shifted[rows]))
+        if self.schema.tells_items:
+            amiss = rows[(verdicts.marks[rows] != policy.FINE) & ~is_told[rows]]
+            if self.schema.ordered:  # not an event that only carries an incident
+                amiss = amiss[model.detector.calibration.p_values(verdicts.scores[amiss]) <= self.rate]
+            amiss_again = all_rows[verdicts.repeated[all_rows] & (verdicts.marks[all_rows] != policy.FINE)]
+            self.lone.add(result, model.name, np.r_[amiss, amiss_again])
+        elif times is not None and len(rows) > 1:
+            self._intervals.setdefault(model.name, median_interval(times.seconds[rows]))
+
+    def _count_group(self, title: str, more: GroupCounts) -> None:
+        earlier = self._groups[title].judged if title in self._groups else 0
+        self._groups[title] = GroupCounts(earlier + more.judged, more.learnt)
 
     def expect(self, baselines: Baselines, heard: Mapping[Key, float] | None = None) -> None:
         """Know all of a model's groups, so that those without rows can be told. `heard` is as in a `Result`."""
@@ -111,10 +157,13 @@ class Summary:
 
     def merged(self, other: "Summary") -> "Summary":
         """Take in the summary of another part of the input."""
-        for count in ("rows", "alarms", "strong_alarms", "shifted", "repeated"):
-            setattr(self, count, getattr(self, count) + getattr(other, count))
-        for group, (judged, learnt) in other._groups.items():
-            self._groups[group] = self._groups.get(group, (0, 0))[0] + judged, learnt
+        self.rows += other.rows
+        self.alarms += other.alarms
+        self.strong_alarms += other.strong_alarms
+        self.shifted += other.shifted
+        self.repeated += other.repeated
+        for title, counts in other._groups.items():
+            self._count_group(title, counts)
         for reason, groups in other.unjudged.items():
             self.unjudged[reason] += groups
         self.lone.merge(other.lone)
@@ -122,7 +171,7 @@ class Summary:
         self._opened |= other._opened
         self._resolved |= other._resolved
         self._intervals |= other._intervals
-        self._gap = self._gap or other._gap
+        self._outage_gap = self._outage_gap or other._outage_gap
         self._first = min(self._first, other._first)
         self._last = max(self._last, other._last)
         self._odd_days.merge(other._odd_days)
@@ -132,9 +181,10 @@ class Summary:
         self._repeats.merge(other._repeats)
         self._highest.merge(other._highest)
         self.unreadable += other.unreadable
-        return self._trimmed()
+        return self._refreshed()
 
-    def _trimmed(self) -> "Summary":
+    def _refreshed(self) -> "Summary":
+        """Forget what was worked out from less of the input, and bound the lone alarms that are kept."""
         for cached in ("outages", "drift", "repeats", "_how_beyond_chance"):
             vars(self).pop(cached, None)
         self.lone.trim()
@@ -144,7 +194,7 @@ class Summary:
     def incidents(self) -> list[Incident]:
         """The leading outage's first suspect, and then the worst first."""
         suspects = {self.leading_outage.suspects[0].number} if self.leading_outage else set()
-        return sorted(self._incidents.values(), key=lambda each: (each.number not in suspects, each.rank))
+        return sorted(self._incidents.values(), key=lambda incident: (incident.number not in suspects, incident.rank))
 
     @property
     def episodes(self) -> list[Incident]:
@@ -163,22 +213,24 @@ class Summary:
     @cached_property
     def outages(self) -> list[Outage]:
         """The most severe first."""
-        if not self._gap or len(self._incidents) < 2:
+        if not self._outage_gap or len(self._incidents) < 2:
             return []
         silences = [
-            silent(self._names[each.group], each.after, each.after + each.seconds)
-            for each in self.silences
-            if each.after is not None
+            silent(self._names[silence.group], silence.after, silence.after + silence.seconds)
+            for silence in self.silences
+            if silence.after is not None
         ]
-        fleet = Fleet(len(self._groups), self._gap, self._last - self._first)
-        found = outages_of(list(self._incidents.values()), fleet, self.calls, silences)
-        return sorted(found, key=lambda each: -each.severity)
+        fleet = Fleet(len(self._groups), self._outage_gap, self._last - self._first)
+        outages = outages_of(list(self._incidents.values()), fleet, self.calls, silences)
+        return sorted(outages, key=lambda outage: -outage.severity)
 
     @property
     def leading_outage(self) -> Outage | None:
         """The worst outage, unless a lone incident is worse still."""
-        worst = max((each.severity for each in self._incidents.values()), default=0.0)
-        return next((each for each in self.outages[:1] if each.severity >= worst), None)
+        if not self.outages:
+            return None
+        worst_incident = max(incident.severity for incident in self._incidents.values())
+        return self.outages[0] if self.outages[0].severity >= worst_incident else None
 
     def headline(self, outage: Outage) -> str:
         return outage.headline(plural_of(self.schema.by), self.beginning(outage.incidents[0]), self.time_of)
@@ -197,7 +249,7 @@ class Summary:
         return f"row {episode.first}" if self._display is None else self.time_of(episode.start)
 
     def length(self, incident: Incident) -> str:
-        """It may be empty."""
+        """Say how long an incident lasted. The phrase may be empty."""
         return self.presenter.length(incident, self.schema.noun, self.interval_of(incident))
 
     def interval_of(self, incident: Incident) -> float | None:
@@ -213,7 +265,8 @@ class Summary:
     @property
     def well_groups(self) -> list[str]:
         """Those of a stream that were judged, and had no incident and no silence."""
-        troubled = {title_of(each.group) for each in self._incidents.values()} | {each.group for each in self.silences}
+        troubled = {title_of(incident.group) for incident in self._incidents.values()}
+        troubled |= {silence.group for silence in self.silences}
         return [title for title in self._groups if title not in troubled]
 
     def goes_on(self, incident: Incident) -> bool:
@@ -242,9 +295,10 @@ class Summary:
 
     def of_columns(self) -> list[str]:
         """A line for each set of like alarms, and for the repeats."""
-        found = self._like_alarms.found
-        lines = [each.line() for each in found[:MAX_LISTED]]
-        lines += [f"and {len(found) - MAX_LISTED:,} more such findings"] if found[MAX_LISTED:] else []
+        likenesses = self._like_alarms.found
+        lines = [likeness.line() for likeness in likenesses[:MAX_LISTED]]
+        if len(likenesses) > MAX_LISTED:
+            lines.append(f"and {len(likenesses) - MAX_LISTED:,} more such findings")
         return [*lines, *self.repeats]
 
     def highest(self, listed: list[Incident]) -> list[str]:
@@ -259,64 +313,85 @@ class Summary:
     def more_silences(self) -> list[str]:
         """A line for each of the longest silences, if the verdict cannot name them all."""
         silences = self.silences
-        return [each.describe() for each in silences[:MAX_LISTED]] if silences[MAX_SILENCES:] else []
+        if len(silences) <= MAX_SILENCES:
+            return []
+        return [silence.describe() for silence in silences[:MAX_LISTED]]
 
     def grounds(self) -> list[str]:
-        """Why the input as a whole is amiss. A stream is by its incidents; other items, by their alarms and drift."""
-        how = self._how_beyond_chance
-        unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
-        silences, drift = self.silences, self.drift
-        own = self.presenter.ground(self)
+        """Say why the whole input is amiss. A stream is by its incidents; other items, by their alarms and drift."""
+        grounds = []
+        if self._incidents:
+            grounds.append(counted(len(self._incidents), "incident"))
+        of_kind = self.presenter.ground(self)
+        if of_kind:
+            grounds.append(of_kind)
+        silences = self.silences
+        if silences:
+            grounds.append(listing((silence.describe() for silence in silences), MAX_SILENCES))
         of_columns = self.column_grounds()
-        found = (
-            (self._incidents, counted(len(self._incidents), "incident")),
-            (own, own),
-            (silences, listing((each.describe() for each in silences), MAX_SILENCES)),
-            (of_columns, listing(of_columns, MAX_COLUMNS)),
-            (how, f"its alarms are {how} than chance gives"),
-            (drift.amiss, f"it has drifted ({drift.reason})"),
-            (unjudged, f"{counted(unjudged, self.schema.noun)} could not be judged"),
-        )
-        return [ground for holds, ground in found if holds]
+        if of_columns:
+            grounds.append(listing(of_columns, MAX_COLUMNS))
+        if self._how_beyond_chance:
+            grounds.append(f"its alarms are {self._how_beyond_chance} than chance gives")
+        if self.drift.amiss:
+            grounds.append(f"it has drifted ({self.drift.reason})")
+        unjudged = len(self.unreadable) + sum(groups.total() for groups in self.unjudged.values())
+        if unjudged:
+            grounds.append(f"{counted(unjudged, self.schema.noun)} could not be judged")
+        return grounds
 
     def column_grounds(self) -> list[str]:
-        """The like alarms and the repeats that are among the `grounds`."""
-        are_sure = bool(self._how_beyond_chance)
-        alike = [each.phrase() for each in self._like_alarms.found if are_sure or each.sort == "unreadable"]
-        return [*alike, *self.repeats] if self._repeats.are_faults else alike
+        """Return the like alarms and the repeats that are among the `grounds`."""
+        grounds = [
+            likeness.phrase()
+            for likeness in self._like_alarms.found
+            if self._how_beyond_chance or likeness.sort == "unreadable"
+        ]
+        if self._repeats.are_faults:
+            grounds += self.repeats
+        return grounds
 
     @cached_property
     def _how_beyond_chance(self) -> str:
+        """How independent items' alarms exceed what chance gives, as a comparative; empty if they do not."""
         if self.schema.ordered or not self.schema.kind.alarms_by_chance:
             return ""
-        too_strong = any(map(self.is_beyond_chance, self.episodes))
-        too_strong |= self._are_too_many(self.strong_alarms, self.rate / 10)
-        ways = {"stronger": too_strong, "more numerous": self._are_too_many(self.alarms, self.rate)}
-        return " and ".join(way for way, holds in ways.items() if holds)
+        ways = []
+        if any(map(self.is_beyond_chance, self.episodes)) or self._are_too_many(self.strong_alarms, self.rate / STRONG):
+            ways.append("stronger")
+        if self._are_too_many(self.alarms, self.rate):
+            ways.append("more numerous")
+        return " and ".join(ways)
 
     def verdict(self, with_outage: bool = True) -> str:
-        if grounds := self.grounds():
+        """Say in a sentence whether the input is amiss, and why. The leading outage may come first."""
+        grounds = self.grounds()
+        if grounds:
             outage = self.leading_outage
             lead = f"{self.headline(outage)}. In all: " if outage and with_outage else ""
-            return f"Something is amiss in {self.source}: {lead}{('; ' if grounds[2:] else ', and ').join(grounds)}."
+            separator = "; " if len(grounds) > 2 else ", and "
+            return f"Something is amiss in {self.source}: {lead}{separator.join(grounds)}."
         if not self.rows:
             return f"Nothing new in {self.source}."
         if self.schema.ordered:
             return f"Nothing is amiss in {self.source}: no incident, at a budget of {self.budget}."
-        return f"Nothing is amiss in {self.source} as a whole" + (
-            ": its alarms are within chance." if self.alarms else "."
-        )
+        if self.alarms:
+            return f"Nothing is amiss in {self.source} as a whole: its alarms are within chance."
+        return f"Nothing is amiss in {self.source} as a whole."
 
     def against_chance(self) -> str:
-        rest = f" {counted(self.shifted, self.schema.noun)} shifted." if self.shifted else ""
+        """Say how many items alarm, beside how many would by chance."""
+        noun = self.schema.noun
+        line = f"{counted(self.alarms, 'alarm')} in {counted(self.rows, noun)}"
+        if self.schema.kind.alarms_by_chance:
+            expected = figure(self.rate * self.rows, digits=2)
+            line += f"; chance alone would give about {expected} at a rate of {percent(self.rate)}"
+        line += "."
+        if self.shifted:
+            line += f" {counted(self.shifted, noun)} shifted."
         if self.repeated:
-            rest += f" Not counted: {counted(self.repeated, self.schema.noun)} that had come before."
-        if not self.schema.kind.alarms_by_chance:
-            return f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}.{rest}"
-        return (
-            f"{counted(self.alarms, 'alarm')} in {counted(self.rows, self.schema.noun)}; chance alone would give "
-            f"about {figure(self.rate * self.rows, digits=2)} at a rate of {percent(self.rate)}.{rest}"
-        )
+            line += f" Not counted: {counted(self.repeated, noun)} that had come before."
+        return line
 
     def lines(self) -> list[str]:
         """The verdict and what follows it, without the list of episodes."""
@@ -330,18 +405,23 @@ class Summary:
 
     def not_judged(self) -> list[str]:
         """A line for each reason why groups could not be judged, each unreadable record, and absent groups."""
-        lines = [
-            f"{counted(groups.total(), self.schema.noun)}{f' of {listing(groups)}' if self.schema.by else ''}: {reason}"
-            for reason, groups in self.unjudged.items()
-        ]
-        more = len(self.unreadable) - MAX_LISTED
-        lines += self.unreadable[:MAX_LISTED] + ([f"and {more:,} more that could not be read"] if more > 0 else [])
+        lines = []
+        for reason, groups in self.unjudged.items():
+            whose = f" of {listing(groups)}" if self.schema.by else ""
+            lines.append(f"{counted(groups.total(), self.schema.noun)}{whose}: {reason}")
+        lines += self.unreadable[:MAX_LISTED]
+        if len(self.unreadable) > MAX_LISTED:
+            lines.append(f"and {len(self.unreadable) - MAX_LISTED:,} more that could not be read")
         absent = self._silences.absent()
-        return [*lines, f"No rows at all: {listing(absent)}"] if absent else lines
+        if absent:
+            lines.append(f"No rows at all: {listing(absent)}")
+        return lines
 
     def is_beyond_chance(self, episode: Incident) -> bool:
+        """Whether a clean input of this size would seldom hold an alarm so strong."""
         return episode.p_value * self.rows <= FAR_BEYOND_CHANCE
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
-        variance = sum(chance.spread(count, rate, learnt) for count, learnt in self._groups.values())
+        """Whether a clean input would seldom hold so many alarms. Two rates are tested, so each has half the chance."""
+        variance = sum(chance.spread(group.judged, rate, group.learnt) for group in self._groups.values())
         return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2

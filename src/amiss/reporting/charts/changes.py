@@ -28,18 +28,23 @@ class Change(NamedTuple):
 
 
 def strongest_first(found: Changes) -> list[Change]:
-    groups, owners = list(found.data.groups.values()), np.zeros(len(found.data.table), np.int64)
-    for number, group in enumerate(groups):
-        owners[group.rows] = number
-    changes, times = [], times_of(found.data, found.result["row"].to_numpy()).tolist()
-    for number, (each, time) in enumerate(zip(found.result.to_dict("records"), times, strict=True), 1):
-        reason = f"{each['channel']}: {before_and_after(each['change'], each['before'], each['after'])}"
-        span, group = Span(time, time, f"change-{number}", reason, is_moment=True), groups[owners[each["row"]]]
-        changes.append(Change(number, group, each["row"], each["channel"], each["change"], each["strength"], span))
-    return sorted(changes, key=lambda each: -each.strength)
+    """Turn the rows of a frame of changes into `Change`s, the strongest first."""
+    groups = list(found.data.groups.values())
+    group_of_row = np.zeros(len(found.data.table), np.int64)
+    for at, group in enumerate(groups):
+        group_of_row[group.rows] = at
+    times = times_of(found.data, found.result["row"].to_numpy()).tolist()
+    changes = []
+    for number, (row, time) in enumerate(zip(found.result.to_dict("records"), times, strict=True), 1):
+        reason = f"{row['channel']}: {before_and_after(row['change'], row['before'], row['after'])}"
+        span = Span(time, time, f"change-{number}", reason, is_moment=True)
+        group = groups[group_of_row[row["row"]]]
+        changes.append(Change(number, group, row["row"], row["channel"], row["change"], row["strength"], span))
+    return sorted(changes, key=lambda change: -change.strength)
 
 
 def around(found: Changes, change: Change, charts: int) -> Chart:
+    """Draw a channel around its change, as one of so many `charts`."""
     at = int(np.argmax(change.group.rows == change.row))
     curve = _curve(found, change.group.rows[max(0, at - MARGIN) : at + MARGIN], change.channel)
     panel = Panel(curve.thinned(points_for(charts)), [change.span.unlinked()])
@@ -48,15 +53,19 @@ def around(found: Changes, change: Change, charts: int) -> Chart:
 
 def panels_by_group(found: Changes, changes: list[Change]) -> dict[str, list[Panel]]:
     """The groups with the strongest changes first, each with the channels that changed and then the others."""
-    groups = {each.name: each for each in (*(change.group for change in changes), *found.data.groups.values())}
-    chosen, panels = list(groups.values())[:MAX_GROUPS], {}
+    groups = {group.name: group for group in (*(change.group for change in changes), *found.data.groups.values())}
+    chosen = list(groups.values())[:MAX_GROUPS]
+    all_channels = [column.name for column in found.schema.columns]
+    panels = {}
     for name, rows in chosen:
-        own = [each for each in changes if each.group.name == name]
-        channels = dict.fromkeys([*(each.channel for each in own), *(each.name for each in found.schema.columns)])
-        shown = list(channels)[:MAX_PANELS]
-        spans = {channel: [each.span for each in own if each.channel == channel] for channel in shown}
-        most = points_for(len(chosen) * len(shown))
-        panels[title_of(name)] = [Panel(_curve(found, rows, each).thinned(most), spans[each]) for each in shown]
+        in_group = [change for change in changes if change.group.name == name]
+        channels = list(dict.fromkeys([*(change.channel for change in in_group), *all_channels]))[:MAX_PANELS]
+        most = points_for(len(chosen) * len(channels))
+        of_group = []
+        for channel in channels:
+            spans = [change.span for change in in_group if change.channel == channel]
+            of_group.append(Panel(_curve(found, rows, channel).thinned(most), spans))
+        panels[title_of(name)] = of_group
     return panels
 
 

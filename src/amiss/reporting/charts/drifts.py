@@ -6,18 +6,20 @@ from amiss.core.arrays import Floats, Ints
 from amiss.drift.changes import Changes
 from amiss.reporting.charts.figures import BLUE, GREY, Chart, numbers, wrapped
 
-MAX_BARS = 16
+MAX_BARS = 16  # for each of before and after
 LONG_TAIL = 5  # times as far above the median as below it: such amounts get bars of equal ratio
 
 
 def before_and_after(changes: Changes, topic: int) -> list[Chart]:
-    """None for texts, vectors and graphs, which have no axis."""
+    """Draw a column's shares in training and now. There is none for texts, vectors and graphs, which have no axis."""
     columns = changes.tally.columns
     if topic >= len(columns):
         return []
-    names, before, after = (_of_number if columns[topic].is_number else _of_category)(changes, topic)
+    bars_of = _of_number if columns[topic].is_number else _of_category
+    names, before, after = bars_of(changes, topic)
     shown = np.flatnonzero(before + after).tolist()
-    places, labels = list(range(len(shown))), [wrapped(names[at]) for at in shown]
+    places = list(range(len(shown)))
+    labels = [wrapped(names[at]) for at in shown]
     traces = [
         {
             "type": "bar",
@@ -48,7 +50,9 @@ def _of_category(changes: Changes, topic: int) -> tuple[list[str], Floats, Float
 
 
 def _of_number(changes: Changes, topic: int) -> tuple[list[str], Floats, Floats]:
-    bins, column = changes.tally.profile.questions.bins, changes.tally.columns[topic]
+    """The names and shares of ranges, each of which joins some of the profile's bins."""
+    bins = changes.tally.profile.questions.bins
+    column = changes.tally.columns[topic]
     before, after = changes.histograms_of(topic)
     starts = np.unique(np.r_[0, _bar_starts(bins.cuts[topic]), len(before) - 1])
     stops = np.append(starts[1:], len(before))
@@ -61,7 +65,11 @@ def _bar_starts(cuts: Floats) -> Ints:
     cuts = cuts[np.isfinite(cuts)]
     if len(np.unique(cuts)) <= MAX_BARS:
         return 1 + np.arange(len(cuts))
-    low, middle, high = cuts[1], cuts[len(cuts) // 2], cuts[-2]
-    spaced = np.geomspace if low > 0 and high - middle > LONG_TAIL * (middle - low) else np.linspace
-    inner = np.abs(cuts[:, None] - spaced(low, high, MAX_BARS - 1)[1:-1]).argmin(axis=0)
+    low = cuts[1]
+    middle = cuts[len(cuts) // 2]
+    high = cuts[-2]
+    has_long_tail = low > 0 and high - middle > LONG_TAIL * (middle - low)
+    spaced = np.geomspace if has_long_tail else np.linspace
+    ideal_edges = spaced(low, high, MAX_BARS - 1)[1:-1]
+    inner = np.abs(cuts[:, None] - ideal_edges).argmin(axis=0)  # the cut nearest to each
     return 1 + np.array([0, *inner, len(cuts) - 1], np.int64)

@@ -14,12 +14,28 @@ from amiss.reporting.curves import MAX_POINTS, MIN_POINTS
 Trace = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes and dashes say the same again.
-BLUE, RED, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#E69F00", "#6b7280", "#cfe3f1"
-INK, GRID, EDGE, SHADE, RANGE = "#1f2937", "#eef0f3", "#b8bec7", "rgba(213,94,0,0.15)", "rgba(107,114,128,0.2)"
+BLUE = "#0072B2"  # what is fine
+RED = "#D55E00"  # what is amiss
+ORANGE = "#E69F00"  # what is missing, or of second rank
+GREY = "#6b7280"  # what is there for comparison
+PALE = "#cfe3f1"  # the normal region of a sphere
+INK = "#1f2937"
+GRID = "#eef0f3"
+EDGE = "#b8bec7"  # of a graph
+SHADE = "rgba(213,94,0,0.15)"  # behind an incident
+RANGE = "rgba(107,114,128,0.2)"  # the expected one
+# What the page's script puts in their place on a dark screen.
 IN_THE_DARK = {
-    BLUE: "#56B4E9", RED: "#FF8A3D", GREY: "#9ca3af", PALE: "#24425a", INK: "#e5e7eb", GRID: "#2a303b",
-    EDGE: "#5b6472", SHADE: "rgba(255,138,61,0.2)", RANGE: "rgba(156,163,175,0.25)",
-}  # fmt: skip
+    BLUE: "#56B4E9",
+    RED: "#FF8A3D",
+    GREY: "#9ca3af",
+    PALE: "#24425a",
+    INK: "#e5e7eb",
+    GRID: "#2a303b",
+    EDGE: "#5b6472",
+    SHADE: "rgba(255,138,61,0.2)",
+    RANGE: "rgba(156,163,175,0.25)",
+}
 
 _AXIS = {
     "automargin": True,
@@ -40,10 +56,12 @@ TEMPLATE = {
         "yaxis": _AXIS,
     }
 }
-LINE_HEIGHT, CHARACTER_WIDTH = 16, 7.5  # pixels
+LINE_HEIGHT = 16  # pixels
+CHARACTER_WIDTH = 7.5  # pixels, of a lower-case Latin letter
+CAPITAL_WIDTH = 1.3  # characters
 LABEL_WIDTH = 18  # characters, beside an axis or a node
 PHONE_WIDTH = 38  # characters, across a chart
-LONGEST_LABEL = 300
+LONGEST_LABEL = 300  # characters, after which it is cut
 PAGE_POINTS = 80_000  # in all the charts of one sort
 KEPT_DIGITS = 4  # of a series' spread
 
@@ -59,6 +77,8 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """Plotly's traces and layout as plain data, with what the page shows around them."""
+
     title: str
     traces: list[Trace]
     layout: dict[str, Any] = field(default_factory=dict)
@@ -102,9 +122,13 @@ def escaped(text: object) -> str:
 
 def wrapped(text: object, width: int = PHONE_WIDTH) -> str:
     """Like `escaped`, in lines. They break after a space or a separator, and inside a word only if that fills one."""
-    lines, text = [""], str(text) if len(str(text)) <= LONGEST_LABEL else f"{str(text)[:LONGEST_LABEL]}…"
-    for word in re.findall(r"[^\s_/.-]*[\s_/.-]?", text):
-        for piece in [word] if width_of(word) <= width else word:
+    label = str(text)
+    if len(label) > LONGEST_LABEL:
+        label = f"{label[:LONGEST_LABEL]}…"
+    lines = [""]
+    for word in re.findall(r"[^\s_/.-]*[\s_/.-]?", label):
+        pieces = [word] if width_of(word) <= width else list(word)
+        for piece in pieces:
             if lines[-1] and width_of((lines[-1] + piece).rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
@@ -115,7 +139,13 @@ def width_of(text: str) -> float:
     """A text's width, in lower-case Latin characters."""
     if text.isascii() and text.islower():
         return len(text)
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1.3 if each.isupper() else 1 for each in text)
+    return sum(map(_width_of_character, text))
+
+
+def _width_of_character(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF":  # wide, or full-width
+        return 2
+    return CAPITAL_WIDTH if character.isupper() else 1
 
 
 def lines_in(label: str) -> int:
@@ -125,12 +155,18 @@ def lines_in(label: str) -> int:
 def numbers(values: Any) -> list[float | None]:
     """Rounded for JSON, with None for NaN and infinity. A spike does not cost the usual values their digits."""
     values = np.asarray(values, dtype=float)
-    if not len(known := np.sort(values[is_known := np.isfinite(values)])):
+    is_finite = np.isfinite(values)
+    finite = np.sort(values[is_finite])
+    if not len(finite):
         return [None] * len(values)
-    spread = known[3 * len(known) // 4] / 2 - known[len(known) // 4] / 2 or known[-1] / 2 - known[0] / 2
-    if 1e-15 < spread < 1e15 and np.abs(known).max() < 1e100:
+    # Half the distance between the quartiles, or else between the extremes. Halving first cannot overflow.
+    spread = finite[3 * len(finite) // 4] / 2 - finite[len(finite) // 4] / 2
+    if not spread:
+        spread = finite[-1] / 2 - finite[0] / 2
+    can_be_rounded = 1e-15 < spread < 1e15 and np.abs(finite).max() < 1e100
+    if can_be_rounded:
         values = values.round(KEPT_DIGITS - 1 - int(np.floor(np.log10(spread))))
-    return list(np.where(is_known, values, np.array(None)).tolist())
+    return list(np.where(is_finite, values, np.array(None)).tolist())
 
 
 def line(x: Any, y: Any, name: str, colour: str = BLUE, dash: str = "solid", **more: Any) -> Trace:
@@ -154,20 +190,33 @@ def dots(
     hover: Iterable[object] = (),
     **more: Any,
 ) -> Trace:
-    texts = [wrapped(each) for each in hover]
+    """Make a trace of markers. `hover` has a text for each, if they are to have any."""
     marker = {"color": colour, "symbol": symbol, "size": size, "line": {"width": 0}}
-    return {"x": x, "y": numbers(y), "name": name, "mode": "markers", "marker": marker, **more} | (
-        {"hovertext": texts, "hoverinfo": "text"} if texts else {}
-    )
+    trace = {"x": x, "y": numbers(y), "name": name, "mode": "markers", "marker": marker, **more}
+    texts = [wrapped(text) for text in hover]
+    if texts:
+        trace |= {"hovertext": texts, "hoverinfo": "text"}
+    return trace
 
 
 def edges(ends: Any, are_arrows: bool, colour: str = EDGE) -> Trace:
     """A graph's edges as one trace. `ends` is (edges, 2, 2): the x and y of each one's two ends."""
-    strokes = np.pad(np.array(ends, float).reshape(-1, 2, 2), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+    points = np.array(ends, float).reshape(-1, 2, 2)
+    # A third point of NaN lifts the pen between edges.
+    strokes = np.pad(points, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
     x, y = strokes.reshape(-1, 2).T
     trace = line(numbers(x), y, "", colour, showlegend=False, hoverinfo="skip")
-    heads = {"symbol": "arrow", "angleref": "previous", "standoff": 8, "size": [0, 11, 0] * len(strokes), "opacity": 1}
-    return trace | {"mode": "lines+markers", "marker": heads | {"line": {"width": 0}}} if are_arrows else trace
+    if are_arrows:
+        trace["mode"] = "lines+markers"
+        trace["marker"] = {
+            "symbol": "arrow",
+            "angleref": "previous",
+            "standoff": 8,
+            "size": [0, 11, 0] * len(strokes),  # a head at each edge's second end
+            "opacity": 1,
+            "line": {"width": 0},
+        }
+    return trace
 
 
 def vertical_line(x: Any, colour: str = RED, dash: str = "dash") -> dict[str, Any]:

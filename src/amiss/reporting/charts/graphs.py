@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from amiss.alerting.tracker import Incident
-from amiss.core.arrays import Floats, Ints, Objects
+from amiss.core.arrays import Floats, Objects
 from amiss.core.formatting import figure
 from amiss.items.graphs import GraphBatch
 from amiss.reporting.charts.figures import (
@@ -28,56 +28,59 @@ from amiss.reporting.charts.figures import (
 from amiss.reporting.charts.findings import Findings
 from amiss.reporting.charts.molecules import molecule_chart
 
-MAX_NODES = 120
-MAX_LABELLED = 40
+MAX_NODES = 120  # that are drawn: those nearest the blame
+MAX_LABELLED = 40  # of those
 MIN_APART = 0.45  # of an edge's length
-WIDTH, HEIGHT = 320, 300  # pixels, on a phone
+WIDTH = 320  # pixels, on a phone
+HEIGHT = 300
+NODE_ROOM = 14  # pixels, that a node takes above and below its centre
+LAYOUT_ROUNDS = 150  # of stress majorisation
+SPREADING_ROUNDS = 20  # of pushing apart the nodes that lie too close
 
 
 def graph_detail(findings: Findings, episode: Incident) -> Detail:
-    batch, row = findings.result.batch.items, findings.row_of(episode)
+    """Draw an alarming graph: a molecule as chemists do, and any other as nodes and edges."""
+    batch = findings.result.batch.items
     assert isinstance(batch, GraphBatch)
-    (names, labels), named = batch.nodes(row), cast(list[list[int]], findings.explanation(episode).named)[0]
+    row = findings.row_of(episode)
+    names, labels = batch.nodes(row)
+    blamed = cast(list[list[int]], findings.explanation(episode).named)[0]
     if not names:
         return Detail()
     if batch.molecules is not None and batch.molecules[row] is not None:
-        return Detail([molecule_chart(batch.molecules[row], {atom: names[atom] for atom in named})])
+        return Detail([molecule_chart(batch.molecules[row], {atom: names[atom] for atom in blamed})])
 
-    blamed = np.isin(np.arange(len(names)), named)
     pairs = batch.edges(row)
-    joins = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(names),) * 2).tocsr()
-    steps = csgraph.dijkstra(joins, directed=False, indices=named or [0], min_only=True)
-    kept = np.argsort(steps, kind="stable")[:MAX_NODES]
-    joins = joins[kept][:, kept]
-    places = _laid_out(csgraph.shortest_path(joins, directed=False))
-    at = {node: k for k, node in enumerate(kept.tolist())}
-    judge = cast(Any, findings.judge_of(episode))
-    is_directed = judge.heeds_direction
-    arcs = (
-        [(at[a], at[b]) for a, b in batch.arcs(row).tolist() if a != b and a in at and b in at] if is_directed else []
-    )
-    traces = [edges(places[np.array(arcs) if arcs else np.array(joins.nonzero()).T], bool(arcs))]
-    for edge in judge.odd_edges(batch[row]):
+    adjacency = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(names), len(names))).tocsr()
+    steps_from_blame = csgraph.dijkstra(adjacency, directed=False, indices=blamed or [0], min_only=True)
+    drawn = np.argsort(steps_from_blame, kind="stable")[:MAX_NODES]
+    adjacency = adjacency[drawn][:, drawn]
+    places = _laid_out(csgraph.shortest_path(adjacency, directed=False))
+    at = {node: k for k, node in enumerate(drawn.tolist())}  # each drawn node's row of `places`
+
+    detector = cast(Any, findings.judge_of(episode))
+    arcs = []
+    if detector.heeds_direction:
+        for source, target in batch.arcs(row).tolist():
+            if source != target and source in at and target in at:
+                arcs.append((at[source], at[target]))
+    ends = np.array(arcs) if arcs else np.array(adjacency.nonzero()).T
+    traces = [edges(places[ends], are_arrows=bool(arcs))]
+    for edge in detector.odd_edges(batch[row]):
         traces += _marked(places[[at[edge.source], at[edge.target]]], edge.weight, edge.usual)
-    texts, frame = _labels([names[node] for node in kept], places)
-    for chosen, name, colour, symbol in (
-        (~blamed[kept], "node", BLUE, "circle"),
-        (blamed[kept], "to blame", RED, "diamond"),
+
+    texts, layout = _labels([names[node] for node in drawn], places)
+    is_blamed = np.isin(drawn, blamed)
+    for is_member, name, colour, symbol in (
+        (~is_blamed, "node", BLUE, "circle"),
+        (is_blamed, "to blame", RED, "diamond"),
     ):
-        nodes: Ints = kept[chosen]
-        trace = dots(
-            numbers(places[chosen, 0]),
-            places[chosen, 1],
-            name,
-            colour,
-            symbol,
-            13,
-            (f"{names[k]} {labels[k]}" for k in nodes),
-        )
-        shown = {"mode": "markers+text", "text": texts[chosen].tolist(), "textposition": "top center"}
-        traces.append(trace | shown)
-    note = f"The {len(kept)} nodes nearest the blame, of {len(names):,}." if len(kept) < len(names) else ""
-    return Detail([Chart("", traces, frame, HEIGHT + 40, note)])
+        x, y = places[is_member].T
+        hover = [f"{names[node]} {labels[node]}" for node in drawn[is_member]]
+        trace = dots(numbers(x), y, name, colour, symbol, 13, hover)
+        traces.append(trace | {"mode": "markers+text", "text": texts[is_member].tolist(), "textposition": "top center"})
+    note = f"The {len(drawn)} nodes nearest the blame, of {len(names):,}." if len(drawn) < len(names) else ""
+    return Detail([Chart("", traces, layout, HEIGHT + 40, note)])
 
 
 def _marked(ends: Floats, weight: float, usual: str) -> list[Trace]:
@@ -97,16 +100,29 @@ def _labels(names: list[str], places: Floats) -> tuple[Objects, dict[str, Any]]:
     texts = np.array([wrapped(name, LABEL_WIDTH) for name in names], dtype=object)
     widths = np.array([min(width_of(name), LABEL_WIDTH) for name in names]) * CHARACTER_WIDTH + 8
     heights = np.array(list(map(lines_in, texts))) * LINE_HEIGHT + 4
-    before, after = np.array([widths.max() / 2, 14]), np.array([widths.max() / 2, min(heights.max() + 14, HEIGHT / 2)])
-    low, scale = places.min(axis=0), (np.array([WIDTH, HEIGHT]) - before - after) / np.ptp(places, axis=0).clip(min=1)
-    (x, y), kept = ((places - low) * scale).T, list[int]()
+
+    # Work out the pixels of each place, within margins that hold the labels.
+    size = np.array([WIDTH, HEIGHT])
+    left_and_bottom = np.array([widths.max() / 2, NODE_ROOM])
+    right_and_top = np.array([widths.max() / 2, min(heights.max() + NODE_ROOM, HEIGHT / 2)])
+    low = places.min(axis=0)
+    pixels_per_unit = (size - left_and_bottom - right_and_top) / np.ptp(places, axis=0).clip(min=1)
+    x, y = ((places - low) * pixels_per_unit).T
+
+    labelled: list[int] = []
     for at in range(len(names)):
-        is_beside = np.abs(x[kept] - x[at]) >= (widths[kept] + widths[at]) / 2
-        if (is_beside | (y[kept] >= y[at] + heights[at]) | (y[kept] + heights[kept] <= y[at])).all():
-            kept.append(at)
-    ranges = np.c_[low - before / scale, low + (np.array([WIDTH, HEIGHT]) - before) / scale].tolist()
-    frame = {axis: {"visible": False, "range": own} for axis, own in zip(("xaxis", "yaxis"), ranges, strict=True)}
-    return np.where(np.isin(np.arange(len(names)), kept[:MAX_LABELLED]), texts, ""), frame
+        is_beside = np.abs(x[labelled] - x[at]) >= (widths[labelled] + widths[at]) / 2
+        is_above = y[labelled] >= y[at] + heights[at]
+        is_below = y[labelled] + heights[labelled] <= y[at]
+        if (is_beside | is_above | is_below).all():
+            labelled.append(at)
+    has_label = np.isin(np.arange(len(names)), labelled[:MAX_LABELLED])
+
+    starts = low - left_and_bottom / pixels_per_unit
+    ends = low + (size - left_and_bottom) / pixels_per_unit
+    x_range, y_range = np.c_[starts, ends].tolist()
+    layout = {"xaxis": {"visible": False, "range": x_range}, "yaxis": {"visible": False, "range": y_range}}
+    return np.where(has_label, texts, ""), layout
 
 
 def _laid_out(steps: Floats) -> Floats:
@@ -115,10 +131,10 @@ def _laid_out(steps: Floats) -> Floats:
     weights = np.divide(1, steps**2, out=np.zeros_like(steps), where=steps > 0)
     places = np.random.default_rng(0).normal(size=(len(steps), 2))
     spread = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights)
-    for _ in range(150):
+    for _ in range(LAYOUT_ROUNDS):
         pulls = weights * steps / np.linalg.norm(places[:, None] - places, axis=2).clip(min=1e-9)
         places = spread @ (np.diag(pulls.sum(axis=1)) - pulls) @ places
-    for _ in range(20):  # nodes with the same neighbours would lie on each other
+    for _ in range(SPREADING_ROUNDS):  # nodes with the same neighbours would lie on each other
         apart = places[:, None] - places
         pushes = (MIN_APART / np.linalg.norm(apart, axis=2).clip(min=1e-9) - 1).clip(min=0)
         places += (apart * pushes[..., None]).sum(axis=1) / 3

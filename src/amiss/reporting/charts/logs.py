@@ -16,7 +16,9 @@ from amiss.reporting.charts.timelines import Panel, stacked
 from amiss.reporting.curves import MIN_MARGIN, TIME, VALUE, Curve, times_of
 from amiss.reporting.log_counts import OTHERS, LogCounts
 
-OPEN, MAX_CHARTS = 4, 60
+MAX_CHARTS = 60  # of templates
+OPEN = 4  # charts that are drawn unfolded
+MAX_BLAMED = 2  # templates that are drawn for one incident
 ALL = "all events"
 
 
@@ -41,13 +43,15 @@ def event_detail(findings: Findings, episode: Incident) -> Detail:
 
 
 def _templates_for(findings: Findings, episode: Incident) -> list[str]:
+    """Choose the templates to draw for an episode, among those that were counted."""
     counts = _tally_of(findings).filled
-    if blamed := [name for cause in episode.named if (name := template_in(cause)) in counts]:
-        return blamed[:2]
+    blamed = [template for template in map(template_in, episode.named) if template in counts]
+    if blamed:
+        return blamed[:MAX_BLAMED]
     if episode.cause == ALL:
         return [ALL]
-    own = findings.result.item_columns["template"][findings.row_of(episode)]
-    return [own if own in counts else ALL]
+    template = findings.result.item_columns["template"][findings.row_of(episode)]
+    return [template if template in counts else ALL]
 
 
 def _repeats_on(curve: Curve, findings: Findings, episode: Incident) -> list[tuple[float, float, str]]:
@@ -60,13 +64,11 @@ def _repeats_on(curve: Curve, findings: Findings, episode: Incident) -> list[tup
 def sections(findings: Findings, alarmed: list[str]) -> list[Section]:
     """All events; then the templates of incidents, those that alarmed, and the commonest."""
     tally = _tally_of(findings)
-    if not len(counts := tally.filled):
+    counts = tally.filled
+    if not len(counts):
         return []
-    incidents = [each for each in findings.excerpt.listed if each.number]
-    named = [
-        *(template_in(cause) for each in incidents for cause in each.causes),
-        *alarmed,
-    ]
+    incidents = [episode for episode in findings.excerpt.listed if episode.number]
+    named = [*(template_in(cause) for incident in incidents for cause in incident.causes), *alarmed]
     names = [name for name in dict.fromkeys([*named, *_commonest(counts)]) if name in counts and name != OTHERS]
     spans = list(map(span_of, incidents))
     charts = [
@@ -82,6 +84,7 @@ def template_in(cause: str) -> str:
 
 
 def curve_of(tally: LogCounts, template: str) -> Curve:
+    """Return a template's counts, at the middles of their bins; or all events', for a name that is no template."""
     counts = tally.filled[template] if template in tally.filled else tally.filled.sum(axis=1)
     return Curve.of(
         f"events in {duration(tally.width)}", counts.index.to_numpy() + tally.width / 2, counts.to_numpy(float)
@@ -99,7 +102,8 @@ def _commonest(counts: pd.DataFrame) -> list[str]:
 
 def counts(plotted: Plotted) -> Chart:
     """The counts over time of all a log's events, and of the templates that alarmed most."""
-    result, tally = plotted.result, LogCounts()
+    result = plotted.result
+    tally = LogCounts()
     if plotted.batch.times is not None:
         tally.count(times_of(plotted.batch, result.index.to_numpy()), result["template"].to_numpy(object))
     if not len(tally.filled):

@@ -11,7 +11,7 @@ from amiss.reporting.charts.figures import RED, Chart, dots, numbers
 BOND_LENGTH = 45  # pixels of the picture
 VIEW = np.array([340, 260])  # pixels of a phone's chart
 LEAST_SCALE = 0.4  # at which its letters can be read. A larger molecule opens at its first blamed atom.
-HIGHLIGHT = 1.0, 0.68, 0.4
+HIGHLIGHT = (1.0, 0.68, 0.4)  # red, green and blue: an orange behind which black letters can be read
 
 
 def molecule_chart(binary: bytes, blamed: dict[int, str]) -> Chart:

@@ -11,11 +11,12 @@ from amiss.items.rows import Column
 from amiss.reporting.charts.figures import Detail
 from amiss.reporting.charts.findings import Findings
 
-MAX_PARTS = 5
+MAX_PARTS = 5  # columns that a row's table shows
 BLAMED = 0.1  # the share of the blame from which a filter finds a row by that column
 
 
 def blamed_columns(findings: Findings, episode: Incident) -> list[str]:
+    """Name the columns by which the page's filter finds a row."""
     if episode.peak.size == UNJUDGED_SCORE:
         return episode.named
     parts = findings.explanation(episode).parts
@@ -24,6 +25,7 @@ def blamed_columns(findings: Findings, episode: Incident) -> list[str]:
 
 
 def item_detail(findings: Findings, episode: Incident) -> Detail:
+    """Make the table of a row's columns. A missed fault is no alarm, so it has no shares of the blame."""
     if episode.peak.size == UNJUDGED_SCORE:  # its reason quotes an unreadable cell
         return Detail()
     columns = {column.name: column for column in findings.summary.schema.columns}

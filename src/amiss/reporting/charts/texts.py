@@ -12,10 +12,13 @@ from amiss.text.word_blame import LONGEST_WORD, UNSPACED
 
 def text_detail(findings: Findings, episode: Incident) -> Detail:
     """The words that the reason names are marked."""
-    explanation, text = findings.explanation(episode), findings.subject(episode)[:LONGEST]
-    words = (explanation.named or [[]])[0]
-    whole = "|".join(map(_pattern, sorted(map(str, words), key=len, reverse=True))) or "(?!)"
-    return Detail(marked=re.split(f"({whole})", unicodedata.normalize("NFKC", text)))
+    text = unicodedata.normalize("NFKC", findings.subject(episode)[:LONGEST])
+    named = findings.explanation(episode).named
+    if not named or not named[0]:
+        return Detail(marked=[text])
+    longest_first = sorted(map(str, named[0]), key=len, reverse=True)
+    any_word = "|".join(map(_pattern, longest_first))
+    return Detail(marked=re.split(f"({any_word})", text))
 
 
 def _pattern(word: str) -> str:

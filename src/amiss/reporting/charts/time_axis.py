@@ -14,6 +14,8 @@ from amiss.schema.batch import Batch
 from amiss.schema.schema import Schema
 
 MAX_CLOCK_CHANGES = 4  # that are marked
+MONTH = 30 * 86400  # seconds, within which the clocks change at most once
+MAX_PROBES = 50  # of the offset along an axis, so that stray dates far away take no time
 
 
 class Span(NamedTuple):
@@ -45,7 +47,7 @@ class Clock(NamedTuple):
         return self.display.zone is not None
 
     def offset(self, seconds: float) -> float:
-        """Of the local clock from UTC."""
+        """Return the seconds by which the local clock is ahead of UTC at that time."""
         return float(self._stamp(seconds).utcoffset().total_seconds()) if self.is_dated else 0.0
 
     def tell(self, seconds: float) -> str:
@@ -58,10 +60,12 @@ class Clock(NamedTuple):
         return self.display._replace(with_offset=True)(seconds)
 
     def axis(self, first: float, last: float) -> "TimeAxis":
-        """It keeps the offset with which it begins. Its note says if the clocks do not."""
+        """Make an axis between two times. It keeps the offset with which it begins, and notes if the clocks do not."""
         if not self.is_dated:
             return TimeAxis(self.name, first, last, None, [])
-        changes, zone, note = list(self._changes(first, last)), self._stamp(first).strftime("%Z"), ""
+        changes = list(self._changes(first, last))
+        zone = self._stamp(first).strftime("%Z")
+        note = ""
         if changes:
             step = self.offset(changes[0]) - self.offset(first)
             way = "forward" if step > 0 else "back"
@@ -69,13 +73,16 @@ class Clock(NamedTuple):
         return TimeAxis(f"time ({zone})", first, last, self.offset(first), changes[:MAX_CLOCK_CHANGES], note)
 
     def _changes(self, first: float, last: float) -> Iterable[float]:
-        """Each is found by halving a month in which the offset changes."""
-        ends = np.linspace(first, last, min(2 + int((last - first) / (30 * 86400)), 50)).tolist()
+        """Yield the times at which the clocks change. Each is found by halving a month in which the offset does."""
+        ends = np.linspace(first, last, min(2 + int((last - first) / MONTH), MAX_PROBES)).tolist()
         for low, high in pairwise(ends):
             if self.offset(low) != self.offset(high):
                 while high - low > 1:
                     middle = (low + high) / 2
-                    low, high = (middle, high) if self.offset(middle) == self.offset(low) else (low, middle)
+                    if self.offset(middle) == self.offset(low):
+                        low = middle
+                    else:
+                        high = middle
                 yield high // 1
 
 
@@ -88,12 +95,13 @@ class TimeAxis(NamedTuple):
     note: str = ""
 
     def at(self, times: Any) -> list[Any]:
-        """As Plotly takes them. Dates are texts, since it would read numbers in the browser's zone."""
+        """Convert times to what Plotly takes. Dates are texts, since it would read numbers in the browser's zone."""
         times = np.asarray(times, dtype=float)
         if self.offset is None:
             return list(times.tolist())
         stamps = ((times + self.offset) * 1000).round().astype("datetime64[ms]")
-        return list(np.datetime_as_string(stamps, unit="ms" if (stamps.view(np.int64) % 1000).any() else "s").tolist())
+        has_fractions = (stamps.view(np.int64) % 1000).any()
+        return list(np.datetime_as_string(stamps, unit="ms" if has_fractions else "s").tolist())
 
     def layout(self) -> dict[str, Any]:
         room = (self.last - self.first) / 100 or 1

@@ -32,7 +32,11 @@ from amiss.reporting.charts.figures import (
 from amiss.reporting.charts.time_axis import Clock, Span, TimeAxis
 from amiss.reporting.curves import EXPECTED, GAPS, HIGH, LOW, TIME, VALUE, Curve
 
-PANEL_HEIGHT, AXIS_HEIGHT, LEGEND_HEIGHT = 115, 75, 30  # pixels
+PANEL_HEIGHT = 115  # pixels, as are all heights and gaps here
+AXIS_HEIGHT = 75
+LEGEND_HEIGHT = 30
+TITLE_GAP = 10  # around a panel's title
+LABEL_GAP = 8  # between the labels of levels, or of lanes
 MAX_SPANS = 200  # in one chart
 THINNED = "Not every row is drawn: of some stretches, only the lowest and the highest."
 MAX_LEVELS = 8  # of a category, that all get a label
@@ -44,126 +48,171 @@ TICKS: dict[Measure, dict[str, str]] = {
     "number": {},
 }
 RANGE_FORMATS: dict[Measure, str] = {"bytes": ".4~s", "bytes/s": ".4~s", "ratio": ".3~%"}
-NAMED_LANES, LANE_HEIGHT, OTHER_LANES_HEIGHT = 10, 22, 120
+NAMED_LANES = 10  # of an overview, that have a label
+LANE_HEIGHT = 22  # of each of those
+OTHER_LANES_HEIGHT = 120  # at most, of all the others together
+BAR_WIDTH = 12  # pixels, in a named lane
+THIN_BAR_WIDTH = 4  # in any other
 
 
 class Panel(NamedTuple):
+    """One curve, with the stretches to shade and the alarms to mark."""
+
     curve: Curve
     spans: Sequence[Span] = ()
     alarms: Sequence[tuple[float, float, str]] = ()  # the time, the value and the reason of each
 
 
 def stacked(panels: Sequence[Panel], clock: Clock, title: str = "", note: str = "", width: int = PHONE_WIDTH) -> Chart:
-    """No chart, if no panel has a point. Their titles are wrapped at a `width` in characters."""
-    if not (panels := [each for each in panels if len(each.curve.points)]):
+    """Draw panels above each other, with their titles wrapped at a `width` in characters.
+
+    The chart has no traces if no panel has a point.
+    """
+    panels = [panel for panel in panels if len(panel.curve.points)]
+    if not panels:
         return Chart(title, [])
-    times = [each.curve.points[end, TIME] for each in panels for end in (0, -1)]
-    has_labels = any(each.curve.levels is not None for each in panels)  # which leave less room for a title
-    titles = [wrapped(each.curve.title, width - LABEL_WIDTH + 4 if has_labels else width) for each in panels]
-    axis = clock.axis(min(times), max(times))
-    styles = [_value_axis(each.curve) for each in panels]
-    # From the top: each panel's title, and then the panel.
-    sizes = [
-        size for text, (_, own) in zip(titles, styles, strict=True) for size in (LINE_HEIGHT * lines_in(text) + 10, own)
-    ]
-    edges = (1 - np.cumsum(sizes) / sum(sizes)).clip(min=0).round(4).reshape(-1, 2).tolist()
+    ends = [panel.curve.points[end, TIME] for panel in panels for end in (0, -1)]
+    axis = clock.axis(min(ends), max(ends))
+    if any(panel.curve.levels is not None for panel in panels):
+        width -= LABEL_WIDTH - 4  # their labels leave less room than numbers do
+    titles = [wrapped(panel.curve.title, width) for panel in panels]
+
+    # From the top: each panel's title, and then the panel. Plotly places them from 1 down to 0.
+    value_axes = []
+    heights = []
+    for panel, text in zip(panels, titles, strict=True):
+        value_axis, height = _value_axis(panel.curve)
+        value_axes.append(value_axis)
+        heights += [LINE_HEIGHT * lines_in(text) + TITLE_GAP, height]
+    lower_edges = (1 - np.cumsum(heights) / sum(heights)).clip(min=0).round(4).tolist()
+    tops = lower_edges[0::2]
+    bottoms = lower_edges[1::2]
 
     layout: dict[str, Any] = {"xaxis": axis.layout(), "hovermode": "x", "annotations": [], "shapes": axis.marks()}
-    traces, links = list[Trace](), list[Link]()
-    for number, (panel, text, (style, _), (top, bottom)) in enumerate(
-        zip(panels, titles, styles, edges, strict=True), 1
-    ):
-        suffix = str(number) if number > 1 else ""
-        traces += [each | {"yaxis": f"y{suffix}"} for each in _traces(panel, axis)]
-        layout[f"yaxis{suffix}"] = {"domain": [bottom, top], "fixedrange": True, **style}
-        layout["xaxis"]["anchor"] = f"y{suffix}"
-        place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
-        layout["annotations"].append({"text": text, "showarrow": False, "align": "left", **place})
-    for _, together in groupby(zip(panels, edges, strict=True), key=lambda each: id(each[0].spans)):
-        own, reach = zip(*together, strict=True)
-        for span in [each for each in own[0].spans if each.end >= axis.first and each.start <= axis.last][:MAX_SPANS]:
-            start, end = axis.at([span.start, span.end])
-            shape = vertical_line(start) if span.is_moment else _band(start, end)
-            layout["shapes"].append(shape | {"y0": reach[-1][1], "y1": reach[0][0]})
-            links += [Link(span.address, start, end)] if span.address else []
-    if any(each.curve.is_thinned for each in panels):
+    traces: list[Trace] = []
+    for at, panel in enumerate(panels):
+        suffix = str(at + 1) if at else ""  # Plotly's axes are y, y2, y3…
+        traces += [trace | {"yaxis": f"y{suffix}"} for trace in _traces(panel, axis)]
+        layout[f"yaxis{suffix}"] = {"domain": [bottoms[at], tops[at]], "fixedrange": True, **value_axes[at]}
+        layout["xaxis"]["anchor"] = f"y{suffix}"  # so it ends up under the last
+        place = {"xref": "paper", "yref": "paper", "x": 0, "y": tops[at], "xanchor": "left", "yanchor": "bottom"}
+        layout["annotations"].append({"text": titles[at], "showarrow": False, "align": "left", **place})
+    shapes, links = _shading(panels, tops, bottoms, axis)
+    layout["shapes"] += shapes
+    if any(panel.curve.is_thinned for panel in panels):
         note = f"{note} {THINNED}".strip()
-    return _finished(Chart(title, traces, layout, sum(sizes), note, links), axis)
+    return _finished(Chart(title, traces, layout, sum(heights), note, links), axis)
 
 
 def overview(lanes: dict[str, Sequence[Span]], silences: dict[str, list[Span]], axis: TimeAxis, note: str) -> Chart:
-    """A lane for each group, the first on top. Those beyond the first few share little room, and have no label."""
+    """Draw a lane for each group, the first on top. Those beyond the first few share little room, and have no label."""
     names = list(dict.fromkeys([*lanes, *silences]))
-    named = names if len(names) <= NAMED_LANES + 2 else names[:NAMED_LANES]
+    named = names if len(names) <= NAMED_LANES + 2 else names[:NAMED_LANES]  # "2 more" would save nothing
+    others = names[len(named) :]
     labels = [wrapped(name, LABEL_WIDTH) for name in named]
-    sizes = [max(LANE_HEIGHT, LINE_HEIGHT * lines_in(label) + 8.0) for label in labels]
-    if others := len(names) - len(named):
-        sizes += [min(LANE_HEIGHT / 2, OTHER_LANES_HEIGHT / others)] * others
-    middles = dict(zip(names, (np.cumsum(sizes) - np.array(sizes) / 2).round(2).tolist(), strict=True))
-    ticks = [middles[name] for name in named]
+    heights = [max(LANE_HEIGHT, float(LINE_HEIGHT * lines_in(label) + LABEL_GAP)) for label in labels]
     if others:
-        ticks, labels = [*ticks, sum(sizes) - others * sizes[-1] / 2], [*labels, f"{others:,} more"]
+        heights += [min(LANE_HEIGHT / 2, OTHER_LANES_HEIGHT / len(others))] * len(others)
+    middles = (np.cumsum(heights) - np.array(heights) / 2).round(2).tolist()
+    middle_of = dict(zip(names, middles, strict=True))
+    ticks = middles[: len(named)]
+    if others:
+        ticks.append(sum(heights) - len(others) * heights[-1] / 2)
+        labels.append(f"{len(others):,} more")
 
-    traces, links = [], []
-    for name, colour, spans in (("incident", RED, lanes), ("no rows", GREY, silences)):
-        for some, width in ((named, 12), (names[len(named) :], 4)):
-            if bars := [(span, middles[group]) for group in some for span in spans.get(group, ())]:
-                ends = [axis.at([span.start, span.end]) for span, _ in bars]
-                hover = [f"{group}, {span.label}" for group in some for span in spans.get(group, ())]
-                x, y = [each for pair in ends for each in (*pair, None)], np.repeat([lane for _, lane in bars], 3)
-                trace = dots(
-                    x, y, name, colour, "line-ns", width, (each for text in hover for each in (text, text, ""))
-                )
-                trace["marker"] |= {"size": 0.7 * width, "line": {"width": 4, "color": colour}}
-                addresses = [span.address for span, _ in bars for _ in range(3)]
-                style = {"mode": "lines+markers", "line": {"color": colour, "width": width}, "customdata": addresses}
-                traces.append(trace | style)
-                links += [
-                    Link(span.address, pair[0], pair[1], lane)
-                    for (span, lane), pair in zip(bars, ends, strict=True)
-                    if span.address
-                ]
-    lanes_axis = {"range": [sum(sizes) + 2, -2], "tickvals": ticks, "ticktext": labels, "fixedrange": True}
+    traces = []
+    links = []
+    for sort, colour, spans_of in (("incident", RED, lanes), ("no rows", GREY, silences)):
+        for groups, width in ((named, BAR_WIDTH), (others, THIN_BAR_WIDTH)):
+            bars = []
+            for group in groups:
+                for span in spans_of.get(group, ()):
+                    start, end = axis.at([span.start, span.end])
+                    bars.append((Link(span.address, start, end, middle_of[group]), f"{group}, {span.label}"))
+            if bars:
+                traces.append(_bar_trace(bars, sort, colour, width))
+                links += [link for link, _ in bars if link.address]
+    lanes_axis = {"range": [sum(heights) + 2, -2], "tickvals": ticks, "ticktext": labels, "fixedrange": True}
     layout = {"xaxis": axis.layout(), "yaxis": lanes_axis, "shapes": axis.marks(), "hovermode": "closest"}
     layout["meta"] = "lanes"  # the page's script dims the bars that its filters leave out
-    return _finished(Chart("", traces, layout, round(sum(sizes)), note, links), axis)
+    return _finished(Chart("", traces, layout, round(sum(heights)), note, links), axis)
+
+
+def _bar_trace(bars: list[tuple[Link, str]], name: str, colour: str, width: int) -> Trace:
+    """Draw bars, each given by its place and its hover text, as one thick line with a break after each."""
+    x = []
+    y = []
+    hover = []
+    addresses = []
+    for link, text in bars:
+        x += [link.start, link.end, None]
+        y += [link.lane] * 3
+        hover += [text, text, ""]
+        addresses += [link.address] * 3
+    trace = dots(x, y, name, colour, "line-ns", width, hover)
+    trace["marker"] |= {"size": 0.7 * width, "line": {"width": 4, "color": colour}}  # keeps a short bar visible
+    return trace | {"mode": "lines+markers", "line": {"color": colour, "width": width}, "customdata": addresses}
+
+
+def _shading(
+    panels: Sequence[Panel], tops: list[float], bottoms: list[float], axis: TimeAxis
+) -> tuple[list[dict[str, Any]], list[Link]]:
+    """Return the shapes and links of the panels' spans. Neighbours that share one list of spans share its shapes."""
+    shapes = []
+    links = []
+    for _, run in groupby(range(len(panels)), key=lambda at: id(panels[at].spans)):
+        together = list(run)
+        reach = {"y0": bottoms[together[-1]], "y1": tops[together[0]]}
+        visible = [span for span in panels[together[0]].spans if span.end >= axis.first and span.start <= axis.last]
+        for span in visible[:MAX_SPANS]:
+            start, end = axis.at([span.start, span.end])
+            shape = vertical_line(start) if span.is_moment else _band(start, end)
+            shapes.append(shape | reach)
+            if span.address:
+                links.append(Link(span.address, start, end))
+    return shapes, links
 
 
 def _value_axis(curve: Curve) -> tuple[dict[str, Any], int]:
-    """Its layout, and its height in pixels."""
+    """Return the layout of a curve's vertical axis, and its height in pixels."""
     if curve.levels is None:
         return {"nticks": 5, **TICKS[curve.measure]}, PANEL_HEIGHT
     codes = np.unique(curve.points[:, VALUE].astype(np.int64))
-    labelled = codes if len(codes) <= MAX_LEVELS else codes[np.linspace(0, len(codes) - 1, MAX_LEVELS).astype(int)]
+    labelled = codes
+    if len(codes) > MAX_LEVELS:
+        labelled = codes[np.linspace(0, len(codes) - 1, MAX_LEVELS).astype(int)]
     labels = [wrapped(curve.levels[code] or "(empty)", LABEL_WIDTH) for code in labelled]
-    style = {
+    layout = {
         "tickvals": np.searchsorted(codes, labelled).tolist(),
         "ticktext": labels,
         "range": [-0.5, len(codes) - 0.5],
     }
-    return style, len(labels) * (LINE_HEIGHT * max(map(lines_in, labels)) + 8)
+    return layout, len(labels) * (LINE_HEIGHT * max(map(lines_in, labels)) + LABEL_GAP)
 
 
 def _traces(panel: Panel, axis: TimeAxis) -> list[Trace]:
-    curve, times, values = panel.curve, panel.curve.points[:, TIME], panel.curve.points[:, VALUE]
-    known = np.unique(values[np.isfinite(values)])
+    """Draw a panel's values, with marks for those that are missing or infinite, and for its alarms."""
+    curve = panel.curve
+    times = curve.points[:, TIME]
+    values = curve.points[:, VALUE]
+    distinct = np.unique(values[np.isfinite(values)])
 
-    def heights(some: Any) -> Floats:
+    def heights(amounts: Any) -> Floats:
         """A category's levels are evenly spaced. What has no place stands at the edge."""
-        low, high = known[[0, -1]] if len(known) else (0.0, 0.0)
-        placed = np.nan_to_num(np.array(some, float), nan=low, neginf=low, posinf=high)
-        return np.asarray(placed if curve.levels is None else np.searchsorted(known, placed), float)
+        low, high = distinct[[0, -1]] if len(distinct) else (0.0, 0.0)
+        placed = np.nan_to_num(np.array(amounts, float), nan=low, neginf=low, posinf=high)
+        return np.asarray(placed if curve.levels is None else np.searchsorted(distinct, placed), float)
 
     if curve.levels is not None:
         hover = (curve.levels[int(code)] for code in values)
         traces = [dots(axis.at(times), heights(values), "observed", BLUE, size=5, hover=hover)]
     else:
         traces = _lines(curve.points, axis, RANGE_FORMATS.get(curve.measure, ",.4~r"))
-    for name, is_odd in (("missing", np.isnan(values) & (not curve.is_rise)), ("infinite", np.isinf(values))):
+    is_missing = np.isnan(values) & (not curve.is_rise)  # a counter has no rise at its first row, or at a reset
+    for name, is_odd in (("missing", is_missing), ("infinite", np.isinf(values))):
         if is_odd.any():
-            traces.append(
-                dots(axis.at(times[is_odd]), heights(values[is_odd]), name, ORANGE, "square", 5, hoverinfo="name")
-            )
+            x = axis.at(times[is_odd])
+            traces.append(dots(x, heights(values[is_odd]), name, ORANGE, "square", 5, hoverinfo="name"))
     if panel.alarms:
         moments, amounts, reasons = zip(*panel.alarms, strict=True)
         traces.append(dots(axis.at(moments), heights(amounts), "alarm", RED, "x", 7, reasons))
@@ -171,11 +220,16 @@ def _traces(panel: Panel, axis: TimeAxis) -> list[Trace]:
 
 
 def _lines(points: Floats, axis: TimeAxis, number_format: str) -> list[Trace]:
-    """A point without values, put just before the first after each gap, breaks the lines there."""
-    gaps, traces = np.flatnonzero(np.diff(points[:, GAPS])) + 1, []
-    points = np.insert(points, gaps, np.where(np.arange(points.shape[1]) < VALUE, points[gaps], np.nan), axis=0)
+    """Draw a number's observed line, over its expected range and value if the points have those."""
+    # A point without values, put just before the first after each gap, breaks the lines there.
+    after_gaps = np.flatnonzero(np.diff(points[:, GAPS])) + 1
+    breaks = points[after_gaps]
+    breaks[:, VALUE:] = np.nan
+    points = np.insert(points, after_gaps, breaks, axis=0)
     x = axis.at(points[:, TIME])
     values = points[:, VALUE]
+
+    traces = []
     observed = line(x, values, "observed")
     if points.shape[1] > HIGH and np.isfinite(points[:, HIGH]).any():
         traces.append(_expected_range(x, points))
@@ -183,17 +237,21 @@ def _lines(points: Floats, axis: TimeAxis, number_format: str) -> list[Trace]:
             traces.append(line(x, points[:, EXPECTED], "expected", GREY, "dot"))
         observed["meta"] = {"format": number_format}  # in which the page's script gives the range on hover
     traces.append(observed)
-    is_known = np.pad(np.isfinite(values), 1)
-    if len(lone := np.flatnonzero(is_known[1:-1] & ~is_known[:-2] & ~is_known[2:])):
+
+    # A value between two gaps makes no line, so it gets a dot.
+    has_value = np.pad(np.isfinite(values), 1)
+    lone = np.flatnonzero(has_value[1:-1] & ~has_value[:-2] & ~has_value[2:])
+    if len(lone):
         traces.append(dots([x[at] for at in lone], values[lone], "observed", BLUE, size=4, hoverinfo="skip"))
     return traces
 
 
 def _expected_range(x: list[Any], points: Floats) -> Trace:
-    """An outline for each unbroken stretch."""
-    known = np.flatnonzero(np.isfinite(points[:, [LOW, HIGH]]).all(axis=1))
-    outline, heights = list[Any](), list[float]()
-    for rows in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
+    """Draw a filled outline for each unbroken stretch of the range: along its top, and back along its foot."""
+    with_range = np.flatnonzero(np.isfinite(points[:, [LOW, HIGH]]).all(axis=1))
+    outline: list[Any] = []
+    heights: list[float] = []
+    for rows in np.split(with_range, np.flatnonzero(np.diff(with_range) > 1) + 1):
         outline += [*(x[row] for row in (*rows, *rows[::-1])), None]
         heights += [*points[rows, HIGH], *points[rows[::-1], LOW], np.nan]
     shade = {"mode": "lines", "fill": "toself", "fillcolor": RANGE, "line": {"width": 0}, "hoverinfo": "skip"}
@@ -208,9 +266,15 @@ def _band(start: Any, end: Any) -> dict[str, Any]:
 
 def _finished(chart: Chart, axis: TimeAxis) -> Chart:
     """With room for its axis, and a legend that has each sort of trace once, if there are several."""
-    first = {each["name"]: each for each in reversed(chart.traces)}
-    traces = [each | {"legendgroup": each["name"], "showlegend": each is first[each["name"]]} for each in chart.traces]
-    layout, height = chart.layout, chart.height + AXIS_HEIGHT + LEGEND_HEIGHT
-    if first.keys() <= {"observed", "incident"}:
-        layout, height = layout | {"showlegend": False, "margin": {"t": 6}}, height - LEGEND_HEIGHT
+    first_of_name = {trace["name"]: trace for trace in reversed(chart.traces)}
+    traces = [
+        trace | {"legendgroup": trace["name"], "showlegend": trace is first_of_name[trace["name"]]}
+        for trace in chart.traces
+    ]
+    layout = chart.layout
+    height = chart.height + AXIS_HEIGHT
+    if first_of_name.keys() <= {"observed", "incident"}:
+        layout = layout | {"showlegend": False, "margin": {"t": 6}}
+    else:
+        height += LEGEND_HEIGHT
     return replace(chart, traces=traces, layout=layout, height=height, note=f"{chart.note} {axis.note}".strip())

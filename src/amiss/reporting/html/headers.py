@@ -13,10 +13,16 @@ LONGEST = 140  # characters of a headline
 
 
 def of_check(findings: Findings) -> Header:
-    summary, is_amiss = findings.summary, findings.summary.amiss
-    headline, lead = _trouble(findings) if is_amiss else ("Nothing is amiss" if summary.rows else "Nothing new", "")
-    count = len(summary.incidents)
-    headline = _shortened(headline) + (f" (1 of {count:,} incidents)" if count > 1 else "")
+    """Make the header of a check or a scan."""
+    summary = findings.summary
+    is_amiss = summary.amiss
+    headline = "Nothing is amiss" if summary.rows else "Nothing new"
+    lead = ""
+    if is_amiss:
+        headline, lead = _trouble(findings)
+    headline = _shortened(headline)
+    if len(summary.incidents) > 1:
+        headline += f" (1 of {len(summary.incidents):,} incidents)"
     lines = [f"{lead} {summary.verdict(with_outage=False)}".strip()]
     more = [*summary.of_columns(), *summary.highest(findings.excerpt.listed)]
     if summary.schema.ordered:  # only its incidents count
@@ -26,49 +32,57 @@ def of_check(findings: Findings) -> Header:
     return Header(is_amiss, headline, [*lines, summary.against_chance(), *more], comparisons)
 
 
-def of_evaluation(found: Evaluation, noun: str, source: str) -> Header:
+def of_evaluation(figures: Evaluation, noun: str, source: str) -> Header:
     """False incidents and false alarms beside those that were asked for."""
-    said, comparisons = [], []
-    if found.is_stream:
-        allowed = figure(found.allowed_incidents, digits=2)
-        said.append(f"{counted(found.false_incidents, 'false incident')}, where the budget allows about {allowed}")
+    said = []
+    comparisons = []
+    if figures.is_stream:
+        allowed = figure(figures.allowed_incidents, digits=2)
+        said.append(f"{counted(figures.false_incidents, 'false incident')}, where the budget allows about {allowed}")
         comparisons.append(
-            Comparison("false incidents", found.false_incidents, f"budget of {found.budget}", found.allowed_incidents)
+            Comparison(
+                "false incidents", figures.false_incidents, f"budget of {figures.budget}", figures.allowed_incidents
+            )
         )
-    if found.normal:
-        said.append(f"{percent(found.false_alarms)} false alarms, where {percent(found.rate)} was asked")
-        comparisons.append(Comparison("false alarms", 100 * found.false_alarms, "rate asked", 100 * found.rate, "%"))
-    if found.episodes:
-        faults = counted(found.episodes, "labelled fault")
-        caught = f"An incident caught {found.episodes_told:,} of the {faults} in {source}."
-    elif found.abnormal:
-        caught = f"Of the {counted(found.abnormal, f'abnormal {noun}')} in {source}, {percent(found.caught)} alarm."
+    if figures.normal:
+        said.append(f"{percent(figures.false_alarms)} false alarms, where {percent(figures.rate)} was asked")
+        comparisons.append(
+            Comparison("false alarms", 100 * figures.false_alarms, "rate asked", 100 * figures.rate, "%")
+        )
+    if figures.episodes:
+        faults = counted(figures.episodes, "labelled fault")
+        caught = f"An incident caught {figures.episodes_told:,} of the {faults} in {source}."
+    elif figures.abnormal:
+        caught = f"Of the {counted(figures.abnormal, f'abnormal {noun}')} in {source}, {percent(figures.caught)} alarm."
     else:
         caught = f"No {noun} of {source} is labelled abnormal."
-    has_caught_none = not found.episodes_told if found.episodes else found.caught == 0
+    has_caught_none = not figures.episodes_told if figures.episodes else figures.caught == 0
     if has_caught_none:
         return Header(True, caught, [f"{'; '.join(said)}."] if said else [], comparisons)
-    return Header(not found.keeps_its_promises(), "; ".join(said) or caught, [caught] if said else [], comparisons)
+    return Header(not figures.keeps_its_promises(), "; ".join(said) or caught, [caught] if said else [], comparisons)
 
 
 def _trouble(findings: Findings) -> tuple[str, str]:
-    """The headline, and a sentence on it."""
-    summary, listed = findings.summary, findings.excerpt.listed
-    if outage := summary.leading_outage:
+    """Return the headline and a sentence on it, for the weightiest sort of trouble that the input has."""
+    summary = findings.summary
+    listed = findings.excerpt.listed
+    worst = listed[0] if listed else None
+    outage = summary.leading_outage
+    if outage:
         first = outage.suspects[0]
         start = findings.clock.tell(outage.incidents[0].start)
         lead = f"Look there first: {summary.extent(outage)} were hit, the first at {start}."
         return _named(first, first.lead.phrase), f"From {findings.clock.tell(first.lead_start)}. {lead}"
-    if listed and (worst := listed[0]).number:
+    if worst is not None and worst.number:
         return _named(worst, summary.presenter.headline(findings, worst)), _when(findings, worst)
     if summary.silences:
         return summary.silences[0].describe(), ""
-    if of_columns := summary.column_grounds():
+    of_columns = summary.column_grounds()
+    if of_columns:
         return of_columns[0], ""
-    if summary.drift.amiss and not (listed and summary.is_beyond_chance(listed[0])):
+    if summary.drift.amiss and (worst is None or not summary.is_beyond_chance(worst)):
         return f"The batch has drifted: {summary.drift.reason}", ""
-    if listed and (summary.grounds()[1:] or not summary.not_judged()):
-        worst = listed[0]
+    if worst is not None and (len(summary.grounds()) > 1 or not summary.not_judged()):
         lead = f"That is the strangest {summary.schema.noun}: {rarity(worst.p_value)} normal ones are so odd."
         return _named(worst, summary.presenter.headline(findings, worst)), lead
     return summary.not_judged()[0], ""
@@ -92,4 +106,6 @@ def _named(episode: Incident, phrase: str) -> str:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= LONGEST or " " not in text[LONGEST:] else text[: text.index(" ", LONGEST)] + " …"
+    """Cut a long headline at the end of a word."""
+    cut = text.find(" ", LONGEST)
+    return text if cut < 0 else f"{text[:cut]} …"
