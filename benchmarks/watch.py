@@ -1,7 +1,6 @@
 """What the monitor costs: a large fleet, a long run, and watching this machine."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -17,11 +16,15 @@ from common import one_thread, print_table
 
 from amiss.monitor import checkpoint
 from amiss.monitor.config import Config, WebSection
-from amiss.monitor.groups import judging, learning, silence
-from amiss.monitor.groups.registry import GroupRegistry, untrained
+from amiss.monitor.groups import judging
+from amiss.monitor.groups.fleet import untrained
+from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.sources.history import TIME, History, Reading, stamps_of
 
-METRICS, START, LEARNT = 20, 1.8e9, 1440
+METRICS = 20  # of each service
+START = 1.8e9  # when judging begins, in seconds since 1970
+TICK = 60  # seconds between rows
+TICKS_A_DAY = 1440
 
 
 class Generated(History):
@@ -31,114 +34,159 @@ class Generated(History):
 
     def __init__(self, services):
         super().__init__()
-        self.names, self.rng = [f"service{k}" for k in range(services)], np.random.default_rng(0)
+        self.names = [f"service{k}" for k in range(services)]
+        self.rng = np.random.default_rng(0)
 
     def settled(self, now):
         return now
 
     def read(self, start, end, only=None):
-        seconds = np.arange(start, end, 60)
+        seconds = np.arange(start, end, TICK)
         values = pd.DataFrame(self.rng.normal(100, 5, (len(seconds) * len(self.names), METRICS))).add_prefix("metric")
         labels = {TIME: stamps_of(np.repeat(seconds, len(self.names))), "service": self.names * len(seconds)}
         return Reading(values.assign(**labels), {})
 
 
-def fleet_of(services, folder):
-    config = Config(by=["service"], state=folder)
-    checkpoint.make_folder(config.folder)
-    registry = GroupRegistry(config, Generated(services), untrained(config))
-    learning.learn_history(registry, START - 60 * LEARNT, START, START)
-    return registry, checkpoint.Checkpoints(registry)
+class Bench:
+    """A monitor's parts without its loop, once they have learnt a day of so many services."""
 
+    def __init__(self, services, folder):
+        config = Config(by=["service"], state=folder)
+        checkpoint.make_folder(config.folder)
+        self.registry = GroupRegistry(config, Generated(services), untrained(config))
+        self.registry.learner.learn_history(START - TICK * TICKS_A_DAY, START, START)
+        self.checkpoints = checkpoint.Checkpoints(self.registry)
+        self.now = START
 
-def run(registry, checkpoints, first, count, at_once=1):
-    """The processor time of each pass, with its checkpoint."""
-    spent = []
-    for tick in range(first, first + count, at_once):
-        frame = registry.source.read(START + 60 * tick, end := START + 60 * (tick + at_once)).frame
-        start = time.process_time()
-        judging.take(registry, frame)
-        silence.sweep(registry, end)
-        checkpoints.save(end, [])
-        registry.notices.clear()
-        spent.append(time.process_time() - start)
-    return spent
+    def run(self, ticks, at_once=1):
+        """Judge the next ticks, and return the processor time of each pass, with its checkpoint."""
+        spent = []
+        for _ in range(ticks // at_once):
+            end = self.now + TICK * at_once
+            frame = self.registry.source.read(self.now, end).frame
+            started = time.process_time()
+            judging.take(self.registry, frame)
+            self.registry.silences.sweep(end)
+            self.checkpoints.save(end, [])
+            self.registry.notifier.take_notices()
+            spent.append(time.process_time() - started)
+            self.now = end
+        return spent
 
 
 def megabytes():
     return f"{psutil.Process().memory_info().rss / 1e6:.0f} MB"
 
 
+def peak_megabytes():
+    """The most memory that this process has held. Each system reports that in its own way."""
+    if sys.platform == "win32":
+        peak = psutil.Process().memory_info().peak_wset
+    else:
+        import resource
+
+        unit = 1 if sys.platform == "darwin" else 1024
+        peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{peak / 1e6:.0f} MB"
+
+
 def large(folder):
-    """Long enough to hold two snapshots."""
-    run(*(fleet := fleet_of(1000, folder)), 0, 5)
-    ticks, peak = run(*fleet, 5, 200), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    """A large fleet, for long enough to hold two snapshots."""
+    bench = Bench(1000, folder)
+    bench.run(5)
+    ticks = bench.run(200)
     print(
-        f"{np.mean(ticks):.3f} s a tick, and {max(ticks):.2f} s with a snapshot; {megabytes()}, at most {peak:.0f} MB"
+        f"{np.mean(ticks):.3f} s a tick, and {max(ticks):.2f} s with a snapshot; "
+        f"{megabytes()}, at most {peak_megabytes()}"
     )
 
 
 def with_page(folder):
     """The large fleet again, with its live page."""
-    from playwright.sync_api import sync_playwright
-
     from amiss.monitor.web import server
 
-    registry, _ = fleet = fleet_of(1000, folder)
-    plain = registry.checker.params
-    monitor = SimpleNamespace(registry=registry, config=registry.config, queues=[], warnings={}, cursor=None)
-    monitor.failing_since, monitor.is_saved = None, True
-    with server.serving(section := WebSection(), registry) as publisher, sync_playwright() as playwright:
-        for hour in range(24):
-            run(*fleet, 60 * hour, 60, at_once=60)
+    bench = Bench(1000, folder)
+    registry = bench.registry
+    fleet = registry.fleet
+    params_without_page = fleet.checker.params
+    monitor = SimpleNamespace(
+        registry=registry,
+        config=registry.config,
+        queues=[],
+        warnings={},
+        cursor=None,
+        failing_since=None,
+        is_saved=True,
+    )
+    section = WebSection()
+    ticks = []
+    pauses = []
+    with server.serving(section, fleet) as publisher:
+        for _ in range(24):  # fill the charts, an hour at a time
+            bench.run(60, at_once=60)
             publisher.publish(monitor)
-        ticks, pauses = [], []
-        for tick in range(1440, 1480):
-            ticks += run(*fleet, tick, 1)
-            registry.books.serial += 1  # so that there is news
+        for _ in range(40):
+            ticks += bench.run(1)
+            registry.notifier.serial += 1  # so that a new board is made
             started = time.process_time()
             publisher.publish(monitor)
             pauses.append(time.process_time() - started)
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        opening = []
-        for query, last in (("", ".tile >> nth=999"), ("?group=service7", ".chart.drawn >> nth=5")):
-            page, started = browser.new_page(), time.perf_counter()
-            page.goto(section.address + query)
-            page.wait_for_selector(last, state="attached")
-            opening.append(time.perf_counter() - started)
+        front_page, group_page = seconds_to_open(section.address)
     memory = megabytes()
-    registry.checker.params, registry.observers = plain, []
-    for key in registry.checker.states:
-        registry.checker.reconsider(key)
-    alone = np.median(run(*fleet, 1480, 40))
+
+    fleet.checker.params = params_without_page
+    fleet.observers = []
+    for key in fleet.checker.states:
+        fleet.checker.reconsider(key)
+    alone = np.median(bench.run(40))
     print(
         f"A tick takes {np.median(ticks) / alone:.2f} times as long, and {1000 * np.median(pauses):.0f} ms follow it; "
         f"{memory}. "
-        f"In Chromium it opens in {opening[0]:.2f} s, and a service's charts in {opening[1]:.2f} s."
+        f"In Chromium it opens in {front_page:.2f} s, and a service's charts in {group_page:.2f} s."
     )
 
 
+def seconds_to_open(address):
+    """How long a browser takes to show the front page's last tile, and the last open chart of one service."""
+    from playwright.sync_api import sync_playwright
+
+    seconds = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for query, last_element in (("", ".tile >> nth=999"), ("?group=service7", ".chart.drawn >> nth=5")):
+            page = browser.new_page()
+            started = time.perf_counter()
+            page.goto(address + query)
+            page.wait_for_selector(last_element, state="attached")
+            seconds.append(time.perf_counter() - started)
+    return seconds
+
+
 def long(folder):
-    """Ten ticks a pass, as when catching up, so that the run ends in minutes."""
-    run(*(fleet := fleet_of(100, folder)), 0, 10_000, at_once=10)
+    """Whether memory grows. It judges ten ticks a pass, as when catching up, so that the run ends in minutes."""
+    bench = Bench(100, folder)
+    bench.run(10_000, at_once=10)
     early = megabytes()
-    run(*fleet, 10_000, 90_000, at_once=10)
+    bench.run(90_000, at_once=10)
     print(f"{early} after 10,000 ticks, {megabytes()} after 100,000")
 
 
 def this_machine(folder):
-    settings = f"{folder}/watch.toml"
-    call = [sys.executable, "-m", "amiss", "watch", settings]
-    for text, warm, measured in (
-        ('learn = "2s"\ninterval = "50ms"\n', 15, 0),
-        ("", 15, 65),
-    ):  # learn quickly, then as by default
-        Path(settings).write_text(text + 'state = "state"')
-        with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
-            time.sleep(warm)
-            share = psutil.Process(running.pid).cpu_percent(measured)
-            running.terminate()
-    print(f"{share:.1f}% of a core")
+    """The command itself: first made to learn quickly, and then measured with its default settings."""
+    processor_share(folder, 'learn = "2s"\ninterval = "50ms"\n', measured_seconds=0)
+    print(f"{processor_share(folder, '', measured_seconds=65):.1f}% of a core")
+
+
+def processor_share(folder, settings, measured_seconds):
+    """Run `amiss watch`, let it settle, and return the percentage of a core that it then uses."""
+    path = Path(folder) / "watch.toml"
+    path.write_text(settings + 'state = "state"')
+    call = [sys.executable, "-m", "amiss", "watch", path]
+    with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
+        time.sleep(15)
+        share = psutil.Process(running.pid).cpu_percent(measured_seconds)
+        running.terminate()
+    return share
 
 
 PARTS = {

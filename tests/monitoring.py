@@ -9,8 +9,9 @@ from amiss import samples
 from amiss.alerting.tracker import Cause, Incident
 from amiss.cli import main
 from amiss.monitor import config
-from amiss.monitor.groups import judging, silence
-from amiss.monitor.groups.registry import GroupRegistry, untrained
+from amiss.monitor.groups import judging
+from amiss.monitor.groups.fleet import untrained
+from amiss.monitor.groups.registry import GroupRegistry
 from amiss.monitor.notices import Notice, iso
 from amiss.monitor.running import source_of
 from amiss.monitor.sources.history import TIME, stamps_of
@@ -31,15 +32,17 @@ QUERIES = "[prometheus.queries]\n" + "".join(f"{name} = 'last_over_time({name}[1
 
 
 def assert_as_check(folder):
+    """The monitor in this folder opened the very incidents that a check of the same rows finds."""
     summary = amiss.fit(NORMAL, by="service").check_into(TODAY, None)
-    expected = {(each.name, *each.group, iso(each.start)) for each in summary.incidents}
+    expected = {(incident.name, *incident.group, iso(incident.start)) for incident in summary.incidents}
+    records = servers.notices(folder)
     opened = [
-        (each["incident"], each["group"]["service"], each["start"])
-        for each in servers.notices(folder)
-        if each["event"] == "opened"
+        (record["incident"], record["group"]["service"], record["start"])
+        for record in records
+        if record["event"] == "opened"
     ]
     assert sorted(opened) == sorted(expected)
-    paged = {(each["group"]["service"], each["cause"]) for each in servers.notices(folder)}
+    paged = {(record["group"]["service"], record["cause"]) for record in records}
     assert paged >= {("cart", "memory_mb"), ("checkout", "latency_ms"), ("search", "cpu_percent")}
 
 
@@ -57,10 +60,13 @@ class Bench:
     def __init__(self, **settings):
         self.config = config.Config(by=["service"], learn=500, stdin=config.Section(), **settings)
         self.registry = GroupRegistry(self.config, source_of(self.config), untrained(self.config))
-        self.now, self.rng = START, np.random.default_rng(0)
+        self.now = START
+        self.rng = np.random.default_rng(0)
 
     def feed(self, rows, services=("api",), latency=0.0, **columns):
-        seconds, self.now = np.repeat(self.now + np.arange(rows), len(services)), self.now + rows
+        """Judge so many rows of each service, and return each notice's event, group and cause."""
+        seconds = np.repeat(self.now + np.arange(rows), len(services))
+        self.now += rows
         noise = self.rng.normal(50, 1, (2, len(seconds)))
         frame = pd.DataFrame(
             {TIME: stamps_of(seconds), "service": services * rows, "latency": noise[0] + latency, "cpu": noise[1]}
@@ -68,9 +74,9 @@ class Bench:
         )
         self.registry.source.keep(frame)
         judging.take(self.registry, frame)
-        silence.sweep(self.registry, self.now)
-        told, self.registry.notices = self.registry.notices, []
-        return [(each.event, each.incident.group, each.incident.told_as) for each in told]
+        self.registry.silences.sweep(self.now)
+        notices = self.registry.notifier.take_notices()
+        return [(notice.event, notice.incident.group, notice.incident.told_as) for notice in notices]
 
 
 def notice(serial, group="api"):

@@ -4,24 +4,29 @@ from contextlib import contextmanager
 import pytest
 
 from amiss.monitor import checkpoint, config_file, running
-from amiss.monitor.loop import Monitor, Signals
+from amiss.monitor.loop import Monitor
 from amiss.monitor.outputs.destinations import outputs_of
+from amiss.monitor.signals import Signals
 
 
 class Replay:
     """A monitor of a real server, which is taken through that server's past."""
 
     def __init__(self, monitor):
-        self.monitor, self.registry = monitor, monitor.registry
+        self.monitor = monitor
+        self.registry = monitor.registry
 
     def until(self, stamp, tick=None):
         """Read on to a time, a `tick` of seconds at a time."""
-        monitor, source, end = self.monitor, self.monitor.source, stamp.timestamp()
+        monitor = self.monitor
+        source = monitor.source
+        end = stamp.timestamp()
         now = min(end, monitor.cursor or end)
         while True:
             now = min(end, now + (tick or 1e12))
             holder = getattr(source, "section", source)
-            holder.delay, monitor.due = time.time() - now, 0
+            holder.delay = time.time() - now  # so that the source takes `now` for the present
+            monitor.due = 0
             monitor.step(once=True)
             while not monitor.is_done(once=True):
                 monitor.step(once=True)

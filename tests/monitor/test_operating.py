@@ -222,24 +222,24 @@ def test_a_checkpoint_writes_the_rows_and_restores_all_that_they_did(tmp_path):
     bench = Bench(state=str(tmp_path), silent_after=20)
     checkpoint.make_folder(tmp_path)
     bench.feed(520, services)
-    (checkpoints := checkpoint.Checkpoints(bench.registry)).save(bench.registry.clock, [])
+    (checkpoints := checkpoint.Checkpoints(bench.registry)).save(bench.registry.clock.seconds, [])
     written = {path: path.read_bytes() for path in tmp_path.glob("m*")}
     bench.feed(1, services)
-    checkpoints.save(bench.registry.clock, [])
+    checkpoints.save(bench.registry.clock.seconds, [])
     assert size((tmp_path / "journal").iterdir()) < size(written) / 50
     services = ("service0-ghjkl", *services[1:])
     for _ in range(4):
         bench.feed(15, services, latency=np.tile(np.arange(12) == 3, 15) * 40)
-        checkpoints.save(bench.registry.clock, [])
+        checkpoints.save(bench.registry.clock.seconds, [])
     assert written == {path: path.read_bytes() for path in written}
 
     again = Bench(state=str(tmp_path), silent_after=20)
     again.registry, again.now = checkpoint.restore(again.config, again.registry.source)[0], bench.now
-    assert set(again.registry.baselines.by_key) == {(name,) for name in services}
+    assert set(again.registry.fleet.baselines.by_key) == {(name,) for name in services}
     bench.rng = np.random.default_rng(0)
     assert again.feed(60, services) == bench.feed(60, services) == [("resolved", ("service3-bcdfg",), "latency")]
-    for key, state in bench.registry.checker.states.items():
-        restored, kept = again.registry.checker.states[key].track.detector, state.track.detector
+    for key, state in bench.registry.fleet.checker.states.items():
+        restored, kept = again.registry.fleet.checker.states[key].track.detector, state.track.detector
         np.testing.assert_array_equal(restored.memory, kept.memory)
         assert [each.tobytes() for each in astuple(restored.forecast)] == [
             each.tobytes() for each in astuple(kept.forecast)

@@ -156,7 +156,7 @@ def test_a_query_that_stops_is_one_incident_and_no_group_pages(port, replay, tmp
 def test_a_renamed_pod_is_watched_at_once_and_only_a_lost_one_is_silent(port, replay, tmp_path):
     with replay(settings(port, "pod", cpu="@pod_cpu$")) as monitor:
         monitor.until(at(1000)).until(at(1090)).until(at(1250), 120)
-        models = monitor.registry.baselines.by_key
+        models = monitor.registry.fleet.baselines.by_key
     assert told(tmp_path) == [("web-5c6d7f8b9-k8s2m", "cpu"), ("mail-7d9f8b6c5-tvwxz", "silent")]
     assert {key[0][:5] for key in models} == {"web-5", "db-8d", "mail-"}
     assert models["db-8d9f8b6c5-mnpqr",].count > 980  # with the rows of the pods before it
@@ -189,7 +189,7 @@ def test_a_changed_file_keeps_what_was_accepted_and_what_is_open(port, replay, t
     with replay(settings(port, new="edit_wait", edited="edit_wait * 500", ram="edit_ram", cpu="edit_cpu")) as monitor:
         monitor.until(at(1300), 1200)
         assert [each.cause for each in monitor.registry.open_incidents()] == ["ram"]
-        assert [each.name for each in monitor.registry.schema.columns] == ["cpu", "ram", "new", "edited"]
+        assert [each.name for each in monitor.registry.fleet.schema.columns] == ["cpu", "ram", "new", "edited"]
         monitor.until(at(1490))
     opened = [each for each in servers.notices(tmp_path) if each["event"] == "opened"]
     assert [(each["group"]["service"], each["start"][11:16]) for each in opened] == [
@@ -205,9 +205,11 @@ def test_a_changed_file_keeps_what_was_accepted_and_what_is_open(port, replay, t
 
 def test_a_gauge_that_rose_while_it_was_learnt_is_no_counter(port, replay, tmp_path):
     with replay(settings(port, memory="leak_mb")) as monitor:
-        assert "counters" in "".join(monitor.until(at(1000)).registry.baselines.describe())  # the past has no metadata
+        assert "counters" in "".join(
+            monitor.until(at(1000)).registry.fleet.baselines.describe()
+        )  # the past has no metadata
     with replay(settings(port, more='metrics.memory.type = "gauge"', memory="leak_mb")) as monitor:
-        assert "counters" not in "".join(monitor.until(at(1001)).until(at(1400)).registry.baselines.describe())
+        assert "counters" not in "".join(monitor.until(at(1001)).until(at(1400)).registry.fleet.baselines.describe())
         assert monitor.registry.open_incidents()[-1].reason.startswith("memory 1,01")
 
 
@@ -268,7 +270,7 @@ def test_what_a_query_measures(query, expected):
 def test_a_range_in_the_future_is_not_learnt_and_does_not_page(port, replay, tmp_path):
     with replay(settings(port, cpu="window_cpu")) as monitor:
         registry = monitor.until(at(1000)).until(at(1100)).registry
-        source, count = registry.source, registry.baselines.groups[0].count
+        source, count = registry.source, registry.fleet.baselines.groups[0].count
         source.delay = 30
 
         def accept(first, last):
@@ -277,7 +279,7 @@ def test_a_range_in_the_future_is_not_learnt_and_does_not_page(port, replay, tmp
 
         assert accept(1090, 1130).startswith("Accepted 10 rows of api as normal. No new incident of api is told")
         accept(1300, 1330)
-        assert registry.baselines.groups[0].count == count + 10
+        assert registry.fleet.baselines.groups[0].count == count + 10
         assert monitor.until(at(1330)).registry.open_incidents() == []
         monitor.until(at(1340))
     assert told(tmp_path) == [("api", "cpu")]  # what is still amiss after its window
@@ -285,7 +287,7 @@ def test_a_range_in_the_future_is_not_learnt_and_does_not_page(port, replay, tmp
 
 def test_a_short_history_is_learnt_again_as_it_grows_but_not_its_incidents(port, replay, tmp_path):
     with replay(settings(port, more='learn = "2h"', cpu="@pod_cpu$", by="pod").replace("1000m", "2d")) as monitor:
-        model = monitor.until(at(150)).until(at(1400), 1800).registry.baselines.by_key["web-5c6d7f8b9-k8s2m",]
+        model = monitor.until(at(150)).until(at(1400), 1800).registry.fleet.baselines.by_key["web-5c6d7f8b9-k8s2m",]
     assert 1150 < model.count < 1250
     assert not model.detector.encoder.scales[3, 0] > 60  # the fault reached 90
     assert ("web-5c6d7f8b9-k8s2m", "cpu") in told(tmp_path)

@@ -84,8 +84,8 @@ def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
     bench.feed(1100)
     assert (
         list(bench.registry.groups)
-        == list(bench.registry.baselines.by_key)
-        == list(bench.registry.checker.states)
+        == list(bench.registry.fleet.baselines.by_key)
+        == list(bench.registry.fleet.checker.states)
         == [("api",)]
     )
 
@@ -158,7 +158,7 @@ def test_odd_names_stay_text_in_metrics_and_the_dashboard_uses_real_ones():
     bench.feed(520, ('a"}\n\\',))
     health = {"source_up": ("", 1), "state_saved": ("", 1), "read_until_seconds": ("", 1), "queries_failing": ("", 0)}
     with exporter.serving(config.ExporterSection(port=(port := servers.free_port()))) as collector:
-        collector.publish(bench.registry, [], health)
+        collector.publish(bench.registry.fleet, [], health)
         page = servers.get(port, "/metrics")
     assert r'amiss_learning{service="a\"}\n\\"} 0.0' in page
     assert output.label_names(("k8s.pod-name", "9", "metric"), {"metric"}) == ["k8s_pod_name", "_9", "metric_3"]

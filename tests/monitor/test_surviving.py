@@ -1,12 +1,12 @@
 """A real exporter, Prometheus and Alertmanager, and the monitor as a process: each is broken during an incident."""
 
 import json
-import resource
 import time
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import servers
 from servers import until
@@ -99,18 +99,27 @@ def stop_alertmanager(world):
 
 def fill_the_disk(world):
     """No file of the monitor's may grow past 10 kB, which its state is far beyond."""
-    state, limit = world.folder / "state" / "monitor.state", resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.prlimit(world.monitor.running.pid, resource.RLIMIT_FSIZE, (10_000, limit[1]))
-    before, world.fault = state.read_bytes(), 0
+    process = psutil.Process(world.monitor.running.pid)
+    limits = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (10_000, limits[1]))
+    state = world.folder / "state" / "monitor.state"
+    before = state.read_bytes()
+    world.fault = 0
     until(lambda: "amiss_state_saved 0" in health(world))
     until(lambda: not firing(world))
     assert state.read_bytes() == before
-    resource.prlimit(world.monitor.running.pid, resource.RLIMIT_FSIZE, limit)
+    process.rlimit(psutil.RLIMIT_FSIZE, limits)
     until(lambda: "amiss_state_saved 1" in health(world))
 
 
+NEEDS_RLIMIT = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="it limits another process's files")
+
+
 @pytest.mark.xdist_group("world")
-@pytest.mark.parametrize("break_something", [kill_the_monitor, stop_prometheus, stop_alertmanager, fill_the_disk])
+@pytest.mark.parametrize(
+    "break_something",
+    [kill_the_monitor, stop_prometheus, stop_alertmanager, pytest.param(fill_the_disk, marks=NEEDS_RLIMIT)],
+)
 def test_a_fault_fires_once_and_resolves(world, break_something):
     earlier, world.fault = len(servers.notices(world.folder)), 400
     [labels] = until(lambda: firing(world))

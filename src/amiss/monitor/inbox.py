@@ -13,11 +13,13 @@ import msgspec
 from amiss.core.storage import atomic
 from amiss.errors import AmissError
 from amiss.monitor.checkpoint import INBOX
-from amiss.monitor.groups import accepting, answering
+from amiss.monitor.groups import answering
 from amiss.monitor.groups.answering import Request
 from amiss.monitor.groups.registry import GroupRegistry
 
 MESSAGE = atomic.FileType("request or reply", lambda _: False)  # each has a new name
+REPLY_SECONDS = 120.0  # to wait for a reply: an answer may have to read a long range from the source
+POLL_SECONDS = 0.05  # between looks for it
 
 
 def ask(folder: Path, request: Request) -> Path:
@@ -31,33 +33,38 @@ def ask(folder: Path, request: Request) -> Path:
     return path.with_suffix(".reply")
 
 
-def wait(reply: Path, seconds: float) -> str:
+def wait(reply: Path, seconds: float = REPLY_SECONDS) -> str:
+    """Wait for a reply, and return its text. A refusal is raised, and a request that gets no reply is withdrawn."""
     deadline = time.monotonic() + seconds
     while not reply.exists():
         if time.monotonic() > deadline:
             reply.with_suffix(".request").unlink(missing_ok=True)
             raise AmissError("the monitor did not answer, and the request is withdrawn; see its log, and ask again")
-        time.sleep(0.05)
-    said = json.loads(reply.read_text("utf-8"))
+        time.sleep(POLL_SECONDS)
+    content = json.loads(reply.read_text("utf-8"))
     reply.unlink()
-    if not said["done"]:
-        raise AmissError(said["text"])
-    return str(said["text"])
+    if not content["done"]:
+        raise AmissError(content["text"])
+    return str(content["text"])
 
 
 def serve(registry: GroupRegistry, save: Callable[[], bool]) -> None:
-    """Carry out the requests that wait. One is answered as done only when it is on disk."""
-    for request in sorted((registry.config.folder / INBOX).glob("*.request")):
+    """Carry out the requests that wait, oldest first, and reply to each. `save` returns whether it worked."""
+    for path in sorted((registry.config.folder / INBOX).glob("*.request")):
         try:
-            given = msgspec.convert(json.loads(request.read_text("utf-8")), Request)
-            text = answering.carry_out(registry, given, time.time())
-            reply = {"done": save(), "text": text}
-            if reply["done"]:
-                accepting.discard_unused_files(registry)
-            else:
-                reply["text"] = "the monitor did that, but cannot save its state; free its disk"
-        except (ValueError, msgspec.ValidationError, OSError) as error:
+            reply = {"done": True, "text": _carry_out(registry, path, save)}
+        except (ValueError, msgspec.ValidationError, OSError) as error:  # an `AmissError` is a `ValueError`
             reply = {"done": False, "text": str(error)}
-        request.unlink(missing_ok=True)
-        with suppress(AmissError), atomic.replacing(request.with_suffix(".reply"), MESSAGE) as handle:
+        path.unlink(missing_ok=True)
+        with suppress(AmissError), atomic.replacing(path.with_suffix(".reply"), MESSAGE) as handle:
             handle.write(json.dumps(reply).encode())
+
+
+def _carry_out(registry: GroupRegistry, path: Path, save: Callable[[], bool]) -> str:
+    """Do what a request's file asks, and return the reply. It counts as done only once it is on disk."""
+    request = msgspec.convert(json.loads(path.read_text("utf-8")), Request)
+    text = answering.carry_out(registry, request, time.time())
+    if not save():
+        raise AmissError("the monitor did that, but cannot save its state; free its disk")
+    registry.undo_files.keep_only(registry.answer_log.answers)
+    return text

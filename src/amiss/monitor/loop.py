@@ -1,104 +1,78 @@
-"""The monitor's loop: read, judge, save, and only then tell."""
+"""The monitor's loop: read, judge, save, and only then tell.
+
+A *store*, such as Prometheus, has a past, and is asked for each range of time. A *feed*, such as standard input, gives
+its rows once, as they come.
+"""
 
 import math
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import pandas as pd
 
 from amiss.errors import AmissError, log
 from amiss.monitor import checkpoint, inbox
 from amiss.monitor.config import Config, Mismatch, moment_in
-from amiss.monitor.groups import judging, learning, lessons, metrics, silence
+from amiss.monitor.groups import judging
+from amiss.monitor.groups.reading import SOURCE
 from amiss.monitor.http import Refused, Unavailable
-from amiss.monitor.notices import iso
+from amiss.monitor.notices import iso, iso_second
 from amiss.monitor.outputs.delivery import DeliveryQueue
 from amiss.monitor.outputs.output import Output
+from amiss.monitor.signals import Signals, Stop
 from amiss.monitor.sources.feeds import Feed, Piped
 from amiss.monitor.sources.history import BadData, History, Reading
 from amiss.monitor.sources.log_file import LogFile
 
-SAVE_EVERY = 60.0  # seconds, when there is nothing to tell
-LONGEST_PAUSE = 60.0
 POLL_SECONDS = 0.5  # between looks at the inbox
-LESSON_PAUSE = 0.05  # of `learn`: the least time between lessons, each of which may read all the history
+SAVE_SECONDS = 60.0  # between checkpoints, when there is nothing to tell
+RETRY_SAVE_SECONDS = 1.0  # after a checkpoint that failed
+MAX_UNSAVED_FRAMES = 10 * checkpoint.MAX_BATCHES  # after which a checkpoint is written anyway, to free their memory
 
-
-class Stop(BaseException):
-    """A signal to stop, raised only while the monitor waits."""
-
-
-class Signals:
-    """What the process has been asked to do. It outlives a monitor that is reloaded."""
-
-    is_waiting = is_stopping = wants_reload = False
-
-    def catching_stops(self) -> AbstractContextManager[None]:
-        def stop(*_: object) -> None:
-            self.is_stopping = True
-            if self.is_waiting:
-                raise Stop
-
-        return _catching(["SIGTERM", "SIGINT"], stop)
-
-    def catching_reloads(self) -> AbstractContextManager[None]:
-        def reload(*_: object) -> None:
-            self.wants_reload = True
-
-        return _catching(["SIGHUP"], reload)
-
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Only here may a signal cut in: anywhere else it would leave the state half changed."""
-        self.is_waiting = True
-        try:
-            self.check()
-            yield
-        finally:
-            self.is_waiting = False
-
-    def check(self) -> None:
-        if self.is_stopping:
-            raise Stop
-
-
-@contextmanager
-def _catching(names: list[str], handler: Callable[..., None]) -> Iterator[None]:
-    """Handle those of the named signals that this system has."""
-    before = {each: signal.signal(each, handler) for each in signal.Signals if each.name in names}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
+# The pause after a failed read doubles each time, from the first of these, up to so many intervals within these bounds.
+FIRST_BACKOFF = 0.5
+BACKOFF_INTERVALS = 6
+MIN_BACKOFF_CAP = 2.0
+MAX_BACKOFF_CAP = 60.0
 
 
 class Monitor:
+    """One run of the monitor, from its state folder's last checkpoint."""
+
     def __init__(self, config: Config, source: History, outputs: list[Output], signals: Signals) -> None:
-        self.config, self.source, self.signals = config, source, signals
-        self.registry, self.cursor, waiting = checkpoint.restore(config, source)
-        self.registry.notices = waiting
-        if self.registry.schema.columns and config.stdin is not None:
-            metrics.check_rules(self.registry)
+        self.config = config
+        self.source = source
+        self.signals = signals
+        restored = checkpoint.restore(config, source)
+        self.registry = restored.registry
+        self.cursor = restored.cursor  # the source has been read up to this time
+        if self.registry.fleet.schema.columns and config.stdin is not None:
+            self.registry.metrics.check_rules()
+
         self.queues = [DeliveryQueue(output, config.folder / f"{output.name}.receipt") for output in outputs]
-        books = self.registry.books
-        books.serial = max([books.serial, *(queue.delivered for queue in self.queues)])
-        self.is_saved, self.has_read, self.is_surveyed = True, False, False
+        notifier = self.registry.notifier
+        notifier.notices = restored.waiting
+        notifier.serial = max([notifier.serial, *(queue.delivered for queue in self.queues)])
+
+        self.is_surveyed = False  # the file's queries have been looked at, and any past has been learnt
+        self.has_read = False
+        self.is_saved = True  # the last checkpoint worked
         self.was_reloaded = False  # if so, not even a wrong query stops it
-        self.pause = self.due = self.pass_seconds = 0.0
-        self.warnings: dict[str, str] = {}  # on the queries that have never worked
-        self._checkpoints, self._saved_at = checkpoint.Checkpoints(self.registry), -math.inf
-        self._lesson: Iterator[None] | None = None
-        self._next_lesson = -math.inf
+        self.warnings: dict[str, str] = {}  # by query, on those that have never worked
+        self.due = 0.0  # when to read next, by the monotonic clock
+        self.pass_seconds = 0.0  # how long the last rows took to judge
+        self._backoff = 0.0
+        self._checkpoints = checkpoint.Checkpoints(self.registry)
+        self._save_due = -math.inf  # by the monotonic clock
 
     @property
     def failing_since(self) -> float | None:
-        return self.registry.books.failing_since
+        """When reads of the source began to fail, if they still do."""
+        return self.registry.source_health.failing_since
 
     def run(self, once: bool, show: Callable[["Monitor"], None]) -> None:
-        """Until it is told to stop or to reload, its input ends, or with `once` it has caught up."""
+        """Run until it is told to stop or to reload, until its input ends, or with `once` until it has caught up."""
         with suppress(Stop):
             while True:
                 self.step(once)
@@ -106,215 +80,235 @@ class Monitor:
                 show(self)
                 if self.is_done(once) or self.signals.wants_reload:
                     break
-                is_busy = isinstance(self.source, Feed) or self._lesson is not None
                 with self.signals.waiting():
-                    time.sleep(0 if is_busy else min(POLL_SECONDS, max(0, self.due - time.monotonic())))
-        if self.registry.baselines.groups or self.registry.groups:
+                    time.sleep(self._idle_seconds())
+        fleet = self.registry.fleet
+        if fleet.baselines.groups or fleet.groups:
             self.save_and_tell(whole=True)
 
+    def step(self, once: bool = False) -> None:
+        """Read and judge what is due, do a little of any refit, and save if there is reason to."""
+        registry = self.registry
+        baselines_before = registry.fleet.baselines
+        if time.monotonic() >= self.due:
+            self._read_or_back_off(once)
+
+        if self.is_surveyed and self.failing_since is None:
+            registry.refitter.begin_if_due(self.cursor or 0)
+        has_refitted = registry.refitter.advance()
+
+        has_learnt = registry.fleet.baselines is not baselines_before and not registry.refitter.is_busy
+        if registry.notifier.notices or has_refitted or has_learnt or self._is_save_due():
+            self.save_and_tell()
+
     def serve_requests(self) -> None:
-        """An answer changes how rows are judged, so no journal may reach back before it."""
-        inbox.serve(self.registry, lambda: self.save_and_tell(whole=True))
+        """Carry out the owner's answers. One changes how rows are judged, so no journal may reach back before it."""
+        inbox.serve(self.registry, save=lambda: self.save_and_tell(whole=True))
 
     def is_done(self, once: bool) -> bool:
+        """Whether the input has ended; or with `once`, whether all that it holds has been judged and learnt."""
         if isinstance(self.source, LogFile) and self.source.path is not None:
             return once and self.is_surveyed and self.source.is_at_end
         if isinstance(self.source, Piped):
             return self.source.is_finished
         has_caught_up = self.has_read and (isinstance(self.source, Feed) or self.due > time.monotonic())
-        return once and has_caught_up and self._lesson is None
-
-    def step(self, once: bool = False) -> None:
-        """Read what is due, if anything is, and do a little of any lesson."""
-        baselines = self.registry.baselines
-        if time.monotonic() >= self.due:
-            try:
-                self._read_feed(self.source) if isinstance(self.source, Feed) else self._read_store()
-            except AmissError as error:
-                # At the start a wrong query stops the monitor. Later, nothing does.
-                is_starting = not self.has_read and not self.was_reloaded
-                is_wrong = isinstance(error, Refused) or not isinstance(error, Unavailable)
-                if once and not is_wrong and self.registry.groups:  # the next run must know
-                    self._fail(error)
-                    self.save_and_tell()
-                if once or (is_starting and is_wrong) or (isinstance(error, Mismatch) and not self.was_reloaded):
-                    raise
-                self._fail(error)
-        self._advance_lesson()
-        has_learnt = self.registry.baselines is not baselines and self._lesson is None
-        if (
-            self.registry.notices
-            or has_learnt
-            or self._has_much_unsaved()
-            or time.monotonic() > self._saved_at + SAVE_EVERY
-        ):
-            self.save_and_tell()
+        return once and has_caught_up and not self.registry.refitter.is_busy
 
     def save_and_tell(self, whole: bool = False) -> bool:
-        """Save, then post the notices, so that a restart repeats none. A full disk does not hold them back."""
-        registry = self.registry
-        pending = (notice for queue in self.queues for notice in queue.pending())
-        waiting = {each.serial: each for each in (*pending, *registry.notices)}
+        """Write a checkpoint, or with `whole` a snapshot, and then post the notices. Returns whether it was written.
+
+        In that order, a restart repeats no notice. But a full disk does not hold them back.
+        """
+        notifier = self.registry.notifier
+        in_queues = [notice for queue in self.queues for notice in queue.pending()]
+        undelivered = {notice.serial: notice for notice in (*in_queues, *notifier.notices)}
         try:
-            self._checkpoints.save(self.cursor, [waiting[serial] for serial in sorted(waiting)], whole)
+            self._checkpoints.save(self.cursor, [undelivered[serial] for serial in sorted(undelivered)], whole)
             self.is_saved = True
         except AmissError as error:
             if self.is_saved:
                 log.warning(f"The state is not being saved, but watching goes on: {error}")
             self.is_saved = False
-        self._saved_at = time.monotonic() - (0 if self.is_saved else SAVE_EVERY - 1)
-        firing = [each.snapshot() for each in registry.open_incidents()]
+        self._save_due = time.monotonic() + (SAVE_SECONDS if self.is_saved else RETRY_SAVE_SECONDS)
+
+        notices = notifier.take_notices()
+        firing = [incident.snapshot() for incident in self.registry.open_incidents()]
         for queue in self.queues:
-            queue.post(list(filter(queue.output.wants, registry.notices)), firing)
-        registry.notices = []
+            queue.post([notice for notice in notices if queue.output.wants(notice)], firing)
         return self.is_saved
 
     def settled(self, now: float) -> float:
-        """How far a store is to be read."""
+        """How far a store is to be read. A replay overrides this, and `read`."""
         return self.source.settled(now)
 
     def read(self, start: float, end: float) -> Reading:
         return self.source.read(start, end)
 
-    def _has_much_unsaved(self) -> bool:
-        sizes = [each.frame.size for each in self.registry.unsaved]
-        return len(sizes) > 10 * checkpoint.MAX_BATCHES or sum(sizes) > checkpoint.MAX_CELLS
+    def survey(self) -> None:
+        """Look at a store's queries, follow any change to them, and learn from its past if nothing is known."""
+        config = self.config
+        fleet = self.registry.fleet
+        now = time.time()
+        since = self._judging_begins(now)
+        start = since - config.history
+        end = since
+        if config.normal:
+            start, end = (moment_in(moment, config.timezone, now) for moment in config.normal)
+
+        if self.cursor:
+            self._survey_queries(since - config.history, self.settled(now))
+        else:
+            self._survey_queries(start, min(end, now))
+        had_columns = bool(fleet.schema.columns)
+        self.registry.metrics.follow_file(now)
+
+        settled = self.settled(now)  # asked only now, since the survey may have found how the source buckets its rows
+        if not fleet.baselines.groups and (self.cursor is None or had_columns):
+            log.info(f"Learning from {iso_second(start)} to {iso_second(end)}.")
+            with fleet.all_or_nothing(), self.signals.waiting():  # so that the next try learns every group
+                self.registry.learner.learn_history(start, min(end, settled), min(since, settled))
+        self.cursor = self.cursor or min(since, settled)
+        self.is_surveyed = True
+
+    def _judging_begins(self, now: float) -> float:
+        """Where the last run stopped; or else the file's `since`; or else the present."""
+        if self.cursor:
+            return self.cursor
+        since = self.settled(now)
+        if self.config.since is not None:
+            since = moment_in(self.config.since, self.config.timezone, now)
+        if self.cursor is None and since > now:
+            raise Mismatch(f"since: {iso(since)} is in the future; give a time that has passed, or leave it out")
+        return since
+
+    def _survey_queries(self, start: float, end: float) -> None:
+        with self.signals.waiting():
+            problems = self.source.survey(start, end)
+        for query, problem in problems.items():
+            log.warning(f"{self._config_key(query)} {problem}")
+        self.warnings = dict(problems)
+
+    def _idle_seconds(self) -> float:
+        """How long to sleep between two steps. A feed does its own waiting."""
+        if isinstance(self.source, Feed) or self.registry.refitter.is_busy:
+            return 0
+        return min(POLL_SECONDS, max(0, self.due - time.monotonic()))
+
+    def _is_save_due(self) -> bool:
+        unsaved = self.registry.unsaved
+        is_much_unsaved = len(unsaved.rows) > MAX_UNSAVED_FRAMES or unsaved.cells > checkpoint.MAX_CELLS
+        return is_much_unsaved or time.monotonic() > self._save_due
+
+    def _read_or_back_off(self, once: bool) -> None:
+        """Read the source. At the start a wrong query stops the monitor; later, only rows that cannot suit it do."""
+        try:
+            if isinstance(self.source, Feed):
+                self._read_feed(self.source)
+            else:
+                self._read_store()
+        except AmissError as error:
+            is_transient = isinstance(error, Unavailable) and not isinstance(error, Refused)
+            if once:
+                if is_transient and self.registry.fleet.groups:  # the next run must know how long this has lasted
+                    self._fail(error)
+                    self.save_and_tell()
+                raise
+            is_fatal = isinstance(error, Mismatch) or (not self.has_read and not is_transient)
+            if is_fatal and not self.was_reloaded:
+                raise
+            self._fail(error)
 
     def _read_feed(self, feed: Feed) -> None:
-        self.signals.check()  # a signal must not cut into `take`, which would lose the rows that it holds
+        """Judge whatever rows have come, after a short wait for some."""
+        registry = self.registry
+        self.signals.raise_if_stopping()  # a signal must not cut into `take`, which would lose the rows that it holds
         if not self.is_surveyed:
-            metrics.drop_stale(self.registry, time.time())
-            metrics.follow_circumstances(self.registry)
-            if isinstance(feed, LogFile) and not self.registry.baselines.groups:
+            registry.metrics.follow_file(time.time())
+            if isinstance(feed, LogFile) and not registry.fleet.baselines.groups:
                 with self.signals.waiting():
-                    learning.learn_log(self.registry, feed)
+                    registry.learner.learn_log(feed)
             self.is_surveyed = True
         if isinstance(feed, LogFile):
-            feed.expect(self.registry.schema)
-        if len(frame := feed.take(POLL_SECONDS)):
+            feed.expect(registry.fleet.schema)
+
+        frame = feed.take(POLL_SECONDS)
+        if len(frame):
             feed.keep(frame)
-            self._take(frame, feed.settled(time.time()))
+            self._take(frame, until=feed.settled(time.time()))
             self._recover()
         if isinstance(feed, Piped):
-            self.cursor = self.registry.clock
-            if self.cursor is not None and (feed.is_finished or not len(frame)):
-                silence.sweep(self.registry, self.cursor + feed.idle_seconds())
+            self.cursor = registry.clock.seconds
+            has_caught_up = feed.is_finished or not len(frame)
+            if self.cursor is not None and has_caught_up:
+                registry.silences.sweep(self.cursor + feed.idle_seconds())
 
     def _read_store(self) -> None:
-        """A page at a time, so that catching up on a long gap takes no more memory than keeping up."""
+        """Judge one page, so that catching up on a long gap takes no more memory than keeping up."""
         if not self.is_surveyed:
             self.survey()
         assert self.cursor is not None
         settled = self.settled(time.time())
-        if self.cursor < (end := min(settled, self.cursor + self.source.page)):
-            with self.signals.waiting():
-                frame, problems = self.read(self.cursor, end)
-            self._log_problems(problems)
-            try:
-                self._take(frame, end)
-            except AmissError as error:
-                if isinstance(error, Mismatch | Unavailable) or not self.registry.baselines.groups:
-                    raise
-                self.cursor, frame = end, frame[:0]
-                problems = {"the source": f"gives rows that cannot be read: {error}"}
-                self._log_problems(problems)
-            if problems and not len(frame) and end == settled:
-                name, problem = next(iter(problems.items()))
-                self._fail(BadData(f"{self._config_key(name)} {problem}"))
+        end = min(settled, self.cursor + self.source.page)
+        is_last_page = end == settled
+        if self.cursor < end:
+            frame, problems = self._take_page(self.cursor, end)
+            if is_last_page and problems and not len(frame):  # nothing at all is being watched now
+                query, problem = next(iter(problems.items()))
+                self._fail(BadData(f"{self._config_key(query)} {problem}"))
                 return
             self._recover()
         self.has_read = True
-        if end == settled:
+        if is_last_page:
             if self.failing_since is None:
-                silence.sweep(self.registry, settled)
+                self.registry.silences.sweep(settled)
             self.due = time.monotonic() + self.config.step
 
-    def survey(self) -> None:
-        """Look at the queries, follow any change to them, and learn from the source's past if nothing is known."""
-        config, registry, now = self.config, self.registry, time.time()
-        settled = self.settled(now)
-        since = self.cursor or (settled if config.since is None else moment_in(config.since, config.timezone, now))
-        if self.cursor is None and since > now:
-            raise Mismatch(f"since: {iso(since)} is in the future; give a time that has passed, or leave it out")
-        normal = [moment_in(each, config.timezone, now) for each in config.normal or ()]
-        start, end = normal or (since - config.history, since)
+    def _take_page(self, start: float, end: float) -> Reading:
+        """Read and judge a page, and return what came of it. One whose rows cannot be converted is passed over."""
         with self.signals.waiting():
-            problems = self.source.survey(
-                *((since - config.history, settled) if self.cursor else (start, min(end, now)))
-            )
-        for name, problem in problems.items():
-            log.warning(f"{self._config_key(name)} {problem}")
-        self.warnings = dict(problems)
-        had_columns = bool(registry.schema.columns)
-        metrics.drop_stale(registry, now)
-        metrics.follow_circumstances(registry)
-        settled = self.settled(now)  # the survey may have found its buckets
-        if not registry.baselines.groups and (self.cursor is None or had_columns):
-            log.info(f"Learning from {iso(start // 1)} to {iso(end // 1)}.")
-            unlearnt, groups = registry.baselines, dict(registry.groups)
-            try:
-                with self.signals.waiting():
-                    learning.learn_history(registry, start, min(end, settled), min(since, settled))
-            except BaseException:  # all or nothing, so that the next try learns every group
-                registry.checker.baselines, registry.groups = unlearnt, groups
+            reading = self.read(start, end)
+        self._note_problems(reading.problems)
+        try:
+            self._take(reading.frame, until=end)
+        except AmissError as error:
+            if isinstance(error, Mismatch | Unavailable) or not self.registry.fleet.baselines.groups:
                 raise
-        self.cursor, self.is_surveyed = self.cursor or min(since, settled), True
-
-    def _config_key(self, query: str) -> str:
-        return (
-            f"prometheus.queries.{query}"
-            if self.config.prometheus and query in self.config.prometheus.queries
-            else query
-        )
-
-    def _log_problems(self, problems: dict[str, str]) -> None:
-        for name in problems.keys() - self.registry.problems.keys() - self.warnings.keys():
-            log.warning(f"{self._config_key(name)} {problems[name]}")
-        self.registry.problems = problems
+            self.cursor = end
+            reading = Reading(reading.frame[:0], {SOURCE: f"gives rows that cannot be read: {error}"})
+            self._note_problems(reading.problems)
+        return reading
 
     def _take(self, frame: pd.DataFrame, until: float) -> None:
+        """Judge a frame, which holds all the source's rows up to a time."""
         started = time.monotonic()
         judging.take(self.registry, frame)
-        self.cursor, self.has_read, self.pass_seconds = until, True, time.monotonic() - started
-        for name in {self.source.query_of(column) for column in frame} if self.warnings and len(frame) else ():
-            self.warnings.pop(name, None)
+        self.pass_seconds = time.monotonic() - started
+        self.cursor = until
+        self.has_read = True
+        if self.warnings and len(frame):
+            for column in frame:  # its query has now worked
+                self.warnings.pop(self.source.query_of(column), None)
 
-    def _advance_lesson(self) -> None:
-        """Take a step of the lesson that is under way. One that fails is begun again later."""
-        if self._lesson is None and self.is_surveyed and self.failing_since is None:
-            due = lessons.due(self.registry)
-            is_urgent = any(
-                self.registry.groups[key].lessons[own] == metrics.AT_ONCE for key in due for own in due[key]
-            )
-            if due and (is_urgent or (self.cursor or 0) >= self._next_lesson):
-                self._lesson = lessons.give(self.registry, due, time.time())
-                self._next_lesson = (self.cursor or 0) + LESSON_PAUSE * self.config.learning_time
-        try:
-            if self._lesson is not None:
-                next(self._lesson)
-        except StopIteration:
-            self._lesson, self._saved_at = None, -math.inf
-        except (AmissError, OSError) as error:
-            self._lesson = None
-            lessons.postpone(self.registry, LESSON_PAUSE * self.config.learning_time)
-            log.warning(f"Will learn from the source's past later: {error}")
+    def _note_problems(self, problems: dict[str, str]) -> None:
+        """Keep the last read's problems, and log those of the queries that had none before."""
+        query_gaps = self.registry.query_gaps
+        for query in problems.keys() - query_gaps.problems.keys() - self.warnings.keys():
+            log.warning(f"{self._config_key(query)} {problems[query]}")
+        query_gaps.problems = problems
+
+    def _config_key(self, query: str) -> str:
+        """A query's key in the file, for a message."""
+        if self.config.prometheus and query in self.config.prometheus.queries:
+            return f"prometheus.queries.{query}"
+        return query
 
     def _recover(self) -> None:
-        books = self.registry.books
-        if self.failing_since is not None:
-            log.info("The source answers again.")
-            self.source.blind_until = time.time()
-        if books.blindness is not None:
-            self.registry.tell("resolved", books.blindness.replace(end=time.time()), "the source answers again")
-        books.blindness, books.failing_since, self.pause = None, None, 0.0
+        self.registry.source_health.note_success()
+        self._backoff = 0.0
 
     def _fail(self, error: AmissError) -> None:
-        """Back off. A monitor that has long been blind is itself an incident."""
-        now, books = time.time(), self.registry.books
-        if books.failing_since is None:
-            books.failing_since = now
-            log.warning(f"Will try again: {error}")
-        if now - books.failing_since > self.config.silence and books.blindness is None:
-            books.blindness = self.registry.raise_incident("source", (), books.failing_since, now, str(error))
-        self.pause = min(max(LONGEST_PAUSE * min(1, self.config.step / 10), 2), 2 * self.pause + 0.5)
-        self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self.pause
+        """Note a failed read, and put off the next. A feed is read again at once."""
+        self.registry.source_health.note_failure(error)
+        cap = max(MIN_BACKOFF_CAP, min(BACKOFF_INTERVALS * self.config.step, MAX_BACKOFF_CAP))
+        self._backoff = min(2 * self._backoff + FIRST_BACKOFF, cap)
+        self.due = 0 if isinstance(self.source, Feed) else time.monotonic() + self._backoff

@@ -1,4 +1,4 @@
-"""What the monitor tells."""
+"""What the monitor tells: a notice, as a line of text and as a record."""
 
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -7,8 +7,14 @@ from amiss.alerting.tracker import EventName, Incident
 from amiss.core.storage.records import Record
 from amiss.schema.batch import title_of
 
-OUTAGE, SILENT, QUERY, LIMIT = "outage", "silent", "query", "limit"  # topics of incidents
-STATES = {"opened": "AMISS", "worsened": "WORSE", "resolved": "resolved"}
+# The topics of the incidents that are not about one group's values.
+OUTAGE = "outage"  # several groups' incidents began together
+SILENT = "silent"  # a group sends no rows
+QUERY = "query"  # a query gives no values
+LIMIT = "limit"  # a metric is nearing its floor or its ceiling
+SOURCE_DOWN = "source"  # the source cannot be read
+
+STATES = {"opened": "AMISS", "worsened": "WORSE", "resolved": "resolved"}  # the first word of each event's line
 
 
 class Notice(Record):
@@ -16,8 +22,8 @@ class Notice(Record):
 
     event: EventName
     incident: Incident
-    serial: int
-    note: str = ""
+    serial: int  # rises with each notice, so that an output can tell which it has had
+    note: str = ""  # why it is told, if the event does not say
     is_covered: bool = False  # by its outage's own notice, for outputs that people read
 
     @property
@@ -25,16 +31,20 @@ class Notice(Record):
         return self.incident.topic == OUTAGE
 
     def text(self) -> str:
+        """One line, for people."""
         incident = self.incident
         state = STATES[self.event]
-        note = (f" ({self.note})" if self.note else "") + (" (shifted)" if incident.shifted else "")
-        if self.event == "worsened":
-            note += " (now critical)" if incident.levels[-2] == "warning" else " (again)"
         if self.is_outage:
             return f"{state}: outage {incident.number}: {incident.reason}"
-        return f"{state}: {described(incident, is_open=False)}{note}"
+        remarks = [self.note] if self.note else []
+        if incident.shifted:
+            remarks.append("shifted")
+        if self.event == "worsened":
+            remarks.append("now critical" if incident.levels[-2] == "warning" else "again")
+        return f"{state}: {described(incident, is_open=False)}" + "".join(f" ({remark})" for remark in remarks)
 
     def record(self, by: tuple[str, ...], page: str | None = None) -> dict[str, object]:
+        """Its fields, for programs. `by` names the group's labels, and `page` is the live page's address."""
         incident = self.incident
         return {
             "event": self.event,
@@ -58,6 +68,7 @@ class Notice(Record):
 
 
 def described(incident: Incident, is_open: bool) -> str:
+    """An incident's name, group, start and summary."""
     where = f" in {title_of(incident.group)}" if incident.group else ""
     return f"incident {incident.name}{where}, from {iso(incident.start)}: {summary_of(incident, is_open)}"
 
@@ -76,8 +87,11 @@ def link_to(incident: Incident, page: str | None) -> str:
 
 
 def iso(seconds: float) -> str:
-    return (
-        datetime.fromtimestamp(seconds, UTC)
-        .isoformat(timespec="milliseconds" if seconds % 1 else "seconds")
-        .replace("+00:00", "Z")
-    )
+    """A time in UTC, such as `2026-03-02T14:30:00Z`, with milliseconds if it has any."""
+    precision = "milliseconds" if seconds % 1 else "seconds"
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def iso_second(seconds: float) -> str:
+    """The same, cut to a whole second."""
+    return iso(seconds // 1)

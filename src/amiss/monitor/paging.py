@@ -7,6 +7,8 @@ from amiss.monitor.sources.history import History
 
 
 class FilePaging(Paging):
+    """Applies each metric's `direction`, `least_change` and `for`, by its own name or by its query's."""
+
     def __init__(self, config: Config, source: History) -> None:
         self.critical_severity = config.critical_severity
         self._config = config

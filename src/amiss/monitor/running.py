@@ -3,17 +3,20 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from http import HTTPStatus
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from amiss.core.storage import atomic
 from amiss.errors import AmissError, log
 from amiss.monitor import checkpoint, inbox, status
-from amiss.monitor.config import Access, Config, default_folder
+from amiss.monitor.config import Access, Config, SqlSection, default_folder
 from amiss.monitor.config_file import is_postgres, secret, service
 from amiss.monitor.groups.answering import Request
 from amiss.monitor.http import Unavailable
-from amiss.monitor.loop import Monitor, Signals
+from amiss.monitor.loop import Monitor
 from amiss.monitor.outputs.destinations import outputs_of
+from amiss.monitor.signals import Signals
 from amiss.monitor.sources import discovery
 from amiss.monitor.sources.feeds import Feed
 from amiss.monitor.sources.history import History
@@ -25,26 +28,81 @@ from amiss.monitor.sources.prometheus_api import Api
 from amiss.monitor.sources.sqlite import Sqlite
 from amiss.monitor.sources.stdin import StandardInput
 
+if TYPE_CHECKING:
+    from amiss.monitor.outputs.exporter import SnapshotCollector
+    from amiss.monitor.web.board import Publisher
+
 DRAIN_SECONDS = 5.0  # for the outputs to deliver what waits, at shutdown
 STATUS_SECONDS = 10  # between updates of the status while nothing changes
-NEW_FILE = atomic.FileType("empty file", lambda _: False)  # one that is there may have been edited
+NEW_FILE = atomic.FileType("empty file", lambda _: False)  # none is replaced, since one that is there may be edited
+FIXED_SETTINGS = "folder", "by", "is_host", "has_history", "log"  # which a reload cannot change
 
-Say = Callable[[str], None]
-ShowStatus = Callable[[str, str], None]
+Say = Callable[[str], None]  # prints a notice
+ShowStatus = Callable[[str, str], None]  # gets the status line, with its times and without them
+
+
+class Invocation(NamedTuple):
+    """How the command was called. It stays the same when the file is reloaded."""
+
+    signals: Signals
+    once: bool
+    say: Say
+    show_status: ShowStatus
+
+
+class StatusDisplay:
+    """Keeps all that shows a monitor's status up to date: its status file, the terminal, `/metrics` and the page."""
+
+    def __init__(self, show_status: ShowStatus) -> None:
+        self.collector: SnapshotCollector | None = None
+        self.publisher: Publisher | None = None
+        self._show_status = show_status
+        self._shown_state: object = None
+        self._shown_cursor: float | None = None
+
+    def update(self, monitor: Monitor) -> None:
+        """Show what has changed. New rows alone do not rewrite the status file, which would be a write for each."""
+        registry = monitor.registry
+        state = (
+            registry.notifier.serial,
+            list(registry.answer_log.answers),
+            monitor.failing_since,
+            monitor.is_saved,
+            [queue.failure for queue in monitor.queues],
+            time.time() // STATUS_SECONDS,
+        )
+        has_changed = state != self._shown_state
+        if has_changed:
+            status.write(monitor)
+        if has_changed or monitor.cursor != self._shown_cursor:
+            self._show_status(status.line(monitor), status.line(monitor, with_times=False))
+            if self.collector is not None:
+                self.collector.publish(registry.fleet, monitor.queues, status.health(monitor))
+        self._shown_state = state
+        self._shown_cursor = monitor.cursor
+        if self.publisher is not None:
+            self.publisher.publish(monitor)
 
 
 def source_of(config: Config) -> History:
-    if (server := config.prometheus) is not None:
-        return Prometheus(Api(service("prometheus", server.url, server)), server, tuple(config.by), config.step)
-    if (store := config.sql) is not None:
-        if is_postgres(url := store.url or secret("sql.url_env", store.url_env) or ""):
-            return Postgres(config, store, url, secret("sql.password_env", store.password_env))
-        if "://" in url:
-            raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
-        return Sqlite(config, store, Path(url))
+    """The source that a file names; or this machine, if it names none."""
+    if config.prometheus is not None:
+        api = Api(service("prometheus", config.prometheus.url, config.prometheus))
+        return Prometheus(api, config.prometheus, tuple(config.by), config.step)
+    if config.sql is not None:
+        return _database_of(config, config.sql)
     if config.log is not None:
         return LogFile(config, config.log, has_state=(config.folder / checkpoint.STATE).exists())
     return Host(config) if config.is_host else StandardInput(config)
+
+
+def _database_of(config: Config, section: SqlSection) -> History:
+    url = section.url or secret("sql.url_env", section.url_env) or ""
+    if is_postgres(url):
+        return Postgres(config, section, url, secret("sql.password_env", section.password_env))
+    if "://" in url:
+        raise AmissError("sql.url_env must hold a postgresql:// address, or the path of an SQLite file")
+    return Sqlite(config, section, Path(url))
 
 
 def file_for(url: str) -> Path:
@@ -57,56 +115,58 @@ def discover(url: str, access: Access, path: Path | None, say: Say) -> None:
     if path is not None:
         atomic.check_destination(path, NEW_FILE)
     try:
-        found = discovery.discover(url, access)
+        discovered = discovery.discover(url, access)
     except Unavailable as error:
-        if error.status not in (401, 403):
+        if error.status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise
         raise AmissError(f"{error}; give --bearer-token-env, or --user with --password-env") from None
+    text = discovered.file
     if path is None:
-        checkpoint.make_folder(file_for(url).parent)
-    with atomic.replacing(path or file_for(url), NEW_FILE) as handle:
-        handle.write((found.file if path else found.file.replace("\nby =", '\nstate = "."\nby =', 1)).encode())
-    for line in found.summary:
+        path = file_for(url)
+        checkpoint.make_folder(path.parent)
+        text = text.replace("\nby =", '\nstate = "."\nby =', 1)
+    with atomic.replacing(path, NEW_FILE) as handle:
+        handle.write(text.encode())
+    for line in discovered.summary:
         say(line)
 
 
 def watch(load: Callable[[], Config], once: bool, say: Say, show_status: ShowStatus) -> None:
-    """Run the monitor until it is stopped, or with `once` until it has caught up. SIGHUP has it `load` its file again.
-
-    `say` prints a notice. `show_status` gets the status line, with its times and without them.
-    """
+    """Run the monitor until it is stopped, or with `once` until it has caught up. On SIGHUP it calls `load` again."""
     signals = Signals()
     with signals.catching_reloads():  # from before the file is read, so that no edit is missed
-        _watch(load, signals, once, say, show_status)
+        _watch(load, Invocation(signals, once, say, show_status))
 
 
-def _watch(load: Callable[[], Config], signals: Signals, once: bool, say: Say, show_status: ShowStatus) -> None:
+def _watch(load: Callable[[], Config], invocation: Invocation) -> None:
+    signals, once, say, show_status = invocation
     config = load()
     source = source_of(config)
+    # Name every mistake before the folder is made.
     _check_page(config, once)
-    outputs_of(config, say, once)  # every mistake is named before the folder is made
+    outputs_of(config, say, once)
     with checkpoint.held(config.folder), signals.catching_stops(), closing(source), ExitStack() as running:
-        log.info(f"{'Watching this machine. ' if config.is_host else ''}The state is in {config.folder}.")
-        monitor, show = running.enter_context(_started(config, source, signals, say, once, show_status))
+        subject = "Watching this machine. " if config.is_host else ""
+        log.info(f"{subject}The state is in {config.folder}.")
+        monitor, display = running.enter_context(_started(config, source, invocation))
         while True:
-            monitor.run(once, show)
+            monitor.run(once, display.update)
             if not signals.wants_reload or signals.is_stopping or monitor.is_done(once):
                 break
             signals.wants_reload = False
             try:
-                new = _reloaded(load, monitor, say)
+                new_config, new_source = _reloaded(load, monitor, say)
                 running.close()
                 try:
-                    monitor, show = running.enter_context(_started(*new, signals, say, once, show_status))
+                    monitor, display = running.enter_context(_started(new_config, new_source, invocation))
                     log.info("Reloaded the file.")
-                except AmissError:
-                    old = monitor.config, monitor.source
-                    monitor, show = running.enter_context(_started(*old, signals, say, once, show_status))
+                except AmissError:  # the old one has been stopped, and is started again
+                    monitor, display = running.enter_context(_started(monitor.config, monitor.source, invocation))
                     raise
             except AmissError as error:
                 log.warning(f"The file is not reloaded, and watching goes on as it was: {error}")
             monitor.was_reloaded = True
-        if once:  # how far it has come is news too
+        if once:  # show the line with its times, since how far it has come is worth knowing too
             show_status(status.line(monitor), status.line(monitor))
     if not monitor.is_saved:
         raise AmissError(f"the state in {config.folder} could not be saved; free its disk")
@@ -119,10 +179,11 @@ def answer(config: Config, request: Request, say: Say) -> str:
         with ExitStack() as stack:
             stack.callback(reply.with_suffix(".request").unlink, missing_ok=True)
             stack.enter_context(checkpoint.held(config.folder))
-            monitor, _ = stack.enter_context(_started(config, source_of(config), Signals(), say, True, lambda *_: None))
+            invocation = Invocation(Signals(), once=True, say=say, show_status=lambda *_: None)
+            monitor, _ = stack.enter_context(_started(config, source_of(config), invocation))
             monitor.source.survey(time.time() - config.history, time.time())
             monitor.serve_requests()
-    return inbox.wait(reply, 120)
+    return inbox.wait(reply)
 
 
 def _check_page(config: Config, once: bool) -> None:
@@ -134,60 +195,43 @@ def _check_page(config: Config, once: bool) -> None:
 
 
 def _reloaded(load: Callable[[], Config], monitor: Monitor, say: Say) -> tuple[Config, History]:
-    """The new file and its source, if the monitor can go over to them."""
-    old, new = monitor.config, load()
-    if any(getattr(new, key) != getattr(old, key) for key in ("folder", "by", "is_host", "has_history", "log")):
+    """The new file and its source. It raises if the monitor cannot go over to them."""
+    config = load()
+    if any(getattr(config, name) != getattr(monitor.config, name) for name in FIXED_SETTINGS):
         raise AmissError("`state`, `by` or the kind of source has changed, which takes a restart")
     if not monitor.is_saved:
         raise AmissError("the state could not be saved; free its disk")
-    outputs_of(new, say, False)
-    _check_page(new, False)
+    outputs_of(config, say, False)
+    _check_page(config, once=False)
     if isinstance(monitor.source, Feed):  # it may hold rows that it has not yet given
-        monitor.source.config = new
-        return new, monitor.source
-    source = source_of(new)
+        monitor.source.config = config
+        return config, monitor.source
+    source = source_of(config)
     source.remembered = dict(monitor.source.remembered)
-    source.survey(time.time() - new.history, time.time())  # a wrong query shows here
-    return new, source
+    source.survey(time.time() - config.history, time.time())  # a wrong query shows here
+    return config, source
 
 
 @contextmanager
-def _started(
-    config: Config, source: History, signals: Signals, say: Say, once: bool, show_status: ShowStatus
-) -> Iterator[tuple[Monitor, Callable[[Monitor], None]]]:
-    """Yield a monitor, and what shows its status everywhere. Afterwards, drain its delivery queues."""
-    with ExitStack() as stack:
-        collector = publisher = shown = None
+def _started(config: Config, source: History, invocation: Invocation) -> Iterator[tuple[Monitor, StatusDisplay]]:
+    """Start a monitor and its servers, and yield it with its display. Afterwards, drain its delivery queues."""
+    signals, once, say, show_status = invocation
+    display = StatusDisplay(show_status)
+    with ExitStack() as servers:
         if config.exporter and not once:
             from amiss.monitor.outputs import exporter  # loads prometheus_client
 
-            collector = stack.enter_context(exporter.serving(config.exporter))
-
-        def show(monitor: Monitor) -> None:
-            nonlocal shown
-            books, failures = monitor.registry.books, [queue.failure for queue in monitor.queues]
-            news = books.serial, list(books.answers), monitor.failing_since, monitor.is_saved, failures
-            current = monitor.cursor, (news, time.time() // STATUS_SECONDS)
-            if shown is None or shown[1] != current[1]:
-                status.write(monitor)
-            if shown != current:
-                show_status(status.line(monitor), status.line(monitor, with_times=False))
-                if collector is not None:
-                    collector.publish(monitor.registry, monitor.queues, status.health(monitor))
-            shown = current
-            if publisher is not None:
-                publisher.publish(monitor)
-
+            display.collector = servers.enter_context(exporter.serving(config.exporter))
         monitor = Monitor(config, source, outputs_of(config, say, once), signals)
         try:
             if config.web and not once:
                 from amiss.monitor.web import server  # loads the web server, and what draws charts
 
-                publisher = stack.enter_context(server.serving(config.web, monitor.registry))
-            yield monitor, show
+                display.publisher = servers.enter_context(server.serving(config.web, monitor.registry.fleet))
+            yield monitor, display
         finally:
             deadline = time.monotonic() + DRAIN_SECONDS
             for queue in monitor.queues:
                 queue.finish(deadline)
-            if monitor.registry.groups:
+            if monitor.registry.fleet.groups:
                 status.write(monitor)

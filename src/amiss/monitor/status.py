@@ -6,39 +6,46 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from amiss.alerting.tracker import Incident
 from amiss.core.formatting import counted, duration, harmless, listing
 from amiss.core.storage import atomic
 from amiss.errors import AmissError
 from amiss.monitor import checkpoint
-from amiss.monitor.groups.registry import WHOLE_BASELINE
+from amiss.monitor.groups.fleet import Fleet
 from amiss.monitor.loop import Monitor
-from amiss.monitor.notices import described, iso
+from amiss.monitor.notices import described, iso, iso_second
+from amiss.monitor.state import WHOLE_BASELINE
 from amiss.schema.batch import title_of
 
-PAGE, PAGE_TYPE = "status.txt", atomic.FileType("status", lambda _: True, private=True)
-MAX_RECENT = 5
+PAGE = "status.txt"
+PAGE_TYPE = atomic.FileType("status", lambda _: True, private=True)
+
+# The most that the page names, so that it fits a screen.
+MAX_RESOLVED = 5
+MAX_METRICS = 30
+MAX_GROUPS = 20
 
 
 def line(monitor: Monitor, with_times: bool = True) -> str:
-    """Without its times, it changes only when something has happened."""
-    registry, config, learners, parts = monitor.registry, monitor.config, monitor.registry.learners(), []
-    if judged := len(registry.groups) - len(learners):
-        parts.append(f"watching {counted(judged, 'group')}" if config.by else "watching")
-    if learners:
-        left = max(each.first + config.learning_time - each.latest for each in learners)
-        who = f" {counted(len(learners), 'group')}" if config.by else ""
-        parts.append(f"learning{who}" + (f" for another {duration(max(left, config.step))}" if with_times else ""))
-    parts.append(counted(len(registry.open_incidents()), "open incident") if parts else "waiting for rows")
+    """The status in one line. Without its times, it changes only when something has happened."""
+    fleet = monitor.registry.fleet
+    parts = list(_activities(fleet, with_times))
+    if parts:
+        parts.append(counted(len(monitor.registry.open_incidents()), "open incident"))
+    else:
+        parts.append("waiting for rows")
     if monitor.failing_since is not None:
         parts.append("the source is failing")
     if not monitor.is_saved:
         parts.append("the state is not saved")
-    latest = max((each.latest for each in registry.groups.values()), default=-math.inf)
-    return "; ".join(parts) + (f"; last row {iso(latest // 1)}" if with_times and math.isfinite(latest) else "")
+    latest = max((group.latest for group in fleet.groups.values()), default=-math.inf)
+    if with_times and math.isfinite(latest):
+        parts.append(f"last row {iso_second(latest)}")
+    return "; ".join(parts)
 
 
 def health(monitor: Monitor) -> dict[str, tuple[str, float]]:
-    """For the exporter: each metric's help text and value."""
+    """The monitor's own metrics, for the exporter: each one's help text and value."""
     return {
         "source_up": ("Whether the last read worked", monitor.failing_since is None),
         "state_saved": ("Whether the last checkpoint worked", monitor.is_saved),
@@ -48,16 +55,32 @@ def health(monitor: Monitor) -> dict[str, tuple[str, float]]:
     }
 
 
+def problems(monitor: Monitor) -> Iterator[str]:
+    """What keeps the monitor from judging, saving or telling."""
+    if monitor.failing_since is not None:
+        yield f"The source has been failing since {iso_second(monitor.failing_since)}."
+    if not monitor.is_saved:
+        yield "The state is not being saved."
+    for query, problem in _failing_queries(monitor).items():
+        yield f"{query} {problem}"
+    for queue in monitor.queues:
+        if queue.failure:
+            yield f"The output {queue.output.name} is failing: {queue.failure}"
+
+
 def write(monitor: Monitor) -> None:
+    """Replace the page in the monitor's folder. On a full disk the old one stays."""
     with suppress(AmissError), atomic.replacing(monitor.config.folder / PAGE, PAGE_TYPE) as handle:
-        handle.write("".join(harmless(each) + "\n" for each in _page(monitor)).encode(errors="replace"))
+        page = "".join(harmless(text) + "\n" for text in _page(monitor))
+        handle.write(page.encode(errors="replace"))
 
 
 def read(folder: Path) -> tuple[bool, list[str]]:
-    """Whether a monitor runs on the folder, and what it last wrote there."""
+    """Whether a monitor runs on the folder, and the lines that it last wrote there."""
     is_running = folder.is_dir() and checkpoint.is_held(folder)
     try:
-        age, lines = time.time() - (folder / PAGE).stat().st_mtime, (folder / PAGE).read_text("utf-8").splitlines()
+        age = time.time() - (folder / PAGE).stat().st_mtime
+        lines = (folder / PAGE).read_text("utf-8").splitlines()
     except FileNotFoundError:
         if is_running:
             return True, ["The monitor is running, and still learning from the source's past."]
@@ -70,51 +93,65 @@ def read(folder: Path) -> tuple[bool, list[str]]:
     return is_running, [f"The monitor {verb}. As of {duration(max(age, 0))} ago:", *lines]
 
 
-def problems(monitor: Monitor) -> Iterator[str]:
-    """What keeps the monitor from judging, saving or telling."""
-    if monitor.failing_since is not None:
-        yield f"The source has been failing since {iso(monitor.failing_since // 1)}."
-    if not monitor.is_saved:
-        yield "The state is not being saved."
-    for name, problem in _failing_queries(monitor).items():
-        yield f"{name} {problem}"
-    for queue in monitor.queues:
-        if queue.failure:
-            yield f"The output {queue.output.name} is failing: {queue.failure}"
+def _activities(fleet: Fleet, with_times: bool) -> Iterator[str]:
+    """A phrase for the groups that are judged, and one for those that are learning, as far as there are any."""
+    config = fleet.config
+    learners = fleet.learners()
+    judged = len(fleet.groups) - len(learners)
+    if judged:
+        yield f"watching {counted(judged, 'group')}" if config.by else "watching"
+    if learners:
+        phrase = f"learning {counted(len(learners), 'group')}" if config.by else "learning"
+        if with_times:
+            seconds_left = max(group.first + config.learning_time - group.latest for group in learners)
+            phrase += f" for another {duration(max(seconds_left, config.step))}"
+        yield phrase
 
 
 def _failing_queries(monitor: Monitor) -> dict[str, str]:
-    lapses = monitor.registry.books.lapses
-    told = {query: f"gives no value since {iso(each.since)}" for query, each in lapses.items() if each.incident}
-    return told | monitor.warnings | monitor.registry.problems
+    """What is wrong with each query that gives nothing to judge. The last read's own problem says most."""
+    tracker = monitor.registry.query_gaps
+    empty = {query: f"gives no value since {iso(gap.since)}" for query, gap in tracker.gaps.items() if gap.incident}
+    return empty | monitor.warnings | tracker.problems
 
 
 def _page(monitor: Monitor) -> Iterator[str]:
-    registry, config, books = monitor.registry, monitor.config, monitor.registry.books
+    registry = monitor.registry
+    config = monitor.config
     yield line(monitor)
     yield f"state: {config.folder}"
     yield f"budget: {config.budget} for each group"
-    yield f"metrics: {listing((each.name for each in registry.schema.columns), 30) or 'none yet'}"
-    groups = registry.groups.values()
-    named = {
-        "judged": [each for key, each in registry.groups.items() if key in registry.baselines.by_key],
-        "learning": registry.learners(),
-        "judged from a short history, and learnt again as that grows": [
-            each for each in groups if WHOLE_BASELINE in each.lessons
-        ],
-        "without rows since before the start": [each for each in groups if each.was_absent],
-    }
-    for title, own in named.items() if config.by else ():
-        if own:
-            yield f"{title}: {listing((title_of(each.name) for each in own), 20)}"
-    for name, problem in _failing_queries(monitor).items():
-        yield f"problem: {name} {problem}"
-    for answer in books.answers:
+    yield f"metrics: {listing(registry.fleet.column_names, MAX_METRICS) or 'none yet'}"
+    if config.by:
+        yield from _groups_by_state(registry.fleet)
+    for query, problem in _failing_queries(monitor).items():
+        yield f"problem: {query} {problem}"
+    for answer in registry.answer_log.answers:
         yield f"answer {answer.number}: {answer.text()}"
     for queue in monitor.queues:
-        counts = f"{len(queue.waiting):,} waiting, {queue.dropped:,} lost"
-        yield f"output {queue.output.name}: {f'FAILING: {queue.failure}' if queue.failure else 'ok'}; {counts}"
+        state = f"FAILING: {queue.failure}" if queue.failure else "ok"
+        yield f"output {queue.output.name}: {state}; {len(queue.waiting):,} waiting, {queue.dropped:,} lost"
     for incident in registry.open_incidents():
-        yield f"open: {described(incident.replace(start=incident.start // 1), is_open=True)} ({incident.level})"
-    for incident in books.recent[-MAX_RECENT:]:
-        yield f"resolved: {described(incident.replace(start=incident.start // 1), is_open=False)}"
+        yield f"open: {_described(incident, is_open=True)} ({incident.level})"
+    for incident in registry.notifier.recent[-MAX_RESOLVED:]:
+        yield f"resolved: {_described(incident, is_open=False)}"
+
+
+def _groups_by_state(fleet: Fleet) -> Iterator[str]:
+    all_groups = fleet.groups.values()
+    by_state = {
+        "judged": [group for key, group in fleet.groups.items() if fleet.has_baseline(key)],
+        "learning": fleet.learners(),
+        "judged from a short history, and learnt again as that grows": [
+            group for group in all_groups if WHOLE_BASELINE in group.later_fits
+        ],
+        "without rows since before the start": [group for group in all_groups if group.was_absent],
+    }
+    for state, groups in by_state.items():
+        if groups:
+            yield f"{state}: {listing((title_of(group.name) for group in groups), MAX_GROUPS)}"
+
+
+def _described(incident: Incident, is_open: bool) -> str:
+    """An incident, with its start cut to a whole second."""
+    return described(incident.replace(start=incident.start // 1), is_open)

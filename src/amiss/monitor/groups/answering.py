@@ -1,6 +1,7 @@
-"""Carry out what a monitor's owner asks: accept, dismiss, confirm, and undo. Each returns its reply."""
+"""Carry out what a monitor's owner asks: accept, dismiss, confirm, and undo."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -11,12 +12,12 @@ from amiss.core.formatting import counted, duration, listing
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.answers import PAST_TENSE, Answer
-from amiss.monitor.groups import accepting, metrics, missed
+from amiss.monitor.groups import missed
+from amiss.monitor.groups.fleet import Fleet
+from amiss.monitor.groups.past import MARGIN, Past
 from amiss.monitor.groups.registry import GroupRegistry
-from amiss.monitor.notices import LIMIT, QUERY, SILENT, iso
+from amiss.monitor.notices import LIMIT, QUERY, SILENT, SOURCE_DOWN, iso_second
 from amiss.schema.batch import Key, title_of
-
-MARGIN = 1e-3  # seconds, so that a range holds the rows at its ends
 
 Action = Literal["accept", "dismiss", "confirm", "undo"]
 
@@ -25,88 +26,115 @@ class Request(msgspec.Struct):
     """An answer to an incident; or else to a range of time, of one group or of all; or one to take back."""
 
     verb: Action
-    incident: str | None = None
+    incident: str | None = None  # its name
     group: tuple[str, ...] | None = None
     start: float = 0.0
     end: float = 0.0
-    metrics: tuple[str, ...] = ()
-    every: float = 0.0
+    metrics: tuple[str, ...] = ()  # the only ones that the answer is for; if empty, it is for all
+    every: float = 0.0  # seconds after which a deploy window recurs
     number: int | None = None  # of the answer to take back; by default the last
 
 
+class Outcome(NamedTuple):
+    answer: Answer  # as it is to be kept
+    reply: str  # for the one who asked
+
+
 def carry_out(registry: GroupRegistry, request: Request, now: float) -> str:
-    if request.group is not None and len(request.group) != len(registry.config.by):
-        by = ", ".join(registry.config.by)
-        raise AmissError(f"name the group by its {by}" if by else "this monitor has no groups; drop --group")
+    """Do what a request asks, keep it as an answer, and return the reply."""
+    by = registry.config.by
+    if request.group is not None and len(request.group) != len(by):
+        if not by:
+            raise AmissError("this monitor has no groups; drop --group")
+        raise AmissError(f"name the group by its {', '.join(by)}")
     if request.verb == "undo":
         return _undo(registry, request.number)
-    names = metrics.named(registry, request.metrics)
-    answer = Answer(registry.books.answered + 1, request.verb, now, request.group, request.start, request.end)
-    answer = answer.replace(metrics=names, every=request.every)
-    if request.incident is not None:
-        incident = _unanswered(registry, request.incident)
-        answer = answer.replace(group=incident.group, start=incident.start, end=incident.end, incident=incident.name)
-        answer = answer.replace(family=_family_of(registry, incident.group))
-        answer, reply = OF_INCIDENTS[request.verb](registry, answer, incident)
+    draft = Answer(
+        number=registry.answer_log.last_number + 1,
+        verb=request.verb,
+        given=now,
+        group=request.group,
+        start=request.start,
+        end=request.end,
+        metrics=registry.metrics.columns_named(request.metrics),
+        every=request.every,
+    )
+    if request.incident is None:
+        answer, reply = _answer_range(registry, draft)
     else:
-        if request.group is not None and registry.schema.key_of(request.group) not in registry.groups:
-            known = listing(title_of(each.name) for each in registry.groups.values())
-            raise AmissError(f"there is no group {title_of(request.group)!r}; choose from {known}")
-        answer = answer.replace(family=_family_of(registry, request.group))
-        answer, reply = (_accept_range if request.verb == "accept" else _confirm_range)(registry, answer)
-    registry.books.answered = answer.number
-    registry.books.answers = [*registry.books.answers, answer]
-    _reconsider(registry, answer)
+        answer, reply = _answer_incident(registry, draft, request.incident)
+    registry.answer_log.add(answer)
     return f"{reply} This is answer {answer.number}, which amiss undo takes back."
 
 
-def open_and_confirmed(registry: GroupRegistry) -> list[tuple[int, Incident]]:
-    """The confirmations, by their places, whose incidents are still going on; for `lengthen`."""
-    found = []
-    for place, answer in enumerate(registry.books.answers):
-        incident = _still_tracked(registry, answer) if answer.verb == "confirm" else None
-        if incident is not None:
-            found.append((place, incident))
-    return found
+def _answer_range(registry: GroupRegistry, answer: Answer) -> Outcome:
+    fleet = registry.fleet
+    if answer.group is not None and fleet.key_of(answer.group) not in fleet.groups:
+        choices = listing(title_of(group.name) for group in fleet.groups.values())
+        raise AmissError(f"there is no group {title_of(answer.group)!r}; choose from {choices}")
+    answer = answer.replace(family=_family_of(fleet, answer.group))
+    if answer.verb == "accept":
+        return _accept_range(registry, answer)
+    return _confirm_missed_fault(fleet, registry.past, answer)
 
 
-def lengthen(registry: GroupRegistry, confirmed: list[tuple[int, Incident]]) -> None:
-    """Have each confirmation cover its incident's latest rows too, so that those are never learnt."""
-    answers = registry.books.answers
-    for place, incident in confirmed:
-        answers[place] = answers[place].replace(end=incident.end)
+def _answer_incident(registry: GroupRegistry, answer: Answer, name: str) -> Outcome:
+    incident = _unanswered_incident(registry, name)
+    answer = answer.replace(
+        group=incident.group,
+        family=_family_of(registry.fleet, incident.group),
+        start=incident.start,
+        end=incident.end,
+        incident=incident.name,
+    )
+    if answer.verb == "accept":
+        return _accept_incident(registry, answer, incident)
+    if answer.verb == "dismiss":
+        return _dismiss(registry, answer, incident)
+    answer = answer.replace(examples=_examples_of(registry, incident, is_fault=True))
+    return Outcome(answer, f"Confirmed incident {incident.name}. It is never learnt, and its like pages.")
 
 
-def _family_of(registry: GroupRegistry, name: Key | None) -> Key | None:
-    """None for all groups. A query's incident is of none."""
-    if name is None or len(name) != len(registry.schema.by):
+def _family_of(fleet: Fleet, name: Key | None) -> Key | None:
+    """The family that an answer holds for. It is None for all groups, and for a query's incident, which has none."""
+    if name is None or len(name) != len(fleet.schema.by):
         return None
-    return registry.family_of(registry.schema.key_of(name))
+    return fleet.family_of(fleet.key_of(name))
 
 
-def _unanswered(registry: GroupRegistry, name: str) -> Incident:
-    """An incident has one answer, unless each accepts other metrics of it, or it has been told again since."""
-    incident = registry.incident_named(name)
+def _unanswered_incident(registry: GroupRegistry, name: str) -> Incident:
+    """The open or recent incident of this name, unless it has been answered.
+
+    It may be answered again if the first answer was for only some metrics, or was a dismissal that it has outgrown.
+    """
+    incident = next((incident for incident in registry.open_and_recent_incidents() if incident.name == name), None)
     if incident is None:
         raise AmissError(f"there is no open or recent incident {name!r}; amiss status lists them")
-    for answer in registry.books.answers:
-        has_grown = answer.verb == "dismiss" and (registry.is_open(name) or _has_outgrown(incident, answer))
-        if answer.incident == name and not answer.metrics and not has_grown:
-            raise AmissError(
-                f"incident {name} is already {PAST_TENSE[answer.verb]}; to change that, undo answer {answer.number}"
-            )
+    for answer in registry.answer_log.answers:
+        if answer.incident != name or answer.metrics:
+            continue
+        if answer.verb == "dismiss" and (registry.is_open(name) or _has_outgrown(incident, answer)):
+            continue
+        raise AmissError(
+            f"incident {name} is already {PAST_TENSE[answer.verb]}; to change that, undo answer {answer.number}"
+        )
     return incident
 
 
 def _has_outgrown(incident: Incident, dismissal: Answer) -> bool:
-    def extent(found: list[Example] | tuple[Example, ...]) -> list[tuple[str, float | str]]:
-        return [(each.part, each.gist or each.change) for each in found]
+    """Whether an incident came to hold more than it did when it was dismissed."""
+
+    def extent(examples: Iterable[Example]) -> list[tuple[str, float | str]]:
+        return [(example.part, example.gist or example.change) for example in examples]
 
     return not incident.topic and extent(incident.as_examples(is_fault=False)) != extent(dismissal.examples)
 
 
-def _accept_incident(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[Answer, str]:
-    """Learn an incident's rows; or stop missing the group or the metric that it misses."""
+# Accepting
+
+
+def _accept_incident(registry: GroupRegistry, answer: Answer, incident: Incident) -> Outcome:
+    """Learn an incident's rows; or, if it is about a group or a metric that has stopped, forget that."""
     is_open = registry.is_open(incident.name)
     if is_of_all(incident.group):
         raise AmissError(
@@ -115,173 +143,167 @@ def _accept_incident(registry: GroupRegistry, answer: Answer, incident: Incident
     if not incident.topic:
         end = answer.given if is_open else incident.end + MARGIN
         answer = answer.replace(start=incident.start - MARGIN, end=end)
-        return _accept_range(registry, answer.replace(metrics=answer.metrics or _unshared(registry, answer, incident)))
+        metrics = answer.metrics or _undisputed_metrics(registry.fleet, registry.notifier.recent, answer, incident)
+        return _accept_range(registry, answer.replace(metrics=metrics))
+
+    no_rows = f"incident {incident.name} has no rows to accept"
     if incident.topic == LIMIT:
-        raise AmissError(f"incident {incident.name} has no rows to accept; dismiss it, or change the limit in the file")
-    if not is_open or incident.topic == "source":
-        raise AmissError(f"incident {incident.name} has no rows to accept" + ("" if is_open else ", and is over"))
+        raise AmissError(f"{no_rows}; dismiss it, or change the limit in the file")
+    if not is_open:
+        raise AmissError(f"{no_rows}, and is over")
+    if incident.topic == SOURCE_DOWN:
+        raise AmissError(no_rows)
     if incident.topic == SILENT:
-        accepting.accept_as_gone(registry, answer)
-        return answer.replace(has_changed_model=True), f"Forgot {title_of(incident.group) or 'the baseline'}."
-    metrics.drop(registry, [incident.cause], answer.given, "accepted as gone")
-    return answer.replace(metrics=(incident.cause,)), f"Dropped {incident.cause}. It is learnt again if it comes back."
+        registry.acceptor.accept_as_gone(answer)
+        return Outcome(answer.replace(has_changed_model=True), f"Forgot {title_of(incident.group) or 'the baseline'}.")
+    registry.metrics.drop([incident.cause], answer.given, "accepted as gone")
+    reply = f"Dropped {incident.cause}. It is learnt again if it comes back."
+    return Outcome(answer.replace(metrics=(incident.cause,)), reply)
 
 
-def _unshared(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[str, ...]:
-    """The metrics that no other incident of that time blames, since that one may be real; or none, if that is all."""
-    key = registry.schema.key_of(incident.group)
-    model = registry.baselines.by_key.get(key)
-    ended = [each for each in registry.books.recent if each.group == incident.group and not each.topic]
-    others = [*registry.incidents_of(key), *(each for each in ended if answer.overlaps(each.start, each.end + MARGIN))]
-    blamed = {cause for other in others if other.start < answer.end for cause in other.named}
-    blamed -= set(incident.named)
-    if not blamed or model is None or not isinstance(model.detector, MetricStream):
+def _undisputed_metrics(fleet: Fleet, recent: list[Incident], answer: Answer, incident: Incident) -> tuple[str, ...]:
+    """The metrics that no other incident of that time blames, since that one may be real. Empty, if that is all."""
+    key = fleet.key_of(incident.group)
+    others = fleet.incidents_of(key)
+    for ended in recent:
+        if ended.group == incident.group and not ended.topic and answer.overlaps(ended.start, ended.end + MARGIN):
+            others.append(ended)
+    disputed = {name for other in others if other.start < answer.end for name in other.named}
+    disputed -= set(incident.named)
+    model = fleet.baselines.by_key.get(key)
+    if not disputed or model is None or not isinstance(model.detector, MetricStream):
         return ()
-    return tuple(name for name in model.detector.names if name not in blamed)
+    return tuple(name for name in model.detector.names if name not in disputed)
 
 
-def _accept_range(registry: GroupRegistry, answer: Answer) -> tuple[Answer, str]:
-    """Learn a group's rows in the past part of a range. The rest is a deploy window, and so is one that recurs."""
-    now, step, settled = answer.given, registry.config.step, registry.source.settled(answer.given)
-    what = " of ".join(filter(None, [listing(answer.metrics), title_of(answer.group or ())]))
-    whose = f" of {what}" if what else ""
+def _accept_range(registry: GroupRegistry, answer: Answer) -> Outcome:
+    """Learn a group's rows in the past part of a range. The rest is a deploy window, and so is a range that recurs."""
     if answer.every:
-        if answer.end - answer.start >= answer.every:
-            raise AmissError(f"the window lasts {duration(answer.end - answer.start)}; --every must be longer")
-        span = f"from {iso(answer.start // 1)} to {iso(answer.end // 1)}, and again every {duration(answer.every)}"
-        return answer.replace(is_window=True), f"No new incident{whose} is told {span}."
+        return _recurring_window(answer)
+    now = answer.given
+    step = registry.config.step
+    settled = registry.source.settled(now)
+    has_future = answer.end > now + step
+    past_ends = settled - step if has_future else now  # a window that begins about now has nothing to learn
+    has_past = answer.start < past_ends
 
-    said = []
-    is_coming = answer.end > now + step
-    if answer.start < (settled - step if is_coming else now):
+    sentences = []
+    if has_past:
         if answer.group is None:
-            raise AmissError(f"name the group by its {', '.join(registry.schema.by)}, or give a range in the future")
-        count = accepting.accept_rows(registry, answer, min(answer.end, settled))
+            by = ", ".join(registry.fleet.schema.by)
+            raise AmissError(f"name the group by its {by}, or give a range in the future")
+        count = registry.acceptor.accept_rows(answer, min(answer.end, settled))
         answer = answer.replace(has_changed_model=True)
-        said.append(f"Accepted {counted(count, 'row')}{whose} as normal.")
-    if is_coming or not said:
+        sentences.append(f"Accepted {counted(count, 'row')}{_scope(answer)} as normal.")
+    if has_future or not has_past:
         answer = answer.replace(is_window=True)
-        replaced = _replace_windows(registry, answer)
-        span = f"from {iso(max(answer.start, now) // 1)} to {iso(answer.end // 1)}"
-        said.append(f"No new incident{whose} is told {span}.")
-        said += [f"That replaces the window of answer {number}." for number in replaced]
-    return answer, " ".join(said)
+        span = f"from {iso_second(max(answer.start, now))} to {iso_second(answer.end)}"
+        sentences.append(f"No new incident{_scope(answer)} is told {span}.")
+        for number in registry.answer_log.replace_windows(answer):
+            sentences.append(f"That replaces the window of answer {number}.")
+    return Outcome(answer, " ".join(sentences))
 
 
-def _replace_windows(registry: GroupRegistry, new: Answer) -> list[int]:
-    """Set aside the single windows that a new one overlaps, for the same groups and metrics. Returns their numbers."""
-    replaced = [
-        each.number
-        for each in registry.books.answers
-        if each.is_window and not each.every and not each.replaced_by and each.overlaps(new.start, new.end)
-        if (each.family, each.metrics) == (new.family, new.metrics)
-    ]
-    registry.books.answers = [
-        each.replace(replaced_by=new.number) if each.number in replaced else each for each in registry.books.answers
-    ]
-    return replaced
+def _recurring_window(answer: Answer) -> Outcome:
+    length = answer.end - answer.start
+    if length >= answer.every:
+        raise AmissError(f"the window lasts {duration(length)}; --every must be longer")
+    span = f"from {iso_second(answer.start)} to {iso_second(answer.end)}, and again every {duration(answer.every)}"
+    return Outcome(answer.replace(is_window=True), f"No new incident{_scope(answer)} is told {span}.")
 
 
-def _dismiss(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[Answer, str]:
+def _scope(answer: Answer) -> str:
+    """What an answer is limited to, such as ` of latency of cart`; or nothing."""
+    parts = [listing(answer.metrics), title_of(answer.group or ())]
+    return "".join(f" of {part}" for part in parts if part)
+
+
+# Dismissing and confirming
+
+
+def _dismiss(registry: GroupRegistry, answer: Answer, incident: Incident) -> Outcome:
+    """Keep an incident as an example of what is not worth a page. If it is open, tell it as resolved."""
     answer = answer.replace(examples=_examples_of(registry, incident, is_fault=False))
     if registry.is_open(incident.name):
-        registry.tell("resolved", incident.snapshot(), "dismissed")
+        registry.notifier.tell("resolved", incident.snapshot(), "dismissed")
         if incident.topic == SILENT:
-            group = registry.groups[registry.schema.key_of(incident.group)]
+            group = registry.fleet.groups[registry.fleet.key_of(incident.group)]
             group.silence = None
             group.was_absent = True
-        else:
+        else:  # it is still tracked, as one that has not been told
             answer = answer.replace(told_as=incident.told_as)
             incident.told_as = None
             incident.lasted = -1.0
+
+    dismissed = f"Dismissed incident {incident.name}."
     if incident.topic == LIMIT:
-        return answer, f"Dismissed incident {incident.name}. It is told again if the limit comes within hours."
-    parts = listing(dict.fromkeys(each.part for each in answer.examples))
+        return Outcome(answer, f"{dismissed} It is told again if the limit comes within hours.")
+    parts = listing(dict.fromkeys(example.part for example in answer.examples))
     like = "A silence as short" if incident.topic else f"Its like in {parts}"
-    return answer, f"Dismissed incident {incident.name}. {like} stays quiet; a larger or longer one still pages."
-
-
-def _confirm_incident(registry: GroupRegistry, answer: Answer, incident: Incident) -> tuple[Answer, str]:
-    answer = answer.replace(examples=_examples_of(registry, incident, is_fault=True))
-    return answer, f"Confirmed incident {incident.name}. It is never learnt, and its like pages."
+    return Outcome(answer, f"{dismissed} {like} stays quiet; a larger or longer one still pages.")
 
 
 def _examples_of(registry: GroupRegistry, incident: Incident, is_fault: bool) -> tuple[Example, ...]:
+    """What confirming or dismissing an incident teaches. An answer that would have no effect is refused."""
     if not incident.topic:
-        return tuple(each.replace(incident=incident.number) for each in incident.as_examples(is_fault))
+        return tuple(example.replace(incident=incident.number) for example in incident.as_examples(is_fault))
     if incident.topic == SILENT:
-        return (Example(SILENT, is_fault, max(incident.end - incident.start, registry.config.silence), 0),)
+        pause = max(incident.end - incident.start, registry.config.silence)
+        return (Example(SILENT, is_fault, pause, 0),)
     if incident.topic == LIMIT and not is_fault and registry.is_open(incident.name):
         return ()
     raise AmissError(f"incident {incident.name} is not about a metric's behaviour, so that answer would teach nothing")
 
 
-def _confirm_range(registry: GroupRegistry, answer: Answer) -> tuple[Answer, str]:
-    """A fault that was missed."""
+def _confirm_missed_fault(fleet: Fleet, past: Past, answer: Answer) -> Outcome:
     if answer.group is None:
-        raise AmissError(f"name the group by its {', '.join(registry.schema.by)}")
+        raise AmissError(f"name the group by its {', '.join(fleet.schema.by)}")
     answer = answer.replace(end=min(answer.end, answer.given))
-    fault = missed.fault_of(registry, answer)
+    fault = missed.fault_of(fleet, past, answer)
     if fault is None:
-        return answer, (
+        reply = (
             "Confirmed, and it is never learnt. But no metric stood out from its own noise then, "
             "so its like will not page. Watch a metric that shows it."
         )
-    column = next(each for each in registry.schema.columns if each.name == fault.part)
-    change = f"{column.format(abs(fault.change))} {'above' if fault.change > 0 else 'below'} the expected value"
+        return Outcome(answer, reply)
+    column = next(column for column in fleet.schema.columns if column.name == fault.part)
+    side = "above" if fault.change > 0 else "below"
+    change = f"{column.format(abs(fault.change))} {side} the expected value"
     reply = f"Confirmed a fault in {fault.part}, {change}. It is never learnt, and its like pages."
-    return answer.replace(examples=(fault,)), reply
+    return Outcome(answer.replace(examples=(fault,)), reply)
+
+
+# Undoing
 
 
 def _undo(registry: GroupRegistry, number: int | None) -> str:
-    answers = registry.books.answers
-    matching = [each for each in answers if number in (None, each.number)]
+    """Take back the answer of this number, or with None the last, and return the reply."""
+    answers = registry.answer_log.answers
+    if not answers:
+        raise AmissError("there is no answer")
+    matching = [answer for answer in answers if number in (None, answer.number)]
     if not matching:
-        raise AmissError(f"there is no answer {number}; amiss status lists them" if answers else "there is no answer")
+        raise AmissError(f"there is no answer {number}; amiss status lists them")
     answer = matching[-1]
     if answer.has_changed_model:
-        accepting.take_back(registry, answer)
-    elif answer.incident.startswith(QUERY):
-        watched = {each.name for each in registry.schema.columns}
-        if watched.isdisjoint(answer.metrics):
-            metrics.add(registry, answer.metrics, answer.given)
-    registry.books.answers = [
-        each.replace(replaced_by=answer.replaced_by) if each.replaced_by == answer.number else each
-        for each in answers
-        if each is not answer
-    ]
-    _reconsider(registry, answer)
+        registry.rollback.take_back(answer)
+    elif answer.incident.startswith(QUERY) and set(registry.fleet.column_names).isdisjoint(answer.metrics):
+        registry.metrics.add(answer.metrics, answer.given)  # it was accepted as gone, and has not come back by itself
+    registry.answer_log.remove(answer)
     if answer.verb == "dismiss":
         _reopen(registry, answer)
     return f"Took back answer {answer.number}: {answer.text()}."
 
 
 def _reopen(registry: GroupRegistry, dismissal: Answer) -> None:
-    """Tell a dismissed incident again, if it is still going on."""
-    group = registry.groups.get(registry.schema.key_of(dismissal.group or ()))
+    """Tell a dismissed incident again, if it is still going on and has no other answer."""
+    group = registry.fleet.groups.get(registry.fleet.key_of(dismissal.group))
     if group is not None and dismissal.incident.startswith(SILENT):
-        group.was_absent = False
-    incident = _still_tracked(registry, dismissal)
-    is_dismissed = any(each.incident == dismissal.incident for each in registry.books.answers)
-    if incident is not None and incident.told_as is None and not is_dismissed:
+        group.was_absent = False  # so that the next sweep finds it silent
+    incident = registry.answer_log.ongoing_incident(dismissal)
+    has_other_answer = any(answer.incident == dismissal.incident for answer in registry.answer_log.answers)
+    if incident is not None and incident.told_as is None and not has_other_answer:
         incident.told_as = dismissal.told_as or incident.cause
         incident.was_passed_over = False
         incident.minor_rows = 0
-        registry.tell("opened", incident.snapshot(), "its dismissal was taken back")
-
-
-def _still_tracked(registry: GroupRegistry, answer: Answer) -> Incident | None:
-    """The incident that an answer was given to, if it is going on, told or not."""
-    key = registry.schema.key_of(answer.group or ())
-    tracked = registry.tracked(key)
-    tracked += registry.groups[key].limits.values() if key in registry.groups else []
-    return next((each for each in tracked if each.name == answer.incident), None)
-
-
-def _reconsider(registry: GroupRegistry, answer: Answer) -> None:
-    for key in registry.checker.states if answer.examples else ():
-        if registry.family_of(key) == answer.family:
-            registry.checker.reconsider(key)
-
-
-OF_INCIDENTS = {"accept": _accept_incident, "dismiss": _dismiss, "confirm": _confirm_incident}
+        registry.notifier.tell("opened", incident.snapshot(), "its dismissal was taken back")

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from amiss.schema.batch import Key
 
+# The labels whose values name one copy of a program.
 REPLICA_LABEL = re.compile(
     r"(?i)(^|[_.])(pod|instance|replica|task|host|hostname|node|ip|uid|id|endpoint_address)([_.]?(name|id|ip|uid))?$"
     r"|(template|revision)_hash$"
@@ -34,12 +35,13 @@ def family_of(by: tuple[str, ...], name: Key) -> Key:
 
 
 def _stem(label: str, word: str, has_other_labels: bool) -> str:
+    """What one label's value shares with those of the same program's other replicas."""
     if not is_replica_label(label):
         return POD_SUFFIX.sub("", word)
     host, port = re.fullmatch(r"(.*?)(:\d+)?", word, re.DOTALL).groups("")  # type: ignore[union-attr]
-    if "-" in host and "." not in host:
+    if "-" in host and "." not in host:  # such as cart-7d9f8b6c5-x2x4z or db-0, whose last word is the replica's own
         return _without_generated_words(host.rpartition("-")[0]) + port
-    if has_other_labels and not port:
+    if has_other_labels and not port:  # the other labels say what it is
         return ""
     return re.sub(r"\d+", "#", host) + port
 
@@ -61,15 +63,16 @@ def successors(
     A group is replaced if it had stopped a `pause` before the `end`, and a younger sibling began about then or later.
     Each replaces only one, so a replica that is lost stays missed.
     """
-    families, found = defaultdict(list), {}
-    for key in sorted(spans, key=spans.__getitem__):
+    families = defaultdict(list)
+    for key in sorted(spans, key=lambda key: spans[key]):
         families[family_of(by, key)].append(key)
-    for free in families.values():
-        for old in sorted(free, key=lambda key: spans[key][1]):
+    successor_of = {}
+    for unclaimed in families.values():
+        for old in sorted(unclaimed, key=lambda key: spans[key][1]):  # in the order in which they stopped
             first, last = spans[old]
-            earliest = max(first + pause / 2, last - MAX_OVERLAP * pause)
-            heirs = [key for key in free if spans[key][0] > earliest and spans[key][1] > last]
-            if last < end - pause and heirs:
-                found[old] = min(heirs, key=lambda key: abs(spans[key][0] - last))
-                free.remove(found[old])
-    return found
+            earliest_start = max(first + pause / 2, last - MAX_OVERLAP * pause)
+            candidates = [key for key in unclaimed if spans[key][0] > earliest_start and spans[key][1] > last]
+            if last < end - pause and candidates:
+                successor_of[old] = min(candidates, key=lambda key: abs(spans[key][0] - last))
+                unclaimed.remove(successor_of[old])
+    return successor_of

@@ -1,8 +1,6 @@
 """Give groups their first baselines: from the source's past at the start, and later from their own first rows."""
 
-import json
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
@@ -15,161 +13,200 @@ from amiss.errors import AmissError, log
 from amiss.fitting import learning
 from amiss.fitting.pooling import PoolHistory
 from amiss.io.source import Source
-from amiss.io.table import Table
-from amiss.items.rows import Column
-from amiss.monitor.config import Mismatch
-from amiss.monitor.groups import limits, metrics, past
-from amiss.monitor.groups.registry import SOURCE, WHOLE_BASELINE, GroupRegistry, Lesson, WatchedGroup
-from amiss.monitor.sources.history import FOLD, TIME
+from amiss.monitor.config import Config
+from amiss.monitor.groups.answer_log import AnswerLog
+from amiss.monitor.groups.fleet import Fleet
+from amiss.monitor.groups.limits import LimitTracker
+from amiss.monitor.groups.metrics import WatchedMetrics
+from amiss.monitor.groups.past import MARGIN, Past, learnable, lineages
+from amiss.monitor.groups.reading import SOURCE
+from amiss.monitor.sources.history import TIME
 from amiss.monitor.sources.log_file import LogFile
+from amiss.monitor.state import WHOLE_BASELINE, ScheduledRefit, WatchedGroup
 from amiss.schema.batch import Batch, Key, title_of
-from amiss.schema.calendars import holidays_of
 from amiss.schema.columns import ColumnChoices
-from amiss.schema.infer import infer
-from amiss.schema.kinds import KindName
 
-FULL_HISTORY = 0.9  # of `history`: a baseline of so long is not learnt again
+FULL_HISTORY = 0.9  # of `history`: a baseline that was learnt from so long is not learnt again
+ABSENT_PAUSES = 5  # times its longest pause: a group with no row for so long before the start had already stopped
+KEPT_UPDATES = 3  # lines in the model's own history, beside its first: a monitor updates it without end
 
 
-def learn_history(registry: GroupRegistry, start: float, end: float, since: float) -> None:
-    """Learn a range of the past. Judging is to begin at `since`."""
-    config, learnt = registry.config, set[Key]()
-    together = PoolHistory(end // config.step * config.step)
-    for frame in past.shards(registry, start, end):
-        if len(frame) >= MIN_SAMPLES:
-            settle_schema(registry, frame)
-            batch = past.learnable(registry, frame)
-            chosen, seconds = past.lineages(registry, batch, end), batch.rows.seconds
+class Learner:
+    """Fits baselines, and updates them with rows that are known to be normal."""
+
+    def __init__(
+        self, fleet: Fleet, past: Past, answer_log: AnswerLog, metrics: WatchedMetrics, limits: LimitTracker
+    ) -> None:
+        self._fleet = fleet
+        self._config = fleet.config
+        self._past = past
+        self._answer_log = answer_log
+        self._metrics = metrics
+        self._limits = limits
+
+    def learn_history(self, start: float, end: float, since: float) -> None:
+        """Learn every group from a range of the past. Judging is to begin at `since`."""
+        learnt = self._fit_history(start, end, since)
+        absent = [title_of(group.name) or SOURCE for group in self._fleet.groups.values() if group.was_absent]
+        if absent:
+            log.warning(f"There are no recent rows of {listing(absent)}, which is not told as silence.")
+        self._announce(learnt)
+        if not learnt:
+            log.warning(
+                f"The source has under {MIN_SAMPLES} rows a group for that time, so the monitor learns as they come."
+            )
+
+    def learn_log(self, source: LogFile) -> None:
+        """Learn what a log file already holds, if that spans `learn`. A shorter one is learnt as it grows."""
+        config = self._config
+        if source.span() < config.learning_time:
+            return
+        source.skip_to_end()
+        choices = ColumnChoices("log", config.by, config.time, config.timezone, True, (), config.ignore)
+        try:
+            baselines = learning.fit_baselines(Source.of(source.path), choices, None, {})
+        except AmissError as error:
+            source.remembered.clear()
+            log.warning(f"The log is learnt as it grows, since {error}")
+            return
+        self._fleet.baselines = baselines.replace(schema=baselines.schema.replace(time=TIME, dated=True))
+        log.info(f"Learnt {baselines.history[0]}, and now judging.")
+
+    def learn_those_due(self, batch: Batch) -> set[Key]:
+        """Fit the groups that a batch of new rows brings to the end of their learning. Returns those groups.
+
+        A new group learns from its first `learn` of time, or from its first `MIN_SAMPLES` rows if that is more.
+        """
+        fleet = self._fleet
+        seconds = batch.rows.seconds
+        due = {key: fleet.groups[key] for key, (_, rows) in batch.groups.items() if self._is_due(key, seconds, rows)}
+        if not due:
+            return set()
+        start = min(group.first for group in due.values())
+        end = seconds.max() + MARGIN
+        learnt = set()
+        for frame in self.frames_of(start, end, {fleet.family_of(key) for key in due}):
+            earlier = learnable(fleet, frame)
+            chosen = {
+                key: self._first_rows(due[key], rows, earlier.rows.seconds)
+                for key, rows in lineages(fleet, earlier, end).items()
+                if key in due
+            }
+            for key in self.learn(earlier, chosen, may_grow=not self._config.is_piped):
+                due[key].last = float(earlier.rows.seconds[chosen[key][-1]])
+                learnt.add(key)
+        for key in due.keys() - learnt:  # it had too few rows that could be learnt, and starts again
+            due[key].first = float(seconds[batch.groups[key].rows[-1]])
+            due[key].rows = 0
+        self._announce(learnt)
+        return learnt
+
+    def learn(self, batch: Batch, chosen: dict[Key, Ints], may_grow: bool = False) -> set[Key]:
+        """Learn these rows of each group that has a baseline, or has enough rows for one. Returns those groups.
+
+        If their history `may_grow`, a refit is scheduled for when it has.
+        """
+        fleet = self._fleet
+        seconds = batch.rows.seconds
+        usable = {}
+        for key, rows in chosen.items():
+            unconfirmed = self._answer_log.without_confirmed(key, rows, seconds)
+            if len(unconfirmed) >= rows_needed(fleet, key):
+                usable[key] = unconfirmed
+        if not usable:
+            return set()
+        row_count = sum(len(rows) for rows in usable.values())
+        description = f"{counted(row_count, 'row')} of {SOURCE}"
+        baselines = learning.fit_groups(fleet.baselines, batch.with_rows(usable), description)
+        fleet.baselines = baselines.replace(history=baselines.history[:1] + baselines.history[1:][-KEPT_UPDATES:])
+        fleet.mark_all_changed(usable)
+        if may_grow:
+            for key, rows in usable.items():
+                schedule_refit(self._config, fleet.groups[key], WHOLE_BASELINE, seconds[rows[0]], seconds[rows[-1]])
+        return set(usable)
+
+    def frames_of(self, start: float, end: float, families: Collection[Key]) -> Iterator[pd.DataFrame]:
+        """Some families' rows in a range, to be learnt. If there is no schema yet, the first frame decides it."""
+        for frame in self._past.shards_with_rows(start, end, families):
+            self._metrics.settle_schema(frame)
+            yield frame
+
+    def _fit_history(self, start: float, end: float, since: float) -> set[Key]:
+        """Fit each group, a shard at a time, and then all groups together. Returns the groups that were fitted."""
+        fleet = self._fleet
+        config = self._config
+        learnt: set[Key] = set()
+        pool_history = PoolHistory(end // config.step * config.step)
+        for frame in self._past.shards(start, end):
+            if len(frame) < MIN_SAMPLES:
+                continue
+            self._metrics.settle_schema(frame)
+            batch = learnable(fleet, frame)
+            chosen = lineages(fleet, batch, end)
             for key, rows in chosen.items():
-                own, last = batch.groups[key], float(seconds[rows[-1]])
-                group = registry.groups[key] = WatchedGroup(own.name, float(seconds[own.rows[0]]), heard=since)
-                group.has_replaced = bool(rows[0] != own.rows[0])
-                if config.normal is None and last < end - max(
-                    config.silence, 5 * np.diff(seconds[rows]).max(initial=0)
-                ):
-                    group.heard, group.was_absent = last, True
-            fitted = learn(registry, batch, chosen, may_grow=config.normal is None)
-            limits.follow(registry, batch, {key: chosen[key] for key in fitted}, is_history=True)
-            together.add(registry.baselines, batch, {key: chosen[key] for key in fitted if config.by})
-            learnt |= fitted
-    registry.checker.baselines = together.fitted(registry.baselines)
-    if absent := [title_of(group.name) or "the source" for group in registry.groups.values() if group.was_absent]:
-        log.warning(f"There are no recent rows of {listing(absent)}, which is not told as silence.")
-    _announce(registry, learnt)
-    if not learnt:
-        log.warning(
-            f"The source has under {MIN_SAMPLES} rows a group for that time, so the monitor learns as they come."
-        )
+                fleet.groups[key] = self._group_from_history(batch, key, rows, end, since)
+            fitted = {key: chosen[key] for key in self.learn(batch, chosen, may_grow=config.normal is None)}
+            self._limits.follow(batch, fitted, is_history=True)
+            pool_history.add(fleet.baselines, batch, fitted if config.by else {})
+            learnt.update(fitted)
+        fleet.baselines = pool_history.fitted(fleet.baselines)
+        return learnt
+
+    def _group_from_history(self, batch: Batch, key: Key, lineage: Ints, end: float, since: float) -> WatchedGroup:
+        """A group that was found in the past. Its `lineage` holds its rows, after those of any that it replaced."""
+        seconds = batch.rows.seconds
+        name, rows = batch.groups[key]
+        group = WatchedGroup(name, first=float(seconds[rows[0]]), heard=since)
+        group.has_replaced = bool(lineage[0] != rows[0])
+        last = float(seconds[lineage[-1]])
+        longest_pause = np.diff(seconds[lineage]).max(initial=0)
+        has_stopped = last < end - max(self._config.silence, ABSENT_PAUSES * longest_pause)
+        if has_stopped and self._config.normal is None:  # a `normal` range says nothing of the present
+            group.heard = last
+            group.was_absent = True
+        return group
+
+    def _is_due(self, key: Key, seconds: Floats, new_rows: Ints) -> bool:
+        """Whether a group lacks a baseline, and with these rows has enough time and enough rows for one."""
+        if self._fleet.has_baseline(key) or key not in self._fleet.groups:
+            return False
+        group = self._fleet.groups[key]
+        has_enough_time = _trusted_end(group, seconds[new_rows]) >= group.first + self._config.learning_time
+        return has_enough_time and group.rows + len(new_rows) >= MIN_SAMPLES
+
+    def _first_rows(self, group: WatchedGroup, rows: Ints, seconds: Floats) -> Ints:
+        """Those of a group's rows that fall in its time of learning; but no fewer than a fit needs."""
+        times = seconds[rows]
+        end = max(group.first, times[0]) + self._config.learning_time
+        return rows[: max(MIN_SAMPLES, int(np.count_nonzero(times < end)))]
+
+    def _announce(self, keys: Collection[Key]) -> None:
+        if keys:
+            titles = sorted(self._fleet.title_of(key) for key in keys)
+            log.info(f"Learnt {listing(titles)}, and now judging.")
 
 
-def learn_log(registry: GroupRegistry, source: LogFile) -> None:
-    """Learn what a log file already holds, if that spans `learn`. A shorter one is learnt as it grows."""
-    config = registry.config
-    if source.span() < config.learning_time:
-        return
-    source.skip_to_end()
-    choices = ColumnChoices("log", config.by, config.time, config.timezone, True, (), config.ignore)
-    try:
-        learnt = learning.fit_baselines(Source.of(source.path), choices, None, {})
-    except AmissError as error:
-        source.remembered.clear()
-        log.warning(f"The log is learnt as it grows, since {error}")
-        return
-    registry.checker.baselines = learnt.replace(schema=learnt.schema.replace(time=TIME, dated=True))
-    log.info(f"Learnt {learnt.history[0]}, and now judging.")
+def rows_needed(fleet: Fleet, key: Key) -> int:
+    """The fewest rows that a group can learn. Any will update a baseline, but a first fit needs more."""
+    return 1 if fleet.has_baseline(key) else MIN_SAMPLES
 
 
-def learn_those_due(registry: GroupRegistry, batch: Batch) -> set[Key]:
-    """A new group learns from its first `learn` of time, or its first 40 rows if that is more."""
-    known, span, seconds = registry.baselines.by_key, registry.config.learning_time, batch.rows.seconds
-    due = {
-        key: group
-        for key, (_, rows) in batch.groups.items()
-        if key not in known and (group := registry.groups.get(key))
-        if _trusted_end(group, seconds[rows]) >= group.first + span and group.rows + len(rows) >= MIN_SAMPLES
-    }
-    if not due:
-        return set()
-    start, end, learnt = min(each.first for each in due.values()), seconds.max() + 1e-3, set[Key]()
-    for frame in filter(len, past.shards(registry, start, end, set(map(registry.family_of, due)))):
-        settle_schema(registry, frame)
-        earlier, chosen = past.learnable(registry, frame), {}
-        for key, rows in past.lineages(registry, earlier, end).items():
-            if key in due:
-                times = earlier.rows.seconds[rows]
-                chosen[key] = rows[: max(MIN_SAMPLES, np.count_nonzero(times < max(due[key].first, times[0]) + span))]
-        for key in learn(registry, earlier, chosen, may_grow=not registry.config.is_piped):
-            due[key].last, learnt = float(earlier.rows.seconds[chosen[key][-1]]), learnt | {key}
-    for key in due.keys() - learnt:  # too few rows: start again
-        due[key].first, due[key].rows = float(seconds[batch.groups[key].rows[-1]]), 0
-    _announce(registry, learnt)
-    return learnt
+def schedule_refit(config: Config, group: WatchedGroup, subject: str, first: float, last: float) -> None:
+    """Plan to learn a column, or the whole baseline, again when its history has doubled, up to `history`.
+
+    `first` and `last` are the times of the rows that it has just been learnt from.
+    """
+    span = last - first
+    group.later_fits.pop(subject, None)
+    if span < FULL_HISTORY * config.history:
+        wait = min(max(2 * span, config.learning_time), config.history)
+        group.later_fits[subject] = ScheduledRefit(since=float(first), due=float(first + wait))
 
 
-def learn(registry: GroupRegistry, batch: Batch, chosen: dict[Key, Ints], may_grow: bool = False) -> set[Key]:
-    """Learn these rows of each group that has a baseline, or has enough for one. Returns those groups."""
-    known = registry.baselines.by_key
-    chosen = {key: registry.without_confirmed(key, rows, batch.rows.seconds) for key, rows in chosen.items()}
-    if not (chosen := {key: rows for key, rows in chosen.items() if len(rows) >= (1 if key in known else MIN_SAMPLES)}):
-        return set()
-    what = f"{counted(sum(map(len, chosen.values())), 'row')} of {SOURCE}"
-    learnt = learning.fit_groups(registry.baselines, batch.with_rows(chosen), what)
-    registry.checker.baselines = learnt.replace(history=learnt.history[:1] + learnt.history[1:][-3:])
-    registry.touched |= chosen.keys()
-    for key, rows in chosen.items() if may_grow else ():
-        plan_lesson(registry, registry.groups[key], WHOLE_BASELINE, *batch.rows.seconds[rows[[0, -1]]])
-    return set(chosen)
-
-
-def plan_lesson(registry: GroupRegistry, group: WatchedGroup, subject: str, first: float, last: float) -> None:
-    """What was learnt from a short history is learnt again whenever that has doubled, up to `history`."""
-    span, history = last - first, registry.config.history
-    group.lessons.pop(subject, None)
-    if span < FULL_HISTORY * history:
-        wait = min(max(2 * span, registry.config.learning_time), history)
-        group.lessons[subject] = Lesson(float(first), float(first + wait))
-
-
-def _announce(registry: GroupRegistry, keys: Collection[Key]) -> None:
-    if names := sorted(title_of(registry.groups[key].name) or registry.subject for key in keys):
-        log.info(f"Learnt {listing(names)}, and now judging.")
-
-
-def settle_schema(registry: GroupRegistry, frame: pd.DataFrame) -> None:
-    """Decide what the columns mean, unless that is done. The content tells, where the source does not."""
-    config = registry.config
-    if registry.schema.columns:
-        return
-    names = [name for name in frame if name not in (TIME, FOLD, *config.by)]
-    declared = [metrics.column_of(registry, name) for name in names if not metrics.is_ignored(registry, name)]
-    if declared and all(registry.source.column(name) for name in names):
-        context = tuple(Column(name) for name in names if registry.source.query_of(name) in config.context)
-        calendar = None if config.calendar is None else holidays_of(config.calendar, config.timezone)
-        schema = registry.schema.replace(
-            columns=tuple(declared), header=tuple(frame), context=context, calendar=calendar
-        )
-    else:
-        table = Table(frame.drop(columns=FOLD, errors="ignore").reset_index(drop=True), SOURCE)
-        if isinstance(registry.source, LogFile):
-            table = replace(table, layers=registry.source.options.layers)
-        kind: KindName = "log" if config.log else "metrics"
-        choices = ColumnChoices(kind, config.by or None, TIME, config.timezone, True, (), config.ignore)
-        schema = infer(table, replace(choices, context=config.context, calendar=config.calendar))
-        if schema.by and not config.by:
-            by = json.dumps(schema.by, ensure_ascii=False)
-            raise Mismatch(f"the rows hold a series for each {listing(schema.by)}; add by = {by} to the configuration")
-        told = [metrics.column_of(registry, each.name) for each in schema.columns]
-        columns = (
-            each.replace(is_counter=own.is_counter, origin=own.origin, declared_measure=own.declared_measure)
-            for each, own in zip(schema.columns, told, strict=True)
-        )
-        schema = schema.replace(columns=tuple(columns), exact_groups=registry.schema.exact_groups)
-    registry.checker.baselines = registry.baselines.replace(schema=schema)
-    metrics.check_rules(registry)
-
-
-def _trusted_end(group: WatchedGroup, seconds: Floats) -> float:
+def _trusted_end(group: WatchedGroup, new_times: Floats) -> float:
     """The last of a group's new times. One that jumps ahead may be a clock's mistake, until another row follows it."""
-    before = max(group.last, seconds[-2]) if len(seconds) > 1 else group.last
-    interval = (before - group.first) / max(1, group.rows + len(seconds) - 2)
-    return float(before if seconds[-1] > before + FAR_INTERVALS * interval else seconds[-1])
+    previous = max(group.last, new_times[-2]) if len(new_times) > 1 else group.last
+    steps_before = max(1, group.rows + len(new_times) - 2)
+    mean_interval = (previous - group.first) / steps_before
+    has_jumped = new_times[-1] > previous + FAR_INTERVALS * mean_interval
+    return float(previous if has_jumped else new_times[-1])

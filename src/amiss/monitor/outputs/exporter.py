@@ -13,9 +13,10 @@ from amiss.core.arrays import Floats
 from amiss.errors import AmissError
 from amiss.metrics.stream import MetricStream
 from amiss.monitor.config import ExporterSection
-from amiss.monitor.groups.registry import GroupRegistry
+from amiss.monitor.groups.fleet import Fleet
 from amiss.monitor.outputs.delivery import DeliveryQueue
 from amiss.monitor.outputs.output import label_names
+from amiss.series.evidence import EXPECTED, HIGH, LOW, VALUE
 
 IDLE_TIMEOUT = 10.0  # seconds after which a client that sends nothing loses its connection and thread
 HELP = {
@@ -28,18 +29,22 @@ HELP = {
     "notices_waiting": "Notices not yet delivered",
     "notices_dropped_total": "Notices that were given up",
 }
-RANGE_HELP = {
-    "value": "A metric's last value",
-    "expected": "What was expected of it",
-    "expected_low": "The low end of its usual range",
-    "expected_high": "The high end of its usual range",
+RANGES = {  # each one's position in a metric's ranges, and its help text
+    "value": (VALUE, "A metric's last value"),
+    "expected": (EXPECTED, "What was expected of it"),
+    "expected_low": (LOW, "The low end of its usual range"),
+    "expected_high": (HIGH, "The high end of its usual range"),
 }
+
+Labels = dict[str, str]
 
 
 class Snapshot(NamedTuple):
+    """All that a scrape gives. It has no families until the monitor first publishes."""
+
     families: tuple[Metric, ...] = ()
-    metrics: tuple[str, ...] = ()
-    ranges: tuple[tuple[dict[str, str], Floats], ...] = ()  # each group's labels and `MetricStream.latest_ranges`
+    metric_names: tuple[str, ...] = ()
+    ranges: tuple[tuple[Labels, Floats], ...] = ()  # each group's labels and `MetricStream.latest_ranges`
 
 
 class SnapshotCollector(Collector):
@@ -48,55 +53,67 @@ class SnapshotCollector(Collector):
     _snapshot = Snapshot()
 
     def collect(self) -> Iterator[Metric]:
-        """The ranges are many, and so become samples only when they are asked for."""
-        families, metrics, ranges = self._snapshot
-        yield from families
-        for at, (name, text) in enumerate(RANGE_HELP.items() if families else ()):
+        """Answer a scrape. The ranges are many, and so become samples only now."""
+        snapshot = self._snapshot
+        if not snapshot.families:
+            return
+        yield from snapshot.families
+        for name, (position, text) in RANGES.items():
             family = _family(name, text)
-            for labels, own in ranges:
-                for j in np.flatnonzero(~np.isnan(own[:, 1])).tolist():
-                    family.add_sample(f"amiss_{name}", labels | {"metric": metrics[j]}, float(own[j, at]))
+            for group_labels, ranges in snapshot.ranges:
+                is_forecast = ~np.isnan(ranges[:, EXPECTED])
+                for j in np.flatnonzero(is_forecast).tolist():
+                    labels = group_labels | {"metric": snapshot.metric_names[j]}
+                    family.add_sample(f"amiss_{name}", labels, float(ranges[j, position]))
             yield family
 
-    def publish(
-        self, registry: GroupRegistry, queues: list[DeliveryQueue], health: dict[str, tuple[str, float]]
-    ) -> None:
+    def publish(self, fleet: Fleet, queues: list[DeliveryQueue], health: dict[str, tuple[str, float]]) -> None:
         """Replace the snapshot, from the monitor's thread. `health` maps more metrics to their help text and value."""
-        helps = HELP | {name: text for name, (text, _) in health.items()}
-        families = {name: _family(name, text) for name, text in helps.items()}
+        help_texts = HELP | {name: text for name, (text, _) in health.items()}
+        families = {name: _family(name, text) for name, text in help_texts.items()}
 
-        def add(labels: dict[str, str], **values: float) -> None:
+        def add(labels: Labels, **values: float) -> None:
             for name, value in values.items():
                 families[name].add_sample(f"amiss_{name}", labels, float(value))
 
-        names, fitted, ranges = label_names(registry.schema.by, {"metric"}), registry.baselines.by_key, []
-        for key, group in registry.groups.items():
-            # A lone surrogate in one label would fail the whole scrape.
-            labels = dict(zip(names, (text.encode(errors="replace").decode() for text in group.name), strict=True))
-            add(labels, incident_open=bool(registry.incidents_of(key)))
-            add(labels, silent=group.silence is not None, learning=key not in fitted)
-            if key in fitted:
-                add(labels, score=group.score, p_value=group.p_value)
-                detector, state = fitted[key].detector, registry.checker.states.get(key)
-                if isinstance(detector, MetricStream) and state is not None and group.silence is None:
-                    ranges.append((labels, detector.latest_ranges(state.track.detector)))
+        by = label_names(fleet.schema.by, {"metric"})
+        ranges = []
+        for key, group in fleet.groups.items():
+            labels = dict(zip(by, map(_encodable, group.name), strict=True))
+            model = fleet.baselines.by_key.get(key)
+            add(labels, incident_open=bool(fleet.incidents_of(key)))
+            add(labels, silent=group.silence is not None, learning=model is None)
+            if model is None:
+                continue
+            add(labels, score=group.score, p_value=group.p_value)
+            state = fleet.checker.states.get(key)
+            if isinstance(model.detector, MetricStream) and state is not None and group.silence is None:
+                ranges.append((labels, model.detector.latest_ranges(state.track.detector)))
         for queue in queues:
             labels = {"output": queue.output.name}
             add(labels, output_up=not queue.failure)
             add(labels, notices_waiting=len(queue.waiting), notices_dropped_total=queue.dropped)
         add({}, **{name: value for name, (_, value) in health.items()})
-        metrics = tuple(each.name.encode(errors="replace").decode() for each in registry.schema.columns)
-        self._snapshot = Snapshot(tuple(families.values()), metrics, tuple(ranges))
+        metric_names = tuple(_encodable(column.name) for column in fleet.schema.columns)
+        self._snapshot = Snapshot(tuple(families.values()), metric_names, tuple(ranges))
+
+
+def _encodable(text: str) -> str:
+    """The text without lone surrogates, one of which in a label would fail the whole scrape."""
+    return text.encode(errors="replace").decode()
 
 
 def _family(name: str, text: str) -> Metric:
-    return Metric(f"amiss_{name.removesuffix('_total')}", f"{text}.", "counter" if name.endswith("_total") else "gauge")
+    """An empty family of samples. A name that ends in `_total` is a counter's."""
+    metric_type = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"amiss_{name.removesuffix('_total')}", f"{text}.", metric_type)
 
 
 @contextmanager
 def serving(section: ExporterSection) -> Iterator[SnapshotCollector]:
     """Serve on the configured address, and yield the collector to publish to. A host's name means its IPv4 address."""
-    collector, registry = SnapshotCollector(), CollectorRegistry()
+    collector = SnapshotCollector()
+    registry = CollectorRegistry()
     registry.register(collector)
     try:
         address = section.host if ":" in section.host else socket.gethostbyname(section.host)

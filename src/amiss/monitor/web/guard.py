@@ -27,6 +27,8 @@ HEADERS = {
 
 
 class Guard:
+    """Checks each request's host, origin and password. It refuses to be made for a public page with no password."""
+
     def __init__(self, section: WebSection) -> None:
         self._is_local = _is_loopback(section.host)
         self._secret = secret("web.secret_env", section.secret_env) or os.environ.get(SECRET_ENV, "").strip()
@@ -42,7 +44,7 @@ class Guard:
     def refusal(self, request: Request) -> Response | None:
         """The reply to a request that is not allowed; or None, if it is."""
         host = request.headers.get("host", "").lower()
-        if not self._is_own(host):
+        if not self._is_our_host(host):
             return PlainTextResponse("This page has another address. To reach it by this one, set web.url.", 421)
         if not self._is_from_own_page(request, host):
             return PlainTextResponse("Another site may not use this page.", 403)
@@ -51,16 +53,22 @@ class Guard:
             return PlainTextResponse("Give any user name, and the monitor's secret as the password.", 401, challenge)
         return None
 
-    def _is_own(self, host: str) -> bool:
-        """Another site's name can be made to point here, and a numeric address cannot. A tunnel may change the port."""
+    def _is_our_host(self, host: str) -> bool:
+        """Whether a request's Host header names this page.
+
+        Another site's name can be made to point here, but a numeric address cannot. The port does not count, since a
+        tunnel may change it.
+        """
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
             return False
-        return name in self._names or _is_loopback(name) or (not self._is_local and _address(name) is not None)
+        if name in self._names or _is_loopback(name):
+            return True
+        return not self._is_local and _address(name) is not None
 
     def _is_from_own_page(self, request: Request, host: str) -> bool:
-        """Only a link may lead here from elsewhere, as an alert's does."""
+        """Whether the page itself, or no page, made a request. Only a link may lead here from elsewhere."""
         headers = request.headers
         if headers.get("origin") not in (None, f"http://{host}", f"https://{host}", self._public_origin):
             return False
@@ -68,11 +76,13 @@ class Guard:
         return is_link or headers.get("sec-fetch-site", "none") in ("same-origin", "none")
 
     def _has_secret(self, authorization: str) -> bool:
+        """Whether a Basic authorization has the secret as its password, under any user name."""
         try:
             login = base64.b64decode(authorization.removeprefix("Basic "))
         except ValueError:
             return False
-        return secrets.compare_digest(login.partition(b":")[2], self._secret.encode())
+        _, _, password = login.partition(b":")
+        return secrets.compare_digest(password, self._secret.encode())
 
 
 def _is_loopback(host: str) -> bool:

@@ -21,17 +21,19 @@ from amiss.errors import AmissError, log
 from amiss.monitor import inbox
 from amiss.monitor.config import Config, WebSection, moment_in
 from amiss.monitor.groups import answering
-from amiss.monitor.groups.registry import GroupRegistry
+from amiss.monitor.groups.fleet import Fleet
 from amiss.monitor.web import views
 from amiss.monitor.web.board import Publisher
 from amiss.monitor.web.guard import HEADERS, Guard
 from amiss.reporting.html.page import plotly_script
 
-MAX_BODY = 2**16  # bytes
-REPLY_SECONDS = 120.0
+MAX_BODY = 2**16  # bytes, which is far more than any button sends
+MAX_ECHOED = 20  # characters of an unknown incident's name, in the page that says so
+PUBLISH_SECONDS = 1.0  # to wait for a board that shows an answer, so that the page reloads into it
+SHUTDOWN_SECONDS = 5.0  # to wait for the server's thread
 
 
-class Pressed(msgspec.Struct, forbid_unknown_fields=True):
+class ButtonPress(msgspec.Struct, forbid_unknown_fields=True):
     """What a button sends. Its times are written as on the command line."""
 
     verb: answering.Action
@@ -54,6 +56,8 @@ class Pressed(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Site:
+    """The page's routes. They run in the server's threads, and read only the published board."""
+
     def __init__(self, config: Config, publisher: Publisher, guard: Guard) -> None:
         self._config = config
         self._publisher = publisher
@@ -76,42 +80,42 @@ class Site:
         return response
 
     def _page(self, request: Request) -> Response:
-        """The view is in the query, so that every link is relative, and works behind any proxy."""
+        """Draw a view. It is named in the query, so that every link is relative, and works behind any proxy."""
         board = self._publisher.board
         query = request.query_params
         if board is None:
             return _html(views.starting())
-        if query.get("edition") == board.edition:
+        if query.get("edition") == board.edition:  # the page that asks is up to date
             return Response(status_code=204)
         if "incident" in query:
             incident = board.incident(query["incident"])
             if incident is None:
-                return _html(views.not_found(board, f"open or recent incident {query['incident'][:20]}"), 404)
+                name = query["incident"][:MAX_ECHOED]
+                return _html(views.not_found(board, f"open or recent incident {name}"), 404)
             return _html(views.of_incident(board, incident))
         if "group" in query:
             group = board.group(tuple(query.getlist("group")))
-            return _html(views.of_group(board, group)) if group else _html(views.not_found(board, "such group"), 404)
+            if group is None:
+                return _html(views.not_found(board, "such group"), 404)
+            return _html(views.of_group(board, group))
         return _html(views.of_everything(board))
 
     async def _answer(self, request: Request) -> Response:
-        """It takes JSON alone, which no form on another site can send."""
+        """Carry out a button's answer. It takes JSON alone, which no form on another site can send."""
         length = request.headers.get("content-length", "")
-        if (
-            request.headers.get("content-type") != "application/json"
-            or not length.isdecimal()
-            or int(length) > MAX_BODY
-        ):
+        is_json = request.headers.get("content-type") == "application/json"
+        if not is_json or not length.isdecimal() or int(length) > MAX_BODY:
             return PlainTextResponse("Send a short JSON object, as the page's buttons do.", 415)
         try:
-            asked = msgspec.json.decode(await request.body(), type=Pressed).request(self._config)
-            reply = await run_in_threadpool(self._ask, asked)
+            press = msgspec.json.decode(await request.body(), type=ButtonPress)
+            reply = await run_in_threadpool(self._ask, press.request(self._config))
         except (AmissError, msgspec.DecodeError) as error:
             return PlainTextResponse(str(error).encode(errors="replace"), 400)
         return PlainTextResponse(reply.encode(errors="replace"))
 
     def _ask(self, request: answering.Request) -> str:
-        reply = inbox.wait(inbox.ask(self._config.folder, request), REPLY_SECONDS)
-        self._publisher.wait(1.0)
+        reply = inbox.wait(inbox.ask(self._config.folder, request))
+        self._publisher.wait(PUBLISH_SECONDS)
         return reply
 
     def _script(self, _: Request) -> Response:
@@ -128,7 +132,7 @@ def _html(text: str, status: int = 200) -> Response:
 
 
 @contextmanager
-def serving(section: WebSection, registry: GroupRegistry) -> Iterator[Publisher]:
+def serving(section: WebSection, fleet: Fleet) -> Iterator[Publisher]:
     """Serve on the configured address, and yield what the monitor publishes to."""
     guard = Guard(section)
     try:
@@ -138,9 +142,9 @@ def serving(section: WebSection, registry: GroupRegistry) -> Iterator[Publisher]
         raise AmissError(
             f"web: cannot listen on {section.host}:{section.port} ({error.strerror}); choose another address"
         ) from None
-    publisher = Publisher(registry)
+    publisher = Publisher(fleet)
     settings = uvicorn.Config(
-        Site(registry.config, publisher, guard).application(),
+        Site(fleet.config, publisher, guard).application(),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -158,4 +162,4 @@ def serving(section: WebSection, registry: GroupRegistry) -> Iterator[Publisher]
             yield publisher
         finally:
             server.should_exit = True
-            thread.join(5)
+            thread.join(SHUTDOWN_SECONDS)
