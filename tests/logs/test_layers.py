@@ -170,13 +170,13 @@ def test_a_time_is_found_in_any_form(line, time):
     ["%FT%T.%f", "%d/%b/%Y:%T.%f", "%A, %B %d, %Y %I:%M:%S.%f %p", "%d.%m.%Y %T,%f", "%a %b %d %T.%f %Y"]
 ))  # fmt: skip
 def test_a_stamp_agrees_with_strftime(moment, form):
-    [found] = stamps.found_in([f"INFO [{moment.strftime(form)}] up"], stamps.DAY_FIRST)
+    [found] = stamps.find_times([f"INFO [{moment.strftime(form)}] up"], stamps.DAY_FIRST)
     assert found["micros"] == pd.Timestamp(moment).as_unit("us").asm8.astype(int)
 
 
 @pytest.mark.parametrize("line", ["mac 00:11:22:33:44:55 is up", "from 10.1.12.25 port 2210", "version 1.22.13 is out"])
 def test_other_numbers_are_no_time(line):
-    assert stamps.found_in([line], stamps.YEAR_FIRST)["form"] == stamps.NO_TIME
+    assert stamps.find_times([line], stamps.YEAR_FIRST)["form"] == stamps.NO_TIME
 
 
 def test_the_order_of_dates_is_learnt_and_kept():

@@ -42,7 +42,7 @@ class Changes:
         self._comparison = self.nearest.comparison
         self._noun = noun
         self._batches = batches
-        self._is_drift = self._comparison.are_plain(batches)
+        self._is_drift = self._comparison.are_drifts(batches)
         self.amiss = bool(self._is_drift.any())
         self.p_value = min(1.0, batches * self._comparison.p_value())
 

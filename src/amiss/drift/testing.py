@@ -48,7 +48,7 @@ class Comparison(NamedTuple):
         """The p-value of the batch, which is that of its surest question."""
         return float(self.p_values.min(initial=1))
 
-    def are_plain(self, batches: int = 1) -> Bools:
+    def are_drifts(self, batches: int = 1) -> Bools:
         """Whether each share has moved both surely and far, in one of so many batches."""
         return np.asarray(self.is_large & (self.p_values * batches <= CERTAIN))
 
@@ -87,7 +87,7 @@ def nearest(profile: Profile, counts: Floats, total: float) -> Nearest:
 
     def distance(candidate: Nearest) -> tuple[bool, float, float]:
         comparison = candidate.comparison
-        return bool(comparison.are_plain().any()), -comparison.p_value(), comparison.sizes.max()
+        return bool(comparison.are_drifts().any()), -comparison.p_value(), comparison.sizes.max()
 
     candidates = [compared(place, profile.counts[place], profile.totals[place]) for place in range(len(profile.totals))]
     if len(candidates) > 1:
@@ -100,7 +100,7 @@ def some_of(count: int, most: int = MAX_ITEMS) -> Ints:
     return np.sort(np.random.default_rng(count).permutation(count)[:most])
 
 
-def learnt(profile: Profile | None, traits: Traits) -> Profile:
+def updated_profile(profile: Profile | None, traits: Traits) -> Profile:
     """Return the profile with more normal items, or a first one.
 
     Items that have drifted from every make-up become a new one. Any others join the one that they are most like.
@@ -112,7 +112,7 @@ def learnt(profile: Profile | None, traits: Traits) -> Profile:
         return profile
     counts = profile.questions.counted(traits).counts
     best = nearest(profile, counts, count)
-    if best.comparison.are_plain().any() and len(profile.totals) < MAX_MAKE_UPS:
+    if best.comparison.are_drifts().any() and len(profile.totals) < MAX_MAKE_UPS:
         return Profile(profile.questions, np.vstack([profile.counts, counts]), np.append(profile.totals, count))
     all_counts = profile.counts.copy()
     all_counts[best.place] += counts

@@ -95,7 +95,7 @@ def fit_groups(baselines: Baselines, batch: Batch, history: str, spread: Map = m
         groups=tuple(groups.values()),
         too_small=tuple(name for key, name in small_by_key.items() if key not in groups),
         history=(*baselines.history, history),
-        uniqueness=uniqueness.learnt(schema, batch, baselines.uniqueness, is_first=not baselines.groups),
+        uniqueness=uniqueness.fit_uniqueness(schema, batch, baselines.uniqueness, is_first=not baselines.groups),
     )
 
 
@@ -209,7 +209,7 @@ def _fit_group(settings: Baselines, task: tuple[Key, GroupModel | None, Items]) 
     # A model that was stored without a profile gets none: one of the update alone would not describe its training.
     if not settings.schema.ordered and (before is None or before.profile is not None):
         traits = settings.schema.kind.traits(items[testing.some_of(len(items))])
-        group = group.replace(profile=testing.learnt(group.profile, traits))
+        group = group.replace(profile=testing.updated_profile(group.profile, traits))
     return group.replace(count=group.count + len(items), method=detector.method, detector=detector)
 
 

@@ -122,7 +122,7 @@ def _plan_scan(source: Source, untrained: Baselines, params: CheckParams, baseli
     """Fit the detectors of each group's folds, and return the checker that judges the source by them."""
     schema = untrained.schema
     batch, sample = _training_data(source, schema, baseline)
-    untrained = untrained.replace(schema=schema.knowing(batch), uniqueness=uniqueness.guessed(schema, batch))
+    untrained = untrained.replace(schema=schema.knowing(batch), uniqueness=uniqueness.guess_uniqueness(schema, batch))
     for line in untrained.schema.describe():
         log.info(line)
     has_bad_cell = np.isin(np.arange(len(batch.table)), list(batch.bad_cells))

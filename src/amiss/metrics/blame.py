@@ -153,7 +153,7 @@ def _with_forecasts(blame: Blame, encoder: Encoder, shown: Floats, evidence: Rec
     is_far, weights = _far_from_forecast(evidence, distances, blame.shares)
 
     # Beside other metrics, a value within its own range is odd only for what those lead one to expect.
-    is_alone = shown.shape[1] == 1 or encoder.takes_sizes
+    is_alone = shown.shape[1] == 1 or encoder.codes_forecast_errors
     by_own_past = is_far | (distances > 1) | (has_forecast & (np.isnan(shown) | is_alone))
 
     # What no forecast covers comes first: a new level, a gap, a constant that moves.
@@ -238,7 +238,7 @@ def _in_units(encoder: Encoder, points: Floats) -> Floats:
 
 def _is_by_level(encoder: Encoder, blamed: Ints, residuals: Floats) -> Bools:
     """Whether the blamed column's running mean is further off than its value."""
-    if not encoder.has_levels or encoder.takes_sizes:
+    if not encoder.has_levels or encoder.codes_forecast_errors:
         return np.zeros(len(residuals), dtype=bool)
     rows = np.arange(len(residuals))
     axis = encoder.starts[blamed]

@@ -125,8 +125,8 @@ class Encoder(Record):
         has_levels = rows.ordered and not plain
         # Where a row is a day or more, the forecaster has the weekdays, and every row restarts its levels.
         clock_size = NO_CLOCK if plain or is_coarse(step) else clock_size_of(rows.clock)
-        takes_sizes = is_coarse(step) and has_levels and not np.isnan(rows.clock[0])
-        jumps = np.full(starts[-1], 0.0 if takes_sizes else JUMP)
+        codes_forecast_errors = is_coarse(step) and has_levels and not np.isnan(rows.clock[0])
+        jumps = np.full(starts[-1], 0.0 if codes_forecast_errors else JUMP)
         return cls(roles, starts, scales, places, jumps, step, rows.ordered, has_levels, clock_size)
 
     def is_consistent(self) -> bool:
@@ -173,14 +173,14 @@ class Encoder(Record):
         return self.replace(places=places)
 
     @cached_property
-    def takes_sizes(self) -> bool:
+    def codes_forecast_errors(self) -> bool:
         """Whether its rows are each a day or more. Each is then coded alone, by its distance from its forecast."""
         return not self.jumps.any()
 
     @property
     def smooths(self) -> bool:
         """Whether each row's score is averaged with the one before."""
-        return self.ordered and not self.takes_sizes
+        return self.ordered and not self.codes_forecast_errors
 
     @cached_property
     def gapless(self) -> Bools:

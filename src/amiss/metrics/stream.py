@@ -79,7 +79,7 @@ class MetricStream(Birch, StreamDetector[Rows]):
         evidence, unrest = self.forecaster.follow(
             amounts, rows.seconds, rows.clock, state.forecast, learn, rows.circumstances
         )
-        if encoder.takes_sizes:
+        if encoder.codes_forecast_errors:
             evidence["explained"] = _removed_from(amounts, sizes_of(amounts, evidence))
 
         if math.isnan(memory[LEVEL, 0]):
@@ -100,7 +100,7 @@ class MetricStream(Birch, StreamDetector[Rows]):
         almanac = self.forecaster.almanac
         ordinary = None
         amounts = amounts_of(self.encoder, rows)
-        if self.encoder.takes_sizes:
+        if self.encoder.codes_forecast_errors:
             ordinary = sizes_of(amounts, self._evidence_of(amounts, rows))
         elif almanac.metrics:
             ordinary = almanac.ordinary(amounts, rows.clock, rows.circumstances)
@@ -175,7 +175,7 @@ def forecaster_of(encoder: Encoder, rows: Rows) -> tuple[Forecaster, Floats | No
 
 def _training_points(encoder: Encoder, forecaster: Forecaster, rows: Rows, ordinary: Floats | None) -> Floats:
     """The rows without what the forecaster explains. Where an `ordinary` value is in doubt, earlier ones stand in."""
-    if encoder.takes_sizes and ordinary is not None:
+    if encoder.codes_forecast_errors and ordinary is not None:
         return encoder.encode_training(rows, _removed_from(amounts_of(encoder, rows), ordinary))
     explained = forecaster.growth_at(rows.seconds)
     replaced = forecaster.job_rows(rows.clock)

@@ -53,7 +53,7 @@ class Repeats:
             rows = np.concatenate(self._rows)
             twins = repeats_in(rows)
             by_chance = self._training.twin_chance * len(rows) ** 2 / 2  # for each pair of rows
-            if twins and chance.of_so_many(twins, by_chance, 2 * by_chance) <= BEYOND_CHANCE:
+            if twins and chance.tail_probability(twins, by_chance, 2 * by_chance) <= BEYOND_CHANCE:
                 phrases.append(f"{counted(twins, 'row')} {'repeats' if twins == 1 else 'repeat'} an earlier one")
         for name, parts in self._ids.items():
             count = repeats_in(np.concatenate(parts))

@@ -423,5 +423,5 @@ class Summary:
 
     def _are_too_many(self, alarms: int, rate: float) -> bool:
         """Whether a clean input would seldom hold so many alarms. Two rates are tested, so each has half the chance."""
-        variance = sum(chance.spread(group.judged, rate, group.learnt) for group in self._groups.values())
-        return chance.of_so_many(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2
+        variance = sum(chance.alarm_variance(group.judged, rate, group.learnt) for group in self._groups.values())
+        return chance.tail_probability(alarms, rate * self.rows, variance) <= FAR_BEYOND_CHANCE / 2

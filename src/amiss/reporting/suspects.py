@@ -228,7 +228,7 @@ def _window(baselines: Baselines, keys: list[Key], values: Floats) -> moves.Wind
 
     # The clusters of daily rows know only errors. There the forecasts give the centre and the deviation.
     for group, detector in enumerate(detectors):
-        if isinstance(detector, MetricStream) and detector.encoder.takes_sizes:
+        if isinstance(detector, MetricStream) and detector.encoder.codes_forecast_errors:
             covers = detector.forecaster.covers
             learnt = detector.forecaster.learnt.metrics
             centre[group, covers] = learnt["level"][covers]

@@ -107,7 +107,7 @@ class Candidates:
         rest = [name for name in frame if name not in taken]
         unclaimed = self.unclaimed(rest)
         stamps = _times_among(table, unclaimed)
-        marks = [name for name in labels.found_in(frame) if name in unclaimed]
+        marks = [name for name in labels.find_times(frame) if name in unclaimed]
         self.time = next(iter(named_time + stamps), None)
         self.label = next(iter(named_label + marks), None)
 

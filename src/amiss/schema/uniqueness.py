@@ -69,7 +69,7 @@ def repeats_in(hashes: Ints) -> int:
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
-def learnt(schema: Schema, batch: Batch, before: Uniqueness | None, is_first: bool) -> Uniqueness | None:
+def fit_uniqueness(schema: Schema, batch: Batch, before: Uniqueness | None, is_first: bool) -> Uniqueness | None:
     """What stays unique with these normal rows. Only a table of independent rows has any."""
     if is_first:
         return _unique_in(schema, batch, allowed_repeats=0)
@@ -82,7 +82,7 @@ def learnt(schema: Schema, batch: Batch, before: Uniqueness | None, is_first: bo
     return Uniqueness(ids, None if now.twin_chance is None else before.twin_chance)
 
 
-def guessed(schema: Schema, batch: Batch) -> Uniqueness | None:
+def guess_uniqueness(schema: Schema, batch: Batch) -> Uniqueness | None:
     """For a scan: what is unique but for a few repeats."""
     uniqueness = _unique_in(schema, batch, allowed_repeats=int(SCANNED_REPEATS * len(batch.table)))
     return None if uniqueness is None else uniqueness.replace(is_trained=False)

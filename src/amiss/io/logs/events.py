@@ -72,11 +72,11 @@ def of_records(
     sources = list(lines.fields.values())  # the envelopes' fields tell who wrote a line
     time_texts = lines.texts if decoded is None else _open(lines, decoded, form)
     if joins or lines.stamps is None:
-        inner_times = stamps.found_in(time_texts, form.order)
+        inner_times = stamps.find_times(time_texts, form.order)
     if lines.stamps is None:
         micros, last = timeline.settled(inner_times, form.place, before)
     else:
-        envelope_times = stamps.found_in([stamp or "" for stamp in lines.stamps], form.order)
+        envelope_times = stamps.find_times([stamp or "" for stamp in lines.stamps], form.order)
         micros, last = timeline.settled(envelope_times, 0, before)
     if lines.priorities:
         priority_levels = list(map(_level_by_priority, lines.priorities, lines.texts))

@@ -79,7 +79,7 @@ def _first_lines(texts: list[str]) -> list[str]:
 
 def _begin_with_times(texts: list[str]) -> Bools:
     """Tell for each text whether its first or its second word is a time."""
-    times = stamps.found_in(texts, stamps.YEAR_FIRST)
+    times = stamps.find_times(texts, stamps.YEAR_FIRST)
     return np.asarray((times["form"] != stamps.NO_TIME) & (times["place"] <= 1))
 
 
@@ -109,7 +109,7 @@ def _form_of(texts: list[str], options: ReadOptions, is_wrapped: bool) -> Form:
     else:
         form = form.replace(order=stamps.ORDERS.index(options.date_order))
 
-    times = stamps.found_in(clocked, form.order)
+    times = stamps.find_times(clocked, form.order)
     place = timeline.usual_place(times)
     has_time = events.has_own_time(times, place)
     if is_wrapped:  # bare messages are common there, and many quote a date

@@ -62,7 +62,7 @@ _NAMES = "January February March April May June July August September October No
 MONTHS = np.array([_packed(name[:letters]) for letters in (3, 4, 9) for name in _NAMES])  # Sep, Sept, September
 
 
-def found_in(texts: Sequence[str], order: int) -> Records:
+def find_times(texts: Sequence[str], order: int) -> Records:
     """Find a `STAMP` for each text. A date without a year is in the last year in which it has passed."""
     if not texts:
         return np.zeros(0, STAMP)

@@ -38,7 +38,7 @@ def date_order_of(texts: Sequence[str]) -> tuple[int, bool]:
     costs: dict[int, tuple[int, int, int]] = {}
     readings = {}
     for order in (stamps.YEAR_FIRST, stamps.MONTH_FIRST, stamps.DAY_FIRST):
-        times = stamps.found_in(texts, order)
+        times = stamps.find_times(texts, order)
         if not costs and not (times["is_doubtful"] | times["is_misread"]).any():
             return order, False
         days = times["micros"][times["form"] == DATED] // DAY

@@ -69,13 +69,13 @@ class Measurements(NamedTuple):
         factors = np.array([self._factor(notation, unit) for notation in self.notations])[self.codes]
         return np.where((self.values == 0) | np.isinf(self.values), self.values, self.values * factors)
 
-    def are_plain(self) -> Bools:
+    def are_drifts(self) -> Bools:
         """Whether other cell has no unit, though it may have a multiplier."""
         return np.array([not self._symbol(notation) for notation in self.notations])[self.codes]
 
     def is_mostly_plain(self) -> bool:
         """Whether most cells have no unit. Zeros do not count, since they need none."""
-        is_plain = self.are_plain()[np.nan_to_num(self.values) != 0]
+        is_plain = self.are_drifts()[np.nan_to_num(self.values) != 0]
         return bool(is_plain.sum() > MOSTLY * len(is_plain))
 
     def implied_unit(self) -> str:
