@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import amiss
-from amiss import samples
+from amiss import registry, samples
 from amiss.schema import kinds
 
 ROOT = Path(__file__).parents[1]
@@ -66,5 +66,5 @@ def example_method(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"{package}.__path__", [*amiss.directions.__path__, str(folder)])
         patch.setitem(kinds.METHODS, "vectors", dict(kinds.METHODS["vectors"]))
-        exec(added, dict(vars(amiss.registry)))
+        exec(added, dict(vars(registry)))
         yield list(kinds.METHODS["vectors"])[-1]

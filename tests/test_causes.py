@@ -155,7 +155,7 @@ def test_live_an_outage_is_told_once_it_settles_and_the_calls_may_be_a_query(tmp
         registry = GroupRegistry(config, running.source_of(config), model.baselines)
         for _, tick in rows[rows["timestamp"].between("2026-03-09 13:30", "2026-03-09 15:20")].groupby("timestamp"):
             judging.take(registry, tick)
-    texts = [each.text() for each in registry.notices if not each.is_covered]
+    texts = [each.text() for each in registry.notifier.notices if not each.is_covered]
     assert [text.split(":")[:2] for text in texts] == [["AMISS", " outage 1"], ["resolved", " outage 1"]]
     assert "look first at db" in texts[0]  # though its incident began later than its callers'
 

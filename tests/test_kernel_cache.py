@@ -42,7 +42,6 @@ class Site:
         shutil.copytree(real / "core", self.package / "core", ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(real / "errors.py", self.package)
         shutil.copy(real / "__init__.py", self.package)
-        (self.package / "registry.py").touch()
         (self.package / "whole.py").write_text(KERNEL)
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         self.environment["PYTHONPATH"] = str(folder)

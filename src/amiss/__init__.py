@@ -7,8 +7,6 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from amiss import registry as registry
-
 if TYPE_CHECKING:
     from amiss.api import changes as changes
     from amiss.api import evaluate as evaluate

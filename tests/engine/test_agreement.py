@@ -55,9 +55,9 @@ def watched(model, chunks):
     for chunk in chunks:
         records = chunk.astype({"time": str}).to_dict("records")
         judging.take(registry, registry.source._frame([(1, 0.0, record) for record in records]))
-        latest.append({key[0]: group.p_value for key, group in registry.groups.items()})
-    still_open = [each for key in registry.groups for each in registry.incidents_of(key)]
-    resolved = (each.incident for each in registry.notices if each.event == "resolved" and not each.is_outage)
+        latest.append({key[0]: group.p_value for key, group in registry.fleet.groups.items()})
+    still_open = [each for key in registry.fleet.groups for each in registry.fleet.incidents_of(key)]
+    resolved = (each.incident for each in registry.notifier.notices if each.event == "resolved" and not each.is_outage)
     return [*resolved, *still_open], latest
 
 

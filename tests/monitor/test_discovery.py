@@ -207,7 +207,7 @@ def test_a_fault_in_a_slowly_sampled_job_is_told(replay, tmp_path):
     servers.backfill(tmp_path, *past.frames)
     with servers.prometheus(tmp_path, port := servers.free_port()), replay(found_at(port).file) as monitor:
         monitor.until(past.end - pd.Timedelta("4h")).until(past.end, tick=1800)
-        assert set(monitor.registry.groups) == {("fast",), ("slow",)}
+        assert set(monitor.registry.fleet.groups) == {("fast",), ("slow",)}
     assert told(tmp_path) == [("slow", "requests_rate")]
 
 

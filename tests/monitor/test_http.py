@@ -192,7 +192,7 @@ def test_a_scrape_gives_the_snapshot_and_nothing_else():
     with exporter.serving(ExporterSection(port=(port := servers.free_port()))) as collector:
         assert scrape("127.0.0.1", port) == []
         collector.publish(registry, [queue], {"source_up": ("Whether it is up", True)})
-        registry.groups.clear()
+        registry.fleet.groups.clear()
         lines = scrape("127.0.0.1", port)
     assert "# TYPE amiss_notices_dropped_total counter" in lines
     assert [line for line in lines if not line.startswith("#")] == [

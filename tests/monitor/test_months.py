@@ -52,7 +52,7 @@ def test_few_false_pages_and_each_fault_pages_once(rng, replay, tmp_path):
             monitor.until(start + 2 * week, 3600)
         with replay(settings.replace("(latency_ms[1m])", "(latency_ms[1m]) / 1000")) as monitor:
             monitor.until(start + WEEKS * week, 3600)
-            assert len(monitor.registry.groups) <= SERVICES + 2
+            assert len(monitor.registry.fleet.groups) <= SERVICES + 2
 
     pages = pd.DataFrame([each["group"] | each for each in servers.notices(tmp_path) if each["event"] == "opened"])
     began, is_true = pd.to_datetime(pages["start"]).dt.tz_localize(None), np.zeros(len(pages), bool)

@@ -244,4 +244,4 @@ def test_a_checkpoint_writes_the_rows_and_restores_all_that_they_did(tmp_path):
         assert [each.tobytes() for each in astuple(restored.forecast)] == [
             each.tobytes() for each in astuple(kept.forecast)
         ]
-        assert repr(again.registry.groups[key]) == repr(bench.registry.groups[key])
+        assert repr(again.registry.fleet.groups[key]) == repr(bench.registry.fleet.groups[key])

@@ -342,7 +342,7 @@ def test_a_query_that_is_edited_during_its_incident_does_not_learn_the_fault(por
         monitor.until(at(1000)).until(at(1380))
     with replay(settings(port, cpu="1 * mid_cpu", ram="mid_ram")) as monitor:
         monitor.until(at(1381)).until(at(1500), tick=600)
-        assert monitor.registry.groups["api",].faults
+        assert monitor.registry.fleet.groups["api",].faults
     opened = [each["start"] for each in servers.notices(tmp_path) if each["event"] == "opened"]
     assert len(opened) == 3  # the fault, the same under its new query, and the next one
     assert opened[-1] == "2026-03-03T00:20:00Z"

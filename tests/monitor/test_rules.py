@@ -42,7 +42,7 @@ def test_only_changes_that_matter_page(rule, change, pages):
     bench = Bench(metrics={"latency": config.Rule(**rule)})
     bench.feed(520)
     assert (("opened", ("api",), "latency") in bench.feed(100, latency=change)) == pages
-    assert len(bench.registry.incidents_of(("api",))) == pages
+    assert len(bench.registry.fleet.incidents_of(("api",))) == pages
 
 
 def test_a_rule_of_one_metric_silences_no_other_and_holds_no_incident_open():
@@ -83,7 +83,7 @@ def test_a_group_learns_is_judged_falls_silent_and_is_forgotten(caplog):
     assert ("resolved", ("new",), "silent") in bench.feed(5, ("api", "new"), latency=np.tile([0, 900], 5))
     bench.feed(1100)
     assert (
-        list(bench.registry.groups)
+        list(bench.registry.fleet.groups)
         == list(bench.registry.fleet.baselines.by_key)
         == list(bench.registry.fleet.checker.states)
         == [("api",)]

@@ -50,7 +50,7 @@ def described(stored, path):
     """A line for each key of a record, and of those inside it. Class names are not stored, and so are not pinned."""
     assert stored.__struct_config__.forbid_unknown_fields, f"{stored.__name__} is stored, and so must be a Record"
     hints = get_type_hints(stored, include_extras=True)
-    for name, key in sorted(zip(stored.__struct_fields__, stored.__struct_encode_fields__, strict=True)):
+    for key, name in sorted(zip(stored.__struct_encode_fields__, stored.__struct_fields__, strict=True)):
         inner = []
         yield f"{path}.{key}: {spelt(hints[name], inner)}"
         for each in inner:

@@ -50,7 +50,7 @@ class Progress(Record, kw_only=True):
     """What is small enough to write whole each time."""
 
     groups: list[WatchedGroup]
-    common: MonitorState = field(name="books")  # what belongs to no one group
+    state: MonitorState = field(name="books")  # what belongs to no one group
     waiting: list[Notice]  # that may not have been delivered
     cursor: float | None  # the source has been read up to this time
     remembered: dict[str, str]  # what the source has found out about its server
@@ -135,7 +135,7 @@ class Checkpoints:
         fleet = self._fleet
         progress = Progress(
             groups=list(fleet.groups.values()),
-            common=self._registry.state(),
+            state=self._registry.state(),
             waiting=waiting,
             cursor=cursor,
             remembered=self._registry.source.remembered,
@@ -215,14 +215,14 @@ def restore(config: Config, source: History) -> Restored:
     streams = [(new_keys.get(key, key), state) for key, state in snapshot.streams.groups]
     registry = GroupRegistry(config, source, baselines, snapshot.streams.replace(groups=streams))
     progress = snapshot.progress
-    registry.resume(progress.common)  # for its answers, by which the journal's rows were judged
+    registry.resume(progress.state)  # for its answers, by which the journal's rows were judged
     if isinstance(source, Feed):
         recording = unpacked(snapshot.recording)
         source.frames = [recording] if len(recording) else []
     for path in sorted((folder / JOURNAL).glob(f"{snapshot.identity}-*")):
         progress = _apply_entry(registry, archive.read(path, ENTRY_FORMAT))
 
-    registry.resume(progress.common)
+    registry.resume(progress.state)
     registry.fleet.groups = {baselines.schema.key_of(group.name): group for group in progress.groups}
     source.remembered = dict(progress.remembered)
     if isinstance(source, Feed):
@@ -263,7 +263,7 @@ def _apply_entry(registry: GroupRegistry, file: archive.Archive) -> Progress:
     for key in entry.restarted:
         fleet.checker.restart(key)
     fleet.checker.resume(entry.streams)
-    registry.resume(entry.progress.common)
+    registry.resume(entry.progress.state)
     if registry.answer_log.answers:  # their examples are now other objects than those that the engine holds
         for key in fleet.checker.states:
             fleet.checker.reconsider(key)

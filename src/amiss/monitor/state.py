@@ -52,7 +52,7 @@ class WatchedGroup(MutableRecord):
     limits: dict[str, Incident] = field(default_factory=dict)  # by column, for those that will soon reach theirs
     was_absent: bool = False  # it had already stopped when the monitor began, which is not told as silence
     has_replaced: bool = False  # it is the successor of a group that stopped
-    later_fits: dict[str, ScheduledRefit] = field(default_factory=dict, name="lessons")  # by column or `WHOLE_BASELINE`
+    refits: dict[str, ScheduledRefit] = field(default_factory=dict, name="lessons")  # by column or `WHOLE_BASELINE`
     faults: list[Span] = field(default_factory=list)  # its incidents within `history`, which are never learnt
     accepted: list[Accepted] = field(default_factory=list)  # oldest first
 
@@ -111,5 +111,5 @@ class MonitorState(MutableRecord):
     query_gaps: dict[str, QueryGap] = field(default_factory=dict, name="lapses")  # by query
     answers: list[Answer] = field(default_factory=list)  # oldest first
     answered: int = 0  # the number of the last answer, even if that was taken back
-    tracked_outages: list[OpenOutage] = field(default_factory=list, name="waves")
+    outages: list[OpenOutage] = field(default_factory=list, name="waves")
     recent: list[Incident] = field(default_factory=list)  # the last that were resolved, oldest first

@@ -143,7 +143,7 @@ def _groups_by_state(fleet: Fleet) -> Iterator[str]:
         "judged": [group for key, group in fleet.groups.items() if fleet.has_baseline(key)],
         "learning": fleet.learners(),
         "judged from a short history, and learnt again as that grows": [
-            group for group in all_groups if WHOLE_BASELINE in group.later_fits
+            group for group in all_groups if WHOLE_BASELINE in group.refits
         ],
         "without rows since before the start": [group for group in all_groups if group.was_absent],
     }

@@ -120,4 +120,6 @@ def get(name: str) -> Kind:
     """The kind of that name. Its package is imported on first use."""
     if name not in NAMES:
         raise AmissError(f"unknown kind {name!r}; {suggestion(str(name), NAMES)}")
+    import amiss.registry  # noqa: F401 (it fills in the tables)
+
     return KINDS[name]()

@@ -197,10 +197,10 @@ def schedule_refit(config: Config, group: WatchedGroup, subject: str, first: flo
     `first` and `last` are the times of the rows that it has just been learnt from.
     """
     span = last - first
-    group.later_fits.pop(subject, None)
+    group.refits.pop(subject, None)
     if span < FULL_HISTORY * config.history:
         wait = min(max(2 * span, config.learning_time), config.history)
-        group.later_fits[subject] = ScheduledRefit(since=float(first), due=float(first + wait))
+        group.refits[subject] = ScheduledRefit(since=float(first), due=float(first + wait))
 
 
 def _trusted_end(group: WatchedGroup, new_times: Floats) -> float:

@@ -89,7 +89,7 @@ class WatchedMetrics:
         for key, model in fleet.baselines.by_key.items():
             if key not in fleet.groups:  # it is of a given model, and has not yet been heard from
                 fleet.groups[key] = WatchedGroup(model.name, first=now, heard=now, was_absent=True)
-            fleet.groups[key].later_fits |= dict.fromkeys(names, AT_ONCE)
+            fleet.groups[key].refits |= dict.fromkeys(names, AT_ONCE)
 
     def drop(self, names: Sequence[str], now: float, note: str) -> None:
         """Forget some metrics, and resolve the incidents that are of those alone."""
@@ -105,7 +105,7 @@ class WatchedMetrics:
             state.track.incidents.close(slots)
         fleet.mark_all_changed(fleet.checker.states)
         for group in fleet.groups.values():
-            group.later_fits = {name: refit for name, refit in group.later_fits.items() if name not in names}
+            group.refits = {name: refit for name, refit in group.refits.items() if name not in names}
         self._set_columns([column for column in fleet.schema.columns if column.name not in names])
 
     def columns_named(self, names: Sequence[str]) -> tuple[str, ...]:
@@ -222,7 +222,7 @@ class WatchedMetrics:
         # A refit needs more rows than its baseline has counted. With a count of 0, any history will do.
         fleet.put_baselines(model.replace(count=0) for model in fleet.baselines.groups)
         for group in fleet.groups.values():
-            group.later_fits[WHOLE_BASELINE] = ScheduledRefit(since=-math.inf, due=group.latest)
+            group.refits[WHOLE_BASELINE] = ScheduledRefit(since=-math.inf, due=group.latest)
 
     def _set_columns(self, columns: Sequence[Column]) -> None:
         """Give the schema, every baseline and every stream these columns."""

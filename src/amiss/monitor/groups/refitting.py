@@ -42,7 +42,7 @@ class Period(NamedTuple):
 
 
 class Refitter:
-    """Carries out the groups' `later_fits` as they fall due, one round at a time."""
+    """Carries out the groups' `refits` as they fall due, one round at a time."""
 
     def __init__(self, fleet: Fleet, past: Past, answer_log: AnswerLog) -> None:
         self._fleet = fleet
@@ -89,9 +89,9 @@ class Refitter:
         """The refits that are due. That of a whole baseline waits until its group has no incident."""
         plan: Plan = {}
         for key, group in self._fleet.groups.items():
-            if not group.later_fits or not self._fleet.has_baseline(key):
+            if not group.refits or not self._fleet.has_baseline(key):
                 continue
-            for subject, refit in group.later_fits.items():
+            for subject, refit in group.refits.items():
                 if refit.due <= group.latest and (subject != WHOLE_BASELINE or self._is_trusted(key)):
                     plan.setdefault(key, {})[subject] = refit
         return plan
@@ -100,7 +100,7 @@ class Refitter:
         for key, refits in self._due().items():
             group = self._fleet.groups[key]
             for subject, refit in refits.items():
-                group.later_fits[subject] = refit.replace(due=group.latest + self._pause)
+                group.refits[subject] = refit.replace(due=group.latest + self._pause)
 
     def _is_trusted(self, key: Key) -> bool:
         """Whether nothing that matters is amiss in a group, and no deploy window could be hiding anything."""
@@ -138,7 +138,7 @@ class Refitter:
         """A group's subjects in a plan that have been neither learnt, dropped nor planned anew since it was made."""
         if key not in plan or key not in self._fleet.groups or not self._fleet.has_baseline(key):
             return []
-        scheduled = self._fleet.groups[key].later_fits
+        scheduled = self._fleet.groups[key].refits
         return [subject for subject, refit in plan[key].items() if scheduled.get(subject) is refit]
 
     def _learn_period(self, plan: Plan, period: Period) -> Iterator[None]:
@@ -183,7 +183,7 @@ class Refitter:
                 model = with_accepted(fleet, model, batch.with_rows({key: inside}), accepted.metrics)
         fleet.put_baselines([model.replace(count=len(usual), examples=old.examples)])
         fleet.checker.restart(key)
-        group.later_fits.clear()
+        group.refits.clear()
         schedule_refit(self._config, group, WHOLE_BASELINE, seconds[rows[0]], seconds[rows[-1]])
         return True
 

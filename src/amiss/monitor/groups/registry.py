@@ -20,12 +20,10 @@ from amiss.monitor.groups.rollback import Rollback
 from amiss.monitor.groups.silence import SilenceTracker
 from amiss.monitor.groups.undo_files import UndoFiles
 from amiss.monitor.groups.unsaved import Unsaved
-from amiss.monitor.notices import Notice
 from amiss.monitor.notifier import Notifier
 from amiss.monitor.source_health import SourceHealth
 from amiss.monitor.sources.history import History
-from amiss.monitor.state import MonitorState, WatchedGroup
-from amiss.schema.batch import Key
+from amiss.monitor.state import MonitorState
 
 
 class GroupRegistry:
@@ -71,7 +69,7 @@ class GroupRegistry:
             query_gaps=self.query_gaps.gaps,
             answers=self.answer_log.answers,
             answered=self.answer_log.last_number,
-            tracked_outages=self.outages.tracked,
+            outages=self.outages.tracked,
         )
 
     def resume(self, state: MonitorState) -> None:
@@ -83,20 +81,7 @@ class GroupRegistry:
         self.query_gaps.gaps = state.query_gaps
         self.answer_log.answers = state.answers
         self.answer_log.last_number = state.answered
-        self.outages.tracked = state.tracked_outages
-
-    @property
-    def groups(self) -> dict[Key, WatchedGroup]:
-        return self.fleet.groups
-
-    @property
-    def notices(self) -> list[Notice]:
-        """Those that have not yet been posted."""
-        return self.notifier.notices
-
-    def incidents_of(self, key: Key) -> list[Incident]:
-        """The open incidents in a group's rows that have been told."""
-        return self.fleet.incidents_of(key)
+        self.outages.tracked = state.outages
 
     def open_incidents(self) -> list[Incident]:
         """All that have been told and not resolved: the monitor's own first, and then each group's."""

@@ -86,7 +86,7 @@ class Rollback:
             return
         group = fleet.groups[key]
         current = fleet.baselines.by_key.get(key)
-        group.later_fits = dict(before.group.later_fits)
+        group.refits = dict(before.group.refits)
         model = self._with_todays_columns(group, before).replace(name=group.name)
         metrics_of = {accepted.answer: accepted.metrics for accepted in group.accepted}
         for number, file in later.items():
@@ -131,8 +131,8 @@ class Rollback:
         if not isinstance(model.detector, MetricStream) or model.detector.names == unchanged == tuple(names):
             return model
         still_valid = (WHOLE_BASELINE, *unchanged)
-        group.later_fits = {subject: refit for subject, refit in group.later_fits.items() if subject in still_valid}
-        group.later_fits |= {name: AT_ONCE for name in names if name not in unchanged}
+        group.refits = {subject: refit for subject, refit in group.refits.items() if subject in still_valid}
+        group.refits |= {name: AT_ONCE for name in names if name not in unchanged}
         # An edited metric loses its name, so that what was learnt of it is not carried over to its namesake.
         old_names = tuple(name if name in unchanged else "" for name in model.detector.names)
         detector, _ = reshaping.reshaped(model.detector.replace(names=old_names), None, names, {})

@@ -60,7 +60,7 @@ def _inherit(fleet: Fleet, key: Key, donor: Key) -> GroupModel:
     model = fleet.baselines.by_key[donor].replace(name=group.name, identity=new_identity())
     sibling = fleet.groups.get(donor)
     if sibling is not None:
-        group.later_fits = dict(sibling.later_fits)
+        group.refits = dict(sibling.refits)
         group.faults = sibling.faults
         group.accepted = sibling.accepted
     donor_state = fleet.checker.states.get(donor)
