@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 from itertools import product
 
 import numpy as np
@@ -15,8 +16,11 @@ from hypothesis import strategies as st
 from monitoring import watch_once
 
 import amiss
+from amiss.errors import AmissError
 from amiss.io import reading
 from amiss.io.logs import stamps
+from amiss.io.logs.envelopes import Prefix
+from amiss.io.logs.events import unwrapped
 from amiss.io.options import ReadOptions
 from amiss.items import levels
 
@@ -270,3 +274,14 @@ def test_a_log_in_another_encoding_is_read_by_what_fit_found(tmp_path, encoding)
     (tmp_path / "normal").write_bytes("\n".join(lines[:198]).encode(encoding))
     (tmp_path / "later").write_bytes(lines[198].encode(encoding))
     assert list(amiss.fit(tmp_path / "normal").check(tmp_path / "later")["text"]) == [lines[198]]
+
+
+def test_an_envelope_of_a_later_release_is_named():
+    with pytest.raises(AmissError, match=r"wrapped in 'Acme'.*upgrade"):
+        unwrapped(["a line"], ["Acme"])
+
+
+def test_a_prefix_may_have_groups_without_names():
+    lines = unwrapped(["@acme west >> started"], [])
+    Prefix(re.compile(r"^@(acme|corp) (?P<zone>\w+) >> ")).peel(lines)
+    assert (lines.texts, lines.fields) == (["started"], {"zone": ["west"]})

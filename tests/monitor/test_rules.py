@@ -144,6 +144,18 @@ def test_a_slow_output_blocks_nothing_and_its_queue_is_bounded(tmp_path, monkeyp
     again.finish(0)
 
 
+def test_an_output_s_unforeseen_error_is_told_and_its_notices_wait(tmp_path):
+    class Faulty(destinations.JsonLines):
+        def send(self, notices, firing):
+            raise ValueError("a fault of its own")
+
+    carrier = delivery.DeliveryQueue(Faulty(str(tmp_path / "t"), ()), tmp_path / "receipt")
+    carrier.post([notice(1)], [])
+    servers.until(lambda: carrier.is_failing)
+    assert (carrier.failure, len(carrier.pending())) == ("a fault of its own", 1)
+    carrier.finish(0)
+
+
 def test_a_json_line_takes_numpy_values_and_escapes_what_a_terminal_obeys(tmp_path):
     incident = Incident(1, ("é\x9b\u2028",), START, START, p_value=np.float64(0.25), shifted=np.True_)
     destinations.JsonLines(str(tmp_path / "t"), ("service",)).send([Notice("opened", incident, 1)], [])

@@ -38,7 +38,7 @@ class Prefix(NamedTuple):
         if texts == lines.texts:
             return
         lines.texts = texts
-        fields: dict[str, list[Any]] = dict(zip(self.pattern.groupindex, groups, strict=True))
+        fields: dict[str, list[Any]] = {name: groups[number - 1] for name, number in self.pattern.groupindex.items()}
         stamps = fields.pop("time", None)
         priorities = fields.pop("priority", None)
         is_cut = fields.pop("cut", [])

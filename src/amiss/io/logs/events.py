@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from amiss.core.arrays import Bools, Ints, Records
+from amiss.errors import AmissError
 from amiss.io.logs import records, stamps, timeline
 from amiss.io.logs.envelopes import ENVELOPES
 from amiss.io.logs.lines import Lines
@@ -47,6 +48,8 @@ def unwrapped(texts: Sequence[str], envelopes: Sequence[str]) -> Lines:
     if envelopes:
         lines.tidy()
     for name in envelopes:
+        if name not in ENVELOPES:
+            raise AmissError(f"the model's log is wrapped in {name!r}, which this amiss cannot read; upgrade amiss")
         ENVELOPES[name].peel(lines)
     lines.tidy()
     return lines

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from amiss.alerting.tracker import Incident
-from amiss.errors import AmissError, log
+from amiss.errors import log
 from amiss.monitor.http import Refused, Unavailable
 from amiss.monitor.notices import Notice
 from amiss.monitor.outputs.output import Output
@@ -114,7 +114,7 @@ class DeliveryQueue:
                 log.warning(f"A notice was lost: {error}")
             self.failure = str(error)
             self.dropped += len(notices)
-        except (AmissError, OSError) as error:
+        except Exception as error:  # noqa: BLE001, or a fault in an output would end its thread unseen
             if not self.is_failing:
                 log.warning(f"Notices for {self.output.name} will wait: {error}")
             with self._changed:
