@@ -187,12 +187,12 @@ def scrape(host, port):
 
 
 def test_a_scrape_gives_the_snapshot_and_nothing_else():
-    registry = registry_of("api", "new\ud800")
+    fleet = registry_of("api", "new\ud800")
     queue = SimpleNamespace(output=SimpleNamespace(name="webhook"), failure="it answered 400", waiting=[1], dropped=3)
     with exporter.serving(ExporterSection(port=(port := servers.free_port()))) as collector:
         assert scrape("127.0.0.1", port) == []
-        collector.publish(registry, [queue], {"source_up": ("Whether it is up", True)})
-        registry.fleet.groups.clear()
+        collector.publish(fleet, [queue], {"source_up": ("Whether it is up", True)})
+        fleet.groups.clear()
         lines = scrape("127.0.0.1", port)
     assert "# TYPE amiss_notices_dropped_total counter" in lines
     assert [line for line in lines if not line.startswith("#")] == [
